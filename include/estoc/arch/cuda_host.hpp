@@ -1,0 +1,69 @@
+// Host only: memory and launches through the CUDA runtime, for programs built with nvcc.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <estoc/arch/tensor_map.hpp>
+
+namespace estoc::detail::target {
+
+inline void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // reported here, so it must not fail a later call too
+  raise<DeviceError>("CUDA could not ", action, ": ", cudaGetErrorString(status));
+}
+
+inline int device_attribute(cudaDeviceAttr which) {
+  int device = 0, value = 0;
+  check(cudaGetDevice(&device), "find a GPU");
+  check(cudaDeviceGetAttribute(&value, which, device), "describe the GPU");
+  return value;
+}
+
+inline int multiprocessors() { return device_attribute(cudaDevAttrMultiProcessorCount); }
+inline bool is_hopper_or_later() { return device_attribute(cudaDevAttrComputeCapabilityMajor) >= 9; }
+
+inline void* allocate(u64 bytes, void* stream) {
+  void* memory = nullptr;
+  check(cudaMallocAsync(&memory, std::max<u64>(bytes, 1), static_cast<cudaStream_t>(stream)), "allocate memory");
+  return memory;
+}
+inline void release(void* memory, void* stream) { cudaFreeAsync(memory, static_cast<cudaStream_t>(stream)); }
+
+inline void synchronize() { check(cudaDeviceSynchronize(), "finish a kernel"); }
+
+inline void copy(void* to, const void* from, u64 bytes) {
+  check(cudaMemcpy(to, from, bytes, cudaMemcpyDefault), "copy memory");
+}
+
+inline arch::TensorMap encode(const arch::TensorMapSpec& spec) {
+  static const EncodeTiled function = [] {
+    void* address = nullptr;
+    check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &address, 12000, cudaEnableDefault), "reach the driver");
+    if (address == nullptr) raise<DeviceError>("the CUDA driver is too old for tensor maps; install 525 or later");
+    return reinterpret_cast<EncodeTiled>(address);
+  }();
+  return encode_tensor_map(function, spec);
+}
+
+template <auto kernel> void launch(const LaunchShape& shape, void* stream, void** parameters) {
+  const void* function = reinterpret_cast<const void*>(kernel);
+  if (shape.shared_bytes > 48 * 1024)
+    check(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, int(shape.shared_bytes)),
+          "give a kernel that much shared memory");
+  cudaLaunchAttribute attributes[2] = {};
+  cudaLaunchConfig_t config{dim3(shape.grid.x, shape.grid.y, shape.grid.z),
+                            dim3(shape.block.x, shape.block.y, shape.block.z),
+                            shape.shared_bytes, static_cast<cudaStream_t>(stream), attributes, 0};
+  if (shape.cluster != 1) {
+    attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
+    attributes[config.numAttrs++].val.clusterDim = {shape.cluster, 1, 1};
+  }
+  if (shape.dependent && is_hopper_or_later()) {
+    attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  check(cudaLaunchKernelExC(&config, function, parameters), "launch a kernel");
+}
+
+}  // namespace estoc::detail::target

@@ -1,0 +1,23 @@
+// The words of CUDA C++ that a kernel needs, for the host compiler.
+#pragma once
+
+#include <estoc/arch/emulated/machine.hpp>
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+#define __global__
+#define __device__
+#define __host__
+#define __forceinline__ inline
+#define __grid_constant__
+#define __launch_bounds__(...)
+#define __shared__ static_assert(false, "the emulator has no static shared memory: use estoc::arch::shared_memory()");
+
+#define ESTOC_PLACE (::estoc::detail::emulated::execute(&::estoc::detail::emulated::ThreadUnit::place))
+#define threadIdx (ESTOC_PLACE.thread)
+#define blockIdx (ESTOC_PLACE.block)
+#define blockDim (ESTOC_PLACE.block_size)
+#define gridDim (ESTOC_PLACE.grid_size)
+
+#define __syncthreads ::estoc::arch::sync_block
+#define __syncwarp ::estoc::arch::sync_warp
+// NOLINTEND(bugprone-reserved-identifier)

@@ -1,0 +1,26 @@
+// Host only: memory and launches on the emulator. The library defines these.
+#pragma once
+
+#include <estoc/arch/emulated/machine.hpp>
+#include <estoc/arch/emulated/options.hpp>
+#include <estoc/core/error.hpp>
+
+namespace estoc::detail::emulated {
+
+int multiprocessors();
+void* allocate(u64 bytes, void* stream);
+void release(void* memory, void* stream);
+inline void synchronize() {}
+void copy(void* to, const void* from, u64 bytes);
+arch::TensorMap encode(const arch::TensorMapSpec& spec);
+
+// 80 under ESTOC_ARCH=sm80, else 90.
+int default_capability();
+void run_kernel(Entry entry, const LaunchShape& shape, int capability, void* const* parameters);
+
+template <auto kernel> void launch(const LaunchShape& shape, void* /*stream*/, void** parameters) {
+  const Entry entry = [](const Machine* machine, void* const* arguments) { enter(kernel, machine, arguments); };
+  run_kernel(entry, shape, default_capability(), parameters);
+}
+
+}  // namespace estoc::detail::emulated

@@ -1,0 +1,66 @@
+// arch/sm80.hpp on the emulator; that file documents the instructions.
+#pragma once
+
+#include <estoc/arch/emulated/machine.hpp>
+
+namespace estoc::detail::emulated {
+
+template <class T> T read_shared(SharedAddress from, bool remote) {
+  T value;
+  execute(&MemoryUnit::access_shared, from, &value, u32(sizeof(T)), Access::read, remote);
+  return value;
+}
+
+template <class T> T shuffle(Shuffle mode, T value, u32 operand) {
+  return reinterpret_bits<T>(execute(&WarpUnit::shuffle, mode, reinterpret_bits<u32>(value), operand));
+}
+
+}  // namespace estoc::detail::emulated
+
+namespace estoc::arch {
+
+namespace emu = detail::emulated;
+
+inline void* shared_memory() { return execute(&emu::MemoryUnit::shared_memory); }
+inline SharedAddress shared_address(const void* pointer) { return execute(&emu::MemoryUnit::shared_address, pointer); }
+
+template <class T> T load_shared(SharedAddress from) { return emu::read_shared<T>(from, false); }
+template <class T> void store_shared(SharedAddress to, T value) {
+  execute(&emu::MemoryUnit::access_shared, to, &value, u32(sizeof(T)), emu::Access::write, false);
+}
+
+inline void prefetch_l2(const void* /*pointer*/) {}
+
+inline void trap(const char* reason) { execute(&emu::ThreadUnit::trap, reason); }
+
+inline void sync_warp() { execute(&emu::WarpUnit::sync, "sync_warp"); }
+inline void sync_block() { execute(&emu::BarrierUnit::named_barrier, 0U, 0U, true); }
+inline void barrier_sync(u32 id, u32 threads) { execute(&emu::BarrierUnit::named_barrier, id, threads, true); }
+inline void barrier_arrive(u32 id, u32 threads) { execute(&emu::BarrierUnit::named_barrier, id, threads, false); }
+
+template <class T> T shuffle(T value, u32 lane) { return emu::shuffle(emu::Shuffle::index, value, lane); }
+template <class T> T shuffle_xor(T value, u32 mask) { return emu::shuffle(emu::Shuffle::butterfly, value, mask); }
+template <class T> T shuffle_up(T value, u32 delta) { return emu::shuffle(emu::Shuffle::up, value, delta); }
+template <class T> T shuffle_down(T value, u32 delta) { return emu::shuffle(emu::Shuffle::down, value, delta); }
+
+template <class T> u32 pack(float low, float high) { return T(low).bits | u32(T(high).bits) << 16; }
+template <class T> float widen(T value) { return float(value); }
+
+template <bool transpose = false, int count> void ldmatrix(u32 (&to)[count], SharedAddress row) {
+  static_assert(count == 1 || count == 2 || count == 4);
+  execute(&emu::WarpUnit::move_matrices, emu::Access::read, row, +to, count, transpose);
+}
+
+template <int bytes> void cp_async(SharedAddress to, const void* from, u32 valid_bytes = bytes) {
+  static_assert(bytes == 4 || bytes == 8 || bytes == 16);
+  execute(&emu::CpAsyncUnit::copy, to, from, u32(bytes), valid_bytes);
+}
+inline void cp_async_commit() { execute(&emu::CpAsyncUnit::commit); }
+template <int pending> void cp_async_wait() { execute(&emu::CpAsyncUnit::wait, pending); }
+
+template <class T> void mma_m16n8k16(float (&d)[4], const u32 (&a)[4], const u32 (&b)[2]) {
+  static_assert(sizeof(T) == 2);
+  execute(&emu::WarpUnit::mma, dtype_of<T>, +d, +a, +b);
+}
+
+}  // namespace estoc::arch

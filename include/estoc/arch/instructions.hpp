@@ -1,0 +1,30 @@
+// The GPU's instructions: inline PTX on a card, calls into the emulator on the host. Nothing above arch/ knows which.
+#pragma once
+
+#if defined(__CUDACC__)
+#include <estoc/arch/sm80.hpp>
+#include <estoc/arch/sm90.hpp>
+#include <estoc/arch/wgmma.hpp>
+#elif defined(ESTOC_EMULATED)
+#include <estoc/arch/emulated/cuda_names.hpp>
+#include <estoc/arch/emulated/pointer_checks.hpp>
+#include <estoc/arch/emulated/sm80.hpp>
+#include <estoc/arch/emulated/sm90.hpp>
+#else
+#error "estoc's kernels need nvcc, or the emulator: link the CMake target estoc::emulator"
+#endif
+
+namespace estoc::arch {
+
+// These two take a block to be one-dimensional.
+ESTOC_DEVICE u32 lane_index() { return threadIdx.x % warp_size; }
+
+// The shuffle tells the compiler that all lanes agree, which keeps descriptors in uniform registers.
+ESTOC_DEVICE u32 warp_index() { return shuffle(threadIdx.x / warp_size, 0); }
+
+ESTOC_DEVICE void sync_cluster() {
+  cluster_arrive();
+  cluster_wait();
+}
+
+}  // namespace estoc::arch

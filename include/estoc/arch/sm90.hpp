@@ -1,0 +1,179 @@
+// Hopper's instructions, except wgmma.
+#pragma once
+
+#include <estoc/arch/types.hpp>
+
+namespace estoc::arch {
+
+// True in one lane of the warp, always the same one.
+ESTOC_DEVICE bool elect_one() {
+  u32 chosen = 0;
+  asm volatile("{.reg .pred p; elect.sync _|p, -1; selp.b32 %0, 1, 0, p;}" : "=r"(chosen));
+  return chosen != 0;
+}
+
+// A warpgroup gives registers back, or waits for more. Needs __launch_bounds__(threads, 1).
+template <int count> ESTOC_DEVICE void release_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count));
+}
+template <int count> ESTOC_DEVICE void acquire_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
+}
+
+// A dependent launch must wait before it touches global memory. Before Hopper every launch waits anyway.
+ESTOC_DEVICE void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+ESTOC_DEVICE void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// The reverse of ldmatrix.
+template <bool transpose = false, int count> ESTOC_DEVICE void stmatrix(SharedAddress row, const u32 (&from)[count]) {
+  static_assert(count == 1 || count == 2 || count == 4);
+#define ESTOC_STMATRIX(trans)                                                                                 \
+  if constexpr (count == 1)                                                                                   \
+    asm volatile("stmatrix.sync.aligned.m8n8.x1" trans ".shared.b16 [%0], {%1};"                              \
+                 ::"r"(row), "r"(from[0]) : "memory");                                                        \
+  else if constexpr (count == 2)                                                                              \
+    asm volatile("stmatrix.sync.aligned.m8n8.x2" trans ".shared.b16 [%0], {%1, %2};"                          \
+                 ::"r"(row), "r"(from[0]), "r"(from[1]) : "memory");                                          \
+  else                                                                                                        \
+    asm volatile("stmatrix.sync.aligned.m8n8.x4" trans ".shared.b16 [%0], {%1, %2, %3, %4};"                  \
+                 ::"r"(row), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3]) : "memory");
+  if constexpr (transpose) {
+    ESTOC_STMATRIX(".trans")
+  } else {
+    ESTOC_STMATRIX("")
+  }
+#undef ESTOC_STMATRIX
+}
+
+// ---- Clusters
+
+ESTOC_DEVICE u32 cluster_rank() {
+  u32 rank = 0;
+  asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
+  return rank;
+}
+
+// The relaxed form orders no memory access; after fence_mbarrier_init it is enough to publish barriers.
+template <bool relaxed = false> ESTOC_DEVICE void cluster_arrive() {
+  if constexpr (relaxed)
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+  else
+    asm volatile("barrier.cluster.arrive;" ::: "memory");
+}
+ESTOC_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+// The same place in another block of the cluster, for the functions named "remote".
+ESTOC_DEVICE SharedAddress in_block(SharedAddress address, u32 rank) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
+// For 32-bit values.
+template <class T> ESTOC_DEVICE T load_remote(SharedAddress from) {
+  u32 word = 0;
+  asm volatile("ld.shared::cluster.u32 %0, [%1];" : "=r"(word) : "r"(from) : "memory");
+  return detail::reinterpret_bits<T>(word);
+}
+template <class T> ESTOC_DEVICE void store_remote(SharedAddress to, T value) {
+  asm volatile("st.shared::cluster.u32 [%0], %1;" ::"r"(to), "r"(detail::reinterpret_bits<u32>(value)) : "memory");
+}
+
+// Starts a store of 16 bytes, which are counted on a barrier in the same block as `to`.
+ESTOC_DEVICE void store_remote_async(SharedAddress to, const float (&values)[4], SharedAddress barrier) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(to),
+               "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(barrier)
+               : "memory");
+}
+
+// ---- mbarriers: 8 bytes each. A phase ends when its arrivals and its expected bytes have all come.
+
+ESTOC_DEVICE void mbarrier_init(SharedAddress barrier, u32 arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
+}
+ESTOC_DEVICE void fence_mbarrier_init() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
+
+ESTOC_DEVICE void mbarrier_arrive(SharedAddress barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+ESTOC_DEVICE void mbarrier_arrive_remote(SharedAddress barrier) {
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+ESTOC_DEVICE void mbarrier_arrive_expect(SharedAddress barrier, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+}
+
+// Waits until the phase of this parity has ended. On a new barrier, parity 1 passes at once.
+// The spin has no time-out, since a trap inside it makes large tiles spill; the emulator reports deadlocks.
+ESTOC_DEVICE void mbarrier_wait(SharedAddress barrier, u32 parity) {
+  u32 done = 0;
+  while (done == 0)
+    asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
+                 : "=r"(done)
+                 : "r"(barrier), "r"(parity)
+                 : "memory");
+}
+
+// ---- TMA. Coordinates go innermost first.
+
+// Makes this thread's ordinary writes to shared memory visible to TMA and wgmma.
+ESTOC_DEVICE void fence_async_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+ESTOC_DEVICE void prefetch_tensor_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+
+// Operands 0 to 4 are the coordinates, of which the text uses the first `rank`.
+#define ESTOC_TMA_RANK(n, coordinates, before, after, ...)                                                     \
+  if constexpr (rank == (n))                                                                                   \
+    asm volatile("cp.async.bulk.tensor." #n "d" before coordinates after ::"r"(at[0]), "r"(at[1 % rank]),      \
+                 "r"(at[2 % rank]), "r"(at[3 % rank]), "r"(at[4 % rank]), __VA_ARGS__ : "memory");
+#define ESTOC_TMA(...)                               \
+  static_assert(rank >= 1 && rank <= 5);             \
+  ESTOC_TMA_RANK(1, "{%0}", __VA_ARGS__)             \
+  ESTOC_TMA_RANK(2, "{%0, %1}", __VA_ARGS__)         \
+  ESTOC_TMA_RANK(3, "{%0, %1, %2}", __VA_ARGS__)     \
+  ESTOC_TMA_RANK(4, "{%0, %1, %2, %3}", __VA_ARGS__) \
+  ESTOC_TMA_RANK(5, "{%0, %1, %2, %3, %4}", __VA_ARGS__)
+
+// Starts loading one box. All its bytes are counted on the barrier, including the zeros that stand for elements
+// outside the tensor.
+template <int rank>
+ESTOC_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const int (&at)[rank], SharedAddress barrier) {
+  ESTOC_TMA(".shared::cluster.global.mbarrier::complete_tx::bytes [%5], [%6, ", "], [%7];", "r"(to), "l"(&map),
+            "r"(barrier))
+}
+
+// The same, into the same place and onto the same barrier in every block whose bit is set in `blocks`.
+template <int rank>
+ESTOC_DEVICE void tma_load_multicast(SharedAddress to, const TensorMap& map, const int (&at)[rank],
+                                     SharedAddress barrier, u16 blocks) {
+  ESTOC_TMA(".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%5], [%6, ", "], [%7], %8;",
+            "r"(to), "l"(&map), "r"(barrier), "h"(blocks))
+}
+
+// Starts storing one box, clipped to the tensor.
+template <int rank> ESTOC_DEVICE void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from) {
+  ESTOC_TMA(".global.shared::cta.bulk_group [%5, ", "], [%6];", "l"(&map), "r"(from))
+}
+
+#undef ESTOC_TMA
+#undef ESTOC_TMA_RANK
+
+ESTOC_DEVICE void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Waits until all but `pending` of this thread's groups have read their shared memory,
+template <int pending> ESTOC_DEVICE void tma_store_wait_read() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
+}
+// or have also written global memory.
+template <int pending> ESTOC_DEVICE void tma_store_wait() {
+  asm volatile("cp.async.bulk.wait_group %0;" ::"n"(pending) : "memory");
+}
+
+}  // namespace estoc::arch

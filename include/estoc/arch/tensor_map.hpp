@@ -1,0 +1,50 @@
+// Host only: the driver's rules for tensor maps, and the call that encodes one.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <estoc/arch/types.hpp>
+#include <estoc/core/error.hpp>
+
+namespace estoc::detail {
+
+inline void check_tensor_map(const arch::TensorMapSpec& spec) {
+  const auto require = [](bool holds, const char* rule) {
+    if (!holds) raise<ArgumentError>("a tensor map is refused: ", rule);
+  };
+  require(spec.rank >= 1 && spec.rank <= 5, "its rank must be 1 to 5");
+  require(spec.element_bytes <= 8 && std::has_single_bit(u32(spec.element_bytes)), "elements have 1, 2, 4 or 8 bytes");
+  require(reinterpret_cast<std::uintptr_t>(spec.data) % 16 == 0, "its address must be a multiple of 16");
+  for (int i = 0; i < spec.rank; ++i) {
+    require(spec.extents[i] >= 1 && spec.extents[i] <= 1ULL << 32, "each extent must be 1 to 2^32");
+    require(spec.box[i] >= 1 && spec.box[i] <= 256, "each side of its box must be 1 to 256");
+    if (i > 0)
+      require(spec.byte_strides[i - 1] % 16 == 0 && spec.byte_strides[i - 1] < 1ULL << 40,
+              "each stride must be a multiple of 16 bytes, below 2^40");
+  }
+  const u32 line_bytes = spec.box[0] * spec.element_bytes;
+  require(line_bytes % 16 == 0, "the inner side of its box must be a multiple of 16 bytes");
+  require(spec.swizzle == arch::Swizzle::none || line_bytes <= u32(spec.swizzle),
+          "the inner side of its box must not be wider than its swizzle");
+}
+
+// cuTensorMapEncodeTiled, with its enumerations as integers.
+using EncodeTiled = int (*)(void* map, int type, u32 rank, const void* data, const u64* extents, const u64* strides,
+                            const u32* box, const u32* element_strides, int interleave, int swizzle, int l2_promotion,
+                            int fill);
+
+inline arch::TensorMap encode_tensor_map(EncodeTiled encode, const arch::TensorMapSpec& spec) {
+  constexpr u32 ones[] = {1, 1, 1, 1, 1};
+  constexpr int promote_128_bytes = 2, no_such_type = -1;
+  const int bytes = spec.element_bytes;
+  const int unsigned_type = bytes == 1 ? 0 : bytes == 2 ? 1 : bytes == 4 ? 2 : bytes == 8 ? 4 : no_such_type;
+  alignas(128) arch::TensorMap map{};
+  const int status = encode(&map, unsigned_type, spec.rank, spec.data, spec.extents, spec.byte_strides, spec.box, ones, 0,
+                            std::countr_zero(u32(spec.swizzle) / 16), promote_128_bytes, 0);
+  if (status == 0) return map;
+  check_tensor_map(spec);  // the driver gives no reason
+  raise<DeviceError>("the CUDA driver refused a tensor map with error ", status);
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,62 @@
+// Values that the instructions and their emulation share.
+#pragma once
+
+#include <estoc/core/number.hpp>
+
+namespace estoc::arch {
+
+inline constexpr int warp_size = 32, warpgroup_size = 128;
+
+// A byte offset in the shared-memory window, as PTX's .shared instructions take it.
+using SharedAddress = u32;
+
+// The value is the width of the pattern in bytes; `none` permutes nothing, like a pattern of one 16-byte chunk.
+enum class Swizzle { none = 16, bytes32 = 32, bytes64 = 64, bytes128 = 128 };
+
+// Where TMA and wgmma keep the byte that an unswizzled tile would have at `address`.
+ESTOC_HOST_DEVICE constexpr SharedAddress swizzled(SharedAddress address, Swizzle swizzle) {
+  return address ^ (address >> 7 & (u32(swizzle) / 16 - 1)) << 4;
+}
+
+// Which dimension of a wgmma operand is contiguous in shared memory.
+enum class Major { k, mn };
+
+// wgmma's description of a tile in shared memory. Offsets are in bytes.
+ESTOC_HOST_DEVICE constexpr u64 matrix_descriptor(SharedAddress start, u32 leading_offset, u32 stride_offset,
+                                                  Swizzle swizzle) {
+  const u64 mode = swizzle == Swizzle::bytes128 ? 1 : swizzle == Swizzle::bytes64 ? 2 : swizzle == Swizzle::bytes32 ? 3 : 0;
+  return mode << 62 | u64(stride_offset / 16) << 32 | ((start & 0x3ffff) / 16 + (leading_offset / 16 << 16));
+}
+
+// TMA's description of a tensor in global memory. Pass it as a `const __grid_constant__` kernel parameter.
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+
+// What a TensorMap is made from. Dimensions go innermost first.
+struct TensorMapSpec {
+  const void* data = nullptr;
+  int element_bytes = 0;
+  int rank = 0;
+  u64 extents[5] = {};
+  u64 byte_strides[4] = {};  // of every dimension but the innermost, which is contiguous
+  u32 box[5] = {};
+  Swizzle swizzle = Swizzle::none;
+};
+
+struct Dim3 {
+  u32 x = 1, y = 1, z = 1;
+};
+
+}  // namespace estoc::arch
+
+namespace estoc {
+
+struct LaunchShape {
+  arch::Dim3 grid{}, block{};
+  u32 cluster = 1;  // consecutive blocks along x
+  u32 shared_bytes = 0;
+  bool dependent = false;  // may start before the previous kernel ends; see arch::wait_for_previous_kernel
+};
+
+}  // namespace estoc

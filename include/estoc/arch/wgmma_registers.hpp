@@ -1,0 +1,59 @@
+// Inline PTX has no way to name an array of registers, so each width of wgmma needs its own operand list.
+#pragma once
+
+// clang-format off
+// ESTOC_WG_g(F) applies F to g groups of four accumulators.
+#define ESTOC_WG_1(F) F(0, 1, 2, 3)
+#define ESTOC_WG_2(F) ESTOC_WG_1(F) F(4, 5, 6, 7)
+#define ESTOC_WG_3(F) ESTOC_WG_2(F) F(8, 9, 10, 11)
+#define ESTOC_WG_4(F) ESTOC_WG_3(F) F(12, 13, 14, 15)
+#define ESTOC_WG_5(F) ESTOC_WG_4(F) F(16, 17, 18, 19)
+#define ESTOC_WG_6(F) ESTOC_WG_5(F) F(20, 21, 22, 23)
+#define ESTOC_WG_7(F) ESTOC_WG_6(F) F(24, 25, 26, 27)
+#define ESTOC_WG_8(F) ESTOC_WG_7(F) F(28, 29, 30, 31)
+#define ESTOC_WG_9(F) ESTOC_WG_8(F) F(32, 33, 34, 35)
+#define ESTOC_WG_10(F) ESTOC_WG_9(F) F(36, 37, 38, 39)
+#define ESTOC_WG_11(F) ESTOC_WG_10(F) F(40, 41, 42, 43)
+#define ESTOC_WG_12(F) ESTOC_WG_11(F) F(44, 45, 46, 47)
+#define ESTOC_WG_13(F) ESTOC_WG_12(F) F(48, 49, 50, 51)
+#define ESTOC_WG_14(F) ESTOC_WG_13(F) F(52, 53, 54, 55)
+#define ESTOC_WG_15(F) ESTOC_WG_14(F) F(56, 57, 58, 59)
+#define ESTOC_WG_16(F) ESTOC_WG_15(F) F(60, 61, 62, 63)
+#define ESTOC_WG_17(F) ESTOC_WG_16(F) F(64, 65, 66, 67)
+#define ESTOC_WG_18(F) ESTOC_WG_17(F) F(68, 69, 70, 71)
+#define ESTOC_WG_19(F) ESTOC_WG_18(F) F(72, 73, 74, 75)
+#define ESTOC_WG_20(F) ESTOC_WG_19(F) F(76, 77, 78, 79)
+#define ESTOC_WG_21(F) ESTOC_WG_20(F) F(80, 81, 82, 83)
+#define ESTOC_WG_22(F) ESTOC_WG_21(F) F(84, 85, 86, 87)
+#define ESTOC_WG_23(F) ESTOC_WG_22(F) F(88, 89, 90, 91)
+#define ESTOC_WG_24(F) ESTOC_WG_23(F) F(92, 93, 94, 95)
+#define ESTOC_WG_25(F) ESTOC_WG_24(F) F(96, 97, 98, 99)
+#define ESTOC_WG_26(F) ESTOC_WG_25(F) F(100, 101, 102, 103)
+#define ESTOC_WG_27(F) ESTOC_WG_26(F) F(104, 105, 106, 107)
+#define ESTOC_WG_28(F) ESTOC_WG_27(F) F(108, 109, 110, 111)
+#define ESTOC_WG_29(F) ESTOC_WG_28(F) F(112, 113, 114, 115)
+#define ESTOC_WG_30(F) ESTOC_WG_29(F) F(116, 117, 118, 119)
+#define ESTOC_WG_31(F) ESTOC_WG_30(F) F(120, 121, 122, 123)
+#define ESTOC_WG_32(F) ESTOC_WG_31(F) F(124, 125, 126, 127)
+
+// For each width: its groups, then the numbers of the five operands that follow the accumulators.
+#define ESTOC_WG_WIDTHS(X) \
+  X(1, 4, 5, 6, 7, 8) X(2, 8, 9, 10, 11, 12) X(3, 12, 13, 14, 15, 16) \
+  X(4, 16, 17, 18, 19, 20) X(5, 20, 21, 22, 23, 24) X(6, 24, 25, 26, 27, 28) \
+  X(7, 28, 29, 30, 31, 32) X(8, 32, 33, 34, 35, 36) X(9, 36, 37, 38, 39, 40) \
+  X(10, 40, 41, 42, 43, 44) X(11, 44, 45, 46, 47, 48) X(12, 48, 49, 50, 51, 52) \
+  X(13, 52, 53, 54, 55, 56) X(14, 56, 57, 58, 59, 60) X(15, 60, 61, 62, 63, 64) \
+  X(16, 64, 65, 66, 67, 68) X(17, 68, 69, 70, 71, 72) X(18, 72, 73, 74, 75, 76) \
+  X(19, 76, 77, 78, 79, 80) X(20, 80, 81, 82, 83, 84) X(21, 84, 85, 86, 87, 88) \
+  X(22, 88, 89, 90, 91, 92) X(23, 92, 93, 94, 95, 96) X(24, 96, 97, 98, 99, 100) \
+  X(25, 100, 101, 102, 103, 104) X(26, 104, 105, 106, 107, 108) X(27, 108, 109, 110, 111, 112) \
+  X(28, 112, 113, 114, 115, 116) X(29, 116, 117, 118, 119, 120) X(30, 120, 121, 122, 123, 124) \
+  X(31, 124, 125, 126, 127, 128) X(32, 128, 129, 130, 131, 132)
+
+#define ESTOC_WG_OPERANDS(i, j, k, l) , "+f"(d[i]), "+f"(d[j]), "+f"(d[k]), "+f"(d[l])
+#define ESTOC_WG_NAMES(i, j, k, l) ,%i,%j,%k,%l  // NOLINT(bugprone-macro-parentheses): PTX text
+#define ESTOC_WG_DROP_FIRST_(first, ...) __VA_ARGS__
+#define ESTOC_WG_DROP_FIRST(...) ESTOC_WG_DROP_FIRST_(__VA_ARGS__)
+#define ESTOC_WG_QUOTE_(...) #__VA_ARGS__
+#define ESTOC_WG_QUOTE(...) ESTOC_WG_QUOTE_(__VA_ARGS__)
+// clang-format on

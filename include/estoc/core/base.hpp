@@ -1,0 +1,53 @@
+// Integer names, function annotations and the few traits that device code needs.
+// Device headers include nothing from the standard library: it would triple a kernel's compile time.
+#pragma once
+
+#if defined(__CUDACC__)
+#define ESTOC_HOST_DEVICE __host__ __device__ __forceinline__
+#define ESTOC_DEVICE __device__ __forceinline__
+#define ESTOC_UNROLL _Pragma("unroll")
+#define ESTOC_NO_UNROLL _Pragma("unroll 1")
+#else
+#define ESTOC_HOST_DEVICE inline
+#define ESTOC_DEVICE inline
+#define ESTOC_UNROLL
+#define ESTOC_NO_UNROLL
+#endif
+
+namespace estoc {
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+using i64 = long long;
+
+template <class T> ESTOC_HOST_DEVICE constexpr T ceil_div(T value, T divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <class T> ESTOC_HOST_DEVICE constexpr T round_up(T value, T multiple) {
+  return ceil_div(value, multiple) * multiple;
+}
+
+namespace detail {
+
+template <class A, class B> inline constexpr bool is_same = false;
+template <class A> inline constexpr bool is_same<A, A> = true;
+
+template <class T> ESTOC_HOST_DEVICE constexpr T lesser(T a, T b) { return b < a ? b : a; }
+template <class T> ESTOC_HOST_DEVICE constexpr T greater(T a, T b) { return a < b ? b : a; }
+
+template <class To, class From> ESTOC_HOST_DEVICE To reinterpret_bits(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+#if defined(__CUDACC__)
+  memcpy(&to, &from, sizeof(To));
+#else
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof(To));
+#endif
+  return to;
+}
+
+}  // namespace detail
+}  // namespace estoc

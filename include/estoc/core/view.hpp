@@ -1,0 +1,72 @@
+// Views of matrices in global memory. Strides count elements.
+#pragma once
+
+#include <estoc/core/divisor.hpp>
+
+namespace estoc {
+
+enum class Layout { row_major, column_major };
+
+ESTOC_HOST_DEVICE constexpr Layout transposed(Layout layout) {
+  return layout == Layout::row_major ? Layout::column_major : Layout::row_major;
+}
+
+// An element of a batch of matrices.
+struct Coordinate {
+  int batch, row, column;
+};
+
+// A batch of matrices whose type and layout are known at compile time.
+template <class T, Layout layout> struct Matrix {
+  T* data;
+  i64 rows, columns;
+  i64 pitch;  // from one row to the next, or one column to the next
+  i64 batches = 1, batch_stride = 0;
+
+  // `count` matrices, by default one directly after another.
+  [[nodiscard]] ESTOC_HOST_DEVICE Matrix batched(i64 count) const {
+    return batched(count, pitch * (layout == Layout::row_major ? rows : columns));
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE Matrix batched(i64 count, i64 stride) const {
+    return {data, rows, columns, pitch, count, stride};
+  }
+
+  ESTOC_HOST_DEVICE T& operator[](Coordinate at) const {
+    const i64 offset = layout == Layout::row_major ? at.row * pitch + at.column : at.column * pitch + at.row;
+    return data[at.batch * batch_stride + offset];
+  }
+};
+
+template <class T> ESTOC_HOST_DEVICE Matrix<T, Layout::row_major> row_major(T* data, i64 rows, i64 columns) {
+  return {data, rows, columns, columns};
+}
+template <class T>
+ESTOC_HOST_DEVICE Matrix<T, Layout::row_major> row_major(T* data, i64 rows, i64 columns, i64 pitch) {
+  return {data, rows, columns, pitch};
+}
+template <class T> ESTOC_HOST_DEVICE Matrix<T, Layout::column_major> column_major(T* data, i64 rows, i64 columns) {
+  return {data, rows, columns, rows};
+}
+template <class T>
+ESTOC_HOST_DEVICE Matrix<T, Layout::column_major> column_major(T* data, i64 rows, i64 columns, i64 pitch) {
+  return {data, rows, columns, pitch};
+}
+
+namespace detail {
+
+// What a kernel knows of a matrix with any strides. The batch index covers two dimensions, so that one can be
+// broadcast (stride 0) while the other is not.
+struct StridedView {
+  void* data;
+  i64 row_stride, column_stride, inner_batch_stride, outer_batch_stride;
+  Divisor inner_batches;
+
+  template <class T> ESTOC_HOST_DEVICE T* address(Coordinate at) const {
+    const auto [outer, inner] = inner_batches.divide(at.batch);
+    return static_cast<T*>(data) + (outer * outer_batch_stride + inner * inner_batch_stride) + at.row * row_stride +
+           at.column * column_stride;
+  }
+};
+
+}  // namespace detail
+}  // namespace estoc

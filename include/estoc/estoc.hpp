@@ -1,0 +1,5 @@
+// estoc for any C++20 compiler; link estoc::estoc.
+#pragma once
+
+#include <estoc/arch/emulated/options.hpp>
+#include <estoc/host/gemm.hpp>

@@ -1,0 +1,151 @@
+// Host only: turns a plan into kernel arguments and launches. The library's devices and the header-only template
+// share this path, and differ in their Launcher, which has:
+//
+//   arch::TensorMap encode(const arch::TensorMapSpec&);
+//   int multiprocessors();
+//   void repack(const LaunchShape&, const RepackArguments&);
+//   void multiply(const LaunchShape&, const GemmArguments&);
+//   void finish(const LaunchShape&, const FinishArguments&);
+#pragma once
+
+#include <bit>
+#include <estoc/kernel/bandwidth_arguments.hpp>
+#include <estoc/op/gemm_arguments.hpp>
+#include <estoc/op/gemm_plan.hpp>
+
+namespace estoc::detail {
+
+inline StridedView view_of(const MatrixBatch& matrix, i64 inner_batches) {
+  return {matrix.data, matrix.row_stride, matrix.column_stride, from_end(matrix.batch_strides, 0, 0),
+          from_end(matrix.batch_strides, 1, 0), Divisor(u32(inner_batches))};
+}
+
+// Matrices of the same shape, one after another at `memory`.
+inline MatrixBatch packed_at(char* memory, MatrixBatch matrix, Layout layout, DType type, BatchCounts copies) {
+  const i64 pitch = packed_pitch(matrix, layout, type), size = packed_bytes(matrix, layout, type) / size_of(type);
+  matrix.data = memory;
+  matrix.dtype = type;
+  matrix.row_stride = layout == Layout::row_major ? pitch : 1;
+  matrix.column_stride = layout == Layout::row_major ? 1 : pitch;
+  matrix.batch_strides = {copies.outer > 1 ? copies.inner * size : 0, copies.inner > 1 ? size : 0};
+  return matrix;
+}
+
+inline LineGrid line_grid(i64 batches, i64 lines, i64 pieces) {
+  const int width_log2 = std::bit_width(u32(std::min<i64>(pieces, bandwidth_threads) - 1));
+  const i64 across = ceil_div(pieces, 1LL << width_log2), down = ceil_div<i64>(lines, bandwidth_threads >> width_log2);
+  if (across * down * batches > max_gpu_extent) raise<ArgumentError>("an operand is too large for one GPU call; split it");
+  return {u32(across * down * batches), int(lines), int(pieces), width_log2, Divisor(u32(across)), Divisor(u32(down))};
+}
+
+// Hopper's kernel is persistent, with one block on each multiprocessor. Other kernels take a block for each tile.
+inline u32 resident_clusters(const Geometry& g, int multiprocessors) {
+  if (!g.hopper) return max_gpu_extent;
+  // A cluster must fit one GPC of 16 or 18 multiprocessors, so those of more than two blocks strand some.
+  return std::max((g.cluster_blocks() > 2 ? multiprocessors * 10 / 11 : multiprocessors) / g.cluster_blocks(), 1);
+}
+
+template <class Launcher> class GemmLaunch {
+ public:
+  GemmLaunch(Launcher& launcher, const GemmPlan& plan, const GemmProblem& problem, char* workspace)
+      : launcher_(launcher), plan_(plan), problem_(problem), workspace_(workspace), batches_(kernel_batches(problem)) {}
+
+  void run() {
+    const BatchCounts all_slices{batches_.outer * plan_.slices, batches_.inner};
+    const MatrixBatch sums = !plan_.finishes ? problem_.d
+                                             : packed_at(workspace_ + plan_.a_bytes + plan_.b_bytes, problem_.d,
+                                                         plan_.forms.d.layout, DType::f32, all_slices);
+    if (plan_.slices > 0) {
+      const MatrixBatch a = aligned(problem_.a, plan_.forms.a, workspace_);
+      const MatrixBatch b = transposed(aligned(problem_.b, plan_.forms.b, workspace_ + plan_.a_bytes));
+      if (swaps_operands(plan_.kernel))
+        multiply(b, a, transposed(sums), all_slices);
+      else
+        multiply(a, b, sums, all_slices);
+    }
+    if (plan_.finishes) finish(sums);
+  }
+
+ private:
+  LaunchShape bandwidth_shape(const LineGrid& grid) {
+    return {.grid = {std::min<u32>(grid.blocks, 64 * launcher_.multiprocessors())},
+            .block = {bandwidth_threads},
+            .dependent = true};
+  }
+
+  MatrixBatch aligned(const MatrixBatch& matrix, MatrixForm form, char* memory) {
+    if (form.aligned) return matrix;
+    const MatrixBatch lines = as_lines(matrix, form.layout);
+    const BatchCounts copies = distinct_batches(matrix, batches_);
+    const RepackArguments arguments{line_grid(copies.total(), lines.rows, ceil_div(lines.columns, 8LL)),
+                                    view_of(lines, copies.inner), int(lines.columns), memory};
+    launcher_.repack(bandwidth_shape(arguments.grid), arguments);
+    return packed_at(memory, matrix, form.layout, matrix.dtype, copies);
+  }
+
+  MatrixArgument without_map(const MatrixBatch& matrix) {
+    return {.map = {}, .view = view_of(matrix, batches_.inner), .rows = int(matrix.rows), .columns = int(matrix.columns)};
+  }
+
+  arch::TensorMap map_of(const MatrixBatch& lines, BatchCounts batches, int box_length, int box_lines) {
+    const BatchCounts copies = distinct_batches(lines, batches);
+    const int bytes = size_of(lines.dtype);
+    return launcher_.encode({.data = lines.data,
+                             .element_bytes = bytes,
+                             .rank = 4,
+                             .extents = {u64(lines.columns), u64(lines.rows), u64(copies.inner), u64(copies.outer)},
+                             .byte_strides = {u64(lines.row_stride * bytes), u64(from_end(lines.batch_strides, 0, 0) * bytes),
+                                              u64(from_end(lines.batch_strides, 1, 0) * bytes)},
+                             .box = {u32(box_length), u32(box_lines), 1, 1},
+                             .swizzle = arch::Swizzle(box_length * bytes)});
+  }
+
+  arch::TensorMap operand_map(const MatrixBatch& matrix, int extent, arch::Major major, int sharers) {
+    const LoadBox box = load_box(extent, stage_depth, major, sharers);
+    return major == arch::Major::k ? map_of(matrix, batches_, box.depth, box.rows)
+                                   : map_of(transposed(matrix), batches_, box.rows, box.depth);
+  }
+
+  // Both operands have K along their columns.
+  void multiply(const MatrixBatch& a, const MatrixBatch& b, const MatrixBatch& d, BatchCounts d_batches) {
+    const Geometry g = geometry_of(plan_.kernel);
+    const u32 rows = ceil_div<i64>(d.rows, g.rows * g.cluster.m), columns = ceil_div<i64>(d.columns, g.columns * g.cluster.n);
+    constexpr int tiles_in_band = 16;
+    GemmArguments arguments{without_map(a), without_map(b), without_map(d),
+                            TileOrder(rows, columns, std::min<u32>(rows, tiles_in_band / g.cluster.m), batches_.total(),
+                                      int(ceil_div<i64>(a.columns, stage_depth)), plan_.slices)};
+    if (g.hopper) {
+      arguments.a.map = operand_map(a, g.rows, g.a_major, g.cluster.n);
+      arguments.b.map = operand_map(b, g.columns, g.b_major, g.cluster.m);
+    }
+    if (g.strip.path == StorePath::tma)
+      arguments.d.map = map_of(as_lines(d, g.strip.layout), d_batches, g.strip.line_length(), g.strip.lines());
+    const u32 clusters = std::min(arguments.order.units, resident_clusters(g, launcher_.multiprocessors()));
+    launcher_.multiply({.grid = {clusters * g.cluster_blocks()},
+                        .block = {u32(g.threads)},
+                        .cluster = u32(g.cluster_blocks()),
+                        .shared_bytes = u32(g.shared_bytes),
+                        .dependent = g.hopper},
+                       arguments);
+  }
+
+  void finish(const MatrixBatch& sums) {
+    const Layout layout = plan_.forms.d.layout;
+    const MatrixBatch lines = as_lines(problem_.d, layout);
+    const FinishArguments arguments{.grid = line_grid(batches_.total(), lines.rows, lines.columns),
+                                    .partial = view_of(sums, batches_.inner),
+                                    .d = view_of(problem_.d, batches_.inner),
+                                    .slice_stride = batches_.outer * sums.batch_strides[0],
+                                    .slices = plan_.slices,
+                                    .lines_are_columns = layout == Layout::column_major};
+    launcher_.finish(bandwidth_shape(arguments.grid), arguments);
+  }
+
+  Launcher& launcher_;
+  const GemmPlan& plan_;
+  const GemmProblem& problem_;
+  char* workspace_;
+  BatchCounts batches_;
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,162 @@
+// Host only: from arrays to a checked batch of matrix products, by numpy.matmul's rules.
+#pragma once
+
+#include <estoc/core/overlap.hpp>
+
+namespace estoc::detail {
+
+struct MatrixBatch {
+  char* data = nullptr;
+  DType dtype = DType::f32;
+  i64 rows = 1, columns = 1;
+  i64 row_stride = 0, column_stride = 0;
+  Dims batch_strides;  // 0 where it is broadcast
+};
+
+inline MatrixBatch transposed(MatrixBatch matrix) {
+  std::swap(matrix.rows, matrix.columns);
+  std::swap(matrix.row_stride, matrix.column_stride);
+  return matrix;
+}
+
+// d = alpha * a * b + beta * c. With beta 0, c is not read.
+struct GemmProblem {
+  Dims batch;
+  MatrixBatch a, b, c, d;
+  double alpha = 1, beta = 0;
+
+  [[nodiscard]] i64 m() const { return d.rows; }
+  [[nodiscard]] i64 n() const { return d.columns; }
+  [[nodiscard]] i64 k() const { return a.columns; }
+  [[nodiscard]] bool empty() const { return m() == 0 || n() == 0 || product(batch) == 0; }
+};
+
+// The extent or stride `back` places from the end, or `missing` if the array has too few dimensions.
+inline i64 from_end(const Dims& dims, int back, i64 missing) {
+  return back < dims.size() ? dims[dims.size() - 1 - back] : missing;
+}
+
+// Batch dimensions, then M unless `a` is a vector, then N unless `b` is one.
+inline Dims result_shape(const Dims& a, const Dims& b, const Dims* c) {
+  if (a.size() == 0 || b.size() == 0)
+    raise<ArgumentError>(a.size() == 0 ? "a" : "b", " is a scalar, but a product needs at least one dimension; use alpha to scale");
+  const i64 b_depth = from_end(b, 1, b[0]);
+  if (from_end(a, 0, 0) != b_depth)
+    raise<ArgumentError>("a ", a, " has ", from_end(a, 0, 0), " columns but b ", b, " has ", b_depth,
+                         " rows; they must be equal, so check whether one needs transposing");
+  const int matrix_rank = int(a.size() > 1) + int(b.size() > 1);
+  const Dims addend = c != nullptr ? *c : Dims{};
+  Dims shape;
+  for (int back = std::max({a.size() - 2, b.size() - 2, addend.size() - matrix_rank, 0}) - 1; back >= 0; --back) {
+    const i64 of_a = from_end(a, back + 2, 1), of_b = from_end(b, back + 2, 1), extent = of_a == 1 ? of_b : of_a;
+    if (of_b != 1 && of_b != extent)
+      raise<ArgumentError>("the batch dimensions of a ", a, " and b ", b, " do not broadcast; each pair must be equal or 1");
+    shape.push_back(extent == 1 ? from_end(addend, back + matrix_rank, 1) : extent);
+  }
+  if (a.size() > 1) shape.push_back(from_end(a, 1, 0));
+  if (b.size() > 1) shape.push_back(from_end(b, 0, 0));
+  for (int back = 0; back < addend.size(); ++back)
+    if (from_end(addend, back, 1) != 1 && from_end(addend, back, 1) != from_end(shape, back, 1))
+      raise<ArgumentError>("c ", addend, " does not broadcast against the result ", shape,
+                           "; from the last, each of its dimensions must be the result's or 1");
+  return shape;
+}
+
+inline void check_view(const char* name, const Tensor& tensor) {
+  if (tensor.strides.size() != tensor.shape.size())
+    raise<ArgumentError>(name, " has shape ", tensor.shape, " but strides ", tensor.strides, "; give one stride for each dimension");
+  double elements = 1, reach = 0;
+  for (int i = 0; i < tensor.shape.size(); ++i) {
+    if (tensor.shape[i] < 0) raise<ArgumentError>(name, " has shape ", tensor.shape, "; extents must not be negative");
+    elements *= double(std::max(tensor.shape[i], 1LL));
+    reach += std::abs(double(tensor.strides[i])) * double(std::max(tensor.shape[i] - 1, 0LL));
+  }
+  if (std::max(elements, reach) > 0x1p56)
+    raise<ArgumentError>(name, " with shape ", tensor.shape, " and strides ", tensor.strides, " is too large; the limit is 2^56 elements");
+  if (product(tensor.shape) != 0 && tensor.data == nullptr) raise<ArgumentError>(name, " has a null pointer; pass its memory");
+  if (reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(tensor.dtype) != 0)
+    raise<ArgumentError>(name, " starts in the middle of an element; its address must be a multiple of ", size_of(tensor.dtype));
+}
+
+// `has_rows` and `has_columns` say which of the matrix dimensions the array has; the others get extent 1.
+inline MatrixBatch as_matrices(const Tensor& tensor, bool has_rows, bool has_columns, int batch_rank) {
+  const auto stride = [&](int back) { return from_end(tensor.shape, back, 1) == 1 ? 0 : from_end(tensor.strides, back, 0); };
+  const int matrix_rank = int(has_rows) + int(has_columns);
+  MatrixBatch matrix{.data = static_cast<char*>(tensor.data),
+                     .dtype = tensor.dtype,
+                     .rows = has_rows ? from_end(tensor.shape, matrix_rank - 1, 1) : 1,
+                     .columns = has_columns ? from_end(tensor.shape, 0, 1) : 1,
+                     .row_stride = has_rows ? stride(matrix_rank - 1) : 0,
+                     .column_stride = has_columns ? stride(0) : 0,
+                     .batch_strides = {}};
+  for (int back = batch_rank - 1; back >= 0; --back) matrix.batch_strides.push_back(stride(back + matrix_rank));
+  return matrix;
+}
+
+// `d_name` is what the caller's language calls the result.
+inline GemmProblem describe_gemm(const Tensor& a, const Tensor& b, const Tensor* c, const Tensor& d, double alpha,
+                                 double beta, const char* d_name) {
+  check_view("a", a);
+  check_view("b", b);
+  if (c != nullptr) check_view("c", *c);
+  check_view(d_name, d);
+  if (a.dtype != b.dtype)
+    raise<DTypeError>("a is ", name_of(a.dtype), " but b is ", name_of(b.dtype), "; they must have one type, so convert one");
+  if (c == nullptr && beta != 0) raise<ArgumentError>("beta is ", beta, " but there is no c; pass c or leave beta out");
+  const Dims shape = result_shape(a.shape, b.shape, c != nullptr ? &c->shape : nullptr);
+  if (d.shape != shape) raise<ArgumentError>(d_name, " has shape ", d.shape, " but must have the result's, ", shape);
+
+  const bool has_m = a.shape.size() > 1, has_n = b.shape.size() > 1;
+  const int batch_rank = shape.size() - int(has_m) - int(has_n);
+  GemmProblem problem{.batch = {},
+                      .a = as_matrices(a, has_m, true, batch_rank),
+                      .b = as_matrices(b, true, has_n, batch_rank),
+                      .c = as_matrices(beta != 0 ? *c : Tensor{}, has_m, has_n, batch_rank),
+                      .d = as_matrices(d, has_m, has_n, batch_rank),
+                      .alpha = alpha,
+                      .beta = beta};
+  for (int i = 0; i < batch_rank; ++i) problem.batch.push_back(shape[i]);
+  problem.c.rows = problem.m();
+  problem.c.columns = problem.n();
+  return problem;
+}
+
+// Whether c, which broadcasts against d, has each element where d has it.
+inline bool same_elements(const Tensor& c, const Tensor& d) {
+  for (int back = 0; back < d.shape.size(); ++back) {
+    const i64 extent = from_end(d.shape, back, 1);
+    if (extent != from_end(c.shape, back, 1) || (extent != 1 && from_end(c.strides, back, 0) != from_end(d.strides, back, 0)))
+      return false;
+  }
+  return c.data == d.data && c.dtype == d.dtype;
+}
+
+// `c` is null unless it is read.
+inline void check_overlap(const Tensor& a, const Tensor& b, const Tensor* c, const Tensor& d, const char* d_name) {
+  if (may_overlap_itself(d))
+    raise<ArgumentError>(d_name, " has strides ", d.strides, " under which its elements overlap; write to an array with a place for each");
+  if (may_overlap(a, d) || may_overlap(b, d))
+    raise<ArgumentError>(d_name, " overlaps ", may_overlap(a, d) ? "a" : "b", ", which is read while it is written; use separate memory");
+  if (c != nullptr && !same_elements(*c, d) && may_overlap(*c, d))
+    raise<ArgumentError>(d_name, " overlaps c without being the same view; use exactly c, or separate memory");
+}
+
+// The problem at a flat index into its first `dimensions` batch dimensions, which it no longer has.
+inline GemmProblem select_batch(const GemmProblem& whole, int dimensions, i64 index) {
+  const auto tail = [&](const Dims& dims) {
+    Dims rest;
+    for (int i = dimensions; i < dims.size(); ++i) rest.push_back(dims[i]);
+    return rest;
+  };
+  GemmProblem part = whole;
+  part.batch = tail(whole.batch);
+  for (MatrixBatch* matrix : {&part.a, &part.b, &part.c, &part.d}) {
+    i64 rest = index;
+    for (int i = dimensions - 1; i >= 0; rest /= whole.batch[i--])
+      matrix->data += rest % whole.batch[i] * matrix->batch_strides[i] * size_of(matrix->dtype);
+    matrix->batch_strides = tail(matrix->batch_strides);
+  }
+  return part;
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <estoc/arch/types.hpp>
+#include <estoc/core/view.hpp>
+
+namespace estoc::detail {
+
+// A batch of matrices as a kernel receives it. For an operand, rows run along M or N and columns along K.
+struct MatrixArgument {
+  arch::TensorMap map;  // rank 4: the contiguous dimension, the other one, the inner batch, the outer batch
+  StridedView view;
+  int rows, columns;
+
+  struct MapBatch {
+    int inner, outer;
+  };
+
+  // In the map, a broadcast batch dimension has extent 1.
+  [[nodiscard]] ESTOC_HOST_DEVICE MapBatch map_batch(int batch) const {
+    const auto [outer, inner] = view.inner_batches.divide(batch);
+    return {view.inner_batch_stride != 0 ? int(inner) : 0, view.outer_batch_stride != 0 ? int(outer) : 0};
+  }
+};
+
+// The box of one TMA load when `sharers` blocks fetch a tile together: a K-major tile is shared out by rows, and an
+// MN-major one, whose boxes have a fixed width, by K.
+struct LoadBox {
+  int rows, depth;
+};
+ESTOC_HOST_DEVICE constexpr LoadBox load_box(int extent, int depth, arch::Major major, int sharers) {
+  return major == arch::Major::k ? LoadBox{extent / sharers, depth} : LoadBox{depth, depth / sharers};
+}
+
+}  // namespace estoc::detail

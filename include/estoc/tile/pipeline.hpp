@@ -1,0 +1,75 @@
+// A ring of shared-memory stages between one producer thread and the consumer warps of a cluster.
+#pragma once
+
+#include <estoc/arch/instructions.hpp>
+
+namespace estoc {
+
+// Every thread keeps its own copy, which is its position in the ring. With several `blocks` that multicast to each
+// other, a stage is free once the consumers of all of them have released it.
+template <int stages, int blocks = 1> class Pipeline {
+ public:
+  static constexpr int shared_bytes = 16 * stages;
+  static_assert(stages <= arch::warp_size);
+
+  ESTOC_DEVICE explicit Pipeline(arch::SharedAddress barriers) : barriers_(barriers) {}
+
+  // For one whole warp, before a block or cluster barrier. `consumer_warps` of each block release each stage.
+  ESTOC_DEVICE void init(u32 consumer_warps) const {
+    const u32 lane = arch::lane_index();
+    if (lane < stages) {
+      arch::mbarrier_init(full(lane), 1);
+      arch::mbarrier_init(empty(lane), consumer_warps * blocks);
+    }
+    arch::fence_mbarrier_init();
+  }
+
+  [[nodiscard]] ESTOC_DEVICE u32 stage() const { return stage_; }
+
+  ESTOC_DEVICE void advance() {
+    if (++stage_ == stages) {
+      stage_ = 0;
+      parity_ ^= 1;
+    }
+  }
+
+  ESTOC_DEVICE void skip(u32 count) {
+    parity_ ^= (stage_ + count) / stages % 2;
+    stage_ = (stage_ + count) % stages;
+  }
+
+  // Producer: waits until the stage is free, and returns the barrier on which `bytes` of loads must land.
+  [[nodiscard]] ESTOC_DEVICE arch::SharedAddress acquire(u32 bytes) const {
+    arch::mbarrier_wait(empty(stage_), parity_ ^ 1);
+    arch::mbarrier_arrive_expect(full(stage_), bytes);
+    return full(stage_);
+  }
+
+  // Producer, at the end: other blocks still arrive on this block's barriers, so it must outlive their last release.
+  ESTOC_DEVICE void drain() {
+    if constexpr (blocks > 1)
+      for (int i = 0; i < stages; ++i, advance()) arch::mbarrier_wait(empty(stage_), parity_ ^ 1);
+  }
+
+  // Consumer: waits until the stage is loaded.
+  ESTOC_DEVICE void wait() const { arch::mbarrier_wait(full(stage_), parity_); }
+
+  // Consumer, a whole warp, once all its lanes have finished reading `stage`.
+  ESTOC_DEVICE void release(u32 stage) const {
+    const u32 lane = arch::lane_index();
+    if constexpr (blocks == 1) {
+      if (lane == 0) arch::mbarrier_arrive(empty(stage));
+    } else {
+      if (lane < blocks) arch::mbarrier_arrive_remote(arch::in_block(empty(stage), lane));
+    }
+  }
+
+ private:
+  [[nodiscard]] ESTOC_DEVICE arch::SharedAddress full(u32 stage) const { return barriers_ + 8 * stage; }
+  [[nodiscard]] ESTOC_DEVICE arch::SharedAddress empty(u32 stage) const { return full(stages + stage); }
+
+  arch::SharedAddress barriers_;
+  u32 stage_ = 0, parity_ = 0;
+};
+
+}  // namespace estoc

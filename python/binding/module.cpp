@@ -1,0 +1,155 @@
+// estoc._core. python/estoc/_core.pyi describes it.
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <estoc/estoc.hpp>
+
+#include "cpu/microkernel.hpp"
+#include "cpu/thread_pool.hpp"
+#include "cuda/device.hpp"
+#include "host/call.hpp"
+#include "jit/cache.hpp"
+#include "jit/host_compiler.hpp"
+#include "jit/nvrtc.hpp"
+#include "view.hpp"
+
+namespace estoc::python {
+namespace {
+
+using namespace nb::literals;
+using ConfigFields = std::array<int, 8>;
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+constexpr const char* result_name = "out";
+
+void* as_pointer(std::uintptr_t address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+
+ConfigFields fields_of(const Config& c) {
+  return {c.tile.m, c.tile.n, c.tile.k, c.cluster.m, c.cluster.n, c.stages, int(c.schedule), c.split_k};
+}
+
+GemmCall make_call(const View& a, const View& b, const View* c, const View& d, double alpha, std::optional<double> beta,
+                   const std::optional<ConfigFields>& config, std::string_view device) {
+  const ConfigFields f = config.value_or(ConfigFields{});
+  if (!d.writable) detail::raise<ArgumentError>(result_name, " is read-only; pass an array that may be written, or leave it out");
+  return {.a = a.tensor,
+          .b = b.tensor,
+          .c = c != nullptr ? std::optional(c->tensor) : std::nullopt,
+          .d = d.tensor,
+          .alpha = alpha,
+          .beta = beta,
+          .config = {{f[0], f[1], f[2]}, {f[3], f[4]}, f[5], Schedule(f[6]), f[7]},
+          .device = device};
+}
+
+// Binds body(call, extra...) as a function of the arguments of make_call and then the extra ones.
+template <class... Extra, class Body, class... Names> void def_call(nb::module_& module, const char* name, Body body, Names... names) {
+  module.def(
+      name,
+      [body](const View& a, const View& b, const View* c, const View& d, double alpha, std::optional<double> beta,
+             const std::optional<ConfigFields>& config, std::string_view device, Extra... extra) {
+        return body(make_call(a, b, c, d, alpha, beta, config, device), extra...);
+      },
+      "a"_a, "b"_a, "c"_a.none(), "d"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a, names...);
+}
+
+void gemm(GemmCall&& call, std::uintptr_t stream, nb::handle allocate) {
+  nb::object workspace;
+  const auto from_python = [&](std::size_t bytes) {
+    const nb::gil_scoped_acquire locked;
+    workspace = allocate(call.a.location, bytes);
+    return nb::cast<const View&>(workspace).tensor.data;
+  };
+  if (!allocate.is_none()) call.allocate_workspace = std::cref(from_python);
+  const nb::gil_scoped_release unlocked;
+  detail::run_call(call, as_pointer(stream), result_name);
+}
+
+nb::tuple explain(const GemmCall& call) {
+  const Explanation explanation = detail::explain_call(call, result_name);
+  nb::list candidates;
+  for (const auto& [config, predicted_us] : explanation.candidates) candidates.append(nb::make_tuple(fields_of(config), predicted_us));
+  return nb::make_tuple(explanation.device, fields_of(explanation.config), explanation.kernels, explanation.workspace_bytes, candidates,
+                        explanation.text);
+}
+
+std::vector<std::pair<std::string, std::string>> sources(const GemmCall& call, bool load) {
+  const nb::gil_scoped_release unlocked;
+  std::vector<std::pair<std::string, std::string>> named;
+  for (const auto& [name, code] : detail::sources_of_call(call, load, result_name)) named.emplace_back(name, code);
+  return named;
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  const auto set = [](const char* kind, const Error& error) {
+    const std::string_view message = error.what();  // it may quote a compiler or a path, in any encoding
+    const nb::object words = nb::steal(PyUnicode_DecodeUTF8(message.data(), Py_ssize_t(message.size()), "replace"));
+    PyErr_SetObject(nb::module_::import_("estoc._errors").attr(kind).ptr(), words.ptr());
+  };
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const ArgumentError& error) {
+    set("ArgumentError", error);
+  } catch (const DTypeError& error) {
+    set("DTypeError", error);
+  } catch (const DeviceError& error) {
+    set("DeviceError", error);
+  } catch (const CompileError& error) {
+    set("CompileError", error);
+  } catch (const KernelError& error) {
+    set("KernelError", error);
+  }
+}
+
+void bind_devices(nb::module_& module) {
+  using namespace detail;
+  module.def("resolve_device", [](std::string_view name) { return device_for_host_arrays(name).name(); });
+  module.def("hardware", [](std::string_view name) {
+    const Hardware hardware = device_for_host_arrays(name).gpu().hardware();
+    return nb::make_tuple(hardware.capability, hardware.multiprocessors, hardware.bytes_per_us);
+  });
+  module.def("gpu_count", cuda_gpu_count);
+  module.def("gpu_identity", cuda_gpu_identity);
+  module.def("driver_version", cuda_driver_version);
+  module.def("synchronize", [](int ordinal, std::uintptr_t stream) { cuda_synchronize(ordinal, as_pointer(stream)); }, Unlocked());
+  module.def("cpu", [] { return std::pair(cpu::best_microkernel<float>().instruction_set, cpu::thread_count()); });
+  module.def("emulator_options", [] {
+    const EmulatorOptions options = emulator_options();
+    return nb::make_tuple(options.multiprocessors, options.seed, options.schedules);
+  });
+  module.def("set_emulator_options", [](int multiprocessors, int seed, int schedules) { set_emulator_options({multiprocessors, seed, schedules}); });
+}
+
+void bind_compilers(nb::module_& module) {
+  using namespace detail;
+  module.def("suggest_nvrtc", suggest_nvrtc);
+  module.def("nvrtc_version", nvrtc_version);
+  module.def("host_compiler_version", host_compiler_version);
+  module.def("cache_directory", [] { return cache_directory().string(); });
+  module.def("compiler_log", [](const std::string& name, const std::string& code, int capability) { return compile_cubin({name, code}, capability).log; }, Unlocked());
+  module.def("cached_cubin_size", [](const std::string& name, const std::string& code, int capability) { return cached_cubin({name, code}, capability).size(); }, Unlocked());
+}
+
+}  // namespace
+}  // namespace estoc::python
+
+NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
+  using namespace estoc::python;
+  nb::register_exception_translator(translate);
+  bind_view(module);
+  bind_devices(module);
+  bind_compilers(module);
+  module.def(
+      "result_shape",
+      [](const View& a, const View& b, const View* c) {
+        return to_tuple(estoc::detail::result_shape(a.tensor.shape, b.tensor.shape, c != nullptr ? &c->tensor.shape : nullptr));
+      },
+      "a"_a, "b"_a, "c"_a.none());
+  def_call<std::uintptr_t, nb::handle>(module, "gemm", gemm, "stream"_a, "allocate"_a.none());
+  def_call<>(module, "explain", explain);
+  def_call<bool>(module, "sources", sources, "load"_a);
+}

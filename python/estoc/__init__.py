@@ -1,0 +1,40 @@
+"""Matrix products on GPUs, on an emulator of them, and on the CPU. Importing this loads no driver and no framework."""
+
+from estoc import emulator, op
+from estoc._config import Config
+from estoc._devices import device_cc
+from estoc._devices import suggest_nvrtc_of_wheels as _suggest_nvrtc_of_wheels
+from estoc._errors import ArgumentError, CompileError, DeviceError, DTypeError, Error, KernelError
+from estoc._explain import Explanation, explain
+from estoc._logging import logger, set_log_level
+from estoc._matmul import matmul
+from estoc._types import DataType, EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
+from estoc.op import Gemm
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "Config",
+    "DTypeError",
+    "DataType",
+    "DeviceError",
+    "EpilogueScheduleType",
+    "Error",
+    "Explanation",
+    "Gemm",
+    "KernelError",
+    "KernelScheduleType",
+    "LayoutType",
+    "OpcodeClass",
+    "device_cc",
+    "emulator",
+    "explain",
+    "logger",
+    "matmul",
+    "op",
+    "set_log_level",
+]
+
+_suggest_nvrtc_of_wheels()

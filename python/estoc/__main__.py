@@ -1,0 +1,5 @@
+import sys
+
+from estoc._cli import main
+
+sys.exit(main())

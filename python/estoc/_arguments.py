@@ -1,0 +1,42 @@
+"""Checks and converts the arguments that are not arrays."""
+
+import numbers
+from typing import Any
+
+from estoc._config import Config
+from estoc._errors import ArgumentError, DTypeError
+
+
+def real_number(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real):
+        raise DTypeError(f"{name} is a {type(value).__name__}, but must be a real number; use float({name})")
+    return float(value)
+
+
+def call_options(alpha: Any, beta: Any, config: Any, device: Any) -> tuple[float, float | None, tuple[int, ...] | None, str]:
+    """The four as the library takes them."""
+    if config is not None and not isinstance(config, Config):
+        raise DTypeError(f"config is a {type(config).__name__}, but must be an estoc.Config")
+    return (
+        alpha if type(alpha) is float else real_number("alpha", alpha),
+        beta if beta is None or type(beta) is float else real_number("beta", beta),
+        None if config is None else config._fields,
+        "" if device is None else str(device),
+    )
+
+
+def stream_handle(stream: Any) -> int:
+    """The CUstream of PyTorch's, CuPy's or cuda-python's stream object, or of a plain integer."""
+    if hasattr(stream, "cuda_stream"):
+        handle = stream.cuda_stream
+    elif hasattr(stream, "ptr"):
+        handle = stream.ptr
+    elif hasattr(stream, "__cuda_stream__"):
+        handle = stream.__cuda_stream__()[1]
+    elif hasattr(stream, "__int__") and not isinstance(stream, float):
+        handle = stream
+    else:
+        raise DTypeError(f"stream is a {type(stream).__name__}, but must be a CUDA stream or its handle")
+    if not 0 <= int(handle) < 2**64:
+        raise ArgumentError(f"stream is {handle}, which is no CUDA stream's handle")
+    return int(handle)

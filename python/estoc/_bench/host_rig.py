@@ -1,0 +1,58 @@
+"""The CPU, or the emulator, beside NumPy."""
+
+import time
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from estoc import _core, matmul
+from estoc._bench.cases import Case
+from estoc._bench.rig import FLUSH_BYTES, Rig, Timer, agrees_on_host, host_operands
+
+
+def _timer(call: Callable[[], object], settle_s: float = 0.0) -> Timer:
+    def timed() -> float:
+        time.sleep(settle_s)
+        calls, start = 0, time.perf_counter()
+        while (elapsed := time.perf_counter() - start) < 0.02 or calls == 0:
+            call()
+            calls += 1
+        return elapsed / calls * 1e6
+
+    return timed
+
+
+class HostRig(Rig):
+    peer = "NumPy (in f32 for 16-bit types)"
+    roofline = "NumPy's best rates on this machine"
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        instruction_set, threads = _core.cpu()
+        self.title = f"cpu, {instruction_set}, {threads} threads" if device == "cpu" else device
+
+    def contenders(self, case: Case) -> Mapping[str, Timer] | None:
+        a, b, d = host_operands(case)
+        matmul(a, b, out=d, device=self.device)
+        if not agrees_on_host(case, a, b, d):
+            return None
+        wide = np.float64 if case.input == "f64" else np.float32
+        wide_a, wide_b, wide_d = a.astype(wide), b.astype(wide), np.empty(d.shape, wide)
+        return {
+            # OpenBLAS's threads spin for a while after a call, and would take ours' cores.
+            "estoc": _timer(lambda: matmul(a, b, out=d, device=self.device), settle_s=0.15),
+            "numpy": _timer(lambda: np.matmul(wide_a, wide_b, out=wide_d)),
+        }
+
+    @cached_property
+    def _ceilings(self) -> tuple[float, float]:
+        """f32 operations, and bytes read, in a microsecond."""
+        square = np.ones((1536, 1536), np.float32)
+        tall = np.ones((FLUSH_BYTES // 4 // 4096, 4096), np.float32)
+        product, read = _timer(lambda: square @ square), _timer(lambda: tall @ tall[0])
+        return 2 * 1536**3 / min(product() for _ in range(4)), tall.nbytes / min(read() for _ in range(4))
+
+    def floor_us(self, case: Case) -> float | None:
+        operations_per_us, bytes_per_us = self._ceilings
+        return max(case.operations * (2 if case.input == "f64" else 1) / operations_per_us, case.bytes / bytes_per_us)

@@ -1,0 +1,93 @@
+"""Measurements as a table, a CSV file and a plot."""
+
+import csv
+import dataclasses
+import os
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from estoc._bench.rig import Measurement, Rig
+
+
+def _figures(row: Measurement) -> dict[str, float | None]:
+    if not row.correct:
+        return dict.fromkeys(("us", "tflops", "gbs", "of_roofline", "peer_us", "ratio"))
+    return {
+        "us": row.us,
+        "tflops": row.case.operations / row.us / 1e6,
+        "gbs": row.case.bytes / row.us / 1e3,
+        "of_roofline": None if row.floor_us is None else row.floor_us / row.us,
+        "peer_us": row.peer_us,
+        "ratio": row.ratio,
+    }
+
+
+def _label(row: Measurement) -> str:
+    return row.case.name or row.case.shape
+
+
+def table_of(rows: Sequence[Measurement]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in ("case", "M x N x K", "type"):
+        table.add_column(heading, overflow="fold")
+    for heading in ("µs", "TFLOP/s", "GB/s", "roofline", "peer µs", "ratio"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for row in rows:
+        case, figures = row.case, _figures(row)
+        formats = (".1f", ".1f" if (figures["tflops"] or 0) >= 10 else ".3f", ".0f", ".0%", ".1f", ".2f")
+        cells = ["-" if value is None else format(value, form) for value, form in zip(figures.values(), formats, strict=True)]
+        table.add_row(Text(case.name), case.shape, f"{case.input} {case.layout}", *(cells if row.correct else ["WRONG"]))
+    return table
+
+
+def summary_of(rows: Sequence[Measurement], rig: Rig) -> list[str]:
+    lines = []
+    for suite in dict.fromkeys(row.case.suite for row in rows):
+        ratios = [(row.ratio, _label(row)) for row in rows if row.case.suite == suite and row.ratio is not None]
+        if len(ratios) > 1:
+            mean, (worst, name) = statistics.geometric_mean(ratio for ratio, _ in ratios), min(ratios)
+            lines.append(f"{suite or 'all'}: {mean:.3f}x the peer over {len(ratios)} cases; the worst is {name} at {worst:.3f}x")
+    peer = f"The peer is {rig.peer}" if rig.peer else "There is no peer without PyTorch for CUDA"
+    return [*lines, f"{rig.title}.", f"{peer}. The roofline comes from {rig.roofline}."]
+
+
+def write_csv(path: Path, rows: Sequence[Measurement], rig: Rig) -> None:
+    """The file is also a workload table."""
+    records = [
+        dataclasses.asdict(row.case)
+        | {"correct": row.correct}
+        | {name: "" if value is None else f"{value:.5g}" for name, value in _figures(row).items()}
+        | {"machine": rig.title}
+        for row in rows
+    ]
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, dict.fromkeys(("suite", "name", *records[0])), lineterminator="\n")
+            writer.writeheader()
+            writer.writerows(records)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_plot(path: Path, rows: Sequence[Measurement], rig: Rig) -> None:
+    """Ratios to the peer, or TFLOP/s when there is none."""
+    from matplotlib.figure import Figure
+
+    column = "ratio" if rig.peer else "tflops"
+    bars = [(_label(row), value) for row in rows if (value := _figures(row)[column]) is not None]
+    figure = Figure(figsize=(8, 1.5 + 0.25 * len(bars)), layout="constrained")
+    axes = figure.subplots()
+    axes.barh(range(len(bars)), [value for _, value in bars], tick_label=[label for label, _ in bars])
+    if rig.peer:
+        axes.axvline(1, color="black", linewidth=1)
+    axes.invert_yaxis()
+    axes.set_xlabel(f"speed over {rig.peer}" if rig.peer else "TFLOP/s")
+    axes.set_title(rig.title, fontsize="small")
+    figure.savefig(path)

@@ -1,0 +1,75 @@
+from dataclasses import dataclass, field
+from typing import Any
+
+from estoc import _core
+from estoc._arguments import call_options
+from estoc._config import Config
+from estoc._frameworks import framework_of
+from estoc._matmul import check_out_dtype
+from estoc._types import type_code
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """What a call would do. Printing it gives the same in words.
+
+    config: complete, and valid as the `config` of the same call. None on the CPU, or when the result is empty.
+    kernels: their names, in the order of launch.
+    workspace_bytes: all the memory that the call takes beyond its arrays.
+    candidates: the configs considered, with their predicted microseconds, fastest first.
+    """
+
+    device: str
+    config: Config | None
+    kernels: tuple[str, ...]
+    workspace_bytes: int
+    candidates: tuple[tuple[Config, float], ...] = field(repr=False)
+    _text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def imagined(shape: tuple[int, ...], dtype: int, location: int, strides: tuple[int, ...] = ()) -> _core.View:
+    """A view of no memory, aligned like a new array, for planning."""
+    return _core.view("out", 256, dtype, shape, strides, location, True, ())
+
+
+def explanation_of(*call: Any) -> Explanation:
+    device, config, kernels, workspace_bytes, candidates, text = _core.explain(*call)
+    return Explanation(
+        device=device,
+        config=Config._from_fields(config) if any(config) else None,
+        kernels=tuple(kernels),
+        workspace_bytes=workspace_bytes,
+        candidates=tuple((Config._from_fields(fields), us) for fields, us in candidates),
+        _text=text,
+    )
+
+
+def explain(
+    a: Any,
+    b: Any,
+    *,
+    c: Any = None,
+    alpha: float = 1.0,
+    beta: float | None = None,
+    out: Any = None,
+    out_dtype: Any = None,
+    config: Config | None = None,
+    device: str | None = None,
+    stream: Any = None,
+) -> Explanation:
+    """Which kernel `matmul` would run for these arguments, and why. It compiles, launches and allocates nothing."""
+
+    def view(name: str, array: Any) -> _core.View:
+        return framework_of(name, array).view(name, array, None)
+
+    a_view, b_view, c_view = view("a", a), view("b", b), None if c is None else view("c", c)
+    if out is None:
+        dtype = a_view.dtype if out_dtype is None else type_code("out_dtype", out_dtype)
+        d_view = imagined(_core.result_shape(a_view, b_view, c_view), dtype, a_view.location)
+    else:
+        d_view = view("out", out)
+        check_out_dtype(d_view, out_dtype)
+    return explanation_of(a_view, b_view, c_view, d_view, *call_options(alpha, beta, config, device))

@@ -1,0 +1,58 @@
+"""`estoc info`: what this machine has, and what it lacks for a GPU run."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import estoc
+from estoc import _core
+from estoc._devices import best_device, gpu_count
+from estoc._errors import Error
+
+
+def _cpu() -> str:
+    instruction_set, threads = _core.cpu()
+    return f"{instruction_set}, {threads} threads"
+
+
+def _gpu(ordinal: int) -> str:
+    name, capability = _core.gpu_identity(ordinal)
+    allowed, multiprocessors, bytes_per_us = _core.hardware(f"cuda:{ordinal}")
+    kernels = "too old for the kernels" if allowed < 80 else f"runs the sm_{90 if allowed == 90 else 80} kernels"
+    return f"{name}, sm_{capability}, {multiprocessors} multiprocessors, {bytes_per_us / 1e3:.0f} GB/s; {kernels}"
+
+
+def _cache() -> str:
+    folder = _core.cache_directory()
+    if not folder:
+        return "none, since neither ESTOC_CACHE_DIR nor HOME is set"
+    sizes = [entry.stat().st_size for entry in Path(folder).glob("kernels-*/*")]
+    return f"{folder}: {len(sizes)} kernels, {sum(sizes) / 1e6:.1f} MB"
+
+
+def run(_arguments: argparse.Namespace) -> int:
+    missing = []
+
+    def show(label: str, probe: Callable[[], str], needed_for_gpu: bool = False) -> None:
+        try:
+            found = probe()
+        except (Error, OSError) as error:
+            found = f"missing: {error}"
+            if needed_for_gpu:
+                missing.append(label)
+        print(f"{label:<12} {found}")
+
+    show("estoc", lambda: estoc.__version__)
+    show("cpu", _cpu)
+    show("CUDA driver", _core.driver_version, needed_for_gpu=True)
+    for ordinal in range(gpu_count()):
+        show(f"cuda:{ordinal}", partial(_gpu, ordinal))
+    show("NVRTC", _core.nvrtc_version, needed_for_gpu=True)
+    show("emulator", lambda: f"sm80 and sm90, through {_core.host_compiler_version()}")
+    show("cache", _cache)
+    show("best device", best_device)
+    if gpu_count() == 0:
+        missing.insert(0, "GPU")
+    print(f"\nMissing for a GPU run: {', '.join(missing)}." if missing else "\nEverything for a GPU run is here.")
+    return 0

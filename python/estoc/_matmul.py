@@ -1,0 +1,105 @@
+from typing import Any, TypeVar, overload
+
+from estoc import _core
+from estoc._arguments import call_options, stream_handle
+from estoc._config import Config
+from estoc._errors import DTypeError
+from estoc._frameworks import HOST, framework_of
+from estoc._types import SUPPORTED, type_code
+
+ArrayT = TypeVar("ArrayT")
+
+
+@overload
+def matmul(
+    a: ArrayT,
+    b: Any,
+    *,
+    c: Any = ...,
+    alpha: float = ...,
+    beta: float | None = ...,
+    out: None = ...,
+    out_dtype: Any = ...,
+    config: Config | None = ...,
+    device: str | None = ...,
+    stream: Any = ...,
+) -> ArrayT: ...
+@overload
+def matmul(
+    a: Any,
+    b: Any,
+    *,
+    c: Any = ...,
+    alpha: float = ...,
+    beta: float | None = ...,
+    out: ArrayT,
+    out_dtype: Any = ...,
+    config: Config | None = ...,
+    device: str | None = ...,
+    stream: Any = ...,
+) -> ArrayT: ...
+def matmul(
+    a: Any,
+    b: Any,
+    *,
+    c: Any = None,
+    alpha: float = 1.0,
+    beta: float | None = None,
+    out: Any = None,
+    out_dtype: Any = None,
+    config: Config | None = None,
+    device: str | None = None,
+    stream: Any = None,
+) -> Any:
+    """alpha * a @ b + beta * c, with the shapes of numpy.matmul. Sums are f32 (f64 for f64), and are rounded once.
+
+    a, b: arrays of one type, from PyTorch, NumPy, CuPy, JAX or anything with DLPack, with any strides.
+    c: broadcasts against the result, and may add batch dimensions.
+    beta: 1 when c is given. With 0, c is not read.
+    out: where to write. It may be c, but must not overlap a or b. Default: a new array of a's kind, on a's device.
+    out_dtype: the result's type. Default: a's.
+    config: choices for the GPU kernel. Default: the planner's.
+    device: for host arrays, "cpu", "cuda", "emulator:sm80" or "emulator:sm90". Default: ESTOC_DEVICE, else "cpu".
+    stream: default, the current stream of a's framework. The call does not wait for the GPU.
+    """
+    # This path is kept short: on small GPU arrays it is most of a call's time.
+    framework = framework_of("a", a)
+    handle = None if stream is None else stream_handle(stream)
+    a_view = framework.view("a", a, handle)
+    location = a_view.location
+    if location != HOST and framework.shares_streams:
+        current = framework.current_stream(location)
+        if handle is not None and handle != current:
+            with framework.on_stream(location, handle):
+                return matmul(a, b, c=c, alpha=alpha, beta=beta, out=out, out_dtype=out_dtype, config=config, device=device)
+        handle = current
+
+    b_framework = framework_of("b", b)
+    b_view = b_framework.view("b", b, handle)
+    shares_streams = framework.shares_streams and b_framework.shares_streams
+    c_view = None
+    if c is not None:
+        c_framework = framework_of("c", c)
+        c_view = c_framework.view("c", c, handle)
+        shares_streams &= c_framework.shares_streams
+
+    if out is None:
+        dtype = a_view.dtype if out_dtype is None else type_code("out_dtype", out_dtype)
+        result = framework.empty(a, _core.result_shape(a_view, b_view, c_view), dtype)
+        d_view = (framework if framework.shares_streams else framework_of("out", result)).view("out", result, handle)
+    else:
+        out_framework = framework_of("out", out)
+        d_view = out_framework.output_view(out, handle)
+        shares_streams &= out_framework.shares_streams
+        check_out_dtype(d_view, out_dtype)
+
+    allocate = framework.allocate_workspace
+    _core.gemm(a_view, b_view, c_view, d_view, *call_options(alpha, beta, config, device), handle or 0, allocate)
+    if location != HOST and not shares_streams:
+        _core.synchronize(location, handle or 0)
+    return framework.result(a, result) if out is None else out
+
+
+def check_out_dtype(out: _core.View, out_dtype: Any) -> None:
+    if out_dtype is not None and type_code("out_dtype", out_dtype) != out.dtype:
+        raise DTypeError(f"out is {SUPPORTED[out.dtype].name} but out_dtype is {out_dtype}; leave out_dtype out")

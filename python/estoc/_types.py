@@ -1,0 +1,94 @@
+"""Enumerations, and the names that frameworks give to element types."""
+
+import enum
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from estoc._errors import DTypeError
+
+
+class DataType(enum.Enum):
+    """Element types. Products take the first four; the others are named so that a request for one is understood."""
+
+    f16 = 0
+    bf16 = 1
+    f32 = 2
+    f64 = 3
+    tf32 = 4
+    e4m3 = 5
+    e5m2 = 6
+    s8 = 7
+    u8 = 8
+    s32 = 9
+    void = 10
+
+
+class LayoutType(enum.Enum):
+    RowMajor = enum.auto()
+    ColumnMajor = enum.auto()
+    TensorNHWC = enum.auto()
+
+
+class OpcodeClass(enum.Enum):
+    Simt = enum.auto()
+    TensorOp = enum.auto()
+
+
+class KernelScheduleType(enum.Enum):
+    ScheduleAuto = enum.auto()
+    Multistage = enum.auto()
+    Tma = enum.auto()
+    TmaWarpSpecialized = enum.auto()
+    TmaWarpSpecializedPingpong = enum.auto()
+    TmaWarpSpecializedCooperative = enum.auto()
+
+
+class EpilogueScheduleType(enum.Enum):
+    ScheduleAuto = enum.auto()
+    NoSmemWarpSpecialized = enum.auto()
+    TmaWarpSpecialized = enum.auto()
+    TmaWarpSpecializedCooperative = enum.auto()
+
+
+# What NumPy, PyTorch, CuPy and JAX all call them.
+FRAMEWORK_NAMES = {
+    DataType.f16: "float16",
+    DataType.bf16: "bfloat16",
+    DataType.f32: "float32",
+    DataType.f64: "float64",
+    DataType.e4m3: "float8_e4m3fn",
+    DataType.e5m2: "float8_e5m2",
+    DataType.s8: "int8",
+    DataType.u8: "uint8",
+    DataType.s32: "int32",
+}
+
+# Indexed by the library's type codes.
+SUPPORTED = (DataType.f16, DataType.bf16, DataType.f32, DataType.f64)
+NUMPY_TYPES: tuple[np.dtype[Any], ...] = tuple(
+    np.dtype(scalar) for scalar in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)
+)
+
+_CODES_BY_NAME = {name: kind.value for kind in SUPPORTED for name in (kind.name, FRAMEWORK_NAMES[kind])}
+
+
+def unsupported_type(name: str, dtype: object) -> DTypeError:
+    return DTypeError(f"{name} is {dtype}, but must be f16, bf16, f32 or f64; convert it to one of them")
+
+
+def type_code(name: str, dtype: Any) -> int:
+    """The library's code for a DataType, a framework's dtype, or the name of either."""
+    if isinstance(dtype, DataType):
+        spelled = dtype.name
+    elif isinstance(dtype, str) or type(dtype).__module__ == "torch":
+        spelled = str(dtype).removeprefix("torch.")
+    else:
+        try:
+            spelled = np.dtype(dtype).name
+        except (TypeError, ValueError):
+            spelled = repr(dtype)
+    if spelled not in _CODES_BY_NAME:
+        raise unsupported_type(name, spelled)
+    return _CODES_BY_NAME[spelled]

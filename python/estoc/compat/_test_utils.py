@@ -1,0 +1,89 @@
+"""`cutlass.backend.test.utils`: registers unittest methods that sweep a plan over awkward sizes."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from estoc._types import NUMPY_TYPES, EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass, type_code
+from estoc.op import Gemm
+
+_T, _N = LayoutType.RowMajor, LayoutType.ColumnMajor
+
+
+class LayoutCombination:
+    """Layouts of A, B, and C and D. T is row-major and N is column-major."""
+
+    NNN, NNT, NTN, NTT, TNN, TNT, TTN, TTT = itertools.product((_N, _T), repeat=3)
+
+
+def _sizes(alignment: int, depth: int, stages: int) -> Iterator[tuple[int, int, int, int]]:
+    """Batch, M, N and K."""
+    ks = (alignment, depth * stages - alignment, 3 * depth * stages - alignment)
+    for m, n, k, batch in itertools.product((alignment, 512 - 3 * alignment), (alignment, 512 - 2 * alignment), ks, (1, 2, 3, 5, 7)):
+        if k // batch >= 2 * depth:
+            yield batch, m, n, k
+
+
+def _integers(random: np.random.Generator, shape: tuple[int, int, int], element: Any, layout: LayoutType) -> Any:
+    values = random.integers(-4, 5, shape).astype(NUMPY_TYPES[type_code("element", element)])
+    return values if layout is _T else np.ascontiguousarray(values.swapaxes(1, 2)).swapaxes(1, 2)
+
+
+def add_test_gemm(
+    cls: Any = None,
+    cc: int | None = None,
+    element: Any = None,
+    layouts: Sequence[LayoutType] = LayoutCombination.TNT,
+    alignments: Sequence[int] | None = None,
+    element_output: Any = None,
+    element_accumulator: Any = None,
+    cluster_shape: Sequence[int] | None = None,
+    threadblock_shape: Sequence[int] | None = None,
+    warp_count: Sequence[int] | None = None,
+    stages: int | None = None,
+    opclass: OpcodeClass | None = None,
+    swizzle: object = None,
+    kernel_schedule: KernelScheduleType | None = None,
+    epilogue_schedule: EpilogueScheduleType | None = None,
+    compilation_modes: Sequence[str] = ("nvcc", "nvrtc"),
+    element_A: Any = None,
+    element_B: Any = None,
+    element_C: Any = None,
+) -> None:
+    """Attaches one test to `cls` for each compilation mode. Modes and `swizzle` reach only the tests' names."""
+    d_type = element_output or element
+    types = (element_A or element, element_B or element, element_C or d_type)
+    choices = {
+        "threadblock_shape": threadblock_shape,
+        "cluster_shape": cluster_shape,
+        "warp_count": warp_count,
+        "stages": stages,
+        "kernel_schedule": kernel_schedule,
+        "epilogue_schedule": epilogue_schedule,
+    }
+
+    def test(self: Any) -> None:
+        plan = Gemm(
+            element_A=types[0], element_B=types[1], element_C=types[2], element_D=d_type, element_accumulator=element_accumulator,
+            layout_A=layouts[0], layout_B=layouts[1], layout_C=layouts[2], kernel_cc=cc,
+        )
+        plan.opclass = opclass or plan.opclass
+        plan.tile_description = {name: value for name, value in choices.items() if value is not None}
+        description = plan.construct(None, *(alignments or ())).tile_description
+        assert description is not None
+        alignment = 1 if plan.opclass is OpcodeClass.Simt else 8
+        random = np.random.default_rng(2080)
+        for batch, m, n, k in _sizes(alignment, description.threadblock_shape[2], stages or 7):
+            shapes = ((batch, m, k), (batch, k, n), (batch, m, n))
+            a, b, c = (_integers(random, *operand) for operand in zip(shapes, types, layouts, strict=True))
+            d = np.full_like(_integers(random, shapes[2], d_type, layouts[2]), np.nan)
+            plan.run(a, b, c, d, alpha=1, beta=2)
+            expected = (a.astype(np.float64) @ b.astype(np.float64) + 2 * c.astype(np.float64)).astype(d.dtype)
+            self.assertTrue(np.array_equal(d, expected), f"batch {batch} of {m} x {n} x {k}")
+
+    for mode in compilation_modes:
+        parts = (cc, *types, d_type, *layouts, opclass, alignments, swizzle, *choices.values(), mode)
+        name = "_".join(str(getattr(part, "name", part)) for part in parts if part is not None)
+        setattr(cls, "test_gemm_" + "".join(letter if letter.isalnum() else "_" for letter in name), test)

@@ -1,0 +1,27 @@
+"""Settings of the devices "emulator:sm80" and "emulator:sm90"."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from estoc import _core
+from estoc._config import positive_integer as _positive_integer
+
+__all__ = ["options"]
+
+
+@contextmanager
+def options(*, multiprocessors: int | None = None, seed: int | None = None, schedules: int | None = None) -> Iterator[None]:
+    """Changes the emulator's settings, for the whole process, inside a `with` block.
+
+    multiprocessors: with few, a small product runs several waves of a persistent kernel.
+    seed, schedules: each launch runs under `schedules` orders of its threads, numbered from `seed`, and all must agree.
+    """
+    before = _core.emulator_options()
+    given = {"multiprocessors": multiprocessors, "seed": seed, "schedules": schedules}
+    _core.set_emulator_options(
+        *(old if new is None else _positive_integer(name, new, least=0) for (name, new), old in zip(given.items(), before, strict=True))
+    )
+    try:
+        yield
+    finally:
+        _core.set_emulator_options(*before)

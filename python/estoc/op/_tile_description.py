@@ -1,0 +1,58 @@
+"""CUTLASS's way of spelling a Config."""
+
+from dataclasses import dataclass, field
+
+from estoc._config import Config, Schedule
+from estoc._errors import ArgumentError
+from estoc._types import EpilogueScheduleType, KernelScheduleType, OpcodeClass
+
+_SCHEDULES: dict[KernelScheduleType, Schedule | None] = {
+    KernelScheduleType.ScheduleAuto: None,
+    KernelScheduleType.Multistage: "multistage",
+    KernelScheduleType.Tma: "cooperative",
+    KernelScheduleType.TmaWarpSpecialized: "cooperative",
+    KernelScheduleType.TmaWarpSpecializedCooperative: "cooperative",
+    KernelScheduleType.TmaWarpSpecializedPingpong: "pingpong",
+}
+
+
+@dataclass(slots=True)
+class MathInstruction:
+    opcode_class: OpcodeClass = OpcodeClass.TensorOp
+
+
+@dataclass(slots=True, kw_only=True)
+class TileDescription:
+    """Selects a kernel, and never changes what is computed.
+
+    `threadblock_shape`, `cluster_shape`, `stages` (None or 0: as many as fit) and `kernel_schedule` are followed. The
+    kernel derives its warps, instruction, epilogue and tile order from those, so the other fields are only carried.
+    """
+
+    threadblock_shape: list[int]
+    cluster_shape: list[int] = field(default_factory=lambda: [1, 1, 1])
+    stages: int | None = None
+    kernel_schedule: KernelScheduleType | None = KernelScheduleType.ScheduleAuto
+    epilogue_schedule: EpilogueScheduleType | None = EpilogueScheduleType.ScheduleAuto
+    warp_count: list[int] | None = None
+    instruction_shape: list[int] | None = None
+    tile_scheduler: object = None
+    math_instruction: MathInstruction = field(default_factory=MathInstruction)
+
+
+def config_of(description: TileDescription, cc: int) -> Config:
+    kernel = description.kernel_schedule or KernelScheduleType.ScheduleAuto
+    epilogue = description.epilogue_schedule or EpilogueScheduleType.ScheduleAuto
+    if kernel not in _SCHEDULES:
+        raise ArgumentError(f"kernel_schedule is {kernel!r}, but must be a KernelScheduleType")
+    automatic = kernel is KernelScheduleType.ScheduleAuto
+    if automatic != (epilogue is EpilogueScheduleType.ScheduleAuto):
+        raise ArgumentError("only one of kernel_schedule and epilogue_schedule is automatic; set both or neither")
+    if cc != 90 and not automatic:
+        raise ArgumentError(f"kernel_schedule is {kernel.name}, but sm_{cc} kernels take only ScheduleAuto")
+    return Config(
+        tile=description.threadblock_shape,
+        cluster=description.cluster_shape,
+        stages=description.stages or None,
+        schedule=_SCHEDULES[kernel] if cc == 90 else "multistage",
+    )

@@ -1,0 +1,87 @@
+#include "cpu/thread_pool.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "support/environment.hpp"
+
+namespace estoc::detail::cpu {
+namespace {
+
+constexpr int most_threads = 1024;
+
+// Its threads sleep between jobs and are never joined, so a pool is never destroyed.
+class Pool {
+ public:
+  // False if another caller has the pool.
+  bool try_run(int workers, const std::function<void(int)>& job) {
+    const std::unique_lock turn(caller_, std::try_to_lock);
+    if (!turn) return false;
+    std::unique_lock lock(mutex_);
+    for (; threads_ < workers - 1; ++threads_) std::thread(&Pool::serve, this).detach();
+    job_ = &job;
+    unclaimed_ = workers - 1;
+    lock.unlock();
+    started_.notify_all();
+    job(0);
+    lock.lock();
+    unclaimed_ = 0;  // a job is over when any worker returns from it, so there is no need to wait for late ones
+    finished_.wait(lock, [&] { return running_ == 0; });
+    return true;
+  }
+
+ private:
+  void serve() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      started_.wait(lock, [&] { return unclaimed_ > 0; });
+      const int worker = unclaimed_--;
+      ++running_;
+      lock.unlock();
+      (*job_)(worker);
+      lock.lock();
+      if (--running_ == 0) finished_.notify_one();
+    }
+  }
+
+  std::mutex caller_, mutex_;
+  std::condition_variable started_, finished_;
+  const std::function<void(int)>* job_ = nullptr;
+  int threads_ = 0, unclaimed_ = 0, running_ = 0;
+};
+
+Pool& pool() {
+  // A forked child has none of the threads, and perhaps a held lock, so it starts afresh.
+  static Pool* current = [] {
+    pthread_atfork(nullptr, nullptr, [] { current = new Pool; });
+    return new Pool;
+  }();
+  return *current;
+}
+
+}  // namespace
+
+int thread_count() {
+  int count = 0;
+  if (!parse_integer(environment("OMP_NUM_THREADS"), count) || count < 1) {
+    cpu_set_t allowed;
+    count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : int(std::thread::hardware_concurrency());
+  }
+  return environment_integer("ESTOC_NUM_THREADS", std::clamp(count, 1, most_threads), 1, most_threads);
+}
+
+void parallel_for(i64 tasks, int workers, const std::function<void(int, i64)>& work) {
+  std::atomic<i64> next = 0;
+  const auto job = [&](int worker) {
+    for (i64 task = next++; task < tasks; task = next++) work(worker, task);
+  };
+  if (workers == 1 || !pool().try_run(workers, job)) job(0);
+}
+
+}  // namespace estoc::detail::cpu

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <estoc/core/base.hpp>
+#include <functional>
+
+namespace estoc::detail::cpu {
+
+// ESTOC_NUM_THREADS, else OMP_NUM_THREADS, else the processors that this process may use.
+int thread_count();
+
+// Calls work(worker, task) once for each task, with `worker` below `workers`. `work` must not throw.
+void parallel_for(i64 tasks, int workers, const std::function<void(int, i64)>& work);
+
+}  // namespace estoc::detail::cpu

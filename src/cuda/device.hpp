@@ -1,0 +1,17 @@
+#pragma once
+
+#include "jit/gpu.hpp"
+
+namespace estoc::detail {
+
+// These throw if there is no driver, or no such GPU.
+Gpu& cuda_gpu(int ordinal);
+std::pair<std::string, int> cuda_gpu_identity(int ordinal);  // its name, and its capability whatever ESTOC_ARCH says
+int cuda_gpu_count();
+std::string cuda_driver_version();
+void cuda_synchronize(int ordinal, void* stream);
+
+// That of the thread's current context, else 0.
+int current_cuda_ordinal();
+
+}  // namespace estoc::detail

@@ -1,0 +1,91 @@
+// The part of the CUDA driver's interface that the library uses, declared here so that it builds with no toolkit.
+#pragma once
+
+#include <estoc/arch/tensor_map.hpp>
+
+#include "support/shared_library.hpp"
+
+namespace estoc::detail::cuda {
+
+using Handle = void*;  // a context, stream, library, kernel or pool
+
+enum class DeviceAttribute {
+  multiprocessors = 16,
+  memory_khz = 36,
+  memory_bus_bits = 37,
+  major = 75,
+  minor = 76,
+  shared_bytes = 97,
+};
+
+struct LaunchAttribute {
+  static constexpr int cluster = 4, dependent = 6;
+  int id;
+  alignas(8) u32 value[16];
+};
+
+struct LaunchConfig {
+  arch::Dim3 grid, block;
+  u32 shared_bytes;
+  Handle stream;
+  const LaunchAttribute* attributes;
+  u32 attribute_count;
+};
+
+struct PoolProperties {
+  int allocation_type = 1, handle_types = 0;  // pinned, and not exported
+  int location_type = 1, device = 0;
+  void* security = nullptr;
+  char reserved[64] = {};
+};
+
+inline constexpr int out_of_memory = 2;
+inline constexpr int function_shared_bytes = 8, pool_release_threshold = 4, relaxed_capture = 2;
+
+struct Driver {
+  Driver();
+
+  SharedLibrary library;
+  [[nodiscard]] SharedLibrary::Symbol symbol(const char* name) const {
+    return library.require<DeviceError>(name, "the CUDA driver is too old; install one for CUDA 12 or later");
+  }
+
+  int (*init)(u32) = symbol("cuInit");
+  int (*get_version)(int*) = symbol("cuDriverGetVersion");
+  int (*error_name)(int, const char**) = symbol("cuGetErrorName");
+  int (*error_string)(int, const char**) = symbol("cuGetErrorString");
+  int (*device_count)(int*) = symbol("cuDeviceGetCount");
+  int (*device_get)(int*, int) = symbol("cuDeviceGet");
+  int (*device_name)(char*, int, int) = symbol("cuDeviceGetName");
+  int (*device_attribute)(int*, DeviceAttribute, int) = symbol("cuDeviceGetAttribute");
+  int (*retain_primary_context)(Handle*, int) = symbol("cuDevicePrimaryCtxRetain");
+  int (*context_device)(int*) = symbol("cuCtxGetDevice");
+  int (*push_context)(Handle) = symbol("cuCtxPushCurrent_v2");
+  int (*pop_context)(Handle*) = symbol("cuCtxPopCurrent_v2");
+  int (*exchange_capture_mode)(int*) = symbol("cuThreadExchangeStreamCaptureMode");
+  int (*load_library)(Handle*, const void*, void*, void*, u32, void*, void*, u32) = symbol("cuLibraryLoadData");
+  int (*library_kernel)(Handle*, Handle, const char*) = symbol("cuLibraryGetKernel");
+  int (*set_kernel_attribute)(int, int, Handle, int) = symbol("cuKernelSetAttribute");
+  int (*kernel_function)(Handle*, Handle) = symbol("cuKernelGetFunction");
+  int (*launch)(const LaunchConfig*, Handle, void**, void**) = symbol("cuLaunchKernelEx");
+  int (*create_pool)(Handle*, const PoolProperties*) = symbol("cuMemPoolCreate");
+  int (*set_pool_attribute)(Handle, int, void*) = symbol("cuMemPoolSetAttribute");
+  int (*allocate)(void**, std::size_t, Handle, Handle) = symbol("cuMemAllocFromPoolAsync");
+  int (*release)(void*, Handle) = symbol("cuMemFreeAsync");
+  int (*upload)(void*, const void*, std::size_t, Handle) = symbol("cuMemcpyHtoDAsync_v2");
+  int (*download)(void*, const void*, std::size_t, Handle) = symbol("cuMemcpyDtoHAsync_v2");
+  int (*synchronize)(Handle) = symbol("cuStreamSynchronize");
+  EncodeTiled encode_tiled = symbol("cuTensorMapEncodeTiled");
+
+  // `action` goes on from "CUDA could not".
+  void check(int status, const char* action) const;
+};
+
+// Loads and initialises the driver at the first call. Throws if there is none, or no GPU.
+const Driver& driver();
+
+// The ordinal of the GPU that holds this address, or -1. It neither loads nor initialises the driver, which would
+// break a later fork.
+int locate_pointer(const void* pointer);
+
+}  // namespace estoc::detail::cuda

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <estoc/core/base.hpp>
+#include <vector>
+
+namespace estoc::detail::emulated {
+
+// One thread's asynchronous operations, in the groups that its commits make.
+template <class Operation> class CommitGroups {
+ public:
+  void add(Operation operation) { entries_.push_back({committed_, std::move(operation)}); }
+  void commit() { ++committed_; }
+  [[nodiscard]] bool empty() const { return entries_.empty(); }
+
+  // Visits, oldest first, what a wait that leaves `pending` groups must complete.
+  template <class Visit> std::size_t visit_due(int pending, Visit visit) {
+    std::size_t due = 0;
+    for (; due < entries_.size() && entries_[due].group + pending < committed_; ++due) visit(entries_[due].operation);
+    return due;
+  }
+
+  template <class Visit> void retire(int pending, Visit visit) {
+    entries_.erase(entries_.begin(), entries_.begin() + visit_due(pending, visit));
+  }
+
+ private:
+  struct Entry {
+    u64 group;
+    Operation operation;
+  };
+
+  std::vector<Entry> entries_;
+  u64 committed_ = 0;
+};
+
+}  // namespace estoc::detail::emulated

@@ -1,0 +1,45 @@
+#include "emulator/device.hpp"
+
+#include <estoc/arch/emulated/host.hpp>
+
+#include "jit/host_compiler.hpp"
+#include "support/environment.hpp"
+
+namespace estoc::detail {
+namespace {
+
+class EmulatedGpu final : public Gpu {
+ public:
+  explicit EmulatedGpu(int capability) : capability_(capability) {}
+
+  [[nodiscard]] Hardware hardware() const override {
+    Hardware hardware = typical_hardware(capability_);
+    hardware.capability = allowed_capability(capability_);
+    hardware.multiprocessors = emulated::multiprocessors();
+    return hardware;
+  }
+
+  void* allocate(u64 bytes, void* stream) override { return emulated::allocate(bytes, stream); }
+  void release(void* memory, void* stream) noexcept override { emulated::release(memory, stream); }
+  void upload(void* to, const void* from, u64 bytes, void* /*stream*/) override { emulated::copy(to, from, bytes); }
+  void download(void* to, const void* from, u64 bytes, void* /*stream*/) override { emulated::copy(to, from, bytes); }
+  arch::TensorMap encode(const arch::TensorMapSpec& spec) override { return emulated::encode(spec); }
+
+  void launch(Kernel kernel, const LaunchShape& shape, void** parameters, void* /*stream*/) override {
+    emulated::run_kernel(reinterpret_cast<emulated::Entry>(kernel), shape, capability_, parameters);
+  }
+
+ private:
+  Kernel load(const KernelSource& source) override { return reinterpret_cast<Kernel>(load_for_emulator(source)); }
+
+  int capability_;
+};
+
+}  // namespace
+
+Gpu& emulated_gpu(int capability) {
+  static EmulatedGpu ampere(80), hopper(90);
+  return capability == 90 ? hopper : ampere;
+}
+
+}  // namespace estoc::detail

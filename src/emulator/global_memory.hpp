@@ -1,0 +1,36 @@
+// The emulated GPU's allocations, which are host memory.
+#pragma once
+
+#include <cstdint>
+#include <estoc/core/base.hpp>
+#include <mutex>
+#include <vector>
+
+namespace estoc::detail::emulated {
+
+inline constexpr int poison = 0xff;  // NaN in every floating-point type
+
+struct Range {
+  std::uintptr_t begin = 0;
+  u64 bytes = 0;
+
+  [[nodiscard]] bool holds(std::uintptr_t address, u64 count) const {
+    return address - begin <= bytes && count <= bytes - (address - begin);
+  }
+  // How far outside an address lies.
+  [[nodiscard]] u64 distance(std::uintptr_t address) const {
+    return address < begin ? begin - address : greater<u64>(address - begin, bytes) - bytes;
+  }
+  [[nodiscard]] char* data() const { return reinterpret_cast<char*>(begin); }  // NOLINT(performance-no-int-to-ptr)
+};
+
+// Held for the whole of a launch, so that no other thread allocates, frees or copies meanwhile.
+std::unique_lock<std::mutex> lock_global_memory();
+
+// By address. Needs the lock.
+const std::vector<Range>& allocations();
+
+// The allocation that holds these bytes, or null. Needs the lock.
+const Range* find_allocation(std::uintptr_t address, u64 bytes);
+
+}  // namespace estoc::detail::emulated

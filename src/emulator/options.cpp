@@ -1,0 +1,44 @@
+#include <climits>
+#include <estoc/arch/emulated/host.hpp>
+#include <mutex>
+#include <optional>
+
+#include "support/environment.hpp"
+
+namespace estoc {
+namespace {
+
+constexpr int most_multiprocessors = 4096, most_schedules = 1000, largest_seed = INT_MAX - most_schedules;
+
+std::mutex mutex;
+std::optional<EmulatorOptions> chosen;
+
+}  // namespace
+
+EmulatorOptions emulator_options() {
+  const std::scoped_lock lock(mutex);
+  if (chosen) return *chosen;
+  using detail::environment_integer;
+  constexpr EmulatorOptions defaults;
+  return {environment_integer("ESTOC_EMULATOR_MULTIPROCESSORS", defaults.multiprocessors, 1, most_multiprocessors),
+          environment_integer("ESTOC_EMULATOR_SEED", defaults.seed, 0, largest_seed),
+          environment_integer("ESTOC_EMULATOR_SCHEDULES", defaults.schedules, 1, most_schedules)};
+}
+
+void set_emulator_options(const EmulatorOptions& options) {
+  const auto require = [](const char* name, int value, int least, int most) {
+    if (value < least || value > most)
+      detail::raise<ArgumentError>("the emulator's ", name, " is ", value, " but must be from ", least, " to ", most);
+  };
+  require("multiprocessors", options.multiprocessors, 1, most_multiprocessors);
+  require("seed", options.seed, 0, largest_seed);
+  require("schedules", options.schedules, 1, most_schedules);
+  const std::scoped_lock lock(mutex);
+  chosen = options;
+}
+
+int detail::emulated::multiprocessors() { return emulator_options().multiprocessors; }
+
+int detail::emulated::default_capability() { return allowed_capability(90); }
+
+}  // namespace estoc

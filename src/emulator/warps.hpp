@@ -1,0 +1,40 @@
+// Instructions that the lanes of a warp run together. The last lane to arrive does the work for all.
+#pragma once
+
+#include "emulator/memory.hpp"
+
+namespace estoc::detail::emulated {
+
+inline float decode(DType type, u16 bits) {
+  return type == DType::f16 ? float(reinterpret_bits<f16>(bits)) : float(reinterpret_bits<bf16>(bits));
+}
+
+class Warps final : public WarpUnit, public Observer {
+ public:
+  Warps(Cluster& cluster, Memory& memory);
+
+  void sync(const char* instruction) override;
+  u32 shuffle(Shuffle mode, u32 value, u32 operand) override;
+  void move_matrices(Access access, SharedAddress row, u32* registers, int count, bool transpose) override;
+  void mma(DType type, float* d, const u32* a, const u32* b) override;
+  void thread_exited(const Thread& thread) override;
+
+ private:
+  struct Warp final : Waitable {
+    u32 arrived = 0, gone = 0;  // a bit for each lane
+    u32 generation = 0;
+    const char* instruction = nullptr;
+    void* operands[arch::warp_size] = {};
+    [[nodiscard]] std::string describe(u32 detail) const override;
+  };
+
+  Warp& warp_of(const Thread& thread) { return warps_[thread.block * per_block_ + thread.index / arch::warp_size]; }
+  template <class Operands, class Run> void together(const char* instruction, Operands& own, Run run);
+
+  Cluster& cluster_;
+  Memory& memory_;
+  u32 per_block_;
+  std::vector<Warp> warps_;
+};
+
+}  // namespace estoc::detail::emulated

@@ -1,0 +1,72 @@
+#include "host/devices.hpp"
+
+#include "cuda/device.hpp"
+#include "cuda/driver.hpp"
+#include "emulator/device.hpp"
+#include "support/environment.hpp"
+
+namespace estoc::detail {
+namespace {
+
+Device parse(std::string_view name, const char* source) {
+  if (name == "cpu") return {};
+  if (name == "cuda") return {Device::Kind::cuda, Device::current};
+  if (name == "emulator:sm80") return {Device::Kind::emulator, 80};
+  if (name == "emulator:sm90") return {Device::Kind::emulator, 90};
+  if (int ordinal = 0; name.starts_with("cuda:") && parse_integer(name.substr(5), ordinal) && ordinal >= 0)
+    return {Device::Kind::cuda, ordinal};
+  raise<ArgumentError>(source, " is '", name, "' but must be cpu, cuda, cuda:N, emulator:sm80 or emulator:sm90");
+}
+
+std::string location_name(int location) { return location == Tensor::host ? "the host" : text("cuda:", location); }
+
+// Where all the arrays are. An empty one whose place is unknown has no memory to ask about, and fits anywhere.
+int common_location(const GemmCall& call, const char* d_name) {
+  const std::pair<const char*, const Tensor*> operands[] = {{"a", &call.a}, {"b", &call.b}, {"c", call.c ? &*call.c : nullptr}, {d_name, &call.d}};
+  const char* first = nullptr;
+  int common = Tensor::host;
+  for (const auto& [name, tensor] : operands) {
+    if (tensor == nullptr || (tensor->location == Tensor::detect && product(tensor->shape) == 0)) continue;
+    if (tensor->location < Tensor::detect)
+      raise<ArgumentError>(name, " has location ", tensor->location, ", but it must be a GPU's ordinal, Tensor::host or Tensor::detect");
+    const int location = tensor->location == Tensor::detect ? cuda::locate_pointer(tensor->data) : tensor->location;
+    if (first != nullptr && location != common)
+      raise<ArgumentError>(name, " is on ", location_name(location), " but ", first, " is on ", location_name(common),
+                           "; all arrays must be in one place, so move one of them");
+    if (first == nullptr) first = name;
+    common = location;
+  }
+  return common;
+}
+
+}  // namespace
+
+std::string Device::name() const {
+  return kind == Kind::cpu ? "cpu" : text(kind == Kind::cuda ? "cuda:" : "emulator:sm", number);
+}
+
+Gpu& Device::gpu() const { return kind == Kind::cuda ? cuda_gpu(number) : emulated_gpu(number); }
+
+Device device_for_host_arrays(std::string_view name) {
+  const std::string_view chosen = name.empty() ? environment("ESTOC_DEVICE") : name;
+  Device device = chosen.empty() ? Device{} : parse(chosen, name.empty() ? "ESTOC_DEVICE" : "device");
+  if (device.number == Device::current) device.number = current_cuda_ordinal();
+  return device;
+}
+
+Placement place(const GemmCall& call, const char* d_name) {
+  const int location = common_location(call, d_name);
+  if (location == Tensor::host) {
+    const Device device = device_for_host_arrays(call.device);
+    return {device, device.kind != Device::Kind::cpu};
+  }
+  if (!call.device.empty()) {
+    const Device asked = parse(call.device, "device");
+    if (asked.kind != Device::Kind::cuda || (asked.number != Device::current && asked.number != location))
+      raise<ArgumentError>("device is '", call.device, "' but the arrays are on ", location_name(location),
+                           ", and GPU arrays run where they are; leave device out, or move the arrays");
+  }
+  return {{Device::Kind::cuda, location}, false};
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,30 @@
+// Which device a call runs on.
+#pragma once
+
+#include "jit/gpu.hpp"
+
+namespace estoc::detail {
+
+struct Device {
+  enum class Kind { cpu, cuda, emulator };
+  static constexpr int current = -1;
+
+  Kind kind = Kind::cpu;
+  int number = 0;  // a card's ordinal, or the emulator's capability
+
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] Gpu& gpu() const;
+};
+
+// An empty name means ESTOC_DEVICE, else the CPU. Plain "cuda" is the thread's current GPU.
+Device device_for_host_arrays(std::string_view name);
+
+struct Placement {
+  Device device;
+  bool staged;  // host arrays that go to a GPU and back
+};
+
+// `d_name` is what the caller's language calls the result.
+Placement place(const GemmCall& call, const char* d_name);
+
+}  // namespace estoc::detail

@@ -1,0 +1,73 @@
+#include <estoc/op/gemm_launch.hpp>
+#include <iomanip>
+
+#include "cpu/gemm.hpp"
+#include "host/call.hpp"
+
+namespace estoc {
+namespace detail {
+namespace {
+
+void explain_cpu(const GemmProblem& problem, Explanation& explanation) {
+  const cpu::Summary summary = cpu::summarize(problem);
+  explanation.kernels = {summary.kernel};
+  explanation.workspace_bytes = summary.workspace_bytes;
+  explanation.text += text("kernel     ", summary.kernel, " on ", summary.threads, summary.threads == 1 ? " thread" : " threads",
+                           "\nworkspace  ", summary.workspace_bytes, " bytes of packed panels and sums");
+}
+
+std::string steps_in_words(const GemmProblem& problem, const Decision& decision, const Hardware& hardware) {
+  const GemmPlan& plan = decision.plan;
+  if (plan.slices == 0) return "K is 0, so only the epilogue runs\n";
+  const Config& config = decision.config;
+  const Geometry g = geometry_of(plan.kernel);
+  const i64 blocks = kernel_batches(problem).total() * plan.slices * g.cluster_blocks() *
+                     ceil_div<i64>(problem.m(), i64(config.tile.m) * config.cluster.m) *
+                     ceil_div<i64>(problem.n(), i64(config.tile.n) * config.cluster.n);
+  std::string words = text("config     ", describe(config), "\nwork       ", blocks, " tiles of ", g.threads, " threads and ", g.shared_bytes,
+                           " shared bytes on ", hardware.multiprocessors, " multiprocessors\n");
+  if (swaps_operands(plan.kernel)) words += "           computed as the transposed product\n";
+  for (const auto& [name, bytes] : {std::pair{"a", plan.a_bytes}, {"b", plan.b_bytes}})
+    if (bytes != 0) words += text("repack     ", name, " (", bytes, " bytes), whose lines are not contiguous and 16-byte aligned\n");
+  if (plan.finishes) words += text("split-K    ", plan.slices, " slices (", plan.sum_bytes, " bytes of f32 sums)\n");
+  if (!plan.kernel.aligned_output) words += "stores     by elements, since the result's lines are not contiguous and 16-byte aligned\n";
+  return words;
+}
+
+void explain_gpu(const GemmProblem& problem, const Config& config, const Hardware& hardware, Explanation& explanation) {
+  const Decision decision = decide(problem, config, hardware);
+  explanation.config = decision.config;
+  explanation.workspace_bytes = decision.plan.workspace_bytes();
+  explanation.candidates = ranked_candidates(request_for(problem, config, hardware));
+  explanation.text += steps_in_words(problem, decision, hardware);
+  for (const KernelKey& key : kernels_of(decision, problem)) {
+    explanation.kernels.push_back(source_of(key).name);
+    explanation.text += "kernel     " + explanation.kernels.back() + '\n';
+  }
+  explanation.text += text("workspace  ", explanation.workspace_bytes, " bytes\nchosen as the fastest that the cost model predicts:");
+  for (const auto& [candidate, predicted_us] : explanation.candidates)
+    explanation.text += text('\n', std::fixed, std::setprecision(1), std::setw(10), predicted_us, " us  ", describe(candidate));
+}
+
+}  // namespace
+
+Explanation explain_call(const GemmCall& call, const char* d_name) {
+  const auto [placement, problem] = check_call(call, d_name);
+  Explanation explanation;
+  explanation.device = placement.device.name();
+  explanation.text = text(product(problem.batch), " x (", problem.m(), " x ", problem.n(), " x ", problem.k(), ") ", name_of(problem.a.dtype),
+                          " -> ", name_of(problem.d.dtype), " on ", explanation.device, placement.staged ? ", copied there and back\n" : "\n");
+  if (problem.empty())
+    explanation.text += "the result is empty, so nothing runs";
+  else if (placement.device.kind == Device::Kind::cpu)
+    explain_cpu(problem, explanation);
+  else
+    explain_gpu(problem, call.config, placement.device.gpu().hardware(), explanation);
+  return explanation;
+}
+
+}  // namespace detail
+
+Explanation explain(const GemmCall& call) { return detail::explain_call(call, "d"); }
+
+}  // namespace estoc

@@ -1,0 +1,34 @@
+// Host arrays on their way to a GPU and back.
+#pragma once
+
+#include "jit/gpu.hpp"
+
+namespace estoc::detail {
+
+// How an array lies in its copy. It keeps its strides and alignment, so the kernels see what the caller has, unless
+// that would mostly copy gaps. `data` holds the first element's offset, which has the alignment of the real address.
+Tensor staged_form(const Tensor& host);
+
+class StagedTensor {
+ public:
+  StagedTensor(Gpu& gpu, const Tensor& host, void* stream);
+
+  [[nodiscard]] Tensor on_gpu() const;
+  void upload() const;
+  // For a result. The gaps between its elements get a pattern, which `download` expects to find unchanged.
+  void guard_gaps() const;
+  void download() const;
+
+ private:
+  [[nodiscard]] Tensor within(char* memory) const;
+  [[nodiscard]] bool is_dense() const;
+
+  Gpu& gpu_;
+  const Tensor& host_;
+  void* stream_;
+  Tensor form_;
+  i64 bytes_;
+  GpuMemory memory_;
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,19 @@
+// Compiled kernels on disk, shared by all processes of a user.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include "jit/kernel_source.hpp"
+
+namespace estoc::detail {
+
+// ESTOC_CACHE_DIR, else the user's cache folder. Empty if there is neither.
+std::filesystem::path cache_directory();
+
+// The stored binary for this source under this `toolchain` (compiler, version and options), else what `compile` gives.
+// A cache that is damaged, full, read-only or open to other users costs a compilation and nothing else.
+std::string cached_binary(const KernelSource& source, const std::string& toolchain, const std::function<std::string()>& compile);
+
+}  // namespace estoc::detail

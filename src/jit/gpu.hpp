@@ -1,0 +1,78 @@
+// A device that runs the kernels: a card, or the emulator.
+#pragma once
+
+#include <mutex>
+#include <unordered_map>
+
+#include "jit/kernel_source.hpp"
+
+namespace estoc::detail {
+
+class Gpu {
+ public:
+  using Kernel = void*;
+
+  virtual ~Gpu() = default;
+
+  [[nodiscard]] virtual Hardware hardware() const = 0;
+
+  // Every call below must come from within `work`.
+  virtual void activate(const std::function<void()>& work) { work(); }
+
+  // Ordered on the stream, as are the copies, which also wait for it.
+  virtual void* allocate(u64 bytes, void* stream) = 0;
+  virtual void release(void* memory, void* stream) noexcept = 0;
+  virtual void upload(void* to, const void* from, u64 bytes, void* stream) = 0;
+  virtual void download(void* to, const void* from, u64 bytes, void* stream) = 0;
+
+  virtual arch::TensorMap encode(const arch::TensorMapSpec& spec) = 0;
+  virtual void launch(Kernel kernel, const LaunchShape& shape, void** parameters, void* stream) = 0;
+
+  // From memory, from the disk cache or from the compiler.
+  Kernel kernel(const KernelKey& key) {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (const auto found = kernels_.find(key); found != kernels_.end()) return found->second;
+    }
+    Kernel loaded = load(source_of(key));  // unlocked, so that other threads' launches go on
+    const std::scoped_lock lock(mutex_);
+    return kernels_.emplace(key, loaded).first->second;
+  }
+
+ private:
+  virtual Kernel load(const KernelSource& source) = 0;
+
+  struct Hash {
+    std::size_t operator()(const KernelKey& key) const {
+      const KernelSpec& spec = key.spec;
+      std::size_t hash = 0;
+      for (const int field : {spec.config.tile.m, spec.config.tile.n, int(spec.a), int(spec.b), int(spec.output), int(key.epilogue)})
+        hash = hash * 257 + field;
+      return hash;
+    }
+  };
+
+  std::mutex mutex_;
+  std::unordered_map<KernelKey, Kernel, Hash> kernels_;
+};
+
+// Memory that goes back, in stream order, at the end of a scope.
+class GpuMemory {
+ public:
+  GpuMemory(Gpu& gpu, u64 bytes, void* stream)
+      : gpu_(gpu), stream_(stream), data_(bytes != 0 ? static_cast<char*>(gpu.allocate(bytes, stream)) : nullptr) {}
+  GpuMemory(const GpuMemory&) = delete;
+  GpuMemory& operator=(const GpuMemory&) = delete;
+  ~GpuMemory() {
+    if (data_ != nullptr) gpu_.release(data_, stream_);
+  }
+
+  [[nodiscard]] char* data() const { return data_; }
+
+ private:
+  Gpu& gpu_;
+  void* stream_;
+  char* data_;
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,139 @@
+#include "jit/host_compiler.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <iterator>
+#include <optional>
+
+#include "jit/cache.hpp"
+#include "jit/embedded_headers.hpp"
+#include "support/environment.hpp"
+#include "support/shared_library.hpp"
+
+namespace estoc::detail {
+namespace {
+
+namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
+
+class TemporaryFolder {
+ public:
+  TemporaryFolder() {
+    std::error_code error;
+    std::string pattern = fs::temp_directory_path(error) / "estoc-XXXXXX";
+    if (error || mkdtemp(pattern.data()) == nullptr)
+      raise<CompileError>("the emulator cannot make a temporary folder for its kernels; point TMPDIR at one that is writable");
+    path_ = pattern;
+  }
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] std::string operator/(const std::string& name) const { return path_ / name; }
+
+  void write(const std::string& name, std::string_view contents) const {
+    std::error_code ignored;
+    fs::create_directories((path_ / name).parent_path(), ignored);
+    if (!(std::ofstream(path_ / name, std::ios::binary) << contents << std::flush))
+      raise<CompileError>("the emulator cannot write ", path_ / name, "; free some space, or point TMPDIR elsewhere");
+  }
+
+  [[nodiscard]] std::string read(const std::string& name) const { return text(std::ifstream(path_ / name, std::ios::binary).rdbuf()); }
+
+ private:
+  fs::path path_;
+};
+
+struct Outcome {
+  bool succeeded;
+  std::string output;
+};
+
+// No shell is involved.
+Outcome run(Words command) {
+  const TemporaryFolder folder;
+  std::vector<char*> arguments;
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  const std::string output = folder / "output";
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output.c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+  pid_t child = 0;
+  int status = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (status != 0) return {false, ""};
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  return {status == 0, folder.read("output")};
+}
+
+Words split(std::string_view line) {
+  std::istringstream words{std::string(line)};
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+struct Compiler {
+  Words command;  // with its options
+  std::string version;
+};
+
+Compiler find_compiler() {
+  const std::string_view chosen = environment("ESTOC_CXX");
+  const Words names = chosen.empty() ? Words{"c++", "g++", "clang++"} : Words{std::string(chosen)};
+  for (const std::string& name : names) {
+    const Outcome outcome = run({name, "--version"});
+    if (!outcome.succeeded) continue;
+    const bool is_clang = outcome.output.find("clang") != std::string::npos;
+    Words command = split(text("-std=c++20 -O1 -w -fPIC -shared -fvisibility=hidden ", is_clang ? ESTOC_CLANG_FLAGS : ESTOC_GCC_FLAGS));
+    command.insert(command.begin(), name);
+    return {command, outcome.output.substr(0, outcome.output.find('\n'))};
+  }
+  raise<CompileError>("the emulator needs a host C++20 compiler, and ",
+                      chosen.empty() ? "none of c++, g++ and clang++ is on PATH" : text("ESTOC_CXX is '", chosen, "', which does not run"),
+                      "; install GCC or Clang, or name one in ESTOC_CXX");
+}
+
+const Compiler& compiler() {
+  static const Compiler found = find_compiler();
+  return found;
+}
+
+std::string compile(const KernelSource& source) {
+  const TemporaryFolder folder;
+  for (const EmbeddedHeader& header : embedded_headers()) folder.write(header.name, header.text);
+  folder.write("kernel.cpp", source.code);
+  Words command = compiler().command;
+  command.insert(command.end(), {"-I", folder / "", folder / "kernel.cpp", "-o", folder / "kernel.so"});
+  const Outcome outcome = run(command);
+  if (!outcome.succeeded) raise<CompileError>(compiler().version, " could not compile ", source.name, " for the emulator:\n", outcome.output);
+  return folder.read("kernel.so");
+}
+
+}  // namespace
+
+std::string host_compiler_version() { return compiler().version; }
+
+emulated::Entry load_for_emulator(const KernelSource& source) {
+  KernelSource whole = source;
+  whole.code += text("\nextern \"C\" __attribute__((visibility(\"default\")))\n",
+                     "void estoc_entry(const emulated::Machine* machine, void* const* parameters) {\n  emulated::enter(", source.name,
+                     ", machine, parameters);\n}\n");
+  std::string toolchain = compiler().version;
+  for (const std::string& word : compiler().command) toolchain += ' ' + word;
+  // A private copy is loaded, so the bytes that run are the bytes that were checked.
+  const TemporaryFolder folder;
+  folder.write(source.name + ".so", cached_binary(whole, toolchain, [&] { return compile(whole); }));
+  const SharedLibrary library(folder / (source.name + ".so"));
+  if (!library) raise<CompileError>("the emulator could not load ", source.name, " (", library.failure(), "); TMPDIR must allow programs to run");
+  return library.require<CompileError>("estoc_entry", "clear the kernel cache");
+}
+
+}  // namespace estoc::detail

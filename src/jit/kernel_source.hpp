@@ -1,0 +1,34 @@
+// The few lines that instantiate one kernel from the embedded headers.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "plan/planner.hpp"
+
+namespace estoc::detail {
+
+enum class KernelKind { repack, multiply, finish };
+
+// Fields that a kind of kernel does not depend on stay zero.
+struct KernelKey {
+  KernelKind kind;
+  KernelSpec spec{};
+  EpilogueKind epilogue{};
+  DType c{};
+  bool operator==(const KernelKey&) const = default;
+};
+
+struct KernelSource {
+  std::string name, code;
+};
+
+KernelSource source_of(const KernelKey& key);
+
+KernelKey multiply_key(const Decision& decision, const GemmProblem& problem);
+KernelKey finish_key(const Decision& decision, const GemmProblem& problem);
+
+// In the order of launch.
+std::vector<KernelKey> kernels_of(const Decision& decision, const GemmProblem& problem);
+
+}  // namespace estoc::detail

@@ -1,0 +1,23 @@
+// NVRTC, loaded at first use. It needs no GPU and no driver.
+#pragma once
+
+#include "jit/kernel_source.hpp"
+
+namespace estoc::detail {
+
+// Files to try before the system's own search, such as those of NVIDIA's wheel.
+void suggest_nvrtc(std::vector<std::string> paths);
+
+// Such as "13.0". Throws if there is no NVRTC.
+std::string nvrtc_version();
+
+struct Compilation {
+  std::string cubin;
+  std::string log;  // with ptxas's report of registers and spills
+};
+
+// `capability` is 10 * major + minor.
+Compilation compile_cubin(const KernelSource& source, int capability);
+std::string cached_cubin(const KernelSource& source, int capability);
+
+}  // namespace estoc::detail

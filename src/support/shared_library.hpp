@@ -1,0 +1,37 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include <estoc/core/error.hpp>
+
+namespace estoc::detail {
+
+// A library loaded at run time. It is never unloaded, since its code may still be queued or cached.
+class SharedLibrary {
+ public:
+  SharedLibrary() = default;
+  explicit SharedLibrary(const std::string& path) : handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    if (handle_ == nullptr) failure_ = dlerror();
+  }
+
+  explicit operator bool() const { return handle_ != nullptr; }
+  [[nodiscard]] const std::string& failure() const { return failure_; }
+
+  // Converts to any function pointer.
+  struct Symbol {
+    void* address;
+    template <class Function> operator Function*() const { return reinterpret_cast<Function*>(address); }
+  };
+
+  template <class Missing> Symbol require(const char* name, const char* remedy) const {
+    void* address = dlsym(handle_, name);
+    if (address == nullptr) raise<Missing>("the function ", name, " is missing: ", remedy);
+    return {address};
+  }
+
+ private:
+  void* handle_ = nullptr;
+  std::string failure_;
+};
+
+}  // namespace estoc::detail
