@@ -18,7 +18,7 @@ find_package(Threads REQUIRED)
 add_library(estoc_headers INTERFACE)
 add_library(estoc::headers ALIAS estoc_headers)
 target_include_directories(estoc_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
-target_compile_features(estoc_headers INTERFACE cxx_std_20 cuda_std_20)
+target_compile_features(estoc_headers INTERFACE cxx_std_20)
 
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS include/estoc/*.hpp)
 set(embedded ${PROJECT_BINARY_DIR}/embedded_headers.cpp)

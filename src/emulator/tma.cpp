@@ -59,7 +59,8 @@ arch::Swizzle Tma::walk(Box box, SharedAddress tile, Access access, const char* 
     const i64 offset = line_offset(spec, box.coordinates, line);
     for (u32 along = 0; along < line_bytes; along += 16) {
       const i64 byte = first_byte + along;
-      const u32 valid = offset < 0 || byte < 0 ? 0 : u32(std::clamp<i64>(extent_bytes - byte, 0, 16));
+      u32 valid = offset < 0 || byte < 0 ? 0 : u32(std::clamp<i64>(extent_bytes - byte, 0, 16));
+      if (access == Access::write) valid = round_up(valid, 16U);  // as the card does
       char* global = valid != 0 ? const_cast<char*>(static_cast<const char*>(spec.data)) + offset + byte : nullptr;
       if (valid != 0) memory_.check_global(global, valid, 16, access, what);
       chunks.push_back({arch::swizzled(start + line * pitch + along, spec.swizzle), valid, global});

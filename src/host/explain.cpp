@@ -30,7 +30,7 @@ std::string steps_in_words(const GemmProblem& problem, const Decision& decision,
   for (const auto& [name, bytes] : {std::pair{"a", plan.a_bytes}, {"b", plan.b_bytes}})
     if (bytes != 0) words += text("repack     ", name, " (", bytes, " bytes), whose lines are not contiguous and 16-byte aligned\n");
   if (plan.finishes) words += text("split-K    ", plan.slices, " slices (", plan.sum_bytes, " bytes of f32 sums)\n");
-  if (!plan.kernel.aligned_output) words += "stores     by elements, since the result's lines are not contiguous and 16-byte aligned\n";
+  if (!plan.kernel.aligned_output) words += "stores     by elements, since the result's lines are not whole, aligned pieces of 16 bytes\n";
   return words;
 }
 

@@ -92,7 +92,7 @@ Compiler find_compiler() {
     const Outcome outcome = run({name, "--version"});
     if (!outcome.succeeded) continue;
     const bool is_clang = outcome.output.find("clang") != std::string::npos;
-    Words command = split(text("-std=c++20 -O1 -w -fPIC -shared -fvisibility=hidden ", is_clang ? ESTOC_CLANG_FLAGS : ESTOC_GCC_FLAGS));
+    Words command = split(text("-std=c++20 -O1 -w -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic ", is_clang ? ESTOC_CLANG_FLAGS : ESTOC_GCC_FLAGS));
     command.insert(command.begin(), name);
     return {command, outcome.output.substr(0, outcome.output.find('\n'))};
   }

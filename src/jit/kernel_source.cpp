@@ -54,7 +54,7 @@ KernelSource source_of(const KernelKey& key) {
   const std::string name = text("estoc_gemm_", name_of(spec.input), '_', name_of(spec.output), '_', initial(spec.a), initial(spec.b),
                                 initial(spec.d), '_', c.tile.m, 'x', c.tile.n, 'x', c.tile.k, '_', c.cluster.m, 'x', c.cluster.n, '_',
                                 name_of(c.schedule), '_', c.stages, spec.aligned_output ? "" : "_unaligned", epilogue.suffix);
-  return assemble(name, "op/gemm_kernel.hpp", "constexpr KernelSpec spec" + spelled(spec) + ";\n\n", "geometry_of(spec).threads, 1",
+  return assemble(name, "op/gemm_kernel.hpp", "constexpr KernelSpec spec" + spelled(spec) + ";\n\n", "geometry_of(spec).threads, geometry_of(spec).resident_blocks()",
                   "const __grid_constant__ GemmArguments arguments, const __grid_constant__ " + epilogue.type + " epilogue",
                   "multiply<spec>(arguments, epilogue)");
 }

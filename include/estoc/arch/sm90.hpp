@@ -157,7 +157,7 @@ ESTOC_DEVICE void tma_load_multicast(SharedAddress to, const TensorMap& map, con
             "r"(to), "l"(&map), "r"(barrier), "h"(blocks))
 }
 
-// Starts storing one box, clipped to the tensor.
+// Starts storing one box, clipped to the tensor in pieces of 16 bytes: a line that ends inside one is overrun.
 template <int rank> ESTOC_DEVICE void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from) {
   ESTOC_TMA(".global.shared::cta.bulk_group [%5, ", "], [%6];", "l"(&map), "r"(from))
 }

@@ -1,6 +1,7 @@
 // An epilogue is a functor `float operator()(float sum, Coordinate at) const`. It only sees coordinates inside the
-// result, but may see an edge element more than once, so it must have no side effects. If it also has
-// `void prefetch(Coordinate at) const`, that is called for every 32nd column of a tile before the tile's main loop.
+// result. Where a tile reaches past the edge it is also called with a meaningless sum, and that value is dropped, so it
+// must have no side effects. If it also has `void prefetch(Coordinate at) const`, that is called for every 32nd column
+// of a tile before the tile's main loop.
 #pragma once
 
 #include <estoc/arch/instructions.hpp>

@@ -92,12 +92,7 @@ template <StripShape shape> class Strip {
       const int row = row_major ? line : along, column = row_major ? along : line;
       if (row >= rows_left || column >= columns_left) continue;
       T* const to = corner + row * output.view.row_stride + column * output.view.column_stride;
-      const arch::SharedAddress from = address(row, column);
-      const int room = (row_major ? columns_left : rows_left) - along;
-      if (count == 1 || room >= count)
-        *reinterpret_cast<Elements<count>*>(to) = arch::load_shared<Elements<count>>(from);
-      else
-        for (int i = 0; i < room; ++i) to[i] = arch::load_shared<T>(from + i * sizeof(T));
+      *reinterpret_cast<Elements<count>*>(to) = arch::load_shared<Elements<count>>(address(row, column));
     }
   }
 

@@ -6,7 +6,7 @@
 namespace estoc::detail {
 
 enum class StorePath {
-  tma,       // Hopper, for a result whose lines are 16-byte aligned
+  tma,       // Hopper, for a result whose lines start and end on multiples of 16 bytes
   vectors,   // the same results without TMA
   elements,  // any strides and alignment
 };

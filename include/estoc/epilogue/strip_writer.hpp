@@ -86,12 +86,14 @@ template <StripShape shape> class StripWriter {
   }
 
   ESTOC_DEVICE void store_strip(int slab, int column) {
+    const Coordinate corner{origin_.batch, origin_.row + slab * shape.slab_pitch, origin_.column + column};
+    if (corner.row >= output_.rows || corner.column >= output_.columns) return;
     const Strip<shape> strip(buffers_ + buffer_ * strip_bytes);
     buffer_ = (buffer_ + 1) % shape.buffers;
     if constexpr (shape.path == StorePath::tma) arch::tma_store_wait_read<shape.buffers - 1>();
     arch::sync_warp();
     strip.fill(&words_[slab][column / 2 / per_word]);
-    strip.store(output_, {origin_.batch, origin_.row + slab * shape.slab_pitch, origin_.column + column});
+    strip.store(output_, corner);
   }
 
   const MatrixArgument& output_;

@@ -7,6 +7,7 @@
 namespace estoc::detail {
 
 inline constexpr int hopper_shared_bytes = 232448;
+inline constexpr int hopper_half_shared_bytes = (hopper_shared_bytes - 1024) / 2;  // each block has a KiB for the system
 inline constexpr int stage_depth = 64;  // 128 bytes of K
 
 // Everything that a product's kernel is compiled for, but the epilogue.
@@ -41,6 +42,10 @@ struct Geometry {
   int strip_offset, barrier_offset, shared_bytes;
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int cluster_blocks() const { return cluster.m * cluster.n; }
+  // On one of Hopper's multiprocessors.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int resident_blocks() const {
+    return hopper && consumer_warps == 4 && accumulators <= 64 && shared_bytes <= hopper_half_shared_bytes ? 2 : 1;
+  }
 };
 
 ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, int stages, bool light_epilogue) {
@@ -63,7 +68,9 @@ ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, int stage
   constexpr int barrier_bytes = 512, most_stages = 12;
   const int room = hopper_shared_bytes - barrier_bytes, buffer_bytes = g.consumer_warps * g.strip.bytes();
   const int with_one = (room - buffer_bytes) / g.stage_bytes, with_two = (room - 2 * buffer_bytes) / g.stage_bytes;
-  g.stages = stages != 0 ? stages : lesser(with_two < 5 ? with_one : with_two, most_stages);
+  // Narrow stages leave room for a second block, or for the next kernel to start.
+  const int in_half = (hopper_half_shared_bytes - barrier_bytes - 2 * buffer_bytes) / g.stage_bytes;
+  g.stages = stages != 0 ? stages : lesser(in_half >= 10 ? in_half : with_two < 5 ? with_one : with_two, most_stages);
   g.strip.buffers = g.stages <= with_two ? 2 : 1;
   g.strip_offset = g.stages * g.stage_bytes;
   g.barrier_offset = g.strip_offset + g.strip.buffers * buffer_bytes;

@@ -74,7 +74,7 @@ template <Geometry g, class Parts> class WarpSpecialized {
       b.seek(work.problem, work.column * g.columns, work.k_begin);
       ESTOC_NO_UNROLL
       for (int k = work.k_begin; k < work.k_end; ++k) {
-        const arch::SharedAddress loaded = stages.acquire(g.stage_bytes);
+        const arch::SharedAddress loaded = stages.acquire(a.bytes() + b.bytes());
         a.load(a_tile(stages.stage()), loaded);
         b.load(b_tile(stages.stage()), loaded);
         a.advance();

@@ -9,10 +9,22 @@
 namespace estoc {
 namespace detail {
 
-template <KernelSpec spec, class Epilogue>
-__global__ void __launch_bounds__(geometry_of(spec).threads, 1)
+// nvcc cannot launch a kernel with a struct among its template arguments, so a spec travels as integers.
+template <int m, int n, int k, int cluster_m, int cluster_n, int stages, Schedule schedule, DType input, DType output, Layout a, Layout b,
+          Layout d, bool aligned_output>
+struct FlatSpec {
+  ESTOC_HOST_DEVICE static constexpr KernelSpec value() {
+    return {{{m, n, k}, {cluster_m, cluster_n}, stages, schedule}, input, output, a, b, d, aligned_output, true};
+  }
+};
+template <KernelSpec s>
+using Flattened = FlatSpec<s.config.tile.m, s.config.tile.n, s.config.tile.k, s.config.cluster.m, s.config.cluster.n, s.config.stages,
+                           s.config.schedule, s.input, s.output, s.a, s.b, s.d, s.aligned_output>;
+
+template <class Spec, class Epilogue>
+__global__ void __launch_bounds__(geometry_of(Spec::value()).threads, geometry_of(Spec::value()).resident_blocks())
     multiply_kernel(const __grid_constant__ GemmArguments arguments, const __grid_constant__ Epilogue epilogue) {
-  multiply<spec>(arguments, epilogue);
+  multiply<Spec::value()>(arguments, epilogue);
 }
 
 template <class D, class Epilogue> __global__ void finish_kernel(FinishArguments arguments, Epilogue epilogue) {
@@ -63,11 +75,11 @@ template <KernelSpec wanted, class Epilogue> struct TemplateLauncher {
   }
   void multiply(const LaunchShape& shape, const GemmArguments& arguments) const {
     if constexpr (wanted.config.split_k > 1)
-      launch_on<multiply_kernel<kernel_for(wanted), Identity>>(stream, shape, arguments, Identity{});
+      launch_on<multiply_kernel<Flattened<kernel_for(wanted)>, Identity>>(stream, shape, arguments, Identity{});
     else if (aligned_output)
-      launch_on<multiply_kernel<kernel_for(spec(true)), Epilogue>>(stream, shape, arguments, epilogue);
+      launch_on<multiply_kernel<Flattened<spec(true)>, Epilogue>>(stream, shape, arguments, epilogue);
     else
-      launch_on<multiply_kernel<kernel_for(spec(false)), Epilogue>>(stream, shape, arguments, epilogue);
+      launch_on<multiply_kernel<Flattened<spec(false)>, Epilogue>>(stream, shape, arguments, epilogue);
   }
   void finish(const LaunchShape& shape, const FinishArguments& arguments) const {
     launch_on<finish_kernel<TypeOf<wanted.output>, Epilogue>>(stream, shape, arguments, epilogue);
@@ -92,7 +104,7 @@ void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Matr
     check_gpu_extents(problem);
     const GemmForms forms{{a_layout, has_aligned_lines(problem.a, a_layout)},
                           {b_layout, has_aligned_lines(problem.b, b_layout)},
-                          {d_layout, has_aligned_lines(problem.d, d_layout)}};
+                          as_result(problem.d, {d_layout, has_aligned_lines(problem.d, d_layout)})};
     TemplateLauncher<wanted, Epilogue> launcher{epilogue, stream, forms.d.aligned};
     const GemmPlan plan = plan_steps(problem, forms, launcher.spec(forms.d.aligned));
     const auto release = [stream](void* memory) { target::release(memory, stream); };

@@ -7,7 +7,8 @@ namespace estoc::detail {
 
 // Already exchanged where the kernel computes the transposed product.
 struct GemmArguments {
-  MatrixArgument a, b, d;
+  OperandArgument a, b;
+  MatrixArgument d;
   TileOrder order;
 };
 

@@ -38,11 +38,12 @@ inline LineGrid line_grid(i64 batches, i64 lines, i64 pieces) {
   return {u32(across * down * batches), int(lines), int(pieces), width_log2, Divisor(u32(across)), Divisor(u32(down))};
 }
 
-// Hopper's kernel is persistent, with one block on each multiprocessor. Other kernels take a block for each tile.
+// Hopper's kernel is persistent, with as many blocks as are resident at once. Other kernels take a block for each tile.
 inline u32 resident_clusters(const Geometry& g, int multiprocessors) {
   if (!g.hopper) return max_gpu_extent;
   // A cluster must fit one GPC of 16 or 18 multiprocessors, so those of more than two blocks strand some.
-  return std::max((g.cluster_blocks() > 2 ? multiprocessors * 10 / 11 : multiprocessors) / g.cluster_blocks(), 1);
+  const int usable = g.cluster_blocks() > 2 ? multiprocessors * 10 / 11 : multiprocessors;
+  return std::max(usable * g.resident_blocks() / g.cluster_blocks(), 1);
 }
 
 template <class Launcher> class GemmLaunch {
@@ -100,10 +101,14 @@ template <class Launcher> class GemmLaunch {
                              .swizzle = arch::Swizzle(box_length * bytes)});
   }
 
-  arch::TensorMap operand_map(const MatrixBatch& matrix, int extent, arch::Major major, int sharers) {
+  void add_maps(OperandArgument& argument, const MatrixBatch& matrix, int extent, arch::Major major, int sharers) {
     const LoadBox box = load_box(extent, stage_depth, major, sharers);
-    return major == arch::Major::k ? map_of(matrix, batches_, box.depth, box.rows)
-                                   : map_of(transposed(matrix), batches_, box.rows, box.depth);
+    if (major == arch::Major::mn) {
+      argument.map = map_of(transposed(matrix), batches_, box.rows, box.depth);
+      return;
+    }
+    argument.map = map_of(matrix, batches_, box.depth, box.rows);
+    if (const int left_over = int(matrix.rows % box.rows)) argument.edge_map = map_of(matrix, batches_, box.depth, left_over);
   }
 
   // Both operands have K along their columns.
@@ -111,12 +116,12 @@ template <class Launcher> class GemmLaunch {
     const Geometry g = geometry_of(plan_.kernel);
     const u32 rows = ceil_div<i64>(d.rows, g.rows * g.cluster.m), columns = ceil_div<i64>(d.columns, g.columns * g.cluster.n);
     constexpr int tiles_in_band = 16;
-    GemmArguments arguments{without_map(a), without_map(b), without_map(d),
+    GemmArguments arguments{{without_map(a), {}}, {without_map(b), {}}, without_map(d),
                             TileOrder(rows, columns, std::min<u32>(rows, tiles_in_band / g.cluster.m), batches_.total(),
                                       int(ceil_div<i64>(a.columns, stage_depth)), plan_.slices)};
     if (g.hopper) {
-      arguments.a.map = operand_map(a, g.rows, g.a_major, g.cluster.n);
-      arguments.b.map = operand_map(b, g.columns, g.b_major, g.cluster.m);
+      add_maps(arguments.a, a, g.rows, g.a_major, g.cluster.n);
+      add_maps(arguments.b, b, g.columns, g.b_major, g.cluster.m);
     }
     if (g.strip.path == StorePath::tma)
       arguments.d.map = map_of(as_lines(d, g.strip.layout), d_batches, g.strip.line_length(), g.strip.lines());

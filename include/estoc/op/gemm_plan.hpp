@@ -40,8 +40,14 @@ inline MatrixForm form_of(const MatrixBatch& matrix, Layout preferred) {
   return {turn ? transposed(preferred) : preferred, false};
 }
 
+// A TMA store writes whole 16-byte pieces even where a line ends inside one, which would spoil the padding.
+inline MatrixForm as_result(const MatrixBatch& d, MatrixForm form) {
+  return {form.layout, form.aligned && as_lines(d, form.layout).columns * size_of(d.dtype) % 16 == 0};
+}
+
 inline GemmForms forms_of(const GemmProblem& problem) {
-  return {form_of(problem.a, Layout::row_major), form_of(problem.b, Layout::column_major), form_of(problem.d, Layout::row_major)};
+  return {form_of(problem.a, Layout::row_major), form_of(problem.b, Layout::column_major),
+          as_result(problem.d, form_of(problem.d, Layout::row_major))};
 }
 
 struct BatchCounts {

@@ -22,6 +22,12 @@ struct MatrixArgument {
   }
 };
 
+// TMA is several times slower at filling a row with zeros than at loading one, so rows past the edge are not asked
+// for. What the stage holds in their place reaches only sums that are never stored.
+struct OperandArgument : MatrixArgument {
+  arch::TensorMap edge_map;  // K-major only: like `map`, with a box of the rows that whole boxes leave over
+};
+
 // The box of one TMA load when `sharers` blocks fetch a tile together: a K-major tile is shared out by rows, and an
 // MN-major one, whose boxes have a fixed width, by K.
 struct LoadBox {

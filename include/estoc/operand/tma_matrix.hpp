@@ -16,44 +16,56 @@ template <class Tile_, int sharers> class TmaMatrix {
  public:
   using Tile = Tile_;
 
-  ESTOC_DEVICE TmaMatrix(const MatrixArgument& matrix, Sharing sharing) : matrix_(matrix), sharing_(sharing) {}
+  ESTOC_DEVICE TmaMatrix(const OperandArgument& matrix, Sharing sharing) : matrix_(matrix), sharing_(sharing) {}
 
-  ESTOC_DEVICE static void prefetch(const MatrixArgument& matrix) { arch::prefetch_tensor_map(matrix.map); }
+  ESTOC_DEVICE static void prefetch(const OperandArgument& matrix) {
+    arch::prefetch_tensor_map(matrix.map);
+    if (k_major && matrix.rows % box.rows != 0) arch::prefetch_tensor_map(matrix.edge_map);
+  }
 
   ESTOC_DEVICE void seek(int problem, int first_row, int step) {
     batch_ = matrix_.map_batch(problem);
     row_ = first_row;
+    rows_ = greater(0, lesser(matrix_.rows - first_row, +Tile::extent));
     k_ = step * Tile::depth;
   }
 
   ESTOC_DEVICE void advance() { k_ += Tile::depth; }
 
+  // That land in this block for each step, from all the sharers.
+  [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return 128 * (k_major ? rows_ : round_up(rows_, +box.rows)); }
+
   ESTOC_DEVICE void load(Tile tile, arch::SharedAddress barrier) const {
-    constexpr LoadBox box = load_box(Tile::extent, Tile::depth, Tile::major, sharers);
-    if constexpr (Tile::major == arch::Major::k) {
+    if constexpr (k_major) {
       const int row = sharing_.index * box.rows;
-      issue(tile.base + Tile::offset(row, 0), k_, row_ + row, barrier);
+      if (row + box.rows <= rows_)
+        issue(tile.base + Tile::offset(row, 0), matrix_.map, k_, row_ + row, barrier);
+      else if (row < rows_)
+        issue(tile.base + Tile::offset(row, 0), matrix_.edge_map, k_, row_ + row, barrier);
     } else {
       const int k = sharing_.index * box.depth;
       ESTOC_UNROLL
       for (int row = 0; row < Tile::extent; row += box.rows)
-        issue(tile.base + Tile::offset(row, k), row_ + row, k_ + k, barrier);
+        if (row < rows_) issue(tile.base + Tile::offset(row, k), matrix_.map, row_ + row, k_ + k, barrier);
     }
   }
 
  private:
-  ESTOC_DEVICE void issue(arch::SharedAddress to, int x, int y, arch::SharedAddress barrier) const {
+  static constexpr bool k_major = Tile::major == arch::Major::k;
+  static constexpr LoadBox box = load_box(Tile::extent, Tile::depth, Tile::major, sharers);
+
+  ESTOC_DEVICE void issue(arch::SharedAddress to, const arch::TensorMap& map, int x, int y, arch::SharedAddress barrier) const {
     const int at[] = {x, y, batch_.inner, batch_.outer};
     if constexpr (sharers == 1)
-      arch::tma_load(to, matrix_.map, at, barrier);
+      arch::tma_load(to, map, at, barrier);
     else
-      arch::tma_load_multicast(to, matrix_.map, at, barrier, sharing_.blocks);
+      arch::tma_load_multicast(to, map, at, barrier, sharing_.blocks);
   }
 
-  const MatrixArgument& matrix_;
+  const OperandArgument& matrix_;
   Sharing sharing_;
   MatrixArgument::MapBatch batch_{};
-  int row_ = 0, k_ = 0;
+  int row_ = 0, rows_ = 0, k_ = 0;  // the tile's first row, and how many of its rows exist
 };
 
 }  // namespace estoc::detail

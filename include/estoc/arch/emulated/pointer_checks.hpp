@@ -23,7 +23,7 @@ struct TypeMismatch {
 }  // namespace estoc::detail::emulated
 
 // NOLINTBEGIN(bugprone-reserved-identifier, misc-definitions-in-headers)
-#define ESTOC_HOOK extern "C" __attribute__((weak, visibility("hidden"))) ESTOC_UNCHECKED void
+#define ESTOC_HOOK extern "C" __attribute__((weak)) ESTOC_UNCHECKED void
 #define ESTOC_HOOKS(name, access)                                                                          \
   ESTOC_HOOK __asan_##name##N_noabort(void* at, long bytes) {                                              \
     estoc::detail::emulated::check_access(at, bytes, estoc::detail::emulated::Access::access);             \

@@ -1,0 +1,114 @@
+"""Times every candidate of the planner on a GPU, to see how far the cost model's choice is from the best.
+
+    python bench/sweep.py bench/workloads/gemm.csv --random 100 --csv sweep.csv
+"""
+
+import argparse
+import csv
+import dataclasses
+import math
+import random
+import statistics
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import estoc
+from estoc._bench.cases import Case, read_table
+from estoc._bench.rig import Timer, race
+from estoc._bench.torch_rig import TorchRig
+
+HOPELESS = 2.2  # times the best prediction
+
+
+def random_cases(count: int, seed: int) -> Iterator[Case]:
+    generator = random.Random(seed)
+
+    def extent(least: int, most: int, multiple: int) -> int:
+        return max(round(math.exp(generator.uniform(math.log(least), math.log(most))) / multiple), 1) * multiple
+
+    while count:
+        case = Case(suite="random", m=extent(8, 12000, 8), n=extent(256, 30000, 64), k=extent(256, 16000, 64))
+        if 1e8 < case.operations < 4e11:
+            count -= 1
+            yield case
+
+
+def rested(timer: Timer) -> Timer:
+    """With many contenders the card would throttle, and the order would decide."""
+
+    def timed() -> float:
+        start = time.perf_counter()
+        microseconds = timer()
+        time.sleep(time.perf_counter() - start)
+        return microseconds
+
+    return timed
+
+
+def multiply(config: estoc.Config, a: Any, b: Any, d: Any) -> None:
+    estoc.matmul(a, b, out=d, config=config)
+
+
+def sweep(rig: TorchRig, case: Case, extra: list[estoc.Config]) -> list[dict[str, Any]]:
+    """One row for each config, the planner's choice first."""
+    sets = rig.operand_sets(case)
+    a, b, d = sets[0]
+    predictions = dict(estoc.explain(a, b, out=d).candidates)
+    limit = HOPELESS * min(predictions.values())
+    for config in extra:
+        try:
+            predictions.update(estoc.explain(a, b, out=d, config=config).candidates[:1])
+        except estoc.ArgumentError:  # not in this layout
+            continue
+    configs = [config for config, us in predictions.items() if us < limit]
+    with ThreadPoolExecutor() as pool:  # compiles them side by side
+        list(pool.map(lambda config: multiply(config, a, b, d), configs))
+    timers = {str(index): rig.timer(partial(multiply, config), sets) for index, config in enumerate(configs)}
+    times = race({name: rested(timer) for name, timer in (timers | rig.peers(case, sets)).items()}, rounds=3, pause_s=0.02)
+    peer_us = min(us for name, us in times.items() if name not in timers)
+    return [
+        dataclasses.asdict(case) | dataclasses.asdict(config) | {"us": times[str(index)], "predicted_us": predictions[config], "peer_us": peer_us}
+        for index, config in enumerate(configs)
+    ]
+
+
+def parse_config(text: str) -> estoc.Config:
+    tile, cluster, schedule, *numbers = text.split(",")
+    stages, split_k = (*(int(number) for number in numbers), 0, 0)[:2]
+    sides = [[int(side) for side in shape.split("x")] for shape in (tile, cluster)]
+    return estoc.Config(tile=sides[0], cluster=sides[1], schedule=schedule, stages=stages or None, split_k=split_k or 1)  # type: ignore[arg-type]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", type=Path)
+    parser.add_argument("--random", type=int, default=0, help="how many random shapes to add")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--also", nargs="*", type=parse_config, default=[], help="more configs, as 128x256,2x1,pingpong[,STAGES[,SPLIT_K]]")
+    parser.add_argument("--csv", type=Path, required=True)
+    arguments = parser.parse_args()
+
+    rig = TorchRig("cuda:0")
+    cases = [case for table in arguments.tables for case in read_table(table) if not case.unsupported(rig.device)]
+    losses, ratios = [], []
+    with arguments.csv.open("w", newline="") as file:
+        for index, case in enumerate([*cases, *random_cases(arguments.random, arguments.seed)]):
+            rows = sweep(rig, case, arguments.also)
+            writer = csv.DictWriter(file, rows[0])
+            if index == 0:
+                writer.writeheader()
+            writer.writerows(rows)
+            file.flush()
+            losses.append(rows[0]["us"] / min(row["us"] for row in rows))
+            ratios.append(rows[0]["peer_us"] / rows[0]["us"])
+    print(f"{rig.title}: {len(losses)} shapes")
+    print(f"the choice takes {statistics.geometric_mean(losses):.3f}x the best's time, and at worst {max(losses):.3f}x")
+    print(f"it runs at {statistics.geometric_mean(ratios):.3f}x the peer, and at worst {min(ratios):.3f}x")
+
+
+if __name__ == "__main__":
+    main()

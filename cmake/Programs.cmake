@@ -1,0 +1,42 @@
+# Builds one .cu source both ways: for the emulator always, and for the GPU where there is an nvcc.
+option(ESTOC_CUDA_PROGRAMS "Also build the tests and the examples with nvcc, if there is one" ON)
+if(ESTOC_CUDA_PROGRAMS AND NOT ESTOC_SANITIZE)
+  set(CMAKE_CUDA_ARCHITECTURES 90a-real)
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    enable_language(CUDA)
+    set(CMAKE_CUDA_STANDARD 20)
+    set(ESTOC_HAS_NVCC ON)
+  endif()
+endif()
+
+# A test that only says why it cannot run.
+function(estoc_add_skipped_test name reason)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "SKIPPED: ${reason}")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED: ")
+endfunction()
+
+# Adds the programs and tests NAME_emulated and NAME_cuda. The sources become one translation unit.
+function(estoc_add_kernel_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  list(TRANSFORM arg_SOURCES REPLACE "(.+)" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\1\"  // NOLINT\n")
+  string(JOIN "" includes ${arg_SOURCES})
+
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "${includes}")
+  add_executable(${name}_emulated ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  target_link_libraries(${name}_emulated PRIVATE estoc::emulator ${arg_LIBRARIES})
+  target_compile_options(${name}_emulated PRIVATE -O1 -Wall -Wextra)
+  add_test(NAME ${name}_emulated COMMAND ${name}_emulated)
+
+  if(ESTOC_HAS_NVCC)
+    file(CONFIGURE OUTPUT ${name}.cu CONTENT "${includes}")
+    add_executable(${name}_cuda ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu)
+    target_link_libraries(${name}_cuda PRIVATE estoc::headers ${arg_LIBRARIES})
+    target_compile_options(${name}_cuda PRIVATE -Xcompiler=-O0)
+    add_test(NAME ${name}_cuda COMMAND sh ${PROJECT_SOURCE_DIR}/cmake/on_hopper.sh $<TARGET_FILE:${name}_cuda>)
+    set_tests_properties(${name}_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED: ")
+  elseif(ESTOC_CUDA_PROGRAMS AND NOT ESTOC_SANITIZE)
+    estoc_add_skipped_test(${name}_cuda "there is no nvcc")
+  endif()
+endfunction()

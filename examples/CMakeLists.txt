@@ -1,0 +1,6 @@
+add_executable(example_gemm gemm.cpp)
+target_link_libraries(example_gemm PRIVATE estoc::estoc)
+add_test(NAME example_gemm COMMAND example_gemm)
+
+estoc_add_kernel_program(example_own_epilogue SOURCES own_epilogue.cu)
+estoc_add_kernel_program(example_own_kernel SOURCES own_kernel.cu)

@@ -1,0 +1,70 @@
+// What the emulator promises about launches, apart from single instructions.
+#include <cstdlib>
+
+#include "kernel_support.hpp"
+
+namespace estoc::test {
+namespace {
+
+__global__ void read_fresh_memory(u32* out, const u32* fresh) {
+  out[2 * std::size_t{blockIdx.x}] = load_shared<u32>(shared_start());
+  out[2 * blockIdx.x + 1] = *fresh;
+  store_shared(shared_start(), 0U);
+}
+
+TEST(EmulatorLaunch, MemoryStartsPoisonedInEveryBlock) {
+  const DeviceBuffer<u32> fresh(1);
+  EXPECT_EQ(results_of<read_fresh_memory>(6, {.grid = {3}, .shared_bytes = 4}, fresh.data()), std::vector<u32>(6, ~0U));
+}
+
+__global__ void record_order(u32* out, u32* counter) { out[(*counter)++] = threadIdx.x; }
+
+TEST(EmulatorLaunch, OrdersAreSeededAndDiffer) {
+  const EmulatorOptions before = emulator_options();
+  const auto order = [](int seed) {
+    set_emulator_options({.seed = seed, .schedules = 1});
+    const DeviceBuffer counter(std::vector<u32>{0});
+    return results_of<record_order>(96, {.block = {96}}, counter.data());
+  };
+  EXPECT_EQ(order(0), tabulate(96, [](u32 i) { return i; }));
+  EXPECT_EQ(order(1), tabulate(96, [](u32 i) { return 95 - i; }));
+  EXPECT_EQ(order(2), order(2));
+  EXPECT_NE(order(2), order(3));
+  set_emulator_options(before);
+}
+
+TEST(EmulatorLaunch, MultiprocessorsCanBeSet) {
+  const EmulatorOptions before = emulator_options();
+  set_emulator_options({.multiprocessors = 3});
+  EXPECT_EQ(multiprocessor_count(), 3);
+  EXPECT_TRUE(throws<ArgumentError>([] { set_emulator_options({.multiprocessors = 0}); }, {"multiprocessors is 0"}));
+  set_emulator_options(before);
+}
+
+__global__ void elect_a_lane() { elect_one(); }
+
+testing::AssertionResult is_refused(const LaunchShape& shape, const char* phrase) {
+  return throws<DeviceError>([&] { launch<elect_a_lane>(shape); }, {"would refuse", phrase});
+}
+
+TEST(EmulatorLaunch, RefusesWhatTheCardWould) {
+  EXPECT_TRUE(is_refused({.block = {1025}}, "1025"));
+  EXPECT_TRUE(is_refused({.block = {64, 32}}, "1 to 1024"));
+  EXPECT_TRUE(is_refused({.grid = {0}}, "a grid of 0"));
+  EXPECT_TRUE(is_refused({.grid = {1, 65536}}, "65535"));
+  EXPECT_TRUE(is_refused({.shared_bytes = 232449}, "232448"));
+  EXPECT_TRUE(is_refused({.grid = {3}, .cluster = 2}, "do not divide"));
+  EXPECT_TRUE(is_refused({.grid = {16}, .cluster = 16}, "the most is 8"));
+  EXPECT_NO_THROW(launch<elect_a_lane>({.grid = {8}, .block = {32}, .cluster = 8, .shared_bytes = 232448}));
+}
+
+TEST(EmulatorLaunch, AmpereLacksWhatHopperAdded) {
+  setenv("ESTOC_ARCH", "sm80", 1);
+  EXPECT_TRUE(throws<KernelError>([] { launch<elect_a_lane>({}); }, {"thread 0 of block 0 runs elect", "sm_80"}));
+  EXPECT_TRUE(is_refused({.grid = {2}, .cluster = 2}, "the most is 1"));
+  EXPECT_TRUE(is_refused({.shared_bytes = 200000}, "166912"));
+  unsetenv("ESTOC_ARCH");
+}
+
+}  // namespace
+}  // namespace estoc::test

@@ -1,0 +1,240 @@
+// One small, correct kernel for each family of instructions, and the emulator's report on each way to break it.
+#include "kernel_support.hpp"
+
+namespace estoc::test {
+namespace {
+
+enum class Bug {
+  none,
+  no_wait_for_load, stage_reused_early, wrong_phase, too_many_bytes, too_few_bytes, accumulator_read_early, wrong_swizzle,
+  no_barrier_after_init, no_fence_before_store, buffer_reused_before_store, exit_during_store,
+  no_barrier_before_read, no_barrier_before_overwrite, divergent_barrier, no_wait_for_cp_async, past_shared_by_address,
+  past_shared_by_pointer, past_global, before_global, host_pointer, misaligned_global, misaligned_shared, divergent_shuffle,
+  exit_before_peer_signals, exit_before_multicast_lands,
+};
+
+// Under each of several orders alone, so that none of them is let off.
+template <class Run> void expect_caught(Run run, Bug bug, std::initializer_list<const char*> phrases) {
+  const EmulatorOptions before = emulator_options();
+  for (int seed = 0; seed < 4; ++seed) {
+    set_emulator_options({.seed = seed, .schedules = 1});
+    EXPECT_TRUE(throws<KernelError>([&] { run(bug); }, phrases)) << "order " << seed;
+  }
+  set_emulator_options(before);
+}
+
+// For races, which only some orders show: the default orders together must.
+template <class Run> void expect_caught_by_default(Run run, Bug bug, std::initializer_list<const char*> phrases) {
+  EXPECT_TRUE(throws<KernelError>([&] { run(bug); }, phrases));
+}
+
+// ---- TMA and wgmma: X * X^T for 64 rows, through one stage. Warp 4 loads, and warps 0 to 3 multiply.
+
+constexpr int steps = 3;
+constexpr u32 stage_bytes = 64 * 128, result_bytes = 64 * 64 * 4;
+
+__global__ void gram(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap result, Bug bug) {
+  const SharedAddress stage = shared_start(), buffer = stage + stage_bytes, full = buffer + result_bytes, empty = full + 8;
+  if (threadIdx.x == 0) {
+    mbarrier_init(full, 1);
+    mbarrier_init(empty, 128);
+  }
+  if (bug != Bug::no_barrier_after_init) sync_block();
+
+  if (threadIdx.x >= 128) {
+    for (int step = 0; step < steps && threadIdx.x == 128; ++step) {
+      mbarrier_wait(empty, (step + 1) % 2);
+      mbarrier_arrive_expect(full, bug == Bug::too_many_bytes ? stage_bytes + 64 : bug == Bug::too_few_bytes ? stage_bytes / 2 : stage_bytes);
+      for (int half = 0; half < 2; ++half) tma_load(stage + half * stage_bytes / 2, x, {64 * step, 32 * half}, full);
+    }
+    return;
+  }
+
+  float sums[32] = {};
+  for (int step = 0; step < steps; ++step) {
+    if (bug != Bug::no_wait_for_load || step != 1) mbarrier_wait(full, bug == Bug::wrong_phase ? 0 : step % 2);
+    wgmma_fence();
+    for (u32 k = 0; k < 128; k += 32) {
+      const u64 descriptor = matrix_descriptor(stage + k, 16, 1024, bug == Bug::wrong_swizzle ? Swizzle::bytes64 : Swizzle::bytes128);
+      wgmma<f16>(sums, descriptor, descriptor, true);
+    }
+    wgmma_commit();
+    if (bug == Bug::stage_reused_early) {
+      mbarrier_arrive(empty);
+      barrier_sync(1, 128);
+      mbarrier_wait(full, (step + 1) % 2);
+    }
+    if (bug != Bug::accumulator_read_early || step + 1 < steps) wgmma_wait<0>();
+    mbarrier_arrive(empty);
+    barrier_sync(1, 128);
+  }
+
+  for (u32 i = 0; i < 32; ++i)
+    store_shared(buffer + (threadIdx.x / 32 * 16 + lane_index() / 4 + i / 2 % 2 * 8) * 256 + (i / 4 * 8 + lane_index() % 4 * 2 + i % 2) * 4, sums[i]);
+  wgmma_wait<0>();
+  if (bug != Bug::no_fence_before_store) fence_async_shared();
+  barrier_sync(1, 128);
+  if (threadIdx.x != 0) return;
+  tma_store(result, {0, 0}, buffer);
+  tma_store_commit();
+  if (bug == Bug::buffer_reused_before_store) store_shared(buffer, 0.0F);
+  if (bug != Bug::exit_during_store) tma_store_wait_read<0>();
+}
+
+void run_gram(Bug bug) {
+  constexpr u64 length = u64{64} * steps;
+  const auto x = random_integers<f16>(64 * length, 1);
+  const DeviceBuffer device_x(x);
+  const DeviceBuffer<float> result(4096);
+  launch<gram>({.block = {160}, .shared_bytes = stage_bytes + result_bytes + 16},
+               make_tensor_map({device_x.data(), 2, 2, {length, 64}, {2 * length}, {64, 32}, Swizzle::bytes128}),
+               make_tensor_map({result.data(), 4, 2, {64, 64}, {256}, {64, 64}, Swizzle::none}), bug);
+  const auto expected = tabulate<float>(4096, [&](u32 i) {
+    float sum = 0;
+    for (u32 k = 0; k < length; ++k) sum += x[i / 64 * length + k] * x[i % 64 * length + k];
+    return sum;
+  });
+  if (result.to_host() != expected) throw KernelError("the result is wrong");
+}
+
+TEST(PlantedBug, TheGramKernelIsRightWithoutOne) { EXPECT_NO_THROW(run_gram(Bug::none)); }
+
+// Consumers that do not wait read a stage in flight if the producer is ahead, and strand the producer if it is behind.
+void expect_consumers_caught(Bug bug) {
+  expect_caught(run_gram, bug, {"thread 128 of block 0"});
+  const EmulatorOptions before = emulator_options();
+  set_emulator_options({.seed = 1, .schedules = 1});
+  EXPECT_TRUE(throws<KernelError>([&] { run_gram(bug); }, {"through a wgmma while a TMA load from thread 128 of block 0 is still writing"}));
+  set_emulator_options(before);
+}
+
+TEST(PlantedBug, MissingWaitOnALoad) { expect_consumers_caught(Bug::no_wait_for_load); }
+TEST(PlantedBug, StageOverwrittenWhileInUse) {
+  expect_caught(run_gram, Bug::stage_reused_early, {"thread 128 of block 0 overwrites shared offset 0", "a wgmma", "still reading"});
+}
+TEST(PlantedBug, WrongPhase) { expect_consumers_caught(Bug::wrong_phase); }
+TEST(PlantedBug, ByteCountTooLarge) {
+  expect_caught(run_gram, Bug::too_many_bytes,
+                {"deadlock", "threads 0-127 of block 0: waiting for parity 0 of the mbarrier at shared offset 24576", "0 of 1 arrivals and 64 bytes",
+                 "thread 128 of block 0: waiting for parity 0 of the mbarrier at shared offset 24584", "threads 129-159 of block 0: exited"});
+}
+TEST(PlantedBug, ByteCountTooSmall) { expect_caught(run_gram, Bug::too_few_bytes, {"a TMA load from thread 128 of block 0 is still writing"}); }
+TEST(PlantedBug, WrongSwizzle) { expect_caught(run_gram, Bug::wrong_swizzle, {"wrong swizzle", "128-byte"}); }
+TEST(PlantedBug, MbarrierUsedBeforeItsInit) { expect_caught_by_default(run_gram, Bug::no_barrier_after_init, {"not initialised"}); }
+TEST(PlantedBug, NoProxyFence) { expect_caught(run_gram, Bug::no_fence_before_store, {"a TMA store", "no fence_async_shared"}); }
+TEST(PlantedBug, BufferReusedBeforeItsStore) { expect_caught(run_gram, Bug::buffer_reused_before_store, {"a TMA store", "still reading"}); }
+TEST(PlantedBug, ExitDuringAStore) { expect_caught(run_gram, Bug::exit_during_store, {"thread 0 of block 0", "when the block exits"}); }
+
+TEST(PlantedBug, AccumulatorReadBeforeItsWait) {
+#if defined(ESTOC_CHECK_POINTERS)
+  expect_caught(run_gram, Bug::accumulator_read_early, {"of block 0 reads an accumulator", "wgmma_wait"});
+#else
+  expect_caught(run_gram, Bug::accumulator_read_early, {"the result is wrong"});  // it reads NaN
+#endif
+}
+
+// ---- Ordinary accesses: each block reverses two rows of 64 words, one after the other, through shared memory.
+
+struct alignas(16) Quad {
+  u32 words[4];
+};
+
+__global__ void reverse(u32* out, const u32* in, Bug bug) {
+  const u32 thread = threadIdx.x;
+  const bool culprit = blockIdx.x == 1 && thread == 63;
+  auto* shared = static_cast<u32*>(shared_memory());
+  for (u32 first = 128 * blockIdx.x; first < 128 * (blockIdx.x + 1); first += 64) {
+    cp_async<4>(shared_start() + 4 * thread, in + first + thread);
+    cp_async_commit();
+    if (bug != Bug::no_wait_for_cp_async) cp_async_wait<0>();
+    if (bug == Bug::divergent_barrier && thread < 32) barrier_sync(3, 64);
+    sync_block();
+    const u32 value = load_shared<u32>(shared_start() + 4 * (63 - thread));
+    sync_block();
+    store_shared(shared_start() + 4 * thread, value + 1);
+    if (bug != Bug::no_barrier_before_read) sync_block();
+    out[first + thread] = load_shared<u32>(shared_start() + 4 * (thread ^ 32));
+    if (bug != Bug::no_barrier_before_overwrite) sync_block();
+  }
+  if (bug == Bug::divergent_shuffle && thread % 2 == 0) shuffle(thread, 0);
+  sync_warp();
+  if (!culprit) return;
+  if (bug == Bug::past_shared_by_address) store_shared(shared_start() + 256, 0U);
+  if (bug == Bug::misaligned_shared) store_shared(shared_start() + 8, Quad{});
+  if (bug == Bug::past_shared_by_pointer) shared[thread + 1] = 0;
+  if (bug == Bug::past_global) out[193 + thread] = 0;
+  if (bug == Bug::before_global) out[0] = in[int(thread) - 64];
+  if (bug == Bug::misaligned_global) reinterpret_cast<Quad*>(out + 2)->words[0] = 0;
+}
+
+void run_reverse(Bug bug) {
+  const auto in = random_bits<u32>(256, 1);
+  const DeviceBuffer device_in(in);
+  const auto out = results_of<reverse>(256, {.grid = {2}, .block = {64}, .shared_bytes = 256}, bug == Bug::host_pointer ? in.data() : device_in.data(), bug);
+  if (out != tabulate(256, [&](u32 i) { return in[i ^ 31] + 1; })) throw KernelError("the result is wrong");
+}
+
+TEST(PlantedBug, TheReverseKernelIsRightWithoutOne) { EXPECT_NO_THROW(run_reverse(Bug::none)); }
+
+TEST(PlantedBug, NoBarrierBeforeARead) { expect_caught_by_default(run_reverse, Bug::no_barrier_before_read, {"has a race", "missing barrier"}); }
+TEST(PlantedBug, NoBarrierBeforeAnOverwrite) { expect_caught_by_default(run_reverse, Bug::no_barrier_before_overwrite, {"thread order"}); }
+TEST(PlantedBug, NoWaitForCpAsync) { expect_caught(run_reverse, Bug::no_wait_for_cp_async, {"cp.async", "still writing"}); }
+TEST(PlantedBug, DivergentBarrier) {
+  expect_caught(run_reverse, Bug::divergent_barrier, {"deadlock", "threads 0-31", "named barrier 3, which 32 of 64", "threads 32-63", "the block barrier"});
+}
+TEST(PlantedBug, DivergentShuffle) { expect_caught(run_reverse, Bug::divergent_shuffle, {"a shuffle", "sync_warp", "together"}); }
+TEST(PlantedBug, HostPointer) { expect_caught(run_reverse, Bug::host_pointer, {"cp.async", "outside any allocation"}); }
+TEST(PlantedBug, WritePastSharedMemory) {
+  expect_caught(run_reverse, Bug::past_shared_by_address, {"thread 63 of block 1", "4 bytes at offset 256 of a shared memory of 256 bytes"});
+}
+TEST(PlantedBug, MisalignedSharedStore) { expect_caught(run_reverse, Bug::misaligned_shared, {"thread 63 of block 1", "misaligned", "16"}); }
+
+// Under a real sanitizer it is the one that stops these.
+void expect_pointer_fault(Bug bug, [[maybe_unused]] std::initializer_list<const char*> phrases, [[maybe_unused]] const char* sanitizer) {
+#if defined(ESTOC_CHECK_POINTERS)
+  expect_caught(run_reverse, bug, phrases);
+#else
+  EXPECT_DEATH(run_reverse(bug), sanitizer);
+#endif
+}
+
+TEST(PlantedBug, PointerPastSharedMemory) {
+  expect_pointer_fault(Bug::past_shared_by_pointer, {"thread 63 of block 1 writes 4 bytes", "offset 256 of its shared memory of 256"}, "heap-buffer-overflow");
+}
+TEST(PlantedBug, WritePastGlobalMemory) {
+  expect_pointer_fault(Bug::past_global, {"thread 63 of block 1 writes 4 bytes", "offset 1024 of a global allocation of 1024"}, "heap-buffer-overflow");
+}
+TEST(PlantedBug, ReadBeforeGlobalMemory) {
+  expect_pointer_fault(Bug::before_global, {"thread 63 of block 1 reads 4 bytes", "offset -4"}, "heap-buffer-overflow");
+}
+TEST(PlantedBug, MisalignedGlobalStore) {
+  expect_pointer_fault(Bug::misaligned_global, {"thread 63 of block 1", "misaligned", "multiple of 16"}, "misaligned address");
+}
+
+// ---- Clusters: block 0 multicasts a box to both, and block 1 tells it when it has the box.
+
+__global__ void share(const __grid_constant__ TensorMap map, Bug bug) {
+  const SharedAddress full = make_mbarrier(shared_start() + 128, 1), done = make_mbarrier(shared_start() + 136, 1);
+  mbarrier_arrive_expect(full, 128);
+  sync_cluster();
+  if (cluster_rank() == 0) tma_load_multicast(shared_start(), map, {0}, full, 0b11);
+  if (cluster_rank() == 1 && bug == Bug::exit_before_multicast_lands) return;
+  mbarrier_wait(full, 0);
+  if (cluster_rank() == 1) mbarrier_arrive_remote(in_block(done, 0));
+  if (cluster_rank() == 0 && bug != Bug::exit_before_peer_signals) mbarrier_wait(done, 0);
+}
+
+void run_share(Bug bug) {
+  const DeviceBuffer values(random_bits<u32>(32, 1));
+  launch<share>({.grid = {2}, .cluster = 2, .shared_bytes = 144}, make_tensor_map({values.data(), 4, 1, {32}, {}, {32}, Swizzle::none}), bug);
+}
+
+TEST(PlantedBug, TheShareKernelIsRightWithoutOne) { EXPECT_NO_THROW(run_share(Bug::none)); }
+
+TEST(PlantedBug, BlockExitsWhileAPeerStillSignalsIt) {
+  expect_caught_by_default(run_share, Bug::exit_before_peer_signals, {"thread 0 of block 1", "block 0, which has exited"});
+}
+TEST(PlantedBug, BlockExitsBeforeAMulticastLands) { expect_caught(run_share, Bug::exit_before_multicast_lands, {"block 1", "exit"}); }
+
+}  // namespace
+}  // namespace estoc::test

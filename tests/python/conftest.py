@@ -1,0 +1,37 @@
+import os
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import estoc
+
+settings.register_profile("estoc", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("estoc")
+
+
+def pytest_configure():
+    for name in ("ESTOC_DEVICE", "ESTOC_ARCH", "ESTOC_LOG"):
+        os.environ.pop(name, None)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+@pytest.fixture
+def random(request):
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture(autouse=True)
+def small_emulator(request):
+    """Few multiprocessors, so that kernels run several waves. Each test has an order of threads of its own."""
+    if "full_size_emulator" in request.keywords:
+        yield
+        return
+    with estoc.emulator.options(multiprocessors=4, seed=zlib.crc32(request.node.name.encode()) % 6, schedules=1):
+        yield
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch", reason="PyTorch is not installed")

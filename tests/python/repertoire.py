@@ -1,0 +1,27 @@
+"""The configs that the planner can pick, found by asking it."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+from support import F16, stored
+
+import estoc
+
+LAYOUTS = ["".join(letters) for letters in itertools.product("rc", repeat=3)]
+
+
+def operands(layouts, m=64, n=64, k=64, dtype=F16, output=F16):
+    shapes = ((m, k), (k, n), (m, n))
+    return [stored(np.zeros(shape, kind), layout) for shape, kind, layout in zip(shapes, (dtype, dtype, output), layouts, strict=True)]
+
+
+def candidates(layouts, device="emulator:sm90", with_c=False):
+    """Without their stages, which depend on the result's type."""
+    a, b, out = operands(layouts)
+    explanation = estoc.explain(a, b, c=out if with_c else None, out=out, config=estoc.Config(split_k=1), device=device)
+    return sorted((dataclasses.replace(config, stages=None) for config, _ in explanation.candidates), key=label)
+
+
+def label(config):
+    return f"{config.schedule}-{config.tile[0]}x{config.tile[1]}-{config.cluster[0]}x{config.cluster[1]}"

@@ -1,0 +1,84 @@
+"""Arrays for tests: small random integers, so that every sum is exact and results can be compared bit for bit."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import estoc
+from estoc._devices import gpu_count
+
+ROOT = Path(__file__).resolve().parents[2]
+F16, BF16, F32, F64 = (np.dtype(kind) for kind in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64))
+
+HAS_GPU = gpu_count() > 0
+HAS_HOPPER = HAS_GPU and estoc.device_cc(0) == 90
+needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not HAS_GPU, reason="there is no NVIDIA GPU")]
+needs_hopper = [pytest.mark.gpu, pytest.mark.skipif(not HAS_HOPPER, reason="there is no Hopper GPU")]
+
+CUDA = pytest.param("cuda", marks=needs_gpu)
+HOPPERS = ["emulator:sm90", pytest.param("cuda", marks=needs_hopper)]
+GPU_LIKE = ["emulator:sm90", "emulator:sm80", CUDA]
+DEVICES = ["cpu", *GPU_LIKE]
+
+
+def integers(random, shape, dtype=F16):
+    return random.integers(-3, 4, shape).astype(dtype)
+
+
+def stored(array, layout):
+    """The same values, with each matrix stored by rows ("r") or by columns ("c")."""
+    return np.ascontiguousarray(array) if layout == "r" else np.ascontiguousarray(array.swapaxes(-1, -2)).swapaxes(-1, -2)
+
+
+def reference(a, b, c=None, alpha=1.0, beta=1.0):
+    product = alpha * np.matmul(a.astype(F64), b.astype(F64))
+    return product if c is None else product + (beta * c.astype(F64) if beta else np.zeros(c.shape))
+
+
+def assert_exact(actual, expected):
+    """`actual` is `expected` rounded once to its type."""
+    assert actual.shape == np.shape(expected)
+    np.testing.assert_array_equal(actual.astype(F64), np.asarray(expected).astype(actual.dtype).astype(F64))
+
+
+class Embedded:
+    """A view inside a larger buffer.
+
+    order: its axes from the slowest to the fastest. padding: extra elements on the fastest axis.
+    offset: elements before the first, from a 64-byte boundary. steps: each axis takes every step-th element.
+    """
+
+    FILLER = 77
+
+    def __init__(self, values, order=None, padding=0, offset=0, steps=None):
+        order = list(range(values.ndim)) if order is None else list(order)
+        steps = steps or [1] * values.ndim
+        extents = [values.shape[axis] * abs(steps[axis]) for axis in order]
+        padded = [*extents[:-1], extents[-1] + padding] if extents else []
+        size = int(np.prod(padded))
+        self.buffer = np.full(size + offset + 128, self.FILLER, values.dtype)
+        start = 32 + -self.buffer.ctypes.data % 64 // values.itemsize + offset
+        block = self.buffer[start : start + size].reshape(padded)[(*map(slice, extents), ...)]
+        self.view = block.transpose(np.argsort(order))[(*(slice(None, None, step) for step in steps), ...)]
+        self.view[...] = values
+
+    def assert_only_the_view_was_written(self):
+        self.view[...] = self.FILLER
+        assert (self.buffer == self.FILLER).all()
+
+
+def run_python(*arguments, **environment):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)], env=os.environ | environment, capture_output=True, text=True, timeout=300, check=False
+    )
+
+
+def output_of(code, **environment):
+    finished = run_python("-c", code, **environment)
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout + finished.stderr

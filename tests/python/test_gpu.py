@@ -1,0 +1,175 @@
+"""Arrays that live on the GPU: streams, graphs, memory and size."""
+
+import threading
+
+import numpy as np
+import pytest
+from support import F16, assert_exact, integers, needs_gpu, reference
+
+import estoc
+from estoc import Config
+
+pytestmark = needs_gpu
+
+
+def tensor(torch, *shape, dtype=None):
+    return torch.randint(-3, 4, shape, device="cuda").to(dtype or torch.bfloat16)
+
+
+def exact(a, b, dtype=None):
+    return (a.double() @ b.double()).to(dtype or a.dtype)
+
+
+@pytest.fixture(autouse=True)
+def seeded(torch):
+    torch.manual_seed(1)
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 4096, 4096), (16, 6144, 512), (512, 4096, 1024), (2048, 7168, 256), (4097, 1001, 333), (256, 256, 16384)])
+def test_default_plans_at_real_sizes(torch, m, n, k):
+    a, b, c = tensor(torch, m, k), tensor(torch, n, k).T, tensor(torch, m, n)
+    assert torch.equal(estoc.matmul(a, b), exact(a, b))
+    expected = (a.double() @ b.double() + c.double()).to(a.dtype)
+    assert torch.equal(estoc.matmul(a, b, c=c, out=c), expected)
+
+
+@pytest.mark.parametrize("columns", [512, 509])
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_padding_of_the_result_is_untouched(torch, columns, dtype):
+    a, b = tensor(torch, 500, 512), tensor(torch, 512, 512)[:, :columns]
+    buffer = torch.full((1024, 1024), 2.0, device="cuda", dtype=getattr(torch, dtype))
+    expected = buffer.clone()
+    expected[:500, :columns] = exact(a, b, buffer.dtype)
+    estoc.matmul(a, b, out=buffer[:500, :columns])
+    assert torch.equal(buffer, expected)
+
+
+def test_same_bits_every_time(torch):
+    a, b = (torch.randn(shape, device="cuda", dtype=torch.float16) for shape in ((300, 9000), (9000, 520)))
+    for config in (None, Config(split_k=7)):
+        first = estoc.matmul(a, b, config=config)
+        assert all(torch.equal(first, estoc.matmul(a, b, config=config)) for _ in range(20))
+        torch.testing.assert_close(first.double(), a.double() @ b.double(), rtol=1e-3, atol=0.02)
+
+
+def test_chain_of_dependent_launches(torch):
+    shift = torch.eye(2048, device="cuda", dtype=torch.bfloat16).roll(1, 1)
+    x = start = tensor(torch, 1024, 2048)
+    for _ in range(200):
+        x = estoc.matmul(x, shift)
+    assert torch.equal(x, start.roll(200, 1))
+
+
+@pytest.mark.parametrize("explicit", [False, True])
+def test_call_is_ordered_on_its_stream_and_does_not_wait(torch, explicit):
+    a, b, later = tensor(torch, 100, 333), tensor(torch, 333, 72), tensor(torch, 100, 333)
+    stream = torch.cuda.Stream()
+    for _ in range(2):  # the first pass compiles and allocates
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            a.zero_()
+            torch.cuda._sleep(400_000_000)
+            a.copy_(later)
+            result = None if explicit else estoc.matmul(a, b)
+        result = estoc.matmul(a, b, stream=stream) if explicit else result
+        still_running = not stream.query()
+    torch.cuda.synchronize()
+    assert still_running
+    assert torch.equal(result, exact(later, b))
+
+
+@pytest.mark.parametrize(("k", "config"), [(256, None), (1001, Config(split_k=4)), (72, Config(tile=(192, 56), stages=3))])
+def test_graph_replays_with_new_inputs(torch, k, config):
+    """The second case has a workspace, and the third has its kernel compiled during the capture."""
+    a, b = tensor(torch, 200, k), tensor(torch, 136, k).T
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = estoc.matmul(a, b, config=config)
+    for _ in range(5):
+        a.copy_(tensor(torch, 200, k))
+        graph.replay()
+        assert torch.equal(result, exact(a, b))
+
+
+def test_two_streams_do_not_share_a_workspace(torch):
+    work = [(torch.cuda.Stream(), tensor(torch, 16, 7168), tensor(torch, 1024, 7168).T, []) for _ in range(2)]
+    torch.cuda.synchronize()
+    for _ in range(300):
+        for stream, a, b, results in work:
+            results.append(estoc.matmul(a, b, config=Config(split_k=4), stream=stream))
+    torch.cuda.synchronize()
+    for _, a, b, results in work:
+        assert (torch.stack(results) == exact(a, b)).all()
+
+
+@pytest.mark.parametrize(("k", "config"), [(512, None), (1001, None), (4096, Config(split_k=4))])
+def test_memory_is_what_explain_reports(torch, k, config):
+    a, b, out = tensor(torch, 256, k), tensor(torch, 256, k).T, tensor(torch, 256, 256)
+    reported = estoc.explain(a, b, out=out, config=config).workspace_bytes
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    estoc.matmul(a, b, out=out, config=config)
+    assert torch.cuda.max_memory_allocated() - before == -(-reported // 512) * 512
+    assert torch.cuda.memory_allocated() == before
+    assert (reported == 0) == (k == 512)
+
+
+def test_offsets_past_32_bits(torch):
+    for k in (65536, 65537):
+        a = torch.zeros(2, 32769, k, device="cuda", dtype=torch.float16)
+        a[:, :, -1] = torch.arange(2 * 32769, device="cuda").reshape(2, -1) % 1000
+        b = torch.ones(2, k, 16, device="cuda", dtype=torch.float16)
+        assert torch.equal(estoc.matmul(a, b), a[:, :, -1:].expand(2, -1, 16))
+
+
+def test_more_batches_than_a_grid_has_rows(torch):
+    a, b = tensor(torch, 65537, 16, 8), tensor(torch, 65537, 8, 16)
+    assert torch.equal(estoc.matmul(a, b), exact(a, b))
+
+
+def test_first_cuda_call_of_a_thread(torch):
+    a, b, out = tensor(torch, 64, 64), tensor(torch, 64, 64), tensor(torch, 64, 64)
+    thread = threading.Thread(target=lambda: estoc.matmul(a, b, out=out))
+    thread.start()
+    thread.join()
+    assert torch.equal(out, exact(a, b))
+
+
+def test_gpu_arrays_never_run_on_the_cpu(torch, monkeypatch):
+    a = tensor(torch, 8, 8)
+    with pytest.raises(estoc.ArgumentError, match="GPU arrays run where they are"):
+        estoc.matmul(a, a, device="cpu")
+    with pytest.raises(estoc.ArgumentError, match="b is on the host but a is on cuda:0"):
+        estoc.matmul(a, a.cpu())
+    with pytest.raises(estoc.DTypeError, match="multiplies f16 and bf16"):
+        estoc.matmul(a.float(), a.float())
+    monkeypatch.setenv("ESTOC_DEVICE", "cpu")
+    assert estoc.explain(a, a).device == "cuda:0"
+
+
+def test_cupy_with_the_librarys_own_workspace_in_a_graph(random):
+    cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
+    host_a, host_b = integers(random, (70, 333)), integers(random, (333, 45))
+    stream = cupy.cuda.Stream(non_blocking=True)
+    with stream:
+        a, b, out = cupy.zeros((70, 333), F16), cupy.asarray(host_b), cupy.full((70, 45), np.nan, F16)
+        stream.begin_capture()
+        estoc.matmul(a, b, out=out)
+        graph = stream.end_capture()
+        a.set(host_a)
+        graph.launch()
+        assert_exact(out.get(), reference(host_a, host_b))
+    result = estoc.matmul(a[::-1], b, stream=stream)
+    stream.synchronize()
+    assert isinstance(result, cupy.ndarray)
+    assert_exact(result.get(), reference(host_a[::-1], host_b))
+
+
+def test_jax(random):
+    jax = pytest.importorskip("jax", reason="JAX is not installed")
+    a, b = integers(random, (70, 64)), integers(random, (64, 48))
+    on_gpu = jax.device_put(a, jax.devices("gpu")[0])
+    result = estoc.matmul(on_gpu, jax.device_put(b, on_gpu.device))
+    assert isinstance(result, jax.Array)
+    assert result.device == on_gpu.device
+    assert_exact(np.asarray(result), reference(a, b))
