@@ -21,7 +21,7 @@ from estoc._bench.cases import Case, read_table
 from estoc._bench.rig import Timer, race
 from estoc._bench.torch_rig import TorchRig
 
-HOPELESS = 2.2  # times the best prediction
+HOPELESS = 1.6  # times the best prediction
 
 
 def random_cases(count: int, seed: int) -> Iterator[Case]:

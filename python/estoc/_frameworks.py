@@ -4,6 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,10 @@ class Framework(ABC):
 
     @abstractmethod
     def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any: ...
+
+    def new_result(self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None) -> tuple[Any, _core.View]:
+        array = self.empty(like, shape, dtype)
+        return array, framework_of("out", array).view("out", array, stream)
 
     def output_view(self, array: Any, stream: int | None) -> _core.View:
         """A view of the caller's `out`, which must be the array itself and never a copy."""
@@ -109,6 +114,11 @@ class Torch(Framework):
     def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any:
         return like.new_empty(shape, dtype=self._types[dtype])
 
+    def new_result(self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None) -> tuple[Any, _core.View]:
+        """Asks the new tensor only for its address, since each question costs a fifth of a microsecond."""
+        array = like.new_empty(*shape) if shape and dtype == like_view.dtype else self.empty(like, shape, dtype)
+        return array, _core.view("out", array.data_ptr(), dtype, shape, (), like_view.location, True, array)
+
     def current_stream(self, location: int) -> int:
         return self._current_stream(location)
 
@@ -144,7 +154,11 @@ class CuPy(Framework):
         return int(self._cupy.cuda.get_current_stream(location).ptr)
 
     def on_stream(self, location: int, stream: int) -> AbstractContextManager[Any]:
-        context: AbstractContextManager[Any] = self._cupy.cuda.ExternalStream(stream)
+        cuda = self._cupy.cuda
+        protocol = SimpleNamespace(__cuda_stream__=lambda: (0, stream))
+        context: AbstractContextManager[Any] = (
+            cuda.Stream.from_external(protocol) if hasattr(cuda.Stream, "from_external") else cuda.ExternalStream(stream)
+        )
         return context
 
 
@@ -188,17 +202,17 @@ class DLPack(Framework):
         return written
 
 
-FRAMEWORKS_BY_TYPE: dict[type, Framework] = {}
+_FRAMEWORKS_BY_TYPE: dict[type, Framework] = {}
 
 
 def framework_of(name: str, array: Any) -> Framework:
     kind = type(array)
-    known = FRAMEWORKS_BY_TYPE.get(kind)
+    known = _FRAMEWORKS_BY_TYPE.get(kind)
     if known is not None:
         return known
     for module, base, framework in (("numpy", "ndarray", NumPy), ("torch", "Tensor", Torch), ("cupy", "ndarray", CuPy)):
         if issubclass(kind, getattr(sys.modules.get(module), base, ())):
-            return FRAMEWORKS_BY_TYPE.setdefault(kind, framework())
+            return _FRAMEWORKS_BY_TYPE.setdefault(kind, framework())
     if hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
-        return FRAMEWORKS_BY_TYPE.setdefault(kind, DLPack())
+        return _FRAMEWORKS_BY_TYPE.setdefault(kind, DLPack())
     raise DTypeError(f"{name} is a {kind.__name__}, but must be a NumPy, PyTorch, CuPy or JAX array, or support DLPack")

@@ -85,16 +85,15 @@ def matmul(
 
     if out is None:
         dtype = a_view.dtype if out_dtype is None else type_code("out_dtype", out_dtype)
-        result = framework.empty(a, _core.result_shape(a_view, b_view, c_view), dtype)
-        d_view = (framework if framework.shares_streams else framework_of("out", result)).view("out", result, handle)
+        result, d_view = framework.new_result(a, a_view, _core.result_shape(a_view, b_view, c_view), dtype, handle)
     else:
         out_framework = framework_of("out", out)
         d_view = out_framework.output_view(out, handle)
         shares_streams &= out_framework.shares_streams
         check_out_dtype(d_view, out_dtype)
 
-    allocate = framework.allocate_workspace
-    _core.gemm(a_view, b_view, c_view, d_view, *call_options(alpha, beta, config, device), handle or 0, allocate)
+    alpha, beta, fields, device = call_options(alpha, beta, config, device)
+    _core.gemm(a_view, b_view, c_view, d_view, alpha, beta, fields, device, handle or 0, framework.allocate_workspace)
     if location != HOST and not shares_streams:
         _core.synchronize(location, handle or 0)
     return framework.result(a, result) if out is None else out

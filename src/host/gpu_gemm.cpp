@@ -8,7 +8,7 @@ namespace {
 
 class CompiledLauncher {
  public:
-  CompiledLauncher(Gpu& gpu, const GemmProblem& problem, const Decision& decision, void* stream) : gpu_(gpu), stream_(stream) {
+  CompiledLauncher(Gpu& gpu, const GemmProblem& problem, const Decision& decision, void* stream) : gpu_(gpu), stream_(stream), multiprocessors_(decision.multiprocessors) {
     for (const KernelKey& key : kernels_of(decision, problem)) kernels_[int(key.kind)] = gpu.kernel(key);
   }
 
@@ -17,7 +17,7 @@ class CompiledLauncher {
   }
 
   arch::TensorMap encode(const arch::TensorMapSpec& spec) { return gpu_.encode(spec); }
-  int multiprocessors() { return gpu_.hardware().multiprocessors; }
+  [[nodiscard]] int multiprocessors() const { return multiprocessors_; }
   void repack(const LaunchShape& shape, RepackArguments arguments) { launch(KernelKind::repack, shape, &arguments); }
   void multiply(const LaunchShape& shape, GemmArguments arguments) { launch(KernelKind::multiply, shape, &arguments); }
   void finish(const LaunchShape& shape, FinishArguments arguments) { launch(KernelKind::finish, shape, &arguments); }
@@ -30,6 +30,7 @@ class CompiledLauncher {
 
   Gpu& gpu_;
   void* stream_;
+  int multiprocessors_;
   Gpu::Kernel kernels_[3] = {};
   LinearArguments epilogue_{};
 };

@@ -8,7 +8,8 @@
 namespace estoc::detail {
 namespace {
 
-// The planner's whole repertoire, for a row-major result. It is short so that a model's layers share few kernels.
+// The planner's whole repertoire, for a row-major result. It is short so that a model's layers share few kernels:
+// with those that write slices of K and the one that adds them up, sixteen on Hopper.
 struct Shape {
   TileShape tile;
   ClusterShape cluster;
@@ -20,9 +21,19 @@ constexpr Schedule cooperative = Schedule::cooperative, pingpong = Schedule::pin
 
 // The last of each list is the plainest, so its refusal is the one that a caller's config has earned.
 constexpr Shape hopper_shapes[] = {
-    {{128, 256}, {1, 2}, cooperative, false}, {{128, 224}, {2, 1}, cooperative, false}, {{128, 208}, {2, 1}, pingpong, false},
-    {{128, 192}, {2, 1}, cooperative, false}, {{128, 128}, {2, 1}, pingpong, false},    {{128, 128}, {1, 1}, pingpong, true},
-    {{64, 128}, {1, 1}, cooperative, false},  {{16, 64}, {1, 1}, cooperative, true},    {{64, 64}, {1, 1}, cooperative, true},
+    {{128, 256}, {1, 2}, cooperative, false},
+    {{128, 224}, {2, 1}, cooperative, false},
+    {{128, 192}, {2, 1}, cooperative, false},
+    {{128, 160}, {1, 1}, pingpong, false},
+    {{128, 144}, {1, 1}, pingpong, false},
+    {{128, 128}, {2, 1}, pingpong, false},
+    {{128, 128}, {1, 1}, pingpong, true},
+    {{96, 128}, {1, 1}, pingpong, false},
+    {{64, 192}, {1, 1}, pingpong, false},
+    {{64, 128}, {1, 1}, cooperative, false},
+    {{64, 96}, {1, 1}, cooperative, false},
+    {{16, 64}, {1, 1}, cooperative, false},
+    {{64, 64}, {1, 1}, cooperative, true},
 };
 constexpr Shape multistage_shapes[] = {
     {{128, 256}, {1, 1}, multistage, false}, {{128, 128}, {1, 1}, multistage, true},
@@ -142,7 +153,7 @@ Decision decide(const GemmProblem& problem, const Config& config, const Hardware
   if (problem.beta != 0)
     epilogue = in_kernel && c_comes_in_pairs(problem, swaps_operands(spec)) ? EpilogueKind::paired_linear : EpilogueKind::linear;
   spec.light_epilogue = epilogue != EpilogueKind::linear;
-  return {plan_steps(problem, forms_of(problem), spec), spec.config, epilogue};
+  return {plan_steps(problem, forms_of(problem), spec), spec.config, epilogue, hardware.multiprocessors};
 }
 
 }  // namespace estoc::detail

@@ -14,6 +14,7 @@ struct Decision {
   GemmPlan plan;
   Config config;  // complete
   EpilogueKind epilogue;
+  int multiprocessors;
 };
 
 Request request_for(const GemmProblem& problem, const Config& config, const Hardware& hardware);

@@ -16,7 +16,14 @@ class Dims {
  public:
   static constexpr int max_rank = 16;
 
-  Dims() = default;
+  // Only the values in use are set or copied: a small call makes dozens of these.
+  Dims() {}  // NOLINT(modernize-use-equals-default)
+  Dims(const Dims& other) { *this = other; }
+  Dims& operator=(const Dims& other) {  // NOLINT(bugprone-unhandled-self-assignment)
+    size_ = other.size_;
+    for (int i = 0; i < size_; ++i) values_[i] = other.values_[i];
+    return *this;
+  }
   Dims(std::initializer_list<i64> values) {
     for (const i64 value : values) push_back(value);
   }
@@ -42,7 +49,7 @@ class Dims {
   }
 
  private:
-  std::array<i64, max_rank> values_{};
+  std::array<i64, max_rank> values_;
   int size_ = 0;
 };
 

@@ -115,9 +115,11 @@ template <class Launcher> class GemmLaunch {
   void multiply(const MatrixBatch& a, const MatrixBatch& b, const MatrixBatch& d, BatchCounts d_batches) {
     const Geometry g = geometry_of(plan_.kernel);
     const u32 rows = ceil_div<i64>(d.rows, g.rows * g.cluster.m), columns = ceil_div<i64>(d.columns, g.columns * g.cluster.n);
-    constexpr int tiles_in_band = 16;
+    // Neighbouring blocks should share the larger operand. In a tall, narrow result that means row by row.
+    constexpr u32 tiles_in_band = 16;
+    const bool tall = d.rows > d.columns && columns * g.cluster.n <= tiles_in_band;
     GemmArguments arguments{{without_map(a), {}}, {without_map(b), {}}, without_map(d),
-                            TileOrder(rows, columns, std::min<u32>(rows, tiles_in_band / g.cluster.m), batches_.total(),
+                            TileOrder(rows, columns, tall ? 1 : std::min(rows, tiles_in_band / g.cluster.m), batches_.total(),
                                       int(ceil_div<i64>(a.columns, stage_depth)), plan_.slices)};
     if (g.hopper) {
       add_maps(arguments.a, a, g.rows, g.a_major, g.cluster.n);

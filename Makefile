@@ -1,0 +1,61 @@
+# Needs a C++20 compiler, make, and Python 3.10 or later. Everything else goes into .venv and build.
+PYTHON ?= python3
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+
+BIN := $(CURDIR)/.venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+SOURCES := pyproject.toml CMakeLists.txt $(shell find cmake include src python -type f -not -name '*.pyc')
+HAS_GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
+
+export PATH := $(BIN):$(PATH)
+
+.PHONY: run test install test-cpp test-python sanitize lint format clean
+
+run: install
+	@$(BIN)/estoc info
+	@$(BIN)/estoc bench
+
+test: test-cpp test-python
+
+install: .venv/.estoc
+
+.venv/.tools:
+	$(PYTHON) -m venv .venv
+	$(PIP) cmake ninja 'scikit-build-core>=0.11' 'nanobind>=3.1,<4'
+	@touch $@
+
+.venv/.estoc: .venv/.tools $(SOURCES)
+	@echo "Building estoc; the first time takes a minute or two."
+	$(PIP) --no-build-isolation --config-settings=build-dir=build/default '.[cuda]'
+	@touch $@
+
+# The GPU tests take their arrays from PyTorch.
+.venv/.test-tools: .venv/.tools
+	$(PIP) pytest pytest-xdist hypothesis $(if $(HAS_GPU),torch)
+	@touch $@
+
+# In the folder where pip built the library, so that it is built once.
+test-cpp: install
+	$(BIN)/cmake --preset default --log-level=WARNING
+	$(BIN)/cmake --build --preset default --parallel $(JOBS)
+	$(BIN)/ctest --preset default
+	@grep -hE '^[0-9/]+ Test: |^SKIPPED' build/default/Testing/Temporary/LastTest.log | grep -B1 '^SKIPPED' || true
+
+test-python: install .venv/.test-tools
+	ESTOC_CACHE_DIR=$(CURDIR)/build/kernel-cache $(BIN)/python -m pytest -q -n $(JOBS) --maxprocesses 8
+
+sanitize: .venv/.tools
+	$(BIN)/cmake --preset sanitize --log-level=WARNING
+	$(BIN)/cmake --build --preset sanitize --parallel $(JOBS)
+	$(BIN)/ctest --preset sanitize
+
+# These two need clang-format-19 and clang-tidy-19.
+lint:
+	bash .ci/lint
+
+format:
+	git ls-files '*.cpp' '*.hpp' '*.cu' | xargs clang-format-19 -i
+	$(BIN)/ruff format
+
+clean:
+	rm -rf .venv build

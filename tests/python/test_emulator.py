@@ -1,0 +1,23 @@
+"""The emulator's settings from Python. tests/cpp holds its instructions and its reports."""
+
+import pytest
+from support import assert_exact, integers, reference
+
+import estoc
+from estoc import _core
+
+
+@pytest.mark.full_size_emulator
+def test_default_runs_several_orders(random):
+    assert _core.emulator_options() == (132, 0, 3)
+    a, b = integers(random, (40, 72)), integers(random, (72, 24))
+    assert_exact(estoc.matmul(a, b, device="emulator:sm90"), reference(a, b))
+
+
+def test_options_nest_and_are_restored():
+    before = _core.emulator_options()
+    with estoc.emulator.options(multiprocessors=2), estoc.emulator.options(seed=9):
+        assert _core.emulator_options() == (2, 9, before[2])
+    with pytest.raises(estoc.ArgumentError, match="schedules is 0"), estoc.emulator.options(schedules=0):
+        pass
+    assert _core.emulator_options() == before

@@ -1,0 +1,82 @@
+"""Host arrays of each framework."""
+
+import numpy as np
+import pytest
+from support import BF16, F16, F32, assert_exact, integers, reference
+
+import estoc
+
+
+def test_awkward_numpy_inputs(random):
+    a, b = integers(random, (5, 7), F32), integers(random, (7, 3), F32)
+    packed = np.zeros((5, 7), [("tag", "u1"), ("value", "f4")])["value"]
+    packed[...] = a
+    frozen = np.frombuffer(a.tobytes(), F32).reshape(5, 7)
+    for awkward in (packed, frozen, a.astype(">f4"), np.ma.array(a)):
+        assert_exact(estoc.matmul(awkward, b), reference(a, b))
+
+
+class OnlyDLPack:
+    def __init__(self, array, versioned):
+        self._array, self._versioned = array, versioned
+
+    def __dlpack__(self, **options):
+        if options and not self._versioned:
+            raise TypeError("unexpected keyword")
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+
+@pytest.mark.parametrize("versioned", [False, True])
+def test_anything_with_dlpack(versioned, random):
+    a, b, out = integers(random, (2, 5, 7)), integers(random, (6, 7))[::2].T, np.full((2, 5, 3), np.nan, F32)
+    assert_exact(estoc.matmul(OnlyDLPack(a, versioned), OnlyDLPack(b, versioned)), reference(a, b))
+    estoc.matmul(a, b, out=OnlyDLPack(out, versioned))
+    assert_exact(out, reference(a, b))
+    with pytest.raises(estoc.DTypeError, match="b has DLPack type code 0"):
+        estoc.matmul(a, OnlyDLPack(b.astype(np.int16), versioned))
+
+
+@pytest.mark.parametrize("device", ["cpu", "emulator:sm90"])
+def test_torch(torch, device):
+    torch.manual_seed(0)
+    a, weight = torch.randint(-3, 4, (2, 40, 72)).bfloat16(), torch.nn.Parameter(torch.randint(-3, 4, (24, 72)).bfloat16())
+    expected = a.double() @ weight.double().T
+    assert torch.equal(estoc.matmul(a, weight.T, device=device), expected.bfloat16())
+    assert torch.equal(estoc.matmul(a, weight.T, out_dtype=torch.float32, device=device), expected.float())
+
+
+def test_torch_views_and_autograd(torch):
+    negated, identity = torch.complex(torch.ones(3, 3), torch.ones(3, 3)).conj().imag, torch.eye(3)
+    assert torch.equal(estoc.matmul(negated, identity), -torch.ones(3, 3))
+    assert estoc.matmul(identity[0], identity[0]).item() == 1
+
+    leaf, saved = torch.ones(3, 3, requires_grad=True), torch.ones(3, 3)
+    with pytest.raises(estoc.ArgumentError, match="out requires a gradient"):
+        estoc.matmul(identity, identity, out=leaf)
+    loss = (leaf * saved).sum()
+    estoc.matmul(identity, identity, out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_torch_tensors_without_memory(torch):
+    dense = torch.eye(3)
+    with pytest.raises(estoc.ArgumentError, match="b is on meta"):
+        estoc.matmul(dense, dense.to("meta"))
+    with pytest.raises(estoc.DTypeError, match="a is not a dense"):
+        estoc.matmul(dense.to_sparse(), dense)
+
+
+@pytest.mark.parametrize("dtype", [F16, BF16])
+def test_jax(dtype, random):
+    jax = pytest.importorskip("jax", reason="JAX is not installed")
+    a, b = integers(random, (5, 7), dtype), integers(random, (7, 3), dtype)
+    on_host = jax.device_put(a, jax.devices("cpu")[0])
+    result = estoc.matmul(on_host, b)
+    assert isinstance(result, jax.Array)
+    assert_exact(np.asarray(result), reference(a, b))
+    with pytest.raises(estoc.ArgumentError, match="out is a JAX array"):
+        estoc.matmul(on_host, b, out=result)

@@ -1,0 +1,75 @@
+"""Planning needs no GPU, and no memory behind the arrays."""
+
+import numpy as np
+import pytest
+from support import BF16, F16
+
+import estoc
+from estoc import Config
+
+pytestmark = pytest.mark.full_size_emulator
+
+
+def unwritten(*shape, dtype=BF16):
+    return np.empty(shape, dtype)
+
+
+def plan(m, n, k, **options):
+    return estoc.explain(unwritten(m, k), unwritten(n, k).T, device="emulator:sm90", **options)
+
+
+@pytest.mark.parametrize(("n", "k"), [(4096, 4096), (6144, 4096), (28672, 4096), (4096, 14336), (768, 3072), (256, 16384), (1001, 1001)])
+def test_every_m_shares_at_most_sixteen_kernels(n, k):
+    a, b = unwritten(8192, k), unwritten(n, k).T
+    assert len({kernel for m in range(1, 8193) for kernel in estoc.explain(a[:m], b, device="emulator:sm90").kernels}) <= 16
+
+
+def test_choices_follow_the_hardware():
+    large, thin, deep = plan(5000, 7680, 3072).config, plan(4, 5120, 5120).config, plan(128, 192, 65536).config
+    assert large.tile[0] * large.tile[1] >= 128 * 192
+    assert thin.tile[0] <= 64
+    assert deep.split_k > 4
+    with estoc.emulator.options(multiprocessors=1):
+        assert plan(128, 192, 65536).config.split_k == 1
+
+
+def test_explanation_is_complete_and_can_be_asked_for():
+    explanation = plan(700, 3000, 900)
+    assert explanation.candidates[0][0] == explanation.config
+    assert [us for _, us in explanation.candidates] == sorted(us for _, us in explanation.candidates)
+    assert explanation.kernels[-1] in str(explanation)
+    assert plan(700, 3000, 900, config=explanation.config).kernels == explanation.kernels
+
+
+def test_fields_left_out_are_planned():
+    config = plan(2000, 2000, 2000, config=Config(schedule="pingpong", stages=3)).config
+    assert (config.schedule, config.stages) == ("pingpong", 3)
+    assert None not in (config.tile, config.cluster, config.split_k)
+
+
+def test_workspace_is_only_repacking_and_split_k():
+    unsplit = Config(split_k=1)
+    assert plan(512, 512, 512, config=unsplit).workspace_bytes == 0
+    assert plan(512, 509, 512, config=unsplit).workspace_bytes == 0
+    assert plan(512, 256, 1001, config=unsplit).workspace_bytes == (512 + 256) * 1008 * 2
+    assert plan(512, 256, 1024, config=Config(split_k=4)).workspace_bytes == 4 * 512 * 256 * 4
+    shared = estoc.explain(unwritten(9, 64, 104), unwritten(104, 63), config=unsplit, device="emulator:sm90")
+    assert shared.workspace_bytes == 104 * 64 * 2
+
+
+def test_batches_that_share_b_become_rows():
+    assert str(estoc.explain(unwritten(4, 8, 50, 64), unwritten(64, 64), device="emulator:sm90")).startswith("1 x (1600 x 64 x 64)")
+
+
+def test_estoc_arch_selects_the_older_kernels(monkeypatch):
+    monkeypatch.setenv("ESTOC_ARCH", "sm80")
+    monkeypatch.setenv("ESTOC_DEVICE", "emulator:sm90")
+    assert plan(512, 512, 512).config.schedule == "multistage"
+    assert estoc.device_cc() == 80
+
+
+def test_cpu_reports_its_buffers():
+    explanation = estoc.explain(unwritten(4000, 4000, dtype=F16), unwritten(4000, 4000, dtype=F16))
+    assert explanation.config is None
+    assert explanation.kernels[0].startswith("cpu_")
+    assert explanation.workspace_bytes > 0
