@@ -1,6 +1,6 @@
 """Times every candidate of the planner on a GPU, to see how far the cost model's choice is from the best.
 
-    python bench/sweep.py bench/workloads/gemm.csv --random 100 --csv sweep.csv
+python bench/sweep.py bench/workloads/gemm.csv --random 100 --csv sweep.csv
 """
 
 import argparse
@@ -68,10 +68,14 @@ def sweep(rig: TorchRig, case: Case, extra: list[estoc.Config]) -> list[dict[str
     with ThreadPoolExecutor() as pool:  # compiles them side by side
         list(pool.map(lambda config: multiply(config, a, b, d), configs))
     timers = {str(index): rig.timer(partial(multiply, config), sets) for index, config in enumerate(configs)}
-    times = race({name: rested(timer) for name, timer in (timers | rig.peers(case, sets)).items()}, rounds=3, pause_s=0.02)
+    times = race(
+        {name: rested(timer) for name, timer in (timers | rig.peers(case, sets)).items()}, rounds=3, pause_s=0.02
+    )
     peer_us = min(us for name, us in times.items() if name not in timers)
     return [
-        dataclasses.asdict(case) | dataclasses.asdict(config) | {"us": times[str(index)], "predicted_us": predictions[config], "peer_us": peer_us}
+        dataclasses.asdict(case)
+        | dataclasses.asdict(config)
+        | {"us": times[str(index)], "predicted_us": predictions[config], "peer_us": peer_us}
         for index, config in enumerate(configs)
     ]
 
@@ -88,7 +92,13 @@ def main() -> None:
     parser.add_argument("tables", nargs="*", type=Path)
     parser.add_argument("--random", type=int, default=0, help="how many random shapes to add")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--also", nargs="*", type=parse_config, default=[], help="more configs, as 128x256,2x1,pingpong[,STAGES[,SPLIT_K]]")
+    parser.add_argument(
+        "--also",
+        nargs="*",
+        type=parse_config,
+        default=[],
+        help="more configs, as 128x256,2x1,pingpong[,STAGES[,SPLIT_K]]",
+    )
     parser.add_argument("--csv", type=Path, required=True)
     arguments = parser.parse_args()
 

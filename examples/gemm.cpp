@@ -1,7 +1,8 @@
 // A product from plain C++, with no nvcc. Run it with ESTOC_DEVICE=cuda or emulator:sm90 to use the GPU kernels.
-#include <estoc/estoc.hpp>
 #include <iostream>
 #include <vector>
+
+#include <estoc/estoc.hpp>
 
 int main() try {
   constexpr int m = 256, n = 384, k = 128;

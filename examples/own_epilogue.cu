@@ -1,8 +1,9 @@
 // A Hopper product with the caller's own epilogue, from the headers alone:
 //   nvcc -std=c++20 -arch=sm_90a -I include examples/own_epilogue.cu
-#include <estoc/op/gemm.hpp>
 #include <iostream>
 #include <numeric>
+
+#include <estoc/op/gemm.hpp>
 
 namespace {
 
@@ -16,7 +17,8 @@ struct BiasRelu {
 
 void linear_relu(const estoc::f16* x, const estoc::f16* weights, const float* bias, float* y, int m, int n, int k) {
   constexpr estoc::Config config{.tile = {128, 256, 64}, .cluster = {2, 1}};
-  estoc::gemm<config>(estoc::row_major(x, m, k), estoc::column_major(weights, k, n), estoc::row_major(y, m, n), BiasRelu{bias});
+  estoc::gemm<config>(estoc::row_major(x, m, k), estoc::column_major(weights, k, n), estoc::row_major(y, m, n),
+                      BiasRelu{bias});
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
 // A kernel of one's own from the building blocks: the Gram matrix X * X^T of 64 long rows, by TMA and wgmma.
 // The same source runs on Hopper and on the emulator. Take out a wait or a release and see what the emulator says.
+#include <iostream>
+
 #include <estoc/arch/launch.hpp>
 #include <estoc/tile/pipeline.hpp>
 #include <estoc/tile/shared_tile.hpp>
-#include <iostream>
 
 namespace {
 
@@ -34,13 +35,15 @@ __global__ void __launch_bounds__(160, 1) gram(const __grid_constant__ arch::Ten
   for (int step = 0; step < steps; ++step, pipeline.advance()) {
     pipeline.wait();
     arch::wgmma_fence();
-    for (int k = 0; k < Tile::depth; k += 16) arch::wgmma<f16>(sums, tile().descriptor(0, k), tile().descriptor(0, k), true);
+    for (int k = 0; k < Tile::depth; k += 16)
+      arch::wgmma<f16>(sums, tile().descriptor(0, k), tile().descriptor(0, k), true);
     arch::wgmma_commit();
     arch::wgmma_wait<0>();
     pipeline.release(pipeline.stage());
   }
   arch::wgmma_pin(sums);
-  for (int i = 0; i < rows / 2; ++i) result[(16 * warp + lane / 4 + i / 2 % 2 * 8) * rows + i / 4 * 8 + lane % 4 * 2 + i % 2] = sums[i];
+  for (int i = 0; i < rows / 2; ++i)
+    result[(16 * warp + lane / 4 + i / 2 % 2 * 8) * rows + i / 4 * 8 + lane % 4 * 2 + i % 2] = sums[i];
 }
 
 }  // namespace

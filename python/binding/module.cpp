@@ -26,7 +26,9 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 constexpr const char* result_name = "out";
 
-void* as_pointer(std::uintptr_t address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
+void* as_pointer(std::uintptr_t address) {
+  return reinterpret_cast<void*>(address);
+}  // NOLINT(performance-no-int-to-ptr)
 
 ConfigFields fields_of(const Config& c) {
   return {c.tile.m, c.tile.n, c.tile.k, c.cluster.m, c.cluster.n, c.stages, int(c.schedule), c.split_k};
@@ -35,7 +37,8 @@ ConfigFields fields_of(const Config& c) {
 GemmCall make_call(const View& a, const View& b, const View* c, const View& d, double alpha, std::optional<double> beta,
                    const std::optional<ConfigFields>& config, std::string_view device) {
   const ConfigFields f = config.value_or(ConfigFields{});
-  if (!d.writable) detail::raise<ArgumentError>(result_name, " is read-only; pass an array that may be written, or leave it out");
+  if (!d.writable)
+    detail::raise<ArgumentError>(result_name, " is read-only; pass an array that may be written, or leave it out");
   return {.a = a.tensor,
           .b = b.tensor,
           .c = c != nullptr ? std::optional(c->tensor) : std::nullopt,
@@ -47,13 +50,13 @@ GemmCall make_call(const View& a, const View& b, const View* c, const View& d, d
 }
 
 // Binds body(call, extra...) as a function of the arguments of make_call and then the extra ones.
-template <class... Extra, class Body, class... Names> void def_call(nb::module_& module, const char* name, Body body, Names... names) {
+template <class... Extra, class Body, class... Names>
+void def_call(nb::module_& module, const char* name, Body body, Names... names) {
   module.def(
       name,
       [body](const View& a, const View& b, const View* c, const View& d, double alpha, std::optional<double> beta,
-             const std::optional<ConfigFields>& config, std::string_view device, Extra... extra) {
-        return body(make_call(a, b, c, d, alpha, beta, config, device), extra...);
-      },
+             const std::optional<ConfigFields>& config, std::string_view device,
+             Extra... extra) { return body(make_call(a, b, c, d, alpha, beta, config, device), extra...); },
       "a"_a, "b"_a, "c"_a.none(), "d"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a, names...);
 }
 
@@ -72,9 +75,10 @@ void gemm(GemmCall&& call, std::uintptr_t stream, nb::handle allocate) {
 nb::tuple explain(const GemmCall& call) {
   const Explanation explanation = detail::explain_call(call, result_name);
   nb::list candidates;
-  for (const auto& [config, predicted_us] : explanation.candidates) candidates.append(nb::make_tuple(fields_of(config), predicted_us));
-  return nb::make_tuple(explanation.device, fields_of(explanation.config), explanation.kernels, explanation.workspace_bytes, candidates,
-                        explanation.text);
+  for (const auto& [config, predicted_us] : explanation.candidates)
+    candidates.append(nb::make_tuple(fields_of(config), predicted_us));
+  return nb::make_tuple(explanation.device, fields_of(explanation.config), explanation.kernels,
+                        explanation.workspace_bytes, candidates, explanation.text);
 }
 
 std::vector<std::pair<std::string, std::string>> sources(const GemmCall& call, bool load) {
@@ -115,13 +119,17 @@ void bind_devices(nb::module_& module) {
   module.def("gpu_count", cuda_gpu_count);
   module.def("gpu_identity", cuda_gpu_identity);
   module.def("driver_version", cuda_driver_version);
-  module.def("synchronize", [](int ordinal, std::uintptr_t stream) { cuda_synchronize(ordinal, as_pointer(stream)); }, Unlocked());
+  module.def(
+      "synchronize", [](int ordinal, std::uintptr_t stream) { cuda_synchronize(ordinal, as_pointer(stream)); },
+      Unlocked());
   module.def("cpu", [] { return std::pair(cpu::best_microkernel<float>().instruction_set, cpu::thread_count()); });
   module.def("emulator_options", [] {
     const EmulatorOptions options = emulator_options();
     return nb::make_tuple(options.multiprocessors, options.seed, options.schedules);
   });
-  module.def("set_emulator_options", [](int multiprocessors, int seed, int schedules) { set_emulator_options({multiprocessors, seed, schedules}); });
+  module.def("set_emulator_options", [](int multiprocessors, int seed, int schedules) {
+    set_emulator_options({multiprocessors, seed, schedules});
+  });
 }
 
 void bind_compilers(nb::module_& module) {
@@ -130,8 +138,18 @@ void bind_compilers(nb::module_& module) {
   module.def("nvrtc_version", nvrtc_version);
   module.def("host_compiler_version", host_compiler_version);
   module.def("cache_directory", [] { return cache_directory().string(); });
-  module.def("compiler_log", [](const std::string& name, const std::string& code, int capability) { return compile_cubin({name, code}, capability).log; }, Unlocked());
-  module.def("cached_cubin_size", [](const std::string& name, const std::string& code, int capability) { return cached_cubin({name, code}, capability).size(); }, Unlocked());
+  module.def(
+      "compiler_log",
+      [](const std::string& name, const std::string& code, int capability) {
+        return compile_cubin({name, code}, capability).log;
+      },
+      Unlocked());
+  module.def(
+      "cached_cubin_size",
+      [](const std::string& name, const std::string& code, int capability) {
+        return cached_cubin({name, code}, capability).size();
+      },
+      Unlocked());
 }
 
 }  // namespace
@@ -146,7 +164,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def(
       "result_shape",
       [](const View& a, const View& b, const View* c) {
-        return to_tuple(estoc::detail::result_shape(a.tensor.shape, b.tensor.shape, c != nullptr ? &c->tensor.shape : nullptr));
+        return to_tuple(
+            estoc::detail::result_shape(a.tensor.shape, b.tensor.shape, c != nullptr ? &c->tensor.shape : nullptr));
       },
       "a"_a, "b"_a, "c"_a.none());
   def_call<std::uintptr_t, nb::handle>(module, "gemm", gemm, "stream"_a, "allocate"_a.none());

@@ -27,7 +27,8 @@ struct DlVersioned {
 Dims to_dims(nb::handle tuple, const char* name) {
   const Py_ssize_t rank = PyTuple_Size(tuple.ptr());
   if (rank < 0) throw nb::python_error();
-  if (rank > Dims::max_rank) raise<ArgumentError>(name, " has ", rank, " dimensions, but the most is ", Dims::max_rank, "; reshape it");
+  if (rank > Dims::max_rank)
+    raise<ArgumentError>(name, " has ", rank, " dimensions, but the most is ", Dims::max_rank, "; reshape it");
   Dims dims;
   for (Py_ssize_t i = 0; i < rank; ++i) dims.push_back(nb::cast<i64>(nb::handle(PyTuple_GetItem(tuple.ptr(), i))));
   return dims;
@@ -45,14 +46,16 @@ DType dtype_from(const DlTensor& from, const char* name) {
   if (from.lanes == 1 && from.type_code == brain && from.bits == 16) return DType::bf16;
   if (from.lanes == 1 && from.type_code == ieee && from.bits >= 16 && from.bits <= 64)
     return from.bits == 16 ? DType::f16 : from.bits == 32 ? DType::f32 : DType::f64;
-  raise<DTypeError>(name, " has DLPack type code ", int(from.type_code), " with ", int(from.bits), " bits, but must be f16, bf16, f32 or f64; convert it");
+  raise<DTypeError>(name, " has DLPack type code ", int(from.type_code), " with ", int(from.bits),
+                    " bits, but must be f16, bf16, f32 or f64; convert it");
 }
 
 int location_from(const DlTensor& from, const char* name) {
   constexpr int cpu = 1, cuda = 2, pinned = 3, managed = 13;
   if (from.device_type == cpu || from.device_type == pinned) return Tensor::host;
   if (from.device_type == cuda || from.device_type == managed) return from.device_id;
-  raise<ArgumentError>(name, " is on DLPack device type ", from.device_type, ", but must be on the host or a CUDA GPU; move it");
+  raise<ArgumentError>(name, " is on DLPack device type ", from.device_type,
+                       ", but must be on the host or a CUDA GPU; move it");
 }
 
 // The capsule is borrowed and not consumed, so its own destructor releases the array.
@@ -60,7 +63,8 @@ View from_dlpack(const char* name, const nb::capsule& capsule) {
   const bool versioned = PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0;
   const auto* managed = versioned ? static_cast<const DlVersioned*>(capsule.data()) : nullptr;
   if (versioned ? managed->major != 1 : PyCapsule_IsValid(capsule.ptr(), "dltensor") == 0)
-    raise<DTypeError>(name, " does not give a DLPack capsule of version 0 or 1; convert it to a NumPy, PyTorch or CuPy array");
+    raise<DTypeError>(
+        name, " does not give a DLPack capsule of version 0 or 1; convert it to a NumPy, PyTorch or CuPy array");
   const DlTensor& from = versioned ? managed->tensor : *static_cast<const DlTensor*>(capsule.data());
   Dims shape, strides;
   for (int i = 0; i < from.rank; ++i) {
@@ -68,8 +72,8 @@ View from_dlpack(const char* name, const nb::capsule& capsule) {
     if (from.strides != nullptr) strides.push_back(from.strides[i]);
   }
   constexpr u64 read_only_or_copied = 3;
-  return {Tensor(from.data + from.byte_offset, dtype_from(from, name), shape, from.strides != nullptr ? strides : dense_strides(shape),
-                 location_from(from, name)),
+  return {Tensor(from.data + from.byte_offset, dtype_from(from, name), shape,
+                 from.strides != nullptr ? strides : dense_strides(shape), location_from(from, name)),
           !versioned || (managed->flags & read_only_or_copied) == 0, capsule};
 }
 
@@ -88,12 +92,13 @@ void bind_view(nb::module_& module) {
       .def_prop_ro("strides", [](const View& view) { return to_tuple(view.tensor.strides); })
       .def_prop_ro("location", [](const View& view) { return view.tensor.location; })
       .def_ro("writable", &View::writable);
-  module.def("view", [](const char* name, std::uintptr_t address, int dtype, nb::handle shape, nb::handle strides, int location,
-                        bool writable, nb::object owner) {
+  module.def("view", [](const char* name, std::uintptr_t address, int dtype, nb::handle shape, nb::handle strides,
+                        int location, bool writable, nb::object owner) {
     const Dims extents = to_dims(shape, name);
     const Dims steps = PyTuple_Size(strides.ptr()) == 0 ? dense_strides(extents) : to_dims(strides, name);
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return View{Tensor(reinterpret_cast<void*>(address), DType(dtype), extents, steps, location), writable, std::move(owner)};
+    return View{Tensor(reinterpret_cast<void*>(address), DType(dtype), extents, steps, location), writable,
+                std::move(owner)};
   });
   module.def("view_of_dlpack", from_dlpack);
 }

@@ -13,7 +13,9 @@ def real_number(name: str, value: Any) -> float:
     return float(value)
 
 
-def call_options(alpha: Any, beta: Any, config: Any, device: Any) -> tuple[float, float | None, tuple[int, ...] | None, str]:
+def call_options(
+    alpha: Any, beta: Any, config: Any, device: Any
+) -> tuple[float, float | None, tuple[int, ...] | None, str]:
     """The four as the library takes them."""
     if config is not None and not isinstance(config, Config):
         raise DTypeError(f"config is a {type(config).__name__}, but must be an estoc.Config")

@@ -41,7 +41,14 @@ def gemm(
     allocate: Callable[[int, int], View] | None,
 ) -> None: ...
 def explain(
-    a: View, b: View, c: View | None, d: View, alpha: float, beta: float | None, config: Sequence[int] | None, device: str
+    a: View,
+    b: View,
+    c: View | None,
+    d: View,
+    alpha: float,
+    beta: float | None,
+    config: Sequence[int] | None,
+    device: str,
 ) -> tuple[str, list[int], list[str], int, list[tuple[list[int], float]], str]: ...
 def sources(
     a: View,

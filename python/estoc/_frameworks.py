@@ -29,7 +29,9 @@ class Framework(ABC):
     @abstractmethod
     def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any: ...
 
-    def new_result(self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None) -> tuple[Any, _core.View]:
+    def new_result(
+        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None
+    ) -> tuple[Any, _core.View]:
         array = self.empty(like, shape, dtype)
         return array, framework_of("out", array).view("out", array, stream)
 
@@ -67,11 +69,15 @@ class NumPy(Framework):
         code = _NUMPY_CODES.get(array.dtype)
         if code is None:
             raise unsupported_type(name, array.dtype)
-        return _core.view(name, array.ctypes.data, code, array.shape, _element_strides(array), HOST, array.flags.writeable, array)
+        return _core.view(
+            name, array.ctypes.data, code, array.shape, _element_strides(array), HOST, array.flags.writeable, array
+        )
 
     def output_view(self, array: Any, stream: int | None) -> _core.View:
         if not self._is_plain(array):
-            raise ArgumentError("out is byte-swapped, or its elements straddle their natural boundaries; use a plain array")
+            raise ArgumentError(
+                "out is byte-swapped, or its elements straddle their natural boundaries; use a plain array"
+            )
         return self.view("out", array, stream)
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any:
@@ -107,14 +113,18 @@ class Torch(Framework):
 
     def output_view(self, array: Any, stream: int | None) -> _core.View:
         if array.is_neg() or (array.requires_grad and self._torch.is_grad_enabled()):
-            raise ArgumentError("out requires a gradient or is a negated view, so it cannot be written; use a plain tensor")
+            raise ArgumentError(
+                "out requires a gradient or is a negated view, so it cannot be written; use a plain tensor"
+            )
         self._torch.autograd.graph.increment_version(array)  # so that autograd notices if it had saved `out`
         return self.view("out", array, stream)
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any:
         return like.new_empty(shape, dtype=self._types[dtype])
 
-    def new_result(self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None) -> tuple[Any, _core.View]:
+    def new_result(
+        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None
+    ) -> tuple[Any, _core.View]:
         """Asks the new tensor only for its address, since each question costs a fifth of a microsecond."""
         array = like.new_empty(*shape) if shape and dtype == like_view.dtype else self.empty(like, shape, dtype)
         return array, _core.view("out", array.data_ptr(), dtype, shape, (), like_view.location, True, array)
@@ -144,7 +154,9 @@ class CuPy(Framework):
             raise unsupported_type(name, array.dtype)
         if any(stride % array.itemsize for stride in array.strides):
             raise ArgumentError(f"{name} has strides {array.strides} that are not whole elements; use {name}.copy()")
-        return _core.view(name, array.data.ptr, code, array.shape, _element_strides(array), array.device.id, True, array)
+        return _core.view(
+            name, array.data.ptr, code, array.shape, _element_strides(array), array.device.id, True, array
+        )
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any:
         with like.device:
@@ -157,7 +169,9 @@ class CuPy(Framework):
         cuda = self._cupy.cuda
         protocol = SimpleNamespace(__cuda_stream__=lambda: (0, stream))
         context: AbstractContextManager[Any] = (
-            cuda.Stream.from_external(protocol) if hasattr(cuda.Stream, "from_external") else cuda.ExternalStream(stream)
+            cuda.Stream.from_external(protocol)
+            if hasattr(cuda.Stream, "from_external")
+            else cuda.ExternalStream(stream)
         )
         return context
 

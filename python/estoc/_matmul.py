@@ -71,7 +71,9 @@ def matmul(
         current = framework.current_stream(location)
         if handle is not None and handle != current:
             with framework.on_stream(location, handle):
-                return matmul(a, b, c=c, alpha=alpha, beta=beta, out=out, out_dtype=out_dtype, config=config, device=device)
+                return matmul(
+                    a, b, c=c, alpha=alpha, beta=beta, out=out, out_dtype=out_dtype, config=config, device=device
+                )
         handle = current
 
     b_framework = framework_of("b", b)

@@ -10,7 +10,9 @@ __all__ = ["options"]
 
 
 @contextmanager
-def options(*, multiprocessors: int | None = None, seed: int | None = None, schedules: int | None = None) -> Iterator[None]:
+def options(
+    *, multiprocessors: int | None = None, seed: int | None = None, schedules: int | None = None
+) -> Iterator[None]:
     """Changes the emulator's settings, for the whole process, inside a `with` block.
 
     multiprocessors: with few, a small product runs several waves of a persistent kernel.
@@ -19,7 +21,10 @@ def options(*, multiprocessors: int | None = None, seed: int | None = None, sche
     before = _core.emulator_options()
     given = {"multiprocessors": multiprocessors, "seed": seed, "schedules": schedules}
     _core.set_emulator_options(
-        *(old if new is None else _positive_integer(name, new, least=0) for (name, new), old in zip(given.items(), before, strict=True))
+        *(
+            old if new is None else _positive_integer(name, new, least=0)
+            for (name, new), old in zip(given.items(), before, strict=True)
+        )
     )
     try:
         yield

@@ -12,7 +12,8 @@ namespace {
 
 // The microkernel's vectors run along rows, so a column-major result is computed as the transposed product.
 GemmProblem oriented(GemmProblem problem) {
-  if (problem.m() == 1 || (problem.n() != 1 && std::abs(problem.d.column_stride) <= std::abs(problem.d.row_stride))) return problem;
+  if (problem.m() == 1 || (problem.n() != 1 && std::abs(problem.d.column_stride) <= std::abs(problem.d.row_stride)))
+    return problem;
   std::swap(problem.a, problem.b);
   for (MatrixBatch* matrix : {&problem.a, &problem.b, &problem.c, &problem.d}) *matrix = transposed(*matrix);
   return problem;
@@ -33,13 +34,16 @@ template <class Sum> class Product {
   }
 
   [[nodiscard]] Summary summary() const {
-    return {text("cpu_", micro_.instruction_set, '_', name_of(dtype_of<Sum>), '_', micro_.rows, 'x', micro_.columns), workers_,
-            workers_ * scratch_size() * i64(sizeof(Sum))};
+    return {text("cpu_", micro_.instruction_set, '_', name_of(dtype_of<Sum>), '_', micro_.rows, 'x', micro_.columns),
+            workers_, workers_ * scratch_size() * i64(sizeof(Sum))};
   }
 
   void run() const {
-    const std::unique_ptr<Sum, decltype(&std::free)> scratch(static_cast<Sum*>(std::aligned_alloc(64, workers_ * scratch_size() * sizeof(Sum))), &std::free);
-    if (!scratch) raise<DeviceError>("the CPU has no room for ", summary().workspace_bytes, " bytes of packing buffers; lower ESTOC_NUM_THREADS");
+    const std::unique_ptr<Sum, decltype(&std::free)> scratch(
+        static_cast<Sum*>(std::aligned_alloc(64, workers_ * scratch_size() * sizeof(Sum))), &std::free);
+    if (!scratch)
+      raise<DeviceError>("the CPU has no room for ", summary().workspace_bytes,
+                         " bytes of packing buffers; lower ESTOC_NUM_THREADS");
     parallel_for(tasks(), workers_, [&](int worker, i64 task) {
       const i64 row = task / across_ % down_ * rows_, column = task % across_ * columns_;
       multiply(select_batch(problem_, problem_.batch.size(), task / across_ / down_),
@@ -49,7 +53,7 @@ template <class Sum> class Product {
   }
 
  private:
-  static constexpr i64 packed_a_bytes = 144 << 10;     // stays in L2
+  static constexpr i64 packed_a_bytes = 144 << 10;         // stays in L2
   static constexpr i64 longest_side = 4128 / sizeof(Sum);  // bounds a task's sums and its packed B
 
   // Cuts the longer side again until every worker has a task, and they come out about even.
@@ -57,7 +61,8 @@ template <class Sum> class Product {
     down_ = ceil_div(m, longest_side);
     across_ = ceil_div(n, longest_side);
     const auto uneven = [&](i64 count) { return count * 10 < round_up<i64>(count, workers_) * 9; };
-    while (uneven(batches * down_ * across_) && std::max(m / down_, n / across_) >= 64) ++(m / down_ > n / across_ ? down_ : across_);
+    while (uneven(batches * down_ * across_) && std::max(m / down_, n / across_) >= 64)
+      ++(m / down_ > n / across_ ? down_ : across_);
     rows_ = round_up<i64>(ceil_div(m, down_), micro_.rows);
     columns_ = round_up<i64>(ceil_div(n, across_), micro_.columns);
     down_ = ceil_div(m, rows_);
@@ -67,7 +72,9 @@ template <class Sum> class Product {
   [[nodiscard]] i64 tasks() const { return product(problem_.batch) * down_ * across_; }
   [[nodiscard]] i64 a_size() const { return round_up(panel_rows_ * depth_, 16LL); }
   [[nodiscard]] i64 b_size() const { return round_up(columns_ * depth_, 16LL); }
-  [[nodiscard]] i64 scratch_size() const { return a_size() + b_size() + (problem_.k() > depth_ ? round_up(rows_ * columns_, 16LL) : 0); }
+  [[nodiscard]] i64 scratch_size() const {
+    return a_size() + b_size() + (problem_.k() > depth_ ? round_up(rows_ * columns_, 16LL) : 0);
+  }
 
   void multiply(const GemmProblem& one, const Block& task, Sum* scratch) const {
     Sum *const a = scratch, *const b = a + a_size();
@@ -83,16 +90,21 @@ template <class Sum> class Product {
         for (i64 j = 0; j < task.columns; j += micro_.columns)
           for (i64 i = 0; i < rows; i += micro_.rows, kept += i64(micro_.rows) * micro_.columns) {
             alignas(64) Sum whole[largest_micro_tile];
-            micro_.multiply(depth, a + i * depth, b + j * depth, k != 0 ? scratch + kept : nullptr, last ? whole : scratch + kept);
+            micro_.multiply(depth, a + i * depth, b + j * depth, k != 0 ? scratch + kept : nullptr,
+                            last ? whole : scratch + kept);
             if (last)
-              store(one, {task.row + first + i, task.column + j, std::min<i64>(micro_.rows, rows - i), std::min<i64>(micro_.columns, task.columns - j)}, whole);
+              store(one,
+                    {task.row + first + i, task.column + j, std::min<i64>(micro_.rows, rows - i),
+                     std::min<i64>(micro_.columns, task.columns - j)},
+                    whole);
           }
       }
     }
   }
 
   // Calls visit(element, sum) over a block, in a loop that vectorises where the matrix's rows are contiguous.
-  template <class Visit> void for_elements(const MatrixBatch& matrix, const Block& block, Sum* sums, Visit visit) const {
+  template <class Visit>
+  void for_elements(const MatrixBatch& matrix, const Block& block, Sum* sums, Visit visit) const {
     with_type(matrix.dtype, [&]<class T>(T) {
       for (i64 i = 0; i < block.rows; ++i, sums += micro_.columns) {
         T* line = corner<T>(matrix, block) + i * matrix.row_stride;

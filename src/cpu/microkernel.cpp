@@ -16,7 +16,8 @@ template <class Sum, int vector_bytes, int rows>
   for (int i = 0; i < count; ++i) sums[i] = from != nullptr ? reinterpret_cast<const Vector*>(from)[i] : Vector{};
   // The next tile's sums lie just behind these.
   if (from != nullptr)
-    for (int line = 0; line < count * vector_bytes; line += 64) __builtin_prefetch(reinterpret_cast<const char*>(from) + count * vector_bytes + line);
+    for (int line = 0; line < count * vector_bytes; line += 64)
+      __builtin_prefetch(reinterpret_cast<const char*>(from) + count * vector_bytes + line);
 
   const auto* across = reinterpret_cast<const Vector*>(b);
 #pragma GCC unroll 4
@@ -37,11 +38,13 @@ template <class Sum> void multiply_portable(i64 depth, const Sum* a, const Sum* 
 }
 
 #if defined(__x86_64__)
-template <class Sum> [[gnu::target("avx2,fma")]] void multiply_avx2(i64 depth, const Sum* a, const Sum* b, const Sum* from, Sum* to) {
+template <class Sum>
+[[gnu::target("avx2,fma")]] void multiply_avx2(i64 depth, const Sum* a, const Sum* b, const Sum* from, Sum* to) {
   multiply<Sum, 32, 6>(depth, a, b, from, to);
 }
 
-template <class Sum> [[gnu::target("avx512f")]] void multiply_avx512(i64 depth, const Sum* a, const Sum* b, const Sum* from, Sum* to) {
+template <class Sum>
+[[gnu::target("avx512f")]] void multiply_avx512(i64 depth, const Sum* a, const Sum* b, const Sum* from, Sum* to) {
   multiply<Sum, 64, 12>(depth, a, b, from, to);
 }
 #endif
@@ -54,8 +57,10 @@ template <class Sum> Microkernel<Sum> best_microkernel() {
     raise<ArgumentError>("ESTOC_CPU_ISA is '", limit, "' but must be avx512, avx2, portable or unset");
   constexpr int bytes = sizeof(Sum);
 #if defined(__x86_64__)
-  if (limit != "portable" && limit != "avx2" && __builtin_cpu_supports("avx512f")) return {"avx512", 12, 128 / bytes, 192, multiply_avx512<Sum>};
-  if (limit != "portable" && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return {"avx2", 6, 64 / bytes, 256, multiply_avx2<Sum>};
+  if (limit != "portable" && limit != "avx2" && __builtin_cpu_supports("avx512f"))
+    return {"avx512", 12, 128 / bytes, 192, multiply_avx512<Sum>};
+  if (limit != "portable" && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    return {"avx2", 6, 64 / bytes, 256, multiply_avx2<Sum>};
 #endif
   return {"portable", 6, 32 / bytes, 256, multiply_portable<Sum>};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+
 #include <estoc/op/gemm_problem.hpp>
 
 namespace estoc::detail::cpu {
@@ -16,7 +17,8 @@ template <class T> T* corner(const MatrixBatch& matrix, const Block& block) {
 }
 
 // Writes a block, whose columns run along K, as panels of `width` rows. The last panel is padded with zeros.
-template <class T, class Sum> void pack_as(const MatrixBatch& matrix, const Block& block, i64 width, Sum* __restrict to) {
+template <class T, class Sum>
+void pack_as(const MatrixBatch& matrix, const Block& block, i64 width, Sum* __restrict to) {
   const T* const from = corner<const T>(matrix, block);
   const i64 down = matrix.row_stride, along = matrix.column_stride, depth = block.columns;
   if (block.rows % width != 0) std::fill_n(to + block.rows / width * width * depth, width * depth, Sum{});

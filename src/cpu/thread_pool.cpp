@@ -71,7 +71,8 @@ int thread_count() {
   int count = 0;
   if (!parse_integer(environment("OMP_NUM_THREADS"), count) || count < 1) {
     cpu_set_t allowed;
-    count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : int(std::thread::hardware_concurrency());
+    count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
+                                                                : int(std::thread::hardware_concurrency());
   }
   return environment_integer("ESTOC_NUM_THREADS", std::clamp(count, 1, most_threads), 1, most_threads);
 }

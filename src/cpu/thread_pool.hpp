@@ -1,7 +1,8 @@
 #pragma once
 
-#include <estoc/core/base.hpp>
 #include <functional>
+
+#include <estoc/core/base.hpp>
 
 namespace estoc::detail::cpu {
 

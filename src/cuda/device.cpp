@@ -32,7 +32,8 @@ class CudaGpu final : public Gpu {
     hardware_ = {.capability = 10 * attribute(DeviceAttribute::major) + attribute(DeviceAttribute::minor),
                  .multiprocessors = attribute(DeviceAttribute::multiprocessors),
                  .shared_bytes = attribute(DeviceAttribute::shared_bytes),
-                 .bytes_per_us = 2e-3 * attribute(DeviceAttribute::memory_khz) * attribute(DeviceAttribute::memory_bus_bits) / 8};
+                 .bytes_per_us =
+                     2e-3 * attribute(DeviceAttribute::memory_khz) * attribute(DeviceAttribute::memory_bus_bits) / 8};
   }
 
   [[nodiscard]] Hardware hardware() const override {
@@ -50,7 +51,8 @@ class CudaGpu final : public Gpu {
   // A context of the caller's on this GPU is used as it is. Otherwise the primary one is current for the call alone.
   void activate(const std::function<void()>& work) override {
     if (int current = -1; api_.context_device(&current) == 0 && current == device_) return work();
-    std::call_once(context_once_, [&] { api_.check(api_.retain_primary_context(&context_, device_), "create a context"); });
+    std::call_once(context_once_,
+                   [&] { api_.check(api_.retain_primary_context(&context_, device_), "create a context"); });
     api_.check(api_.push_context(context_), "enter a context");
     const AtExit pop{[&] {
       Handle popped = nullptr;
@@ -64,7 +66,8 @@ class CudaGpu final : public Gpu {
     void* memory = nullptr;
     const int status = api_.allocate(&memory, bytes, pool_, stream);
     if (status == out_of_memory)
-      raise<DeviceError>("cuda:", ordinal_, " has no room for ", bytes, " more bytes; free some memory or split the product");
+      raise<DeviceError>("cuda:", ordinal_, " has no room for ", bytes,
+                         " more bytes; free some memory or split the product");
     api_.check(status, "allocate memory");
     return memory;
   }
@@ -83,13 +86,16 @@ class CudaGpu final : public Gpu {
 
   void synchronize(void* stream) const { api_.check(api_.synchronize(stream), "finish the work on a stream"); }
 
-  arch::TensorMap encode(const arch::TensorMapSpec& spec) override { return encode_tensor_map(api_.encode_tiled, spec); }
+  arch::TensorMap encode(const arch::TensorMapSpec& spec) override {
+    return encode_tensor_map(api_.encode_tiled, spec);
+  }
 
   void launch(Kernel kernel, const LaunchShape& shape, void** parameters, void* stream) override {
     LaunchAttribute attributes[2];
     LaunchConfig config{shape.grid, shape.block, shape.shared_bytes, stream, attributes, 0};
     if (shape.cluster != 1) attributes[config.attribute_count++] = {LaunchAttribute::cluster, {shape.cluster, 1, 1}};
-    if (shape.dependent && hardware_.capability >= 90) attributes[config.attribute_count++] = {LaunchAttribute::dependent, {1}};
+    if (shape.dependent && hardware_.capability >= 90)
+      attributes[config.attribute_count++] = {LaunchAttribute::dependent, {1}};
     api_.check(api_.launch(&config, kernel, parameters, nullptr), "launch a kernel");
   }
 
@@ -116,7 +122,8 @@ class CudaGpu final : public Gpu {
     api_.check(api_.load_library(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
                "load a kernel (the driver must be as new as NVRTC's major version)");
     api_.check(api_.library_kernel(&kernel, library, source.name.c_str()), "find a kernel");
-    api_.check(api_.set_kernel_attribute(function_shared_bytes, hardware_.shared_bytes, kernel, device_), "set up a kernel");
+    api_.check(api_.set_kernel_attribute(function_shared_bytes, hardware_.shared_bytes, kernel, device_),
+               "set up a kernel");
     api_.check(api_.kernel_function(&function, kernel), "load a kernel");  // now, and not lazily at its launch
     return kernel;
   }
@@ -134,7 +141,8 @@ CudaGpu& open(int ordinal) {
   const std::scoped_lock lock(mutex);
   if (const auto found = gpus.find(ordinal); found != gpus.end()) return found->second;
   if (ordinal >= cuda_gpu_count())
-    raise<DeviceError>("there is no cuda:", ordinal, ", since the driver sees ", cuda_gpu_count(), " GPUs; check CUDA_VISIBLE_DEVICES");
+    raise<DeviceError>("there is no cuda:", ordinal, ", since the driver sees ", cuda_gpu_count(),
+                       " GPUs; check CUDA_VISIBLE_DEVICES");
   return gpus.try_emplace(ordinal, ordinal).first->second;
 }
 

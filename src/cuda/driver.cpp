@@ -10,13 +10,16 @@ constexpr const char* file_name = "libcuda.so.1";
 SharedLibrary open_driver() {
   SharedLibrary library(file_name);
   if (!library)
-    raise<DeviceError>("there is no CUDA driver (", library.failure(), "); install NVIDIA's driver, or use the device cpu or emulator:sm90");
+    raise<DeviceError>("there is no CUDA driver (", library.failure(),
+                       "); install NVIDIA's driver, or use the device cpu or emulator:sm90");
   return library;
 }
 
 }  // namespace
 
-Driver::Driver() : library(open_driver()) { check(init(0), "start (without a GPU, use the device cpu or emulator:sm90)"); }
+Driver::Driver() : library(open_driver()) {
+  check(init(0), "start (without a GPU, use the device cpu or emulator:sm90)");
+}
 
 void Driver::check(int status, const char* action) const {
   if (status == 0) return;

@@ -11,7 +11,9 @@ Barriers::Barriers(Cluster& cluster)
 }
 
 std::string Barriers::Counter::describe(u32 id) const {
-  const std::string name = id == per_block ? "the cluster barrier" : for_all ? "the block barrier" : text("named barrier ", id);
+  const std::string name = id == per_block ? "the cluster barrier"
+                           : for_all       ? "the block barrier"
+                                           : text("named barrier ", id);
   return text(name, ", which ", arrived, " of ", expected, " threads have reached");
 }
 
@@ -24,11 +26,13 @@ void Barriers::release_if_complete(Counter& counter) {
 
 void Barriers::named_barrier(u32 id, u32 threads, bool wait) {
   if (id >= per_block) cluster_.fail("uses barrier ", id, ", but a block has only 0 to 15");
-  if (threads % arch::warp_size != 0) cluster_.fail("gives a barrier ", threads, " threads, which is not a multiple of 32");
+  if (threads % arch::warp_size != 0)
+    cluster_.fail("gives a barrier ", threads, " threads, which is not a multiple of 32");
   const u32 block = cluster_.current().block, expected = threads != 0 ? threads : cluster_.live_threads(block);
   Counter& counter = named_[block * per_block + id];
   if (counter.arrived != 0 && counter.expected != expected)
-    cluster_.fail("gives barrier ", id, " a count of ", expected, " threads, but those already there gave ", counter.expected);
+    cluster_.fail("gives barrier ", id, " a count of ", expected, " threads, but those already there gave ",
+                  counter.expected);
   counter.expected = expected;
   counter.for_all = threads == 0;
   const u32 generation = counter.generation;

@@ -135,9 +135,12 @@ void Cluster::report_deadlock() const {
   std::string report = "deadlock: no thread can go on";
   for (u32 first = 0, last = 0; first < all_threads(); first = ++last) {
     const Thread& thread = threads_[first];
-    while (last + 1 < all_threads() && threads_[last + 1].block == thread.block && state(threads_[last + 1]) == state(thread)) ++last;
-    report += first == last ? text("\n  ", name(first))
-                            : text("\n  threads ", thread.index, '-', threads_[last].index, " of ", block_name(thread.block));
+    while (last + 1 < all_threads() && threads_[last + 1].block == thread.block &&
+           state(threads_[last + 1]) == state(thread))
+      ++last;
+    report += first == last
+                  ? text("\n  ", name(first))
+                  : text("\n  threads ", thread.index, '-', threads_[last].index, " of ", block_name(thread.block));
     report += ": " + state(thread);
   }
   throw KernelError(report);

@@ -1,11 +1,12 @@
 // Runs the threads of one cluster, one at a time, in a seeded order. The instruction units build on this.
 #pragma once
 
-#include <estoc/arch/emulated/machine.hpp>
-#include <estoc/core/error.hpp>
 #include <queue>
 #include <random>
 #include <vector>
+
+#include <estoc/arch/emulated/machine.hpp>
+#include <estoc/core/error.hpp>
 
 #include "emulator/fiber.hpp"
 

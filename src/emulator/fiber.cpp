@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <cstdint>
+
 #include <estoc/core/error.hpp>
 
 // Defined only when AddressSanitizer is in the process.
@@ -54,7 +55,8 @@ void unpoison(char* stack) {
 }  // namespace
 
 Fiber::Fiber() {
-  void* mapping = mmap(nullptr, guard_bytes + stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* mapping = mmap(nullptr, guard_bytes + stack_bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) raise<DeviceError>("the emulator is out of memory for its threads' stacks");
   mapping_ = static_cast<char*>(mapping);
   mprotect(mapping_, guard_bytes, PROT_NONE);
@@ -121,7 +123,8 @@ void Fiber::suspend() {
 }
 
 bool Fiber::holds(const void* address) const {
-  return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(mapping_ + guard_bytes) < stack_bytes;
+  return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(mapping_ + guard_bytes) <
+         stack_bytes;
 }
 
 }  // namespace estoc::detail::emulated

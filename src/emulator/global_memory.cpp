@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+
 #include <estoc/arch/emulated/host.hpp>
 
 namespace estoc::detail::emulated {

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <estoc/core/base.hpp>
 #include <mutex>
 #include <vector>
+
+#include <estoc/core/base.hpp>
 
 namespace estoc::detail::emulated {
 

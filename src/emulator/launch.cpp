@@ -1,6 +1,7 @@
 // Runs a grid: one cluster after another, under several orders of the threads.
 #include <algorithm>
 #include <cstring>
+
 #include <estoc/arch/emulated/host.hpp>
 
 #include "emulator/barriers.hpp"
@@ -17,16 +18,19 @@ void check_launch(const LaunchShape& shape, int capability) {
     if (!holds) raise<DeviceError>("an sm_", capability, " card would refuse this launch: ", rule...);
   };
   const auto [x, y, z] = shape.block;
-  require(x >= 1 && y >= 1 && z >= 1 && x <= 1024 && y <= 1024 && z <= 64 && x * y * z <= 1024, "a block of ", x, " x ", y,
-          " x ", z, " threads; it takes 1 to 1024, at most 64 along z");
+  require(x >= 1 && y >= 1 && z >= 1 && x <= 1024 && y <= 1024 && z <= 64 && x * y * z <= 1024, "a block of ", x, " x ",
+          y, " x ", z, " threads; it takes 1 to 1024, at most 64 along z");
   const arch::Dim3 grid = shape.grid;
-  require(grid.x >= 1 && grid.y >= 1 && grid.z >= 1 && grid.x < 1U << 31 && grid.y <= 65535 && grid.z <= 65535, "a grid of ",
-          grid.x, " x ", grid.y, " x ", grid.z, " blocks; it takes 1 to 2^31 - 1 along x, and 1 to 65535 along y and z");
+  require(grid.x >= 1 && grid.y >= 1 && grid.z >= 1 && grid.x < 1U << 31 && grid.y <= 65535 && grid.z <= 65535,
+          "a grid of ", grid.x, " x ", grid.y, " x ", grid.z,
+          " blocks; it takes 1 to 2^31 - 1 along x, and 1 to 65535 along y and z");
   const u32 limit = typical_hardware(capability).shared_bytes;
   require(shape.shared_bytes <= limit, shape.shared_bytes, " bytes of shared memory; a block can have ", limit);
   const u32 largest_cluster = capability >= 90 ? 8 : 1;
-  require(shape.cluster >= 1 && shape.cluster <= largest_cluster, "a cluster of ", shape.cluster, " blocks; the most is ", largest_cluster);
-  require(grid.x % shape.cluster == 0, "a grid of ", grid.x, " blocks along x, which clusters of ", shape.cluster, " do not divide");
+  require(shape.cluster >= 1 && shape.cluster <= largest_cluster, "a cluster of ", shape.cluster,
+          " blocks; the most is ", largest_cluster);
+  require(grid.x % shape.cluster == 0, "a grid of ", grid.x, " blocks along x, which clusters of ", shape.cluster,
+          " do not divide");
 }
 
 void run_cluster(const Launch& launch, const std::vector<Range>& image, u64 serial) {
@@ -40,7 +44,8 @@ void run_cluster(const Launch& launch, const std::vector<Range>& image, u64 seri
   CpAsync cp_async(cluster, memory);
   Tma tma(cluster, memory, mbarriers);
   Wgmma wgmma(cluster, memory, warps);
-  for (Observer* observer : std::initializer_list<Observer*>{&barriers, &warps, &tma, &wgmma}) cluster.observe(*observer);
+  for (Observer* observer : std::initializer_list<Observer*>{&barriers, &warps, &tma, &wgmma})
+    cluster.observe(*observer);
   cluster.run({{&cluster}, {&memory}, {&barriers}, {&mbarriers}, {&warps}, {&cp_async}, {&tma}, {&wgmma}});
 }
 
@@ -70,9 +75,9 @@ void compare(const Snapshot& expected, int first_order, int order) {
   for (std::size_t i = 0; i < expected.size(); ++i) {
     const auto difference = std::mismatch(expected[i].begin(), expected[i].end(), allocations()[i].data()).first;
     if (difference != expected[i].end())
-      raise<KernelError>("the kernel has a race: thread orders ", first_order, " and ", order, " give different results, first at offset ",
-                         difference - expected[i].begin(), " of a global allocation of ", expected[i].size(),
-                         " bytes; look for a missing barrier");
+      raise<KernelError>("the kernel has a race: thread orders ", first_order, " and ", order,
+                         " give different results, first at offset ", difference - expected[i].begin(),
+                         " of a global allocation of ", expected[i].size(), " bytes; look for a missing barrier");
   }
 }
 

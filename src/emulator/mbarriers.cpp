@@ -17,7 +17,8 @@ std::string Mbarrier::describe(u32 parity) const {
 void Mbarriers::init(SharedAddress address, u32 arrivals) {
   cluster_.require_hopper("an mbarrier");
   const SharedPlace place = memory_.locate(address, 8, 8, false, "mbarrier_init");
-  if (arrivals < 1 || arrivals > largest_count) cluster_.fail("gives an mbarrier ", arrivals, " arrivals; the range is 1 to 2^20 - 1");
+  if (arrivals < 1 || arrivals > largest_count)
+    cluster_.fail("gives an mbarrier ", arrivals, " arrivals; the range is 1 to 2^20 - 1");
   memory_.touch(place, 8, Access::write, "mbarrier_init");
   memory_.mark_mbarrier(place);
   Mbarrier& barrier = barriers_[place.block][place.address];
@@ -28,8 +29,8 @@ void Mbarriers::init(SharedAddress address, u32 arrivals) {
 
 Mbarrier& Mbarriers::find(SharedPlace place) {
   if (!memory_.holds_mbarrier(place))
-    cluster_.fail("uses the mbarrier at shared offset ", place.address - shared_base, " of ", cluster_.block_name(place.block),
-                  ", which is not initialised yet or has been overwritten");
+    cluster_.fail("uses the mbarrier at shared offset ", place.address - shared_base, " of ",
+                  cluster_.block_name(place.block), ", which is not initialised yet or has been overwritten");
   return barriers_[place.block][place.address];
 }
 

@@ -82,8 +82,9 @@ void Memory::report_stray(std::uintptr_t address, u64 bytes, Access access, cons
   if (nearest.distance(address) > 1 << 20)
     cluster_.fail(verb(access), bytes, " bytes through ", what, " at address ", address,
                   ", outside any allocation; a kernel can reach only device memory");
-  cluster_.fail(verb(access), bytes, " bytes through ", what, " outside any allocation, at offset ", i64(address - nearest.begin),
-                " of ", nearest.begin == shared_range().begin ? "its shared memory" : "a global allocation", " of ",
+  cluster_.fail(verb(access), bytes, " bytes through ", what, " outside any allocation, at offset ",
+                i64(address - nearest.begin), " of ",
+                nearest.begin == shared_range().begin ? "its shared memory" : "a global allocation", " of ",
                 nearest.bytes, " bytes");
 }
 
@@ -94,7 +95,8 @@ void Memory::report_misaligned(const void* pointer, u64 alignment) {
 
 SharedAddress Memory::shared_address(const void* pointer) {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
-  if (!shared_range().holds(address, 0)) cluster_.fail("takes the shared address of a pointer outside its shared memory");
+  if (!shared_range().holds(address, 0))
+    cluster_.fail("takes the shared address of a pointer outside its shared memory");
   return shared_base + u32(address - shared_range().begin);
 }
 
@@ -108,7 +110,8 @@ SharedPlace Memory::locate(SharedAddress address, u32 bytes, u32 alignment, bool
   const u32 own = cluster_.current().block, tag = address >> rank_shift;
   const bool mapped = tag >= 1 && tag <= cluster_.blocks();
   const SharedPlace place = mapped ? SharedPlace{tag - 1, address % (1U << rank_shift)} : SharedPlace{own, address};
-  if (place.block != own && !remote) cluster_.fail("gives ", what, " an address in another block, which it cannot reach");
+  if (place.block != own && !remote)
+    cluster_.fail("gives ", what, " an address in another block, which it cannot reach");
   check_shared(place, bytes, what);
   if (place.address % alignment != 0)
     cluster_.fail("makes a misaligned access: ", what, " needs a multiple of ", alignment, ", but has shared offset ",
@@ -118,8 +121,8 @@ SharedPlace Memory::locate(SharedAddress address, u32 bytes, u32 alignment, bool
 
 void Memory::check_shared(SharedPlace place, u32 bytes, const char* what) {
   if (!Range{shared_base, shared_bytes_}.holds(place.address, bytes))
-    cluster_.fail("uses ", what, " outside any allocation: ", bytes, " bytes at offset ", i64(place.address) - shared_base,
-                  " of a shared memory of ", shared_bytes_, " bytes");
+    cluster_.fail("uses ", what, " outside any allocation: ", bytes, " bytes at offset ",
+                  i64(place.address) - shared_base, " of a shared memory of ", shared_bytes_, " bytes");
   if (cluster_.live_threads(place.block) == 0)
     cluster_.fail("aims ", what, " at ", cluster_.block_name(place.block),
                   ", which has exited; a block must stay until its peers have finished with its shared memory");
@@ -139,8 +142,9 @@ void Memory::access_shared(SharedAddress address, void* value, u32 bytes, Access
 Memory::Chunk& Memory::check_hazards(SharedPlace place, u32 bytes, Access access, const char* what) {
   Chunk& state = chunk(place);
   if ((state.arriving_bytes & byte_mask(place, bytes)) != 0)
-    cluster_.fail(verb(access), "shared offset ", place.address - shared_base, " through ", what, " while ", state.writing,
-                  " from ", cluster_.name(state.writer), " is still writing it; a wait is missing, or waits for the wrong thing");
+    cluster_.fail(verb(access), "shared offset ", place.address - shared_base, " through ", what, " while ",
+                  state.writing, " from ", cluster_.name(state.writer),
+                  " is still writing it; a wait is missing, or waits for the wrong thing");
   if (access == Access::write && state.readers != 0)
     cluster_.fail("overwrites shared offset ", place.address - shared_base, " through ", what, " while ", state.reading,
                   " from ", cluster_.name(state.reader), " is still reading it; the buffer was reused too early");
@@ -189,11 +193,11 @@ void Memory::begin_read(SharedPlace place, const char* what, arch::Swizzle swizz
   const u32 reader = cluster_.current().id;
   // Either the writer fences before it signals, or the reader fences after.
   if (state.unfenced_since > greater(threads_[state.writer].fenced_at, threads_[reader].fenced_at))
-    cluster_.fail("reads shared offset ", place.address - shared_base, " through ", what, ", but ", cluster_.name(state.writer),
-                  " wrote it and no fence_async_shared has followed");
+    cluster_.fail("reads shared offset ", place.address - shared_base, " through ", what, ", but ",
+                  cluster_.name(state.writer), " wrote it and no fence_async_shared has followed");
   if (state.swizzle != arch::Swizzle::none && state.swizzle != swizzle)
-    cluster_.fail("reads shared offset ", place.address - shared_base, " through ", what, " with the wrong swizzle: ",
-                  state.writing, " wrote it with the ", int(state.swizzle), "-byte one");
+    cluster_.fail("reads shared offset ", place.address - shared_base, " through ", what,
+                  " with the wrong swizzle: ", state.writing, " wrote it with the ", int(state.swizzle), "-byte one");
   ++state.readers;
   state.reading = what;
   state.reader = reader;

@@ -38,7 +38,9 @@ class Memory final : public MemoryUnit {
   void check_global(const void* pointer, u64 bytes, u32 alignment, Access access, const char* what);
   SharedPlace locate(SharedAddress address, u32 bytes, u32 alignment, bool remote, const char* what);
   void check_shared(SharedPlace place, u32 bytes, const char* what);
-  [[nodiscard]] u8* data(SharedPlace place) const { return blocks_[place.block].bytes.get() + (place.address - shared_base); }
+  [[nodiscard]] u8* data(SharedPlace place) const {
+    return blocks_[place.block].bytes.get() + (place.address - shared_base);
+  }
 
   // An ordinary load or store.
   void touch(SharedPlace place, u32 bytes, Access access, const char* what);
@@ -62,7 +64,7 @@ class Memory final : public MemoryUnit {
     const char* writing = nullptr;  // the asynchronous instructions that last began here,
     const char* reading = nullptr;
     u64 unfenced_since = 0;
-    u16 writer = 0, reader = 0;  // and their threads
+    u16 writer = 0, reader = 0;                  // and their threads
     u16 arriving_bytes = 0, mbarrier_bytes = 0;  // a bit for each byte
     u16 readers = 0;
     arch::Swizzle swizzle = arch::Swizzle::none;

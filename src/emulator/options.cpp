@@ -1,7 +1,8 @@
 #include <climits>
-#include <estoc/arch/emulated/host.hpp>
 #include <mutex>
 #include <optional>
+
+#include <estoc/arch/emulated/host.hpp>
 
 #include "support/environment.hpp"
 

@@ -1,6 +1,7 @@
 #include "emulator/tma.hpp"
 
 #include <cstring>
+
 #include <estoc/arch/emulated/host.hpp>
 #include <estoc/arch/tensor_map.hpp>
 
@@ -41,11 +42,15 @@ arch::Swizzle Tma::walk(Box box, SharedAddress tile, Access access, const char* 
   EncodedMap encoded;
   std::memcpy(static_cast<void*>(&encoded), box.map, sizeof encoded);
   const arch::TensorMapSpec& spec = encoded.spec;
-  if (encoded.check != EncodedMap::signature) cluster_.fail("gives ", what, " a tensor map that make_tensor_map did not make");
-  if (box.rank != spec.rank) cluster_.fail("gives ", what, ' ', box.rank, " coordinates for a tensor map of rank ", spec.rank);
-  const i64 first_byte = i64(box.coordinates[0]) * spec.element_bytes, extent_bytes = i64(spec.extents[0]) * spec.element_bytes;
+  if (encoded.check != EncodedMap::signature)
+    cluster_.fail("gives ", what, " a tensor map that make_tensor_map did not make");
+  if (box.rank != spec.rank)
+    cluster_.fail("gives ", what, ' ', box.rank, " coordinates for a tensor map of rank ", spec.rank);
+  const i64 first_byte = i64(box.coordinates[0]) * spec.element_bytes,
+            extent_bytes = i64(spec.extents[0]) * spec.element_bytes;
   if (first_byte % 16 != 0)
-    cluster_.fail("makes a misaligned access: ", what, " starts at byte ", first_byte, " of a line, which is not a multiple of 16");
+    cluster_.fail("makes a misaligned access: ", what, " starts at byte ", first_byte,
+                  " of a line, which is not a multiple of 16");
   if (access == Access::write && *std::min_element(box.coordinates, box.coordinates + box.rank) < 0)
     cluster_.fail("gives ", what, " a negative coordinate, which only loads take");
 
@@ -91,7 +96,10 @@ void Tma::store_remote(SharedAddress to, const float* values, SharedAddress barr
   if (place.block != counter.block) cluster_.fail("gives st.async a barrier in another block than its destination");
   memory_.begin_write(place, 16, what);
   Mbarrier& destination = mbarriers_.find(counter);
-  arrivals_.push_back({cluster_.current().id, place.block, &destination, {{place.address, 16, nullptr}},
+  arrivals_.push_back({cluster_.current().id,
+                       place.block,
+                       &destination,
+                       {{place.address, 16, nullptr}},
                        {values[0], values[1], values[2], values[3]}});
 }
 
@@ -103,7 +111,8 @@ bool Tma::make_progress() {
   const auto arrival = arrivals_.begin() + i64(awaited[cluster_.choose(awaited.size())]);
   for (const BoxChunk& chunk : arrival->chunks) {
     u8 value[16] = {};
-    std::memcpy(value, chunk.global != nullptr ? static_cast<void*>(chunk.global) : arrival->immediate, chunk.valid_bytes);
+    std::memcpy(value, chunk.global != nullptr ? static_cast<void*>(chunk.global) : arrival->immediate,
+                chunk.valid_bytes);
     memory_.end_write({arrival->block, chunk.shared}, value, 16);
   }
   mbarriers_.complete_bytes(*arrival->barrier, 16 * arrival->chunks.size());
@@ -131,7 +140,8 @@ void Tma::read_shared(Store& store) {
 void Tma::write_global(Store& store) {
   read_shared(store);
   for (std::size_t i = 0; i < store.chunks.size(); ++i)
-    if (store.chunks[i].valid_bytes != 0) std::memcpy(store.chunks[i].global, &store.data[16 * i], store.chunks[i].valid_bytes);
+    if (store.chunks[i].valid_bytes != 0)
+      std::memcpy(store.chunks[i].global, &store.data[16 * i], store.chunks[i].valid_bytes);
 }
 
 void Tma::wait(int pending, StoreWait until) {
@@ -146,12 +156,15 @@ void Tma::block_exited(const Thread& last) {
   for (const Arrival& arrival : arrivals_)
     if (arrival.block == last.block)
       cluster_.blame(last.id, "is the last of its block to exit while a copy from ", cluster_.name(arrival.issuer),
-                     " is still to signal it; wait on the mbarrier at shared offset ", arrival.barrier->offset, " first");
+                     " is still to signal it; wait on the mbarrier at shared offset ", arrival.barrier->offset,
+                     " first");
   for (u32 id = last.id - last.index; id < last.id - last.index + cluster_.block_threads(); ++id) {
     stores_[id].commit();
     stores_[id].retire(0, [&](Store& store) {
       if (store.data.empty())
-        cluster_.blame(id, "started a TMA store that is still reading shared memory when the block exits; end with tma_store_wait_read<0>");
+        cluster_.blame(id,
+                       "started a TMA store that is still reading shared memory when the block exits; end with "
+                       "tma_store_wait_read<0>");
       write_global(store);
     });
   }

@@ -41,7 +41,9 @@ template <class Operands, class Run> void Warps::together(const char* instructio
       cluster_.suspend(warp);
       continue;
     }
-    run([&](u32 other) -> Operands* { return (warp.gone >> other & 1) != 0 ? nullptr : static_cast<Operands*>(warp.operands[other]); });
+    run([&](u32 other) -> Operands* {
+      return (warp.gone >> other & 1) != 0 ? nullptr : static_cast<Operands*>(warp.operands[other]);
+    });
     warp.arrived = 0;
     ++warp.generation;
     cluster_.wake_all(warp);
@@ -55,7 +57,10 @@ void Warps::sync(const char* instruction) {
 
 u32 Warps::shuffle(Shuffle mode, u32 value, u32 operand) {
   const u32 lane = cluster_.current().index % warp_size, step = operand % warp_size;
-  const u32 source = mode == Shuffle::index ? step : mode == Shuffle::butterfly ? lane ^ step : mode == Shuffle::up ? lane - step : lane + step;
+  const u32 source = mode == Shuffle::index       ? step
+                     : mode == Shuffle::butterfly ? lane ^ step
+                     : mode == Shuffle::up        ? lane - step
+                                                  : lane + step;
   struct Operands {
     u32 value, source, result;
   } own{value, source < warp_size ? source : lane, 0};
@@ -74,7 +79,8 @@ void Warps::move_matrices(Access access, SharedAddress row, u32* registers, int 
     u32* registers;
   } own{gives_row ? memory_.locate(row, 16, 16, false, what) : SharedPlace{}, registers};
   together(what, own, [&](auto lanes) {
-    if (warp_of(cluster_.current()).gone != 0) cluster_.fail("runs ", what, " in a warp that lacks some of its 32 lanes");
+    if (warp_of(cluster_.current()).gone != 0)
+      cluster_.fail("runs ", what, " in a warp that lacks some of its 32 lanes");
     for (int line = 0; line < 8 * count; ++line) {
       const SharedPlace place = lanes(line)->row;
       if (access == Access::read) memory_.touch(place, 16, access, what);
@@ -82,7 +88,8 @@ void Warps::move_matrices(Access access, SharedAddress row, u32* registers, int 
         const int i = transpose ? element : line % 8, j = transpose ? line % 8 : element;
         void* in_register = reinterpret_cast<u16*>(lanes(4 * i + j / 2)->registers + line / 8) + j % 2;
         void* in_memory = memory_.data(place + 2 * element);
-        std::memcpy(access == Access::read ? in_register : in_memory, access == Access::read ? in_memory : in_register, 2);
+        std::memcpy(access == Access::read ? in_register : in_memory, access == Access::read ? in_memory : in_register,
+                    2);
       }
     }
   });
@@ -101,7 +108,8 @@ void Warps::mma(DType type, float* d, const u32* a, const u32* b) {
     for (u32 lane = 0; lane < warp_size; ++lane)
       for (u32 half = 0; half < 2; ++half) {
         const u32 k = lane % 4 * 2 + half;
-        for (u32 i = 0; i < 4; ++i) left[lane / 4 + i % 2 * 8][k + i / 2 * 8] = decode(type, lanes(lane)->a[i] >> 16 * half);
+        for (u32 i = 0; i < 4; ++i)
+          left[lane / 4 + i % 2 * 8][k + i / 2 * 8] = decode(type, lanes(lane)->a[i] >> 16 * half);
         for (u32 i = 0; i < 2; ++i) right[k + i * 8][lane / 4] = decode(type, lanes(lane)->b[i] >> 16 * half);
       }
     for (int row = 0; row < 16; ++row)

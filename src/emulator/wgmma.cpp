@@ -11,7 +11,8 @@ using arch::warpgroup_size;
 constexpr int rows = 64, depth = 16;
 
 arch::Swizzle swizzle_of(u64 descriptor) {
-  constexpr arch::Swizzle modes[] = {arch::Swizzle::none, arch::Swizzle::bytes128, arch::Swizzle::bytes64, arch::Swizzle::bytes32};
+  constexpr arch::Swizzle modes[] = {arch::Swizzle::none, arch::Swizzle::bytes128, arch::Swizzle::bytes64,
+                                     arch::Swizzle::bytes32};
   return modes[descriptor >> 62];
 }
 
@@ -24,7 +25,9 @@ Wgmma::Wgmma(Cluster& cluster, Memory& memory, Warps& warps)
       warpgroups_(std::size_t{cluster.blocks()} * ceil_div<u32>(cluster.block_threads(), warpgroup_size)),
       threads_(cluster.all_threads()) {}
 
-std::string Wgmma::Warpgroup::describe(u32 /*detail*/) const { return "all 128 threads of the warpgroup to issue a wgmma"; }
+std::string Wgmma::Warpgroup::describe(u32 /*detail*/) const {
+  return "all 128 threads of the warpgroup to issue a wgmma";
+}
 
 Wgmma::Warpgroup& Wgmma::own_warpgroup() {
   const Thread& thread = cluster_.current();
@@ -40,9 +43,9 @@ template <class Visit> void Wgmma::for_chunks(u64 descriptor, arch::Major major,
   const bool plain = swizzle == arch::Swizzle::none;
   for (u32 mn = 0; mn < u32(extent); mn += major == arch::Major::k ? 1 : 8)
     for (u32 k = 0; k < depth; k += major == arch::Major::k ? 8 : 1) {
-      const u32 offset = major == arch::Major::k
-                             ? mn / 8 * stride + mn % 8 * width + k / 8 * (plain ? leading : 16)
-                             : 2 * mn / width * (plain ? stride : leading) + 2 * mn % width + k / 8 * (plain ? leading : stride) + k % 8 * width;
+      const u32 offset = major == arch::Major::k ? mn / 8 * stride + mn % 8 * width + k / 8 * (plain ? leading : 16)
+                                                 : 2 * mn / width * (plain ? stride : leading) + 2 * mn % width +
+                                                       k / 8 * (plain ? leading : stride) + k % 8 * width;
       visit(SharedPlace{block, arch::swizzled(start + offset, swizzle)}, mn, k);
     }
 }
@@ -61,14 +64,16 @@ void Wgmma::multiply(WgmmaOperands operands, float* accumulators) {
   Warpgroup& group = own_warpgroup();
   if (thread.issued - group.dropped == group.products.size()) {
     const auto reserve = [&](u64 descriptor, arch::Major major, int extent) {
-      for_chunks(descriptor, major, extent, [&](SharedPlace place, u32, u32) { memory_.begin_read(place, "a wgmma", swizzle_of(descriptor)); });
+      for_chunks(descriptor, major, extent,
+                 [&](SharedPlace place, u32, u32) { memory_.begin_read(place, "a wgmma", swizzle_of(descriptor)); });
     };
     reserve(operands.a_descriptor, operands.a_major, rows);
     reserve(operands.b_descriptor, operands.b_major, operands.columns);
     group.products.push_back({operands});
   }
   Product& product = group.products[thread.issued - group.dropped];
-  if (product.operands != operands) cluster_.fail("issues a wgmma whose shape or descriptors differ from the rest of its warpgroup's");
+  if (product.operands != operands)
+    cluster_.fail("issues a wgmma whose shape or descriptors differ from the rest of its warpgroup's");
   hold(accumulators, operands.columns / 2);
   thread.shares.add({thread.issued++, accumulators});
   if (++product.issued == warpgroup_size) cluster_.wake_all(group);
@@ -86,7 +91,8 @@ void Wgmma::hold(float* registers, int count) {
   }
   held.push_back({registers, {registers, registers + count}, 1});
   std::memset(registers, poison, count * sizeof(float));
-  memory_.busy_registers(cluster_.current()).push_back({reinterpret_cast<std::uintptr_t>(registers), count * sizeof(float)});
+  memory_.busy_registers(cluster_.current())
+      .push_back({reinterpret_cast<std::uintptr_t>(registers), count * sizeof(float)});
 }
 
 void Wgmma::read_operand(DType type, u64 descriptor, arch::Major major, int extent, float* by_k) {
@@ -159,7 +165,8 @@ void Wgmma::wait(int pending) {
 
 void Wgmma::thread_exited(const Thread& thread) {
   if (!threads_[thread.id].shares.empty())
-    cluster_.blame(thread.id, "exits with a wgmma in flight; its accumulators are not ready before wgmma_commit and wgmma_wait");
+    cluster_.blame(thread.id,
+                   "exits with a wgmma in flight; its accumulators are not ready before wgmma_commit and wgmma_wait");
 }
 
 }  // namespace estoc::detail::emulated

@@ -17,22 +17,26 @@ void check_types(const GemmProblem& problem, const Device& device, const char* d
   if (problem.beta != 0 && problem.c.dtype == DType::f64 && input != DType::f64)
     raise<DTypeError>("c is f64, but sums of ", name_of(input), " inputs are f32; convert c to f32");
   if (device.kind != Device::Kind::cpu && size_of(input) != 2)
-    raise<DTypeError>("a and b are ", name_of(input), ", but ", device.name(), " multiplies f16 and bf16; convert them, or use host arrays on the device cpu");
+    raise<DTypeError>("a and b are ", name_of(input), ", but ", device.name(),
+                      " multiplies f16 and bf16; convert them, or use host arrays on the device cpu");
 }
 
 void check_device(const GemmCall& call, const GemmProblem& problem, const Device& device) {
   if (device.kind == Device::Kind::cpu) {
     // The CPU has no use for a config, but refuses one that no GPU would take either.
-    const KernelSpec plainest{call.config, DType::f16, DType::f16, Layout::row_major, Layout::column_major, Layout::row_major, true, true};
+    const KernelSpec plainest{call.config,          DType::f16,        DType::f16, Layout::row_major,
+                              Layout::column_major, Layout::row_major, true,       true};
     if (call.config != Config{}) ranked_candidates({typical_hardware(90), 1, 1, 1, 1, plainest, 0});
     return;
   }
   if (const int capability = device.gpu().hardware().capability; capability < 80)
-    raise<DeviceError>(device.name(), " is sm_", capability, ", but the kernels need sm_80 or later; use host arrays on the device cpu");
+    raise<DeviceError>(device.name(), " is sm_", capability,
+                       ", but the kernels need sm_80 or later; use host arrays on the device cpu");
   check_gpu_extents(problem);
 }
 
-GemmProblem with_addresses(const GemmProblem& host, const Tensor& a, const Tensor& b, const Tensor* c, const Tensor& d) {
+GemmProblem with_addresses(const GemmProblem& host, const Tensor& a, const Tensor& b, const Tensor* c,
+                           const Tensor& d) {
   return simplified(describe_gemm(a, b, c, d, host.alpha, host.beta, "d"));
 }
 
@@ -40,7 +44,8 @@ GemmProblem with_addresses(const GemmProblem& host, const Tensor& a, const Tenso
 GemmProblem as_staged(const GemmCall& call, const GemmProblem& host) {
   const auto form = [](const Tensor& tensor) {
     Tensor staged = staged_form(tensor);
-    staged.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(staged.data) + 256);  // NOLINT(performance-no-int-to-ptr)
+    staged.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(staged.data) +
+                                          256);  // NOLINT(performance-no-int-to-ptr)
     return staged;
   };
   const Tensor c = call.c ? form(*call.c) : Tensor{};
@@ -63,7 +68,8 @@ void run_staged(Gpu& gpu, const GemmCall& call, const GemmProblem& host, const D
 
 CheckedCall check_call(const GemmCall& call, const char* d_name) {
   const Tensor* c = call.c ? &*call.c : nullptr;
-  const GemmProblem given = describe_gemm(call.a, call.b, c, call.d, call.alpha, call.beta.value_or(c != nullptr ? 1 : 0), d_name);
+  const GemmProblem given =
+      describe_gemm(call.a, call.b, c, call.d, call.alpha, call.beta.value_or(c != nullptr ? 1 : 0), d_name);
   const Placement placement = place(call, d_name);
   const CheckedCall checked{placement, placement.staged ? as_staged(call, given) : simplified(given)};
   check_types(given, placement.device, d_name);

@@ -22,13 +22,15 @@ std::string location_name(int location) { return location == Tensor::host ? "the
 
 // Where all the arrays are. An empty one whose place is unknown has no memory to ask about, and fits anywhere.
 int common_location(const GemmCall& call, const char* d_name) {
-  const std::pair<const char*, const Tensor*> operands[] = {{"a", &call.a}, {"b", &call.b}, {"c", call.c ? &*call.c : nullptr}, {d_name, &call.d}};
+  const std::pair<const char*, const Tensor*> operands[] = {
+      {"a", &call.a}, {"b", &call.b}, {"c", call.c ? &*call.c : nullptr}, {d_name, &call.d}};
   const char* first = nullptr;
   int common = Tensor::host;
   for (const auto& [name, tensor] : operands) {
     if (tensor == nullptr || (tensor->location == Tensor::detect && product(tensor->shape) == 0)) continue;
     if (tensor->location < Tensor::detect)
-      raise<ArgumentError>(name, " has location ", tensor->location, ", but it must be a GPU's ordinal, Tensor::host or Tensor::detect");
+      raise<ArgumentError>(name, " has location ", tensor->location,
+                           ", but it must be a GPU's ordinal, Tensor::host or Tensor::detect");
     const int location = tensor->location == Tensor::detect ? cuda::locate_pointer(tensor->data) : tensor->location;
     if (first != nullptr && location != common)
       raise<ArgumentError>(name, " is on ", location_name(location), " but ", first, " is on ", location_name(common),

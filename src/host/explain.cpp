@@ -1,5 +1,6 @@
-#include <estoc/op/gemm_launch.hpp>
 #include <iomanip>
+
+#include <estoc/op/gemm_launch.hpp>
 
 #include "cpu/gemm.hpp"
 #include "host/call.hpp"
@@ -12,8 +13,9 @@ void explain_cpu(const GemmProblem& problem, Explanation& explanation) {
   const cpu::Summary summary = cpu::summarize(problem);
   explanation.kernels = {summary.kernel};
   explanation.workspace_bytes = summary.workspace_bytes;
-  explanation.text += text("kernel     ", summary.kernel, " on ", summary.threads, summary.threads == 1 ? " thread" : " threads",
-                           "\nworkspace  ", summary.workspace_bytes, " bytes of packed panels and sums");
+  explanation.text +=
+      text("kernel     ", summary.kernel, " on ", summary.threads, summary.threads == 1 ? " thread" : " threads",
+           "\nworkspace  ", summary.workspace_bytes, " bytes of packed panels and sums");
 }
 
 std::string steps_in_words(const GemmProblem& problem, const Decision& decision, const Hardware& hardware) {
@@ -24,13 +26,16 @@ std::string steps_in_words(const GemmProblem& problem, const Decision& decision,
   const i64 blocks = kernel_batches(problem).total() * plan.slices * g.cluster_blocks() *
                      ceil_div<i64>(problem.m(), i64(config.tile.m) * config.cluster.m) *
                      ceil_div<i64>(problem.n(), i64(config.tile.n) * config.cluster.n);
-  std::string words = text("config     ", describe(config), "\nwork       ", blocks, " tiles of ", g.threads, " threads and ", g.shared_bytes,
-                           " shared bytes on ", hardware.multiprocessors, " multiprocessors\n");
+  std::string words =
+      text("config     ", describe(config), "\nwork       ", blocks, " tiles of ", g.threads, " threads and ",
+           g.shared_bytes, " shared bytes on ", hardware.multiprocessors, " multiprocessors\n");
   if (swaps_operands(plan.kernel)) words += "           computed as the transposed product\n";
   for (const auto& [name, bytes] : {std::pair{"a", plan.a_bytes}, {"b", plan.b_bytes}})
-    if (bytes != 0) words += text("repack     ", name, " (", bytes, " bytes), whose lines are not contiguous and 16-byte aligned\n");
+    if (bytes != 0)
+      words += text("repack     ", name, " (", bytes, " bytes), whose lines are not contiguous and 16-byte aligned\n");
   if (plan.finishes) words += text("split-K    ", plan.slices, " slices (", plan.sum_bytes, " bytes of f32 sums)\n");
-  if (!plan.kernel.aligned_output) words += "stores     by elements, since the result's lines are not whole, aligned pieces of 16 bytes\n";
+  if (!plan.kernel.aligned_output)
+    words += "stores     by elements, since the result's lines are not whole, aligned pieces of 16 bytes\n";
   return words;
 }
 
@@ -44,9 +49,11 @@ void explain_gpu(const GemmProblem& problem, const Config& config, const Hardwar
     explanation.kernels.push_back(source_of(key).name);
     explanation.text += "kernel     " + explanation.kernels.back() + '\n';
   }
-  explanation.text += text("workspace  ", explanation.workspace_bytes, " bytes\nchosen as the fastest that the cost model predicts:");
+  explanation.text +=
+      text("workspace  ", explanation.workspace_bytes, " bytes\nchosen as the fastest that the cost model predicts:");
   for (const auto& [candidate, predicted_us] : explanation.candidates)
-    explanation.text += text('\n', std::fixed, std::setprecision(1), std::setw(10), predicted_us, " us  ", describe(candidate));
+    explanation.text +=
+        text('\n', std::fixed, std::setprecision(1), std::setw(10), predicted_us, " us  ", describe(candidate));
 }
 
 }  // namespace
@@ -55,8 +62,9 @@ Explanation explain_call(const GemmCall& call, const char* d_name) {
   const auto [placement, problem] = check_call(call, d_name);
   Explanation explanation;
   explanation.device = placement.device.name();
-  explanation.text = text(product(problem.batch), " x (", problem.m(), " x ", problem.n(), " x ", problem.k(), ") ", name_of(problem.a.dtype),
-                          " -> ", name_of(problem.d.dtype), " on ", explanation.device, placement.staged ? ", copied there and back\n" : "\n");
+  explanation.text = text(product(problem.batch), " x (", problem.m(), " x ", problem.n(), " x ", problem.k(), ") ",
+                          name_of(problem.a.dtype), " -> ", name_of(problem.d.dtype), " on ", explanation.device,
+                          placement.staged ? ", copied there and back\n" : "\n");
   if (problem.empty())
     explanation.text += "the result is empty, so nothing runs";
   else if (placement.device.kind == Device::Kind::cpu)

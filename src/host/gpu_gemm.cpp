@@ -8,12 +8,15 @@ namespace {
 
 class CompiledLauncher {
  public:
-  CompiledLauncher(Gpu& gpu, const GemmProblem& problem, const Decision& decision, void* stream) : gpu_(gpu), stream_(stream), multiprocessors_(decision.multiprocessors) {
+  CompiledLauncher(Gpu& gpu, const GemmProblem& problem, const Decision& decision, void* stream)
+      : gpu_(gpu), stream_(stream), multiprocessors_(decision.multiprocessors) {
     for (const KernelKey& key : kernels_of(decision, problem)) kernels_[int(key.kind)] = gpu.kernel(key);
   }
 
-  void set_epilogue(const GemmProblem& problem) {
-    epilogue_ = {float(problem.alpha), float(problem.beta), view_of(problem.c, kernel_batches(problem).inner)};
+  void set_epilogue(const GemmProblem& problem, const GemmPlan& plan) {
+    const bool swapped = !plan.finishes && swaps_operands(plan.kernel);
+    epilogue_ = {float(problem.alpha), float(problem.beta),
+                 view_of(swapped ? transposed(problem.c) : problem.c, kernel_batches(problem).inner)};
   }
 
   arch::TensorMap encode(const arch::TensorMapSpec& spec) { return gpu_.encode(spec); }
@@ -49,7 +52,7 @@ void run_on_gpu(Gpu& gpu, const GemmProblem& problem, const Decision& decision,
   const int looped = std::max(problem.batch.size() - 2, 0);
   for (i64 i = 0; i < product(problem.batch) / kernel_batches(problem).total(); ++i) {
     const GemmProblem part = select_batch(problem, looped, i);
-    launcher.set_epilogue(part);
+    launcher.set_epilogue(part, decision.plan);
     GemmLaunch(launcher, decision.plan, part, workspace).run();
   }
 }

@@ -20,14 +20,16 @@ i64 element_bytes(const Tensor& tensor) {
 void copy_elements(const Tensor& to, const Tensor& from, int dimension = 0, i64 to_offset = 0, i64 from_offset = 0) {
   const i64 bytes = size_of(to.dtype);
   const bool last = dimension == to.shape.size();
-  const bool whole_line = dimension + 1 == to.shape.size() && to.strides[dimension] == 1 && from.strides[dimension] == 1;
+  const bool whole_line =
+      dimension + 1 == to.shape.size() && to.strides[dimension] == 1 && from.strides[dimension] == 1;
   if (last || whole_line) {
-    std::memcpy(static_cast<char*>(to.data) + to_offset * bytes, static_cast<const char*>(from.data) + from_offset * bytes,
-                last ? bytes : bytes * to.shape[dimension]);
+    std::memcpy(static_cast<char*>(to.data) + to_offset * bytes,
+                static_cast<const char*>(from.data) + from_offset * bytes, last ? bytes : bytes * to.shape[dimension]);
     return;
   }
   for (i64 i = 0; i < (to.strides[dimension] != 0 ? to.shape[dimension] : 1); ++i)
-    copy_elements(to, from, dimension + 1, to_offset + i * to.strides[dimension], from_offset + i * from.strides[dimension]);
+    copy_elements(to, from, dimension + 1, to_offset + i * to.strides[dimension],
+                  from_offset + i * from.strides[dimension]);
 }
 
 }  // namespace
@@ -47,7 +49,12 @@ Tensor staged_form(const Tensor& host) {
 }
 
 StagedTensor::StagedTensor(Gpu& gpu, const Tensor& host, void* stream)
-    : gpu_(gpu), host_(host), stream_(stream), form_(staged_form(host)), bytes_(product(host.shape) == 0 ? 0 : offset_of(form_) + span_of(form_).end), memory_(gpu, bytes_, stream) {}
+    : gpu_(gpu),
+      host_(host),
+      stream_(stream),
+      form_(staged_form(host)),
+      bytes_(product(host.shape) == 0 ? 0 : offset_of(form_) + span_of(form_).end),
+      memory_(gpu, bytes_, stream) {}
 
 Tensor StagedTensor::within(char* memory) const {
   Tensor view = form_;
@@ -63,7 +70,8 @@ void StagedTensor::upload() const {
   if (bytes_ == 0) return;
   if (form_.strides == host_.strides) {
     const Span span = span_of(host_);
-    gpu_.upload(static_cast<char*>(on_gpu().data) + span.begin, static_cast<const char*>(host_.data) + span.begin, span.end - span.begin, stream_);
+    gpu_.upload(static_cast<char*>(on_gpu().data) + span.begin, static_cast<const char*>(host_.data) + span.begin,
+                span.end - span.begin, stream_);
     return;
   }
   std::vector<char> image(bytes_);
@@ -76,11 +84,13 @@ void StagedTensor::guard_gaps() const {
 }
 
 void StagedTensor::download() const {
-  if (is_dense()) return gpu_.download(static_cast<char*>(host_.data) - offset_of(form_), memory_.data(), bytes_, stream_);
+  if (is_dense())
+    return gpu_.download(static_cast<char*>(host_.data) - offset_of(form_), memory_.data(), bytes_, stream_);
   std::vector<char> image(bytes_), expected(bytes_, gap_pattern);
   gpu_.download(image.data(), memory_.data(), bytes_, stream_);
   copy_elements(within(expected.data()), within(image.data()));
-  if (image != expected) raise<KernelError>("a kernel wrote between the elements of its result; this is a fault in estoc, please report it");
+  if (image != expected)
+    raise<KernelError>("a kernel wrote between the elements of its result; this is a fault in estoc, please report it");
   copy_elements(host_, within(image.data()));
 }
 

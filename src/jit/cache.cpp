@@ -35,9 +35,9 @@ std::optional<fs::path> trusted_folder() {
   std::error_code ignored;
   fs::create_directories(root, ignored);
   mkdir(folder.c_str(), S_IRWXU);
-  struct stat status {};
-  if (stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && (status.st_uid == geteuid() || status.st_uid == 0) &&
-      (status.st_mode & (S_IWGRP | S_IWOTH)) == 0)
+  struct stat status{};
+  if (stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+      (status.st_uid == geteuid() || status.st_uid == 0) && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0)
     return folder;
   log_line("not using the cache at ", folder, ": it cannot be made, or other users can write it");
   return {};
@@ -76,7 +76,8 @@ fs::path cache_directory() {
   return {};
 }
 
-std::string cached_binary(const KernelSource& source, const std::string& toolchain, const std::function<std::string()>& compile) {
+std::string cached_binary(const KernelSource& source, const std::string& toolchain,
+                          const std::function<std::string()>& compile) {
   const std::string key = text(toolchain, '\n', embedded_headers_digest(), '\n', source.code, '\0');
   const std::optional<fs::path> folder = trusted_folder();
   const fs::path path = folder.value_or("") / (source.name + '-' + checksum(key));
@@ -85,7 +86,8 @@ std::string cached_binary(const KernelSource& source, const std::string& toolcha
 
   const auto start = std::chrono::steady_clock::now();
   std::string binary = compile();
-  log_line("compiled ", source.name, " in ", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(), " s");
+  log_line("compiled ", source.name, " in ",
+           std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(), " s");
   if (folder) write_entry(path, key + binary);
   return binary;
 }

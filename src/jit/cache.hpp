@@ -14,6 +14,7 @@ std::filesystem::path cache_directory();
 
 // The stored binary for this source under this `toolchain` (compiler, version and options), else what `compile` gives.
 // A cache that is damaged, full, read-only or open to other users costs a compilation and nothing else.
-std::string cached_binary(const KernelSource& source, const std::string& toolchain, const std::function<std::string()>& compile);
+std::string cached_binary(const KernelSource& source, const std::string& toolchain,
+                          const std::function<std::string()>& compile);
 
 }  // namespace estoc::detail

@@ -26,7 +26,8 @@ class TemporaryFolder {
     std::error_code error;
     std::string pattern = fs::temp_directory_path(error) / "estoc-XXXXXX";
     if (error || mkdtemp(pattern.data()) == nullptr)
-      raise<CompileError>("the emulator cannot make a temporary folder for its kernels; point TMPDIR at one that is writable");
+      raise<CompileError>(
+          "the emulator cannot make a temporary folder for its kernels; point TMPDIR at one that is writable");
     path_ = pattern;
   }
   TemporaryFolder(const TemporaryFolder&) = delete;
@@ -45,7 +46,9 @@ class TemporaryFolder {
       raise<CompileError>("the emulator cannot write ", path_ / name, "; free some space, or point TMPDIR elsewhere");
   }
 
-  [[nodiscard]] std::string read(const std::string& name) const { return text(std::ifstream(path_ / name, std::ios::binary).rdbuf()); }
+  [[nodiscard]] std::string read(const std::string& name) const {
+    return text(std::ifstream(path_ / name, std::ios::binary).rdbuf());
+  }
 
  private:
   fs::path path_;
@@ -92,12 +95,14 @@ Compiler find_compiler() {
     const Outcome outcome = run({name, "--version"});
     if (!outcome.succeeded) continue;
     const bool is_clang = outcome.output.find("clang") != std::string::npos;
-    Words command = split(text("-std=c++20 -O1 -w -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic ", is_clang ? ESTOC_CLANG_FLAGS : ESTOC_GCC_FLAGS));
+    Words command = split(text("-std=c++20 -O1 -w -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic ",
+                               is_clang ? ESTOC_CLANG_FLAGS : ESTOC_GCC_FLAGS));
     command.insert(command.begin(), name);
     return {command, outcome.output.substr(0, outcome.output.find('\n'))};
   }
   raise<CompileError>("the emulator needs a host C++20 compiler, and ",
-                      chosen.empty() ? "none of c++, g++ and clang++ is on PATH" : text("ESTOC_CXX is '", chosen, "', which does not run"),
+                      chosen.empty() ? "none of c++, g++ and clang++ is on PATH"
+                                     : text("ESTOC_CXX is '", chosen, "', which does not run"),
                       "; install GCC or Clang, or name one in ESTOC_CXX");
 }
 
@@ -113,7 +118,8 @@ std::string compile(const KernelSource& source) {
   Words command = compiler().command;
   command.insert(command.end(), {"-I", folder / "", folder / "kernel.cpp", "-o", folder / "kernel.so"});
   const Outcome outcome = run(command);
-  if (!outcome.succeeded) raise<CompileError>(compiler().version, " could not compile ", source.name, " for the emulator:\n", outcome.output);
+  if (!outcome.succeeded)
+    raise<CompileError>(compiler().version, " could not compile ", source.name, " for the emulator:\n", outcome.output);
   return folder.read("kernel.so");
 }
 
@@ -123,16 +129,19 @@ std::string host_compiler_version() { return compiler().version; }
 
 emulated::Entry load_for_emulator(const KernelSource& source) {
   KernelSource whole = source;
-  whole.code += text("\nextern \"C\" __attribute__((visibility(\"default\")))\n",
-                     "void estoc_entry(const emulated::Machine* machine, void* const* parameters) {\n  emulated::enter(", source.name,
-                     ", machine, parameters);\n}\n");
+  whole.code +=
+      text("\nextern \"C\" __attribute__((visibility(\"default\")))\n",
+           "void estoc_entry(const emulated::Machine* machine, void* const* parameters) {\n  emulated::enter(",
+           source.name, ", machine, parameters);\n}\n");
   std::string toolchain = compiler().version;
   for (const std::string& word : compiler().command) toolchain += ' ' + word;
   // A private copy is loaded, so the bytes that run are the bytes that were checked.
   const TemporaryFolder folder;
   folder.write(source.name + ".so", cached_binary(whole, toolchain, [&] { return compile(whole); }));
   const SharedLibrary library(folder / (source.name + ".so"));
-  if (!library) raise<CompileError>("the emulator could not load ", source.name, " (", library.failure(), "); TMPDIR must allow programs to run");
+  if (!library)
+    raise<CompileError>("the emulator could not load ", source.name, " (", library.failure(),
+                        "); TMPDIR must allow programs to run");
   return library.require<CompileError>("estoc_entry", "clear the kernel cache");
 }
 

@@ -11,7 +11,8 @@
 namespace estoc::detail {
 namespace {
 
-constexpr const char* remedy = "install NVRTC 12.8 or later with `pip install 'estoc[cuda]'` or a CUDA toolkit, or name its file in ESTOC_NVRTC";
+constexpr const char* remedy =
+    "install NVRTC 12.8 or later with `pip install 'estoc[cuda]'` or a CUDA toolkit, or name its file in ESTOC_NVRTC";
 
 std::mutex suggestions_mutex;
 std::vector<std::string> suggestions;
@@ -22,7 +23,8 @@ std::vector<std::string> places_to_try() {
   std::vector<std::string> paths = suggestions;
   for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
     paths.emplace_back(name);
-    for (const std::string_view toolkit : {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string_view("/usr/local/cuda")})
+    for (const std::string_view toolkit :
+         {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string_view("/usr/local/cuda")})
       if (!toolkit.empty()) paths.push_back(text(toolkit, "/lib64/", name));
   }
   return paths;
@@ -46,7 +48,8 @@ struct Nvrtc {
 
   int (*get_version)(int*, int*) = symbol("nvrtcVersion");
   const char* (*error_string)(int) = symbol("nvrtcGetErrorString");
-  int (*create)(Program*, const char*, const char*, int, const char* const*, const char* const*) = symbol("nvrtcCreateProgram");
+  int (*create)(Program*, const char*, const char*, int, const char* const*,
+                const char* const*) = symbol("nvrtcCreateProgram");
   int (*destroy)(Program*) = symbol("nvrtcDestroyProgram");
   int (*compile)(Program, int, const char* const*) = symbol("nvrtcCompileProgram");
   int (*log_size)(Program, std::size_t*) = symbol("nvrtcGetProgramLogSize");
@@ -63,7 +66,8 @@ struct Nvrtc {
     // NVRTC opens this by name at its first compilation, and a wheel's folder is on no search path.
     Dl_info self{};
     if (dladdr(reinterpret_cast<void*>(get_version), &self) != 0)
-      builtins = SharedLibrary(std::filesystem::path(self.dli_fname).replace_filename("libnvrtc-builtins.so." + version));
+      builtins =
+          SharedLibrary(std::filesystem::path(self.dli_fname).replace_filename("libnvrtc-builtins.so." + version));
   }
 
   SharedLibrary builtins;
@@ -99,7 +103,8 @@ Compilation compile_cubin(const KernelSource& source, int capability) {
   for (const std::string& option : options) arguments.push_back(option.c_str());
 
   Nvrtc::Program program = nullptr;
-  int status = api.create(&program, source.code.c_str(), (source.name + ".cu").c_str(), int(names.size()), texts.data(), names.data());
+  int status = api.create(&program, source.code.c_str(), (source.name + ".cu").c_str(), int(names.size()), texts.data(),
+                          names.data());
   const std::unique_ptr<Nvrtc::Program, int (*)(Nvrtc::Program*)> owner(&program, api.destroy);
   const auto fetch = [&](auto get_size, auto get) {
     std::size_t size = 0;
@@ -111,7 +116,8 @@ Compilation compile_cubin(const KernelSource& source, int capability) {
   std::string log = fetch(api.log_size, api.log);
   std::erase(log, '\0');
   if (status != 0)
-    raise<CompileError>("NVRTC ", api.version, " could not compile ", source.name, " for sm_", capability, " (", api.error_string(status), "):\n", log);
+    raise<CompileError>("NVRTC ", api.version, " could not compile ", source.name, " for sm_", capability, " (",
+                        api.error_string(status), "):\n", log);
   return {fetch(api.cubin_size, api.cubin), log};
 }
 

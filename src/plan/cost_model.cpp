@@ -53,12 +53,15 @@ double predict_us(const Request& request, const KernelSpec& spec) {
   const double load_cycles = load_cycles_per_row * (m / down + n / across) + load_latency_cycles / (g.stages - 1);
 
   const auto wave_us = [&](double active) {
-    return steps * slowest({multiply_cycles(g) / cycles_per_us, load_cycles / cycles_per_us, active * l2_bytes / l2_bytes_per_us,
+    return steps * slowest({multiply_cycles(g) / cycles_per_us, load_cycles / cycles_per_us,
+                            active * l2_bytes / l2_bytes_per_us,
                             active * memory_bytes / (memory_efficiency * request.hardware.bytes_per_us)});
   };
-  const double width = request.hardware.multiprocessors, full_waves = std::floor(tiles / width), left_over = tiles - full_waves * width;
-  const double epilogue_cycles = (std::ceil(tiles / width) - 1) * between_tiles_cycles * (g.pingpong ? pingpong_share : 1) +
-                                 last_tile_cycles_per_sum * g.rows * g.columns * 4 / g.tile_warps;
+  const double width = request.hardware.multiprocessors, full_waves = std::floor(tiles / width),
+               left_over = tiles - full_waves * width;
+  const double epilogue_cycles =
+      (std::ceil(tiles / width) - 1) * between_tiles_cycles * (g.pingpong ? pingpong_share : 1) +
+      last_tile_cycles_per_sum * g.rows * g.columns * 4 / g.tile_warps;
   return launch_us + (g.cluster_blocks() > 1 ? cluster_launch_us : 0) + full_waves * wave_us(width) +
          (left_over > 0 ? wave_us(left_over) : 0) + epilogue_cycles / cycles_per_us +
          (config.split_k > 1 ? finish_us + 2 * sizeof(float) * batches * m * n * slices / finish_bytes_per_us : 0);

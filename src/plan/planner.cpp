@@ -17,27 +17,24 @@ struct Shape {
   bool may_split;
 };
 
-constexpr Schedule cooperative = Schedule::cooperative, pingpong = Schedule::pingpong, multistage = Schedule::multistage;
+constexpr Schedule cooperative = Schedule::cooperative, pingpong = Schedule::pingpong,
+                   multistage = Schedule::multistage;
 
 // The last of each list is the plainest, so its refusal is the one that a caller's config has earned.
 constexpr Shape hopper_shapes[] = {
-    {{128, 256}, {1, 2}, cooperative, false},
-    {{128, 224}, {2, 1}, cooperative, false},
-    {{128, 192}, {2, 1}, cooperative, false},
-    {{128, 160}, {1, 1}, pingpong, false},
-    {{128, 144}, {1, 1}, pingpong, false},
-    {{128, 128}, {2, 1}, pingpong, false},
-    {{128, 128}, {1, 1}, pingpong, true},
-    {{96, 128}, {1, 1}, pingpong, false},
-    {{64, 192}, {1, 1}, pingpong, false},
-    {{64, 128}, {1, 1}, cooperative, false},
-    {{64, 96}, {1, 1}, cooperative, false},
-    {{16, 64}, {1, 1}, cooperative, false},
+    {{128, 256}, {1, 2}, cooperative, false}, {{128, 224}, {2, 1}, cooperative, false},
+    {{128, 192}, {2, 1}, cooperative, false}, {{128, 160}, {1, 1}, pingpong, false},
+    {{128, 144}, {1, 1}, pingpong, false},    {{128, 128}, {2, 1}, pingpong, false},
+    {{128, 128}, {1, 1}, pingpong, true},     {{96, 128}, {1, 1}, pingpong, false},
+    {{64, 192}, {1, 1}, pingpong, false},     {{64, 128}, {1, 1}, cooperative, false},
+    {{64, 96}, {1, 1}, cooperative, false},   {{16, 64}, {1, 1}, cooperative, false},
     {{64, 64}, {1, 1}, cooperative, true},
 };
 constexpr Shape multistage_shapes[] = {
-    {{128, 256}, {1, 1}, multistage, false}, {{128, 128}, {1, 1}, multistage, true},
-    {{64, 128}, {1, 1}, multistage, false},  {{64, 64}, {1, 1}, multistage, true},
+    {{128, 256}, {1, 1}, multistage, false},
+    {{128, 128}, {1, 1}, multistage, true},
+    {{64, 128}, {1, 1}, multistage, false},
+    {{64, 64}, {1, 1}, multistage, true},
 };
 
 constexpr int most_slices = 1024;
@@ -68,14 +65,16 @@ void check_request(const Request& request) {
   if (config.split_k < 0 || config.split_k > most_slices)
     raise<ArgumentError>("config has split_k ", config.split_k, ", but it must be 1 to ", most_slices);
   if (!request.hardware.has_wgmma() && (config.schedule == cooperative || config.schedule == pingpong))
-    raise<ArgumentError>("config asks for the ", name_of(config.schedule), " schedule, which needs sm_90, but the device runs sm_",
-                         request.hardware.capability, " kernels; use multistage or leave the schedule out");
+    raise<ArgumentError>("config asks for the ", name_of(config.schedule),
+                         " schedule, which needs sm_90, but the device runs sm_", request.hardware.capability,
+                         " kernels; use multistage or leave the schedule out");
 }
 
 // Whether two neighbours along the kernel's columns are always one aligned load of c.
 bool c_comes_in_pairs(const GemmProblem& problem, bool swapped) {
   const Layout layout = swapped ? Layout::column_major : Layout::row_major;
-  return as_lines(problem.c, layout).columns % 2 == 0 && has_aligned_lines(problem.c, layout, 2 * size_of(problem.c.dtype));
+  return as_lines(problem.c, layout).columns % 2 == 0 &&
+         has_aligned_lines(problem.c, layout, 2 * size_of(problem.c.dtype));
 }
 
 // Planning takes about as long as a launch, and a model repeats a few shapes.
@@ -85,11 +84,12 @@ Config best_config(const Request& request) {
     Config config;
   };
   thread_local std::vector<Remembered> recent(251);
-  Remembered& slot = recent[(((u64(request.m) * 8191 + request.n) * 127 + request.k) * 31 + request.batches) % recent.size()];
+  Remembered& slot =
+      recent[(((u64(request.m) * 8191 + request.n) * 127 + request.k) * 31 + request.batches) % recent.size()];
   if (slot.request != request) {
     const Explanation::Candidate best = ranked_candidates(request).front();
-    log_line("plan ", request.batches, " x ", request.m, " x ", request.n, " x ", request.k, ' ', name_of(request.wanted.input),
-             ": ", describe(best.config), ", predicted ", best.predicted_us, " us");
+    log_line("plan ", request.batches, " x ", request.m, " x ", request.n, " x ", request.k, ' ',
+             name_of(request.wanted.input), ": ", describe(best.config), ", predicted ", best.predicted_us, " us");
     slot = {request, best.config};
   }
   return slot.config;
@@ -98,8 +98,9 @@ Config best_config(const Request& request) {
 }  // namespace
 
 std::string describe(const Config& config) {
-  return text("tile ", config.tile.m, 'x', config.tile.n, 'x', config.tile.k, ", cluster ", config.cluster.m, 'x', config.cluster.n,
-              ", ", name_of(config.schedule), config.stages != 0 ? text(", ", config.stages, " stages") : "",
+  return text("tile ", config.tile.m, 'x', config.tile.n, 'x', config.tile.k, ", cluster ", config.cluster.m, 'x',
+              config.cluster.n, ", ", name_of(config.schedule),
+              config.stages != 0 ? text(", ", config.stages, " stages") : "",
               config.split_k > 1 ? text(", split_k ", config.split_k) : "");
 }
 
@@ -110,7 +111,8 @@ Request request_for(const GemmProblem& problem, const Config& config, const Hard
           .n = problem.n(),
           .k = problem.k(),
           .batches = kernel_batches(problem).total(),
-          .wanted = {config, problem.a.dtype, problem.d.dtype, forms.a.layout, forms.b.layout, forms.d.layout, forms.d.aligned, true},
+          .wanted = {config, problem.a.dtype, problem.d.dtype, forms.a.layout, forms.b.layout, forms.d.layout,
+                     forms.d.aligned, true},
           .c_bytes = problem.beta != 0 ? size_of(problem.c.dtype) : 0};
 }
 
@@ -127,7 +129,7 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
     if (refused != nullptr) return;
     const Geometry g = geometry_of(kernel_for(spec));
     // Beside more sums than this, loads of c spill registers.
-    if (request.c_bytes != 0 && g.accumulators > 128 && given.tile.m == 0 && given.tile.n == 0) return;
+    if (request.c_bytes != 0 && g.accumulators > 160 && given.tile.m == 0 && given.tile.n == 0) return;
     spec.config.stages = g.stages;
     if (std::ranges::count(candidates, spec.config, &Explanation::Candidate::config) == 0)
       candidates.push_back({spec.config, predict_us(request, spec)});
@@ -151,8 +153,9 @@ Decision decide(const GemmProblem& problem, const Config& config, const Hardware
   const bool in_kernel = spec.config.split_k == 1 && problem.k() != 0;
   EpilogueKind epilogue = problem.alpha == 1 ? EpilogueKind::identity : EpilogueKind::scaled;
   if (problem.beta != 0)
-    epilogue = in_kernel && c_comes_in_pairs(problem, swaps_operands(spec)) ? EpilogueKind::paired_linear : EpilogueKind::linear;
-  spec.light_epilogue = epilogue != EpilogueKind::linear;
+    epilogue = in_kernel && c_comes_in_pairs(problem, swaps_operands(spec)) ? EpilogueKind::paired_linear
+                                                                            : EpilogueKind::linear;
+  spec.light_epilogue = problem.beta == 0;
   return {plan_steps(problem, forms_of(problem), spec), spec.config, epilogue, hardware.multiprocessors};
 }
 

@@ -3,8 +3,9 @@
 #include <charconv>
 #include <cstdio>
 #include <cstdlib>
-#include <estoc/core/error.hpp>
 #include <string_view>
+
+#include <estoc/core/error.hpp>
 
 namespace estoc::detail {
 
@@ -31,7 +32,8 @@ inline int environment_integer(const char* name, int fallback, int least, int mo
 inline int allowed_capability(int of_device) {
   const std::string_view wanted = environment("ESTOC_ARCH");
   if (wanted.empty()) return of_device;
-  if (wanted != "sm80" && wanted != "sm90") raise<ArgumentError>("ESTOC_ARCH is '", wanted, "' but must be sm80, sm90 or unset");
+  if (wanted != "sm80" && wanted != "sm90")
+    raise<ArgumentError>("ESTOC_ARCH is '", wanted, "' but must be sm80, sm90 or unset");
   const int limit = wanted == "sm80" ? 80 : 90;
   // Hopper's kernels run on Hopper alone, so a later GPU cannot stand in for it.
   return limit == 80 && of_device > limit ? limit : of_device;

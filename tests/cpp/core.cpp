@@ -1,8 +1,9 @@
 // Arithmetic that is easier to check exhaustively than through a product.
 #include <algorithm>
+#include <set>
+
 #include <estoc/core/overlap.hpp>
 #include <estoc/schedule/tile_order.hpp>
-#include <set>
 
 #include "support.hpp"
 
@@ -14,9 +15,11 @@ TEST(Divisor, AgreesWithDivision) {
   constexpr u32 largest = (1U << 31) - 1;
   for (int i = 0; i < 20000; ++i) {
     const u32 divisor = i < 300 ? i + 1 : std::max<u32>((random() & largest) >> random() % 31, 1);
-    for (const u32 dividend : {0U, divisor - 1, divisor, largest, largest / divisor * divisor - 1, u32(random() & largest)}) {
+    for (const u32 dividend :
+         {0U, divisor - 1, divisor, largest, largest / divisor * divisor - 1, u32(random() & largest)}) {
       const auto [quotient, remainder] = detail::Divisor(divisor).divide(dividend);
-      ASSERT_EQ(std::pair(quotient, remainder), std::pair(dividend / divisor, dividend % divisor)) << dividend << " / " << divisor;
+      ASSERT_EQ(std::pair(quotient, remainder), std::pair(dividend / divisor, dividend % divisor))
+          << dividend << " / " << divisor;
     }
   }
 }
@@ -27,7 +30,8 @@ TEST(TileOrder, CoversEveryStepOfEveryTileOnce) {
       const detail::TileOrder order(rows, 3, band, 2, 7, 3);
       std::multiset<std::array<int, 4>> seen, expected;
       for (u32 unit = 0; unit < order.units; ++unit)
-        for (int k = order[unit].k_begin; k < order[unit].k_end; ++k) seen.insert({order[unit].problem, order[unit].row, order[unit].column, k});
+        for (int k = order[unit].k_begin; k < order[unit].k_end; ++k)
+          seen.insert({order[unit].problem, order[unit].row, order[unit].column, k});
       for (int i = 0; i < int(rows) * 2 * 3 * 7; ++i) expected.insert({i % 2, i / 42, i / 2 % 3, i / 6 % 7});
       EXPECT_EQ(seen, expected) << rows << " rows in bands of " << band;
     }
@@ -37,8 +41,10 @@ std::vector<const char*> bytes_of(const Tensor& tensor) {
   std::vector<const char*> bytes;
   for (i64 index = 0; index < detail::product(tensor.shape); ++index) {
     i64 offset = 0, rest = index;
-    for (int i = 0; i < tensor.shape.size(); rest /= tensor.shape[i++]) offset += rest % tensor.shape[i] * tensor.strides[i];
-    for (int byte = 0; byte < size_of(tensor.dtype); ++byte) bytes.push_back(static_cast<const char*>(tensor.data) + offset * size_of(tensor.dtype) + byte);
+    for (int i = 0; i < tensor.shape.size(); rest /= tensor.shape[i++])
+      offset += rest % tensor.shape[i] * tensor.strides[i];
+    for (int byte = 0; byte < size_of(tensor.dtype); ++byte)
+      bytes.push_back(static_cast<const char*>(tensor.data) + offset * size_of(tensor.dtype) + byte);
   }
   std::ranges::sort(bytes);
   return bytes;

@@ -11,14 +11,17 @@ constexpr Layout by_rows = Layout::row_major, by_columns = Layout::column_major;
 // Every coordinate counts differently, and `bias` has exactly one value for each column.
 struct Mixed {
   const float* bias;
-  ESTOC_HOST_DEVICE float operator()(float sum, Coordinate at) const { return 2 * sum + bias[at.column] + float(at.row % 5 - 3 * at.batch); }
+  ESTOC_HOST_DEVICE float operator()(float sum, Coordinate at) const {
+    return 2 * sum + bias[at.column] + float(at.row % 5 - 3 * at.batch);
+  }
 };
 
 struct Case {
   int batches, m, n, k, padding = 0, offset = 0, b_batches = batches;
 };
 
-template <Config config, class T, class D, Layout a_layout, Layout b_layout, Layout d_layout> void check(std::initializer_list<Case> cases) {
+template <Config config, class T, class D, Layout a_layout, Layout b_layout, Layout d_layout>
+void check(std::initializer_list<Case> cases) {
   for (const Case& c : cases) {
     HostMatrices<T, a_layout> a(c.batches, c.m, c.k, c.padding, c.offset, 1);
     HostMatrices<T, b_layout> b(c.b_batches, c.k, c.n, c.padding, c.offset, 2);
@@ -29,29 +32,36 @@ template <Config config, class T, class D, Layout a_layout, Layout b_layout, Lay
     const DeviceBuffer device_d(d.buffer);
     const DeviceBuffer device_bias(bias);
     gemm<config>(a.at(device_a.data()), b.at(device_b.data()), d.at(device_d.data()), Mixed{device_bias.data()});
-    EXPECT_EQ(as_floats(device_d.to_host()), expected_buffer(a, b, d, Mixed{bias.data()})) << c.m << 'x' << c.n << 'x' << c.k;
+    EXPECT_EQ(as_floats(device_d.to_host()), expected_buffer(a, b, d, Mixed{bias.data()}))
+        << c.m << 'x' << c.n << 'x' << c.k;
   }
 }
 
 TEST(GemmTemplate, AlignedUnalignedAndEmpty) {
-  check<Config{.tile = {128, 64}, .cluster = {2, 1}}, f16, f16, by_rows, by_columns, by_rows>(
-      {{2, 136, 72, 72, 8}, {1, 33, 45, 21, 2, 1}, {3, 8, 8, 8, 0, 0, 1}, {1, 5, 9, 0}, {1, 0, 8, 8}, {1, 20, 21, 16, 3}});
+  check<Config{.tile = {128, 64}, .cluster = {2, 1}}, f16, f16, by_rows, by_columns, by_rows>({{2, 136, 72, 72, 8},
+                                                                                               {1, 33, 45, 21, 2, 1},
+                                                                                               {3, 8, 8, 8, 0, 0, 1},
+                                                                                               {1, 5, 9, 0},
+                                                                                               {1, 0, 8, 8},
+                                                                                               {1, 20, 21, 16, 3}});
 }
 
 TEST(GemmTemplate, TransposedProductKeepsTheCallersCoordinates) {
-  check<Config{.tile = {16, 64}, .schedule = Schedule::pingpong}, bf16, float, by_rows, by_rows, by_columns>({{2, 40, 136, 72}});
+  check<Config{.tile = {16, 64}, .schedule = Schedule::pingpong}, bf16, float, by_rows, by_rows, by_columns>(
+      {{2, 40, 136, 72}});
 }
 
 TEST(GemmTemplate, SplitKAppliesTheEpilogueOnce) {
-  check<Config{.tile = {64, 64}, .schedule = Schedule::multistage, .split_k = 3}, bf16, bf16, by_columns, by_rows, by_rows>(
-      {{2, 40, 24, 400}, {1, 9, 7, 30, 1}});
+  check<Config{.tile = {64, 64}, .schedule = Schedule::multistage, .split_k = 3}, bf16, bf16, by_columns, by_rows,
+        by_rows>({{2, 40, 24, 400}, {1, 9, 7, 30, 1}});
 }
 
 TEST(GemmTemplate, RefusesShapesThatDoNotMatch) {
   const DeviceBuffer<f16> memory(1024);
   const auto multiply = [&] {
-    gemm<Config{.tile = {128, 64}, .cluster = {2, 1}}>(row_major(memory.data(), 8, 16), column_major(memory.data(), 8, 8),
-                                                      row_major(memory.data() + 512, 8, 8), Mixed{nullptr});
+    gemm<Config{.tile = {128, 64}, .cluster = {2, 1}}>(row_major(memory.data(), 8, 16),
+                                                       column_major(memory.data(), 8, 8),
+                                                       row_major(memory.data() + 512, 8, 8), Mixed{nullptr});
   };
   EXPECT_TRUE(throws<ArgumentError>(multiply, {"a (8, 16)", "b (8, 8)"}));
 }

@@ -6,11 +6,31 @@ namespace {
 
 enum class Bug {
   none,
-  no_wait_for_load, stage_reused_early, wrong_phase, too_many_bytes, too_few_bytes, accumulator_read_early, wrong_swizzle,
-  no_barrier_after_init, no_fence_before_store, buffer_reused_before_store, exit_during_store,
-  no_barrier_before_read, no_barrier_before_overwrite, divergent_barrier, no_wait_for_cp_async, past_shared_by_address,
-  past_shared_by_pointer, past_global, before_global, host_pointer, misaligned_global, misaligned_shared, divergent_shuffle,
-  exit_before_peer_signals, exit_before_multicast_lands,
+  no_wait_for_load,
+  stage_reused_early,
+  wrong_phase,
+  too_many_bytes,
+  too_few_bytes,
+  accumulator_read_early,
+  wrong_swizzle,
+  no_barrier_after_init,
+  no_fence_before_store,
+  buffer_reused_before_store,
+  exit_during_store,
+  no_barrier_before_read,
+  no_barrier_before_overwrite,
+  divergent_barrier,
+  no_wait_for_cp_async,
+  past_shared_by_address,
+  past_shared_by_pointer,
+  past_global,
+  before_global,
+  host_pointer,
+  misaligned_global,
+  misaligned_shared,
+  divergent_shuffle,
+  exit_before_peer_signals,
+  exit_before_multicast_lands,
 };
 
 // Under each of several orders alone, so that none of them is let off.
@@ -34,7 +54,8 @@ constexpr int steps = 3;
 constexpr u32 stage_bytes = 64 * 128, result_bytes = 64 * 64 * 4;
 
 __global__ void gram(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap result, Bug bug) {
-  const SharedAddress stage = shared_start(), buffer = stage + stage_bytes, full = buffer + result_bytes, empty = full + 8;
+  const SharedAddress stage = shared_start(), buffer = stage + stage_bytes, full = buffer + result_bytes,
+                      empty = full + 8;
   if (threadIdx.x == 0) {
     mbarrier_init(full, 1);
     mbarrier_init(empty, 128);
@@ -44,7 +65,9 @@ __global__ void gram(const __grid_constant__ TensorMap x, const __grid_constant_
   if (threadIdx.x >= 128) {
     for (int step = 0; step < steps && threadIdx.x == 128; ++step) {
       mbarrier_wait(empty, (step + 1) % 2);
-      mbarrier_arrive_expect(full, bug == Bug::too_many_bytes ? stage_bytes + 64 : bug == Bug::too_few_bytes ? stage_bytes / 2 : stage_bytes);
+      mbarrier_arrive_expect(full, bug == Bug::too_many_bytes  ? stage_bytes + 64
+                                   : bug == Bug::too_few_bytes ? stage_bytes / 2
+                                                               : stage_bytes);
       for (int half = 0; half < 2; ++half) tma_load(stage + half * stage_bytes / 2, x, {64 * step, 32 * half}, full);
     }
     return;
@@ -55,7 +78,8 @@ __global__ void gram(const __grid_constant__ TensorMap x, const __grid_constant_
     if (bug != Bug::no_wait_for_load || step != 1) mbarrier_wait(full, bug == Bug::wrong_phase ? 0 : step % 2);
     wgmma_fence();
     for (u32 k = 0; k < 128; k += 32) {
-      const u64 descriptor = matrix_descriptor(stage + k, 16, 1024, bug == Bug::wrong_swizzle ? Swizzle::bytes64 : Swizzle::bytes128);
+      const u64 descriptor =
+          matrix_descriptor(stage + k, 16, 1024, bug == Bug::wrong_swizzle ? Swizzle::bytes64 : Swizzle::bytes128);
       wgmma<f16>(sums, descriptor, descriptor, true);
     }
     wgmma_commit();
@@ -70,7 +94,9 @@ __global__ void gram(const __grid_constant__ TensorMap x, const __grid_constant_
   }
 
   for (u32 i = 0; i < 32; ++i)
-    store_shared(buffer + (threadIdx.x / 32 * 16 + lane_index() / 4 + i / 2 % 2 * 8) * 256 + (i / 4 * 8 + lane_index() % 4 * 2 + i % 2) * 4, sums[i]);
+    store_shared(buffer + (threadIdx.x / 32 * 16 + lane_index() / 4 + i / 2 % 2 * 8) * 256 +
+                     (i / 4 * 8 + lane_index() % 4 * 2 + i % 2) * 4,
+                 sums[i]);
   wgmma_wait<0>();
   if (bug != Bug::no_fence_before_store) fence_async_shared();
   barrier_sync(1, 128);
@@ -104,26 +130,40 @@ void expect_consumers_caught(Bug bug) {
   expect_caught(run_gram, bug, {"thread 128 of block 0"});
   const EmulatorOptions before = emulator_options();
   set_emulator_options({.seed = 1, .schedules = 1});
-  EXPECT_TRUE(throws<KernelError>([&] { run_gram(bug); }, {"through a wgmma while a TMA load from thread 128 of block 0 is still writing"}));
+  EXPECT_TRUE(throws<KernelError>([&] { run_gram(bug); },
+                                  {"through a wgmma while a TMA load from thread 128 of block 0 is still writing"}));
   set_emulator_options(before);
 }
 
 TEST(PlantedBug, MissingWaitOnALoad) { expect_consumers_caught(Bug::no_wait_for_load); }
 TEST(PlantedBug, StageOverwrittenWhileInUse) {
-  expect_caught(run_gram, Bug::stage_reused_early, {"thread 128 of block 0 overwrites shared offset 0", "a wgmma", "still reading"});
+  expect_caught(run_gram, Bug::stage_reused_early,
+                {"thread 128 of block 0 overwrites shared offset 0", "a wgmma", "still reading"});
 }
 TEST(PlantedBug, WrongPhase) { expect_consumers_caught(Bug::wrong_phase); }
 TEST(PlantedBug, ByteCountTooLarge) {
   expect_caught(run_gram, Bug::too_many_bytes,
-                {"deadlock", "threads 0-127 of block 0: waiting for parity 0 of the mbarrier at shared offset 24576", "0 of 1 arrivals and 64 bytes",
-                 "thread 128 of block 0: waiting for parity 0 of the mbarrier at shared offset 24584", "threads 129-159 of block 0: exited"});
+                {"deadlock", "threads 0-127 of block 0: waiting for parity 0 of the mbarrier at shared offset 24576",
+                 "0 of 1 arrivals and 64 bytes",
+                 "thread 128 of block 0: waiting for parity 0 of the mbarrier at shared offset 24584",
+                 "threads 129-159 of block 0: exited"});
 }
-TEST(PlantedBug, ByteCountTooSmall) { expect_caught(run_gram, Bug::too_few_bytes, {"a TMA load from thread 128 of block 0 is still writing"}); }
+TEST(PlantedBug, ByteCountTooSmall) {
+  expect_caught(run_gram, Bug::too_few_bytes, {"a TMA load from thread 128 of block 0 is still writing"});
+}
 TEST(PlantedBug, WrongSwizzle) { expect_caught(run_gram, Bug::wrong_swizzle, {"wrong swizzle", "128-byte"}); }
-TEST(PlantedBug, MbarrierUsedBeforeItsInit) { expect_caught_by_default(run_gram, Bug::no_barrier_after_init, {"not initialised"}); }
-TEST(PlantedBug, NoProxyFence) { expect_caught(run_gram, Bug::no_fence_before_store, {"a TMA store", "no fence_async_shared"}); }
-TEST(PlantedBug, BufferReusedBeforeItsStore) { expect_caught(run_gram, Bug::buffer_reused_before_store, {"a TMA store", "still reading"}); }
-TEST(PlantedBug, ExitDuringAStore) { expect_caught(run_gram, Bug::exit_during_store, {"thread 0 of block 0", "when the block exits"}); }
+TEST(PlantedBug, MbarrierUsedBeforeItsInit) {
+  expect_caught_by_default(run_gram, Bug::no_barrier_after_init, {"not initialised"});
+}
+TEST(PlantedBug, NoProxyFence) {
+  expect_caught(run_gram, Bug::no_fence_before_store, {"a TMA store", "no fence_async_shared"});
+}
+TEST(PlantedBug, BufferReusedBeforeItsStore) {
+  expect_caught(run_gram, Bug::buffer_reused_before_store, {"a TMA store", "still reading"});
+}
+TEST(PlantedBug, ExitDuringAStore) {
+  expect_caught(run_gram, Bug::exit_during_store, {"thread 0 of block 0", "when the block exits"});
+}
 
 TEST(PlantedBug, AccumulatorReadBeforeItsWait) {
 #if defined(ESTOC_CHECK_POINTERS)
@@ -170,27 +210,41 @@ __global__ void reverse(u32* out, const u32* in, Bug bug) {
 void run_reverse(Bug bug) {
   const auto in = random_bits<u32>(256, 1);
   const DeviceBuffer device_in(in);
-  const auto out = results_of<reverse>(256, {.grid = {2}, .block = {64}, .shared_bytes = 256}, bug == Bug::host_pointer ? in.data() : device_in.data(), bug);
+  const auto out = results_of<reverse>(256, {.grid = {2}, .block = {64}, .shared_bytes = 256},
+                                       bug == Bug::host_pointer ? in.data() : device_in.data(), bug);
   if (out != tabulate(256, [&](u32 i) { return in[i ^ 31] + 1; })) throw KernelError("the result is wrong");
 }
 
 TEST(PlantedBug, TheReverseKernelIsRightWithoutOne) { EXPECT_NO_THROW(run_reverse(Bug::none)); }
 
-TEST(PlantedBug, NoBarrierBeforeARead) { expect_caught_by_default(run_reverse, Bug::no_barrier_before_read, {"has a race", "missing barrier"}); }
-TEST(PlantedBug, NoBarrierBeforeAnOverwrite) { expect_caught_by_default(run_reverse, Bug::no_barrier_before_overwrite, {"thread order"}); }
-TEST(PlantedBug, NoWaitForCpAsync) { expect_caught(run_reverse, Bug::no_wait_for_cp_async, {"cp.async", "still writing"}); }
-TEST(PlantedBug, DivergentBarrier) {
-  expect_caught(run_reverse, Bug::divergent_barrier, {"deadlock", "threads 0-31", "named barrier 3, which 32 of 64", "threads 32-63", "the block barrier"});
+TEST(PlantedBug, NoBarrierBeforeARead) {
+  expect_caught_by_default(run_reverse, Bug::no_barrier_before_read, {"has a race", "missing barrier"});
 }
-TEST(PlantedBug, DivergentShuffle) { expect_caught(run_reverse, Bug::divergent_shuffle, {"a shuffle", "sync_warp", "together"}); }
+TEST(PlantedBug, NoBarrierBeforeAnOverwrite) {
+  expect_caught_by_default(run_reverse, Bug::no_barrier_before_overwrite, {"thread order"});
+}
+TEST(PlantedBug, NoWaitForCpAsync) {
+  expect_caught(run_reverse, Bug::no_wait_for_cp_async, {"cp.async", "still writing"});
+}
+TEST(PlantedBug, DivergentBarrier) {
+  expect_caught(run_reverse, Bug::divergent_barrier,
+                {"deadlock", "threads 0-31", "named barrier 3, which 32 of 64", "threads 32-63", "the block barrier"});
+}
+TEST(PlantedBug, DivergentShuffle) {
+  expect_caught(run_reverse, Bug::divergent_shuffle, {"a shuffle", "sync_warp", "together"});
+}
 TEST(PlantedBug, HostPointer) { expect_caught(run_reverse, Bug::host_pointer, {"cp.async", "outside any allocation"}); }
 TEST(PlantedBug, WritePastSharedMemory) {
-  expect_caught(run_reverse, Bug::past_shared_by_address, {"thread 63 of block 1", "4 bytes at offset 256 of a shared memory of 256 bytes"});
+  expect_caught(run_reverse, Bug::past_shared_by_address,
+                {"thread 63 of block 1", "4 bytes at offset 256 of a shared memory of 256 bytes"});
 }
-TEST(PlantedBug, MisalignedSharedStore) { expect_caught(run_reverse, Bug::misaligned_shared, {"thread 63 of block 1", "misaligned", "16"}); }
+TEST(PlantedBug, MisalignedSharedStore) {
+  expect_caught(run_reverse, Bug::misaligned_shared, {"thread 63 of block 1", "misaligned", "16"});
+}
 
 // Under a real sanitizer it is the one that stops these.
-void expect_pointer_fault(Bug bug, [[maybe_unused]] std::initializer_list<const char*> phrases, [[maybe_unused]] const char* sanitizer) {
+void expect_pointer_fault(Bug bug, [[maybe_unused]] std::initializer_list<const char*> phrases,
+                          [[maybe_unused]] const char* sanitizer) {
 #if defined(ESTOC_CHECK_POINTERS)
   expect_caught(run_reverse, bug, phrases);
 #else
@@ -199,16 +253,21 @@ void expect_pointer_fault(Bug bug, [[maybe_unused]] std::initializer_list<const 
 }
 
 TEST(PlantedBug, PointerPastSharedMemory) {
-  expect_pointer_fault(Bug::past_shared_by_pointer, {"thread 63 of block 1 writes 4 bytes", "offset 256 of its shared memory of 256"}, "heap-buffer-overflow");
+  expect_pointer_fault(Bug::past_shared_by_pointer,
+                       {"thread 63 of block 1 writes 4 bytes", "offset 256 of its shared memory of 256"},
+                       "heap-buffer-overflow");
 }
 TEST(PlantedBug, WritePastGlobalMemory) {
-  expect_pointer_fault(Bug::past_global, {"thread 63 of block 1 writes 4 bytes", "offset 1024 of a global allocation of 1024"}, "heap-buffer-overflow");
+  expect_pointer_fault(Bug::past_global,
+                       {"thread 63 of block 1 writes 4 bytes", "offset 1024 of a global allocation of 1024"},
+                       "heap-buffer-overflow");
 }
 TEST(PlantedBug, ReadBeforeGlobalMemory) {
   expect_pointer_fault(Bug::before_global, {"thread 63 of block 1 reads 4 bytes", "offset -4"}, "heap-buffer-overflow");
 }
 TEST(PlantedBug, MisalignedGlobalStore) {
-  expect_pointer_fault(Bug::misaligned_global, {"thread 63 of block 1", "misaligned", "multiple of 16"}, "misaligned address");
+  expect_pointer_fault(Bug::misaligned_global, {"thread 63 of block 1", "misaligned", "multiple of 16"},
+                       "misaligned address");
 }
 
 // ---- Clusters: block 0 multicasts a box to both, and block 1 tells it when it has the box.
@@ -226,15 +285,19 @@ __global__ void share(const __grid_constant__ TensorMap map, Bug bug) {
 
 void run_share(Bug bug) {
   const DeviceBuffer values(random_bits<u32>(32, 1));
-  launch<share>({.grid = {2}, .cluster = 2, .shared_bytes = 144}, make_tensor_map({values.data(), 4, 1, {32}, {}, {32}, Swizzle::none}), bug);
+  launch<share>({.grid = {2}, .cluster = 2, .shared_bytes = 144},
+                make_tensor_map({values.data(), 4, 1, {32}, {}, {32}, Swizzle::none}), bug);
 }
 
 TEST(PlantedBug, TheShareKernelIsRightWithoutOne) { EXPECT_NO_THROW(run_share(Bug::none)); }
 
 TEST(PlantedBug, BlockExitsWhileAPeerStillSignalsIt) {
-  expect_caught_by_default(run_share, Bug::exit_before_peer_signals, {"thread 0 of block 1", "block 0, which has exited"});
+  expect_caught_by_default(run_share, Bug::exit_before_peer_signals,
+                           {"thread 0 of block 1", "block 0, which has exited"});
 }
-TEST(PlantedBug, BlockExitsBeforeAMulticastLands) { expect_caught(run_share, Bug::exit_before_multicast_lands, {"block 1", "exit"}); }
+TEST(PlantedBug, BlockExitsBeforeAMulticastLands) {
+  expect_caught(run_share, Bug::exit_before_multicast_lands, {"block 1", "exit"});
+}
 
 }  // namespace
 }  // namespace estoc::test

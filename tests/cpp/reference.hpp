@@ -1,7 +1,8 @@
 #pragma once
 
-#include <estoc/core/view.hpp>
 #include <limits>
+
+#include <estoc/core/view.hpp>
 
 #include "support.hpp"
 
@@ -42,12 +43,14 @@ template <class T, Layout layout> struct HostMatrices {
 template <class T> std::vector<float> as_floats(const std::vector<T>& values) { return {values.begin(), values.end()}; }
 
 // The whole buffer of d as it must be after d = epilogue(a * b).
-template <class A, class B, class D, class Epilogue> std::vector<float> expected_buffer(A& a, B& b, D d, Epilogue epilogue) {
+template <class A, class B, class D, class Epilogue>
+std::vector<float> expected_buffer(A& a, B& b, D d, Epilogue epilogue) {
   const auto left = a.view();
   const auto right = b.view();
   d.for_each([&](Coordinate at) {
     double sum = 0;
-    for (int k = 0; k < left.columns; ++k) sum += double(left[{at.batch, at.row, k}]) * double(right[{at.batch, k, at.column}]);
+    for (int k = 0; k < left.columns; ++k)
+      sum += double(left[{at.batch, at.row, k}]) * double(right[{at.batch, k, at.column}]);
     auto& element = d.view()[at];
     element = std::remove_reference_t<decltype(element)>(epilogue(float(sum), at));
   });

@@ -2,10 +2,11 @@
 
 #include <gtest/gtest.h>
 
-#include <estoc/core/error.hpp>
-#include <estoc/core/number.hpp>
 #include <random>
 #include <vector>
+
+#include <estoc/core/error.hpp>
+#include <estoc/core/number.hpp>
 
 namespace estoc::test {
 
@@ -25,7 +26,8 @@ template <class T> std::vector<T> random_bits(std::size_t count, unsigned seed) 
 }
 
 // Passes if `action` throws a Kind whose message holds all of `phrases`.
-template <class Kind, class Action> testing::AssertionResult throws(Action action, std::initializer_list<const char*> phrases) {
+template <class Kind, class Action>
+testing::AssertionResult throws(Action action, std::initializer_list<const char*> phrases) {
   try {
     action();
   } catch (const Kind& error) {

@@ -7,7 +7,9 @@ from hypothesis import HealthCheck, settings
 
 import estoc
 
-settings.register_profile("estoc", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "estoc", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("estoc")
 
 

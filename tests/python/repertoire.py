@@ -4,16 +4,19 @@ import dataclasses
 import itertools
 
 import numpy as np
-from support import F16, stored
 
 import estoc
+from support import F16, stored
 
 LAYOUTS = ["".join(letters) for letters in itertools.product("rc", repeat=3)]
 
 
 def operands(layouts, m=64, n=64, k=64, dtype=F16, output=F16):
     shapes = ((m, k), (k, n), (m, n))
-    return [stored(np.zeros(shape, kind), layout) for shape, kind, layout in zip(shapes, (dtype, dtype, output), layouts, strict=True)]
+    return [
+        stored(np.zeros(shape, kind), layout)
+        for shape, kind, layout in zip(shapes, (dtype, dtype, output), layouts, strict=True)
+    ]
 
 
 def candidates(layouts, device="emulator:sm90", with_c=False):

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from hypothesis import strategies as st
-from support import Embedded, assert_exact, integers, reference
 
 import estoc
+from support import Embedded, assert_exact, integers, reference
 
 
 @dataclass
@@ -20,7 +20,9 @@ class Product:
 
     def __repr__(self):
         views = {name: array.view for name in ("a", "b", "c", "out") if (array := getattr(self, name))}
-        described = (f"{name}: {v.dtype}{v.shape} strides {v.strides} at {v.ctypes.data % 16}" for name, v in views.items())
+        described = (
+            f"{name}: {v.dtype}{v.shape} strides {v.strides} at {v.ctypes.data % 16}" for name, v in views.items()
+        )
         return "; ".join((*described, f"alpha {self.alpha}, beta {self.beta}"))
 
     def check(self, **options):
@@ -45,7 +47,13 @@ def _anyhow(draw, values):
     order = draw(st.permutations(range(values.ndim)))
     steps = [draw(st.sampled_from([1, 1, 1, 1, 1, -1, 2])) for _ in range(values.ndim)]
     to_alignment = -values.shape[order[-1]] % 8 if values.ndim else 0
-    return Embedded(values, order, draw(st.sampled_from([0, to_alignment, to_alignment, 3])), draw(st.sampled_from([0, 0, 0, 1, 8])), steps)
+    return Embedded(
+        values,
+        order,
+        draw(st.sampled_from([0, to_alignment, to_alignment, 3])),
+        draw(st.sampled_from([0, 0, 0, 1, 8])),
+        steps,
+    )
 
 
 @st.composite
@@ -88,5 +96,9 @@ def aligned_products(draw, layouts, dtype, output, tile, addend=None):
 
     a = embedded(integers(random, (*batch, m, k), dtype), layouts[0])
     b = embedded(integers(random, (*_broadcast_from(draw, batch), k, n), dtype), layouts[1])
-    c = None if addend is None else embedded(integers(random, (*_broadcast_from(draw, batch), m, n), addend), layouts[2])
+    c = (
+        None
+        if addend is None
+        else embedded(integers(random, (*_broadcast_from(draw, batch), m, n), addend), layouts[2])
+    )
     return Product(a, b, c, embedded(np.full((*batch, m, n), np.nan, output), layouts[2]), 1.0, c and 2.0)

@@ -32,7 +32,9 @@ def integers(random, shape, dtype=F16):
 
 def stored(array, layout):
     """The same values, with each matrix stored by rows ("r") or by columns ("c")."""
-    return np.ascontiguousarray(array) if layout == "r" else np.ascontiguousarray(array.swapaxes(-1, -2)).swapaxes(-1, -2)
+    return (
+        np.ascontiguousarray(array) if layout == "r" else np.ascontiguousarray(array.swapaxes(-1, -2)).swapaxes(-1, -2)
+    )
 
 
 def reference(a, b, c=None, alpha=1.0, beta=1.0):
@@ -74,7 +76,12 @@ class Embedded:
 
 def run_python(*arguments, **environment):
     return subprocess.run(
-        [sys.executable, *map(str, arguments)], env=os.environ | environment, capture_output=True, text=True, timeout=300, check=False
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
     )
 
 

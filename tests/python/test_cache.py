@@ -3,10 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import output_of
 
 import estoc
 from estoc import _core
+from support import output_of
 
 # K is 0, so the only kernel is the smallest one.
 MULTIPLY = """
@@ -20,7 +20,9 @@ assert all(ThreadPoolExecutor({threads}).map(multiply, range({threads})))
 
 
 def compilations(cache, threads=1):
-    return output_of(MULTIPLY.format(threads=threads), ESTOC_CACHE_DIR=str(cache), ESTOC_LOG="1").count("estoc: compiled")
+    return output_of(MULTIPLY.format(threads=threads), ESTOC_CACHE_DIR=str(cache), ESTOC_LOG="1").count(
+        "estoc: compiled"
+    )
 
 
 def entries(cache):
@@ -63,7 +65,9 @@ def cubin_size(tmp_path, monkeypatch):
     except estoc.CompileError as error:
         pytest.skip(str(error))
     monkeypatch.setenv("ESTOC_CACHE_DIR", str(tmp_path))
-    return lambda body, capability: _core.cached_cubin_size("kernel", f'extern "C" __global__ void kernel(int* x) {{ {body} }}', capability)
+    return lambda body, capability: _core.cached_cubin_size(
+        "kernel", f'extern "C" __global__ void kernel(int* x) {{ {body} }}', capability
+    )
 
 
 def test_key_holds_source_options_and_compiler(cubin_size, tmp_path):

@@ -1,12 +1,12 @@
 import csv
 
 import pytest
-from support import HAS_GPU, ROOT, needs_gpu
 
 import estoc
 from estoc._bench import command, host_rig
 from estoc._bench.cases import read_table
 from estoc._cli import main
+from support import HAS_GPU, ROOT, needs_gpu
 
 SHAPE = ["--m", "40", "--n", "24", "--k", "72"]
 
@@ -53,7 +53,12 @@ def test_on_the_gpu(with_torch, tmp_path, monkeypatch, request):
         request.getfixturevalue("torch")
     else:
         monkeypatch.setattr(command, "_has_torch_for_cuda", lambda: False)
-    assert main(["bench", "--m", "300", "--n", "200", "--k", "1001", "--batch", "2", "--csv", str(tmp_path / "result.csv")]) == 0
+    assert (
+        main(
+            ["bench", "--m", "300", "--n", "200", "--k", "1001", "--batch", "2", "--csv", str(tmp_path / "result.csv")]
+        )
+        == 0
+    )
     (row,) = rows_of(tmp_path / "result.csv")
     assert row["correct"] == "True"
     assert float(row["us"]) > 0

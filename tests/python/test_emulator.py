@@ -1,10 +1,10 @@
 """The emulator's settings from Python. tests/cpp holds its instructions and its reports."""
 
 import pytest
-from support import assert_exact, integers, reference
 
 import estoc
 from estoc import _core
+from support import assert_exact, integers, reference
 
 
 @pytest.mark.full_size_emulator

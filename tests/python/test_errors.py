@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support import F16, F32, F64, HAS_GPU, output_of
 
 import estoc
 from estoc import ArgumentError, Config, DTypeError
+from support import F16, F32, F64, HAS_GPU, output_of
 
 
 def ones(*shape, dtype=F16):
@@ -25,7 +25,11 @@ CALLS = [
     ({"b": ones(8, 8, dtype=np.int32)}, DTypeError, "b is int32"),
     ({"c": ones(8, dtype=F64)}, DTypeError, "c is f64"),
     ({"a": ones(8, 8, dtype=F64), "b": ones(8, 8, dtype=F64)}, DTypeError, "out is f16, but f64 inputs give"),
-    ({"a": ones(8, 8, dtype=F32), "b": ones(8, 8, dtype=F32), **HOPPER}, DTypeError, "emulator:sm90 multiplies f16 and bf16"),
+    (
+        {"a": ones(8, 8, dtype=F32), "b": ones(8, 8, dtype=F32), **HOPPER},
+        DTypeError,
+        "emulator:sm90 multiplies f16 and bf16",
+    ),
     ({"a": [[1.0]]}, DTypeError, "a is a list"),
     ({"a": np.ma.masked_equal(ones(8, 8), 1)}, ArgumentError, "a has masked elements"),
     ({"alpha": "2"}, DTypeError, "alpha is a str"),
@@ -37,7 +41,11 @@ CALLS = [
     ({"config": Config(tile=(100, 64))}, ArgumentError, "tile 100x64x64.* multiple of 64 and the other of 8"),
     ({"config": Config(tile=(512, 64)), **HOPPER}, ArgumentError, "between 8 and 256"),
     ({"config": Config(tile=(64, 64, 32)), **HOPPER}, ArgumentError, "tile K must be 64"),
-    ({"config": Config(tile=(128, 208)), **HOPPER}, ArgumentError, "a row-major `b` needs a tile N that is a multiple of 64"),
+    (
+        {"config": Config(tile=(128, 208)), **HOPPER},
+        ArgumentError,
+        "a row-major `b` needs a tile N that is a multiple of 64",
+    ),
     ({"config": Config(tile=(128, 256), stages=5), **HOPPER}, ArgumentError, "more shared memory"),
     ({"config": Config(tile=(128, 256), schedule="pingpong"), **HOPPER}, ArgumentError, "registers"),
     ({"config": Config(cluster=(3, 1)), **HOPPER}, ArgumentError, "1, 2 or 4"),
@@ -99,7 +107,8 @@ def test_malformed_config(fields, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "device"), [("ESTOC_DEVICE", None), ("ESTOC_ARCH", "emulator:sm90"), ("ESTOC_CPU_ISA", "cpu"), ("ESTOC_NUM_THREADS", "cpu")]
+    ("name", "device"),
+    [("ESTOC_DEVICE", None), ("ESTOC_ARCH", "emulator:sm90"), ("ESTOC_CPU_ISA", "cpu"), ("ESTOC_NUM_THREADS", "cpu")],
 )
 def test_bad_environment(name, device, monkeypatch):
     monkeypatch.setenv(name, "nonsense")

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import BF16, F16, F32, assert_exact, integers, reference
 
 import estoc
+from support import BF16, F16, F32, assert_exact, integers, reference
 
 
 def test_awkward_numpy_inputs(random):
@@ -42,7 +42,10 @@ def test_anything_with_dlpack(versioned, random):
 @pytest.mark.parametrize("device", ["cpu", "emulator:sm90"])
 def test_torch(torch, device):
     torch.manual_seed(0)
-    a, weight = torch.randint(-3, 4, (2, 40, 72)).bfloat16(), torch.nn.Parameter(torch.randint(-3, 4, (24, 72)).bfloat16())
+    a, weight = (
+        torch.randint(-3, 4, (2, 40, 72)).bfloat16(),
+        torch.nn.Parameter(torch.randint(-3, 4, (24, 72)).bfloat16()),
+    )
     expected = a.double() @ weight.double().T
     assert torch.equal(estoc.matmul(a, weight.T, device=device), expected.bfloat16())
     assert torch.equal(estoc.matmul(a, weight.T, out_dtype=torch.float32, device=device), expected.float())

@@ -4,10 +4,10 @@ import threading
 
 import numpy as np
 import pytest
-from support import F16, assert_exact, integers, needs_gpu, reference
 
 import estoc
 from estoc import Config
+from support import F16, assert_exact, integers, needs_gpu, reference
 
 pytestmark = needs_gpu
 
@@ -25,7 +25,10 @@ def seeded(torch):
     torch.manual_seed(1)
 
 
-@pytest.mark.parametrize(("m", "n", "k"), [(1, 4096, 4096), (16, 6144, 512), (512, 4096, 1024), (2048, 7168, 256), (4097, 1001, 333), (256, 256, 16384)])
+@pytest.mark.parametrize(
+    ("m", "n", "k"),
+    [(1, 4096, 4096), (16, 6144, 512), (512, 4096, 1024), (2048, 7168, 256), (4097, 1001, 333), (256, 256, 16384)],
+)
 def test_default_plans_at_real_sizes(torch, m, n, k):
     a, b, c = tensor(torch, m, k), tensor(torch, n, k).T, tensor(torch, m, n)
     assert torch.equal(estoc.matmul(a, b), exact(a, b))
@@ -78,7 +81,9 @@ def test_call_is_ordered_on_its_stream_and_does_not_wait(torch, explicit):
     assert torch.equal(result, exact(later, b))
 
 
-@pytest.mark.parametrize(("k", "config"), [(256, None), (1001, Config(split_k=4)), (72, Config(tile=(192, 56), stages=3))])
+@pytest.mark.parametrize(
+    ("k", "config"), [(256, None), (1001, Config(split_k=4)), (72, Config(tile=(192, 56), stages=3))]
+)
 def test_graph_replays_with_new_inputs(torch, k, config):
     """The second case has a workspace, and the third has its kernel compiled during the capture."""
     a, b = tensor(torch, 200, k), tensor(torch, 136, k).T

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support import BF16, DEVICES, F16, F32, F64, GPU_LIKE, Embedded, assert_exact, integers, output_of, reference
 
 import estoc
 from estoc import Config
+from support import BF16, DEVICES, F16, F32, F64, GPU_LIKE, Embedded, assert_exact, integers, output_of, reference
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -49,7 +49,9 @@ def test_empty_work(device):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("shifted", ["a", "b", "c", "out"])
 def test_each_operand_misaligned_in_turn(device, shifted, random):
-    arrays = {name: Embedded(integers(random, (64, 64)), offset=int(name == shifted)) for name in ("a", "b", "c", "out")}
+    arrays = {
+        name: Embedded(integers(random, (64, 64)), offset=int(name == shifted)) for name in ("a", "b", "c", "out")
+    }
     a, b, c, out = (array.view for array in arrays.values())
     assert_exact(estoc.matmul(a, b, c=c, out=out, config=Config(tile=(64, 64)), device=device), reference(a, b, c))
     arrays["out"].assert_only_the_view_was_written()
@@ -105,7 +107,9 @@ def test_conversions_agree_with_numpy(dtype, random):
         # Each value, the ties on either side of it, their neighbours, and random bits.
         bits = every.astype(F32).view(np.uint32)
         half = 1 << (12 if dtype == F16 else 15)
-        floats = np.concatenate([bits + step for step in (0, half - 1, half, half + 1)] + [random.integers(0, 2**32, (2**18, 1), np.uint32)]).view(F32)
+        floats = np.concatenate(
+            [bits + step for step in (0, half - 1, half, half + 1)] + [random.integers(0, 2**32, (2**18, 1), np.uint32)]
+        ).view(F32)
         assert_exact(estoc.matmul(floats, np.ones((1, 1), F32), out_dtype=dtype), floats)
 
 

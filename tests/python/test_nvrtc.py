@@ -6,12 +6,12 @@ import re
 
 import numpy as np
 import pytest
-from repertoire import LAYOUTS, candidates, label, operands
-from support import BF16, F16, F32
 
 import estoc
 from estoc import _core
 from estoc._frameworks import NumPy
+from repertoire import LAYOUTS, candidates, label, operands
+from support import BF16, F16, F32
 
 # Input, result, C, alpha, and whether the result and C are aligned.
 VARIANTS = {

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support import BF16, F16
 
 import estoc
 from estoc import Config
+from support import BF16, F16
 
 pytestmark = pytest.mark.full_size_emulator
 
@@ -18,10 +18,15 @@ def plan(m, n, k, **options):
     return estoc.explain(unwritten(m, k), unwritten(n, k).T, device="emulator:sm90", **options)
 
 
-@pytest.mark.parametrize(("n", "k"), [(4096, 4096), (6144, 4096), (28672, 4096), (4096, 14336), (768, 3072), (256, 16384), (1001, 1001)])
+@pytest.mark.parametrize(
+    ("n", "k"), [(4096, 4096), (6144, 4096), (28672, 4096), (4096, 14336), (768, 3072), (256, 16384), (1001, 1001)]
+)
 def test_every_m_shares_at_most_sixteen_kernels(n, k):
     a, b = unwritten(8192, k), unwritten(n, k).T
-    assert len({kernel for m in range(1, 8193) for kernel in estoc.explain(a[:m], b, device="emulator:sm90").kernels}) <= 16
+    assert (
+        len({kernel for m in range(1, 8193) for kernel in estoc.explain(a[:m], b, device="emulator:sm90").kernels})
+        <= 16
+    )
 
 
 def test_choices_follow_the_hardware():
@@ -58,7 +63,9 @@ def test_workspace_is_only_repacking_and_split_k():
 
 
 def test_batches_that_share_b_become_rows():
-    assert str(estoc.explain(unwritten(4, 8, 50, 64), unwritten(64, 64), device="emulator:sm90")).startswith("1 x (1600 x 64 x 64)")
+    assert str(estoc.explain(unwritten(4, 8, 50, 64), unwritten(64, 64), device="emulator:sm90")).startswith(
+        "1 x (1600 x 64 x 64)"
+    )
 
 
 def test_estoc_arch_selects_the_older_kernels(monkeypatch):

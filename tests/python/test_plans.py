@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support import DEVICES, F16, F32, assert_exact, integers, reference, run_python
 
 import estoc
 from estoc import ArgumentError, DataType, DTypeError, EpilogueScheduleType, KernelScheduleType, LayoutType
 from estoc.op import Gemm
+from support import DEVICES, F16, F32, assert_exact, integers, reference, run_python
 
 
 def f16_plan(**options):
@@ -74,7 +74,11 @@ def test_misuse():
         (lambda: setattr(plan, "opclass", "simt"), ArgumentError, "opclass is simt"),
         (lambda: setattr(plan, "tile_description", {"stage": 3}), ArgumentError, "no field 'stage'"),
         (lambda: setattr(plan, "tile_description", {"stages": 20}), ArgumentError, "shared memory"),
-        (lambda: setattr(plan, "tile_description", {"kernel_schedule": KernelScheduleType.Tma}), ArgumentError, "both or neither"),
+        (
+            lambda: setattr(plan, "tile_description", {"kernel_schedule": KernelScheduleType.Tma}),
+            ArgumentError,
+            "both or neither",
+        ),
         (lambda: setattr(plan, "unknown_setting", 1), AttributeError, "unknown_setting"),
     ]:
         with pytest.raises(kind, match=message):

@@ -5,12 +5,12 @@ import itertools
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from repertoire import LAYOUTS, candidates, label
-from strategies import aligned_products, any_products
-from support import BF16, CUDA, F16, F32, F64, HOPPERS, needs_gpu
 
 import estoc
 from estoc import Config
+from repertoire import LAYOUTS, candidates, label
+from strategies import aligned_products, any_products
+from support import BF16, CUDA, F16, F32, F64, HOPPERS, needs_gpu
 
 
 def for_all(strategy, examples, **options):
@@ -33,7 +33,11 @@ def test_any_product_on_the_cpu(instruction_set, monkeypatch):
 
 
 # Each group of types has kernels of its own to compile, so the groups run as separate tests.
-TYPE_GROUPS = {"f16": (F16, F16, None, 1.0), "bf16_to_f32_scaled": (BF16, F32, None, -2.0), "bf16_plus_c": (BF16, BF16, F32, 0.5)}
+TYPE_GROUPS = {
+    "f16": (F16, F16, None, 1.0),
+    "bf16_to_f32_scaled": (BF16, F32, None, -2.0),
+    "bf16_plus_c": (BF16, BF16, F32, 0.5),
+}
 
 
 @pytest.mark.parametrize("group", TYPE_GROUPS)
@@ -41,7 +45,9 @@ TYPE_GROUPS = {"f16": (F16, F16, None, 1.0), "bf16_to_f32_scaled": (BF16, F32, N
 def test_any_product_on_the_emulator(device, group):
     dtype, output, addend, alpha = TYPE_GROUPS[group]
     products = any_products([dtype], [output], [addend], [alpha], largest=100)
-    for_all(products, 40 if device == "emulator:sm90" else 12, device=device, config=Config(tile=(64, 64), cluster=(1, 1)))
+    for_all(
+        products, 40 if device == "emulator:sm90" else 12, device=device, config=Config(tile=(64, 64), cluster=(1, 1))
+    )
 
 
 @pytest.mark.parametrize("arch", [pytest.param(arch, marks=needs_gpu) for arch in ("", "sm80")])
@@ -55,7 +61,9 @@ def test_any_product_on_the_gpu(arch, group, largest, monkeypatch):
 
 def planned_kernels(device):
     """Every config in every layout. Types and C take turns, since each combination is a kernel to compile."""
-    types = itertools.cycle([(F16, F16, None), (BF16, BF16, None), (BF16, F32, None), (F16, F16, F16), (F16, BF16, None)])
+    types = itertools.cycle(
+        [(F16, F16, None), (BF16, BF16, None), (BF16, F32, None), (F16, F16, F16), (F16, BF16, None)]
+    )
     for layouts in LAYOUTS:
         for config in candidates(layouts, device):
             yield pytest.param(layouts, config, next(types), id=f"{layouts}-{label(config)}")
@@ -74,7 +82,12 @@ def test_every_hopper_kernel_of_the_planner(device, layouts, config, types):
 @pytest.mark.parametrize("device", ["emulator:sm80", CUDA])
 def test_multistage_kernels(device, layouts, config, types):
     dtype, output, addend = types
-    for_all(aligned_products(layouts, dtype, output, (80, 80) if device != "cuda" else (400, 400), addend), 3, device=device, config=config)
+    for_all(
+        aligned_products(layouts, dtype, output, (80, 80) if device != "cuda" else (400, 400), addend),
+        3,
+        device=device,
+        config=config,
+    )
 
 
 UNPLANNED = [
@@ -88,8 +101,15 @@ UNPLANNED = [
 ]
 
 
-@pytest.mark.parametrize(("layouts", "config"), UNPLANNED, ids=[f"{layouts}-{label(config)}" for layouts, config in UNPLANNED])
+@pytest.mark.parametrize(
+    ("layouts", "config"), UNPLANNED, ids=[f"{layouts}-{label(config)}" for layouts, config in UNPLANNED]
+)
 @pytest.mark.parametrize("device", HOPPERS)
 def test_configs_that_only_a_caller_picks(device, layouts, config):
     with estoc.emulator.options(multiprocessors=8):
-        for_all(aligned_products(layouts, F16, F16, (90, 90) if device != "cuda" else (500, 500), F16), 5, device=device, config=config)
+        for_all(
+            aligned_products(layouts, F16, F16, (90, 90) if device != "cuda" else (500, 500), F16),
+            5,
+            device=device,
+            config=config,
+        )

@@ -3,15 +3,18 @@
 import re
 
 import pytest
-from support import ROOT
 
 import estoc
+from support import ROOT
 
 HEADERS = ["core", "arch", "tile", "operand", "schedule", "epilogue", "kernel", "op", "host"]
 SOURCES = ["support", "plan", "jit", "cuda", "emulator", "cpu", "host"]
 
 
-@pytest.mark.parametrize(("root", "order", "pattern"), [("include/estoc", HEADERS, r"#include <estoc/(\w+)/"), ("src", SOURCES, r'#include "(\w+)/')])
+@pytest.mark.parametrize(
+    ("root", "order", "pattern"),
+    [("include/estoc", HEADERS, r"#include <estoc/(\w+)/"), ("src", SOURCES, r'#include "(\w+)/')],
+)
 def test_folders_depend_only_on_earlier_ones(root, order, pattern):
     assert sorted(path.name for path in (ROOT / root).iterdir() if path.is_dir()) == sorted(order)
     for position, folder in enumerate(order):

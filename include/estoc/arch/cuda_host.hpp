@@ -39,7 +39,8 @@ inline void copy(void* to, const void* from, u64 bytes) {
 inline arch::TensorMap encode(const arch::TensorMapSpec& spec) {
   static const EncodeTiled function = [] {
     void* address = nullptr;
-    check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &address, 12000, cudaEnableDefault), "reach the driver");
+    check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &address, 12000, cudaEnableDefault),
+          "reach the driver");
     if (address == nullptr) raise<DeviceError>("the CUDA driver is too old for tensor maps; install 525 or later");
     return reinterpret_cast<EncodeTiled>(address);
   }();
@@ -54,7 +55,10 @@ template <auto kernel> void launch(const LaunchShape& shape, void* stream, void*
   cudaLaunchAttribute attributes[2] = {};
   cudaLaunchConfig_t config{dim3(shape.grid.x, shape.grid.y, shape.grid.z),
                             dim3(shape.block.x, shape.block.y, shape.block.z),
-                            shape.shared_bytes, static_cast<cudaStream_t>(stream), attributes, 0};
+                            shape.shared_bytes,
+                            static_cast<cudaStream_t>(stream),
+                            attributes,
+                            0};
   if (shape.cluster != 1) {
     attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
     attributes[config.numAttrs++].val.clusterDim = {shape.cluster, 1, 1};

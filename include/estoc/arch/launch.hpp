@@ -1,10 +1,11 @@
 // Host only: what a program needs to run its own kernels, on the GPU or on the emulator.
 #pragma once
 
-#include <estoc/arch/instructions.hpp>
 #include <tuple>
 #include <type_traits>
 #include <vector>
+
+#include <estoc/arch/instructions.hpp>
 
 #if defined(__CUDACC__)
 #include <estoc/arch/cuda_host.hpp>

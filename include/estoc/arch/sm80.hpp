@@ -25,7 +25,24 @@ template <class T> ESTOC_DEVICE void store_shared(SharedAddress to, T value) {
   *static_cast<T*>(__cvta_shared_to_generic(to)) = value;
 }
 
-ESTOC_DEVICE void prefetch_l2(const void* pointer) { asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer)); }
+// Loads 2, 4 or 8 bytes of global memory, or gives zeros. There is no branch, so many can be in flight.
+template <class T>
+ESTOC_DEVICE T load_if(bool condition, const T* from){
+#define ESTOC_LOAD_IF(Bits, type, constraint)                                            \
+  if constexpr (sizeof(T) == sizeof(Bits)) {                                             \
+    Bits bits = 0;                                                                       \
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global." type " %0, [%1];}" \
+                 : constraint(bits)                                                      \
+                 : "l"(from), "r"(int(condition)));                                      \
+    return detail::reinterpret_bits<T>(bits);                                            \
+  }
+    ESTOC_LOAD_IF(u16, "b16", "+h") ESTOC_LOAD_IF(u32, "b32", "+r") ESTOC_LOAD_IF(u64, "b64", "+l")
+#undef ESTOC_LOAD_IF
+}
+
+ESTOC_DEVICE void prefetch_l2(const void* pointer) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer));
+}
 
 // Ends the launch with an error.
 ESTOC_DEVICE void trap(const char* reason) {
@@ -73,16 +90,19 @@ template <class T> ESTOC_DEVICE float widen(T value) {
 // Loads 1, 2 or 4 matrices of 8x8 16-bit elements. Lane 8i + r gives the address of row r of matrix i.
 template <bool transpose = false, int count> ESTOC_DEVICE void ldmatrix(u32 (&to)[count], SharedAddress row) {
   static_assert(count == 1 || count == 2 || count == 4);
-#define ESTOC_LDMATRIX(trans)                                                                                      \
-  if constexpr (count == 1)                                                                                        \
-    asm volatile("ldmatrix.sync.aligned.m8n8.x1" trans ".shared.b16 {%0}, [%1];"                                   \
-                 : "=r"(to[0]) : "r"(row) : "memory");                                                             \
-  else if constexpr (count == 2)                                                                                   \
-    asm volatile("ldmatrix.sync.aligned.m8n8.x2" trans ".shared.b16 {%0, %1}, [%2];"                               \
-                 : "=r"(to[0]), "=r"(to[1]) : "r"(row) : "memory");                                                \
-  else                                                                                                             \
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4" trans ".shared.b16 {%0, %1, %2, %3}, [%4];"                       \
-                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(row) : "memory");
+#define ESTOC_LDMATRIX(trans)                                                                                          \
+  if constexpr (count == 1)                                                                                            \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x1" trans ".shared.b16 {%0}, [%1];" : "=r"(to[0]) : "r"(row) : "memory"); \
+  else if constexpr (count == 2)                                                                                       \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2" trans ".shared.b16 {%0, %1}, [%2];"                                   \
+                 : "=r"(to[0]), "=r"(to[1])                                                                            \
+                 : "r"(row)                                                                                            \
+                 : "memory");                                                                                          \
+  else                                                                                                                 \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" trans ".shared.b16 {%0, %1, %2, %3}, [%4];"                           \
+                 : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])                                                  \
+                 : "r"(row)                                                                                            \
+                 : "memory");
   if constexpr (transpose) {
     ESTOC_LDMATRIX(".trans")
   } else {
@@ -107,10 +127,10 @@ template <int pending> ESTOC_DEVICE void cp_async_wait() {
 
 // d += a * b with mma.sync.m16n8k16, for f16 or bf16.
 template <class T> ESTOC_DEVICE void mma_m16n8k16(float (&d)[4], const u32 (&a)[4], const u32 (&b)[2]) {
-#define ESTOC_MMA(type)                                                                          \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                     \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                     \
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                           \
+#define ESTOC_MMA(type)                                                      \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                       \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
   static_assert(sizeof(T) == 2);
   if constexpr (dtype_of<T> == DType::f16)

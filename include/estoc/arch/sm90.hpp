@@ -35,16 +35,17 @@ ESTOC_DEVICE void let_next_kernel_start() {
 // The reverse of ldmatrix.
 template <bool transpose = false, int count> ESTOC_DEVICE void stmatrix(SharedAddress row, const u32 (&from)[count]) {
   static_assert(count == 1 || count == 2 || count == 4);
-#define ESTOC_STMATRIX(trans)                                                                                 \
-  if constexpr (count == 1)                                                                                   \
-    asm volatile("stmatrix.sync.aligned.m8n8.x1" trans ".shared.b16 [%0], {%1};"                              \
-                 ::"r"(row), "r"(from[0]) : "memory");                                                        \
-  else if constexpr (count == 2)                                                                              \
-    asm volatile("stmatrix.sync.aligned.m8n8.x2" trans ".shared.b16 [%0], {%1, %2};"                          \
-                 ::"r"(row), "r"(from[0]), "r"(from[1]) : "memory");                                          \
-  else                                                                                                        \
-    asm volatile("stmatrix.sync.aligned.m8n8.x4" trans ".shared.b16 [%0], {%1, %2, %3, %4};"                  \
-                 ::"r"(row), "r"(from[0]), "r"(from[1]), "r"(from[2]), "r"(from[3]) : "memory");
+#define ESTOC_STMATRIX(trans)                                                                                          \
+  if constexpr (count == 1)                                                                                            \
+    asm volatile("stmatrix.sync.aligned.m8n8.x1" trans ".shared.b16 [%0], {%1};" ::"r"(row), "r"(from[0]) : "memory"); \
+  else if constexpr (count == 2)                                                                                       \
+    asm volatile("stmatrix.sync.aligned.m8n8.x2" trans ".shared.b16 [%0], {%1, %2};" ::"r"(row), "r"(from[0]),         \
+                 "r"(from[1])                                                                                          \
+                 : "memory");                                                                                          \
+  else                                                                                                                 \
+    asm volatile("stmatrix.sync.aligned.m8n8.x4" trans ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(from[0]), \
+                 "r"(from[1]), "r"(from[2]), "r"(from[3])                                                              \
+                 : "memory");
   if constexpr (transpose) {
     ESTOC_STMATRIX(".trans")
   } else {
@@ -88,9 +89,10 @@ template <class T> ESTOC_DEVICE void store_remote(SharedAddress to, T value) {
 
 // Starts a store of 16 bytes, which are counted on a barrier in the same block as `to`.
 ESTOC_DEVICE void store_remote_async(SharedAddress to, const float (&values)[4], SharedAddress barrier) {
-  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(to),
-               "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(barrier)
-               : "memory");
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(to),
+      "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(barrier)
+      : "memory");
 }
 
 // ---- mbarriers: 8 bytes each. A phase ends when its arrivals and its expected bytes have all come.
@@ -129,10 +131,11 @@ ESTOC_DEVICE void fence_async_shared() { asm volatile("fence.proxy.async.shared:
 ESTOC_DEVICE void prefetch_tensor_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
 // Operands 0 to 4 are the coordinates, of which the text uses the first `rank`.
-#define ESTOC_TMA_RANK(n, coordinates, before, after, ...)                                                     \
-  if constexpr (rank == (n))                                                                                   \
-    asm volatile("cp.async.bulk.tensor." #n "d" before coordinates after ::"r"(at[0]), "r"(at[1 % rank]),      \
-                 "r"(at[2 % rank]), "r"(at[3 % rank]), "r"(at[4 % rank]), __VA_ARGS__ : "memory");
+#define ESTOC_TMA_RANK(n, coordinates, before, after, ...)                                                \
+  if constexpr (rank == (n))                                                                              \
+    asm volatile("cp.async.bulk.tensor." #n "d" before coordinates after ::"r"(at[0]), "r"(at[1 % rank]), \
+                 "r"(at[2 % rank]), "r"(at[3 % rank]), "r"(at[4 % rank]), __VA_ARGS__                     \
+                 : "memory");
 #define ESTOC_TMA(...)                               \
   static_assert(rank >= 1 && rank <= 5);             \
   ESTOC_TMA_RANK(1, "{%0}", __VA_ARGS__)             \
@@ -158,14 +161,15 @@ ESTOC_DEVICE void tma_load_multicast(SharedAddress to, const TensorMap& map, con
 }
 
 // Starts storing one box, clipped to the tensor in pieces of 16 bytes: a line that ends inside one is overrun.
-template <int rank> ESTOC_DEVICE void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from) {
-  ESTOC_TMA(".global.shared::cta.bulk_group [%5, ", "], [%6];", "l"(&map), "r"(from))
-}
-
+template <int rank>
+ESTOC_DEVICE void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from){
+    ESTOC_TMA(".global.shared::cta.bulk_group [%5, ", "], [%6];", "l"(&map), "r"(from))}
 #undef ESTOC_TMA
 #undef ESTOC_TMA_RANK
 
-ESTOC_DEVICE void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+ESTOC_DEVICE void tma_store_commit() {
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
 
 // Waits until all but `pending` of this thread's groups have read their shared memory,
 template <int pending> ESTOC_DEVICE void tma_store_wait_read() {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+
 #include <estoc/arch/types.hpp>
 #include <estoc/core/error.hpp>
 
@@ -40,8 +41,8 @@ inline arch::TensorMap encode_tensor_map(EncodeTiled encode, const arch::TensorM
   const int bytes = spec.element_bytes;
   const int unsigned_type = bytes == 1 ? 0 : bytes == 2 ? 1 : bytes == 4 ? 2 : bytes == 8 ? 4 : no_such_type;
   alignas(128) arch::TensorMap map{};
-  const int status = encode(&map, unsigned_type, spec.rank, spec.data, spec.extents, spec.byte_strides, spec.box, ones, 0,
-                            std::countr_zero(u32(spec.swizzle) / 16), promote_128_bytes, 0);
+  const int status = encode(&map, unsigned_type, spec.rank, spec.data, spec.extents, spec.byte_strides, spec.box, ones,
+                            0, std::countr_zero(u32(spec.swizzle) / 16), promote_128_bytes, 0);
   if (status == 0) return map;
   check_tensor_map(spec);  // the driver gives no reason
   raise<DeviceError>("the CUDA driver refused a tensor map with error ", status);

@@ -24,7 +24,10 @@ enum class Major { k, mn };
 // wgmma's description of a tile in shared memory. Offsets are in bytes.
 ESTOC_HOST_DEVICE constexpr u64 matrix_descriptor(SharedAddress start, u32 leading_offset, u32 stride_offset,
                                                   Swizzle swizzle) {
-  const u64 mode = swizzle == Swizzle::bytes128 ? 1 : swizzle == Swizzle::bytes64 ? 2 : swizzle == Swizzle::bytes32 ? 3 : 0;
+  const u64 mode = swizzle == Swizzle::bytes128  ? 1
+                   : swizzle == Swizzle::bytes64 ? 2
+                   : swizzle == Swizzle::bytes32 ? 3
+                                                 : 0;
   return mode << 62 | u64(stride_offset / 16) << 32 | ((start & 0x3ffff) / 16 + (leading_offset / 16 << 16));
 }
 

@@ -76,8 +76,12 @@ template <int pending> ESTOC_DEVICE void wgmma_wait() {
 
 // Stops the compiler from moving uses of the accumulators above the wait.
 template <int count> ESTOC_DEVICE void wgmma_pin(float (&d)[count]) {
-  ESTOC_UNROLL
-  for (int i = 0; i < count; ++i) asm volatile("" : "+f"(d[i])::"memory");
+  // One statement for all, since one for each would add a fifth to the compile time.
+#define ESTOC_WG_PIN(groups, ...)      \
+  if constexpr (count == 4 * (groups)) \
+    asm volatile("" : ESTOC_WG_DROP_FIRST(ESTOC_WG_##groups(ESTOC_WG_OPERANDS))::"memory");
+  ESTOC_WG_WIDTHS(ESTOC_WG_PIN)
+#undef ESTOC_WG_PIN
 }
 
 }  // namespace estoc::arch

@@ -60,7 +60,7 @@ template <class> struct DTypeOf;
 template <class T> struct DTypeOf<const T> : DTypeOf<T> {};
 
 #define ESTOC_NAME_TYPE(name, T)                \
-  template <> struct NamedType<DType::name> {      \
+  template <> struct NamedType<DType::name> {   \
     using type = T;                             \
   };                                            \
   template <> struct DTypeOf<T> {               \

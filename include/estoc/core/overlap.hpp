@@ -3,9 +3,10 @@
 
 #include <cstdint>
 #include <cstdlib>
-#include <estoc/core/tensor.hpp>
 #include <numeric>
 #include <vector>
+
+#include <estoc/core/tensor.hpp>
 
 namespace estoc::detail {
 

@@ -3,11 +3,12 @@
 
 #include <algorithm>
 #include <array>
+#include <initializer_list>
+#include <ostream>
+
 #include <estoc/core/error.hpp>
 #include <estoc/core/number.hpp>
 #include <estoc/core/view.hpp>
-#include <initializer_list>
-#include <ostream>
 
 namespace estoc {
 
@@ -66,8 +67,7 @@ struct Tensor {
   Tensor(const void* first, DType type, const Dims& extents, const Dims& steps, int where = detect)
       : data(const_cast<void*>(first)), dtype(type), shape(extents), strides(steps), location(where) {}
 
-  template <class T, Layout layout>
-  Tensor(const Matrix<T, layout>& matrix) : Tensor(matrix.data, dtype_of<T>, {}, {}) {
+  template <class T, Layout layout> Tensor(const Matrix<T, layout>& matrix) : Tensor(matrix.data, dtype_of<T>, {}, {}) {
     if (matrix.batches != 1) add_dimension(matrix.batches, matrix.batch_stride);
     add_dimension(matrix.rows, layout == Layout::row_major ? matrix.pitch : 1);
     add_dimension(matrix.columns, layout == Layout::row_major ? 1 : matrix.pitch);

@@ -40,8 +40,7 @@ template <class T, Layout layout> struct Matrix {
 template <class T> ESTOC_HOST_DEVICE Matrix<T, Layout::row_major> row_major(T* data, i64 rows, i64 columns) {
   return {data, rows, columns, columns};
 }
-template <class T>
-ESTOC_HOST_DEVICE Matrix<T, Layout::row_major> row_major(T* data, i64 rows, i64 columns, i64 pitch) {
+template <class T> ESTOC_HOST_DEVICE Matrix<T, Layout::row_major> row_major(T* data, i64 rows, i64 columns, i64 pitch) {
   return {data, rows, columns, pitch};
 }
 template <class T> ESTOC_HOST_DEVICE Matrix<T, Layout::column_major> column_major(T* data, i64 rows, i64 columns) {

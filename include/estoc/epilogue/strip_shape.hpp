@@ -25,7 +25,9 @@ struct StripShape {
     while (columns % width != 0) width /= 2;
     return width;
   }
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int line_length() const { return layout == Layout::row_major ? width() : 16; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int line_length() const {
+    return layout == Layout::row_major ? width() : 16;
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int lines() const { return layout == Layout::row_major ? 16 : width(); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const { return 16 * width() * size_of(type); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr arch::Swizzle swizzle() const {

@@ -1,14 +1,15 @@
 #pragma once
 
-#include <estoc/epilogue/functors.hpp>
+#include <estoc/epilogue/row_epilogue.hpp>
 #include <estoc/epilogue/strip.hpp>
 
 namespace estoc::detail {
 
-// Applies the epilogue to a warp's sums, holds the rounded results in registers, and sends them out strip by strip.
-// Each warp works alone, so there is no block-wide barrier.
+// Applies the epilogue to a warp's sums and sends the rounded results out strip by strip, at once or later from
+// registers. Each warp works alone, so there is no block-wide barrier.
 template <StripShape shape> class StripWriter {
  public:
+  using Sums = float[shape.slabs][shape.columns / 2];
   static constexpr int strips = shape.slabs * shape.columns / shape.width();
   static constexpr int bytes_per_warp = shape.buffers * shape.bytes();
 
@@ -19,47 +20,44 @@ template <StripShape shape> class StripWriter {
     if constexpr (shape.path == StorePath::tma) arch::prefetch_tensor_map(output.map);
   }
 
+  // Before a tile's main loop. `origin` is the warp's first element.
   template <class Epilogue> ESTOC_DEVICE void prepare(const Epilogue& epilogue, Coordinate origin) const {
-    if constexpr (Prefetches<Epilogue>) {
-      const int lane = arch::lane_index();
-      for (int slab = 0; slab < shape.slabs; ++slab)
-        for (int column = lane / 16 * 32; column < shape.columns; column += 64)
-          epilogue.prefetch(clamped(origin, slab * shape.slab_pitch + lane % 16, column));
+    ESTOC_NO_UNROLL
+    for (int i = 0; i < 2 * shape.slabs; ++i)
+      along_row(epilogue, origin, i / 2 * shape.slab_pitch + i % 2 * 8).prefetch(epilogue, shape.columns);
+  }
+
+  // Going one strip at a time bounds the registers that the epilogue's loads can take.
+  template <class Epilogue>
+  ESTOC_DEVICE void write(const Sums& sums, const Epilogue& epilogue, Coordinate origin, int output_batch) {
+    ESTOC_UNROLL
+    for (int strip = 0; strip < strips; ++strip) {
+      const Coordinate corner = corner_of(strip, origin);
+      if (!exists(corner)) continue;
+      Words words;
+      round(words, sums, strip, epilogue, corner);
+      store(words, {output_batch, corner.row, corner.column});
     }
   }
 
-  // The previous tile must have been flushed.
+  // Like `write`, but the strips leave by `flush`. The previous tile must have left.
   template <class Epilogue>
-  ESTOC_DEVICE void take(const float (&sums)[shape.slabs][shape.columns / 2], const Epilogue& epilogue,
-                         Coordinate origin, int output_batch) {
-    const int lane = arch::lane_index();
-    // Columns go outermost, so that what the epilogue works out for one is soon dead.
+  ESTOC_DEVICE void hold(const Sums& sums, const Epilogue& epilogue, Coordinate origin, int output_batch) {
     ESTOC_UNROLL
-    for (int group = 0; group < shape.columns / 8; ++group) {
-      ESTOC_UNROLL
-      for (int half = 0; half < 2 * shape.slabs; ++half) {
-        const int slab = half / 2, i = 2 * group + half % 2;
-        const int row = slab * shape.slab_pitch + half % 2 * 8 + lane / 4, column = 8 * group + lane % 4 * 2;
-        const Pair pair = apply(epilogue, {sums[slab][2 * i], sums[slab][2 * i + 1]}, origin, row, column);
-        if constexpr (per_word == 2) {
-          words_[slab][i] = arch::pack<TypeOf<shape.type>>(pair.first, pair.second);
-        } else {
-          words_[slab][2 * i] = reinterpret_bits<u32>(pair.first);
-          words_[slab][2 * i + 1] = reinterpret_bits<u32>(pair.second);
-        }
-      }
-    }
-    origin_ = {output_batch, origin.row, origin.column};
-    stored_ = 0;
+    for (int strip = 0; strip < strips; ++strip) round(held_[strip], sums, strip, epilogue, corner_of(strip, origin));
+    held_origin_ = {output_batch, origin.row, origin.column};
+    flushed_ = 0;
   }
 
   // Stores up to `count` more strips. Unrolled, because registers need constant indices.
   ESTOC_DEVICE void flush(int count = strips) {
-    if (stored_ >= strips) return;
+    if (flushed_ >= strips) return;
     ESTOC_UNROLL
-    for (int i = 0; i < strips; ++i)
-      if (i >= stored_ && i < stored_ + count) store_strip(i * width / shape.columns, i * width % shape.columns);
-    stored_ += count;
+    for (int strip = 0; strip < strips; ++strip) {
+      const Coordinate corner = corner_of(strip, held_origin_);
+      if (strip >= flushed_ && strip < flushed_ + count && exists(corner)) store(held_[strip], corner);
+    }
+    flushed_ += count;
   }
 
   // Before the block exits, since TMA may still be reading its shared memory.
@@ -68,40 +66,56 @@ template <StripShape shape> class StripWriter {
   }
 
  private:
-  static constexpr int width = shape.width(), per_word = 4 / size_of(shape.type), strip_bytes = shape.bytes();
+  static constexpr int width = shape.width(), across = shape.columns / width, strip_bytes = shape.bytes();
+  static constexpr int per_word = 4 / size_of(shape.type);
+  using Words = u32[width / 2 / per_word];
 
-  [[nodiscard]] ESTOC_DEVICE Coordinate clamped(Coordinate origin, int row, int column) const {
-    return {origin.batch, lesser(origin.row + row, output_.rows - 1), lesser(origin.column + column, output_.columns - 1)};
+  ESTOC_DEVICE static Coordinate corner_of(int strip, Coordinate origin) {
+    return {origin.batch, origin.row + strip / across * shape.slab_pitch, origin.column + strip % across * width};
+  }
+
+  [[nodiscard]] ESTOC_DEVICE bool exists(Coordinate corner) const {
+    return corner.row < output_.rows && corner.column < output_.columns;
   }
 
   template <class Epilogue>
-  ESTOC_DEVICE Pair apply(const Epilogue& epilogue, Pair sums, Coordinate origin, int row, int column) const {
-    Coordinate at = clamped(origin, row, column);
-    if constexpr (TakesPairs<Epilogue>) {
-      at.column = lesser(origin.column + column, output_.columns - 2);
-      return epilogue(sums, at);
-    } else {
-      return {epilogue(sums.first, at), epilogue(sums.second, clamped(origin, row, column + 1))};
+  ESTOC_DEVICE RowEpilogue<Epilogue> along_row(const Epilogue& epilogue, Coordinate corner, int row) const {
+    const int lane = arch::lane_index();
+    return {epilogue, output_, {corner.batch, corner.row + row + lane / 4, corner.column + lane % 4 * 2}};
+  }
+
+  template <class Epilogue>
+  ESTOC_DEVICE void round(Words& words, const Sums& sums, int strip, const Epilogue& epilogue,
+                          Coordinate corner) const {
+    const float* values = &sums[strip / across][strip % across * width / 2];
+    RowEpilogue<Epilogue> rows[] = {along_row(epilogue, corner, 0), along_row(epilogue, corner, 8)};
+    ESTOC_UNROLL
+    for (int i = 0; i < width / 4; ++i) {
+      const Pair pair = rows[i % 2].apply(epilogue, {values[2 * i], values[2 * i + 1]}, i / 2 * 8);
+      if constexpr (per_word == 2) {
+        words[i] = arch::pack<TypeOf<shape.type>>(pair.first, pair.second);
+      } else {
+        words[2 * i] = reinterpret_bits<u32>(pair.first);
+        words[2 * i + 1] = reinterpret_bits<u32>(pair.second);
+      }
     }
   }
 
-  ESTOC_DEVICE void store_strip(int slab, int column) {
-    const Coordinate corner{origin_.batch, origin_.row + slab * shape.slab_pitch, origin_.column + column};
-    if (corner.row >= output_.rows || corner.column >= output_.columns) return;
+  ESTOC_DEVICE void store(const Words& words, Coordinate corner) {
     const Strip<shape> strip(buffers_ + buffer_ * strip_bytes);
     buffer_ = (buffer_ + 1) % shape.buffers;
     if constexpr (shape.path == StorePath::tma) arch::tma_store_wait_read<shape.buffers - 1>();
     arch::sync_warp();
-    strip.fill(&words_[slab][column / 2 / per_word]);
+    strip.fill(words);
     strip.store(output_, corner);
   }
 
   const MatrixArgument& output_;
   arch::SharedAddress buffers_;
-  u32 words_[shape.slabs][shape.columns / 2 / per_word];
-  Coordinate origin_{};
-  int stored_ = strips;
   u32 buffer_ = 0;
+  Words held_[strips];
+  Coordinate held_origin_{};
+  int flushed_ = strips;
 };
 
 }  // namespace estoc::detail

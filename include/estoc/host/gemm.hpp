@@ -1,13 +1,14 @@
 // The product from plain C++. The library plans it, and compiles its kernel on first use.
 #pragma once
 
-#include <estoc/core/config.hpp>
-#include <estoc/core/tensor.hpp>
 #include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include <estoc/core/config.hpp>
+#include <estoc/core/tensor.hpp>
 
 namespace estoc {
 

@@ -35,7 +35,8 @@ ESTOC_DEVICE void repack(const RepackArguments& arguments) {
   });
 }
 
-template <class D, class Epilogue> ESTOC_DEVICE void finish(const FinishArguments& arguments, const Epilogue& epilogue) {
+template <class D, class Epilogue>
+ESTOC_DEVICE void finish(const FinishArguments& arguments, const Epilogue& epilogue) {
   for_own_pieces(arguments.grid, [&](Coordinate piece) {
     const Coordinate at = arguments.lines_are_columns ? Coordinate{piece.batch, piece.column, piece.row} : piece;
     float sum = 0;

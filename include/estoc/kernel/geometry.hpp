@@ -7,7 +7,8 @@
 namespace estoc::detail {
 
 inline constexpr int hopper_shared_bytes = 232448;
-inline constexpr int hopper_half_shared_bytes = (hopper_shared_bytes - 1024) / 2;  // each block has a KiB for the system
+inline constexpr int hopper_half_shared_bytes =
+    (hopper_shared_bytes - 1024) / 2;   // each block has a KiB for the system
 inline constexpr int stage_depth = 64;  // 128 bytes of K
 
 // Everything that a product's kernel is compiled for, but the epilogue.

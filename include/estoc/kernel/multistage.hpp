@@ -24,8 +24,7 @@ template <Geometry g, class Parts> class Multistage {
       typename Mma::Accumulators sums = {};
       block.accumulate(sums, mma, work);
       arch::sync_block();  // the strips reuse the stages,
-      writer.take(sums, epilogue, origin, work.output);
-      writer.flush();
+      writer.write(sums, epilogue, origin, work.output);
       arch::sync_block();  // and the next tile takes them back
     }
   }

@@ -4,13 +4,16 @@
 
 namespace estoc::detail {
 
-ESTOC_HOST_DEVICE constexpr bool is_one_of(int value, int a, int b, int c) { return value == a || value == b || value == c; }
+ESTOC_HOST_DEVICE constexpr bool is_one_of(int value, int a, int b, int c) {
+  return value == a || value == b || value == c;
+}
 
 ESTOC_HOST_DEVICE constexpr const char* warp_specialized_refusal(const KernelSpec& spec) {
   const auto [tile, cluster, stages, schedule, split_k] = spec.config;
   if (tile.m % 8 != 0 || tile.n % 8 != 0 || (tile.m % 64 != 0 && tile.n % 64 != 0))
     return "one side of the tile must be a multiple of 64 and the other of 8";
-  if (spec.a == Layout::column_major && tile.m % 64 != 0) return "a column-major `a` needs a tile M that is a multiple of 64";
+  if (spec.a == Layout::column_major && tile.m % 64 != 0)
+    return "a column-major `a` needs a tile M that is a multiple of 64";
   if (spec.b == Layout::row_major && tile.n % 64 != 0) return "a row-major `b` needs a tile N that is a multiple of 64";
   if (!is_one_of(cluster.m, 1, 2, 4) || !is_one_of(cluster.n, 1, 2, 4) || cluster.m * cluster.n > 8)
     return "each side of the cluster must be 1, 2 or 4, with at most 8 blocks in all";
@@ -39,7 +42,8 @@ ESTOC_HOST_DEVICE constexpr const char* refusal(const KernelSpec& spec, int shar
     return "tile M and N must lie between 8 and 256";
   if (config.tile.k != stage_depth) return "a stage holds 128 bytes of K, so tile K must be 64";
   if (config.stages != 0 && (config.stages < 2 || config.stages > 30)) return "stages must lie between 2 and 30";
-  const char* reason = config.schedule == Schedule::multistage ? multistage_refusal(config) : warp_specialized_refusal(spec);
+  const char* reason =
+      config.schedule == Schedule::multistage ? multistage_refusal(config) : warp_specialized_refusal(spec);
   if (reason != nullptr) return reason;
   if (geometry_of(spec).shared_bytes > shared_limit)
     return "the stages need more shared memory than a block can have; use fewer stages or a smaller tile";

@@ -123,8 +123,10 @@ template <Geometry g, class Parts> class WarpSpecialized {
       mma.wait_for_all(sums);
       stages.release(previous);
 
-      writer.take(sums, epilogue, origin, work.output);
-      if constexpr (!g.defer_stores) writer.flush();
+      if constexpr (g.defer_stores)
+        writer.hold(sums, epilogue, origin, work.output);
+      else
+        writer.write(sums, epilogue, origin, work.output);
     }
     if constexpr (g.defer_stores) writer.flush();
     writer.finish();

@@ -1,25 +1,26 @@
 // The product as a header-only template, for nvcc or the emulator: one Config, and the caller's own epilogue.
 #pragma once
 
+#include <memory>
+
 #include <estoc/arch/launch.hpp>
 #include <estoc/op/gemm_kernel.hpp>
 #include <estoc/op/gemm_launch.hpp>
-#include <memory>
 
 namespace estoc {
 namespace detail {
 
 // nvcc cannot launch a kernel with a struct among its template arguments, so a spec travels as integers.
-template <int m, int n, int k, int cluster_m, int cluster_n, int stages, Schedule schedule, DType input, DType output, Layout a, Layout b,
-          Layout d, bool aligned_output>
+template <int m, int n, int k, int cluster_m, int cluster_n, int stages, Schedule schedule, DType input, DType output,
+          Layout a, Layout b, Layout d, bool aligned_output>
 struct FlatSpec {
   ESTOC_HOST_DEVICE static constexpr KernelSpec value() {
     return {{{m, n, k}, {cluster_m, cluster_n}, stages, schedule}, input, output, a, b, d, aligned_output, true};
   }
 };
 template <KernelSpec s>
-using Flattened = FlatSpec<s.config.tile.m, s.config.tile.n, s.config.tile.k, s.config.cluster.m, s.config.cluster.n, s.config.stages,
-                           s.config.schedule, s.input, s.output, s.a, s.b, s.d, s.aligned_output>;
+using Flattened = FlatSpec<s.config.tile.m, s.config.tile.n, s.config.tile.k, s.config.cluster.m, s.config.cluster.n,
+                           s.config.stages, s.config.schedule, s.input, s.output, s.a, s.b, s.d, s.aligned_output>;
 
 template <class Spec, class Epilogue>
 __global__ void __launch_bounds__(geometry_of(Spec::value()).threads, geometry_of(Spec::value()).resident_blocks())
@@ -90,13 +91,15 @@ template <KernelSpec wanted, class Epilogue> struct TemplateLauncher {
 
 // d[at] = epilogue(sum, at) for the product of a and b in device memory, on a cudaStream_t. Fields that `config`
 // leaves out get fixed defaults; there is no planner here.
-template <Config config, class A, Layout a_layout, class B, Layout b_layout, class D, Layout d_layout, class Epilogue = Identity>
+template <Config config, class A, Layout a_layout, class B, Layout b_layout, class D, Layout d_layout,
+          class Epilogue = Identity>
 void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Matrix<D, d_layout>& d,
           const Epilogue& epilogue = {}, void* stream = nullptr) {
   using namespace detail;
   static_assert(dtype_of<A> == dtype_of<B>, "a and b must have one element type");
   static_assert(!std::is_const_v<D>, "d must be writable");
-  constexpr KernelSpec wanted{with_defaults(config), dtype_of<A>, dtype_of<D>, a_layout, b_layout, d_layout, true, true};
+  constexpr KernelSpec wanted{
+      with_defaults(config), dtype_of<A>, dtype_of<D>, a_layout, b_layout, d_layout, true, true};
   if constexpr (is_accepted<Reason(refusal(kernel_for(wanted), hopper_shared_bytes))>()) {
     const GemmProblem problem = describe_gemm(a, b, nullptr, d, 1, 0, "d");
     check_overlap(a, b, nullptr, d, "d");

@@ -47,7 +47,8 @@ ESTOC_DEVICE void run_main_loop(const GemmArguments& arguments, const Epilogue& 
 template <KernelSpec spec, class Epilogue>
 ESTOC_DEVICE void multiply(const GemmArguments& arguments, const Epilogue& epilogue) {
   constexpr Geometry g = geometry_of(spec);
-  if constexpr (swaps_operands(spec))
+  // A source arrives already transposed, like the result.
+  if constexpr (swaps_operands(spec) && !has_source<Epilogue>)
     run_main_loop<TypeOf<spec.input>, g>(arguments, Transposed<Epilogue>{epilogue});
   else
     run_main_loop<TypeOf<spec.input>, g>(arguments, epilogue);

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <bit>
+
 #include <estoc/kernel/bandwidth_arguments.hpp>
 #include <estoc/op/gemm_arguments.hpp>
 #include <estoc/op/gemm_plan.hpp>
@@ -16,8 +17,12 @@
 namespace estoc::detail {
 
 inline StridedView view_of(const MatrixBatch& matrix, i64 inner_batches) {
-  return {matrix.data, matrix.row_stride, matrix.column_stride, from_end(matrix.batch_strides, 0, 0),
-          from_end(matrix.batch_strides, 1, 0), Divisor(u32(inner_batches))};
+  return {matrix.data,
+          matrix.row_stride,
+          matrix.column_stride,
+          from_end(matrix.batch_strides, 0, 0),
+          from_end(matrix.batch_strides, 1, 0),
+          Divisor(u32(inner_batches))};
 }
 
 // Matrices of the same shape, one after another at `memory`.
@@ -34,7 +39,8 @@ inline MatrixBatch packed_at(char* memory, MatrixBatch matrix, Layout layout, DT
 inline LineGrid line_grid(i64 batches, i64 lines, i64 pieces) {
   const int width_log2 = std::bit_width(u32(std::min<i64>(pieces, bandwidth_threads) - 1));
   const i64 across = ceil_div(pieces, 1LL << width_log2), down = ceil_div<i64>(lines, bandwidth_threads >> width_log2);
-  if (across * down * batches > max_gpu_extent) raise<ArgumentError>("an operand is too large for one GPU call; split it");
+  if (across * down * batches > max_gpu_extent)
+    raise<ArgumentError>("an operand is too large for one GPU call; split it");
   return {u32(across * down * batches), int(lines), int(pieces), width_log2, Divisor(u32(across)), Divisor(u32(down))};
 }
 
@@ -85,20 +91,22 @@ template <class Launcher> class GemmLaunch {
   }
 
   MatrixArgument without_map(const MatrixBatch& matrix) {
-    return {.map = {}, .view = view_of(matrix, batches_.inner), .rows = int(matrix.rows), .columns = int(matrix.columns)};
+    return {
+        .map = {}, .view = view_of(matrix, batches_.inner), .rows = int(matrix.rows), .columns = int(matrix.columns)};
   }
 
   arch::TensorMap map_of(const MatrixBatch& lines, BatchCounts batches, int box_length, int box_lines) {
     const BatchCounts copies = distinct_batches(lines, batches);
     const int bytes = size_of(lines.dtype);
-    return launcher_.encode({.data = lines.data,
-                             .element_bytes = bytes,
-                             .rank = 4,
-                             .extents = {u64(lines.columns), u64(lines.rows), u64(copies.inner), u64(copies.outer)},
-                             .byte_strides = {u64(lines.row_stride * bytes), u64(from_end(lines.batch_strides, 0, 0) * bytes),
-                                              u64(from_end(lines.batch_strides, 1, 0) * bytes)},
-                             .box = {u32(box_length), u32(box_lines), 1, 1},
-                             .swizzle = arch::Swizzle(box_length * bytes)});
+    return launcher_.encode(
+        {.data = lines.data,
+         .element_bytes = bytes,
+         .rank = 4,
+         .extents = {u64(lines.columns), u64(lines.rows), u64(copies.inner), u64(copies.outer)},
+         .byte_strides = {u64(lines.row_stride * bytes), u64(from_end(lines.batch_strides, 0, 0) * bytes),
+                          u64(from_end(lines.batch_strides, 1, 0) * bytes)},
+         .box = {u32(box_length), u32(box_lines), 1, 1},
+         .swizzle = arch::Swizzle(box_length * bytes)});
   }
 
   void add_maps(OperandArgument& argument, const MatrixBatch& matrix, int extent, arch::Major major, int sharers) {
@@ -108,19 +116,23 @@ template <class Launcher> class GemmLaunch {
       return;
     }
     argument.map = map_of(matrix, batches_, box.depth, box.rows);
-    if (const int left_over = int(matrix.rows % box.rows)) argument.edge_map = map_of(matrix, batches_, box.depth, left_over);
+    if (const int left_over = int(matrix.rows % box.rows))
+      argument.edge_map = map_of(matrix, batches_, box.depth, left_over);
   }
 
   // Both operands have K along their columns.
   void multiply(const MatrixBatch& a, const MatrixBatch& b, const MatrixBatch& d, BatchCounts d_batches) {
     const Geometry g = geometry_of(plan_.kernel);
-    const u32 rows = ceil_div<i64>(d.rows, g.rows * g.cluster.m), columns = ceil_div<i64>(d.columns, g.columns * g.cluster.n);
+    const u32 rows = ceil_div<i64>(d.rows, g.rows * g.cluster.m),
+              columns = ceil_div<i64>(d.columns, g.columns * g.cluster.n);
     // Neighbouring blocks should share the larger operand. In a tall, narrow result that means row by row.
     constexpr u32 tiles_in_band = 16;
     const bool tall = d.rows > d.columns && columns * g.cluster.n <= tiles_in_band;
-    GemmArguments arguments{{without_map(a), {}}, {without_map(b), {}}, without_map(d),
-                            TileOrder(rows, columns, tall ? 1 : std::min(rows, tiles_in_band / g.cluster.m), batches_.total(),
-                                      int(ceil_div<i64>(a.columns, stage_depth)), plan_.slices)};
+    GemmArguments arguments{{without_map(a), {}},
+                            {without_map(b), {}},
+                            without_map(d),
+                            TileOrder(rows, columns, tall ? 1 : std::min(rows, tiles_in_band / g.cluster.m),
+                                      batches_.total(), int(ceil_div<i64>(a.columns, stage_depth)), plan_.slices)};
     if (g.hopper) {
       add_maps(arguments.a, a, g.rows, g.a_major, g.cluster.n);
       add_maps(arguments.b, b, g.columns, g.b_major, g.cluster.m);

@@ -27,16 +27,20 @@ inline MatrixBatch as_lines(const MatrixBatch& matrix, Layout layout) {
 // Whether lines are contiguous and start on multiples of `bytes`, as TMA and vector accesses need.
 inline bool has_aligned_lines(const MatrixBatch& matrix, Layout layout, int bytes = 16) {
   const MatrixBatch lines = as_lines(matrix, layout);
-  const auto fits = [&](i64 stride) { return stride >= 0 && stride < 1LL << 37 && stride * size_of(matrix.dtype) % bytes == 0; };
-  return reinterpret_cast<std::uintptr_t>(matrix.data) % bytes == 0 && (lines.columns == 1 || lines.column_stride == 1) &&
-         fits(lines.row_stride) && std::all_of(matrix.batch_strides.begin(), matrix.batch_strides.end(), fits);
+  const auto fits = [&](i64 stride) {
+    return stride >= 0 && stride < 1LL << 37 && stride * size_of(matrix.dtype) % bytes == 0;
+  };
+  return reinterpret_cast<std::uintptr_t>(matrix.data) % bytes == 0 &&
+         (lines.columns == 1 || lines.column_stride == 1) && fits(lines.row_stride) &&
+         std::all_of(matrix.batch_strides.begin(), matrix.batch_strides.end(), fits);
 }
 
 inline MatrixForm form_of(const MatrixBatch& matrix, Layout preferred) {
   const MatrixBatch lines = as_lines(matrix, preferred);
   if (has_aligned_lines(matrix, preferred)) return {preferred, true};
   if (lines.rows > 1 && has_aligned_lines(matrix, transposed(preferred))) return {transposed(preferred), true};
-  const bool turn = lines.rows > 1 && (lines.columns == 1 || std::abs(lines.row_stride) < std::abs(lines.column_stride));
+  const bool turn =
+      lines.rows > 1 && (lines.columns == 1 || std::abs(lines.row_stride) < std::abs(lines.column_stride));
   return {turn ? transposed(preferred) : preferred, false};
 }
 
@@ -70,7 +74,8 @@ inline i64 packed_pitch(const MatrixBatch& matrix, Layout layout, DType type) {
   return round_up<i64>(layout == Layout::row_major ? matrix.columns : matrix.rows, 16 / size_of(type));
 }
 inline i64 packed_bytes(const MatrixBatch& matrix, Layout layout, DType type) {
-  return packed_pitch(matrix, layout, type) * (layout == Layout::row_major ? matrix.rows : matrix.columns) * size_of(type);
+  return packed_pitch(matrix, layout, type) * (layout == Layout::row_major ? matrix.rows : matrix.columns) *
+         size_of(type);
 }
 
 // With a split K the kernel writes plain f32 sums, and the epilogue runs when they are added up.
@@ -86,8 +91,8 @@ ESTOC_HOST_DEVICE constexpr KernelSpec kernel_for(KernelSpec wanted) {
 struct GemmPlan {
   KernelSpec kernel;
   GemmForms forms;
-  int slices;                                // of K, none of them empty; 0 when K is
-  bool finishes;                             // a second kernel adds the slices and applies the epilogue
+  int slices;                                   // of K, none of them empty; 0 when K is
+  bool finishes;                                // a second kernel adds the slices and applies the epilogue
   i64 a_bytes = 0, b_bytes = 0, sum_bytes = 0;  // the parts of the workspace, in this order
 
   [[nodiscard]] i64 workspace_bytes() const { return a_bytes + b_bytes + sum_bytes; }
@@ -98,8 +103,8 @@ inline void check_gpu_extents(const GemmProblem& problem) {
   const double pieces = batches * double(ceil_div(problem.m(), 64LL)) * double(ceil_div(problem.n(), 64LL));
   const double elements = batches * double(problem.k()) * double(std::max(problem.m(), problem.n()));
   if (std::max({problem.m(), problem.n(), problem.k()}) > max_gpu_extent || pieces > 0x1p27 || elements > 0x1p56)
-    raise<ArgumentError>("a product of ", problem.m(), " x ", problem.n(), " x ", problem.k(), " in batches ", problem.batch,
-                         " is too large for one GPU call, which takes extents up to ", max_gpu_extent,
+    raise<ArgumentError>("a product of ", problem.m(), " x ", problem.n(), " x ", problem.k(), " in batches ",
+                         problem.batch, " is too large for one GPU call, which takes extents up to ", max_gpu_extent,
                          " and 2^27 tiles of 64 x 64; split it");
 }
 
@@ -120,8 +125,10 @@ inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, c
   const TileShape tile = wanted.config.tile;
   const i64 tiles = batches.total() * ceil_div<i64>(problem.m(), tile.m) * ceil_div<i64>(problem.n(), tile.n);
   if (tiles * plan.slices > max_gpu_extent)
-    raise<ArgumentError>("config gives ", tiles, " tiles in ", plan.slices, " slices, more than 2^31 in all; lower split_k");
-  if (plan.finishes) plan.sum_bytes = plan.slices * batches.total() * packed_bytes(problem.d, forms.d.layout, DType::f32);
+    raise<ArgumentError>("config gives ", tiles, " tiles in ", plan.slices,
+                         " slices, more than 2^31 in all; lower split_k");
+  if (plan.finishes)
+    plan.sum_bytes = plan.slices * batches.total() * packed_bytes(problem.d, forms.d.layout, DType::f32);
   return plan;
 }
 

@@ -39,7 +39,8 @@ inline i64 from_end(const Dims& dims, int back, i64 missing) {
 // Batch dimensions, then M unless `a` is a vector, then N unless `b` is one.
 inline Dims result_shape(const Dims& a, const Dims& b, const Dims* c) {
   if (a.size() == 0 || b.size() == 0)
-    raise<ArgumentError>(a.size() == 0 ? "a" : "b", " is a scalar, but a product needs at least one dimension; use alpha to scale");
+    raise<ArgumentError>(a.size() == 0 ? "a" : "b",
+                         " is a scalar, but a product needs at least one dimension; use alpha to scale");
   const i64 b_depth = from_end(b, 1, b[0]);
   if (from_end(a, 0, 0) != b_depth)
     raise<ArgumentError>("a ", a, " has ", from_end(a, 0, 0), " columns but b ", b, " has ", b_depth,
@@ -50,7 +51,8 @@ inline Dims result_shape(const Dims& a, const Dims& b, const Dims* c) {
   for (int back = std::max({a.size() - 2, b.size() - 2, addend.size() - matrix_rank, 0}) - 1; back >= 0; --back) {
     const i64 of_a = from_end(a, back + 2, 1), of_b = from_end(b, back + 2, 1), extent = of_a == 1 ? of_b : of_a;
     if (of_b != 1 && of_b != extent)
-      raise<ArgumentError>("the batch dimensions of a ", a, " and b ", b, " do not broadcast; each pair must be equal or 1");
+      raise<ArgumentError>("the batch dimensions of a ", a, " and b ", b,
+                           " do not broadcast; each pair must be equal or 1");
     shape.push_back(extent == 1 ? from_end(addend, back + matrix_rank, 1) : extent);
   }
   if (a.size() > 1) shape.push_back(from_end(a, 1, 0));
@@ -64,7 +66,8 @@ inline Dims result_shape(const Dims& a, const Dims& b, const Dims* c) {
 
 inline void check_view(const char* name, const Tensor& tensor) {
   if (tensor.strides.size() != tensor.shape.size())
-    raise<ArgumentError>(name, " has shape ", tensor.shape, " but strides ", tensor.strides, "; give one stride for each dimension");
+    raise<ArgumentError>(name, " has shape ", tensor.shape, " but strides ", tensor.strides,
+                         "; give one stride for each dimension");
   double elements = 1, reach = 0;
   for (int i = 0; i < tensor.shape.size(); ++i) {
     if (tensor.shape[i] < 0) raise<ArgumentError>(name, " has shape ", tensor.shape, "; extents must not be negative");
@@ -72,15 +75,20 @@ inline void check_view(const char* name, const Tensor& tensor) {
     reach += std::abs(double(tensor.strides[i])) * double(std::max(tensor.shape[i] - 1, 0LL));
   }
   if (std::max(elements, reach) > 0x1p56)
-    raise<ArgumentError>(name, " with shape ", tensor.shape, " and strides ", tensor.strides, " is too large; the limit is 2^56 elements");
-  if (product(tensor.shape) != 0 && tensor.data == nullptr) raise<ArgumentError>(name, " has a null pointer; pass its memory");
+    raise<ArgumentError>(name, " with shape ", tensor.shape, " and strides ", tensor.strides,
+                         " is too large; the limit is 2^56 elements");
+  if (product(tensor.shape) != 0 && tensor.data == nullptr)
+    raise<ArgumentError>(name, " has a null pointer; pass its memory");
   if (reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(tensor.dtype) != 0)
-    raise<ArgumentError>(name, " starts in the middle of an element; its address must be a multiple of ", size_of(tensor.dtype));
+    raise<ArgumentError>(name, " starts in the middle of an element; its address must be a multiple of ",
+                         size_of(tensor.dtype));
 }
 
 // `has_rows` and `has_columns` say which of the matrix dimensions the array has; the others get extent 1.
 inline MatrixBatch as_matrices(const Tensor& tensor, bool has_rows, bool has_columns, int batch_rank) {
-  const auto stride = [&](int back) { return from_end(tensor.shape, back, 1) == 1 ? 0 : from_end(tensor.strides, back, 0); };
+  const auto stride = [&](int back) {
+    return from_end(tensor.shape, back, 1) == 1 ? 0 : from_end(tensor.strides, back, 0);
+  };
   const int matrix_rank = int(has_rows) + int(has_columns);
   MatrixBatch matrix{.data = static_cast<char*>(tensor.data),
                      .dtype = tensor.dtype,
@@ -101,7 +109,8 @@ inline GemmProblem describe_gemm(const Tensor& a, const Tensor& b, const Tensor*
   if (c != nullptr) check_view("c", *c);
   check_view(d_name, d);
   if (a.dtype != b.dtype)
-    raise<DTypeError>("a is ", name_of(a.dtype), " but b is ", name_of(b.dtype), "; they must have one type, so convert one");
+    raise<DTypeError>("a is ", name_of(a.dtype), " but b is ", name_of(b.dtype),
+                      "; they must have one type, so convert one");
   if (c == nullptr && beta != 0) raise<ArgumentError>("beta is ", beta, " but there is no c; pass c or leave beta out");
   const Dims shape = result_shape(a.shape, b.shape, c != nullptr ? &c->shape : nullptr);
   if (d.shape != shape) raise<ArgumentError>(d_name, " has shape ", d.shape, " but must have the result's, ", shape);
@@ -125,7 +134,8 @@ inline GemmProblem describe_gemm(const Tensor& a, const Tensor& b, const Tensor*
 inline bool same_elements(const Tensor& c, const Tensor& d) {
   for (int back = 0; back < d.shape.size(); ++back) {
     const i64 extent = from_end(d.shape, back, 1);
-    if (extent != from_end(c.shape, back, 1) || (extent != 1 && from_end(c.strides, back, 0) != from_end(d.strides, back, 0)))
+    if (extent != from_end(c.shape, back, 1) ||
+        (extent != 1 && from_end(c.strides, back, 0) != from_end(d.strides, back, 0)))
       return false;
   }
   return c.data == d.data && c.dtype == d.dtype;
@@ -134,9 +144,11 @@ inline bool same_elements(const Tensor& c, const Tensor& d) {
 // `c` is null unless it is read.
 inline void check_overlap(const Tensor& a, const Tensor& b, const Tensor* c, const Tensor& d, const char* d_name) {
   if (may_overlap_itself(d))
-    raise<ArgumentError>(d_name, " has strides ", d.strides, " under which its elements overlap; write to an array with a place for each");
+    raise<ArgumentError>(d_name, " has strides ", d.strides,
+                         " under which its elements overlap; write to an array with a place for each");
   if (may_overlap(a, d) || may_overlap(b, d))
-    raise<ArgumentError>(d_name, " overlaps ", may_overlap(a, d) ? "a" : "b", ", which is read while it is written; use separate memory");
+    raise<ArgumentError>(d_name, " overlaps ", may_overlap(a, d) ? "a" : "b",
+                         ", which is read while it is written; use separate memory");
   if (c != nullptr && !same_elements(*c, d) && may_overlap(*c, d))
     raise<ArgumentError>(d_name, " overlaps c without being the same view; use exactly c, or separate memory");
 }

@@ -44,9 +44,15 @@ template <class Tile_, int threads> class GatheredMatrix {
   static constexpr int lines = k_major ? Tile::extent : Tile::depth, lines_at_once = threads / chunks_across;
   static_assert(threads % chunks_across == 0 && lines_at_once % 8 == 0 && lines % lines_at_once == 0);
 
-  ESTOC_DEVICE static int own_row() { return k_major ? threadIdx.x / chunks_across : threadIdx.x % chunks_across * chunk; }
-  ESTOC_DEVICE static int own_k() { return k_major ? threadIdx.x % chunks_across * chunk : threadIdx.x / chunks_across; }
-  [[nodiscard]] ESTOC_DEVICE i64 pitch() const { return k_major ? matrix_.view.row_stride : matrix_.view.column_stride; }
+  ESTOC_DEVICE static int own_row() {
+    return k_major ? threadIdx.x / chunks_across : threadIdx.x % chunks_across * chunk;
+  }
+  ESTOC_DEVICE static int own_k() {
+    return k_major ? threadIdx.x % chunks_across * chunk : threadIdx.x / chunks_across;
+  }
+  [[nodiscard]] ESTOC_DEVICE i64 pitch() const {
+    return k_major ? matrix_.view.row_stride : matrix_.view.column_stride;
+  }
 
   const MatrixArgument& matrix_;
   const T* from_ = nullptr;

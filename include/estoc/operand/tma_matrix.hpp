@@ -54,7 +54,8 @@ template <class Tile_, int sharers> class TmaMatrix {
   static constexpr bool k_major = Tile::major == arch::Major::k;
   static constexpr LoadBox box = load_box(Tile::extent, Tile::depth, Tile::major, sharers);
 
-  ESTOC_DEVICE void issue(arch::SharedAddress to, const arch::TensorMap& map, int x, int y, arch::SharedAddress barrier) const {
+  ESTOC_DEVICE void issue(arch::SharedAddress to, const arch::TensorMap& map, int x, int y,
+                          arch::SharedAddress barrier) const {
     const int at[] = {x, y, batch_.inner, batch_.outer};
     if constexpr (sharers == 1)
       arch::tma_load(to, map, at, barrier);

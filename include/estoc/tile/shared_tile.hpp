@@ -21,7 +21,9 @@ template <class T, int extent_, arch::Major major_ = arch::Major::k> struct Shar
     return (mn / depth * depth + k) * 128 + mn % depth * sizeof(T);
   }
 
-  ESTOC_DEVICE arch::SharedAddress address(u32 mn, u32 k) const { return base + arch::swizzled(offset(mn, k), swizzle); }
+  ESTOC_DEVICE arch::SharedAddress address(u32 mn, u32 k) const {
+    return base + arch::swizzled(offset(mn, k), swizzle);
+  }
 
   ESTOC_DEVICE u64 descriptor(u32 mn, u32 k) const {
     const u64 origin = arch::matrix_descriptor(base, major == arch::Major::k ? 16 : depth * 128, 1024, swizzle);

@@ -62,9 +62,16 @@ def _case_of(cells: Mapping[str, str], where: str) -> Case:
         raise ArgumentError(f"{where}: layout is {layout!r}, but must be one of {', '.join(LAYOUTS)}")
     kind = (cells.get("input") or "bf16").lower()
     return Case(
-        m=sizes["m"], n=sizes["n"], k=sizes["k"], batch=sizes["batch"], layout=layout, input=kind,
-        output=(cells.get("output") or kind).lower(), epilogue=(cells.get("epilogue") or "none").lower(),
-        suite=cells.get("suite", ""), name=cells.get("name", ""),
+        m=sizes["m"],
+        n=sizes["n"],
+        k=sizes["k"],
+        batch=sizes["batch"],
+        layout=layout,
+        input=kind,
+        output=(cells.get("output") or kind).lower(),
+        epilogue=(cells.get("epilogue") or "none").lower(),
+        suite=cells.get("suite", ""),
+        name=cells.get("name", ""),
     )
 
 
@@ -78,7 +85,9 @@ def read_table(path: Path) -> list[Case]:
         raise ArgumentError(f"cannot read the workload table {path}: {error}") from error
     header = [name.lower() for name in rows[0][1]] if rows else []
     if missing := [name for name in "mnk" if header.count(name) != 1]:
-        raise ArgumentError(f"{path} needs exactly one column {missing[0]!r}; its first line must name m, n and k, with commas between")
+        raise ArgumentError(
+            f"{path} needs exactly one column {missing[0]!r}; its first line must name m, n and k, with commas between"
+        )
     cases = []
     for line, row in rows[1:]:
         if len(row) != len(header):
@@ -95,7 +104,11 @@ def layer_cases(device: str) -> list[Case]:
         model, kinds, tokens = "llama8b", ("bf16",), (16, 512, 2048)
         layers = {"qkv": (6144, 4096), "o": (4096, 4096), "gate_up": (28672, 4096), "down": (4096, 14336)}
     else:
-        model, kinds, tokens = "gpt2", ("f32", "bf16") if device == "cpu" else ("bf16",), (512 if device == "cpu" else 64,)
+        model, kinds, tokens = (
+            "gpt2",
+            ("f32", "bf16") if device == "cpu" else ("bf16",),
+            (512 if device == "cpu" else 64,),
+        )
         layers = {"qkv": (2304, 768), "o": (768, 768), "up": (3072, 768), "down": (768, 3072)}
     return [
         Case(suite=model, name=f"{layer}_m{m}", m=m, n=n, k=k, input=kind, output=kind)

@@ -19,7 +19,9 @@ _SHAPE_FLAGS = ("m", "n", "k", "batch", "layout", "input", "output")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("tables", nargs="*", type=Path, metavar="TABLE", help="workload tables; default: a model's layers")
+    parser.add_argument(
+        "tables", nargs="*", type=Path, metavar="TABLE", help="workload tables; default: a model's layers"
+    )
     parser.add_argument("--suite", action="append", help="only the tables' rows of this suite; may be repeated")
     shape = parser.add_argument_group("one shape, in place of tables")
     for name in ("m", "n", "k", "batch"):
@@ -28,7 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shape.add_argument("--input", "--dtype", choices=TYPE_CODES, help="default: bf16")
     shape.add_argument("--output", choices=TYPE_CODES, help="default: as the input")
     parser.add_argument("--device", help="default: ESTOC_DEVICE, else the GPU if there is one, else cpu")
-    parser.add_argument("--plain-between", action="store_true", help="put a small plain kernel between calls, on both sides")
+    parser.add_argument(
+        "--plain-between", action="store_true", help="put a small plain kernel between calls, on both sides"
+    )
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write the rows to this file")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the ratios, as .png, .svg or .pdf")
 
@@ -41,7 +45,9 @@ def _cases(arguments: argparse.Namespace, device: str) -> list[Case]:
         for name in given.keys() & {"m", "n", "k", "batch"}:
             positive_integer(f"--{name}", given[name])
         return [Case(**{"output": given.get("input", "bf16"), **given})]
-    cases = [case for table in arguments.tables for case in read_table(table)] if arguments.tables else layer_cases(device)
+    cases = (
+        [case for table in arguments.tables for case in read_table(table)] if arguments.tables else layer_cases(device)
+    )
     suites = list(dict.fromkeys(case.suite for case in cases))
     if unknown := [suite for suite in arguments.suite or () if suite not in suites]:
         raise ArgumentError(f"there is no suite {unknown[0]!r}; the suites are {', '.join(suites)}")

@@ -41,7 +41,9 @@ class DriverRig(GpuRig):
     def _upload(self, array: Any) -> tuple[c_void_p, _core.View]:
         memory, host = self._allocate(array.nbytes), NumPy().view("array", array, None)
         self._call("cuMemcpyHtoD_v2", memory, c_void_p(array.ctypes.data), c_size_t(array.nbytes))
-        return memory, _core.view("array", memory.value or 0, host.dtype, host.shape, host.strides, self.ordinal, True, ())
+        return memory, _core.view(
+            "array", memory.value or 0, host.dtype, host.shape, host.strides, self.ordinal, True, ()
+        )
 
     def _multiply(self, a: _core.View, b: _core.View, d: _core.View, workspace: _core.View | None = None) -> None:
         allocate = None if workspace is None else lambda _location, _size: workspace

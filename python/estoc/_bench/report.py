@@ -40,8 +40,12 @@ def table_of(rows: Sequence[Measurement]) -> Table:
     for row in rows:
         case, figures = row.case, _figures(row)
         formats = (".1f", ".1f" if (figures["tflops"] or 0) >= 10 else ".3f", ".0f", ".0%", ".1f", ".2f")
-        cells = ["-" if value is None else format(value, form) for value, form in zip(figures.values(), formats, strict=True)]
-        table.add_row(Text(case.name), case.shape, f"{case.input} {case.layout}", *(cells if row.correct else ["WRONG"]))
+        cells = [
+            "-" if value is None else format(value, form) for value, form in zip(figures.values(), formats, strict=True)
+        ]
+        table.add_row(
+            Text(case.name), case.shape, f"{case.input} {case.layout}", *(cells if row.correct else ["WRONG"])
+        )
     return table
 
 
@@ -51,7 +55,9 @@ def summary_of(rows: Sequence[Measurement], rig: Rig) -> list[str]:
         ratios = [(row.ratio, _label(row)) for row in rows if row.case.suite == suite and row.ratio is not None]
         if len(ratios) > 1:
             mean, (worst, name) = statistics.geometric_mean(ratio for ratio, _ in ratios), min(ratios)
-            lines.append(f"{suite or 'all'}: {mean:.3f}x the peer over {len(ratios)} cases; the worst is {name} at {worst:.3f}x")
+            lines.append(
+                f"{suite or 'all'}: {mean:.3f}x the peer over {len(ratios)} cases; the worst is {name} at {worst:.3f}x"
+            )
     peer = f"The peer is {rig.peer}" if rig.peer else "There is no peer without PyTorch for CUDA"
     return [*lines, f"{rig.title}.", f"{peer}. The roofline comes from {rig.roofline}."]
 

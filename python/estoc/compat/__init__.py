@@ -32,7 +32,10 @@ _MODULES: dict[str, dict[str, object]] = {
     "backend.utils": {},
     "backend.utils.device": {"device_cc": estoc.device_cc},
     "backend.test": {},
-    "backend.test.utils": {"LayoutCombination": _test_utils.LayoutCombination, "add_test_gemm": _test_utils.add_test_gemm},
+    "backend.test.utils": {
+        "LayoutCombination": _test_utils.LayoutCombination,
+        "add_test_gemm": _test_utils.add_test_gemm,
+    },
     "utils": {},
     "utils.datatypes": {"torch_type": _torch_type},
 }

@@ -21,7 +21,9 @@ class LayoutCombination:
 def _sizes(alignment: int, depth: int, stages: int) -> Iterator[tuple[int, int, int, int]]:
     """Batch, M, N and K."""
     ks = (alignment, depth * stages - alignment, 3 * depth * stages - alignment)
-    for m, n, k, batch in itertools.product((alignment, 512 - 3 * alignment), (alignment, 512 - 2 * alignment), ks, (1, 2, 3, 5, 7)):
+    for m, n, k, batch in itertools.product(
+        (alignment, 512 - 3 * alignment), (alignment, 512 - 2 * alignment), ks, (1, 2, 3, 5, 7)
+    ):
         if k // batch >= 2 * depth:
             yield batch, m, n, k
 
@@ -66,8 +68,15 @@ def add_test_gemm(
 
     def test(self: Any) -> None:
         plan = Gemm(
-            element_A=types[0], element_B=types[1], element_C=types[2], element_D=d_type, element_accumulator=element_accumulator,
-            layout_A=layouts[0], layout_B=layouts[1], layout_C=layouts[2], kernel_cc=cc,
+            element_A=types[0],
+            element_B=types[1],
+            element_C=types[2],
+            element_D=d_type,
+            element_accumulator=element_accumulator,
+            layout_A=layouts[0],
+            layout_B=layouts[1],
+            layout_C=layouts[2],
+            kernel_cc=cc,
         )
         plan.opclass = opclass or plan.opclass
         plan.tile_description = {name: value for name, value in choices.items() if value is not None}

@@ -102,7 +102,10 @@ class Gemm:
         kernel_cc: int | None = None,
     ) -> None:
         defaults = (element, layout)
-        operands = {"A": _resolve("A", A, element_A, layout_A, defaults), "B": _resolve("B", B, element_B, layout_B, defaults)}
+        operands = {
+            "A": _resolve("A", A, element_A, layout_A, defaults),
+            "B": _resolve("B", B, element_B, layout_B, defaults),
+        }
         has_c = element_C is not DataType.void and (C is not None or element_C is not None or element is not None)
         if has_c:
             operands["C"] = _resolve("C", C, element_C, layout_C, defaults)
@@ -136,7 +139,9 @@ class Gemm:
         by_name: dict[object, OpcodeClass] = {"simt": OpcodeClass.Simt, "tensor_op": OpcodeClass.TensorOp}
         if by_name.get(wanted, wanted) is not self.opclass:
             kind = SUPPORTED[self._operands["A"].dtype].name
-            raise ArgumentError(f"opclass is {wanted}, but the kernels for {kind} are {self.opclass.name}; leave it unset")
+            raise ArgumentError(
+                f"opclass is {wanted}, but the kernels for {kind} are {self.opclass.name}; leave it unset"
+            )
 
     def tile_descriptions(self) -> list[TileDescription]:
         """New descriptions that are valid for this plan, the best for large products first."""
@@ -144,7 +149,11 @@ class Gemm:
         configs = [config for config, _ in explanation_of(*self._imagined_call(base)).candidates]
         shapes = dict.fromkeys((tuple(config.tile or ()), tuple(config.cluster or ())) for config in configs)
         return [
-            TileDescription(threadblock_shape=list(tile), cluster_shape=[*cluster, 1], math_instruction=MathInstruction(self.opclass))
+            TileDescription(
+                threadblock_shape=list(tile),
+                cluster_shape=[*cluster, 1],
+                math_instruction=MathInstruction(self.opclass),
+            )
             for tile, cluster in shapes
         ]
 
@@ -178,7 +187,9 @@ class Gemm:
         for name, operand, alignment in (("A", "A", alignment_A), ("B", "B", alignment_B), ("C", "D", alignment_C)):
             most = 16 // NUMPY_TYPES[self._operands[operand].dtype].itemsize
             if alignment is not None and most % positive_integer(f"alignment_{name}", alignment):
-                raise ArgumentError(f"alignment_{name} is {alignment}, but must divide {most}, the elements in 128 bits")
+                raise ArgumentError(
+                    f"alignment_{name} is {alignment}, but must divide {most}, the elements in 128 bits"
+                )
         if tile_description is not None:
             self.tile_description = tile_description
         return Operation(self._description)
@@ -238,7 +249,9 @@ class Gemm:
             actual, planned = SUPPORTED[view.dtype].name, SUPPORTED[self._operands[name].dtype].name
             raise DTypeError(f"{name} is {actual} but the plan's is {planned}; convert it, or make another plan")
         if len(view.shape) < 2:
-            raise ArgumentError(f"{name} has shape {view.shape}, but a plan takes matrices; use estoc.matmul for vectors")
+            raise ArgumentError(
+                f"{name} has shape {view.shape}, but a plan takes matrices; use estoc.matmul for vectors"
+            )
         return tensor
 
     def _device_for_host(self) -> str:

@@ -12,7 +12,8 @@ __global__ void write_indices(u32* out) {
 }
 
 TEST(Launch, IndicesCoverThreeDimensions) {
-  EXPECT_EQ(results_of<write_indices>(720, {.grid = {4, 3, 2}, .block = {5, 2, 3}}), tabulate(720, [](u32 i) { return 2300000 + i; }));
+  EXPECT_EQ(results_of<write_indices>(720, {.grid = {4, 3, 2}, .block = {5, 2, 3}}),
+            tabulate(720, [](u32 i) { return 2300000 + i; }));
 }
 
 __global__ void add_one(u32* values) {
@@ -39,7 +40,8 @@ __global__ void __launch_bounds__(384, 1) trade_registers(u32* out) {
 }
 
 TEST(Launch, WarpgroupsTradeRegisters) {
-  EXPECT_EQ(results_of<trade_registers>(384, {.block = {384}}), tabulate(384, [](u32 i) { return i < 128 ? 40 : 232; }));
+  EXPECT_EQ(results_of<trade_registers>(384, {.block = {384}}),
+            tabulate(384, [](u32 i) { return i < 128 ? 40 : 232; }));
 }
 
 // The last warp leaves first, and the barrier does not wait for it.
@@ -51,7 +53,8 @@ __global__ void reverse_through_shared(u32* out) {
 }
 
 TEST(Barrier, BlockOrdersSharedMemory) {
-  EXPECT_EQ(results_of<reverse_through_shared>(96, {.block = {128}, .shared_bytes = 384}), tabulate(96, [](u32 i) { return (95 - i) * 3; }));
+  EXPECT_EQ(results_of<reverse_through_shared>(96, {.block = {128}, .shared_bytes = 384}),
+            tabulate(96, [](u32 i) { return (95 - i) * 3; }));
 }
 
 // Warp 0 hands warp 1 four values in turn, while warp 2 takes no part.
@@ -93,7 +96,8 @@ __global__ void hand_over_by_mbarriers(u32* out) {
 }
 
 TEST(Mbarrier, PhasesAlternate) {
-  EXPECT_EQ(results_of<hand_over_by_mbarriers>(160, {.block = {64}, .shared_bytes = 144}), tabulate(160, [](u32 i) { return i / 32 * 7 + i % 32; }));
+  EXPECT_EQ(results_of<hand_over_by_mbarriers>(160, {.block = {64}, .shared_bytes = 144}),
+            tabulate(160, [](u32 i) { return i / 32 * 7 + i % 32; }));
 }
 
 }  // namespace

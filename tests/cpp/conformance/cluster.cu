@@ -64,7 +64,9 @@ __global__ void send_to_next(u32* out) {
   sync_cluster();
 }
 
-TEST(Cluster, AsynchronousStoreCountsItsBytes) { EXPECT_EQ(results_of<send_to_next>(256, two_clusters_of_four), neighbours(3)); }
+TEST(Cluster, AsynchronousStoreCountsItsBytes) {
+  EXPECT_EQ(results_of<send_to_next>(256, two_clusters_of_four), neighbours(3));
+}
 
 }  // namespace
 }  // namespace estoc::test

@@ -1,4 +1,4 @@
-// Conformance: cp.async, ldmatrix and stmatrix.
+// Conformance: cp.async, conditional loads, ldmatrix and stmatrix.
 #include "../kernel_support.hpp"
 
 namespace estoc::test {
@@ -24,13 +24,31 @@ template <int bytes> void check_cp_async() {
   const auto source = random_bits<u8>(row, bytes);
   const DeviceBuffer from(source);
   EXPECT_EQ((results_of<copy_two_groups<bytes>, u8>(2 * row, {.block = {32}, .shared_bytes = 2 * row}, from.data())),
-            tabulate<u8>(2 * row, [&](u32 i) { return i >= row || i % bytes < i / bytes % (bytes + 1) ? source[i % row] : 0; }));
+            tabulate<u8>(2 * row,
+                         [&](u32 i) { return i >= row || i % bytes < i / bytes % (bytes + 1) ? source[i % row] : 0; }));
 }
 
 TEST(CpAsync, CopiesAndFillsWithZeros) {
   check_cp_async<4>();
   check_cp_async<8>();
   check_cp_async<16>();
+}
+
+template <class T> __global__ void load_first_five(T* out, const T* from) {
+  out[threadIdx.x] = load_if(threadIdx.x < 5, from + threadIdx.x);
+}
+
+template <class T> void check_load_if() {
+  const auto source = random_bits<T>(5, 1);
+  const DeviceBuffer from(source);
+  EXPECT_EQ((results_of<load_first_five<T>, T>(32, {.block = {32}}, from.data())),
+            tabulate<T>(32, [&](u32 i) { return i < 5 ? source[i] : 0; }));
+}
+
+TEST(LoadIf, ReadsOnlyWhereAsked) {
+  check_load_if<u16>();
+  check_load_if<u32>();
+  check_load_if<u64>();
 }
 
 // The 32 rows of four matrices lie scattered in shared memory.
@@ -75,8 +93,12 @@ template <int count, bool transpose> void check_stmatrix() {
   EXPECT_EQ((results_of<store_matrices<count, transpose>, u16>(256, one_warp, from.data())), expected);
 }
 
-template <int... counts> void check_ldmatrix_forms() { ((check_ldmatrix<counts, false>(), check_ldmatrix<counts, true>()), ...); }
-template <int... counts> void check_stmatrix_forms() { ((check_stmatrix<counts, false>(), check_stmatrix<counts, true>()), ...); }
+template <int... counts> void check_ldmatrix_forms() {
+  ((check_ldmatrix<counts, false>(), check_ldmatrix<counts, true>()), ...);
+}
+template <int... counts> void check_stmatrix_forms() {
+  ((check_stmatrix<counts, false>(), check_stmatrix<counts, true>()), ...);
+}
 
 TEST(Ldmatrix, EveryCountPlainAndTransposed) { check_ldmatrix_forms<1, 2, 4>(); }
 TEST(Stmatrix, EveryCountPlainAndTransposed) { check_stmatrix_forms<1, 2, 4>(); }

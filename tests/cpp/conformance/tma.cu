@@ -32,16 +32,19 @@ template <class Visit> u32 for_box_bytes(const Transfer& transfer, Visit visit) 
       inside = inside && index >= 0 && index < i64(spec.extents[i]);
       global += index * (i == 0 ? spec.element_bytes : i64(spec.byte_strides[i - 1]));
     }
-    const u32 plain = transfer.shared_offset + element / spec.box[0] * pitch + element % spec.box[0] * spec.element_bytes;
+    const u32 plain =
+        transfer.shared_offset + element / spec.box[0] * pitch + element % spec.box[0] * spec.element_bytes;
     const u32 chunk = plain / 16 ^ plain / 128 % (width / 16);
-    for (int byte = 0; byte < spec.element_bytes; ++byte) visit(chunk * 16 + plain % 16 + byte, inside ? global + byte : -1);
+    for (int byte = 0; byte < spec.element_bytes; ++byte)
+      visit(chunk * 16 + plain % 16 + byte, inside ? global + byte : -1);
   }
   return elements * spec.element_bytes;
 }
 
 // Every block whose bit is in `blocks` gets the box, which block 0 loads. With no bits, a plain load.
 template <int rank>
-__global__ void load_box(u8* out, const __grid_constant__ TensorMap map, Corner corner, u32 offset, u32 bytes, u16 blocks) {
+__global__ void load_box(u8* out, const __grid_constant__ TensorMap map, Corner corner, u32 offset, u32 bytes,
+                         u16 blocks) {
   out += std::size_t{tile_bytes} * blockIdx.x;
   fill_shared(shared_start(), out, tile_bytes);
   const SharedAddress barrier = make_mbarrier(shared_start() + tile_bytes, 1);
@@ -68,14 +71,18 @@ template <int rank> void check_load(Transfer transfer, u16 blocks = 0) {
   std::vector<u8> expected(std::size_t{cluster} * tile_bytes, u8(unwritten));
   const u32 bytes = for_box_bytes(transfer, [&](u32 shared, i64 global) {
     for (u32 block = 0; block < cluster; ++block)
-      if (blocks == 0 || (blocks >> block & 1) != 0) expected[block * tile_bytes + shared] = global < 0 ? 0 : tensor[global];
+      if (blocks == 0 || (blocks >> block & 1) != 0)
+        expected[block * tile_bytes + shared] = global < 0 ? 0 : tensor[global];
   });
-  EXPECT_EQ((results_of<load_box<rank>, u8>(expected.size(), {.grid = {cluster}, .block = {64}, .cluster = cluster, .shared_bytes = tile_bytes + 8},
-                                           make_tensor_map(transfer.spec), transfer.corner, transfer.shared_offset, bytes, blocks)),
+  EXPECT_EQ((results_of<load_box<rank>, u8>(
+                expected.size(), {.grid = {cluster}, .block = {64}, .cluster = cluster, .shared_bytes = tile_bytes + 8},
+                make_tensor_map(transfer.spec), transfer.corner, transfer.shared_offset, bytes, blocks)),
             expected);
 }
 
-template <int rank> __global__ void store_box(const __grid_constant__ TensorMap map, const u8* tile, Corner corner, u32 offset, bool wait_for_write) {
+template <int rank>
+__global__ void store_box(const __grid_constant__ TensorMap map, const u8* tile, Corner corner, u32 offset,
+                          bool wait_for_write) {
   fill_shared(shared_start(), tile, tile_bytes);
   if (threadIdx.x != 0) return;
   int at[rank];
@@ -101,23 +108,35 @@ template <int rank> void check_store(Transfer transfer) {
   for_box_bytes(overrun, [&](u32 shared, i64 global) {
     if (global >= 0) expected[global] = tile[shared];
   });
-  launch<store_box<rank>>({.block = {64}, .shared_bytes = tile_bytes}, make_tensor_map(transfer.spec), device_tile.data(), transfer.corner,
-                          transfer.shared_offset, rank % 2 == 0);
+  launch<store_box<rank>>({.block = {64}, .shared_bytes = tile_bytes}, make_tensor_map(transfer.spec),
+                          device_tile.data(), transfer.corner, transfer.shared_offset, rank % 2 == 0);
   const std::vector<u8> actual = tensor.to_host();
-  EXPECT_TRUE(actual == expected) << "first at byte " << std::mismatch(actual.begin(), actual.end(), expected.begin()).first - actual.begin();
+  EXPECT_TRUE(actual == expected) << "first at byte "
+                                  << std::mismatch(actual.begin(), actual.end(), expected.begin()).first -
+                                         actual.begin();
 }
 
 // A box of `line_bytes` by 24 in a 16-bit matrix of `columns` by 50, whose rows are padded to 256 bytes.
 Transfer in_matrix(Swizzle swizzle, u32 line_bytes, Corner corner, u64 columns = 104) {
-  return {{.element_bytes = 2, .extents = {columns, 50}, .byte_strides = {256}, .box = {line_bytes / 2, 24}, .swizzle = swizzle}, corner};
+  return {{.element_bytes = 2,
+           .extents = {columns, 50},
+           .byte_strides = {256},
+           .box = {line_bytes / 2, 24},
+           .swizzle = swizzle},
+          corner};
 }
 
 constexpr Swizzle swizzles[] = {Swizzle::none, Swizzle::bytes32, Swizzle::bytes64, Swizzle::bytes128};
 
 const Transfer rank1{{.element_bytes = 4, .extents = {100}, .box = {64}}, {{60}}};
-const Transfer rank3{{.element_bytes = 1, .extents = {48, 5, 6}, .byte_strides = {64, 512}, .box = {32, 4, 3}}, {{32, 2, 4}}};
-const Transfer rank4{{.element_bytes = 8, .extents = {6, 3, 4, 5}, .byte_strides = {48, 160, 1024}, .box = {4, 2, 2, 2}}, {{2, 1, 3, 2}}};
-const Transfer rank5{{.element_bytes = 2, .extents = {16, 2, 3, 2, 3}, .byte_strides = {32, 64, 256, 512}, .box = {8, 2, 2, 2, 2}}, {{8, 0, 2, 0, 1}}};
+const Transfer rank3{{.element_bytes = 1, .extents = {48, 5, 6}, .byte_strides = {64, 512}, .box = {32, 4, 3}},
+                     {{32, 2, 4}}};
+const Transfer rank4{
+    {.element_bytes = 8, .extents = {6, 3, 4, 5}, .byte_strides = {48, 160, 1024}, .box = {4, 2, 2, 2}},
+    {{2, 1, 3, 2}}};
+const Transfer rank5{
+    {.element_bytes = 2, .extents = {16, 2, 3, 2, 3}, .byte_strides = {32, 64, 256, 512}, .box = {8, 2, 2, 2, 2}},
+    {{8, 0, 2, 0, 1}}};
 
 TEST(TmaLoad, EverySwizzle) {
   for (const Swizzle swizzle : swizzles) check_load<2>(in_matrix(swizzle, u32(swizzle), {{8, 3}}));
@@ -149,7 +168,8 @@ TEST(TmaLoad, ZeroAndOverlappingStrides) {
 }
 
 TEST(TmaLoad, MulticastReachesItsMask) {
-  for (const u16 blocks : {0b1111, 0b0101, 0b1010}) check_load<2>(in_matrix(Swizzle::bytes128, 128, {{64, 40}}), blocks);
+  for (const u16 blocks : {0b1111, 0b0101, 0b1010})
+    check_load<2>(in_matrix(Swizzle::bytes128, 128, {{64, 40}}), blocks);
 }
 
 TEST(TmaStore, EverySwizzle) {
@@ -157,10 +177,13 @@ TEST(TmaStore, EverySwizzle) {
 }
 
 TEST(TmaStore, ClipsToTheTensor) {
-  for (const Corner corner : {Corner{{72, 40}}, Corner{{200, 0}}, Corner{{0, 900}}}) check_store<2>(in_matrix(Swizzle::bytes128, 128, corner));
+  for (const Corner corner : {Corner{{72, 40}}, Corner{{200, 0}}, Corner{{0, 900}}})
+    check_store<2>(in_matrix(Swizzle::bytes128, 128, corner));
 }
 
-TEST(TmaStore, OverrunsALineThatEndsInsideSixteenBytes) { check_store<2>(in_matrix(Swizzle::bytes128, 128, {{72, 40}}, 101)); }
+TEST(TmaStore, OverrunsALineThatEndsInsideSixteenBytes) {
+  check_store<2>(in_matrix(Swizzle::bytes128, 128, {{72, 40}}, 101));
+}
 
 TEST(TmaStore, EveryRankAndElementSize) {
   check_store<1>(rank1);
@@ -189,7 +212,8 @@ TEST(TensorMap, KeepsTheDriversLimits) {
       {[](TensorMapSpec& spec) { spec.box[0] = 12; }, "multiple of 16 bytes"},
       {[](TensorMapSpec& spec) { spec.box[0] = 40; }, "wider than its swizzle"},
   };
-  for (const auto& one : refused) EXPECT_TRUE(throws<ArgumentError>([&] { encode(one.first); }, {one.second})) << one.second;
+  for (const auto& one : refused)
+    EXPECT_TRUE(throws<ArgumentError>([&] { encode(one.first); }, {one.second})) << one.second;
   EXPECT_NO_THROW(encode([](TensorMapSpec& spec) { spec.extents[1] = 1ULL << 32; }));
   EXPECT_NO_THROW(encode([](TensorMapSpec& spec) { spec.byte_strides[0] = (1ULL << 40) - 16; }));
   EXPECT_NO_THROW(encode([](TensorMapSpec& spec) { spec.box[1] = 256; }));

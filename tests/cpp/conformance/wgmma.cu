@@ -14,10 +14,13 @@ struct Arrangement {
   [[nodiscard]] u32 element(Major major, u32 mn, u32 k) const {
     const u32 width = u32(swizzle);
     u32 byte = start;
-    if (major == Major::k && swizzle == Swizzle::none) byte += mn / 8 * stride + mn % 8 * 16 + k / 8 * leading + k % 8 * 2;
+    if (major == Major::k && swizzle == Swizzle::none)
+      byte += mn / 8 * stride + mn % 8 * 16 + k / 8 * leading + k % 8 * 2;
     if (major == Major::k && swizzle != Swizzle::none) byte += mn / 8 * stride + mn % 8 * width + k * 2;
-    if (major == Major::mn && swizzle == Swizzle::none) byte += mn / 8 * stride + mn % 8 * 2 + k / 8 * leading + k % 8 * 16;
-    if (major == Major::mn && swizzle != Swizzle::none) byte += mn * 2 / width * leading + mn * 2 % width + k / 8 * stride + k % 8 * width;
+    if (major == Major::mn && swizzle == Swizzle::none)
+      byte += mn / 8 * stride + mn % 8 * 2 + k / 8 * leading + k % 8 * 16;
+    if (major == Major::mn && swizzle != Swizzle::none)
+      byte += mn * 2 / width * leading + mn * 2 % width + k / 8 * stride + k % 8 * width;
     return (byte / 16 ^ byte / 128 % (width / 16)) * 8 + byte % 16 / 2;
   }
 };
@@ -40,7 +43,8 @@ __global__ void __launch_bounds__(128, 1) multiply_in_warpgroup(float* out, cons
   wgmma_wait<1>();
   wgmma_pin(first);
   const auto own = [&](u32 i) -> float& {
-    return out[(threadIdx.x / 32 * 16 + lane_index() / 4 + i / 2 % 2 * 8) * n + i / 4 * 8 + lane_index() % 4 * 2 + i % 2];
+    return out[(threadIdx.x / 32 * 16 + lane_index() / 4 + i / 2 % 2 * 8) * n + i / 4 * 8 + lane_index() % 4 * 2 +
+               i % 2];
   };
   ESTOC_UNROLL
   for (int i = 0; i < n / 2; ++i) own(i) = first[i];
@@ -55,11 +59,12 @@ template <class T, Major a_major, Major b_major, int n> void check_wgmma(Arrange
   const DeviceBuffer device_both(both);
   const auto expected = tabulate<float>(64 * n, [&](u32 i) {
     float sum = 0;
-    for (u32 k = 0; k < 16; ++k) sum += both[layout.element(a_major, i / n, k)] * both[operand_bytes / 2 + layout.element(b_major, i % n, k)];
+    for (u32 k = 0; k < 16; ++k)
+      sum += both[layout.element(a_major, i / n, k)] * both[operand_bytes / 2 + layout.element(b_major, i % n, k)];
     return sum + (n <= 128 || i % n < 8 ? 16 * (1 + 2 * sum) : 0);
   });
-  EXPECT_EQ((results_of<multiply_in_warpgroup<T, a_major, b_major, n>, float>(64 * n, {.block = {128}, .shared_bytes = 2 * operand_bytes},
-                                                                               device_both.data(), layout)),
+  EXPECT_EQ((results_of<multiply_in_warpgroup<T, a_major, b_major, n>, float>(
+                64 * n, {.block = {128}, .shared_bytes = 2 * operand_bytes}, device_both.data(), layout)),
             expected)
       << "swizzle " << int(layout.swizzle) << ", start " << layout.start;
 }
@@ -67,14 +72,22 @@ template <class T, Major a_major, Major b_major, int n> void check_wgmma(Arrange
 constexpr Major by_k = Major::k, by_mn = Major::mn;
 
 TEST(Wgmma, KMajorUnderEverySwizzle) {
-  for (const Arrangement layout : {Arrangement{Swizzle::none, 16, 128, 256}, {Swizzle::none, 0, 2048, 128}, {Swizzle::bytes32, 0, 16, 256},
-                                   {Swizzle::bytes64, 32, 16, 512}, {Swizzle::bytes128, 96, 16, 1024}, {Swizzle::bytes128, 1024, 16, 2048}})
+  for (const Arrangement layout : {Arrangement{Swizzle::none, 16, 128, 256},
+                                   {Swizzle::none, 0, 2048, 128},
+                                   {Swizzle::bytes32, 0, 16, 256},
+                                   {Swizzle::bytes64, 32, 16, 512},
+                                   {Swizzle::bytes128, 96, 16, 1024},
+                                   {Swizzle::bytes128, 1024, 16, 2048}})
     check_wgmma<f16, by_k, by_k, 72>(layout);
 }
 
 TEST(Wgmma, MnMajorUnderEverySwizzle) {
-  for (const Arrangement layout : {Arrangement{Swizzle::none, 0, 128, 256}, {Swizzle::none, 0, 2048, 128}, {Swizzle::bytes32, 0, 512, 256},
-                                   {Swizzle::bytes64, 0, 1024, 512}, {Swizzle::bytes128, 2048, 8192, 1024}, {Swizzle::bytes128, 0, 1024, 4096}})
+  for (const Arrangement layout : {Arrangement{Swizzle::none, 0, 128, 256},
+                                   {Swizzle::none, 0, 2048, 128},
+                                   {Swizzle::bytes32, 0, 512, 256},
+                                   {Swizzle::bytes64, 0, 1024, 512},
+                                   {Swizzle::bytes128, 2048, 8192, 1024},
+                                   {Swizzle::bytes128, 0, 1024, 4096}})
     check_wgmma<bf16, by_mn, by_mn, 128>(layout);
 }
 

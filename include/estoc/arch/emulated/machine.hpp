@@ -2,8 +2,9 @@
 // Calls are virtual so that a kernel compiled at run time links against nothing.
 #pragma once
 
-#include <estoc/arch/types.hpp>
 #include <utility>
+
+#include <estoc/arch/types.hpp>
 
 // Code on the emulator's side of the boundary, whose own accesses must not count as the kernel's.
 #define ESTOC_UNCHECKED __attribute__((noinline, no_sanitize("address", "kernel-address", "alignment")))
@@ -103,8 +104,14 @@ struct WgmmaUnit {
 template <class Unit> struct Slot {
   Unit* unit;
 };
-struct Machine : Slot<ThreadUnit>, Slot<MemoryUnit>, Slot<BarrierUnit>, Slot<MbarrierUnit>, Slot<WarpUnit>,
-                 Slot<CpAsyncUnit>, Slot<TmaUnit>, Slot<WgmmaUnit> {};
+struct Machine : Slot<ThreadUnit>,
+                 Slot<MemoryUnit>,
+                 Slot<BarrierUnit>,
+                 Slot<MbarrierUnit>,
+                 Slot<WarpUnit>,
+                 Slot<CpAsyncUnit>,
+                 Slot<TmaUnit>,
+                 Slot<WgmmaUnit> {};
 
 // Runs one GPU thread. `parameters` points to the kernel's arguments, as in cuLaunchKernel.
 using Entry = void (*)(const Machine* machine, void* const* parameters);
@@ -128,8 +135,8 @@ ESTOC_UNCHECKED Result execute(Result (Unit::*instruction)(Parameters...), Argum
 }
 
 template <class... Parameters, std::size_t... index>
-ESTOC_UNCHECKED void enter_with(void (*kernel)(Parameters...), const Machine* machine, [[maybe_unused]] void* const* parameters,
-                                std::index_sequence<index...> /*positions*/) {
+ESTOC_UNCHECKED void enter_with(void (*kernel)(Parameters...), const Machine* machine,
+                                [[maybe_unused]] void* const* parameters, std::index_sequence<index...> /*positions*/) {
   running = machine;
   kernel(*static_cast<Parameters*>(parameters[index])...);
   running = nullptr;

@@ -24,14 +24,14 @@ struct TypeMismatch {
 
 // NOLINTBEGIN(bugprone-reserved-identifier, misc-definitions-in-headers)
 #define ESTOC_HOOK extern "C" __attribute__((weak)) ESTOC_UNCHECKED void
-#define ESTOC_HOOKS(name, access)                                                                          \
-  ESTOC_HOOK __asan_##name##N_noabort(void* at, long bytes) {                                              \
-    estoc::detail::emulated::check_access(at, bytes, estoc::detail::emulated::Access::access);             \
-  }                                                                                                        \
-  ESTOC_HOOK __asan_##name##1_noabort(void* at) { __asan_##name##N_noabort(at, 1); }                       \
-  ESTOC_HOOK __asan_##name##2_noabort(void* at) { __asan_##name##N_noabort(at, 2); }                       \
-  ESTOC_HOOK __asan_##name##4_noabort(void* at) { __asan_##name##N_noabort(at, 4); }                       \
-  ESTOC_HOOK __asan_##name##8_noabort(void* at) { __asan_##name##N_noabort(at, 8); }                       \
+#define ESTOC_HOOKS(name, access)                                                              \
+  ESTOC_HOOK __asan_##name##N_noabort(void* at, long bytes) {                                  \
+    estoc::detail::emulated::check_access(at, bytes, estoc::detail::emulated::Access::access); \
+  }                                                                                            \
+  ESTOC_HOOK __asan_##name##1_noabort(void* at) { __asan_##name##N_noabort(at, 1); }           \
+  ESTOC_HOOK __asan_##name##2_noabort(void* at) { __asan_##name##N_noabort(at, 2); }           \
+  ESTOC_HOOK __asan_##name##4_noabort(void* at) { __asan_##name##N_noabort(at, 4); }           \
+  ESTOC_HOOK __asan_##name##8_noabort(void* at) { __asan_##name##N_noabort(at, 8); }           \
   ESTOC_HOOK __asan_##name##16_noabort(void* at) { __asan_##name##N_noabort(at, 16); }
 
 ESTOC_HOOKS(load, read)

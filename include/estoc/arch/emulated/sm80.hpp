@@ -29,6 +29,8 @@ template <class T> void store_shared(SharedAddress to, T value) {
   execute(&emu::MemoryUnit::access_shared, to, &value, u32(sizeof(T)), emu::Access::write, false);
 }
 
+template <class T> T load_if(bool condition, const T* from) { return condition ? *from : T{}; }
+
 inline void prefetch_l2(const void* /*pointer*/) {}
 
 inline void trap(const char* reason) { execute(&emu::ThreadUnit::trap, reason); }

@@ -21,7 +21,8 @@ inline bool elect_one() {
   emu::hopper_only("elect");
   execute(&emu::WarpUnit::sync, "elect_one");
   const emu::Place place = execute(&emu::ThreadUnit::place);
-  return (place.thread.x + place.block_size.x * (place.thread.y + place.block_size.y * place.thread.z)) % warp_size == 0;
+  return (place.thread.x + place.block_size.x * (place.thread.y + place.block_size.y * place.thread.z)) % warp_size ==
+         0;
 }
 
 template <int count> void release_registers() { emu::set_registers<count>(); }
