@@ -122,7 +122,14 @@ def test_missing_gpu_is_an_error_and_never_the_cpu():
 
 
 def failure_of(statement, **environment):
-    code = f"import estoc, numpy as np\na = np.ones((8, 8), np.float16)\ntry: {statement}\nexcept estoc.Error as error: print(repr(error))"
+    code = f"""
+import estoc, numpy as np
+a = np.ones((8, 8), np.float16)
+try:
+    {statement}
+except estoc.Error as error:
+    print(repr(error))
+"""
     return output_of(code, **environment)
 
 

@@ -66,7 +66,7 @@ def add_test_gemm(
         "epilogue_schedule": epilogue_schedule,
     }
 
-    def test(self: Any) -> None:
+    def test(_self: Any) -> None:
         plan = Gemm(
             element_A=types[0],
             element_B=types[1],
@@ -90,7 +90,7 @@ def add_test_gemm(
             d = np.full_like(_integers(random, shapes[2], d_type, layouts[2]), np.nan)
             plan.run(a, b, c, d, alpha=1, beta=2)
             expected = (a.astype(np.float64) @ b.astype(np.float64) + 2 * c.astype(np.float64)).astype(d.dtype)
-            self.assertTrue(np.array_equal(d, expected), f"batch {batch} of {m} x {n} x {k}")
+            np.testing.assert_array_equal(d.astype(np.float64), expected.astype(np.float64), f"{batch} x {m}x{n}x{k}")
 
     for mode in compilation_modes:
         parts = (cc, *types, d_type, *layouts, opclass, alignments, swizzle, *choices.values(), mode)
