@@ -100,7 +100,9 @@ void Wgmma::read_operand(DType type, u64 descriptor, arch::Major major, int exte
   for_chunks(descriptor, major, extent, [&](SharedPlace place, u32 mn, u32 k) {
     u16 bits[8];
     std::memcpy(bits, memory_.data(place), sizeof bits);
-    for (int i = 0; i < 8; ++i) by_k[k * extent + mn + i * step] = decode(type, bits[i]);
+    float values[8];
+    for (int i = 0; i < 8; ++i) values[i] = decode(type, bits[i]);
+    for (int i = 0; i < 8; ++i) by_k[k * extent + mn + i * step] = values[i];
     memory_.end_read(place);
   });
 }
@@ -113,16 +115,16 @@ void Wgmma::compute(Product& product) {
   float* const b = a + i64{depth} * rows;
   read_operand(operands.type, operands.a_descriptor, operands.a_major, rows, a);
   read_operand(operands.type, operands.b_descriptor, operands.b_major, operands.columns, b);
-  for (i64 row = 0; row < rows; ++row)
+  using Vector = float __attribute__((vector_size(16), aligned(4), may_alias));
+  for (i64 row = 0; row < rows; row += 4)
     for (i64 column = 0; column < columns; column += 8) {
-      using Vector = float __attribute__((vector_size(32)));
-      Vector sum{};
+      Vector sums[4][2] = {};
       for (i64 k = 0; k < depth; ++k) {
-        Vector across;
-        std::memcpy(&across, b + k * columns + column, sizeof across);
-        sum += a[k * rows + row] * across;
+        const auto* across = reinterpret_cast<const Vector*>(b + k * columns + column);
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; ++i) sums[i / 2][i % 2] += a[k * rows + row + i / 2] * across[i % 2];
       }
-      std::memcpy(&product.values[row * columns + column], &sum, sizeof sum);
+      for (int i = 0; i < 4; ++i) std::memcpy(&product.values[(row + i) * columns + column], sums[i], sizeof sums[i]);
     }
 }
 

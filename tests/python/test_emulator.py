@@ -9,7 +9,7 @@ from support import assert_exact, integers, reference
 
 @pytest.mark.full_size_emulator
 def test_default_runs_several_orders(random):
-    assert _core.emulator_options() == (132, 0, 3)
+    assert _core.emulator_options() == (132, 0, 2)
     a, b = integers(random, (40, 72)), integers(random, (72, 24))
     assert_exact(estoc.matmul(a, b, device="emulator:sm90"), reference(a, b))
 

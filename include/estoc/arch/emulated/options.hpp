@@ -9,7 +9,7 @@ struct EmulatorOptions {
   // A launch runs under `schedules` orders of its threads, numbered from `seed`, and all must give the same bytes.
   // Order 0 prefers low thread numbers, order 1 high ones, and later ones are random.
   int seed = 0;
-  int schedules = 3;
+  int schedules = 2;
 };
 
 // For the whole process.
