@@ -61,8 +61,7 @@ KernelSource source_of(const KernelKey& key) {
            initial(spec.d), '_', c.tile.m, 'x', c.tile.n, 'x', c.tile.k, '_', c.cluster.m, 'x', c.cluster.n, '_',
            name_of(c.schedule), '_', c.stages, spec.aligned_output ? "" : "_unaligned", epilogue.suffix);
   return assemble(
-      name, "op/gemm_kernel.hpp", "constexpr KernelSpec spec" + spelled(spec) + ";\n\n",
-      "geometry_of(spec).threads, geometry_of(spec).resident_blocks()",
+      name, "op/gemm_kernel.hpp", "constexpr KernelSpec spec" + spelled(spec) + ";\n\n", "geometry_of(spec).threads, 1",
       "const __grid_constant__ GemmArguments arguments, const __grid_constant__ " + epilogue.type + " epilogue",
       "multiply<spec>(arguments, epilogue)");
 }

@@ -18,6 +18,7 @@ constexpr double memory_efficiency = 0.85;
 
 constexpr double between_tiles_cycles = 158, pingpong_share = 0.64;
 constexpr double last_tile_cycles_per_sum = 0.084;  // its epilogue has nothing to hide behind
+constexpr double c_cycles_per_accumulator = 120;    // spent waiting for c; ping-pong hides all but the last tile's
 constexpr double finish_us = 1.0, finish_bytes_per_us = 2.2e6;
 
 // Limits that are close to each other add up a little, since they never overlap perfectly.
@@ -62,8 +63,10 @@ double predict_us(const Request& request, const KernelSpec& spec) {
   const double epilogue_cycles =
       (std::ceil(tiles / width) - 1) * between_tiles_cycles * (g.pingpong ? pingpong_share : 1) +
       last_tile_cycles_per_sum * g.rows * g.columns * 4 / g.tile_warps;
+  const double c_waits = request.c_bytes == 0 || config.split_k > 1 ? 0 : g.pingpong ? 1 : std::ceil(tiles / width);
+  const double c_cycles = c_waits * c_cycles_per_accumulator * g.accumulators;
   return launch_us + (g.cluster_blocks() > 1 ? cluster_launch_us : 0) + full_waves * wave_us(width) +
-         (left_over > 0 ? wave_us(left_over) : 0) + epilogue_cycles / cycles_per_us +
+         (left_over > 0 ? wave_us(left_over) : 0) + (epilogue_cycles + c_cycles) / cycles_per_us +
          (config.split_k > 1 ? finish_us + 2 * sizeof(float) * batches * m * n * slices / finish_bytes_per_us : 0);
 }
 

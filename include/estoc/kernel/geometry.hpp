@@ -43,10 +43,6 @@ struct Geometry {
   int strip_offset, barrier_offset, shared_bytes;
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int cluster_blocks() const { return cluster.m * cluster.n; }
-  // On one of Hopper's multiprocessors.
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int resident_blocks() const {
-    return hopper && consumer_warps == 4 && accumulators <= 64 && shared_bytes <= hopper_half_shared_bytes ? 2 : 1;
-  }
 };
 
 ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, int stages, bool light_epilogue) {
@@ -69,7 +65,7 @@ ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, int stage
   constexpr int barrier_bytes = 512, most_stages = 12;
   const int room = hopper_shared_bytes - barrier_bytes, buffer_bytes = g.consumer_warps * g.strip.bytes();
   const int with_one = (room - buffer_bytes) / g.stage_bytes, with_two = (room - 2 * buffer_bytes) / g.stage_bytes;
-  // Narrow stages leave room for a second block, or for the next kernel to start.
+  // Narrow stages leave half the memory for the next kernel, which can then start early.
   const int in_half = (hopper_half_shared_bytes - barrier_bytes - 2 * buffer_bytes) / g.stage_bytes;
   g.stages = stages != 0 ? stages : lesser(in_half >= 10 ? in_half : with_two < 5 ? with_one : with_two, most_stages);
   g.strip.buffers = g.stages <= with_two ? 2 : 1;

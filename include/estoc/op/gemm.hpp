@@ -23,7 +23,7 @@ using Flattened = FlatSpec<s.config.tile.m, s.config.tile.n, s.config.tile.k, s.
                            s.config.stages, s.config.schedule, s.input, s.output, s.a, s.b, s.d, s.aligned_output>;
 
 template <class Spec, class Epilogue>
-__global__ void __launch_bounds__(geometry_of(Spec::value()).threads, geometry_of(Spec::value()).resident_blocks())
+__global__ void __launch_bounds__(geometry_of(Spec::value()).threads, 1)
     multiply_kernel(const __grid_constant__ GemmArguments arguments, const __grid_constant__ Epilogue epilogue) {
   multiply<Spec::value()>(arguments, epilogue);
 }

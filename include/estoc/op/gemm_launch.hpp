@@ -44,12 +44,12 @@ inline LineGrid line_grid(i64 batches, i64 lines, i64 pieces) {
   return {u32(across * down * batches), int(lines), int(pieces), width_log2, Divisor(u32(across)), Divisor(u32(down))};
 }
 
-// Hopper's kernel is persistent, with as many blocks as are resident at once. Other kernels take a block for each tile.
+// Hopper's kernel is persistent, with one block on each multiprocessor. Other kernels take a block for each tile.
 inline u32 resident_clusters(const Geometry& g, int multiprocessors) {
   if (!g.hopper) return max_gpu_extent;
   // A cluster must fit one GPC of 16 or 18 multiprocessors, so those of more than two blocks strand some.
   const int usable = g.cluster_blocks() > 2 ? multiprocessors * 10 / 11 : multiprocessors;
-  return std::max(usable * g.resident_blocks() / g.cluster_blocks(), 1);
+  return std::max(usable / g.cluster_blocks(), 1);
 }
 
 template <class Launcher> class GemmLaunch {
