@@ -26,9 +26,7 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 constexpr const char* result_name = "out";
 
-void* as_pointer(std::uintptr_t address) {
-  return reinterpret_cast<void*>(address);
-}  // NOLINT(performance-no-int-to-ptr)
+void* as_pointer(std::uintptr_t address) { return reinterpret_cast<void*>(address); }
 
 ConfigFields fields_of(const Config& c) {
   return {c.tile.m, c.tile.n, c.tile.k, c.cluster.m, c.cluster.n, c.stages, int(c.schedule), c.split_k};

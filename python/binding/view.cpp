@@ -96,7 +96,6 @@ void bind_view(nb::module_& module) {
                         int location, bool writable, nb::object owner) {
     const Dims extents = to_dims(shape, name);
     const Dims steps = PyTuple_Size(strides.ptr()) == 0 ? dense_strides(extents) : to_dims(strides, name);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     return View{Tensor(reinterpret_cast<void*>(address), DType(dtype), extents, steps, location), writable,
                 std::move(owner)};
   });

@@ -7,13 +7,11 @@
 #include <estoc/core/error.hpp>
 
 // Defined only when AddressSanitizer is in the process.
-// NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" {
 __attribute__((weak)) void __sanitizer_start_switch_fiber(void** fake_stack, const void* bottom, std::size_t bytes);
 __attribute__((weak)) void __sanitizer_finish_switch_fiber(void* fake_stack, const void** bottom, std::size_t* bytes);
 __attribute__((weak)) void __asan_unpoison_memory_region(const volatile void* begin, std::size_t bytes);
 }
-// NOLINTEND(bugprone-reserved-identifier)
 
 #if !defined(ESTOC_PORTABLE_FIBERS)
 // A hundred times faster than swapcontext, which makes a system call for the signal mask.

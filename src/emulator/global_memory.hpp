@@ -22,7 +22,7 @@ struct Range {
   [[nodiscard]] u64 distance(std::uintptr_t address) const {
     return address < begin ? begin - address : greater<u64>(address - begin, bytes) - bytes;
   }
-  [[nodiscard]] char* data() const { return reinterpret_cast<char*>(begin); }  // NOLINT(performance-no-int-to-ptr)
+  [[nodiscard]] char* data() const { return reinterpret_cast<char*>(begin); }
 };
 
 // Held for the whole of a launch, so that no other thread allocates, frees or copies meanwhile.

@@ -44,8 +44,7 @@ GemmProblem with_addresses(const GemmProblem& host, const Tensor& a, const Tenso
 GemmProblem as_staged(const GemmCall& call, const GemmProblem& host) {
   const auto form = [](const Tensor& tensor) {
     Tensor staged = staged_form(tensor);
-    staged.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(staged.data) +
-                                          256);  // NOLINT(performance-no-int-to-ptr)
+    staged.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(staged.data) + 256);
     return staged;
   };
   const Tensor c = call.c ? form(*call.c) : Tensor{};

@@ -44,7 +44,7 @@ Tensor staged_form(const Tensor& host) {
     for (i64 i = host.shape.size() - 1, stride = 1; i >= 0; --i)
       if (host.strides[int(i)] != 0) form.strides[int(i)] = std::exchange(stride, stride * host.shape[int(i)]);
   }
-  form.data = reinterpret_cast<void*>(offset);  // NOLINT(performance-no-int-to-ptr)
+  form.data = reinterpret_cast<void*>(offset);
   return form;
 }
 

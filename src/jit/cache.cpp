@@ -30,7 +30,8 @@ std::string checksum(std::string_view bytes) {
 
 // Entries are code that will run, so the folder must be one that only this user can write.
 std::optional<fs::path> trusted_folder() {
-  const fs::path root = cache_directory(), folder = root / folder_name;
+  const fs::path root = cache_directory();
+  fs::path folder = root / folder_name;
   if (root.empty()) return {};
   std::error_code ignored;
   fs::create_directories(root, ignored);

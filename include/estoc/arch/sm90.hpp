@@ -116,7 +116,7 @@ ESTOC_DEVICE void mbarrier_arrive_expect(SharedAddress barrier, u32 bytes) {
 // The spin has no time-out, since a trap inside it makes large tiles spill; the emulator reports deadlocks.
 ESTOC_DEVICE void mbarrier_wait(SharedAddress barrier, u32 parity) {
   u32 done = 0;
-  while (done == 0)
+  while (done == 0)  // NOLINT(bugprone-infinite-loop): the instruction sets it
     asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
                  : "=r"(done)
                  : "r"(barrier), "r"(parity)

@@ -3,7 +3,6 @@
 
 #include <estoc/arch/emulated/machine.hpp>
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
 #define __global__
 #define __device__
 #define __host__
@@ -20,4 +19,3 @@
 
 #define __syncthreads ::estoc::arch::sync_block
 #define __syncwarp ::estoc::arch::sync_warp
-// NOLINTEND(bugprone-reserved-identifier)

@@ -22,7 +22,6 @@ struct TypeMismatch {
 
 }  // namespace estoc::detail::emulated
 
-// NOLINTBEGIN(bugprone-reserved-identifier, misc-definitions-in-headers)
 #define ESTOC_HOOK extern "C" __attribute__((weak)) ESTOC_UNCHECKED void
 #define ESTOC_HOOKS(name, access)                                                              \
   ESTOC_HOOK __asan_##name##N_noabort(void* at, long bytes) {                                  \
@@ -49,6 +48,5 @@ ESTOC_HOOK __ubsan_handle_type_mismatch_v1(void* record, void* pointer) {
 
 #undef ESTOC_HOOKS
 #undef ESTOC_HOOK
-// NOLINTEND(bugprone-reserved-identifier, misc-definitions-in-headers)
 
 #endif
