@@ -44,7 +44,7 @@ CALLS = [
     (
         {"config": Config(tile=(128, 208)), **HOPPER},
         ArgumentError,
-        "a row-major `b` needs a tile N that is a multiple of 64",
+        "a row-major B needs a tile N that is a multiple of 64",
     ),
     ({"config": Config(tile=(128, 256), stages=5), **HOPPER}, ArgumentError, "more shared memory"),
     ({"config": Config(tile=(128, 256), schedule="pingpong"), **HOPPER}, ArgumentError, "registers"),

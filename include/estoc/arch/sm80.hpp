@@ -26,23 +26,24 @@ template <class T> ESTOC_DEVICE void store_shared(SharedAddress to, T value) {
 }
 
 // Loads 2, 4 or 8 bytes of global memory, or gives zeros. There is no branch, so many can be in flight.
-template <class T>
-ESTOC_DEVICE T load_if(bool condition, const T* from){
-#define ESTOC_LOAD_IF(Bits, type, constraint)                                            \
-  if constexpr (sizeof(T) == sizeof(Bits)) {                                             \
-    Bits bits = 0;                                                                       \
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global." type " %0, [%1];}" \
-                 : constraint(bits)                                                      \
-                 : "l"(from), "r"(int(condition)));                                      \
-    return detail::reinterpret_bits<T>(bits);                                            \
+template <class T> ESTOC_DEVICE T load_if(bool condition, const T* from) {
+#define ESTOC_LOAD_IF(Bits, type, constraint)                                          \
+  Bits bits = 0;                                                                       \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global." type " %0, [%1];}" \
+               : constraint(bits)                                                      \
+               : "l"(from), "r"(int(condition)));                                      \
+  return detail::reinterpret_bits<T>(bits)
+  if constexpr (sizeof(T) == 2) {
+    ESTOC_LOAD_IF(u16, "b16", "+h");
+  } else if constexpr (sizeof(T) == 4) {
+    ESTOC_LOAD_IF(u32, "b32", "+r");
+  } else {
+    ESTOC_LOAD_IF(u64, "b64", "+l");
   }
-    ESTOC_LOAD_IF(u16, "b16", "+h") ESTOC_LOAD_IF(u32, "b32", "+r") ESTOC_LOAD_IF(u64, "b64", "+l")
 #undef ESTOC_LOAD_IF
 }
 
-ESTOC_DEVICE void prefetch_l2(const void* pointer) {
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer));
-}
+ESTOC_DEVICE void prefetch_l2(const void* pointer) { asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer)); }
 
 // Ends the launch with an error.
 ESTOC_DEVICE void trap(const char* reason) {

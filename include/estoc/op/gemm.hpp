@@ -45,18 +45,6 @@ constexpr Config with_defaults(Config config) {
   return config;
 }
 
-// Carries the reason for a refusal into the compiler's message.
-struct Reason {
-  char text[160] = {};
-  constexpr explicit Reason(const char* reason) {
-    for (int i = 0; reason != nullptr && reason[i] != 0; ++i) text[i] = reason[i];
-  }
-};
-template <Reason because> constexpr bool is_accepted() {
-  static_assert(because.text[0] == 0, "estoc refuses this Config; the argument `because` says why");
-  return because.text[0] == 0;
-}
-
 template <KernelSpec wanted, class Epilogue> struct TemplateLauncher {
   const Epilogue& epilogue;
   void* stream;
@@ -100,7 +88,7 @@ void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Matr
   static_assert(!std::is_const_v<D>, "d must be writable");
   constexpr KernelSpec wanted{
       with_defaults(config), dtype_of<A>, dtype_of<D>, a_layout, b_layout, d_layout, true, true};
-  if constexpr (is_accepted<Reason(refusal(kernel_for(wanted), hopper_shared_bytes))>()) {
+  if constexpr (refusal(kernel_for(wanted), hopper_shared_bytes) == nullptr) {  // a refusal is a compile error
     const GemmProblem problem = describe_gemm(a, b, nullptr, d, 1, 0, "d");
     check_overlap(a, b, nullptr, d, "d");
     if (problem.empty()) return;
