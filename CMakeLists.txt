@@ -35,7 +35,7 @@ add_library(estoc::estoc ALIAS estoc)
 set_target_properties(estoc PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_include_directories(estoc PRIVATE src)
 target_link_libraries(estoc PUBLIC estoc::headers PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_options(estoc PRIVATE -Wall -Wextra)
+target_compile_options(estoc PRIVATE -Wall -Wextra -Wno-psabi)
 target_compile_definitions(estoc PRIVATE $<$<BOOL:${ESTOC_PORTABLE_FIBERS}>:ESTOC_PORTABLE_FIBERS>
                                          $<$<BOOL:${ESTOC_SANITIZE}>:ESTOC_SANITIZED>)
 set_source_files_properties(src/cpu/microkernel.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast")

@@ -6,7 +6,7 @@ option(ESTOC_CHECK_POINTERS "Let the emulator check accesses through plain point
 
 set(ESTOC_SANITIZER_FLAGS "-g1 -fsanitize=address,undefined -fno-sanitize-recover=all")
 
-set(common "-DESTOC_EMULATED -fno-strict-aliasing -Wno-unknown-pragmas")
+set(common "-DESTOC_EMULATED -fno-strict-aliasing -Wno-unknown-pragmas -Wno-psabi")
 if(ESTOC_SANITIZE)
   string(APPEND common " ${ESTOC_SANITIZER_FLAGS}")
 endif()
