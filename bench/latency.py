@@ -12,7 +12,7 @@ import torch
 
 import estoc
 
-# Each gets a kernel of its own.
+# Without a C, each gets a kernel of its own.
 SHAPES = [
     (1024, 1024, 1024),
     (4096, 4096, 4096),

@@ -12,7 +12,7 @@ namespace estoc::detail {
 namespace {
 
 constexpr const char* remedy =
-    "install NVRTC 12.8 or later with `pip install 'estoc[cuda]'` or a CUDA toolkit, or name its file in ESTOC_NVRTC";
+    "install NVRTC 12.9 or later with `pip install 'estoc[cuda]'` or a CUDA toolkit, or name its file in ESTOC_NVRTC";
 
 std::mutex suggestions_mutex;
 std::vector<std::string> suggestions;
@@ -62,7 +62,8 @@ struct Nvrtc {
     int major = 0, minor = 0;
     get_version(&major, &minor);
     version = text(major, '.', minor);
-    if (major * 100 + minor < 1208) raise<CompileError>("NVRTC ", version, " is too old; ", remedy);
+    // Older ones serialise the wgmma instructions.
+    if (major * 100 + minor < 1209) raise<CompileError>("NVRTC ", version, " is too old; ", remedy);
     // NVRTC opens this by name at its first compilation, and a wheel's folder is on no search path.
     Dl_info self{};
     if (dladdr(reinterpret_cast<void*>(get_version), &self) != 0)
@@ -78,8 +79,9 @@ const Nvrtc& nvrtc() {
   return loaded;
 }
 
+// NVRTC's own cache would keep a second copy of each kernel, and on a hit it gives no report from ptxas.
 std::vector<std::string> options_for(int capability) {
-  return {"-std=c++20", text("-arch=sm_", capability, capability == 90 ? "a" : ""), "--ptxas-options=-v"};
+  return {"-std=c++20", text("-arch=sm_", capability, capability == 90 ? "a" : ""), "--ptxas-options=-v", "--no-cache"};
 }
 
 }  // namespace
