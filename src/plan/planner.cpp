@@ -128,8 +128,8 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
     refused = refusal(kernel_for(spec), request.hardware.shared_bytes);
     if (refused != nullptr) return;
     const Geometry g = geometry_of(kernel_for(spec));
-    // Beside more sums than this, loads of c spill registers.
-    if (request.c_bytes != 0 && g.accumulators > 160 && given.tile.m == 0 && given.tile.n == 0) return;
+    // With loads of c beside more sums than this, a kernel is slow to compile, and the largest spill registers.
+    if (request.c_bytes != 0 && g.accumulators > 128 && given.tile.m == 0 && given.tile.n == 0) return;
     spec.config.stages = g.stages;
     if (std::ranges::count(candidates, spec.config, &Explanation::Candidate::config) == 0)
       candidates.push_back({spec.config, predict_us(request, spec)});
