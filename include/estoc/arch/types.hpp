@@ -1,11 +1,11 @@
 // Values that the instructions and their emulation share.
 #pragma once
 
-#include <estoc/core/number.hpp>
+#include <estoc/arch/target.hpp>
 
 namespace estoc::arch {
 
-inline constexpr int warp_size = 32, warpgroup_size = 128;
+inline constexpr int warpgroup_size = 128;
 
 // A byte offset in the shared-memory window, as PTX's .shared instructions take it.
 using SharedAddress = u32;
@@ -45,6 +45,7 @@ struct TensorMapSpec {
   u64 byte_strides[4] = {};  // of every dimension but the innermost, which is contiguous
   u32 box[5] = {};
   Swizzle swizzle = Swizzle::none;
+  bool round_to_tf32 = false;  // loads round their floats, which wgmma would otherwise truncate
 };
 
 struct Dim3 {

@@ -7,6 +7,11 @@
 #define ESTOC_DEVICE __device__ __forceinline__
 #define ESTOC_UNROLL _Pragma("unroll")
 #define ESTOC_NO_UNROLL _Pragma("unroll 1")
+#elif defined(__HIP__)
+#define ESTOC_HOST_DEVICE __attribute__((host, device, always_inline)) inline
+#define ESTOC_DEVICE __attribute__((device, always_inline)) inline
+#define ESTOC_UNROLL _Pragma("unroll")
+#define ESTOC_NO_UNROLL _Pragma("unroll 1")
 #else
 #define ESTOC_HOST_DEVICE inline
 #define ESTOC_DEVICE inline
@@ -20,6 +25,7 @@ using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned;
 using u64 = unsigned long long;
+using s8 = signed char;
 using i64 = long long;
 
 template <class T> ESTOC_HOST_DEVICE constexpr T ceil_div(T value, T divisor) {
@@ -35,8 +41,24 @@ namespace detail {
 template <class A, class B> inline constexpr bool is_same = false;
 template <class A> inline constexpr bool is_same<A, A> = true;
 
+template <bool condition, class Then, class Else> struct Choose {
+  using type = Then;
+};
+template <class Then, class Else> struct Choose<false, Then, Else> {
+  using type = Else;
+};
+template <bool condition, class Then, class Else> using Conditional = typename Choose<condition, Then, Else>::type;
+
+// Neighbours in memory that move in one access.
+template <class T, int count> struct alignas(count * sizeof(T)) Vector {
+  T values[count];
+};
+
 template <class T> ESTOC_HOST_DEVICE constexpr T lesser(T a, T b) { return b < a ? b : a; }
 template <class T> ESTOC_HOST_DEVICE constexpr T greater(T a, T b) { return a < b ? b : a; }
+
+// The largest power of two, up to `most`, that divides `value`.
+ESTOC_HOST_DEVICE constexpr int power_of_two_in(int value, int most) { return lesser(value & -value, most); }
 
 template <class To, class From> ESTOC_HOST_DEVICE To reinterpret_bits(From from) {
   static_assert(sizeof(To) == sizeof(From));

@@ -21,21 +21,53 @@ enum class Schedule {
   automatic,
   cooperative,  // Hopper: the consumer warpgroups split the rows of one tile
   pingpong,     // Hopper: two consumers take a tile each, so one's epilogue hides behind the other's main loop
-  multistage,   // Ampere and later: every warp both loads and multiplies
+  multistage,   // any GPU: every warp both loads and multiplies
+  gemv,         // any GPU: no tiles and no reuse, for a product that only streams one of its operands
 };
+
+// How the warps of a block share its tile. Those along K each sum a part of every stage.
+struct WarpCount {
+  int m = 0, n = 0, k = 0;
+  bool operator==(const WarpCount&) const = default;
+};
+
+enum class Cores { automatic, simt, tensor };
+
+// How the slices of a split K are added, always in their order and before the epilogue.
+enum class Reduction {
+  automatic,
+  parallel,  // each writes sums of its own, and a second kernel adds them
+  serial,    // they take turns to add to one set of sums; multistage only
+};
+
+// How f32 inputs may be multiplied. Unlike a Config, this changes the result.
+enum class Math { exact, tf32, tf32x3 };
 
 struct Config {
   TileShape tile{};
   ClusterShape cluster{};
   int stages = 0;
   Schedule schedule = Schedule::automatic;
-  int split_k = 0;  // slices of K, summed in f32 through a workspace
+  int split_k = 0;  // slices of K, summed through a workspace
+  Reduction reduction = Reduction::automatic;
+  int swizzle = 0;  // tiles are visited in bands of this many rows of tiles, column by column
+
+  // Setting any of these, or `Cores::simt`, asks for the multistage schedule.
+  Cores cores = Cores::automatic;
+  WarpCount warps{};
+  TileShape instruction{};  // of the tensor cores
+  int alignment = 0;        // elements of A or B in one access; an operand that lacks it is repacked
   bool operator==(const Config&) const = default;
 };
 
 ESTOC_HOST_DEVICE constexpr const char* name_of(Schedule schedule) {
-  constexpr const char* names[] = {"automatic", "cooperative", "pingpong", "multistage"};
+  constexpr const char* names[] = {"automatic", "cooperative", "pingpong", "multistage", "gemv"};
   return names[int(schedule)];
+}
+
+ESTOC_HOST_DEVICE constexpr const char* name_of(Math math) {
+  constexpr const char* names[] = {"exact", "tf32", "tf32x3"};
+  return names[int(math)];
 }
 
 }  // namespace estoc

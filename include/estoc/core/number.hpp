@@ -1,56 +1,31 @@
-// Element types, for host and device. Conversions round to nearest even and keep NaN.
+// All element types, their names at run time, and the conversion that results go through.
 #pragma once
 
-#include <estoc/core/base.hpp>
+#include <estoc/core/complex.hpp>
+#include <estoc/core/floats.hpp>
+#include <estoc/core/packed.hpp>
 
 namespace estoc {
 
-struct f16 {
-  u16 bits;
+enum class DType { f16, bf16, f32, f64, tf32, e4m3, e5m2, s8, u8, s32, s4, u4, b1 };
 
-  f16() = default;
-  ESTOC_HOST_DEVICE explicit f16(float value) {
-    const u32 word = detail::reinterpret_bits<u32>(value), magnitude = word & 0x7fffffff;
-    u32 rounded = 0;
-    if (magnitude >= 0x47800000)  // 2^16 and above
-      rounded = magnitude > 0x7f800000 ? 0x7e00 : 0x7c00;
-    else if (magnitude < 0x38800000)  // subnormal: a float next to 0.5 has the same spacing, so adding 0.5 rounds
-      rounded = detail::reinterpret_bits<u32>(detail::reinterpret_bits<float>(magnitude) + 0.5F) - 0x3f000000;
-    else
-      rounded = (magnitude - 0x38000000 + 0xfff + (magnitude >> 13 & 1)) >> 13;
-    bits = u16((word >> 16 & 0x8000) | rounded);
-  }
-
-  ESTOC_HOST_DEVICE operator float() const {
-    const u32 magnitude = bits & 0x7fffU;
-    const u32 normal = (magnitude << 13) + (magnitude >= 0x7c00 ? 0x70000000 : 0x38000000);
-    const u32 subnormal = detail::reinterpret_bits<u32>(float(int(magnitude)) * 0x1p-24F);
-    const u32 is_subnormal = 0U - u32(magnitude < 0x400);  // a mask, so that host loops vectorise
-    return detail::reinterpret_bits<float>((bits & 0x8000U) << 16 | (subnormal & is_subnormal) |
-                                           (normal & ~is_subnormal));
-  }
-};
-
-struct bf16 {
-  u16 bits;
-
-  bf16() = default;
-  ESTOC_HOST_DEVICE explicit bf16(float value) {
-    const u32 word = detail::reinterpret_bits<u32>(value);
-    const bool is_nan = (word & 0x7fffffff) > 0x7f800000;
-    bits = u16((is_nan ? word | 0x400000 : word + 0x7fff + (word >> 16 & 1)) >> 16);
-  }
-
-  ESTOC_HOST_DEVICE operator float() const { return detail::reinterpret_bits<float>(u32(bits) << 16); }
-};
-
-enum class DType { f16, bf16, f32, f64 };
-
-ESTOC_HOST_DEVICE constexpr int size_of(DType type) { return type == DType::f64 ? 8 : type == DType::f32 ? 4 : 2; }
+ESTOC_HOST_DEVICE constexpr int bits_in(DType type) {
+  constexpr int bits[] = {16, 16, 32, 64, 32, 8, 8, 8, 8, 32, 4, 4, 1};
+  return bits[int(type)];
+}
+// In bytes, rounded up.
+ESTOC_HOST_DEVICE constexpr int size_of(DType type) { return ceil_div(bits_in(type), 8); }
+ESTOC_HOST_DEVICE constexpr bool is_integer(DType type) { return type >= DType::s8; }
 
 ESTOC_HOST_DEVICE constexpr const char* name_of(DType type) {
-  constexpr const char* names[] = {"f16", "bf16", "f32", "f64"};
+  constexpr const char* names[] = {"f16", "bf16", "f32", "f64", "tf32", "e4m3", "e5m2",
+                                   "s8",  "u8",   "s32", "s4",  "u4",   "b1"};
   return names[int(type)];
+}
+
+// What products of a type are summed in.
+ESTOC_HOST_DEVICE constexpr DType sum_type(DType input) {
+  return is_integer(input) ? DType::s32 : input == DType::f64 ? DType::f64 : DType::f32;
 }
 
 namespace detail {
@@ -70,11 +45,60 @@ ESTOC_NAME_TYPE(f16, f16)
 ESTOC_NAME_TYPE(bf16, bf16)
 ESTOC_NAME_TYPE(f32, float)
 ESTOC_NAME_TYPE(f64, double)
+ESTOC_NAME_TYPE(tf32, tf32)
+ESTOC_NAME_TYPE(e4m3, e4m3)
+ESTOC_NAME_TYPE(e5m2, e5m2)
+ESTOC_NAME_TYPE(s8, s8)
+ESTOC_NAME_TYPE(u8, u8)
+ESTOC_NAME_TYPE(s32, int)
+ESTOC_NAME_TYPE(s4, s4)
+ESTOC_NAME_TYPE(u4, u4)
+ESTOC_NAME_TYPE(b1, b1)
 #undef ESTOC_NAME_TYPE
+
+template <class T> struct DefaultSum {
+  using type = typename NamedType<sum_type(DTypeOf<T>::value)>::type;
+};
+template <class T> struct DefaultSum<Complex<T>> {
+  using type = Complex<typename DefaultSum<T>::type>;
+};
+
+template <class T>
+inline constexpr bool is_whole = is_same<T, int> || is_same<T, i64> || is_same<T, s8> || is_same<T, u8>;
+
+// NaN stays.
+template <class T> ESTOC_HOST_DEVICE T clamped(T value, T least, T most) {
+  return value < least ? least : value > most ? most : value;
+}
+
+// To nearest even, saturating, and NaN to 0.
+template <class Real> ESTOC_HOST_DEVICE int nearest_int(Real value) {
+  constexpr Real limit = 0x1p31, whole_from = sizeof(Real) == 4 ? 0x1p23 : 0x1p52;
+  if (!(value > -limit && value < limit - Real(0.5))) return value > 0 ? 0x7fffffff : value < 0 ? -0x7fffffff - 1 : 0;
+  const Real anchor = value < 0 ? -whole_from : whole_from;  // next to it, only whole numbers exist
+  return int(value > -whole_from && value < whole_from ? value + anchor - anchor : value);
+}
 
 }  // namespace detail
 
 template <DType type> using TypeOf = typename detail::NamedType<type>::type;
 template <class T> inline constexpr DType dtype_of = detail::DTypeOf<T>::value;
+template <class T> using SumOf = typename detail::DefaultSum<T>::type;
+
+// Rounds to nearest even. FP8 and 8-bit integers saturate. So does an int made from a floating-point value, with 0 for
+// NaN, while one made from a wider integer wraps, as integer sums do.
+template <class To, class From> ESTOC_HOST_DEVICE To convert(From value) {
+  using namespace detail;
+  if constexpr (is_same<To, From>)
+    return value;
+  else if constexpr (is_same<To, e4m3> || is_same<To, e5m2>)
+    return To(clamped(float(value), -To::largest, +To::largest));
+  else if constexpr (!is_whole<To> || is_same<To, i64> || (is_same<To, int> && (is_whole<From> || bits_of<From> < 8)))
+    return To(value);
+  else if constexpr (!is_whole<From>)
+    return convert<To>(nearest_int(Conditional<is_same<From, double>, double, float>(value)));
+  else
+    return To(clamped<decltype(+value)>(value, is_same<To, s8> ? -128 : 0, is_same<To, s8> ? 127 : 255));
+}
 
 }  // namespace estoc

@@ -24,6 +24,7 @@ struct GemmCall {
   std::string_view device{};
   // Supplies GPU memory that stays valid for the work queued by this call. Default: a stream-ordered pool.
   std::function<void*(std::size_t bytes)> allocate_workspace{};
+  Math math = Math::exact;
 };
 
 // What a call would do.

@@ -12,7 +12,8 @@ inline const char* config_is_refused(const char* reason) { return reason; }
 constexpr bool is_one_of(int value, int a, int b, int c) { return value == a || value == b || value == c; }
 
 constexpr const char* warp_specialized_refusal(const KernelSpec& spec) {
-  const auto [tile, cluster, stages, schedule, split_k] = spec.config;
+  const TileShape tile = spec.config.tile;
+  const ClusterShape cluster = spec.config.cluster;
   if (tile.m % 8 != 0 || tile.n % 8 != 0 || (tile.m % 64 != 0 && tile.n % 64 != 0))
     return config_is_refused("one side of the tile must be a multiple of 64 and the other of 8");
   if (spec.a == Layout::column_major && tile.m % 64 != 0)

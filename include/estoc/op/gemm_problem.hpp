@@ -1,6 +1,7 @@
 // Host only: from arrays to a checked batch of matrix products, by numpy.matmul's rules.
 #pragma once
 
+#include <estoc/core/config.hpp>
 #include <estoc/core/overlap.hpp>
 
 namespace estoc::detail {
@@ -24,12 +25,24 @@ struct GemmProblem {
   Dims batch;
   MatrixBatch a, b, c, d;
   double alpha = 1, beta = 0;
+  Math math = Math::exact;
 
   [[nodiscard]] i64 m() const { return d.rows; }
   [[nodiscard]] i64 n() const { return d.columns; }
   [[nodiscard]] i64 k() const { return a.columns; }
   [[nodiscard]] bool empty() const { return m() == 0 || n() == 0 || product(batch) == 0; }
 };
+
+// What alpha and beta are applied in. An integer result passes through no float unless a factor or c forces it to.
+enum class Scaling { f32, f64, whole };
+
+inline Scaling scaling_of(const GemmProblem& problem) {
+  if (!is_integer(problem.a.dtype)) return problem.a.dtype == DType::f64 ? Scaling::f64 : Scaling::f32;
+  const auto fits_int = [](double factor) { return factor > -0x1p31 && factor < 0x1p31 && factor == int(factor); };
+  const bool whole = is_integer(problem.d.dtype) && fits_int(problem.alpha) && fits_int(problem.beta) &&
+                     (problem.beta == 0 || is_integer(problem.c.dtype));
+  return whole ? Scaling::whole : Scaling::f32;
+}
 
 // The extent or stride `back` places from the end, or `missing` if the array has too few dimensions.
 inline i64 from_end(const Dims& dims, int back, i64 missing) {
