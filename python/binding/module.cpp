@@ -6,6 +6,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <bit>
+
 #include <estoc/estoc.hpp>
 
 #include "cpu/microkernel.hpp"
@@ -21,20 +23,17 @@ namespace estoc::python {
 namespace {
 
 using namespace nb::literals;
-using ConfigFields = std::array<int, 8>;
+using ConfigFields = std::array<int, 18>;  // a Config's, in their order
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 constexpr const char* result_name = "out";
 
 void* as_pointer(std::uintptr_t address) { return reinterpret_cast<void*>(address); }
 
-ConfigFields fields_of(const Config& c) {
-  return {c.tile.m, c.tile.n, c.tile.k, c.cluster.m, c.cluster.n, c.stages, int(c.schedule), c.split_k};
-}
+ConfigFields fields_of(const Config& config) { return std::bit_cast<ConfigFields>(config); }
 
 GemmCall make_call(const View& a, const View& b, const View* c, const View& d, double alpha, std::optional<double> beta,
-                   const std::optional<ConfigFields>& config, std::string_view device) {
-  const ConfigFields f = config.value_or(ConfigFields{});
+                   const std::optional<ConfigFields>& config, std::string_view device, int math) {
   if (!d.writable)
     detail::raise<ArgumentError>(result_name, " is read-only; pass an array that may be written, or leave it out");
   return {.a = a.tensor,
@@ -43,19 +42,21 @@ GemmCall make_call(const View& a, const View& b, const View* c, const View& d, d
           .d = d.tensor,
           .alpha = alpha,
           .beta = beta,
-          .config = {{f[0], f[1], f[2]}, {f[3], f[4]}, f[5], Schedule(f[6]), f[7]},
-          .device = device};
+          .config = std::bit_cast<Config>(config.value_or(ConfigFields{})),
+          .device = device,
+          .math = Math(math)};
 }
 
-// Binds body(call, extra...) as a function of the arguments of make_call and then the extra ones.
+// Binds body(call, extra...) as a function of the arguments of make_call, with the extra ones before `math`.
 template <class... Extra, class Body, class... Names>
 void def_call(nb::module_& module, const char* name, Body body, Names... names) {
   module.def(
       name,
       [body](const View& a, const View& b, const View* c, const View& d, double alpha, std::optional<double> beta,
-             const std::optional<ConfigFields>& config, std::string_view device,
-             Extra... extra) { return body(make_call(a, b, c, d, alpha, beta, config, device), extra...); },
-      "a"_a, "b"_a, "c"_a.none(), "d"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a, names...);
+             const std::optional<ConfigFields>& config, std::string_view device, Extra... extra,
+             int math) { return body(make_call(a, b, c, d, alpha, beta, config, device, math), extra...); },
+      "a"_a, "b"_a, "c"_a.none(), "d"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a, names...,
+      "math"_a = 0);
 }
 
 void gemm(GemmCall&& call, std::uintptr_t stream, nb::handle allocate) {

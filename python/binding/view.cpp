@@ -42,12 +42,15 @@ Dims dense_strides(const Dims& shape) {
 }
 
 DType dtype_from(const DlTensor& from, const char* name) {
-  constexpr int ieee = 2, brain = 4;
+  constexpr int with_sign = 0, without_sign = 1, ieee = 2, brain = 4;
+  if (from.lanes == 1 && from.type_code == with_sign && from.bits == 8) return DType::s8;
+  if (from.lanes == 1 && from.type_code == without_sign && from.bits == 8) return DType::u8;
+  if (from.lanes == 1 && from.type_code == with_sign && from.bits == 32) return DType::s32;
   if (from.lanes == 1 && from.type_code == brain && from.bits == 16) return DType::bf16;
   if (from.lanes == 1 && from.type_code == ieee && from.bits >= 16 && from.bits <= 64)
     return from.bits == 16 ? DType::f16 : from.bits == 32 ? DType::f32 : DType::f64;
   raise<DTypeError>(name, " has DLPack type code ", int(from.type_code), " with ", int(from.bits),
-                    " bits, but must be f16, bf16, f32 or f64; convert it");
+                    " bits, but must be f16, bf16, f32, f64, s8 or u8, or s32 for c and out; convert it");
 }
 
 int location_from(const DlTensor& from, const char* name) {

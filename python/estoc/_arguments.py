@@ -1,10 +1,13 @@
 """Checks and converts the arguments that are not arrays."""
 
 import numbers
-from typing import Any
+from typing import Any, Literal
 
 from estoc._config import Config
 from estoc._errors import ArgumentError, DTypeError
+
+Math = Literal["tf32", "tf32x3"]
+_MATH_CODES = {"tf32": 1, "tf32x3": 2}
 
 
 def real_number(name: str, value: Any) -> float:
@@ -13,10 +16,18 @@ def real_number(name: str, value: Any) -> float:
     return float(value)
 
 
+def math_code(math: Any) -> int:
+    if math is None:
+        return 0
+    if not isinstance(math, str) or math not in _MATH_CODES:
+        raise ArgumentError(f"math is {math!r}, but must be 'tf32' or 'tf32x3'; leave it out for exact products")
+    return _MATH_CODES[math]
+
+
 def call_options(
-    alpha: Any, beta: Any, config: Any, device: Any
-) -> tuple[float, float | None, tuple[int, ...] | None, str]:
-    """The four as the library takes them."""
+    alpha: Any, beta: Any, config: Any, device: Any, math: Any
+) -> tuple[float, float | None, tuple[int, ...] | None, str, int]:
+    """The five as the library takes them."""
     if config is not None and not isinstance(config, Config):
         raise DTypeError(f"config is a {type(config).__name__}, but must be an estoc.Config")
     return (
@@ -24,6 +35,7 @@ def call_options(
         beta if beta is None or type(beta) is float else real_number("beta", beta),
         None if config is None else config._fields,
         "" if device is None else str(device),
+        0 if math is None else math_code(math),
     )
 
 

@@ -1,13 +1,36 @@
+import itertools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from estoc._errors import ArgumentError, DTypeError
 
-Schedule = Literal["cooperative", "pingpong", "multistage"]
-_SCHEDULES: tuple[Schedule | None, ...] = (None, "cooperative", "pingpong", "multistage")
+Schedule = Literal["cooperative", "pingpong", "multistage", "gemv"]
+Reduction = Literal["parallel", "serial"]
+Cores = Literal["simt", "tensor"]
+
+# The fields in the library's order, each with the count of integers that it has there.
+_WIDTHS = {
+    "tile": 3,
+    "cluster": 2,
+    "stages": 1,
+    "schedule": 1,
+    "split_k": 1,
+    "reduction": 1,
+    "swizzle": 1,
+    "cores": 1,
+    "warps": 3,
+    "instruction": 3,
+    "alignment": 1,
+}
+# A word's index is the library's code for it.
+_WORDS = {
+    "schedule": (None, *get_args(Schedule)),
+    "reduction": (None, *get_args(Reduction)),
+    "cores": (None, *get_args(Cores)),
+}
 
 
 def positive_integer(name: str, value: Any, least: int = 1) -> int:
@@ -20,8 +43,8 @@ def positive_integer(name: str, value: Any, least: int = 1) -> int:
     return number
 
 
-def _sides(name: str, value: Any, form: str) -> tuple[int, ...]:
-    if not isinstance(value, Sequence) or len(value) not in (2, 3):
+def _sides(name: str, value: Any, form: str, lengths: tuple[int, ...] = (2, 3)) -> tuple[int, ...]:
+    if not isinstance(value, Sequence) or len(value) not in lengths:
         raise ArgumentError(f"config.{name} is {value!r}, but must be {form}")
     return tuple(positive_integer(f"a side of config.{name}", side) for side in value)
 
@@ -33,8 +56,16 @@ class Config:
     tile: (M, N) or (M, N, K), the part of the result that one block computes.
     cluster: (M, N), blocks that fetch operand tiles together.
     stages: how many steps of K shared memory holds.
-    schedule: "cooperative" or "pingpong" on Hopper, or "multistage" on any GPU.
-    split_k: slices of K, summed in f32 through a workspace.
+    schedule: "cooperative" or "pingpong" on Hopper; "multistage", or "gemv" for a product with a vector, on any GPU.
+    split_k: slices of K, summed at full width through a workspace.
+    reduction: "parallel" adds the slices in a second kernel; with "serial" they take turns (multistage only).
+    swizzle: tiles are visited in bands of this many rows of tiles.
+    cores: "simt" for the ordinary ALUs, or "tensor". f32 needs `math` for the latter.
+    warps: (M, N) or (M, N, K), how the warps of a block share its tile.
+    instruction: (M, N, K) of the tensor cores' instruction.
+    alignment: elements of a or b in one access. An operand that lacks it is repacked.
+
+    Each of the last three, and "simt", asks for the multistage schedule.
     """
 
     tile: Sequence[int] | None = None
@@ -42,28 +73,55 @@ class Config:
     stages: int | None = None
     schedule: Schedule | None = None
     split_k: int | None = None
+    reduction: Reduction | None = None
+    swizzle: int | None = None
+    cores: Cores | None = None
+    warps: Sequence[int] | None = None
+    instruction: Sequence[int] | None = None
+    alignment: int | None = None
 
     def __post_init__(self) -> None:
-        if self.tile is not None:
-            object.__setattr__(self, "tile", _sides("tile", self.tile, "(M, N) or (M, N, K)"))
+        for name in ("tile", "warps"):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, _sides(name, getattr(self, name), "(M, N) or (M, N, K)"))
+        if self.instruction is not None:
+            object.__setattr__(self, "instruction", _sides("instruction", self.instruction, "(M, N, K)", (3,)))
         if self.cluster is not None:
             cluster = _sides("cluster", self.cluster, "(M, N)")
             if cluster[2:] not in ((), (1,)):
                 raise ArgumentError(f"config.cluster is {cluster}, but a third side must be 1; use split_k")
             object.__setattr__(self, "cluster", cluster[:2])
-        for name in ("stages", "split_k"):
+        for name in ("stages", "split_k", "swizzle", "alignment"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, positive_integer(f"config.{name}", getattr(self, name)))
-        if self.schedule not in _SCHEDULES:
-            raise ArgumentError(f"config.schedule is {self.schedule!r}, but must be one of {_SCHEDULES}")
+        for name, words in _WORDS.items():
+            if getattr(self, name) not in words:
+                raise ArgumentError(f"config.{name} is {getattr(self, name)!r}, but must be one of {words}")
+
+    def __repr__(self) -> str:
+        chosen = (f"{name}={getattr(self, name)!r}" for name in _WIDTHS if getattr(self, name) is not None)
+        return f"Config({', '.join(chosen)})"
 
     @cached_property
     def _fields(self) -> tuple[int, ...]:
         """As the library takes it, with 0 for what is left out."""
-        tile = (*(self.tile or (0, 0)), 0)[:3]
-        return (*tile, *(self.cluster or (0, 0)), self.stages or 0, _SCHEDULES.index(self.schedule), self.split_k or 0)
+        fields: list[int] = []
+        for name, width in _WIDTHS.items():
+            value = getattr(self, name)
+            if name in _WORDS:
+                fields.append(_WORDS[name].index(value))
+            else:
+                fields += (*(value or ()), 0, 0, 0)[:width] if width > 1 else (value or 0,)
+        return tuple(fields)
 
     @classmethod
     def _from_fields(cls, fields: Sequence[int]) -> "Config":
-        stages, schedule, split_k = fields[5:]
-        return cls(tile=fields[:3], cluster=fields[3:5], stages=stages, schedule=_SCHEDULES[schedule], split_k=split_k)
+        rest = iter(fields)
+        chosen: dict[str, Any] = {}
+        for name, width in _WIDTHS.items():
+            numbers = tuple(itertools.takewhile(bool, tuple(itertools.islice(rest, width))))
+            if len(numbers) > 1:
+                chosen[name] = numbers
+            elif numbers and width == 1:
+                chosen[name] = _WORDS[name][numbers[0]] if name in _WORDS else numbers[0]
+        return cls(**chosen)

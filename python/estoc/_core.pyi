@@ -1,4 +1,4 @@
-"""The C++ library. Types are indices into (f16, bf16, f32, f64); a location is a GPU's ordinal, or -1 for the host."""
+"""The C++ library. Types are the values of DataType; a location is a GPU's ordinal, or -1 for the host."""
 
 from collections.abc import Callable, Sequence
 
@@ -39,6 +39,7 @@ def gemm(
     device: str,
     stream: int,
     allocate: Callable[[int, int], View] | None,
+    math: int = 0,
 ) -> None: ...
 def explain(
     a: View,
@@ -49,6 +50,7 @@ def explain(
     beta: float | None,
     config: Sequence[int] | None,
     device: str,
+    math: int = 0,
 ) -> tuple[str, list[int], list[str], int, list[tuple[list[int], float]], str]: ...
 def sources(
     a: View,
@@ -60,6 +62,7 @@ def sources(
     config: Sequence[int] | None,
     device: str,
     load: bool,
+    math: int = 0,
 ) -> list[tuple[str, str]]: ...
 def resolve_device(name: str, /) -> str: ...
 

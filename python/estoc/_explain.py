@@ -2,18 +2,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from estoc import _core
-from estoc._arguments import call_options
+from estoc._arguments import Math, call_options
 from estoc._config import Config
 from estoc._frameworks import framework_of
 from estoc._matmul import check_out_dtype
-from estoc._types import type_code
+from estoc._types import DEFAULT_RESULT_CODES, type_code
 
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
     """What a call would do. Printing it gives the same in words.
 
-    config: complete, and valid as the `config` of the same call. None on the CPU, or when the result is empty.
+    config: valid as the `config` of the same call, with every field that applies to its kernel.
+        None on the CPU, or when the result is empty.
     kernels: their names, in the order of launch.
     workspace_bytes: all the memory that the call takes beyond its arrays.
     candidates: the configs considered, with their predicted microseconds, fastest first.
@@ -56,6 +57,7 @@ def explain(
     beta: float | None = None,
     out: Any = None,
     out_dtype: Any = None,
+    math: Math | None = None,
     config: Config | None = None,
     device: str | None = None,
     stream: Any = None,
@@ -67,9 +69,9 @@ def explain(
 
     a_view, b_view, c_view = view("a", a), view("b", b), None if c is None else view("c", c)
     if out is None:
-        dtype = a_view.dtype if out_dtype is None else type_code("out_dtype", out_dtype)
+        dtype = DEFAULT_RESULT_CODES[a_view.dtype] if out_dtype is None else type_code("out_dtype", out_dtype)
         d_view = imagined(_core.result_shape(a_view, b_view, c_view), dtype, a_view.location)
     else:
         d_view = view("out", out)
         check_out_dtype(d_view, out_dtype)
-    return explanation_of(a_view, b_view, c_view, d_view, *call_options(alpha, beta, config, device))
+    return explanation_of(a_view, b_view, c_view, d_view, *call_options(alpha, beta, config, device, math))

@@ -11,10 +11,10 @@ import numpy as np
 
 from estoc import _core
 from estoc._errors import ArgumentError, DTypeError
-from estoc._types import FRAMEWORK_NAMES, NUMPY_TYPES, SUPPORTED, unsupported_type
+from estoc._types import ARRAY_TYPES, FRAMEWORK_NAMES, NUMPY_TYPES, unsupported_type
 
 HOST = -1
-_NUMPY_CODES = {dtype: code for code, dtype in enumerate(NUMPY_TYPES)}
+_NUMPY_CODES = {dtype: code for code, dtype in NUMPY_TYPES.items()}
 
 
 class Framework(ABC):
@@ -87,8 +87,8 @@ class NumPy(Framework):
 class Torch(Framework):
     def __init__(self) -> None:
         self._torch = torch = sys.modules["torch"]
-        self._types = [getattr(torch, FRAMEWORK_NAMES[kind]) for kind in SUPPORTED]
-        self._codes = {dtype: code for code, dtype in enumerate(self._types)}
+        self._types = {kind.value: getattr(torch, FRAMEWORK_NAMES[kind]) for kind in ARRAY_TYPES}
+        self._codes = {dtype: code for code, dtype in self._types.items()}
         # The public call builds a Stream object, which takes longer than the rest of a launch.
         public = lambda location: torch.cuda.current_stream(location).cuda_stream  # noqa: E731
         self._current_stream: Callable[[int], int] = getattr(torch._C, "_cuda_getCurrentRawStream", public)

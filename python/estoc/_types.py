@@ -10,7 +10,7 @@ from estoc._errors import DTypeError
 
 
 class DataType(enum.Enum):
-    """Element types. Products take the first four; the others are named so that a request for one is understood."""
+    """Element types. Products take no FP8; its formats are named so that a request for one is understood."""
 
     f16 = 0
     bf16 = 1
@@ -65,17 +65,20 @@ FRAMEWORK_NAMES = {
     DataType.s32: "int32",
 }
 
-# Indexed by the library's type codes.
-SUPPORTED = (DataType.f16, DataType.bf16, DataType.f32, DataType.f64)
-NUMPY_TYPES: tuple[np.dtype[Any], ...] = tuple(
-    np.dtype(scalar) for scalar in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)
-)
+# Those that an array may have. A type's value is the library's code for it.
+ARRAY_TYPES = (DataType.f16, DataType.bf16, DataType.f32, DataType.f64, DataType.s8, DataType.u8, DataType.s32)
+INTEGER_TYPES = (DataType.s8, DataType.u8, DataType.s32)
+NUMPY_TYPES: dict[int, np.dtype[Any]] = {
+    kind.value: np.dtype(getattr(ml_dtypes, FRAMEWORK_NAMES[kind], FRAMEWORK_NAMES[kind])) for kind in ARRAY_TYPES
+}
+DEFAULT_RESULT_CODES = {kind.value: (DataType.s32 if kind in INTEGER_TYPES else kind).value for kind in ARRAY_TYPES}
 
-_CODES_BY_NAME = {name: kind.value for kind in SUPPORTED for name in (kind.name, FRAMEWORK_NAMES[kind])}
+_CODES_BY_NAME = {name: kind.value for kind in ARRAY_TYPES for name in (kind.name, FRAMEWORK_NAMES[kind])}
 
 
 def unsupported_type(name: str, dtype: object) -> DTypeError:
-    return DTypeError(f"{name} is {dtype}, but must be f16, bf16, f32 or f64; convert it to one of them")
+    integers = "s8 or u8" if name.removeprefix("element_").lower() in ("a", "b") else "s8, u8 or s32"
+    return DTypeError(f"{name} is {dtype}, but must be f16, bf16, f32, f64, {integers}; convert it to one of them")
 
 
 def type_code(name: str, dtype: Any) -> int:

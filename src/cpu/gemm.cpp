@@ -34,7 +34,8 @@ template <class Sum> class Product {
   }
 
   [[nodiscard]] Summary summary() const {
-    return {text("cpu_", micro_.instruction_set, '_', name_of(dtype_of<Sum>), '_', micro_.rows, 'x', micro_.columns),
+    return {text("cpu_", micro_.instruction_set, '_', name_of(sum_type(problem_.a.dtype)), '_', micro_.rows, 'x',
+                 micro_.columns),
             workers_, workers_ * scratch_size() * i64(sizeof(Sum))};
   }
 
@@ -103,8 +104,8 @@ template <class Sum> class Product {
   }
 
   // Calls visit(element, sum) over a block, in a loop that vectorises where the matrix's rows are contiguous.
-  template <class Visit>
-  void for_elements(const MatrixBatch& matrix, const Block& block, Sum* sums, Visit visit) const {
+  template <class Value, class Visit>
+  void for_elements(const MatrixBatch& matrix, const Block& block, Value* sums, Visit visit) const {
     with_type(matrix.dtype, [&]<class T>(T) {
       for (i64 i = 0; i < block.rows; ++i, sums += micro_.columns) {
         T* line = corner<T>(matrix, block) + i * matrix.row_stride;
@@ -116,13 +117,30 @@ template <class Sum> class Product {
     });
   }
 
+  template <class Value> void scale_and_store(const GemmProblem& one, const Block& block, Value* sums) const {
+    const Value alpha = Value(one.alpha), beta = Value(one.beta), scale = one.beta != 0 ? 1 : alpha;
+    if (one.beta != 0)
+      for_elements(one.c, block, sums, [=](auto c, Value& sum) { sum = alpha * sum + beta * convert<Value>(c); });
+    for_elements(one.d, block, sums, [=]<class D>(D& d, Value sum) { d = convert<D>(scale * sum); });
+  }
+
+  template <class Value> void store_integers(const GemmProblem& one, const Block& block, const u32* sums) const {
+    alignas(64) Value values[largest_micro_tile];
+    for (i64 i = 0; i < block.rows * micro_.columns; ++i) values[i] = Value(int(sums[i]));
+    scale_and_store(one, block, values);
+  }
+
   void store(const GemmProblem& one, const Block& block, Sum* sums) const {
-    const Sum alpha = Sum(one.alpha), beta = Sum(one.beta), scale = one.beta != 0 ? 1 : alpha;
-    if (one.beta != 0) for_elements(one.c, block, sums, [=](auto c, Sum& sum) { sum = alpha * sum + beta * Sum(c); });
-    for_elements(one.d, block, sums, [=]<class D>(D& d, Sum sum) { d = D(scale * sum); });
+    if constexpr (!is_same<Sum, u32>)
+      scale_and_store(one, block, sums);
+    else if (scaling_ == Scaling::whole)
+      store_integers<i64>(one, block, sums);
+    else
+      store_integers<float>(one, block, sums);
   }
 
   GemmProblem problem_;
+  Scaling scaling_ = scaling_of(problem_);
   Microkernel<Sum> micro_ = best_microkernel<Sum>();
   int workers_;
   i64 down_ = 0, across_ = 0;   // tasks in one result
@@ -130,17 +148,20 @@ template <class Sum> class Product {
   i64 depth_, panel_rows_;      // of what is packed at once
 };
 
+// Integers are summed without a sign, for which wrapping around is defined.
+template <class Visit> auto with_product(const GemmProblem& problem, Visit visit) {
+  if (is_integer(problem.a.dtype)) return visit(Product<u32>(problem));
+  return problem.a.dtype == DType::f64 ? visit(Product<double>(problem)) : visit(Product<float>(problem));
+}
+
 }  // namespace
 
 Summary summarize(const GemmProblem& problem) {
-  return problem.a.dtype == DType::f64 ? Product<double>(problem).summary() : Product<float>(problem).summary();
+  return with_product(problem, [](const auto& work) { return work.summary(); });
 }
 
 void gemm(const GemmProblem& problem) {
-  if (problem.a.dtype == DType::f64)
-    Product<double>(problem).run();
-  else
-    Product<float>(problem).run();
+  with_product(problem, [](const auto& work) { work.run(); });
 }
 
 }  // namespace estoc::detail::cpu

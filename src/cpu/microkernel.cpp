@@ -67,5 +67,6 @@ template <class Sum> Microkernel<Sum> best_microkernel() {
 
 template Microkernel<float> best_microkernel();
 template Microkernel<double> best_microkernel();
+template Microkernel<u32> best_microkernel();
 
 }  // namespace estoc::detail::cpu

@@ -16,7 +16,7 @@ template <class Sum> struct Microkernel {
   void (*multiply)(i64 depth, const Sum* a, const Sum* b, const Sum* from, Sum* to);
 };
 
-// ESTOC_CPU_ISA (avx512, avx2 or portable) sets an upper limit. `Sum` is float or double.
+// ESTOC_CPU_ISA (avx512, avx2 or portable) sets an upper limit. `Sum` is float, double or u32.
 template <class Sum> Microkernel<Sum> best_microkernel();
 
 }  // namespace estoc::detail::cpu

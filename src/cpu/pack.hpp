@@ -27,14 +27,15 @@ void pack_as(const MatrixBatch& matrix, const Block& block, i64 width, Sum* __re
       for (i64 first = 0; first < block.rows; first += width) {
         const T* source = from + first + k * along;
         Sum* target = to + first * depth + k * width;
-        for (i64 i = 0, count = std::min(width, block.rows - first); i < count; ++i) target[i] = Sum(source[i]);
+        for (i64 i = 0, count = std::min(width, block.rows - first); i < count; ++i)
+          target[i] = convert<Sum>(source[i]);
       }
     return;
   }
   for (i64 row = 0; row < block.rows; ++row) {
     const T* source = from + row * down;
     Sum* target = to + row / width * width * depth + row % width;
-    for (i64 k = 0; k < depth; ++k) target[k * width] = Sum(source[k * along]);
+    for (i64 k = 0; k < depth; ++k) target[k * width] = convert<Sum>(source[k * along]);
   }
 }
 

@@ -9,24 +9,70 @@ namespace estoc {
 namespace detail {
 namespace {
 
-void check_types(const GemmProblem& problem, const Device& device, const char* d_name) {
-  const DType input = problem.a.dtype, output = problem.d.dtype;
-  if (input == DType::f64 ? size_of(output) < 4 : output == DType::f64)
-    raise<DTypeError>(d_name, " is ", name_of(output), ", but ", name_of(input), " inputs give ",
-                      input == DType::f64 ? "f64 or f32" : "f16, bf16 or f32", "; choose one of those");
-  if (problem.beta != 0 && problem.c.dtype == DType::f64 && input != DType::f64)
-    raise<DTypeError>("c is f64, but sums of ", name_of(input), " inputs are f32; convert c to f32");
-  if (device.kind != Device::Kind::cpu && size_of(input) != 2)
-    raise<DTypeError>("a and b are ", name_of(input), ", but ", device.name(),
-                      " multiplies f16 and bf16; convert them, or use host arrays on the device cpu");
+bool is_one_of(DType type, std::initializer_list<DType> types) { return std::ranges::count(types, type) != 0; }
+
+void check_input_type(const char* name, DType type) {
+  using enum DType;
+  if (is_one_of(type, {f16, bf16, f32, f64, s8, u8})) return;
+  raise<DTypeError>(name, " is ", name_of(type), ", but must be f16, bf16, f32, f64, s8 or u8; ",
+                    type == tf32 ? "pass it as f32, and set math to tf32" : "convert it to one of them");
+}
+
+void check_types(const GemmProblem& problem, const char* d_name) {
+  using enum DType;
+  check_input_type("a", problem.a.dtype);
+  check_input_type("b", problem.b.dtype);
+  const DType input = problem.a.dtype, addend = problem.c.dtype, output = problem.d.dtype;
+  const auto takes = [&](DType type) {
+    return is_one_of(type, {f16, bf16, f32}) || (type == f64 && input == f64) ||
+           (is_integer(input) && is_one_of(type, {s32, s8, u8}));
+  };
+  const char* taken = is_integer(input) ? "s32, s8, u8, f16, bf16 or f32"
+                      : input == f64    ? "f64 or f32"
+                                        : "f16, bf16 or f32";
+  if (!takes(output) || (input == f64 && size_of(output) < 4))
+    raise<DTypeError>(d_name, " is ", name_of(output), ", but ", name_of(input), " inputs give ", taken,
+                      "; choose one of those");
+  if (problem.beta != 0 && !takes(addend))
+    raise<DTypeError>("c is ", name_of(addend), ", but sums of ", name_of(input), " inputs are ",
+                      name_of(sum_type(input)), "; convert c to ", taken);
+}
+
+void check_math(Math math, DType input) {
+  if (math < Math::exact || math > Math::tf32x3)
+    raise<ArgumentError>("math is ", int(math), ", but must be Math::exact, Math::tf32 or Math::tf32x3");
+  if (math != Math::exact && input != DType::f32)
+    raise<ArgumentError>("math is ", name_of(math), ", which is for f32 inputs, but a is ", name_of(input),
+                         "; leave math out");
+}
+
+// The CPU has no use for a config, but refuses one that no GPU would take, for these inputs or for f16.
+void check_config_on_cpu(const Config& config, const GemmProblem& problem) {
+  const auto plan = [&](DType input, Math math, int capability) {
+    constexpr i64 side = 64;
+    const i64 rows = config.schedule == Schedule::gemv ? 1 : side;
+    const void* aligned = reinterpret_cast<void*>(256);
+    GemmProblem plainest =
+        describe_gemm({aligned, input, {rows, side}, {side, 1}}, {aligned, input, {side, side}, {1, side}}, nullptr,
+                      {aligned, is_integer(input) ? DType::s32 : input, {rows, side}, {side, 1}}, 1, 0, "d");
+    plainest.math = math;
+    ranked_candidates(request_for(plainest, config, typical_hardware(capability)));
+  };
+  const auto is_taken = [&](DType input, Math math, int capability) {
+    try {
+      plan(input, math, capability);
+      return true;
+    } catch (const ArgumentError&) {
+      return false;
+    }
+  };
+  if (!is_taken(DType::f16, Math::exact, 90) && !is_taken(problem.a.dtype, problem.math, gfx942_capability))
+    plan(problem.a.dtype, problem.math, 90);
 }
 
 void check_device(const GemmCall& call, const GemmProblem& problem, const Device& device) {
   if (device.kind == Device::Kind::cpu) {
-    // The CPU has no use for a config, but refuses one that no GPU would take either.
-    const KernelSpec plainest{call.config,          DType::f16,        DType::f16, Layout::row_major,
-                              Layout::column_major, Layout::row_major, true,       true};
-    if (call.config != Config{}) ranked_candidates({typical_hardware(90), 1, 1, 1, 1, plainest, 0});
+    if (call.config != Config{}) check_config_on_cpu(call.config, problem);
     return;
   }
   if (const int capability = device.gpu().hardware().capability; capability < 80)
@@ -37,7 +83,9 @@ void check_device(const GemmCall& call, const GemmProblem& problem, const Device
 
 GemmProblem with_addresses(const GemmProblem& host, const Tensor& a, const Tensor& b, const Tensor* c,
                            const Tensor& d) {
-  return simplified(describe_gemm(a, b, c, d, host.alpha, host.beta, "d"));
+  GemmProblem problem = describe_gemm(a, b, c, d, host.alpha, host.beta, "d");
+  problem.math = host.math;
+  return simplified(problem);
 }
 
 // As planning must see the copies of host arrays: their strides and alignment, but no memory.
@@ -67,11 +115,13 @@ void run_staged(Gpu& gpu, const GemmCall& call, const GemmProblem& host, const D
 
 CheckedCall check_call(const GemmCall& call, const char* d_name) {
   const Tensor* c = call.c ? &*call.c : nullptr;
-  const GemmProblem given =
+  GemmProblem given =
       describe_gemm(call.a, call.b, c, call.d, call.alpha, call.beta.value_or(c != nullptr ? 1 : 0), d_name);
+  given.math = call.math;
+  check_types(given, d_name);
+  check_math(call.math, given.a.dtype);
   const Placement placement = place(call, d_name);
   const CheckedCall checked{placement, placement.staged ? as_staged(call, given) : simplified(given)};
-  check_types(given, placement.device, d_name);
   check_device(call, checked.problem, placement.device);
   return checked;
 }

@@ -1,6 +1,7 @@
 // Host only: from arrays to a checked batch of matrix products, by numpy.matmul's rules.
 #pragma once
 
+#include <estoc/arch/target.hpp>
 #include <estoc/core/config.hpp>
 #include <estoc/core/overlap.hpp>
 
@@ -121,9 +122,9 @@ inline GemmProblem describe_gemm(const Tensor& a, const Tensor& b, const Tensor*
   check_view("b", b);
   if (c != nullptr) check_view("c", *c);
   check_view(d_name, d);
-  if (a.dtype != b.dtype)
+  if (!arch::can_multiply(a.dtype, b.dtype))
     raise<DTypeError>("a is ", name_of(a.dtype), " but b is ", name_of(b.dtype),
-                      "; they must have one type, so convert one");
+                      "; they must have one type, or be integers that differ only in sign, so convert one");
   if (c == nullptr && beta != 0) raise<ArgumentError>("beta is ", beta, " but there is no c; pass c or leave beta out");
   const Dims shape = result_shape(a.shape, b.shape, c != nullptr ? &c->shape : nullptr);
   if (d.shape != shape) raise<ArgumentError>(d_name, " has shape ", d.shape, " but must have the result's, ", shape);

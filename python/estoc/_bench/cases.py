@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from estoc._errors import ArgumentError
-from estoc._types import NUMPY_TYPES, SUPPORTED
+from estoc._types import ARRAY_TYPES, INTEGER_TYPES, NUMPY_TYPES
 
 LAYOUTS = ("rr", "rc", "cr", "cc")
-TYPE_CODES = {kind.name: kind.value for kind in SUPPORTED}
+TYPE_CODES = {kind.name: kind.value for kind in ARRAY_TYPES if kind not in INTEGER_TYPES}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,13 +8,13 @@ import torch
 from estoc import matmul
 from estoc._bench.cases import TYPE_CODES, Case
 from estoc._bench.rig import FLUSH_BYTES, GpuRig, Timer, agrees, rotation
-from estoc._types import FRAMEWORK_NAMES, SUPPORTED
+from estoc._types import FRAMEWORK_NAMES, DataType
 
 Operands = tuple[Any, Any, Any]
 
 
 def _dtype(name: str) -> Any:
-    return getattr(torch, FRAMEWORK_NAMES[SUPPORTED[TYPE_CODES[name]]])
+    return getattr(torch, FRAMEWORK_NAMES[DataType(TYPE_CODES[name])])
 
 
 def _torch_product(a: Any, b: Any, d: Any) -> None:

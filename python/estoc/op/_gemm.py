@@ -14,7 +14,7 @@ from estoc._explain import explanation_of, imagined
 from estoc._frameworks import HOST, framework_of
 from estoc._logging import logger
 from estoc._matmul import matmul
-from estoc._types import NUMPY_TYPES, SUPPORTED, DataType, LayoutType, OpcodeClass, type_code
+from estoc._types import NUMPY_TYPES, DataType, LayoutType, OpcodeClass, type_code
 from estoc.op._tile_description import MathInstruction, TileDescription, config_of
 
 # Kernels do not depend on sizes, but their choice does. Without arrays, a plan chooses as for this cube.
@@ -122,10 +122,10 @@ class Gemm:
         self._check_types(element_accumulator)
 
     def _check_types(self, accumulator: Any) -> None:
-        a, b = (SUPPORTED[self._operands[name].dtype] for name in "AB")
+        a, b = (DataType(self._operands[name].dtype) for name in "AB")
         if a is not b:
             raise DTypeError(f"A is {a.name} but B is {b.name}; they must have one type, so convert one")
-        asks_f64 = accumulator is not None and SUPPORTED[type_code("element_accumulator", accumulator)] is DataType.f64
+        asks_f64 = accumulator is not None and DataType(type_code("element_accumulator", accumulator)) is DataType.f64
         if asks_f64 and a is not DataType.f64:
             raise DTypeError(f"element_accumulator is f64, but sums of {a.name} are f32; convert A and B to f64")
 
@@ -138,7 +138,7 @@ class Gemm:
     def opclass(self, wanted: OpcodeClass | str) -> None:
         by_name: dict[object, OpcodeClass] = {"simt": OpcodeClass.Simt, "tensor_op": OpcodeClass.TensorOp}
         if by_name.get(wanted, wanted) is not self.opclass:
-            kind = SUPPORTED[self._operands["A"].dtype].name
+            kind = DataType(self._operands["A"].dtype).name
             raise ArgumentError(
                 f"opclass is {wanted}, but the kernels for {kind} are {self.opclass.name}; leave it unset"
             )
@@ -246,7 +246,7 @@ class Gemm:
             raise ArgumentError(f"{name} is missing; give it to run or to the plan")
         view = _view(name, tensor)
         if name in self._operands and view.dtype != self._operands[name].dtype:
-            actual, planned = SUPPORTED[view.dtype].name, SUPPORTED[self._operands[name].dtype].name
+            actual, planned = DataType(view.dtype).name, DataType(self._operands[name].dtype).name
             raise DTypeError(f"{name} is {actual} but the plan's is {planned}; convert it, or make another plan")
         if len(view.shape) < 2:
             raise ArgumentError(
