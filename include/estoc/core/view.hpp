@@ -2,6 +2,7 @@
 #pragma once
 
 #include <estoc/core/divisor.hpp>
+#include <estoc/core/packed.hpp>
 
 namespace estoc {
 
@@ -31,9 +32,10 @@ template <class T, Layout layout> struct Matrix {
     return {data, rows, columns, pitch, count, stride};
   }
 
-  ESTOC_HOST_DEVICE T& operator[](Coordinate at) const {
+  // A T&, except for packed types; see `element`.
+  ESTOC_HOST_DEVICE decltype(auto) operator[](Coordinate at) const {
     const i64 offset = layout == Layout::row_major ? at.row * pitch + at.column : at.column * pitch + at.row;
-    return data[at.batch * batch_stride + offset];
+    return element(data, at.batch * batch_stride + offset);
   }
 };
 
