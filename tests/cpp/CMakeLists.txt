@@ -26,7 +26,7 @@ estoc_add_kernel_program(conformance LIBRARIES GTest::gtest_main SOURCES
   conformance/wgmma.cu)
 estoc_add_kernel_program(gemm_template LIBRARIES GTest::gtest_main SOURCES gemm_template.cu)
 
-add_executable(emulator_tests planted_bugs.cpp emulator_launch.cpp)
+add_executable(emulator_tests planted_bugs.cpp emulator_launch.cpp host_utilities.cpp)
 target_link_libraries(emulator_tests PRIVATE estoc::emulator GTest::gtest_main)
 target_compile_options(emulator_tests PRIVATE -O1 -Wall -Wextra)
 add_test(NAME emulator_tests COMMAND emulator_tests)
