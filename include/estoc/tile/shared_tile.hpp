@@ -1,34 +1,71 @@
+// One operand's part of shared memory: rows of A, or columns of B, by a stretch of K. Fragments load from any type with
+// these members:
+//
+//   Element, major      the type, and the dimension along which neighbours in memory lie
+//   piece_bytes         each aligned piece of this size along that dimension is contiguous and aligned in memory
+//   address(mn, k)      where an element starts
 #pragma once
 
 #include <estoc/arch/instructions.hpp>
 
 namespace estoc {
 
-// One operand's part of a stage: `extent` rows of A (or columns of B) by 128 bytes of K, under the 128-byte swizzle.
-// A K-major tile is one box. An MN-major tile is a row of square boxes, each 128 bytes wide.
-template <class T, int extent_, arch::Major major_ = arch::Major::k> struct SharedTile {
+// Lines of any pitch. They and `base` start on multiples of `alignment` bytes.
+template <class T, arch::Major major_ = arch::Major::k, int alignment = 16> struct PlainTile {
   using Element = T;
-  static constexpr int extent = extent_, depth = 128 / sizeof(T), bytes = 128 * extent;
   static constexpr arch::Major major = major_;
-  static constexpr arch::Swizzle swizzle = arch::Swizzle::bytes128;
-  static_assert(extent % (major == arch::Major::k ? 8 : depth) == 0);
+  static constexpr int piece_bytes = alignment;
 
-  arch::SharedAddress base;  // a multiple of 1024
-
-  // Before the swizzle: where TMA boxes and wgmma descriptors start.
-  ESTOC_DEVICE static constexpr u32 offset(u32 mn, u32 k) {
-    if constexpr (major == arch::Major::k) return mn * 128 + k * sizeof(T);
-    return (mn / depth * depth + k) * 128 + mn % depth * sizeof(T);
-  }
+  arch::SharedAddress base;
+  u32 pitch;  // in elements
 
   ESTOC_DEVICE arch::SharedAddress address(u32 mn, u32 k) const {
-    return base + arch::swizzled(offset(mn, k), swizzle);
+    return base + (major == arch::Major::k ? mn * pitch + k : k * pitch + mn) * bits_of<T> / 8;
+  }
+};
+
+// Free of bank conflicts without padding. Lines are cut into boxes up to 128 bytes wide, and in a box each line
+// permutes its pieces of `granule` bytes in its own way. With a granule of 16 this is the layout of TMA and wgmma.
+template <class T, int extent_, arch::Major major_ = arch::Major::k, int depth_ = 1024 / bits_of<T>, int granule = 16>
+struct SharedTile {
+  using Element = T;
+  static constexpr arch::Major major = major_;
+  static constexpr int extent = extent_, depth = depth_, piece_bytes = 16;
+  static constexpr int lines = major == arch::Major::k ? extent : depth;
+  static constexpr int line_length = major == arch::Major::k ? depth : extent;
+  static constexpr int line_bytes = line_length * bits_of<T> / 8, bytes = lines * line_bytes;
+  static constexpr int box_bytes = detail::power_of_two_in(line_bytes, 128);
+  static constexpr auto swizzle = arch::Swizzle(box_bytes);
+  // After this many lines the permutations repeat.
+  static constexpr int period = granule < box_bytes ? 128 / granule : 1;
+  static_assert(line_length * bits_of<T> % 128 == 0, "a line of a SharedTile must be a multiple of 16 bytes");
+  static_assert(granule >= 16 && (granule & (granule - 1)) == 0);
+
+  arch::SharedAddress base;  // a multiple of 128; for TMA and wgmma, of 1024
+
+  // Before the swizzle: where TMA boxes and wgmma descriptors start.
+  ESTOC_DEVICE static constexpr u32 offset(u32 mn, u32 k) { return place(mn, k, 0); }
+
+  ESTOC_DEVICE arch::SharedAddress address(u32 mn, u32 k) const {
+    const u32 line = major == arch::Major::k ? mn : k;
+    return base + place(mn, k, line % period / (128 / box_bytes) * granule);
   }
 
   ESTOC_DEVICE u64 descriptor(u32 mn, u32 k) const {
-    const u64 origin = arch::matrix_descriptor(base, major == arch::Major::k ? 16 : depth * 128, 1024, swizzle);
+    static_assert(granule == 16 && lines % 8 == 0 && box_bytes > 16);
+    const u64 origin =
+        arch::matrix_descriptor(base, major == arch::Major::k ? 16 : lines * box_bytes, 8 * box_bytes, swizzle);
     // Adding within the low word keeps the high word a constant.
     return (origin & ~0xffffffffULL) | (u32(origin) + offset(mn, k) / 16);
+  }
+
+ private:
+  // Written as a sum so that the compiler can turn a step of whole periods into an immediate offset.
+  ESTOC_DEVICE static constexpr u32 place(u32 mn, u32 k, u32 permutation) {
+    const u32 line = major == arch::Major::k ? mn : k, along = major == arch::Major::k ? k : mn;
+    const u32 byte = bits_of<T> >= 8 ? along * u32(sizeof(T)) : along / (8 / detail::lesser(bits_of<T>, 8));
+    if constexpr (line_bytes == box_bytes) return line * box_bytes + (byte ^ permutation);
+    return (byte / box_bytes * lines + line) * box_bytes + (byte % box_bytes ^ permutation);
   }
 };
 

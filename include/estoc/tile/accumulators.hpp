@@ -1,0 +1,64 @@
+// A part of the result in the registers of a warp.
+#pragma once
+
+#include <estoc/arch/instructions.hpp>
+#include <estoc/core/view.hpp>
+#include <estoc/tile/lane_map.hpp>
+
+namespace estoc {
+
+// `Accumulators sums{};` starts them at zero.
+template <class T, int rows_, int columns_, LaneMap map_> struct Accumulators {
+  using Element = T;
+  static constexpr LaneMap map = map_;
+  static constexpr int rows = rows_, columns = columns_;
+  static constexpr int own_rows = rows / map_.rows.lanes(), own_columns = columns / map_.columns.lanes();
+  static_assert(rows % map_.rows.period() == 0 && columns % map_.columns.period() == 0);
+
+  T values[own_rows][own_columns];
+
+  // Where values[i][j] of a lane lies.
+  ESTOC_HOST_DEVICE static constexpr int row(u32 lane, int i) {
+    constexpr LaneAxis axis = map_.rows;
+    return axis.first(lane) + axis.offset(i);
+  }
+  ESTOC_HOST_DEVICE static constexpr int column(u32 lane, int j) {
+    constexpr LaneAxis axis = map_.columns;
+    return axis.first(lane) + axis.offset(j);
+  }
+
+  ESTOC_DEVICE void clear() { *this = {}; }
+
+  // Calls visit(value, row, column) for each value of this lane, which it may change.
+  template <class Visit> ESTOC_DEVICE void for_each(Visit visit) { visit_all(*this, visit); }
+  template <class Visit> ESTOC_DEVICE void for_each(Visit visit) const { visit_all(*this, visit); }
+
+  // Converts and writes the values that fall inside the matrix.
+  template <class D, Layout layout> ESTOC_DEVICE void store(const Matrix<D, layout>& to, Coordinate corner) const {
+    for_each([&](T value, int down, int across) {
+      const Coordinate at{corner.batch, corner.row + down, corner.column + across};
+      if (at.row < to.rows && at.column < to.columns) to[at] = convert<D>(value);
+    });
+  }
+
+  // The same into a shared tile, as the A of a further product.
+  template <class Tile> ESTOC_DEVICE void store(const Tile& to, u32 first_row, u32 first_k) const {
+    using Stored = typename Tile::Element;
+    static_assert(bits_of<Stored> >= 8, "lanes cannot write parts of one byte");
+    for_each([&](T value, int down, int across) {
+      arch::store_shared(to.address(first_row + down, first_k + across), convert<Stored>(value));
+    });
+  }
+
+ private:
+  template <class Self, class Visit> ESTOC_DEVICE static void visit_all(Self& self, Visit& visit) {
+    const u32 lane = arch::lane_index();
+    ESTOC_UNROLL
+    for (int i = 0; i < own_rows; ++i) {
+      ESTOC_UNROLL
+      for (int j = 0; j < own_columns; ++j) visit(self.values[i][j], row(lane, i), column(lane, j));
+    }
+  }
+};
+
+}  // namespace estoc

@@ -1,0 +1,109 @@
+// A part of A or B in the registers of a warp.
+#pragma once
+
+#include <estoc/tile/lane_map.hpp>
+#include <estoc/tile/shared_tile.hpp>
+
+namespace estoc {
+
+// `extent` rows of A, or columns of B, by `depth` of K. One instruction takes `rows_together` of a lane's rows.
+template <class T, int extent_, int depth_, LaneMap map, int rows_together = 1> struct Fragment {
+  using Element = T;
+  static constexpr int extent = extent_, depth = depth_;
+  static_assert(extent % map.rows.period() == 0 && depth % map.columns.period() == 0);
+
+  // Narrow elements are packed along K, if a lane's runs of them fill whole registers.
+  static constexpr int per_register = bits_of<T> < 32 && map.columns.run * bits_of<T> % 32 == 0 ? 32 / bits_of<T> : 1;
+  using Register = detail::Conditional<(per_register > 1), u32, T>;
+  static constexpr int own_rows = extent / map.rows.lanes(), own_depth = depth / map.columns.lanes();
+  static constexpr int row_registers = own_depth / per_register;
+
+  Register registers[own_rows][row_registers];
+
+  ESTOC_DEVICE void clear() { *this = {}; }
+
+  // For the whole warp. The corner must be a multiple of the map's periods, and `first_k` of `depth`.
+  template <class Tile> ESTOC_DEVICE void load(const Tile& tile, u32 first_mn, u32 first_k) {
+    static_assert(bits_of<typename Tile::Element> == bits_of<T>, "the tile has another element type");
+    constexpr bool k_major = Tile::major == arch::Major::k;
+    if constexpr (fits_ldmatrix && Tile::piece_bytes >= 16 && (k_major || bits_of<T> == 16))
+      load_matrices(tile, first_mn, first_k);
+    else if constexpr (k_major && Tile::piece_bytes >= int(sizeof(Register)))
+      load_registers(tile, first_mn, first_k);
+    else
+      load_elements(tile, first_mn, first_k);
+  }
+
+ private:
+  static constexpr bool fits_ldmatrix =
+      arch::has_ldmatrix && bits_of<T> <= 32 && map == LaneMap{{1, 0b11100}, {32 / bits_of<T>, 0b11}};
+
+  // One register of all lanes is a matrix of 8 rows by 16 bytes. They are loaded in the order in which instructions
+  // take them, or the compiler would have to move them.
+  template <class Tile> ESTOC_DEVICE void load_matrices(const Tile& tile, u32 first_mn, u32 first_k) {
+    constexpr int group = rows_together * row_registers, all = own_rows * row_registers;
+    constexpr int count = detail::power_of_two_in(group <= 2 ? all : group, 4), step = 128 / bits_of<T>;
+    const auto row_of = [](u32 matrix) { return matrix / group * rows_together + matrix % rows_together; };
+    const auto column_of = [](u32 matrix) { return matrix / rows_together % row_registers; };
+    const u32 lane = arch::lane_index(), line = lane % 8, own = lane / 8 % count;
+    constexpr bool k_major = Tile::major == arch::Major::k;
+    first_mn += 8 * row_of(own) + (k_major ? line : 0);
+    first_k += step * column_of(own) + (k_major ? 0 : line);
+    ESTOC_UNROLL
+    for (int first = 0; first < all; first += count) {
+      u32 words[count];
+      arch::ldmatrix<!k_major>(words, tile.address(first_mn + 8 * row_of(first), first_k + step * column_of(first)));
+      ESTOC_UNROLL
+      for (int i = 0; i < count; ++i)
+        registers[row_of(first + i)][column_of(first + i)] = detail::reinterpret_bits<Register>(words[i]);
+    }
+  }
+
+  template <class Tile> ESTOC_DEVICE void load_registers(const Tile& tile, u32 first_mn, u32 first_k) {
+    constexpr LaneAxis down = map.rows, along = map.columns;
+    constexpr int run = along.lanes() == 1 ? row_registers : along.run / per_register;
+    constexpr int count = detail::power_of_two_in(run, Tile::piece_bytes / int(sizeof(Register)));
+    const u32 lane = arch::lane_index();
+    ESTOC_UNROLL
+    for (int i = 0; i < own_rows; ++i) {
+      const u32 mn = first_mn + down.first(lane) + down.offset(i);
+      ESTOC_UNROLL
+      for (int j = 0; j < row_registers; j += count) {
+        const u32 k = first_k + along.first(lane) + along.offset(j * per_register);
+        const auto loaded = arch::load_shared<detail::Vector<Register, count>>(tile.address(mn, k));
+        ESTOC_UNROLL
+        for (int v = 0; v < count; ++v) registers[i][j + v] = loaded.values[v];
+      }
+    }
+  }
+
+  template <class Tile> ESTOC_DEVICE void load_elements(const Tile& tile, u32 first_mn, u32 first_k) {
+    static_assert(bits_of<T> >= 8, "packed integers need a K-major tile whose lines are aligned to 4 bytes");
+    constexpr LaneAxis down = map.rows, along = map.columns;
+    constexpr int most = Tile::major == arch::Major::mn ? Tile::piece_bytes / int(sizeof(T)) : 1;
+    constexpr int count = detail::power_of_two_in(down.run, detail::greater(most, 1));
+    const u32 lane = arch::lane_index();
+    ESTOC_UNROLL
+    for (int j = 0; j < own_depth; ++j) {
+      const u32 k = first_k + along.first(lane) + along.offset(j);
+      ESTOC_UNROLL
+      for (int i = 0; i < own_rows; i += count) {
+        const u32 mn = first_mn + down.first(lane) + down.offset(i);
+        const auto loaded = arch::load_shared<detail::Vector<T, count>>(tile.address(mn, k));
+        ESTOC_UNROLL
+        for (int v = 0; v < count; ++v) append(registers[i + v][j / per_register], j % per_register, loaded.values[v]);
+      }
+    }
+  }
+
+  ESTOC_DEVICE static void append(Register& to, int position, T value) {
+    if constexpr (per_register == 1) {
+      to = value;
+    } else {
+      const u32 bits = detail::reinterpret_bits<detail::Conditional<sizeof(T) == 1, u8, u16>>(value);
+      to = position == 0 ? bits : to | bits << position * bits_of<T>;
+    }
+  }
+};
+
+}  // namespace estoc
