@@ -55,6 +55,12 @@ target_compile_options(estoc_emulator INTERFACE
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:SHELL:${ESTOC_EMULATOR_FLAGS_GNU}>"
   "$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:${ESTOC_EMULATOR_FLAGS_Clang}>")
 
+# The same with AMD's 64 lanes. All kernels of one program must be built for one of the two.
+add_library(estoc_emulator_gfx942 INTERFACE)
+add_library(estoc::emulator_gfx942 ALIAS estoc_emulator_gfx942)
+target_link_libraries(estoc_emulator_gfx942 INTERFACE estoc::emulator)
+target_compile_definitions(estoc_emulator_gfx942 INTERFACE ESTOC_EMULATED_GFX942)
+
 if(ESTOC_PYTHON)
   add_subdirectory(python)
 endif()

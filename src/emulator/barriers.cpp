@@ -25,8 +25,9 @@ void Barriers::release_if_complete(Counter& counter) {
 }
 
 void Barriers::named_barrier(u32 id, u32 threads, bool wait) {
+  if (id != 0 || threads != 0 || !wait) cluster_.require_nvidia("a named barrier");
   if (id >= per_block) cluster_.fail("uses barrier ", id, ", but a block has only 0 to 15");
-  if (threads % arch::warp_size != 0)
+  if (threads % cluster_.lanes() != 0)
     cluster_.fail("gives a barrier ", threads, " threads, which is not a multiple of 32");
   const u32 block = cluster_.current().block, expected = threads != 0 ? threads : cluster_.live_threads(block);
   Counter& counter = named_[block * per_block + id];
@@ -55,6 +56,7 @@ void Barriers::cluster_arrive() {
 }
 
 void Barriers::cluster_wait() {
+  cluster_.require_hopper("barrier.cluster");
   const u32 id = cluster_.current().id;
   if (arrivals_[id] == waits_[id]) cluster_.fail("waits at the cluster barrier without having arrived");
   ++waits_[id];

@@ -33,7 +33,7 @@ Cluster::Cluster(const Launch& launch, arch::Dim3 first_block, u64 serial)
   for (u32 id = 0; id < blocks() * block_threads_; ++id)
     threads_.push_back({id, id / block_threads_, id % block_threads_, &pooled_fiber(id)});
   // Under a random order some warps stay ahead throughout, which finds more than an even shuffle does.
-  warp_ranks_.resize(ceil_div<u32>(all_threads(), arch::warp_size));
+  warp_ranks_.resize(ceil_div<u32>(all_threads(), lanes()));
   for (u32& rank : warp_ranks_) rank = random_() % 4096;
 }
 
@@ -53,14 +53,10 @@ Place Cluster::place() {
           .cluster_rank = current_->block};
 }
 
-void Cluster::require_hopper(const char* instruction) {
-  if (launch_.capability < 90) fail("runs ", instruction, ", which sm_", launch_.capability, " does not have");
-}
-
 void Cluster::make_ready(const Thread& thread) {
   const u64 rank = launch_.order == 0   ? 0
                    : launch_.order == 1 ? all_threads() - thread.id
-                                        : warp_ranks_[thread.id / arch::warp_size] + random_() % 2048;
+                                        : warp_ranks_[thread.id / lanes()] + random_() % 2048;
   ready_.push(rank << 32 | thread.id);
 }
 
@@ -112,7 +108,7 @@ void Cluster::run(const Machine& machine) {
   }
   for (u32 running = all_threads(); running > 0;) {
     if (ready_.empty()) {
-      if (!std::ranges::any_of(observers_, &Observer::make_progress)) report_deadlock();
+      if (!std::ranges::any_of(observers_, &Observer::make_progress)) throw KernelError(deadlock_report());
       continue;
     }
     Thread& thread = threads_[u32(ready_.top())];
@@ -128,7 +124,7 @@ void Cluster::run(const Machine& machine) {
   }
 }
 
-void Cluster::report_deadlock() const {
+std::string Cluster::deadlock_report() const {
   const auto state = [](const Thread& thread) {
     return thread.waiting_for != nullptr ? "waiting for " + thread.waiting_for->describe(thread.wait_detail) : "exited";
   };
@@ -143,7 +139,7 @@ void Cluster::report_deadlock() const {
                   : text("\n  threads ", thread.index, '-', threads_[last].index, " of ", block_name(thread.block));
     report += ": " + state(thread);
   }
-  throw KernelError(report);
+  return report;
 }
 
 }  // namespace estoc::detail::emulated

@@ -15,10 +15,15 @@ namespace estoc::detail::emulated {
 struct Launch {
   Entry entry;
   LaunchShape shape;
-  int capability;
+  arch::Target target;
+  u32 shared_limit;
   void* const* parameters;
   int order;  // see EmulatorOptions
 };
+
+inline const char* gpu_name(arch::Target target) {
+  return arch::is_amd(target) ? "gfx942" : target == arch::Target::sm90 ? "sm_90" : "sm_80";
+}
 
 struct Thread;
 
@@ -71,9 +76,17 @@ class Cluster final : public ThreadUnit {
 
   Place place() override;
   void trap(const char* reason) override { fail("traps: ", reason); }
-  void require_hopper(const char* instruction) override;
+  void require_hopper(const char* instruction) override { require(launch_.target == arch::Target::sm90, instruction); }
+  void require_nvidia(const char* instruction) { require(!is_amd(), instruction); }
+  template <class Name> void require(bool exists, const Name& instruction) {
+    if (!exists) fail("runs ", instruction, ", which ", gpu_name(launch_.target), " does not have");
+  }
 
   [[nodiscard]] const Launch& launch() const { return launch_; }
+  [[nodiscard]] bool is_amd() const { return arch::is_amd(launch_.target); }
+  // Not arch::warp_size, which is fixed when the library is built.
+  [[nodiscard]] u32 lanes() const { return arch::lanes_of(launch_.target); }
+  [[nodiscard]] u32 lane_of(const Thread& thread) const { return thread.index & (lanes() - 1); }
   [[nodiscard]] u32 blocks() const { return launch_.shape.cluster; }
   [[nodiscard]] u32 block_threads() const { return block_threads_; }
   [[nodiscard]] u32 all_threads() const { return u32(threads_.size()); }
@@ -90,6 +103,8 @@ class Cluster final : public ThreadUnit {
   // One of `count` alternatives, by the order: the first, the last, or any.
   std::size_t choose(std::size_t count);
 
+  [[nodiscard]] std::string deadlock_report() const;
+
   // Ends the launch with a KernelError. The parts go on from "thread T of block B".
   template <class... Parts> [[noreturn]] void fail(const Parts&... parts) { blame(current_->id, parts...); }
   template <class... Parts> [[noreturn]] void blame(u32 thread_id, const Parts&... parts) {
@@ -101,7 +116,6 @@ class Cluster final : public ThreadUnit {
   void make_ready(const Thread& thread);
   void retire(const Thread& thread);
   [[noreturn]] void abandon();
-  [[noreturn]] void report_deadlock() const;
 
   const Launch& launch_;
   arch::Dim3 first_block_;

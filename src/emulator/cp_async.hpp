@@ -1,4 +1,4 @@
-// cp.async. A copy lands only when its thread waits for it.
+// cp.async. A copy lands only when its thread waits for it, except on AMD, where it is a plain load and store.
 #pragma once
 
 #include <cstring>
@@ -18,6 +18,10 @@ class CpAsync final : public CpAsyncUnit {
     const SharedPlace place = memory_.locate(to, bytes, bytes, false, "cp.async");
     memory_.begin_write(place, bytes, "cp.async");
     threads_[cluster_.current().id].add({place, from, bytes, valid_bytes});
+    if (cluster_.is_amd()) {
+      commit();
+      wait(0);
+    }
   }
 
   void commit() override { threads_[cluster_.current().id].commit(); }

@@ -2,6 +2,7 @@
 
 #include <estoc/arch/emulated/host.hpp>
 
+#include "emulator/image.hpp"
 #include "jit/host_compiler.hpp"
 #include "support/environment.hpp"
 
@@ -14,7 +15,7 @@ class EmulatedGpu final : public Gpu {
 
   [[nodiscard]] Hardware hardware() const override {
     Hardware hardware = typical_hardware(capability_);
-    hardware.capability = allowed_capability(capability_);
+    if (capability_ != gfx942_capability) hardware.capability = allowed_capability(capability_);
     hardware.multiprocessors = emulated::multiprocessors();
     return hardware;
   }
@@ -30,7 +31,13 @@ class EmulatedGpu final : public Gpu {
   }
 
  private:
-  Kernel load(const KernelSource& source) override { return reinterpret_cast<Kernel>(load_for_emulator(source)); }
+  Kernel load(const KernelSource& source) override {
+    const auto read_symbols = [](emulated::Entry entry) {
+      const auto lock = emulated::lock_global_memory();
+      emulated::image_of(entry);
+    };
+    return reinterpret_cast<Kernel>(load_for_emulator(source, hardware().target(), read_symbols));
+  }
 
   int capability_;
 };
@@ -38,8 +45,8 @@ class EmulatedGpu final : public Gpu {
 }  // namespace
 
 Gpu& emulated_gpu(int capability) {
-  static EmulatedGpu ampere(80), hopper(90);
-  return capability == 90 ? hopper : ampere;
+  static EmulatedGpu ampere(80), hopper(90), amd(gfx942_capability);
+  return capability == gfx942_capability ? amd : capability == 90 ? hopper : ampere;
 }
 
 }  // namespace estoc::detail

@@ -4,7 +4,7 @@
 
 namespace estoc::detail {
 
-// `capability` is 80 or 90.
+// `capability` is 80, 90 or gfx942_capability.
 Gpu& emulated_gpu(int capability);
 
 }  // namespace estoc::detail

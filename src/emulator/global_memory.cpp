@@ -21,7 +21,9 @@ std::vector<Range>& registry() {
   return ranges;
 }
 
-auto first_after(std::uintptr_t address) { return std::ranges::upper_bound(registry(), address, {}, &Range::begin); }
+auto first_after(const std::vector<Range>& ranges, std::uintptr_t address) {
+  return std::ranges::upper_bound(ranges, address, {}, &Range::begin);
+}
 
 }  // namespace
 
@@ -32,9 +34,9 @@ std::unique_lock<std::mutex> lock_global_memory() {
 
 const std::vector<Range>& allocations() { return registry(); }
 
-const Range* find_allocation(std::uintptr_t address, u64 bytes) {
-  const auto after = first_after(address);
-  return after != registry().begin() && after[-1].holds(address, bytes) ? &after[-1] : nullptr;
+const Range* find_range(const std::vector<Range>& ranges, std::uintptr_t address, u64 bytes) {
+  const auto after = first_after(ranges, address);
+  return after != ranges.begin() && after[-1].holds(address, bytes) ? &after[-1] : nullptr;
 }
 
 void* allocate(u64 bytes, void* /*stream*/) {
@@ -44,7 +46,7 @@ void* allocate(u64 bytes, void* /*stream*/) {
   const Range range{reinterpret_cast<std::uintptr_t>(block) + margin, bytes};
   std::memset(range.data(), poison, bytes);
   const auto lock = lock_global_memory();
-  registry().insert(first_after(range.begin), range);
+  registry().insert(first_after(registry(), range.begin), range);
   return range.data();
 }
 

@@ -31,7 +31,7 @@ std::unique_lock<std::mutex> lock_global_memory();
 // By address. Needs the lock.
 const std::vector<Range>& allocations();
 
-// The allocation that holds these bytes, or null. Needs the lock.
-const Range* find_allocation(std::uintptr_t address, u64 bytes);
+// Of `ranges`, which go by address, the one that holds these bytes, or null.
+const Range* find_range(const std::vector<Range>& ranges, std::uintptr_t address, u64 bytes);
 
 }  // namespace estoc::detail::emulated

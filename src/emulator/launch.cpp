@@ -6,6 +6,7 @@
 
 #include "emulator/barriers.hpp"
 #include "emulator/cp_async.hpp"
+#include "emulator/spins.hpp"
 #include "emulator/tma.hpp"
 #include "emulator/wgmma.hpp"
 #include "plan/hardware.hpp"
@@ -13,9 +14,12 @@
 namespace estoc::detail::emulated {
 namespace {
 
-void check_launch(const LaunchShape& shape, int capability) {
+void check_launch(const Launch& launch) {
+  const LaunchShape& shape = launch.shape;
   const auto require = [&](bool holds, const auto&... rule) {
-    if (!holds) raise<DeviceError>("an sm_", capability, " card would refuse this launch: ", rule...);
+    if (!holds)
+      raise<DeviceError>(arch::is_amd(launch.target) ? "a " : "an ", gpu_name(launch.target),
+                         " card would refuse this launch: ", rule...);
   };
   const auto [x, y, z] = shape.block;
   require(x >= 1 && y >= 1 && z >= 1 && x <= 1024 && y <= 1024 && z <= 64 && x * y * z <= 1024, "a block of ", x, " x ",
@@ -24,16 +28,16 @@ void check_launch(const LaunchShape& shape, int capability) {
   require(grid.x >= 1 && grid.y >= 1 && grid.z >= 1 && grid.x < 1U << 31 && grid.y <= 65535 && grid.z <= 65535,
           "a grid of ", grid.x, " x ", grid.y, " x ", grid.z,
           " blocks; it takes 1 to 2^31 - 1 along x, and 1 to 65535 along y and z");
-  const u32 limit = typical_hardware(capability).shared_bytes;
+  const u32 limit = launch.shared_limit;
   require(shape.shared_bytes <= limit, shape.shared_bytes, " bytes of shared memory; a block can have ", limit);
-  const u32 largest_cluster = capability >= 90 ? 8 : 1;
+  const u32 largest_cluster = launch.target == arch::Target::sm90 ? 8 : 1;
   require(shape.cluster >= 1 && shape.cluster <= largest_cluster, "a cluster of ", shape.cluster,
           " blocks; the most is ", largest_cluster);
   require(grid.x % shape.cluster == 0, "a grid of ", grid.x, " blocks along x, which clusters of ", shape.cluster,
           " do not divide");
 }
 
-void run_cluster(const Launch& launch, const std::vector<Range>& image, u64 serial) {
+void run_cluster(const Launch& launch, const Image& image, u64 serial) {
   const arch::Dim3 grid = launch.shape.grid;
   const u64 block = serial * launch.shape.cluster;
   Cluster cluster(launch, {u32(block % grid.x), u32(block / grid.x % grid.y), u32(block / grid.x / grid.y)}, serial);
@@ -44,19 +48,10 @@ void run_cluster(const Launch& launch, const std::vector<Range>& image, u64 seri
   CpAsync cp_async(cluster, memory);
   Tma tma(cluster, memory, mbarriers);
   Wgmma wgmma(cluster, memory, warps);
-  for (Observer* observer : std::initializer_list<Observer*>{&barriers, &warps, &tma, &wgmma})
+  Spins spins(cluster, memory);
+  for (Observer* observer : std::initializer_list<Observer*>{&barriers, &warps, &tma, &wgmma, &spins})
     cluster.observe(*observer);
-  cluster.run({{&cluster}, {&memory}, {&barriers}, {&mbarriers}, {&warps}, {&cp_async}, {&tma}, {&wgmma}});
-}
-
-void run_grid(const Launch& launch, const std::vector<Range>& image) {
-  const arch::Dim3 grid = launch.shape.grid;
-  const u64 clusters = u64(grid.x / launch.shape.cluster) * grid.y * grid.z;
-  try {
-    for (u64 i = 0; i < clusters; ++i) run_cluster(launch, image, launch.order % 2 == 0 ? i : clusters - 1 - i);
-  } catch (const KernelError& fault) {
-    raise<KernelError>(fault.what(), "\n(emulated sm_", launch.capability, ", thread order ", launch.order, ')');
-  }
+  cluster.run({{&cluster}, {&memory}, {&barriers}, {&mbarriers}, {&warps}, {&cp_async}, {&tma}, {&wgmma}, {&spins}});
 }
 
 using Snapshot = std::vector<std::vector<char>>;
@@ -69,6 +64,25 @@ Snapshot take_snapshot() {
 
 void restore(const Snapshot& snapshot) {
   for (std::size_t i = 0; i < snapshot.size(); ++i) std::ranges::copy(snapshot[i], allocations()[i].data());
+}
+
+// Odd orders run the clusters backwards, unless one turns out to wait for an earlier one, which cards start first.
+void run_grid(const Launch& launch, const Image& image, const Snapshot& before) {
+  const arch::Dim3 grid = launch.shape.grid;
+  const u64 clusters = u64(grid.x / launch.shape.cluster) * grid.y * grid.z;
+  try {
+    if (launch.order % 2 != 0) {
+      try {
+        for (u64 i = clusters; i > 0; --i) run_cluster(launch, image, i - 1);
+        return;
+      } catch (const EndlessSpin&) {
+        restore(before);
+      }
+    }
+    for (u64 i = 0; i < clusters; ++i) run_cluster(launch, image, i);
+  } catch (const KernelError& fault) {
+    raise<KernelError>(fault.what(), "\n(emulated ", gpu_name(launch.target), ", thread order ", launch.order, ')');
+  }
 }
 
 void compare(const Snapshot& expected, int first_order, int order) {
@@ -84,18 +98,19 @@ void compare(const Snapshot& expected, int first_order, int order) {
 }  // namespace
 
 void run_kernel(Entry entry, const LaunchShape& shape, int capability, void* const* parameters) {
-  check_launch(shape, capability);
   const EmulatorOptions options = emulator_options();
+  const Hardware hardware = typical_hardware(capability);
+  Launch launch{entry, shape, hardware.target(), u32(hardware.shared_bytes), parameters, options.seed};
+  check_launch(launch);
   const auto lock = lock_global_memory();
-  const std::vector<Range> image = image_of(entry);
-  const Snapshot before = options.schedules > 1 ? take_snapshot() : Snapshot{};
-  Launch launch{entry, shape, capability, parameters, options.seed};
-  run_grid(launch, image);
+  const Image image = image_of(entry);
+  const Snapshot before = options.schedules > 1 || options.seed % 2 != 0 ? take_snapshot() : Snapshot{};
+  run_grid(launch, image, before);
   if (options.schedules == 1) return;
   const Snapshot after = take_snapshot();
   while (++launch.order < options.seed + options.schedules) {
     restore(before);
-    run_grid(launch, image);
+    run_grid(launch, image, before);
     compare(after, options.seed, launch.order);
   }
 }

@@ -1,7 +1,5 @@
 #include "emulator/memory.hpp"
 
-#include <link.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -14,28 +12,7 @@ const char* verb(Access access) { return access == Access::read ? "reads " : "wr
 
 }  // namespace
 
-std::vector<Range> image_of(Entry entry) {
-  struct Search {
-    std::uintptr_t code;
-    std::vector<Range> segments;
-  } search{reinterpret_cast<std::uintptr_t>(entry), {}};
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, std::size_t /*size*/, void* state) {
-        auto& [code, segments] = *static_cast<Search*>(state);
-        segments.clear();
-        for (int i = 0; i < object->dlpi_phnum; ++i) {
-          const auto& header = object->dlpi_phdr[i];
-          if (header.p_type == PT_LOAD) segments.push_back({object->dlpi_addr + header.p_vaddr, header.p_memsz});
-          if (header.p_type == PT_TLS && object->dlpi_tls_data != nullptr)
-            segments.push_back({reinterpret_cast<std::uintptr_t>(object->dlpi_tls_data), header.p_memsz});
-        }
-        return int(std::ranges::any_of(segments, [at = code](const Range& segment) { return segment.holds(at, 1); }));
-      },
-      &search);
-  return search.segments;
-}
-
-Memory::Memory(Cluster& cluster, const std::vector<Range>& image)
+Memory::Memory(Cluster& cluster, const Image& image)
     : cluster_(cluster),
       image_(image),
       shared_bytes_(cluster.launch().shape.shared_bytes),
@@ -47,6 +24,7 @@ Memory::Memory(Cluster& cluster, const std::vector<Range>& image)
     block.bytes.reset(static_cast<u8*>(std::memset(bytes, poison, shared_bytes_)));
     block.chunks.resize(ceil_div(shared_bytes_, 16U));
   }
+  for (const Range& variable : image.shared_variables) std::memset(variable.data(), poison, variable.bytes);
 }
 
 Range Memory::shared_range() const {
@@ -60,18 +38,50 @@ void Memory::check_pointer(const void* pointer, u64 bytes, Access access) {
     for (const Range& registers : threads_[thread.id].busy_registers)
       if (registers.holds(address, 1))
         cluster_.fail(verb(access), "an accumulator that a wgmma is still writing; wgmma_wait must come first");
-  } else if (shared_range().holds(address, bytes)) {
-    touch({thread.block, shared_address(pointer)}, bytes, access, "a pointer");
+  } else if (shared_range().holds(address, bytes) || find_range(image_.shared_variables, address, 1) != nullptr) {
+    const SharedPlace place{thread.block, shared_address(pointer)};
+    check_shared(place, bytes, "a pointer");
+    touch(place, bytes, access, "a pointer");
   } else {
     check_global(pointer, bytes, 1, access, "a pointer");
   }
 }
 
+void Memory::check_word(const void* pointer, u32 bytes, Access access) {
+  if (reinterpret_cast<std::uintptr_t>(pointer) % bytes != 0) report_misaligned(pointer, bytes);
+  check_pointer(pointer, bytes, access);
+}
+
+const Memory::Variable* Memory::variable_at(SharedAddress address, u32 bytes) const {
+  for (const Variable& variable : variables_)
+    if (Range{variable.address, variable.host->bytes}.holds(address, bytes)) return &variable;
+  return nullptr;
+}
+
+SharedAddress Memory::address_of(const Range& variable) {
+  for (const Variable& known : variables_)
+    if (known.host == &variable) return known.address;
+  if (cluster_.blocks() > 1)
+    cluster_.fail(
+        "uses a static __shared__ variable in a cluster, which the emulator does not model; use shared_memory()");
+  u64 used = shared_bytes_ + variable.bytes;
+  for (const Variable& known : variables_) used += known.host->bytes;
+  if (used > cluster_.launch().shared_limit)
+    cluster_.fail("uses ", used, " bytes of static and dynamic shared memory; a block can have ",
+                  cluster_.launch().shared_limit);
+  // A gap lies before it, and it is as well aligned as on the host.
+  std::vector<Chunk>& chunks = blocks_[0].chunks;
+  const u32 offset = round_up(u32(chunks.size()) * 16 + 256, 1024U) + variable.begin % 1024;
+  chunks.resize(ceil_div<u64>(offset + variable.bytes, 16));
+  return variables_.emplace_back(Variable{&variable, shared_base + offset}).address;
+}
+
 void Memory::check_global(const void* pointer, u64 bytes, u32 alignment, Access access, const char* what) {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
   if (address % alignment != 0) report_misaligned(pointer, alignment);
-  if (find_allocation(address, bytes) == nullptr &&
-      std::ranges::none_of(image_, [&](const Range& segment) { return segment.holds(address, bytes); }))
+  if (access == Access::write) ++global_writes_;
+  if (find_range(allocations(), address, bytes) == nullptr &&
+      std::ranges::none_of(image_.segments, [&](const Range& segment) { return segment.holds(address, bytes); }))
     report_stray(address, bytes, access, what);
 }
 
@@ -95,9 +105,13 @@ void Memory::report_misaligned(const void* pointer, u64 alignment) {
 
 SharedAddress Memory::shared_address(const void* pointer) {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
-  if (!shared_range().holds(address, 0))
-    cluster_.fail("takes the shared address of a pointer outside its shared memory");
-  return shared_base + u32(address - shared_range().begin);
+  if (shared_range().holds(address, 0)) return shared_base + u32(address - shared_range().begin);
+  const Range* variable = find_range(image_.shared_variables, address, 0);
+  if (variable == nullptr)
+    cluster_.fail(
+        "takes the shared address of a pointer outside its shared memory",
+        image_.shared_variables.empty() ? "; for static __shared__ variables the program must not be stripped" : "");
+  return address_of(*variable) + u32(address - variable->begin);
 }
 
 SharedAddress Memory::in_block(SharedAddress address, u32 rank) {
@@ -120,9 +134,15 @@ SharedPlace Memory::locate(SharedAddress address, u32 bytes, u32 alignment, bool
 }
 
 void Memory::check_shared(SharedPlace place, u32 bytes, const char* what) {
-  if (!Range{shared_base, shared_bytes_}.holds(place.address, bytes))
+  if (!Range{shared_base, shared_bytes_}.holds(place.address, bytes) && variable_at(place.address, bytes) == nullptr) {
+    for (const Variable& variable : variables_)
+      if (Range{variable.address, variable.host->bytes}.distance(place.address) < 256)
+        cluster_.fail("uses ", what, " outside any allocation: ", bytes, " bytes at offset ",
+                      i64(place.address) - variable.address, " of a __shared__ variable of ", variable.host->bytes,
+                      " bytes");
     cluster_.fail("uses ", what, " outside any allocation: ", bytes, " bytes at offset ",
                   i64(place.address) - shared_base, " of a shared memory of ", shared_bytes_, " bytes");
+  }
   if (cluster_.live_threads(place.block) == 0)
     cluster_.fail("aims ", what, " at ", cluster_.block_name(place.block),
                   ", which has exited; a block must stay until its peers have finished with its shared memory");

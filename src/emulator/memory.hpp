@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "emulator/cluster.hpp"
-#include "emulator/global_memory.hpp"
+#include "emulator/image.hpp"
 
 namespace estoc::detail::emulated {
 
@@ -19,15 +19,13 @@ struct SharedPlace {
   SharedPlace operator+(u32 bytes) const { return {block, address + bytes}; }
 };
 
-// The segments of the program or library that holds a kernel: its constants and its __device__ variables.
-std::vector<Range> image_of(Entry entry);
-
 class Memory final : public MemoryUnit {
  public:
-  Memory(Cluster& cluster, const std::vector<Range>& image);
+  Memory(Cluster& cluster, const Image& image);
 
   void check_pointer(const void* pointer, u64 bytes, Access access) override;
   void report_misaligned(const void* pointer, u64 alignment) override;
+  void check_word(const void* pointer, u32 bytes, Access access) override;
   void* shared_memory() override { return blocks_[cluster_.current().block].bytes.get(); }
   SharedAddress shared_address(const void* pointer) override;
   SharedAddress in_block(SharedAddress address, u32 rank) override;
@@ -39,8 +37,12 @@ class Memory final : public MemoryUnit {
   SharedPlace locate(SharedAddress address, u32 bytes, u32 alignment, bool remote, const char* what);
   void check_shared(SharedPlace place, u32 bytes, const char* what);
   [[nodiscard]] u8* data(SharedPlace place) const {
-    return blocks_[place.block].bytes.get() + (place.address - shared_base);
+    if (place.address - shared_base < shared_bytes_)
+      return blocks_[place.block].bytes.get() + (place.address - shared_base);
+    const Variable& variable = *variable_at(place.address, 1);
+    return reinterpret_cast<u8*>(variable.host->data()) + (place.address - variable.address);
   }
+  [[nodiscard]] u64 global_writes() const { return global_writes_; }
 
   // An ordinary load or store.
   void touch(SharedPlace place, u32 bytes, Access access, const char* what);
@@ -76,6 +78,11 @@ class Memory final : public MemoryUnit {
     std::unique_ptr<u8, Free> bytes;
     std::vector<Chunk> chunks;
   };
+  // A static __shared__ variable. It gets its address, beyond the dynamic memory, when the block first uses it.
+  struct Variable {
+    const Range* host;
+    SharedAddress address;
+  };
   struct ThreadState {
     u64 fenced_at = 0;
     std::vector<Range> busy_registers;
@@ -84,15 +91,18 @@ class Memory final : public MemoryUnit {
   static u16 byte_mask(SharedPlace place, u32 bytes) { return u16(((1U << bytes) - 1) << place.address % 16); }
   Chunk& chunk(SharedPlace place) { return blocks_[place.block].chunks[(place.address - shared_base) / 16]; }
   [[nodiscard]] Range shared_range() const;
+  [[nodiscard]] const Variable* variable_at(SharedAddress address, u32 bytes) const;
+  SharedAddress address_of(const Range& variable);
   Chunk& check_hazards(SharedPlace place, u32 bytes, Access access, const char* what);
   [[noreturn]] void report_stray(std::uintptr_t address, u64 bytes, Access access, const char* what);
 
   Cluster& cluster_;
-  const std::vector<Range>& image_;
+  const Image& image_;
   u32 shared_bytes_;
   std::vector<Block> blocks_;
   std::vector<ThreadState> threads_;
-  u64 clock_ = 0;
+  std::vector<Variable> variables_;
+  u64 clock_ = 0, global_writes_ = 0;
 };
 
 }  // namespace estoc::detail::emulated

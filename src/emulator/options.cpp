@@ -4,6 +4,7 @@
 
 #include <estoc/arch/emulated/host.hpp>
 
+#include "plan/hardware.hpp"
 #include "support/environment.hpp"
 
 namespace estoc {
@@ -40,6 +41,8 @@ void set_emulator_options(const EmulatorOptions& options) {
 
 int detail::emulated::multiprocessors() { return emulator_options().multiprocessors; }
 
-int detail::emulated::default_capability() { return allowed_capability(90); }
+int detail::emulated::default_capability(arch::Target target) {
+  return arch::is_amd(target) ? gfx942_capability : allowed_capability(90);
+}
 
 }  // namespace estoc

@@ -68,7 +68,7 @@ arch::Swizzle Tma::walk(Box box, SharedAddress tile, Access access, const char* 
       if (access == Access::write) valid = round_up(valid, 16U);  // as the card does
       char* global = valid != 0 ? const_cast<char*>(static_cast<const char*>(spec.data)) + offset + byte : nullptr;
       if (valid != 0) memory_.check_global(global, valid, 16, access, what);
-      chunks.push_back({arch::swizzled(start + line * pitch + along, spec.swizzle), valid, global});
+      chunks.push_back({arch::swizzled(start + line * pitch + along, spec.swizzle), valid, global, spec.round_to_tf32});
     }
   }
   return spec.swizzle;
@@ -110,9 +110,11 @@ bool Tma::make_progress() {
   if (awaited.empty()) return false;
   const auto arrival = arrivals_.begin() + i64(awaited[cluster_.choose(awaited.size())]);
   for (const BoxChunk& chunk : arrival->chunks) {
-    u8 value[16] = {};
+    u32 value[4] = {};
     std::memcpy(value, chunk.global != nullptr ? static_cast<void*>(chunk.global) : arrival->immediate,
                 chunk.valid_bytes);
+    if (chunk.round_to_tf32)
+      for (u32& word : value) word = tf32(reinterpret_bits<float>(word)).bits;
     memory_.end_write({arrival->block, chunk.shared}, value, 16);
   }
   mbarriers_.complete_bytes(*arrival->barrier, 16 * arrival->chunks.size());

@@ -11,6 +11,7 @@ struct BoxChunk {
   SharedAddress shared;
   u32 valid_bytes;
   char* global;
+  bool round_to_tf32 = false;
 };
 
 class Tma final : public TmaUnit, public Observer {

@@ -5,10 +5,6 @@
 
 namespace estoc::detail::emulated {
 
-inline float decode(DType type, u16 bits) {
-  return type == DType::f16 ? float(reinterpret_bits<f16>(bits)) : float(reinterpret_bits<bf16>(bits));
-}
-
 class Warps final : public WarpUnit, public Observer {
  public:
   Warps(Cluster& cluster, Memory& memory);
@@ -16,19 +12,22 @@ class Warps final : public WarpUnit, public Observer {
   void sync(const char* instruction) override;
   u32 shuffle(Shuffle mode, u32 value, u32 operand) override;
   void move_matrices(Access access, SharedAddress row, u32* registers, int count, bool transpose) override;
-  void mma(DType type, float* d, const u32* a, const u32* b) override;
+  void mma(arch::MmaSpec spec, void* d, const void* a, const void* b) override;
   void thread_exited(const Thread& thread) override;
 
  private:
+  static constexpr u32 most_lanes = 64;
+
   struct Warp final : Waitable {
-    u32 arrived = 0, gone = 0;  // a bit for each lane
+    u64 arrived = 0, gone = 0;  // a bit for each lane; those beyond the warp's size are gone
     u32 generation = 0;
     const char* instruction = nullptr;
-    void* operands[arch::warp_size] = {};
+    void* operands[most_lanes] = {};
     [[nodiscard]] std::string describe(u32 detail) const override;
   };
 
-  Warp& warp_of(const Thread& thread) { return warps_[thread.block * per_block_ + thread.index / arch::warp_size]; }
+  Warp& warp_of(const Thread& thread) { return warps_[thread.block * per_block_ + thread.index / cluster_.lanes()]; }
+  void require_all_lanes(const char* instruction);
   template <class Operands, class Run> void together(const char* instruction, Operands& own, Run run);
 
   Cluster& cluster_;

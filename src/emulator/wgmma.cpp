@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cstring>
 
+#include "emulator/elements.hpp"
+
 namespace estoc::detail::emulated {
 namespace {
 
 using arch::warpgroup_size;
 
-constexpr int rows = 64, depth = 16;
+constexpr int rows = 64, lanes = 32, depth_bytes = 32;
 
 arch::Swizzle swizzle_of(u64 descriptor) {
   constexpr arch::Swizzle modes[] = {arch::Swizzle::none, arch::Swizzle::bytes128, arch::Swizzle::bytes64,
@@ -35,6 +37,7 @@ Wgmma::Warpgroup& Wgmma::own_warpgroup() {
 }
 
 // Calls visit(place, mn, k) for each 16 bytes of an operand. They run along K or along MN, as `major` says.
+// k counts pairs of bytes, whatever the type.
 template <class Visit> void Wgmma::for_chunks(u64 descriptor, arch::Major major, int extent, Visit visit) {
   const auto field = [&](int shift) { return u32(descriptor >> shift & 0x3fff) * 16; };
   const u32 start = field(0), leading = field(16), stride = field(32), block = cluster_.current().block;
@@ -42,7 +45,7 @@ template <class Visit> void Wgmma::for_chunks(u64 descriptor, arch::Major major,
   const u32 width = u32(swizzle);
   const bool plain = swizzle == arch::Swizzle::none;
   for (u32 mn = 0; mn < u32(extent); mn += major == arch::Major::k ? 1 : 8)
-    for (u32 k = 0; k < depth; k += major == arch::Major::k ? 8 : 1) {
+    for (u32 k = 0; k < depth_bytes / 2; k += major == arch::Major::k ? 8 : 1) {
       const u32 offset = major == arch::Major::k ? mn / 8 * stride + mn % 8 * width + k / 8 * (plain ? leading : 16)
                                                  : 2 * mn / width * (plain ? stride : leading) + 2 * mn % width +
                                                        k / 8 * (plain ? leading : stride) + k % 8 * width;
@@ -56,7 +59,8 @@ void Wgmma::fence() {
   threads_[cluster_.current().id].fenced = true;
 }
 
-void Wgmma::multiply(WgmmaOperands operands, float* accumulators) {
+void Wgmma::multiply(WgmmaOperands operands, void* accumulators) {
+  auto* registers = static_cast<float*>(accumulators);
   ThreadState& thread = threads_[cluster_.current().id];
   if (!thread.fenced) cluster_.fail("issues its first wgmma with no wgmma_fence before it");
   if (((operands.a_descriptor | operands.b_descriptor) >> 49 & 7) != 0)
@@ -74,8 +78,8 @@ void Wgmma::multiply(WgmmaOperands operands, float* accumulators) {
   Product& product = group.products[thread.issued - group.dropped];
   if (product.operands != operands)
     cluster_.fail("issues a wgmma whose shape or descriptors differ from the rest of its warpgroup's");
-  hold(accumulators, operands.columns / 2);
-  thread.shares.add({thread.issued++, accumulators});
+  hold(registers, operands.columns / 2);
+  thread.shares.add({thread.issued++, registers});
   if (++product.issued == warpgroup_size) cluster_.wake_all(group);
 }
 
@@ -96,25 +100,24 @@ void Wgmma::hold(float* registers, int count) {
 }
 
 void Wgmma::read_operand(DType type, u64 descriptor, arch::Major major, int extent, float* by_k) {
-  const int step = major == arch::Major::k ? extent : 1;
+  const int count = 16 / size_of(type), step = major == arch::Major::k ? extent : 1;
   for_chunks(descriptor, major, extent, [&](SharedPlace place, u32 mn, u32 k) {
-    u16 bits[8];
-    std::memcpy(bits, memory_.data(place), sizeof bits);
-    float values[8];
-    for (int i = 0; i < 8; ++i) values[i] = decode(type, bits[i]);
-    for (int i = 0; i < 8; ++i) by_k[k * extent + mn + i * step] = values[i];
+    float values[16];
+    decode(type, memory_.data(place), count, values);
+    for (int i = 0; i < count; ++i) by_k[k * count / 8 * extent + mn + i * step] = values[i];
     memory_.end_read(place);
   });
 }
 
+// Floats serve integers too: one instruction's sum stays below 2^24.
 void Wgmma::compute(Product& product) {
   const WgmmaOperands& operands = product.operands;
-  const i64 columns = operands.columns;
+  const i64 columns = operands.columns, depth = depth_bytes / size_of(operands.a_type);
   product.values.resize(rows * columns + depth * (rows + columns));
   float* const a = &product.values[rows * columns];
-  float* const b = a + i64{depth} * rows;
-  read_operand(operands.type, operands.a_descriptor, operands.a_major, rows, a);
-  read_operand(operands.type, operands.b_descriptor, operands.b_major, operands.columns, b);
+  float* const b = a + depth * rows;
+  read_operand(operands.a_type, operands.a_descriptor, operands.a_major, rows, a);
+  read_operand(operands.b_type, operands.b_descriptor, operands.b_major, operands.columns, b);
   using Vector = float __attribute__((vector_size(16), aligned(4), may_alias));
   for (i64 row = 0; row < rows; row += 4)
     for (i64 column = 0; column < columns; column += 8) {
@@ -136,13 +139,19 @@ void Wgmma::retire(const Share& share) {
 
   auto& held = threads_[cluster_.current().id].accumulators;
   const auto sums = std::ranges::find(held, share.registers, &Accumulators::registers);
-  const std::size_t index = cluster_.current().index % warpgroup_size, lane = index % arch::warp_size;
+  const std::size_t index = cluster_.current().index % warpgroup_size, lane = index % lanes;
   const std::size_t columns = product.operands.columns;
-  const float* own = &product.values[(index / arch::warp_size * 16 + lane / 4) * columns + lane % 4 * 2];
+  const float* own = &product.values[(index / lanes * 16 + lane / 4) * columns + lane % 4 * 2];
+  const bool whole = is_integer(product.operands.a_type);
   if (!product.operands.accumulate) std::ranges::fill(sums->values, 0.0F);
   for (std::size_t i = 0; i < columns / 2; i += 4, own += 8) {
     const float part[] = {own[0], own[1], own[8 * columns], own[8 * columns + 1]};
-    for (std::size_t j = 0; j < 4; ++j) sums->values[i + j] += part[j];
+    float* const values = &sums->values[i];
+    if (whole)
+      for (std::size_t j = 0; j < 4; ++j)
+        values[j] = reinterpret_bits<float>(reinterpret_bits<u32>(values[j]) + int(part[j]));
+    else
+      for (std::size_t j = 0; j < 4; ++j) values[j] += part[j];
   }
 
   if (--sums->in_flight == 0) {

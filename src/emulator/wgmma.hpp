@@ -1,4 +1,4 @@
-// wgmma. Shared memory is read only when a thread waits, and until then that thread's accumulators hold NaN.
+// wgmma. Shared memory is read only when a thread waits, and until then that thread's accumulators hold NaN, or -1.
 #pragma once
 
 #include <deque>
@@ -13,7 +13,7 @@ class Wgmma final : public WgmmaUnit, public Observer {
   Wgmma(Cluster& cluster, Memory& memory, Warps& warps);
 
   void fence() override;
-  void multiply(WgmmaOperands operands, float* accumulators) override;
+  void multiply(WgmmaOperands operands, void* accumulators) override;
   void commit() override { threads_[cluster_.current().id].shares.commit(); }
   void wait(int pending) override;
   void thread_exited(const Thread& thread) override;
@@ -35,7 +35,7 @@ class Wgmma final : public WgmmaUnit, public Observer {
     u64 product;
     float* registers;
   };
-  // The true values of registers that products in flight are writing.
+  // The true values of registers that products in flight are writing. Integer sums lie here as their bits.
   struct Accumulators {
     float* registers;
     std::vector<float> values;

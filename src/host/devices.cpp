@@ -13,9 +13,11 @@ Device parse(std::string_view name, const char* source) {
   if (name == "cuda") return {Device::Kind::cuda, Device::current};
   if (name == "emulator:sm80") return {Device::Kind::emulator, 80};
   if (name == "emulator:sm90") return {Device::Kind::emulator, 90};
+  if (name == "emulator:gfx942") return {Device::Kind::emulator, gfx942_capability};
   if (int ordinal = 0; name.starts_with("cuda:") && parse_integer(name.substr(5), ordinal) && ordinal >= 0)
     return {Device::Kind::cuda, ordinal};
-  raise<ArgumentError>(source, " is '", name, "' but must be cpu, cuda, cuda:N, emulator:sm80 or emulator:sm90");
+  raise<ArgumentError>(source, " is '", name,
+                       "' but must be cpu, cuda, cuda:N, emulator:sm80, emulator:sm90 or emulator:gfx942");
 }
 
 std::string location_name(int location) { return location == Tensor::host ? "the host" : text("cuda:", location); }
@@ -44,7 +46,8 @@ int common_location(const GemmCall& call, const char* d_name) {
 }  // namespace
 
 std::string Device::name() const {
-  return kind == Kind::cpu ? "cpu" : text(kind == Kind::cuda ? "cuda:" : "emulator:sm", number);
+  if (kind == Kind::emulator) return text(number == gfx942_capability ? "emulator:gfx" : "emulator:sm", number);
+  return kind == Kind::cpu ? "cpu" : text("cuda:", number);
 }
 
 Gpu& Device::gpu() const { return kind == Kind::cuda ? cuda_gpu(number) : emulated_gpu(number); }

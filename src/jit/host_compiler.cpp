@@ -127,8 +127,9 @@ std::string compile(const KernelSource& source) {
 
 std::string host_compiler_version() { return compiler().version; }
 
-emulated::Entry load_for_emulator(const KernelSource& source) {
+emulated::Entry load_for_emulator(const KernelSource& source, arch::Target target, void (*inspect)(emulated::Entry)) {
   KernelSource whole = source;
+  if (arch::is_amd(target)) whole.code.insert(0, "#define ESTOC_EMULATED_GFX942\n");
   whole.code +=
       text("\nextern \"C\" __attribute__((visibility(\"default\")))\n",
            "void estoc_entry(const emulated::Machine* machine, void* const* parameters) {\n  emulated::enter(",
@@ -142,7 +143,9 @@ emulated::Entry load_for_emulator(const KernelSource& source) {
   if (!library)
     raise<CompileError>("the emulator could not load ", source.name, " (", library.failure(),
                         "); TMPDIR must allow programs to run");
-  return library.require<CompileError>("estoc_entry", "clear the kernel cache");
+  const emulated::Entry entry = library.require<CompileError>("estoc_entry", "clear the kernel cache");
+  inspect(entry);
+  return entry;
 }
 
 }  // namespace estoc::detail

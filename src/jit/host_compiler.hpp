@@ -10,6 +10,7 @@ namespace estoc::detail {
 // The first line of its --version. Throws if there is no compiler.
 std::string host_compiler_version();
 
-emulated::Entry load_for_emulator(const KernelSource& source);
+// `inspect` is called while the file that the kernel was loaded from still exists.
+emulated::Entry load_for_emulator(const KernelSource& source, arch::Target target, void (*inspect)(emulated::Entry));
 
 }  // namespace estoc::detail

@@ -1,6 +1,7 @@
 // Instructions of Ampere and every later GPU. Warp collectives need all 32 lanes.
 #pragma once
 
+#include <estoc/arch/mma_sync.hpp>
 #include <estoc/arch/types.hpp>
 
 #if !defined(__CUDACC_RTC__)
@@ -25,23 +26,67 @@ template <class T> ESTOC_DEVICE void store_shared(SharedAddress to, T value) {
   *static_cast<T*>(__cvta_shared_to_generic(to)) = value;
 }
 
-// Loads 2, 4 or 8 bytes of global memory, or gives zeros. There is no branch, so many can be in flight.
-template <class T> ESTOC_DEVICE T load_if(bool condition, const T* from) {
-#define ESTOC_LOAD_IF(Bits, type, constraint)                                          \
-  Bits bits = 0;                                                                       \
-  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global." type " %0, [%1];}" \
-               : constraint(bits)                                                      \
-               : "l"(from), "r"(int(condition)));                                      \
-  return detail::reinterpret_bits<T>(bits)
-  if constexpr (sizeof(T) == 2) {
-    ESTOC_LOAD_IF(u16, "b16", "+h");
-  } else if constexpr (sizeof(T) == 4) {
-    ESTOC_LOAD_IF(u32, "b32", "+r");
-  } else {
-    ESTOC_LOAD_IF(u64, "b64", "+l");
+// Calls load(type and operands, the number of the next operand, outputs) for the size of T, and returns the T.
+#define ESTOC_LOAD_SIZED(load, mode)                                                                         \
+  static_assert(sizeof(T) <= 16 && (sizeof(T) & (sizeof(T) - 1)) == 0, "a load has 1, 2, 4, 8 or 16 bytes"); \
+  if constexpr (sizeof(T) == 1) {                                                                            \
+    u16 bits = 0;                                                                                            \
+    load("u8 %0, [%1];", "%2", mode "h"(bits));                                                              \
+    return detail::reinterpret_bits<T>(u8(bits));                                                            \
+  } else if constexpr (sizeof(T) == 2) {                                                                     \
+    u16 bits = 0;                                                                                            \
+    load("b16 %0, [%1];", "%2", mode "h"(bits));                                                             \
+    return detail::reinterpret_bits<T>(bits);                                                                \
+  } else if constexpr (sizeof(T) == 4) {                                                                     \
+    u32 bits = 0;                                                                                            \
+    load("b32 %0, [%1];", "%2", mode "r"(bits));                                                             \
+    return detail::reinterpret_bits<T>(bits);                                                                \
+  } else if constexpr (sizeof(T) == 8) {                                                                     \
+    u64 bits = 0;                                                                                            \
+    load("b64 %0, [%1];", "%2", mode "l"(bits));                                                             \
+    return detail::reinterpret_bits<T>(bits);                                                                \
+  } else {                                                                                                   \
+    detail::Vector<u32, 4> bits{};                                                                           \
+    load("v4.b32 {%0, %1, %2, %3}, [%4];", "%5", mode "r"(bits.values[0]), mode "r"(bits.values[1]),         \
+         mode "r"(bits.values[2]), mode "r"(bits.values[3]));                                                \
+    return detail::reinterpret_bits<T>(bits);                                                                \
   }
+#define ESTOC_LOAD_IF(text, flag, ...)                                             \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, " flag ", 0; @p ld.global." text "}" \
+               : __VA_ARGS__                                                       \
+               : "l"(from), "r"(int(condition)))
+#define ESTOC_LOAD_STREAMING(text, flag, ...) asm("ld.global.nc.L1::no_allocate." text : __VA_ARGS__ : "l"(from))
+#define ESTOC_LOAD_COHERENT(text, flag, ...) asm volatile("ld.global.cg." text : __VA_ARGS__ : "l"(from) : "memory")
+
+// These three load 1 to 16 bytes of global memory, aligned to their size.
+// Gives zeros if the condition fails. There is no branch, so many can be in flight.
+template <class T> ESTOC_DEVICE T load_if(bool condition, const T* from) { ESTOC_LOAD_SIZED(ESTOC_LOAD_IF, "+"); }
+// For data that is read once, and that nothing writes while the kernel runs.
+template <class T> ESTOC_DEVICE T load_streaming(const T* from) { ESTOC_LOAD_SIZED(ESTOC_LOAD_STREAMING, "="); }
+// For data that another block wrote, of which this multiprocessor's cache may hold an older copy.
+template <class T> ESTOC_DEVICE T load_coherent(const T* from) { ESTOC_LOAD_SIZED(ESTOC_LOAD_COHERENT, "="); }
+
+#undef ESTOC_LOAD_COHERENT
+#undef ESTOC_LOAD_STREAMING
 #undef ESTOC_LOAD_IF
+#undef ESTOC_LOAD_SIZED
+
+// Gives the value before. It orders no other access.
+ESTOC_DEVICE u32 atomic_add(u32* at, u32 value) { return atomicAdd(at, value); }
+
+// These order accesses as all threads of the GPU see them.
+ESTOC_DEVICE u32 load_acquire(const u32* from) {
+  u32 value = 0;
+  asm volatile("ld.acquire.gpu.b32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
+  return value;
 }
+ESTOC_DEVICE void store_release(u32* to, u32 value) {
+  asm volatile("st.release.gpu.b32 [%0], %1;" ::"l"(to), "r"(value) : "memory");
+}
+ESTOC_DEVICE void fence_device() { __threadfence(); }
+
+// For each turn of a loop that waits for another thread's write.
+ESTOC_DEVICE void spin_pause() { asm volatile("nanosleep.u32 20;" ::: "memory"); }
 
 ESTOC_DEVICE void prefetch_l2(const void* pointer) { asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer)); }
 
@@ -88,6 +133,22 @@ template <class T> ESTOC_DEVICE float widen(T value) {
   return wide;
 }
 
+// To nearest, with ties away from zero, where tf32(value) takes them to even.
+ESTOC_DEVICE tf32 round_to_tf32(float value) {
+  tf32 rounded;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded.bits) : "f"(value));
+  return rounded;
+}
+
+// Adds the four products of the bytes of `a` and `b`, each s8 or u8. The sum wraps.
+template <class A, class B> ESTOC_DEVICE int dot4(u32 a, u32 b, int sum) {
+  static_assert(detail::is_byte<A> && detail::is_byte<B>);
+  using Types = detail::Spliced<(detail::PtxText{} << (detail::is_same<A, s8> ? ".s32" : ".u32")
+                                                   << (detail::is_same<B, s8> ? ".s32" : ".u32"))>;
+  asm("dp4a%3 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b), "C"(Types::value));
+  return sum;
+}
+
 // Loads 1, 2 or 4 matrices of 8x8 16-bit elements. Lane 8i + r gives the address of row r of matrix i.
 template <bool transpose = false, int count> ESTOC_DEVICE void ldmatrix(u32 (&to)[count], SharedAddress row) {
   static_assert(count == 1 || count == 2 || count == 4);
@@ -124,21 +185,6 @@ template <int bytes> ESTOC_DEVICE void cp_async(SharedAddress to, const void* fr
 ESTOC_DEVICE void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int pending> ESTOC_DEVICE void cp_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
-}
-
-// d += a * b with mma.sync.m16n8k16, for f16 or bf16.
-template <class T> ESTOC_DEVICE void mma_m16n8k16(float (&d)[4], const u32 (&a)[4], const u32 (&b)[2]) {
-#define ESTOC_MMA(type)                                                      \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                       \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-  static_assert(sizeof(T) == 2);
-  if constexpr (dtype_of<T> == DType::f16)
-    ESTOC_MMA("f16");
-  else
-    ESTOC_MMA("bf16");
-#undef ESTOC_MMA
 }
 
 }  // namespace estoc::arch

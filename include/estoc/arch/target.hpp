@@ -28,7 +28,14 @@ constexpr Target target = Target::sm89;
 constexpr Target target = Target::sm90;
 #endif
 
+#if (defined(__CUDACC__) && !defined(__CUDA_ARCH__)) || (defined(__HIP__) && !defined(__HIP_DEVICE_COMPILE__))
+constexpr bool is_host_pass = true;
+#else
+constexpr bool is_host_pass = false;
+#endif
+
 constexpr int warp_size = lanes_of(target);
+constexpr bool has_ldmatrix = !is_amd(target);
 
 // One step of an inner product.
 enum class Combine {
@@ -101,4 +108,21 @@ ESTOC_HOST_DEVICE constexpr bool has_mma(Target of, const MmaSpec& mma) {
 // An operand reaches arch::mma in registers: narrow types packed along K into 32 bits, the first in the low ones.
 template <class T> using Register = detail::Conditional<(bits_of<T> < 32), u32, T>;
 
+// How many of them each lane holds of an operand of `lines` by `k`.
+template <class T, int lines, int k>
+constexpr int operand_registers = ceil_div(lines * k * bits_of<T>, warp_size* bits_of<Register<T>>);
+
 }  // namespace estoc::arch
+
+namespace estoc::detail {
+
+// False where there is nothing to compile: on the host's pass, or after the assertion, which is then the only error.
+template <class A, class B, class Sum, int m, int n, int k, Combine combine>
+ESTOC_HOST_DEVICE constexpr bool require_mma() {
+  constexpr bool exists = arch::has_mma(arch::target, {dtype_of<A>, dtype_of<B>, dtype_of<Sum>, m, n, k, combine});
+  static_assert(exists || arch::is_host_pass,
+                "this GPU has no matrix instruction of these types and this shape; see arch::has_mma");
+  return exists && !arch::is_host_pass;
+}
+
+}  // namespace estoc::detail

@@ -16,6 +16,7 @@ inline void check_tensor_map(const arch::TensorMapSpec& spec) {
   };
   require(spec.rank >= 1 && spec.rank <= 5, "its rank must be 1 to 5");
   require(spec.element_bytes <= 8 && std::has_single_bit(u32(spec.element_bytes)), "elements have 1, 2, 4 or 8 bytes");
+  require(!spec.round_to_tf32 || spec.element_bytes == 4, "only elements of 4 bytes can be rounded to tf32");
   require(reinterpret_cast<std::uintptr_t>(spec.data) % 16 == 0, "its address must be a multiple of 16");
   for (int i = 0; i < spec.rank; ++i) {
     require(spec.extents[i] >= 1 && spec.extents[i] <= 1ULL << 32, "each extent must be 1 to 2^32");
@@ -37,12 +38,13 @@ using EncodeTiled = int (*)(void* map, int type, u32 rank, const void* data, con
 
 inline arch::TensorMap encode_tensor_map(EncodeTiled encode, const arch::TensorMapSpec& spec) {
   constexpr u32 ones[] = {1, 1, 1, 1, 1};
-  constexpr int promote_128_bytes = 2, no_such_type = -1;
+  constexpr int promote_128_bytes = 2, tf32_type = 11, no_such_type = -1;
   const int bytes = spec.element_bytes;
   const int unsigned_type = bytes == 1 ? 0 : bytes == 2 ? 1 : bytes == 4 ? 2 : bytes == 8 ? 4 : no_such_type;
+  const int type = !spec.round_to_tf32 ? unsigned_type : bytes == 4 ? tf32_type : no_such_type;
   alignas(128) arch::TensorMap map{};
-  const int status = encode(&map, unsigned_type, spec.rank, spec.data, spec.extents, spec.byte_strides, spec.box, ones,
-                            0, std::countr_zero(u32(spec.swizzle) / 16), promote_128_bytes, 0);
+  const int status = encode(&map, type, spec.rank, spec.data, spec.extents, spec.byte_strides, spec.box, ones, 0,
+                            std::countr_zero(u32(spec.swizzle) / 16), promote_128_bytes, 0);
   if (status == 0) return map;
   check_tensor_map(spec);  // the driver gives no reason
   raise<DeviceError>("the CUDA driver refused a tensor map with error ", status);

@@ -54,6 +54,29 @@ struct Dim3 {
 
 }  // namespace estoc::arch
 
+namespace estoc::detail {
+
+// arch::round_to_tf32 where there is no instruction for it.
+ESTOC_HOST_DEVICE tf32 round_half_away(float value) {
+  const u32 word = reinterpret_bits<u32>(value);
+  return reinterpret_bits<tf32>(((word & 0x7fffffff) < 0x7f800000 ? word + 0x1000 : word) & ~0x1fffU);
+}
+
+template <class T> inline constexpr bool is_byte = is_same<T, s8> || is_same<T, u8>;
+
+template <class A, class B, class Sum, arch::Major a_major, arch::Major b_major, int n>
+ESTOC_HOST_DEVICE void require_wgmma() {
+  static_assert(arch::can_multiply(dtype_of<A>, dtype_of<B>) && is_same<Sum, SumOf<A>> &&
+                    (bits_of<A> == 8 || bits_of<A> == 16 || is_same<A, tf32>),
+                "wgmma multiplies f16, bf16, tf32 or FP8 into floats, or 8-bit integers into ints");
+  static_assert(bits_of<A> == 16 || (a_major == arch::Major::k && b_major == arch::Major::k),
+                "wgmma takes only 16-bit operands MN-major");
+  static_assert(n <= 256 && n % (is_same<Sum, int> && n > 24 ? 16 : 8) == 0,
+                "wgmma has up to 256 columns in steps of 8, or for integers in steps of 16 beyond 24");
+}
+
+}  // namespace estoc::detail
+
 namespace estoc {
 
 struct LaunchShape {

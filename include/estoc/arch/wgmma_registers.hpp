@@ -37,20 +37,27 @@
 #define ESTOC_WG_32(F) ESTOC_WG_31(F) F(124, 125, 126, 127)
 
 // For each width: its groups, then the numbers of the five operands that follow the accumulators.
-#define ESTOC_WG_WIDTHS(X) \
-  X(1, 4, 5, 6, 7, 8) X(2, 8, 9, 10, 11, 12) X(3, 12, 13, 14, 15, 16) \
-  X(4, 16, 17, 18, 19, 20) X(5, 20, 21, 22, 23, 24) X(6, 24, 25, 26, 27, 28) \
-  X(7, 28, 29, 30, 31, 32) X(8, 32, 33, 34, 35, 36) X(9, 36, 37, 38, 39, 40) \
-  X(10, 40, 41, 42, 43, 44) X(11, 44, 45, 46, 47, 48) X(12, 48, 49, 50, 51, 52) \
-  X(13, 52, 53, 54, 55, 56) X(14, 56, 57, 58, 59, 60) X(15, 60, 61, 62, 63, 64) \
-  X(16, 64, 65, 66, 67, 68) X(17, 68, 69, 70, 71, 72) X(18, 72, 73, 74, 75, 76) \
-  X(19, 76, 77, 78, 79, 80) X(20, 80, 81, 82, 83, 84) X(21, 84, 85, 86, 87, 88) \
-  X(22, 88, 89, 90, 91, 92) X(23, 92, 93, 94, 95, 96) X(24, 96, 97, 98, 99, 100) \
-  X(25, 100, 101, 102, 103, 104) X(26, 104, 105, 106, 107, 108) X(27, 108, 109, 110, 111, 112) \
-  X(28, 112, 113, 114, 115, 116) X(29, 116, 117, 118, 119, 120) X(30, 120, 121, 122, 123, 124) \
-  X(31, 124, 125, 126, 127, 128) X(32, 128, 129, 130, 131, 132)
+#define ESTOC_WG_COMMON_WIDTHS(X, F) \
+  X(F, 1, 4, 5, 6, 7, 8) X(F, 2, 8, 9, 10, 11, 12) X(F, 3, 12, 13, 14, 15, 16) \
+  X(F, 4, 16, 17, 18, 19, 20) X(F, 6, 24, 25, 26, 27, 28) X(F, 8, 32, 33, 34, 35, 36) \
+  X(F, 10, 40, 41, 42, 43, 44) X(F, 12, 48, 49, 50, 51, 52) X(F, 14, 56, 57, 58, 59, 60) \
+  X(F, 16, 64, 65, 66, 67, 68) X(F, 18, 72, 73, 74, 75, 76) X(F, 20, 80, 81, 82, 83, 84) \
+  X(F, 22, 88, 89, 90, 91, 92) X(F, 24, 96, 97, 98, 99, 100) X(F, 26, 104, 105, 106, 107, 108) \
+  X(F, 28, 112, 113, 114, 115, 116) X(F, 30, 120, 121, 122, 123, 124) X(F, 32, 128, 129, 130, 131, 132)
+#define ESTOC_WG_FLOAT_WIDTHS(X, F) \
+  X(F, 5, 20, 21, 22, 23, 24) X(F, 7, 28, 29, 30, 31, 32) X(F, 9, 36, 37, 38, 39, 40) \
+  X(F, 11, 44, 45, 46, 47, 48) X(F, 13, 52, 53, 54, 55, 56) X(F, 15, 60, 61, 62, 63, 64) \
+  X(F, 17, 68, 69, 70, 71, 72) X(F, 19, 76, 77, 78, 79, 80) X(F, 21, 84, 85, 86, 87, 88) \
+  X(F, 23, 92, 93, 94, 95, 96) X(F, 25, 100, 101, 102, 103, 104) X(F, 27, 108, 109, 110, 111, 112) \
+  X(F, 29, 116, 117, 118, 119, 120) X(F, 31, 124, 125, 126, 127, 128)
 
-#define ESTOC_WG_OPERANDS(i, j, k, l) , "+f"(d[i]), "+f"(d[j]), "+f"(d[k]), "+f"(d[l])
+// Applies X to each width that sums of type Sum can have, with the macro that makes their operands.
+#define ESTOC_WG_EACH(X) \
+  if constexpr (detail::is_same<Sum, int>) { ESTOC_WG_COMMON_WIDTHS(X, ESTOC_WG_INTS) } \
+  else { ESTOC_WG_COMMON_WIDTHS(X, ESTOC_WG_FLOATS) ESTOC_WG_FLOAT_WIDTHS(X, ESTOC_WG_FLOATS) }
+
+#define ESTOC_WG_FLOATS(i, j, k, l) , "+f"(d[i]), "+f"(d[j]), "+f"(d[k]), "+f"(d[l])
+#define ESTOC_WG_INTS(i, j, k, l) , "+r"(d[i]), "+r"(d[j]), "+r"(d[k]), "+r"(d[l])
 #define ESTOC_WG_NAMES(i, j, k, l) ,%i,%j,%k,%l  // NOLINT(bugprone-macro-parentheses): PTX text
 #define ESTOC_WG_DROP_FIRST_(first, ...) __VA_ARGS__
 #define ESTOC_WG_DROP_FIRST(...) ESTOC_WG_DROP_FIRST_(__VA_ARGS__)

@@ -9,7 +9,8 @@
 #define __forceinline__ inline
 #define __grid_constant__
 #define __launch_bounds__(...)
-#define __shared__ static_assert(false, "the emulator has no static shared memory: use estoc::arch::shared_memory()");
+// The tag enters the variable's symbol, by which the emulator finds it.
+#define __shared__ static __attribute__((used, abi_tag("estoc_shared")))
 
 #define ESTOC_PLACE (::estoc::detail::emulated::execute(&::estoc::detail::emulated::ThreadUnit::place))
 #define threadIdx (ESTOC_PLACE.thread)
@@ -19,3 +20,4 @@
 
 #define __syncthreads ::estoc::arch::sync_block
 #define __syncwarp ::estoc::arch::sync_warp
+#define __threadfence ::estoc::arch::fence_device

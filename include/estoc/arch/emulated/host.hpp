@@ -14,13 +14,13 @@ inline void synchronize() {}
 void copy(void* to, const void* from, u64 bytes);
 arch::TensorMap encode(const arch::TensorMapSpec& spec);
 
-// 80 under ESTOC_ARCH=sm80, else 90.
-int default_capability();
+// Of a program built for `target`: gfx942's, or else 80 under ESTOC_ARCH=sm80, or else 90.
+int default_capability(arch::Target target);
 void run_kernel(Entry entry, const LaunchShape& shape, int capability, void* const* parameters);
 
 template <auto kernel> void launch(const LaunchShape& shape, void* /*stream*/, void** parameters) {
   const Entry entry = [](const Machine* machine, void* const* arguments) { enter(kernel, machine, arguments); };
-  run_kernel(entry, shape, default_capability(), parameters);
+  run_kernel(entry, shape, default_capability(arch::target), parameters);
 }
 
 }  // namespace estoc::detail::emulated

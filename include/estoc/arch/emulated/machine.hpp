@@ -29,7 +29,7 @@ struct Box {
 };
 
 struct WgmmaOperands {
-  DType type;
+  DType a_type, b_type;
   arch::Major a_major, b_major;
   int columns;
   u64 a_descriptor, b_descriptor;
@@ -48,6 +48,7 @@ struct MemoryUnit {
   virtual ~MemoryUnit() = default;
   virtual void check_pointer(const void* pointer, u64 bytes, Access access) = 0;
   virtual void report_misaligned(const void* pointer, u64 alignment) = 0;
+  virtual void check_word(const void* pointer, u32 bytes, Access access) = 0;  // as above, and aligned to its size
   virtual void* shared_memory() = 0;
   virtual SharedAddress shared_address(const void* pointer) = 0;
   virtual SharedAddress in_block(SharedAddress address, u32 rank) = 0;
@@ -74,7 +75,7 @@ struct WarpUnit {
   virtual void sync(const char* instruction) = 0;
   virtual u32 shuffle(Shuffle mode, u32 value, u32 operand) = 0;
   virtual void move_matrices(Access access, SharedAddress row, u32* registers, int count, bool transpose) = 0;
-  virtual void mma(DType type, float* d, const u32* a, const u32* b) = 0;
+  virtual void mma(arch::MmaSpec spec, void* d, const void* a, const void* b) = 0;
 };
 
 struct CpAsyncUnit {
@@ -96,9 +97,14 @@ struct TmaUnit {
 struct WgmmaUnit {
   virtual ~WgmmaUnit() = default;
   virtual void fence() = 0;
-  virtual void multiply(WgmmaOperands operands, float* accumulators) = 0;
+  virtual void multiply(WgmmaOperands operands, void* accumulators) = 0;
   virtual void commit() = 0;
   virtual void wait(int pending) = 0;
+};
+
+struct SpinUnit {
+  virtual ~SpinUnit() = default;
+  virtual void pause() = 0;
 };
 
 template <class Unit> struct Slot {
@@ -111,7 +117,8 @@ struct Machine : Slot<ThreadUnit>,
                  Slot<WarpUnit>,
                  Slot<CpAsyncUnit>,
                  Slot<TmaUnit>,
-                 Slot<WgmmaUnit> {};
+                 Slot<WgmmaUnit>,
+                 Slot<SpinUnit> {};
 
 // Runs one GPU thread. `parameters` points to the kernel's arguments, as in cuLaunchKernel.
 using Entry = void (*)(const Machine* machine, void* const* parameters);

@@ -1,4 +1,4 @@
-// arch/sm80.hpp on the emulator; that file documents the instructions.
+// arch/sm80.hpp and arch/gfx9.hpp on the emulator; those files document the instructions.
 #pragma once
 
 #include <estoc/arch/emulated/machine.hpp>
@@ -9,6 +9,12 @@ template <class T> T read_shared(SharedAddress from, bool remote) {
   T value;
   execute(&MemoryUnit::access_shared, from, &value, u32(sizeof(T)), Access::read, remote);
   return value;
+}
+
+template <class T> T load_word(const T* from) {
+  static_assert(sizeof(T) <= 16 && (sizeof(T) & (sizeof(T) - 1)) == 0, "a load has 1, 2, 4, 8 or 16 bytes");
+  execute(&MemoryUnit::check_word, from, u32(sizeof(T)), Access::read);
+  return *from;
 }
 
 template <class T> T shuffle(Shuffle mode, T value, u32 operand) {
@@ -29,7 +35,23 @@ template <class T> void store_shared(SharedAddress to, T value) {
   execute(&emu::MemoryUnit::access_shared, to, &value, u32(sizeof(T)), emu::Access::write, false);
 }
 
-template <class T> T load_if(bool condition, const T* from) { return condition ? *from : T{}; }
+template <class T> T load_if(bool condition, const T* from) { return condition ? emu::load_word(from) : T{}; }
+template <class T> T load_streaming(const T* from) { return emu::load_word(from); }
+template <class T> T load_coherent(const T* from) { return emu::load_word(from); }
+
+// Threads run one at a time, so every access is atomic and in order.
+inline u32 load_acquire(const u32* from) { return emu::load_word(from); }
+inline void store_release(u32* to, u32 value) {
+  execute(&emu::MemoryUnit::check_word, to, 4U, emu::Access::write);
+  *to = value;
+}
+inline u32 atomic_add(u32* at, u32 value) {
+  const u32 before = load_acquire(at);
+  store_release(at, before + value);
+  return before;
+}
+inline void fence_device() {}
+inline void spin_pause() { execute(&emu::SpinUnit::pause); }
 
 inline void prefetch_l2(const void* /*pointer*/) {}
 
@@ -47,6 +69,13 @@ template <class T> T shuffle_down(T value, u32 delta) { return emu::shuffle(emu:
 
 template <class T> u32 pack(float low, float high) { return T(low).bits | u32(T(high).bits) << 16; }
 template <class T> float widen(T value) { return float(value); }
+inline tf32 round_to_tf32(float value) { return detail::round_half_away(value); }
+
+template <class A, class B> int dot4(u32 a, u32 b, int sum) {
+  static_assert(detail::is_byte<A> && detail::is_byte<B>);
+  for (int shift = 0; shift < 32; shift += 8) sum = int(u32(sum) + u32(A(a >> shift) * B(b >> shift)));
+  return sum;
+}
 
 template <bool transpose = false, int count> void ldmatrix(u32 (&to)[count], SharedAddress row) {
   static_assert(count == 1 || count == 2 || count == 4);
@@ -60,9 +89,15 @@ template <int bytes> void cp_async(SharedAddress to, const void* from, u32 valid
 inline void cp_async_commit() { execute(&emu::CpAsyncUnit::commit); }
 template <int pending> void cp_async_wait() { execute(&emu::CpAsyncUnit::wait, pending); }
 
+template <class A, class B, int m, int n, int k, Combine combine = Combine::multiply_add, class Sum>
+void mma(Sum (&d)[m * n / warp_size], const Register<A> (&a)[operand_registers<A, m, k>],
+         const Register<B> (&b)[operand_registers<B, n, k>]) {
+  if constexpr (detail::require_mma<A, B, Sum, m, n, k, combine>())
+    execute(&emu::WarpUnit::mma, MmaSpec{dtype_of<A>, dtype_of<B>, dtype_of<Sum>, m, n, k, combine}, +d, +a, +b);
+}
+
 template <class T> void mma_m16n8k16(float (&d)[4], const u32 (&a)[4], const u32 (&b)[2]) {
-  static_assert(sizeof(T) == 2);
-  execute(&emu::WarpUnit::mma, dtype_of<T>, +d, +a, +b);
+  mma<T, T, 16, 8, 16>(d, a, b);
 }
 
 }  // namespace estoc::arch

@@ -88,17 +88,19 @@ inline void tma_store_commit() { execute(&emu::TmaUnit::commit); }
 template <int pending> void tma_store_wait_read() { execute(&emu::TmaUnit::wait, pending, emu::StoreWait::read); }
 template <int pending> void tma_store_wait() { execute(&emu::TmaUnit::wait, pending, emu::StoreWait::written); }
 
-inline constexpr bool has_wgmma = true;
+constexpr bool has_wgmma = !is_amd(target);
 
-template <class T, Major a_major = Major::k, Major b_major = Major::k, int count>
-void wgmma(float (&d)[count], u64 a_descriptor, u64 b_descriptor, bool accumulate) {
-  static_assert(sizeof(T) == 2 && count % 4 == 0 && count <= 128);
-  execute(&emu::WgmmaUnit::multiply,
-          emu::WgmmaOperands{dtype_of<T>, a_major, b_major, 2 * count, a_descriptor, b_descriptor, accumulate}, +d);
+template <class A, Major a_major = Major::k, Major b_major = Major::k, class B = A, class Sum, int count>
+void wgmma(Sum (&d)[count], u64 a_descriptor, u64 b_descriptor, bool accumulate) {
+  detail::require_wgmma<A, B, Sum, a_major, b_major, 2 * count>();
+  execute(
+      &emu::WgmmaUnit::multiply,
+      emu::WgmmaOperands{dtype_of<A>, dtype_of<B>, a_major, b_major, 2 * count, a_descriptor, b_descriptor, accumulate},
+      +d);
 }
 inline void wgmma_fence() { execute(&emu::WgmmaUnit::fence); }
 inline void wgmma_commit() { execute(&emu::WgmmaUnit::commit); }
 template <int pending> void wgmma_wait() { execute(&emu::WgmmaUnit::wait, pending); }
-template <int count> void wgmma_pin(float (& /*d*/)[count]) {}
+template <int count, class Sum> void wgmma_pin(Sum (& /*d*/)[count]) {}
 
 }  // namespace estoc::arch

@@ -1,0 +1,78 @@
+#include "emulator/image.hpp"
+
+#include <link.h>
+
+#include <algorithm>
+#include <fstream>
+#include <map>
+#include <string>
+
+namespace estoc::detail::emulated {
+namespace {
+
+struct LoadedObject {
+  std::uintptr_t code;  // that it must hold
+  std::uintptr_t base = 0;
+  std::string path{};
+  std::vector<Range> segments{};
+};
+
+LoadedObject object_of(Entry entry) {
+  LoadedObject found{reinterpret_cast<std::uintptr_t>(entry)};
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, std::size_t /*size*/, void* state) {
+        auto& [code, base, path, segments] = *static_cast<LoadedObject*>(state);
+        base = object->dlpi_addr;
+        path = *object->dlpi_name != 0 ? object->dlpi_name : "/proc/self/exe";
+        segments.clear();
+        for (int i = 0; i < object->dlpi_phnum; ++i) {
+          const auto& header = object->dlpi_phdr[i];
+          if (header.p_type == PT_LOAD) segments.push_back({base + header.p_vaddr, header.p_memsz});
+          if (header.p_type == PT_TLS && object->dlpi_tls_data != nullptr)
+            segments.push_back({reinterpret_cast<std::uintptr_t>(object->dlpi_tls_data), header.p_memsz});
+        }
+        return int(std::ranges::any_of(segments, [at = code](const Range& segment) { return segment.holds(at, 1); }));
+      },
+      &found);
+  return found;
+}
+
+// Empty if the file lacks them.
+template <class T> std::vector<T> read_records(std::istream& file, u64 offset, u64 bytes) {
+  std::vector<T> records(bytes / sizeof(T));
+  file.seekg(i64(offset)).read(reinterpret_cast<char*>(records.data()), i64(records.size() * sizeof(T)));
+  return file ? records : std::vector<T>{};
+}
+
+// A section of their own would be simpler, but GCC before 14 ignores a section's name inside a template.
+std::vector<Range> find_shared_variables(const LoadedObject& object) {
+  constexpr std::string_view tag = "B12estoc_shared", guard_prefix = "_ZGV";
+  std::ifstream file(object.path, std::ios::binary);
+  const auto header = read_records<ElfW(Ehdr)>(file, 0, sizeof(ElfW(Ehdr)));
+  if (header.empty()) return {};
+  const auto sections = read_records<ElfW(Shdr)>(file, header[0].e_shoff, header[0].e_shnum * sizeof(ElfW(Shdr)));
+  const auto table = std::ranges::find(sections, u32{SHT_SYMTAB}, &ElfW(Shdr)::sh_type);
+  if (table == sections.end()) return {};
+  const auto names = read_records<char>(file, sections[table->sh_link].sh_offset, sections[table->sh_link].sh_size);
+  std::vector<Range> variables;
+  for (const auto& symbol : read_records<ElfW(Sym)>(file, table->sh_offset, table->sh_size)) {
+    const std::string_view name = &names[symbol.st_name];
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && name.find(tag) != name.npos && !name.starts_with(guard_prefix) &&
+        (sections[symbol.st_shndx].sh_flags & SHF_WRITE) != 0)
+      variables.push_back({object.base + symbol.st_value, symbol.st_size});
+  }
+  std::ranges::sort(variables, {}, &Range::begin);
+  return variables;
+}
+
+}  // namespace
+
+Image image_of(Entry entry) {
+  static std::map<std::pair<std::uintptr_t, std::string>, std::vector<Range>> known;
+  const LoadedObject object = object_of(entry);
+  const auto [variables, is_new] = known.try_emplace({object.base, object.path});
+  if (is_new) variables->second = find_shared_variables(object);
+  return {object.segments, variables->second};
+}
+
+}  // namespace estoc::detail::emulated

@@ -1,0 +1,18 @@
+// The program or library that holds a kernel.
+#pragma once
+
+#include <estoc/arch/emulated/machine.hpp>
+
+#include "emulator/global_memory.hpp"
+
+namespace estoc::detail::emulated {
+
+struct Image {
+  std::vector<Range> segments;          // its constants and its __device__ variables
+  std::vector<Range> shared_variables;  // of all its kernels, by address; none if its file is stripped or gone
+};
+
+// Needs the lock on global memory.
+Image image_of(Entry entry);
+
+}  // namespace estoc::detail::emulated
