@@ -22,8 +22,8 @@ if(NOT GTest_FOUND)
 endif()
 
 estoc_add_kernel_program(conformance LIBRARIES GTest::gtest_main SOURCES
-  conformance/barriers.cu conformance/cluster.cu conformance/copies.cu conformance/tma.cu conformance/warp.cu
-  conformance/wgmma.cu)
+  conformance/barriers.cu conformance/cluster.cu conformance/copies.cu conformance/mma.cu conformance/tma.cu
+  conformance/warp.cu conformance/wgmma.cu)
 estoc_add_kernel_program(gemm_template LIBRARIES GTest::gtest_main SOURCES gemm_template.cu)
 
 add_executable(emulator_tests planted_bugs.cpp emulator_launch.cpp host_utilities.cpp)
