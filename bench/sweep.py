@@ -49,29 +49,29 @@ def rested(timer: Timer) -> Timer:
     return timed
 
 
-def multiply(config: estoc.Config, a: Any, b: Any, d: Any) -> None:
-    estoc.matmul(a, b, out=d, config=config)
+def multiply(case: Case, config: estoc.Config, a: Any, b: Any, d: Any) -> None:
+    estoc.matmul(a, b, out=d, math=case.math, config=config)
 
 
 def sweep(rig: TorchRig, case: Case, extra: list[estoc.Config]) -> list[dict[str, Any]]:
     """One row for each config, the planner's choice first."""
     sets = rig.operand_sets(case)
     a, b, d = sets[0]
-    predictions = dict(estoc.explain(a, b, out=d).candidates)
+    predictions = dict(estoc.explain(a, b, out=d, math=case.math).candidates)
     limit = HOPELESS * min(predictions.values())
     for config in extra:
         try:
-            predictions.update(estoc.explain(a, b, out=d, config=config).candidates[:1])
+            predictions.update(estoc.explain(a, b, out=d, math=case.math, config=config).candidates[:1])
         except estoc.ArgumentError:  # not in this layout
             continue
     configs = [config for config, us in predictions.items() if us < limit]
     with ThreadPoolExecutor() as pool:  # compiles them side by side
-        list(pool.map(lambda config: multiply(config, a, b, d), configs))
-    timers = {str(index): rig.timer(partial(multiply, config), sets) for index, config in enumerate(configs)}
+        list(pool.map(lambda config: multiply(case, config, a, b, d), configs))
+    timers = {str(index): rig.timer(partial(multiply, case, config), sets) for index, config in enumerate(configs)}
     times = race(
         {name: rested(timer) for name, timer in (timers | rig.peers(case, sets)).items()}, rounds=3, pause_s=0.02
     )
-    peer_us = min(us for name, us in times.items() if name not in timers)
+    peer_us = min((us for name, us in times.items() if name not in timers), default=None)
     return [
         dataclasses.asdict(case)
         | dataclasses.asdict(config)
@@ -81,15 +81,23 @@ def sweep(rig: TorchRig, case: Case, extra: list[estoc.Config]) -> list[dict[str
 
 
 def parse_config(text: str) -> estoc.Config:
-    tile, cluster, schedule, *numbers = text.split(",")
-    stages, split_k = (*(int(number) for number in numbers), 0, 0)[:2]
-    sides = [[int(side) for side in shape.split("x")] for shape in (tile, cluster)]
-    return estoc.Config(tile=sides[0], cluster=sides[1], schedule=schedule, stages=stages or None, split_k=split_k or 1)  # type: ignore[arg-type]
+    def value_of(word: str) -> Any:
+        if not word[0].isdigit():
+            return word
+        numbers = [int(side) for side in word.split("x")]
+        return numbers if len(numbers) > 1 else numbers[0] or None
+
+    words = text.split(",")
+    in_order = (word for word in words if "=" not in word)
+    fields = dict(zip(("tile", "cluster", "schedule", "stages", "split_k"), in_order, strict=False))
+    fields.update(word.partition("=")[::2] for word in words if "=" in word)
+    return estoc.Config(**{name: value_of(word) for name, word in ({"split_k": "1"} | fields).items()})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", type=Path)
+    parser.add_argument("--suite", action="append", help="only the tables' rows of this suite; may be repeated")
     parser.add_argument("--random", type=int, default=0, help="how many random shapes to add")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
@@ -97,13 +105,14 @@ def main() -> None:
         nargs="*",
         type=parse_config,
         default=[],
-        help="more configs, as 128x256,2x1,pingpong[,STAGES[,SPLIT_K]]",
+        help="more configs, as 128x256,2x1,pingpong[,STAGES[,SPLIT_K]][,warps=2x4][,FIELD=VALUE]",
     )
     parser.add_argument("--csv", type=Path, required=True)
     arguments = parser.parse_args()
 
     rig = TorchRig("cuda:0")
     cases = [case for table in arguments.tables for case in read_table(table) if not case.unsupported(rig.device)]
+    cases = [case for case in cases if not arguments.suite or case.suite in arguments.suite]
     losses, ratios = [], []
     with arguments.csv.open("w", newline="") as file:
         for index, case in enumerate([*cases, *random_cases(arguments.random, arguments.seed)]):
@@ -114,10 +123,12 @@ def main() -> None:
             writer.writerows(rows)
             file.flush()
             losses.append(rows[0]["us"] / min(row["us"] for row in rows))
-            ratios.append(rows[0]["peer_us"] / rows[0]["us"])
+            if rows[0]["peer_us"] is not None:
+                ratios.append(rows[0]["peer_us"] / rows[0]["us"])
     print(f"{rig.title}: {len(losses)} shapes")
     print(f"the choice takes {statistics.geometric_mean(losses):.3f}x the best's time, and at worst {max(losses):.3f}x")
-    print(f"it runs at {statistics.geometric_mean(ratios):.3f}x the peer, and at worst {min(ratios):.3f}x")
+    if ratios:
+        print(f"it runs at {statistics.geometric_mean(ratios):.3f}x the peer, and at worst {min(ratios):.3f}x")
 
 
 if __name__ == "__main__":

@@ -4,12 +4,29 @@ import csv
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from estoc._arguments import Math
 from estoc._errors import ArgumentError
-from estoc._types import ARRAY_TYPES, INTEGER_TYPES, NUMPY_TYPES
+from estoc._types import NUMPY_TYPES, DataType
 
 LAYOUTS = ("rr", "rc", "cr", "cc")
-TYPE_CODES = {kind.name: kind.value for kind in ARRAY_TYPES if kind not in INTEGER_TYPES}
+_FLOATS = ("f16", "bf16", "f32")
+_MATH: dict[str, Math] = {"tf32": "tf32", "tf32x3": "tf32x3"}
+# Each input, and its results with the default first. tf32 and tf32x3 are f32 arrays with that `math`.
+RESULTS = {
+    "f16": _FLOATS,
+    "bf16": ("bf16", "f16", "f32"),
+    **dict.fromkeys(("f32", *_MATH), ("f32", "f16", "bf16")),
+    "f64": ("f64", "f32"),
+    **dict.fromkeys(("s8", "u8"), ("s32", "s8", "u8", *_FLOATS)),
+}
+
+
+def default_result(kind: str) -> str:
+    return RESULTS.get(kind, (kind,))[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,19 +51,35 @@ class Case:
         return 2 * self.batch * self.m * self.n * self.k
 
     @property
+    def math(self) -> Math | None:
+        return _MATH.get(self.input)
+
+    @property
+    def input_type(self) -> np.dtype[Any]:
+        return NUMPY_TYPES[DataType["f32" if self.math else self.input].value]
+
+    @property
+    def output_type(self) -> np.dtype[Any]:
+        return NUMPY_TYPES[DataType[self.output].value]
+
+    @property
+    def is_integer(self) -> bool:
+        return self.input in ("s8", "u8")
+
+    @property
     def input_bytes(self) -> int:
-        return self.batch * (self.m + self.n) * self.k * NUMPY_TYPES[TYPE_CODES[self.input]].itemsize
+        return self.batch * (self.m + self.n) * self.k * self.input_type.itemsize
 
     @property
     def bytes(self) -> int:
-        return self.input_bytes + self.batch * self.m * self.n * NUMPY_TYPES[TYPE_CODES[self.output]].itemsize
+        return self.input_bytes + self.batch * self.m * self.n * self.output_type.itemsize
 
     def unsupported(self, device: str) -> str | None:
         """Why this case cannot run, if it cannot."""
-        if self.input not in (TYPE_CODES if device == "cpu" else ("f16", "bf16")):
+        if self.input not in RESULTS:
             return f"no {self.input} kernels on {device}"
-        if self.output not in TYPE_CODES:
-            return f"no {self.output} results"
+        if self.output not in RESULTS[self.input]:
+            return f"no {self.output} results of {self.input}"
         return None if self.epilogue == "none" else f"no {self.epilogue} epilogue"
 
 
@@ -68,7 +101,7 @@ def _case_of(cells: Mapping[str, str], where: str) -> Case:
         batch=sizes["batch"],
         layout=layout,
         input=kind,
-        output=(cells.get("output") or kind).lower(),
+        output=(cells.get("output") or default_result(kind)).lower(),
         epilogue=(cells.get("epilogue") or "none").lower(),
         suite=cells.get("suite", ""),
         name=cells.get("name", ""),

@@ -9,7 +9,7 @@ from rich.progress import Progress
 
 from estoc import _core
 from estoc._bench import report
-from estoc._bench.cases import LAYOUTS, TYPE_CODES, Case, layer_cases, read_table
+from estoc._bench.cases import LAYOUTS, RESULTS, Case, default_result, layer_cases, read_table
 from estoc._bench.rig import Measurement, Rig
 from estoc._config import positive_integer
 from estoc._devices import best_device
@@ -27,8 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name in ("m", "n", "k", "batch"):
         shape.add_argument(f"--{name}", type=int)
     shape.add_argument("--layout", choices=LAYOUTS, help="how A, then B, is stored: by rows or columns; default: rc")
-    shape.add_argument("--input", "--dtype", choices=TYPE_CODES, help="default: bf16")
-    shape.add_argument("--output", choices=TYPE_CODES, help="default: as the input")
+    shape.add_argument("--input", "--dtype", choices=RESULTS, help="tf32 and tf32x3 are f32 arrays; default: bf16")
+    outputs = dict.fromkeys(output for results in RESULTS.values() for output in results)
+    shape.add_argument("--output", choices=outputs, help="default: as the input's arrays, or s32 for integers")
     parser.add_argument("--device", help="default: ESTOC_DEVICE, else the GPU if there is one, else cpu")
     parser.add_argument(
         "--plain-between", action="store_true", help="put a small plain kernel between calls, on both sides"
@@ -44,7 +45,7 @@ def _cases(arguments: argparse.Namespace, device: str) -> list[Case]:
             raise ArgumentError("give --m, --n and --k for one shape, or workload tables, but not both")
         for name in given.keys() & {"m", "n", "k", "batch"}:
             positive_integer(f"--{name}", given[name])
-        return [Case(**{"output": given.get("input", "bf16"), **given})]
+        return [Case(**{"output": default_result(given.get("input", "bf16")), **given})]
     cases = (
         [case for table in arguments.tables for case in read_table(table)] if arguments.tables else layer_cases(device)
     )

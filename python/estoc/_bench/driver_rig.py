@@ -7,8 +7,10 @@ from ctypes import byref, c_float, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 from estoc import _core
+from estoc._arguments import math_code
 from estoc._bench.cases import Case
-from estoc._bench.rig import FLUSH_BYTES, GpuRig, Measurement, Timer, agrees_on_host, host_operands, rotation
+from estoc._bench.checking import agrees_on_host, host_operands
+from estoc._bench.rig import FLUSH_BYTES, GpuRig, Measurement, Timer, rotation
 from estoc._errors import DeviceError
 from estoc._frameworks import NumPy
 
@@ -45,9 +47,11 @@ class DriverRig(GpuRig):
             "array", memory.value or 0, host.dtype, host.shape, host.strides, self.ordinal, True, ()
         )
 
-    def _multiply(self, a: _core.View, b: _core.View, d: _core.View, workspace: _core.View | None = None) -> None:
+    def _multiply(
+        self, a: _core.View, b: _core.View, d: _core.View, math: int = 0, workspace: _core.View | None = None
+    ) -> None:
         allocate = None if workspace is None else lambda _location, _size: workspace
-        _core.gemm(a, b, None, d, 1.0, None, None, "", self._stream.value or 0, allocate)
+        _core.gemm(a, b, None, d, 1.0, None, None, "", self._stream.value or 0, allocate, math)
 
     def measure(self, case: Case) -> Measurement:
         with self._cleanup:
@@ -58,18 +62,19 @@ class DriverRig(GpuRig):
         count, calls = rotation(case)
         uploaded = [[self._upload(array) for array in host] for _ in range(count)]
         sets = [(a, b, d) for (_, a), (_, b), (_, d) in uploaded]
-        self._multiply(*sets[0])
+        math = math_code(case.math)
+        self._multiply(*sets[0], math)
         self._call("cuMemcpyDtoH_v2", c_void_p(host[2].ctypes.data), uploaded[0][2][0], c_size_t(host[2].nbytes))
         if not agrees_on_host(case, *host):
             return None
 
         a, b, d = sets[0]
-        size = _core.explain(a, b, None, d, 1.0, None, None, "")[3]
+        size = _core.explain(a, b, None, d, 1.0, None, None, "", math)[3]
         workspace = _core.view("workspace", self._allocate(size + 1).value or 0, 0, (), (), self.ordinal, True, ())
         graph = c_void_p()
         self._call("cuStreamBeginCapture_v2", self._stream, 0)
         for index in range(calls):
-            self._multiply(*sets[index % count], workspace)
+            self._multiply(*sets[index % count], math, workspace)
         self._call("cuStreamEndCapture", self._stream, byref(graph))
         self._cleanup.callback(self._call, "cuGraphDestroy", graph)
         executable = self._create("cuGraphInstantiateWithFlags", graph, c_uint64(0))

@@ -8,7 +8,8 @@ import numpy as np
 
 from estoc import _core, matmul
 from estoc._bench.cases import Case
-from estoc._bench.rig import FLUSH_BYTES, Rig, Timer, agrees_on_host, host_operands
+from estoc._bench.checking import agrees_on_host, host_operands
+from estoc._bench.rig import FLUSH_BYTES, Rig, Timer
 
 
 def _timer(call: Callable[[], object], settle_s: float = 0.0) -> Timer:
@@ -24,7 +25,7 @@ def _timer(call: Callable[[], object], settle_s: float = 0.0) -> Timer:
 
 
 class HostRig(Rig):
-    peer = "NumPy (in f32 for 16-bit types)"
+    peer = "NumPy (in f32 for narrower types)"
     roofline = "NumPy's best rates on this machine"
 
     def __init__(self, device: str) -> None:
@@ -34,14 +35,14 @@ class HostRig(Rig):
 
     def contenders(self, case: Case) -> Mapping[str, Timer] | None:
         a, b, d = host_operands(case)
-        matmul(a, b, out=d, device=self.device)
+        matmul(a, b, out=d, math=case.math, device=self.device)
         if not agrees_on_host(case, a, b, d):
             return None
         wide = np.float64 if case.input == "f64" else np.float32
         wide_a, wide_b, wide_d = a.astype(wide), b.astype(wide), np.empty(d.shape, wide)
         return {
             # OpenBLAS's threads spin for a while after a call, and would take ours' cores.
-            "estoc": _timer(lambda: matmul(a, b, out=d, device=self.device), settle_s=0.15),
+            "estoc": _timer(lambda: matmul(a, b, out=d, math=case.math, device=self.device), settle_s=0.15),
             "numpy": _timer(lambda: np.matmul(wide_a, wide_b, out=wide_d)),
         }
 

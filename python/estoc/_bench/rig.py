@@ -6,19 +6,20 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
-
-import ml_dtypes
-import numpy as np
 
 from estoc import _core
-from estoc._bench.cases import TYPE_CODES, Case
-from estoc._types import NUMPY_TYPES
+from estoc._bench.cases import Case
 
 ROUNDS = 9
 PAUSE_S = 0.2
 FLUSH_BYTES = 128 << 20
 ROTATION_BYTES = 400e6
+
+# By capability: the multiprocessors of an H100 SXM or an A100, and its dense operations in a microsecond.
+_PEAKS = {
+    90: (132, {"f16": 989e6, "bf16": 989e6, "tf32": 494e6, "f32": 67e6, "f64": 67e6, "s8": 1979e6, "u8": 1979e6}),
+    80: (108, {"f16": 312e6, "bf16": 312e6, "tf32": 156e6, "f32": 19.5e6, "f64": 19.5e6, "s8": 624e6, "u8": 624e6}),
+}
 
 # Runs one contender's calls once, and returns the microseconds that one call took.
 Timer = Callable[[], float]
@@ -74,34 +75,8 @@ def rotation(case: Case) -> tuple[int, int]:
     return sets, sets * math.ceil(8 / sets)
 
 
-def agrees(case: Case, result: Any, reference: Any) -> bool:
-    """For float64 arrays of NumPy or PyTorch, from standard normal inputs. NaN never agrees."""
-    rounding = float(ml_dtypes.finfo(NUMPY_TYPES[TYPE_CODES[case.output]]).eps)
-    summing = {"f64": 1e-11, "f32": 1e-4}.get(case.input, 2e-3) * math.sqrt(case.k)
-    return bool((abs(result - reference) <= rounding * abs(reference) + summing).all())
-
-
-def host_operands(case: Case) -> tuple[Any, Any, Any]:
-    """Random A and B, and a D full of NaN."""
-    random = np.random.default_rng()
-
-    def operand(rows: int, columns: int, layout: str) -> Any:
-        stored = (case.batch, rows, columns) if layout == "r" else (case.batch, columns, rows)
-        values = random.standard_normal(stored, np.float32).astype(NUMPY_TYPES[TYPE_CODES[case.input]])
-        return values if layout == "r" else values.swapaxes(1, 2)
-
-    d = np.full((case.batch, case.m, case.n), np.nan, NUMPY_TYPES[TYPE_CODES[case.output]])
-    return operand(case.m, case.k, case.layout[0]), operand(case.k, case.n, case.layout[1]), d
-
-
-def agrees_on_host(case: Case, a: Any, b: Any, d: Any) -> bool:
-    return agrees(case, d.astype(np.float64), a.astype(np.float64) @ b.astype(np.float64))
-
-
 class GpuRig(Rig):
     roofline = "the data sheet"
-    # Dense 16-bit operations in a microsecond, for each multiprocessor: H100 SXM and A100.
-    _PEAKS: Mapping[int, float] = {90: 989e6 / 132, 80: 312e6 / 108}
 
     def __init__(self, device: str) -> None:
         self.device = device
@@ -110,6 +85,9 @@ class GpuRig(Rig):
         self.title = f"{name}, CUDA driver {_core.driver_version()}, NVRTC {_core.nvrtc_version()}"
 
     def floor_us(self, case: Case) -> float | None:
+        if self._capability not in _PEAKS:
+            return None
         _, multiprocessors, bytes_per_us = _core.hardware(self.device)
-        peak = self._PEAKS.get(self._capability)
-        return None if peak is None else max(case.operations / (peak * multiprocessors), case.bytes / bytes_per_us)
+        listed, peaks = _PEAKS[self._capability]
+        peak = peaks["tf32"] / 3 if case.input == "tf32x3" else peaks[case.input]
+        return max(case.operations / (peak * multiprocessors / listed), case.bytes / bytes_per_us)

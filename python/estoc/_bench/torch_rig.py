@@ -1,25 +1,74 @@
 """A GPU beside cuBLAS and cuBLASLt, through PyTorch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 
 from estoc import matmul
-from estoc._bench.cases import TYPE_CODES, Case
-from estoc._bench.rig import FLUSH_BYTES, GpuRig, Timer, agrees, rotation
-from estoc._types import FRAMEWORK_NAMES, DataType
+from estoc._bench.cases import Case
+from estoc._bench.checking import agrees, integer_range, poison
+from estoc._bench.rig import FLUSH_BYTES, GpuRig, Timer, rotation
 
 Operands = tuple[Any, Any, Any]
+Product = Callable[[Any, Any, Any], object]
 
 
-def _dtype(name: str) -> Any:
-    return getattr(torch, FRAMEWORK_NAMES[DataType(TYPE_CODES[name])])
+def torch_operands(case: Case, device: str) -> Operands:
+    batch = (case.batch,) if case.batch > 1 else ()
+    dtype = getattr(torch, case.input_type.name)
+
+    def operand(rows: int, columns: int, layout: str) -> Any:
+        stored = (*batch, rows, columns) if layout == "r" else (*batch, columns, rows)
+        if case.is_integer:
+            values = torch.randint(*integer_range(case), stored, device=device, dtype=dtype)
+        else:
+            values = torch.randn(stored, device=device, dtype=dtype)
+        return values if layout == "r" else values.mT
+
+    d = torch.empty((*batch, case.m, case.n), device=device, dtype=getattr(torch, case.output_type.name))
+    return operand(case.m, case.k, case.layout[0]), operand(case.k, case.n, case.layout[1]), d
 
 
-def _torch_product(a: Any, b: Any, d: Any) -> None:
+def _float_product(a: Any, b: Any, d: Any) -> None:
     product = torch.mm if a.dim() == 2 else torch.bmm
     product(a, b, out=d, **({} if d.dtype == a.dtype else {"out_dtype": d.dtype}))
+
+
+def _integer_product(a: Any, b: Any, d: Any) -> None:
+    torch._int_mm(a, b, out=d)
+
+
+def peer_product(case: Case) -> Product | None:
+    """None if PyTorch has no single call for these types."""
+    if case.is_integer:
+        return _integer_product if (case.input, case.output, case.batch) == ("s8", "s32", 1) else None
+    widens = case.input in ("f16", "bf16") and case.output == "f32"
+    return _float_product if widens or case.output_type == case.input_type else None
+
+
+@contextmanager
+def peer_settings(case: Case, library: str) -> Iterator[None]:
+    """A graph keeps the kernels that were chosen during its capture."""
+    cuda = torch.backends.cuda
+    before = cuda.preferred_blas_library(), cuda.matmul.allow_tf32
+    cuda.preferred_blas_library(library)
+    cuda.matmul.allow_tf32 = case.input == "tf32"
+    try:
+        yield
+    finally:
+        cuda.preferred_blas_library(before[0])
+        cuda.matmul.allow_tf32 = before[1]
+
+
+def _runs(product: Product, operands: Operands) -> bool:
+    """The integer product refuses some sizes and layouts, which differ between versions and cards."""
+    try:
+        product(*operands)
+    except RuntimeError:
+        return False
+    return True
 
 
 class TorchRig(GpuRig):
@@ -35,28 +84,17 @@ class TorchRig(GpuRig):
 
     def operand_sets(self, case: Case) -> list[Operands]:
         """One for each call of a graph."""
-        batch = (case.batch,) if case.batch > 1 else ()
-
-        def operand(rows: int, columns: int, layout: str) -> Any:
-            stored = (rows, columns) if layout == "r" else (columns, rows)
-            values = torch.randn(*batch, *stored, device=self.device, dtype=_dtype(case.input))
-            return values if layout == "r" else values.mT
-
-        def operands() -> Operands:
-            d = torch.empty(*batch, case.m, case.n, device=self.device, dtype=_dtype(case.output))
-            return operand(case.m, case.k, case.layout[0]), operand(case.k, case.n, case.layout[1]), d
-
         sets, calls = rotation(case)
-        return [operands() for _ in range(sets)] * (calls // sets)
+        return [torch_operands(case, self.device) for _ in range(sets)] * (calls // sets)
 
     @staticmethod
-    def is_right(case: Case, call: Callable[[Any, Any, Any], object], operands: Operands) -> bool:
+    def is_right(case: Case, call: Product, operands: Operands) -> bool:
         a, b, d = operands
-        d.fill_(float("nan"))
+        d.fill_(poison(case))
         call(a, b, d)
         return agrees(case, d.double(), a.double() @ b.double())
 
-    def timer(self, call: Callable[[Any, Any, Any], object], sets: Sequence[Operands]) -> Timer:
+    def timer(self, call: Product, sets: Sequence[Operands]) -> Timer:
         graph = torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
         with torch.cuda.stream(self._stream):
@@ -82,19 +120,19 @@ class TorchRig(GpuRig):
         return timed
 
     def peers(self, case: Case, sets: Sequence[Operands]) -> dict[str, Timer]:
-        if case.output not in (case.input, "f32"):
+        product = peer_product(case)
+        if product is None:
             return {}
         timers = {}
-        before = torch.backends.cuda.preferred_blas_library()
         for library in ("cublas", "cublaslt"):
-            torch.backends.cuda.preferred_blas_library(library)
-            timers[library] = self.timer(_torch_product, sets)
-        torch.backends.cuda.preferred_blas_library(before)
+            with peer_settings(case, library):
+                if not case.is_integer or _runs(product, sets[0]):
+                    timers[library] = self.timer(product, sets)
         return timers
 
     def contenders(self, case: Case) -> Mapping[str, Timer] | None:
         def product(a: Any, b: Any, d: Any) -> None:
-            matmul(a, b, out=d)
+            matmul(a, b, out=d, math=case.math)
 
         sets = self.operand_sets(case)
         if not self.is_right(case, product, sets[0]):
