@@ -1,6 +1,6 @@
 """Matrix products on GPUs, on an emulator of them, and on the CPU. Importing this loads no driver and no framework."""
 
-from estoc import emulator, op
+from estoc import emulator, op, swizzle
 from estoc._config import Config
 from estoc._devices import device_cc
 from estoc._devices import suggest_nvrtc_of_wheels as _suggest_nvrtc_of_wheels
@@ -35,6 +35,7 @@ __all__ = [
     "matmul",
     "op",
     "set_log_level",
+    "swizzle",
 ]
 
 _suggest_nvrtc_of_wheels()

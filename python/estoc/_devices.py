@@ -21,7 +21,7 @@ def best_device() -> str:
 
 
 def device_cc(device: int = -1) -> int:
-    """10 * major + minor of the kernels that a GPU runs, which ESTOC_ARCH can lower.
+    """10 * major + minor of the kernels that a GPU runs, which ESTOC_ARCH can lower. emulator:gfx942 gives 942.
 
     -1 is the emulator if ESTOC_DEVICE names it, else the current GPU. The answer is 0 when there is neither.
     """

@@ -49,7 +49,7 @@ def run(_arguments: argparse.Namespace) -> int:
     for ordinal in range(gpu_count()):
         show(f"cuda:{ordinal}", partial(_gpu, ordinal))
     show("NVRTC", _core.nvrtc_version, needed_for_gpu=True)
-    show("emulator", lambda: f"sm80 and sm90, through {_core.host_compiler_version()}")
+    show("emulator", lambda: f"sm80, sm90 and gfx942, through {_core.host_compiler_version()}")
     show("cache", _cache)
     show("best device", best_device)
     if gpu_count() == 0:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from estoc._types import NUMPY_TYPES, EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass, type_code
+from estoc._types import NUMPY_TYPES, EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
 from estoc.op import Gemm
+from estoc.op._operands import array_type
+from estoc.swizzle import SwizzlingFunctor
 
 _T, _N = LayoutType.RowMajor, LayoutType.ColumnMajor
 
@@ -28,8 +30,20 @@ def _sizes(alignment: int, depth: int, stages: int) -> Iterator[tuple[int, int, 
             yield batch, m, n, k
 
 
+def _numpy_type(element: Any) -> np.dtype[Any]:
+    return NUMPY_TYPES[array_type("element", element).value]
+
+
+def _rounded(exact: Any, dtype: np.dtype[Any]) -> Any:
+    if dtype.kind in "iu":
+        exact = exact.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return exact.astype(dtype).astype(np.float64)
+
+
 def _integers(random: np.random.Generator, shape: tuple[int, int, int], element: Any, layout: LayoutType) -> Any:
-    values = random.integers(-4, 5, shape).astype(NUMPY_TYPES[type_code("element", element)])
+    dtype = _numpy_type(element)
+    largest = 1 if dtype.itemsize == 1 else 4
+    values = random.integers(0 if dtype.kind == "u" else -largest, largest + 1, shape).astype(dtype)
     return values if layout is _T else np.ascontiguousarray(values.swapaxes(1, 2)).swapaxes(1, 2)
 
 
@@ -46,7 +60,7 @@ def add_test_gemm(
     warp_count: Sequence[int] | None = None,
     stages: int | None = None,
     opclass: OpcodeClass | None = None,
-    swizzle: object = None,
+    swizzle: SwizzlingFunctor | None = None,
     kernel_schedule: KernelScheduleType | None = None,
     epilogue_schedule: EpilogueScheduleType | None = None,
     compilation_modes: Sequence[str] = ("nvcc", "nvrtc"),
@@ -54,7 +68,7 @@ def add_test_gemm(
     element_B: Any = None,
     element_C: Any = None,
 ) -> None:
-    """Attaches one test to `cls` for each compilation mode. Modes and `swizzle` reach only the tests' names."""
+    """Attaches one test to `cls` for each compilation mode. Modes reach only the tests' names."""
     d_type = element_output or element
     types = (element_A or element, element_B or element, element_C or d_type)
     choices = {
@@ -79,18 +93,20 @@ def add_test_gemm(
             kernel_cc=cc,
         )
         plan.opclass = opclass or plan.opclass
+        plan.swizzling_functor = swizzle or plan.swizzling_functor
         plan.tile_description = {name: value for name, value in choices.items() if value is not None}
         description = plan.construct(None, *(alignments or ())).tile_description
         assert description is not None
-        alignment = 1 if plan.opclass is OpcodeClass.Simt else 8
+        alignment = 1 if plan.opclass is OpcodeClass.Simt else 16 // _numpy_type(types[0]).itemsize
         random = np.random.default_rng(2080)
         for batch, m, n, k in _sizes(alignment, description.threadblock_shape[2], stages or 7):
             shapes = ((batch, m, k), (batch, k, n), (batch, m, n))
             a, b, c = (_integers(random, *operand) for operand in zip(shapes, types, layouts, strict=True))
-            d = np.full_like(_integers(random, shapes[2], d_type, layouts[2]), np.nan)
+            d = _integers(random, shapes[2], d_type, layouts[2])
+            d[...] = np.iinfo(d.dtype).max if d.dtype.kind in "iu" else np.nan
             plan.run(a, b, c, d, alpha=1, beta=2)
-            expected = (a.astype(np.float64) @ b.astype(np.float64) + 2 * c.astype(np.float64)).astype(d.dtype)
-            np.testing.assert_array_equal(d.astype(np.float64), expected.astype(np.float64), f"{batch} x {m}x{n}x{k}")
+            expected = _rounded(a.astype(np.float64) @ b.astype(np.float64) + 2 * c.astype(np.float64), d.dtype)
+            np.testing.assert_array_equal(d.astype(np.float64), expected, f"{batch} x {m}x{n}x{k}")
 
     for mode in compilation_modes:
         parts = (cc, *types, d_type, *layouts, opclass, alignments, swizzle, *choices.values(), mode)

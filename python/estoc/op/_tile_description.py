@@ -1,6 +1,6 @@
 """CUTLASS's way of spelling a Config."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from estoc._config import Config, Schedule
 from estoc._errors import ArgumentError
@@ -25,8 +25,9 @@ class MathInstruction:
 class TileDescription:
     """Selects a kernel, and never changes what is computed.
 
-    `threadblock_shape`, `cluster_shape`, `stages` (None or 0: as many as fit) and `kernel_schedule` are followed. The
-    kernel derives its warps, instruction, epilogue and tile order from those, so the other fields are only carried.
+    `threadblock_shape`, `cluster_shape`, `stages` (None or 0: as many as fit) and `kernel_schedule` are followed. So
+    are `warp_count` and `instruction_shape` ([1, 1, 1] is SIMT) on the multistage kernel; Hopper's own kernels derive
+    both from the tile. The other fields are only carried.
     """
 
     threadblock_shape: list[int]
@@ -40,7 +41,7 @@ class TileDescription:
     math_instruction: MathInstruction = field(default_factory=MathInstruction)
 
 
-def config_of(description: TileDescription, cc: int) -> Config:
+def config_of(description: TileDescription, cc: int, general: Config) -> Config:
     kernel = description.kernel_schedule or KernelScheduleType.ScheduleAuto
     epilogue = description.epilogue_schedule or EpilogueScheduleType.ScheduleAuto
     if kernel not in _SCHEDULES:
@@ -49,10 +50,16 @@ def config_of(description: TileDescription, cc: int) -> Config:
     if automatic != (epilogue is EpilogueScheduleType.ScheduleAuto):
         raise ArgumentError("only one of kernel_schedule and epilogue_schedule is automatic; set both or neither")
     if cc != 90 and not automatic:
-        raise ArgumentError(f"kernel_schedule is {kernel.name}, but sm_{cc} kernels take only ScheduleAuto")
-    return Config(
+        raise ArgumentError(f"kernel_schedule is {kernel.name}, but kernels of capability {cc} take only ScheduleAuto")
+    return replace(
+        general,
         tile=description.threadblock_shape,
         cluster=description.cluster_shape,
         stages=description.stages or None,
         schedule=_SCHEDULES[kernel] if cc == 90 else "multistage",
     )
+
+
+def with_warps_of(description: TileDescription, config: Config) -> Config:
+    config = replace(config, warps=description.warp_count, instruction=description.instruction_shape)
+    return replace(config, instruction=None, cores="simt") if config.instruction == (1, 1, 1) else config

@@ -1,0 +1,62 @@
+"""The types and layouts of a plan's operands."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from estoc import _core
+from estoc._errors import ArgumentError, DTypeError
+from estoc._frameworks import framework_of
+from estoc._types import INTEGER_TYPES, DataType, LayoutType, type_code, unsupported_type
+
+
+@dataclass(frozen=True)
+class Operand:
+    element: DataType
+    layout: LayoutType
+
+
+def view_of(name: str, array: Any) -> _core.View:
+    return framework_of(name, array).view(name, array, None)
+
+
+def names_tf32(element: Any) -> bool:
+    return element is DataType.tf32 or (isinstance(element, str) and element == "tf32")
+
+
+def array_type(name: str, element: Any) -> DataType:
+    """TF32 is a way to multiply, so its arrays are f32."""
+    return DataType.f32 if names_tf32(element) else DataType(type_code(name, element))
+
+
+def resolve(name: str, tensor: Any, element: Any, layout: Any, defaults: tuple[Any, Any]) -> Operand:
+    """From the tensor, else from element_X and layout_X, else from `element` and `layout`."""
+    if tensor is not None:
+        if element is not None or layout is not None:
+            raise ArgumentError(f"{name} has its own type and layout; leave out element_{name} and layout_{name}")
+        view = view_of(name, tensor)
+        by_columns = len(view.strides) > 1 and view.strides[-2] == 1 and view.strides[-1] != 1
+        return Operand(DataType(view.dtype), LayoutType.ColumnMajor if by_columns else LayoutType.RowMajor)
+    element = defaults[0] if element is None else element
+    layout = defaults[1] if layout is None else layout
+    if element is None:
+        raise ArgumentError(f"{name} has no type; give the tensor, element_{name} or element")
+    if layout not in (LayoutType.RowMajor, LayoutType.ColumnMajor):
+        raise ArgumentError(f"{name} has layout {layout}; give the tensor, or RowMajor or ColumnMajor as its layout")
+    return Operand(array_type(f"element_{name}", element), layout)
+
+
+def check_product(a: DataType, b: DataType, accumulator: Any) -> None:
+    """An accumulator narrower than the library's sums is accepted, since those are at least as exact."""
+    if DataType.s32 in (a, b):
+        raise unsupported_type("A" if a is DataType.s32 else "B", "s32")
+    if a is not b and not (a in INTEGER_TYPES and b in INTEGER_TYPES):
+        raise DTypeError(f"A is {a.name} but B is {b.name}; they must have one type, so convert one")
+    if accumulator is None:
+        return
+    asked = array_type("element_accumulator", accumulator)
+    sums = DataType.s32 if a in INTEGER_TYPES else DataType.f64 if a is DataType.f64 else DataType.f32
+    if (asked in INTEGER_TYPES) != (a in INTEGER_TYPES) or (asked is DataType.f64 and sums is not asked):
+        raise DTypeError(
+            f"element_accumulator is {asked.name}, but sums of {a.name} are {sums.name}; "
+            "leave it out, or convert A and B"
+        )
