@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import estoc
-from support import Embedded, assert_exact, integers, reference
+from support import Embedded, assert_exact, integers, poisoned, reference
 
 
 @dataclass
@@ -33,6 +34,26 @@ class Product:
         self.out.assert_only_the_view_was_written()
 
 
+def for_all(strategy, examples, **options):
+    @settings(max_examples=examples)
+    @given(strategy, st.integers(0, 99))
+    def check(product, seed):
+        with estoc.emulator.options(seed=seed):
+            product.check(**options)
+
+    check()
+
+
+def _of_a_and_b(dtype):
+    """An input type is one for both, or a pair."""
+    return dtype if isinstance(dtype, tuple) else (dtype, dtype)
+
+
+def _piece(dtype):
+    """A count of elements that is a multiple of 16 bytes."""
+    return max(8, 16 // np.dtype(dtype).itemsize)
+
+
 def extents(largest):
     edges = [size for size in (1, 2, 8, 63, 64, 65, 127, 128, 129, 255, 256, 257) if size <= largest]
     return st.one_of(st.integers(1, largest), st.integers(1, largest // 8).map(lambda n: 8 * n), st.sampled_from(edges))
@@ -46,7 +67,7 @@ def _broadcast_from(draw, shape):
 def _anyhow(draw, values):
     order = draw(st.permutations(range(values.ndim)))
     steps = [draw(st.sampled_from([1, 1, 1, 1, 1, -1, 2])) for _ in range(values.ndim)]
-    to_alignment = -values.shape[order[-1]] % 8 if values.ndim else 0
+    to_alignment = -values.shape[order[-1]] % _piece(values.dtype) if values.ndim else 0
     return Embedded(
         values,
         order,
@@ -65,17 +86,17 @@ def any_products(draw, inputs, outputs, addends, alphas=(1.0, -2.0, 0.5), larges
     m, n, k = (0 if draw(st.integers(0, 40)) == 40 else draw(extents(limit)) for limit in (side, side, 2 * largest))
     a_shape = (k,) if draw(st.integers(0, 9)) == 9 else (*_broadcast_from(draw, batch), m, k)
     b_shape = (k,) if draw(st.integers(0, 9)) == 9 else (*_broadcast_from(draw, batch), k, n)
-    dtype = draw(st.sampled_from(inputs))
-    a, b = integers(random, a_shape, dtype), integers(random, b_shape, dtype)
+    a_type, b_type = _of_a_and_b(draw(st.sampled_from(inputs)))
+    a, b = integers(random, a_shape, a_type), integers(random, b_shape, b_type)
 
     c, beta = None, None
     if (addend := draw(st.sampled_from(addends))) is not None:
         matrix = (m,) * (a.ndim > 1) + (n,) * (b.ndim > 1)
         beta = draw(st.sampled_from([None, 2.0, -0.5, 0.0]))
         c = integers(random, _broadcast_from(draw, batch + matrix), addend)
-        c = np.full_like(c, np.nan) if beta == 0 else np.asarray(c)
-    poisoned = np.full(np.shape(reference(a, b, c)), np.nan, draw(st.sampled_from(outputs)))
-    embedded = [None if array is None else _anyhow(draw, array) for array in (a, b, c, poisoned)]
+        c = poisoned(np.shape(c), addend) if beta == 0 else np.asarray(c)
+    out = poisoned(np.shape(reference(a, b, c)), draw(st.sampled_from(outputs)))
+    embedded = [None if array is None else _anyhow(draw, array) for array in (a, b, c, out)]
     return Product(*embedded, draw(st.sampled_from(alphas)), beta)
 
 
@@ -87,18 +108,20 @@ def aligned_products(draw, layouts, dtype, output, tile, addend=None):
     reach = 1.3 if batch else 3.3
     m, n = (draw(st.integers(2, int(side * reach))) for side in tile[:2])
     # The result's lines are whole pieces of 16 bytes, and C comes in pairs either way round.
-    m, n = (m + m % 2, n + -n % 8) if layouts[2] == "r" else (m + -m % 8, n + n % 2)
+    m, n = (m + m % 2, n + -n % _piece(output)) if layouts[2] == "r" else (m + -m % _piece(output), n + n % 2)
     k = draw(st.sampled_from([2, 64, 72, 200, 520]) if not batch else st.integers(2, 140))
 
     def embedded(values, layout):
         order = [*range(values.ndim - 2), *((values.ndim - 2, values.ndim - 1)[:: 1 if layout == "r" else -1])]
-        return Embedded(values, order, padding=-values.shape[order[-1]] % 8 + 8)
+        piece = _piece(values.dtype)
+        return Embedded(values, order, padding=-values.shape[order[-1]] % piece + piece)
 
-    a = embedded(integers(random, (*batch, m, k), dtype), layouts[0])
-    b = embedded(integers(random, (*_broadcast_from(draw, batch), k, n), dtype), layouts[1])
+    a_type, b_type = _of_a_and_b(dtype)
+    a = embedded(integers(random, (*batch, m, k), a_type), layouts[0])
+    b = embedded(integers(random, (*_broadcast_from(draw, batch), k, n), b_type), layouts[1])
     c = (
         None
         if addend is None
         else embedded(integers(random, (*_broadcast_from(draw, batch), m, n), addend), layouts[2])
     )
-    return Product(a, b, c, embedded(np.full((*batch, m, n), np.nan, output), layouts[2]), 1.0, c and 2.0)
+    return Product(a, b, c, embedded(poisoned((*batch, m, n), output), layouts[2]), 1.0, c and 2.0)

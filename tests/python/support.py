@@ -14,6 +14,7 @@ from estoc._devices import gpu_count
 
 ROOT = Path(__file__).resolve().parents[2]
 F16, BF16, F32, F64 = (np.dtype(kind) for kind in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64))
+S8, U8, S32 = (np.dtype(kind) for kind in (np.int8, np.uint8, np.int32))
 
 HAS_GPU = gpu_count() > 0
 HAS_HOPPER = HAS_GPU and estoc.device_cc(0) == 90
@@ -27,7 +28,14 @@ DEVICES = ["cpu", *GPU_LIKE]
 
 
 def integers(random, shape, dtype=F16):
-    return random.integers(-3, 4, shape).astype(dtype)
+    values = random.integers(-3, 4, shape)
+    if dtype == U8:  # a few have the top bit, which a kernel might take for a sign
+        values = abs(values) + 128 * (random.integers(0, 16, shape) == 0)
+    return values.astype(dtype)
+
+
+def poisoned(shape, dtype):
+    return np.full(shape, 0x5A if np.dtype(dtype).kind in "iu" else np.nan, dtype)
 
 
 def stored(array, layout):
@@ -45,6 +53,8 @@ def reference(a, b, c=None, alpha=1.0, beta=1.0):
 def assert_exact(actual, expected):
     """`actual` is `expected` rounded once to its type."""
     assert actual.shape == np.shape(expected)
+    if actual.dtype.kind in "iu":
+        expected = np.rint(expected).clip(np.iinfo(actual.dtype).min, np.iinfo(actual.dtype).max)
     np.testing.assert_array_equal(actual.astype(F64), np.asarray(expected).astype(actual.dtype).astype(F64))
 
 

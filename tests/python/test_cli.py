@@ -1,10 +1,11 @@
 import csv
 
+import numpy as np
 import pytest
 
 import estoc
-from estoc._bench import command, host_rig
-from estoc._bench.cases import read_table
+from estoc._bench import checking, command, host_rig
+from estoc._bench.cases import RESULTS, Case, default_result, read_table
 from estoc._cli import main
 from support import HAS_GPU, ROOT, needs_gpu
 
@@ -47,17 +48,57 @@ def test_wrong_result_is_reported_and_not_timed(monkeypatch, capsys):
     assert "WRONG" in capsys.readouterr().out
 
 
+def case_of(kind, **fields):
+    return Case(**{"m": 40, "n": 24, "k": 72, "input": kind, "output": default_result(kind), **fields})
+
+
+@pytest.mark.parametrize(("kind", "output"), [(kind, output) for kind in RESULTS for output in RESULTS[kind]])
+def test_check_passes_a_right_result_and_no_other(kind, output):
+    case = case_of(kind, output=output)
+    a, b, d = checking.host_operands(case)
+    assert not checking.agrees_on_host(case, a, b, d)
+    estoc.matmul(a, b, out=d, math=case.math)
+    assert checking.agrees_on_host(case, a, b, d)
+    d[0, 3, 5] = d[0, 3, 5] ^ 1 if d.dtype.kind in "iu" else 2 * abs(d[0, 3, 5]) + 1
+    assert not checking.agrees_on_host(case, a, b, d)
+
+
+@pytest.mark.parametrize("k", [8, 4096])
+@pytest.mark.parametrize("half", [0, 0x1000], ids=["truncated", "rounded"])
+@pytest.mark.parametrize("kind", ["f32", "tf32x3", "tf32"])
+def test_check_tells_tf32_from_f32(kind, half, k):
+    case = case_of(kind, m=64, n=64, k=k)
+    a, b, _ = checking.host_operands(case)
+    short_a, short_b = (((x.view(np.uint32) + half) >> 13 << 13).view(np.float32) for x in (a, b))
+    assert checking.agrees_on_host(case, a, b, short_a @ short_b) == (kind == "tf32")
+
+
+@pytest.mark.parametrize("kind", ["tf32", "tf32x3", "f32", "f64", "s8"])
+def test_peer_of_each_type(torch, kind):
+    from estoc._bench import torch_rig
+
+    case = case_of(kind)
+    with torch_rig.peer_settings(case, "cublaslt"):
+        assert torch.backends.cuda.matmul.allow_tf32 == (kind == "tf32")
+    assert not torch.backends.cuda.matmul.allow_tf32
+    assert torch_rig.TorchRig.is_right(case, torch_rig.peer_product(case), torch_rig.torch_operands(case, "cpu"))
+
+
+def test_result_type_follows_the_input(tmp_path):
+    assert main(["bench", *SHAPE, "--input", "u8", "--device", "cpu", "--csv", str(tmp_path / "result.csv")]) == 0
+    assert [row["output"] for row in rows_of(tmp_path / "result.csv")] == ["s32"]
+
+
+@pytest.mark.parametrize("kind", ["bf16", "tf32", "tf32x3", "f32", "f64", "s8"])
 @pytest.mark.parametrize("with_torch", [pytest.param(choice, marks=needs_gpu) for choice in (True, False)])
-def test_on_the_gpu(with_torch, tmp_path, monkeypatch, request):
+def test_on_the_gpu(with_torch, kind, tmp_path, monkeypatch, request):
     if with_torch:
         request.getfixturevalue("torch")
     else:
         monkeypatch.setattr(command, "_has_torch_for_cuda", lambda: False)
+    size = ["--k", "1008"] if kind == "s8" else ["--k", "1001", "--batch", "2"]  # the peer of s8 takes no other
     assert (
-        main(
-            ["bench", "--m", "300", "--n", "200", "--k", "1001", "--batch", "2", "--csv", str(tmp_path / "result.csv")]
-        )
-        == 0
+        main(["bench", "--m", "304", "--n", "200", *size, "--input", kind, "--csv", str(tmp_path / "result.csv")]) == 0
     )
     (row,) = rows_of(tmp_path / "result.csv")
     assert row["correct"] == "True"

@@ -1,15 +1,21 @@
 """Bad input gets an error that names its cause, and nothing is written."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import estoc
-from estoc import ArgumentError, Config, DTypeError
-from support import F16, F32, F64, HAS_GPU, output_of
+from estoc import ArgumentError, Config, DataType, DTypeError
+from estoc._explain import explanation_of, imagined
+from support import F16, F32, F64, HAS_GPU, S8, S32, output_of
 
 
 def ones(*shape, dtype=F16):
     return np.ones(shape, dtype)
+
+
+def both(dtype):
+    return {"a": ones(8, 8, dtype=dtype), "b": ones(8, 8, dtype=dtype)}
 
 
 HOPPER, AMPERE = {"device": "emulator:sm90"}, {"device": "emulator:sm80"}
@@ -22,19 +28,26 @@ CALLS = [
     ({"c": ones(7)}, ArgumentError, r"c \(7,\) does not broadcast against the result \(8, 8\)"),
     ({"beta": 2}, ArgumentError, "beta is 2 but there is no c"),
     ({"b": ones(8, 8, dtype=F32)}, DTypeError, "a is f16 but b is f32"),
-    ({"b": ones(8, 8, dtype=np.int32)}, DTypeError, "b is int32"),
+    ({"b": ones(8, 8, dtype=np.int64)}, DTypeError, "b is int64"),
     ({"c": ones(8, dtype=F64)}, DTypeError, "c is f64"),
     ({"a": ones(8, 8, dtype=F64), "b": ones(8, 8, dtype=F64)}, DTypeError, "out is f16, but f64 inputs give"),
-    (
-        {"a": ones(8, 8, dtype=F32), "b": ones(8, 8, dtype=F32), **HOPPER},
-        DTypeError,
-        "emulator:sm90 multiplies f16 and bf16",
-    ),
+    (both(S32), DTypeError, "a is s32, but must be f16, bf16, f32, f64, s8 or u8"),
+    ({**both(S32), **HOPPER}, DTypeError, "a is s32"),
+    (both(ml_dtypes.float8_e4m3fn), DTypeError, "a is float8_e4m3fn"),
+    ({"a": ones(8, 8, dtype=S8)}, DTypeError, "a is s8 but b is f16"),
+    ({"c": ones(8, dtype=S32)}, DTypeError, "c is s32, but sums of f16 inputs are f32"),
+    ({**both(S8), "c": ones(8, dtype=F64)}, DTypeError, "c is f64, but sums of s8 inputs are s32"),
+    ({"out": None, "out_dtype": "s8"}, DTypeError, "out is s8, but f16 inputs give"),
+    ({**both(S8), "out": None, "out_dtype": "f64"}, DTypeError, "out is f64, but s8 inputs give s32"),
+    ({"math": "tf32"}, ArgumentError, "math is tf32, which is for f32 inputs, but a is f16"),
+    ({**both(S8), "math": "tf32x3", **AMPERE}, ArgumentError, "math is tf32x3, which is for f32 inputs, but a is s8"),
+    ({**both(F32), "math": "fast"}, ArgumentError, "math is 'fast', but must be 'tf32' or 'tf32x3'"),
+    ({**both(F32), "math": ["tf32"]}, ArgumentError, r"math is \['tf32'\]"),
     ({"a": [[1.0]]}, DTypeError, "a is a list"),
     ({"a": np.ma.masked_equal(ones(8, 8), 1)}, ArgumentError, "a has masked elements"),
     ({"alpha": "2"}, DTypeError, "alpha is a str"),
     ({"out_dtype": "f32"}, DTypeError, "out is f16 but out_dtype is f32"),
-    ({"out_dtype": np.int8}, DTypeError, "out_dtype is int8"),
+    ({"out_dtype": np.int16}, DTypeError, "out_dtype is int16"),
     ({"device": "gpu"}, ArgumentError, "device is 'gpu' but must be cpu, cuda"),
     ({"stream": "default"}, DTypeError, "stream is a str"),
     ({"config": {"tile": (64, 64)}}, DTypeError, "config is a dict"),
@@ -64,6 +77,18 @@ def test_refused_call(changes, kind, message):
     assert isinstance(raised.value, estoc.Error)
     assert isinstance(raised.value, ValueError if kind is ArgumentError else TypeError)
     assert (out == 5).all()
+
+
+@pytest.mark.parametrize(("code", "name"), [(4, "tf32"), (5, "e4m3"), (10, "s4"), (12, "b1")])
+def test_types_that_only_a_cpp_tensor_can_have(code, name):
+    odd, plain, sums = (imagined((8, 8), kind, -1) for kind in (code, DataType.s8.value, DataType.s32.value))
+    for role, arrays in [
+        ("a", (odd, odd, None, sums)),
+        ("c", (plain, plain, odd, sums)),
+        ("out", (plain, plain, None, odd)),
+    ]:
+        with pytest.raises(DTypeError, match=f"{role} is {name}, but"):
+            explanation_of(*arrays, 1.0, None, None, "cpu")
 
 
 @pytest.mark.parametrize("device", ["cpu", "emulator:sm90"])
@@ -99,6 +124,12 @@ def test_extent_past_the_gpus_limit():
         ({"cluster": (2, 1, 2)}, "third side"),
         ({"stages": 2.5}, "config.stages is 2.5"),
         ({"schedule": "fast"}, "config.schedule is 'fast'"),
+        ({"reduction": "atomic"}, "config.reduction is 'atomic'"),
+        ({"cores": "all"}, "config.cores is 'all'"),
+        ({"warps": (4,)}, r"config.warps is \(4,\)"),
+        ({"instruction": (16, 8)}, r"config.instruction is \(16, 8\), but must be \(M, N, K\)"),
+        ({"swizzle": 0}, "config.swizzle is 0"),
+        ({"alignment": -1}, "config.alignment is -1"),
     ],
 )
 def test_malformed_config(fields, message):

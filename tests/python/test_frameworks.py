@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import estoc
-from support import BF16, F16, F32, assert_exact, integers, reference
+from support import BF16, F16, F32, S8, S32, U8, assert_exact, integers, reference
 
 
 def test_awkward_numpy_inputs(random):
@@ -51,6 +51,17 @@ def test_torch(torch, device):
     assert torch.equal(estoc.matmul(a, weight.T, out_dtype=torch.float32, device=device), expected.float())
 
 
+def test_integers_of_torch_and_dlpack(torch, random):
+    arrays = integers(random, (5, 7), S8), integers(random, (7, 3), U8), integers(random, (5, 3), S32)
+    a, b, c = map(torch.from_numpy, arrays)
+    result = estoc.matmul(a, b, c=c)
+    assert result.dtype == torch.int32
+    assert_exact(result.numpy(), reference(*arrays))
+    assert estoc.matmul(a, b, out_dtype=torch.uint8).dtype == torch.uint8
+    a, b, c = (OnlyDLPack(array, versioned=True) for array in arrays)
+    assert_exact(estoc.matmul(a, b, c=c), reference(*arrays))
+
+
 def test_torch_views_and_autograd(torch):
     negated, identity = torch.complex(torch.ones(3, 3), torch.ones(3, 3)).conj().imag, torch.eye(3)
     assert torch.equal(estoc.matmul(negated, identity), -torch.ones(3, 3))
@@ -73,7 +84,7 @@ def test_torch_tensors_without_memory(torch):
         estoc.matmul(dense.to_sparse(), dense)
 
 
-@pytest.mark.parametrize("dtype", [F16, BF16])
+@pytest.mark.parametrize("dtype", [F16, BF16, S8, U8])
 def test_jax(dtype, random):
     jax = pytest.importorskip("jax", reason="JAX is not installed")
     a, b = integers(random, (5, 7), dtype), integers(random, (7, 3), dtype)

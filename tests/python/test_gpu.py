@@ -36,6 +36,16 @@ def test_default_plans_at_real_sizes(torch, m, n, k):
     assert torch.equal(estoc.matmul(a, b, c=c, out=c), expected)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "math"),
+    [("float32", None), ("float32", "tf32"), ("float32", "tf32x3"), ("float64", None), ("int8", None), ("uint8", None)],
+)
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 4096, 4096), (2048, 2304, 1024), (1001, 515, 333), (128, 128, 16384)])
+def test_other_types_at_real_sizes(torch, dtype, math, m, n, k):
+    a, b = (tensor(torch, *shape).to(torch.int8).to(getattr(torch, dtype)) for shape in ((m, k), (k, n)))
+    assert torch.equal(estoc.matmul(a, b, math=math), exact(a, b, None if a.is_floating_point() else torch.int32))
+
+
 @pytest.mark.parametrize("columns", [512, 509])
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 def test_padding_of_the_result_is_untouched(torch, columns, dtype):
@@ -146,8 +156,6 @@ def test_gpu_arrays_never_run_on_the_cpu(torch, monkeypatch):
         estoc.matmul(a, a, device="cpu")
     with pytest.raises(estoc.ArgumentError, match="b is on the host but a is on cuda:0"):
         estoc.matmul(a, a.cpu())
-    with pytest.raises(estoc.DTypeError, match="multiplies f16 and bf16"):
-        estoc.matmul(a.float(), a.float())
     monkeypatch.setenv("ESTOC_DEVICE", "cpu")
     assert estoc.explain(a, a).device == "cuda:0"
 

@@ -1,16 +1,44 @@
 """estoc.op.Gemm, and CUTLASS's names for it."""
 
+import logging
+
 import numpy as np
 import pytest
 
 import estoc
-from estoc import ArgumentError, DataType, DTypeError, EpilogueScheduleType, KernelScheduleType, LayoutType
+from estoc import (
+    ArgumentError,
+    DataType,
+    DTypeError,
+    EpilogueScheduleType,
+    KernelScheduleType,
+    LayoutType,
+    OpcodeClass,
+    swizzle,
+)
 from estoc.op import Gemm
-from support import DEVICES, F16, F32, assert_exact, integers, reference, run_python
+from support import DEVICES, F16, F32, F64, S8, S32, U8, assert_exact, integers, poisoned, reference, run_python
+
+
+def plan_of(element, **options):
+    return Gemm(element=DataType[element], layout=LayoutType.RowMajor, **options)
 
 
 def f16_plan(**options):
-    return Gemm(element=DataType.f16, layout=LayoutType.RowMajor, **options)
+    return plan_of("f16", **options)
+
+
+@pytest.fixture
+def options_of_run(monkeypatch):
+    """Gives the keywords with which a plan calls matmul, and compiles nothing."""
+
+    def options(plan, dtype=F16):
+        calls = []
+        monkeypatch.setattr("estoc.op._gemm.matmul", lambda *_, **keywords: calls.append(keywords))
+        plan.run(*(np.ones((8, 8), dtype) for _ in "ABCD"))
+        return calls[0]
+
+    return options
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -58,6 +86,96 @@ def test_older_kernels(monkeypatch, capsys):
     assert "multistage" in capsys.readouterr().out
 
 
+def test_integer_plan(random):
+    a, b, c = integers(random, (40, 72), U8), integers(random, (72, 24), S8), integers(random, (40, 24), S32)
+    d = poisoned((40, 24), S32)
+    Gemm(a, b, c, d, beta=2, element_accumulator=DataType.s32).run()
+    assert_exact(d, reference(a, b, c, beta=2))
+
+
+def test_opclass_and_math_follow_each_other(options_of_run):
+    assert all(plan_of(element).opclass is OpcodeClass.TensorOp for element in ("f16", "bf16", "f64", "s8", "u8"))
+    x = np.ones((8, 8), F32)
+    assert plan_of("tf32").math == Gemm(x, x, x, x, element=DataType.tf32).math == "tf32"
+    plan = plan_of("f32", cc=90)
+    for member, value, opclass, math, cores in [
+        ("math", None, OpcodeClass.Simt, None, None),
+        ("opclass", "tensor_op", OpcodeClass.TensorOp, "tf32", None),
+        ("opclass", OpcodeClass.Simt, OpcodeClass.Simt, None, "simt"),
+        ("math", "tf32x3", OpcodeClass.TensorOp, "tf32x3", None),
+        ("opclass", OpcodeClass.TensorOp, OpcodeClass.TensorOp, "tf32x3", None),
+    ]:
+        setattr(plan, member, value)
+        options = options_of_run(plan, F32)
+        assert (plan.opclass, plan.math, options["math"], options["config"].cores) == (opclass, math, math, cores)
+
+
+@pytest.mark.parametrize("cc", [80, 90, 942])
+@pytest.mark.parametrize("opclass", OpcodeClass)
+@pytest.mark.parametrize("element", ["f16", "f32", "f64", "s8"])
+def test_descriptions_are_valid(cc, opclass, element, caplog):
+    plan = plan_of(element, cc=cc)
+    plan.opclass = opclass
+    descriptions = plan.tile_descriptions()
+    assert descriptions
+    with caplog.at_level(logging.WARNING, "estoc"):
+        for description in descriptions:
+            assert plan.construct(description).tile_description.math_instruction.opcode_class is opclass
+    assert not caplog.records
+
+
+def test_multistage_follows_warps_instruction_and_alignment(options_of_run):
+    description = {"threadblock_shape": [128, 128, 64], "warp_count": [4, 2, 1], "instruction_shape": [16, 8, 8]}
+    for kernel_cc, expected in [(80, ((4, 2, 1), (16, 8, 8), 2)), (90, (None, None, None))]:
+        plan = f16_plan(cc=90, kernel_cc=kernel_cc)
+        plan.construct(description, alignment_A=4, alignment_B=2)
+        config = options_of_run(plan)["config"]
+        assert (config.warps, config.instruction, config.alignment) == expected
+    plan = plan_of("f64", cc=90)
+    plan.tile_description = {"threadblock_shape": [64, 64, 8], "warp_count": [2, 2, 1], "instruction_shape": [1, 1, 1]}
+    config = options_of_run(plan, F64)["config"]
+    assert (config.warps, config.instruction, config.cores) == ((2, 2, 1), None, "simt")
+
+
+@pytest.mark.parametrize("impossible", [{"warp_count": [7, 9, 1]}, {"instruction_shape": [5, 5, 5]}])
+def test_impossible_warps_are_a_warning_for_16_bits_only(impossible, options_of_run, caplog):
+    plan = f16_plan(cc=80)
+    with caplog.at_level(logging.WARNING, "estoc"):
+        plan.tile_description = impossible
+    assert "not followed" in caplog.text
+    config = options_of_run(plan)["config"]
+    assert (config.warps, config.instruction) == (None, None)
+    with pytest.raises(ArgumentError, match="impossible"):
+        plan_of("f64", cc=80).tile_description = impossible
+
+
+def test_f32_plan_takes_a_description_for_f16(options_of_run, caplog):
+    plan = plan_of("f32", cc=90)
+    with caplog.at_level(logging.WARNING, "estoc"):
+        plan.tile_description = {"threadblock_shape": [128, 256, 64], "cluster_shape": [2, 1, 1], "stages": 4}
+    assert "not followed" in caplog.text
+    assert options_of_run(plan, F32)["config"].tile is None
+
+
+def test_swizzling_functors(options_of_run):
+    plan = f16_plan()
+    assert plan.swizzling_functor is swizzle.IdentitySwizzle1
+    for name, band in [("IdentitySwizzle8", 8), ("HorizontalSwizzle", 1), ("IdentitySwizzle1", None)]:
+        plan.swizzling_functor = getattr(swizzle, name)
+        assert (plan.swizzling_functor.name, options_of_run(plan)["config"].swizzle) == (name, band)
+
+
+def test_simt_plan_on_amd(random, monkeypatch):
+    monkeypatch.setenv("ESTOC_DEVICE", "emulator:gfx942")
+    plan = f16_plan()
+    assert plan.cc == estoc.device_cc() == 942
+    plan.opclass, plan.swizzling_functor = "simt", swizzle.IdentitySwizzle2
+    plan.construct({"threadblock_shape": [32, 32, 8], "warp_count": [2, 1, 1], "stages": 2}, 1, 1, 1)
+    a, b, d = integers(random, (70, 27)), integers(random, (27, 45)), poisoned((70, 45), F16)
+    plan.run(a, b, None, d)
+    assert_exact(d, reference(a, b))
+
+
 def test_misuse():
     x = np.ones((8, 8), F16)
     plan = f16_plan(cc=90)
@@ -71,7 +189,16 @@ def test_misuse():
         (lambda: plan.run(x, x, x, x.astype(F32)), DTypeError, "D is f32 but the plan's is f16"),
         (lambda: plan.run(x, x, x, np.ones((2, 8, 8), F16)), ArgumentError, r"shape \(2, 8, 8\)"),
         (lambda: plan.construct(alignment_A=16), ArgumentError, "alignment_A is 16"),
-        (lambda: setattr(plan, "opclass", "simt"), ArgumentError, "opclass is simt"),
+        (lambda: setattr(plan, "opclass", "fast"), ArgumentError, "opclass is 'fast'"),
+        (lambda: setattr(plan, "math", "tf32"), ArgumentError, "for f32 inputs, but A is f16"),
+        (lambda: setattr(plan_of("f32"), "math", "half"), ArgumentError, "math is 'half'"),
+        (lambda: setattr(plan, "swizzling_functor", 2), DTypeError, "from estoc.swizzle"),
+        (lambda: setattr(plan, "swizzling_functor", swizzle.ThreadblockSwizzleStreamK), ArgumentError, "no Stream-K"),
+        (lambda: plan_of("s32"), DTypeError, "A is s32"),
+        (lambda: plan_of("e4m3"), DTypeError, "element_A is e4m3"),
+        (lambda: plan_of("s8", element_accumulator="f32"), DTypeError, "sums of s8 are s32"),
+        (lambda: f16_plan(element_accumulator="s32"), DTypeError, "sums of f16 are f32"),
+        (lambda: plan_of("f32", element_accumulator="f64"), DTypeError, "sums of f32 are f32"),
         (lambda: setattr(plan, "tile_description", {"stage": 3}), ArgumentError, "no field 'stage'"),
         (lambda: setattr(plan, "tile_description", {"stages": 20}), ArgumentError, "shared memory"),
         (
@@ -93,6 +220,7 @@ import neighbour
 from cutlass.backend.test.utils import LayoutCombination, add_test_gemm
 from cutlass.backend.utils.device import device_cc
 from cutlass.op import Gemm
+from cutlass.swizzle import IdentitySwizzle2
 
 assert cutlass is cutlass_cppgen is estoc and Gemm is cutlass.Gemm and device_cc() >= 0
 assert callable(cutlass.utils.datatypes.torch_type)
@@ -103,6 +231,10 @@ class Sweep(unittest.TestCase):
     pass
 
 add_test_gemm(Sweep, element=cutlass.DataType.f16, layouts=LayoutCombination.TNN, stages=2, compilation_modes=["nvrtc"])
+add_test_gemm(
+    Sweep, element=cutlass.DataType.s8, element_accumulator=cutlass.DataType.s32, opclass=cutlass.OpcodeClass.Simt,
+    swizzle=IdentitySwizzle2, stages=2, compilation_modes=["nvrtc"]
+)
 if __name__ == "__main__":
     unittest.main()
 """
@@ -114,7 +246,7 @@ def test_script_runs_under_cutlass_names(tmp_path):
     finished = run_python("-m", "estoc.compat", tmp_path / "script.py", "-v", ESTOC_DEVICE="cpu")
     assert finished.returncode == 0, finished.stderr
     assert "test_gemm_" in finished.stderr
-    assert "Ran 1 test" in finished.stderr
+    assert "Ran 2 tests" in finished.stderr
 
 
 def test_missing_script():

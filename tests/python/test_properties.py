@@ -3,24 +3,12 @@
 import itertools
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import estoc
 from estoc import Config
 from repertoire import LAYOUTS, candidates, label
-from strategies import aligned_products, any_products
+from strategies import aligned_products, any_products, for_all
 from support import BF16, CUDA, F16, F32, F64, HOPPERS, needs_gpu
-
-
-def for_all(strategy, examples, **options):
-    @settings(max_examples=examples)
-    @given(strategy, st.integers(0, 99))
-    def check(product, seed):
-        with estoc.emulator.options(seed=seed):
-            product.check(**options)
-
-    check()
 
 
 @pytest.mark.parametrize("instruction_set", ["avx512", "avx2", "portable"])
