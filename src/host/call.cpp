@@ -46,28 +46,21 @@ void check_math(Math math, DType input) {
                          "; leave math out");
 }
 
-// The CPU has no use for a config, but refuses one that no GPU would take, for these inputs or for f16.
+bool is_taken(const Config& config, const GemmProblem& problem, int capability) {
+  try {
+    return !ranked_candidates(request_for(problem, config, typical_hardware(capability))).empty();
+  } catch (const ArgumentError&) {
+    return false;
+  }
+}
+
+// The CPU has no use for a config, but refuses one that no GPU would take, for this product or for a plain one of f16.
 void check_config_on_cpu(const Config& config, const GemmProblem& problem) {
-  const auto plan = [&](DType input, Math math, int capability) {
-    constexpr i64 side = 64;
-    const i64 rows = config.schedule == Schedule::gemv ? 1 : side;
-    const void* aligned = reinterpret_cast<void*>(256);
-    GemmProblem plainest =
-        describe_gemm({aligned, input, {rows, side}, {side, 1}}, {aligned, input, {side, side}, {1, side}}, nullptr,
-                      {aligned, is_integer(input) ? DType::s32 : input, {rows, side}, {side, 1}}, 1, 0, "d");
-    plainest.math = math;
-    ranked_candidates(request_for(plainest, config, typical_hardware(capability)));
-  };
-  const auto is_taken = [&](DType input, Math math, int capability) {
-    try {
-      plan(input, math, capability);
-      return true;
-    } catch (const ArgumentError&) {
-      return false;
-    }
-  };
-  if (!is_taken(DType::f16, Math::exact, 90) && !is_taken(problem.a.dtype, problem.math, gfx942_capability))
-    plan(problem.a.dtype, problem.math, 90);
+  const void* aligned = reinterpret_cast<void*>(256);
+  const Tensor by_rows(aligned, DType::f16, {64, 64}, {64, 1}), by_columns(aligned, DType::f16, {64, 64}, {1, 64});
+  if (is_taken(config, describe_gemm(by_rows, by_columns, nullptr, by_rows, 1, 0, "d"), 90)) return;
+  if (problem.empty() || is_taken(config, problem, gfx942_capability)) return;
+  ranked_candidates(request_for(problem, config, typical_hardware(90)));
 }
 
 void check_device(const GemmCall& call, const GemmProblem& problem, const Device& device) {
