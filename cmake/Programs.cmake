@@ -1,4 +1,4 @@
-# Builds one .cu source both ways: for the emulator always, and for the GPU where there is an nvcc.
+# Builds one .cu source in every way: for the emulator always, and for GPUs where there is a compiler.
 option(ESTOC_CUDA_PROGRAMS "Also build the tests and the examples with nvcc, if there is one" ON)
 if(ESTOC_CUDA_PROGRAMS AND NOT ESTOC_SANITIZE)
   set(CMAKE_CUDA_ARCHITECTURES 90a-real)
@@ -11,27 +11,63 @@ if(ESTOC_CUDA_PROGRAMS AND NOT ESTOC_SANITIZE)
   endif()
 endif()
 
+option(ESTOC_HIP_PROGRAMS "Also compile the portable tests and examples with HIP clang, if there is one" ON)
+find_program(ESTOC_HIP_CLANG clang++-19)
+find_path(ESTOC_ROCM include/hip/hip_runtime.h PATHS /opt/rocm /usr)
+find_path(ESTOC_ROCM_BITCODE ockl.bc PATHS ${ESTOC_ROCM} ${ESTOC_ROCM}/lib/${CMAKE_LIBRARY_ARCHITECTURE}
+          PATH_SUFFIXES amdgcn/bitcode)
+
 # A test that only says why it cannot run.
 function(estoc_add_skipped_test name reason)
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "SKIPPED: ${reason}")
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED: ")
 endfunction()
 
-# Adds the programs and tests NAME_emulated and NAME_cuda. The sources become one translation unit.
-function(estoc_add_kernel_program name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
-  list(TRANSFORM arg_SOURCES REPLACE "(.+)" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\1\"  // NOLINT\n")
-  string(JOIN "" includes ${arg_SOURCES})
+# Sets `result` to a file of the given name that includes the other arguments, so that they are one translation unit.
+function(estoc_join_sources result name)
+  list(TRANSFORM ARGN REPLACE "(.+)" "#include \"${CMAKE_CURRENT_SOURCE_DIR}/\\1\"  // NOLINT\n")
+  string(JOIN "" includes ${ARGN})
+  file(CONFIGURE OUTPUT ${name} CONTENT "${includes}")
+  set(${result} ${CMAKE_CURRENT_BINARY_DIR}/${name} PARENT_SCOPE)
+endfunction()
 
-  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "${includes}")
-  add_executable(${name}_emulated ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
-  target_link_libraries(${name}_emulated PRIVATE estoc::emulator ${arg_LIBRARIES})
-  target_compile_options(${name}_emulated PRIVATE -O1 -Wall -Wextra)
-  add_test(NAME ${name}_emulated COMMAND ${name}_emulated)
+function(estoc_add_emulated_program name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  target_compile_options(${name} PRIVATE -O1 -Wall -Wextra)
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+# Adds the program and test NAME_gfx942_emulated, and the test NAME_hip, which only compiles for gfx90a.
+function(estoc_add_amd_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  estoc_join_sources(source ${name}_amd.cpp ${arg_SOURCES})
+  estoc_add_emulated_program(${name}_gfx942_emulated ${source} estoc::emulator_gfx942 ${arg_LIBRARIES})
+
+  if(NOT ESTOC_HIP_PROGRAMS OR ESTOC_SANITIZE)
+    return()
+  elseif(ESTOC_HIP_CLANG AND ESTOC_ROCM AND ESTOC_ROCM_BITCODE)
+    set(folders "$<TARGET_PROPERTY:${name}_gfx942_emulated,INCLUDE_DIRECTORIES>")
+    add_test(NAME ${name}_hip COMMAND_EXPAND_LISTS COMMAND
+      ${ESTOC_HIP_CLANG} -std=c++20 -O1 -Xarch_host -O0 -x hip --offload-arch=gfx90a --rocm-path=${ESTOC_ROCM}
+      --rocm-device-lib-path=${ESTOC_ROCM_BITCODE} "-I$<JOIN:${folders},;-I>" -c ${source} -o ${name}_hip.o)
+  else()
+    estoc_add_skipped_test(${name}_hip "it needs clang++-19, HIP's headers and ROCm's device libraries")
+  endif()
+endfunction()
+
+# Adds the programs and tests NAME_emulated and NAME_cuda, and with the option AMD those of estoc_add_amd_program.
+function(estoc_add_kernel_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "AMD" "" "SOURCES;LIBRARIES")
+  estoc_join_sources(source ${name}.cpp ${arg_SOURCES})
+  estoc_add_emulated_program(${name}_emulated ${source} estoc::emulator ${arg_LIBRARIES})
+  if(arg_AMD)
+    estoc_add_amd_program(${name} SOURCES ${arg_SOURCES} LIBRARIES ${arg_LIBRARIES})
+  endif()
 
   if(ESTOC_HAS_NVCC)
-    file(CONFIGURE OUTPUT ${name}.cu CONTENT "${includes}")
-    add_executable(${name}_cuda ${CMAKE_CURRENT_BINARY_DIR}/${name}.cu)
+    estoc_join_sources(source ${name}.cu ${arg_SOURCES})
+    add_executable(${name}_cuda ${source})
     target_link_libraries(${name}_cuda PRIVATE estoc::headers ${arg_LIBRARIES})
     target_compile_options(${name}_cuda PRIVATE -Xcompiler=-O0)
     add_test(NAME ${name}_cuda COMMAND sh ${PROJECT_SOURCE_DIR}/cmake/on_hopper.sh $<TARGET_FILE:${name}_cuda>)

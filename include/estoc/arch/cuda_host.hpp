@@ -1,40 +1,13 @@
-// Host only: memory and launches through the CUDA runtime, for programs built with nvcc.
+// Host only: launches and tensor maps through the CUDA runtime, for programs built with nvcc.
 #pragma once
 
-#include <cuda_runtime.h>
-
+#include <estoc/arch/runtime_memory.hpp>
 #include <estoc/arch/tensor_map.hpp>
 
 namespace estoc::detail::target {
 
-inline void check(cudaError_t status, const char* action) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();  // reported here, so it must not fail a later call too
-  raise<DeviceError>("CUDA could not ", action, ": ", cudaGetErrorString(status));
-}
-
-inline int device_attribute(cudaDeviceAttr which) {
-  int device = 0, value = 0;
-  check(cudaGetDevice(&device), "find a GPU");
-  check(cudaDeviceGetAttribute(&value, which, device), "describe the GPU");
-  return value;
-}
-
 inline int multiprocessors() { return device_attribute(cudaDevAttrMultiProcessorCount); }
 inline bool is_hopper_or_later() { return device_attribute(cudaDevAttrComputeCapabilityMajor) >= 9; }
-
-inline void* allocate(u64 bytes, void* stream) {
-  void* memory = nullptr;
-  check(cudaMallocAsync(&memory, std::max<u64>(bytes, 1), static_cast<cudaStream_t>(stream)), "allocate memory");
-  return memory;
-}
-inline void release(void* memory, void* stream) { cudaFreeAsync(memory, static_cast<cudaStream_t>(stream)); }
-
-inline void synchronize() { check(cudaDeviceSynchronize(), "finish a kernel"); }
-
-inline void copy(void* to, const void* from, u64 bytes) {
-  check(cudaMemcpy(to, from, bytes, cudaMemcpyDefault), "copy memory");
-}
 
 inline arch::TensorMap encode(const arch::TensorMapSpec& spec) {
   static const EncodeTiled function = [] {

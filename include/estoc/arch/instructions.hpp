@@ -1,17 +1,21 @@
-// The GPU's instructions: inline PTX on a card, calls into the emulator on the host. Nothing above arch/ knows which.
+// The GPU's instructions: inline PTX, AMD's builtins, or calls into the emulator. Nothing above arch/ knows which.
 #pragma once
 
 #if defined(__CUDACC__)
 #include <estoc/arch/sm80.hpp>
 #include <estoc/arch/sm90.hpp>
 #include <estoc/arch/wgmma.hpp>
+#elif defined(__HIP__)
+#include <estoc/arch/gfx9.hpp>
+#include <estoc/arch/mfma.hpp>
+#include <estoc/arch/nvidia_only.hpp>
 #elif defined(ESTOC_EMULATED)
 #include <estoc/arch/emulated/cuda_names.hpp>
 #include <estoc/arch/emulated/pointer_checks.hpp>
 #include <estoc/arch/emulated/sm80.hpp>
 #include <estoc/arch/emulated/sm90.hpp>
 #else
-#error "estoc's kernels need nvcc, or the emulator: link the CMake target estoc::emulator"
+#error "estoc's kernels need nvcc, HIP clang or the emulator: link the CMake target estoc::emulator"
 #endif
 
 namespace estoc::arch {

@@ -9,6 +9,8 @@
 
 #if defined(__CUDACC__)
 #include <estoc/arch/cuda_host.hpp>
+#elif defined(__HIP__)
+#include <estoc/arch/hip_host.hpp>
 #else
 #include <estoc/arch/emulated/host.hpp>
 namespace estoc::detail {
@@ -22,7 +24,7 @@ namespace detail {
 template <class... Parameters> std::tuple<Parameters...> parameters_of(void (*kernel)(Parameters...));
 }
 
-// In place of kernel<<<...>>>(arguments...), on a cudaStream_t. The emulator ignores the stream and runs at once.
+// In place of kernel<<<...>>>(arguments...), on a CUDA or HIP stream. The emulator ignores it and runs at once.
 template <auto kernel, class... Arguments>
 void launch_on(void* stream, const LaunchShape& shape, const Arguments&... arguments) {
   decltype(detail::parameters_of(kernel)) parameters(arguments...);

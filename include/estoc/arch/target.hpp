@@ -11,7 +11,8 @@ enum class Target { sm80, sm89, sm90, gfx906, gfx90a, gfx942 };
 ESTOC_HOST_DEVICE constexpr bool is_amd(Target of) { return of >= Target::gfx906; }
 ESTOC_HOST_DEVICE constexpr int lanes_of(Target of) { return is_amd(of) ? 64 : 32; }
 
-// What this code is being compiled for. The host's pass over a GPU program sees only the right vendor.
+// What this code is being compiled for. The host's pass over a GPU program sees only the right vendor. The library
+// serves programs of every target, so no code that it shares with them may depend on `target` or `warp_size`.
 #if defined(__gfx942__) || defined(ESTOC_EMULATED_GFX942)
 constexpr Target target = Target::gfx942;
 #elif defined(__gfx906__)
@@ -110,7 +111,7 @@ template <class T> using Register = detail::Conditional<(bits_of<T> < 32), u32, 
 
 // How many of them each lane holds of an operand of `lines` by `k`.
 template <class T, int lines, int k>
-constexpr int operand_registers = ceil_div(lines * k * bits_of<T>, warp_size* bits_of<Register<T>>);
+constexpr int operand_registers = ceil_div(lines * k / warp_size * bits_of<T>, bits_of<Register<T>>);
 
 }  // namespace estoc::arch
 

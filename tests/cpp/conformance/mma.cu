@@ -151,29 +151,12 @@ TEST(Mma, EveryForm) {
   for_forms([](int form, const MmaSpec& /*spec*/, const Matrices& in) { check_form(form, in, in); });
 }
 
-void start_near_the_limits(Matrices& in, const MmaSpec& spec) {
-  const int reach = spec.k << 2 * (bits_in(spec.a) - 1) >> 2;
-  for (int i = 0; i < int(in.c.size()); ++i) in.c[i] = i % 2 == 0 ? INT_MAX - i * i % reach : INT_MIN + i * i % reach;
-}
-
+// A sum that passes a limit and turns back is clamped only at the end.
 TEST(Mma, IntegerSumsWrapOrSaturate) {
   for_forms([](int form, const MmaSpec& spec, Matrices in) {
     if (!is_integer(spec.a)) return;
-    start_near_the_limits(in, spec);
-    // One sign for each row and each column, so that no sum turns back.
-    const auto give_sign = [](double& value, bool negative) { value = (value < 0) == negative ? value : -value - 1; };
-    for (int i = 0; i < int(in.a.size()); ++i)
-      give_sign(in.a[i], (spec.a == DType::s8 || spec.a == DType::s4) && i / spec.k % 2 != 0);
-    for (int i = 0; i < int(in.b.size()); ++i)
-      give_sign(in.b[i], (spec.b == DType::s8 || spec.b == DType::s4) && i % 4 >= 2);
-    check_form(form, in, in);
-  });
-}
-
-TEST(Mma, BytesSaturateOncePerInstruction) {
-  for_forms([](int form, const MmaSpec& spec, Matrices in) {
-    if (bits_in(spec.a) != 8 || !is_integer(spec.a)) return;
-    start_near_the_limits(in, spec);
+    const int reach = spec.k << 2 * (bits_in(spec.a) - 1) >> 4;
+    for (int i = 0; i < int(in.c.size()); ++i) in.c[i] = i % 2 == 0 ? INT_MAX - i * i % reach : INT_MIN + i * i % reach;
     check_form(form, in, in);
   });
 }
