@@ -27,13 +27,17 @@ std::string steps_in_words(const GemmProblem& problem, const Decision& decision,
                      ceil_div<i64>(problem.m(), i64(config.tile.m) * config.cluster.m) *
                      ceil_div<i64>(problem.n(), i64(config.tile.n) * config.cluster.n);
   std::string words =
-      text("config     ", describe(config), "\nwork       ", blocks, " tiles of ", g.threads, " threads and ",
+      text("config     ", describe(config), "\nwork       ", blocks,
+           g.schedule == Schedule::gemv ? " tiles in blocks of " : " tiles of ", g.threads, " threads and ",
            g.shared_bytes, " shared bytes on ", hardware.multiprocessors, " multiprocessors\n");
   if (swaps_operands(plan.kernel)) words += "           computed as the transposed product\n";
   for (const auto& [name, bytes] : {std::pair{"a", plan.a_bytes}, {"b", plan.b_bytes}})
     if (bytes != 0)
-      words += text("repack     ", name, " (", bytes, " bytes), whose lines are not contiguous and 16-byte aligned\n");
-  if (plan.finishes) words += text("split-K    ", plan.slices, " slices (", plan.sum_bytes, " bytes of f32 sums)\n");
+      words += text("repack     ", name, " (", bytes,
+                    " bytes), whose lines lack the direction or the alignment that the kernel needs\n");
+  if (plan.sum_bytes != 0)
+    words += text("split-K    ", plan.slices, " slices (", plan.sum_bytes, " bytes of ", name_of(g.inputs.sum()),
+                  " sums)\n");
   if (!plan.kernel.aligned_output)
     words += "stores     by elements, since the result's lines are not whole, aligned pieces of 16 bytes\n";
   return words;

@@ -6,6 +6,11 @@
 namespace estoc::detail {
 namespace {
 
+Factor factor(double value, Scaling scaling) {
+  if (scaling == Scaling::whole) return {.whole = i64(value)};
+  return scaling == Scaling::f64 ? Factor{.f64 = value} : Factor{.f32 = float(value)};
+}
+
 class CompiledLauncher {
  public:
   CompiledLauncher(Gpu& gpu, const GemmProblem& problem, const Decision& decision, void* stream)
@@ -15,13 +20,14 @@ class CompiledLauncher {
 
   void set_epilogue(const GemmProblem& problem, const GemmPlan& plan) {
     const bool swapped = !plan.finishes && swaps_operands(plan.kernel);
-    epilogue_ = {float(problem.alpha), float(problem.beta),
+    epilogue_ = {factor(problem.alpha, scaling_of(problem)), factor(problem.beta, scaling_of(problem)),
                  view_of(swapped ? transposed(problem.c) : problem.c, kernel_batches(problem).inner)};
   }
 
   arch::TensorMap encode(const arch::TensorMapSpec& spec) { return gpu_.encode(spec); }
   [[nodiscard]] int multiprocessors() const { return multiprocessors_; }
   void repack(const LaunchShape& shape, RepackArguments arguments) { launch(KernelKind::repack, shape, &arguments); }
+  void clear(const LaunchShape& shape, ClearArguments arguments) { launch(KernelKind::clear, shape, &arguments); }
   void multiply(const LaunchShape& shape, GemmArguments arguments) { launch(KernelKind::multiply, shape, &arguments); }
   void finish(const LaunchShape& shape, FinishArguments arguments) { launch(KernelKind::finish, shape, &arguments); }
 
@@ -34,7 +40,7 @@ class CompiledLauncher {
   Gpu& gpu_;
   void* stream_;
   int multiprocessors_;
-  Gpu::Kernel kernels_[3] = {};
+  Gpu::Kernel kernels_[4] = {};
   LinearArguments epilogue_{};
 };
 

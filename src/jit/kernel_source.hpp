@@ -8,13 +8,14 @@
 
 namespace estoc::detail {
 
-enum class KernelKind { repack, multiply, finish };
+enum class KernelKind { repack, clear, multiply, finish };
 
 // Fields that a kind of kernel does not depend on stay zero.
 struct KernelKey {
   KernelKind kind;
   KernelSpec spec{};
   EpilogueKind epilogue{};
+  Scaling scaling{};
   DType c{};
   bool operator==(const KernelKey&) const = default;
 };

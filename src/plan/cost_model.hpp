@@ -4,7 +4,7 @@
 
 namespace estoc::detail {
 
-// The time in microseconds of the product under a complete config, without any repacking, which no config changes.
+// The time in microseconds of the product under a complete config.
 double predict_us(const Request& request, const KernelSpec& spec);
 
 }  // namespace estoc::detail

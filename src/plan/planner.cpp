@@ -1,72 +1,113 @@
 #include "plan/planner.hpp"
 
-#include <span>
-
 #include "plan/cost_model.hpp"
+#include "plan/repertoire.hpp"
 #include "support/environment.hpp"
 
 namespace estoc::detail {
 namespace {
 
-// The planner's whole repertoire, for a row-major result. It is short so that a model's layers share few kernels:
-// with those that write slices of K and the one that adds them up, sixteen on Hopper.
-struct Shape {
-  TileShape tile;
-  ClusterShape cluster;
-  Schedule schedule;
-  bool may_split;
-};
-
-constexpr Schedule cooperative = Schedule::cooperative, pingpong = Schedule::pingpong,
-                   multistage = Schedule::multistage;
-
-// The last of each list is the plainest, so its refusal is the one that a caller's config has earned.
-constexpr Shape hopper_shapes[] = {
-    {{128, 256}, {1, 2}, cooperative, false}, {{128, 224}, {2, 1}, cooperative, false},
-    {{128, 192}, {2, 1}, cooperative, false}, {{128, 160}, {1, 1}, pingpong, false},
-    {{128, 144}, {1, 1}, pingpong, false},    {{128, 128}, {2, 1}, pingpong, false},
-    {{128, 128}, {1, 1}, pingpong, true},     {{96, 128}, {1, 1}, pingpong, false},
-    {{64, 192}, {1, 1}, pingpong, false},     {{64, 128}, {1, 1}, cooperative, false},
-    {{64, 96}, {1, 1}, cooperative, false},   {{16, 64}, {1, 1}, cooperative, false},
-    {{64, 64}, {1, 1}, cooperative, true},
-};
-constexpr Shape multistage_shapes[] = {
-    {{128, 256}, {1, 1}, multistage, false},
-    {{128, 128}, {1, 1}, multistage, true},
-    {{64, 128}, {1, 1}, multistage, false},
-    {{64, 64}, {1, 1}, multistage, true},
-};
-
 constexpr int most_slices = 1024;
 
-// The caller's fields, and the shape's where the caller left one out.
-Config completed(Config config, const Shape& shape, bool mirror) {
-  const auto fill = [](int& field, int value) { field = field != 0 ? field : value; };
-  fill(config.tile.m, mirror ? shape.tile.n : shape.tile.m);
-  fill(config.tile.n, mirror ? shape.tile.m : shape.tile.n);
-  fill(config.tile.k, stage_depth);
-  fill(config.cluster.m, mirror ? shape.cluster.n : shape.cluster.m);
-  fill(config.cluster.n, mirror ? shape.cluster.m : shape.cluster.n);
-  fill(config.split_k, 1);
-  if (config.schedule == Schedule::automatic) config.schedule = shape.schedule;
-  return config;
-}
+// Completes the caller's config in every way that the repertoire suggests, and keeps those that can be built.
+class Search {
+ public:
+  explicit Search(const Request& request) : request_(request), given_(request.wanted.config) {}
 
-// Slices are worth their workspace only while they put idle multiprocessors to work.
-int useful_slices(const Request& request, const TileShape& tile) {
-  const i64 tiles = request.batches * ceil_div<i64>(request.m, tile.m) * ceil_div<i64>(request.n, tile.n);
-  constexpr int fewest_steps = 4;
-  return int(std::min(request.hardware.multiprocessors / tiles, request.k / stage_depth / fewest_steps));
-}
+  void try_tiles(std::span<const Shape> shapes) {
+    const bool mirror = request_.wanted.d == Layout::column_major;
+    for (const Shape& shape : shapes) {
+      Config config = given_;
+      fill(config.tile.m, mirror ? shape.tile.n : shape.tile.m);
+      fill(config.tile.n, mirror ? shape.tile.m : shape.tile.n);
+      fill(config.cluster.m, mirror ? shape.cluster.n : shape.cluster.m);
+      fill(config.cluster.n, mirror ? shape.cluster.m : shape.cluster.n);
+      if (config.schedule == Schedule::automatic) config.schedule = shape.schedule;
+      if (shape.schedule == Schedule::multistage) fill(config.alignment, multistage_alignment());
+      // Slices are worth their workspace only while they put idle multiprocessors to work.
+      if (consider(config) && shape.may_split) consider_split(shape.schedule == Schedule::multistage ? 2 : 1, 4);
+    }
+  }
+
+  void try_gemv() {
+    Config config = given_;
+    config.schedule = Schedule::gemv;
+    const bool streams_a = given_.tile.m != 0 ? given_.tile.m != 1 : request_.m > request_.n;
+    fill(streams_a ? config.tile.n : config.tile.m, 1);
+    const bool along_k = (streams_a ? request_.wanted.a_major() : request_.wanted.b_major()) == arch::Major::k;
+    const int side = along_k ? config.tile.k : streams_a ? config.tile.m : config.tile.n;
+    const int alignment = gemv_alignment(request_.forms, streams_a);
+    fill(config.alignment, side > 0 ? power_of_two_in(side, alignment) : alignment);
+    constexpr int most_sharers = 32;
+    if (consider(config)) consider_split(1024 / most_sharers, 2 * most_sharers);
+  }
+
+  std::vector<Explanation::Candidate> ranked() && {
+    if (candidates_.empty()) raise<ArgumentError>("config (", describe(last_.config), ") is impossible: ", refused_);
+    std::ranges::stable_sort(candidates_, {}, &Explanation::Candidate::predicted_us);
+    return std::move(candidates_);
+  }
+
+ private:
+  // Wide elements are copied one at a time almost as fast. Narrow ones are better repacked.
+  [[nodiscard]] int multistage_alignment() const {
+    const Inputs inputs = request_.wanted.inputs;
+    const int widest = inputs.in_bytes(16);
+    return inputs.bytes() >= 4 && std::min(request_.forms.a.alignment, request_.forms.b.alignment) < widest ? 1
+                                                                                                            : widest;
+  }
+
+  [[nodiscard]] double tiles() const { return tile_count(request_.batches, request_.m, request_.n, last_.config.tile); }
+
+  bool consider(const Config& config) {
+    last_ = request_.wanted;
+    last_.config = config;
+    last_ = completed(last_, request_.hardware.shared_bytes);
+    KernelSpec kernel = kernel_for(last_);
+    kernel.config.reduction =
+        last_.config.reduction;  // a kind of reduction that the kernel lacks is refused even unsplit
+    refused_ = refusal(kernel, request_.hardware.shared_bytes);
+    if (refused_ != nullptr) return false;
+    const Geometry g = geometry_of(kernel);
+    // With loads of c beside more sums than this, a kernel is slow to compile, and the largest spill registers.
+    if (request_.c_bytes != 0 && g.accumulators > 128 && given_.tile.m == 0 && given_.tile.n == 0) return false;
+    if (given_ == Config{} && tiles() > max_gpu_extent) return false;
+    KernelSpec spec = last_;
+    spec.config.stages = g.stages;
+    if (g.schedule == Schedule::multistage) {
+      spec.config.cores = g.warps.simt ? Cores::simt : Cores::tensor;
+      if (!g.warps.simt) spec.config.instruction = g.warps.instruction;
+    }
+    if (std::ranges::count(candidates_, spec.config, &Explanation::Candidate::config) == 0)
+      candidates_.push_back({spec.config, predict_us(request_, spec)});
+    return true;
+  }
+
+  // The last config again, in slices that give each multiprocessor `tiles_each` of at least `fewest_steps`.
+  void consider_split(int tiles_each, int fewest_steps) {
+    Config config = last_.config;
+    config.stages = given_.stages;
+    const double filling = double(tiles_each) * request_.hardware.multiprocessors / tiles();
+    config.split_k = int(std::min<i64>({i64(filling), request_.k / config.tile.k / fewest_steps, most_slices}));
+    if (given_.split_k == 0 && config.split_k > 1) consider(config);
+  }
+
+  const Request& request_;
+  const Config& given_;
+  std::vector<Explanation::Candidate> candidates_;
+  KernelSpec last_{};
+  const char* refused_ = nullptr;
+};
 
 // A fault that no choice of the other fields can mend.
 void check_request(const Request& request) {
   const Config& config = request.wanted.config;
   if (config.split_k < 0 || config.split_k > most_slices)
     raise<ArgumentError>("config has split_k ", config.split_k, ", but it must be 1 to ", most_slices);
-  if (!request.hardware.has_wgmma() && (config.schedule == cooperative || config.schedule == pingpong))
+  if (!request.hardware.has_wgmma() && request.wanted.uses_wgmma())
     raise<ArgumentError>("config asks for the ", name_of(config.schedule),
-                         " schedule, which needs sm_90, but the device runs sm_", request.hardware.capability,
+                         " schedule, which needs sm_90, but the device runs ",
+                         is_amd(request.wanted.target) ? "gfx" : "sm_", request.hardware.capability,
                          " kernels; use multistage or leave the schedule out");
 }
 
@@ -89,7 +130,7 @@ Config best_config(const Request& request) {
   if (slot.request != request) {
     const Explanation::Candidate best = ranked_candidates(request).front();
     log_line("plan ", request.batches, " x ", request.m, " x ", request.n, " x ", request.k, ' ',
-             name_of(request.wanted.input), ": ", describe(best.config), ", predicted ", best.predicted_us, " us");
+             name_of(request.wanted.inputs.a), ": ", describe(best.config), ", predicted ", best.predicted_us, " us");
     slot = {request, best.config};
   }
   return slot.config;
@@ -98,10 +139,18 @@ Config best_config(const Request& request) {
 }  // namespace
 
 std::string describe(const Config& config) {
-  return text("tile ", config.tile.m, 'x', config.tile.n, 'x', config.tile.k, ", cluster ", config.cluster.m, 'x',
-              config.cluster.n, ", ", name_of(config.schedule),
-              config.stages != 0 ? text(", ", config.stages, " stages") : "",
-              config.split_k > 1 ? text(", split_k ", config.split_k) : "");
+  const auto sides = [](const auto& shape) { return text(shape.m, 'x', shape.n, 'x', shape.k); };
+  std::string words = text("tile ", sides(config.tile), ", cluster ", config.cluster.m, 'x', config.cluster.n, ", ",
+                           name_of(config.schedule));
+  if (config.stages != 0) words += text(", ", config.stages, " stages");
+  if (config.warps != WarpCount{}) words += ", warps " + sides(config.warps);
+  if (config.cores == Cores::simt) words += ", SIMT";
+  if (config.instruction != TileShape{}) words += ", instruction " + sides(config.instruction);
+  if (config.alignment != 0) words += text(", alignment ", config.alignment);
+  if (config.swizzle != 0) words += text(", swizzle ", config.swizzle);
+  if (config.split_k > 1)
+    words += text(config.reduction == Reduction::serial ? ", serial" : ",", " split_k ", config.split_k);
+  return words;
 }
 
 Request request_for(const GemmProblem& problem, const Config& config, const Hardware& hardware) {
@@ -111,52 +160,55 @@ Request request_for(const GemmProblem& problem, const Config& config, const Hard
           .n = problem.n(),
           .k = problem.k(),
           .batches = kernel_batches(problem).total(),
-          .wanted = {config, problem.a.dtype, problem.d.dtype, forms.a.layout, forms.b.layout, forms.d.layout,
-                     forms.d.aligned, true},
+          .wanted = {config,
+                     hardware.target(),
+                     {problem.a.dtype, problem.b.dtype, problem.math},
+                     problem.d.dtype,
+                     forms.a.layout,
+                     forms.b.layout,
+                     forms.d.layout,
+                     takes_wide_stores(forms.d, problem.d.dtype),
+                     true},
+          .forms = forms,
           .c_bytes = problem.beta != 0 ? size_of(problem.c.dtype) : 0};
 }
 
 std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
   check_request(request);
-  const Config& given = request.wanted.config;
-  const bool hopper = request.hardware.has_wgmma() && given.schedule != multistage;
-  std::vector<Explanation::Candidate> candidates;
-  KernelSpec spec = request.wanted;
-  const char* refused = nullptr;
-  const auto consider = [&](const Config& config) {
-    spec.config = config;
-    refused = refusal(kernel_for(spec), request.hardware.shared_bytes);
-    if (refused != nullptr) return;
-    const Geometry g = geometry_of(kernel_for(spec));
-    // With loads of c beside more sums than this, a kernel is slow to compile, and the largest spill registers.
-    if (request.c_bytes != 0 && g.accumulators > 128 && given.tile.m == 0 && given.tile.n == 0) return;
-    spec.config.stages = g.stages;
-    if (std::ranges::count(candidates, spec.config, &Explanation::Candidate::config) == 0)
-      candidates.push_back({spec.config, predict_us(request, spec)});
-  };
-  for (const Shape& shape : hopper ? std::span<const Shape>(hopper_shapes) : multistage_shapes) {
-    Config config = completed(given, shape, request.wanted.d == Layout::column_major);
-    consider(config);
-    if (refused != nullptr || given.split_k != 0 || !shape.may_split) continue;
-    config.split_k = useful_slices(request, config.tile);
-    if (config.split_k > 1) consider(config);
-  }
-  if (candidates.empty()) raise<ArgumentError>("config (", describe(spec.config), ") is impossible: ", refused);
-  std::ranges::stable_sort(candidates, {}, &Explanation::Candidate::predicted_us);
-  return candidates;
+  const KernelSpec& wanted = request.wanted;
+  const Config& given = wanted.config;
+  const bool automatic = given.schedule == Schedule::automatic;
+  const bool hopper = wanted.uses_wgmma() || (automatic && request.hardware.has_wgmma() && wgmma_takes(wanted.inputs) &&
+                                              !asks_for_multistage(given));
+  // Multistage can beat wgmma only by reading an operand that would otherwise have to be turned.
+  const bool spares_turning = automatic && wanted.inputs.math == Math::tf32 &&
+                              (wanted.a_major() != arch::Major::k || wanted.b_major() != arch::Major::k);
+  // The GEMV kernel reads the streamed operand again for every row of the other.
+  constexpr int most_gemv_rows = 16;
+  Config but_for_split = given;
+  but_for_split.split_k = 0;
+
+  Search search(request);
+  if (given.schedule == Schedule::gemv ||
+      (but_for_split == Config{} && std::min(request.m, request.n) <= most_gemv_rows))
+    search.try_gemv();
+  if (given.schedule != Schedule::gemv && (!hopper || spares_turning))
+    search.try_tiles(multistage_shapes(wanted.inputs));
+  if (hopper) search.try_tiles(hopper_shapes());
+  return std::move(search).ranked();
 }
 
 Decision decide(const GemmProblem& problem, const Config& config, const Hardware& hardware) {
   const Request request = request_for(problem, config, hardware);
   KernelSpec spec = request.wanted;
   spec.config = best_config(request);
-  const bool in_kernel = spec.config.split_k == 1 && problem.k() != 0;
+  const bool in_strips = spec.uses_wgmma() && spec.config.split_k == 1 && problem.k() != 0;
   EpilogueKind epilogue = problem.alpha == 1 ? EpilogueKind::identity : EpilogueKind::scaled;
   if (problem.beta != 0)
-    epilogue = in_kernel && c_comes_in_pairs(problem, swaps_operands(spec)) ? EpilogueKind::paired_linear
+    epilogue = in_strips && c_comes_in_pairs(problem, swaps_operands(spec)) ? EpilogueKind::paired_linear
                                                                             : EpilogueKind::linear;
   spec.light_epilogue = problem.beta == 0;
-  return {plan_steps(problem, forms_of(problem), spec), spec.config, epilogue, hardware.multiprocessors};
+  return {plan_steps(problem, request.forms, spec), spec.config, epilogue, hardware.multiprocessors};
 }
 
 }  // namespace estoc::detail

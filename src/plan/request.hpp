@@ -11,7 +11,8 @@ struct Request {
   Hardware hardware;
   i64 m, n, k, batches;
   KernelSpec wanted;  // with the caller's partial config
-  int c_bytes;        // of an element, or 0 when c is not read
+  GemmForms forms;
+  int c_bytes;  // of an element, or 0 when c is not read
 
   bool operator==(const Request&) const = default;
 };

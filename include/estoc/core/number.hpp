@@ -67,7 +67,7 @@ template <class T>
 inline constexpr bool is_whole = is_same<T, int> || is_same<T, i64> || is_same<T, s8> || is_same<T, u8>;
 
 // NaN stays.
-template <class T> ESTOC_HOST_DEVICE T clamped(T value, T least, T most) {
+template <class T> ESTOC_HOST_DEVICE constexpr T clamped(T value, T least, T most) {
   return value < least ? least : value > most ? most : value;
 }
 

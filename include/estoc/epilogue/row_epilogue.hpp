@@ -6,10 +6,6 @@
 
 namespace estoc::detail {
 
-struct Pair {
-  float first, second;
-};
-
 template <class Epilogue> class RowEpilogue {
  public:
   ESTOC_DEVICE RowEpilogue(const Epilogue& /*epilogue*/, const MatrixArgument& output, Coordinate first)
@@ -18,8 +14,9 @@ template <class Epilogue> class RowEpilogue {
   ESTOC_DEVICE void prefetch(const Epilogue& /*epilogue*/, int /*columns*/) const {}
 
   // `offset` counts columns from the first.
-  ESTOC_DEVICE Pair apply(const Epilogue& epilogue, Pair sums, int offset) const {
-    return {epilogue(sums.first, at(offset)), epilogue(sums.second, at(offset + 1))};
+  template <class Sum> ESTOC_DEVICE auto apply(const Epilogue& epilogue, Sum first, Sum second, int offset) const {
+    return Vector<decltype(epilogue(first, first_)), 2>{
+        {epilogue(first, at(offset)), epilogue(second, at(offset + 1))}};
   }
 
  private:
@@ -31,9 +28,9 @@ template <class Epilogue> class RowEpilogue {
   int last_column_;
 };
 
-template <class C, bool paired> class RowEpilogue<Linear<C, paired>> {
+template <class Scalar, class C, bool paired> class RowEpilogue<Linear<Scalar, C, paired>> {
  public:
-  using Epilogue = Linear<C, paired>;
+  using Epilogue = Linear<Scalar, C, paired>;
 
   ESTOC_DEVICE RowEpilogue(const Epilogue& epilogue, const MatrixArgument& output, Coordinate first)
       : next_(epilogue.c.template address<const C>({first.batch, lesser(first.row, output.rows - 1), first.column})),
@@ -48,17 +45,18 @@ template <class C, bool paired> class RowEpilogue<Linear<C, paired>> {
   }
 
   // Offsets must come in order: 0, 8, 16 and so on.
-  ESTOC_DEVICE Pair apply(const Epilogue& epilogue, Pair sums, int offset) {
-    struct alignas(2 * sizeof(C)) Both {
-      C first, second;
-    } both;
+  template <class Sum>
+  ESTOC_DEVICE Vector<Scalar, 2> apply(const Epilogue& epilogue, Sum first, Sum second, int offset) {
+    using Both = Vector<C, 2>;
+    Both both;
     const i64 stride = paired ? 1 : epilogue.c.column_stride;
     if constexpr (paired)
       both = arch::load_if(offset < columns_left_, reinterpret_cast<const Both*>(next_));
     else
-      both = {arch::load_if(offset < columns_left_, next_), arch::load_if(offset + 1 < columns_left_, next_ + stride)};
+      both = {
+          {arch::load_if(offset < columns_left_, next_), arch::load_if(offset + 1 < columns_left_, next_ + stride)}};
     next_ += 8 * stride;
-    return {epilogue.combine(sums.first, both.first), epilogue.combine(sums.second, both.second)};
+    return {{epilogue.combine(first, both.values[0]), epilogue.combine(second, both.values[1])}};
   }
 
  private:

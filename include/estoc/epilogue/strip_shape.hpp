@@ -5,18 +5,11 @@
 
 namespace estoc::detail {
 
-enum class StorePath {
-  tma,       // Hopper, for a result whose lines start and end on multiples of 16 bytes
-  vectors,   // the same results without TMA
-  elements,  // any strides and alignment
-};
-
 // A warp's results leave through shared memory in strips of 16 rows by `width` columns, laid out like the result.
 struct StripShape {
-  DType type;
+  DType sum, type;
   Layout layout;
-  StorePath path;
-  bool has_stmatrix;
+  bool by_tma;  // needs lines that start and end on multiples of 16 bytes; else threads store single elements
   int slabs, slab_pitch, columns;  // the warp holds `slabs` times 16 rows, `slab_pitch` rows apart
   int buffers;
 

@@ -9,7 +9,8 @@ namespace estoc::detail {
 // registers. Each warp works alone, so there is no block-wide barrier.
 template <StripShape shape> class StripWriter {
  public:
-  using Sums = float[shape.slabs][shape.columns / 2];
+  using Sum = TypeOf<shape.sum>;
+  using Sums = Sum[shape.slabs][shape.columns / 2];
   static constexpr int strips = shape.slabs * shape.columns / shape.width();
   static constexpr int bytes_per_warp = shape.buffers * shape.bytes();
 
@@ -17,7 +18,7 @@ template <StripShape shape> class StripWriter {
       : output_(output), buffers_(buffers) {}
 
   ESTOC_DEVICE static void prefetch(const MatrixArgument& output) {
-    if constexpr (shape.path == StorePath::tma) arch::prefetch_tensor_map(output.map);
+    if constexpr (shape.by_tma) arch::prefetch_tensor_map(output.map);
   }
 
   // Before a tile's main loop. `origin` is the warp's first element.
@@ -34,9 +35,9 @@ template <StripShape shape> class StripWriter {
     for (int strip = 0; strip < strips; ++strip) {
       const Coordinate corner = corner_of(strip, origin);
       if (!exists(corner)) continue;
-      Words words;
-      round(words, sums, strip, epilogue, corner);
-      store(words, {output_batch, corner.row, corner.column});
+      Pairs pairs;
+      round(pairs, sums, strip, epilogue, corner);
+      store(pairs, {output_batch, corner.row, corner.column});
     }
   }
 
@@ -62,13 +63,13 @@ template <StripShape shape> class StripWriter {
 
   // Before the block exits, since TMA may still be reading its shared memory.
   ESTOC_DEVICE static void finish() {
-    if constexpr (shape.path == StorePath::tma) arch::tma_store_wait_read<0>();
+    if constexpr (shape.by_tma) arch::tma_store_wait_read<0>();
   }
 
  private:
   static constexpr int width = shape.width(), across = shape.columns / width, strip_bytes = shape.bytes();
-  static constexpr int per_word = 4 / size_of(shape.type);
-  using Words = u32[width / 2 / per_word];
+  using Pair = typename Strip<shape>::Pair;
+  using Pairs = Pair[width / 4];
 
   ESTOC_DEVICE static Coordinate corner_of(int strip, Coordinate origin) {
     return {origin.batch, origin.row + strip / across * shape.slab_pitch, origin.column + strip % across * width};
@@ -85,35 +86,30 @@ template <StripShape shape> class StripWriter {
   }
 
   template <class Epilogue>
-  ESTOC_DEVICE void round(Words& words, const Sums& sums, int strip, const Epilogue& epilogue,
+  ESTOC_DEVICE void round(Pairs& pairs, const Sums& sums, int strip, const Epilogue& epilogue,
                           Coordinate corner) const {
-    const float* values = &sums[strip / across][strip % across * width / 2];
+    const Sum* values = &sums[strip / across][strip % across * width / 2];
     RowEpilogue<Epilogue> rows[] = {along_row(epilogue, corner, 0), along_row(epilogue, corner, 8)};
     ESTOC_UNROLL
     for (int i = 0; i < width / 4; ++i) {
-      const Pair pair = rows[i % 2].apply(epilogue, {values[2 * i], values[2 * i + 1]}, i / 2 * 8);
-      if constexpr (per_word == 2) {
-        words[i] = arch::pack<TypeOf<shape.type>>(pair.first, pair.second);
-      } else {
-        words[2 * i] = reinterpret_bits<u32>(pair.first);
-        words[2 * i + 1] = reinterpret_bits<u32>(pair.second);
-      }
+      const auto results = rows[i % 2].apply(epilogue, values[2 * i], values[2 * i + 1], i / 2 * 8);
+      pairs[i] = reinterpret_bits<Pair>(rounded<TypeOf<shape.type>>(results.values));
     }
   }
 
-  ESTOC_DEVICE void store(const Words& words, Coordinate corner) {
+  ESTOC_DEVICE void store(const Pairs& pairs, Coordinate corner) {
     const Strip<shape> strip(buffers_ + buffer_ * strip_bytes);
     buffer_ = (buffer_ + 1) % shape.buffers;
-    if constexpr (shape.path == StorePath::tma) arch::tma_store_wait_read<shape.buffers - 1>();
+    if constexpr (shape.by_tma) arch::tma_store_wait_read<shape.buffers - 1>();
     arch::sync_warp();
-    strip.fill(words);
+    strip.fill(pairs);
     strip.store(output_, corner);
   }
 
   const MatrixArgument& output_;
   arch::SharedAddress buffers_;
   u32 buffer_ = 0;
-  Words held_[strips];
+  Pairs held_[strips];
   Coordinate held_origin_{};
   int flushed_ = strips;
 };

@@ -1,8 +1,8 @@
 // The kernels that only move data.
 #pragma once
 
-#include <estoc/arch/instructions.hpp>
 #include <estoc/kernel/bandwidth_arguments.hpp>
+#include <estoc/tile/arithmetic.hpp>
 
 namespace estoc::detail {
 
@@ -19,30 +19,35 @@ template <class Visit> ESTOC_DEVICE void for_own_pieces(const LineGrid& grid, Vi
   }
 }
 
-ESTOC_DEVICE void repack(const RepackArguments& arguments) {
-  struct alignas(16) Piece {
-    u16 elements[8];
-  };
+template <int element_bytes> ESTOC_DEVICE void repack(const RepackArguments& arguments) {
+  using Bits = Conditional<(element_bytes > 2), Conditional<element_bytes == 8, u64, u32>,
+                           Conditional<element_bytes == 2, u16, u8>>;
+  constexpr int count = 16 / element_bytes;
+  using Piece = Vector<Bits, count>;
   for_own_pieces(arguments.grid, [&](Coordinate at) {
-    const int first = 8 * at.column;
-    const u16* from = arguments.from.address<const u16>({at.batch, at.row, first});
+    const int first = count * at.column;
+    const Bits* from = arguments.from.address<const Bits>({at.batch, at.row, first});
     Piece piece;
     ESTOC_UNROLL
-    for (int i = 0; i < 8; ++i)
-      piece.elements[i] = first + i < arguments.line_length ? from[i * arguments.from.column_stride] : 0;
+    for (int i = 0; i < count; ++i)
+      piece.values[i] = first + i < arguments.line_length ? from[i * arguments.from.column_stride] : 0;
     const i64 line = i64(at.batch) * arguments.grid.lines + at.row;
     static_cast<Piece*>(arguments.to)[line * arguments.grid.pieces + at.column] = piece;
   });
 }
 
-template <class D, class Epilogue>
+ESTOC_DEVICE void clear(const ClearArguments& arguments) {
+  for_own_pieces(arguments.grid, [&](Coordinate at) { arguments.words[at.column] = 0; });
+}
+
+template <class Sum, class D, class Epilogue>
 ESTOC_DEVICE void finish(const FinishArguments& arguments, const Epilogue& epilogue) {
   for_own_pieces(arguments.grid, [&](Coordinate piece) {
     const Coordinate at = arguments.lines_are_columns ? Coordinate{piece.batch, piece.column, piece.row} : piece;
-    float sum = 0;
+    Sum sum = 0;
     for (int slice = 0; slice < arguments.slices; ++slice)
-      sum += arguments.partial.address<const float>(at)[slice * arguments.slice_stride];
-    *arguments.d.address<D>(at) = D(epilogue(sum, at));
+      sum = plus(sum, arguments.partial.address<const Sum>(at)[slice * arguments.slice_stride]);
+    *arguments.d.address<D>(at) = convert<D>(epilogue(sum, at));
   });
 }
 

@@ -15,12 +15,17 @@ struct LineGrid {
   Divisor blocks_across, blocks_down;
 };
 
-// Copies matrices of 16-bit elements into dense lines of whole 16-byte pieces. A line is a row of `from`.
+// Copies matrices into dense lines of whole 16-byte pieces. A line is a row of `from`.
 struct RepackArguments {
   LineGrid grid;
   StridedView from;
   int line_length;
   void* to;
+};
+
+struct ClearArguments {
+  LineGrid grid;  // of one line
+  u32* words;
 };
 
 // Sums the slices of a split K in order, and applies the epilogue. With no slices it serves an empty K.

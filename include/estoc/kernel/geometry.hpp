@@ -1,46 +1,41 @@
 // From a Config and the types to everything that the kernel and its launch must agree on. Plain C++, for host too.
 #pragma once
 
-#include <estoc/core/config.hpp>
+#include <estoc/epilogue/staging_shape.hpp>
 #include <estoc/epilogue/strip_shape.hpp>
+#include <estoc/kernel/warp_layout.hpp>
 
 namespace estoc::detail {
 
 inline constexpr int hopper_shared_bytes = 232448;
-inline constexpr int hopper_half_shared_bytes =
-    (hopper_shared_bytes - 1024) / 2;   // each block has a KiB for the system
-inline constexpr int stage_depth = 64;  // 128 bytes of K
-
-// Everything that a product's kernel is compiled for, but the epilogue.
-struct KernelSpec {
-  Config config;
-  DType input, output;
-  Layout a, b, d;
-  bool aligned_output;
-  bool light_epilogue;  // it leaves enough registers to hold a finished tile beside the next one's sums
-  bool operator==(const KernelSpec&) const = default;
-};
-
-// wgmma's rows come in 64s and its columns in 8s, so a small M goes on the columns. A column-major result is also
-// computed as the transposed product where the tile allows, since its strips then leave in whole lines.
-ESTOC_HOST_DEVICE constexpr bool swaps_operands(const KernelSpec& spec) {
-  return spec.config.tile.m % 64 != 0 || (spec.d == Layout::column_major && spec.config.tile.n % 128 == 0);
-}
+// Each block has a KiB for the system.
+inline constexpr int hopper_half_shared_bytes = (hopper_shared_bytes - 1024) / 2;
 
 // The product as the kernel computes it. From here on, rows and columns are the kernel's.
 struct Geometry {
-  int rows, columns;
+  Schedule schedule;
+  Inputs inputs;
+  DType output;
+  int rows, columns, depth;
   ClusterShape cluster;
   arch::Major a_major, b_major;
-  bool hopper, pingpong;
-  int consumer_warps, tile_warps;  // those that multiply, and those that share one tile
   int threads;
-  int accumulators;                            // for each thread
+  int accumulators;  // registers of each thread
+  int stages, stage_bytes, shared_bytes;
+
+  // With wgmma.
+  bool hopper, pingpong;
+  int consumer_warps, tile_warps;              // those that multiply, and those that share one tile
   int producer_registers, consumer_registers;  // 0 when none change hands
   bool defer_stores;                           // a tile's strips leave during the next tile's main loop
   StripShape strip;
-  int stages, stage_bytes;
-  int strip_offset, barrier_offset, shared_bytes;
+  int strip_offset, barrier_offset;
+
+  // Without.
+  int alignment;
+  bool serial;
+  WarpLayout warps;
+  StagingShape staging;
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int cluster_blocks() const { return cluster.m * cluster.n; }
 };
@@ -74,44 +69,53 @@ ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, int stage
   g.shared_bytes = g.barrier_offset + barrier_bytes;
 }
 
-ESTOC_HOST_DEVICE constexpr void lay_out_multistage(Geometry& g, int stages) {
-  const int warps_down = g.rows == 256 ? 4 : 2, warps_across = g.columns == 256 ? 4 : 2;
-  g.consumer_warps = g.tile_warps = warps_down * warps_across;
-  g.threads = 32 * g.tile_warps;
-  g.strip.slabs = g.rows / warps_down / 16;
-  g.strip.slab_pitch = 16;
-  g.strip.columns = g.columns / warps_across;
-  g.strip.buffers = 1;
-  g.accumulators = g.strip.slabs * g.strip.columns / 2;
-  g.stages = stages != 0 ? stages : 3;
-  g.strip_offset = 0;  // strips reuse the stages
-  g.shared_bytes = g.stages * g.stage_bytes;
+ESTOC_HOST_DEVICE constexpr void lay_out_multistage(Geometry& g, const KernelSpec& spec) {
+  g.warps = warp_layout_of(spec);
+  const WarpCount count = g.warps.count;
+  const TileShape own = g.warps.tile;
+  const int warps = count.m * count.n * count.k, lanes = lanes_of(spec.target);
+  g.threads = warps * lanes;
+  g.accumulators = own.m * own.n / lanes * size_of(g.inputs.sum()) / 4;
+  g.serial = spec.config.reduction == Reduction::serial;
+  g.staging = {g.inputs.sum(), g.output, spec.d, spec.aligned_output, own.m, own.n, count.k, count.m * count.n};
+  g.stages = spec.config.stages;
+  g.shared_bytes = greater(g.stages * g.stage_bytes, warps * g.staging.bytes());  // the writer reuses the stages
 }
 
-// For a spec whose tile, cluster and schedule are set.
+ESTOC_HOST_DEVICE constexpr void lay_out_gemv(Geometry& g) {
+  g.threads = 256;
+  g.shared_bytes = g.threads * (g.columns | 1) * size_of(g.inputs.sum());  // an odd pitch has no bank conflicts
+}
+
+// For a completed spec.
 ESTOC_HOST_DEVICE constexpr Geometry geometry_of(const KernelSpec& spec) {
   const Config& config = spec.config;
-  const arch::Major a_major = spec.a == Layout::row_major ? arch::Major::k : arch::Major::mn;
-  const arch::Major b_major = spec.b == Layout::column_major ? arch::Major::k : arch::Major::mn;
   const bool swap = swaps_operands(spec);
-
   Geometry g{};
+  g.schedule = config.schedule;
+  g.inputs = swap ? Inputs{spec.inputs.b, spec.inputs.a, spec.inputs.math} : spec.inputs;
+  g.output = spec.output;
   g.rows = swap ? config.tile.n : config.tile.m;
   g.columns = swap ? config.tile.m : config.tile.n;
+  g.depth = config.tile.k;
   g.cluster = swap ? ClusterShape{config.cluster.n, config.cluster.m} : config.cluster;
-  g.a_major = swap ? b_major : a_major;
-  g.b_major = swap ? a_major : b_major;
-  g.hopper = config.schedule != Schedule::multistage;
-  g.pingpong = config.schedule == Schedule::pingpong;
-  g.stage_bytes = (g.rows + g.columns) * 128;
-  g.strip.type = spec.output;
-  g.strip.layout = swap ? transposed(spec.d) : spec.d;
-  g.strip.path = !spec.aligned_output ? StorePath::elements : g.hopper ? StorePath::tma : StorePath::vectors;
-  g.strip.has_stmatrix = g.hopper;
-  if (g.hopper)
+  g.a_major = swap ? spec.b_major() : spec.a_major();
+  g.b_major = swap ? spec.a_major() : spec.b_major();
+  g.stage_bytes = (g.rows + g.columns) * g.depth * g.inputs.bytes();
+  g.alignment = config.alignment;
+  g.hopper = spec.uses_wgmma();
+  if (g.hopper) {
+    g.pingpong = config.schedule == Schedule::pingpong;
+    g.strip.sum = g.inputs.sum();
+    g.strip.type = spec.output;
+    g.strip.layout = swap ? transposed(spec.d) : spec.d;
+    g.strip.by_tma = spec.aligned_output;
     lay_out_warp_specialized(g, config.stages, spec.light_epilogue);
-  else
-    lay_out_multistage(g, config.stages);
+  } else if (config.schedule == Schedule::gemv) {
+    lay_out_gemv(g);
+  } else {
+    lay_out_multistage(g, spec);
+  }
   return g;
 }
 

@@ -1,4 +1,5 @@
-// The main loop for GPUs without wgmma. Every warp loads and multiplies; all but one of the stages are in flight.
+// The main loop for GPUs and types without wgmma. Every warp loads and multiplies; all but one of the stages are in
+// flight, and so are the fragments of the next step.
 #pragma once
 
 #include <estoc/arch/instructions.hpp>
@@ -12,68 +13,101 @@ template <Geometry g, class Parts> class Multistage {
   template <class Arguments, class Epilogue>
   ESTOC_DEVICE static void run(const Arguments& arguments, const Epilogue& epilogue) {
     const u32 warp = arch::warp_index();
-    const Mma mma{warp};
-    Multistage block(arguments);
-    Writer writer(arguments.d, block.shared_ + g.strip_offset + warp * Writer::bytes_per_warp);
-    typename Parts::Schedule schedule(arguments.order);
-
-    for (Work work{}; schedule.next(work);) {
-      const Coordinate origin{work.problem, work.row * g.rows + mma.first_row(),
-                              work.column * g.columns + mma.first_column()};
-      writer.prepare(epilogue, origin);
-      typename Mma::Accumulators sums = {};
-      block.accumulate(sums, mma, work);
-      arch::sync_block();  // the strips reuse the stages,
-      writer.write(sums, epilogue, origin, work.output);
-      arch::sync_block();  // and the next tile takes them back
-    }
+    Multistage block(arguments, warp);
+    const typename Parts::Writer writer(arguments.d, block.shared_, warp);
+    typename Parts::Schedule schedule(arguments);
+    arch::wait_for_previous_kernel();
+    arch::let_next_kernel_start();
+    Work work = schedule.take();
+    typename Mma::Sums sums{};
+    block.accumulate(sums, work);
+    if (!schedule.complete(sums, work)) return;
+    const Coordinate origin{work.problem, work.row * g.rows + int(block.row_),
+                            work.column * g.columns + int(block.column_)};
+    writer.write(sums, epilogue, origin, work.output);
   }
 
  private:
   using A = typename Parts::A;
   using B = typename Parts::B;
   using Mma = typename Parts::Mma;
-  using Writer = typename Parts::Writer;
+  static constexpr int steps = g.warps.tile.k / Mma::depth, ahead = g.stages - 1;
+
+  struct Fragments {
+    typename Mma::A a;
+    typename Mma::B b;
+  };
 
   template <class Arguments>
-  ESTOC_DEVICE explicit Multistage(const Arguments& arguments) : a_(arguments.a), b_(arguments.b) {}
+  ESTOC_DEVICE Multistage(const Arguments& arguments, u32 warp)
+      : a_(arguments.a),
+        b_(arguments.b),
+        row_(warp / g.warps.count.n % g.warps.count.m * Mma::rows),
+        column_(warp % g.warps.count.n * Mma::columns),
+        k_(warp / (g.warps.count.m * g.warps.count.n) % g.warps.count.k * g.warps.tile.k) {}
 
-  ESTOC_DEVICE typename A::Tile a_tile(u32 stage) const { return {shared_ + stage * g.stage_bytes}; }
-  ESTOC_DEVICE typename B::Tile b_tile(u32 stage) const { return {a_tile(stage).base + A::Tile::bytes}; }
+  // A stage is named by its address.
+  ESTOC_DEVICE static typename A::Tile a_tile(arch::SharedAddress stage) { return {stage}; }
+  ESTOC_DEVICE static typename B::Tile b_tile(arch::SharedAddress stage) { return {stage + A::Tile::bytes}; }
 
-  // Past the end the group is empty, which keeps the count of groups in flight constant.
-  ESTOC_DEVICE void fetch(u32 stage, bool more) {
-    if (more) {
-      a_.load(a_tile(stage));
-      b_.load(b_tile(stage));
-      a_.advance();
-      b_.advance();
-    }
+  // Past the end it brings zeros, which keeps branches out of the loop.
+  ESTOC_DEVICE void fetch(arch::SharedAddress stage, int part, int parts) {
+    a_.load(a_tile(stage), part, parts);
+    b_.load(b_tile(stage), part, parts);
+    if (part + 1 < parts) return;
+    a_.advance();
+    b_.advance();
     arch::cp_async_commit();
   }
 
-  ESTOC_DEVICE void accumulate(typename Mma::Accumulators& sums, const Mma& mma, const Work& work) {
-    a_.seek(work.problem, work.row * g.rows, work.k_begin);
-    b_.seek(work.problem, work.column * g.columns, work.k_begin);
-    constexpr int ahead = g.stages - 1;
-    ESTOC_NO_UNROLL
-    for (int stage = 0; stage < ahead; ++stage) fetch(stage, work.k_begin + stage < work.k_end);
+  ESTOC_DEVICE Fragments read(arch::SharedAddress stage, int step) const {
+    Fragments fragments;
+    fragments.a.load(a_tile(stage), row_, k_ + step * Mma::depth);
+    fragments.b.load(b_tile(stage), column_, k_ + step * Mma::depth);
+    return fragments;
+  }
 
-    u32 current = 0, free = ahead;
+  ESTOC_DEVICE static void wait_for_oldest_stage() {
+    arch::cp_async_wait<ahead - 1>();
+    arch::sync_block();
+  }
+
+  // Leaves shared memory free for other uses.
+  ESTOC_DEVICE void accumulate(typename Mma::Sums& sums, const Work& work) {
+    a_.seek(work.problem, work.row * g.rows, work.k_begin, work.k_end);
+    b_.seek(work.problem, work.column * g.columns, work.k_begin, work.k_end);
+    const arch::SharedAddress last = shared_ + ahead * g.stage_bytes;
+    ESTOC_NO_UNROLL
+    for (arch::SharedAddress stage = shared_; stage < last; stage += g.stage_bytes) fetch(stage, 0, 1);
+    wait_for_oldest_stage();
+
+    // The barrier comes before a stage's last step, whose fragments are then already in registers.
+    arch::SharedAddress current = shared_, free = last;
+    Fragments fragments = read(current, 0);
     ESTOC_NO_UNROLL
     for (int k = work.k_begin; k < work.k_end; ++k) {
-      arch::cp_async_wait<ahead - 1>();
-      arch::sync_block();
-      fetch(free, k + ahead < work.k_end);
-      mma.accumulate(sums, a_tile(current), b_tile(current));
-      free = current;
-      current = current == ahead ? 0 : current + 1;
+      ESTOC_UNROLL
+      for (int step = 0; step < steps; ++step) {
+        constexpr int parts = greater(steps - 1, 1);
+        if (step < parts) fetch(free, step, parts);
+        if (step + 1 == steps) {
+          wait_for_oldest_stage();
+          free = current;
+          current = current == last ? shared_ : current + g.stage_bytes;
+        }
+        const Fragments next = read(current, (step + 1) % steps);
+        Mma::multiply(sums, fragments.a, fragments.b);
+        fragments = next;
+      }
     }
+    arch::cp_async_wait<0>();
+    arch::sync_block();
   }
 
   arch::SharedAddress shared_ = arch::shared_address(arch::shared_memory());
   A a_;
   B b_;
+  u32 row_, column_, k_;  // where the warp's part of a stage starts
 };
 
 }  // namespace estoc::detail

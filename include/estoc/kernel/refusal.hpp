@@ -14,6 +14,18 @@ constexpr bool is_one_of(int value, int a, int b, int c) { return value == a || 
 constexpr const char* warp_specialized_refusal(const KernelSpec& spec) {
   const TileShape tile = spec.config.tile;
   const ClusterShape cluster = spec.config.cluster;
+  if (spec.target != arch::Target::sm90 || !wgmma_takes(spec.inputs))
+    return config_is_refused(
+        "cooperative and pingpong need Hopper, and 8-bit or 16-bit inputs or math tf32; use multistage");
+  if (asks_for_multistage(spec.config))
+    return config_is_refused("only multistage has SIMT cores, warps, instruction, alignment and serial reduction");
+  if (tile.m < 8 || tile.m > 256 || tile.n < 8 || tile.n > 256)
+    return config_is_refused("tile M and N must lie between 8 and 256");
+  if (tile.k != spec.inputs.in_bytes(128))
+    return config_is_refused(
+        "a stage holds 128 bytes of K, so tile K must be 64, or 32 for tf32, or 128 for 8-bit inputs");
+  if (is_integer(spec.inputs.a) && (tile.m % 16 != 0 || tile.n % 16 != 0))
+    return config_is_refused("for integers, tile M and N must be multiples of 16");
   if (tile.m % 8 != 0 || tile.n % 8 != 0 || (tile.m % 64 != 0 && tile.n % 64 != 0))
     return config_is_refused("one side of the tile must be a multiple of 64 and the other of 8");
   if (spec.a == Layout::column_major && tile.m % 64 != 0)
@@ -29,27 +41,76 @@ constexpr const char* warp_specialized_refusal(const KernelSpec& spec) {
   return nullptr;
 }
 
-constexpr const char* multistage_refusal(const Config& config) {
-  const TileShape tile = config.tile;
-  if (!is_one_of(tile.m, 64, 128, 256) || !is_one_of(tile.n, 64, 128, 256) || tile.m * tile.n > 128 * 256)
-    return config_is_refused("each side of a multistage tile must be 64, 128 or 256, and not both 256");
-  if (config.cluster.m != 1 || config.cluster.n != 1)
-    return config_is_refused("the multistage schedule has no clusters; use (1, 1)");
+constexpr const char* instruction_refusal(const KernelSpec& spec) {
+  const WarpLayout warps = warp_layout_of(spec);
+  const Inputs in = spec.inputs;
+  const auto [m, n, k] = warps.instruction;
+  if (warps.simt && spec.config.instruction != TileShape{})
+    return config_is_refused("SIMT cores have no instruction shape; leave it out");
+  if (warps.simt)
+    return m != 0 ? nullptr
+                  : config_is_refused("the lanes of a warp cannot share its part of the tile evenly; use fewer warps");
+  if (tensor_instruction(spec, {}).m == 0)
+    return config_is_refused("this GPU has no tensor cores for these inputs; for f32, ask for math tf32 or tf32x3");
+  if (spec.config.instruction != TileShape{} &&
+      !has_mma(spec.target, {in.multiplied(in.a), in.multiplied(in.b), in.sum(), m, n, k}))
+    return config_is_refused("this GPU has no instruction of that shape for these inputs; leave it out");
+  if (m == 0 || warps.tile.m % m != 0 || warps.tile.n % n != 0 || warps.tile.k % k != 0)
+    return config_is_refused("the instruction's shape must divide each warp's part of the tile");
   return nullptr;
 }
 
-// Null if the spec is accepted.
+constexpr const char* multistage_refusal(const KernelSpec& spec) {
+  const TileShape tile = spec.config.tile;
+  const WarpCount warps = spec.config.warps;
+  if (lesser(lesser(tile.m, tile.n), tile.k) < 1 || greater(greater(tile.m, tile.n), tile.k) > 512)
+    return config_is_refused("each side of the tile must lie between 1 and 512");
+  if (lesser(lesser(warps.m, warps.n), warps.k) < 1 || tile.m % warps.m != 0 || tile.n % warps.n != 0 ||
+      tile.k % warps.k != 0)
+    return config_is_refused("the number of warps along each side must divide the tile");
+  if (warps.m * warps.n * warps.k > 1024 / lanes_of(spec.target))
+    return config_is_refused("a block has at most 1024 threads; use fewer warps");
+  if (const char* reason = instruction_refusal(spec)) return reason;
+  const Geometry g = geometry_of(spec);
+  const auto whole_lines = [&](StageLayout stage, int extent) {
+    return (stage.major == arch::Major::k ? tile.k : extent) * spec.inputs.bytes() % 16 == 0;
+  };
+  if (!whole_lines(g.warps.a, tile.m) || !whole_lines(g.warps.b, tile.n))
+    return config_is_refused("the side of the tile along which an operand is stored must be a multiple of 16 bytes");
+  if (g.accumulators > 192 || g.accumulators * g.threads > 3 * 16384)
+    return config_is_refused("the sums need too many registers; use a smaller tile, or more warps along M and N");
+  return nullptr;
+}
+
+constexpr const char* gemv_refusal(const KernelSpec& spec) {
+  const Config& config = spec.config;
+  if (config.cores == Cores::tensor || config.warps != WarpCount{} || config.instruction != TileShape{} ||
+      config.stages != 0 || config.reduction == Reduction::serial)
+    return config_is_refused("the gemv schedule has no tensor cores, warps, instruction, stages or serial reduction");
+  const TileShape tile = config.tile;
+  const int outputs = greater(tile.m, tile.n);
+  if (lesser(tile.m, tile.n) != 1 || outputs > 16 || tile.k < 1 || tile.k > 128 / outputs)
+    return config_is_refused(
+        "a gemv tile is one thread's: M or N is 1, the other at most 16, and M * N * K at most 128");
+  const Geometry g = geometry_of(spec);
+  if ((g.b_major == arch::Major::k ? g.depth : g.columns) % g.alignment != 0)
+    return config_is_refused("the alignment must divide the side of the tile along which the matrix is stored");
+  return nullptr;
+}
+
+// For a completed spec. Null if it is accepted.
 constexpr const char* refusal(const KernelSpec& spec, int shared_limit) {
   const Config& config = spec.config;
-  if (size_of(spec.input) != 2) return config_is_refused("the GPU kernels take f16 or bf16 inputs");
-  if (spec.output == DType::f64) return config_is_refused("the GPU kernels write f16, bf16 or f32");
-  if (config.tile.m < 8 || config.tile.m > 256 || config.tile.n < 8 || config.tile.n > 256)
-    return config_is_refused("tile M and N must lie between 8 and 256");
-  if (config.tile.k != stage_depth) return config_is_refused("a stage holds 128 bytes of K, so tile K must be 64");
   if (config.stages != 0 && (config.stages < 2 || config.stages > 30))
     return config_is_refused("stages must lie between 2 and 30");
-  const char* reason =
-      config.schedule == Schedule::multistage ? multistage_refusal(config) : warp_specialized_refusal(spec);
+  if (config.swizzle < 0) return config_is_refused("the swizzle must not be negative");
+  if (config.alignment != 0 && (config.alignment < 0 || spec.inputs.in_bytes(16) % config.alignment != 0))
+    return config_is_refused("the alignment must be a power of two, of at most 16 bytes");
+  if (!spec.uses_wgmma() && config.cluster != ClusterShape{1, 1})
+    return config_is_refused("the multistage and gemv schedules have no clusters; use (1, 1)");
+  const char* reason = spec.uses_wgmma()                   ? warp_specialized_refusal(spec)
+                       : config.schedule == Schedule::gemv ? gemv_refusal(spec)
+                                                           : multistage_refusal(spec);
   if (reason != nullptr) return reason;
   if (geometry_of(spec).shared_bytes > shared_limit)
     return config_is_refused("it needs more shared memory than a block has; use fewer stages or a smaller tile");

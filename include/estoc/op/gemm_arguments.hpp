@@ -10,6 +10,8 @@ struct GemmArguments {
   OperandArgument a, b;
   MatrixArgument d;
   TileOrder order;
+  SerialWorkspace serial{};
+  int sharers_log2 = 0;  // GEMV: of the threads that share a sum
 };
 
 }  // namespace estoc::detail

@@ -4,6 +4,7 @@
 //   arch::TensorMap encode(const arch::TensorMapSpec&);
 //   int multiprocessors();
 //   void repack(const LaunchShape&, const RepackArguments&);
+//   void clear(const LaunchShape&, const ClearArguments&);
 //   void multiply(const LaunchShape&, const GemmArguments&);
 //   void finish(const LaunchShape&, const FinishArguments&);
 #pragma once
@@ -36,20 +37,30 @@ inline MatrixBatch packed_at(char* memory, MatrixBatch matrix, Layout layout, DT
   return matrix;
 }
 
-inline LineGrid line_grid(i64 batches, i64 lines, i64 pieces) {
-  const int width_log2 = std::bit_width(u32(std::min<i64>(pieces, bandwidth_threads) - 1));
+inline LineGrid line_grid(i64 batches, i64 lines, i64 pieces, int widest = bandwidth_threads) {
+  const int width_log2 = std::bit_width(u32(std::min<i64>(pieces, widest) - 1));
   const i64 across = ceil_div(pieces, 1LL << width_log2), down = ceil_div<i64>(lines, bandwidth_threads >> width_log2);
   if (across * down * batches > max_gpu_extent)
     raise<ArgumentError>("an operand is too large for one GPU call; split it");
   return {u32(across * down * batches), int(lines), int(pieces), width_log2, Divisor(u32(across)), Divisor(u32(down))};
 }
 
-// Hopper's kernel is persistent, with one block on each multiprocessor. Other kernels take a block for each tile.
+// Hopper's kernel is persistent, with one block on each multiprocessor.
 inline u32 resident_clusters(const Geometry& g, int multiprocessors) {
-  if (!g.hopper) return max_gpu_extent;
   // A cluster must fit one GPC of 16 or 18 multiprocessors, so those of more than two blocks strand some.
   const int usable = g.cluster_blocks() > 2 ? multiprocessors * 10 / 11 : multiprocessors;
   return std::max(usable / g.cluster_blocks(), 1);
+}
+
+// How many threads of the GEMV kernel share a sum. Along K, enough to read whole lines of cache together. Then more,
+// while the GPU has room for them and a row of threads still reads 128 bytes at once.
+inline int gemv_sharers(const Geometry& g, i64 sums, i64 steps, int multiprocessors) {
+  const bool along_k = g.b_major == arch::Major::k;
+  const int line = 128 / (g.alignment * g.inputs.bytes()), most = along_k ? g.threads : g.threads / std::min(line, 32);
+  const i64 room = 2048LL * multiprocessors;
+  int sharers = 1;
+  while (sharers < steps && sharers < most && ((along_k && sharers < line) || sums * sharers < room)) sharers *= 2;
+  return sharers;
 }
 
 template <class Launcher> class GemmLaunch {
@@ -59,12 +70,13 @@ template <class Launcher> class GemmLaunch {
 
   void run() {
     const BatchCounts all_slices{batches_.outer * plan_.slices, batches_.inner};
-    const MatrixBatch sums = !plan_.finishes ? problem_.d
-                                             : packed_at(workspace_ + plan_.a_bytes + plan_.b_bytes, problem_.d,
-                                                         plan_.forms.d.layout, DType::f32, all_slices);
+    const MatrixBatch sums =
+        !plan_.finishes ? problem_.d
+                        : packed_at(sum_memory(), problem_.d, plan_.kernel.d, plan_.kernel.inputs.sum(), all_slices);
     if (plan_.slices > 0) {
-      const MatrixBatch a = aligned(problem_.a, plan_.forms.a, workspace_);
-      const MatrixBatch b = transposed(aligned(problem_.b, plan_.forms.b, workspace_ + plan_.a_bytes));
+      const MatrixBatch a = plan_.a_bytes == 0 ? problem_.a : repacked(problem_.a, plan_.kernel.a, workspace_);
+      const MatrixBatch b = transposed(
+          plan_.b_bytes == 0 ? problem_.b : repacked(problem_.b, plan_.kernel.b, workspace_ + plan_.a_bytes));
       if (swaps_operands(plan_.kernel))
         multiply(b, a, transposed(sums), all_slices);
       else
@@ -80,14 +92,26 @@ template <class Launcher> class GemmLaunch {
             .dependent = true};
   }
 
-  MatrixBatch aligned(const MatrixBatch& matrix, MatrixForm form, char* memory) {
-    if (form.aligned) return matrix;
-    const MatrixBatch lines = as_lines(matrix, form.layout);
+  [[nodiscard]] char* sum_memory() const { return workspace_ + plan_.a_bytes + plan_.b_bytes; }
+
+  MatrixBatch repacked(const MatrixBatch& matrix, Layout layout, char* memory) {
+    const MatrixBatch lines = as_lines(matrix, layout);
     const BatchCounts copies = distinct_batches(matrix, batches_);
-    const RepackArguments arguments{line_grid(copies.total(), lines.rows, ceil_div(lines.columns, 8LL)),
-                                    view_of(lines, copies.inner), int(lines.columns), memory};
-    launcher_.repack(bandwidth_shape(arguments.grid), arguments);
-    return packed_at(memory, matrix, form.layout, matrix.dtype, copies);
+    const int bytes = size_of(matrix.dtype);
+    // To turn a matrix, a warp takes many lines, whose elements are neighbours in the source, and whole sectors of
+    // each.
+    const bool turns = lines.rows > 1 && std::abs(lines.row_stride) < std::abs(lines.column_stride);
+    const LineGrid grid =
+        line_grid(copies.total(), lines.rows, ceil_div(lines.columns * bytes, 16LL), turns ? 2 : bandwidth_threads);
+    launcher_.repack(bandwidth_shape(grid), {grid, view_of(lines, copies.inner), int(lines.columns), memory});
+    return packed_at(memory, matrix, layout, matrix.dtype, copies);
+  }
+
+  SerialWorkspace cleared_serial_workspace() {
+    u32* const counters = reinterpret_cast<u32*>(sum_memory() + plan_.sum_bytes);
+    const LineGrid grid = line_grid(1, 1, plan_.counter_bytes / i64(sizeof(u32)));
+    launcher_.clear(bandwidth_shape(grid), {grid, counters});
+    return {counters, sum_memory()};
   }
 
   MatrixArgument without_map(const MatrixBatch& matrix) {
@@ -95,7 +119,8 @@ template <class Launcher> class GemmLaunch {
         .map = {}, .view = view_of(matrix, batches_.inner), .rows = int(matrix.rows), .columns = int(matrix.columns)};
   }
 
-  arch::TensorMap map_of(const MatrixBatch& lines, BatchCounts batches, int box_length, int box_lines) {
+  arch::TensorMap map_of(const MatrixBatch& lines, BatchCounts batches, int box_length, int box_lines,
+                         bool to_tf32 = false) {
     const BatchCounts copies = distinct_batches(lines, batches);
     const int bytes = size_of(lines.dtype);
     return launcher_.encode(
@@ -106,50 +131,66 @@ template <class Launcher> class GemmLaunch {
          .byte_strides = {u64(lines.row_stride * bytes), u64(from_end(lines.batch_strides, 0, 0) * bytes),
                           u64(from_end(lines.batch_strides, 1, 0) * bytes)},
          .box = {u32(box_length), u32(box_lines), 1, 1},
-         .swizzle = arch::Swizzle(box_length * bytes)});
+         .swizzle = arch::Swizzle(box_length * bytes),
+         .round_to_tf32 = to_tf32});
   }
 
   void add_maps(OperandArgument& argument, const MatrixBatch& matrix, int extent, arch::Major major, int sharers) {
-    const LoadBox box = load_box(extent, stage_depth, major, sharers);
+    const LoadBox box = load_box(extent, plan_.kernel.config.tile.k, major, sharers);
     if (major == arch::Major::mn) {
       argument.map = map_of(transposed(matrix), batches_, box.rows, box.depth);
       return;
     }
-    argument.map = map_of(matrix, batches_, box.depth, box.rows);
+    const bool to_tf32 = plan_.kernel.inputs.math == Math::tf32;
+    argument.map = map_of(matrix, batches_, box.depth, box.rows, to_tf32);
     if (const int left_over = int(matrix.rows % box.rows))
-      argument.edge_map = map_of(matrix, batches_, box.depth, left_over);
+      argument.edge_map = map_of(matrix, batches_, box.depth, left_over, to_tf32);
+  }
+
+  TileOrder tile_order(const Geometry& g, const MatrixBatch& d) {
+    const u32 rows = ceil_div<i64>(d.rows, i64(g.rows) * g.cluster.m),
+              columns = ceil_div<i64>(d.columns, i64(g.columns) * g.cluster.n);
+    // Neighbouring blocks should share the larger operand. In a tall, narrow result that means row by row.
+    constexpr u32 tiles_in_band = 16;
+    const bool by_rows = g.schedule == Schedule::gemv || (d.rows > d.columns && columns * g.cluster.n <= tiles_in_band);
+    const u32 band = plan_.swizzle != 0 ? plan_.swizzle : by_rows ? 1 : tiles_in_band;
+    return {rows,
+            columns,
+            std::clamp(band / g.cluster.m, 1U, rows),
+            u32(batches_.total()),
+            int(ceil_div<i64>(problem_.k(), g.depth)),
+            plan_.slices};
   }
 
   // Both operands have K along their columns.
   void multiply(const MatrixBatch& a, const MatrixBatch& b, const MatrixBatch& d, BatchCounts d_batches) {
     const Geometry g = geometry_of(plan_.kernel);
-    const u32 rows = ceil_div<i64>(d.rows, g.rows * g.cluster.m),
-              columns = ceil_div<i64>(d.columns, g.columns * g.cluster.n);
-    // Neighbouring blocks should share the larger operand. In a tall, narrow result that means row by row.
-    constexpr u32 tiles_in_band = 16;
-    const bool tall = d.rows > d.columns && columns * g.cluster.n <= tiles_in_band;
-    GemmArguments arguments{{without_map(a), {}},
-                            {without_map(b), {}},
-                            without_map(d),
-                            TileOrder(rows, columns, tall ? 1 : std::min(rows, tiles_in_band / g.cluster.m),
-                                      batches_.total(), int(ceil_div<i64>(a.columns, stage_depth)), plan_.slices)};
+    GemmArguments arguments{{without_map(a), {}}, {without_map(b), {}}, without_map(d), tile_order(g, d)};
+    u32 clusters = arguments.order.units;
     if (g.hopper) {
       add_maps(arguments.a, a, g.rows, g.a_major, g.cluster.n);
       add_maps(arguments.b, b, g.columns, g.b_major, g.cluster.m);
+      if (g.strip.by_tma)
+        arguments.d.map = map_of(as_lines(d, g.strip.layout), d_batches, g.strip.line_length(), g.strip.lines());
+      clusters = std::min(clusters, resident_clusters(g, launcher_.multiprocessors()));
+    } else if (g.schedule == Schedule::gemv) {
+      int sharers = gemv_sharers(g, clusters, arguments.order.steps_per_slice, launcher_.multiprocessors());
+      if (const char* e = getenv("SHARERS"); e && *e) sharers = atoi(e);  // TEMPORARY
+      arguments.sharers_log2 = std::countr_zero(u32(sharers));
+      clusters = ceil_div<u32>(clusters, g.threads / sharers);
+    } else if (g.serial) {
+      arguments.serial = cleared_serial_workspace();
     }
-    if (g.strip.path == StorePath::tma)
-      arguments.d.map = map_of(as_lines(d, g.strip.layout), d_batches, g.strip.line_length(), g.strip.lines());
-    const u32 clusters = std::min(arguments.order.units, resident_clusters(g, launcher_.multiprocessors()));
     launcher_.multiply({.grid = {clusters * g.cluster_blocks()},
                         .block = {u32(g.threads)},
                         .cluster = u32(g.cluster_blocks()),
                         .shared_bytes = u32(g.shared_bytes),
-                        .dependent = g.hopper},
+                        .dependent = true},
                        arguments);
   }
 
   void finish(const MatrixBatch& sums) {
-    const Layout layout = plan_.forms.d.layout;
+    const Layout layout = plan_.kernel.d;
     const MatrixBatch lines = as_lines(problem_.d, layout);
     const FinishArguments arguments{.grid = line_grid(batches_.total(), lines.rows, lines.columns),
                                     .partial = view_of(sums, batches_.inner),

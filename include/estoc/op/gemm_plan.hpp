@@ -2,57 +2,13 @@
 // A kernel covers the last two batch dimensions of a problem, the "outer" and the "inner" one.
 #pragma once
 
+#include <estoc/kernel/defaults.hpp>
 #include <estoc/kernel/refusal.hpp>
-#include <estoc/op/gemm_problem.hpp>
+#include <estoc/op/gemm_forms.hpp>
 
 namespace estoc::detail {
 
 inline constexpr i64 max_gpu_extent = (1LL << 31) - 4096;  // leaves room for a cluster's tiles past the edge
-
-// How a matrix reaches the kernel. If not `aligned`, an operand is repacked, and a result is stored by elements.
-struct MatrixForm {
-  Layout layout;
-  bool aligned;
-};
-
-struct GemmForms {
-  MatrixForm a, b, d;
-};
-
-// A matrix turned so that its rows are the lines along which it is stored.
-inline MatrixBatch as_lines(const MatrixBatch& matrix, Layout layout) {
-  return layout == Layout::row_major ? matrix : transposed(matrix);
-}
-
-// Whether lines are contiguous and start on multiples of `bytes`, as TMA and vector accesses need.
-inline bool has_aligned_lines(const MatrixBatch& matrix, Layout layout, int bytes = 16) {
-  const MatrixBatch lines = as_lines(matrix, layout);
-  const auto fits = [&](i64 stride) {
-    return stride >= 0 && stride < 1LL << 37 && stride * size_of(matrix.dtype) % bytes == 0;
-  };
-  return reinterpret_cast<std::uintptr_t>(matrix.data) % bytes == 0 &&
-         (lines.columns == 1 || lines.column_stride == 1) && fits(lines.row_stride) &&
-         std::all_of(matrix.batch_strides.begin(), matrix.batch_strides.end(), fits);
-}
-
-inline MatrixForm form_of(const MatrixBatch& matrix, Layout preferred) {
-  const MatrixBatch lines = as_lines(matrix, preferred);
-  if (has_aligned_lines(matrix, preferred)) return {preferred, true};
-  if (lines.rows > 1 && has_aligned_lines(matrix, transposed(preferred))) return {transposed(preferred), true};
-  const bool turn =
-      lines.rows > 1 && (lines.columns == 1 || std::abs(lines.row_stride) < std::abs(lines.column_stride));
-  return {turn ? transposed(preferred) : preferred, false};
-}
-
-// A TMA store writes whole 16-byte pieces even where a line ends inside one, which would spoil the padding.
-inline MatrixForm as_result(const MatrixBatch& d, MatrixForm form) {
-  return {form.layout, form.aligned && as_lines(d, form.layout).columns * size_of(d.dtype) % 16 == 0};
-}
-
-inline GemmForms forms_of(const GemmProblem& problem) {
-  return {form_of(problem.a, Layout::row_major), form_of(problem.b, Layout::column_major),
-          as_result(problem.d, form_of(problem.d, Layout::row_major))};
-}
 
 struct BatchCounts {
   i64 outer, inner;
@@ -78,24 +34,60 @@ inline i64 packed_bytes(const MatrixBatch& matrix, Layout layout, DType type) {
          size_of(type);
 }
 
-// With a split K the kernel writes plain f32 sums, and the epilogue runs when they are added up.
-ESTOC_HOST_DEVICE constexpr KernelSpec kernel_for(KernelSpec wanted) {
-  if (wanted.config.split_k > 1) {
-    wanted.output = DType::f32;
-    wanted.aligned_output = wanted.light_epilogue = true;
+// From a completed spec in the caller's terms to the kernel that serves it.
+constexpr KernelSpec kernel_for(KernelSpec spec) {
+  Config& config = spec.config;
+  // Only 16-bit tiles can be turned on their way from shared memory, so others are turned by repacking.
+  const int bytes = spec.inputs.bytes();
+  const bool gathers_bytes = config.schedule == Schedule::multistage && config.alignment == 16 && !uses_simt(spec);
+  const bool along_k = (spec.uses_wgmma() && bytes != 2) || gathers_bytes, gemv = config.schedule == Schedule::gemv;
+  if (along_k || (gemv && !swaps_operands(spec))) spec.a = Layout::row_major;
+  if (along_k || (gemv && swaps_operands(spec))) spec.b = Layout::column_major;
+  if (config.split_k <= 1) config.reduction = Reduction::parallel;
+  if (config.split_k > 1 && config.reduction == Reduction::parallel) {  // the epilogue runs when slices are added up
+    spec.output = spec.inputs.sum();
+    spec.aligned_output = spec.light_epilogue = true;
   }
-  wanted.config.split_k = 0;  // a run-time value
-  return wanted;
+  if (gemv) spec.aligned_output = true;
+  if (!spec.uses_wgmma()) spec.light_epilogue = true;
+  config.split_k = config.swizzle = 0;  // run-time values
+  return spec;
+}
+
+struct Repacking {
+  bool a, b;
+};
+
+// Which operands a kernel cannot read where they are.
+inline Repacking repacking_for(const KernelSpec& kernel, const GemmForms& forms) {
+  const int needed = kernel.uses_wgmma() ? kernel.inputs.in_bytes(16) : kernel.config.alignment;
+  const bool gemv = kernel.config.schedule == Schedule::gemv;
+  const auto lacks = [&](MatrixForm form, Layout layout) {
+    return needed > 1 && (form.layout != layout || (gemv ? form.whole_alignment : form.alignment) < needed);
+  };
+  // Beside a matrix that is stored across K, the GEMV kernel reads its vector by elements.
+  const bool only_a = gemv && kernel.a_major() == arch::Major::mn, only_b = gemv && kernel.b_major() == arch::Major::mn;
+  return {!only_b && lacks(forms.a, kernel.a), !only_a && lacks(forms.b, kernel.b)};
+}
+
+// Of K, none of them empty; 0 when K is.
+inline int slice_count(i64 k, const Config& config) {
+  const int steps = int(ceil_div<i64>(k, config.tile.k));
+  return steps == 0 ? 0 : ceil_div(steps, ceil_div(steps, std::min(config.split_k, steps)));
+}
+
+inline double tile_count(i64 batches, i64 m, i64 n, TileShape tile) {
+  return double(batches) * double(ceil_div<i64>(m, tile.m)) * double(ceil_div<i64>(n, tile.n));
 }
 
 struct GemmPlan {
   KernelSpec kernel;
-  GemmForms forms;
-  int slices;                                   // of K, none of them empty; 0 when K is
-  bool finishes;                                // a second kernel adds the slices and applies the epilogue
-  i64 a_bytes = 0, b_bytes = 0, sum_bytes = 0;  // the parts of the workspace, in this order
+  int slices, swizzle;
+  bool finishes;  // a second kernel adds the slices and applies the epilogue
+  // The parts of the workspace, in this order: repacked operands, the sums of a split K, a serial split's counters.
+  i64 a_bytes = 0, b_bytes = 0, sum_bytes = 0, counter_bytes = 0;
 
-  [[nodiscard]] i64 workspace_bytes() const { return a_bytes + b_bytes + sum_bytes; }
+  [[nodiscard]] i64 workspace_bytes() const { return a_bytes + b_bytes + sum_bytes + counter_bytes; }
 };
 
 inline void check_gpu_extents(const GemmProblem& problem) {
@@ -108,27 +100,31 @@ inline void check_gpu_extents(const GemmProblem& problem) {
                          " and 2^27 tiles of 64 x 64; split it");
 }
 
+// For a completed spec.
 inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, const KernelSpec& wanted) {
-  const int steps = int(ceil_div<i64>(problem.k(), stage_depth)), split = std::max(wanted.config.split_k, 1);
+  const Config& config = wanted.config;
   GemmPlan plan{.kernel = kernel_for(wanted),
-                .forms = forms,
-                .slices = steps == 0 ? 0 : ceil_div(steps, ceil_div(steps, std::min(split, steps))),
-                .finishes = split > 1 || steps == 0};
-  if (steps == 0) return plan;
+                .slices = slice_count(problem.k(), config),
+                .swizzle = config.swizzle,
+                .finishes = problem.k() == 0 || (config.split_k > 1 && config.reduction == Reduction::parallel)};
+  if (plan.slices == 0) return plan;
   const BatchCounts batches = kernel_batches(problem);
-  const auto repack_bytes = [&](const MatrixBatch& matrix, MatrixForm form) {
-    const i64 copies = form.aligned ? 0 : distinct_batches(matrix, batches).total();
-    return round_up<i64>(copies * packed_bytes(matrix, form.layout, matrix.dtype), 256);
+  const auto copy_bytes = [&](const MatrixBatch& matrix, Layout layout) {
+    return round_up<i64>(distinct_batches(matrix, batches).total() * packed_bytes(matrix, layout, matrix.dtype), 256);
   };
-  plan.a_bytes = repack_bytes(problem.a, forms.a);
-  plan.b_bytes = repack_bytes(problem.b, forms.b);
-  const TileShape tile = wanted.config.tile;
-  const i64 tiles = batches.total() * ceil_div<i64>(problem.m(), tile.m) * ceil_div<i64>(problem.n(), tile.n);
+  const Repacking repacks = repacking_for(plan.kernel, forms);
+  if (repacks.a) plan.a_bytes = copy_bytes(problem.a, plan.kernel.a);
+  if (repacks.b) plan.b_bytes = copy_bytes(problem.b, plan.kernel.b);
+  const double tiles = tile_count(batches.total(), problem.m(), problem.n(), config.tile);
   if (tiles * plan.slices > max_gpu_extent)
-    raise<ArgumentError>("config gives ", tiles, " tiles in ", plan.slices,
-                         " slices, more than 2^31 in all; lower split_k");
-  if (plan.finishes)
-    plan.sum_bytes = plan.slices * batches.total() * packed_bytes(problem.d, forms.d.layout, DType::f32);
+    raise<ArgumentError>("config gives ", i64(tiles), " tiles in ", plan.slices,
+                         " slices, more than 2^31 in all; lower split_k, or use a larger tile");
+  const DType sum = wanted.inputs.sum();
+  if (plan.finishes) plan.sum_bytes = plan.slices * batches.total() * packed_bytes(problem.d, wanted.d, sum);
+  if (plan.kernel.config.reduction == Reduction::serial) {
+    plan.sum_bytes = i64(tiles) * config.tile.m * config.tile.n * config.warps.k * size_of(sum);
+    plan.counter_bytes = (i64(tiles) + 1) * i64(sizeof(u32));
+  }
   return plan;
 }
 

@@ -5,56 +5,75 @@
 
 namespace estoc::detail {
 
-// An operand that all `threads` of a block load by cp.async, 16 aligned bytes at a time.
-template <class Tile_, int threads> class GatheredMatrix {
+// An operand that all `threads` of a block copy, `alignment` elements at a time, along its lines in global memory.
+// Single elements can have any strides, and can go to a tile whose lines run the other way.
+template <class Tile_, arch::Major source, int alignment, int threads> class GatheredMatrix {
  public:
   using Tile = Tile_;
 
   ESTOC_DEVICE explicit GatheredMatrix(const MatrixArgument& matrix) : matrix_(matrix) {}
 
-  ESTOC_DEVICE void seek(int problem, int first_row, int step) {
-    const int row = first_row + own_row(), k = step * Tile::depth + own_k();
+  // From `last_step` on, loads give zeros.
+  ESTOC_DEVICE void seek(int problem, int first_row, int step, int last_step) {
+    const int row = first_row + own_row_, k = step * Tile::depth + own_k_;
     from_ = matrix_.view.address<const T>({problem, row, k});
     rows_left_ = matrix_.rows - row;
-    depth_left_ = matrix_.columns - k;
+    depth_left_ = lesser(matrix_.columns, last_step * Tile::depth) - k;
   }
 
   ESTOC_DEVICE void advance() {
-    from_ += k_major ? Tile::depth : Tile::depth * pitch();
+    from_ += Tile::depth * k_stride();
     depth_left_ -= Tile::depth;
   }
 
-  ESTOC_DEVICE void load(Tile tile) const {
-    const int across_left = k_major ? depth_left_ : rows_left_, lines_left = k_major ? rows_left_ : depth_left_;
-    const u32 valid_bytes = greater(0, lesser(across_left, chunk)) * sizeof(T);
-    const arch::SharedAddress to = tile.address(own_row(), own_k());
+  // Starts one of `parts` equal parts of a stage.
+  ESTOC_DEVICE void load(Tile tile, int part, int parts) const {
     ESTOC_UNROLL
-    for (int line = 0; line < lines; line += lines_at_once) {
-      const u32 bytes = line < lines_left ? valid_bytes : 0;
-      // Eight lines on, the swizzle repeats. A copy of nothing still needs an address that exists.
-      arch::cp_async<16>(to + 128 * line, bytes != 0 ? from_ + line * pitch() : matrix_.view.data, bytes);
+    for (int i = 0; i < copies; ++i) {
+      if (i * parts / copies != part) continue;
+      const int line = i / copies_along * lines_at_once, along = i % copies_along * threads_along * alignment;
+      if (line + lines_at_once > lines && line + (k_major ? own_row_ : own_k_) >= lines) continue;
+      copy(tile, k_major ? line : along, k_major ? along : line);
     }
   }
 
  private:
   using T = typename Tile::Element;
-  static constexpr bool k_major = Tile::major == arch::Major::k;
-  static constexpr int chunk = 16 / sizeof(T);
-  static constexpr int chunks_across = (k_major ? Tile::depth : Tile::extent) / chunk;
-  static constexpr int lines = k_major ? Tile::extent : Tile::depth, lines_at_once = threads / chunks_across;
-  static_assert(threads % chunks_across == 0 && lines_at_once % 8 == 0 && lines % lines_at_once == 0);
+  static constexpr bool k_major = source == arch::Major::k;
+  static_assert(alignment == 1 || Tile::major == source);
+  static constexpr int bytes = alignment * sizeof(T);
+  static constexpr int lines = k_major ? Tile::extent : Tile::depth;
+  static constexpr int pieces = (k_major ? Tile::depth : Tile::extent) / alignment;
+  // A tile's lines repeat their banks every eight, so no more lanes than that write across them.
+  static constexpr int threads_along = power_of_two_in(pieces | threads, Tile::major == source ? threads : 8);
+  static constexpr int lines_at_once = threads / threads_along, copies_along = pieces / threads_along;
+  static constexpr int copies = ceil_div(lines, lines_at_once) * copies_along;
 
-  ESTOC_DEVICE static int own_row() {
-    return k_major ? threadIdx.x / chunks_across : threadIdx.x % chunks_across * chunk;
+  [[nodiscard]] ESTOC_DEVICE i64 k_stride() const { return k_major && alignment > 1 ? 1 : matrix_.view.column_stride; }
+  [[nodiscard]] ESTOC_DEVICE i64 row_stride() const { return !k_major && alignment > 1 ? 1 : matrix_.view.row_stride; }
+
+  // What a stage holds in place of rows past the edge reaches only sums that are never stored.
+  ESTOC_DEVICE void copy(Tile tile, int row, int k) const {
+    const arch::SharedAddress to = tile.address(own_row_ + row, own_k_ + k);
+    const T* const from = from_ + row * row_stride() + k * k_stride();
+    const bool exists = row < rows_left_ && k < depth_left_;
+    if constexpr (bytes < 4) {
+      Vector<T, alignment> piece;
+      ESTOC_UNROLL
+      for (int i = 0; i < alignment; ++i) piece.values[i] = arch::load_if(exists && i < left(row, k), from + i);
+      arch::store_shared(to, piece);
+    } else if constexpr (alignment == 1) {
+      arch::cp_async<bytes>(to, from, exists ? bytes : 0);
+    } else {
+      arch::cp_async<bytes>(to, from, exists ? lesser(left(row, k), alignment) * int(sizeof(T)) : 0);
+    }
   }
-  ESTOC_DEVICE static int own_k() {
-    return k_major ? threadIdx.x % chunks_across * chunk : threadIdx.x / chunks_across;
-  }
-  [[nodiscard]] ESTOC_DEVICE i64 pitch() const {
-    return k_major ? matrix_.view.row_stride : matrix_.view.column_stride;
-  }
+  [[nodiscard]] ESTOC_DEVICE int left(int row, int k) const { return k_major ? depth_left_ - k : rows_left_ - row; }
 
   const MatrixArgument& matrix_;
+  const u32 thread_ = threadIdx.x;
+  const int own_row_ = k_major ? thread_ / threads_along : thread_ % threads_along * alignment;
+  const int own_k_ = k_major ? thread_ % threads_along * alignment : thread_ / threads_along;
   const T* from_ = nullptr;
   int rows_left_ = 0, depth_left_ = 0;
 };

@@ -12,6 +12,12 @@ struct Work {
   int output;          // the matrix of the output that this slice of this problem goes to
 };
 
+// What the slices of a serial split share.
+struct SerialWorkspace {
+  u32* counters;  // start at zero: the units drawn, then for each tile the slices added
+  void* sums;     // a whole tile of them for each tile, in the order of the threads' registers
+};
+
 // A unit is the tiles of one cluster, over one slice of K. Units that run together lie in a band of rows, walked
 // column by column and back again in the next band, so that they share their operands in L2.
 struct TileOrder {

@@ -2,22 +2,11 @@
 // matrix, and multiply(sums, a, b) over one lane's registers: sums row by row, and operands with K slowest.
 #pragma once
 
-#include <estoc/arch/instructions.hpp>
+#include <estoc/tile/arithmetic.hpp>
 #include <estoc/tile/instruction_shape.hpp>
 #include <estoc/tile/lane_map.hpp>
 
 namespace estoc {
-namespace detail {
-
-// The same value as To(value), in one instruction where there is one.
-template <class To, class From> ESTOC_DEVICE To promote(From value) {
-  if constexpr (is_same<From, f16>)
-    return To(arch::widen(value));
-  else
-    return To(value);
-}
-
-}  // namespace detail
 
 // The ordinary ALUs, for any number type. With `k` 4, 8-bit integers take one instruction.
 template <class A_, class B_ = A_, class Sum_ = SumOf<A_>, LaneMap map = lane_grid(arch::warp_size / 8, 8),
@@ -48,17 +37,13 @@ struct Simt {
   }
 
   template <int count, class X, class Y> ESTOC_DEVICE static void add(Sum& sum, X a, Y b) {
-    using detail::promote;
     if constexpr (count == 4 && detail::is_whole<A> && detail::is_same<Sum, int>) {
       sum = arch::dot4<A, B>(a, b, sum);
     } else if constexpr (count > 1) {
       ESTOC_UNROLL
       for (int i = 0; i < count; ++i) add<1>(sum, unpack<A>(a, i), unpack<B>(b, i));
-    } else if constexpr (detail::is_same<Sum, int>) {
-      sum = int(u32(sum) + u32(int(a)) * u32(int(b)));  // wraps
     } else {
-      using Wide = detail::Conditional<sizeof(Sum) < 4, float, Sum>;
-      sum = Sum(promote<Wide>(a) * promote<Wide>(b) + promote<Wide>(sum));
+      detail::add_product(sum, a, b);
     }
   }
 };

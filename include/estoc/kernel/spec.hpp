@@ -1,0 +1,62 @@
+// Everything that a product's kernel is compiled for, but the epilogue. Plain C++, for the host too.
+#pragma once
+
+#include <estoc/arch/types.hpp>
+#include <estoc/core/config.hpp>
+#include <estoc/core/view.hpp>
+
+namespace estoc::detail {
+
+struct Inputs {
+  DType a, b;  // of one size
+  Math math;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const { return size_of(a); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int in_bytes(int count) const { return count / bytes(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType sum() const { return sum_type(a); }
+  // What the tensor cores take an operand for.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType multiplied(DType type) const {
+    return math == Math::exact ? type : DType::tf32;
+  }
+  bool operator==(const Inputs&) const = default;
+};
+
+struct KernelSpec {
+  Config config;
+  arch::Target target;
+  Inputs inputs;
+  DType output;
+  Layout a, b, d;
+  bool aligned_output;
+  bool light_epilogue;  // it leaves enough registers to hold a finished tile beside the next one's sums
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_wgmma() const {
+    return config.schedule == Schedule::cooperative || config.schedule == Schedule::pingpong;
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr arch::Major a_major() const {
+    return a == Layout::row_major ? arch::Major::k : arch::Major::mn;
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr arch::Major b_major() const {
+    return b == Layout::column_major ? arch::Major::k : arch::Major::mn;
+  }
+  bool operator==(const KernelSpec&) const = default;
+};
+
+ESTOC_HOST_DEVICE constexpr bool wgmma_takes(Inputs inputs) { return inputs.bytes() <= 2 || inputs.math == Math::tf32; }
+
+// Whether a config sets something that only the multistage kernel has.
+ESTOC_HOST_DEVICE constexpr bool asks_for_multistage(const Config& config) {
+  return config.cores == Cores::simt || config.warps != WarpCount{} || config.instruction != TileShape{} ||
+         config.alignment != 0 || config.reduction == Reduction::serial;
+}
+
+// wgmma's rows come in 64s and its columns in 8s, so a small M goes on the columns. A column-major result is also
+// computed as the transposed product where the tile allows, since its strips then leave in whole lines. The GEMV
+// kernel streams its B.
+ESTOC_HOST_DEVICE constexpr bool swaps_operands(const KernelSpec& spec) {
+  const TileShape tile = spec.config.tile;
+  if (spec.config.schedule == Schedule::gemv) return tile.m != 1;
+  return spec.uses_wgmma() && (tile.m % 64 != 0 || (spec.d == Layout::column_major && tile.n % 128 == 0));
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,43 @@
+// Arithmetic on single elements, the same for every kernel. Integer sums wrap.
+#pragma once
+
+#include <estoc/arch/instructions.hpp>
+
+namespace estoc::detail {
+
+// The same value as To(value), in one instruction where there is one.
+template <class To, class From> ESTOC_DEVICE To promote(From value) {
+  if constexpr (is_same<From, f16>)
+    return To(arch::widen(value));
+  else
+    return To(value);
+}
+
+template <class Sum> ESTOC_DEVICE Sum plus(Sum x, Sum y) {
+  if constexpr (is_same<Sum, int>)
+    return int(u32(x) + u32(y));
+  else
+    return x + y;
+}
+
+template <class Sum, class A, class B> ESTOC_DEVICE void add_product(Sum& sum, A a, B b) {
+  using Wide = Conditional<is_same<Sum, int>, u32, Conditional<(sizeof(Sum) < 4), float, Sum>>;
+  sum = Sum(promote<Wide>(a) * promote<Wide>(b) + promote<Wide>(sum));
+}
+
+// `convert` for neighbours in the result.
+template <class D, class From, int count> ESTOC_DEVICE Vector<D, count> rounded(const From (&values)[count]) {
+  if constexpr ((is_same<D, f16> || is_same<D, bf16>) && count % 2 == 0) {
+    Vector<u32, count / 2> pairs;
+    ESTOC_UNROLL
+    for (int i = 0; i < count / 2; ++i) pairs.values[i] = arch::pack<D>(float(values[2 * i]), float(values[2 * i + 1]));
+    return reinterpret_bits<Vector<D, count>>(pairs);
+  } else {
+    Vector<D, count> results;
+    ESTOC_UNROLL
+    for (int i = 0; i < count; ++i) results.values[i] = convert<D>(values[i]);
+    return results;
+  }
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,44 @@
+// The shapes that the planner chooses among, for a row-major result. The lists are short so that a model's layers share
+// few kernels: with those that write slices of K and the one that adds them up, sixteen for 16-bit types on Hopper.
+// The last of each list is the plainest, so its refusal is the one that a caller's config has earned.
+#pragma once
+
+#include <span>
+
+#include <estoc/kernel/warp_layout.hpp>
+
+namespace estoc::detail {
+
+struct Shape {
+  TileShape tile;
+  ClusterShape cluster;
+  Schedule schedule;
+  bool may_split;
+};
+
+inline std::span<const Shape> hopper_shapes() {
+  using enum Schedule;
+  static constexpr Shape shapes[] = {
+      {{128, 256}, {1, 2}, cooperative, false}, {{128, 224}, {2, 1}, cooperative, false},
+      {{128, 192}, {2, 1}, cooperative, false}, {{128, 160}, {1, 1}, pingpong, false},
+      {{128, 144}, {1, 1}, pingpong, false},    {{128, 128}, {2, 1}, pingpong, false},
+      {{128, 128}, {1, 1}, pingpong, true},     {{96, 128}, {1, 1}, pingpong, false},
+      {{64, 192}, {1, 1}, pingpong, false},     {{64, 128}, {1, 1}, cooperative, false},
+      {{64, 96}, {1, 1}, cooperative, false},   {{16, 64}, {1, 1}, cooperative, false},
+      {{64, 64}, {1, 1}, cooperative, true},
+  };
+  return shapes;
+}
+
+inline std::span<const Shape> multistage_shapes(Inputs inputs) {
+  using enum Schedule;
+  static constexpr Shape shapes[] = {
+      {{128, 256}, {1, 1}, multistage, false}, {{128, 128}, {1, 1}, multistage, true},
+      {{64, 128}, {1, 1}, multistage, false},  {{16, 128}, {1, 1}, multistage, true},
+      {{32, 32}, {1, 1}, multistage, true},    {{64, 64}, {1, 1}, multistage, true},
+  };
+  const bool needs_many_registers = inputs.a == DType::f64 || inputs.math == Math::tf32x3;
+  return std::span(shapes).subspan(needs_many_registers ? 1 : 0);
+}
+
+}  // namespace estoc::detail
