@@ -37,11 +37,12 @@ struct FlatSpec {
   }
 };
 
-template <KernelSpec s, Config c = s.config>
+template <KernelSpec s>
 using Flattened =
-    FlatSpec<c.schedule, c.reduction, c.cores, s.inputs.a, s.inputs.b, s.inputs.math, s.output, s.a, s.b, s.d,
-             s.aligned_output, c.tile.m, c.tile.n, c.tile.k, c.cluster.m, c.cluster.n, c.stages, c.warps.m, c.warps.n,
-             c.warps.k, c.instruction.m, c.instruction.n, c.instruction.k, c.alignment>;
+    FlatSpec<s.config.schedule, s.config.reduction, s.config.cores, s.inputs.a, s.inputs.b, s.inputs.math, s.output,
+             s.a, s.b, s.d, s.aligned_output, s.config.tile.m, s.config.tile.n, s.config.tile.k, s.config.cluster.m,
+             s.config.cluster.n, s.config.stages, s.config.warps.m, s.config.warps.n, s.config.warps.k,
+             s.config.instruction.m, s.config.instruction.n, s.config.instruction.k, s.config.alignment>;
 
 template <class Spec, class Epilogue>
 __global__ void __launch_bounds__(geometry_of(Spec::value()).threads, 1)
