@@ -65,7 +65,7 @@ class Config:
     instruction: (M, N, K) of the tensor cores' instruction.
     alignment: elements of a or b in one access. An operand that lacks it is repacked.
 
-    Each of the last three, and "simt", asks for the multistage schedule.
+    Each of the last three, "simt" and "serial" rules out Hopper's schedules.
     """
 
     tile: Sequence[int] | None = None

@@ -51,7 +51,8 @@ CALLS = [
     ({"device": "gpu"}, ArgumentError, "device is 'gpu' but must be cpu, cuda"),
     ({"stream": "default"}, DTypeError, "stream is a str"),
     ({"config": {"tile": (64, 64)}}, DTypeError, "config is a dict"),
-    ({"config": Config(tile=(100, 64))}, ArgumentError, "tile 100x64x64.* multiple of 64 and the other of 8"),
+    ({"config": Config(tile=(1000, 64))}, ArgumentError, "tile 1000x64x.* is impossible"),
+    ({"config": Config(tile=(100, 64)), **HOPPER}, ArgumentError, "tile 100x64x64.* multiple of 64 and the other of 8"),
     ({"config": Config(tile=(512, 64)), **HOPPER}, ArgumentError, "between 8 and 256"),
     ({"config": Config(tile=(64, 64, 32)), **HOPPER}, ArgumentError, "tile K must be 64"),
     (
