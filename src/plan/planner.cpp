@@ -53,8 +53,9 @@ class Search {
   [[nodiscard]] int multistage_alignment() const {
     const Inputs inputs = request_.wanted.inputs;
     const int widest = inputs.in_bytes(16);
-    return inputs.bytes() >= 4 && std::min(request_.forms.a.alignment, request_.forms.b.alignment) < widest ? 1
-                                                                                                            : widest;
+    return inputs.bytes() >= 4 && std::min(request_.forms.a.whole_alignment, request_.forms.b.whole_alignment) < widest
+               ? 1
+               : widest;
   }
 
   [[nodiscard]] double tiles() const { return tile_count(request_.batches, request_.m, request_.n, last_.config.tile); }

@@ -62,8 +62,8 @@ template <Geometry g, class Parts> class Multistage {
 
   ESTOC_DEVICE Fragments read(arch::SharedAddress stage, int step) const {
     Fragments fragments;
-    fragments.a.load(a_tile(stage), row_, k_ + step * Mma::depth);
-    fragments.b.load(b_tile(stage), column_, k_ + step * Mma::depth);
+    fragments.a.load(a_tile(stage), row_, k_, step);
+    fragments.b.load(b_tile(stage), column_, k_, step);
     return fragments;
   }
 

@@ -63,7 +63,8 @@ inline Repacking repacking_for(const KernelSpec& kernel, const GemmForms& forms)
   const int needed = kernel.uses_wgmma() ? kernel.inputs.in_bytes(16) : kernel.config.alignment;
   const bool gemv = kernel.config.schedule == Schedule::gemv;
   const auto lacks = [&](MatrixForm form, Layout layout) {
-    return needed > 1 && (form.layout != layout || (gemv ? form.whole_alignment : form.alignment) < needed);
+    return needed > 1 &&
+           (form.layout != layout || (kernel.uses_wgmma() ? form.alignment : form.whole_alignment) < needed);
   };
   // Beside a matrix that is stored across K, the GEMV kernel reads its vector by elements.
   const bool only_a = gemv && kernel.a_major() == arch::Major::mn, only_b = gemv && kernel.b_major() == arch::Major::mn;

@@ -6,6 +6,7 @@
 namespace estoc::detail {
 
 // An operand that all `threads` of a block copy, `alignment` elements at a time, along its lines in global memory.
+// Lines start and end on multiples of that, since a partial copy takes several times the instructions of a whole one.
 // Single elements can have any strides, and can go to a tile whose lines run the other way.
 template <class Tile_, arch::Major source, int alignment, int threads> class GatheredMatrix {
  public:
@@ -52,23 +53,15 @@ template <class Tile_, arch::Major source, int alignment, int threads> class Gat
   [[nodiscard]] ESTOC_DEVICE i64 k_stride() const { return k_major && alignment > 1 ? 1 : matrix_.view.column_stride; }
   [[nodiscard]] ESTOC_DEVICE i64 row_stride() const { return !k_major && alignment > 1 ? 1 : matrix_.view.row_stride; }
 
-  // What a stage holds in place of rows past the edge reaches only sums that are never stored.
   ESTOC_DEVICE void copy(Tile tile, int row, int k) const {
-    const arch::SharedAddress to = tile.address(own_row_ + row, own_k_ + k);
+    const arch::SharedAddress to = address_from(tile, own_row_, own_k_, row, k);
     const T* const from = from_ + row * row_stride() + k * k_stride();
     const bool exists = row < rows_left_ && k < depth_left_;
-    if constexpr (bytes < 4) {
-      Vector<T, alignment> piece;
-      ESTOC_UNROLL
-      for (int i = 0; i < alignment; ++i) piece.values[i] = arch::load_if(exists && i < left(row, k), from + i);
-      arch::store_shared(to, piece);
-    } else if constexpr (alignment == 1) {
+    if constexpr (bytes < 4)
+      arch::store_shared(to, arch::load_if(exists, reinterpret_cast<const Vector<T, alignment>*>(from)));
+    else
       arch::cp_async<bytes>(to, from, exists ? bytes : 0);
-    } else {
-      arch::cp_async<bytes>(to, from, exists ? lesser(left(row, k), alignment) * int(sizeof(T)) : 0);
-    }
   }
-  [[nodiscard]] ESTOC_DEVICE int left(int row, int k) const { return k_major ? depth_left_ - k : rows_left_ - row; }
 
   const MatrixArgument& matrix_;
   const u32 thread_ = threadIdx.x;

@@ -22,16 +22,17 @@ template <class T, int extent_, int depth_, LaneMap map, int rows_together = 1> 
 
   ESTOC_DEVICE void clear() { *this = {}; }
 
-  // For the whole warp. The corner must be a multiple of the map's periods, and `first_k` of `depth`.
-  template <class Tile> ESTOC_DEVICE void load(const Tile& tile, u32 first_mn, u32 first_k) {
+  // For the whole warp. The corner must be a multiple of the map's periods, and `first_k` of `depth`. A constant
+  // `step` moves on by that many times `depth`, at less cost than adding it to `first_k`.
+  template <class Tile> ESTOC_DEVICE void load(const Tile& tile, u32 first_mn, u32 first_k, u32 step = 0) {
     static_assert(bits_of<typename Tile::Element> == bits_of<T>, "the tile has another element type");
     constexpr bool k_major = Tile::major == arch::Major::k;
     if constexpr (fits_ldmatrix && Tile::piece_bytes >= 16 && (k_major || bits_of<T> == 16))
-      load_matrices(tile, first_mn, first_k);
+      load_matrices(tile, first_mn, first_k, step * depth);
     else if constexpr (k_major && Tile::piece_bytes >= int(sizeof(Register)))
-      load_registers(tile, first_mn, first_k);
+      load_registers(tile, first_mn, first_k, step * depth);
     else
-      load_elements(tile, first_mn, first_k);
+      load_elements(tile, first_mn, first_k, step * depth);
   }
 
  private:
@@ -40,7 +41,7 @@ template <class T, int extent_, int depth_, LaneMap map, int rows_together = 1> 
 
   // One register of all lanes is a matrix of 8 rows by 16 bytes. They are loaded in the order in which instructions
   // take them, or the compiler would have to move them.
-  template <class Tile> ESTOC_DEVICE void load_matrices(const Tile& tile, u32 first_mn, u32 first_k) {
+  template <class Tile> ESTOC_DEVICE void load_matrices(const Tile& tile, u32 first_mn, u32 first_k, u32 more_k) {
     constexpr int group = rows_together * row_registers, all = own_rows * row_registers;
     constexpr int count = detail::power_of_two_in(group <= 2 ? all : group, 4), step = 128 / bits_of<T>;
     const auto row_of = [](u32 matrix) { return matrix / group * rows_together + matrix % rows_together; };
@@ -52,44 +53,43 @@ template <class T, int extent_, int depth_, LaneMap map, int rows_together = 1> 
     ESTOC_UNROLL
     for (int first = 0; first < all; first += count) {
       u32 words[count];
-      arch::ldmatrix<!k_major>(words, tile.address(first_mn + 8 * row_of(first), first_k + step * column_of(first)));
+      arch::ldmatrix<!k_major>(
+          words, detail::address_from(tile, first_mn, first_k, 8 * row_of(first), more_k + step * column_of(first)));
       ESTOC_UNROLL
       for (int i = 0; i < count; ++i)
         registers[row_of(first + i)][column_of(first + i)] = detail::reinterpret_bits<Register>(words[i]);
     }
   }
 
-  template <class Tile> ESTOC_DEVICE void load_registers(const Tile& tile, u32 first_mn, u32 first_k) {
+  template <class Tile> ESTOC_DEVICE void load_registers(const Tile& tile, u32 first_mn, u32 first_k, u32 more_k) {
     constexpr LaneAxis down = map.rows, along = map.columns;
     constexpr int run = along.lanes() == 1 ? row_registers : along.run / per_register;
     constexpr int count = detail::power_of_two_in(run, Tile::piece_bytes / int(sizeof(Register)));
-    const u32 lane = arch::lane_index();
+    const u32 lane = arch::lane_index(), mn = first_mn + down.first(lane), k = first_k + along.first(lane);
     ESTOC_UNROLL
     for (int i = 0; i < own_rows; ++i) {
-      const u32 mn = first_mn + down.first(lane) + down.offset(i);
       ESTOC_UNROLL
       for (int j = 0; j < row_registers; j += count) {
-        const u32 k = first_k + along.first(lane) + along.offset(j * per_register);
-        const auto loaded = arch::load_shared<detail::Vector<Register, count>>(tile.address(mn, k));
+        const auto at = detail::address_from(tile, mn, k, down.offset(i), more_k + along.offset(j * per_register));
+        const auto loaded = arch::load_shared<detail::Vector<Register, count>>(at);
         ESTOC_UNROLL
         for (int v = 0; v < count; ++v) registers[i][j + v] = loaded.values[v];
       }
     }
   }
 
-  template <class Tile> ESTOC_DEVICE void load_elements(const Tile& tile, u32 first_mn, u32 first_k) {
+  template <class Tile> ESTOC_DEVICE void load_elements(const Tile& tile, u32 first_mn, u32 first_k, u32 more_k) {
     static_assert(bits_of<T> >= 8, "packed integers need a K-major tile whose lines are aligned to 4 bytes");
     constexpr LaneAxis down = map.rows, along = map.columns;
     constexpr int most = Tile::major == arch::Major::mn ? Tile::piece_bytes / int(sizeof(T)) : 1;
     constexpr int count = detail::power_of_two_in(down.run, detail::greater(most, 1));
-    const u32 lane = arch::lane_index();
+    const u32 lane = arch::lane_index(), mn = first_mn + down.first(lane), k = first_k + along.first(lane);
     ESTOC_UNROLL
     for (int j = 0; j < own_depth; ++j) {
-      const u32 k = first_k + along.first(lane) + along.offset(j);
       ESTOC_UNROLL
       for (int i = 0; i < own_rows; i += count) {
-        const u32 mn = first_mn + down.first(lane) + down.offset(i);
-        const auto loaded = arch::load_shared<detail::Vector<T, count>>(tile.address(mn, k));
+        const auto at = detail::address_from(tile, mn, k, down.offset(i), more_k + along.offset(j));
+        const auto loaded = arch::load_shared<detail::Vector<T, count>>(at);
         ESTOC_UNROLL
         for (int v = 0; v < count; ++v) append(registers[i + v][j / per_register], j % per_register, loaded.values[v]);
       }

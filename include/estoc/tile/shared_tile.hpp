@@ -51,6 +51,14 @@ struct SharedTile {
     return base + place(mn, k, line % period / (128 / box_bytes) * granule);
   }
 
+  // The same as address(mn + more_mn, k + more_k). With constants for those, whole periods become an immediate offset.
+  ESTOC_DEVICE arch::SharedAddress address(u32 mn, u32 k, u32 more_mn, u32 more_k) const {
+    constexpr u32 along = 8 * box_bytes / bits_of<T>;
+    const u32 rest_mn = more_mn % (major == arch::Major::k ? period : along),
+              rest_k = more_k % (major == arch::Major::k ? along : period);
+    return address(mn + rest_mn, k + rest_k) + offset(more_mn - rest_mn, more_k - rest_k);
+  }
+
   ESTOC_DEVICE u64 descriptor(u32 mn, u32 k) const {
     static_assert(granule == 16 && lines % 8 == 0 && box_bytes > 16);
     const u64 origin =
@@ -60,7 +68,6 @@ struct SharedTile {
   }
 
  private:
-  // Written as a sum so that the compiler can turn a step of whole periods into an immediate offset.
   ESTOC_DEVICE static constexpr u32 place(u32 mn, u32 k, u32 permutation) {
     const u32 line = major == arch::Major::k ? mn : k, along = major == arch::Major::k ? k : mn;
     const u32 byte = bits_of<T> >= 8 ? along * u32(sizeof(T)) : along / (8 / detail::lesser(bits_of<T>, 8));
@@ -69,4 +76,15 @@ struct SharedTile {
   }
 };
 
+namespace detail {
+
+template <class Tile>
+ESTOC_DEVICE arch::SharedAddress address_from(const Tile& tile, u32 mn, u32 k, u32 more_mn, u32 more_k) {
+  if constexpr (requires { tile.address(mn, k, more_mn, more_k); })
+    return tile.address(mn, k, more_mn, more_k);
+  else
+    return tile.address(mn + more_mn, k + more_k);
+}
+
+}  // namespace detail
 }  // namespace estoc

@@ -43,11 +43,11 @@ template <class Instruction_, int rows_, int columns_, int depth_ = Instruction_
                                           u32 first_column = 0) {
     static_assert(k % depth == 0);
     ESTOC_UNROLL
-    for (int first = 0; first < k; first += depth) {
+    for (int step = 0; step < k / depth; ++step) {
       A a;
       B b;
-      a.load(a_tile, first_row, first);
-      b.load(b_tile, first_column, first);
+      a.load(a_tile, first_row, 0, step);
+      b.load(b_tile, first_column, 0, step);
       multiply(sums, a, b);
     }
   }
