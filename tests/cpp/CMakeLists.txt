@@ -21,9 +21,10 @@ if(NOT GTest_FOUND)
   FetchContent_MakeAvailable(googletest)
 endif()
 
-estoc_add_kernel_program(conformance LIBRARIES GTest::gtest_main SOURCES
-  conformance/barriers.cu conformance/cluster.cu conformance/copies.cu conformance/mma.cu conformance/tma.cu
-  conformance/warp.cu conformance/wgmma.cu)
+set(portable conformance/copies.cu conformance/mma.cu conformance/signals.cu conformance/warp.cu)
+estoc_add_kernel_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable}
+  conformance/barriers.cu conformance/cluster.cu conformance/matrices.cu conformance/tma.cu conformance/wgmma.cu)
+estoc_add_amd_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable} conformance/gfx942_refusals.cu)
 estoc_add_kernel_program(gemm_template LIBRARIES GTest::gtest_main SOURCES gemm_template.cu)
 
 add_executable(emulator_tests planted_bugs.cpp emulator_launch.cpp host_utilities.cpp)

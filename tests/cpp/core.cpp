@@ -1,5 +1,8 @@
 // Arithmetic that is easier to check exhaustively than through a product.
 #include <algorithm>
+#include <climits>
+#include <cmath>
+#include <complex>
 #include <set>
 
 #include <estoc/core/overlap.hpp>
@@ -22,6 +25,52 @@ TEST(Divisor, AgreesWithDivision) {
           << dividend << " / " << divisor;
     }
   }
+}
+
+TEST(Packed, ElementsLieLowBitsFirstAndLeaveTheirNeighbours) {
+  s4 nibbles[2] = {};
+  for (int i = 0; i < 4; ++i) element(nibbles, i) = s4(3 * i - 4);
+  EXPECT_EQ(nibbles[0].bits, 0xfc);
+  EXPECT_EQ(nibbles[1].bits, 0x52);
+  element(nibbles, 2) = element(nibbles, 1);
+  EXPECT_EQ(nibbles[1].bits, 0x5f);
+  EXPECT_EQ(int(element(static_cast<const s4*>(nibbles), 0)), -4);
+
+  b1 bits[2] = {};
+  for (const int i : {0, 3, 7, 9}) element(bits, i) = b1(1);
+  element(bits, 3) = b1(0);
+  EXPECT_EQ(bits[0].bits | bits[1].bits << 8, 0x281);
+  EXPECT_EQ(bytes_for<b1>(9), 2);
+  EXPECT_EQ(bytes_for<u4>(3), 2);
+}
+
+TEST(Complex, AgreesWithTheStandardLibrary) {
+  const auto standard = [](Complex<float> z) { return std::complex(z.real(), z.imag()); };
+  const Complex<float> x(2, -3), y(5, 7);
+  EXPECT_EQ(standard(x * y - conj(x) + -y), standard(x) * standard(y) - conj(standard(x)) - standard(y));
+  Complex<float> z = x;
+  ((z *= y) += x) -= 1;
+  EXPECT_EQ(standard(z), standard(x) * standard(y) + standard(x) - 1.0F);
+  EXPECT_TRUE(Complex<double>(x) == Complex<double>(2, -3) && !(x == conj(x)));
+}
+
+TEST(Conversion, RoundsToEvenAndSaturates) {
+  for (int quarters = -1200; quarters <= 1200; ++quarters) {
+    const float value = float(quarters) / 4, nearest = std::nearbyint(value);
+    ASSERT_EQ(convert<int>(value), int(nearest)) << value;
+    ASSERT_EQ(convert<s8>(double(value)), s8(std::clamp(nearest, -128.0F, 127.0F))) << value;
+    ASSERT_EQ(convert<u8>(value), u8(std::clamp(nearest, 0.0F, 255.0F))) << value;
+  }
+  EXPECT_EQ(convert<int>(3e9F), INT_MAX);
+  EXPECT_EQ(convert<int>(2147483647.5), INT_MAX);
+  EXPECT_EQ(convert<int>(-INFINITY), INT_MIN);
+  EXPECT_EQ(convert<int>(NAN), 0);
+  EXPECT_EQ(convert<int>(8388609.0F), 8388609);
+  EXPECT_EQ(convert<int>(i64{1} << 32 | 5), 5);
+  EXPECT_EQ(convert<s8>(-300), -128);
+  EXPECT_EQ(float(convert<e4m3>(1e9F)), 448);
+  EXPECT_EQ(float(convert<e5m2>(-INFINITY)), -57344);
+  EXPECT_TRUE(std::isnan(float(convert<e4m3>(NAN))));
 }
 
 TEST(TileOrder, CoversEveryStepOfEveryTileOnce) {

@@ -17,6 +17,26 @@ TEST(EmulatorLaunch, MemoryStartsPoisonedInEveryBlock) {
   EXPECT_EQ(results_of<read_fresh_memory>(6, {.grid = {3}, .shared_bytes = 4}, fresh.data()), std::vector<u32>(6, ~0U));
 }
 
+template <class T> __global__ void read_fresh_variable(T* out) {
+  __shared__ T values[4];
+  out[blockIdx.x] = values[blockIdx.x];
+  for (T& value : values) value = 0;
+}
+
+TEST(EmulatorLaunch, SharedVariablesStartPoisonedInEveryBlock) {
+  EXPECT_EQ(results_of<read_fresh_variable<u32>>(3, {.grid = {3}}), std::vector<u32>(3, ~0U));
+}
+
+__global__ void address_a_variable() {
+  __shared__ u32 word;
+  store_shared(shared_address(&word), 0U);
+}
+
+TEST(EmulatorLaunch, SharedVariablesCountTowardsTheLimitAndNeedASingleBlock) {
+  EXPECT_TRUE(throws<KernelError>([] { launch<address_a_variable>({.shared_bytes = 232448}); }, {"uses 232452 bytes"}));
+  EXPECT_TRUE(throws<KernelError>([] { launch<address_a_variable>({.grid = {2}, .cluster = 2}); }, {"in a cluster"}));
+}
+
 __global__ void record_order(u32* out, u32* counter) { out[(*counter)++] = threadIdx.x; }
 
 TEST(EmulatorLaunch, OrdersAreSeededAndDiffer) {
@@ -58,11 +78,23 @@ TEST(EmulatorLaunch, RefusesWhatTheCardWould) {
   EXPECT_NO_THROW(launch<elect_a_lane>({.grid = {8}, .block = {32}, .cluster = 8, .shared_bytes = 232448}));
 }
 
+__global__ void multiply_in_newer_forms(bool fp8) {
+  float narrow[4] = {};
+  double wide[4] = {};
+  if (fp8)
+    mma<e4m3, e5m2, 16, 8, 32>(narrow, {}, {});
+  else
+    mma<double, double, 16, 8, 4>(wide, {}, {});
+}
+
 TEST(EmulatorLaunch, AmpereLacksWhatHopperAdded) {
   setenv("ESTOC_ARCH", "sm80", 1);
   EXPECT_TRUE(throws<KernelError>([] { launch<elect_a_lane>({}); }, {"thread 0 of block 0 runs elect", "sm_80"}));
   EXPECT_TRUE(is_refused({.grid = {2}, .cluster = 2}, "the most is 1"));
   EXPECT_TRUE(is_refused({.shared_bytes = 200000}, "166912"));
+  for (const bool fp8 : {true, false})
+    EXPECT_TRUE(throws<KernelError>([&] { launch<multiply_in_newer_forms>({.block = {32}}, fp8); },
+                                    {fp8 ? "16x8x32 on e4m3 and e5m2" : "16x8x4 on f64", "sm_80 does not have"}));
   unsetenv("ESTOC_ARCH");
 }
 

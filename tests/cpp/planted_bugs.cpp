@@ -1,4 +1,6 @@
 // One small, correct kernel for each family of instructions, and the emulator's report on each way to break it.
+#include <array>
+
 #include "kernel_support.hpp"
 
 namespace estoc::test {
@@ -31,6 +33,10 @@ enum class Bug {
   divergent_shuffle,
   exit_before_peer_signals,
   exit_before_multicast_lands,
+  past_variable,
+  divergent_mma,
+  misaligned_load,
+  waits_for_later_block,
 };
 
 // Under each of several orders alone, so that none of them is let off.
@@ -268,6 +274,45 @@ TEST(PlantedBug, ReadBeforeGlobalMemory) {
 TEST(PlantedBug, MisalignedGlobalStore) {
   expect_pointer_fault(Bug::misaligned_global, {"thread 63 of block 1", "misaligned", "multiple of 16"},
                        "misaligned address");
+}
+
+// ---- Static variables, mma and spins: each block copies a word, multiplies, and hands over to the next.
+
+__global__ void relay(u32* turn, Bug bug) {
+  __shared__ u32 words[32];
+  const u32 lane = threadIdx.x;
+  cp_async<4>(shared_address(words) + 4 * (bug == Bug::past_variable ? lane + 1 : lane), turn + 1);
+  cp_async_commit();
+  if (bug != Bug::no_wait_for_cp_async) cp_async_wait<0>();
+  const u32 word = load_acquire(words + lane);
+  int sums[2] = {};
+  if (bug == Bug::divergent_mma && lane == 7)
+    mma<u8, u8, 8, 8, 16>(sums, {word}, {word});
+  else
+    mma<s8, s8, 8, 8, 16>(sums, {word}, {word});
+  if (lane != 0) return;
+  if (bug == Bug::misaligned_load) load_streaming(reinterpret_cast<const std::array<u32, 2>*>(turn + 1));
+  while (load_acquire(turn) != (bug == Bug::waits_for_later_block ? (blockIdx.x + 1) % 3 : blockIdx.x)) spin_pause();
+  atomic_add(turn, 1);
+}
+
+void run_relay(Bug bug) {
+  const DeviceBuffer turn(std::vector<u32>(4));
+  launch<relay>({.grid = {3}, .block = {32}}, turn.data(), bug);
+}
+
+TEST(PlantedBug, TheRelayKernelIsRightWithoutOne) { EXPECT_NO_THROW(run_relay(Bug::none)); }
+
+TEST(PlantedBug, WritePastASharedVariable) {
+  expect_caught(run_relay, Bug::past_variable, {"thread 31", "offset 128 of a __shared__ variable of 128 bytes"});
+}
+TEST(PlantedBug, NoWaitForACopyIntoASharedVariable) {
+  expect_caught(run_relay, Bug::no_wait_for_cp_async, {"cp.async", "still writing"});
+}
+TEST(PlantedBug, DivergentMma) { expect_caught(run_relay, Bug::divergent_mma, {"another form of mma.sync"}); }
+TEST(PlantedBug, MisalignedStreamingLoad) { expect_caught(run_relay, Bug::misaligned_load, {"multiple of 8"}); }
+TEST(PlantedBug, EndlessSpin) {
+  expect_caught(run_relay, Bug::waits_for_later_block, {"deadlock", "thread 0 of block 0: waiting for a write"});
 }
 
 // ---- Clusters: block 0 multicasts a box to both, and block 1 tells it when it has the box.

@@ -100,5 +100,11 @@ TEST(Mbarrier, PhasesAlternate) {
             tabulate(160, [](u32 i) { return i / 32 * 7 + i % 32; }));
 }
 
+__global__ void elect_in_each_warp(u32* out) { out[threadIdx.x] = u32(elect_one()); }
+
+TEST(Elect, ChoosesTheFirstLane) {
+  EXPECT_EQ(results_of<elect_in_each_warp>(96, {.block = {96}}), tabulate(96, [](u32 i) { return i % 32 == 0; }));
+}
+
 }  // namespace
 }  // namespace estoc::test

@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "../kernel_support.hpp"
+#include "tf32_cases.hpp"
 
 namespace estoc::test {
 namespace {
@@ -217,6 +218,23 @@ TEST(TensorMap, KeepsTheDriversLimits) {
   EXPECT_NO_THROW(encode([](TensorMapSpec& spec) { spec.extents[1] = 1ULL << 32; }));
   EXPECT_NO_THROW(encode([](TensorMapSpec& spec) { spec.byte_strides[0] = (1ULL << 40) - 16; }));
   EXPECT_NO_THROW(encode([](TensorMapSpec& spec) { spec.box[1] = 256; }));
+}
+
+TEST(TmaLoad, RoundsToTheNearestEvenTf32) {
+  const std::vector<u32> floats = hard_floats_for_tf32();
+  const DeviceBuffer from(floats);
+  const DeviceBuffer<u32> tile(tile_bytes / 4);
+  TensorMapSpec spec{
+      .data = from.data(), .element_bytes = 4, .rank = 1, .extents = {128}, .box = {128}, .round_to_tf32 = true};
+  launch<load_box<1>>({.block = {64}, .shared_bytes = tile_bytes + 8}, reinterpret_cast<u8*>(tile.data()),
+                      make_tensor_map(spec), Corner{}, 0, 512, 0);
+  expect_rounded(floats, tile.to_host(), [](u32 word) {
+    const u32 kept = word & ~0x1fffU, dropped = word & 0x1fff;
+    if (!is_finite(word)) return (word & 0x7fffff) != 0 ? kept | 0x400000 : kept;
+    return dropped > 0x1000 || (dropped == 0x1000 && (kept & 0x2000) != 0) ? kept + 0x2000 : kept;
+  });
+  spec.element_bytes = 2;
+  EXPECT_TRUE(throws<ArgumentError>([&] { make_tensor_map(spec); }, {"4 bytes", "tf32"}));
 }
 
 }  // namespace

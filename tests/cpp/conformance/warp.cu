@@ -1,5 +1,6 @@
-// Conformance: shuffles, elect, conversions and mma.sync.
+// Conformance: shuffles, conversions and dot products.
 #include "../kernel_support.hpp"
+#include "tf32_cases.hpp"
 
 namespace estoc::test {
 namespace {
@@ -7,23 +8,19 @@ namespace {
 __global__ void shuffle_four_ways(u32* out) {
   const u32 value = 10 * threadIdx.x;
   out[threadIdx.x] = shuffle(value, threadIdx.x * 7 + 40);
-  out[64 + threadIdx.x] = shuffle_xor(value, 9);
-  out[128 + threadIdx.x] = shuffle_up(value, 5);
-  out[192 + threadIdx.x] = u32(shuffle_down(float(value), 6));
+  out[128 + threadIdx.x] = shuffle_xor(value, warp_size / 2 + 9);
+  out[256 + threadIdx.x] = shuffle_up(value, 5);
+  out[384 + threadIdx.x] = u32(shuffle_down(float(value), 6));
+  out[512 + threadIdx.x] = 10 * (warp_index() * warp_size + lane_index());
 }
 
 TEST(Shuffle, EveryMode) {
-  EXPECT_EQ(results_of<shuffle_four_ways>(256, {.block = {64}}), tabulate(256, [](u32 i) {
-              const u32 lane = i % 32, sources[] = {(lane * 7 + 40) % 32, lane ^ 9, lane < 5 ? lane : lane - 5,
-                                                    lane > 25 ? lane : lane + 6};
-              return 10 * (i % 64 / 32 * 32 + sources[i / 64]);
+  EXPECT_EQ(results_of<shuffle_four_ways>(640, {.block = {128}}), tabulate(640, [](u32 i) {
+              const u32 lane = i % warp_size;
+              const u32 sources[] = {(lane * 7 + 40) % warp_size, lane ^ (warp_size / 2 + 9),
+                                     lane < 5 ? lane : lane - 5, lane + 6 >= warp_size ? lane : lane + 6, lane};
+              return 10 * (i % 128 - lane + sources[i / 128]);
             }));
-}
-
-__global__ void elect_in_each_warp(u32* out) { out[threadIdx.x] = u32(elect_one()); }
-
-TEST(Elect, ChoosesTheFirstLane) {
-  EXPECT_EQ(results_of<elect_in_each_warp>(96, {.block = {96}}), tabulate(96, [](u32 i) { return i % 32 == 0; }));
 }
 
 template <class T> __global__ void round_and_widen(u32* out, const u32* floats) {
@@ -55,32 +52,37 @@ TEST(Convert, InstructionsMatchTheNumberTypes) {
   check_conversions<bf16>();
 }
 
-// a is 16x16 by rows, b is 16x8 by columns, and out is 16x8 by rows.
-template <class T> __global__ void multiply_in_warp(float* out, const T* a, const T* b) {
-  const u32 group = threadIdx.x / 4, pair = threadIdx.x % 4 * 2;
-  const auto word = [&](const T* matrix, u32 line, u32 k) {
-    return *reinterpret_cast<const u32*>(&matrix[16 * line + k + pair]);
-  };
-  float d[4] = {1, 1, 1, 1};
-  mma_m16n8k16<T>(d, {word(a, group, 0), word(a, group + 8, 0), word(a, group, 8), word(a, group + 8, 8)},
-                  {word(b, group, 0), word(b, group, 8)});
-  for (u32 i = 0; i < 4; ++i) out[(group + i / 2 * 8) * 8 + pair + i % 2] = d[i];
+__global__ void round_each_to_tf32(u32* out, const u32* floats) {
+  out[threadIdx.x] = round_to_tf32(detail::reinterpret_bits<float>(floats[threadIdx.x])).bits;
 }
 
-template <class T> void check_mma() {
-  const auto a = random_integers<T>(256, 1), b = random_integers<T>(128, 2);
-  const DeviceBuffer device_a(a), device_b(b);
-  EXPECT_EQ((results_of<multiply_in_warp<T>, float>(128, {.block = {32}}, device_a.data(), device_b.data())),
-            tabulate<float>(128, [&](u32 i) {
-              float sum = 1;
-              for (u32 k = 0; k < 16; ++k) sum += a[i / 8 * 16 + k] * b[i % 8 * 16 + k];
+TEST(Convert, RoundToTf32TakesTiesAwayFromZero) {
+  const std::vector<u32> floats = hard_floats_for_tf32();
+  const DeviceBuffer from(floats);
+  expect_rounded(floats, results_of<round_each_to_tf32>(floats.size(), {.block = {u32(floats.size())}}, from.data()),
+                 [](u32 word) { return (word & ~0x1fffU) + (is_finite(word) && (word & 0x1000) != 0 ? 0x2000 : 0); });
+}
+
+__global__ void dot_four_ways(u32* out, const u32* words) {
+  const u32 a = words[threadIdx.x], b = words[64 + threadIdx.x], sum = words[128 + threadIdx.x];
+  out[threadIdx.x] = dot4<u8, u8>(a, b, int(sum));
+  out[64 + threadIdx.x] = dot4<u8, s8>(a, b, int(sum));
+  out[128 + threadIdx.x] = dot4<s8, u8>(a, b, int(sum));
+  out[192 + threadIdx.x] = dot4<s8, s8>(a, b, int(sum));
+}
+
+TEST(Dot4, EveryMixOfSignsWraps) {
+  auto words = random_bits<u32>(192, 1);
+  for (u32 i = 0; i < 32; ++i) words[128 + i] = 0x7ffffff0 + i;
+  const DeviceBuffer from(words);
+  EXPECT_EQ(results_of<dot_four_ways>(256, {.block = {64}}, from.data()), tabulate(256, [&](u32 i) {
+              i64 sum = words[128 + i % 64];
+              for (int shift = 0; shift < 32; shift += 8) {
+                const i64 a = words[i % 64] >> shift & 255, b = words[64 + i % 64] >> shift & 255;
+                sum += (i / 128 == 1 && a > 127 ? a - 256 : a) * (i / 64 % 2 == 1 && b > 127 ? b - 256 : b);
+              }
               return sum;
             }));
-}
-
-TEST(MmaSync, BothTypes) {
-  check_mma<f16>();
-  check_mma<bf16>();
 }
 
 }  // namespace

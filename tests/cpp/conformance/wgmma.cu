@@ -1,4 +1,6 @@
-// Conformance: wgmma, through descriptors of every swizzle and both majors.
+// Conformance: wgmma, through descriptors of every swizzle and both majors, and in every type.
+#include <cstring>
+
 #include "../kernel_support.hpp"
 
 namespace estoc::test {
@@ -102,6 +104,69 @@ TEST(Wgmma, NarrowestAndWidest) {
 }
 
 TEST(Wgmma, StartInsideTheSwizzlePattern) { check_wgmma<f16, by_k, by_k, 72>({Swizzle::bytes128, 256, 16, 1024}); }
+
+// d = start + a * b, for operands of 32 bytes of K.
+template <class A, class B, int n>
+__global__ void __launch_bounds__(128, 1)
+    multiply_any_type(SumOf<A>* out, const u8* both, Arrangement layout, SumOf<A> start) {
+  fill_shared(shared_start(), both, 2 * operand_bytes);
+  const u64 a = matrix_descriptor(shared_start() + layout.start, layout.leading, layout.stride, layout.swizzle);
+  SumOf<A> d[n / 2];
+  for (auto& sum : d) sum = start;
+  wgmma_fence();
+  wgmma<A, by_k, by_k, B>(d, a, a + operand_bytes / 16, start != 0);
+  wgmma_commit();
+  wgmma_wait<0>();
+  wgmma_pin(d);
+  ESTOC_UNROLL
+  for (int i = 0; i < n / 2; ++i)
+    out[(threadIdx.x / 32 * 16 + lane_index() / 4 + i / 2 % 2 * 8) * n + i / 4 * 8 + lane_index() % 4 * 2 + i % 2] =
+        d[i];
+}
+
+// Integers take their whole range, and tf32 gets 13 low bits that must not count.
+template <class T> std::vector<T> operand_for_wgmma(unsigned seed) {
+  if constexpr (is_integer(dtype_of<T>)) return random_bits<T>(operand_bytes, seed);
+  auto values = random_integers<T>(operand_bytes / sizeof(T), seed);
+  if constexpr (detail::is_same<T, tf32>)
+    for (T& value : values) value.bits |= value.bits != 0 ? 0x1fff : 0;
+  return values;
+}
+
+template <class A, class B, int n> void check_wgmma_types(SumOf<A> start) {
+  const std::vector<A> a = operand_for_wgmma<A>(1);
+  const std::vector<B> b = operand_for_wgmma<B>(2);
+  std::vector<u8> both(std::size_t{2} * operand_bytes);
+  std::memcpy(both.data(), a.data(), operand_bytes);
+  std::memcpy(&both[operand_bytes], b.data(), operand_bytes);
+  const DeviceBuffer device_both(both);
+  for (const Arrangement layout : {Arrangement{Swizzle::none, 0, 128, 256}, {Swizzle::bytes128, 96, 16, 1024}}) {
+    const auto at = [&](u32 mn, u32 byte) { return (2 * layout.element(by_k, mn, byte / 2) + byte % 2) / sizeof(A); };
+    EXPECT_EQ((results_of<multiply_any_type<A, B, n>, SumOf<A>>(
+                  64 * n, {.block = {128}, .shared_bytes = 2 * operand_bytes}, device_both.data(), layout, start)),
+              tabulate<SumOf<A>>(64 * n,
+                                 [&](u32 i) {
+                                   i64 sum = i64(start);
+                                   for (u32 byte = 0; byte < 32; byte += sizeof(A))
+                                     sum += i64(a[at(i / n, byte)] * b[at(i % n, byte)]);
+                                   return sum;
+                                 }))
+        << name_of(dtype_of<A>) << " x " << name_of(dtype_of<B>) << ", swizzle " << int(layout.swizzle);
+  }
+}
+
+TEST(Wgmma, Tf32DropsTheLow13Bits) { check_wgmma_types<tf32, tf32, 40>(3); }
+
+TEST(Wgmma, MixedFp8) {
+  check_wgmma_types<e4m3, e5m2, 8>(0);
+  check_wgmma_types<e5m2, e4m3, 24>(3);
+}
+
+TEST(Wgmma, MixedIntegersWrap) {
+  check_wgmma_types<s8, s8, 48>(0);
+  check_wgmma_types<s8, u8, 8>(-0x7fffffff);
+  check_wgmma_types<u8, s8, 24>(0x7fffffff);
+}
 
 }  // namespace
 }  // namespace estoc::test
