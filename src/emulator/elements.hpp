@@ -14,7 +14,7 @@ template <class T, class Value> void decode_as(const void* from, int count, Valu
       value = element(static_cast<const T*>(from), i);
     else
       std::memcpy(&value, static_cast<const char*>(from) + i * sizeof value, sizeof value);
-    to[i] = Value(value);
+    to[i] = Value(value);  // NOLINT(bugprone-signed-char-misuse): s8 is a number
   }
 }
 

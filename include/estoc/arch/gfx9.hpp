@@ -57,7 +57,7 @@ template <class T> ESTOC_DEVICE T load_streaming(const T* from) {
 // Only an atomic load is sure to pass the caches, and it has at most 8 bytes.
 template <class T> ESTOC_DEVICE T load_coherent(const T* from) {
   using Piece = detail::Conditional<(sizeof(T) < 8), detail::Word<sizeof(T)>, u64>;
-  detail::Vector<Piece, sizeof(T) / sizeof(Piece)> bits;
+  detail::Vector<Piece, (sizeof(T) + 7) / 8> bits;
   const auto* next = reinterpret_cast<const Piece*>(from);
   for (Piece& piece : bits.values) piece = __hip_atomic_load(next++, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
   return detail::reinterpret_bits<T>(bits);

@@ -5,11 +5,12 @@
 
 #if defined(__CLANG_HIP_RUNTIME_WRAPPER_INCLUDED__)
 #include <hip/hip_runtime.h>
-#else  // -nogpuinc: device code alone, which needs no ROCm and compiles ten times as fast
+#else  // -nogpuinc: device code alone, which needs no ROCm and compiles much faster
 #define __global__ __attribute__((global))
 #define __device__ __attribute__((device))
 #define __host__ __attribute__((host))
 #define __shared__ __attribute__((shared))
+#define __align__(bytes) __attribute__((aligned(bytes)))
 #define __forceinline__ __attribute__((always_inline)) inline
 #define ESTOC_MOST_THREADS(threads, ...) __attribute__((amdgpu_flat_work_group_size(1, threads)))
 #define __launch_bounds__(...) ESTOC_MOST_THREADS(__VA_ARGS__, 0)

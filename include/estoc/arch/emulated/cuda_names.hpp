@@ -8,9 +8,14 @@
 #define __host__
 #define __forceinline__ inline
 #define __grid_constant__
+#define __align__(bytes) __attribute__((aligned(bytes)))
 #define __launch_bounds__(...)
 // The tag enters the variable's symbol, by which the emulator finds it.
+#if defined(__clang__)  // whose AddressSanitizer would count a red zone into the symbol's size
+#define __shared__ static __attribute__((used, abi_tag("estoc_shared"), no_sanitize("address")))
+#else
 #define __shared__ static __attribute__((used, abi_tag("estoc_shared")))
+#endif
 
 #define ESTOC_PLACE (::estoc::detail::emulated::execute(&::estoc::detail::emulated::ThreadUnit::place))
 #define threadIdx (ESTOC_PLACE.thread)
