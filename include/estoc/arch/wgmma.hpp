@@ -46,7 +46,7 @@ template <int pending> ESTOC_DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
 }
 
-// Stops the compiler from moving uses of the accumulators above the wait.
+// Stops the compiler from moving uses of the accumulators above the wait, or their first values below the fence.
 template <int count, class Sum> ESTOC_DEVICE void wgmma_pin(Sum (&d)[count]) {
   // One statement for all, since one for each would add a fifth to the compile time.
 #define ESTOC_WG_PIN(operands, groups, ...) \

@@ -37,6 +37,8 @@ __global__ void __launch_bounds__(128, 1) multiply_in_warpgroup(float* out, cons
   float first[n / 2], second[second_count];
   for (float& value : first) value = 99;
   for (float& value : second) value = 1;
+  wgmma_pin(first);
+  wgmma_pin(second);
   wgmma_fence();
   wgmma<T, a_major, b_major>(first, a, b, false);
   wgmma_commit();
@@ -113,6 +115,7 @@ __global__ void __launch_bounds__(128, 1)
   const u64 a = matrix_descriptor(shared_start() + layout.start, layout.leading, layout.stride, layout.swizzle);
   SumOf<A> d[n / 2];
   for (auto& sum : d) sum = start;
+  wgmma_pin(d);
   wgmma_fence();
   wgmma<A, by_k, by_k, B>(d, a, a + operand_bytes / 16, start != 0);
   wgmma_commit();
