@@ -115,11 +115,15 @@ template <KernelSpec wanted, class Epilogue> struct TemplateLauncher {
   }
 };
 
+// The kernels for a split K serve any `split_k` above 1.
 template <KernelSpec wanted, class Epilogue>
-void run_template(const GemmProblem& problem, const GemmForms& forms, const Epilogue& epilogue, void* stream) {
+void run_template(const GemmProblem& problem, const GemmForms& forms, const Epilogue& epilogue, void* stream,
+                  int split_k = wanted.config.split_k) {
   if constexpr (refusal(kernel_for(wanted), template_shared_limit) == nullptr) {  // a refusal is a compile error
     TemplateLauncher<wanted, Epilogue> launcher{epilogue, stream, takes_wide_stores(forms.d, wanted.output)};
-    const GemmPlan plan = plan_steps(problem, forms, launcher.spec(launcher.aligned_output));
+    KernelSpec spec = launcher.spec(launcher.aligned_output);
+    spec.config.split_k = split_k;
+    const GemmPlan plan = plan_steps(problem, forms, spec);
     const auto release = [stream](void* memory) { target::release(memory, stream); };
     const std::unique_ptr<void, decltype(release)> workspace(
         plan.workspace_bytes() != 0 ? target::allocate(plan.workspace_bytes(), stream) : nullptr, release);
