@@ -61,6 +61,8 @@ add_library(estoc::emulator_gfx942 ALIAS estoc_emulator_gfx942)
 target_link_libraries(estoc_emulator_gfx942 INTERFACE estoc::emulator)
 target_compile_definitions(estoc_emulator_gfx942 INTERFACE ESTOC_EMULATED_GFX942)
 
+add_subdirectory(compat)
+
 if(ESTOC_PYTHON)
   add_subdirectory(python)
 endif()

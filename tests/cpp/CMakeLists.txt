@@ -37,3 +37,5 @@ target_link_libraries(library_tests PRIVATE estoc::estoc GTest::gtest_main)
 target_compile_options(library_tests PRIVATE -O1 -Wall -Wextra)
 add_test(NAME library_tests COMMAND library_tests)
 set_tests_properties(library_tests PROPERTIES ENVIRONMENT ESTOC_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
+
+add_subdirectory(compat)

@@ -1,0 +1,91 @@
+// CUTLASS's iterators over a warp's tiles, on estoc's fragments. Those ask the hardware for their lane, so the one that
+// an iterator is given goes unused.
+#pragma once
+
+#include <estoc_compat/tensor_ref.hpp>
+
+#include <estoc/tile/warp_mma.hpp>
+
+namespace cutlass::detail {
+
+enum class Operand { a, b };
+
+template <Operand operand, class Layout>
+inline constexpr bool is_k_major =
+    ((Layout::lines == estoc::Layout::row_major) == (operand == Operand::a)) != Layout::Pattern::across;
+
+// A tile as estoc::Fragment loads it. The caller vouches that `aligned_run` neighbours can move in one access.
+template <Operand operand, class Element_, class Layout, int aligned_run> struct LaidOutTile {
+  using Element = Native<Element_>;
+  static constexpr auto major = is_k_major<operand, Layout> ? estoc::arch::Major::k : estoc::arch::Major::mn;
+  static constexpr int run = Layout::Pattern::run == 0 ? aligned_run : Layout::Pattern::run;
+  static constexpr int piece_bytes = estoc::detail::power_of_two_in(int(estoc::bytes_for<Element>(run)), 16);
+
+  estoc::arch::SharedAddress base;
+  Layout layout;
+
+  [[nodiscard]] ESTOC_DEVICE estoc::arch::SharedAddress address(int mn, int k) const {
+    const auto offset = estoc::u32(operand == Operand::a ? layout({mn, k}) : layout({k, mn}));
+    return base + offset * estoc::bits_of<Element> / 8;
+  }
+};
+
+// Over shared memory. A tile is one fragment.
+template <Operand operand, class Fragment_, class Element, class Layout, int aligned_run> class OperandIterator {
+ public:
+  using Fragment = Fragment_;
+
+  ESTOC_DEVICE OperandIterator(TensorRef<const Element, Layout> ref, int /*lane*/)
+      : tile_{estoc::arch::shared_address(ref.data()), ref.layout()} {}
+
+  ESTOC_DEVICE void load(Fragment& fragment) const { fragment.load(tile_, mn_, k_); }
+
+  ESTOC_DEVICE OperandIterator& add_tile_offset(MatrixCoord tiles) {
+    mn_ += (operand == Operand::a ? tiles.row() : tiles.column()) * Fragment::extent;
+    k_ += (operand == Operand::a ? tiles.column() : tiles.row()) * Fragment::depth;
+    return *this;
+  }
+  ESTOC_DEVICE OperandIterator& operator++() {
+    k_ += Fragment::depth;
+    return *this;
+  }
+  ESTOC_DEVICE OperandIterator& operator--() {
+    k_ -= Fragment::depth;
+    return *this;
+  }
+
+ private:
+  LaidOutTile<operand, Element, Layout, aligned_run> tile_;
+  int mn_ = 0, k_ = 0;
+};
+
+// Over any memory.
+template <class Fragment_, class Element, class Layout> class AccumulatorIterator {
+ public:
+  using Fragment = Fragment_;
+
+  ESTOC_DEVICE AccumulatorIterator(TensorRef<Element, Layout> ref, int /*lane*/) : ref_(ref) {}
+
+  ESTOC_DEVICE void load(Fragment& sums) const {
+    sums.for_each([&](Native<Element>& sum, int row, int column) { sum = at(row, column); });
+  }
+  ESTOC_DEVICE void store(const Fragment& sums) const {
+    sums.for_each([&](Native<Element> sum, int row, int column) { at(row, column) = sum; });
+  }
+
+  ESTOC_DEVICE AccumulatorIterator& add_tile_offset(MatrixCoord tiles) {
+    first_row_ += tiles.row() * Fragment::rows;
+    first_column_ += tiles.column() * Fragment::columns;
+    return *this;
+  }
+
+ private:
+  [[nodiscard]] ESTOC_DEVICE Native<Element>& at(int row, int column) const {
+    return ref_.at({first_row_ + row, first_column_ + column});
+  }
+
+  TensorRef<Element, Layout> ref_;
+  int first_row_ = 0, first_column_ = 0;
+};
+
+}  // namespace cutlass::detail

@@ -1,0 +1,21 @@
+# Compiles SOURCE with COMPILER and the include FOLDERS, and matches the errors with its REFUSED comments.
+list(TRANSFORM FOLDERS PREPEND -I)
+execute_process(COMMAND ${COMPILER} -std=c++20 -fsyntax-only -DESTOC_EMULATED ${FOLDERS} -x c++ ${SOURCE}
+                ERROR_VARIABLE output)
+string(REPLACE ";" "," output "${output}")
+string(REGEX MATCHALL "error: [^\n]*" errors "${output}")
+file(STRINGS ${SOURCE} refusals REGEX "// REFUSED: ")
+list(TRANSFORM refusals REPLACE ".*REFUSED: " "")
+
+foreach(words IN LISTS refusals)
+  set(matches ${errors})
+  list(FILTER matches INCLUDE REGEX "static.assert.*${words}")
+  list(LENGTH matches count)
+  if(NOT count EQUAL 1)
+    message(FATAL_ERROR "${count} errors say '${words}':\n${output}")
+  endif()
+  list(FILTER errors EXCLUDE REGEX "static.assert.*${words}")
+endforeach()
+if(errors OR NOT refusals)
+  message(FATAL_ERROR "There are other errors: ${errors}")
+endif()
