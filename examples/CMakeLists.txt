@@ -4,3 +4,4 @@ add_test(NAME example_gemm COMMAND example_gemm)
 
 estoc_add_kernel_program(example_own_epilogue SOURCES own_epilogue.cu)
 estoc_add_kernel_program(example_own_kernel SOURCES own_kernel.cu)
+estoc_add_kernel_program(example_fused_mlp AMD SOURCES fused_mlp.cu)
