@@ -73,10 +73,12 @@ KernelKey with_epilogue(KernelKey key, const Decision& decision, const GemmProbl
 
 KernelSource source_of(const KernelKey& key) {
   const KernelSpec& spec = key.spec;
-  if (key.kind == KernelKind::repack)
-    return assemble(text("estoc_repack", spec.inputs.bytes() == 2 ? "" : text('_', bits_in(spec.inputs.a))),
+  if (const bool splits = spec.inputs.math == Math::tf32x3; key.kind == KernelKind::repack)
+    return assemble(text("estoc_repack", splits                     ? "_tf32x3"
+                                         : spec.inputs.bytes() == 2 ? ""
+                                                                    : text('_', bits_in(spec.inputs.a))),
                     "kernel/bandwidth.hpp", "", "bandwidth_threads", "const RepackArguments arguments",
-                    text("repack<", spec.inputs.bytes(), ">(arguments)"));
+                    text(std::boolalpha, "repack<", spec.inputs.bytes(), ", ", splits, ">(arguments)"));
   if (key.kind == KernelKind::clear)
     return assemble("estoc_clear", "kernel/bandwidth.hpp", "", "bandwidth_threads", "const ClearArguments arguments",
                     "clear(arguments)");
@@ -110,6 +112,7 @@ std::vector<KernelKey> kernels_of(const Decision& decision, const GemmProblem& p
   const GemmPlan& plan = decision.plan;
   KernelKey repack{KernelKind::repack};
   repack.spec.inputs.a = problem.a.dtype;
+  if (plan.kernel.splits_floats()) repack.spec.inputs.math = Math::tf32x3;
   std::vector<KernelKey> keys(int(plan.a_bytes != 0) + int(plan.b_bytes != 0), repack);
   if (plan.counter_bytes != 0) keys.push_back({KernelKind::clear});
   if (plan.slices != 0) keys.push_back(multiply_key(decision, problem));

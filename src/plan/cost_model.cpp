@@ -66,7 +66,8 @@ double result_bytes(const Request& request, const KernelSpec& spec) {
 
 double tiled_us(const Request& request, const KernelSpec& spec, const Geometry& g, double slices) {
   const Config& config = spec.config;
-  const auto m = double(request.m), n = double(request.n), k = double(request.k), batches = double(request.batches);
+  const auto m = double(request.m), n = double(request.n), k = double(spec.depth_for(request.k)),
+             batches = double(request.batches);
   const double steps = std::ceil(std::max(std::ceil(k / g.depth), 1.0) / slices);
   const double down = std::ceil(m / (config.tile.m * config.cluster.m)) * config.cluster.m;
   const double across = std::ceil(n / (config.tile.n * config.cluster.n)) * config.cluster.n;
@@ -122,8 +123,8 @@ double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g
 double repack_us(const Request& request, const KernelSpec& kernel) {
   const Repacking repacks = repacking_for(kernel, request.forms);
   const auto copy_us = [&](i64 rows) {
-    return finish_us +
-           2 * double(request.batches) * double(rows) * double(request.k) * kernel.inputs.bytes() / repack_bytes_per_us;
+    const auto elements = double(request.batches) * double(rows) * double(request.k + kernel.depth_for(request.k));
+    return finish_us + elements * kernel.inputs.bytes() / repack_bytes_per_us;
   };
   return (repacks.a ? copy_us(request.m) : 0) + (repacks.b ? copy_us(request.n) : 0);
 }
@@ -133,7 +134,7 @@ double repack_us(const Request& request, const KernelSpec& kernel) {
 double predict_us(const Request& request, const KernelSpec& spec) {
   const KernelSpec kernel = kernel_for(spec);
   const Geometry g = geometry_of(kernel);
-  const double slices = std::max(slice_count(request.k, spec.config), 1);
+  const double slices = std::max(slice_count(request.k, spec), 1);
   const double sum_bytes = double(request.batches) * double(request.m) * double(request.n) * size_of(g.inputs.sum());
   return launch_us + repack_us(request, kernel) +
          (g.schedule == Schedule::gemv ? gemv_us : tiled_us)(request, spec, g, slices) +

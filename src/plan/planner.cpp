@@ -23,9 +23,14 @@ class Search {
       fill(config.cluster.m, mirror ? shape.cluster.n : shape.cluster.m);
       fill(config.cluster.n, mirror ? shape.cluster.m : shape.cluster.n);
       if (config.schedule == Schedule::automatic) config.schedule = shape.schedule;
-      if (shape.schedule == Schedule::multistage) fill(config.alignment, multistage_alignment());
-      // Slices are worth their workspace only while they put idle multiprocessors to work.
-      if (consider(config) && shape.may_split) consider_split(shape.schedule == Schedule::multistage ? 2 : 1, 4);
+      const bool multistage = shape.schedule == Schedule::multistage;
+      // Wide elements can also be copied one at a time, which is slower but spares any repacking.
+      if (multistage && given_.alignment == 0 && request_.wanted.inputs.bytes() >= 4 && would_repack(config)) {
+        Config by_elements = config;
+        by_elements.alignment = 1;
+        if (consider(by_elements) && shape.may_split) consider_split(2, 4);
+      }
+      if (consider(config) && shape.may_split) consider_split(multistage ? 2 : 1, 4);
     }
   }
 
@@ -49,21 +54,21 @@ class Search {
   }
 
  private:
-  // Wide elements are copied one at a time almost as fast. Narrow ones are better repacked.
-  [[nodiscard]] int multistage_alignment() const {
-    const Inputs inputs = request_.wanted.inputs;
-    const int widest = inputs.in_bytes(16);
-    return inputs.bytes() >= 4 && std::min(request_.forms.a.whole_alignment, request_.forms.b.whole_alignment) < widest
-               ? 1
-               : widest;
+  [[nodiscard]] KernelSpec spec_for(const Config& config) const {
+    KernelSpec spec = request_.wanted;
+    spec.config = config;
+    return completed(spec, request_.hardware.shared_bytes);
+  }
+
+  [[nodiscard]] bool would_repack(const Config& config) const {
+    const Repacking repacks = repacking_for(kernel_for(spec_for(config)), request_.forms);
+    return repacks.a || repacks.b;
   }
 
   [[nodiscard]] double tiles() const { return tile_count(request_.batches, request_.m, request_.n, last_.config.tile); }
 
   bool consider(const Config& config) {
-    last_ = request_.wanted;
-    last_.config = config;
-    last_ = completed(last_, request_.hardware.shared_bytes);
+    last_ = spec_for(config);
     KernelSpec kernel = kernel_for(last_);
     kernel.config.reduction =
         last_.config.reduction;  // a kind of reduction that the kernel lacks is refused even unsplit
@@ -84,7 +89,8 @@ class Search {
     return true;
   }
 
-  // The last config again, in slices that give each multiprocessor `tiles_each` of at least `fewest_steps`.
+  // The last config again, in slices of at least `fewest_steps`. They are worth their workspace only while they put
+  // idle multiprocessors to work, each of which has room for `tiles_each`.
   void consider_split(int tiles_each, int fewest_steps) {
     Config config = last_.config;
     config.stages = given_.stages;
@@ -181,9 +187,10 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
   const bool automatic = given.schedule == Schedule::automatic;
   const bool hopper = wanted.uses_wgmma() || (automatic && request.hardware.has_wgmma() && wgmma_takes(wanted.inputs) &&
                                               !asks_for_multistage(given));
-  // Multistage can beat wgmma only by reading an operand that would otherwise have to be turned.
-  const bool spares_turning = automatic && wanted.inputs.math == Math::tf32 &&
-                              (wanted.a_major() != arch::Major::k || wanted.b_major() != arch::Major::k);
+  // Multistage can beat wgmma only by reading floats that would otherwise have to be turned or split.
+  const bool along_k = wanted.a_major() == arch::Major::k && wanted.b_major() == arch::Major::k;
+  const bool spares_repacking =
+      automatic && wanted.inputs.bytes() == 4 && (!along_k || wanted.inputs.math == Math::tf32x3);
   // The GEMV kernel reads the streamed operand again for every row of the other.
   constexpr int most_gemv_rows = 16;
   Config but_for_split = given;
@@ -193,9 +200,9 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
   if (given.schedule == Schedule::gemv ||
       (but_for_split == Config{} && std::min(request.m, request.n) <= most_gemv_rows))
     search.try_gemv();
-  if (given.schedule != Schedule::gemv && (!hopper || spares_turning))
+  if (given.schedule != Schedule::gemv && (!hopper || spares_repacking))
     search.try_tiles(multistage_shapes(wanted.inputs));
-  if (hopper) search.try_tiles(hopper_shapes());
+  if (hopper) search.try_tiles(hopper_shapes(wanted.inputs));
   return std::move(search).ranked();
 }
 

@@ -16,7 +16,7 @@ struct Shape {
   bool may_split;
 };
 
-inline std::span<const Shape> hopper_shapes() {
+inline std::span<const Shape> hopper_shapes(Inputs inputs) {
   using enum Schedule;
   static constexpr Shape shapes[] = {
       {{128, 256}, {1, 2}, cooperative, false}, {{128, 224}, {2, 1}, cooperative, false},
@@ -27,7 +27,13 @@ inline std::span<const Shape> hopper_shapes() {
       {{64, 96}, {1, 1}, cooperative, false},   {{16, 64}, {1, 1}, cooperative, false},
       {{64, 64}, {1, 1}, cooperative, true},
   };
-  return shapes;
+  // While one consumer adds up a stage, the other must keep the tensor cores busy, so there is no ping-pong.
+  static constexpr Shape promoted[] = {
+      {{256, 128}, {2, 1}, cooperative, false}, {{128, 192}, {2, 1}, cooperative, false},
+      {{128, 128}, {1, 1}, cooperative, true},  {{128, 64}, {1, 1}, cooperative, false},
+      {{16, 64}, {1, 1}, cooperative, false},   {{64, 64}, {1, 1}, cooperative, true},
+  };
+  return inputs.promoted() ? std::span<const Shape>(promoted) : shapes;
 }
 
 inline std::span<const Shape> multistage_shapes(Inputs inputs) {

@@ -19,20 +19,42 @@ template <class Visit> ESTOC_DEVICE void for_own_pieces(const LineGrid& grid, Vi
   }
 }
 
-template <int element_bytes> ESTOC_DEVICE void repack(const RepackArguments& arguments) {
+// The three stretches of a line that is split for tf32x3: small parts and large ones, in an order that `low_third`
+// says, and then the large ones again. Only that last stretch keeps infinities, which would make NaN of the small
+// products.
+ESTOC_DEVICE void store_split(Vector<u32, 4> piece, Vector<tf32, 4>* to, int third_pieces, int low_third) {
+  Vector<tf32, 4> low, finite, high;
+  ESTOC_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const u32 bits = piece.values[i], magnitude = bits & 0x7fffffff;
+    const bool is_finite = magnitude < 0x7f800000, would_overflow = is_finite && magnitude >= 0x7f7ff000;
+    high.values[i] = tf32(reinterpret_bits<float>(would_overflow ? bits & ~0x1fffU : bits));
+    finite.values[i] = is_finite ? high.values[i] : tf32{};
+    low.values[i] = is_finite ? tf32(reinterpret_bits<float>(bits) - high.values[i]) : tf32{};
+  }
+  to[low_third * i64(third_pieces)] = low;
+  to[(1 - low_third) * i64(third_pieces)] = finite;
+  to[2 * i64(third_pieces)] = high;
+}
+
+template <int element_bytes, bool splits_floats> ESTOC_DEVICE void repack(const RepackArguments& arguments) {
   using Bits = Conditional<(element_bytes > 2), Conditional<element_bytes == 8, u64, u32>,
                            Conditional<element_bytes == 2, u16, u8>>;
   constexpr int count = 16 / element_bytes;
   using Piece = Vector<Bits, count>;
   for_own_pieces(arguments.grid, [&](Coordinate at) {
-    const int first = count * at.column;
+    const int first = count * at.column, pieces = arguments.grid.pieces;
     const Bits* from = arguments.from.address<const Bits>({at.batch, at.row, first});
     Piece piece;
     ESTOC_UNROLL
     for (int i = 0; i < count; ++i)
       piece.values[i] = first + i < arguments.line_length ? from[i * arguments.from.column_stride] : 0;
     const i64 line = i64(at.batch) * arguments.grid.lines + at.row;
-    static_cast<Piece*>(arguments.to)[line * arguments.grid.pieces + at.column] = piece;
+    if constexpr (splits_floats)
+      store_split(piece, static_cast<Vector<tf32, 4>*>(arguments.to) + 3 * line * pieces + at.column, pieces,
+                  arguments.low_third);
+    else
+      static_cast<Piece*>(arguments.to)[line * pieces + at.column] = piece;
   });
 }
 

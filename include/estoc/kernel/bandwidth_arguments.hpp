@@ -21,6 +21,7 @@ struct RepackArguments {
   StridedView from;
   int line_length;
   void* to;
+  int low_third;  // for floats that are split: 0 for A and 1 for B
 };
 
 struct ClearArguments {

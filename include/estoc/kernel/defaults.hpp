@@ -29,24 +29,25 @@ constexpr void complete_multistage(KernelSpec& spec, int shared_limit) {
   const auto fits = [&](int depth, int stages) {
     return (double(config.tile.m) + config.tile.n) * depth * in.bytes() * stages <= shared_limit;
   };
-  const bool deep = !uses_simt(spec) && fits(in.in_bytes(128), config.stages != 0 ? config.stages : 3);
-  fill(config.tile.k, in.in_bytes(deep ? 128 : 64));
-  fill(config.stages, fits(config.tile.k, 3) ? 3 : 2);
   fill(config.alignment, in.in_bytes(16));
+  // SIMT stages are shallow, since every step of them is unrolled; more so when each element is a copy of its own.
+  const bool simt = uses_simt(spec), deep = !simt && fits(in.in_bytes(128), config.stages != 0 ? config.stages : 3);
+  fill(config.tile.k, simt ? (config.alignment == 1 && in.bytes() >= 4 ? 8 : 16) : in.in_bytes(deep ? 128 : 64));
+  fill(config.stages, config.tile.k <= 8 && fits(config.tile.k, 4) ? 4 : fits(config.tile.k, 3) ? 3 : 2);
   const WarpCount warps = default_warps(spec);
   fill(config.warps.m, warps.m);
   fill(config.warps.n, warps.n);
   fill(config.warps.k, 1);
 }
 
-// The tile is one thread's: a few outputs, and enough of K that about 128 bytes are in flight.
+// The tile is one thread's: a few outputs, and enough of K that several loads are in flight.
 constexpr void complete_gemv(KernelSpec& spec, bool streams_a) {
   Config& config = spec.config;
   const bool along_k = (streams_a ? spec.a_major() : spec.b_major()) == arch::Major::k;
   fill(config.alignment, 1);
   fill(streams_a ? config.tile.m : config.tile.n, along_k ? 4 : greater(config.alignment, 2));
   fill(streams_a ? config.tile.n : config.tile.m, 1);
-  fill(config.tile.k, along_k ? 2 * clamped(config.alignment, 2, 16) : 8);
+  fill(config.tile.k, along_k ? greater(config.alignment, 4) : 8);
 }
 
 // Leaves `cores` and `instruction` as they are, so that each target of one build can choose its own.

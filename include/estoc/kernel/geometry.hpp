@@ -47,7 +47,7 @@ ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, int stage
   g.strip.slabs = g.rows / (16 * g.tile_warps);
   g.strip.slab_pitch = 64;
   g.strip.columns = g.columns;
-  g.accumulators = g.strip.slabs * g.columns / 2;
+  g.accumulators = (g.strip.slabs + (g.inputs.promoted() ? 1 : 0)) * g.columns / 2;
 
   // Large tiles need the producer's registers, and only a whole warpgroup can give them up.
   const bool rebalance = consumers > 1 && g.accumulators > 64;

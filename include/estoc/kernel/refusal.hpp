@@ -16,7 +16,7 @@ constexpr const char* warp_specialized_refusal(const KernelSpec& spec) {
   const ClusterShape cluster = spec.config.cluster;
   if (spec.target != arch::Target::sm90 || !wgmma_takes(spec.inputs))
     return config_is_refused(
-        "cooperative and pingpong need Hopper, and 8-bit or 16-bit inputs or math tf32; use multistage");
+        "cooperative and pingpong need Hopper, and 8-bit or 16-bit inputs or a math for f32; use multistage");
   if (asks_for_multistage(spec.config))
     return config_is_refused("only multistage has SIMT cores, warps, instruction, alignment and serial reduction");
   if (tile.m < 8 || tile.m > 256 || tile.n < 8 || tile.n > 256)

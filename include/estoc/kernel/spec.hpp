@@ -18,6 +18,8 @@ struct Inputs {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType multiplied(DType type) const {
     return math == Math::exact ? type : DType::tf32;
   }
+  // Tensor cores truncate as they add. Where that would show, wgmma's sums move to ordinary ones after every stage.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool promoted() const { return math == Math::tf32x3; }
   bool operator==(const Inputs&) const = default;
 };
 
@@ -39,10 +41,19 @@ struct KernelSpec {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr arch::Major b_major() const {
     return b == Layout::column_major ? arch::Major::k : arch::Major::mn;
   }
+  // wgmma runs tf32x3 as one product of three times the depth, over copies that hold the parts side by side.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool splits_floats() const {
+    return uses_wgmma() && inputs.math == Math::tf32x3;
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr i64 depth_for(i64 k) const {
+    return splits_floats() ? 3 * round_up<i64>(k, 4) : k;
+  }
   bool operator==(const KernelSpec&) const = default;
 };
 
-ESTOC_HOST_DEVICE constexpr bool wgmma_takes(Inputs inputs) { return inputs.bytes() <= 2 || inputs.math == Math::tf32; }
+ESTOC_HOST_DEVICE constexpr bool wgmma_takes(Inputs inputs) {
+  return inputs.bytes() <= 2 || inputs.math != Math::exact;
+}
 
 // Whether a config sets something that only the multistage kernel has.
 ESTOC_HOST_DEVICE constexpr bool asks_for_multistage(const Config& config) {

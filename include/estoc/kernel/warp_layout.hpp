@@ -31,7 +31,7 @@ ESTOC_HOST_DEVICE constexpr TileShape tensor_instruction(const KernelSpec& spec,
 ESTOC_HOST_DEVICE constexpr bool uses_simt(const KernelSpec& spec) {
   const Config& config = spec.config;
   if (config.cores != Cores::automatic) return config.cores == Cores::simt;
-  return config.instruction == TileShape{} && tensor_instruction(spec, config.tile).m == 0;
+  return config.instruction == TileShape{} && tensor_instruction(spec, {}).m == 0;
 }
 
 // The grid that gives each lane the squarest block, since that needs the fewest loads. With no grid that divides the

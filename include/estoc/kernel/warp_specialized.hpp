@@ -106,22 +106,24 @@ template <Geometry g, class Parts> class WarpSpecialized {
       const Coordinate origin{work.problem, work.row * g.rows + mma.first_row(), work.column * g.columns};
       writer.prepare(epilogue, origin);
 
-      // One group of multiplies stays in flight, so each step frees the stage before it.
+      // Where one group of multiplies stays in flight, each step frees the stage before it.
       typename Mma::Accumulators sums;
+      mma.begin(sums);
       u32 previous = 0;
       ESTOC_NO_UNROLL
       for (int k = work.k_begin; k < work.k_end; ++k) {
         stages.wait();
-        mma.start(sums, a_tile(stages.stage()), b_tile(stages.stage()), k > work.k_begin);
-        mma.wait_for_all_but_last();
-        if (k > work.k_begin) stages.release(previous);
+        mma.multiply(sums, a_tile(stages.stage()), b_tile(stages.stage()), k == work.k_begin);
+        if (Mma::waits || k > work.k_begin) stages.release(Mma::waits ? stages.stage() : previous);
         previous = stages.stage();
         stages.advance();
         if constexpr (g.defer_stores) writer.flush(k + 1 < work.k_end ? 1 : Writer::strips);
       }
       if (g.pingpong && arch::lane_index() == 0) arch::mbarrier_arrive(turn(1 - consumer));
-      mma.wait_for_all(sums);
-      stages.release(previous);
+      if constexpr (!Mma::waits) {
+        mma.wait_for_all(sums);
+        stages.release(previous);
+      }
 
       if constexpr (g.defer_stores)
         writer.hold(sums, epilogue, origin, work.output);

@@ -55,8 +55,8 @@ __global__ void finish_kernel(FinishArguments arguments, Epilogue epilogue) {
   finish<Sum, D>(arguments, epilogue);
 }
 
-template <int element_bytes> __global__ void repack_kernel(RepackArguments arguments) {
-  repack<element_bytes>(arguments);
+template <int element_bytes, bool splits_floats> __global__ void repack_kernel(RepackArguments arguments) {
+  repack<element_bytes, splits_floats>(arguments);
 }
 
 // A template only so that several translation units may define it.
@@ -96,7 +96,7 @@ template <KernelSpec wanted, class Epilogue> struct TemplateLauncher {
   }
 
   void repack(const LaunchShape& shape, const RepackArguments& arguments) const {
-    launch_on<repack_kernel<wanted.inputs.bytes()>>(stream, shape, arguments);
+    launch_on<repack_kernel<wanted.inputs.bytes(), wanted.splits_floats()>>(stream, shape, arguments);
   }
   void clear(const LaunchShape& shape, const ClearArguments& arguments) const {
     if constexpr (wanted.config.reduction == Reduction::serial) launch_on<clear_kernel<>>(stream, shape, arguments);

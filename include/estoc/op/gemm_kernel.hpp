@@ -20,7 +20,7 @@ namespace estoc::detail {
 template <Geometry g> struct HopperGemmParts {
   using A = TmaMatrix<SharedTile<TypeOf<g.inputs.multiplied(g.inputs.a)>, g.rows, g.a_major>, g.cluster.n>;
   using B = TmaMatrix<SharedTile<TypeOf<g.inputs.multiplied(g.inputs.b)>, g.columns, g.b_major>, g.cluster.m>;
-  using Mma = WarpgroupMma<typename A::Tile, typename B::Tile, g.strip.slabs>;
+  using Mma = WarpgroupMma<typename A::Tile, typename B::Tile, g.strip.slabs, g.inputs.promoted()>;
   using Schedule = PersistentSchedule<g.cluster>;
   using Writer = StripWriter<g.strip>;
 };

@@ -52,14 +52,15 @@ inline u32 resident_clusters(const Geometry& g, int multiprocessors) {
   return std::max(usable / g.cluster_blocks(), 1);
 }
 
-// How many threads of the GEMV kernel share a sum. Along K, enough to read whole lines of cache together. Then more,
-// while the GPU has room for them and a row of threads still reads 128 bytes at once.
+// How many threads of the GEMV kernel share a sum. Along K, enough to read long runs together. Then more, while the GPU
+// has room for them, a row of threads still reads 128 bytes at once, and their sums are quickly added.
 inline int gemv_sharers(const Geometry& g, i64 sums, i64 steps, int multiprocessors) {
   const bool along_k = g.b_major == arch::Major::k;
-  const int line = 128 / (g.alignment * g.inputs.bytes()), most = along_k ? g.threads : g.threads / std::min(line, 32);
-  const i64 room = 2048LL * multiprocessors;
+  const int piece = g.alignment * g.inputs.bytes();
+  const int least = along_k ? std::max(piece, 4) : 1, most = along_k ? 64 : g.threads / std::min(128 / piece, 32);
+  const i64 room = 1024LL * multiprocessors;
   int sharers = 1;
-  while (sharers < steps && sharers < most && ((along_k && sharers < line) || sums * sharers < room)) sharers *= 2;
+  while (sharers < steps && sharers < most && (sharers < least || sums * sharers < room)) sharers *= 2;
   return sharers;
 }
 
@@ -74,9 +75,9 @@ template <class Launcher> class GemmLaunch {
         !plan_.finishes ? problem_.d
                         : packed_at(sum_memory(), problem_.d, plan_.kernel.d, plan_.kernel.inputs.sum(), all_slices);
     if (plan_.slices > 0) {
-      const MatrixBatch a = plan_.a_bytes == 0 ? problem_.a : repacked(problem_.a, plan_.kernel.a, workspace_);
-      const MatrixBatch b = transposed(
-          plan_.b_bytes == 0 ? problem_.b : repacked(problem_.b, plan_.kernel.b, workspace_ + plan_.a_bytes));
+      MatrixBatch a = problem_.a, b = transposed(problem_.b);
+      if (plan_.a_bytes != 0) a = repacked(a, plan_.kernel.a, workspace_, 0);
+      if (plan_.b_bytes != 0) b = repacked(b, transposed(plan_.kernel.b), workspace_ + plan_.a_bytes, 1);
       if (swaps_operands(plan_.kernel))
         multiply(b, a, transposed(sums), all_slices);
       else
@@ -94,7 +95,8 @@ template <class Launcher> class GemmLaunch {
 
   [[nodiscard]] char* sum_memory() const { return workspace_ + plan_.a_bytes + plan_.b_bytes; }
 
-  MatrixBatch repacked(const MatrixBatch& matrix, Layout layout, char* memory) {
+  // K runs along the columns. `operand` is 0 for A and 1 for B.
+  MatrixBatch repacked(MatrixBatch matrix, Layout layout, char* memory, int operand) {
     const MatrixBatch lines = as_lines(matrix, layout);
     const BatchCounts copies = distinct_batches(matrix, batches_);
     const int bytes = size_of(matrix.dtype);
@@ -103,7 +105,8 @@ template <class Launcher> class GemmLaunch {
     const bool turns = lines.rows > 1 && std::abs(lines.row_stride) < std::abs(lines.column_stride);
     const LineGrid grid =
         line_grid(copies.total(), lines.rows, ceil_div(lines.columns * bytes, 16LL), turns ? 2 : bandwidth_threads);
-    launcher_.repack(bandwidth_shape(grid), {grid, view_of(lines, copies.inner), int(lines.columns), memory});
+    launcher_.repack(bandwidth_shape(grid), {grid, view_of(lines, copies.inner), int(lines.columns), memory, operand});
+    matrix.columns = plan_.kernel.depth_for(matrix.columns);
     return packed_at(memory, matrix, layout, matrix.dtype, copies);
   }
 
@@ -158,7 +161,7 @@ template <class Launcher> class GemmLaunch {
             columns,
             std::clamp(band / g.cluster.m, 1U, rows),
             u32(batches_.total()),
-            int(ceil_div<i64>(problem_.k(), g.depth)),
+            int(ceil_div<i64>(plan_.kernel.depth_for(problem_.k()), g.depth)),
             plan_.slices};
   }
 

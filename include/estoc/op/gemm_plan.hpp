@@ -37,12 +37,18 @@ inline i64 packed_bytes(const MatrixBatch& matrix, Layout layout, DType type) {
 // From a completed spec in the caller's terms to the kernel that serves it.
 constexpr KernelSpec kernel_for(KernelSpec spec) {
   Config& config = spec.config;
-  // Only 16-bit tiles can be turned on their way from shared memory, so others are turned by repacking.
+  // Repacking turns the operands that a kernel would read slowly, or not at all. Tensor cores want them along K, unless
+  // ldmatrix or wgmma can turn them or their elements are wide; SIMT cores want wide elements across K.
   const int bytes = spec.inputs.bytes();
-  const bool gathers_bytes = config.schedule == Schedule::multistage && config.alignment == 16 && !uses_simt(spec);
-  const bool along_k = (spec.uses_wgmma() && bytes != 2) || gathers_bytes, gemv = config.schedule == Schedule::gemv;
+  const bool gemv = config.schedule == Schedule::gemv;
+  const bool widest = config.schedule == Schedule::multistage && config.alignment * bytes == 16;
+  const bool along_k = spec.uses_wgmma() ? bytes != 2 : widest && bytes == 1 && !uses_simt(spec);
   if (along_k || (gemv && !swaps_operands(spec))) spec.a = Layout::row_major;
   if (along_k || (gemv && swaps_operands(spec))) spec.b = Layout::column_major;
+  if (widest && bytes >= 4 && uses_simt(spec)) {
+    spec.a = Layout::column_major;
+    spec.b = Layout::row_major;
+  }
   if (config.split_k <= 1) config.reduction = Reduction::parallel;
   if (config.split_k > 1 && config.reduction == Reduction::parallel) {  // the epilogue runs when slices are added up
     spec.output = spec.inputs.sum();
@@ -60,6 +66,7 @@ struct Repacking {
 
 // Which operands a kernel cannot read where they are.
 inline Repacking repacking_for(const KernelSpec& kernel, const GemmForms& forms) {
+  if (kernel.splits_floats()) return {true, true};
   const int needed = kernel.uses_wgmma() ? kernel.inputs.in_bytes(16) : kernel.config.alignment;
   const bool gemv = kernel.config.schedule == Schedule::gemv;
   const auto lacks = [&](MatrixForm form, Layout layout) {
@@ -72,8 +79,9 @@ inline Repacking repacking_for(const KernelSpec& kernel, const GemmForms& forms)
 }
 
 // Of K, none of them empty; 0 when K is.
-inline int slice_count(i64 k, const Config& config) {
-  const int steps = int(ceil_div<i64>(k, config.tile.k));
+inline int slice_count(i64 k, const KernelSpec& spec) {
+  const Config& config = spec.config;
+  const int steps = int(ceil_div<i64>(spec.depth_for(k), config.tile.k));
   return steps == 0 ? 0 : ceil_div(steps, ceil_div(steps, std::min(config.split_k, steps)));
 }
 
@@ -105,13 +113,18 @@ inline void check_gpu_extents(const GemmProblem& problem) {
 inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, const KernelSpec& wanted) {
   const Config& config = wanted.config;
   GemmPlan plan{.kernel = kernel_for(wanted),
-                .slices = slice_count(problem.k(), config),
+                .slices = slice_count(problem.k(), wanted),
                 .swizzle = config.swizzle,
                 .finishes = problem.k() == 0 || (config.split_k > 1 && config.reduction == Reduction::parallel)};
   if (plan.slices == 0) return plan;
+  if (wanted.depth_for(problem.k()) > max_gpu_extent)
+    raise<ArgumentError>("K is ", problem.k(), ", but with math tf32x3 it must not pass ", max_gpu_extent / 3,
+                         "; split the product");
   const BatchCounts batches = kernel_batches(problem);
   const auto copy_bytes = [&](const MatrixBatch& matrix, Layout layout) {
-    return round_up<i64>(distinct_batches(matrix, batches).total() * packed_bytes(matrix, layout, matrix.dtype), 256);
+    return round_up<i64>((wanted.splits_floats() ? 3 : 1) * distinct_batches(matrix, batches).total() *
+                             packed_bytes(matrix, layout, matrix.dtype),
+                         256);
   };
   const Repacking repacks = repacking_for(plan.kernel, forms);
   if (repacks.a) plan.a_bytes = copy_bytes(problem.a, plan.kernel.a);

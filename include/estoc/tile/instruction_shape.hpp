@@ -12,7 +12,7 @@ ESTOC_HOST_DEVICE constexpr TileShape best_instruction(arch::Target target, DTyp
                                                        arch::Combine combine = arch::Combine::multiply_add) {
   const int n = is_amd(target) ? 16 : 8;
   for (int m = 16; m >= n; m /= 2)
-    for (int k = a == DType::f64 ? 8 : 256 / bits_in(a); k >= 4; k /= 2)
+    for (int k = 256 / bits_in(a); k >= 4; k /= 2)
       if (tile.m % m == 0 && tile.n % n == 0 && tile.k % k == 0 && has_mma(target, {a, b, sum, m, n, k, combine}))
         return {m, n, k};
   return {};

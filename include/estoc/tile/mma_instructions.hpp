@@ -132,8 +132,7 @@ template <class A, class B, class Sum> ESTOC_HOST_DEVICE constexpr TileShape bes
 
 }  // namespace detail
 
-// The tensor cores if the target has them for these types, else SIMT. Its sides divide 16 by 16 by 32 bytes of K,
-// or 64 for double.
+// The tensor cores if the target has them for these types, else SIMT. Its sides divide 16 by 16 by 32 bytes of K.
 template <class A, class B = A, class Sum = SumOf<A>, TileShape shape = detail::best_instruction_here<A, B, Sum>()>
 using BestInstruction =
     detail::Conditional<shape.m != 0, TensorCore<A, B, Sum, shape.m, shape.n, shape.k>, Simt<A, B, Sum>>;

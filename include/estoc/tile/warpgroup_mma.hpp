@@ -6,34 +6,63 @@
 
 namespace estoc::detail {
 
-// A warpgroup takes `slabs` times 64 rows, and all columns.
-template <class ATile, class BTile, int slabs> struct WarpgroupMma {
+// A warpgroup takes `slabs` times 64 rows, and all columns. With `promoted`, each stage is summed apart, a slab at a
+// time, and then added by the ordinary ALUs.
+template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMma {
   using A = typename ATile::Element;
-  using Accumulators = SumOf<A>[slabs][BTile::extent / 2];
+  using Slab = SumOf<A>[BTile::extent / 2];
+  using Accumulators = Slab[slabs];
+
+  // Whether `multiply` is done with its stage, and not just with the one before.
+  static constexpr bool waits = promoted;
 
   u32 warp;  // among the warps that share the tile
 
   [[nodiscard]] ESTOC_DEVICE int first_row() const { return warp / 4 * slabs * 64 + warp % 4 * 16; }
 
-  // Starts one group of multiplies; `accumulate` false overwrites the sums, which saves clearing them.
-  ESTOC_DEVICE void start(Accumulators& sums, ATile a, BTile b, bool accumulate) const {
-    a.base += ATile::offset(warp / 4 * slabs * 64, 0);
-    arch::wgmma_fence();
+  // Unless promoted, the first stage overwrites the sums, which saves clearing them.
+  ESTOC_DEVICE static void begin(Accumulators& sums) {
     ESTOC_UNROLL
-    for (int slab = 0; slab < slabs; ++slab) {
-      ESTOC_UNROLL
-      for (int k = 0; k < ATile::depth; k += 32 / sizeof(A))
-        arch::wgmma<A, ATile::major, BTile::major, typename BTile::Element>(sums[slab], a.descriptor(64 * slab, k),
-                                                                            b.descriptor(0, k), accumulate || k > 0);
-    }
-    arch::wgmma_commit();
+    for (int i = 0; promoted && i < slabs * own; ++i) sums[i / own][i % own] = 0;
   }
 
-  ESTOC_DEVICE static void wait_for_all_but_last() { arch::wgmma_wait<1>(); }
+  ESTOC_DEVICE void multiply(Accumulators& sums, ATile a, BTile b, bool first) const {
+    a.base += ATile::offset(warp / 4 * slabs * 64, 0);
+    if constexpr (promoted) {
+      ESTOC_UNROLL
+      for (int slab = 0; slab < slabs; ++slab) {
+        Slab partial;
+        arch::wgmma_fence();
+        start(partial, a, b, slab, false);
+        arch::wgmma_commit();
+        arch::wgmma_wait<0>();
+        arch::wgmma_pin(partial);
+        ESTOC_UNROLL
+        for (int i = 0; i < own; ++i) sums[slab][i] += partial[i];
+      }
+    } else {
+      arch::wgmma_fence();
+      ESTOC_UNROLL
+      for (int slab = 0; slab < slabs; ++slab) start(sums[slab], a, b, slab, !first);
+      arch::wgmma_commit();
+      arch::wgmma_wait<1>();
+    }
+  }
+
   ESTOC_DEVICE static void wait_for_all(Accumulators& sums) {
     arch::wgmma_wait<0>();
     ESTOC_UNROLL
     for (auto& slab : sums) arch::wgmma_pin(slab);
+  }
+
+ private:
+  static constexpr int own = BTile::extent / 2;
+
+  ESTOC_DEVICE static void start(Slab& sums, ATile a, BTile b, int slab, bool accumulate) {
+    ESTOC_UNROLL
+    for (int k = 0; k < ATile::depth; k += 32 / sizeof(A))
+      arch::wgmma<A, ATile::major, BTile::major, typename BTile::Element>(sums, a.descriptor(64 * slab, k),
+                                                                          b.descriptor(0, k), accumulate || k > 0);
   }
 };
 
