@@ -38,10 +38,20 @@ enum class Reduction {
   automatic,
   parallel,  // each writes sums of its own, and a second kernel adds them
   serial,    // they take turns to add to one set of sums; multistage only
+  cluster,   // up to 8, as the blocks of a cluster, through shared memory; cooperative only
 };
 
-// How f32 inputs may be multiplied. Unlike a Config, this changes the result.
-enum class Math { exact, tf32, tf32x3 };
+// How f32 or FP8 inputs may be multiplied. Unlike a Config, this changes the result.
+enum class Math { exact, tf32, tf32x3, fp8_fast };
+
+namespace detail {
+
+// Which extent the groups of a grouped product share out.
+enum class Ragged { none, m, k };
+
+inline constexpr int scale_block = 128;
+
+}  // namespace detail
 
 struct Config {
   TileShape tile{};
@@ -66,7 +76,7 @@ ESTOC_HOST_DEVICE constexpr const char* name_of(Schedule schedule) {
 }
 
 ESTOC_HOST_DEVICE constexpr const char* name_of(Math math) {
-  constexpr const char* names[] = {"exact", "tf32", "tf32x3"};
+  constexpr const char* names[] = {"exact", "tf32", "tf32x3", "fp8_fast"};
   return names[int(math)];
 }
 

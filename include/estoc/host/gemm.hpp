@@ -5,14 +5,35 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include <estoc/core/config.hpp>
-#include <estoc/core/tensor.hpp>
+#include <estoc/op/epilogue_program.hpp>
 
 namespace estoc {
 
-// d = alpha * a * b + beta * c, with the shapes of numpy.matmul. Name the fields that you set.
+// Each has PyTorch's values. `swiglu` gives silu(left half) * right half of the columns, so d has N / 2 of them.
+enum class Activation { identity, relu, leaky_relu, gelu, gelu_tanh, silu, sigmoid, tanh, hardswish, swiglu };
+
+// A number, or an array of f32: one element; (M, 1) for a or (1, N) for b; or for blocks, (M, ceil(K / 128)) for a or
+// (ceil(K / 128), ceil(N / 128)) for b. Batch dimensions may come before those.
+using Scale = std::variant<double, Tensor>;
+
+namespace detail {
+
+// A Python function of the value before the activation. Here `sum` stands for that value, and `source` indexes
+// `arrays`.
+struct TracedEpilogue {
+  std::vector<Step> steps;
+  std::vector<double> numbers;
+  std::vector<std::pair<std::string, Tensor>> arrays;  // the names serve only in messages
+};
+
+}  // namespace detail
+
+// d = scale_d * activation(alpha * scale_a * scale_b * a * b + beta * c + bias), with the shapes of numpy.matmul. Name
+// the fields that you set.
 struct GemmCall {
   Tensor a{}, b{};
   std::optional<Tensor> c{};
@@ -20,11 +41,20 @@ struct GemmCall {
   double alpha = 1;
   std::optional<double> beta{};  // 1 when there is a c
   Config config{};
-  // For host arrays: "cpu", "cuda", "cuda:N", "emulator:sm80" or "emulator:sm90". Default ESTOC_DEVICE, else "cpu".
+  // For host arrays: "cpu", "cuda", "cuda:N", "emulator:sm80", "emulator:sm90" or "emulator:gfx942".
+  // Default ESTOC_DEVICE, else "cpu".
   std::string_view device{};
   // Supplies GPU memory that stays valid for the work queued by this call. Default: a stream-ordered pool.
   std::function<void*(std::size_t bytes)> allocate_workspace{};
   Math math = Math::exact;
+  std::optional<Tensor> bias{};  // one value for each column of b
+  Activation activation = Activation::identity;
+  double slope = 0.01;  // of leaky_relu
+  Scale scale_a = 1.0, scale_b = 1.0, scale_d = 1.0;
+  // Makes it a grouped product: s32, the end of each group. a (M, K) with b (G, K, N) splits the rows of d (M, N), and
+  // with b (K, N) it splits K, for d (G, M, N).
+  std::optional<Tensor> offsets{};
+  const detail::TracedEpilogue* traced = nullptr;  // for the Python package only
 };
 
 // What a call would do.

@@ -16,10 +16,12 @@ struct Inputs {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType sum() const { return sum_type(a); }
   // What the tensor cores take an operand for.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType multiplied(DType type) const {
-    return math == Math::exact ? type : DType::tf32;
+    return type == DType::f32 && math != Math::exact ? DType::tf32 : type;
   }
   // Tensor cores truncate as they add. Where that would show, wgmma's sums move to ordinary ones after every stage.
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool promoted() const { return math == Math::tf32x3; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool promoted() const {
+    return math == Math::tf32x3 || (math == Math::exact && bytes() == 1 && !is_integer(a));
+  }
   bool operator==(const Inputs&) const = default;
 };
 

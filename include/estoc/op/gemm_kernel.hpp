@@ -30,7 +30,7 @@ template <Inputs in, WarpLayout warps> ESTOC_HOST_DEVICE auto instruction_for() 
   constexpr TileShape shape = warps.instruction;
   if constexpr (warps.simt)
     return Simt<TypeOf<in.a>, TypeOf<in.b>, Sum, warps.lanes, shape.k>{};
-  else if constexpr (in.math == Math::exact)
+  else if constexpr (in.multiplied(in.a) == in.a)
     return TensorCore<TypeOf<in.a>, TypeOf<in.b>, Sum, shape.m, shape.n, shape.k>{};
   else
     return FloatsAsTf32<TensorCore<tf32, tf32, Sum, shape.m, shape.n, shape.k>, in.math>{};

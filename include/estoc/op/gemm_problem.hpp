@@ -1,25 +1,23 @@
 // Host only: from arrays to a checked batch of matrix products, by numpy.matmul's rules.
 #pragma once
 
+#include <optional>
+
 #include <estoc/arch/target.hpp>
 #include <estoc/core/config.hpp>
 #include <estoc/core/overlap.hpp>
+#include <estoc/op/epilogue_program.hpp>
 
 namespace estoc::detail {
 
-struct MatrixBatch {
-  char* data = nullptr;
-  DType dtype = DType::f32;
-  i64 rows = 1, columns = 1;
-  i64 row_stride = 0, column_stride = 0;
-  Dims batch_strides;  // 0 where it is broadcast
+// A grouped product has one batch dimension, the groups. Each group has its own range of the rows, which a and d then
+// do not batch, or of K, which a and b then do not. A group runs from the end of the one before it, or 0, to its
+// offset, clamped to lie between that start and the extent. Rows past the last group are not written.
+struct Groups {
+  Ragged ragged = Ragged::none;
+  const int* offsets = nullptr;
+  i64 stride = 0;
 };
-
-inline MatrixBatch transposed(MatrixBatch matrix) {
-  std::swap(matrix.rows, matrix.columns);
-  std::swap(matrix.row_stride, matrix.column_stride);
-  return matrix;
-}
 
 // d = alpha * a * b + beta * c. With beta 0, c is not read.
 struct GemmProblem {
@@ -27,15 +25,16 @@ struct GemmProblem {
   MatrixBatch a, b, c, d;
   double alpha = 1, beta = 0;
   Math math = Math::exact;
+  EpilogueProgram epilogue{};
+  // f32 factors of the products of each `scale_block` of K: M by K's blocks, and K's blocks by N's.
+  std::optional<MatrixBatch> block_scale_a{}, block_scale_b{};
+  Groups groups{};
 
   [[nodiscard]] i64 m() const { return d.rows; }
   [[nodiscard]] i64 n() const { return d.columns; }
   [[nodiscard]] i64 k() const { return a.columns; }
   [[nodiscard]] bool empty() const { return m() == 0 || n() == 0 || product(batch) == 0; }
 };
-
-// What alpha and beta are applied in. An integer result passes through no float unless a factor or c forces it to.
-enum class Scaling { f32, f64, whole };
 
 inline Scaling scaling_of(const GemmProblem& problem) {
   if (!is_integer(problem.a.dtype)) return problem.a.dtype == DType::f64 ? Scaling::f64 : Scaling::f32;

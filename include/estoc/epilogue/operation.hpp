@@ -1,0 +1,52 @@
+// The steps that the library's epilogues are made of, built in or traced.
+#pragma once
+
+namespace estoc::detail {
+
+// A comparison gives 1 or 0, and `where` takes anything but 0 as true. NaN passes through `minimum`, `maximum` and the
+// activations.
+enum class Operation {
+  // No operands.
+  sum,
+  second_sum,  // of the right half's column, in a gated product
+  constant,
+  number,
+  source,
+  // One.
+  negate,
+  abs,
+  floor,
+  ceil,
+  round,
+  sqrt,
+  rsqrt,
+  exp,
+  log,
+  sin,
+  cos,
+  erf,
+  tanh,
+  sigmoid,
+  relu,
+  gelu,
+  gelu_tanh,
+  silu,
+  hardswish,
+  // Two.
+  add,
+  subtract,
+  multiply,
+  divide,
+  power,
+  minimum,
+  maximum,
+  less,
+  less_equal,
+  equal,
+  not_equal,
+  leaky_relu,
+  // Three.
+  where,
+};
+
+}  // namespace estoc::detail
