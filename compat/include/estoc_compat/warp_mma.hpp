@@ -50,7 +50,7 @@ template <class Shape, class EA, class EB, class EC, class Policy> struct SimtCh
   using Lanes = typename Policy::WarpShape;
   using Step = typename Policy::LaneMmaShape;
   static constexpr bool has_types = estoc::bits_of<EA> == estoc::bits_of<EB> && estoc::bits_of<EA> >= 8;
-  static constexpr bool has_lanes = Lanes::kCount == 32 || Lanes::kCount == estoc::arch::warp_size;
+  static constexpr bool has_lanes = Lanes::kCount % 32 == 0 && Lanes::kCount <= estoc::arch::warp_size;
   static constexpr bool divides =
       Shape::kM % (Lanes::kRow * Step::kM) == 0 && Shape::kN % (Lanes::kColumn * Step::kN) == 0;
   static_assert(has_types, "MmaSimt: ElementA and ElementB must have one size, of at least 8 bits");
