@@ -114,7 +114,8 @@ bool Tma::make_progress() {
     std::memcpy(value, chunk.global != nullptr ? static_cast<void*>(chunk.global) : arrival->immediate,
                 chunk.valid_bytes);
     if (chunk.round_to_tf32)
-      for (u32& word : value) word = tf32(reinterpret_bits<float>(word)).bits;
+      for (u32& word : value)  // the card has one NaN
+        word = (word & 0x7fffffff) > 0x7f800000 ? 0x7fffe000 : tf32(reinterpret_bits<float>(word)).bits;
     memory_.end_write({arrival->block, chunk.shared}, value, 16);
   }
   mbarriers_.complete_bytes(*arrival->barrier, 16 * arrival->chunks.size());

@@ -7,7 +7,12 @@
 namespace estoc::detail::target {
 
 inline int multiprocessors() { return device_attribute(cudaDevAttrMultiProcessorCount); }
-inline bool is_hopper_or_later() { return device_attribute(cudaDevAttrComputeCapabilityMajor) >= 9; }
+// Code built for an older GPU has no wait for the previous kernel in it, whichever card runs it.
+inline bool can_start_early(const void* kernel) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel), "find a kernel built for this GPU");
+  return attributes.ptxVersion >= 90;
+}
 
 inline arch::TensorMap encode(const arch::TensorMapSpec& spec) {
   static const EncodeTiled function = [] {
@@ -36,7 +41,7 @@ template <auto kernel> void launch(const LaunchShape& shape, void* stream, void*
     attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
     attributes[config.numAttrs++].val.clusterDim = {shape.cluster, 1, 1};
   }
-  if (shape.dependent && is_hopper_or_later()) {
+  if (shape.dependent && can_start_early(function)) {
     attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
   }

@@ -26,6 +26,13 @@ ESTOC_DEVICE u32 lane_index() { return threadIdx.x % warp_size; }
 // The shuffle tells the compiler that all lanes agree, which keeps descriptors in uniform registers.
 ESTOC_DEVICE u32 warp_index() { return shuffle(threadIdx.x / warp_size, 0); }
 
+// wgmma with its count of sums spelled out.
+template <class T, Major a_major, Major b_major, int count>
+ESTOC_DEVICE void wgmma(detail::Conditional<true, float[count], void>& d, u64 a_descriptor, u64 b_descriptor,
+                        bool accumulate) {
+  wgmma<T, a_major, b_major, T>(d, a_descriptor, b_descriptor, accumulate);
+}
+
 ESTOC_DEVICE void sync_cluster() {
   cluster_arrive();
   cluster_wait();

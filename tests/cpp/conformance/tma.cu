@@ -230,7 +230,7 @@ TEST(TmaLoad, RoundsToTheNearestEvenTf32) {
                       make_tensor_map(spec), Corner{}, 0, 512, 0);
   expect_rounded(floats, tile.to_host(), [](u32 word) {
     const u32 kept = word & ~0x1fffU, dropped = word & 0x1fff;
-    if (!is_finite(word)) return (word & 0x7fffff) != 0 ? kept | 0x400000 : kept;
+    if (!is_finite(word)) return (word & 0x7fffff) != 0 ? 0x7fffe000 : kept;
     return dropped > 0x1000 || (dropped == 0x1000 && (kept & 0x2000) != 0) ? kept + 0x2000 : kept;
   });
   spec.element_bytes = 2;
