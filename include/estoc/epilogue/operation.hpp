@@ -1,6 +1,8 @@
 // The steps that the library's epilogues are made of, built in or traced.
 #pragma once
 
+#include <estoc/core/base.hpp>
+
 namespace estoc::detail {
 
 // A comparison gives 1 or 0, and `where` takes anything but 0 as true. NaN passes through `minimum`, `maximum` and the
@@ -48,5 +50,11 @@ enum class Operation {
   // Three.
   where,
 };
+
+inline constexpr int operation_count = int(Operation::where) + 1;
+
+ESTOC_HOST_DEVICE constexpr int operand_count(Operation operation) {
+  return int(operation >= Operation::negate) + int(operation >= Operation::add) + int(operation >= Operation::where);
+}
 
 }  // namespace estoc::detail

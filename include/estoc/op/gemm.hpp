@@ -4,6 +4,7 @@
 #include <memory>
 
 #include <estoc/arch/launch.hpp>
+#include <estoc/epilogue/activations.hpp>
 #include <estoc/op/gemm_kernel.hpp>
 #include <estoc/op/gemm_launch.hpp>
 
