@@ -44,3 +44,9 @@ estoc_add_kernel_program(upstream_warp_mma_sync LIBRARIES upstream_testbeds SOUR
 get_directory_property(programs BUILDSYSTEM_TARGETS)
 add_custom_target(upstream)
 add_dependencies(upstream ${programs})
+
+# These run for seconds, and would take a minute each to optimise.
+list(FILTER programs INCLUDE REGEX "warp.*_emulated")
+foreach(program IN LISTS programs)
+  target_compile_options(${program} PRIVATE -O0)
+endforeach()
