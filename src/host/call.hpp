@@ -1,6 +1,8 @@
 // The way of a call: arrays, a checked problem, a device, a plan, kernels, launches.
 #pragma once
 
+#include <span>
+
 #include "host/devices.hpp"
 
 namespace estoc::detail {
@@ -11,10 +13,18 @@ struct CheckedCall {
   GemmProblem problem;  // simplified, and as the device will see it
 };
 
+// The shape that d must have. It does not look at d.
+Dims result_shape_of(const GemmCall& call);
+
 // `d_name` is what the caller's language calls the result.
 CheckedCall check_call(const GemmCall& call, const char* d_name);
+// With `device_name` in place of the call's own.
+CheckedCall check_call(const GemmCall& call, std::string_view device_name, const char* d_name);
+// Apart from `check_call`, which also serves arrays that are only imagined.
+void check_overlap(const GemmCall& call, const char* d_name);
 
 void run_call(const GemmCall& call, void* stream, const char* d_name);
+void run_calls(std::span<const GemmCall> calls, void* stream, const char* d_name);
 Explanation explain_call(const GemmCall& call, const char* d_name);
 
 // The kernels that a call would launch on a GPU or the emulator. With `load`, also makes them ready there.

@@ -3,6 +3,7 @@
 #include "cuda/device.hpp"
 #include "cuda/driver.hpp"
 #include "emulator/device.hpp"
+#include "host/call_inputs.hpp"
 #include "support/environment.hpp"
 
 namespace estoc::detail {
@@ -24,22 +25,23 @@ std::string location_name(int location) { return location == Tensor::host ? "the
 
 // Where all the arrays are. An empty one whose place is unknown has no memory to ask about, and fits anywhere.
 int common_location(const GemmCall& call, const char* d_name) {
-  const std::pair<const char*, const Tensor*> operands[] = {
-      {"a", &call.a}, {"b", &call.b}, {"c", call.c ? &*call.c : nullptr}, {d_name, &call.d}};
   const char* first = nullptr;
   int common = Tensor::host;
-  for (const auto& [name, tensor] : operands) {
-    if (tensor == nullptr || (tensor->location == Tensor::detect && product(tensor->shape) == 0)) continue;
-    if (tensor->location < Tensor::detect)
-      raise<ArgumentError>(name, " has location ", tensor->location,
+  const auto include = [&](const char* name, const Tensor& tensor) {
+    if (tensor.location == Tensor::detect && product(tensor.shape) == 0) return;
+    if (tensor.location < Tensor::detect)
+      raise<ArgumentError>(name, " has location ", tensor.location,
                            ", but it must be a GPU's ordinal, Tensor::host or Tensor::detect");
-    const int location = tensor->location == Tensor::detect ? cuda::locate_pointer(tensor->data) : tensor->location;
+    const int location = tensor.location == Tensor::detect ? cuda::locate_pointer(tensor.data) : tensor.location;
     if (first != nullptr && location != common)
       raise<ArgumentError>(name, " is on ", location_name(location), " but ", first, " is on ", location_name(common),
                            "; all arrays must be in one place, so move one of them");
     if (first == nullptr) first = name;
     common = location;
-  }
+  };
+  for_each_input(call, include);
+  if (call.c && !reads_c(call)) include("c", *call.c);
+  include(d_name, call.d);
   return common;
 }
 
@@ -59,16 +61,16 @@ Device device_for_host_arrays(std::string_view name) {
   return device;
 }
 
-Placement place(const GemmCall& call, const char* d_name) {
+Placement place(const GemmCall& call, std::string_view device_name, const char* d_name) {
   const int location = common_location(call, d_name);
   if (location == Tensor::host) {
-    const Device device = device_for_host_arrays(call.device);
+    const Device device = device_for_host_arrays(device_name);
     return {device, device.kind != Device::Kind::cpu};
   }
-  if (!call.device.empty()) {
-    const Device asked = parse(call.device, "device");
+  if (!device_name.empty()) {
+    const Device asked = parse(device_name, "device");
     if (asked.kind != Device::Kind::cuda || (asked.number != Device::current && asked.number != location))
-      raise<ArgumentError>("device is '", call.device, "' but the arrays are on ", location_name(location),
+      raise<ArgumentError>("device is '", device_name, "' but the arrays are on ", location_name(location),
                            ", and GPU arrays run where they are; leave device out, or move the arrays");
   }
   return {{Device::Kind::cuda, location}, false};

@@ -12,6 +12,7 @@ struct Device {
   Kind kind = Kind::cpu;
   int number = 0;  // a card's ordinal, or the emulator's capability
 
+  bool operator==(const Device&) const = default;
   [[nodiscard]] std::string name() const;
   [[nodiscard]] Gpu& gpu() const;
 };
@@ -22,9 +23,10 @@ Device device_for_host_arrays(std::string_view name);
 struct Placement {
   Device device;
   bool staged;  // host arrays that go to a GPU and back
+  bool operator==(const Placement&) const = default;
 };
 
 // `d_name` is what the caller's language calls the result.
-Placement place(const GemmCall& call, const char* d_name);
+Placement place(const GemmCall& call, std::string_view device_name, const char* d_name);
 
 }  // namespace estoc::detail

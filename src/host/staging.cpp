@@ -83,6 +83,13 @@ void StagedTensor::guard_gaps() const {
   if (!is_dense()) gpu_.upload(memory_.data(), std::vector<char>(bytes_, gap_pattern).data(), bytes_, stream_);
 }
 
+void StagedTensor::upload_guarded() const {
+  if (is_dense()) return upload();
+  std::vector<char> image(bytes_, gap_pattern);
+  copy_elements(within(image.data()), host_);
+  gpu_.upload(memory_.data(), image.data(), bytes_, stream_);
+}
+
 void StagedTensor::download() const {
   if (is_dense())
     return gpu_.download(static_cast<char*>(host_.data) - offset_of(form_), memory_.data(), bytes_, stream_);

@@ -17,6 +17,8 @@ class StagedTensor {
   void upload() const;
   // For a result. The gaps between its elements get a pattern, which `download` expects to find unchanged.
   void guard_gaps() const;
+  // The same, for a result of which some elements stay as they are.
+  void upload_guarded() const;
   void download() const;
 
  private:
@@ -24,7 +26,7 @@ class StagedTensor {
   [[nodiscard]] bool is_dense() const;
 
   Gpu& gpu_;
-  const Tensor& host_;
+  Tensor host_;
   void* stream_;
   Tensor form_;
   i64 bytes_;

@@ -7,53 +7,56 @@ namespace {
 
 struct BatchDimension {
   i64 extent;
-  std::array<i64, 4> strides;  // of a, b, c and d
+  int index;  // of its strides in each matrix
 };
 
-bool continues(const BatchDimension& outer, const BatchDimension& inner) {
-  for (int i = 0; i < 4; ++i)
-    if (outer.strides[i] != inner.strides[i] * inner.extent) return false;
-  return true;
+bool continues(const GemmProblem& problem, const BatchDimension& outer, const BatchDimension& inner) {
+  bool all = true;
+  for_each_matrix(problem, [&](const MatrixBatch& matrix) {
+    all = all && matrix.batch_strides[outer.index] == matrix.batch_strides[inner.index] * inner.extent;
+  });
+  return all;
 }
 
 bool fold_into_rows(GemmProblem& problem, const BatchDimension& batch) {
-  const BatchDimension rows{problem.m(), {problem.a.row_stride, 0, problem.c.row_stride, problem.d.row_stride}};
-  const bool single_row = rows.extent == 1 && batch.strides[1] == 0;
-  if (!(single_row || continues(batch, rows)) || rows.extent * batch.extent > max_gpu_extent) return false;
-  if (single_row) {
-    problem.a.row_stride = batch.strides[0];
-    problem.c.row_stride = batch.strides[2];
-    problem.d.row_stride = batch.strides[3];
-  }
-  problem.a.rows = problem.c.rows = problem.d.rows = rows.extent * batch.extent;
+  const i64 rows = problem.m();
+  bool folds = rows * batch.extent <= max_gpu_extent && problem.b.batch_strides[batch.index] == 0 &&
+               (!problem.block_scale_b || problem.block_scale_b->batch_strides[batch.index] == 0);
+  for_each_along_m(problem, [&](const MatrixBatch& matrix) {
+    folds = folds && (rows == 1 || matrix.batch_strides[batch.index] == matrix.row_stride * rows);
+  });
+  if (!folds) return false;
+  for_each_along_m(problem, [&](MatrixBatch& matrix) {
+    if (rows == 1) matrix.row_stride = matrix.batch_strides[batch.index];
+    matrix.rows = rows * batch.extent;
+  });
   return true;
 }
 
 }  // namespace
 
-GemmProblem simplified(GemmProblem problem) {
-  if (problem.batch.size() == 0 || problem.empty()) return problem;
-  const std::array matrices{&problem.a, &problem.b, &problem.c, &problem.d};
-  std::vector<BatchDimension> kept;
+void simplify(GemmProblem& problem) {
+  if (problem.batch.size() == 0 || problem.empty() || problem.groups.ragged != Ragged::none) return;
+  std::array<BatchDimension, Dims::max_rank> kept;
+  int count = 0;
   for (int i = problem.batch.size() - 1; i >= 0; --i) {
-    BatchDimension dimension{problem.batch[i], {}};
-    for (int j = 0; j < 4; ++j) dimension.strides[j] = matrices[j]->batch_strides[i];
+    const BatchDimension dimension{problem.batch[i], i};
     if (dimension.extent == 1 || fold_into_rows(problem, dimension)) continue;
-    if (!kept.empty() && continues(dimension, kept.back()))
-      kept.back().extent *= dimension.extent;
+    if (count != 0 && continues(problem, dimension, kept[count - 1]))
+      kept[count - 1].extent *= dimension.extent;
     else
-      kept.push_back(dimension);
+      kept[count++] = dimension;
   }
   // A kernel covers two, and the host loops over the rest.
-  if (kept.size() > 2) std::ranges::stable_sort(kept, std::greater{}, &BatchDimension::extent);
+  if (count > 2) std::ranges::stable_sort(kept.begin(), kept.begin() + count, std::greater{}, &BatchDimension::extent);
 
   problem.batch = {};
-  for (MatrixBatch* matrix : matrices) matrix->batch_strides = {};
-  for (auto dimension = kept.rbegin(); dimension != kept.rend(); ++dimension) {
-    problem.batch.push_back(dimension->extent);
-    for (int j = 0; j < 4; ++j) matrices[j]->batch_strides.push_back(dimension->strides[j]);
-  }
-  return problem;
+  for (int i = count - 1; i >= 0; --i) problem.batch.push_back(kept[i].extent);
+  for_each_matrix(problem, [&](MatrixBatch& matrix) {
+    Dims strides;
+    for (int i = count - 1; i >= 0; --i) strides.push_back(matrix.batch_strides[kept[i].index]);
+    matrix.batch_strides = strides;
+  });
 }
 
 }  // namespace estoc::detail

@@ -4,8 +4,8 @@
 
 namespace estoc::detail {
 
-// The same products with as few batch dimensions as the strides allow, the longest last. Batches that share `b` and
-// follow each other in the other operands become more rows.
-GemmProblem simplified(GemmProblem problem);
+// Leaves the same products with as few batch dimensions as the strides allow, the longest last. Batches that share `b`
+// and follow each other in the other operands become more rows. A grouped product stays as it is.
+void simplify(GemmProblem& problem);
 
 }  // namespace estoc::detail

@@ -95,6 +95,8 @@ template <class Visit> void with_type(DType type, Visit visit) {
     case DType::bf16: return visit(bf16{});
     case DType::f32: return visit(0.0F);
     case DType::f64: return visit(0.0);
+    case DType::e4m3: return visit(e4m3{});
+    case DType::e5m2: return visit(e5m2{});
     case DType::s8: return visit(s8{});
     case DType::u8: return visit(u8{});
     case DType::s32: return visit(0);

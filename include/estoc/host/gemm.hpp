@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -74,6 +75,11 @@ struct Explanation {
 
 // With GPU arrays this only queues work on `stream`, a CUstream or cudaStream_t. With host arrays it also waits.
 void gemm(const GemmCall& call, void* stream = nullptr);
+
+// Unrelated products, none of them grouped, on one device. All are checked before any is written, and no d may overlap
+// another call's arrays. They use the first call's `config`, `device` and `allocate_workspace`; the others may repeat
+// the first two or leave them out.
+void gemm(std::span<const GemmCall> calls, void* stream = nullptr);
 
 // Compiles and launches nothing.
 Explanation explain(const GemmCall& call);

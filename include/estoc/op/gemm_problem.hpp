@@ -114,33 +114,52 @@ inline MatrixBatch as_matrices(const Tensor& tensor, bool has_rows, bool has_col
   return matrix;
 }
 
+inline void check_can_multiply(DType a, DType b) {
+  if (!arch::can_multiply(a, b))
+    raise<DTypeError>(
+        "a is ", name_of(a), " but b is ", name_of(b),
+        "; they must have one type, or be integers that differ only in sign, or both be FP8, so convert one");
+}
+
 // `d_name` is what the caller's language calls the result.
+inline void check_result_shape(const Tensor& d, const Dims& shape, const char* d_name) {
+  if (d.shape != shape) raise<ArgumentError>(d_name, " has shape ", d.shape, " but must have the result's, ", shape);
+}
+
+// The dimensions of a result that come before M and N.
+inline Dims batch_of(const Dims& result, const Tensor& a, const Tensor& b) {
+  Dims batch;
+  for (int i = 0; i < result.size() - int(a.shape.size() > 1) - int(b.shape.size() > 1); ++i)
+    batch.push_back(result[i]);
+  return batch;
+}
+
+// For arrays whose shapes are known to agree.
+inline GemmProblem as_problem(const Tensor& a, const Tensor& b, const Tensor* c, const Tensor& d, const Dims& batch,
+                              double alpha, double beta) {
+  const bool has_m = a.shape.size() > 1, has_n = b.shape.size() > 1;
+  GemmProblem problem{.batch = batch,
+                      .a = as_matrices(a, has_m, true, batch.size()),
+                      .b = as_matrices(b, true, has_n, batch.size()),
+                      .c = as_matrices(beta != 0 ? *c : Tensor{}, has_m, has_n, batch.size()),
+                      .d = as_matrices(d, has_m, has_n, batch.size()),
+                      .alpha = alpha,
+                      .beta = beta};
+  problem.c.rows = problem.m();
+  problem.c.columns = problem.n();
+  return problem;
+}
+
+// A product with no program, for the template, whose epilogue is a functor.
 inline GemmProblem describe_gemm(const Tensor& a, const Tensor& b, const Tensor* c, const Tensor& d, double alpha,
                                  double beta, const char* d_name) {
   check_view("a", a);
   check_view("b", b);
   if (c != nullptr) check_view("c", *c);
   check_view(d_name, d);
-  if (!arch::can_multiply(a.dtype, b.dtype))
-    raise<DTypeError>("a is ", name_of(a.dtype), " but b is ", name_of(b.dtype),
-                      "; they must have one type, or be integers that differ only in sign, so convert one");
-  if (c == nullptr && beta != 0) raise<ArgumentError>("beta is ", beta, " but there is no c; pass c or leave beta out");
-  const Dims shape = result_shape(a.shape, b.shape, c != nullptr ? &c->shape : nullptr);
-  if (d.shape != shape) raise<ArgumentError>(d_name, " has shape ", d.shape, " but must have the result's, ", shape);
-
-  const bool has_m = a.shape.size() > 1, has_n = b.shape.size() > 1;
-  const int batch_rank = shape.size() - int(has_m) - int(has_n);
-  GemmProblem problem{.batch = {},
-                      .a = as_matrices(a, has_m, true, batch_rank),
-                      .b = as_matrices(b, true, has_n, batch_rank),
-                      .c = as_matrices(beta != 0 ? *c : Tensor{}, has_m, has_n, batch_rank),
-                      .d = as_matrices(d, has_m, has_n, batch_rank),
-                      .alpha = alpha,
-                      .beta = beta};
-  for (int i = 0; i < batch_rank; ++i) problem.batch.push_back(shape[i]);
-  problem.c.rows = problem.m();
-  problem.c.columns = problem.n();
-  return problem;
+  check_can_multiply(a.dtype, b.dtype);
+  check_result_shape(d, result_shape(a.shape, b.shape, c != nullptr ? &c->shape : nullptr), d_name);
+  return as_problem(a, b, c, d, batch_of(d.shape, a, b), alpha, beta);
 }
 
 // Whether c, which broadcasts against d, has each element where d has it.
@@ -154,16 +173,47 @@ inline bool same_elements(const Tensor& c, const Tensor& d) {
   return c.data == d.data && c.dtype == d.dtype;
 }
 
-// `c` is null unless it is read.
-inline void check_overlap(const Tensor& a, const Tensor& b, const Tensor* c, const Tensor& d, const char* d_name) {
+inline void check_distinct_elements(const Tensor& d, const char* d_name) {
   if (may_overlap_itself(d))
     raise<ArgumentError>(d_name, " has strides ", d.strides,
                          " under which its elements overlap; write to an array with a place for each");
-  if (may_overlap(a, d) || may_overlap(b, d))
-    raise<ArgumentError>(d_name, " overlaps ", may_overlap(a, d) ? "a" : "b",
-                         ", which is read while it is written; use separate memory");
-  if (c != nullptr && !same_elements(*c, d) && may_overlap(*c, d))
-    raise<ArgumentError>(d_name, " overlaps c without being the same view; use exactly c, or separate memory");
+}
+
+// An input `may_be_d` if each of its elements is read only for the element of d in the same place.
+inline void check_apart(const char* name, const Tensor& input, bool may_be_d, const Tensor& d, const char* d_name) {
+  if ((may_be_d && same_elements(input, d)) || !may_overlap(input, d)) return;
+  if (may_be_d)
+    raise<ArgumentError>(d_name, " overlaps ", name, " without being the same view; use exactly ", name,
+                         ", or separate memory");
+  raise<ArgumentError>(d_name, " overlaps ", name, ", which is read while it is written; use separate memory");
+}
+
+// `c` is null unless it is read.
+inline void check_overlap(const Tensor& a, const Tensor& b, const Tensor* c, const Tensor& d, const char* d_name) {
+  check_distinct_elements(d, d_name);
+  check_apart("a", a, false, d, d_name);
+  check_apart("b", b, false, d, d_name);
+  if (c != nullptr) check_apart("c", *c, true, d, d_name);
+}
+
+// Visits the matrices that have the result's rows. `Problem` is GemmProblem, const or not.
+template <class Problem, class Visit> void for_each_along_m(Problem& problem, Visit visit) {
+  for (auto* matrix : {&problem.a, &problem.c, &problem.d}) visit(*matrix);
+  for (auto& source : problem.epilogue.sources) visit(source);
+  if (problem.block_scale_a) visit(*problem.block_scale_a);
+}
+
+template <class Problem, class Visit> void for_each_matrix(Problem& problem, Visit visit) {
+  for_each_along_m(problem, visit);
+  visit(problem.b);
+  if (problem.block_scale_b) visit(*problem.block_scale_b);
+}
+
+// In bytes, of the matrix at a flat index into the first `dimensions` batch dimensions.
+inline i64 batch_offset(const MatrixBatch& matrix, const Dims& batch, int dimensions, i64 index) {
+  i64 offset = 0;
+  for (int i = dimensions - 1; i >= 0; index /= batch[i--]) offset += index % batch[i] * matrix.batch_strides[i];
+  return offset * size_of(matrix.dtype);
 }
 
 // The problem at a flat index into its first `dimensions` batch dimensions, which it no longer has.
@@ -175,12 +225,10 @@ inline GemmProblem select_batch(const GemmProblem& whole, int dimensions, i64 in
   };
   GemmProblem part = whole;
   part.batch = tail(whole.batch);
-  for (MatrixBatch* matrix : {&part.a, &part.b, &part.c, &part.d}) {
-    i64 rest = index;
-    for (int i = dimensions - 1; i >= 0; rest /= whole.batch[i--])
-      matrix->data += rest % whole.batch[i] * matrix->batch_strides[i] * size_of(matrix->dtype);
-    matrix->batch_strides = tail(matrix->batch_strides);
-  }
+  for_each_matrix(part, [&](MatrixBatch& matrix) {
+    matrix.data += batch_offset(matrix, whole.batch, dimensions, index);
+    matrix.batch_strides = tail(matrix.batch_strides);
+  });
   return part;
 }
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "jit/gpu.hpp"
+
+namespace estoc::detail {
+
+// Queues unrelated products, none of them empty or grouped, whose arrays are in the memory of an active GPU. A config
+// that one of them cannot take is refused before any starts.
+void run_list_on_gpu(Gpu& gpu, std::span<const GemmProblem> problems, const Config& config,
+                     const std::function<void*(std::size_t)>& allocate_workspace, void* stream);
+
+}  // namespace estoc::detail

@@ -1,0 +1,167 @@
+#include "host/lowering.hpp"
+
+#include "host/call_inputs.hpp"
+#include "host/call_types.hpp"
+#include "host/traced_steps.hpp"
+#include "plan/simplify.hpp"
+
+namespace estoc::detail {
+namespace {
+
+bool is_array(const Scale& scale) { return std::holds_alternative<Tensor>(scale); }
+double number_in(const Scale& scale) { return is_array(scale) ? 1 : std::get<double>(scale); }
+bool has_scale_array(const GemmCall& call) {
+  return is_array(call.scale_a) || is_array(call.scale_b) || is_array(call.scale_d);
+}
+double factor_of_sum(const GemmCall& call) { return call.alpha * number_in(call.scale_a) * number_in(call.scale_b); }
+
+// Whether the result is a multiple of the sum.
+bool only_scales(const GemmCall& call) {
+  return !reads_c(call) && !call.bias && call.activation == Activation::identity && call.traced == nullptr;
+}
+
+Scaling scaling_for(const GemmCall& call) {
+  if (!is_integer(call.a.dtype)) return call.a.dtype == DType::f64 ? Scaling::f64 : Scaling::f32;
+  // Factors that fit an int, also after scale_d, keep each product within i64.
+  const auto fits = [](double factor) { return factor > -0x1p31 && factor < 0x1p31 && factor == int(factor); };
+  const double last = number_in(call.scale_d);
+  const auto is_whole_factor = [&](double factor) { return fits(factor) && fits(factor * last); };
+  const bool whole = is_integer(call.d.dtype) && !has_scale_array(call) && fits(last) &&
+                     is_whole_factor(factor_of_sum(call)) && is_whole_factor(beta_of(call)) &&
+                     (!reads_c(call) || is_integer(call.c->dtype)) && (!call.bias || is_integer(call.bias->dtype)) &&
+                     (call.activation == Activation::identity || call.activation == Activation::relu) &&
+                     call.traced == nullptr;
+  return whole ? Scaling::whole : Scaling::f32;
+}
+
+void check_arguments(const GemmCall& call) {
+  if (!call.c && beta_of(call) != 0)
+    raise<ArgumentError>("beta is ", beta_of(call), " but there is no c; pass c or leave beta out");
+  if (call.activation < Activation::identity || call.activation > Activation::swiglu)
+    raise<ArgumentError>("activation is ", int(call.activation), ", but must be one of estoc::Activation");
+  if (call.activation != Activation::identity && call.traced != nullptr)
+    raise<ArgumentError>(
+        "both activation and epilogue are given, but an epilogue takes the activation's place; apply "
+        "the activation inside it");
+}
+
+// Fills in a problem's program and its block scales.
+class EpilogueLowering {
+ public:
+  EpilogueLowering(const GemmCall& call, const CallShape& shape, GemmProblem& problem)
+      : call_(call), problem_(problem), sources_(call, shape, problem), builder_(problem) {
+    const auto sort = [](const CallSources::ScaleArray& scale, auto& by_lines, auto& by_blocks) {
+      (scale.by_blocks ? by_blocks : by_lines) = scale.matrix;
+    };
+    if (is_array(call.scale_a)) sort(sources_.scale_a(std::get<Tensor>(call.scale_a)), scale_a_, problem.block_scale_a);
+    if (is_array(call.scale_b))
+      sort(sources_.scale_b(std::get<Tensor>(call.scale_b)), scale_b_.matrix, problem.block_scale_b);
+    if (reads_c(call)) c_.matrix = sources_.c();
+    if (call.bias) bias_.matrix = sources_.bias();
+  }
+
+  void run() {
+    const int value = activated();
+    if (!only_scales(call_))
+      builder_.multiply(value, builder_.multiply(builder_.factor(number_in(call_.scale_d)), scale_d_array()));
+    EpilogueProgram& program = problem_.epilogue;
+    if (program.steps.size() == 1 && program.steps[0].operation == Operation::sum) program.steps.clear();
+    check_limits(program);
+  }
+
+ private:
+  static constexpr int one = ProgramBuilder::one;
+
+  // An array that runs along the product's columns.
+  struct Columns {
+    std::optional<MatrixBatch> matrix;
+    int left_value = 0;
+  };
+
+  int activated() {
+    if (call_.traced != nullptr) return append_traced(*call_.traced, sources_, builder_, [&] { return left(); });
+    const int x = left();
+    switch (call_.activation) {
+      case Activation::identity: break;
+      case Activation::relu: return builder_.apply(Operation::relu, x);
+      case Activation::leaky_relu: return builder_.apply(Operation::leaky_relu, x, builder_.number(call_.slope));
+      case Activation::gelu: return builder_.apply(Operation::gelu, x);
+      case Activation::gelu_tanh: return builder_.apply(Operation::gelu_tanh, x);
+      case Activation::silu: return builder_.apply(Operation::silu, x);
+      case Activation::sigmoid: return builder_.apply(Operation::sigmoid, x);
+      case Activation::tanh: return builder_.apply(Operation::tanh, x);
+      case Activation::hardswish: return builder_.apply(Operation::hardswish, x);
+      case Activation::swiglu: {
+        const int gate = builder_.apply(Operation::silu, x);
+        return builder_.multiply(gate, linear(Operation::second_sum));
+      }
+    }
+    return x;
+  }
+
+  int scale_d_array() {
+    return is_array(call_.scale_d) ? builder_.source(sources_.scale_d(std::get<Tensor>(call_.scale_d))) : one;
+  }
+
+  // The factors that are the same along a row come first, so that a kernel multiplies them once for many sums. The last
+  // is scale_a whatever its shape, which keeps a row's bits the same when M is 1.
+  int left() {
+    const bool folds_scale_d = only_scales(call_);
+    row_factor_ = builder_.factor(factor_of_sum(call_) * (folds_scale_d ? number_in(call_.scale_d) : 1));
+    if (folds_scale_d) row_factor_ = builder_.multiply(row_factor_, scale_d_array());
+    if (scale_b_.matrix && scale_b_.matrix->column_stride == 0) {
+      row_factor_ = builder_.multiply(row_factor_, builder_.source(*scale_b_.matrix));
+      scale_b_.matrix.reset();
+    }
+    if (scale_a_) row_factor_ = builder_.multiply(row_factor_, builder_.source(*scale_a_));
+    if (c_.matrix) beta_ = builder_.factor(beta_of(call_));
+    return linear(Operation::sum);
+  }
+
+  // The value before the activation, for one of the two sums.
+  int linear(Operation sum) {
+    const auto read = [&](Columns& array) {
+      if (sum == Operation::sum) return array.left_value = builder_.source(*array.matrix);
+      return array.matrix->column_stride == 0 ? array.left_value : builder_.source(*array.matrix, problem_.n());
+    };
+    int value = builder_.multiply(row_factor_, builder_.apply(sum));
+    if (scale_b_.matrix) value = builder_.multiply(value, read(scale_b_));
+    if (c_.matrix) value = builder_.apply(Operation::add, value, builder_.multiply(beta_, read(c_)));
+    if (bias_.matrix) value = builder_.apply(Operation::add, value, read(bias_));
+    return value;
+  }
+
+  const GemmCall& call_;
+  GemmProblem& problem_;
+  CallSources sources_;
+  ProgramBuilder builder_;
+  std::optional<MatrixBatch> scale_a_;
+  Columns scale_b_, c_, bias_;
+  int row_factor_ = one, beta_ = one;
+};
+
+}  // namespace
+
+GemmProblem lowered(const GemmCall& call, const char* d_name) {
+  for_each_input(call, check_view);
+  if (call.c && !reads_c(call)) check_view("c", *call.c);
+  check_view(d_name, call.d);
+  check_arguments(call);
+  const CallShape shape = shape_of(call);
+  check_result_shape(call.d, shape.result, d_name);
+  check_types(call, d_name);
+
+  GemmProblem problem =
+      as_problem(call.a, call.b, call.c ? &*call.c : nullptr, call.d, shape.batch, call.alpha, beta_of(call));
+  problem.math = call.math;
+  problem.epilogue.scaling = scaling_for(call);
+  problem.epilogue.gated = is_gated(call);
+  if (call.offsets)
+    problem.groups = {shape.ragged, static_cast<const int*>(call.offsets->data), call.offsets->strides[0]};
+  if (!only_scales(call) || has_scale_array(call) || factor_of_sum(call) * number_in(call.scale_d) != 1)
+    EpilogueLowering(call, shape, problem).run();
+  simplify(problem);
+  return problem;
+}
+
+}  // namespace estoc::detail

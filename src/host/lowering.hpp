@@ -1,0 +1,12 @@
+#pragma once
+
+#include <estoc/host/gemm.hpp>
+#include <estoc/op/gemm_problem.hpp>
+
+namespace estoc::detail {
+
+// Checks a call's shapes and types, and gives its problem, simplified. All that follows the sum is in the problem's
+// program, in as few steps as it takes.
+GemmProblem lowered(const GemmCall& call, const char* d_name);
+
+}  // namespace estoc::detail
