@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import estoc
+from estoc._bench.calls import explain, multiply
 from estoc._bench.cases import Case, read_table
 from estoc._bench.rig import Timer, race
 from estoc._bench.torch_rig import TorchRig
@@ -49,25 +50,22 @@ def rested(timer: Timer) -> Timer:
     return timed
 
 
-def multiply(case: Case, config: estoc.Config, a: Any, b: Any, d: Any) -> None:
-    estoc.matmul(a, b, out=d, math=case.math, config=config)
-
-
 def sweep(rig: TorchRig, case: Case, extra: list[estoc.Config]) -> list[dict[str, Any]]:
     """One row for each config, the planner's choice first."""
     sets = rig.operand_sets(case)
-    a, b, d = sets[0]
-    predictions = dict(estoc.explain(a, b, out=d, math=case.math).candidates)
+    predictions = dict(explain(case, sets[0]).candidates)
     limit = HOPELESS * min(predictions.values())
     for config in extra:
         try:
-            predictions.update(estoc.explain(a, b, out=d, math=case.math, config=config).candidates[:1])
+            predictions.update(explain(case, sets[0], config=config).candidates[:1])
         except estoc.ArgumentError:  # not in this layout
             continue
     configs = [config for config, us in predictions.items() if us < limit]
     with ThreadPoolExecutor() as pool:  # compiles them side by side
-        list(pool.map(lambda config: multiply(case, config, a, b, d), configs))
-    timers = {str(index): rig.timer(partial(multiply, case, config), sets) for index, config in enumerate(configs)}
+        list(pool.map(lambda config: multiply(case, sets[0], config=config), configs))
+    timers = {
+        str(index): rig.timer(partial(multiply, case, config=config), sets) for index, config in enumerate(configs)
+    }
     times = race(
         {name: rested(timer) for name, timer in (timers | rig.peers(case, sets)).items()}, rounds=3, pause_s=0.02
     )

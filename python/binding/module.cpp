@@ -13,6 +13,7 @@
 #include "cpu/microkernel.hpp"
 #include "cpu/thread_pool.hpp"
 #include "cuda/device.hpp"
+#include "fusion.hpp"
 #include "host/call.hpp"
 #include "jit/cache.hpp"
 #include "jit/host_compiler.hpp"
@@ -33,18 +34,20 @@ void* as_pointer(std::uintptr_t address) { return reinterpret_cast<void*>(addres
 ConfigFields fields_of(const Config& config) { return std::bit_cast<ConfigFields>(config); }
 
 GemmCall make_call(const View& a, const View& b, const View* c, const View& d, double alpha, std::optional<double> beta,
-                   const std::optional<ConfigFields>& config, std::string_view device, int math) {
+                   const std::optional<ConfigFields>& config, std::string_view device, int math, const Fusion* fusion) {
   if (!d.writable)
     detail::raise<ArgumentError>(result_name, " is read-only; pass an array that may be written, or leave it out");
-  return {.a = a.tensor,
-          .b = b.tensor,
-          .c = c != nullptr ? std::optional(c->tensor) : std::nullopt,
-          .d = d.tensor,
-          .alpha = alpha,
-          .beta = beta,
-          .config = std::bit_cast<Config>(config.value_or(ConfigFields{})),
-          .device = device,
-          .math = Math(math)};
+  GemmCall call{.a = a.tensor,
+                .b = b.tensor,
+                .c = c != nullptr ? std::optional(c->tensor) : std::nullopt,
+                .d = d.tensor,
+                .alpha = alpha,
+                .beta = beta,
+                .config = std::bit_cast<Config>(config.value_or(ConfigFields{})),
+                .device = device,
+                .math = Math(math)};
+  if (fusion != nullptr) fusion->add_to(call);
+  return call;
 }
 
 // Binds body(call, extra...) as a function of the arguments of make_call, with the extra ones before `math`.
@@ -53,10 +56,12 @@ void def_call(nb::module_& module, const char* name, Body body, Names... names) 
   module.def(
       name,
       [body](const View& a, const View& b, const View* c, const View& d, double alpha, std::optional<double> beta,
-             const std::optional<ConfigFields>& config, std::string_view device, Extra... extra,
-             int math) { return body(make_call(a, b, c, d, alpha, beta, config, device, math), extra...); },
+             const std::optional<ConfigFields>& config, std::string_view device, Extra... extra, int math,
+             const Fusion* fusion) {
+        return body(make_call(a, b, c, d, alpha, beta, config, device, math, fusion), extra...);
+      },
       "a"_a, "b"_a, "c"_a.none(), "d"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a, names...,
-      "math"_a = 0);
+      "math"_a = 0, "fusion"_a = nb::none());
 }
 
 void gemm(GemmCall&& call, std::uintptr_t stream, nb::handle allocate) {
@@ -69,6 +74,14 @@ void gemm(GemmCall&& call, std::uintptr_t stream, nb::handle allocate) {
   if (!allocate.is_none()) call.allocate_workspace = std::cref(from_python);
   const nb::gil_scoped_release unlocked;
   detail::run_call(call, as_pointer(stream), result_name);
+}
+
+nb::tuple result_shape(const View& a, const View& b, const View* c, const Fusion* fusion) {
+  if (fusion == nullptr)
+    return to_tuple(detail::result_shape(a.tensor.shape, b.tensor.shape, c != nullptr ? &c->tensor.shape : nullptr));
+  GemmCall call{.a = a.tensor, .b = b.tensor, .c = c != nullptr ? std::optional(c->tensor) : std::nullopt};
+  fusion->add_to(call);
+  return to_tuple(detail::result_shape_of(call));
 }
 
 nb::tuple explain(const GemmCall& call) {
@@ -158,15 +171,10 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace estoc::python;
   nb::register_exception_translator(translate);
   bind_view(module);
+  bind_fusion(module);
   bind_devices(module);
   bind_compilers(module);
-  module.def(
-      "result_shape",
-      [](const View& a, const View& b, const View* c) {
-        return to_tuple(
-            estoc::detail::result_shape(a.tensor.shape, b.tensor.shape, c != nullptr ? &c->tensor.shape : nullptr));
-      },
-      "a"_a, "b"_a, "c"_a.none());
+  module.def("result_shape", result_shape, "a"_a, "b"_a, "c"_a.none(), "fusion"_a = nb::none());
   def_call<std::uintptr_t, nb::handle>(module, "gemm", gemm, "stream"_a, "allocate"_a.none());
   def_call<>(module, "explain", explain);
   def_call<bool>(module, "sources", sources, "load"_a);

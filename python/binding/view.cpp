@@ -42,15 +42,17 @@ Dims dense_strides(const Dims& shape) {
 }
 
 DType dtype_from(const DlTensor& from, const char* name) {
-  constexpr int with_sign = 0, without_sign = 1, ieee = 2, brain = 4;
+  constexpr int with_sign = 0, without_sign = 1, ieee = 2, brain = 4, finite_e4m3 = 10, ieee_e5m2 = 12;
   if (from.lanes == 1 && from.type_code == with_sign && from.bits == 8) return DType::s8;
   if (from.lanes == 1 && from.type_code == without_sign && from.bits == 8) return DType::u8;
   if (from.lanes == 1 && from.type_code == with_sign && from.bits == 32) return DType::s32;
+  if (from.lanes == 1 && from.type_code == finite_e4m3 && from.bits == 8) return DType::e4m3;
+  if (from.lanes == 1 && from.type_code == ieee_e5m2 && from.bits == 8) return DType::e5m2;
   if (from.lanes == 1 && from.type_code == brain && from.bits == 16) return DType::bf16;
   if (from.lanes == 1 && from.type_code == ieee && from.bits >= 16 && from.bits <= 64)
     return from.bits == 16 ? DType::f16 : from.bits == 32 ? DType::f32 : DType::f64;
   raise<DTypeError>(name, " has DLPack type code ", int(from.type_code), " with ", int(from.bits),
-                    " bits, but must be f16, bf16, f32, f64, s8 or u8, or s32 for c and out; convert it");
+                    " bits, but must be f16, bf16, f32, f64, e4m3, e5m2, s8, u8 or s32; convert it");
 }
 
 int location_from(const DlTensor& from, const char* name) {

@@ -1,13 +1,13 @@
 """Matrix products on GPUs, on an emulator of them, and on the CPU. Importing this loads no driver and no framework."""
 
-from estoc import emulator, op, swizzle
+from estoc import emulator, epilogue, op, swizzle
 from estoc._config import Config
 from estoc._devices import device_cc
 from estoc._devices import suggest_nvrtc_of_wheels as _suggest_nvrtc_of_wheels
 from estoc._errors import ArgumentError, CompileError, DeviceError, DTypeError, Error, KernelError
 from estoc._explain import Explanation, explain
 from estoc._logging import logger, set_log_level
-from estoc._matmul import matmul
+from estoc._matmul import grouped_matmul, matmul
 from estoc._types import DataType, EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
 from estoc.op import Gemm
 
@@ -30,7 +30,9 @@ __all__ = [
     "OpcodeClass",
     "device_cc",
     "emulator",
+    "epilogue",
     "explain",
+    "grouped_matmul",
     "logger",
     "matmul",
     "op",

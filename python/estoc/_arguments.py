@@ -6,8 +6,8 @@ from typing import Any, Literal
 from estoc._config import Config
 from estoc._errors import ArgumentError, DTypeError
 
-Math = Literal["tf32", "tf32x3"]
-_MATH_CODES = {"tf32": 1, "tf32x3": 2}
+Math = Literal["tf32", "tf32x3", "fp8_fast"]
+_MATH_CODES = {"tf32": 1, "tf32x3": 2, "fp8_fast": 3}
 
 
 def real_number(name: str, value: Any) -> float:
@@ -20,7 +20,10 @@ def math_code(math: Any) -> int:
     if math is None:
         return 0
     if not isinstance(math, str) or math not in _MATH_CODES:
-        raise ArgumentError(f"math is {math!r}, but must be 'tf32' or 'tf32x3'; leave it out for exact products")
+        raise ArgumentError(
+            f"math is {math!r}, but must be 'tf32' or 'tf32x3' for f32, or 'fp8_fast' for FP8; "
+            "leave it out for exact products"
+        )
     return _MATH_CODES[math]
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from estoc._errors import ArgumentError, DTypeError
 
 Schedule = Literal["cooperative", "pingpong", "multistage", "gemv"]
-Reduction = Literal["parallel", "serial"]
+Reduction = Literal["parallel", "serial", "cluster"]
 Cores = Literal["simt", "tensor"]
 
 # The fields in the library's order, each with the count of integers that it has there.
@@ -57,8 +57,9 @@ class Config:
     cluster: (M, N), blocks that fetch operand tiles together.
     stages: how many steps of K shared memory holds.
     schedule: "cooperative" or "pingpong" on Hopper; "multistage", or "gemv" for a product with a vector, on any GPU.
-    split_k: slices of K, summed at full width through a workspace.
-    reduction: "parallel" adds the slices in a second kernel; with "serial" they take turns (multistage only).
+    split_k: slices of K, summed at full width.
+    reduction: "parallel" adds the slices in a second kernel; with "serial" they take turns (multistage only);
+        with "cluster" up to 8 are the blocks of a cluster, and need no workspace (cooperative only).
     swizzle: tiles are visited in bands of this many rows of tiles.
     cores: "simt" for the ordinary ALUs, or "tensor". f32 needs `math` for the latter.
     warps: (M, N) or (M, N, K), how the warps of a block share its tile.

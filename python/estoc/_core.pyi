@@ -27,7 +27,23 @@ def view(
     /,
 ) -> View: ...
 def view_of_dlpack(name: str, capsule: object, /) -> View: ...
-def result_shape(a: View, b: View, c: View | None) -> tuple[int, ...]: ...
+
+class Fusion: ...
+
+# A step is an operation's code, three operands and a constant. With no steps there is no traced epilogue.
+def fusion(
+    bias: View | None,
+    offsets: View | None,
+    activation: int,
+    slope: float,
+    scale_a: View | float,
+    scale_b: View | float,
+    scale_d: View | float,
+    steps: Sequence[tuple[int, int, int, int, float]],
+    numbers: Sequence[float],
+    arrays: Sequence[tuple[str, View]],
+) -> Fusion: ...
+def result_shape(a: View, b: View, c: View | None, fusion: Fusion | None = None) -> tuple[int, ...]: ...
 def gemm(
     a: View,
     b: View,
@@ -40,6 +56,7 @@ def gemm(
     stream: int,
     allocate: Callable[[int, int], View] | None,
     math: int = 0,
+    fusion: Fusion | None = None,
 ) -> None: ...
 def explain(
     a: View,
@@ -51,6 +68,7 @@ def explain(
     config: Sequence[int] | None,
     device: str,
     math: int = 0,
+    fusion: Fusion | None = None,
 ) -> tuple[str, list[int], list[str], int, list[tuple[list[int], float]], str]: ...
 def sources(
     a: View,
@@ -63,6 +81,7 @@ def sources(
     device: str,
     load: bool,
     math: int = 0,
+    fusion: Fusion | None = None,
 ) -> list[tuple[str, str]]: ...
 def resolve_device(name: str, /) -> str: ...
 

@@ -1,3 +1,4 @@
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -5,6 +6,7 @@ from estoc import _core
 from estoc._arguments import Math, call_options
 from estoc._config import Config
 from estoc._frameworks import framework_of
+from estoc._fusion import ActivationLike, Fusion
 from estoc._matmul import check_out_dtype
 from estoc._types import DEFAULT_RESULT_CODES, type_code
 
@@ -55,6 +57,14 @@ def explain(
     c: Any = None,
     alpha: float = 1.0,
     beta: float | None = None,
+    bias: Any = None,
+    activation: ActivationLike | None = None,
+    scale_a: Any = None,
+    scale_b: Any = None,
+    scale_d: Any = None,
+    epilogue: Callable[..., Any] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    offsets: Any = None,
     out: Any = None,
     out_dtype: Any = None,
     math: Math | None = None,
@@ -62,16 +72,20 @@ def explain(
     device: str | None = None,
     stream: Any = None,
 ) -> Explanation:
-    """Which kernel `matmul` would run for these arguments, and why. It compiles, launches and allocates nothing."""
+    """Which kernel `matmul` would run for these arguments, or `grouped_matmul` with `offsets`, and why.
+
+    It compiles, launches and allocates nothing.
+    """
 
     def view(name: str, array: Any) -> _core.View:
         return framework_of(name, array).view(name, array, None)
 
     a_view, b_view, c_view = view("a", a), view("b", b), None if c is None else view("c", c)
+    fused, _ = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, offsets).lowered(None)
     if out is None:
         dtype = DEFAULT_RESULT_CODES[a_view.dtype] if out_dtype is None else type_code("out_dtype", out_dtype)
-        d_view = imagined(_core.result_shape(a_view, b_view, c_view), dtype, a_view.location)
+        d_view = imagined(_core.result_shape(a_view, b_view, c_view, fused), dtype, a_view.location)
     else:
         d_view = view("out", out)
         check_out_dtype(d_view, out_dtype)
-    return explanation_of(a_view, b_view, c_view, d_view, *call_options(alpha, beta, config, device, math))
+    return explanation_of(a_view, b_view, c_view, d_view, *call_options(alpha, beta, config, device, math), fused)

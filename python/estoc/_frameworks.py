@@ -11,7 +11,7 @@ import numpy as np
 
 from estoc import _core
 from estoc._errors import ArgumentError, DTypeError
-from estoc._types import ARRAY_TYPES, FRAMEWORK_NAMES, NUMPY_TYPES, unsupported_type
+from estoc._types import FRAMEWORK_NAMES, NUMPY_TYPES, unsupported_type
 
 HOST = -1
 _NUMPY_CODES = {dtype: code for code, dtype in NUMPY_TYPES.items()}
@@ -87,7 +87,9 @@ class NumPy(Framework):
 class Torch(Framework):
     def __init__(self) -> None:
         self._torch = torch = sys.modules["torch"]
-        self._types = {kind.value: getattr(torch, FRAMEWORK_NAMES[kind]) for kind in ARRAY_TYPES}
+        self._types = {
+            kind.value: getattr(torch, name) for kind, name in FRAMEWORK_NAMES.items() if hasattr(torch, name)
+        }
         self._codes = {dtype: code for code, dtype in self._types.items()}
         # The public call builds a Stream object, which takes longer than the rest of a launch.
         public = lambda location: torch.cuda.current_stream(location).cuda_stream  # noqa: E731
@@ -217,6 +219,10 @@ class DLPack(Framework):
 
 
 _FRAMEWORKS_BY_TYPE: dict[type, Framework] = {}
+
+
+def register_framework(kind: type, framework: Framework) -> None:
+    _FRAMEWORKS_BY_TYPE[kind] = framework
 
 
 def framework_of(name: str, array: Any) -> Framework:

@@ -1,10 +1,12 @@
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, overload
 
 from estoc import _core
 from estoc._arguments import Math, call_options, stream_handle
 from estoc._config import Config
-from estoc._errors import DTypeError
+from estoc._errors import ArgumentError, DTypeError
 from estoc._frameworks import HOST, framework_of
+from estoc._fusion import ActivationLike, Fusion
 from estoc._types import DEFAULT_RESULT_CODES, DataType, type_code
 
 ArrayT = TypeVar("ArrayT")
@@ -18,6 +20,13 @@ def matmul(
     c: Any = ...,
     alpha: float = ...,
     beta: float | None = ...,
+    bias: Any = ...,
+    activation: ActivationLike | None = ...,
+    scale_a: Any = ...,
+    scale_b: Any = ...,
+    scale_d: Any = ...,
+    epilogue: Callable[..., Any] | None = ...,
+    inputs: Mapping[str, Any] | None = ...,
     out: None = ...,
     out_dtype: Any = ...,
     math: Math | None = ...,
@@ -33,6 +42,13 @@ def matmul(
     c: Any = ...,
     alpha: float = ...,
     beta: float | None = ...,
+    bias: Any = ...,
+    activation: ActivationLike | None = ...,
+    scale_a: Any = ...,
+    scale_b: Any = ...,
+    scale_d: Any = ...,
+    epilogue: Callable[..., Any] | None = ...,
+    inputs: Mapping[str, Any] | None = ...,
     out: ArrayT,
     out_dtype: Any = ...,
     math: Math | None = ...,
@@ -47,6 +63,13 @@ def matmul(
     c: Any = None,
     alpha: float = 1.0,
     beta: float | None = None,
+    bias: Any = None,
+    activation: ActivationLike | None = None,
+    scale_a: Any = None,
+    scale_b: Any = None,
+    scale_d: Any = None,
+    epilogue: Callable[..., Any] | None = None,
+    inputs: Mapping[str, Any] | None = None,
     out: Any = None,
     out_dtype: Any = None,
     math: Math | None = None,
@@ -54,22 +77,89 @@ def matmul(
     device: str | None = None,
     stream: Any = None,
 ) -> Any:
-    """alpha * a @ b + beta * c, with the shapes of numpy.matmul.
+    """scale_d * activation(alpha * scale_a * scale_b * a @ b + beta * c + bias), with the shapes of numpy.matmul.
 
     Sums are f32 (f64 for f64; int32, which wraps, for integers), and are rounded once. 8-bit results saturate.
 
     a, b: from PyTorch, NumPy, CuPy, JAX or anything with DLPack, with any strides. Both f16, bf16, f32 or f64, or
-        each int8 or uint8.
+        each e4m3 or e5m2, or each int8 or uint8.
     c: broadcasts against the result, and may add batch dimensions.
     beta: 1 when c is given. With 0, c is not read.
+    bias: one value for each column of b.
+    activation: "identity", "relu", "leaky_relu" or ("leaky_relu", slope), "gelu", "gelu_tanh", "silu", "sigmoid",
+        "tanh", "hardswish", or the same from estoc.epilogue. "swiglu" gives silu(left half) * right half of the
+        columns.
+    scale_a, scale_b: a number, or an f32 array: one element; (M, 1) and (1, N); or for FP8 the blocks
+        (M, ceil(K / 128)) and (ceil(K / 128), ceil(N / 128)).
+    scale_d: a number or an f32 array of one element, applied last.
+    epilogue: in place of activation, an elementwise function f(x, **inputs), which is traced once and fused.
+    inputs: its arguments by name: numbers, or arrays that broadcast against the result.
     out: where to write. It may be c, but must not overlap a or b. Default: a new array of a's kind, on a's device.
-    out_dtype: the result's type. Default: a's, or int32 for integers.
-    math: "tf32" or "tf32x3" lets a GPU multiply f32 on its tensor cores, which is faster and less exact.
+    out_dtype: the result's type. Default: a's, or bf16 for FP8 and int32 for integers.
+    math: "tf32" or "tf32x3" lets a GPU multiply f32 on its tensor cores, and "fp8_fast" lets it keep FP8 sums there
+        for all of K. Each is faster and less exact.
     config: choices for the GPU kernel. Default: the planner's.
     device: for host arrays, "cpu", "cuda", "emulator:sm80", "emulator:sm90" or "emulator:gfx942".
         Default: ESTOC_DEVICE, else "cpu".
     stream: default, the current stream of a's framework. The call does not wait for the GPU.
     """
+    fusion = None
+    if not (bias is activation is scale_a is scale_b is scale_d is None and epilogue is None and inputs is None):
+        fusion = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
+    return _multiply(a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream)
+
+
+def grouped_matmul(
+    a: Any,
+    b: Any,
+    offsets: Any,
+    *,
+    c: Any = None,
+    alpha: float = 1.0,
+    beta: float | None = None,
+    bias: Any = None,
+    activation: ActivationLike | None = None,
+    scale_a: Any = None,
+    scale_b: Any = None,
+    scale_d: Any = None,
+    epilogue: Callable[..., Any] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    out: Any = None,
+    out_dtype: Any = None,
+    math: Math | None = None,
+    config: Config | None = None,
+    device: str | None = None,
+    stream: Any = None,
+) -> Any:
+    """A product for each of G groups, in one launch. The keywords are those of `matmul`.
+
+    a (M, K) with b (G, K, N) splits the rows, and gives (M, N). Rows past the last offset are not written.
+    a (M, K) with b (K, N) splits K, and gives (G, M, N).
+
+    offsets: int32, the end of each group, on the arrays' device, where it is read. One that is less than the one
+        before it makes an empty group, and one past the extent stands for the extent.
+    bias: (N,), or (G, N) for one in each group.
+    """
+    if offsets is None:
+        raise ArgumentError("offsets is None, but must hold the end of each group; use matmul for a single product")
+    fusion = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, offsets)
+    return _multiply(a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream)
+
+
+def _multiply(
+    a: Any,
+    b: Any,
+    c: Any,
+    alpha: float,
+    beta: float | None,
+    fusion: Fusion | None,
+    out: Any,
+    out_dtype: Any,
+    math: Math | None,
+    config: Config | None,
+    device: str | None,
+    stream: Any,
+) -> Any:
     # This path is kept short: on small GPU arrays it is most of a call's time.
     framework = framework_of("a", a)
     handle = None if stream is None else stream_handle(stream)
@@ -79,18 +169,7 @@ def matmul(
         current = framework.current_stream(location)
         if handle is not None and handle != current:
             with framework.on_stream(location, handle):
-                return matmul(
-                    a,
-                    b,
-                    c=c,
-                    alpha=alpha,
-                    beta=beta,
-                    out=out,
-                    out_dtype=out_dtype,
-                    math=math,
-                    config=config,
-                    device=device,
-                )
+                return _multiply(a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, None)
         handle = current
 
     b_framework = framework_of("b", b)
@@ -101,10 +180,15 @@ def matmul(
         c_framework = framework_of("c", c)
         c_view = c_framework.view("c", c, handle)
         shares_streams &= c_framework.shares_streams
+    fused = None
+    if fusion is not None:
+        fused, all_share = fusion.lowered(handle)
+        shares_streams &= all_share
 
     if out is None:
         dtype = DEFAULT_RESULT_CODES[a_view.dtype] if out_dtype is None else type_code("out_dtype", out_dtype)
-        result, d_view = framework.new_result(a, a_view, _core.result_shape(a_view, b_view, c_view), dtype, handle)
+        shape = _core.result_shape(a_view, b_view, c_view, fused)
+        result, d_view = framework.new_result(a, a_view, shape, dtype, handle)
     else:
         out_framework = framework_of("out", out)
         d_view = out_framework.output_view(out, handle)
@@ -112,9 +196,8 @@ def matmul(
         check_out_dtype(d_view, out_dtype)
 
     alpha, beta, fields, device, mode = call_options(alpha, beta, config, device, math)
-    _core.gemm(
-        a_view, b_view, c_view, d_view, alpha, beta, fields, device, handle or 0, framework.allocate_workspace, mode
-    )
+    allocate = framework.allocate_workspace
+    _core.gemm(a_view, b_view, c_view, d_view, alpha, beta, fields, device, handle or 0, allocate, mode, fused)
     if location != HOST and not shares_streams:
         _core.synchronize(location, handle or 0)
     return framework.result(a, result) if out is None else out

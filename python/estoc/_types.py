@@ -10,7 +10,7 @@ from estoc._errors import DTypeError
 
 
 class DataType(enum.Enum):
-    """Element types. Products take no FP8; its formats are named so that a request for one is understood."""
+    """Element types. tf32 and void are for plans: no array has them."""
 
     f16 = 0
     bf16 = 1
@@ -66,19 +66,25 @@ FRAMEWORK_NAMES = {
 }
 
 # Those that an array may have. A type's value is the library's code for it.
-ARRAY_TYPES = (DataType.f16, DataType.bf16, DataType.f32, DataType.f64, DataType.s8, DataType.u8, DataType.s32)
+ARRAY_TYPES = tuple(FRAMEWORK_NAMES)
+FP8_TYPES = (DataType.e4m3, DataType.e5m2)
 INTEGER_TYPES = (DataType.s8, DataType.u8, DataType.s32)
 NUMPY_TYPES: dict[int, np.dtype[Any]] = {
     kind.value: np.dtype(getattr(ml_dtypes, FRAMEWORK_NAMES[kind], FRAMEWORK_NAMES[kind])) for kind in ARRAY_TYPES
 }
-DEFAULT_RESULT_CODES = {kind.value: (DataType.s32 if kind in INTEGER_TYPES else kind).value for kind in ARRAY_TYPES}
+_WIDER_RESULTS = dict.fromkeys(INTEGER_TYPES, DataType.s32) | dict.fromkeys(FP8_TYPES, DataType.bf16)
+DEFAULT_RESULT_CODES = {kind.value: _WIDER_RESULTS.get(kind, kind).value for kind in ARRAY_TYPES}
 
 _CODES_BY_NAME = {name: kind.value for kind in ARRAY_TYPES for name in (kind.name, FRAMEWORK_NAMES[kind])}
 
 
 def unsupported_type(name: str, dtype: object) -> DTypeError:
+    if name == "offsets" or name in ("scale_a", "scale_b", "scale_d"):
+        return DTypeError(f"{name} is {dtype}, but must be {'int32' if name == 'offsets' else 'f32'}; convert it")
     integers = "s8 or u8" if name.removeprefix("element_").lower() in ("a", "b") else "s8, u8 or s32"
-    return DTypeError(f"{name} is {dtype}, but must be f16, bf16, f32, f64, {integers}; convert it to one of them")
+    return DTypeError(
+        f"{name} is {dtype}, but must be f16, bf16, f32, f64, e4m3, e5m2, {integers}; convert it to one of them"
+    )
 
 
 def type_code(name: str, dtype: Any) -> int:

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 import estoc
-from estoc._bench import checking, command, host_rig
-from estoc._bench.cases import RESULTS, Case, default_result, read_table
+from estoc._bench import calls, command
+from estoc._bench.cases import EPILOGUES, RESULTS, Case, default_result, read_table
+from estoc._bench.checking import Reference
+from estoc._bench.operands import host_operands
 from estoc._cli import main
-from support import HAS_GPU, ROOT, needs_gpu
+from support import HAS_GPU, ROOT, needs_gpu, needs_hopper
 
 SHAPE = ["--m", "40", "--n", "24", "--k", "72"]
 
@@ -26,10 +28,10 @@ def test_info(capsys):
 
 def test_table_beside_numpy(tmp_path, capsys):
     table, result = tmp_path / "table.csv", tmp_path / "result.csv"
-    table.write_text("name,m,n,k,input,layout\n[first],40,24,72,f32,cr\n\nsecond,8,8,8,e4m3,rc\n")
+    table.write_text("name,m,n,k,input,layout\n[first],40,24,72,f32,cr\n\nsecond,8,8,8,s4,rc\n")
     assert main(["bench", str(table), "--device", "cpu", "--csv", str(result)]) == 0
     output = capsys.readouterr().out
-    assert all(words in output for words in ("[first]", "TFLOP/s", "GB/s", "roofline", "NumPy", "Skipped 1: no e4m3"))
+    assert all(words in output for words in ("[first]", "TFLOP/s", "GB/s", "roofline", "NumPy", "Skipped 1: no s4"))
     (row,) = rows_of(result)
     assert float(row["ratio"]) == pytest.approx(float(row["peer_us"]) / float(row["us"]), rel=1e-3)
     assert float(row["tflops"]) == pytest.approx(2 * 40 * 24 * 72 / float(row["us"]) / 1e6, rel=1e-3)
@@ -43,7 +45,8 @@ def test_plot(tmp_path):
 
 
 def test_wrong_result_is_reported_and_not_timed(monkeypatch, capsys):
-    monkeypatch.setattr(host_rig, "matmul", lambda a, b, **options: estoc.matmul(a[..., 1:], b[:, 1:], **options))
+    matmul = estoc.matmul
+    monkeypatch.setattr(estoc, "matmul", lambda a, b, **options: matmul(a[:, 1:], b[1:], **options))
     assert main(["bench", *SHAPE, "--device", "cpu"]) == 1
     assert "WRONG" in capsys.readouterr().out
 
@@ -52,15 +55,30 @@ def case_of(kind, **fields):
     return Case(**{"m": 40, "n": 24, "k": 72, "input": kind, "output": default_result(kind), **fields})
 
 
-@pytest.mark.parametrize(("kind", "output"), [(kind, output) for kind in RESULTS for output in RESULTS[kind]])
-def test_check_passes_a_right_result_and_no_other(kind, output):
-    case = case_of(kind, output=output)
-    a, b, d = checking.host_operands(case)
-    assert not checking.agrees_on_host(case, a, b, d)
-    estoc.matmul(a, b, out=d, math=case.math)
-    assert checking.agrees_on_host(case, a, b, d)
-    d[0, 3, 5] = d[0, 3, 5] ^ 1 if d.dtype.kind in "iu" else 2 * abs(d[0, 3, 5]) + 1
-    assert not checking.agrees_on_host(case, a, b, d)
+FUSED = [
+    *(case_of("e4m3" if "scale" in name else "bf16", m=48, n=256, k=512, epilogue=name) for name in EPILOGUES[1:]),
+    case_of("bf16", groups=5),
+    case_of("e4m3", n=136, k=200, groups=3, epilogue="scale_block"),
+    case_of("e5m2", groups=3, epilogue="scale_rowwise"),
+]
+
+
+def name_of(case):
+    return f"{case.input}-{case.output}-{case.epilogue}-{case.groups}"
+
+
+@pytest.mark.parametrize(
+    "case", [*(case_of(kind, output=output) for kind in RESULTS for output in RESULTS[kind]), *FUSED], ids=name_of
+)
+def test_check_passes_a_right_result_and_no_other(case):
+    operands = host_operands(case)
+    reference, d = Reference(case, operands), operands["out"]
+    assert not reference.agrees(d)
+    calls.multiply(case, operands)
+    assert reference.agrees(d)
+    largest = np.unravel_index(np.argmax(abs(d.astype(np.float64))), d.shape)
+    d[largest] = d[largest] ^ 1 if d.dtype.kind in "iu" else -d[largest]
+    assert not reference.agrees(d)
 
 
 @pytest.mark.parametrize("k", [8, 4096])
@@ -68,20 +86,45 @@ def test_check_passes_a_right_result_and_no_other(kind, output):
 @pytest.mark.parametrize("kind", ["f32", "tf32x3", "tf32"])
 def test_check_tells_tf32_from_f32(kind, half, k):
     case = case_of(kind, m=64, n=64, k=k)
-    a, b, _ = checking.host_operands(case)
+    operands = host_operands(case)
+    a, b = operands["a"], operands["b"]
     short_a, short_b = (((x.view(np.uint32) + half) >> 13 << 13).view(np.float32) for x in (a, b))
-    assert checking.agrees_on_host(case, a, b, short_a @ short_b) == (kind == "tf32")
+    assert Reference(case, operands).agrees(short_a @ short_b) == (kind == "tf32")
 
 
 @pytest.mark.parametrize("kind", ["tf32", "tf32x3", "f32", "f64", "s8"])
 def test_peer_of_each_type(torch, kind):
-    from estoc._bench import torch_rig
+    from estoc._bench import torch_peers, torch_rig
 
     case = case_of(kind)
-    with torch_rig.peer_settings(case, "cublaslt"):
+    with torch_peers.peer_settings(case, "cublaslt"):
         assert torch.backends.cuda.matmul.allow_tf32 == (kind == "tf32")
     assert not torch.backends.cuda.matmul.allow_tf32
-    assert torch_rig.TorchRig.is_right(case, torch_rig.peer_product(case), torch_rig.torch_operands(case, "cpu"))
+    (form,) = torch_peers.peer_forms(case).values()
+    assert torch_rig.TorchRig.is_right(case, form, torch_rig.torch_operands(case, "cpu"))
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in FUSED if case.epilogue.startswith(("bias", "scale_tensor", "none"))], ids=name_of
+)
+def test_fused_peers_compute_the_same_function(torch, case):
+    from estoc._bench import torch_peers, torch_rig
+
+    operands = torch_rig.torch_operands(case, "cpu")
+    reference, forms = Reference(case, operands), torch_peers.peer_forms(case)
+    assert forms
+    assert not reference.resembles(torch.ones_like(operands["out"]))
+    for name, form in forms.items():
+        assert reference.resembles(torch_rig.fresh_result(case, form, operands)), name
+
+
+def test_traced_row_races_the_built_in_form(capsys):
+    assert main(["bench", *SHAPE, "--epilogue", "traced_bias_relu", "--groups", "3", "--device", "cpu"]) == 0
+    assert calls.BUILT_IN in capsys.readouterr().out
+
+
+def test_floor_counts_only_groups_with_rows():
+    assert case_of("bf16", m=1, groups=64).bytes == case_of("bf16", m=1).bytes
 
 
 def test_result_type_follows_the_input(tmp_path):
@@ -106,6 +149,17 @@ def test_on_the_gpu(with_torch, kind, tmp_path, monkeypatch, request):
     assert bool(row["ratio"]) == with_torch
 
 
+@pytest.mark.parametrize("case", [pytest.param(case, marks=needs_hopper) for case in FUSED[:-2]], ids=name_of)
+def test_fused_cases_on_the_gpu(torch, case):
+    from estoc._bench.driver_rig import DriverRig
+    from estoc._bench.torch_rig import TorchRig
+
+    measured = TorchRig("cuda:0").measure(case)
+    assert measured.correct
+    assert measured.peer_form or case.epilogue == "scale_block"  # not every version of PyTorch takes those
+    assert DriverRig("cuda:0").measure(case).correct
+
+
 @pytest.mark.parametrize(
     ("table", "flags", "message"),
     [
@@ -113,6 +167,8 @@ def test_on_the_gpu(with_torch, kind, tmp_path, monkeypatch, request):
         ("m,n,k\n1,2,3\n1,x,3\n", [], "line 3: n is 'x'"),
         ("m,n,k\n1,2\n", [], "line 2: there are 2 cells"),
         ("m,n,k,layout\n1,2,3,tn\n", [], "layout is 'tn'"),
+        ("m,n,k,groups\n1,2,3,-1\n", [], "groups is '-1'"),
+        ("m,n,k,epilogue\n1,3,3,swiglu\n", [], "no swiglu of an odd n"),
         ("m,n,k\n", [], "nothing to run"),
         ("suite,m,n,k\ndense,1,2,3\n", ["--suite", "sparse"], "no suite 'sparse'"),
         ("m,n,k\n1,2,3\n", ["--m", "4"], "but not both"),

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from estoc._types import NUMPY_TYPES, DataType
 
 LAYOUTS = ("rr", "rc", "cr", "cc")
 _FLOATS = ("f16", "bf16", "f32")
+_FP8 = ("e4m3", "e5m2")
 _MATH: dict[str, Math] = {"tf32": "tf32", "tf32x3": "tf32x3"}
 # Each input, and its results with the default first. tf32 and tf32x3 are f32 arrays with that `math`.
 RESULTS = {
@@ -21,8 +23,17 @@ RESULTS = {
     "bf16": ("bf16", "f16", "f32"),
     **dict.fromkeys(("f32", *_MATH), ("f32", "f16", "bf16")),
     "f64": ("f64", "f32"),
+    **dict.fromkeys(_FP8, ("bf16", "f16", "f32", *_FP8)),
     **dict.fromkeys(("s8", "u8"), ("s32", "s8", "u8", *_FLOATS)),
 }
+_WITH_BIAS = ("bias_gelu", "bias_relu", "bias_residual")
+_TRACED = "traced_"  # before a name, the same function as the caller's own
+EPILOGUES = (
+    *("none", "scale_tensor", "scale_rowwise", "scale_block", "swiglu"),
+    *_WITH_BIAS,
+    *(_TRACED + name for name in _WITH_BIAS),
+)
+SCALE_BLOCK = 128
 
 
 def default_result(kind: str) -> str:
@@ -39,12 +50,32 @@ class Case:
     input: str = "bf16"
     output: str = "bf16"
     epilogue: str = "none"
+    groups: int = 0  # if any, they share out the m rows, and each has a B of its own
     suite: str = ""
     name: str = ""
 
     @property
     def shape(self) -> str:
         return f"{f'{self.batch}x' if self.batch > 1 else ''}{self.m}x{self.n}x{self.k}"
+
+    @property
+    def is_traced(self) -> bool:
+        return self.epilogue.startswith(_TRACED)
+
+    @property
+    def function(self) -> str:
+        """What the epilogue computes, whether it is built in or traced."""
+        return self.epilogue.removeprefix(_TRACED)
+
+    @property
+    def result_columns(self) -> int:
+        return self.n // 2 if self.epilogue == "swiglu" else self.n
+
+    @cached_property
+    def group_rows(self) -> tuple[int, ...]:
+        """Uneven, as a router's are, and the same in every run."""
+        random = np.random.default_rng([self.groups, self.m])
+        return tuple(random.multinomial(self.m, random.dirichlet([2.0] * self.groups)).tolist())
 
     @property
     def operations(self) -> int:
@@ -67,12 +98,19 @@ class Case:
         return self.input in ("s8", "u8")
 
     @property
+    def is_fp8(self) -> bool:
+        return self.input in _FP8
+
+    @property
     def input_bytes(self) -> int:
-        return self.batch * (self.m + self.n) * self.k * self.input_type.itemsize
+        """A group with no rows reads nothing."""
+        weights = sum(rows > 0 for rows in self.group_rows) if self.groups else 1
+        return self.batch * (self.m + weights * self.n) * self.k * self.input_type.itemsize
 
     @property
     def bytes(self) -> int:
-        return self.input_bytes + self.batch * self.m * self.n * self.output_type.itemsize
+        passes = 2 if self.function == "bias_residual" else 1
+        return self.input_bytes + passes * self.batch * self.m * self.result_columns * self.output_type.itemsize
 
     def unsupported(self, device: str) -> str | None:
         """Why this case cannot run, if it cannot."""
@@ -80,7 +118,13 @@ class Case:
             return f"no {self.input} kernels on {device}"
         if self.output not in RESULTS[self.input]:
             return f"no {self.output} results of {self.input}"
-        return None if self.epilogue == "none" else f"no {self.epilogue} epilogue"
+        if self.epilogue not in EPILOGUES:
+            return f"no {self.epilogue} epilogue"
+        if (self.is_integer and self.epilogue != "none") or (self.epilogue == "scale_block" and not self.is_fp8):
+            return f"no {self.epilogue} benchmark of {self.input}"
+        if self.epilogue == "swiglu" and self.n % 2:
+            return "no swiglu of an odd n"
+        return "no batches of groups" if self.groups and self.batch > 1 else None
 
 
 def _case_of(cells: Mapping[str, str], where: str) -> Case:
@@ -90,6 +134,9 @@ def _case_of(cells: Mapping[str, str], where: str) -> Case:
         if not (cell.isascii() and cell.isdigit() and len(cell) < 11 and int(cell) > 0):
             raise ArgumentError(f"{where}: {column} is {cell!r}, but must be a positive whole number")
         sizes[column] = int(cell)
+    groups = cells.get("groups") or "0"
+    if not (groups.isascii() and groups.isdigit() and len(groups) < 7):
+        raise ArgumentError(f"{where}: groups is {groups!r}, but must be a whole number below a million, or empty")
     layout = (cells.get("layout") or "rc").lower()
     if layout not in LAYOUTS:
         raise ArgumentError(f"{where}: layout is {layout!r}, but must be one of {', '.join(LAYOUTS)}")
@@ -103,13 +150,14 @@ def _case_of(cells: Mapping[str, str], where: str) -> Case:
         input=kind,
         output=(cells.get("output") or default_result(kind)).lower(),
         epilogue=(cells.get("epilogue") or "none").lower(),
+        groups=int(groups),
         suite=cells.get("suite", ""),
         name=cells.get("name", ""),
     )
 
 
 def read_table(path: Path) -> list[Case]:
-    """A CSV file with the columns m, n and k, and any of suite, name, batch, layout, input, output and epilogue."""
+    """A CSV file with the columns m, n and k, and any of the other fields of a Case."""
     try:
         with path.open(newline="", encoding="utf-8-sig") as file:
             reader = csv.reader(file)

@@ -1,4 +1,4 @@
-"""Inputs for a case, and whether a result is right."""
+"""Whether a result is right. Arrays are NumPy's or PyTorch's."""
 
 import math
 from typing import Any
@@ -6,64 +6,90 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from estoc._bench.cases import Case
-
-
-def integer_range(case: Case) -> tuple[int, int]:
-    """Of random inputs, without the upper end. Narrow results get small ones, or nearly all would saturate."""
-    if case.output in ("s32", "f32", "bf16"):
-        return (-128, 128) if case.input == "s8" else (0, 256)
-    return (-1, 2) if case.input == "s8" else (0, 2)
-
-
-def poison(case: Case) -> float:
-    """What a result holds before the call."""
-    return {"s32": 0x5A5A5A5A, "s8": 0x5A, "u8": 0x5A}.get(case.output, math.nan)
+from estoc._bench.cases import SCALE_BLOCK, Case
+from estoc._bench.operands import Operands
 
 
 def _summing_error(case: Case) -> float:
     """A bound for sums of K products of standard normal values.
 
     TF32's inputs cost about 4e-4 * sqrt(K) in a typical element, and five times that in the worst. The bound for f32
-    lies below that. That for tf32x3 also grows with K, since tensor cores truncate their sums.
+    lies below that. That for tf32x3 also grows with K, since tensor cores truncate their sums. FP8's sums keep
+    about 14 bits until they are promoted.
     """
     if case.is_integer:
         return 0.0
     if case.input in ("f32", "tf32x3"):
         return math.sqrt(case.k) * (1e-4 + (case.k * 1e-7 if case.math else 0.0))
-    return math.sqrt(case.k) * {"f64": 1e-11, "tf32": 1e-2}.get(case.input, 2e-3)
+    return math.sqrt(case.k) * {"f64": 1e-11, "tf32": 1e-2, "e4m3": 1e-2, "e5m2": 1e-2}.get(case.input, 2e-3)
 
 
-def agrees(case: Case, result: Any, reference: Any) -> bool:
-    """For float64 arrays of NumPy or PyTorch. NaN never agrees."""
-    if case.is_integer:
-        reference = (reference + 2.0**31) % 2.0**32 - 2.0**31
-    if case.output_type.kind in "iu":
-        limits = np.iinfo(case.output_type)
-        return bool((result == reference.clip(limits.min, limits.max)).all())
-    rounding = float(ml_dtypes.finfo(case.output_type).eps) + (2.0**-9 if case.input == "tf32" else 0.0)
-    return bool((abs(result - reference) <= rounding * abs(reference) + _summing_error(case)).all())
+def _wide(array: Any) -> Any:
+    return array.astype(np.float64) if isinstance(array, np.ndarray) else array.double()
 
 
-def host_operands(case: Case) -> tuple[Any, Any, Any]:
-    """Random A and B, and a poisoned D."""
-    random = np.random.default_rng()
+def _tanh(x: Any) -> Any:
+    return np.tanh(x) if isinstance(x, np.ndarray) else x.tanh()
 
-    def operand(rows: int, columns: int, layout: str) -> Any:
-        stored = (case.batch, rows, columns) if layout == "r" else (case.batch, columns, rows)
-        values: Any
+
+def _scaled(case: Case, matrix: Any, scale: Any, block: tuple[int, int]) -> Any:
+    if scale is None:
+        return _wide(matrix)
+    if case.function == "scale_block":
+        rows, columns = (
+            [index // side for index in range(n)] for n, side in zip(matrix.shape[-2:], block, strict=True)
+        )
+        scale = scale[..., rows, :][..., columns]
+    return _wide(matrix) * _wide(scale)
+
+
+def _product(case: Case, operands: Operands) -> Any:
+    a = _scaled(case, operands["a"], operands.get("scale_a"), (1, SCALE_BLOCK))
+    b, scale_b, block = operands["b"], operands.get("scale_b"), (SCALE_BLOCK, SCALE_BLOCK)
+    if not case.groups:
+        return a @ _scaled(case, b, scale_b, block)
+    product, start = a[:, [0] * case.n], 0  # an array of the right kind and shape
+    for group, rows in enumerate(case.group_rows):
+        scale = scale_b[group] if scale_b is not None and scale_b.ndim == 3 else scale_b
+        product[start : start + rows] = a[start : start + rows] @ _scaled(case, b[group], scale, block)
+        start += rows
+    return product
+
+
+class Reference:
+    """A case's result in float64."""
+
+    def __init__(self, case: Case, operands: Operands) -> None:
+        x, error = _product(case, operands), _summing_error(case)
+        for name in ("c", "bias"):
+            if name in operands:
+                x += _wide(operands[name])
+        if case.function == "bias_relu":
+            x = x.clip(0, None)
+        elif case.function == "bias_gelu":
+            x = x * (1 + _tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+            error += 1e-3
+        elif case.function == "swiglu":
+            gate, up = x[..., : case.result_columns], x[..., case.result_columns :]
+            x = gate * (1 + _tanh(gate / 2)) / 2 * up
+            error = (error + 1e-6) * (1 + abs(gate) + abs(up))
+        self._case, self._exact, self._error = case, x, error
+
+    def agrees(self, result: Any) -> bool:
+        """Each element is within its rounding and the error of its sum. NaN never agrees."""
+        case, exact, result = self._case, self._exact, _wide(result)
         if case.is_integer:
-            values = random.integers(*integer_range(case), stored, np.int16)
-        elif case.input == "f64":
-            values = random.standard_normal(stored)
-        else:
-            values = random.standard_normal(stored, np.float32)
-        values = values.astype(case.input_type, copy=False)
-        return values if layout == "r" else values.swapaxes(1, 2)
+            exact = (exact + 2.0**31) % 2.0**32 - 2.0**31
+        if case.output_type.kind in "iu":
+            limits = np.iinfo(case.output_type)
+            return bool((result == exact.clip(limits.min, limits.max)).all())
+        format_ = ml_dtypes.finfo(case.output_type)
+        exact, result = (x.clip(-float(format_.max), float(format_.max)) for x in (exact, result))
+        rounding = float(format_.eps) + (2.0**-9 if case.input == "tf32" else 0.0)
+        return bool(
+            (abs(result - exact) <= rounding * abs(exact) + float(format_.smallest_subnormal) + self._error).all()
+        )
 
-    d = np.full((case.batch, case.m, case.n), poison(case), case.output_type)
-    return operand(case.m, case.k, case.layout[0]), operand(case.k, case.n, case.layout[1]), d
-
-
-def agrees_on_host(case: Case, a: Any, b: Any, d: Any) -> bool:
-    return agrees(case, d.astype(np.float64), a.astype(np.float64) @ b.astype(np.float64))
+    def resembles(self, result: Any) -> bool:
+        """It is the same function, though it may round between its steps as a peer does."""
+        return self.agrees(result) or bool(((_wide(result) - self._exact) ** 2).sum() <= 4e-4 * (self._exact**2).sum())

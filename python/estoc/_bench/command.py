@@ -9,13 +9,13 @@ from rich.progress import Progress
 
 from estoc import _core
 from estoc._bench import report
-from estoc._bench.cases import LAYOUTS, RESULTS, Case, default_result, layer_cases, read_table
+from estoc._bench.cases import EPILOGUES, LAYOUTS, RESULTS, Case, default_result, layer_cases, read_table
 from estoc._bench.rig import Measurement, Rig
 from estoc._config import positive_integer
 from estoc._devices import best_device
 from estoc._errors import ArgumentError
 
-_SHAPE_FLAGS = ("m", "n", "k", "batch", "layout", "input", "output")
+_SHAPE_FLAGS = ("m", "n", "k", "batch", "layout", "input", "output", "epilogue", "groups")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,15 +24,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--suite", action="append", help="only the tables' rows of this suite; may be repeated")
     shape = parser.add_argument_group("one shape, in place of tables")
-    for name in ("m", "n", "k", "batch"):
+    for name in ("m", "n", "k", "batch", "groups"):
         shape.add_argument(f"--{name}", type=int)
     shape.add_argument("--layout", choices=LAYOUTS, help="how A, then B, is stored: by rows or columns; default: rc")
     shape.add_argument("--input", "--dtype", choices=RESULTS, help="tf32 and tf32x3 are f32 arrays; default: bf16")
     outputs = dict.fromkeys(output for results in RESULTS.values() for output in results)
-    shape.add_argument("--output", choices=outputs, help="default: as the input's arrays, or s32 for integers")
+    shape.add_argument(
+        "--output", choices=outputs, help="default: as the input's arrays, bf16 for FP8, s32 for integers"
+    )
+    shape.add_argument("--epilogue", choices=EPILOGUES, help="default: none")
     parser.add_argument("--device", help="default: ESTOC_DEVICE, else the GPU if there is one, else cpu")
     parser.add_argument(
         "--plain-between", action="store_true", help="put a small plain kernel between calls, on both sides"
+    )
+    parser.add_argument(
+        "--torch-compile",
+        action="store_true",
+        help="also give swiglu a peer from torch.compile, which is slow to start",
     )
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write the rows to this file")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the ratios, as .png, .svg or .pdf")
@@ -43,7 +51,7 @@ def _cases(arguments: argparse.Namespace, device: str) -> list[Case]:
     if given:
         if arguments.tables or arguments.suite or not given.keys() >= set("mnk"):
             raise ArgumentError("give --m, --n and --k for one shape, or workload tables, but not both")
-        for name in given.keys() & {"m", "n", "k", "batch"}:
+        for name in given.keys() & {"m", "n", "k", "batch", "groups"}:
             positive_integer(f"--{name}", given[name])
         return [Case(**{"output": default_result(given.get("input", "bf16")), **given})]
     cases = (
@@ -76,14 +84,14 @@ def _has_torch_for_cuda() -> bool:
     return bool(torch.cuda.is_available())
 
 
-def _rig(device: str, plain_between: bool) -> Rig:
+def _rig(device: str, plain_between: bool, torch_compile: bool) -> Rig:
     on_gpu = device.startswith("cuda")
     if on_gpu and _has_torch_for_cuda():
         from estoc._bench.torch_rig import TorchRig
 
-        return TorchRig(device, plain_between)
-    if plain_between:
-        raise ArgumentError("--plain-between needs a GPU and PyTorch")
+        return TorchRig(device, plain_between, torch_compile)
+    if plain_between or torch_compile:
+        raise ArgumentError(f"--{'plain-between' if plain_between else 'torch-compile'} needs a GPU and PyTorch")
     from estoc._bench.driver_rig import DriverRig
     from estoc._bench.host_rig import HostRig
 
@@ -99,7 +107,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not runnable:
         raise ArgumentError(f"there is nothing to run: {'; '.join(skipped) or 'the tables have no rows'}")
 
-    rig = _rig(device, arguments.plain_between)
+    rig = _rig(device, arguments.plain_between, arguments.torch_compile)
     rows: list[Measurement] = []
     try:
         with Progress(console=Console(stderr=True), transient=True) as progress:

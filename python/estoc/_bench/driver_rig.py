@@ -7,12 +7,30 @@ from ctypes import byref, c_float, c_size_t, c_uint64, c_void_p
 from typing import Any
 
 from estoc import _core
-from estoc._arguments import math_code
+from estoc._bench.calls import explain, multiply
 from estoc._bench.cases import Case
-from estoc._bench.checking import agrees_on_host, host_operands
+from estoc._bench.checking import Reference
+from estoc._bench.operands import host_operands
 from estoc._bench.rig import FLUSH_BYTES, GpuRig, Measurement, Timer, rotation
-from estoc._errors import DeviceError
-from estoc._frameworks import NumPy
+from estoc._errors import ArgumentError, DeviceError
+from estoc._frameworks import Framework, NumPy, register_framework
+
+
+class _Views(Framework):
+    """Lets views of the driver's memory pass for arrays."""
+
+    def __init__(self, stream: int) -> None:
+        self._stream = stream
+
+    def view(self, name: str, array: Any, stream: int | None) -> _core.View:
+        view: _core.View = array
+        return view
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any:
+        raise ArgumentError("a is a bare view, which cannot make a new array; pass out")
+
+    def current_stream(self, location: int) -> int:
+        return self._stream
 
 
 class DriverRig(GpuRig):
@@ -25,6 +43,8 @@ class DriverRig(GpuRig):
         self._stream = self._create("cuStreamCreate", 0)
         self._start, self._end = (self._create("cuEventCreate", 0) for _ in range(2))
         self._cleanup = ExitStack()
+        self._views = _Views(self._stream.value or 0)
+        register_framework(_core.View, self._views)
 
     def _call(self, name: str, *arguments: Any) -> None:
         if status := getattr(self._driver, name)(*arguments):
@@ -47,44 +67,40 @@ class DriverRig(GpuRig):
             "array", memory.value or 0, host.dtype, host.shape, host.strides, self.ordinal, True, ()
         )
 
-    def _multiply(
-        self, a: _core.View, b: _core.View, d: _core.View, math: int = 0, workspace: _core.View | None = None
-    ) -> None:
-        allocate = None if workspace is None else lambda _location, _size: workspace
-        _core.gemm(a, b, None, d, 1.0, None, None, "", self._stream.value or 0, allocate, math)
-
     def measure(self, case: Case) -> Measurement:
+        self._views.allocate_workspace = None
         with self._cleanup:
             return super().measure(case)
 
     def contenders(self, case: Case) -> Mapping[str, Timer] | None:
         host = host_operands(case)
         count, calls = rotation(case)
-        uploaded = [[self._upload(array) for array in host] for _ in range(count)]
-        sets = [(a, b, d) for (_, a), (_, b), (_, d) in uploaded]
-        math = math_code(case.math)
-        self._multiply(*sets[0], math)
-        self._call("cuMemcpyDtoH_v2", c_void_p(host[2].ctypes.data), uploaded[0][2][0], c_size_t(host[2].nbytes))
-        if not agrees_on_host(case, *host):
+        uploaded = [{name: self._upload(array) for name, array in host.items()} for _ in range(count)]
+        sets = [{name: view for name, (_, view) in operands.items()} for operands in uploaded]
+        multiply(case, sets[0])
+        out = host["out"]
+        self._call("cuMemcpyDtoH_v2", c_void_p(out.ctypes.data), uploaded[0]["out"][0], c_size_t(out.nbytes))
+        if not Reference(case, host).agrees(out):
             return None
 
-        a, b, d = sets[0]
-        size = _core.explain(a, b, None, d, 1.0, None, None, "", math)[3]
-        workspace = _core.view("workspace", self._allocate(size + 1).value or 0, 0, (), (), self.ordinal, True, ())
+        memory = self._allocate(explain(case, sets[0]).workspace_bytes + 1)
+        workspace = _core.view("workspace", memory.value or 0, 0, (), (), self.ordinal, True, ())
+        self._views.allocate_workspace = lambda _location, _size: workspace
         graph = c_void_p()
         self._call("cuStreamBeginCapture_v2", self._stream, 0)
         for index in range(calls):
-            self._multiply(*sets[index % count], math, workspace)
+            multiply(case, sets[index % count])
         self._call("cuStreamEndCapture", self._stream, byref(graph))
         self._cleanup.callback(self._call, "cuGraphDestroy", graph)
         executable = self._create("cuGraphInstantiateWithFlags", graph, c_uint64(0))
         self._cleanup.callback(self._call, "cuGraphExecDestroy", executable)
         # A product of a vector is the only plain read of memory at hand.
         flush = Case(m=1, n=FLUSH_BYTES // 2 // 4096, k=4096)
-        x, y, z = (self._upload(array)[1] for array in host_operands(flush))
+        flushed = {name: self._upload(array)[1] for name, array in host_operands(flush).items()}
+        self._views.allocate_workspace = None
 
         def timed() -> float:
-            self._multiply(x, y, z)
+            multiply(flush, flushed)
             self._call("cuEventRecord", self._start, self._stream)
             self._call("cuGraphLaunch", executable, self._stream)
             self._call("cuEventRecord", self._end, self._stream)

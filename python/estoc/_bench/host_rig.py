@@ -6,9 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from estoc import _core, matmul
+from estoc import _core
+from estoc._bench.calls import BUILT_IN, built_in, multiply
 from estoc._bench.cases import Case
-from estoc._bench.checking import agrees_on_host, host_operands
+from estoc._bench.checking import Reference
+from estoc._bench.operands import host_operands
 from estoc._bench.rig import FLUSH_BYTES, Rig, Timer
 
 
@@ -34,17 +36,20 @@ class HostRig(Rig):
         self.title = f"cpu, {instruction_set}, {threads} threads" if device == "cpu" else device
 
     def contenders(self, case: Case) -> Mapping[str, Timer] | None:
-        a, b, d = host_operands(case)
-        matmul(a, b, out=d, math=case.math, device=self.device)
-        if not agrees_on_host(case, a, b, d):
+        operands = host_operands(case)
+        multiply(case, operands, device=self.device)
+        if not Reference(case, operands).agrees(operands["out"]):
             return None
-        wide = np.float64 if case.input == "f64" else np.float32
-        wide_a, wide_b, wide_d = a.astype(wide), b.astype(wide), np.empty(d.shape, wide)
-        return {
-            # OpenBLAS's threads spin for a while after a call, and would take ours' cores.
-            "estoc": _timer(lambda: matmul(a, b, out=d, math=case.math, device=self.device), settle_s=0.15),
-            "numpy": _timer(lambda: np.matmul(wide_a, wide_b, out=wide_d)),
-        }
+        # OpenBLAS's threads spin for a while after a call, and would take ours' cores.
+        timers = {"estoc": _timer(lambda: multiply(case, operands, device=self.device), settle_s=0.15)}
+        if case.is_traced:
+            peer = built_in(case)
+            timers[BUILT_IN] = _timer(lambda: multiply(peer, operands, device=self.device), settle_s=0.15)
+        elif case.epilogue == "none" and not case.groups:
+            wide = np.float64 if case.input == "f64" else np.float32
+            a, b, d = (operands[name].astype(wide) for name in ("a", "b", "out"))
+            timers["numpy"] = _timer(lambda: np.matmul(a, b, out=d))
+        return timers
 
     @cached_property
     def _ceilings(self) -> tuple[float, float]:

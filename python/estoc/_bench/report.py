@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import itertools
 import os
 import statistics
 from collections.abc import Sequence
@@ -58,6 +59,9 @@ def summary_of(rows: Sequence[Measurement], rig: Rig) -> list[str]:
             lines.append(
                 f"{suite or 'all'}: {mean:.3f}x the peer over {len(ratios)} cases; the worst is {name} at {worst:.3f}x"
             )
+    fused = (row for row in rows if row.peer_form and (row.case.epilogue != "none" or row.case.groups))
+    for form, same in itertools.groupby(fused, lambda row: row.peer_form):
+        lines.append(f"The fastest peer of {', '.join(map(_label, same))} is {form}.")
     peer = f"The peer is {rig.peer}" if rig.peer else "There is no peer without PyTorch for CUDA"
     return [*lines, f"{rig.title}.", f"{peer}. The roofline comes from {rig.roofline}."]
 
@@ -68,7 +72,7 @@ def write_csv(path: Path, rows: Sequence[Measurement], rig: Rig) -> None:
         dataclasses.asdict(row.case)
         | {"correct": row.correct}
         | {name: "" if value is None else f"{value:.5g}" for name, value in _figures(row).items()}
-        | {"machine": rig.title}
+        | {"peer_form": row.peer_form, "machine": rig.title}
         for row in rows
     ]
     partial = path.with_name(f".{path.name}.{os.getpid()}")

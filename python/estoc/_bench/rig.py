@@ -17,7 +17,20 @@ ROTATION_BYTES = 400e6
 
 # By capability: the multiprocessors of an H100 SXM or an A100, and its dense operations in a microsecond.
 _PEAKS = {
-    90: (132, {"f16": 989e6, "bf16": 989e6, "tf32": 494e6, "f32": 67e6, "f64": 67e6, "s8": 1979e6, "u8": 1979e6}),
+    90: (
+        132,
+        {
+            "f16": 989e6,
+            "bf16": 989e6,
+            "tf32": 494e6,
+            "f32": 67e6,
+            "f64": 67e6,
+            "s8": 1979e6,
+            "u8": 1979e6,
+            "e4m3": 1979e6,
+            "e5m2": 1979e6,
+        },
+    ),
     80: (108, {"f16": 312e6, "bf16": 312e6, "tf32": 156e6, "f32": 19.5e6, "f64": 19.5e6, "s8": 624e6, "u8": 624e6}),
 }
 
@@ -32,6 +45,7 @@ class Measurement:
     us: float = math.nan  # a wrong result is not timed
     peer_us: float | None = None
     floor_us: float | None = None
+    peer_form: str = ""  # the fastest
 
     @property
     def ratio(self) -> float | None:
@@ -56,7 +70,9 @@ class Rig(ABC):
         if timers is None:
             return Measurement(case, correct=False)
         medians = race(timers)
-        return Measurement(case, True, medians.pop("estoc"), min(medians.values(), default=None), self.floor_us(case))
+        us = medians.pop("estoc")
+        form = min(medians, key=medians.__getitem__, default="")
+        return Measurement(case, True, us, medians.get(form), self.floor_us(case), form)
 
 
 def race(timers: Mapping[str, Timer], rounds: int = ROUNDS, pause_s: float = PAUSE_S) -> dict[str, float]:
@@ -89,5 +105,5 @@ class GpuRig(Rig):
             return None
         _, multiprocessors, bytes_per_us = _core.hardware(self.device)
         listed, peaks = _PEAKS[self._capability]
-        peak = peaks["tf32"] / 3 if case.input == "tf32x3" else peaks[case.input]
+        peak = peaks["tf32"] / 3 if case.input == "tf32x3" else peaks.get(case.input, peaks["f16"])
         return max(case.operations / (peak * multiprocessors / listed), case.bytes / bytes_per_us)

@@ -1,86 +1,58 @@
 """A GPU beside cuBLAS and cuBLASLt, through PyTorch."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import itertools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 
-from estoc import matmul
+from estoc._bench.calls import BUILT_IN, built_in, multiply
 from estoc._bench.cases import Case
-from estoc._bench.checking import agrees, integer_range, poison
+from estoc._bench.checking import Reference
+from estoc._bench.operands import Operands, Specification, group_ends, integer_range, poison, specifications
 from estoc._bench.rig import FLUSH_BYTES, GpuRig, Timer, rotation
+from estoc._bench.torch_peers import peer_forms, peer_libraries, peer_settings
 
-Operands = tuple[Any, Any, Any]
-Product = Callable[[Any, Any, Any], object]
+Product = Callable[[Operands], Any]  # returns the result
 
 
 def torch_operands(case: Case, device: str) -> Operands:
-    batch = (case.batch,) if case.batch > 1 else ()
-    dtype = getattr(torch, case.input_type.name)
-
-    def operand(rows: int, columns: int, layout: str) -> Any:
-        stored = (*batch, rows, columns) if layout == "r" else (*batch, columns, rows)
-        if case.is_integer:
-            values = torch.randint(*integer_range(case), stored, device=device, dtype=dtype)
+    def array(wanted: Specification) -> Any:
+        dtype = getattr(torch, wanted.dtype.name)
+        if wanted.values == "offsets":
+            return torch.tensor(group_ends(case), device=device, dtype=dtype)
+        if wanted.values == "poison":
+            values = torch.empty(wanted.stored_shape, device=device, dtype=dtype).fill_(poison(case))
+        elif wanted.values == "scales":
+            values = torch.rand(wanted.stored_shape, device=device) / 2 + 0.5
+        elif case.is_integer:
+            values = torch.randint(*integer_range(case), wanted.stored_shape, device=device, dtype=dtype)
         else:
-            values = torch.randn(stored, device=device, dtype=dtype)
-        return values if layout == "r" else values.mT
+            drawn = dtype if dtype.itemsize > 1 else torch.float16
+            values = torch.randn(wanted.stored_shape, device=device, dtype=drawn).to(dtype)
+        return values.mT if wanted.by_columns else values
 
-    d = torch.empty((*batch, case.m, case.n), device=device, dtype=getattr(torch, case.output_type.name))
-    return operand(case.m, case.k, case.layout[0]), operand(case.k, case.n, case.layout[1]), d
-
-
-def _float_product(a: Any, b: Any, d: Any) -> None:
-    product = torch.mm if a.dim() == 2 else torch.bmm
-    product(a, b, out=d, **({} if d.dtype == a.dtype else {"out_dtype": d.dtype}))
+    return {name: array(wanted) for name, wanted in specifications(case).items()}
 
 
-def _integer_product(a: Any, b: Any, d: Any) -> None:
-    torch._int_mm(a, b, out=d)
-
-
-def peer_product(case: Case) -> Product | None:
-    """None if PyTorch has no single call for these types."""
-    if case.is_integer:
-        return _integer_product if (case.input, case.output, case.batch) == ("s8", "s32", 1) else None
-    widens = case.input in ("f16", "bf16") and case.output == "f32"
-    return _float_product if widens or case.output_type == case.input_type else None
-
-
-@contextmanager
-def peer_settings(case: Case, library: str) -> Iterator[None]:
-    """A graph keeps the kernels that were chosen during its capture."""
-    cuda = torch.backends.cuda
-    before = cuda.preferred_blas_library(), cuda.matmul.allow_tf32
-    cuda.preferred_blas_library(library)
-    cuda.matmul.allow_tf32 = case.input == "tf32"
-    try:
-        yield
-    finally:
-        cuda.preferred_blas_library(before[0])
-        cuda.matmul.allow_tf32 = before[1]
-
-
-def _runs(product: Product, operands: Operands) -> bool:
-    """The integer product refuses some sizes and layouts, which differ between versions and cards."""
-    try:
-        product(*operands)
-    except RuntimeError:
-        return False
-    return True
+def fresh_result(case: Case, call: Product, operands: Operands) -> Any:
+    operands["out"].fill_(poison(case))
+    return call(operands)
 
 
 class TorchRig(GpuRig):
     peer = "the faster of cuBLAS and cuBLASLt"
 
-    def __init__(self, device: str, plain_between: bool = False) -> None:
+    def __init__(self, device: str, plain_between: bool = False, torch_compile: bool = False) -> None:
         super().__init__(device)
         torch.cuda.set_device(self.ordinal)
         self.title += f", PyTorch {torch.__version__}"
         self._flushed = torch.ones(FLUSH_BYTES // 4, device=device)
         self._between = torch.zeros(32, device=device) if plain_between else None
         self._stream = torch.cuda.Stream()
+        self._torch_compile = torch_compile
 
     def operand_sets(self, case: Case) -> list[Operands]:
         """One for each call of a graph."""
@@ -89,22 +61,21 @@ class TorchRig(GpuRig):
 
     @staticmethod
     def is_right(case: Case, call: Product, operands: Operands) -> bool:
-        a, b, d = operands
-        d.fill_(poison(case))
-        call(a, b, d)
-        return agrees(case, d.double(), a.double() @ b.double())
+        return Reference(case, operands).agrees(fresh_result(case, call, operands))
 
     def timer(self, call: Product, sets: Sequence[Operands]) -> Timer:
         graph = torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
         with torch.cuda.stream(self._stream):
-            call(*sets[0])  # compiles, and makes handles, outside the capture
+            call(sets[0])  # compiles, and makes handles, outside the capture
             graph.capture_begin()
-            for operands in sets:
-                call(*operands)
-                if self._between is not None:
-                    self._between.add_(1)
-            graph.capture_end()
+            try:
+                for operands in sets:
+                    call(operands)
+                    if self._between is not None:
+                        self._between.add_(1)
+            finally:
+                graph.capture_end()
         torch.cuda.synchronize()
         graph.replay()
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
@@ -120,21 +91,26 @@ class TorchRig(GpuRig):
         return timed
 
     def peers(self, case: Case, sets: Sequence[Operands]) -> dict[str, Timer]:
-        product = peer_product(case)
-        if product is None:
-            return {}
+        """A form that PyTorch refuses, or whose result is wrong, is dropped with a note."""
+        if case.is_traced:
+            return {BUILT_IN: self.timer(partial(multiply, built_in(case)), sets)}
+        forms = peer_forms(case, self._torch_compile)
+        reference = Reference(case, sets[0]) if forms else None
         timers = {}
-        for library in ("cublas", "cublaslt"):
-            with peer_settings(case, library):
-                if not case.is_integer or _runs(product, sets[0]):
-                    timers[library] = self.timer(product, sets)
+        for library, (form, call) in itertools.product(peer_libraries(case), forms.items()):
+            name = f"{form} ({library})" if library else form
+            try:
+                with peer_settings(case, library):
+                    if reference is not None and not reference.resembles(fresh_result(case, call, sets[0])):
+                        raise ValueError("its result is wrong")
+                    timers[name] = self.timer(call, sets)
+            except Exception as error:  # what is refused, and how, differs between versions and cards
+                reason = " ".join(str(error).split())[:300]
+                print(f"{case.name or case.shape}: dropped the peer {name}: {reason}", file=sys.stderr)
         return timers
 
     def contenders(self, case: Case) -> Mapping[str, Timer] | None:
-        def product(a: Any, b: Any, d: Any) -> None:
-            matmul(a, b, out=d, math=case.math)
-
-        sets = self.operand_sets(case)
+        product, sets = partial(multiply, case), self.operand_sets(case)
         if not self.is_right(case, product, sets[0]):
             return None
         return {"estoc": self.timer(product, sets), **self.peers(case, sets)}

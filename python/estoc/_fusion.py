@@ -1,0 +1,104 @@
+"""The arguments of a product beyond alpha * a @ b + beta * c, and their form for the library."""
+
+import numbers
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from estoc import _core
+from estoc._arguments import real_number
+from estoc._errors import ArgumentError, DTypeError
+from estoc._frameworks import framework_of
+from estoc.epilogue._functions import ACTIVATIONS, DEFAULT_SLOPE
+from estoc.epilogue._tracing import NO_PROGRAM, InputKind, program_of
+
+ActivationLike = str | Callable[..., Any] | tuple[str | Callable[..., Any], float]
+
+# A name's index is the library's code for it.
+_NAMES = ("identity", "relu", "leaky_relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", "hardswish", "swiglu")
+
+
+def parse_activation(activation: Any) -> tuple[str, float | None]:
+    """Its name, and the slope if one is given."""
+    is_pair = isinstance(activation, tuple | list) and len(activation) == 2
+    named, slope = activation if is_pair else (activation, None)
+    if callable(named):
+        named = next((name for name, function in ACTIVATIONS.items() if function is named), named)
+    if not isinstance(named, str) or named not in _NAMES:
+        remedy = "; pass a function of your own as matmul's epilogue" if callable(named) else ""
+        raise ArgumentError(f"activation is {activation!r}, but must be one of {', '.join(_NAMES)}{remedy}")
+    if is_pair and named != "leaky_relu":
+        raise ArgumentError(f"activation is {activation!r}, but only leaky_relu takes an argument; pass {named!r}")
+    return named, real_number("slope", slope) if is_pair else None
+
+
+def _kind_of(value: Any) -> InputKind:
+    if isinstance(value, numbers.Real):
+        return "number"
+    dtype = getattr(value, "dtype", None)
+    is_mask = dtype.kind == "b" if isinstance(dtype, np.dtype) else str(dtype) == "torch.bool"
+    return "mask" if is_mask else "array"
+
+
+def _as_bytes(mask: Any) -> Any:
+    return mask.view(np.uint8 if isinstance(mask.dtype, np.dtype) else sys.modules["torch"].uint8)
+
+
+class Fusion(NamedTuple):
+    """As the caller gave them."""
+
+    bias: Any = None
+    activation: ActivationLike | None = None
+    scale_a: Any = None
+    scale_b: Any = None
+    scale_d: Any = None
+    epilogue: Callable[..., Any] | None = None
+    inputs: Mapping[str, Any] | None = None
+    offsets: Any = None
+
+    def lowered(self, stream: int | None) -> tuple[_core.Fusion, bool]:
+        """As the library takes them, and whether the frameworks of all their arrays share streams."""
+        shares_streams = True
+
+        def view(name: str, array: Any) -> _core.View:
+            nonlocal shares_streams
+            framework = framework_of(name, array)
+            shares_streams &= framework.shares_streams
+            return framework.view(name, array, stream)
+
+        def scale(name: str, given: Any) -> _core.View | float:
+            return 1.0 if given is None else float(given) if isinstance(given, numbers.Real) else view(name, given)
+
+        def input_view(name: str) -> _core.View:
+            return view(f"inputs[{name!r}]", _as_bytes(inputs[name]) if kinds[name] == "mask" else inputs[name])
+
+        activation, slope = ("identity", None) if self.activation is None else parse_activation(self.activation)
+        inputs = self._checked_inputs(activation)
+        kinds = {name: _kind_of(value) for name, value in inputs.items()}
+        program = NO_PROGRAM if self.epilogue is None else program_of(self.epilogue, kinds)
+        fusion = _core.fusion(
+            None if self.bias is None else view("bias", self.bias),
+            None if self.offsets is None else view("offsets", self.offsets),
+            _NAMES.index(activation),
+            DEFAULT_SLOPE if slope is None else slope,
+            scale("scale_a", self.scale_a),
+            scale("scale_b", self.scale_b),
+            scale("scale_d", self.scale_d),
+            program.steps,
+            [float(inputs[name]) for name in program.numbers],
+            [(repr(name)[1:-1], input_view(name)) for name in program.arrays],
+        )
+        return fusion, shares_streams
+
+    def _checked_inputs(self, activation: str) -> Mapping[str, Any]:
+        if self.epilogue is not None and activation != "identity":
+            raise ArgumentError("activation and epilogue are both given; apply the activation inside the epilogue")
+        if self.inputs is None:
+            return {}
+        if not isinstance(self.inputs, Mapping) or not all(isinstance(name, str) for name in self.inputs):
+            raise DTypeError("inputs must be a dict from the names of the epilogue's parameters to numbers or arrays")
+        if self.inputs and self.epilogue is None:
+            raise ArgumentError("inputs is given, but there is no epilogue to take them; pass one, or leave them out")
+        return self.inputs

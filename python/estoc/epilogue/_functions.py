@@ -1,0 +1,72 @@
+"""Elementwise functions of traced values and numbers."""
+
+from collections.abc import Callable
+
+from estoc.epilogue._value import Operand, Value, apply, as_value
+
+DEFAULT_SLOPE = 0.01
+
+
+def _unary(name: str, meaning: str) -> Callable[[Operand], Value]:
+    def function(x: Operand, /) -> Value:
+        return apply(name, x)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = meaning
+    return function
+
+
+abs = _unary("abs", "The size of x.")
+floor = _unary("floor", "The greatest whole number that is not above x.")
+ceil = _unary("ceil", "The least whole number that is not below x.")
+round = _unary("round", "The nearest whole number; a tie goes to the even one.")
+sqrt = _unary("sqrt", "The square root.")
+rsqrt = _unary("rsqrt", "1 / sqrt(x).")
+exp = _unary("exp", "e ** x.")
+log = _unary("log", "The natural logarithm.")
+sin = _unary("sin", "The sine of x radians.")
+cos = _unary("cos", "The cosine of x radians.")
+erf = _unary("erf", "The error function.")
+tanh = _unary("tanh", "The hyperbolic tangent.")
+sigmoid = _unary("sigmoid", "1 / (1 + exp(-x)).")
+relu = _unary("relu", "maximum(x, 0).")
+gelu = _unary("gelu", "x * (1 + erf(x / sqrt(2))) / 2.")
+gelu_tanh = _unary("gelu_tanh", "GELU in its tanh form.")
+silu = _unary("silu", "x * sigmoid(x).")
+hardswish = _unary("hardswish", "x * clip(x + 3, 0, 6) / 6.")
+
+
+def identity(x: Operand, /) -> Value:
+    """x itself."""
+    return as_value(x)
+
+
+def leaky_relu(x: Operand, /, slope: Operand = DEFAULT_SLOPE) -> Value:
+    """x where it is positive, else slope * x."""
+    return apply("leaky_relu", x, slope)
+
+
+def minimum(x: Operand, y: Operand, /) -> Value:
+    """The lesser, or NaN if either is."""
+    return apply("minimum", x, y)
+
+
+def maximum(x: Operand, y: Operand, /) -> Value:
+    """The greater, or NaN if either is."""
+    return apply("maximum", x, y)
+
+
+def clip(x: Operand, /, low: Operand | None = None, high: Operand | None = None) -> Value:
+    """x, but no less than low and no more than high."""
+    return as_value(x).clip(low, high)
+
+
+def where(condition: Operand, x: Operand, y: Operand, /) -> Value:
+    """x where the condition is not 0, else y."""
+    return apply("where", condition, x, y)
+
+
+ACTIVATIONS: dict[str, Callable[..., Value]] = {
+    function.__name__: function
+    for function in (identity, relu, leaky_relu, gelu, gelu_tanh, hardswish, sigmoid, silu, tanh)
+}

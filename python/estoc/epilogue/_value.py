@@ -1,0 +1,226 @@
+"""What an epilogue computes with while it is traced: nodes of an expression."""
+
+import numbers
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn, TypeAlias
+
+from estoc._errors import ArgumentError
+
+Operand: TypeAlias = "Value | float"
+
+_COMPARISONS = ("less", "less_equal", "equal", "not_equal")
+_LARGEST_UNROLLED_POWER = 16
+_USE_OURS = "use operators and the functions of estoc.epilogue"
+
+
+def untraceable(what: str, why: str, remedy: str) -> ArgumentError:
+    return ArgumentError(f"the epilogue {what}, which cannot be traced: {why}; {remedy}")
+
+
+def as_value(operand: Any) -> "Value":
+    if isinstance(operand, Value):
+        return operand
+    is_numpy_scalar = type(operand).__module__ in ("numpy", "ml_dtypes") and getattr(operand, "shape", None) == ()
+    if isinstance(operand, numbers.Real) or (is_numpy_scalar and operand.dtype.kind in "biufV"):
+        return Value("constant", leaf=float(operand), is_condition=isinstance(operand, bool))
+    if hasattr(operand, "shape"):
+        raise untraceable(
+            "uses an array that is not one of its arguments",
+            "the trace would not see it change",
+            "pass it in inputs, as inputs={'name': array}, and take it as a parameter",
+        )
+    raise untraceable(f"computes with a {type(operand).__name__}", "that is no real number", "use numbers and inputs")
+
+
+def apply(operation: str, *operands: Any) -> "Value":
+    return Value(operation, tuple(map(as_value, operands)), is_condition=operation in _COMPARISONS)
+
+
+def _power(base: Any, exponent: Any) -> "Value":
+    """Small whole powers become products, which are fast, and exact where the result is."""
+    base, exponent = as_value(base), as_value(exponent)
+    constant = exponent.leaf if exponent.operation == "constant" else None
+    if constant == 0.5:
+        return apply("sqrt", base)
+    if constant is None or not constant.is_integer() or abs(constant) > _LARGEST_UNROLLED_POWER:
+        return apply("power", base, exponent)
+    if constant <= 0:
+        return apply("divide", 1, _power(base, -constant)) if constant else as_value(1)
+    if constant == 1:
+        return apply("multiply", base, 1) if base.is_condition else base
+    root = _power(base, constant // 2)
+    square = apply("multiply", root, root)
+    return apply("multiply", square, base) if constant % 2 else square
+
+
+def _logical(operation: str, *operands: Any) -> "Value":
+    values = tuple(map(as_value, operands))
+    if not all(value.is_condition for value in values):
+        raise untraceable(
+            "applies &, |, ^ or ~ to a number",
+            "they combine only comparisons and boolean arrays",
+            "compare first, in brackets, as (x > 0) & (y != 0)",
+        )
+    return Value(operation, values, is_condition=True)
+
+
+def _reflected(function: Callable[[Any, Any], "Value"]) -> Callable[[Any, Any], "Value"]:
+    return lambda left, right: function(right, left)
+
+
+def _binary(operation: str, build: Callable[..., "Value"] = apply) -> Callable[[Any, Any], "Value"]:
+    return lambda left, right: build(operation, left, right)
+
+
+def _refusal(what: str, why: str, remedy: str) -> Callable[..., NoReturn]:
+    def refuse(*_arguments: Any, **_options: Any) -> NoReturn:
+        raise untraceable(what, why, remedy)
+
+    return refuse
+
+
+class Value:
+    """One element of the sum, of an input, or of something computed from them. It has no number until the kernel runs.
+
+    It takes + - * / **, unary -, abs, comparisons, & | ^ ~ on comparisons, and NumPy's elementwise functions.
+    """
+
+    __slots__ = ("is_condition", "leaf", "operands", "operation")
+
+    def __init__(
+        self, operation: str, operands: tuple["Value", ...] = (), leaf: Any = None, is_condition: bool = False
+    ) -> None:
+        self.operation, self.operands = operation, operands
+        self.leaf = leaf  # a constant's number, or an input's name
+        self.is_condition = is_condition  # always 0 or 1
+
+    def __repr__(self) -> str:
+        return f"<traced {self.operation}>"
+
+    __add__, __radd__ = _binary("add"), _reflected(_binary("add"))
+    __sub__, __rsub__ = _binary("subtract"), _reflected(_binary("subtract"))
+    __mul__, __rmul__ = _binary("multiply"), _reflected(_binary("multiply"))
+    __truediv__, __rtruediv__ = _binary("divide"), _reflected(_binary("divide"))
+    __pow__, __rpow__ = _power, _reflected(_power)
+    __lt__, __gt__ = _binary("less"), _reflected(_binary("less"))
+    __le__, __ge__ = _binary("less_equal"), _reflected(_binary("less_equal"))
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+    __and__ = __rand__ = _binary("multiply", _logical)
+    __or__ = __ror__ = _binary("maximum", _logical)
+    __xor__ = __rxor__ = _binary("not_equal", _logical)
+
+    def __invert__(self) -> "Value":
+        return _logical("equal", self, False)
+
+    def __pos__(self) -> "Value":
+        return self
+
+    def __neg__(self) -> "Value":
+        return apply("negate", self)
+
+    def __abs__(self) -> "Value":
+        return apply("abs", self)
+
+    def __round__(self, digits: int | None = None) -> "Value":
+        if digits:
+            raise untraceable("rounds to decimal digits", "only whole numbers are built in", "use round(x * 10) / 10")
+        return apply("round", self)
+
+    def clip(self, low: "Operand | None" = None, high: "Operand | None" = None) -> "Value":
+        raised = self if low is None else apply("maximum", self, low)
+        return raised if high is None else apply("minimum", raised, high)
+
+    __bool__ = _refusal(
+        "branches on a value (if, and, or, not, a chain of comparisons, or Python's min and max)",
+        "each element would go its own way",
+        "use estoc.epilogue.where, minimum and maximum, and & | ~",
+    )
+    __float__ = __int__ = __index__ = __complex__ = __trunc__ = _refusal(
+        "turns a value into a Python number (float, int or a function of math)",
+        "it has none until the kernel runs",
+        _USE_OURS,
+    )
+    __getitem__ = __setitem__ = __iter__ = __len__ = __matmul__ = __rmatmul__ = _refusal(
+        "indexes a value, or treats it as a matrix",
+        "it sees one element at a time",
+        "slice the arrays before the call, or the result after it",
+    )
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __divmod__ = __rdivmod__ = _refusal(
+        "uses // or %", "there is no such step", "use floor(x / y), or x - y * floor(x / y)"
+    )
+    __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = _refusal(
+        "shifts a value", "values are real numbers", "multiply by a power of 2"
+    )
+    __array__ = __jax_array__ = _refusal(
+        "passes a value to a function for arrays", "it is one element with no number yet", _USE_OURS
+    )
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise _no_such_function(f"uses .{name} of a value", name)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> "Value":
+        if method != "__call__":
+            raise _no_such_function(f"calls numpy.{ufunc.__name__}.{method}", method)
+        return _numpy_call(ufunc.__name__, operands, options)
+
+    def __array_function__(self, function: Any, _types: Any, operands: Any, options: Any) -> "Value":
+        return _numpy_call(function.__name__, operands, options)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, _types: Any, operands: Any = (), _options: Any = None) -> NoReturn:
+        for operand in operands:
+            if hasattr(type(operand), "data_ptr"):
+                as_value(operand)  # the more exact complaint: a captured tensor
+        name = getattr(function, "__name__", "function")
+        raise untraceable(f"calls PyTorch's {name}", "that works on tensors", _USE_OURS)
+
+
+_REDUCTIONS = {"sum", "mean", "max", "min", "amax", "amin", "prod", "std", "var", "norm", "any", "all", "reduce"}
+_REDUCTIONS |= {"argmax", "argmin", "cumsum", "accumulate", "softmax", "dot", "matmul"}
+
+
+def _no_such_function(what: str, name: str) -> ArgumentError:
+    if name in _REDUCTIONS:
+        return untraceable(what, "a reduction needs other elements, and it sees one", "reduce the result afterwards")
+    return untraceable(what, "there is no such step for a single element", _USE_OURS)
+
+
+_SAME_NAMES = ("add", "subtract", "multiply", "divide", "minimum", "maximum", "floor", "ceil", "round", "sqrt", "exp")
+_NUMPY_FUNCTIONS: dict[str, Callable[..., Value]] = {
+    **{name: partial(apply, name) for name in (*_SAME_NAMES, "log", "sin", "cos", "erf", "tanh", *_COMPARISONS)},
+    "absolute": operator.abs,
+    "fabs": operator.abs,
+    "negative": operator.neg,
+    "positive": operator.pos,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "power": _power,
+    "square": lambda x: x * x,
+    "reciprocal": lambda x: 1 / x,
+    "rint": partial(apply, "round"),
+    "isnan": lambda x: apply("not_equal", x, x),
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "invert": operator.invert,
+    "logical_and": lambda x, y: (x != 0) & (y != 0),
+    "logical_or": lambda x, y: (x != 0) | (y != 0),
+    "logical_not": lambda x: x == 0,
+    "where": partial(apply, "where"),
+    "clip": Value.clip,
+}
+# NumPy itself counts the operands of a ufunc, but these are plain functions with optional ones.
+_OPERAND_COUNTS = {"round": 1, "where": 3, "clip": 3}
+
+
+def _numpy_call(name: str, operands: tuple[Any, ...], options: dict[str, Any]) -> Value:
+    if name not in _NUMPY_FUNCTIONS:
+        raise _no_such_function(f"calls numpy.{name}", name)
+    if options or len(operands) != _OPERAND_COUNTS.get(name, len(operands)):
+        raise untraceable(f"calls numpy.{name} with options", "only its plain form is known", "pass only the operands")
+    return _NUMPY_FUNCTIONS[name](*(operand if operand is None else as_value(operand) for operand in operands))
