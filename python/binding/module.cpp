@@ -64,16 +64,44 @@ void def_call(nb::module_& module, const char* name, Body body, Names... names) 
       "math"_a = 0, "fusion"_a = nb::none());
 }
 
+// GPU memory from the arrays' framework, which is held until the work that uses it has been queued.
+class Workspace {
+ public:
+  explicit Workspace(nb::handle allocate) : allocate_(allocate) {}
+
+  void supply(GemmCall& call) {
+    if (allocate_.is_none()) return;
+    call.allocate_workspace = [this, location = call.a.location](std::size_t bytes) {
+      const nb::gil_scoped_acquire locked;
+      return nb::cast<const View&>(blocks_.emplace_back(allocate_(location, bytes))).tensor.data;
+    };
+  }
+
+ private:
+  nb::handle allocate_;
+  std::vector<nb::object> blocks_;
+};
+
 void gemm(GemmCall&& call, std::uintptr_t stream, nb::handle allocate) {
-  nb::object workspace;
-  const auto from_python = [&](std::size_t bytes) {
-    const nb::gil_scoped_acquire locked;
-    workspace = allocate(call.a.location, bytes);
-    return nb::cast<const View&>(workspace).tensor.data;
-  };
-  if (!allocate.is_none()) call.allocate_workspace = std::cref(from_python);
+  Workspace workspace(allocate);
+  workspace.supply(call);
   const nb::gil_scoped_release unlocked;
   detail::run_call(call, as_pointer(stream), result_name);
+}
+
+void gemm_list(const std::vector<std::array<nb::handle, 4>>& problems, double alpha, std::optional<double> beta,
+               const std::optional<ConfigFields>& config, std::string_view device, std::uintptr_t stream,
+               nb::handle allocate, int math, const Fusion& fusion) {
+  Workspace workspace(allocate);
+  std::vector<GemmCall> calls;
+  calls.reserve(problems.size());
+  const auto view = [](nb::handle given) { return given.is_none() ? nullptr : &nb::cast<const View&>(given); };
+  for (const auto& [a, b, c, d] : problems) {
+    calls.push_back(make_call(*view(a), *view(b), view(c), *view(d), alpha, beta, config, device, math, &fusion));
+    workspace.supply(calls.back());
+  }
+  const nb::gil_scoped_release unlocked;
+  detail::run_calls(calls, as_pointer(stream), result_name);
 }
 
 nb::tuple result_shape(const View& a, const View& b, const View* c, const Fusion* fusion) {
@@ -176,6 +204,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_compilers(module);
   module.def("result_shape", result_shape, "a"_a, "b"_a, "c"_a.none(), "fusion"_a = nb::none());
   def_call<std::uintptr_t, nb::handle>(module, "gemm", gemm, "stream"_a, "allocate"_a.none());
+  module.def("gemm_list", gemm_list, "problems"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a,
+             "stream"_a, "allocate"_a.none(), "math"_a, "fusion"_a);
   def_call<>(module, "explain", explain);
   def_call<bool>(module, "sources", sources, "load"_a);
 }

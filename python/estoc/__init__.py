@@ -9,7 +9,7 @@ from estoc._explain import Explanation, explain
 from estoc._logging import logger, set_log_level
 from estoc._matmul import grouped_matmul, matmul
 from estoc._types import DataType, EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
-from estoc.op import Gemm
+from estoc.op import Gemm, GroupedGemm
 
 __version__ = "0.1.0"
 
@@ -24,6 +24,7 @@ __all__ = [
     "Error",
     "Explanation",
     "Gemm",
+    "GroupedGemm",
     "KernelError",
     "KernelScheduleType",
     "LayoutType",

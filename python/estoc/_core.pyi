@@ -58,6 +58,20 @@ def gemm(
     math: int = 0,
     fusion: Fusion | None = None,
 ) -> None: ...
+
+# Each problem is a, b, c and d.
+def gemm_list(
+    problems: Sequence[tuple[View, View, View | None, View]],
+    alpha: float,
+    beta: float | None,
+    config: Sequence[int] | None,
+    device: str,
+    stream: int,
+    allocate: Callable[[int, int], View] | None,
+    math: int,
+    fusion: Fusion,
+    /,
+) -> None: ...
 def explain(
     a: View,
     b: View,

@@ -71,11 +71,12 @@ class Fusion(NamedTuple):
         def scale(name: str, given: Any) -> _core.View | float:
             return 1.0 if given is None else float(given) if isinstance(given, numbers.Real) else view(name, given)
 
-        def input_view(name: str) -> _core.View:
-            return view(f"inputs[{name!r}]", _as_bytes(inputs[name]) if kinds[name] == "mask" else inputs[name])
+        def named_view(name: str) -> tuple[str, _core.View]:
+            label = f"inputs[{name!a}]"
+            return label, view(label, _as_bytes(inputs[name]) if kinds[name] == "mask" else inputs[name])
 
         activation, slope = ("identity", None) if self.activation is None else parse_activation(self.activation)
-        inputs = self._checked_inputs(activation)
+        inputs = self._checked_inputs()
         kinds = {name: _kind_of(value) for name, value in inputs.items()}
         program = NO_PROGRAM if self.epilogue is None else program_of(self.epilogue, kinds)
         fusion = _core.fusion(
@@ -88,13 +89,11 @@ class Fusion(NamedTuple):
             scale("scale_d", self.scale_d),
             program.steps,
             [float(inputs[name]) for name in program.numbers],
-            [(repr(name)[1:-1], input_view(name)) for name in program.arrays],
+            [named_view(name) for name in program.arrays],
         )
         return fusion, shares_streams
 
-    def _checked_inputs(self, activation: str) -> Mapping[str, Any]:
-        if self.epilogue is not None and activation != "identity":
-            raise ArgumentError("activation and epilogue are both given; apply the activation inside the epilogue")
+    def _checked_inputs(self) -> Mapping[str, Any]:
         if self.inputs is None:
             return {}
         if not isinstance(self.inputs, Mapping) or not all(isinstance(name, str) for name in self.inputs):

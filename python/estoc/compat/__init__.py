@@ -46,7 +46,7 @@ def install() -> None:
     for alias in _ALIASES:
         if sys.modules.get(alias, estoc) is not estoc:
             raise ArgumentError(f"another {alias} is already imported; call estoc.compat.install() before that")
-    modules: dict[str, ModuleType] = {"": estoc, "op": estoc.op, "swizzle": estoc.swizzle}
+    modules: dict[str, ModuleType] = {"": estoc, "epilogue": estoc.epilogue, "op": estoc.op, "swizzle": estoc.swizzle}
     for path, members in _MODULES.items():
         parent, _, name = path.rpartition(".")
         module = modules[path] = vars(modules[parent]).setdefault(name, ModuleType(f"cutlass.{path}"))

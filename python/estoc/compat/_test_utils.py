@@ -1,9 +1,10 @@
 """`cutlass.backend.test.utils`: registers unittest methods that sweep a plan over awkward sizes."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from estoc._types import NUMPY_TYPES, EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
@@ -37,7 +38,14 @@ def _numpy_type(element: Any) -> np.dtype[Any]:
 def _rounded(exact: Any, dtype: np.dtype[Any]) -> Any:
     if dtype.kind in "iu":
         exact = exact.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    elif dtype.itemsize == 1:
+        exact = exact.clip(float(ml_dtypes.finfo(dtype).min), float(ml_dtypes.finfo(dtype).max))
     return exact.astype(dtype).astype(np.float64)
+
+
+def _check(a: Any, b: Any, c: Any, d: Any, beta: float) -> None:
+    expected = _rounded(a.astype(np.float64) @ b.astype(np.float64) + beta * c.astype(np.float64), d.dtype)
+    np.testing.assert_array_equal(d.astype(np.float64), expected, f"{a.shape} times {b.shape}")
 
 
 def _integers(random: np.random.Generator, shape: tuple[int, int, int], element: Any, layout: LayoutType) -> Any:
@@ -67,8 +75,13 @@ def add_test_gemm(
     element_A: Any = None,
     element_B: Any = None,
     element_C: Any = None,
+    *,
+    check: Callable[[Any, Any, Any, Any, float], None] = _check,
 ) -> None:
-    """Attaches one test to `cls` for each compilation mode. Modes reach only the tests' names."""
+    """Attaches one test to `cls` for each compilation mode. Modes reach only the tests' names.
+
+    check(a, b, c, d, beta) raises if a product's result is wrong.
+    """
     d_type = element_output or element
     types = (element_A or element, element_B or element, element_C or d_type)
     choices = {
@@ -105,8 +118,7 @@ def add_test_gemm(
             d = _integers(random, shapes[2], d_type, layouts[2])
             d[...] = np.iinfo(d.dtype).max if d.dtype.kind in "iu" else np.nan
             plan.run(a, b, c, d, alpha=1, beta=2)
-            expected = _rounded(a.astype(np.float64) @ b.astype(np.float64) + 2 * c.astype(np.float64), d.dtype)
-            np.testing.assert_array_equal(d.astype(np.float64), expected, f"{batch} x {m}x{n}x{k}")
+            check(a, b, c, d, 2)
 
     for mode in compilation_modes:
         parts = (cc, *types, d_type, *layouts, opclass, alignments, swizzle, *choices.values(), mode)

@@ -4,11 +4,9 @@ import numbers
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 from estoc._errors import ArgumentError
-
-Operand: TypeAlias = "Value | float"
 
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 _LARGEST_UNROLLED_POWER = 16
@@ -179,6 +177,8 @@ class Value:
         name = getattr(function, "__name__", "function")
         raise untraceable(f"calls PyTorch's {name}", "that works on tensors", _USE_OURS)
 
+
+Operand = Value | float
 
 _REDUCTIONS = {"sum", "mean", "max", "min", "amax", "amin", "prod", "std", "var", "norm", "any", "all", "reduce"}
 _REDUCTIONS |= {"argmax", "argmin", "cumsum", "accumulate", "softmax", "dot", "matmul"}

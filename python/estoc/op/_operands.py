@@ -6,7 +6,7 @@ from typing import Any
 from estoc import _core
 from estoc._errors import ArgumentError, DTypeError
 from estoc._frameworks import framework_of
-from estoc._types import INTEGER_TYPES, DataType, LayoutType, type_code, unsupported_type
+from estoc._types import FP8_TYPES, INTEGER_TYPES, DataType, LayoutType, type_code, unsupported_type
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def resolve(name: str, tensor: Any, element: Any, layout: Any, defaults: tuple[A
     if tensor is not None:
         if element is not None or layout is not None:
             raise ArgumentError(f"{name} has its own type and layout; leave out element_{name} and layout_{name}")
-        view = view_of(name, tensor)
+        view = view_of(name, tensor[0] if isinstance(tensor, list | tuple) and tensor else tensor)
         by_columns = len(view.strides) > 1 and view.strides[-2] == 1 and view.strides[-1] != 1
         return Operand(DataType(view.dtype), LayoutType.ColumnMajor if by_columns else LayoutType.RowMajor)
     element = defaults[0] if element is None else element
@@ -49,7 +49,7 @@ def check_product(a: DataType, b: DataType, accumulator: Any) -> None:
     """An accumulator narrower than the library's sums is accepted, since those are at least as exact."""
     if DataType.s32 in (a, b):
         raise unsupported_type("A" if a is DataType.s32 else "B", "s32")
-    if a is not b and not (a in INTEGER_TYPES and b in INTEGER_TYPES):
+    if a is not b and not any(a in family and b in family for family in (INTEGER_TYPES, FP8_TYPES)):
         raise DTypeError(f"A is {a.name} but B is {b.name}; they must have one type, so convert one")
     if accumulator is None:
         return

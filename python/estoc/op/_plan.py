@@ -1,0 +1,310 @@
+"""What the plans for products share: types, layouts, and the choice of a kernel."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from estoc import _core
+from estoc._arguments import Math, math_code, real_number, stream_handle
+from estoc._config import positive_integer
+from estoc._devices import best_device, device_cc
+from estoc._errors import ArgumentError, DTypeError
+from estoc._frameworks import HOST, framework_of
+from estoc._fusion import ActivationLike, Fusion, parse_activation
+from estoc._logging import logger
+from estoc._types import FP8_TYPES, NUMPY_TYPES, DataType, LayoutType, OpcodeClass
+from estoc.epilogue._functions import ACTIVATIONS
+from estoc.op._kernel_choice import GFX942, KernelChoice
+from estoc.op._operands import Operand, check_product, names_tf32, resolve, view_of
+from estoc.op._tile_description import TileDescription
+from estoc.swizzle import SwizzlingFunctor
+
+_OPCLASSES = {"simt": OpcodeClass.Simt, "tensor_op": OpcodeClass.TensorOp}
+_CUTLASS_SLOPE = 0.2
+_BANDS = {
+    SwizzlingFunctor.IdentitySwizzle1: None,
+    SwizzlingFunctor.IdentitySwizzle2: 2,
+    SwizzlingFunctor.IdentitySwizzle4: 4,
+    SwizzlingFunctor.IdentitySwizzle8: 8,
+    SwizzlingFunctor.HorizontalSwizzle: 1,
+}
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A validated choice of kernel. Without a description, the planner chooses for each shape."""
+
+    tile_description: TileDescription | None
+
+
+class Arguments:
+    """A run that may still be in progress."""
+
+    __slots__ = ("_location", "_stream")
+
+    def __init__(self, location: int, stream: int) -> None:
+        self._location, self._stream = location, stream
+
+    def sync(self) -> None:
+        """Waits until D is written."""
+        if self._location != HOST:
+            _core.synchronize(self._location, self._stream)
+
+
+class Plan:
+    # No other attribute can be set, so a setting that would be ignored is an error.
+    __slots__ = ("_activation", "_choice", "_description", "_operands", "_tensors", "alpha", "beta", "cc")
+
+    def __init__(
+        self,
+        A: Any = None,
+        B: Any = None,
+        C: Any = None,
+        D: Any = None,
+        alpha: float = 1.0,
+        beta: float = 0.0,
+        element_accumulator: Any = None,
+        element: Any = None,
+        layout: LayoutType | None = None,
+        element_A: Any = None,
+        element_B: Any = None,
+        element_C: Any = None,
+        element_D: Any = None,
+        layout_A: LayoutType | None = None,
+        layout_B: LayoutType | None = None,
+        layout_C: LayoutType | None = None,
+        cc: int | None = None,
+        kernel_cc: int | None = None,
+    ) -> None:
+        defaults = (element, layout)
+        operands = {
+            "A": resolve("A", A, element_A, layout_A, defaults),
+            "B": resolve("B", B, element_B, layout_B, defaults),
+        }
+        has_c = element_C is not DataType.void and (C is not None or element_C is not None or element is not None)
+        if has_c:
+            operands["C"] = resolve("C", C, element_C, layout_C, defaults)
+        d_layout = operands["C"].layout if has_c else layout_C or layout
+        operands["D"] = resolve("D", D, element_D, None, (element, d_layout))
+        self._operands = operands
+        self._tensors = {"A": A, "B": B, "C": C, "D": D}
+        self.alpha, self.beta = real_number("alpha", alpha), real_number("beta", beta)
+        self.cc = device_cc() if cc is None else positive_integer("cc", cc)
+        generation = (self.cc or 90) if kernel_cc is None else positive_integer("kernel_cc", kernel_cc)
+        if self.cc and generation > self.cc:
+            raise ArgumentError(f"kernel_cc is {kernel_cc}, but must not be newer than the device's {self.cc}")
+        a, b = operands["A"], operands["B"]
+        check_product(a.element, b.element, element_accumulator)
+        as_tf32 = any(names_tf32(element if own is None else own) for own in (element_A, element_B))
+        self._choice = KernelChoice(
+            a=a,
+            b=b,
+            d=operands["D"],
+            cc=GFX942 if self.cc == GFX942 else generation,
+            math="tf32" if as_tf32 and a.element is DataType.f32 else None,
+        )
+        self._description: TileDescription | None = None
+        self._activation: tuple[str, float | None] = ("identity", None)
+
+    @staticmethod
+    def activations() -> list[Callable[..., Any]]:
+        """CUTLASS's eight. `activation` also takes gelu_tanh."""
+        return [function for name, function in ACTIVATIONS.items() if name != "gelu_tanh"]
+
+    @property
+    def activation(self) -> ActivationLike:
+        """Takes one from `estoc.epilogue`, its name, or (leaky_relu, slope). Without a pair the slope is 0.2."""
+        name, slope = self._activation
+        return ACTIVATIONS[name] if slope is None else (ACTIVATIONS[name], slope)
+
+    @activation.setter
+    def activation(self, wanted: ActivationLike) -> None:
+        name, slope = parse_activation(wanted)
+        if name not in ACTIVATIONS:
+            raise ArgumentError(f"activation is {name}, but a plan's must be elementwise; use estoc.matmul")
+        self._activation = name, slope
+
+    @property
+    def opclass(self) -> OpcodeClass:
+        """TensorOp wherever that is exact, so Simt for f32. Setting TensorOp there asks for TF32."""
+        return self._choice.opclass
+
+    @opclass.setter
+    def opclass(self, wanted: OpcodeClass | str) -> None:
+        opclass = _OPCLASSES.get(wanted, wanted) if isinstance(wanted, str) else wanted
+        if not isinstance(opclass, OpcodeClass):
+            raise ArgumentError(f"opclass is {wanted!r}, but must be an OpcodeClass, 'simt' or 'tensor_op'")
+        simt = opclass is OpcodeClass.Simt
+        implied = "tf32" if self._choice.a.element is DataType.f32 else None
+        self._choose(self._description, simt=simt, math=None if simt else self.math or implied)
+
+    @property
+    def math(self) -> Math | None:
+        """For f32: "tf32" or "tf32x3" on the tensor cores, and `opclass` follows it. For FP8: "fp8_fast". Or None."""
+        return self._choice.math
+
+    @math.setter
+    def math(self, wanted: Math | None) -> None:
+        element = self._choice.a.element
+        kind, fitting = ("FP8", FP8_TYPES) if wanted == "fp8_fast" else ("f32", (DataType.f32,))
+        if math_code(wanted) and element not in fitting:
+            raise ArgumentError(
+                f"math is {wanted}, which is for {kind} inputs, but A is {element.name}; leave it unset"
+            )
+        self._choose(self._description, math=wanted, simt=self._choice.simt and wanted is None)
+
+    @property
+    def swizzling_functor(self) -> SwizzlingFunctor:
+        """The order of tiles, from `estoc.swizzle`. The default, IdentitySwizzle1, leaves it to the planner."""
+        return next(functor for functor, band in _BANDS.items() if band == self._choice.swizzle)
+
+    @swizzling_functor.setter
+    def swizzling_functor(self, wanted: SwizzlingFunctor) -> None:
+        if not isinstance(wanted, SwizzlingFunctor):
+            raise DTypeError(f"swizzling_functor is {wanted!r}, but must be one from estoc.swizzle")
+        if wanted not in _BANDS:
+            raise ArgumentError(
+                f"swizzling_functor is {wanted.name}, but there is no Stream-K kernel; "
+                "leave it unset, and the planner splits K where that helps"
+            )
+        self._choose(self._description, swizzle=_BANDS[wanted])
+
+    def tile_descriptions(self) -> list[TileDescription]:
+        """New descriptions that are valid for this plan's types and opclass, the best for large products first."""
+        return self._choice.descriptions(self._c_if_read())
+
+    @property
+    def tile_description(self) -> TileDescription | None:
+        """None lets the planner choose for each shape. A dict overrides fields of the current or first description."""
+        return self._description
+
+    @tile_description.setter
+    def tile_description(self, wanted: TileDescription | Mapping[str, Any] | None) -> None:
+        self._choose(self._described(wanted))
+
+    def construct(
+        self,
+        tile_description: TileDescription | None = None,
+        alignment_A: int | None = None,
+        alignment_B: int | None = None,
+        alignment_C: int | None = None,
+    ) -> Operation:
+        """Validates and remembers a description and alignments.
+
+        The multistage kernel loads with the lesser of A's and B's. Any other alignment is found from `run`'s arrays.
+        """
+        for name, operand, alignment in (("A", "A", alignment_A), ("B", "B", alignment_B), ("C", "D", alignment_C)):
+            most = 16 // NUMPY_TYPES[self._operands[operand].element.value].itemsize
+            if alignment is not None and most % positive_integer(f"alignment_{name}", alignment):
+                raise ArgumentError(
+                    f"alignment_{name} is {alignment}, but must divide {most}, the elements in 128 bits"
+                )
+        self._choose(
+            self._description if tile_description is None else self._described(tile_description),
+            alignment=min(filter(None, (alignment_A, alignment_B)), default=self._choice.alignment),
+        )
+        return Operation(self._description)
+
+    def compile(
+        self,
+        tile_description: TileDescription | None = None,
+        alignment_A: int | None = None,
+        alignment_B: int | None = None,
+        alignment_C: int | None = None,
+        print_module: bool = False,
+    ) -> Operation:
+        """`construct`, and builds the kernel that a large, aligned product would run."""
+        operation = self.construct(tile_description, alignment_A, alignment_B, alignment_C)
+        self._build(print_module, load=True)
+        return operation
+
+    def _run(
+        self,
+        multiply: Callable[..., object],
+        first: Any,
+        alpha: float | None,
+        beta: float | None,
+        sync: bool,
+        print_module: bool,
+        stream: Any,
+    ) -> Arguments:
+        """`multiply` takes the keywords of `matmul` other than arrays. `first` is an array that says where they are."""
+        location = view_of("A", first).location
+        device = best_device() if location == HOST else None
+        config = self._choice.config(self._description)
+        logger.info("%s on %s with %s", type(self).__name__, device or f"cuda:{location}", config)
+        if print_module:
+            self._build(print_module, load=False)
+        multiply(
+            alpha=self.alpha if alpha is None else alpha,
+            beta=self.beta if beta is None else beta,
+            activation=self._activation_of_calls(),
+            math=self.math,
+            config=config,
+            device=device,
+            stream=stream,
+        )
+        default_stream = 0 if location == HOST else framework_of("A", first).current_stream(location)
+        arguments = Arguments(location, default_stream if stream is None else stream_handle(stream))
+        if sync:
+            arguments.sync()
+        return arguments
+
+    def _activation_of_calls(self) -> ActivationLike | None:
+        name, slope = self._activation
+        if name == "leaky_relu":
+            return name, _CUTLASS_SLOPE if slope is None else slope
+        return None if name == "identity" else name
+
+    def _arrays(self, *given: Any) -> list[Any]:
+        """A, B, C and D: as given, else the plan's own."""
+        return [self._checked(name, self._or_default(name, one)) for name, one in zip("ABCD", given, strict=True)]
+
+    def _or_default(self, name: str, given: Any) -> Any:
+        return self._tensors[name] if given is None else given
+
+    def _checked(self, name: str, tensor: Any) -> Any:
+        if tensor is None:
+            if name == "C":
+                return None
+            raise ArgumentError(f"{name} is missing; give it to run or to the plan")
+        view = view_of(name, tensor)
+        if name in self._operands and view.dtype != self._operands[name].element.value:
+            actual, planned = DataType(view.dtype).name, self._operands[name].element.name
+            raise DTypeError(f"{name} is {actual} but the plan's is {planned}; convert it, or make another plan")
+        if len(view.shape) < 2:
+            raise ArgumentError(
+                f"{name} has shape {view.shape}, but a plan takes matrices; use estoc.matmul for vectors"
+            )
+        return tensor
+
+    def _described(self, wanted: TileDescription | Mapping[str, Any] | None) -> TileDescription | None:
+        if isinstance(wanted, Mapping):
+            known = [field.name for field in dataclasses.fields(TileDescription)]
+            if unknown := [key for key in wanted if key not in known]:
+                raise ArgumentError(f"tile_description has no field {unknown[0]!r}; its fields are {', '.join(known)}")
+            base = self._description or dataclasses.replace(self.tile_descriptions()[0], cluster_shape=[1, 1, 1])
+            wanted = dataclasses.replace(base, **wanted)
+        if wanted is not None and not isinstance(wanted, TileDescription):
+            raise DTypeError(f"tile_description is a {type(wanted).__name__}, but must be a description or a dict")
+        return copy.deepcopy(wanted)
+
+    def _choose(self, description: TileDescription | None, **changes: Any) -> None:
+        """Changes nothing unless a kernel fits the settings together."""
+        choice = dataclasses.replace(self._choice, **changes)
+        choice.config(description)
+        self._choice, self._description = choice, description
+
+    def _c_if_read(self) -> Operand | None:
+        return self._operands.get("C") if self.beta else None
+
+    def _build(self, print_module: bool, load: bool) -> None:
+        a, b, c, d, alpha, beta, fields, device, math = self._choice.typical_call(
+            self._choice.config(self._description), best_device(), self._c_if_read(), self.alpha, self.beta
+        )
+        fusion, _ = Fusion(activation=self._activation_of_calls()).lowered(None)
+        for _, code in _core.sources(a, b, c, d, alpha, beta, fields, device, load, math, fusion):
+            if print_module:
+                print(code)
