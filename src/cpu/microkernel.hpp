@@ -5,7 +5,7 @@
 
 namespace estoc::detail::cpu {
 
-inline constexpr int largest_micro_tile = 12 * 32;
+inline constexpr int longest_micro_side = 32, largest_micro_tile = 12 * longest_micro_side;
 
 template <class Sum> struct Microkernel {
   const char* instruction_set;
