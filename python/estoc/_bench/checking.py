@@ -90,6 +90,10 @@ class Reference:
             (abs(result - exact) <= rounding * abs(exact) + float(format_.smallest_subnormal) + self._error).all()
         )
 
+    def relative_error(self, result: Any) -> float:
+        """The norm of the error over that of the exact result."""
+        return math.sqrt(float(((_wide(result) - self._exact) ** 2).sum() / (self._exact**2).sum()))
+
     def resembles(self, result: Any) -> bool:
         """It is the same function, though it may round between its steps as a peer does."""
-        return self.agrees(result) or bool(((_wide(result) - self._exact) ** 2).sum() <= 4e-4 * (self._exact**2).sum())
+        return self.agrees(result) or self.relative_error(result) < 0.02

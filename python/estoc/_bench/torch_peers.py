@@ -52,10 +52,10 @@ def _plain_forms(case: Case) -> Forms:
     return {name: lambda x: getattr(torch, name)(x["a"], x["b"], out=x["out"], **options)}
 
 
-def _scaled_product(x: Operands) -> Any:
+def scaled_product(x: Operands, fast: bool = False) -> Any:
     out = x["out"]
     return torch._scaled_mm(
-        x["a"], x["b"], x["scale_a"], x["scale_b"], out_dtype=out.dtype, use_fast_accum=False, out=out
+        x["a"], x["b"], x["scale_a"], x["scale_b"], out_dtype=out.dtype, use_fast_accum=fast, out=out
     )
 
 
@@ -99,7 +99,7 @@ def peer_forms(case: Case, torch_compile: bool = False) -> Forms:
         has_call = keeps_type and case.function == "none"
         return {"_grouped_mm": lambda x: torch._grouped_mm(x["a"], x["b"], offs=x["offsets"])} if has_call else {}
     if case.is_fp8:
-        return {"_scaled_mm": _scaled_product} if case.function.startswith("scale_") and case.batch == 1 else {}
+        return {"_scaled_mm": scaled_product} if case.function.startswith("scale_") and case.batch == 1 else {}
     if case.function == "none":
         return _plain_forms(case)
     if not keeps_type or case.batch > 1 or case.function.startswith("scale_"):

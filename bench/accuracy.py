@@ -1,0 +1,88 @@
+"""Prints the error against float64 of each way to multiply, beside PyTorch's, and of each activation.
+
+python bench/accuracy.py
+"""
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from estoc import matmul
+from estoc._bench.calls import multiply
+from estoc._bench.cases import Case
+from estoc._bench.checking import Reference
+from estoc._bench.operands import Operands
+from estoc._bench.torch_peers import peer_forms, peer_settings, scaled_product
+from estoc._bench.torch_rig import torch_operands
+
+# Each mode's input, epilogue and further options. Results are f32, so that their rounding hides nothing.
+MODES: dict[str, tuple[str, str, dict[str, Any]]] = {
+    **{kind: (kind, "none", {}) for kind in ("f32", "tf32x3", "tf32", "bf16")},
+    "e4m3": ("e4m3", "scale_tensor", {}),
+    "e4m3, fp8_fast": ("e4m3", "scale_tensor", {"math": "fp8_fast"}),
+    "e4m3, block scales": ("e4m3", "scale_block", {}),
+}
+ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
+    **{
+        name: getattr(torch.nn.functional, name)
+        for name in ("relu", "leaky_relu", "gelu", "silu", "sigmoid", "tanh", "hardswish")
+    },
+    "gelu_tanh": lambda x: torch.nn.functional.gelu(x, approximate="tanh"),
+}
+
+
+def peer_error(case: Case, operands: Operands, reference: Reference, fast: bool) -> str:
+    """A dash where PyTorch has no such mode, or refuses it."""
+    if case.input == "tf32x3":
+        return "-"
+    (form,) = peer_forms(case).values()
+    try:
+        with peer_settings(case, None):
+            result = scaled_product(operands, fast=True) if fast else form(operands)
+    except (RuntimeError, ValueError):
+        return "-"
+    return f"{reference.relative_error(result):.1e}"
+
+
+def print_products(device: str, size: int, depths: list[int]) -> None:
+    print(f"Norm of the error over norm of the result, M = N = {size}, normal inputs; PyTorch's in brackets\n")
+    print(f"| Mode | {' | '.join(f'K = {k}' for k in depths)} |\n|---|{'---|' * len(depths)}")
+    for mode, (kind, epilogue, options) in MODES.items():
+        cells = []
+        for k in depths:
+            case = Case(m=size, n=size, k=k, input=kind, output="f32", epilogue=epilogue)
+            operands = torch_operands(case, device)
+            reference = Reference(case, operands)
+            error = reference.relative_error(multiply(case, operands, **options))
+            cells.append(f"{error:.1e} ({peer_error(case, operands, reference, fast=bool(options))})")
+        print(f"| {mode} | {' | '.join(cells)} |")
+
+
+def print_activations(device: str) -> None:
+    print("\nLargest error in f32 over max(|result|, 1), for x in [-20, 20]\n")
+    print("| Activation | estoc | PyTorch |\n|---|---|---|")
+    x = torch.linspace(-20, 20, 1 << 20, device=device)[:, None]
+    for name, function in ACTIVATIONS.items():
+        exact = function(x.double())
+        results = matmul(x, x.new_ones(1, 1), activation=name), function(x)
+        errors = (float(((result - exact).abs() / exact.abs().clip(1)).max()) for result in results)
+        print(f"| {name} | {' | '.join(f'{error:.1e}' for error in errors)} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda", help="PyTorch's name for it")
+    parser.add_argument("--size", type=int, default=2048, help="M and N")
+    parser.add_argument("--k", type=int, nargs="+", default=[512, 4096, 16384])
+    arguments = parser.parse_args()
+    torch.manual_seed(0)
+    if arguments.device != "cpu":
+        print(f"{torch.cuda.get_device_name(arguments.device)}, PyTorch {torch.__version__}\n")
+    print_products(arguments.device, arguments.size, arguments.k)
+    print_activations(arguments.device)
+
+
+if __name__ == "__main__":
+    main()
