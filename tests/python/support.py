@@ -15,6 +15,7 @@ from estoc._devices import gpu_count
 ROOT = Path(__file__).resolve().parents[2]
 F16, BF16, F32, F64 = (np.dtype(kind) for kind in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64))
 S8, U8, S32 = (np.dtype(kind) for kind in (np.int8, np.uint8, np.int32))
+E4M3, E5M2 = np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2)
 
 HAS_GPU = gpu_count() > 0
 HAS_HOPPER = HAS_GPU and estoc.device_cc(0) == 90
@@ -25,6 +26,8 @@ CUDA = pytest.param("cuda", marks=needs_gpu)
 HOPPERS = ["emulator:sm90", pytest.param("cuda", marks=needs_hopper)]
 GPU_LIKE = ["emulator:sm90", "emulator:sm80", CUDA]
 DEVICES = ["cpu", *GPU_LIKE]
+# Each new kernel takes a second to compile for the emulator, so tests of breadth leave it out.
+REAL_DEVICES = ["cpu", CUDA]
 
 
 def integers(random, shape, dtype=F16):
@@ -50,12 +53,20 @@ def reference(a, b, c=None, alpha=1.0, beta=1.0):
     return product if c is None else product + (beta * c.astype(F64) if beta else np.zeros(c.shape))
 
 
+def saturated(values, dtype):
+    """FP8 results saturate, where ml_dtypes would give NaN or infinity."""
+    largest = float(ml_dtypes.finfo(dtype).max) if dtype in (E4M3, E5M2) else np.inf
+    return np.clip(values, -largest, largest)
+
+
 def assert_exact(actual, expected):
     """`actual` is `expected` rounded once to its type."""
     assert actual.shape == np.shape(expected)
     if actual.dtype.kind in "iu":
         expected = np.rint(expected).clip(np.iinfo(actual.dtype).min, np.iinfo(actual.dtype).max)
-    np.testing.assert_array_equal(actual.astype(F64), np.asarray(expected).astype(actual.dtype).astype(F64))
+    np.testing.assert_array_equal(
+        actual.astype(F64), saturated(np.asarray(expected), actual.dtype).astype(actual.dtype).astype(F64)
+    )
 
 
 class Embedded:
@@ -65,7 +76,7 @@ class Embedded:
     offset: elements before the first, from a 64-byte boundary. steps: each axis takes every step-th element.
     """
 
-    FILLER = 77
+    FILLER = 80  # every type holds it
 
     def __init__(self, values, order=None, padding=0, offset=0, steps=None):
         order = list(range(values.ndim)) if order is None else list(order)

@@ -7,6 +7,7 @@ import estoc
 from estoc._bench import calls, command
 from estoc._bench.cases import EPILOGUES, RESULTS, Case, default_result, read_table
 from estoc._bench.checking import Reference
+from estoc._bench.host_rig import HostRig
 from estoc._bench.operands import host_operands
 from estoc._cli import main
 from support import HAS_GPU, ROOT, needs_gpu, needs_hopper
@@ -118,9 +119,8 @@ def test_fused_peers_compute_the_same_function(torch, case):
         assert reference.resembles(torch_rig.fresh_result(case, form, operands)), name
 
 
-def test_traced_row_races_the_built_in_form(capsys):
-    assert main(["bench", *SHAPE, "--epilogue", "traced_bias_relu", "--groups", "3", "--device", "cpu"]) == 0
-    assert calls.BUILT_IN in capsys.readouterr().out
+def test_traced_row_races_the_built_in_form():
+    assert list(HostRig("cpu").contenders(case_of("bf16", epilogue="traced_bias_relu"))) == ["estoc", calls.BUILT_IN]
 
 
 def test_floor_counts_only_groups_with_rows():
@@ -128,7 +128,23 @@ def test_floor_counts_only_groups_with_rows():
 
 
 def test_result_type_follows_the_input(tmp_path):
-    assert main(["bench", *SHAPE, "--input", "u8", "--device", "cpu", "--csv", str(tmp_path / "result.csv")]) == 0
+    assert (
+        main(
+            [
+                "bench",
+                *SHAPE,
+                "--input",
+                "u8",
+                "--groups",
+                "3",
+                "--device",
+                "cpu",
+                "--csv",
+                str(tmp_path / "result.csv"),
+            ]
+        )
+        == 0
+    )
     assert [row["output"] for row in rows_of(tmp_path / "result.csv")] == ["s32"]
 
 
@@ -183,4 +199,5 @@ def test_bad_input(table, flags, message, tmp_path, capsys):
 
 
 def test_workload_table_is_readable():
+    assert not any(case.unsupported("cuda:0") for case in read_table(ROOT / "bench/workloads/gemm.csv"))
     assert sum(case.suite == "dense" for case in read_table(ROOT / "bench/workloads/gemm.csv")) == 16

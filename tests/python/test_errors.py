@@ -7,7 +7,7 @@ import pytest
 import estoc
 from estoc import ArgumentError, Config, DataType, DTypeError
 from estoc._explain import explanation_of, imagined
-from support import F16, F32, F64, HAS_GPU, S8, S32, output_of
+from support import E4M3, F16, F32, F64, HAS_GPU, S8, S32, output_of
 
 
 def ones(*shape, dtype=F16):
@@ -33,7 +33,33 @@ CALLS = [
     ({"a": ones(8, 8, dtype=F64), "b": ones(8, 8, dtype=F64)}, DTypeError, "out is f16, but f64 inputs give"),
     (both(S32), DTypeError, "a is s32, but must be f16, bf16, f32, f64, s8 or u8"),
     ({**both(S32), **HOPPER}, DTypeError, "a is s32"),
-    (both(ml_dtypes.float8_e4m3fn), DTypeError, "a is float8_e4m3fn"),
+    (both(ml_dtypes.float8_e4m3fnuz), DTypeError, "a is float8_e4m3fnuz"),
+    ({"a": ones(8, 8, dtype=E4M3)}, DTypeError, "a is e4m3 but b is f16"),
+    ({"math": "fp8_fast"}, ArgumentError, "math is fp8_fast, which is for FP8 inputs"),
+    ({"bias": ones(7)}, ArgumentError, r"bias has shape \(7,\)"),
+    ({"bias": 1.0}, DTypeError, "bias is a float"),
+    ({"activation": "swish"}, ArgumentError, "activation is 'swish', but must be one of identity, relu"),
+    ({"activation": abs}, ArgumentError, "as matmul's epilogue"),
+    ({"activation": ("relu", 2)}, ArgumentError, "only leaky_relu takes an argument"),
+    ({"activation": ("leaky_relu", "2")}, DTypeError, "slope is a str"),
+    ({"activation": "swiglu"}, ArgumentError, r"must have the result's, \(8, 4\)"),
+    ({"activation": "swiglu", "b": ones(8, 17)}, ArgumentError, "swiglu needs an even number of columns"),
+    ({"scale_a": ones(8, 1)}, DTypeError, "scale_a is f16, but scales must be f32"),
+    ({"scale_a": ones(1, dtype=np.int64)}, DTypeError, "scale_a is int64, but must be f32"),
+    ({"scale_a": ones(8, dtype=F32)}, ArgumentError, r"scale_a has shape \(8,\), but must .* \(8, 1\)"),
+    ({"scale_b": ones(8, 1, dtype=F32)}, ArgumentError, r"scale_b has shape \(8, 1\)"),
+    ({"scale_d": ones(1, 8, dtype=F32)}, ArgumentError, r"scale_d has shape \(1, 8\)"),
+    (
+        {"a": ones(8, 256), "b": ones(256, 8), "scale_a": ones(8, 2, dtype=F32)},
+        ArgumentError,
+        "block scales need FP8",
+    ),
+    ({"epilogue": abs, "activation": "relu"}, ArgumentError, "both activation and epilogue"),
+    ({"epilogue": "relu"}, DTypeError, "epilogue is a str"),
+    ({"inputs": {"y": 1}}, ArgumentError, "there is no epilogue"),
+    ({"epilogue": lambda x, y: x + y, "inputs": [1]}, DTypeError, "inputs must be a dict"),
+    ({"epilogue": lambda x, y: x + y, "inputs": {"y": "1"}}, DTypeError, r"inputs\['y'\] is a str"),
+    ({"epilogue": lambda x, y: x + y, "inputs": {"y": ones(7)}}, ArgumentError, r"inputs\['y'\] \(7,\) does not"),
     ({"a": ones(8, 8, dtype=S8)}, DTypeError, "a is s8 but b is f16"),
     ({"c": ones(8, dtype=S32)}, DTypeError, "c is s32, but sums of f16 inputs are f32"),
     ({**both(S8), "c": ones(8, dtype=F64)}, DTypeError, "c is f64, but sums of s8 inputs are s32"),
@@ -80,7 +106,7 @@ def test_refused_call(changes, kind, message):
     assert (out == 5).all()
 
 
-@pytest.mark.parametrize(("code", "name"), [(4, "tf32"), (5, "e4m3"), (10, "s4"), (12, "b1")])
+@pytest.mark.parametrize(("code", "name"), [(4, "tf32"), (10, "s4"), (12, "b1")])
 def test_types_that_only_a_cpp_tensor_can_have(code, name):
     odd, plain, sums = (imagined((8, 8), kind, -1) for kind in (code, DataType.s8.value, DataType.s32.value))
     for role, arrays in [
@@ -102,6 +128,7 @@ def test_out_that_cannot_be_written(device):
         ({"a": y, "b": x[1:], "out": x[:8]}, "out overlaps b"),
         ({"a": y, "b": y, "c": x[1:], "out": x[:8]}, "out overlaps c"),
         ({"a": y, "b": y, "c": x[0], "out": x[:8]}, "out overlaps c"),
+        ({"a": y, "b": y, "bias": x[0], "out": x[:8]}, "out overlaps bias"),
         ({"a": y, "b": y, "out": np.lib.stride_tricks.as_strided(x, (8, 8), (8, 2))}, "elements overlap"),
         ({"a": y, "b": y, "out": frozen}, "out is read-only"),
         ({"a": y, "b": y, "out": x[:8].view(">f2")}, "out is byte-swapped"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import estoc
-from support import BF16, F16, F32, S8, S32, U8, assert_exact, integers, reference
+from support import BF16, E4M3, E5M2, F16, F32, S8, S32, U8, assert_exact, integers, reference
 
 
 def test_awkward_numpy_inputs(random):
@@ -49,6 +49,25 @@ def test_torch(torch, device):
     expected = a.double() @ weight.double().T
     assert torch.equal(estoc.matmul(a, weight.T, device=device), expected.bfloat16())
     assert torch.equal(estoc.matmul(a, weight.T, out_dtype=torch.float32, device=device), expected.float())
+
+
+def test_fp8_of_torch_and_dlpack(torch, random):
+    arrays = integers(random, (5, 7), E4M3), integers(random, (7, 3), E5M2)
+    a, b = (torch.from_numpy(x.astype(F32)).to(getattr(torch, x.dtype.name)) for x in arrays)
+    mask = torch.tensor([True, False, True])
+    result = estoc.matmul(a, b, scale_a=torch.tensor(0.5), epilogue=lambda x, mask: x * ~mask, inputs={"mask": mask})
+    assert result.dtype == torch.bfloat16
+    assert_exact(result.float().numpy(), reference(*arrays, alpha=0.5) * [0, 1, 0])
+    assert estoc.matmul(a, b, out_dtype=torch.float8_e5m2).dtype == torch.float8_e5m2
+    assert_exact(estoc.matmul(OnlyDLPack(a, True), OnlyDLPack(b, True)), reference(*arrays))
+
+
+def test_fp8_groups_of_jax(random):
+    jnp = pytest.importorskip("jax.numpy", reason="JAX is not installed")
+    a, b = integers(random, (5, 7), E4M3), integers(random, (2, 7, 3), E5M2)
+    result = estoc.grouped_matmul(jnp.asarray(a), jnp.asarray(b), jnp.asarray([2, 5]), scale_b=jnp.asarray([2.0]))
+    assert (isinstance(result, jnp.ndarray), result.dtype) == (True, BF16)
+    assert_exact(np.asarray(result), 2 * np.concatenate([reference(a[:2], b[0]), reference(a[2:], b[1])]))
 
 
 def test_integers_of_torch_and_dlpack(torch, random):

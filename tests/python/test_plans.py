@@ -1,6 +1,7 @@
 """estoc.op.Gemm, and CUTLASS's names for it."""
 
 import logging
+import os
 
 import numpy as np
 import pytest
@@ -17,7 +18,24 @@ from estoc import (
     swizzle,
 )
 from estoc.op import Gemm
-from support import DEVICES, F16, F32, F64, S8, S32, U8, assert_exact, integers, poisoned, reference, run_python
+from formula import assert_close, expected_of
+from support import (
+    DEVICES,
+    E4M3,
+    E5M2,
+    F16,
+    F32,
+    F64,
+    ROOT,
+    S8,
+    S32,
+    U8,
+    assert_exact,
+    integers,
+    poisoned,
+    reference,
+    run_python,
+)
 
 
 def plan_of(element, **options):
@@ -176,6 +194,48 @@ def test_simt_plan_on_amd(random, monkeypatch):
     assert_exact(d, reference(a, b))
 
 
+def test_activations(random):
+    a, b, c, d = (integers(random, (8, 8), F32) for _ in "ABCD")
+    plan = Gemm(a, b, c, d, alpha=0.25, beta=1)
+    assert plan.activation is estoc.epilogue.identity
+    assert len(plan.activations()) == 8
+    cases = [(function, function.__name__) for function in plan.activations() if function.__name__ != "leaky_relu"]
+    cases += [("leaky_relu", ("leaky_relu", 0.2)), ((estoc.epilogue.leaky_relu, 0.5), ("leaky_relu", 0.5))]
+    for wanted, meaning in cases:
+        plan.activation = wanted
+        plan.run()
+        assert_close(d, expected_of(a, b, c=c, alpha=0.25, activation=meaning))
+    assert plan.activation == (estoc.epilogue.leaky_relu, 0.5)
+
+
+def test_fp8_plan(random, options_of_run):
+    a, b, d = integers(random, (40, 72), E4M3), integers(random, (72, 24), E5M2), poisoned((40, 24), E4M3)
+    Gemm(a, b, None, d, element_accumulator=DataType.f32).run()
+    assert_exact(d, reference(a, b))
+    plan = plan_of("e4m3", cc=90)
+    plan.math, plan.opclass = "fp8_fast", "tensor_op"
+    assert options_of_run(plan, E4M3)["math"] == "fp8_fast"
+    plan.opclass = "simt"
+    plan.construct({"threadblock_shape": [64, 32, 8], "stages": 2}, 1, 1, 1)
+    options = options_of_run(plan, E4M3)
+    assert (options["math"], options["config"].cores, options["config"].tile) == (None, "simt", (64, 32, 8))
+
+
+@pytest.mark.parametrize("cluster", [(1, 1), (2, 1), (1, 2), (2, 2), (1, 4)])
+@pytest.mark.parametrize("schedule", ["Pingpong", "Cooperative"])
+def test_fp8_plan_gets_the_schedule_that_it_asks_for(schedule, cluster, options_of_run):
+    plan = plan_of("e4m3", cc=90)
+    plan.tile_description = {
+        "threadblock_shape": [128, 128, 128],
+        "cluster_shape": [*cluster, 1],
+        "kernel_schedule": KernelScheduleType[f"TmaWarpSpecialized{schedule}"],
+        "epilogue_schedule": EpilogueScheduleType.TmaWarpSpecialized,
+    }
+    x = np.ones((16, 16), E4M3)
+    config = estoc.explain(x, x.T, config=options_of_run(plan, E4M3)["config"], device="emulator:sm90").config
+    assert (config.schedule, config.cluster, config.tile) == (schedule.lower(), cluster, (128, 128, 128))
+
+
 def test_misuse():
     x = np.ones((8, 8), F16)
     plan = f16_plan(cc=90)
@@ -195,7 +255,10 @@ def test_misuse():
         (lambda: setattr(plan, "swizzling_functor", 2), DTypeError, "from estoc.swizzle"),
         (lambda: setattr(plan, "swizzling_functor", swizzle.ThreadblockSwizzleStreamK), ArgumentError, "no Stream-K"),
         (lambda: plan_of("s32"), DTypeError, "A is s32"),
-        (lambda: plan_of("e4m3"), DTypeError, "element_A is e4m3"),
+        (lambda: plan_of("e4m3", element_B="f16"), DTypeError, "A is e4m3 but B is f16"),
+        (lambda: setattr(plan, "math", "fp8_fast"), ArgumentError, "for FP8 inputs, but A is f16"),
+        (lambda: setattr(plan, "activation", "swiglu"), ArgumentError, "must be elementwise"),
+        (lambda: setattr(plan, "activation", "swish"), ArgumentError, "activation is 'swish'"),
         (lambda: plan_of("s8", element_accumulator="f32"), DTypeError, "sums of s8 are s32"),
         (lambda: f16_plan(element_accumulator="s32"), DTypeError, "sums of f16 are f32"),
         (lambda: plan_of("f32", element_accumulator="f64"), DTypeError, "sums of f32 are f32"),
@@ -247,6 +310,35 @@ def test_script_runs_under_cutlass_names(tmp_path):
     assert finished.returncode == 0, finished.stderr
     assert "test_gemm_" in finished.stderr
     assert "Ran 2 tests" in finished.stderr
+
+
+FP8_SCRIPT = """
+import unittest
+import cutlass, torch
+from cutlass.epilogue import relu
+from utils import LayoutCombination, add_test_gemm
+
+assert cutlass.utils.datatypes.torch_type(cutlass.DataType.e4m3) is torch.float8_e4m3fn
+assert cutlass.utils.datatypes.torch_type(cutlass.DataType.void) is None
+assert relu in cutlass.op.Gemm.activations()
+
+class Sweep(unittest.TestCase):
+    pass
+
+add_test_gemm(
+    Sweep, element=cutlass.DataType.e5m2, layouts=LayoutCombination.TNN, opclass=cutlass.OpcodeClass.Simt,
+    threadblock_shape=[64, 32, 8], stages=2, compilation_modes=["nvrtc"]
+)
+unittest.main()
+"""
+
+
+def test_helpers_for_cutlass_tests_count_their_products(torch, tmp_path):
+    (tmp_path / "script.py").write_text(FP8_SCRIPT)
+    path = os.pathsep.join(filter(None, (str(ROOT / "tests/cutlass_helpers"), os.environ.get("PYTHONPATH"))))
+    finished = run_python("-m", "estoc.compat", tmp_path / "script.py", ESTOC_DEVICE="cpu", PYTHONPATH=path)
+    assert finished.returncode == 0, finished.stderr
+    assert "8 exact products" in finished.stderr
 
 
 def test_missing_script():
