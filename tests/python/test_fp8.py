@@ -133,7 +133,7 @@ def test_block_scales_without_hopper(device, random):
     [
         (Config(tile=(128, 128), cluster=(1, 4), schedule="pingpong"), None),
         (Config(tile=(128, 256), cluster=(2, 2), schedule="cooperative"), "fp8_fast"),
-        (Config(tile=(64, 32, 8), cores="simt", alignment=1, stages=2), None),
+        (Config(tile=(64, 32, 16), cores="simt", alignment=1, stages=2), None),
     ],
     ids=["pingpong", "fast", "simt"],
 )
