@@ -52,8 +52,9 @@ void check_results_apart(std::span<const GemmCall> calls, const std::vector<std:
   for (const std::size_t member : members) {
     const auto check = [&](const char* name, const Tensor& array) {
       const Span span = addresses_of(array);
-      auto result = std::ranges::lower_bound(results, span.end, {}, &Result::begin);
-      while (result != results.begin() && (--result)->reach > span.begin)
+      const auto beyond = std::ranges::lower_bound(results, span.end, {}, &Result::begin);
+      for (auto result = std::make_reverse_iterator(beyond); result != results.rend() && result->reach > span.begin;
+           ++result)
         if (result->member != member && may_overlap(calls[result->member].d, array))
           raise<ArgumentError>(d_name, " of problem ", result->member, " overlaps ", name, " of problem ", member,
                                ", but the problems of a list run in any order; use separate memory, or separate calls");

@@ -20,9 +20,9 @@ class CallSources {
 
   [[nodiscard]] MatrixBatch c() const { return like_result(*call_.c); }
   [[nodiscard]] MatrixBatch bias() const;
-  [[nodiscard]] ScaleArray scale_a(const Tensor& scale) const;
-  [[nodiscard]] ScaleArray scale_b(const Tensor& scale) const;
-  [[nodiscard]] MatrixBatch scale_d(const Tensor& scale) const;
+  [[nodiscard]] ScaleArray scale_a(const Tensor& array) const;
+  [[nodiscard]] ScaleArray scale_b(const Tensor& array) const;
+  [[nodiscard]] MatrixBatch scale_d(const Tensor& array) const;
   [[nodiscard]] MatrixBatch traced(const std::string& name, const Tensor& array) const;
 
  private:

@@ -46,9 +46,11 @@ template <class Real> ESTOC_HOST_DEVICE Real divide(Real x, Real y) { return x /
 template <class Real> ESTOC_HOST_DEVICE Real reciprocal(Real x) { return 1 / x; }
 template <class Real> ESTOC_HOST_DEVICE Real rsqrt(Real x) { return 1 / sqrt(x); }
 
+template <class T> ESTOC_HOST_DEVICE bool is_nan(T x) { return x != x; }  // NOLINT(misc-redundant-expression)
+
 // NaN if either is.
-template <class T> ESTOC_HOST_DEVICE T minimum(T x, T y) { return x < y || x != x ? x : y; }
-template <class T> ESTOC_HOST_DEVICE T maximum(T x, T y) { return x > y || x != x ? x : y; }
+template <class T> ESTOC_HOST_DEVICE T minimum(T x, T y) { return x < y || is_nan(x) ? x : y; }
+template <class T> ESTOC_HOST_DEVICE T maximum(T x, T y) { return x > y || is_nan(x) ? x : y; }
 
 // To [0, 1], and NaN to 0.
 template <class Real> ESTOC_HOST_DEVICE Real saturate(Real x) { return x > 1 ? 1 : x > 0 ? x : 0; }
@@ -113,7 +115,7 @@ ESTOC_HOST_DEVICE float tanh(float x) {
 // A relative error of about 2e-7 * (1 + |y| + |y * log2(x)|), with the special cases of the library's pow.
 ESTOC_HOST_DEVICE float power(float x, float y) {
   const float magnitude = exp2_with_subnormals(y * __log2f(abs(x)));
-  const float regular = ((y == 0) | (x == 1) | ((x == -1) & (y == y))) ? 1 : magnitude;
+  const float regular = ((y == 0) | (x == 1) | ((x == -1) & !is_nan(y))) ? 1 : magnitude;
   const bool whole = round(y) == y, odd = whole & (round(y / 2) != y / 2);
   const bool complex = !whole & (x < 0) & (x >= -0x1.fffffep127F);
   return complex ? __int_as_float(0x7fffffff) : copysignf(regular, odd ? x : 1);
