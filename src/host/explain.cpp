@@ -23,9 +23,9 @@ std::string steps_in_words(const GemmProblem& problem, const Decision& decision,
   if (plan.slices == 0) return "K is 0, so only the epilogue runs\n";
   const Config& config = decision.config;
   const Geometry g = geometry_of(plan.kernel);
-  const i64 blocks = kernel_batches(problem).total() * plan.slices * g.cluster_blocks() *
-                     ceil_div<i64>(problem.m(), i64(config.tile.m) * config.cluster.m) *
-                     ceil_div<i64>(problem.n(), i64(config.tile.n) * config.cluster.n);
+  const i64 blocks = (problem.groups.ragged == Ragged::m ? 1 : kernel_batches(problem).total()) * plan.slices *
+                     g.cluster_blocks() * ceil_div<i64>(problem.m(), i64(config.tile.m) * config.cluster.m) *
+                     ceil_div<i64>(problem.b.columns, i64(config.tile.n) * config.cluster.n);
   std::string words =
       text("config     ", describe(config), "\nwork       ", blocks,
            g.schedule == Schedule::gemv ? " tiles in blocks of " : " tiles of ", g.threads, " threads and ",
@@ -38,6 +38,7 @@ std::string steps_in_words(const GemmProblem& problem, const Decision& decision,
   if (plan.sum_bytes != 0)
     words += text("split-K    ", plan.slices, " slices (", plan.sum_bytes, " bytes of ", name_of(g.inputs.sum()),
                   " sums)\n");
+  if (g.inbox_bytes != 0) words += text("split-K    ", plan.slices, " slices, added within a cluster\n");
   if (!plan.kernel.aligned_output)
     words += "stores     by elements, since the result's lines are not whole, aligned pieces of 16 bytes\n";
   return words;

@@ -46,8 +46,8 @@ class Gpu {
     std::size_t operator()(const KernelKey& key) const {
       const KernelSpec& spec = key.spec;
       std::size_t hash = 0;
-      for (const int field :
-           {spec.config.tile.m, spec.config.tile.n, int(spec.a), int(spec.b), int(spec.output), int(key.epilogue)})
+      for (const int field : {spec.config.tile.m, spec.config.tile.n, int(spec.a), int(spec.b), int(spec.output),
+                              int(key.epilogue.steps.size())})
         hash = hash * 257 + field;
       return hash;
     }

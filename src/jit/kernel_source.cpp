@@ -14,19 +14,21 @@ std::string sides(const auto& shape, const char* between) { return text(shape.m,
 
 std::string spelled(const KernelSpec& spec) {
   const Config& c = spec.config;
+  const Variant v = spec.variant;
   return text(std::boolalpha, "{{{", sides(c.tile, ", "), "}, {", c.cluster.m, ", ", c.cluster.n, "}, ", c.stages,
-              ", Schedule::", name_of(c.schedule), ", 0, Reduction(", int(c.reduction), "), 0, Cores(", int(c.cores),
-              "), {", sides(c.warps, ", "), "}, {", sides(c.instruction, ", "), "}, ", c.alignment,
+              ", Schedule::", name_of(c.schedule), ", ", c.split_k, ", Reduction(", int(c.reduction), "), 0, Cores(",
+              int(c.cores), "), {", sides(c.warps, ", "), "}, {", sides(c.instruction, ", "), "}, ", c.alignment,
               "},\n    arch::Target(", int(spec.target), "), {DType::", name_of(spec.inputs.a),
               ", DType::", name_of(spec.inputs.b), ", Math::", name_of(spec.inputs.math),
               "}, DType::", name_of(spec.output), ",\n    ", spelled(spec.a), ", ", spelled(spec.b), ", ",
-              spelled(spec.d), ", ", spec.aligned_output, ", ", spec.light_epilogue, '}');
+              spelled(spec.d), ", ", spec.aligned_output, ", ", spec.light_epilogue, ", {", v.gated, ", ", v.listed,
+              ", Ragged(", int(v.ragged), "), ", v.scales_a, ", ", v.scales_b, "}}");
 }
 
 std::string kernel_name(const KernelSpec& spec) {
   const Config& c = spec.config;
   const Inputs in = spec.inputs;
-  std::string name = text("estoc_gemm_", in.math == Math::exact ? name_of(in.a) : name_of(in.math),
+  std::string name = text("estoc_gemm_", in.multiplied(in.a) == in.a ? name_of(in.a) : name_of(in.math),
                           in.a != in.b ? name_of(in.b) : "", '_', name_of(spec.output), '_', initial(spec.a),
                           initial(spec.b), initial(spec.d), '_', sides(c.tile, "x"), '_');
   if (spec.uses_wgmma()) name += text(c.cluster.m, 'x', c.cluster.n, '_');
@@ -35,77 +37,62 @@ std::string kernel_name(const KernelSpec& spec) {
   if (c.schedule == Schedule::multistage)
     name += text("_warps", sides(c.warps, "x"), c.cores == Cores::simt ? "_simt" : "_mma" + sides(c.instruction, "x"));
   if (c.alignment != 0) name += text("_align", c.alignment);
-  return name + (c.reduction == Reduction::serial ? "_serial" : "") + (spec.aligned_output ? "" : "_unaligned");
+  const Variant v = spec.variant;
+  const std::pair<bool, const char*> marks[] = {
+      {in.math == Math::fp8_fast, "_fast"},
+      {c.reduction == Reduction::serial, "_serial"},
+      {c.reduction == Reduction::cluster, c.split_k > 4 ? "_split8" : "_split4"},
+      {v.gated, "_gated"},
+      {v.listed, "_list"},
+      {v.ragged == Ragged::m, "_raggedm"},
+      {v.ragged == Ragged::k, "_raggedk"},
+      {v.scales_a, "_scalesa"},
+      {v.scales_b, "_scalesb"},
+      {!spec.aligned_output, "_unaligned"}};
+  for (const auto& [applies, mark] : marks) name += applies ? mark : "";
+  return name;
 }
 
-struct EpilogueText {
-  std::string type, suffix;
-};
-
-EpilogueText epilogue_text(const KernelKey& key) {
-  constexpr const char* scalars[] = {"float", "double", "i64"};
-  const std::string scalar = scalars[int(key.scaling)], whole = key.scaling == Scaling::whole ? "_whole" : "";
-  const std::string linear = text("Linear<", scalar, ", ", type_of(key.c)),
-                    plus = text(whole, "_plus_", name_of(key.c));
-  switch (key.epilogue) {
-    case EpilogueKind::scaled: return {"Scaled<" + scalar + '>', whole + "_scaled"};
-    case EpilogueKind::linear: return {linear + '>', plus};
-    case EpilogueKind::paired_linear: return {linear + ", true>", plus + "x2"};
-    default: return {"Identity", ""};
-  }
+KernelSource assemble(const std::string& name, const char* header, const EpilogueKey& epilogue,
+                      const std::string& constants, const char* bounds, const std::string& parameters,
+                      const std::string& call) {
+  const auto [definitions, suffix] = epilogue_text(epilogue);
+  return {name + suffix,
+          text(epilogue.steps.empty() ? "" : "#include <estoc/epilogue/evaluate.hpp>\n", "#include <estoc/", header,
+               ">\n\nusing namespace estoc;\nusing namespace estoc::detail;\n\n", definitions, constants,
+               "\nextern \"C\" __global__ void __launch_bounds__(", bounds, ")\n", name, suffix, "(\n    ", parameters,
+               ") {\n  ", call, ";\n}\n")};
 }
 
-KernelSource assemble(const std::string& name, const char* header, const std::string& constants, const char* bounds,
-                      const std::string& parameters, const std::string& call) {
-  return {name, text("#include <estoc/", header, ">\n\nusing namespace estoc;\nusing namespace estoc::detail;\n\n",
-                     constants, "extern \"C\" __global__ void __launch_bounds__(", bounds, ")\n", name, "(\n    ",
-                     parameters, ") {\n  ", call, ";\n}\n")};
-}
-
-KernelKey with_epilogue(KernelKey key, const Decision& decision, const GemmProblem& problem) {
-  key.epilogue = decision.epilogue;
-  if (key.epilogue != EpilogueKind::identity) key.scaling = scaling_of(problem);
-  if (problem.beta != 0) key.c = problem.c.dtype;
-  return key;
+KernelSource bandwidth_source(const std::string& name, const KernelKey& key, const char* parameters,
+                              const std::string& call) {
+  return assemble(name, "kernel/bandwidth.hpp", key.epilogue, "", "bandwidth_threads", parameters, call);
 }
 
 }  // namespace
 
 KernelSource source_of(const KernelKey& key) {
   const KernelSpec& spec = key.spec;
-  if (const bool splits = spec.inputs.math == Math::tf32x3; key.kind == KernelKind::repack)
-    return assemble(text("estoc_repack", splits                     ? "_tf32x3"
-                                         : spec.inputs.bytes() == 2 ? ""
-                                                                    : text('_', bits_in(spec.inputs.a))),
-                    "kernel/bandwidth.hpp", "", "bandwidth_threads", "const RepackArguments arguments",
-                    text(std::boolalpha, "repack<", spec.inputs.bytes(), ", ", splits, ">(arguments)"));
+  const Inputs in = spec.inputs;
+  if (const bool splits = in.math == Math::tf32x3; key.kind == KernelKind::repack)
+    return bandwidth_source(text("estoc_repack", splits            ? "_tf32x3"
+                                                 : in.bytes() == 2 ? ""
+                                                                   : text('_', bits_in(in.a))),
+                            key, "const RepackArguments arguments",
+                            text(std::boolalpha, "repack<", in.bytes(), ", ", splits, ">(arguments)"));
   if (key.kind == KernelKind::clear)
-    return assemble("estoc_clear", "kernel/bandwidth.hpp", "", "bandwidth_threads", "const ClearArguments arguments",
-                    "clear(arguments)");
-  const EpilogueText epilogue = epilogue_text(key);
-  if (const DType sum = spec.inputs.sum(); key.kind == KernelKind::finish)
-    return assemble(
-        text("estoc_finish_", sum == DType::f32 ? "" : text(name_of(sum), '_'), name_of(spec.output), epilogue.suffix),
-        "op/gemm_kernel.hpp", "", "bandwidth_threads",
-        "const FinishArguments arguments, const " + epilogue.type + " epilogue",
-        text("finish<", type_of(sum), ", ", type_of(spec.output), ">(arguments, epilogue)"));
-  return assemble(
-      kernel_name(spec) + epilogue.suffix, "op/gemm_kernel.hpp", "constexpr KernelSpec spec" + spelled(spec) + ";\n\n",
-      "geometry_of(spec).threads, 1",
-      "const __grid_constant__ GemmArguments arguments, const __grid_constant__ " + epilogue.type + " epilogue",
-      "multiply<spec>(arguments, epilogue)");
-}
-
-KernelKey multiply_key(const Decision& decision, const GemmProblem& problem) {
-  const KernelKey plain{KernelKind::multiply, decision.plan.kernel};
-  return decision.plan.finishes ? plain : with_epilogue(plain, decision, problem);
-}
-
-KernelKey finish_key(const Decision& decision, const GemmProblem& problem) {
-  KernelKey key{KernelKind::finish};
-  key.spec.inputs.a = sum_type(problem.a.dtype);
-  key.spec.output = problem.d.dtype;
-  return with_epilogue(key, decision, problem);
+    return bandwidth_source("estoc_clear", key, "const ClearArguments arguments", "clear(arguments)");
+  if (key.kind == KernelKind::finish)
+    return bandwidth_source(
+        text("estoc_finish_", in.sum() == DType::f32 ? "" : text(name_of(in.sum()), '_'), name_of(spec.output)), key,
+        "const FinishArguments arguments, const Epilogue epilogue",
+        text("finish<", type_of(in.sum()), ", ", type_of(spec.output), ">(arguments, epilogue)"));
+  const bool listed = spec.variant.listed;
+  return assemble(kernel_name(spec), "op/gemm_kernel.hpp", key.epilogue,
+                  "constexpr KernelSpec spec" + spelled(spec) + ";\n", "geometry_of(spec).threads, 1",
+                  listed ? "const __grid_constant__ GemmList<Epilogue> list"
+                         : "const __grid_constant__ GemmArguments arguments, const __grid_constant__ Epilogue epilogue",
+                  listed ? "multiply<spec>(list)" : "multiply<spec>(arguments, epilogue)");
 }
 
 std::vector<KernelKey> kernels_of(const Decision& decision, const GemmProblem& problem) {
@@ -115,8 +102,13 @@ std::vector<KernelKey> kernels_of(const Decision& decision, const GemmProblem& p
   if (plan.kernel.splits_floats()) repack.spec.inputs.math = Math::tf32x3;
   std::vector<KernelKey> keys(int(plan.a_bytes != 0) + int(plan.b_bytes != 0), repack);
   if (plan.counter_bytes != 0) keys.push_back({KernelKind::clear});
-  if (plan.slices != 0) keys.push_back(multiply_key(decision, problem));
-  if (plan.finishes) keys.push_back(finish_key(decision, problem));
+  if (plan.slices != 0) keys.push_back({KernelKind::multiply, plan.kernel});
+  if (plan.finishes) {
+    KernelSpec& spec = keys.emplace_back(KernelKey{KernelKind::finish}).spec;
+    spec.inputs.a = sum_type(problem.a.dtype);
+    spec.output = problem.d.dtype;
+  }
+  keys.back().epilogue = epilogue_key(problem.epilogue, plan);
   return keys;
 }
 

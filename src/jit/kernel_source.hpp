@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "jit/epilogue_source.hpp"
 #include "plan/planner.hpp"
 
 namespace estoc::detail {
@@ -14,9 +15,7 @@ enum class KernelKind { repack, clear, multiply, finish };
 struct KernelKey {
   KernelKind kind;
   KernelSpec spec{};
-  EpilogueKind epilogue{};
-  Scaling scaling{};
-  DType c{};
+  EpilogueKey epilogue{};
   bool operator==(const KernelKey&) const = default;
 };
 
@@ -25,9 +24,6 @@ struct KernelSource {
 };
 
 KernelSource source_of(const KernelKey& key);
-
-KernelKey multiply_key(const Decision& decision, const GemmProblem& problem);
-KernelKey finish_key(const Decision& decision, const GemmProblem& problem);
 
 // In the order of launch.
 std::vector<KernelKey> kernels_of(const Decision& decision, const GemmProblem& problem);

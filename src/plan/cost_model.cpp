@@ -24,15 +24,17 @@ constexpr double c_cycles_per_accumulator = 120;    // spent waiting for c; ping
 constexpr double finish_us = 1.0, finish_bytes_per_us = 2.2e6;
 constexpr double repack_bytes_per_us = 2.5e6;
 
-// The multistage kernel.
-constexpr double simt_share = 0.85;                      // of the cycles that issue a multiply-add
-constexpr double read_share = 0.3, simt_read_share = 2;  // cycles lost for each 128 bytes that a warp reads
-constexpr double gather_latency_cycles = 1000;
-constexpr double block_cycles = 2500, staged_cycles_per_sum = 0.1;
+constexpr double cluster_sum_us = 0.4, cycles_per_instruction = 1.2, element_store_cycles = 12;
 
-// The GEMV kernel. Cycles are those of a multiprocessor.
-constexpr double gemv_us_to_start = 1, gemv_step_us = 0.8, gemv_cached_bytes_per_us = 6e6;
-constexpr double gemv_cycles_per_product = 0.02, gemv_cycles_per_load = 0.08, gemv_cycles_per_thread = 1.5;
+// The multistage kernel. Cycles are those of a multiprocessor.
+constexpr double read_cycles = 1.1, simt_read_cycles = 3.5;     // for each 128 bytes that a warp reads
+constexpr double copy_cycles = 0.6, turning_copy_cycles = 2.6;  // for each copy of a warp
+constexpr double gather_latency_cycles = 1050, lone_warp_loss = 0.3, gathered_l2_bytes_per_us = 9e6;
+constexpr double block_cycles = 1470, staged_cycles_per_sum = 0.2;
+
+// The GEMV kernel.
+constexpr double gemv_us_to_start = 0.64, gemv_step_us = 0.94, gemv_cached_bytes_per_us = 12e6;
+constexpr double gemv_cycles_per_product = 0.055, gemv_cycles_per_load = 0.16, gemv_cycles_per_thread = 2;
 
 // Limits that are close to each other add up a little, since they never overlap perfectly.
 double slowest(std::initializer_list<double> times) {
@@ -41,83 +43,117 @@ double slowest(std::initializer_list<double> times) {
   return std::sqrt(std::sqrt(sum));
 }
 
-// Multiply-adds of one multiprocessor in a cycle, without wgmma.
-double warp_rate(const Geometry& g, arch::Target target) {
-  const bool wide = g.inputs.a == DType::f64, hopper = target == arch::Target::sm90;
-  if (g.warps.simt) return (hopper ? 128 : 64) * (wide ? 0.5 : g.inputs.bytes() == 1 ? 2 : 1) * simt_share;
-  if (wide) return hopper ? 128 : 64;
-  return (hopper ? 5400 : 2048) / g.inputs.bytes() / (g.inputs.math == Math::tf32x3 ? 3.5 : 1);
-}
-
-double multiply_cycles(const Geometry& g, arch::Target target) {
-  const double sums = g.rows * g.columns;
-  // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. Without it, each warp reads its own part of both.
-  if (g.hopper) return std::max({sums / 32, g.rows / 64.0 * (64 + g.columns), shortest_step_cycles});
-  const WarpCount warps = g.warps.count;
-  const double read_bytes = double(warps.n * g.rows + warps.m * g.columns) * g.depth * g.inputs.bytes();
-  return sums * g.depth / warp_rate(g, target) + read_bytes / 128 * (g.warps.simt ? simt_read_share : read_share);
-}
-
 double memory_rate(const Request& request) { return memory_efficiency * request.hardware.bytes_per_us; }
 
-double result_bytes(const Request& request, const KernelSpec& spec) {
-  return spec.config.split_k > 1 ? 0 : double(request.m) * double(request.n) * (size_of(spec.output) + request.c_bytes);
+// The product as a batch of like matrices, cut into tiles. Groups are taken to be of random sizes.
+struct Load {
+  double m, n, k, batches;
+  double down, across, tiles, steps;
+  double memory_bytes;
+
+  Load(const Request& request, const KernelSpec& spec, double slices)
+      : m(double(request.m)),
+        n(double(request.n)),
+        k(double(spec.depth_for(request.k))),
+        batches(double(request.batches)) {
+    const Config& config = spec.config;
+    const double height = config.tile.m * config.cluster.m;
+    down = std::ceil(m / height) * config.cluster.m;
+    if (spec.variant.ragged == Ragged::m) {
+      batches *= 1 - std::exp(-m / batches);  // those that have rows
+      m /= batches;
+      down = (m / height + 1 - std::min(m / height, 1.0) / 2) * config.cluster.m;
+    }
+    if (spec.variant.ragged == Ragged::k) k = k / batches + config.tile.k / 2.0;
+    across = std::ceil(n / (config.tile.n * config.cluster.n)) * config.cluster.n;
+    tiles = batches * down * across * slices;
+    steps = std::ceil(std::max(std::ceil(k / config.tile.k), 1.0) / slices);
+    const double results = config.split_k > 1 ? 0 : m * n / (spec.variant.gated ? 2 : 1);
+    memory_bytes =
+        batches * ((m + n) * k * spec.inputs.bytes() + results * (size_of(spec.output) + request.source_bytes));
+  }
+};
+
+double warp_specialized_us(const Request& request, const KernelSpec& spec, const Geometry& g, double slices) {
+  const Config& config = spec.config;
+  const Load load(request, spec, slices);
+  const double rows = load.m / load.down, columns = load.n / load.across, width = request.hardware.multiprocessors;
+
+  // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
+  const double multiply_cycles =
+      std::max({g.rows * g.columns / 32.0, g.rows / 64.0 * (64 + g.columns), shortest_step_cycles}) +
+      (g.promoted && g.tile_warps == 4 ? g.strip.slabs * g.columns : 0);
+  const double load_cycles = load_cycles_per_row * (rows + columns) + load_latency_cycles / (g.stages - 1);
+  const double l2_bytes = 128 * (rows / config.cluster.n + columns / config.cluster.m);
+  const double memory_bytes = load.memory_bytes / load.tiles / load.steps;
+  const auto wave_us = [&](double active) {
+    return load.steps * slowest({multiply_cycles / cycles_per_us, load_cycles / cycles_per_us,
+                                 active * l2_bytes / l2_bytes_per_us, active * memory_bytes / memory_rate(request)});
+  };
+  const double full_waves = std::floor(load.tiles / width), left_over = load.tiles - full_waves * width,
+               waves = std::ceil(load.tiles / width);
+
+  // Ping-pong hides an epilogue behind the next tile's main loop, as far as that reaches.
+  const bool applies = config.split_k == 1 || g.inbox_bytes != 0;
+  const double results = g.strip.slabs * g.strip.columns / 2.0;
+  double own_cycles = !applies ? 0
+                               : results * (request.instructions * cycles_per_instruction * g.tile_warps / 4 +
+                                            (request.source_bytes != 0 ? c_cycles_per_accumulator : 0));
+  if (!g.strip.by_tma)
+    own_cycles += element_store_cycles * g.strip.slabs * std::min<double>(g.strip.columns, std::max(load.m, load.n));
+  const double hidden = g.pingpong ? std::min(own_cycles, (own_cycles + wave_us(width) * cycles_per_us) / 2) : 0;
+  const double epilogue_cycles =
+      (waves - 1) * (between_tiles_cycles * (g.pingpong ? pingpong_share : 1) + own_cycles - hidden) + own_cycles +
+      last_tile_cycles_per_sum * g.rows * g.columns * 4 / g.tile_warps;
+  return (g.cluster_blocks() > 1 ? cluster_launch_us : 0) + (g.inbox_bytes != 0 ? cluster_sum_us : 0) +
+         full_waves * wave_us(width) + (left_over > 0 ? wave_us(left_over) : 0) + epilogue_cycles / cycles_per_us;
 }
 
-double tiled_us(const Request& request, const KernelSpec& spec, const Geometry& g, double slices) {
-  const Config& config = spec.config;
-  const auto m = double(request.m), n = double(request.n), k = double(spec.depth_for(request.k)),
-             batches = double(request.batches);
-  const double steps = std::ceil(std::max(std::ceil(k / g.depth), 1.0) / slices);
-  const double down = std::ceil(m / (config.tile.m * config.cluster.m)) * config.cluster.m;
-  const double across = std::ceil(n / (config.tile.n * config.cluster.n)) * config.cluster.n;
-  const double tiles = batches * down * across * slices, width = request.hardware.multiprocessors;
+// Multiply-adds of one multiprocessor in a cycle, without wgmma.
+double warp_rate(const Geometry& g, arch::Target target) {
+  const bool wide = g.inputs.a == DType::f64;
+  const double generation = target == arch::Target::sm90 ? 1 : 0.5;
+  if (g.warps.simt) return 140 * generation * (wide ? 0.5 : is_integer(g.inputs.a) ? 2 : 1);
+  return generation * (wide ? 170 : 6000.0 / g.inputs.bytes() / (g.inputs.math == Math::tf32x3 ? 9 : 1));
+}
 
-  // What one tile moves in one step, on average.
-  const double line_bytes = g.depth * g.inputs.bytes();
-  const double l2_bytes = line_bytes * (m / down / config.cluster.n + n / across / config.cluster.m);
-  const double memory_bytes = batches * ((m + n) * k * g.inputs.bytes() + result_bytes(request, spec)) / tiles / steps;
-  // Blocks that share a multiprocessor hide each other's waits.
-  const double together =
-      g.hopper ? 1
-               : std::min({std::ceil(tiles / width), std::floor(double(request.hardware.shared_bytes) / g.shared_bytes),
-                           512.0 / (g.accumulators + 96) * 128 / g.threads});
-  const double waits = g.hopper ? load_latency_cycles / (g.stages - 1)
-                                : gather_latency_cycles / (g.stages - 1) / std::max(together, 1.0);
-  const double load_cycles = load_cycles_per_row * line_bytes / 128 * (m / down + n / across) + waits;
-  const auto wave_us = [&](double active) {
-    return steps * slowest({multiply_cycles(g, spec.target) / cycles_per_us, load_cycles / cycles_per_us,
-                            active * l2_bytes / l2_bytes_per_us, active * memory_bytes / memory_rate(request)});
+double multistage_us(const Request& request, const KernelSpec& spec, const Geometry& g, double slices) {
+  const Load load(request, spec, slices);
+  const WarpLayout& warps = g.warps;
+  const double line_bytes = g.depth * g.inputs.bytes(), sums = g.rows * g.columns;
+  const double reads = (warps.count.n * g.rows + warps.count.m * g.columns) * line_bytes / 128;
+  const auto copying = [&](int extent, bool turns) {
+    return extent * g.depth / (32.0 * g.alignment) * (turns ? turning_copy_cycles : copy_cycles);
   };
+  const double busy_cycles =
+      std::hypot(sums * g.depth / warp_rate(g, spec.target), reads * (warps.simt ? simt_read_cycles : read_cycles)) +
+      copying(g.rows, warps.a.major != g.a_major) + copying(g.columns, warps.b.major != g.b_major);
 
-  const double full_waves = std::floor(tiles / width), left_over = tiles - full_waves * width,
-               waves = std::ceil(tiles / width);
-  double epilogue_cycles =
-      waves * (block_cycles + staged_cycles_per_sum * g.rows * g.columns) / std::max(together, 1.0);
-  if (g.hopper) {
-    const double c_waits = request.c_bytes == 0 || config.split_k > 1 ? 0 : g.pingpong ? 1 : waves;
-    epilogue_cycles = (waves - 1) * between_tiles_cycles * (g.pingpong ? pingpong_share : 1) +
-                      last_tile_cycles_per_sum * g.rows * g.columns * 4 / g.tile_warps +
-                      c_waits * c_cycles_per_accumulator * g.accumulators;
-  }
-  return (g.cluster_blocks() > 1 ? cluster_launch_us : 0) + full_waves * wave_us(width) +
-         (left_over > 0 ? wave_us(left_over) : 0) + epilogue_cycles / cycles_per_us;
+  // Blocks that share a multiprocessor hide each other's waits.
+  const int room = std::min(request.hardware.shared_bytes / g.shared_bytes,
+                            65536 / (g.threads * std::min(2 * g.accumulators + 48, 255)));
+  const double each = std::ceil(load.tiles / request.hardware.multiprocessors),
+               together = std::clamp<double>(room, 1, each);
+  const double step_cycles =
+      slowest({busy_cycles * (together + lone_warp_loss * 128 / g.threads), gather_latency_cycles / (g.stages - 1)});
+  const double cycles = each / together * (load.steps * step_cycles + block_cycles + staged_cycles_per_sum * sums);
+  return slowest(
+      {cycles / cycles_per_us, load.memory_bytes / memory_rate(request),
+       load.tiles * load.steps * line_bytes * (load.m / load.down + load.n / load.across) / gathered_l2_bytes_per_us});
 }
 
 double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g, double slices) {
-  const auto m = double(request.m), n = double(request.n), k = double(request.k), batches = double(request.batches);
+  const Load load(request, spec, slices);
   const double width = request.hardware.multiprocessors;
-  const double sums = tile_count(request.batches, request.m, request.n, spec.config.tile) * slices;
-  const double all_steps = std::ceil(std::max(std::ceil(k / g.depth), 1.0) / slices);
-  const double sharers = gemv_sharers(g, i64(sums), i64(all_steps), request.hardware.multiprocessors);
-  const double threads = sums * sharers, steps = std::ceil(all_steps / sharers);
+  const double sharers = gemv_sharers(g, i64(load.tiles), i64(load.steps), request.hardware.multiprocessors);
+  const double threads = load.tiles * sharers, steps = std::ceil(load.steps / sharers);
   const double busy = std::min(width, std::ceil(threads / g.threads));
   const double per_step = g.columns * g.depth * (gemv_cycles_per_product + gemv_cycles_per_load / g.alignment);
-  const double memory_bytes = batches * ((m + n) * k * g.inputs.bytes() + result_bytes(request, spec));
-  return gemv_us_to_start + slowest({memory_bytes / memory_rate(request),
-                                     threads * (steps * per_step + gemv_cycles_per_thread) / busy / cycles_per_us,
-                                     batches * m * n * k * g.inputs.bytes() / gemv_cached_bytes_per_us,
-                                     std::ceil(threads / (1024 * width)) * steps * gemv_step_us});
+  return gemv_us_to_start +
+         slowest({load.memory_bytes / memory_rate(request),
+                  threads * (steps * per_step + gemv_cycles_per_thread) / busy / cycles_per_us,
+                  load.batches * load.m * load.n * load.k * g.inputs.bytes() / gemv_cached_bytes_per_us,
+                  std::ceil(threads / (1024 * width)) * steps * gemv_step_us});
 }
 
 double repack_us(const Request& request, const KernelSpec& kernel) {
@@ -137,8 +173,10 @@ double predict_us(const Request& request, const KernelSpec& spec) {
   const double slices = std::max(slice_count(request.k, spec), 1);
   const double sum_bytes = double(request.batches) * double(request.m) * double(request.n) * size_of(g.inputs.sum());
   return launch_us + repack_us(request, kernel) +
-         (g.schedule == Schedule::gemv ? gemv_us : tiled_us)(request, spec, g, slices) +
-         (spec.config.split_k > 1 ? finish_us + 2 * sum_bytes * slices / finish_bytes_per_us : 0);
+         (g.hopper                       ? warp_specialized_us
+          : g.schedule == Schedule::gemv ? gemv_us
+                                         : multistage_us)(request, spec, g, slices) +
+         (spec.config.split_k > 1 && g.inbox_bytes == 0 ? finish_us + 2 * sum_bytes * slices / finish_bytes_per_us : 0);
 }
 
 }  // namespace estoc::detail

@@ -9,13 +9,15 @@ namespace {
 
 constexpr int most_slices = 1024;
 
+bool takes_slices(Variant variant) { return variant.ragged == Ragged::none && !variant.listed; }
+
 // Completes the caller's config in every way that the repertoire suggests, and keeps those that can be built.
 class Search {
  public:
   explicit Search(const Request& request) : request_(request), given_(request.wanted.config) {}
 
   void try_tiles(std::span<const Shape> shapes) {
-    const bool mirror = request_.wanted.d == Layout::column_major;
+    const bool mirror = request_.wanted.d == Layout::column_major && !request_.wanted.variant.gated;
     for (const Shape& shape : shapes) {
       Config config = given_;
       fill(config.tile.m, mirror ? shape.tile.n : shape.tile.m);
@@ -30,7 +32,9 @@ class Search {
         by_elements.alignment = 1;
         if (consider(by_elements) && shape.may_split) consider_split(2, 4);
       }
-      if (consider(config) && shape.may_split) consider_split(multistage ? 2 : 1, 4);
+      if (!consider(config) || !shape.may_split) continue;
+      if (multistage || shape.tile.m >= 64) consider_split(multistage ? 2 : 1, 4);
+      if (shape.schedule == Schedule::cooperative && shape.tile.m <= 64) consider_cluster_splits(config);
     }
   }
 
@@ -75,8 +79,9 @@ class Search {
     refused_ = refusal(kernel, request_.hardware.shared_bytes);
     if (refused_ != nullptr) return false;
     const Geometry g = geometry_of(kernel);
-    // With loads of c beside more sums than this, a kernel is slow to compile, and the largest spill registers.
-    if (request_.c_bytes != 0 && g.accumulators > 128 && given_.tile.m == 0 && given_.tile.n == 0) return false;
+    // With loads of a matrix beside more sums than this, a kernel is slow to compile, and the largest spill registers.
+    if (request_.source_bytes != 0 && !g.promoted && g.accumulators > 128 && given_.tile.m == 0 && given_.tile.n == 0)
+      return false;
     if (given_ == Config{} && tiles() > max_gpu_extent) return false;
     KernelSpec spec = last_;
     spec.config.stages = g.stages;
@@ -96,8 +101,21 @@ class Search {
     config.stages = given_.stages;
     const double filling = double(tiles_each) * request_.hardware.multiprocessors / tiles();
     config.split_k = int(std::min<i64>({i64(filling), request_.k / config.tile.k / fewest_steps, most_slices}));
-    if (given_.split_k == 0 && config.split_k > 1) consider(config);
+    if (config.reduction == Reduction::cluster) config.split_k = std::min(config.split_k, 8);
+    if (may_split() && config.split_k > 1) consider(config);
   }
+
+  void consider_cluster_splits(Config config) {
+    if (!may_split() || (config.reduction != Reduction::automatic && config.reduction != Reduction::cluster)) return;
+    config.reduction = Reduction::cluster;
+    constexpr int fewest_steps = 4;
+    const double room = 2 * request_.hardware.multiprocessors / tiles();
+    const i64 steps = request_.k / request_.wanted.inputs.in_bytes(128);
+    for (config.split_k = 2; config.split_k <= std::min<i64>({4, i64(room), steps / fewest_steps}); ++config.split_k)
+      consider(config);
+  }
+
+  [[nodiscard]] bool may_split() const { return given_.split_k == 0 && takes_slices(request_.wanted.variant); }
 
   const Request& request_;
   const Config& given_;
@@ -111,6 +129,10 @@ void check_request(const Request& request) {
   const Config& config = request.wanted.config;
   if (config.split_k < 0 || config.split_k > most_slices)
     raise<ArgumentError>("config has split_k ", config.split_k, ", but it must be 1 to ", most_slices);
+  if (config.split_k > 1 && !takes_slices(request.wanted.variant))
+    raise<ArgumentError>("config has split_k ", config.split_k, ", but groups and lists are not split; leave it out");
+  if (request.k == 0 && request.wanted.variant.ragged == Ragged::m && request.wanted.uses_wgmma())
+    raise<ArgumentError>("K is 0, for which groups of rows need the multistage schedule; leave the schedule out");
   if (!request.hardware.has_wgmma() && request.wanted.uses_wgmma())
     raise<ArgumentError>("config asks for the ", name_of(config.schedule),
                          " schedule, which needs sm_90, but the device runs ",
@@ -118,11 +140,19 @@ void check_request(const Request& request) {
                          " kernels; use multistage or leave the schedule out");
 }
 
-// Whether two neighbours along the kernel's columns are always one aligned load of c.
-bool c_comes_in_pairs(const GemmProblem& problem, bool swapped) {
-  const Layout layout = swapped ? Layout::column_major : Layout::row_major;
-  return as_lines(problem.c, layout).columns % 2 == 0 &&
-         has_aligned_lines(problem.c, layout, 2 * size_of(problem.c.dtype));
+int instructions_for(Operation operation) {
+  using enum Operation;
+  if (operation == source) return 1;
+  if (operand_count(operation) == 0) return 0;
+  if (operation == erf || operation == gelu || operation == power) return 20;
+  const bool simple = operation <= round || operation == relu || (operation >= add && operation != divide);
+  return simple ? 1 : 8;
+}
+
+Decision decision_for(const GemmProblem& problem, const Request& request, const Config& config) {
+  KernelSpec spec = request.wanted;
+  spec.config = config;
+  return {plan_steps(problem, request.forms, spec), config, request.hardware.multiprocessors};
 }
 
 // Planning takes about as long as a launch, and a model repeats a few shapes.
@@ -156,28 +186,48 @@ std::string describe(const Config& config) {
   if (config.alignment != 0) words += text(", alignment ", config.alignment);
   if (config.swizzle != 0) words += text(", swizzle ", config.swizzle);
   if (config.split_k > 1)
-    words += text(config.reduction == Reduction::serial ? ", serial" : ",", " split_k ", config.split_k);
+    words += text(config.reduction == Reduction::serial    ? ", serial"
+                  : config.reduction == Reduction::cluster ? ", cluster"
+                                                           : ",",
+                  " split_k ", config.split_k);
   return words;
 }
 
 Request request_for(const GemmProblem& problem, const Config& config, const Hardware& hardware) {
   const GemmForms forms = forms_of(problem);
-  return {.hardware = hardware,
-          .m = problem.m(),
-          .n = problem.n(),
-          .k = problem.k(),
-          .batches = kernel_batches(problem).total(),
-          .wanted = {config,
-                     hardware.target(),
-                     {problem.a.dtype, problem.b.dtype, problem.math},
-                     problem.d.dtype,
-                     forms.a.layout,
-                     forms.b.layout,
-                     forms.d.layout,
-                     takes_wide_stores(forms.d, problem.d.dtype),
-                     true},
-          .forms = forms,
-          .c_bytes = problem.beta != 0 ? size_of(problem.c.dtype) : 0};
+  const EpilogueProgram& epilogue = problem.epilogue;
+  const Variant variant{.gated = epilogue.gated,
+                        .ragged = problem.groups.ragged,
+                        .scales_a = problem.block_scale_a.has_value(),
+                        .scales_b = problem.block_scale_b.has_value()};
+  Request request{.hardware = hardware,
+                  .m = problem.m(),
+                  .n = problem.b.columns,
+                  .k = problem.k(),
+                  .batches = kernel_batches(problem).total(),
+                  .wanted = {config,
+                             hardware.target(),
+                             {problem.a.dtype, problem.b.dtype, problem.math},
+                             problem.d.dtype,
+                             forms.a.layout,
+                             forms.b.layout,
+                             forms.d.layout,
+                             takes_wide_stores(forms.d, problem.d.dtype),
+                             true,
+                             variant},
+                  .forms = forms,
+                  .source_bytes = 0,
+                  .instructions = 0};
+  // Both halves of a line must start on a whole piece; otherwise B is turned.
+  if (variant.gated && problem.n() * size_of(problem.b.dtype) % 16 != 0) request.wanted.b = Layout::column_major;
+  for (const Step& step : epilogue.steps) request.instructions += instructions_for(step.operation);
+  for (const MatrixBatch& source : epilogue.sources) {
+    if (source.row_stride != 0 && source.column_stride != 0) request.source_bytes += size_of(source.dtype);
+    if (source.row_stride != 0 || source.column_stride != 0) request.wanted.light_epilogue = false;
+  }
+  constexpr int light_instructions = 4;
+  if (request.instructions > light_instructions) request.wanted.light_epilogue = false;
+  return request;
 }
 
 std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
@@ -185,8 +235,9 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
   const KernelSpec& wanted = request.wanted;
   const Config& given = wanted.config;
   const bool automatic = given.schedule == Schedule::automatic;
+  const bool nothing_to_map = request.k == 0 && wanted.variant.ragged == Ragged::m;
   const bool hopper = wanted.uses_wgmma() || (automatic && request.hardware.has_wgmma() && wgmma_takes(wanted.inputs) &&
-                                              !asks_for_multistage(given));
+                                              !nothing_to_map && !asks_for_multistage(given));
   // Multistage can beat wgmma only by reading floats that would otherwise have to be turned or split.
   const bool along_k = wanted.a_major() == arch::Major::k && wanted.b_major() == arch::Major::k;
   const bool spares_repacking =
@@ -200,23 +251,50 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
   if (given.schedule == Schedule::gemv ||
       (but_for_split == Config{} && std::min(request.m, request.n) <= most_gemv_rows))
     search.try_gemv();
-  if (given.schedule != Schedule::gemv && (!hopper || spares_repacking))
-    search.try_tiles(multistage_shapes(wanted.inputs));
-  if (hopper) search.try_tiles(hopper_shapes(wanted.inputs));
+  if (given.schedule != Schedule::gemv && (!hopper || spares_repacking)) search.try_tiles(multistage_shapes(wanted));
+  if (hopper) search.try_tiles(hopper_shapes(wanted));
   return std::move(search).ranked();
 }
 
 Decision decide(const GemmProblem& problem, const Config& config, const Hardware& hardware) {
   const Request request = request_for(problem, config, hardware);
-  KernelSpec spec = request.wanted;
-  spec.config = best_config(request);
-  const bool in_strips = spec.uses_wgmma() && spec.config.split_k == 1 && problem.k() != 0;
-  EpilogueKind epilogue = problem.alpha == 1 ? EpilogueKind::identity : EpilogueKind::scaled;
-  if (problem.beta != 0)
-    epilogue = in_strips && c_comes_in_pairs(problem, swaps_operands(spec)) ? EpilogueKind::paired_linear
-                                                                            : EpilogueKind::linear;
-  spec.light_epilogue = problem.beta == 0;
-  return {plan_steps(problem, request.forms, spec), spec.config, epilogue, hardware.multiprocessors};
+  return decision_for(problem, request, best_config(request));
+}
+
+std::vector<Decision> decide_together(std::span<const GemmProblem> problems, const Config& config,
+                                      const Hardware& hardware) {
+  // A kind is planned as a batch of its average problem, with the worst alignments among them.
+  std::vector<Request> requests, kinds;
+  const auto kind_of = [&](const Request& request) {
+    return std::ranges::find_if(kinds, [&](const Request& kind) {
+      KernelSpec spec = request.wanted;
+      spec.aligned_output = kind.wanted.aligned_output;
+      return spec == kind.wanted;
+    });
+  };
+  for (const GemmProblem& problem : problems) {
+    Request& request = requests.emplace_back(request_for(problem, config, hardware));
+    request.wanted.variant.listed = true;
+    const auto kind = kind_of(request);
+    if (kind == kinds.end()) {
+      kinds.push_back(request);
+      continue;
+    }
+    const double share = double(request.batches) / double(kind->batches += request.batches);
+    for (const auto side : {&Request::m, &Request::n, &Request::k})
+      (*kind).*side += i64(share * double(request.*side - (*kind).*side));
+    kind->wanted.aligned_output &= request.wanted.aligned_output;
+    for (const auto form : {&GemmForms::a, &GemmForms::b})
+      if ((request.forms.*form).whole_alignment < (kind->forms.*form).whole_alignment)
+        kind->forms.*form = request.forms.*form;
+  }
+  std::vector<Decision> decisions;
+  for (std::size_t i = 0; i < problems.size(); ++i) {
+    const Request& kind = *kind_of(requests[i]);
+    requests[i].wanted.aligned_output = kind.wanted.aligned_output;
+    decisions.push_back(decision_for(problems[i], requests[i], best_config(kind)));
+  }
+  return decisions;
 }
 
 }  // namespace estoc::detail

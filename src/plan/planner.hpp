@@ -1,19 +1,17 @@
 // Chooses a config. A pure function of the problem and the hardware's description, so it needs no GPU.
 #pragma once
 
+#include <span>
+
 #include <estoc/host/gemm.hpp>
 
 #include "plan/request.hpp"
 
 namespace estoc::detail {
 
-// How the library's own epilogue reads c.
-enum class EpilogueKind { identity, scaled, linear, paired_linear };
-
 struct Decision {
   GemmPlan plan;
   Config config;  // complete
-  EpilogueKind epilogue;
   int multiprocessors;
 };
 
@@ -23,6 +21,10 @@ Request request_for(const GemmProblem& problem, const Config& config, const Hard
 std::vector<Explanation::Candidate> ranked_candidates(const Request& request);
 
 Decision decide(const GemmProblem& problem, const Config& config, const Hardware& hardware);
+
+// For the problems of a list. Those of one kind get the same kernel.
+std::vector<Decision> decide_together(std::span<const GemmProblem> problems, const Config& config,
+                                      const Hardware& hardware);
 
 std::string describe(const Config& config);
 

@@ -16,7 +16,7 @@ struct Shape {
   bool may_split;
 };
 
-inline std::span<const Shape> hopper_shapes(Inputs inputs) {
+inline std::span<const Shape> hopper_shapes(const KernelSpec& wanted) {
   using enum Schedule;
   static constexpr Shape shapes[] = {
       {{128, 256}, {1, 2}, cooperative, false}, {{128, 224}, {2, 1}, cooperative, false},
@@ -24,26 +24,27 @@ inline std::span<const Shape> hopper_shapes(Inputs inputs) {
       {{128, 144}, {1, 1}, pingpong, false},    {{128, 128}, {2, 1}, pingpong, false},
       {{128, 128}, {1, 1}, pingpong, true},     {{96, 128}, {1, 1}, pingpong, false},
       {{64, 192}, {1, 1}, pingpong, false},     {{64, 128}, {1, 1}, cooperative, false},
-      {{64, 96}, {1, 1}, cooperative, false},   {{16, 64}, {1, 1}, cooperative, false},
+      {{64, 96}, {1, 1}, cooperative, false},   {{16, 64}, {1, 1}, cooperative, true},
       {{64, 64}, {1, 1}, cooperative, true},
   };
   // While one consumer adds up a stage, the other must keep the tensor cores busy, so there is no ping-pong.
   static constexpr Shape promoted[] = {
-      {{256, 128}, {2, 1}, cooperative, false}, {{128, 192}, {2, 1}, cooperative, false},
+      {{256, 128}, {1, 2}, cooperative, false}, {{128, 192}, {2, 1}, cooperative, false},
       {{128, 128}, {1, 1}, cooperative, true},  {{128, 64}, {1, 1}, cooperative, false},
-      {{16, 64}, {1, 1}, cooperative, false},   {{64, 64}, {1, 1}, cooperative, true},
+      {{16, 64}, {1, 1}, cooperative, true},    {{64, 64}, {1, 1}, cooperative, true},
   };
-  return inputs.promoted() ? std::span<const Shape>(promoted) : shapes;
+  return wanted.inputs.promoted() || wanted.variant.has_scales() ? std::span<const Shape>(promoted) : shapes;
 }
 
-inline std::span<const Shape> multistage_shapes(Inputs inputs) {
+inline std::span<const Shape> multistage_shapes(const KernelSpec& wanted) {
   using enum Schedule;
   static constexpr Shape shapes[] = {
       {{128, 256}, {1, 1}, multistage, false}, {{128, 128}, {1, 1}, multistage, true},
       {{64, 128}, {1, 1}, multistage, false},  {{16, 128}, {1, 1}, multistage, true},
       {{32, 32}, {1, 1}, multistage, true},    {{64, 64}, {1, 1}, multistage, true},
   };
-  const bool needs_many_registers = inputs.a == DType::f64 || inputs.math == Math::tf32x3;
+  const bool needs_many_registers =
+      wanted.inputs.a == DType::f64 || wanted.inputs.promoted() || wanted.variant.has_scales();
   return std::span(shapes).subspan(needs_many_registers ? 1 : 0);
 }
 

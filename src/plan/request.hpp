@@ -9,11 +9,11 @@ namespace estoc::detail {
 // What the choice of a config depends on, and nothing else.
 struct Request {
   Hardware hardware;
-  i64 m, n, k, batches;
-  KernelSpec wanted;  // with the caller's partial config
+  i64 m, n, k, batches;  // n counts the columns of B; groups count as batches
+  KernelSpec wanted;     // with the caller's partial config
   GemmForms forms;
-  int c_bytes;  // of an element, or 0 when c is not read
-
+  int source_bytes;  // that the epilogue reads from whole matrices for each result
+  int instructions;  // that it takes for each result, roughly
   bool operator==(const Request&) const = default;
 };
 

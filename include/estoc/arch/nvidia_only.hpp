@@ -37,7 +37,8 @@ ESTOC_ABSENT void mbarrier_wait(SharedAddress barrier, u32 parity);
 ESTOC_ABSENT void fence_async_shared();
 ESTOC_ABSENT void prefetch_tensor_map(const TensorMap& map);
 template <int rank>
-ESTOC_ABSENT void tma_load(SharedAddress to, const TensorMap& map, const int (&at)[rank], SharedAddress barrier);
+ESTOC_ABSENT void tma_load(SharedAddress to, const TensorMap& map, const int (&at)[rank], SharedAddress barrier,
+                           L2Hint /*hint*/ = L2Hint::normal);
 template <int rank>
 ESTOC_ABSENT void tma_load_multicast(SharedAddress to, const TensorMap& map, const int (&at)[rank],
                                      SharedAddress barrier, u16 blocks);

@@ -152,6 +152,13 @@ ESTOC_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const int (&a
             "r"(barrier))
 }
 
+template <int rank>
+ESTOC_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const int (&at)[rank], SharedAddress barrier,
+                           L2Hint hint) {
+  ESTOC_TMA(".shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%5], [%6, ", "], [%7], %8;", "r"(to),
+            "l"(&map), "r"(barrier), "l"(u64(hint)))
+}
+
 // The same, into the same place and onto the same barrier in every block whose bit is set in `blocks`.
 template <int rank>
 ESTOC_DEVICE void tma_load_multicast(SharedAddress to, const TensorMap& map, const int (&at)[rank],

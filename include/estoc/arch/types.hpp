@@ -36,6 +36,9 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
+// How long L2 should keep what a TMA load brings. The values are the hardware's.
+enum class L2Hint : u64 { normal = 0x1000000000000000, evict_first = 0x12F0000000000000 };
+
 // What a TensorMap is made from. Dimensions go innermost first.
 struct TensorMapSpec {
   const void* data = nullptr;

@@ -4,7 +4,7 @@
 // side effects.
 #pragma once
 
-#include <estoc/epilogue/linear_arguments.hpp>
+#include <estoc/epilogue/fused_arguments.hpp>
 #include <estoc/tile/arithmetic.hpp>
 
 namespace estoc {
@@ -17,26 +17,42 @@ struct Identity {
 
 namespace detail {
 
-template <class Scalar> struct Scaled {
-  Factor alpha;
-  template <class Sum> ESTOC_DEVICE Scalar operator()(Sum sum, Coordinate /*at*/) const {
-    return alpha.as<Scalar>() * Scalar(sum);
+template <int index_, DType type, Varies varies_> struct Source {
+  using Element = TypeOf<type>;
+  static constexpr int index = index_;
+  static constexpr Varies varies = varies_;
+
+  ESTOC_DEVICE static const Element* address(const StridedView& view, Coordinate at) {
+    return view.address<const Element>({at.batch, varies == Varies::never || varies == Varies::by_column ? 0 : at.row,
+                                        varies == Varies::never || varies == Varies::by_row ? 0 : at.column});
   }
 };
 
-// alpha * sum + beta * c. Hopper's writer reads c itself, with far less arithmetic than an address for each element
-// takes. With `paired`, two neighbours in a row of c are always one aligned load.
-template <class Scalar, class C, bool paired = false> struct Linear : LinearArguments {
-  template <class Sum> ESTOC_DEVICE Scalar combine(Sum sum, C source) const {
-    return alpha.as<Scalar>() * Scalar(sum) + beta.as<Scalar>() * promote<Scalar>(source);
+// The library's epilogue. `Steps` is generated from an EpilogueProgram, and has its Scalar type and
+// apply(sum, second sum, numbers, the sources' values).
+template <class Steps, class... Sources> struct Fused : FusedArguments<sizeof...(Sources)> {
+  using Scalar = typename Steps::Scalar;
+
+  template <class Sum, class... Values> ESTOC_DEVICE Scalar combine(Sum sum, Sum second, Values... values) const {
+    const Scalar sources[] = {promote<Scalar>(values)..., Scalar(0)};
+    return Steps::apply(Scalar(sum), Scalar(second), this->numbers, sources);
   }
-  template <class Sum> ESTOC_DEVICE Scalar operator()(Sum sum, Coordinate at) const {
-    return combine(sum, *c.address<const C>(at));
+  template <class Sum> ESTOC_DEVICE Scalar operator()(Sum sum, Sum second, [[maybe_unused]] Coordinate at) const {
+    return combine(sum, second, *Sources::address(this->sources[Sources::index], at)...);
   }
 };
 
-template <class Epilogue> inline constexpr bool has_source = false;
-template <class Scalar, class C, bool paired> inline constexpr bool has_source<Linear<Scalar, C, paired>> = true;
+template <class Epilogue> inline constexpr bool is_fused = false;
+template <class Steps, class... Sources> inline constexpr bool is_fused<Fused<Steps, Sources...>> = true;
+
+// Only the library's epilogues can be gated, and so take a second sum.
+template <class Epilogue, class Sum>
+ESTOC_DEVICE auto apply_epilogue(const Epilogue& epilogue, Sum sum, [[maybe_unused]] Sum second, Coordinate at) {
+  if constexpr (is_fused<Epilogue>)
+    return epilogue(sum, second, at);
+  else
+    return epilogue(sum, at);
+}
 
 // Gives an epilogue the caller's coordinates when the kernel computes the transposed product.
 template <class Epilogue> struct Transposed {

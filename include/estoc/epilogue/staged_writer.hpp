@@ -1,8 +1,8 @@
 #pragma once
 
+#include <estoc/epilogue/destination.hpp>
 #include <estoc/epilogue/functors.hpp>
 #include <estoc/epilogue/staging_shape.hpp>
-#include <estoc/operand/matrix_argument.hpp>
 #include <estoc/tile/lane_map.hpp>
 
 namespace estoc::detail {
@@ -13,17 +13,17 @@ template <StagingShape shape> class StagedWriter {
  public:
   static constexpr int bytes_per_warp = shape.bytes();
 
-  ESTOC_DEVICE StagedWriter(const MatrixArgument& output, arch::SharedAddress buffers, u32 warp)
-      : output_(output), buffer_(buffers + warp * bytes_per_warp), leads_(warp < shape.partner_step) {}
+  ESTOC_DEVICE StagedWriter(arch::SharedAddress buffers, u32 warp)
+      : buffer_(buffers + warp * bytes_per_warp), leads_(warp < shape.partner_step) {}
 
-  // `origin` is the warp's first element. With partners, every warp of the block must call this.
+  // With partners, every warp of the block must call this.
   template <class Sums, class Epilogue>
-  ESTOC_DEVICE void write(const Sums& sums, const Epilogue& epilogue, Coordinate origin, int output_batch) const {
+  ESTOC_DEVICE void write(const Sums& sums, const Epilogue& epilogue, const Destination& to) const {
     ESTOC_NO_UNROLL
     for (int first = 0; first < all_lines; first += lines) {
       stage(sums, first);
       sync();
-      if (shape.partners == 1 || leads_) drain(epilogue, moved(origin, first, 0), output_batch);
+      if (shape.partners == 1 || leads_) drain(epilogue, to, moved(to.origin, first, 0));
       sync();
     }
   }
@@ -34,7 +34,8 @@ template <StagingShape shape> class StagedWriter {
   static constexpr bool row_major = shape.layout == Layout::row_major;
   static constexpr int all_lines = shape.all_lines(), lines = shape.lines();
   static constexpr int line_length = shape.line_length(), pitch = shape.pitch();
-  static constexpr int piece = shape.aligned ? power_of_two_in(line_length, 16 / sizeof(D)) : 1;
+  static constexpr int results_in_line = shape.gated ? line_length / 2 : line_length;
+  static constexpr int piece = shape.aligned ? power_of_two_in(results_in_line, 16 / sizeof(D)) : 1;
   static constexpr int widest_shared = 16 / sizeof(Sum);
 
   ESTOC_DEVICE static void sync() { shape.partners > 1 ? arch::sync_block() : arch::sync_warp(); }
@@ -80,23 +81,23 @@ template <StagingShape shape> class StagedWriter {
   }
 
   template <class Epilogue>
-  ESTOC_DEVICE void drain(const Epilogue& epilogue, Coordinate corner, int output_batch) const {
+  ESTOC_DEVICE void drain(const Epilogue& epilogue, const Destination& to, Coordinate corner) const {
     ESTOC_NO_UNROLL
-    for (u32 index = arch::lane_index() * piece; index < lines * line_length; index += arch::warp_size * piece) {
-      const u32 line = index / line_length, along = index % line_length;
+    for (u32 index = arch::lane_index() * piece; index < lines * results_in_line; index += arch::warp_size * piece) {
+      const u32 line = index / results_in_line, along = index % results_in_line;
       const Coordinate at = moved(corner, line, along);
-      if (at.row >= output_.rows || at.column >= output_.columns) continue;
-      Sum sums[piece];
+      if (!to.holds(at)) continue;
+      Sum sums[piece], second[piece] = {};
       gather(sums, address(line, along));
-      decltype(epilogue(sums[0], at)) results[piece];
+      if constexpr (shape.gated) gather(second, address(line, along + results_in_line));
+      decltype(apply_epilogue(epilogue, sums[0], sums[0], at)) results[piece];
       ESTOC_UNROLL
-      for (int v = 0; v < piece; ++v) results[v] = epilogue(sums[v], moved(at, 0, v));
-      *reinterpret_cast<Vector<D, piece>*>(output_.view.address<D>({output_batch, at.row, at.column})) =
+      for (int v = 0; v < piece; ++v) results[v] = apply_epilogue(epilogue, sums[v], second[v], moved(at, 0, v));
+      *reinterpret_cast<Vector<D, piece>*>(to.matrix.view.address<D>({to.batch, at.row, at.column})) =
           rounded<D>(results);
     }
   }
 
-  const MatrixArgument& output_;
   arch::SharedAddress buffer_;
   bool leads_;
 };

@@ -11,6 +11,7 @@ struct StagingShape {
   Layout layout;
   bool aligned;       // the result's lines are whole, aligned pieces of 16 bytes
   int rows, columns;  // that a warp holds
+  bool gated;         // the second half of each row holds the second sums; row-major only
   int partners;       // warps that hold parts of the same sums,
   int partner_step;   // and how many warps apart they are
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <estoc/arch/instructions.hpp>
+#include <estoc/epilogue/destination.hpp>
 #include <estoc/epilogue/strip_shape.hpp>
-#include <estoc/operand/matrix_argument.hpp>
 
 namespace estoc::detail {
 
@@ -23,19 +23,21 @@ template <StripShape shape> class Strip {
       fill_by_pairs(pairs);
   }
 
-  ESTOC_DEVICE void store(const MatrixArgument& output, Coordinate origin) const {
-    if constexpr (shape.by_tma) {
-      arch::fence_async_shared();
-      arch::sync_warp();
-      const auto [inner, outer] = output.map_batch(origin.batch);
-      const int at[] = {row_major ? origin.column : origin.row, row_major ? origin.row : origin.column, inner, outer};
+  ESTOC_DEVICE void store(const Destination& to, Coordinate corner) const {
+    if constexpr (shape.by_tma) arch::fence_async_shared();
+    arch::sync_warp();
+    if constexpr (!shape.by_tma) {
+      store_by_threads<1>(to, corner);
+    } else {
+      // TMA clips to the matrix, but knows nothing of groups, which share out its lines.
+      const bool cut = shape.ragged && (row_major ? corner.row + 16 > to.rows : corner.column + width > to.columns);
+      if (cut) store_by_threads<16 / sizeof(T)>(to, corner);
+      const auto [inner, outer] = to.matrix.map_batch(corner.batch);
+      const int at[] = {row_major ? corner.column : corner.row, row_major ? corner.row : corner.column, inner, outer};
       if (arch::elect_one()) {
-        arch::tma_store(output.map, at, base_);
+        if (!cut) arch::tma_store(to.matrix.map, at, base_);
         arch::tma_store_commit();
       }
-    } else {
-      arch::sync_warp();
-      store_by_threads(output, origin);
     }
   }
 
@@ -77,17 +79,18 @@ template <StripShape shape> class Strip {
     }
   }
 
-  // Neighbouring lanes take neighbouring elements of a line.
-  ESTOC_DEVICE void store_by_threads(const MatrixArgument& output, Coordinate origin) const {
-    T* const corner = output.view.address<T>(origin);
-    const int rows_left = output.rows - origin.row, columns_left = output.columns - origin.column;
+  // Neighbouring lanes take neighbouring pieces of a line, `count` elements each.
+  template <int count> ESTOC_DEVICE void store_by_threads(const Destination& to, Coordinate corner) const {
+    const StridedView& view = to.matrix.view;
+    T* const first = view.address<T>(corner);
+    const int rows_left = to.rows - corner.row, columns_left = to.columns - corner.column;
     ESTOC_NO_UNROLL
-    for (int index = arch::lane_index(); index < 16 * width; index += arch::warp_size) {
+    for (int index = arch::lane_index() * count; index < 16 * width; index += arch::warp_size * count) {
       const int line = u32(index) / line_length, along = u32(index) % line_length;
       const int row = row_major ? line : along, column = row_major ? along : line;
       if (row >= rows_left || column >= columns_left) continue;
-      corner[row * output.view.row_stride + column * output.view.column_stride] =
-          arch::load_shared<T>(address(row, column));
+      *reinterpret_cast<Vector<T, count>*>(first + row * view.row_stride + column * view.column_stride) =
+          arch::load_shared<Vector<T, count>>(address(row, column));
     }
   }
 

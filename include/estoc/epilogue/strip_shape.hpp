@@ -12,6 +12,8 @@ struct StripShape {
   bool by_tma;  // needs lines that start and end on multiples of 16 bytes; else threads store single elements
   int slabs, slab_pitch, columns;  // the warp holds `slabs` times 16 rows, `slab_pitch` rows apart
   int buffers;
+  bool gated;   // each result has two sums, `columns` apart
+  bool ragged;  // a group may end inside a strip
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int width() const {
     int width = 128 / size_of(type);

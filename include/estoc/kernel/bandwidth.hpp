@@ -1,8 +1,8 @@
 // The kernels that only move data.
 #pragma once
 
+#include <estoc/epilogue/functors.hpp>
 #include <estoc/kernel/bandwidth_arguments.hpp>
-#include <estoc/tile/arithmetic.hpp>
 
 namespace estoc::detail {
 
@@ -66,10 +66,14 @@ template <class Sum, class D, class Epilogue>
 ESTOC_DEVICE void finish(const FinishArguments& arguments, const Epilogue& epilogue) {
   for_own_pieces(arguments.grid, [&](Coordinate piece) {
     const Coordinate at = arguments.lines_are_columns ? Coordinate{piece.batch, piece.column, piece.row} : piece;
-    Sum sum = 0;
-    for (int slice = 0; slice < arguments.slices; ++slice)
-      sum = plus(sum, arguments.partial.address<const Sum>(at)[slice * arguments.slice_stride]);
-    *arguments.d.address<D>(at) = convert<D>(epilogue(sum, at));
+    const auto total = [&](int column) {
+      const Sum* const first = arguments.partial.address<const Sum>({at.batch, at.row, column});
+      Sum sum = 0;
+      for (int slice = 0; slice < arguments.slices; ++slice) sum = plus(sum, first[slice * arguments.slice_stride]);
+      return sum;
+    };
+    const Sum second = arguments.second_offset != 0 ? total(at.column + arguments.second_offset) : 0;
+    *arguments.d.address<D>(at) = convert<D>(apply_epilogue(epilogue, total(at.column), second, at));
   });
 }
 

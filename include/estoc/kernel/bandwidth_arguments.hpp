@@ -35,6 +35,7 @@ struct FinishArguments {
   StridedView partial, d;
   i64 slice_stride;
   int slices;
+  int second_offset;  // in a gated product, the columns from a sum to its second; else 0
   bool lines_are_columns;
 };
 

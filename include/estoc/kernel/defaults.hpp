@@ -10,8 +10,10 @@ constexpr void fill(int& field, int value) { field = field != 0 ? field : value;
 // At least one warp for each of a multiprocessor's four schedulers, and more until the sums fit their registers.
 constexpr WarpCount default_warps(const KernelSpec& spec) {
   const TileShape tile = spec.config.tile, given = spec.config.instruction;
-  const int lanes = lanes_of(spec.target), most_registers = spec.inputs.math == Math::tf32x3 ? 64 : 128;
-  const TileShape least = given.m > 0 && given.n > 0 ? given : TileShape{16, is_amd(spec.target) ? 16 : 8};
+  const int lanes = lanes_of(spec.target),
+            most_registers = spec.inputs.math == Math::tf32x3 || is_promoted(spec, uses_simt(spec)) ? 64 : 128;
+  const TileShape least =
+      given.m > 0 && given.n > 0 ? given : TileShape{16, is_amd(spec.target) || spec.variant.gated ? 16 : 8};
   WarpCount warps{1, 1, 1};
   const double registers = double(tile.m) * tile.n * size_of(spec.inputs.sum()) / 4 / lanes;
   for (int count = 1; count < 16 && (count < 4 || registers > most_registers * count); count *= 2) {

@@ -2,6 +2,7 @@
 // Groups follow each other across batches, so small matrices fill a block together.
 #pragma once
 
+#include <estoc/epilogue/functors.hpp>
 #include <estoc/kernel/geometry.hpp>
 #include <estoc/schedule/tile_order.hpp>
 #include <estoc/tile/gemv.hpp>
@@ -42,7 +43,7 @@ template <Geometry g> class Gemv {
     const u32 index = along_k ? thread & (sharers - 1) : (thread << sharers_log2) / g.threads;
     const u32 unit = blockIdx.x * groups() + group;
     if (unit >= arguments.order.units) return;
-    const Work work = arguments.order[unit];
+    const Unit work = arguments.order[unit];
     const StridedView &a = arguments.a.view, &b = arguments.b.view;
     const GemvOperands<A, B> operands{a.address<const A>({work.problem, work.row, 0}),
                                       a.column_stride,
@@ -64,14 +65,15 @@ template <Geometry g> class Gemv {
     for (u32 output = threadIdx.x; output < groups() * g.columns; output += g.threads) {
       const u32 group = output / g.columns, j = output % g.columns, unit = blockIdx.x * groups() + group;
       if (unit >= arguments.order.units) return;
-      const Work work = arguments.order[unit];
+      const Unit work = arguments.order[unit];
       const Coordinate at{work.problem, work.row, work.column * g.columns + int(j)};
       if (at.column >= arguments.d.columns) continue;
       Sum sum = 0;
       for (u32 index = 0; index < 1U << sharers_log2; ++index)
         sum = plus(
             sum, arch::load_shared<Sum>(slot(along_k ? (group << sharers_log2) + index : index * groups() + group, j)));
-      *arguments.d.view.template address<D>({work.output, at.row, at.column}) = convert<D>(epilogue(sum, at));
+      *arguments.d.view.template address<D>({work.output, at.row, at.column}) =
+          convert<D>(apply_epilogue(epilogue, sum, sum, at));
     }
   }
 };

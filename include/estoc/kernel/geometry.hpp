@@ -22,6 +22,9 @@ struct Geometry {
   int threads;
   int accumulators;  // registers of each thread
   int stages, stage_bytes, shared_bytes;
+  bool promoted;
+  int row_scales, column_scales;  // how many share a block scale; 0 without
+  bool gated, ragged_rows, ragged_columns, ragged_k;
 
   // With wgmma.
   bool hopper, pingpong;
@@ -30,6 +33,7 @@ struct Geometry {
   bool defer_stores;                           // a tile's strips leave during the next tile's main loop
   StripShape strip;
   int strip_offset, barrier_offset;
+  int inbox_bytes, inbox_offset, inbox_barrier_offset;  // for the sums of a cluster that splits K
 
   // Without.
   int alignment;
@@ -37,35 +41,49 @@ struct Geometry {
   WarpLayout warps;
   StagingShape staging;
 
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int result_columns() const { return gated ? columns / 2 : columns; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int cluster_blocks() const { return cluster.m * cluster.n; }
 };
 
-ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, int stages, bool light_epilogue) {
+ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, const KernelSpec& spec) {
+  const int stages = spec.config.stages;
+  const bool plain = spec.variant == Variant{};
   const int consumers = g.pingpong || g.rows % 128 == 0 ? 2 : 1;
   g.consumer_warps = 4 * consumers;
   g.tile_warps = g.pingpong ? 4 : g.consumer_warps;
   g.strip.slabs = g.rows / (16 * g.tile_warps);
   g.strip.slab_pitch = 64;
-  g.strip.columns = g.columns;
-  g.accumulators = (g.strip.slabs + (g.inputs.promoted() ? 1 : 0)) * g.columns / 2;
+  g.strip.columns = g.result_columns();
+  g.accumulators = (g.strip.slabs + (g.promoted ? 1 : 0)) * g.columns / 2;
 
   // Large tiles need the producer's registers, and only a whole warpgroup can give them up.
   const bool rebalance = consumers > 1 && g.accumulators > 64;
   g.threads = 128 * consumers + (rebalance ? 128 : 32);
-  g.producer_registers = !rebalance ? 0 : g.accumulators < 128 ? 40 : 24;
-  g.consumer_registers = !rebalance ? 0 : g.accumulators < 128 ? 232 : 240;
-  g.defer_stores = light_epilogue && !g.pingpong && size_of(g.strip.type) == 2 && g.accumulators <= 128;
+  const bool lean_producer =
+      g.accumulators >= 128 && !g.gated && spec.variant.ragged == Ragged::none && !spec.variant.listed;
+  g.producer_registers = !rebalance ? 0 : lean_producer ? 24 : 40;
+  g.consumer_registers = !rebalance ? 0 : lean_producer ? 240 : 232;
+  g.inbox_bytes = spec.config.reduction == Reduction::cluster ? (spec.config.split_k - 1) * g.rows * g.columns * 4 : 0;
+  g.defer_stores = spec.light_epilogue && plain && g.inbox_bytes == 0 && !g.pingpong && size_of(g.strip.type) == 2 &&
+                   g.accumulators <= 128;
 
   // A second strip buffer is worth less than a stage when stages are few.
   constexpr int barrier_bytes = 512, most_stages = 12;
-  const int room = hopper_shared_bytes - barrier_bytes, buffer_bytes = g.consumer_warps * g.strip.bytes();
+  const int room = hopper_shared_bytes - barrier_bytes - g.inbox_bytes,
+            buffer_bytes = g.consumer_warps * g.strip.bytes();
   const int with_one = (room - buffer_bytes) / g.stage_bytes, with_two = (room - 2 * buffer_bytes) / g.stage_bytes;
   // Narrow stages leave half the memory for the next kernel, which can then start early.
-  const int in_half = (hopper_half_shared_bytes - barrier_bytes - 2 * buffer_bytes) / g.stage_bytes;
-  g.stages = stages != 0 ? stages : lesser(in_half >= 10 ? in_half : with_two < 5 ? with_one : with_two, most_stages);
+  const int in_half = (hopper_half_shared_bytes - barrier_bytes - g.inbox_bytes - 2 * buffer_bytes) / g.stage_bytes;
+  g.stages = stages != 0 ? stages
+                         : clamped(in_half >= 9   ? in_half
+                                   : with_two < 5 ? with_one
+                                                  : with_two,
+                                   2, most_stages);
   g.strip.buffers = g.stages <= with_two ? 2 : 1;
   g.strip_offset = g.stages * g.stage_bytes;
-  g.barrier_offset = g.strip_offset + g.strip.buffers * buffer_bytes;
+  g.inbox_offset = g.strip_offset + g.strip.buffers * buffer_bytes;
+  g.barrier_offset = g.inbox_offset + g.inbox_bytes;
+  g.inbox_barrier_offset = g.barrier_offset + barrier_bytes - 8;
   g.shared_bytes = g.barrier_offset + barrier_bytes;
 }
 
@@ -75,9 +93,11 @@ ESTOC_HOST_DEVICE constexpr void lay_out_multistage(Geometry& g, const KernelSpe
   const TileShape own = g.warps.tile;
   const int warps = count.m * count.n * count.k, lanes = lanes_of(spec.target);
   g.threads = warps * lanes;
-  g.accumulators = own.m * own.n / lanes * size_of(g.inputs.sum()) / 4;
+  g.promoted = is_promoted(spec, g.warps.simt);
+  g.accumulators = own.m * own.n / lanes * size_of(g.inputs.sum()) / 4 * (g.promoted ? 2 : 1);
   g.serial = spec.config.reduction == Reduction::serial;
-  g.staging = {g.inputs.sum(), g.output, spec.d, spec.aligned_output, own.m, own.n, count.k, count.m * count.n};
+  g.staging = {g.inputs.sum(), g.output, spec.d,  spec.aligned_output, own.m,
+               own.n,          g.gated,  count.k, count.m * count.n};
   g.stages = spec.config.stages;
   g.shared_bytes = greater(g.stages * g.stage_bytes, warps * g.staging.bytes());  // the writer reuses the stages
 }
@@ -103,14 +123,24 @@ ESTOC_HOST_DEVICE constexpr Geometry geometry_of(const KernelSpec& spec) {
   g.b_major = swap ? spec.a_major() : spec.b_major();
   g.stage_bytes = (g.rows + g.columns) * g.depth * g.inputs.bytes();
   g.alignment = config.alignment;
+  const Variant variant = spec.variant;
+  const int a_scales = variant.scales_a ? 1 : 0, b_scales = variant.scales_b ? scale_block : 0;
+  g.row_scales = swap ? b_scales : a_scales;
+  g.column_scales = swap ? a_scales : b_scales;
+  g.gated = variant.gated;
+  (swap ? g.ragged_columns : g.ragged_rows) = variant.ragged == Ragged::m;
+  g.ragged_k = variant.ragged == Ragged::k;
   g.hopper = spec.uses_wgmma();
   if (g.hopper) {
+    g.promoted = is_promoted(spec, false);
+    g.strip.gated = g.gated;
+    g.strip.ragged = variant.ragged == Ragged::m;
     g.pingpong = config.schedule == Schedule::pingpong;
     g.strip.sum = g.inputs.sum();
     g.strip.type = spec.output;
     g.strip.layout = swap ? transposed(spec.d) : spec.d;
     g.strip.by_tma = spec.aligned_output;
-    lay_out_warp_specialized(g, config.stages, spec.light_epilogue);
+    lay_out_warp_specialized(g, spec);
   } else if (config.schedule == Schedule::gemv) {
     lay_out_gemv(g);
   } else {

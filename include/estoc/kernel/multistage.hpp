@@ -2,29 +2,31 @@
 // flight, and so are the fragments of the next step.
 #pragma once
 
-#include <estoc/arch/instructions.hpp>
+#include <estoc/epilogue/destination.hpp>
 #include <estoc/kernel/geometry.hpp>
-#include <estoc/schedule/tile_order.hpp>
+#include <estoc/operand/block_scales.hpp>
+#include <estoc/schedule/work.hpp>
 
 namespace estoc::detail {
 
 template <Geometry g, class Parts> class Multistage {
  public:
-  template <class Arguments, class Epilogue>
-  ESTOC_DEVICE static void run(const Arguments& arguments, const Epilogue& epilogue) {
-    const u32 warp = arch::warp_index();
-    Multistage block(arguments, warp);
-    const typename Parts::Writer writer(arguments.d, block.shared_, warp);
-    typename Parts::Schedule schedule(arguments);
+  // A block takes at most one unit.
+  template <class Schedule> ESTOC_DEVICE static void run(Schedule schedule) {
     arch::wait_for_previous_kernel();
     arch::let_next_kernel_start();
-    Work work = schedule.take();
+    Work work{};
+    if (!schedule.next(work)) return;
+    const auto& arguments = schedule.arguments();
+    const u32 warp = arch::warp_index();
+    Multistage block(arguments, warp);
+    const Coordinate origin{work.problem, work.row + int(block.row_),
+                            work.column + int(block.column_) / (g.gated ? 2 : 1)};
     typename Mma::Sums sums{};
-    block.accumulate(sums, work);
+    block.accumulate(sums, work, Parts::scales(arguments, work, origin));
     if (!schedule.complete(sums, work)) return;
-    const Coordinate origin{work.problem, work.row * g.rows + int(block.row_),
-                            work.column * g.columns + int(block.column_)};
-    writer.write(sums, epilogue, origin, work.output);
+    const typename Parts::Writer writer(block.shared_, warp);
+    writer.write(sums, schedule.epilogue(), {arguments.d, origin, work.output, work.rows, work.columns});
   }
 
  private:
@@ -72,10 +74,19 @@ template <Geometry g, class Parts> class Multistage {
     arch::sync_block();
   }
 
+  template <class Scales>
+  ESTOC_DEVICE static void promote(typename Mma::Sums& sums, const typename Mma::Sums& partial, const Scales& scales) {
+    ESTOC_UNROLL
+    for (int i = 0; i < Mma::Sums::own_rows; ++i) {
+      ESTOC_UNROLL
+      for (int j = 0; j < Mma::Sums::own_columns; ++j) sums.values[i][j] += partial.values[i][j] * scales(i, j);
+    }
+  }
+
   // Leaves shared memory free for other uses.
-  ESTOC_DEVICE void accumulate(typename Mma::Sums& sums, const Work& work) {
-    a_.seek(work.problem, work.row * g.rows, work.k_begin, work.k_end);
-    b_.seek(work.problem, work.column * g.columns, work.k_begin, work.k_end);
+  template <class Scales> ESTOC_DEVICE void accumulate(typename Mma::Sums& sums, const Work& work, Scales scales) {
+    a_.seek(work.problem, work.row, work.k, work.k_end);
+    b_.seek(work.problem, work.column, work.k, work.k_end);
     const arch::SharedAddress last = shared_ + ahead * g.stage_bytes;
     ESTOC_NO_UNROLL
     for (arch::SharedAddress stage = shared_; stage < last; stage += g.stage_bytes) fetch(stage, 0, 1);
@@ -85,7 +96,8 @@ template <Geometry g, class Parts> class Multistage {
     arch::SharedAddress current = shared_, free = last;
     Fragments fragments = read(current, 0);
     ESTOC_NO_UNROLL
-    for (int k = work.k_begin; k < work.k_end; ++k) {
+    for (int left = work.steps; left > 0; --left) {
+      [[maybe_unused]] Conditional<g.promoted, typename Mma::Sums, char> partial{};
       ESTOC_UNROLL
       for (int step = 0; step < steps; ++step) {
         constexpr int parts = greater(steps - 1, 1);
@@ -96,8 +108,15 @@ template <Geometry g, class Parts> class Multistage {
           current = current == last ? shared_ : current + g.stage_bytes;
         }
         const Fragments next = read(current, (step + 1) % steps);
-        Mma::multiply(sums, fragments.a, fragments.b);
+        if constexpr (g.promoted)
+          Mma::multiply(partial, fragments.a, fragments.b);
+        else
+          Mma::multiply(sums, fragments.a, fragments.b);
         fragments = next;
+      }
+      if constexpr (g.promoted) {
+        scales.advance();
+        promote(sums, partial, scales);
       }
     }
     arch::cp_async_wait<0>();

@@ -24,8 +24,16 @@ constexpr const char* warp_specialized_refusal(const KernelSpec& spec) {
   if (tile.k != spec.inputs.in_bytes(128))
     return config_is_refused(
         "a stage holds 128 bytes of K, so tile K must be 64, or 32 for tf32, or 128 for 8-bit inputs");
-  if (is_integer(spec.inputs.a) && (tile.m % 16 != 0 || tile.n % 16 != 0))
-    return config_is_refused("for integers, tile M and N must be multiples of 16");
+  if ((is_integer(spec.inputs.a) || size_of(spec.output) == 1) && (tile.m % 16 != 0 || tile.n % 16 != 0))
+    return config_is_refused("for integers and 8-bit results, tile M and N must be multiples of 16");
+  if (spec.config.reduction == Reduction::cluster &&
+      (spec.config.schedule != Schedule::cooperative || cluster != ClusterShape{1, 1} || spec.config.split_k > 8))
+    return config_is_refused("a cluster reduction needs the cooperative schedule, cluster (1, 1) and split_k up to 8");
+  if (spec.splits_floats() && spec.variant.ragged == Ragged::k)
+    return config_is_refused("groups along K with math tf32x3 need the multistage schedule");
+  const int half = spec.b == Layout::row_major ? 64 : greater(8 * cluster.m, size_of(spec.output) == 1 ? 16 : 8);
+  if (spec.variant.gated && (tile.m % 64 != 0 || tile.n % (2 * half) != 0))
+    return config_is_refused("with swiglu, tile M must be a multiple of 64, and half of tile N must be a valid tile N");
   if (tile.m % 8 != 0 || tile.n % 8 != 0 || (tile.m % 64 != 0 && tile.n % 64 != 0))
     return config_is_refused("one side of the tile must be a multiple of 64 and the other of 8");
   if (spec.a == Layout::column_major && tile.m % 64 != 0)
@@ -77,6 +85,11 @@ constexpr const char* multistage_refusal(const KernelSpec& spec) {
   };
   if (!whole_lines(g.warps.a, tile.m) || !whole_lines(g.warps.b, tile.n))
     return config_is_refused("the side of the tile along which an operand is stored must be a multiple of 16 bytes");
+  if (g.gated &&
+      (g.warps.tile.n % (2 * greater(g.warps.lanes.columns.run, 8)) != 0 || !whole_lines(g.warps.b, tile.n / 2)))
+    return config_is_refused("with swiglu, each warp needs a multiple of 16 columns, and half of tile N must be valid");
+  if (g.promoted && scale_block % tile.k != 0)
+    return config_is_refused("FP8 sums are promoted and scaled at least every 128 of K, so tile K must divide 128");
   if (g.accumulators > 192 || g.accumulators * g.threads > 3 * 16384)
     return config_is_refused("the sums need too many registers; use a smaller tile, or more warps along M and N");
   return nullptr;
@@ -88,6 +101,8 @@ constexpr const char* gemv_refusal(const KernelSpec& spec) {
       config.stages != 0 || config.reduction == Reduction::serial)
     return config_is_refused("the gemv schedule has no tensor cores, warps, instruction, stages or serial reduction");
   const TileShape tile = config.tile;
+  if (spec.variant != Variant{})
+    return config_is_refused("the gemv schedule has no swiglu, block scales, groups or lists");
   const int outputs = greater(tile.m, tile.n);
   if (lesser(tile.m, tile.n) != 1 || outputs > 16 || tile.k < 1 || tile.k > 128 / outputs)
     return config_is_refused(
@@ -108,6 +123,8 @@ constexpr const char* refusal(const KernelSpec& spec, int shared_limit) {
     return config_is_refused("the alignment must be a power of two, of at most 16 bytes");
   if (!spec.uses_wgmma() && config.cluster != ClusterShape{1, 1})
     return config_is_refused("the multistage and gemv schedules have no clusters; use (1, 1)");
+  if (!spec.uses_wgmma() && config.reduction == Reduction::cluster)
+    return config_is_refused("a cluster reduction needs Hopper's cooperative schedule");
   const char* reason = spec.uses_wgmma()                   ? warp_specialized_refusal(spec)
                        : config.schedule == Schedule::gemv ? gemv_refusal(spec)
                                                            : multistage_refusal(spec);

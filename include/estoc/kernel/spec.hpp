@@ -18,11 +18,21 @@ struct Inputs {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType multiplied(DType type) const {
     return type == DType::f32 && math != Math::exact ? DType::tf32 : type;
   }
-  // Tensor cores truncate as they add. Where that would show, wgmma's sums move to ordinary ones after every stage.
+  // Tensor cores truncate as they add. Where that would show, their sums move to ordinary ones after every stage.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool promoted() const {
     return math == Math::tf32x3 || (math == Math::exact && bytes() == 1 && !is_integer(a));
   }
   bool operator==(const Inputs&) const = default;
+};
+
+// How a product departs from a plain batch of them.
+struct Variant {
+  bool gated = false, listed = false;
+  Ragged ragged = Ragged::none;
+  bool scales_a = false, scales_b = false;  // for blocks of K
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_scales() const { return scales_a || scales_b; }
+  bool operator==(const Variant&) const = default;
 };
 
 struct KernelSpec {
@@ -33,6 +43,7 @@ struct KernelSpec {
   Layout a, b, d;
   bool aligned_output;
   bool light_epilogue;  // it leaves enough registers to hold a finished tile beside the next one's sums
+  Variant variant{};
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_wgmma() const {
     return config.schedule == Schedule::cooperative || config.schedule == Schedule::pingpong;
@@ -57,6 +68,12 @@ ESTOC_HOST_DEVICE constexpr bool wgmma_takes(Inputs inputs) {
   return inputs.bytes() <= 2 || inputs.math != Math::exact;
 }
 
+// Whether each stage is summed apart. On mma.sync, tf32x3 does that within each instruction.
+ESTOC_HOST_DEVICE constexpr bool is_promoted(const KernelSpec& spec, bool simt) {
+  return spec.variant.has_scales() ||
+         (spec.inputs.promoted() && !simt && (spec.uses_wgmma() || spec.inputs.bytes() == 1));
+}
+
 // Whether a config sets something that only the multistage kernel has.
 ESTOC_HOST_DEVICE constexpr bool asks_for_multistage(const Config& config) {
   return config.cores == Cores::simt || config.warps != WarpCount{} || config.instruction != TileShape{} ||
@@ -69,7 +86,8 @@ ESTOC_HOST_DEVICE constexpr bool asks_for_multistage(const Config& config) {
 ESTOC_HOST_DEVICE constexpr bool swaps_operands(const KernelSpec& spec) {
   const TileShape tile = spec.config.tile;
   if (spec.config.schedule == Schedule::gemv) return tile.m != 1;
-  return spec.uses_wgmma() && (tile.m % 64 != 0 || (spec.d == Layout::column_major && tile.n % 128 == 0));
+  return spec.uses_wgmma() && !spec.variant.gated &&
+         (tile.m % 64 != 0 || (spec.d == Layout::column_major && tile.n % 128 == 0));
 }
 
 }  // namespace estoc::detail

@@ -16,7 +16,12 @@ struct Step {
   Operation operation;
   int operands[3] = {};  // earlier steps; for `number` and `source`, the first is an index into those
   double constant = 0;
-  bool operator==(const Step&) const = default;
+
+  // By bits, so that NaN finds its kernel again, and -0 does not find 0's.
+  bool operator==(const Step& other) const {
+    return operation == other.operation && std::ranges::equal(operands, other.operands) &&
+           reinterpret_bits<u64>(constant) == reinterpret_bits<u64>(other.constant);
+  }
 };
 
 struct EpilogueProgram {

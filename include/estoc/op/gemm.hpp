@@ -22,6 +22,7 @@ struct FlatSpec {
                        .cluster = {n[3], n[4]},
                        .stages = n[5],
                        .schedule = schedule,
+                       .split_k = n[13],
                        .reduction = reduction,
                        .cores = cores,
                        .warps = {n[6], n[7], n[8]},
@@ -39,11 +40,11 @@ struct FlatSpec {
 };
 
 template <KernelSpec s>
-using Flattened =
-    FlatSpec<s.config.schedule, s.config.reduction, s.config.cores, s.inputs.a, s.inputs.b, s.inputs.math, s.output,
-             s.a, s.b, s.d, s.aligned_output, s.config.tile.m, s.config.tile.n, s.config.tile.k, s.config.cluster.m,
-             s.config.cluster.n, s.config.stages, s.config.warps.m, s.config.warps.n, s.config.warps.k,
-             s.config.instruction.m, s.config.instruction.n, s.config.instruction.k, s.config.alignment>;
+using Flattened = FlatSpec<s.config.schedule, s.config.reduction, s.config.cores, s.inputs.a, s.inputs.b, s.inputs.math,
+                           s.output, s.a, s.b, s.d, s.aligned_output, s.config.tile.m, s.config.tile.n, s.config.tile.k,
+                           s.config.cluster.m, s.config.cluster.n, s.config.stages, s.config.warps.m, s.config.warps.n,
+                           s.config.warps.k, s.config.instruction.m, s.config.instruction.n, s.config.instruction.k,
+                           s.config.alignment, s.config.split_k>;
 
 template <class Spec, class Epilogue>
 __global__ void __launch_bounds__(geometry_of(Spec::value()).threads, 1)
@@ -149,7 +150,9 @@ void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Matr
   static_assert(arch::can_multiply(dtype_of<A>, dtype_of<B>), "a and b must have one element type, but for their sign");
   static_assert(bits_of<A> >= 8 && bits_of<D> >= 8 && dtype_of<A> != DType::s32,
                 "the inputs must be floating-point or 8-bit integers, and d must not be packed");
-  static_assert(math == Math::exact || dtype_of<A> == DType::f32, "only f32 inputs have a choice of math");
+  static_assert(math == Math::exact ||
+                    (math == Math::fp8_fast ? sizeof(A) == 1 && !is_integer(dtype_of<A>) : dtype_of<A> == DType::f32),
+                "tf32 and tf32x3 are for f32 inputs, and fp8_fast for FP8");
   static_assert(!std::is_const_v<D>, "d must be writable");
   const GemmProblem problem = describe_gemm(a, b, nullptr, d, 1, 0, "d");
   check_overlap(a, b, nullptr, d, "d");

@@ -11,7 +11,30 @@ struct GemmArguments {
   MatrixArgument d;
   TileOrder order;
   SerialWorkspace serial{};
+  GroupOffsets groups{};
   int sharers_log2 = 0;  // GEMV: of the threads that share a sum
+};
+
+// Unrelated problems travel as one kernel parameter, which needs no copy beforehand and can be captured in a graph.
+inline constexpr int list_header_bytes = alignof(GemmArguments);
+ESTOC_HOST_DEVICE constexpr int list_entry_bytes(int epilogue_bytes) {
+  return round_up<int>(sizeof(GemmArguments) + epilogue_bytes, alignof(GemmArguments));
+}
+ESTOC_HOST_DEVICE constexpr int list_capacity(int epilogue_bytes) {
+  constexpr int most_parameter_bytes = 32764;
+  return (most_parameter_bytes - list_header_bytes) / list_entry_bytes(epilogue_bytes);
+}
+
+template <class Epilogue_> struct GemmList {
+  using Epilogue = Epilogue_;
+  struct Entry {
+    GemmArguments arguments;
+    Epilogue epilogue;
+  };
+  static_assert(sizeof(Entry) == list_entry_bytes(sizeof(Epilogue)));
+
+  int count;
+  Entry entries[list_capacity(sizeof(Epilogue))];
 };
 
 }  // namespace estoc::detail

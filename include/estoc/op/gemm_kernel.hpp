@@ -9,20 +9,44 @@
 #include <estoc/kernel/warp_specialized.hpp>
 #include <estoc/op/gemm_arguments.hpp>
 #include <estoc/operand/gathered_matrix.hpp>
+#include <estoc/operand/halves.hpp>
 #include <estoc/operand/tma_matrix.hpp>
-#include <estoc/schedule/one_unit.hpp>
-#include <estoc/schedule/persistent.hpp>
+#include <estoc/schedule/grouped.hpp>
+#include <estoc/schedule/split.hpp>
 #include <estoc/tile/warp_mma.hpp>
 #include <estoc/tile/warpgroup_mma.hpp>
 
 namespace estoc::detail {
 
+template <Geometry g> inline constexpr Tiling tiling_of{{g.rows, g.result_columns(), g.depth}, g.cluster};
+
+// The column of B behind a warp's column, where it holds `columns` of them from the result's column `first`.
+template <Geometry g, int columns> ESTOC_DEVICE int column_of_b(const GemmArguments& arguments, int first, int column) {
+  return first + (g.gated && column >= columns / 2 ? arguments.b.rows / 2 + column - columns / 2 : column);
+}
+
 template <Geometry g> struct HopperGemmParts {
-  using A = TmaMatrix<SharedTile<TypeOf<g.inputs.multiplied(g.inputs.a)>, g.rows, g.a_major>, g.cluster.n>;
-  using B = TmaMatrix<SharedTile<TypeOf<g.inputs.multiplied(g.inputs.b)>, g.columns, g.b_major>, g.cluster.m>;
-  using Mma = WarpgroupMma<typename A::Tile, typename B::Tile, g.strip.slabs, g.inputs.promoted()>;
-  using Schedule = PersistentSchedule<g.cluster>;
+  static constexpr Tiling tiling = tiling_of<g>;
+  template <DType type, int extent, arch::Major major>
+  using Tile = SharedTile<TypeOf<g.inputs.multiplied(type)>, extent, major>;
+  using BPart = TmaMatrix<Tile<g.inputs.b, g.result_columns(), g.b_major>, g.cluster.m, !g.ragged_columns && !g.gated>;
+
+  using A = TmaMatrix<Tile<g.inputs.a, g.rows, g.a_major>, g.cluster.n, !g.ragged_rows>;
+  using B = Conditional<g.gated, Halves<BPart, Tile<g.inputs.b, g.columns, g.b_major>>, BPart>;
+  using Mma = WarpgroupMma<typename A::Tile, typename B::Tile, g.strip.slabs, g.promoted>;
   using Writer = StripWriter<g.strip>;
+
+  // A thread holds two of every eight columns, and tiles start on multiples of their width.
+  static constexpr int run = g.column_scales == 1 ? 1 : power_of_two_in(g.result_columns(), scale_block) / 4;
+  using Scales = StageScales<g.row_scales, 2 * g.strip.slabs, g.column_scales, g.columns / 4, run, g.depth>;
+
+  ESTOC_DEVICE static Scales scales(const GemmArguments& arguments, const Work& work, Coordinate origin) {
+    const auto row = [&](int i) { return origin.row + own_row<g.strip>(i / 2, i % 2); };
+    const auto column = [&](int i) {
+      return column_of_b<g, g.columns>(arguments, own_column(origin.column), i * run / 2 * 8 + i * run % 2);
+    };
+    return {{arguments.a, work.problem, work.k, row}, {arguments.b, work.problem, work.k, column}};
+  }
 };
 
 template <Inputs in, WarpLayout warps> ESTOC_HOST_DEVICE auto instruction_for() {
@@ -40,34 +64,67 @@ template <Geometry g> struct MultistageGemmParts {
   template <DType type, int extent, arch::Major source, StageLayout stage>
   using Operand = GatheredMatrix<SharedTile<TypeOf<type>, extent, stage.major, g.depth, stage.granule>, source,
                                  g.alignment, g.threads>;
+  using BPart = Operand<g.inputs.b, g.result_columns(), g.b_major, g.warps.b>;
 
   using A = Operand<g.inputs.a, g.rows, g.a_major, g.warps.a>;
-  using B = Operand<g.inputs.b, g.columns, g.b_major, g.warps.b>;
+  using B = Conditional<g.gated, Halves<BPart, HalvesByWarp<typename BPart::Tile, g.warps.tile.n>>, BPart>;
   using Mma = WarpMma<decltype(instruction_for<g.inputs, g.warps>()), g.warps.tile.m, g.warps.tile.n, g.warps.step>;
-  using Schedule = Conditional<g.serial, SerialSplit, UnitPerBlock>;
   using Writer = StagedWriter<g.staging>;
+
+  using Sums = typename Mma::Sums;
+  using Scales = StageScales<g.row_scales, Sums::own_rows, g.column_scales, Sums::own_columns, 1, g.depth>;
+
+  ESTOC_DEVICE static Scales scales(const GemmArguments& arguments, const Work& work, Coordinate origin) {
+    const auto row = [&](int i) { return origin.row + Sums::row(arch::lane_index(), i); };
+    const auto column = [&](int j) {
+      return column_of_b<g, Sums::columns>(arguments, origin.column, Sums::column(arch::lane_index(), j));
+    };
+    return {{arguments.a, work.problem, work.k, row}, {arguments.b, work.problem, work.k, column}};
+  }
 };
 
-template <Geometry g, class Epilogue>
-ESTOC_DEVICE void run_main_loop(const GemmArguments& arguments, const Epilogue& epilogue) {
-  if constexpr (g.schedule == Schedule::gemv)
-    Gemv<g>::run(arguments, epilogue);
-  else if constexpr (g.schedule == Schedule::multistage)
-    Multistage<g, MultistageGemmParts<g>>::run(arguments, epilogue);
+template <Geometry g, class Schedule> ESTOC_DEVICE void run_main_loop(const Schedule& schedule) {
+  if constexpr (g.schedule == estoc::Schedule::multistage)
+    Multistage<g, MultistageGemmParts<g>>::run(schedule);
   else if constexpr (arch::has_wgmma)
-    WarpSpecialized<g, HopperGemmParts<g>>::run(arguments, epilogue);
+    WarpSpecialized<g, HopperGemmParts<g>>::run(schedule);
   else
     arch::trap("this config needs a Hopper GPU, and a build with -arch=sm_90a");
+}
+
+template <Geometry g, class Epilogue>
+ESTOC_DEVICE void run_one(const GemmArguments& arguments, const Epilogue& epilogue) {
+  using Problem = OneProblem<GemmArguments, Epilogue>;
+  const Problem problem{arguments, epilogue};
+  constexpr Tiling tiling = tiling_of<g>;
+  if constexpr (g.schedule == Schedule::gemv)
+    Gemv<g>::run(arguments, epilogue);
+  else if constexpr (g.serial)
+    run_main_loop<g>(SerialSplit<tiling, Problem>(problem));
+  else if constexpr (g.inbox_bytes != 0)
+    run_main_loop<g>(
+        ClusterSplit<tiling, g.consumer_warps * 32, g.inbox_offset, g.inbox_barrier_offset, Problem>(problem));
+  else if constexpr (g.ragged_rows || g.ragged_columns)
+    run_main_loop<g>(RaggedTiles<tiling, g.ragged_columns, Problem>(problem));
+  else if constexpr (g.ragged_k)  // a TMA box starts on a multiple of 16 bytes
+    run_main_loop<g>(RaggedDepth<tiling, g.hopper ? g.inputs.in_bytes(16) : 1, Problem>(problem));
+  else
+    run_main_loop<g>(PersistentSchedule<tiling, Problem>(problem));
 }
 
 template <KernelSpec spec, class Epilogue>
 ESTOC_DEVICE void multiply(const GemmArguments& arguments, const Epilogue& epilogue) {
   constexpr Geometry g = geometry_of(spec);
-  // A source arrives already transposed, like the result.
-  if constexpr (swaps_operands(spec) && !has_source<Epilogue>)
-    run_main_loop<g>(arguments, Transposed<Epilogue>{epilogue});
+  if constexpr (swaps_operands(spec) && !is_fused<Epilogue>)
+    run_one<g>(arguments, Transposed<Epilogue>{epilogue});
   else
-    run_main_loop<g>(arguments, epilogue);
+    run_one<g>(arguments, epilogue);
+}
+
+// For the library's epilogues, which need no transposing.
+template <KernelSpec spec, class Epilogue> ESTOC_DEVICE void multiply(const GemmList<Epilogue>& list) {
+  constexpr Geometry g = geometry_of(spec);
+  run_main_loop<g>(ListSchedule<tiling_of<g>, GemmList<Epilogue>>(list));
 }
 
 }  // namespace estoc::detail

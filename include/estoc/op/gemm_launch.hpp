@@ -45,11 +45,20 @@ inline LineGrid line_grid(i64 batches, i64 lines, i64 pieces, int widest = bandw
   return {u32(across * down * batches), int(lines), int(pieces), width_log2, Divisor(u32(across)), Divisor(u32(down))};
 }
 
-// Hopper's kernel is persistent, with one block on each multiprocessor.
-inline u32 resident_clusters(const Geometry& g, int multiprocessors) {
-  // A cluster must fit one GPC of 16 or 18 multiprocessors, so those of more than two blocks strand some.
-  const int usable = g.cluster_blocks() > 2 ? multiprocessors * 10 / 11 : multiprocessors;
-  return std::max(usable / g.cluster_blocks(), 1);
+inline LaunchShape launch_shape(const Geometry& g, const TileOrder& order, int multiprocessors) {
+  LaunchShape shape{.grid = {order.units}, .block = {u32(g.threads)}, .shared_bytes = u32(g.shared_bytes)};
+  // Blocks that start early crowd onto the first multiprocessors to come free. Long ones would stay crowded.
+  shape.dependent = g.schedule != Schedule::multistage || order.steps_per_slice <= 16;
+  if (g.inbox_bytes != 0) {
+    shape.cluster = order.slices.value;
+  } else if (g.hopper) {
+    // One persistent block on each multiprocessor. A cluster must fit one GPC of 16 or 18 of them, so those of more
+    // than two blocks strand some.
+    shape.cluster = g.cluster_blocks();
+    const u32 usable = shape.cluster > 2 ? multiprocessors * 10 / 11 : multiprocessors;
+    shape.grid.x = std::clamp(usable / shape.cluster, 1U, order.units) * shape.cluster;
+  }
+  return shape;
 }
 
 // How many threads of the GEMV kernel share a sum. Along K, enough to read long runs together. Then more, while the GPU
@@ -57,7 +66,7 @@ inline u32 resident_clusters(const Geometry& g, int multiprocessors) {
 inline int gemv_sharers(const Geometry& g, i64 sums, i64 steps, int multiprocessors) {
   const bool along_k = g.b_major == arch::Major::k;
   const int piece = g.alignment * g.inputs.bytes();
-  const int least = along_k ? std::max(piece, 4) : 1, most = along_k ? 64 : g.threads / std::min(128 / piece, 32);
+  const int least = along_k ? std::max(piece / 2, 4) : 1, most = along_k ? 64 : g.threads / std::min(128 / piece, 32);
   const i64 room = 1024LL * multiprocessors;
   int sharers = 1;
   while (sharers < steps && sharers < most && (sharers < least || sums * sharers < room)) sharers *= 2;
@@ -71,22 +80,30 @@ template <class Launcher> class GemmLaunch {
 
   void run() {
     const BatchCounts all_slices{batches_.outer * plan_.slices, batches_.inner};
-    const MatrixBatch sums =
-        !plan_.finishes ? problem_.d
-                        : packed_at(sum_memory(), problem_.d, plan_.kernel.d, plan_.kernel.inputs.sum(), all_slices);
+    const MatrixBatch sums = !plan_.finishes ? problem_.d
+                                             : packed_at(sum_memory(), sums_like(problem_), plan_.kernel.d,
+                                                         plan_.kernel.inputs.sum(), all_slices);
     if (plan_.slices > 0) {
       MatrixBatch a = problem_.a, b = transposed(problem_.b);
       if (plan_.a_bytes != 0) a = repacked(a, plan_.kernel.a, workspace_, 0);
       if (plan_.b_bytes != 0) b = repacked(b, transposed(plan_.kernel.b), workspace_ + plan_.a_bytes, 1);
+      Operand first{a, problem_.block_scale_a}, second{b, {}};
+      if (problem_.block_scale_b) second.scales = transposed(*problem_.block_scale_b);
       if (swaps_operands(plan_.kernel))
-        multiply(b, a, transposed(sums), all_slices);
+        multiply(second, first, transposed(sums), all_slices);
       else
-        multiply(a, b, sums, all_slices);
+        multiply(first, second, sums, all_slices);
     }
     if (plan_.finishes) finish(sums);
   }
 
  private:
+  // K runs along the columns of both.
+  struct Operand {
+    const MatrixBatch& matrix;
+    std::optional<MatrixBatch> scales;
+  };
+
   LaunchShape bandwidth_shape(const LineGrid& grid) {
     return {.grid = {std::min<u32>(grid.blocks, 64 * launcher_.multiprocessors())},
             .block = {bandwidth_threads},
@@ -138,58 +155,68 @@ template <class Launcher> class GemmLaunch {
          .round_to_tf32 = to_tf32});
   }
 
-  void add_maps(OperandArgument& argument, const MatrixBatch& matrix, int extent, arch::Major major, int sharers) {
+  // One tile of the result needs `extent` of its rows, and `readers` tiles need the same ones.
+  OperandArgument operand_argument(const Operand& operand, int extent, arch::Major major, int sharers, i64 readers) {
+    const MatrixBatch& matrix = operand.matrix;
+    OperandArgument argument{without_map(matrix), {}, {}, arch::L2Hint::normal};
+    if (operand.scales) argument.scales = view_of(*operand.scales, batches_.inner);
+    if (!plan_.kernel.uses_wgmma()) return argument;
+    // What is read once, and would fill much of L2, should not push out what others will read again.
+    constexpr double large_bytes = 8 << 20;
+    const BatchCounts copies = distinct_batches(matrix, batches_);
+    if (readers == 1 && copies.total() == batches_.total() &&
+        double(copies.total()) * double(matrix.rows) * double(matrix.columns) * size_of(matrix.dtype) >= large_bytes)
+      argument.hint = arch::L2Hint::evict_first;
+    if (const char* e = getenv("NOHINT"); e && *e) argument.hint = arch::L2Hint::normal;  // TEMPORARY
     const LoadBox box = load_box(extent, plan_.kernel.config.tile.k, major, sharers);
     if (major == arch::Major::mn) {
       argument.map = map_of(transposed(matrix), batches_, box.rows, box.depth);
-      return;
+      return argument;
     }
     const bool to_tf32 = plan_.kernel.inputs.math == Math::tf32;
     argument.map = map_of(matrix, batches_, box.depth, box.rows, to_tf32);
     if (const int left_over = int(matrix.rows % box.rows))
       argument.edge_map = map_of(matrix, batches_, box.depth, left_over, to_tf32);
+    return argument;
   }
 
   TileOrder tile_order(const Geometry& g, const MatrixBatch& d) {
-    const u32 rows = ceil_div<i64>(d.rows, i64(g.rows) * g.cluster.m),
-              columns = ceil_div<i64>(d.columns, i64(g.columns) * g.cluster.n);
+    const u32 rows = ceil_div<i64>(d.rows, i64(g.rows) * g.cluster.m);
+    const u32 columns = ceil_div<i64>(d.columns, i64(g.result_columns()) * g.cluster.n);
+    const int steps = int(ceil_div<i64>(plan_.kernel.depth_for(problem_.k()), g.depth));
+    const u32 batches = batches_.total(), tiles_in_band = plan_.swizzle != 0 ? plan_.swizzle : 16;
+    if (g.ragged_rows || g.ragged_columns) {  // each group may add a partial tile to the most that there can be
+      const u32 down = (g.ragged_rows ? rows : columns) + batches - 1;
+      return {down, g.ragged_rows ? columns : rows, std::min(tiles_in_band, down), 1, steps, 1};
+    }
     // Neighbouring blocks should share the larger operand. In a tall, narrow result that means row by row.
-    constexpr u32 tiles_in_band = 16;
-    const bool by_rows = g.schedule == Schedule::gemv || (d.rows > d.columns && columns * g.cluster.n <= tiles_in_band);
-    const u32 band = plan_.swizzle != 0 ? plan_.swizzle : by_rows ? 1 : tiles_in_band;
-    return {rows,
-            columns,
-            std::clamp(band / g.cluster.m, 1U, rows),
-            u32(batches_.total()),
-            int(ceil_div<i64>(plan_.kernel.depth_for(problem_.k()), g.depth)),
-            plan_.slices};
+    const bool by_rows = plan_.swizzle == 0 && (g.schedule == Schedule::gemv ||
+                                                (d.rows > d.columns && columns * g.cluster.n <= tiles_in_band));
+    return {rows,    columns, by_rows ? 1 : std::clamp(tiles_in_band / g.cluster.m, 1U, rows),
+            batches, steps,   plan_.slices};
   }
 
-  // Both operands have K along their columns.
-  void multiply(const MatrixBatch& a, const MatrixBatch& b, const MatrixBatch& d, BatchCounts d_batches) {
+  void multiply(const Operand& a, const Operand& b, const MatrixBatch& d, BatchCounts d_batches) {
     const Geometry g = geometry_of(plan_.kernel);
-    GemmArguments arguments{{without_map(a), {}}, {without_map(b), {}}, without_map(d), tile_order(g, d)};
-    u32 clusters = arguments.order.units;
-    if (g.hopper) {
-      add_maps(arguments.a, a, g.rows, g.a_major, g.cluster.n);
-      add_maps(arguments.b, b, g.columns, g.b_major, g.cluster.m);
-      if (g.strip.by_tma)
-        arguments.d.map = map_of(as_lines(d, g.strip.layout), d_batches, g.strip.line_length(), g.strip.lines());
-      clusters = std::min(clusters, resident_clusters(g, launcher_.multiprocessors()));
-    } else if (g.schedule == Schedule::gemv) {
-      int sharers = gemv_sharers(g, clusters, arguments.order.steps_per_slice, launcher_.multiprocessors());
+    const i64 groups = batches_.total();
+    const i64 down = ceil_div<i64>(d.rows, g.rows * (g.ragged_rows ? groups : 1));
+    const i64 across = ceil_div<i64>(d.columns, g.result_columns() * (g.ragged_columns ? groups : 1));
+    GemmArguments arguments{operand_argument(a, g.rows, g.a_major, g.cluster.n, across),
+                            operand_argument(b, g.result_columns(), g.b_major, g.cluster.m, down), without_map(d),
+                            tile_order(g, d)};
+    arguments.groups = {problem_.groups.offsets, problem_.groups.stride, int(groups)};
+    if (g.strip.by_tma)
+      arguments.d.map = map_of(as_lines(d, g.strip.layout), plan_.finishes ? d_batches : batches_,
+                               g.strip.line_length(), g.strip.lines());
+    if (g.serial) arguments.serial = cleared_serial_workspace();
+    LaunchShape shape = launch_shape(g, arguments.order, launcher_.multiprocessors());
+    if (g.schedule == Schedule::gemv) {
+      int sharers = gemv_sharers(g, shape.grid.x, arguments.order.steps_per_slice, launcher_.multiprocessors());
       if (const char* e = getenv("SHARERS"); e && *e) sharers = atoi(e);  // TEMPORARY
       arguments.sharers_log2 = std::countr_zero(u32(sharers));
-      clusters = ceil_div<u32>(clusters, g.threads / sharers);
-    } else if (g.serial) {
-      arguments.serial = cleared_serial_workspace();
+      shape.grid.x = ceil_div<u32>(shape.grid.x, g.threads / sharers);
     }
-    launcher_.multiply({.grid = {clusters * g.cluster_blocks()},
-                        .block = {u32(g.threads)},
-                        .cluster = u32(g.cluster_blocks()),
-                        .shared_bytes = u32(g.shared_bytes),
-                        .dependent = true},
-                       arguments);
+    launcher_.multiply(shape, arguments);
   }
 
   void finish(const MatrixBatch& sums) {
@@ -200,6 +227,7 @@ template <class Launcher> class GemmLaunch {
                                     .d = view_of(problem_.d, batches_.inner),
                                     .slice_stride = batches_.outer * sums.batch_strides[0],
                                     .slices = plan_.slices,
+                                    .second_offset = int(sums.columns - problem_.d.columns),
                                     .lines_are_columns = layout == Layout::column_major};
     launcher_.finish(bandwidth_shape(arguments.grid), arguments);
   }

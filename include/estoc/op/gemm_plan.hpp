@@ -34,29 +34,46 @@ inline i64 packed_bytes(const MatrixBatch& matrix, Layout layout, DType type) {
          size_of(type);
 }
 
+// Repacking turns the operands that a kernel would read slowly, or not at all.
+constexpr void choose_layouts(KernelSpec& spec) {
+  const int bytes = spec.inputs.bytes();
+  const Schedule schedule = spec.config.schedule;
+  const bool in_pieces = schedule == Schedule::multistage && spec.config.alignment > 1;
+  const bool widest = in_pieces && spec.config.alignment * bytes == 16;
+  // Tensor cores want operands along K, unless ldmatrix or wgmma can turn them or their elements are wide. SIMT cores
+  // want wide elements across K. A group can start anywhere, which a piece of a line cannot.
+  const bool along = spec.uses_wgmma() ? bytes != 2 : widest && bytes == 1 && !uses_simt(spec);
+  const bool across = (widest && bytes >= 4 && uses_simt(spec) && !spec.variant.gated) ||
+                      (in_pieces && spec.variant.ragged == Ragged::k);
+  if (along || across) {
+    spec.a = across ? Layout::column_major : Layout::row_major;
+    spec.b = transposed(spec.a);
+  }
+  if (spec.variant.ragged == Ragged::m || (schedule == Schedule::gemv && !swaps_operands(spec)))
+    spec.a = Layout::row_major;
+  if (schedule == Schedule::gemv && swaps_operands(spec)) spec.b = Layout::column_major;
+}
+
 // From a completed spec in the caller's terms to the kernel that serves it.
 constexpr KernelSpec kernel_for(KernelSpec spec) {
   Config& config = spec.config;
-  // Repacking turns the operands that a kernel would read slowly, or not at all. Tensor cores want them along K, unless
-  // ldmatrix or wgmma can turn them or their elements are wide; SIMT cores want wide elements across K.
-  const int bytes = spec.inputs.bytes();
-  const bool gemv = config.schedule == Schedule::gemv;
-  const bool widest = config.schedule == Schedule::multistage && config.alignment * bytes == 16;
-  const bool along_k = spec.uses_wgmma() ? bytes != 2 : widest && bytes == 1 && !uses_simt(spec);
-  if (along_k || (gemv && !swaps_operands(spec))) spec.a = Layout::row_major;
-  if (along_k || (gemv && swaps_operands(spec))) spec.b = Layout::column_major;
-  if (widest && bytes >= 4 && uses_simt(spec)) {
-    spec.a = Layout::column_major;
-    spec.b = Layout::row_major;
-  }
+  choose_layouts(spec);
   if (config.split_k <= 1) config.reduction = Reduction::parallel;
   if (config.split_k > 1 && config.reduction == Reduction::parallel) {  // the epilogue runs when slices are added up
     spec.output = spec.inputs.sum();
     spec.aligned_output = spec.light_epilogue = true;
+    spec.variant.gated = false;
   }
-  if (gemv) spec.aligned_output = true;
+  if (spec.d == Layout::column_major &&
+      (spec.variant.ragged == Ragged::m || (spec.variant.gated && !spec.uses_wgmma()))) {
+    spec.aligned_output = false;
+    if (spec.variant.gated) spec.d = Layout::row_major;
+  }
+  if (config.schedule == Schedule::gemv) spec.aligned_output = true;
   if (!spec.uses_wgmma()) spec.light_epilogue = true;
-  config.split_k = config.swizzle = 0;  // run-time values
+  // These are run-time values, but a cluster's inbox has room for four slices or for more.
+  config.split_k = config.reduction != Reduction::cluster ? 0 : config.split_k <= 4 ? 4 : round_up(config.split_k, 8);
+  config.swizzle = 0;
   return spec;
 }
 
@@ -85,6 +102,7 @@ inline int slice_count(i64 k, const KernelSpec& spec) {
   return steps == 0 ? 0 : ceil_div(steps, ceil_div(steps, std::min(config.split_k, steps)));
 }
 
+// `n` counts the columns of B.
 inline double tile_count(i64 batches, i64 m, i64 n, TileShape tile) {
   return double(batches) * double(ceil_div<i64>(m, tile.m)) * double(ceil_div<i64>(n, tile.n));
 }
@@ -100,23 +118,33 @@ struct GemmPlan {
 };
 
 inline void check_gpu_extents(const GemmProblem& problem) {
-  const double batches = double(kernel_batches(problem).total());
+  const double batches = problem.groups.ragged == Ragged::m ? 1 : double(kernel_batches(problem).total());
   const double pieces = batches * double(ceil_div(problem.m(), 64LL)) * double(ceil_div(problem.n(), 64LL));
   const double elements = batches * double(problem.k()) * double(std::max(problem.m(), problem.n()));
-  if (std::max({problem.m(), problem.n(), problem.k()}) > max_gpu_extent || pieces > 0x1p27 || elements > 0x1p56)
+  if (std::max({problem.m(), problem.b.columns, problem.k(), kernel_batches(problem).total()}) > max_gpu_extent ||
+      pieces > 0x1p27 || elements > 0x1p56)
     raise<ArgumentError>("a product of ", problem.m(), " x ", problem.n(), " x ", problem.k(), " in batches ",
                          problem.batch, " is too large for one GPU call, which takes extents up to ", max_gpu_extent,
                          " and 2^27 tiles of 64 x 64; split it");
 }
 
+// A matrix with the extents of the sums, which in a gated product are not the result's.
+inline MatrixBatch sums_like(const GemmProblem& problem) {
+  MatrixBatch sums = problem.d;
+  sums.columns = problem.b.columns;
+  return sums;
+}
+
 // For a completed spec.
 inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, const KernelSpec& wanted) {
   const Config& config = wanted.config;
+  // Only the product's own kernel can tell which group a row belongs to.
+  const bool only_epilogue = problem.k() == 0 && wanted.variant.ragged != Ragged::m;
   GemmPlan plan{.kernel = kernel_for(wanted),
-                .slices = slice_count(problem.k(), wanted),
+                .slices = only_epilogue ? 0 : std::max(slice_count(problem.k(), wanted), 1),
                 .swizzle = config.swizzle,
-                .finishes = problem.k() == 0 || (config.split_k > 1 && config.reduction == Reduction::parallel)};
-  if (plan.slices == 0) return plan;
+                .finishes = only_epilogue || (config.split_k > 1 && config.reduction == Reduction::parallel)};
+  if (problem.k() == 0) return plan;
   if (wanted.depth_for(problem.k()) > max_gpu_extent)
     raise<ArgumentError>("K is ", problem.k(), ", but with math tf32x3 it must not pass ", max_gpu_extent / 3,
                          "; split the product");
@@ -129,12 +157,15 @@ inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, c
   const Repacking repacks = repacking_for(plan.kernel, forms);
   if (repacks.a) plan.a_bytes = copy_bytes(problem.a, plan.kernel.a);
   if (repacks.b) plan.b_bytes = copy_bytes(problem.b, plan.kernel.b);
-  const double tiles = tile_count(batches.total(), problem.m(), problem.n(), config.tile);
+  const bool ragged_m = wanted.variant.ragged == Ragged::m;
+  const double tiles = tile_count(ragged_m ? 1 : batches.total(),
+                                  problem.m() + (ragged_m ? batches.total() * config.tile.m * config.cluster.m : 0),
+                                  problem.b.columns, config.tile);
   if (tiles * plan.slices > max_gpu_extent)
     raise<ArgumentError>("config gives ", i64(tiles), " tiles in ", plan.slices,
                          " slices, more than 2^31 in all; lower split_k, or use a larger tile");
   const DType sum = wanted.inputs.sum();
-  if (plan.finishes) plan.sum_bytes = plan.slices * batches.total() * packed_bytes(problem.d, wanted.d, sum);
+  if (plan.finishes) plan.sum_bytes = plan.slices * batches.total() * packed_bytes(sums_like(problem), wanted.d, sum);
   if (plan.kernel.config.reduction == Reduction::serial) {
     plan.sum_bytes = i64(tiles) * config.tile.m * config.tile.n * config.warps.k * size_of(sum);
     plan.counter_bytes = (i64(tiles) + 1) * i64(sizeof(u32));

@@ -14,12 +14,11 @@ template <class Tile_, arch::Major source, int alignment, int threads> class Gat
 
   ESTOC_DEVICE explicit GatheredMatrix(const MatrixArgument& matrix) : matrix_(matrix) {}
 
-  // From `last_step` on, loads give zeros.
-  ESTOC_DEVICE void seek(int problem, int first_row, int step, int last_step) {
-    const int row = first_row + own_row_, k = step * Tile::depth + own_k_;
-    from_ = matrix_.view.address<const T>({problem, row, k});
-    rows_left_ = matrix_.rows - row;
-    depth_left_ = lesser(matrix_.columns, last_step * Tile::depth) - k;
+  // From `k_end` on, loads give zeros.
+  ESTOC_DEVICE void seek(int problem, int first_row, int k, int k_end) {
+    from_ = matrix_.view.address<const T>({problem, first_row + own_row_, k + own_k_});
+    rows_left_ = matrix_.rows - first_row - own_row_;
+    depth_left_ = k_end - k - own_k_;
   }
 
   ESTOC_DEVICE void advance() {

@@ -26,6 +26,8 @@ struct MatrixArgument {
 // for. What the stage holds in their place reaches only sums that are never stored.
 struct OperandArgument : MatrixArgument {
   arch::TensorMap edge_map;  // K-major only: like `map`, with a box of the rows that whole boxes leave over
+  StridedView scales;        // block scales, if any: its rows, or blocks of them, by blocks of K
+  arch::L2Hint hint;
 };
 
 // The box of one TMA load when `sharers` blocks fetch a tile together: a K-major tile is shared out by rows, and an

@@ -11,8 +11,9 @@ struct Sharing {
   u16 blocks;  // a bit for each one's rank
 };
 
-// An operand that one thread loads by TMA. Each of the `sharers` fetches a part and multicasts it.
-template <class Tile_, int sharers> class TmaMatrix {
+// An operand that one thread loads by TMA. Each of the `sharers` fetches a part and multicasts it. Unless
+// tiles are `on_grid`, starting on multiples of their extent, they are loaded whole even past the edge.
+template <class Tile_, int sharers, bool on_grid> class TmaMatrix {
  public:
   using Tile = Tile_;
 
@@ -20,14 +21,14 @@ template <class Tile_, int sharers> class TmaMatrix {
 
   ESTOC_DEVICE static void prefetch(const OperandArgument& matrix) {
     arch::prefetch_tensor_map(matrix.map);
-    if (k_major && matrix.rows % box.rows != 0) arch::prefetch_tensor_map(matrix.edge_map);
+    if (k_major && on_grid && matrix.rows % box.rows != 0) arch::prefetch_tensor_map(matrix.edge_map);
   }
 
-  ESTOC_DEVICE void seek(int problem, int first_row, int step) {
+  ESTOC_DEVICE void seek(int problem, int first_row, int k, int /*k_end*/) {
     batch_ = matrix_.map_batch(problem);
     row_ = first_row;
-    rows_ = greater(0, lesser(matrix_.rows - first_row, +Tile::extent));
-    k_ = step * Tile::depth;
+    rows_ = on_grid ? clamped(matrix_.rows - first_row, 0, +Tile::extent) : Tile::extent;
+    k_ = k;
   }
 
   ESTOC_DEVICE void advance() { k_ += Tile::depth; }
@@ -58,7 +59,7 @@ template <class Tile_, int sharers> class TmaMatrix {
                           arch::SharedAddress barrier) const {
     const int at[] = {x, y, batch_.inner, batch_.outer};
     if constexpr (sharers == 1)
-      arch::tma_load(to, map, at, barrier);
+      arch::tma_load(to, map, at, barrier, matrix_.hint);
     else
       arch::tma_load_multicast(to, map, at, barrier, sharing_.blocks);
   }

@@ -1,33 +1,51 @@
+// Schedules that deal units to the clusters of the grid in turn. Every role of a block walks its own copy.
 #pragma once
 
-#include <estoc/arch/instructions.hpp>
-#include <estoc/core/config.hpp>
-#include <estoc/schedule/tile_order.hpp>
+#include <estoc/schedule/work.hpp>
 
 namespace estoc::detail {
 
-// Deals units to the clusters of the grid in turn. Every role of a block walks its own copy.
-template <ClusterShape cluster> class PersistentSchedule {
+template <Tiling tiling, class Problem> class PersistentSchedule : public BasicSchedule<Problem> {
  public:
-  ESTOC_DEVICE explicit PersistentSchedule(const TileOrder& order) : order_(order), unit_(blockIdx.x / blocks) {}
-
-  ESTOC_DEVICE static u32 row_in_cluster() { return blockIdx.x % cluster.m; }
-  ESTOC_DEVICE static u32 column_in_cluster() { return blockIdx.x / cluster.m % cluster.n; }
+  using BasicSchedule<Problem>::BasicSchedule;
 
   ESTOC_DEVICE bool next(Work& work) {
-    if (unit_ >= order_.units) return false;
-    work = order_[unit_];
-    work.row = work.row * cluster.m + row_in_cluster();
-    work.column = work.column * cluster.n + column_in_cluster();
-    unit_ += gridDim.x / blocks;
+    const auto& arguments = this->arguments();
+    if (unit_ >= arguments.order.units) return false;
+    work = work_of<tiling>(arguments.order[unit_], arguments);
+    unit_ += unit_step<tiling>();
     return true;
   }
 
  private:
-  static constexpr u32 blocks = cluster.m * cluster.n;
+  u32 unit_ = first_unit<tiling>();
+};
 
-  const TileOrder& order_;
-  u32 unit_;
+// The units of several unrelated problems, one problem after another.
+template <Tiling tiling, class List> class ListSchedule {
+ public:
+  using Epilogue = typename List::Epilogue;
+
+  ESTOC_DEVICE explicit ListSchedule(const List& list) : list_(list) {}
+
+  [[nodiscard]] ESTOC_DEVICE const auto& arguments() const { return list_.entries[entry_].arguments; }
+  [[nodiscard]] ESTOC_DEVICE const Epilogue& epilogue() const { return list_.entries[entry_].epilogue; }
+  template <class Sums> ESTOC_DEVICE bool complete(Sums& /*sums*/, const Work& /*work*/) const { return true; }
+
+  ESTOC_DEVICE bool next(Work& work) {
+    for (; unit_ >= arguments().order.units; ++entry_) {
+      if (entry_ + 1 == list_.count) return false;
+      unit_ -= arguments().order.units;
+    }
+    work = work_of<tiling>(arguments().order[unit_], arguments());
+    unit_ += unit_step<tiling>();
+    return true;
+  }
+
+ private:
+  const List& list_;
+  int entry_ = 0;
+  u32 unit_ = first_unit<tiling>();  // counted from the entry's first
 };
 
 }  // namespace estoc::detail

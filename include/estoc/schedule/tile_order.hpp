@@ -5,10 +5,10 @@
 
 namespace estoc::detail {
 
-struct Work {
+struct Unit {
   int problem;
-  int row, column;     // of the tile, counted in tiles
-  int k_begin, k_end;  // counted in stages; never empty
+  int row, column;     // counted in the tiles of whole clusters
+  int k_begin, k_end;  // counted in stages
   int output;          // the matrix of the output that this slice of this problem goes to
 };
 
@@ -18,27 +18,38 @@ struct SerialWorkspace {
   void* sums;     // a whole tile of them for each tile, in the order of the threads' registers
 };
 
+struct GroupOffsets {
+  const int* ends;
+  i64 stride;
+  int count;
+};
+
 // A unit is the tiles of one cluster, over one slice of K. Units that run together lie in a band of rows, walked
 // column by column and back again in the next band, so that they share their operands in L2.
 struct TileOrder {
   u32 units = 0, columns = 0, full_bands = 0;
   int steps = 0, steps_per_slice = 0;
-  Divisor units_per_matrix, problems, units_per_band, band_rows, last_band_rows;
+  Divisor units_per_matrix, problems, slices, units_per_band, band_rows, last_band_rows;
 
   TileOrder() = default;
-  ESTOC_HOST_DEVICE TileOrder(u32 unit_rows, u32 unit_columns, u32 band, u32 problem_count, int k_steps, int slices)
-      : units(unit_rows * unit_columns * problem_count * slices),
+  ESTOC_HOST_DEVICE TileOrder(u32 unit_rows, u32 unit_columns, u32 band, u32 problem_count, int k_steps,
+                              int slice_count)
+      : units(unit_rows * unit_columns * problem_count * slice_count),
         columns(unit_columns),
         full_bands(unit_rows / band),
         steps(k_steps),
-        steps_per_slice(ceil_div(k_steps, slices)),
+        steps_per_slice(ceil_div(k_steps, slice_count)),
         units_per_matrix(unit_rows * unit_columns),
         problems(problem_count),
+        slices(slice_count),
         units_per_band(band * unit_columns),
         band_rows(band),
         last_band_rows(greater(unit_rows % band, 1U)) {}
 
-  [[nodiscard]] ESTOC_HOST_DEVICE Work operator[](u32 unit) const {
+  // The units of one slice.
+  [[nodiscard]] ESTOC_HOST_DEVICE u32 tiles() const { return units_per_matrix.value * problems.value; }
+
+  [[nodiscard]] ESTOC_HOST_DEVICE Unit operator[](u32 unit) const {
     const auto [output, in_matrix] = units_per_matrix.divide(unit);
     const auto [slice, problem] = problems.divide(output);
     const auto [band, in_band] = units_per_band.divide(in_matrix);

@@ -78,6 +78,25 @@ struct SharedTile {
 
 namespace detail {
 
+// Makes zeros of what lies outside [first, end) of K. `threads` share the work.
+template <class Tile> ESTOC_DEVICE void clear_outside(Tile tile, int first, int end, u32 thread, u32 threads) {
+  using T = typename Tile::Element;
+  constexpr bool k_major = Tile::major == arch::Major::k;
+  constexpr int length = 16 / sizeof(T), pieces = Tile::line_length / length, deep = k_major ? length : 1;
+  ESTOC_NO_UNROLL
+  for (u32 i = thread; i < Tile::lines * pieces; i += threads) {
+    const int line = i / pieces, along = i % pieces * length, k = k_major ? along : line;
+    const arch::SharedAddress at = tile.address(k_major ? line : along, k);
+    if (k + deep <= first || k >= end) {
+      arch::store_shared(at, Vector<u32, 4>{});
+    } else if (k < first || k + deep > end) {
+      ESTOC_NO_UNROLL
+      for (int j = 0; j < deep; ++j)
+        if (k + j < first || k + j >= end) arch::store_shared(at + j * u32(sizeof(T)), T{});
+    }
+  }
+}
+
 template <class Tile>
 ESTOC_DEVICE arch::SharedAddress address_from(const Tile& tile, u32 mn, u32 k, u32 more_mn, u32 more_k) {
   if constexpr (requires { tile.address(mn, k, more_mn, more_k); })

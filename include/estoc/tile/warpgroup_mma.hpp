@@ -13,9 +13,6 @@ template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMm
   using Slab = SumOf<A>[BTile::extent / 2];
   using Accumulators = Slab[slabs];
 
-  // Whether `multiply` is done with its stage, and not just with the one before.
-  static constexpr bool waits = promoted;
-
   u32 warp;  // among the warps that share the tile
 
   [[nodiscard]] ESTOC_DEVICE int first_row() const { return warp / 4 * slabs * 64 + warp % 4 * 16; }
@@ -26,7 +23,11 @@ template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMm
     for (int i = 0; promoted && i < slabs * own; ++i) sums[i / own][i % own] = 0;
   }
 
-  ESTOC_DEVICE void multiply(Accumulators& sums, ATile a, BTile b, bool first) const {
+  // If promoted, this adds the stage's sums times scales(own row, own column), and calls `release` once it has read the
+  // stage. Otherwise it leaves the multiplies in flight, and waits only for those of the stage before.
+  template <class Scales, class Release>
+  ESTOC_DEVICE void multiply(Accumulators& sums, ATile a, BTile b, bool first, const Scales& scales,
+                             Release release) const {
     a.base += ATile::offset(warp / 4 * slabs * 64, 0);
     if constexpr (promoted) {
       ESTOC_UNROLL
@@ -37,8 +38,9 @@ template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMm
         arch::wgmma_commit();
         arch::wgmma_wait<0>();
         arch::wgmma_pin(partial);
+        if (slab + 1 == slabs) release();
         ESTOC_UNROLL
-        for (int i = 0; i < own; ++i) sums[slab][i] += partial[i];
+        for (int i = 0; i < own; ++i) sums[slab][i] += partial[i] * scales(2 * slab + i / 2 % 2, i / 4 * 2 + i % 2);
       }
     } else {
       arch::wgmma_fence();

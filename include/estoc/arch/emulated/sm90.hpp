@@ -73,7 +73,8 @@ inline void fence_async_shared() { execute(&emu::MemoryUnit::fence_async_shared)
 inline void prefetch_tensor_map(const TensorMap& /*map*/) { emu::hopper_only("prefetch.tensormap"); }
 
 template <int rank>
-void tma_load(SharedAddress to, const TensorMap& map, const int (&at)[rank], SharedAddress barrier) {
+void tma_load(SharedAddress to, const TensorMap& map, const int (&at)[rank], SharedAddress barrier,
+              L2Hint /*hint*/ = L2Hint::normal) {
   execute(&emu::TmaUnit::load, to, emu::Box{&map, at, rank}, barrier, false, 0U);
 }
 template <int rank>

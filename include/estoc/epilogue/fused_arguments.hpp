@@ -1,0 +1,37 @@
+// What the library passes to its own epilogues. Plain C++, for the host too.
+#pragma once
+
+#include <estoc/core/number.hpp>
+#include <estoc/core/view.hpp>
+
+namespace estoc::detail {
+
+// A number in the type that the epilogue computes in.
+union Factor {
+  float f32;
+  double f64;
+  i64 whole;
+
+  template <class Scalar> [[nodiscard]] ESTOC_HOST_DEVICE Scalar as() const {
+    if constexpr (is_same<Scalar, float>)
+      return f32;
+    else if constexpr (is_same<Scalar, double>)
+      return f64;
+    else
+      return whole;
+  }
+};
+
+// How an array changes within one matrix of the result. With `in_pairs` it changes both ways, and two neighbours in a
+// row are always one aligned load.
+enum class Varies { never, by_row, by_column, both_ways, in_pairs };
+
+inline constexpr int most_fused_numbers = 16;
+
+// A kernel takes only as many sources as it reads. Where it computes the transposed product, they come transposed.
+template <int source_count> struct FusedArguments {
+  Factor numbers[most_fused_numbers];
+  StridedView sources[greater(source_count, 1)];
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,152 @@
+// An epilogue over a warp's wgmma sums, strip by strip. It is made before the tile's main loop, so that it can fetch
+// ahead. In a strip, a thread's pair i lies in row 8(i % 2) + lane/4, from column 8(i/2) + 2(lane % 4).
+#pragma once
+
+#include <estoc/epilogue/destination.hpp>
+#include <estoc/epilogue/functors.hpp>
+#include <estoc/epilogue/strip_shape.hpp>
+
+namespace estoc::detail {
+
+struct StripPlace {
+  int slab, first_column;
+};
+
+template <StripShape shape> ESTOC_DEVICE int own_row(int slab, int half) {
+  return slab * shape.slab_pitch + half * 8 + int(arch::lane_index() / 4);
+}
+ESTOC_DEVICE int own_column(int first) { return first + int(arch::lane_index() % 4 * 2); }
+
+template <class Epilogue, StripShape shape> class StripEpilogue {
+ public:
+  ESTOC_DEVICE StripEpilogue(const Epilogue& epilogue, const Destination& to) : epilogue_(epilogue), to_(to) {}
+
+  // For the whole warp, before each strip. Strips of the same columns follow each other, from slab 0.
+  ESTOC_DEVICE void enter(StripPlace /*strip*/) {}
+
+  // Pairs must come in order.
+  template <class Sum> ESTOC_DEVICE auto apply(StripPlace strip, int i, const Sum* sums, const Sum* /*second*/) {
+    const int row = own_row<shape>(strip.slab, i % 2), column = own_column(strip.first_column + i / 2 * 8);
+    const auto first = epilogue_(sums[0], to_.inside(row, column));
+    return Vector<decltype(epilogue_(sums[0], to_.origin)), 2>{
+        {first, epilogue_(sums[1], to_.inside(row, column + 1))}};
+  }
+
+ private:
+  const Epilogue& epilogue_;
+  const Destination& to_;
+};
+
+// One source of the library's epilogue. Rows and single values wait in registers during the main loop.
+template <class Source, StripShape shape, Varies = Source::varies> struct HeldSource {
+  using T = typename Source::Element;
+  static constexpr bool by_row = Source::varies == Varies::by_row;
+  T values[by_row ? 2 * shape.slabs : 1];
+
+  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination& to) {
+    ESTOC_UNROLL
+    for (int i = 0; i < (by_row ? 2 * shape.slabs : 1); ++i)
+      values[i] = arch::load_if(true, Source::address(view, to.inside(own_row<shape>(i / 2, i % 2), 0)));
+  }
+  ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination& /*to*/, StripPlace /*strip*/) {}
+  ESTOC_DEVICE Vector<T, 2> pair(const StridedView& /*view*/, StripPlace strip, int i) {
+    const T value = values[by_row ? 2 * strip.slab + i % 2 : 0];
+    return {{value, value}};
+  }
+};
+
+// So do columns, shared out among the lanes, which pass them round for each strip.
+template <class Source, StripShape shape> struct HeldSource<Source, shape, Varies::by_column> {
+  using T = typename Source::Element;
+  static constexpr int span = 2 * arch::warp_size, count = ceil_div(shape.columns, span);
+  T shares[count][2];
+  Vector<T, 2> current[shape.width() / 8];
+
+  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination& to) {
+    ESTOC_UNROLL
+    for (int i = 0; i < 2 * count; ++i) {
+      const Coordinate at = to.inside(0, i / 2 * span + 2 * int(arch::lane_index()) + i % 2);
+      shares[i / 2][i % 2] = arch::load_if(true, Source::address(view, at));
+    }
+  }
+  ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination& /*to*/, StripPlace strip) {
+    if (strip.slab != 0) return;
+    using Words = Vector<Conditional<sizeof(T) == 1, u16, u32>, ceil_div<int>(sizeof(T), 2)>;
+    ESTOC_UNROLL
+    for (int j = 0; j < shape.width() / 8; ++j) {
+      const int column = strip.first_column + 8 * j;
+      auto words = reinterpret_bits<Words>(Vector<T, 2>{{shares[column / span][0], shares[column / span][1]}});
+      ESTOC_UNROLL
+      for (auto& word : words.values) word = arch::shuffle(u32(word), own_column(column % span) / 2);
+      current[j] = reinterpret_bits<Vector<T, 2>>(words);
+    }
+  }
+  ESTOC_DEVICE Vector<T, 2> pair(const StridedView& /*view*/, StripPlace /*strip*/, int i) { return current[i / 2]; }
+};
+
+// A whole matrix waits in L2, and is read along the rows, with far less arithmetic than an address for each element.
+template <class Source, StripShape shape, Varies varies>
+  requires(varies >= Varies::both_ways)
+struct HeldSource<Source, shape, varies> {
+  using T = typename Source::Element;
+  const T* next[2];
+  int columns_left;
+
+  // The four lanes that share a row take every fourth 64 bytes of it.
+  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination& to) {
+    constexpr int step = 64 / sizeof(T);
+    const int columns = lesser(shape.columns, to.columns - to.origin.column);
+    ESTOC_NO_UNROLL
+    for (int i = 0; i < 2 * shape.slabs; ++i) {
+      const T* row = Source::address(view, to.inside(own_row<shape>(i / 2, i % 2), 0));
+      ESTOC_NO_UNROLL
+      for (int column = arch::lane_index() % 4 * step; column < columns; column += 4 * step)
+        arch::prefetch_l2(row + column * view.column_stride);
+    }
+  }
+  ESTOC_DEVICE void enter(const StridedView& view, const Destination& to, StripPlace strip) {
+    ESTOC_UNROLL
+    for (int half = 0; half < 2; ++half)
+      next[half] = Source::address(view, to.inside(own_row<shape>(strip.slab, half), own_column(strip.first_column)));
+    columns_left = to.columns - to.origin.column - own_column(strip.first_column);
+  }
+  ESTOC_DEVICE Vector<T, 2> pair(const StridedView& view, StripPlace /*strip*/, int i) {
+    const T* const from = next[i % 2];
+    const i64 stride = varies == Varies::in_pairs ? 1 : view.column_stride;
+    const int offset = i / 2 * 8;
+    next[i % 2] += 8 * stride;
+    if constexpr (varies == Varies::in_pairs)
+      return arch::load_if(offset < columns_left, reinterpret_cast<const Vector<T, 2>*>(from));
+    else
+      return {{arch::load_if(offset < columns_left, from), arch::load_if(offset + 1 < columns_left, from + stride)}};
+  }
+};
+
+template <class Steps, class... Sources, StripShape shape>
+class StripEpilogue<Fused<Steps, Sources...>, shape> : HeldSource<Sources, shape>... {
+ public:
+  ESTOC_DEVICE StripEpilogue(const Fused<Steps, Sources...>& epilogue, const Destination& to)
+      : HeldSource<Sources, shape>(epilogue.sources[Sources::index], to)..., epilogue_(epilogue), to_(to) {}
+
+  ESTOC_DEVICE void enter([[maybe_unused]] StripPlace strip) {
+    (HeldSource<Sources, shape>::enter(epilogue_.sources[Sources::index], to_, strip), ...);
+  }
+
+  template <class Sum>
+  ESTOC_DEVICE auto apply([[maybe_unused]] StripPlace strip, [[maybe_unused]] int i, const Sum* sums,
+                          const Sum* second) {
+    return combine(sums, second, HeldSource<Sources, shape>::pair(epilogue_.sources[Sources::index], strip, i)...);
+  }
+
+ private:
+  template <class Sum, class... Pairs>
+  ESTOC_DEVICE Vector<typename Steps::Scalar, 2> combine(const Sum* sums, const Sum* second, Pairs... pairs) const {
+    return {{epilogue_.combine(sums[0], second[0], pairs.values[0]...),
+             epilogue_.combine(sums[1], second[1], pairs.values[1]...)}};
+  }
+
+  const Fused<Steps, Sources...>& epilogue_;
+  const Destination& to_;
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,52 @@
+// The B of a gated product: a tile holds some columns of the matrix's left half, then the same ones of its right half.
+#pragma once
+
+#include <estoc/tile/shared_tile.hpp>
+
+namespace estoc::detail {
+
+template <class Half, class Tile_> class Halves {
+ public:
+  using Tile = Tile_;
+
+  template <class Matrix, class... Rest>
+  ESTOC_DEVICE explicit Halves(const Matrix& matrix, Rest... rest)
+      : left_(matrix, rest...), right_(matrix, rest...), half_(matrix.rows / 2) {}
+
+  template <class Matrix> ESTOC_DEVICE static void prefetch(const Matrix& matrix) { Half::prefetch(matrix); }
+
+  ESTOC_DEVICE void seek(int problem, int first_row, int k, int k_end) {
+    left_.seek(problem, first_row, k, k_end);
+    right_.seek(problem, half_ + first_row, k, k_end);
+  }
+  ESTOC_DEVICE void advance() {
+    left_.advance();
+    right_.advance();
+  }
+  [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return left_.bytes() + right_.bytes(); }
+
+  template <class... Rest> ESTOC_DEVICE void load(Tile tile, Rest... rest) const {
+    left_.load({tile.base}, rest...);
+    right_.load({tile.base + Half::Tile::bytes}, rest...);
+  }
+
+ private:
+  Half left_, right_;
+  int half_;
+};
+
+// Two such half tiles, as warps of `width` columns read them: each gets left columns, then the same right ones.
+template <class HalfTile, int width> struct HalvesByWarp {
+  using Element = typename HalfTile::Element;
+  static constexpr arch::Major major = HalfTile::major;
+  static constexpr int piece_bytes = HalfTile::piece_bytes, bytes = 2 * HalfTile::bytes;
+
+  arch::SharedAddress base;
+
+  ESTOC_DEVICE arch::SharedAddress address(u32 mn, u32 k) const {
+    constexpr u32 half = width / 2;
+    return HalfTile{base + mn / half % 2 * HalfTile::bytes}.address(mn / width * half + mn % half, k);
+  }
+};
+
+}  // namespace estoc::detail

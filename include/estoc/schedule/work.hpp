@@ -1,0 +1,71 @@
+// A schedule yields Work through next(work). Before the epilogue, complete(sums, work) adds what other blocks have
+// summed of the same tile, and says whether this one is to write it.
+#pragma once
+
+#include <estoc/arch/instructions.hpp>
+#include <estoc/core/config.hpp>
+#include <estoc/schedule/tile_order.hpp>
+
+namespace estoc::detail {
+
+// One tile over one stretch of K, in elements.
+struct Work {
+  int problem, output;  // matrices of the operands, and of the output
+  int row, column;
+  int rows, columns;   // where the result ends, or the group
+  int k, steps;        // where loading starts, and how many stages it takes
+  int k_first, k_end;  // what lies outside these must count as zero
+};
+
+// What a schedule knows of its kernel. The tile's columns are those of the result.
+struct Tiling {
+  TileShape tile;
+  ClusterShape cluster;
+};
+
+// A kernel's one batch of products. Main loops ask their schedule, which holds this, for what belongs to the work.
+template <class Arguments, class Epilogue_> struct OneProblem {
+  using Epilogue = Epilogue_;
+  const Arguments& arguments;
+  const Epilogue& epilogue;
+};
+
+template <class Problem> class BasicSchedule {
+ public:
+  using Epilogue = typename Problem::Epilogue;
+
+  ESTOC_DEVICE explicit BasicSchedule(const Problem& problem) : problem_(problem) {}
+
+  [[nodiscard]] ESTOC_DEVICE const auto& arguments() const { return problem_.arguments; }
+  [[nodiscard]] ESTOC_DEVICE const Epilogue& epilogue() const { return problem_.epilogue; }
+  template <class Sums> ESTOC_DEVICE bool complete(Sums& /*sums*/, const Work& /*work*/) const { return true; }
+
+ private:
+  const Problem& problem_;
+};
+
+template <Tiling tiling> ESTOC_DEVICE u32 row_in_cluster() { return blockIdx.x % tiling.cluster.m; }
+template <Tiling tiling> ESTOC_DEVICE u32 column_in_cluster() {
+  return blockIdx.x / tiling.cluster.m % tiling.cluster.n;
+}
+
+// Persistent clusters take every so many units.
+template <Tiling tiling> ESTOC_DEVICE u32 first_unit() { return blockIdx.x / (tiling.cluster.m * tiling.cluster.n); }
+template <Tiling tiling> ESTOC_DEVICE u32 unit_step() { return gridDim.x / (tiling.cluster.m * tiling.cluster.n); }
+
+// This block's part of a cluster's unit.
+template <Tiling tiling, class Arguments> ESTOC_DEVICE Work work_of(const Unit& unit, const Arguments& arguments) {
+  constexpr TileShape tile = tiling.tile;
+  return {.problem = unit.problem,
+          .output = unit.output,
+          .row = int(unit.row * tiling.cluster.m + row_in_cluster<tiling>()) * tile.m,
+          .column = int(unit.column * tiling.cluster.n + column_in_cluster<tiling>()) * tile.n,
+          .rows = arguments.d.rows,
+          .columns = arguments.d.columns,
+          .k = unit.k_begin * tile.k,
+          .steps = unit.k_end - unit.k_begin,
+          .k_first = unit.k_begin * tile.k,
+          .k_end = lesser(unit.k_end * tile.k, arguments.a.columns)};
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,41 @@
+// From an EpilogueProgram to a functor, and to that functor's arguments. Only numbers reach the text.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <estoc/epilogue/fused_arguments.hpp>
+#include <estoc/op/gemm_plan.hpp>
+
+namespace estoc::detail {
+
+// What the functor's code depends on. With no steps it is Identity.
+struct EpilogueKey {
+  struct Source {
+    DType type;
+    Varies varies;
+    bool operator==(const Source&) const = default;
+  };
+  std::vector<Step> steps;
+  std::vector<Source> sources;
+  Scaling scaling = Scaling::f32;
+  bool operator==(const EpilogueKey&) const = default;
+};
+
+// As the kernel of this plan that applies the epilogue sees it.
+EpilogueKey epilogue_key(const EpilogueProgram& program, const GemmPlan& plan);
+
+struct EpilogueText {
+  std::string definitions;  // among them the type `Epilogue`
+  std::string suffix;       // for a kernel's name
+};
+EpilogueText epilogue_text(const EpilogueKey& key);
+
+using EpilogueArguments = FusedArguments<EpilogueProgram::most_sources>;
+static_assert(EpilogueProgram::most_numbers <= most_fused_numbers);
+
+void fill_epilogue_arguments(EpilogueArguments& arguments, const GemmProblem& problem, const GemmPlan& plan);
+// How many of those bytes the functor holds.
+int epilogue_bytes(const EpilogueProgram& program);
+
+}  // namespace estoc::detail
