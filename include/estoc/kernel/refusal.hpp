@@ -88,6 +88,8 @@ constexpr const char* multistage_refusal(const KernelSpec& spec) {
   if (g.gated &&
       (g.warps.tile.n % (2 * greater(g.warps.lanes.columns.run, 8)) != 0 || !whole_lines(g.warps.b, tile.n / 2)))
     return config_is_refused("with swiglu, each warp needs a multiple of 16 columns, and half of tile N must be valid");
+  if (g.gated && g.ragged_k && g.alignment != 1)
+    return config_is_refused("swiglu with groups along K needs alignment 1");
   if (g.promoted && scale_block % tile.k != 0)
     return config_is_refused("FP8 sums are promoted and scaled at least every 128 of K, so tile K must divide 128");
   if (g.accumulators > 192 || g.accumulators * g.threads > 3 * 16384)
