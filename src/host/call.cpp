@@ -23,7 +23,7 @@ bool is_taken(const Config& config, const GemmProblem& problem, int capability) 
 void check_config_on_cpu(const Config& config, const GemmProblem& problem) {
   const void* aligned = reinterpret_cast<void*>(256);
   const Tensor by_rows(aligned, DType::f16, {64, 64}, {64, 1}), by_columns(aligned, DType::f16, {64, 64}, {1, 64});
-  if (is_taken(config, describe_gemm(by_rows, by_columns, nullptr, by_rows, 1, 0, "d"), 90)) return;
+  if (is_taken(config, describe_gemm(by_rows, by_columns, nullptr, by_rows, "d"), 90)) return;
   if (problem.empty() || is_taken(config, problem, gfx942_capability)) return;
   ranked_candidates(request_for(problem, config, typical_hardware(90)));
 }

@@ -151,8 +151,7 @@ GemmProblem lowered(const GemmCall& call, const char* d_name) {
   check_result_shape(call.d, shape.result, d_name);
   check_types(call, d_name);
 
-  GemmProblem problem =
-      as_problem(call.a, call.b, call.c ? &*call.c : nullptr, call.d, shape.batch, call.alpha, beta_of(call));
+  GemmProblem problem = as_problem(call.a, call.b, call.d, shape.batch);
   problem.math = call.math;
   problem.epilogue.scaling = scaling_for(call);
   problem.epilogue.gated = is_gated(call);

@@ -101,7 +101,7 @@ class DeviceOperator : Diagnosis<Kernel::unsupported()> {
     estoc::detail::GemmProblem checked_problem() const {
       const estoc::Tensor c = epilogue.c;
       const estoc::Tensor* source = Epilogue::may_read_c(epilogue.params) ? &c : nullptr;
-      const auto problem = estoc::detail::describe_gemm(a, b, source, d, 1, 0, "D");
+      const auto problem = estoc::detail::describe_gemm(a, b, source, d, "D");
       estoc::detail::check_overlap(a, b, source, d, "D");
       check_gpu_extents(problem);
       return problem;

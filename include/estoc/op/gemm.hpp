@@ -154,7 +154,7 @@ void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Matr
                     (math == Math::fp8_fast ? sizeof(A) == 1 && !is_integer(dtype_of<A>) : dtype_of<A> == DType::f32),
                 "tf32 and tf32x3 are for f32 inputs, and fp8_fast for FP8");
   static_assert(!std::is_const_v<D>, "d must be writable");
-  const GemmProblem problem = describe_gemm(a, b, nullptr, d, 1, 0, "d");
+  const GemmProblem problem = describe_gemm(a, b, nullptr, d, "d");
   check_overlap(a, b, nullptr, d, "d");
   if (problem.empty()) return;
   check_gpu_extents(problem);

@@ -19,11 +19,10 @@ struct Groups {
   i64 stride = 0;
 };
 
-// d = alpha * a * b + beta * c. With beta 0, c is not read.
+// d = epilogue(a * b).
 struct GemmProblem {
   Dims batch;
-  MatrixBatch a, b, c, d;
-  double alpha = 1, beta = 0;
+  MatrixBatch a, b, d;
   Math math = Math::exact;
   EpilogueProgram epilogue{};
   // f32 factors of the products of each `scale_block` of K: M by K's blocks, and K's blocks by N's.
@@ -35,14 +34,6 @@ struct GemmProblem {
   [[nodiscard]] i64 k() const { return a.columns; }
   [[nodiscard]] bool empty() const { return m() == 0 || n() == 0 || product(batch) == 0; }
 };
-
-inline Scaling scaling_of(const GemmProblem& problem) {
-  if (!is_integer(problem.a.dtype)) return problem.a.dtype == DType::f64 ? Scaling::f64 : Scaling::f32;
-  const auto fits_int = [](double factor) { return factor > -0x1p31 && factor < 0x1p31 && factor == int(factor); };
-  const bool whole = is_integer(problem.d.dtype) && fits_int(problem.alpha) && fits_int(problem.beta) &&
-                     (problem.beta == 0 || is_integer(problem.c.dtype));
-  return whole ? Scaling::whole : Scaling::f32;
-}
 
 // The extent or stride `back` places from the end, or `missing` if the array has too few dimensions.
 inline i64 from_end(const Dims& dims, int back, i64 missing) {
@@ -135,31 +126,24 @@ inline Dims batch_of(const Dims& result, const Tensor& a, const Tensor& b) {
 }
 
 // For arrays whose shapes are known to agree.
-inline GemmProblem as_problem(const Tensor& a, const Tensor& b, const Tensor* c, const Tensor& d, const Dims& batch,
-                              double alpha, double beta) {
+inline GemmProblem as_problem(const Tensor& a, const Tensor& b, const Tensor& d, const Dims& batch) {
   const bool has_m = a.shape.size() > 1, has_n = b.shape.size() > 1;
-  GemmProblem problem{.batch = batch,
-                      .a = as_matrices(a, has_m, true, batch.size()),
-                      .b = as_matrices(b, true, has_n, batch.size()),
-                      .c = as_matrices(beta != 0 ? *c : Tensor{}, has_m, has_n, batch.size()),
-                      .d = as_matrices(d, has_m, has_n, batch.size()),
-                      .alpha = alpha,
-                      .beta = beta};
-  problem.c.rows = problem.m();
-  problem.c.columns = problem.n();
-  return problem;
+  return {.batch = batch,
+          .a = as_matrices(a, has_m, true, batch.size()),
+          .b = as_matrices(b, true, has_n, batch.size()),
+          .d = as_matrices(d, has_m, has_n, batch.size())};
 }
 
 // A product with no program, for the template, whose epilogue is a functor.
-inline GemmProblem describe_gemm(const Tensor& a, const Tensor& b, const Tensor* c, const Tensor& d, double alpha,
-                                 double beta, const char* d_name) {
+inline GemmProblem describe_gemm(const Tensor& a, const Tensor& b, const Tensor* c, const Tensor& d,
+                                 const char* d_name) {
   check_view("a", a);
   check_view("b", b);
   if (c != nullptr) check_view("c", *c);
   check_view(d_name, d);
   check_can_multiply(a.dtype, b.dtype);
   check_result_shape(d, result_shape(a.shape, b.shape, c != nullptr ? &c->shape : nullptr), d_name);
-  return as_problem(a, b, c, d, batch_of(d.shape, a, b), alpha, beta);
+  return as_problem(a, b, d, batch_of(d.shape, a, b));
 }
 
 // Whether c, which broadcasts against d, has each element where d has it.
@@ -198,7 +182,7 @@ inline void check_overlap(const Tensor& a, const Tensor& b, const Tensor* c, con
 
 // Visits the matrices that have the result's rows. `Problem` is GemmProblem, const or not.
 template <class Problem, class Visit> void for_each_along_m(Problem& problem, Visit visit) {
-  for (auto* matrix : {&problem.a, &problem.c, &problem.d}) visit(*matrix);
+  for (auto* matrix : {&problem.a, &problem.d}) visit(*matrix);
   for (auto& source : problem.epilogue.sources) visit(source);
   if (problem.block_scale_a) visit(*problem.block_scale_a);
 }
