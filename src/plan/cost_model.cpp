@@ -77,7 +77,8 @@ struct Load {
 double warp_specialized_us(const Request& request, const KernelSpec& spec, const Geometry& g, double slices) {
   const Config& config = spec.config;
   const Load load(request, spec, slices);
-  const double rows = load.m / load.down, columns = load.n / load.across, width = request.hardware.multiprocessors;
+  const double rows = spec.variant.ragged == Ragged::m ? config.tile.m : load.m / load.down;
+  const double columns = load.n / load.across, width = request.hardware.multiprocessors;
 
   // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
   const double multiply_cycles =

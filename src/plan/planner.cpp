@@ -19,12 +19,17 @@ class Search {
   void try_tiles(std::span<const Shape> shapes) {
     const bool mirror = request_.wanted.d == Layout::column_major && !request_.wanted.variant.gated;
     for (const Shape& shape : shapes) {
+      // A tile across several blocks of B's scales has no registers left for them.
+      if (request_.wanted.variant.scales_b && shape.tile.n > scale_block) continue;
       Config config = given_;
       fill(config.tile.m, mirror ? shape.tile.n : shape.tile.m);
       fill(config.tile.n, mirror ? shape.tile.m : shape.tile.n);
       fill(config.cluster.m, mirror ? shape.cluster.n : shape.cluster.m);
       fill(config.cluster.n, mirror ? shape.cluster.m : shape.cluster.n);
       if (config.schedule == Schedule::automatic) config.schedule = shape.schedule;
+      // A group's rows seldom fill a cluster.
+      if (request_.wanted.variant.ragged == Ragged::m && given_.cluster == ClusterShape{})
+        config.cluster = {1, shape.cluster.m * shape.cluster.n};
       const bool multistage = shape.schedule == Schedule::multistage;
       // Wide elements can also be copied one at a time, which is slower but spares any repacking.
       if (multistage && given_.alignment == 0 && request_.wanted.inputs.bytes() >= 4 && would_repack(config)) {
@@ -109,7 +114,8 @@ class Search {
     if (!may_split() || (config.reduction != Reduction::automatic && config.reduction != Reduction::cluster)) return;
     config.reduction = Reduction::cluster;
     constexpr int fewest_steps = 4;
-    const double room = 2 * request_.hardware.multiprocessors / tiles();
+    const double room =
+        request_.hardware.multiprocessors / tiles();  // blocks that share a multiprocessor come unevenly
     const i64 steps = request_.k / request_.wanted.inputs.in_bytes(128);
     for (config.split_k = 2; config.split_k <= std::min<i64>({4, i64(room), steps / fewest_steps}); ++config.split_k)
       consider(config);
@@ -144,8 +150,8 @@ int instructions_for(Operation operation) {
   using enum Operation;
   if (operation == source) return 1;
   if (operand_count(operation) == 0) return 0;
-  if (operation == erf || operation == gelu || operation == power) return 20;
-  const bool simple = operation <= round || operation == relu || (operation >= add && operation != divide);
+  if (operation == erf || operation == tanh || operation == divide || operation == power) return 15;
+  const bool simple = operation <= round || operation == relu || operation >= add;
   return simple ? 1 : 8;
 }
 

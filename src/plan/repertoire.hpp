@@ -18,22 +18,26 @@ struct Shape {
 
 inline std::span<const Shape> hopper_shapes(const KernelSpec& wanted) {
   using enum Schedule;
+  constexpr std::size_t special = 2;  // the first ones, which only a fused or grouped product has use for
   static constexpr Shape shapes[] = {
+      {{128, 192}, {2, 1}, pingpong, false},    {{16, 128}, {1, 1}, cooperative, false},
       {{128, 256}, {1, 2}, cooperative, false}, {{128, 224}, {2, 1}, cooperative, false},
       {{128, 192}, {2, 1}, cooperative, false}, {{128, 160}, {1, 1}, pingpong, false},
       {{128, 144}, {1, 1}, pingpong, false},    {{128, 128}, {2, 1}, pingpong, false},
       {{128, 128}, {1, 1}, pingpong, true},     {{96, 128}, {1, 1}, pingpong, false},
       {{64, 192}, {1, 1}, pingpong, false},     {{64, 128}, {1, 1}, cooperative, false},
-      {{64, 96}, {1, 1}, cooperative, false},   {{16, 64}, {1, 1}, cooperative, true},
-      {{64, 64}, {1, 1}, cooperative, true},
+      {{64, 112}, {1, 1}, cooperative, false},  {{64, 96}, {1, 1}, cooperative, false},
+      {{16, 64}, {1, 1}, cooperative, true},    {{64, 64}, {1, 1}, cooperative, true},
   };
   // While one consumer adds up a stage, the other must keep the tensor cores busy, so there is no ping-pong.
   static constexpr Shape promoted[] = {
       {{256, 128}, {1, 2}, cooperative, false}, {{128, 192}, {2, 1}, cooperative, false},
       {{128, 128}, {1, 1}, cooperative, true},  {{128, 64}, {1, 1}, cooperative, false},
+      {{64, 128}, {1, 1}, cooperative, true},   {{32, 128}, {1, 1}, cooperative, true},
       {{16, 64}, {1, 1}, cooperative, true},    {{64, 64}, {1, 1}, cooperative, true},
   };
-  return wanted.inputs.promoted() || wanted.variant.has_scales() ? std::span<const Shape>(promoted) : shapes;
+  if (wanted.inputs.promoted() || wanted.variant.has_scales()) return promoted;
+  return std::span(shapes).subspan(wanted.light_epilogue && wanted.variant == Variant{} ? special : 0);
 }
 
 inline std::span<const Shape> multistage_shapes(const KernelSpec& wanted) {

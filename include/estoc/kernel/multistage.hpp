@@ -115,7 +115,7 @@ template <Geometry g, class Parts> class Multistage {
         fragments = next;
       }
       if constexpr (g.promoted) {
-        scales.advance();
+        scales.enter(work.steps - left);
         promote(sums, partial, scales);
       }
     }

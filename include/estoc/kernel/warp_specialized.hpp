@@ -118,7 +118,7 @@ template <Geometry g, class Parts> class WarpSpecialized {
       u32 previous = 0;
       ESTOC_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
-        scales.advance();
+        scales.enter(step);
         stages.wait();
         if constexpr (const int k = work.k + step * g.depth; g.ragged_k)
           trim(stages.stage(), work.k_first - k, work.k_end - k, consumer);

@@ -38,7 +38,8 @@ template <Geometry g> struct HopperGemmParts {
 
   // A thread holds two of every eight columns, and tiles start on multiples of their width.
   static constexpr int run = g.column_scales == 1 ? 1 : power_of_two_in(g.result_columns(), scale_block) / 4;
-  using Scales = StageScales<g.row_scales, 2 * g.strip.slabs, g.column_scales, g.columns / 4, run, g.depth>;
+  using Scales = StageScales<ScaleLines{g.row_scales, 2 * g.strip.slabs, 4, 1},
+                             ScaleLines{g.column_scales, g.columns / 4 / run, 8, 4}, run, g.depth>;
 
   ESTOC_DEVICE static Scales scales(const GemmArguments& arguments, const Work& work, Coordinate origin) {
     const auto row = [&](int i) { return origin.row + own_row<g.strip>(i / 2, i % 2); };
@@ -72,7 +73,8 @@ template <Geometry g> struct MultistageGemmParts {
   using Writer = StagedWriter<g.staging>;
 
   using Sums = typename Mma::Sums;
-  using Scales = StageScales<g.row_scales, Sums::own_rows, g.column_scales, Sums::own_columns, 1, g.depth>;
+  using Scales =
+      StageScales<ScaleLines{g.row_scales, Sums::own_rows}, ScaleLines{g.column_scales, Sums::own_columns}, 1, g.depth>;
 
   ESTOC_DEVICE static Scales scales(const GemmArguments& arguments, const Work& work, Coordinate origin) {
     const auto row = [&](int i) { return origin.row + Sums::row(arch::lane_index(), i); };

@@ -1,4 +1,4 @@
-// The factors of each `scale_block` of K, for one operand. Each serves `granule` of its rows; with 0 there are none.
+// The factors of each `scale_block` of K, which a thread fetches ahead of the stages that need them.
 #pragma once
 
 #include <estoc/arch/instructions.hpp>
@@ -7,50 +7,74 @@
 
 namespace estoc::detail {
 
-// Those of `count` rows, a stage at a time. Each stage's are fetched while the one before it is multiplied.
-template <int granule, int count, int depth> class BlockScales {
+// One operand's scales, as a thread needs them.
+struct ScaleLines {
+  int granule;  // how many of its rows share a scale; 0 if it has none
+  int count;    // that the thread needs in each stage
+  // Lanes that need the same ones, and how far apart they are. Each fetches those of another stage, which spares the
+  // path to shared memory that wgmma keeps busy.
+  int sharers = 1, lane_step = 1;
+};
+
+template <ScaleLines lines, int depth> class BlockScales {
  public:
-  float values[count];
+  float values[lines.count];
 
   // row_of(i) may lie past the edge.
   template <class RowOf>
-  ESTOC_DEVICE BlockScales(const OperandArgument& matrix, int problem, int k, RowOf row_of) : matrix_(matrix), k_(k) {
-    if constexpr (granule != 0) {
+  ESTOC_DEVICE BlockScales(const OperandArgument& matrix, int problem, int k, RowOf row_of)
+      : matrix_(matrix), k_(k + own_turn() * depth) {
+    if constexpr (lines.granule != 0) {
       ESTOC_UNROLL
-      for (int i = 0; i < count; ++i)
-        rows_[i] = matrix.scales.address<const float>({problem, lesser(row_of(i), matrix.rows - 1) / granule, 0});
+      for (int i = 0; i < lines.count; ++i)
+        rows_[i] = matrix.scales.address<const float>({problem, lesser(row_of(i), matrix.rows - 1) / lines.granule, 0});
       fetch();
     }
   }
 
-  ESTOC_DEVICE void advance() {
+  // For the whole warp, in each step from 0.
+  ESTOC_DEVICE void enter(u32 step) {
+    const u32 turn = step % lines.sharers;
+    if (lines.granule != 0 && turn == 0) {
+      ESTOC_UNROLL
+      for (int i = 0; i < lines.count; ++i) held_[i] = next_[i];
+      k_ += lines.sharers * depth;
+      fetch();
+    }
     ESTOC_UNROLL
-    for (int i = 0; i < count; ++i) values[i] = granule != 0 ? next_[i] : 1;
-    k_ += depth;
-    if constexpr (granule != 0) fetch();
+    for (int i = 0; i < lines.count; ++i) {
+      if constexpr (lines.granule == 0)
+        values[i] = 1;
+      else if constexpr (lines.sharers == 1)
+        values[i] = held_[i];
+      else
+        values[i] = arch::shuffle(held_[i], arch::lane_index() + (turn - own_turn()) * lines.lane_step);
+    }
   }
 
  private:
+  ESTOC_DEVICE static u32 own_turn() { return arch::lane_index() / lines.lane_step % lines.sharers; }
+
   ESTOC_DEVICE void fetch() {
-    const i64 offset = u32(k_) / scale_block * matrix_.scales.column_stride;
+    const i64 offset = k_ / scale_block * matrix_.scales.column_stride;
     ESTOC_UNROLL
-    for (int i = 0; i < count; ++i) next_[i] = arch::load_if(k_ < matrix_.columns, rows_[i] + offset);
+    for (int i = 0; i < lines.count; ++i) next_[i] = arch::load_if(k_ < u32(matrix_.columns), rows_[i] + offset);
   }
 
   const OperandArgument& matrix_;
-  int k_;
-  const float* rows_[count];
-  float next_[count];
+  u32 k_;
+  const float* rows_[lines.count];
+  float held_[lines.count], next_[lines.count];
 };
 
 // What a thread multiplies a stage's sums by as it adds them up. Its columns come in runs of `run` that share a scale.
-template <int row_granule, int rows, int column_granule, int columns, int run, int depth> struct StageScales {
-  BlockScales<row_granule, rows, depth> of_rows;
-  BlockScales<column_granule, columns / run, depth> of_columns;
+template <ScaleLines rows, ScaleLines columns, int run, int depth> struct StageScales {
+  BlockScales<rows, depth> of_rows;
+  BlockScales<columns, depth> of_columns;
 
-  ESTOC_DEVICE void advance() {
-    of_rows.advance();
-    of_columns.advance();
+  ESTOC_DEVICE void enter(u32 step) {
+    of_rows.enter(step);
+    of_columns.enter(step);
   }
   ESTOC_DEVICE float operator()(int row, int column) const {
     return of_rows.values[row] * of_columns.values[column / run];
