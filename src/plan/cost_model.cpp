@@ -16,7 +16,8 @@ constexpr double shortest_step_cycles = 218;  // a consumer's wait, multiplies a
 constexpr double load_cycles_per_row = 1.14;  // for each 128 bytes into one multiprocessor
 constexpr double load_latency_cycles = 140;   // hidden by the stages in flight
 constexpr double l2_bytes_per_us = 16e6;
-constexpr double memory_efficiency = 0.85;
+// Memory is faster when each line has more stages in flight, and when all multiprocessors ask.
+constexpr double memory_efficiency = 0.907, short_run_loss = 0.3, idle_exponent = 0.08;
 
 constexpr double between_tiles_cycles = 158, pingpong_share = 0.64;
 constexpr double last_tile_cycles_per_sum = 0.084;  // its epilogue has nothing to hide behind
@@ -24,7 +25,7 @@ constexpr double c_cycles_per_accumulator = 120;    // spent waiting for c; ping
 constexpr double finish_us = 1.0, finish_bytes_per_us = 2.2e6;
 constexpr double repack_bytes_per_us = 2.5e6;
 
-constexpr double cluster_sum_us = 0.4, cycles_per_instruction = 1.2, element_store_cycles = 12;
+constexpr double cluster_sum_us = 0.6, cycles_per_instruction = 1.2, element_store_cycles = 12;
 
 // The multistage kernel. Cycles are those of a multiprocessor.
 constexpr double read_cycles = 1.1, simt_read_cycles = 3.5;     // for each 128 bytes that a warp reads
@@ -86,10 +87,11 @@ double warp_specialized_us(const Request& request, const KernelSpec& spec, const
       (g.promoted && g.tile_warps == 4 ? g.strip.slabs * g.columns : 0);
   const double load_cycles = load_cycles_per_row * (rows + columns) + load_latency_cycles / (g.stages - 1);
   const double l2_bytes = 128 * (rows / config.cluster.n + columns / config.cluster.m);
-  const double memory_bytes = load.memory_bytes / load.tiles / load.steps;
+  const double memory_bytes = load.memory_bytes / load.tiles / load.steps * (1 + short_run_loss / g.stages);
   const auto wave_us = [&](double active) {
-    return load.steps * slowest({multiply_cycles / cycles_per_us, load_cycles / cycles_per_us,
-                                 active * l2_bytes / l2_bytes_per_us, active * memory_bytes / memory_rate(request)});
+    return load.steps *
+           slowest({multiply_cycles / cycles_per_us, load_cycles / cycles_per_us, active * l2_bytes / l2_bytes_per_us,
+                    active * memory_bytes / memory_rate(request) / std::pow(active / width, idle_exponent)});
   };
   const double full_waves = std::floor(load.tiles / width), left_over = load.tiles - full_waves * width,
                waves = std::ceil(load.tiles / width);
@@ -139,7 +141,7 @@ double multistage_us(const Request& request, const KernelSpec& spec, const Geome
       slowest({busy_cycles * (together + lone_warp_loss * 128 / g.threads), gather_latency_cycles / (g.stages - 1)});
   const double cycles = each / together * (load.steps * step_cycles + block_cycles + staged_cycles_per_sum * sums);
   return slowest(
-      {cycles / cycles_per_us, load.memory_bytes / memory_rate(request),
+      {cycles / cycles_per_us, load.memory_bytes / memory_rate(request) * (1 + short_run_loss / g.stages),
        load.tiles * load.steps * line_bytes * (load.m / load.down + load.n / load.across) / gathered_l2_bytes_per_us});
 }
 

@@ -211,8 +211,7 @@ template <class Launcher> class GemmLaunch {
     if (g.serial) arguments.serial = cleared_serial_workspace();
     LaunchShape shape = launch_shape(g, arguments.order, launcher_.multiprocessors());
     if (g.schedule == Schedule::gemv) {
-      int sharers = gemv_sharers(g, shape.grid.x, arguments.order.steps_per_slice, launcher_.multiprocessors());
-      if (const char* e = getenv("SHARERS"); e && *e) sharers = atoi(e);  // TEMPORARY
+      const int sharers = gemv_sharers(g, shape.grid.x, arguments.order.steps_per_slice, launcher_.multiprocessors());
       arguments.sharers_log2 = std::countr_zero(u32(sharers));
       shape.grid.x = ceil_div<u32>(shape.grid.x, g.threads / sharers);
     }
