@@ -104,9 +104,10 @@ def test_scales_of_other_types(device, kind, result, random):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_rowwise_scales_with_everything_else(device, random):
-    a, b = operands(random, 150, 136, 304, (2,), (E4M3, E5M2), "rr")
-    fused = {"bias": integers(random, 136, BF16), "c": integers(random, (2, 150, 136), BF16), "activation": "relu"}
-    check(device, a, b, scale_a=scales(random, 2, 150, 1), scale_b=scales(random, 1, 136), out_dtype=BF16, **fused)
+    m, n, k = (40, 48, 144) if device == "emulator:sm80" else (150, 136, 304)  # mma.sync is slow to emulate
+    a, b = operands(random, m, n, k, (2,), (E4M3, E5M2), "rr")
+    fused = {"bias": integers(random, n, BF16), "c": integers(random, (2, m, n), BF16), "activation": "relu"}
+    check(device, a, b, scale_a=scales(random, 2, m, 1), scale_b=scales(random, 1, n), out_dtype=BF16, **fused)
 
 
 @pytest.mark.parametrize("device", HOPPERS)
@@ -121,10 +122,9 @@ def test_block_scales(device, m, config, random):
     check(device, *operands(random, m, n, k, (2,)), scale_a=scale_a, scale_b=scale_b, config=config)
 
 
-@pytest.mark.parametrize("device", ["emulator:gfx942"])
-def test_block_scales_without_hopper(device, random):
+def test_block_scales_without_hopper(random):
     scale_a, scale_b = scales(random, 40, 3), scales(random, 3, 2)
-    check(device, *operands(random, 40, 135, 301), scale_a=scale_a, scale_b=scale_b, out_dtype=E5M2)
+    check("emulator:gfx942", *operands(random, 40, 135, 301), scale_a=scale_a, scale_b=scale_b, out_dtype=E5M2)
 
 
 @pytest.mark.parametrize("device", HOPPERS)

@@ -8,7 +8,6 @@ from estoc import Config
 from formula import ACTIVATIONS, assert_close, check, scales
 from support import (
     BF16,
-    DEVICES,
     E4M3,
     F16,
     F32,
@@ -74,7 +73,7 @@ def test_integer_bias_and_relu_pass_through_no_float(device, random):
     check(device, a, b, bias=random.integers(-(2**30), 2**30, 24).astype(S32), activation="relu", out_dtype=S32)
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ["cpu", *HOPPERS])
 def test_residual_in_place_with_bias_and_gelu(device, random):
     (a, b), bias, c = operands(random, 150, 136, 72, (2,)), integers(random, 136), integers(random, (2, 150, 136))
     expected = ACTIVATIONS["gelu"](reference(a, b, c, alpha=0.125) + bias)

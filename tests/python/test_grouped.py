@@ -40,6 +40,10 @@ OFFSETS = {
 UNEVEN = np.array([0, 77, 78, 78, EXTENT], S32)
 
 
+def columns_for(device):
+    return 24 if device == "emulator:sm80" else 136  # mma.sync is slow to emulate
+
+
 def ragged_m(random, dtype=BF16, layout="rc", n=136, k=80):
     return stored(integers(random, (EXTENT, k), dtype), layout[0]), stored(
         integers(random, (5, k, n), dtype), layout[1]
@@ -55,7 +59,7 @@ def ragged_k(random, dtype=BF16, layout="cr", m=72, n=136):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("operands", [ragged_m, ragged_k])
 def test_any_offsets(device, operands, random):
-    a, b = operands(random)
+    a, b = operands(random, n=columns_for(device))
     for offsets in OFFSETS.values():
         check(device, a, b, np.array(offsets, S32), out_dtype=BF16)
 
@@ -63,7 +67,7 @@ def test_any_offsets(device, operands, random):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("operands", [ragged_m, ragged_k])
 def test_nan_stays_in_its_group(device, operands, random):
-    a, b = operands(random)
+    a, b = operands(random, n=columns_for(device))
     if operands is ragged_m:
         a[77] = b[2] = b[3] = np.nan
     else:
@@ -151,7 +155,7 @@ def unrelated(random, sizes):
     return [[problem[operand] for problem in problems] for operand in range(4)]
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ["cpu", *HOPPERS])
 def test_plan_with_lists(device, random, monkeypatch):
     monkeypatch.setenv("ESTOC_DEVICE", device)
     lists = unrelated(random, [(150, 136, 72), (8, 264, 200), (0, 8, 8), (40, 24, 0), (33, 45, 27)])

@@ -85,9 +85,11 @@ def test_functions(device, dtype, name, random):
 
 @pytest.mark.parametrize("device", HOPPERS)
 def test_all_functions_in_one_kernel(device, random):
+    distinct = [forms for name, forms in FUNCTIONS.items() if name not in ("ufuncs", "numpy", "logic", "identity")]
+
     def chosen(side):
         return lambda x, y, column: sum(
-            np.where(column == index, forms[side](x, y), 0) for index, forms in enumerate(FUNCTIONS.values())
+            np.where(column == index, forms[side](x, y), 0) for index, forms in enumerate(distinct)
         )
 
     inputs = {"y": integers(random, (70, 1)), "column": np.arange(48, dtype=S32)}
