@@ -3,6 +3,7 @@ project(estoc VERSION 0.1.0 LANGUAGES CXX)
 
 option(ESTOC_PYTHON "Build the Python extension" OFF)
 option(ESTOC_TESTS "Build the tests and the examples" OFF)
+option(ESTOC_TEST_EVERYWHERE "Also compile the tests for every GPU; needs nvcc, clang-19 and HIP's headers" OFF)
 option(ESTOC_SANITIZE "Build everything, emulated kernels included, with AddressSanitizer and UBSan" OFF)
 option(ESTOC_PORTABLE_FIBERS "Switch the emulator's threads with ucontext even on x86-64" OFF)
 

@@ -25,17 +25,34 @@ set(portable conformance/copies.cu conformance/mma.cu conformance/signals.cu con
 estoc_add_kernel_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable}
   conformance/barriers.cu conformance/cluster.cu conformance/matrices.cu conformance/tma.cu conformance/wgmma.cu)
 estoc_add_amd_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable} conformance/gfx942_refusals.cu)
-estoc_add_kernel_program(gemm_template LIBRARIES GTest::gtest_main SOURCES gemm_template.cu)
+estoc_add_kernel_program(gemm_template LIBRARIES GTest::gtest_main SOURCES gemm_template.cu portable_template.cu)
+if(ESTOC_TEST_EVERYWHERE)
+  estoc_add_amd_program(gemm_template LIBRARIES GTest::gtest_main SOURCES portable_template.cu)
+endif()
 
 add_executable(emulator_tests planted_bugs.cpp emulator_launch.cpp host_utilities.cpp)
 target_link_libraries(emulator_tests PRIVATE estoc::emulator GTest::gtest_main)
 target_compile_options(emulator_tests PRIVATE -O1 -Wall -Wextra)
 add_test(NAME emulator_tests COMMAND emulator_tests)
 
-add_executable(library_tests core.cpp gemm_call.cpp)
+add_executable(library_tests core.cpp gemm_call.cpp planner.cpp)
+target_include_directories(library_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(library_tests PRIVATE estoc::estoc GTest::gtest_main)
 target_compile_options(library_tests PRIVATE -O1 -Wall -Wextra)
 add_test(NAME library_tests COMMAND library_tests)
 set_tests_properties(library_tests PROPERTIES ENVIRONMENT ESTOC_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
+
+if(ESTOC_TEST_EVERYWHERE AND NOT ESTOC_SANITIZE)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/every_target.cu)
+  foreach(gpu sm_80 sm_89 sm_90a sm_100 sm_120)
+    add_test(NAME every_target_${gpu} COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -I${PROJECT_SOURCE_DIR}/include -arch=${gpu}
+      -Werror all-warnings -cubin ${source} -o every_target_${gpu}.cubin)
+  endforeach()
+  foreach(gpu gfx906 gfx90a gfx942)
+    add_test(NAME every_target_${gpu} COMMAND sh ${PROJECT_SOURCE_DIR}/cmake/compile_for_amd.sh ${gpu} ${source})
+  endforeach()
+  set_tests_properties(every_target_gfx90a every_target_gfx942 PROPERTIES PASS_REGULAR_EXPRESSION
+    "f32_16x16x16_?bf16.*f32_16x16x16_?f16.*f32_16x16x4_?f32.*f64_16x16x4_?f64.*i32_16x16x(16|32_)i8")
+endif()
 
 add_subdirectory(compat)

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import estoc
+from support import THOROUGH
 
 settings.register_profile(
     "estoc", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -17,6 +18,12 @@ def pytest_configure():
     for name in ("ESTOC_DEVICE", "ESTOC_ARCH", "ESTOC_LOG"):
         os.environ.pop(name, None)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not THOROUGH:
+        config.hook.pytest_deselected(items=[item for item in items if "thorough" in item.keywords])
+        items[:] = [item for item in items if "thorough" not in item.keywords]
 
 
 @pytest.fixture

@@ -22,6 +22,10 @@ HAS_HOPPER = HAS_GPU and estoc.device_cc(0) == 90
 needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not HAS_GPU, reason="there is no NVIDIA GPU")]
 needs_hopper = [pytest.mark.gpu, pytest.mark.skipif(not HAS_HOPPER, reason="there is no Hopper GPU")]
 
+# What takes too long for every run. Without the variable such tests are left out, not skipped.
+in_ci = [pytest.mark.thorough]
+THOROUGH = os.environ.get("ESTOC_TEST_ALL_KERNELS") == "1"
+
 CUDA = pytest.param("cuda", marks=needs_gpu)
 HOPPERS = ["emulator:sm90", pytest.param("cuda", marks=needs_hopper)]
 GPU_LIKE = ["emulator:sm90", "emulator:sm80", CUDA]

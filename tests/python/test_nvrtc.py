@@ -1,7 +1,6 @@
 """The planner's kernels compile for real GPUs, with no spilled register and no note of lost speed from ptxas."""
 
 import itertools
-import os
 import re
 
 import numpy as np
@@ -9,9 +8,8 @@ import pytest
 
 import estoc
 from estoc import _core
-from estoc._frameworks import NumPy
 from repertoire import LAYOUTS, candidates, label, operands
-from support import BF16, F16, F32
+from support import BF16, E4M3, F16, F32, F64, S8, S32, THOROUGH, in_ci
 
 # Input, result, C, alpha, and whether the result and C are aligned.
 VARIANTS = {
@@ -23,8 +21,6 @@ VARIANTS = {
     "f32_plus_c": (BF16, F32, F32, 1.0, True),
     "f16_unaligned_plus_c": (F16, F16, F16, 1.0, False),
 }
-# By default every config is compiled for the commonest layout, with the variants in turn. CI asks for more.
-THOROUGH = os.environ.get("ESTOC_TEST_ALL_KERNELS") == "1"
 
 
 @pytest.fixture(autouse=True)
@@ -37,43 +33,105 @@ def _needs_nvrtc():
         pytest.skip(str(error))
 
 
-def assert_compiles_cleanly(a, b, c, out, alpha, config, device, capability):
-    views = [None if array is None else NumPy().view("array", array, None) for array in (a, b, c, out)]
-    sources = _core.sources(*views, alpha, None, config._fields, device, False)
-    assert sources
-    for name, code in sources:
-        log = _core.compiler_log(name, code, capability)
-        assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log, log
-        assert not re.search(r"C75\d\d|warning", log), log
+@pytest.fixture
+def compile_cleanly(monkeypatch):
+    """Takes a capability and the arguments of `explain`, and compiles the kernels of that call."""
+    explain = _core.explain
+
+    def check(capability, *arguments, **options):
+        calls = []
+        monkeypatch.setattr(_core, "explain", lambda *call: calls.append(call) or explain(*call))
+        estoc.explain(*arguments, **options)
+        sources = _core.sources(*calls[0][:8], False, *calls[0][8:])
+        assert sources
+        for name, code in sources:
+            log = _core.compiler_log(name, code, capability)
+            assert "0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log, log
+            assert not re.search(r"C75\d\d|warning", log), log
+
+    return check
 
 
 def hopper_kernels():
+    """By default every config is compiled for the commonest layout, with the variants in turn. CI asks for more."""
     in_turn = itertools.cycle(VARIANTS)
     for layouts in LAYOUTS if THOROUGH else ["rcr"]:
         with_c = candidates(layouts, with_c=True)
         for config in candidates(layouts):
-            for variant in VARIANTS if THOROUGH and layouts == "rcr" else dict.fromkeys(["bf16", next(in_turn)]):
+            for variant in VARIANTS if THOROUGH and layouts == "rcr" else [next(in_turn)]:
                 if VARIANTS[variant][2] is None or config in with_c:
                     yield pytest.param(layouts, config, variant, id=f"{layouts}-{label(config)}-{variant}")
 
 
 @pytest.mark.parametrize(("layouts", "config", "variant"), list(hopper_kernels()))
-def test_hopper_kernel(layouts, config, variant):
+def test_hopper_kernel(layouts, config, variant, compile_cleanly):
     dtype, output, addend, alpha, aligned = VARIANTS[variant]
     a, b, out = operands(layouts, dtype=dtype, output=output)
     c = None if addend is None else np.zeros_like(out, addend)
     if not aligned:
         a, b, out, c = a[1:], b[:, 1:], out[1:, 1:], None if c is None else c[1:, 1:]
-    assert_compiles_cleanly(a, b, c, out, alpha, config, "emulator:sm90", 90)
+    compile_cleanly(90, a, b, c=c, out=out, alpha=alpha, config=config, device="emulator:sm90")
 
 
-@pytest.mark.parametrize("capability", [80, 89, 90, 120] if THOROUGH else [80])
-@pytest.mark.parametrize("config", candidates("rcr", "emulator:sm80"), ids=label)
-def test_multistage_kernel(config, capability):
-    a, b, out = operands("rcr")
-    assert_compiles_cleanly(a, b, None, out, 1.0, config, "emulator:sm80", capability)
+def zeros(*shape, dtype=F32):
+    return np.zeros(shape, dtype)
 
 
-def test_repack_and_finish_kernels():
+# Inputs, result, and the rest of the call, for M = N = K = 256.
+CALLS = {
+    "bf16": (BF16, BF16, {}),
+    "f32": (F32, F32, {}),
+    "tf32": (F32, F32, {"math": "tf32"}),
+    "tf32x3": (F32, F32, {"math": "tf32x3"}),
+    "f64": (F64, F64, {}),
+    "s8": (S8, S32, {}),
+    "fp8_rows": (E4M3, BF16, {"scale_a": zeros(256, 1), "scale_b": zeros(1, 256)}),
+    "fp8_blocks": (E4M3, BF16, {"scale_a": zeros(256, 2), "scale_b": zeros(2, 2)}),
+    "bias_gelu": (F16, F16, {"bias": zeros(256, dtype=F16), "activation": "gelu"}),
+    "swiglu": (BF16, BF16, {"activation": "swiglu"}),
+    "groups": (BF16, BF16, {"offsets": zeros(4, dtype=S32)}),
+}
+
+
+def call_of(name):
+    dtype, output, options = CALLS[name]
+    b = zeros(4, 256, 256, dtype=dtype).swapaxes(1, 2)
+    return (zeros(256, 256, dtype=dtype), b if "offsets" in options else b[0]), options | {"out_dtype": output}
+
+
+def planned(device, names, **fields):
+    """The first kernel of each call runs by default, and the others in CI."""
+    for name in names:
+        arrays, options = call_of(name)
+        found = estoc.explain(*arrays, **options, config=estoc.Config(split_k=1, **fields), device=device).candidates
+        configs = sorted((config for config, _ in found), key=lambda config: -config.tile[0] * config.tile[1])
+        for index, config in enumerate(configs):
+            yield pytest.param(name, config, id=f"{name}-{label(config)}-{config.alignment}", marks=in_ci * (index > 0))
+
+
+@pytest.mark.parametrize(("name", "config"), list(planned("emulator:sm90", list(CALLS)[1:])))
+def test_other_calls_on_hopper(name, config, compile_cleanly):
+    arrays, options = call_of(name)
+    compile_cleanly(90, *arrays, **options, config=config, device="emulator:sm90")
+
+
+@pytest.mark.parametrize("capability", [80, *(pytest.param(later, marks=in_ci) for later in (89, 90, 100, 120))])
+@pytest.mark.parametrize(("name", "config"), list(planned("emulator:sm80", ["bf16"])))
+def test_multistage_kernel(name, config, capability, compile_cleanly):
+    arrays, options = call_of(name)
+    compile_cleanly(capability, *arrays, **options, config=config, device="emulator:sm80")
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        estoc.Config(tile=(64, 64), split_k=2),
+        estoc.Config(tile=(16, 64), split_k=2, reduction="cluster"),
+        estoc.Config(tile=(64, 64), split_k=2, reduction="serial"),
+        estoc.Config(schedule="gemv", split_k=1),
+    ],
+    ids=repr,
+)
+def test_repacking_splitting_and_gemv(config, compile_cleanly):
     a, b, out = operands("rcr", k=301)
-    assert_compiles_cleanly(a, b, out, out, 2.0, estoc.Config(tile=(64, 64), split_k=2), "emulator:sm90", 90)
+    compile_cleanly(90, a, b, c=out, out=out, alpha=2.0, config=config, device="emulator:sm90")

@@ -5,7 +5,7 @@ import pytest
 
 import estoc
 from estoc import Config
-from support import BF16, F16
+from support import BF16, F16, F32, F64, S8, stored
 
 pytestmark = pytest.mark.full_size_emulator
 
@@ -80,3 +80,32 @@ def test_cpu_reports_its_buffers():
     assert explanation.config is None
     assert explanation.kernels[0].startswith("cpu_")
     assert explanation.workspace_bytes > 0
+
+
+@pytest.mark.parametrize("layout", ["r", "c"])
+def test_small_matrices_times_vectors_get_the_gemv_kernel(layout):
+    a, b = unwritten(5000, 1, 50), stored(unwritten(5000, 50, 90), layout)
+    explanation = estoc.explain(a, b, device="emulator:sm90")
+    assert (explanation.config.schedule, explanation.workspace_bytes) == ("gemv", 0)
+    assert estoc.explain(a, b, config=explanation.config, device="emulator:sm90").kernels == explanation.kernels
+
+
+@pytest.mark.parametrize(
+    ("dtype", "math", "uses_wgmma"),
+    [(F32, None, False), (F64, None, False), (F32, "tf32", True), (F32, "tf32x3", True), (S8, None, True)],
+)
+def test_large_products_use_wgmma_where_their_type_has_it(dtype, math, uses_wgmma):
+    a = unwritten(3000, 3008, dtype=dtype)
+    config = estoc.explain(a, unwritten(3008, 5120, dtype=dtype), math=math, device="emulator:sm90").config
+    assert (config.schedule != "multistage") == uses_wgmma
+
+
+def test_floats_are_turned_in_a_copy_only_where_that_pays():
+    b = unwritten(6000, 4000, dtype=F32).T
+    assert estoc.explain(unwritten(5000, 4000, dtype=F32), b, device="emulator:sm90").workspace_bytes > b.nbytes
+    assert estoc.explain(unwritten(24, 4000, dtype=F32), b, device="emulator:sm90").workspace_bytes < b.nbytes / 4
+
+
+def test_few_deep_tiles_are_split_within_a_cluster():
+    explanation = plan(8, 3072, 16384)
+    assert (explanation.config.reduction, explanation.workspace_bytes) == ("cluster", 0)

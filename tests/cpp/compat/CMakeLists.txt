@@ -1,11 +1,10 @@
 add_subdirectory(upstream)
 
 # Every target together would triple the time that these tests take to compile.
-option(ESTOC_COMPAT_EVERYWHERE "Build all tests of compat/ for every target, nvcc and HIP included" OFF)
 set(sources host.cu warp.cu gemv.cu device.cu)
 set(amd_sources ${sources})
-if(NOT ESTOC_COMPAT_EVERYWHERE)
-  estoc_add_skipped_test(compat_gpu "ESTOC_COMPAT_EVERYWHERE is off, so only the emulators run the tests of compat/")
+if(NOT ESTOC_TEST_EVERYWHERE)
+  estoc_add_skipped_test(compat_gpu "ESTOC_TEST_EVERYWHERE is off, so only the emulators run the tests of compat/")
   set(amd_sources warp.cu)
   set(ESTOC_HAS_NVCC OFF)
   set(ESTOC_CUDA_PROGRAMS OFF)

@@ -1,0 +1,36 @@
+// Plans for cards that no emulator stands for.
+#include "plan/planner.hpp"
+
+#include "support.hpp"
+
+namespace estoc::test {
+namespace {
+
+using namespace detail;
+
+TEST(Planner, EveryCandidateFitsItsCard) {
+  const Hardware cards[] = {{80, 108, 166912, 2e6},
+                            {86, 82, 101376, 0.9e6},
+                            {89, 128, 101376, 1e6},
+                            {100, 148, 232448, 8e6},
+                            {120, 170, 101376, 1.8e6}};
+  const void* const address = reinterpret_cast<void*>(256);
+  for (const Hardware& card : cards)
+    for (const DType type : {DType::bf16, DType::f32, DType::f64, DType::s8, DType::e4m3}) {
+      const Tensor operand(address, type, {4096, 4096}, {4096, 1}),
+          result(address, sum_type(type), {4096, 4096}, {4096, 1});
+      const GemmProblem problem = describe_gemm(operand, operand, nullptr, result, "d");
+      const auto candidates = ranked_candidates(request_for(problem, {}, card));
+      for (const auto& [config, predicted_us] : candidates) {
+        EXPECT_EQ(config.schedule, Schedule::multistage);
+        EXPECT_LE(geometry_of(decide(problem, config, card).plan.kernel).shared_bytes, card.shared_bytes);
+      }
+      const Config& best = candidates.front().config;
+      const bool simt = type == DType::f32 || (type == DType::e4m3 && card.capability < 89);
+      EXPECT_EQ(best.cores, simt ? Cores::simt : Cores::tensor) << name_of(type) << " on sm_" << card.capability;
+      EXPECT_GE(best.tile.m * best.tile.n, 64 * 128);
+    }
+}
+
+}  // namespace
+}  // namespace estoc::test

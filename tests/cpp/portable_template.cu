@@ -1,0 +1,76 @@
+// The header-only templates without wgmma: on NVIDIA and AMD, and on both emulators.
+#include <cmath>
+
+#include <estoc/op/gemv.hpp>
+
+#include "support.hpp"
+
+namespace estoc::test {
+namespace {
+
+template <class T> std::vector<T> poisoned(std::size_t count) {
+  return std::vector<T>(count, detail::is_same<T, int> ? T(-77777) : T(std::nanf("")));
+}
+
+// A is row-major and B column-major, and the reference is in double.
+template <class A, class B>
+double dot(const std::vector<A>& a, i64 a_first, i64 a_step, const std::vector<B>& b, i64 b_first, int k) {
+  double sum = 0;
+  for (int i = 0; i < k; ++i) sum += double(a[a_first + i * a_step]) * double(b[b_first + i]);
+  return sum;
+}
+
+struct PlusRow {
+  template <class Sum> ESTOC_HOST_DEVICE Sum operator()(Sum sum, Coordinate at) const { return sum + Sum(at.row); }
+};
+
+template <Config config, Math math, class T> void check_product(int m, int n, int k) {
+  using Sum = SumOf<T>;
+  const auto a = random_integers<T>(m * k, 1), b = random_integers<T>(n * k, 2);
+  const DeviceBuffer device_a(a), device_b(b);
+  const DeviceBuffer d(poisoned<Sum>(m * n));
+  gemm<config, math>(row_major(device_a.data(), m, k), column_major(device_b.data(), k, n), row_major(d.data(), m, n),
+                     PlusRow{});
+  std::vector<Sum> expected;
+  for (i64 row = 0; row < m; ++row)
+    for (i64 column = 0; column < n; ++column)
+      expected.push_back(Sum(dot(a, row * k, 1, b, column * k, k) + double(row)));
+  EXPECT_EQ(d.to_host(), expected);
+}
+
+TEST(PortableTemplate, DoublesWithASerialSplit) {
+  check_product<Config{.tile = {32, 32}, .split_k = 3, .reduction = Reduction::serial}, Math::exact, double>(45, 38,
+                                                                                                             150);
+}
+
+TEST(PortableTemplate, FloatsAsTf32) {
+  check_product<Config{.tile = {32, 32, 16}, .alignment = 1}, Math::tf32, float>(33, 40, 37);
+}
+
+template <Layout layout> void check_gemv(int batches, int m, int k, float alpha, float beta) {
+  const auto a = random_integers<f16>(batches * m * k, 1), x = random_integers<f16>(batches * k, 2);
+  const auto y = beta != 0 ? random_integers<float>(batches * m, 3) : poisoned<float>(batches * m);
+  const DeviceBuffer device_a(a), device_x(x);
+  const DeviceBuffer device_y(y);
+  constexpr bool by_rows = layout == Layout::row_major;
+  gemv(Matrix<f16, layout>{device_a.data(), m, k, by_rows ? k : m}.batched(batches),
+       column_major(device_x.data(), k, 1).batched(batches), column_major(device_y.data(), m, 1).batched(batches),
+       alpha, beta);
+  std::vector<float> expected;
+  for (i64 i = 0; i < i64(batches) * m; ++i) {
+    const i64 batch = i / m, row = i % m;
+    const double sum = dot(a, batch * m * k + (by_rows ? row * k : row), by_rows ? 1 : m, x, batch * k, k);
+    expected.push_back(float(alpha * sum + (beta != 0 ? beta * y[i] : 0)));
+  }
+  EXPECT_EQ(device_y.to_host(), expected) << m << 'x' << k;
+}
+
+TEST(PortableTemplate, GemvInBothLayoutsAlignedOrNot) {
+  for (const auto [m, k] : {std::pair{40, 200}, {7, 27}}) {
+    check_gemv<Layout::row_major>(5, m, k, 0.5F, -2);
+    check_gemv<Layout::column_major>(5, m, k, -3, 0);
+  }
+}
+
+}  // namespace
+}  // namespace estoc::test
