@@ -2,7 +2,7 @@ import itertools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, get_args
 
 from estoc._errors import ArgumentError, DTypeError
@@ -116,7 +116,8 @@ class Config:
         return tuple(fields)
 
     @classmethod
-    def _from_fields(cls, fields: Sequence[int]) -> "Config":
+    @lru_cache(maxsize=1024)  # an explanation has dozens, and mostly the same ones
+    def _from_fields(cls, fields: tuple[int, ...]) -> "Config":
         rest = iter(fields)
         chosen: dict[str, Any] = {}
         for name, width in _WIDTHS.items():

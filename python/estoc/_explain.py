@@ -42,10 +42,10 @@ def explanation_of(*call: Any) -> Explanation:
     device, config, kernels, workspace_bytes, candidates, text = _core.explain(*call)
     return Explanation(
         device=device,
-        config=Config._from_fields(config) if any(config) else None,
+        config=Config._from_fields(tuple(config)) if any(config) else None,
         kernels=tuple(kernels),
         workspace_bytes=workspace_bytes,
-        candidates=tuple((Config._from_fields(fields), us) for fields, us in candidates),
+        candidates=tuple((Config._from_fields(tuple(fields)), us) for fields, us in candidates),
         _text=text,
     )
 

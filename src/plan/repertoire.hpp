@@ -25,9 +25,9 @@ inline std::span<const Shape> hopper_shapes(const KernelSpec& wanted) {
       {{128, 192}, {2, 1}, cooperative, false}, {{128, 160}, {1, 1}, pingpong, false},
       {{128, 144}, {1, 1}, pingpong, false},    {{128, 128}, {2, 1}, pingpong, false},
       {{128, 128}, {1, 1}, pingpong, true},     {{96, 128}, {1, 1}, pingpong, false},
-      {{64, 192}, {1, 1}, pingpong, false},     {{64, 128}, {1, 1}, cooperative, false},
-      {{64, 112}, {1, 1}, cooperative, false},  {{64, 96}, {1, 1}, cooperative, false},
-      {{16, 64}, {1, 1}, cooperative, true},    {{64, 64}, {1, 1}, cooperative, true},
+      {{64, 128}, {1, 1}, cooperative, false},  {{64, 112}, {1, 1}, cooperative, false},
+      {{64, 96}, {1, 1}, cooperative, false},   {{16, 64}, {1, 1}, cooperative, true},
+      {{64, 64}, {1, 1}, cooperative, true},
   };
   // While one consumer adds up a stage, the other must keep the tensor cores busy, so there is no ping-pong.
   static constexpr Shape promoted[] = {

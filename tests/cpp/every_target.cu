@@ -24,7 +24,8 @@ constexpr KernelSpec spec =
 template <DType type, Math math = Math::exact, Schedule schedule = Schedule::multistage,
           Layout layout = Layout::row_major, Reduction reduction = Reduction::parallel>
 __global__ void __launch_bounds__(256) product(const GemmArguments arguments) {
-  multiply<spec<type, math, schedule, layout, reduction>>(arguments, Identity{});
+  constexpr KernelSpec chosen = spec<type, math, schedule, layout, reduction>;
+  multiply<chosen>(arguments, Identity{});
 }
 
 template __global__ void product<DType::f16>(GemmArguments);

@@ -8,7 +8,7 @@ import estoc
 from estoc import Config
 from repertoire import LAYOUTS, candidates, label
 from strategies import aligned_products, any_products, for_all
-from support import BF16, CUDA, F16, F32, F64, HOPPERS, needs_gpu
+from support import BF16, F16, F32, F64, HOPPERS, in_ci, needs_gpu, needs_hopper
 
 
 @pytest.mark.parametrize("instruction_set", ["avx512", "avx2", "portable"])
@@ -28,7 +28,9 @@ TYPE_GROUPS = {
 }
 
 
-@pytest.mark.parametrize("group", TYPE_GROUPS)
+@pytest.mark.parametrize(
+    "group", ["bf16_plus_c", *(pytest.param(g, marks=in_ci) for g in ("f16", "bf16_to_f32_scaled"))]
+)
 @pytest.mark.parametrize("device", ["emulator:sm90", "emulator:sm80"])
 def test_any_product_on_the_emulator(device, group):
     dtype, output, addend, alpha = TYPE_GROUPS[group]
@@ -47,18 +49,26 @@ def test_any_product_on_the_gpu(arch, group, largest, monkeypatch):
     for_all(any_products([dtype], [output], [addend], [alpha], largest=largest), 60, device="cuda")
 
 
-def planned_kernels(device):
-    """Every config in every layout. Types and C take turns, since each combination is a kernel to compile."""
+def planned_kernels(emulator, on_gpu, in_turns):
+    """Every config in every layout. Types and C take turns, since each combination is a kernel to compile.
+
+    The emulator takes one in every `in_turns` in CI, and one in six otherwise.
+    """
     types = itertools.cycle(
         [(F16, F16, None), (BF16, BF16, None), (BF16, F32, None), (F16, F16, F16), (F16, BF16, None)]
     )
-    for layouts in LAYOUTS:
-        for config in candidates(layouts, device):
-            yield pytest.param(layouts, config, next(types), id=f"{layouts}-{label(config)}")
+    for row, layouts in enumerate(LAYOUTS):
+        for column, config in enumerate(candidates(layouts, emulator)):
+            chosen, name = next(types), f"{layouts}-{label(config)}"
+            yield pytest.param("cuda", layouts, config, chosen, id=f"{name}-cuda", marks=on_gpu)
+            if (row + column) % in_turns == 0:
+                marks = in_ci if (row + column) % 6 else []
+                yield pytest.param(emulator, layouts, config, chosen, id=f"{name}-{emulator}", marks=marks)
 
 
-@pytest.mark.parametrize(("layouts", "config", "types"), list(planned_kernels("emulator:sm90")))
-@pytest.mark.parametrize("device", HOPPERS)
+@pytest.mark.parametrize(
+    ("device", "layouts", "config", "types"), list(planned_kernels("emulator:sm90", needs_hopper, 1))
+)
 def test_every_hopper_kernel_of_the_planner(device, layouts, config, types):
     dtype, output, addend = types
     reach = [side * blocks for side, blocks in zip(config.tile, config.cluster, strict=False)]
@@ -66,8 +76,7 @@ def test_every_hopper_kernel_of_the_planner(device, layouts, config, types):
     for_all(aligned_products(layouts, dtype, output, tile, addend), 4, device=device, config=config)
 
 
-@pytest.mark.parametrize(("layouts", "config", "types"), list(planned_kernels("emulator:sm80"))[::3])
-@pytest.mark.parametrize("device", ["emulator:sm80", CUDA])
+@pytest.mark.parametrize(("device", "layouts", "config", "types"), list(planned_kernels("emulator:sm80", needs_gpu, 3)))
 def test_multistage_kernels(device, layouts, config, types):
     dtype, output, addend = types
     for_all(

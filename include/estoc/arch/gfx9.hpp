@@ -111,7 +111,7 @@ template <class T> ESTOC_DEVICE u32 pack(float low, float high) {
   if constexpr (dtype_of<T> == DType::f16)
     return detail::reinterpret_bits<u32>(detail::Vector<_Float16, 2>{{_Float16(low), _Float16(high)}});
   else
-    return T(low).bits | u32(T(high).bits) << 16;
+    return detail::converted_pair<T>(low, high);
 }
 template <class T> ESTOC_DEVICE float widen(T value) {
   if constexpr (dtype_of<T> == DType::f16)

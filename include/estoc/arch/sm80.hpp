@@ -113,23 +113,40 @@ template <class T> ESTOC_DEVICE T shuffle_xor(T value, u32 mask) { return __shfl
 template <class T> ESTOC_DEVICE T shuffle_up(T value, u32 delta) { return __shfl_up_sync(~0U, value, delta); }
 template <class T> ESTOC_DEVICE T shuffle_down(T value, u32 delta) { return __shfl_down_sync(~0U, value, delta); }
 
-// Rounds two floats to f16 or bf16 and packs them, the first in the low half.
+// Converts two floats to f16, bf16 or FP8 and packs them, the first in the lowest bits. FP8 saturates.
 template <class T> ESTOC_DEVICE u32 pack(float low, float high) {
   u32 pair = 0;
+  u16 bytes = 0;
   if constexpr (dtype_of<T> == DType::f16)
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  else
+  else if constexpr (dtype_of<T> == DType::bf16)
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  return pair;
+  else if constexpr (target == Target::sm80)
+    pair = detail::converted_pair<T>(low, high);
+  else if constexpr (dtype_of<T> == DType::e4m3)
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(bytes) : "f"(high), "f"(low));
+  else
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(bytes) : "f"(high), "f"(low));
+  return pair | bytes;
 }
 
-// The same value as float(value), in one instruction.
+// The same value as float(value), in as few instructions as there can be.
 template <class T> ESTOC_DEVICE float widen(T value) {
   float wide = 0;
-  if constexpr (dtype_of<T> == DType::f16)
+  if constexpr (dtype_of<T> == DType::f16) {
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
-  else
+  } else if constexpr (dtype_of<T> == DType::e5m2) {
+    wide = widen(detail::reinterpret_bits<f16>(u16(value.bits << 8)));
+  } else if constexpr (dtype_of<T> == DType::e4m3 && target != Target::sm80) {
+    u32 halves = 0;
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(u16(value.bits)));
+    wide = widen(detail::reinterpret_bits<f16>(u16(halves)));
+  } else if constexpr (dtype_of<T> == DType::e4m3) {  // as an f16 whose exponent is 8 too low
+    const u32 magnitude = value.bits & 0x7fU, sign = (value.bits & 0x80U) << 8;
+    wide = 256 * widen(detail::reinterpret_bits<f16>(u16(magnitude == 0x7f ? 0x7e00 : sign | magnitude << 7)));
+  } else {
     wide = float(value);
+  }
   return wide;
 }
 

@@ -59,6 +59,11 @@ struct Dim3 {
 
 namespace estoc::detail {
 
+// arch::pack without an instruction.
+template <class T> ESTOC_HOST_DEVICE u32 converted_pair(float low, float high) {
+  return convert<T>(low).bits | u32(convert<T>(high).bits) << bits_of<T>;
+}
+
 // arch::round_to_tf32 where there is no instruction for it.
 ESTOC_HOST_DEVICE tf32 round_half_away(float value) {
   const u32 word = reinterpret_bits<u32>(value);

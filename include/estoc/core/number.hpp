@@ -66,6 +66,8 @@ template <class T> struct DefaultSum<Complex<T>> {
 template <class T>
 inline constexpr bool is_whole = is_same<T, int> || is_same<T, i64> || is_same<T, s8> || is_same<T, u8>;
 
+template <class T> inline constexpr bool is_fp8 = is_same<T, e4m3> || is_same<T, e5m2>;
+
 // NaN stays.
 template <class T> ESTOC_HOST_DEVICE constexpr T clamped(T value, T least, T most) {
   return value < least ? least : value > most ? most : value;
@@ -91,7 +93,7 @@ template <class To, class From> ESTOC_HOST_DEVICE To convert(From value) {
   using namespace detail;
   if constexpr (is_same<To, From>)
     return value;
-  else if constexpr (is_same<To, e4m3> || is_same<To, e5m2>)
+  else if constexpr (is_fp8<To>)
     return To(clamped(float(value), -To::largest, +To::largest));
   else if constexpr (!is_whole<To> || is_same<To, i64> || (is_same<To, int> && (is_whole<From> || bits_of<From> < 8)))
     return To(value);

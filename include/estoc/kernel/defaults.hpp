@@ -31,7 +31,8 @@ constexpr void complete_multistage(KernelSpec& spec, int shared_limit) {
   const auto fits = [&](int depth, int stages) {
     return (double(config.tile.m) + config.tile.n) * depth * in.bytes() * stages <= shared_limit;
   };
-  fill(config.alignment, spec.variant.gated && spec.variant.ragged == Ragged::k ? 1 : in.in_bytes(16));
+  const int widest = spec.variant.gated && spec.variant.ragged == Ragged::k ? 1 : in.in_bytes(16);
+  fill(config.alignment, power_of_two_in(config.tile.m | config.tile.n | config.tile.k | widest, widest));
   // SIMT stages are shallow, since every step of them is unrolled; more so when each element is a copy of its own.
   const bool simt = uses_simt(spec), deep = !simt && fits(in.in_bytes(128), config.stages != 0 ? config.stages : 3);
   fill(config.tile.k, simt ? (config.alignment == 1 && in.bytes() >= 4 ? 8 : 16) : in.in_bytes(deep ? 128 : 64));

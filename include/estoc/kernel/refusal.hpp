@@ -81,10 +81,12 @@ constexpr const char* multistage_refusal(const KernelSpec& spec) {
   if (const char* reason = instruction_refusal(spec)) return reason;
   const Geometry g = geometry_of(spec);
   const auto whole_lines = [&](StageLayout stage, int extent) {
-    return (stage.major == arch::Major::k ? tile.k : extent) * spec.inputs.bytes() % 16 == 0;
+    const int bytes = spec.inputs.bytes(), line = (stage.major == arch::Major::k ? tile.k : extent) * bytes;
+    return line % greater(g.alignment * bytes, 4) == 0 && extent * tile.k * bytes % 16 == 0;
   };
   if (!whole_lines(g.warps.a, tile.m) || !whole_lines(g.warps.b, tile.n))
-    return config_is_refused("the side of the tile along which an operand is stored must be a multiple of 16 bytes");
+    return config_is_refused(
+        "the side of the tile along which an operand is stored must be a multiple of the alignment, and of 4 bytes");
   if (g.gated &&
       (g.warps.tile.n % (2 * greater(g.warps.lanes.columns.run, 8)) != 0 || !whole_lines(g.warps.b, tile.n / 2)))
     return config_is_refused("with swiglu, each warp needs a multiple of 16 columns, and half of tile N must be valid");

@@ -7,7 +7,7 @@ namespace estoc::detail {
 
 // The same value as To(value), in one instruction where there is one.
 template <class To, class From> ESTOC_DEVICE To promote(From value) {
-  if constexpr (is_same<From, f16>)
+  if constexpr (is_same<From, f16> || is_fp8<From>)
     return To(arch::widen(value));
   else
     return To(value);
@@ -27,8 +27,8 @@ template <class Sum, class A, class B> ESTOC_DEVICE void add_product(Sum& sum, A
 
 // `convert` for neighbours in the result.
 template <class D, class From, int count> ESTOC_DEVICE Vector<D, count> rounded(const From (&values)[count]) {
-  if constexpr ((is_same<D, f16> || is_same<D, bf16>) && count % 2 == 0) {
-    Vector<u32, count / 2> pairs;
+  if constexpr ((is_same<D, f16> || is_same<D, bf16> || is_fp8<D>) && count % 2 == 0) {
+    Vector<Conditional<is_fp8<D>, u16, u32>, count / 2> pairs;
     ESTOC_UNROLL
     for (int i = 0; i < count / 2; ++i) pairs.values[i] = arch::pack<D>(float(values[2 * i]), float(values[2 * i + 1]));
     return reinterpret_bits<Vector<D, count>>(pairs);

@@ -30,15 +30,16 @@ template <class T, int extent_, arch::Major major_ = arch::Major::k, int depth_ 
 struct SharedTile {
   using Element = T;
   static constexpr arch::Major major = major_;
-  static constexpr int extent = extent_, depth = depth_, piece_bytes = 16;
+  static constexpr int extent = extent_, depth = depth_;
   static constexpr int lines = major == arch::Major::k ? extent : depth;
   static constexpr int line_length = major == arch::Major::k ? depth : extent;
   static constexpr int line_bytes = line_length * bits_of<T> / 8, bytes = lines * line_bytes;
-  static constexpr int box_bytes = detail::power_of_two_in(line_bytes, 128);
+  static constexpr int box_bytes = detail::power_of_two_in(line_bytes, 128),
+                       piece_bytes = detail::lesser(box_bytes, 16);
   static constexpr auto swizzle = arch::Swizzle(box_bytes);
   // After this many lines the permutations repeat.
   static constexpr int period = granule < box_bytes ? 128 / granule : 1;
-  static_assert(line_length * bits_of<T> % 128 == 0, "a line of a SharedTile must be a multiple of 16 bytes");
+  static_assert(line_length * bits_of<T> % 32 == 0, "a line of a SharedTile must be a multiple of 4 bytes");
   static_assert(granule >= 16 && (granule & (granule - 1)) == 0);
 
   arch::SharedAddress base;  // a multiple of 128; for TMA and wgmma, of 1024

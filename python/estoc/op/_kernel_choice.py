@@ -10,7 +10,7 @@ from estoc._errors import ArgumentError, DTypeError
 from estoc._explain import Explanation, explanation_of, imagined
 from estoc._frameworks import HOST
 from estoc._logging import logger
-from estoc._types import FP8_TYPES, DataType, LayoutType, OpcodeClass
+from estoc._types import DataType, LayoutType, OpcodeClass
 from estoc.op._operands import Operand
 from estoc.op._tile_description import MathInstruction, TileDescription, config_of, with_warps_of
 
@@ -95,7 +95,6 @@ class KernelChoice:
         if description is None and self.alignment is None:
             return self._general
         tiled = self._general if description is None else config_of(description, self.cc, self._general)
-        tiled = self._with_whole_lines(tiled)
         planned = self._planned(tiled)
         if planned is not None and planned.schedule != "multistage":
             return tiled
@@ -113,14 +112,6 @@ class KernelChoice:
                 return self._fit(None)
             raise
         return detailed
-
-    def _with_whole_lines(self, config: Config) -> Config:
-        """CUTLASS's SIMT tiles have a K of 8 for every type, but a stage's lines are whole pieces of 16 bytes."""
-        tile = tuple(config.tile or ())
-        if not (self.simt and self.a.element in FP8_TYPES and tile[2:] == (8,)):
-            return config
-        logger.warning("threadblock_shape has a K of 8, which is raised to 16, the least for FP8")
-        return replace(config, tile=(*tile[:2], 16))
 
     def _takes_as_f16(self, config: Config) -> bool:
         """Exact f32 and f64 plans also take the descriptions that an f16 plan offers, whose K is 64."""

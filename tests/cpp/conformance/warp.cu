@@ -1,4 +1,6 @@
 // Conformance: shuffles, conversions and dot products.
+#include <cmath>
+
 #include "../kernel_support.hpp"
 #include "tf32_cases.hpp"
 
@@ -50,6 +52,28 @@ template <class T> void check_conversions() {
 TEST(Convert, InstructionsMatchTheNumberTypes) {
   check_conversions<f16>();
   check_conversions<bf16>();
+}
+
+// Every value, and each midpoint between neighbours, also with the sign turned and beyond the largest.
+template <class T> void check_fp8_conversions() {
+  const auto value = [](u32 bits) { return float(detail::reinterpret_bits<T>(u8(bits))); };
+  const auto floats = tabulate(512, [&](u32 i) {
+    const float midpoint = (value(i / 2) + value((i + 1) / 2)) / 2;
+    return detail::reinterpret_bits<u32>(std::isnan(midpoint) ? 1e9F : midpoint);
+  });
+  const DeviceBuffer from(floats);
+  const auto results = results_of<round_and_widen<T>>(1024, {.block = {512}}, from.data());
+  for (std::size_t i = 0; i < floats.size(); ++i) {
+    const auto given = detail::reinterpret_bits<float>(floats[i]),
+               wide = detail::reinterpret_bits<float>(results[2 * i + 1]);
+    EXPECT_EQ(results[2 * i], convert<T>(given).bits | u32(convert<T>(-given).bits) << 8) << given;
+    EXPECT_TRUE(wide == float(T(given)) || (std::isnan(wide) && std::isnan(float(T(given))))) << given;
+  }
+}
+
+TEST(Convert, Fp8InstructionsSaturate) {
+  check_fp8_conversions<e4m3>();
+  check_fp8_conversions<e5m2>();
 }
 
 __global__ void round_each_to_tf32(u32* out, const u32* floats) {

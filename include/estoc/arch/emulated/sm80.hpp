@@ -67,7 +67,7 @@ template <class T> T shuffle_xor(T value, u32 mask) { return emu::shuffle(emu::S
 template <class T> T shuffle_up(T value, u32 delta) { return emu::shuffle(emu::Shuffle::up, value, delta); }
 template <class T> T shuffle_down(T value, u32 delta) { return emu::shuffle(emu::Shuffle::down, value, delta); }
 
-template <class T> u32 pack(float low, float high) { return T(low).bits | u32(T(high).bits) << 16; }
+template <class T> u32 pack(float low, float high) { return detail::converted_pair<T>(low, high); }
 template <class T> float widen(T value) { return float(value); }
 inline tf32 round_to_tf32(float value) { return detail::round_half_away(value); }
 
