@@ -18,6 +18,7 @@ constexpr double load_latency_cycles = 140;   // hidden by the stages in flight
 constexpr double l2_bytes_per_us = 16e6;
 // Memory is faster when each line has more stages in flight, and when all multiprocessors ask.
 constexpr double memory_efficiency = 0.907, short_run_loss = 0.3, idle_exponent = 0.08;
+constexpr double regroup_loss = 0.2;
 
 constexpr double between_tiles_cycles = 158, pingpong_share = 0.64;
 constexpr double last_tile_cycles_per_sum = 0.084;  // its epilogue has nothing to hide behind
@@ -69,9 +70,11 @@ struct Load {
     across = std::ceil(n / (config.tile.n * config.cluster.n)) * config.cluster.n;
     tiles = batches * down * across * slices;
     steps = std::ceil(std::max(std::ceil(k / config.tile.k), 1.0) / slices);
+    // The tiles of a group read its B at slightly different times, so L2 misses some of it again.
+    const double b_reads = spec.variant.ragged == Ragged::m ? 1 + regroup_loss * std::min(down - 1, 1.0) : 1;
     const double results = config.split_k > 1 ? 0 : m * n / (spec.variant.gated ? 2 : 1);
-    memory_bytes =
-        batches * ((m + n) * k * spec.inputs.bytes() + results * (size_of(spec.output) + request.source_bytes));
+    memory_bytes = batches * ((m + n * b_reads) * k * spec.inputs.bytes() +
+                              results * (size_of(spec.output) + request.source_bytes));
   }
 };
 

@@ -52,7 +52,7 @@ class Search {
     const int side = along_k ? config.tile.k : streams_a ? config.tile.m : config.tile.n;
     const int alignment = gemv_alignment(request_.forms, streams_a);
     fill(config.alignment, side > 0 ? power_of_two_in(side, alignment) : alignment);
-    constexpr int most_sharers = 32;
+    const int most_sharers = along_k ? 64 : 32;
     if (consider(config)) consider_split(1024 / most_sharers, 2 * most_sharers);
   }
 

@@ -33,8 +33,8 @@ inline std::span<const Shape> hopper_shapes(const KernelSpec& wanted) {
   static constexpr Shape promoted[] = {
       {{256, 128}, {1, 2}, cooperative, false}, {{128, 192}, {2, 1}, cooperative, false},
       {{128, 128}, {1, 1}, cooperative, true},  {{128, 64}, {1, 1}, cooperative, false},
-      {{64, 128}, {1, 1}, cooperative, true},   {{32, 128}, {1, 1}, cooperative, true},
-      {{16, 64}, {1, 1}, cooperative, true},    {{64, 64}, {1, 1}, cooperative, true},
+      {{64, 128}, {1, 1}, cooperative, true},   {{16, 64}, {1, 1}, cooperative, true},
+      {{64, 64}, {1, 1}, cooperative, true},
   };
   if (wanted.inputs.promoted() || wanted.variant.has_scales()) return promoted;
   return std::span(shapes).subspan(wanted.light_epilogue && wanted.variant == Variant{} ? special : 0);

@@ -167,7 +167,6 @@ template <class Launcher> class GemmLaunch {
     if (readers == 1 && copies.total() == batches_.total() &&
         double(copies.total()) * double(matrix.rows) * double(matrix.columns) * size_of(matrix.dtype) >= large_bytes)
       argument.hint = arch::L2Hint::evict_first;
-    if (const char* e = getenv("NOHINT"); e && *e) argument.hint = arch::L2Hint::normal;  // TEMPORARY
     const LoadBox box = load_box(extent, plan_.kernel.config.tile.k, major, sharers);
     if (major == arch::Major::mn) {
       argument.map = map_of(transposed(matrix), batches_, box.rows, box.depth);
@@ -199,8 +198,12 @@ template <class Launcher> class GemmLaunch {
   void multiply(const Operand& a, const Operand& b, const MatrixBatch& d, BatchCounts d_batches) {
     const Geometry g = geometry_of(plan_.kernel);
     const i64 groups = batches_.total();
-    const i64 down = ceil_div<i64>(d.rows, g.rows * (g.ragged_rows ? groups : 1));
-    const i64 across = ceil_div<i64>(d.columns, g.result_columns() * (g.ragged_columns ? groups : 1));
+    // Tiles along a side, or along a group of twice the average size.
+    const auto tiles = [&](i64 extent, i64 side, bool ragged) {
+      return ragged ? ceil_div(2 * extent, side * groups) : ceil_div(extent, side);
+    };
+    const i64 down = tiles(d.rows, g.rows, g.ragged_rows),
+              across = tiles(d.columns, g.result_columns(), g.ragged_columns);
     GemmArguments arguments{operand_argument(a, g.rows, g.a_major, g.cluster.n, across),
                             operand_argument(b, g.result_columns(), g.b_major, g.cluster.m, down), without_map(d),
                             tile_order(g, d)};
