@@ -36,9 +36,9 @@ install: .venv/.estoc
 
 # In the folder where pip built the library, so that it is built once.
 test-cpp: install
-	$(BIN)/cmake --preset default --log-level=WARNING
+	$(BIN)/cmake --preset default --log-level=WARNING -DESTOC_TEST_EVERYWHERE=$(if $(filter 1,$(ESTOC_TEST_ALL_KERNELS)),ON,OFF)
 	$(BIN)/cmake --build --preset default --parallel $(JOBS)
-	$(BIN)/ctest --preset default
+	$(BIN)/ctest --preset default --parallel $(JOBS)
 	@grep -hE '^[0-9/]+ Test: |^SKIPPED' build/default/Testing/Temporary/LastTest.log | grep -B1 '^SKIPPED' || true
 
 test-python: install .venv/.test-tools
@@ -47,7 +47,7 @@ test-python: install .venv/.test-tools
 sanitize: .venv/.tools
 	$(BIN)/cmake --preset sanitize --log-level=WARNING
 	$(BIN)/cmake --build --preset sanitize --parallel $(JOBS)
-	$(BIN)/ctest --preset sanitize
+	$(BIN)/ctest --preset sanitize --parallel $(JOBS)
 
 # These two need clang-format-19 and clang-tidy-19.
 lint:

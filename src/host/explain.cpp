@@ -1,7 +1,5 @@
 #include <iomanip>
 
-#include <estoc/op/gemm_launch.hpp>
-
 #include "cpu/gemm.hpp"
 #include "host/call.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include <estoc/op/gemm_launch.hpp>
+#include <estoc/op/grids.hpp>
 
 namespace estoc::detail {
 namespace {

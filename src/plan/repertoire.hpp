@@ -1,11 +1,11 @@
 // The shapes that the planner chooses among, for a row-major result. The lists are short so that a model's layers share
-// few kernels: with those that write slices of K and the one that adds them up, sixteen for 16-bit types on Hopper.
+// few kernels: on Hopper, a plain product needs at most sixteen for all its values of M.
 // The last of each list is the plainest, so its refusal is the one that a caller's config has earned.
 #pragma once
 
 #include <span>
 
-#include <estoc/kernel/warp_layout.hpp>
+#include <estoc/kernel/spec.hpp>
 
 namespace estoc::detail {
 

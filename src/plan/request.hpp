@@ -17,4 +17,6 @@ struct Request {
   bool operator==(const Request&) const = default;
 };
 
+Request request_for(const GemmProblem& problem, const Config& config, const Hardware& hardware);
+
 }  // namespace estoc::detail

@@ -103,6 +103,7 @@ def check(device, a, b, offsets=None, *, out_dtype=F32, out_order=None, meaning=
     """
     expected = expected_of(a, b, offsets, **arguments | ({"epilogue": meaning} if meaning else {}))
     out = Embedded(poisoned(expected.shape, out_dtype), out_order)
+    expected = np.where(np.isnan(expected), out.view.astype(F64), expected)  # an integer's poison is a number
     call = estoc.matmul if offsets is None else estoc.grouped_matmul
     call(a, b, *([] if offsets is None else [offsets]), out=out.view, device=device, **arguments)
     rounds = "epilogue" in arguments or arguments.get("activation", "identity") not in ("identity", "relu")

@@ -9,11 +9,8 @@
 //   void finish(const LaunchShape&, const FinishArguments&);
 #pragma once
 
-#include <bit>
-
-#include <estoc/kernel/bandwidth_arguments.hpp>
 #include <estoc/op/gemm_arguments.hpp>
-#include <estoc/op/gemm_plan.hpp>
+#include <estoc/op/grids.hpp>
 
 namespace estoc::detail {
 
@@ -35,42 +32,6 @@ inline MatrixBatch packed_at(char* memory, MatrixBatch matrix, Layout layout, DT
   matrix.column_stride = layout == Layout::row_major ? 1 : pitch;
   matrix.batch_strides = {copies.outer > 1 ? copies.inner * size : 0, copies.inner > 1 ? size : 0};
   return matrix;
-}
-
-inline LineGrid line_grid(i64 batches, i64 lines, i64 pieces, int widest = bandwidth_threads) {
-  const int width_log2 = std::bit_width(u32(std::min<i64>(pieces, widest) - 1));
-  const i64 across = ceil_div(pieces, 1LL << width_log2), down = ceil_div<i64>(lines, bandwidth_threads >> width_log2);
-  if (across * down * batches > max_gpu_extent)
-    raise<ArgumentError>("an operand is too large for one GPU call; split it");
-  return {u32(across * down * batches), int(lines), int(pieces), width_log2, Divisor(u32(across)), Divisor(u32(down))};
-}
-
-inline LaunchShape launch_shape(const Geometry& g, const TileOrder& order, int multiprocessors) {
-  LaunchShape shape{.grid = {order.units}, .block = {u32(g.threads)}, .shared_bytes = u32(g.shared_bytes)};
-  // Blocks that start early crowd onto the first multiprocessors to come free. Long ones would stay crowded.
-  shape.dependent = g.schedule != Schedule::multistage || order.steps_per_slice <= 16;
-  if (g.inbox_bytes != 0) {
-    shape.cluster = order.slices.value;
-  } else if (g.hopper) {
-    // One persistent block on each multiprocessor. A cluster must fit one GPC of 16 or 18 of them, so those of more
-    // than two blocks strand some.
-    shape.cluster = g.cluster_blocks();
-    const u32 usable = shape.cluster > 2 ? multiprocessors * 10 / 11 : multiprocessors;
-    shape.grid.x = std::clamp(usable / shape.cluster, 1U, order.units) * shape.cluster;
-  }
-  return shape;
-}
-
-// How many threads of the GEMV kernel share a sum. Along K, enough to read long runs together. Then more, while the GPU
-// has room for them, a row of threads still reads 128 bytes at once, and their sums are quickly added.
-inline int gemv_sharers(const Geometry& g, i64 sums, i64 steps, int multiprocessors) {
-  const bool along_k = g.b_major == arch::Major::k;
-  const int piece = g.alignment * g.inputs.bytes();
-  const int least = along_k ? std::max(piece / 2, 4) : 1, most = along_k ? 64 : g.threads / std::min(128 / piece, 32);
-  const i64 room = 1024LL * multiprocessors;
-  int sharers = 1;
-  while (sharers < steps && sharers < most && (sharers < least || sums * sharers < room)) sharers *= 2;
-  return sharers;
 }
 
 template <class Launcher> class GemmLaunch {
@@ -117,8 +78,7 @@ template <class Launcher> class GemmLaunch {
     const MatrixBatch lines = as_lines(matrix, layout);
     const BatchCounts copies = distinct_batches(matrix, batches_);
     const int bytes = size_of(matrix.dtype);
-    // To turn a matrix, a warp takes many lines, whose elements are neighbours in the source, and whole sectors of
-    // each.
+    // To turn a matrix, a warp takes a sector of each of many lines, whose elements are neighbours in the source.
     const bool turns = lines.rows > 1 && std::abs(lines.row_stride) < std::abs(lines.column_stride);
     const LineGrid grid =
         line_grid(copies.total(), lines.rows, ceil_div(lines.columns * bytes, 16LL), turns ? 2 : bandwidth_threads);
@@ -191,8 +151,8 @@ template <class Launcher> class GemmLaunch {
     // Neighbouring blocks should share the larger operand. In a tall, narrow result that means row by row.
     const bool by_rows = plan_.swizzle == 0 && (g.schedule == Schedule::gemv ||
                                                 (d.rows > d.columns && columns * g.cluster.n <= tiles_in_band));
-    return {rows,    columns, by_rows ? 1 : std::clamp(tiles_in_band / g.cluster.m, 1U, rows),
-            batches, steps,   plan_.slices};
+    const u32 band = by_rows ? 1 : std::clamp(tiles_in_band / g.cluster.m, 1U, rows);
+    return {rows, columns, band, batches, steps, plan_.slices};
   }
 
   void multiply(const Operand& a, const Operand& b, const MatrixBatch& d, BatchCounts d_batches) {

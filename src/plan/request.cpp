@@ -1,0 +1,54 @@
+#include "plan/request.hpp"
+
+namespace estoc::detail {
+namespace {
+
+int instructions_for(Operation operation) {
+  using enum Operation;
+  if (operation == source) return 1;
+  if (operand_count(operation) == 0) return 0;
+  if (operation == erf || operation == tanh || operation == divide || operation == power) return 15;
+  const bool simple = operation <= round || operation == relu || operation >= add;
+  return simple ? 1 : 8;
+}
+
+}  // namespace
+
+Request request_for(const GemmProblem& problem, const Config& config, const Hardware& hardware) {
+  const GemmForms forms = forms_of(problem);
+  const EpilogueProgram& epilogue = problem.epilogue;
+  const Variant variant{.gated = epilogue.gated,
+                        .ragged = problem.groups.ragged,
+                        .scales_a = problem.block_scale_a.has_value(),
+                        .scales_b = problem.block_scale_b.has_value()};
+  Request request{.hardware = hardware,
+                  .m = problem.m(),
+                  .n = problem.b.columns,
+                  .k = problem.k(),
+                  .batches = kernel_batches(problem).total(),
+                  .wanted = {config,
+                             hardware.target(),
+                             {problem.a.dtype, problem.b.dtype, problem.math},
+                             problem.d.dtype,
+                             forms.a.layout,
+                             forms.b.layout,
+                             forms.d.layout,
+                             takes_wide_stores(forms.d, problem.d.dtype),
+                             true,
+                             variant},
+                  .forms = forms,
+                  .source_bytes = 0,
+                  .instructions = 0};
+  // Both halves of a line must start on a whole piece; otherwise B is turned.
+  if (variant.gated && problem.n() * size_of(problem.b.dtype) % 16 != 0) request.wanted.b = Layout::column_major;
+  for (const Step& step : epilogue.steps) request.instructions += instructions_for(step.operation);
+  for (const MatrixBatch& source : epilogue.sources) {
+    if (source.row_stride != 0 && source.column_stride != 0) request.source_bytes += size_of(source.dtype);
+    if (source.row_stride != 0 || source.column_stride != 0) request.wanted.light_epilogue = false;
+  }
+  constexpr int light_instructions = 4;
+  if (request.instructions > light_instructions) request.wanted.light_epilogue = false;
+  return request;
+}
+
+}  // namespace estoc::detail

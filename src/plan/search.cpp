@@ -1,0 +1,194 @@
+#include "plan/search.hpp"
+
+#include "plan/cost_model.hpp"
+#include "plan/repertoire.hpp"
+
+namespace estoc::detail {
+namespace {
+
+constexpr int most_slices = 1024;
+
+bool takes_slices(Variant variant) { return variant.ragged == Ragged::none && !variant.listed; }
+
+// Completes the caller's config in every way that the repertoire suggests, and keeps those that can be built.
+class Search {
+ public:
+  explicit Search(const Request& request) : request_(request), given_(request.wanted.config) {}
+
+  void try_tiles(std::span<const Shape> shapes) {
+    const bool mirror = request_.wanted.d == Layout::column_major && !request_.wanted.variant.gated;
+    for (const Shape& shape : shapes) {
+      // A tile across several blocks of B's scales has no registers left for them.
+      if (request_.wanted.variant.scales_b && shape.tile.n > scale_block) continue;
+      Config config = given_;
+      fill(config.tile.m, mirror ? shape.tile.n : shape.tile.m);
+      fill(config.tile.n, mirror ? shape.tile.m : shape.tile.n);
+      fill(config.cluster.m, mirror ? shape.cluster.n : shape.cluster.m);
+      fill(config.cluster.n, mirror ? shape.cluster.m : shape.cluster.n);
+      if (config.schedule == Schedule::automatic) config.schedule = shape.schedule;
+      // A group's rows seldom fill a cluster.
+      if (request_.wanted.variant.ragged == Ragged::m && given_.cluster == ClusterShape{})
+        config.cluster = {1, shape.cluster.m * shape.cluster.n};
+      const bool multistage = shape.schedule == Schedule::multistage;
+      // Wide elements can also be copied one at a time, which is slower but spares any repacking.
+      if (multistage && given_.alignment == 0 && request_.wanted.inputs.bytes() >= 4 && would_repack(config)) {
+        Config by_elements = config;
+        by_elements.alignment = 1;
+        if (consider(by_elements) && shape.may_split) consider_split(2, 4);
+      }
+      if (!consider(config) || !shape.may_split) continue;
+      if (multistage || shape.tile.m >= 64) consider_split(multistage ? 2 : 1, 4);
+      if (shape.schedule == Schedule::cooperative && shape.tile.m <= 64) consider_cluster_splits(config);
+    }
+  }
+
+  void try_gemv() {
+    Config config = given_;
+    config.schedule = Schedule::gemv;
+    const bool streams_a = given_.tile.m != 0 ? given_.tile.m != 1 : request_.m > request_.n;
+    fill(streams_a ? config.tile.n : config.tile.m, 1);
+    const bool along_k = (streams_a ? request_.wanted.a_major() : request_.wanted.b_major()) == arch::Major::k;
+    const int side = along_k ? config.tile.k : streams_a ? config.tile.m : config.tile.n;
+    const int alignment = gemv_alignment(request_.forms, streams_a);
+    fill(config.alignment, side > 0 ? power_of_two_in(side, alignment) : alignment);
+    const int most_sharers = along_k ? 64 : 32;
+    if (consider(config)) consider_split(1024 / most_sharers, 2 * most_sharers);
+  }
+
+  std::vector<Explanation::Candidate> ranked() && {
+    if (candidates_.empty()) raise<ArgumentError>("config (", describe(last_.config), ") is impossible: ", refused_);
+    std::ranges::stable_sort(candidates_, {}, &Explanation::Candidate::predicted_us);
+    return std::move(candidates_);
+  }
+
+ private:
+  [[nodiscard]] KernelSpec spec_for(const Config& config) const {
+    KernelSpec spec = request_.wanted;
+    spec.config = config;
+    return completed(spec, request_.hardware.shared_bytes);
+  }
+
+  [[nodiscard]] bool would_repack(const Config& config) const {
+    const Repacking repacks = repacking_for(kernel_for(spec_for(config)), request_.forms);
+    return repacks.a || repacks.b;
+  }
+
+  [[nodiscard]] double tiles() const { return tile_count(request_.batches, request_.m, request_.n, last_.config.tile); }
+
+  bool consider(const Config& config) {
+    last_ = spec_for(config);
+    KernelSpec kernel = kernel_for(last_);
+    // A kind of reduction that the kernel lacks is refused even unsplit.
+    kernel.config.reduction = last_.config.reduction;
+    refused_ = refusal(kernel, request_.hardware.shared_bytes);
+    if (refused_ != nullptr) return false;
+    const Geometry g = geometry_of(kernel);
+    // With loads of a matrix beside more sums than this, a kernel is slow to compile, and the largest spill registers.
+    if (request_.source_bytes != 0 && !g.promoted && g.accumulators > 128 && given_.tile.m == 0 && given_.tile.n == 0)
+      return false;
+    if (given_ == Config{} && tiles() > max_gpu_extent) return false;
+    KernelSpec spec = last_;
+    spec.config.stages = g.stages;
+    if (g.schedule == Schedule::multistage) {
+      spec.config.cores = g.warps.simt ? Cores::simt : Cores::tensor;
+      if (!g.warps.simt) spec.config.instruction = g.warps.instruction;
+    }
+    if (std::ranges::count(candidates_, spec.config, &Explanation::Candidate::config) == 0)
+      candidates_.push_back({spec.config, predict_us(request_, spec)});
+    return true;
+  }
+
+  // The last config again, in slices of at least `fewest_steps`. They are worth their workspace only while they put
+  // idle multiprocessors to work, each of which has room for `tiles_each`.
+  void consider_split(int tiles_each, int fewest_steps) {
+    Config config = last_.config;
+    config.stages = given_.stages;
+    const double filling = double(tiles_each) * request_.hardware.multiprocessors / tiles();
+    config.split_k = int(std::min<i64>({i64(filling), request_.k / config.tile.k / fewest_steps, most_slices}));
+    if (config.reduction == Reduction::cluster) config.split_k = std::min(config.split_k, 8);
+    if (may_split() && config.split_k > 1) consider(config);
+  }
+
+  void consider_cluster_splits(Config config) {
+    if (!may_split() || (config.reduction != Reduction::automatic && config.reduction != Reduction::cluster)) return;
+    config.reduction = Reduction::cluster;
+    constexpr int fewest_steps = 4;
+    // Blocks that had to share multiprocessors would do so unevenly.
+    const double room = request_.hardware.multiprocessors / tiles();
+    const i64 steps = request_.k / request_.wanted.inputs.in_bytes(128);
+    for (config.split_k = 2; config.split_k <= std::min<i64>({4, i64(room), steps / fewest_steps}); ++config.split_k)
+      consider(config);
+  }
+
+  [[nodiscard]] bool may_split() const { return given_.split_k == 0 && takes_slices(request_.wanted.variant); }
+
+  const Request& request_;
+  const Config& given_;
+  std::vector<Explanation::Candidate> candidates_;
+  KernelSpec last_{};
+  const char* refused_ = nullptr;
+};
+
+// A fault that no choice of the other fields can mend.
+void check_request(const Request& request) {
+  const Config& config = request.wanted.config;
+  if (config.split_k < 0 || config.split_k > most_slices)
+    raise<ArgumentError>("config has split_k ", config.split_k, ", but it must be 1 to ", most_slices);
+  if (config.split_k > 1 && !takes_slices(request.wanted.variant))
+    raise<ArgumentError>("config has split_k ", config.split_k, ", but groups and lists are not split; leave it out");
+  if (request.k == 0 && request.wanted.variant.ragged == Ragged::m && request.wanted.uses_wgmma())
+    raise<ArgumentError>("K is 0, for which groups of rows need the multistage schedule; leave the schedule out");
+  if (!request.hardware.has_wgmma() && request.wanted.uses_wgmma())
+    raise<ArgumentError>("config asks for the ", name_of(config.schedule),
+                         " schedule, which needs sm_90, but the device runs ",
+                         is_amd(request.wanted.target) ? "gfx" : "sm_", request.hardware.capability,
+                         " kernels; use multistage or leave the schedule out");
+}
+
+}  // namespace
+
+std::string describe(const Config& config) {
+  const auto sides = [](const auto& shape) { return text(shape.m, 'x', shape.n, 'x', shape.k); };
+  std::string words = text("tile ", sides(config.tile), ", cluster ", config.cluster.m, 'x', config.cluster.n, ", ",
+                           name_of(config.schedule));
+  if (config.stages != 0) words += text(", ", config.stages, " stages");
+  if (config.warps != WarpCount{}) words += ", warps " + sides(config.warps);
+  if (config.cores == Cores::simt) words += ", SIMT";
+  if (config.instruction != TileShape{}) words += ", instruction " + sides(config.instruction);
+  if (config.alignment != 0) words += text(", alignment ", config.alignment);
+  if (config.swizzle != 0) words += text(", swizzle ", config.swizzle);
+  if (config.split_k > 1)
+    words += text(config.reduction == Reduction::serial    ? ", serial"
+                  : config.reduction == Reduction::cluster ? ", cluster"
+                                                           : ",",
+                  " split_k ", config.split_k);
+  return words;
+}
+
+std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
+  check_request(request);
+  const KernelSpec& wanted = request.wanted;
+  const Config& given = wanted.config;
+  const bool automatic = given.schedule == Schedule::automatic;
+  const bool nothing_to_map = request.k == 0 && wanted.variant.ragged == Ragged::m;
+  const bool hopper = wanted.uses_wgmma() || (automatic && request.hardware.has_wgmma() && wgmma_takes(wanted.inputs) &&
+                                              !nothing_to_map && !asks_for_multistage(given));
+  // Multistage can beat wgmma only by reading floats that would otherwise have to be turned or split.
+  const bool along_k = wanted.a_major() == arch::Major::k && wanted.b_major() == arch::Major::k;
+  const bool spares_repacking =
+      automatic && wanted.inputs.bytes() == 4 && (!along_k || wanted.inputs.math == Math::tf32x3);
+  // The GEMV kernel reads the streamed operand again for every row of the other.
+  constexpr int most_gemv_rows = 16;
+  Config but_for_split = given;
+  but_for_split.split_k = 0;
+
+  Search search(request);
+  if (given.schedule == Schedule::gemv ||
+      (but_for_split == Config{} && std::min(request.m, request.n) <= most_gemv_rows))
+    search.try_gemv();
+  if (given.schedule != Schedule::gemv && (!hopper || spares_repacking)) search.try_tiles(multistage_shapes(wanted));
+  if (hopper) search.try_tiles(hopper_shapes(wanted));
+  return std::move(search).ranked();
+}
+
+}  // namespace estoc::detail
