@@ -26,7 +26,7 @@ constexpr double c_cycles_per_accumulator = 120;    // spent waiting for c; ping
 constexpr double finish_us = 1.0, finish_bytes_per_us = 2.2e6;
 constexpr double repack_bytes_per_us = 2.5e6;
 
-constexpr double cluster_sum_us = 0.6, cycles_per_instruction = 1.2, element_store_cycles = 12;
+constexpr double cluster_sum_us = 0.6, cycles_per_instruction = 1.2, element_store_cycles = 36;
 
 // The multistage kernel. Cycles are those of a multiprocessor.
 constexpr double read_cycles = 1.1, simt_read_cycles = 3.5;     // for each 128 bytes that a warp reads
@@ -35,7 +35,7 @@ constexpr double gather_latency_cycles = 1050, lone_warp_loss = 0.3, gathered_l2
 constexpr double block_cycles = 1470, staged_cycles_per_sum = 0.2;
 
 // The GEMV kernel.
-constexpr double gemv_us_to_start = 0.64, gemv_step_us = 0.94, gemv_cached_bytes_per_us = 12e6;
+constexpr double gemv_us_to_start = 1.5, gemv_step_us = 0.94, gemv_cached_bytes_per_us = 12e6;
 constexpr double gemv_cycles_per_product = 0.055, gemv_cycles_per_load = 0.16, gemv_cycles_per_thread = 2;
 
 // Limits that are close to each other add up a little, since they never overlap perfectly.
@@ -102,13 +102,16 @@ double warp_specialized_us(const Request& request, const KernelSpec& spec, const
   // Ping-pong hides an epilogue behind the next tile's main loop, as far as that reaches.
   const bool applies = config.split_k == 1 || g.inbox_bytes != 0;
   const double results = g.strip.slabs * g.strip.columns / 2.0;
-  double own_cycles = !applies ? 0
-                               : results * (request.instructions * cycles_per_instruction * g.tile_warps / 4 +
-                                            (request.source_bytes != 0 ? c_cycles_per_accumulator : 0));
-  if (!g.strip.by_tma)
-    own_cycles += element_store_cycles * g.strip.slabs * std::min<double>(g.strip.columns, std::max(load.m, load.n));
+  const double own_cycles = !applies ? 0
+                                     : results * (request.instructions * cycles_per_instruction * g.tile_warps / 4 +
+                                                  (request.source_bytes != 0 ? c_cycles_per_accumulator : 0));
   const double hidden = g.pingpong ? std::min(own_cycles, (own_cycles + wave_us(width) * cycles_per_us) / 2) : 0;
+  // Stores by threads go through shared memory, for which they would have to vie with the other consumer's wgmma.
+  const double store_cycles = g.strip.by_tma ? 0
+                                             : element_store_cycles * (g.pingpong ? 1.25 : 1) * g.strip.slabs *
+                                                   (swaps_operands(spec) ? rows : columns);
   const double epilogue_cycles =
+      waves * store_cycles +
       (waves - 1) * (between_tiles_cycles * (g.pingpong ? pingpong_share : 1) + own_cycles - hidden) + own_cycles +
       last_tile_cycles_per_sum * g.rows * g.columns * 4 / g.tile_warps;
   return (g.cluster_blocks() > 1 ? cluster_launch_us : 0) + (g.inbox_bytes != 0 ? cluster_sum_us : 0) +

@@ -96,11 +96,11 @@ template <class T> struct Array {
   }
 };
 
-constexpr float poison = 12345.5F;
+constexpr float unwritten_value = 12345.5F;
 
 Array<float> poisoned(const Dims& shape) {
   Array<float> array(shape, 0);
-  std::ranges::fill(array.values, poison);
+  std::ranges::fill(array.values, unwritten_value);
   return array;
 }
 
@@ -280,7 +280,7 @@ TEST(GemmCall, GroupsOfRows) {
           .offsets = Tensor(offsets.data(), DType::s32, {5}, {1})});
     EXPECT_TRUE(holds(d, [&](i64, i64 i, i64 j) -> double {
       const i64 g = std::ranges::upper_bound(ends, i) - ends.begin();
-      return g == 5 ? poison : scale_a(0, i, 0) * scale_b(g, 0, 0) * dot(a, b, g, i, j) + bias(0, g, j);
+      return g == 5 ? unwritten_value : scale_a(0, i, 0) * scale_b(g, 0, 0) * dot(a, b, g, i, j) + bias(0, g, j);
     }));
   }
 }
@@ -326,7 +326,7 @@ TEST(GemmCall, BadFusionsAndListsWriteNothing) {
   EXPECT_TRUE(refuses({good, {.a = deep, .b = x, .d = second}}, {"problem 1: a (8, 256)"}));
   EXPECT_TRUE(refuses({good, {.a = x, .b = d, .d = second}}, {"d of problem 0 overlaps b of problem 1"}));
   EXPECT_TRUE(refuses({good, {.a = x, .b = x, .d = second, .config = {.stages = 3}}}, {"config differs"}));
-  EXPECT_TRUE(holds(d, [](i64, i64, i64) { return poison; }));
+  EXPECT_TRUE(holds(d, [](i64, i64, i64) { return unwritten_value; }));
   EXPECT_EQ(second.values, d.values);
 }
 

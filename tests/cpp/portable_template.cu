@@ -8,7 +8,7 @@
 namespace estoc::test {
 namespace {
 
-template <class T> std::vector<T> poisoned(std::size_t count) {
+template <class T> std::vector<T> filled_with_poison(std::size_t count) {
   return std::vector<T>(count, detail::is_same<T, int> ? T(-77777) : T(std::nanf("")));
 }
 
@@ -28,7 +28,7 @@ template <Config config, Math math, class T> void check_product(int m, int n, in
   using Sum = SumOf<T>;
   const auto a = random_integers<T>(m * k, 1), b = random_integers<T>(n * k, 2);
   const DeviceBuffer device_a(a), device_b(b);
-  const DeviceBuffer d(poisoned<Sum>(m * n));
+  const DeviceBuffer d(filled_with_poison<Sum>(m * n));
   gemm<config, math>(row_major(device_a.data(), m, k), column_major(device_b.data(), k, n), row_major(d.data(), m, n),
                      PlusRow{});
   std::vector<Sum> expected;
@@ -49,7 +49,7 @@ TEST(PortableTemplate, FloatsAsTf32) {
 
 template <Layout layout> void check_gemv(int batches, int m, int k, float alpha, float beta) {
   const auto a = random_integers<f16>(batches * m * k, 1), x = random_integers<f16>(batches * k, 2);
-  const auto y = beta != 0 ? random_integers<float>(batches * m, 3) : poisoned<float>(batches * m);
+  const auto y = beta != 0 ? random_integers<float>(batches * m, 3) : filled_with_poison<float>(batches * m);
   const DeviceBuffer device_a(a), device_x(x);
   const DeviceBuffer device_y(y);
   constexpr bool by_rows = layout == Layout::row_major;

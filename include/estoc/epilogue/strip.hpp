@@ -79,18 +79,31 @@ template <StripShape shape> class Strip {
     }
   }
 
-  // Neighbouring lanes take neighbouring pieces of a line, `count` elements each.
+  // Neighbouring lanes take neighbouring pieces of a line, `count` elements each, and go down the lines together.
   template <int count> ESTOC_DEVICE void store_by_threads(const Destination& to, Coordinate corner) const {
+    using Piece = Vector<T, count>;
+    constexpr int lines = shape.lines(), across = lesser(line_length / count, +arch::warp_size);
+    constexpr int step = arch::warp_size / across, batch = clamped(lines / step, 1, count == 1 ? 4 : 1);
     const StridedView& view = to.matrix.view;
-    T* const first = view.address<T>(corner);
-    const int rows_left = to.rows - corner.row, columns_left = to.columns - corner.column;
+    const i64 line_stride = row_major ? view.row_stride : view.column_stride;
+    const int first_line = arch::lane_index() / across;
+    const int lines_left = lesser(row_major ? to.rows - corner.row : to.columns - corner.column, +lines);
+    const int length = lesser(row_major ? to.columns - corner.column : to.rows - corner.row, +line_length);
     ESTOC_NO_UNROLL
-    for (int index = arch::lane_index() * count; index < 16 * width; index += arch::warp_size * count) {
-      const int line = u32(index) / line_length, along = u32(index) % line_length;
-      const int row = row_major ? line : along, column = row_major ? along : line;
-      if (row >= rows_left || column >= columns_left) continue;
-      *reinterpret_cast<Vector<T, count>*>(first + row * view.row_stride + column * view.column_stride) =
-          arch::load_shared<Vector<T, count>>(address(row, column));
+    for (int along = arch::lane_index() % across * count; along < length; along += across * count) {
+      T* next = view.address<T>(corner) + first_line * line_stride +
+                along * (row_major ? view.column_stride : view.row_stride);
+      ESTOC_NO_UNROLL
+      for (int first = first_line; first < lines_left; first += batch * step) {
+        Piece pieces[batch];  // loaded together, since each store would otherwise wait for its load
+        ESTOC_UNROLL
+        for (int i = 0; i < batch; ++i)
+          pieces[i] =
+              arch::load_shared<Piece>(row_major ? address(first + i * step, along) : address(along, first + i * step));
+        ESTOC_UNROLL
+        for (int i = 0; i < batch; ++i, next += step * line_stride)
+          if (first + i * step < lines_left) *reinterpret_cast<Piece*>(next) = pieces[i];
+      }
     }
   }
 

@@ -118,11 +118,10 @@ template <Geometry g, class Parts> class WarpSpecialized {
       u32 previous = 0;
       ESTOC_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
-        scales.enter(step);
         stages.wait();
         if constexpr (const int k = work.k + step * g.depth; g.ragged_k)
           trim(stages.stage(), work.k_first - k, work.k_end - k, consumer);
-        mma.multiply(sums, a_tile(stages.stage()), b_tile(stages.stage()), step == 0, scales,
+        mma.multiply(sums, a_tile(stages.stage()), b_tile(stages.stage()), step, scales,
                      [&] { stages.release(stages.stage()); });
         if (!g.promoted && step > 0) stages.release(previous);
         previous = stages.stage();

@@ -38,8 +38,9 @@ template <Geometry g> struct HopperGemmParts {
 
   // A thread holds two of every eight columns, and tiles start on multiples of their width.
   static constexpr int run = g.column_scales == 1 ? 1 : power_of_two_in(g.result_columns(), scale_block) / 4;
+  static constexpr int column_sharers = g.accumulators < 192 ? 8 : 1;  // sharing takes registers
   using Scales = StageScales<ScaleLines{g.row_scales, 2 * g.strip.slabs, 4, 1},
-                             ScaleLines{g.column_scales, g.columns / 4 / run, 8, 4}, run, g.depth>;
+                             ScaleLines{g.column_scales, g.columns / 4 / run, column_sharers, 4}, run, g.depth>;
 
   ESTOC_DEVICE static Scales scales(const GemmArguments& arguments, const Work& work, Coordinate origin) {
     const auto row = [&](int i) { return origin.row + own_row<g.strip>(i / 2, i % 2); };

@@ -78,10 +78,10 @@ template <class Launcher> class GemmLaunch {
     const MatrixBatch lines = as_lines(matrix, layout);
     const BatchCounts copies = distinct_batches(matrix, batches_);
     const int bytes = size_of(matrix.dtype);
-    // To turn a matrix, a warp takes a sector of each of many lines, whose elements are neighbours in the source.
+    // To turn a matrix, a warp takes a few pieces of each of many lines, whose elements are neighbours in the source.
     const bool turns = lines.rows > 1 && std::abs(lines.row_stride) < std::abs(lines.column_stride);
-    const LineGrid grid =
-        line_grid(copies.total(), lines.rows, ceil_div(lines.columns * bytes, 16LL), turns ? 2 : bandwidth_threads);
+    const LineGrid grid = line_grid(copies.total(), lines.rows, ceil_div(lines.columns * bytes, 16LL),
+                                    turns ? std::max(bytes, 2) : bandwidth_threads);
     launcher_.repack(bandwidth_shape(grid), {grid, view_of(lines, copies.inner), int(lines.columns), memory, operand});
     matrix.columns = plan_.kernel.depth_for(matrix.columns);
     return packed_at(memory, matrix, layout, matrix.dtype, copies);

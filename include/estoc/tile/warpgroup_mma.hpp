@@ -26,8 +26,7 @@ template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMm
   // If promoted, this adds the stage's sums times scales(own row, own column), and calls `release` once it has read the
   // stage. Otherwise it leaves the multiplies in flight, and waits only for those of the stage before.
   template <class Scales, class Release>
-  ESTOC_DEVICE void multiply(Accumulators& sums, ATile a, BTile b, bool first, const Scales& scales,
-                             Release release) const {
+  ESTOC_DEVICE void multiply(Accumulators& sums, ATile a, BTile b, u32 step, Scales& scales, Release release) const {
     a.base += ATile::offset(warp / 4 * slabs * 64, 0);
     if constexpr (promoted) {
       ESTOC_UNROLL
@@ -36,6 +35,7 @@ template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMm
         arch::wgmma_fence();
         start(partial, a, b, slab, false);
         arch::wgmma_commit();
+        if (slab == 0) scales.enter(step);
         arch::wgmma_wait<0>();
         arch::wgmma_pin(partial);
         if (slab + 1 == slabs) release();
@@ -45,7 +45,7 @@ template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMm
     } else {
       arch::wgmma_fence();
       ESTOC_UNROLL
-      for (int slab = 0; slab < slabs; ++slab) start(sums[slab], a, b, slab, !first);
+      for (int slab = 0; slab < slabs; ++slab) start(sums[slab], a, b, slab, step != 0);
       arch::wgmma_commit();
       arch::wgmma_wait<1>();
     }
