@@ -1,8 +1,8 @@
 # Drivers for two testbeds from CUTLASS and HYTLASS. The testbeds are not ours, and are compiled as they are; only the
 # emulators get a copy whose launch lines are rewritten.
-set(ESTOC_SEED_DIR "" CACHE PATH "A folder that holds *testbed_gemv.h from CUTLASS and *testbed_warp.h from HYTLASS")
-if(NOT ESTOC_SEED_DIR)
-  estoc_add_skipped_test(upstream_testbeds "ESTOC_SEED_DIR is not set; see docs/compat.md")
+set(ESTOC_TESTBED_DIR "" CACHE PATH "A folder that holds *testbed_gemv.h from CUTLASS and *testbed_warp.h from HYTLASS")
+if(NOT ESTOC_TESTBED_DIR)
+  estoc_add_skipped_test(upstream_testbeds "ESTOC_TESTBED_DIR is not set; see docs/compat.md")
   return()
 endif()
 
@@ -11,10 +11,10 @@ set(emulated ${CMAKE_CURRENT_BINARY_DIR}/emulated)
 
 # Copies the file whose name ends in ENDING to PATH, where its relative includes work.
 function(estoc_place_testbed ending path)
-  file(GLOB found ${ESTOC_SEED_DIR}/*${ending})
+  file(GLOB found ${ESTOC_TESTBED_DIR}/*${ending})
   list(LENGTH found count)
   if(NOT count EQUAL 1)
-    message(FATAL_ERROR "ESTOC_SEED_DIR must hold one *${ending}, but ${ESTOC_SEED_DIR} has ${count}")
+    message(FATAL_ERROR "ESTOC_TESTBED_DIR must hold one *${ending}, but ${ESTOC_TESTBED_DIR} has ${count}")
   endif()
   configure_file(${found} ${unchanged}/${path} COPYONLY)
   file(READ ${found} text)
