@@ -121,8 +121,8 @@ double warp_specialized_us(const Request& request, const KernelSpec& spec, const
 // Multiply-adds of one multiprocessor in a cycle, without wgmma.
 double warp_rate(const Geometry& g, arch::Target target) {
   const bool wide = g.inputs.a == DType::f64;
+  if (g.warps.simt) return 140 * (wide ? 0.5 : is_integer(g.inputs.a) ? 2 : 1);
   const double generation = target == arch::Target::sm90 ? 1 : 0.5;
-  if (g.warps.simt) return 140 * generation * (wide ? 0.5 : is_integer(g.inputs.a) ? 2 : 1);
   return generation * (wide ? 170 : 6000.0 / g.inputs.bytes() / (g.inputs.math == Math::tf32x3 ? 9 : 1));
 }
 
@@ -130,7 +130,9 @@ double multistage_us(const Request& request, const KernelSpec& spec, const Geome
   const Load load(request, spec, slices);
   const WarpLayout& warps = g.warps;
   const double line_bytes = g.depth * g.inputs.bytes(), sums = g.rows * g.columns;
-  const double reads = (warps.count.n * g.rows + warps.count.m * g.columns) * line_bytes / 128;
+  // SIMT widens each narrow float that it reads, which costs no less than reading it wide.
+  const int read_bytes = warps.simt && !is_integer(g.inputs.a) ? size_of(g.inputs.sum()) : g.inputs.bytes();
+  const double reads = (warps.count.n * g.rows + warps.count.m * g.columns) * g.depth * read_bytes / 128.0;
   const auto copying = [&](int extent, bool turns) {
     return extent * g.depth / (32.0 * g.alignment) * (turns ? turning_copy_cycles : copy_cycles);
   };

@@ -28,7 +28,7 @@ TEST(Planner, EveryCandidateFitsItsCard) {
       const Config& best = candidates.front().config;
       const bool simt = type == DType::f32 || (type == DType::e4m3 && card.capability < 89);
       EXPECT_EQ(best.cores, simt ? Cores::simt : Cores::tensor) << name_of(type) << " on sm_" << card.capability;
-      EXPECT_GE(best.tile.m * best.tile.n, 64 * 128);
+      EXPECT_GE(best.tile.m * best.tile.n, 64 * 128) << name_of(type) << " on sm_" << card.capability;
     }
 }
 
