@@ -23,6 +23,7 @@ enum class Schedule {
   pingpong,     // Hopper: two consumers take a tile each, so one's epilogue hides behind the other's main loop
   multistage,   // any GPU: every warp both loads and multiplies
   gemv,         // any GPU: no tiles and no reuse, for a product that only streams one of its operands
+  depthwise,    // any GPU: the same, for a convolution whose groups have one channel and one filter each
 };
 
 // How the warps of a block share its tile. Those along K each sum a part of every stage.
@@ -39,6 +40,15 @@ enum class Reduction {
   parallel,  // each writes sums of its own, and a second kernel adds them
   serial,    // they take turns to add to one set of sums; multistage only
   cluster,   // up to 8, as the blocks of a cluster, through shared memory; cooperative only
+};
+
+// How the multistage kernel finds a convolution's windows.
+enum class Addressing {
+  automatic,
+  analytic,        // from the indices, for every copy
+  optimized,       // from pointers and masks that are made once for a tile; up to 32 taps along each axis
+  few_channels,    // the taps follow each other along K with no gaps, so that one stage holds several; not wgrad
+  fixed_channels,  // the same where a copy takes all the channels of a tap, which spares a division
 };
 
 // How f32 or FP8 inputs may be multiplied. Unlike a Config, this changes the result.
@@ -67,12 +77,18 @@ struct Config {
   WarpCount warps{};
   TileShape instruction{};  // of the tensor cores
   int alignment = 0;        // elements of A or B in one access; an operand that lacks it is repacked
+  Addressing addressing = Addressing::automatic;
   bool operator==(const Config&) const = default;
 };
 
 ESTOC_HOST_DEVICE constexpr const char* name_of(Schedule schedule) {
-  constexpr const char* names[] = {"automatic", "cooperative", "pingpong", "multistage", "gemv"};
+  constexpr const char* names[] = {"automatic", "cooperative", "pingpong", "multistage", "gemv", "depthwise"};
   return names[int(schedule)];
+}
+
+ESTOC_HOST_DEVICE constexpr const char* name_of(Addressing addressing) {
+  constexpr const char* names[] = {"automatic", "analytic", "optimized", "few_channels", "fixed_channels"};
+  return names[int(addressing)];
 }
 
 ESTOC_HOST_DEVICE constexpr const char* name_of(Math math) {

@@ -6,6 +6,7 @@
 #include <estoc/arch/target.hpp>
 #include <estoc/core/config.hpp>
 #include <estoc/core/overlap.hpp>
+#include <estoc/op/conv_shape.hpp>
 #include <estoc/op/epilogue_program.hpp>
 
 namespace estoc::detail {
@@ -28,6 +29,9 @@ struct GemmProblem {
   // f32 factors of the products of each `scale_block` of K: M by K's blocks, and K's blocks by N's.
   std::optional<MatrixBatch> block_scale_a{}, block_scale_b{};
   Groups groups{};
+  // Makes it a convolution. Every matrix is then a whole array, channels last: its batch dimensions are the first two,
+  // and its rows and columns the last two. `batch` is d's, and `k` means nothing.
+  std::optional<ConvShape> conv{};
 
   [[nodiscard]] i64 m() const { return d.rows; }
   [[nodiscard]] i64 n() const { return d.columns; }

@@ -1,0 +1,47 @@
+// Convolution from plain C++. The library plans it, and compiles its kernels on first use.
+#pragma once
+
+#include <estoc/host/gemm.hpp>
+#include <estoc/op/conv_shape.hpp>
+
+namespace estoc {
+
+// The order of the arrays' dimensions, whatever their strides. Filters are (K, C, R, S) or (K, R, S, C).
+enum class ConvLayout { nchw, nhwc };
+
+// d = scale_d * activation(alpha * scale_a * scale_b * convolution + beta * c + bias), with no flip of the filter. Name
+// the fields that you set; those that GemmCall has too mean the same here.
+//
+//   pass    a    b    d
+//   fprop   x    w    y
+//   dgrad   dy   w    dx
+//   wgrad   dy   x    dw
+struct Conv2dCall {
+  ConvPass pass = ConvPass::fprop;
+  Tensor a{}, b{};
+  std::optional<Tensor> c{};
+  Tensor d{};
+  HeightWidth stride = 1, padding = 0, dilation = 1;
+  i64 groups = 1;
+  ConvLayout layout = ConvLayout::nchw;
+  double alpha = 1;
+  std::optional<double> beta{};
+  std::optional<Tensor> bias{};  // one value for each channel of d
+  Activation activation = Activation::identity;
+  double slope = 0.01;
+  // Numbers, or f32 arrays of one element. `scale_b` may instead have one value for each channel of d.
+  Scale scale_a = 1.0, scale_b = 1.0, scale_d = 1.0;
+  Math math = Math::exact;
+  Config config{};
+  std::string_view device{};
+  std::function<void*(std::size_t bytes)> allocate_workspace{};
+  const detail::TracedEpilogue* traced = nullptr;  // for the Python package only
+};
+
+// With GPU arrays this only queues work on `stream`, a CUstream or cudaStream_t. With host arrays it also waits.
+void conv2d(const Conv2dCall& call, void* stream = nullptr);
+
+// Compiles and launches nothing.
+Explanation explain_conv2d(const Conv2dCall& call);
+
+}  // namespace estoc
