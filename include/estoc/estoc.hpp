@@ -2,4 +2,5 @@
 #pragma once
 
 #include <estoc/arch/emulated/options.hpp>
+#include <estoc/host/conv2d.hpp>
 #include <estoc/host/gemm.hpp>

@@ -19,11 +19,17 @@ bool is_taken(const Config& config, const GemmProblem& problem, int capability) 
   }
 }
 
-// The CPU has no use for a config, but refuses one that no GPU would take, for this product or for a plain one of f16.
-void check_config_on_cpu(const Config& config, const GemmProblem& problem) {
+GemmProblem plain_product() {
   const void* aligned = reinterpret_cast<void*>(256);
   const Tensor by_rows(aligned, DType::f16, {64, 64}, {64, 1}), by_columns(aligned, DType::f16, {64, 64}, {1, 64});
-  if (is_taken(config, describe_gemm(by_rows, by_columns, nullptr, by_rows, "d"), 90)) return;
+  return describe_gemm(by_rows, by_columns, nullptr, by_rows, "d");
+}
+
+// The CPU has no use for a config, but refuses one that no GPU would take, for this problem or for a plain product of
+// f16.
+void check_config_on_cpu(const Config& config, const GemmProblem& problem) {
+  if (!problem.conv && is_taken(config, plain_product(), 90)) return;
+  if (problem.conv && !problem.empty() && is_taken(config, problem, 80)) return;
   if (problem.empty() || is_taken(config, problem, gfx942_capability)) return;
   ranked_candidates(request_for(problem, config, typical_hardware(90)));
 }
@@ -41,47 +47,45 @@ void check_device(const Config& config, const GemmProblem& problem, const Device
 
 }  // namespace
 
-Dims result_shape_of(const GemmCall& call) { return shape_of(call).result; }
+Dims result_shape_of(const GemmCall& call) { return shape_of(call, {"d"}).result; }
 
-CheckedCall check_call(const GemmCall& call, const char* d_name) { return check_call(call, call.device, d_name); }
-
-CheckedCall check_call(const GemmCall& call, std::string_view device_name, const char* d_name) {
-  CheckedCall checked{.placement = {}, .problem = lowered(call, d_name)};
-  checked.placement = place(call, device_name, d_name);
-  if (checked.placement.staged) checked.problem = as_staged(call);
+CheckedCall check_call(const GemmCall& call, std::string_view device_name, const CallKind& kind) {
+  CheckedCall checked{.placement = {}, .problem = lowered(call, kind)};
+  checked.placement = place(call, device_name, kind);
+  if (checked.placement.staged) checked.problem = as_staged(call, kind);
   check_device(call.config, checked.problem, checked.placement.device);
   return checked;
 }
 
-void check_overlap(const GemmCall& call, const char* d_name) {
-  check_distinct_elements(call.d, d_name);
+void check_overlap(const GemmCall& call, const CallKind& kind) {
+  check_distinct_elements(call.d, kind.d_name);
   const Tensor* in_place_c = call.c && !is_gated(call) ? &*call.c : nullptr;
-  for_each_built_in_input(call, [&](const char* name, const Tensor& input) {
-    check_apart(name, input, &input == in_place_c, call.d, d_name);
+  for_each_built_in_input(call, kind, [&](const char* name, const Tensor& input) {
+    check_apart(name, input, &input == in_place_c, call.d, kind.d_name);
   });
   if (call.traced != nullptr)
-    for (const auto& [name, input] : call.traced->arrays) check_apart(name.c_str(), input, true, call.d, d_name);
+    for (const auto& [name, input] : call.traced->arrays) check_apart(name.c_str(), input, true, call.d, kind.d_name);
 }
 
-void run_call(const GemmCall& call, void* stream, const char* d_name) {
-  const CheckedCall checked = check_call(call, d_name);
+void run_call(const GemmCall& call, void* stream, const CallKind& kind) {
+  const CheckedCall checked = check_call(call, call.device, kind);
   const GemmProblem& problem = checked.problem;
-  check_overlap(call, d_name);
+  check_overlap(call, kind);
   if (problem.empty()) return;
   if (checked.placement.device.kind == Device::Kind::cpu) return cpu::gemm(problem);
   Gpu& gpu = checked.placement.device.gpu();
   const Decision decision = decide(problem, call.config, gpu.hardware());
   const auto work = [&] {
     if (!checked.placement.staged) return run_on_gpu(gpu, problem, decision, call.allocate_workspace, stream);
-    const StagedCall staged(gpu, call, stream);
+    const StagedCall staged(gpu, call, kind, stream);
     run_on_gpu(gpu, staged.problem(), decision, {}, stream);
     staged.download();
   };
   gpu.activate(std::cref(work));
 }
 
-std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const char* d_name) {
-  const CheckedCall checked = check_call(call, d_name);
+std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const CallKind& kind) {
+  const CheckedCall checked = check_call(call, call.device, kind);
   std::vector<KernelSource> sources;
   if (checked.problem.empty() || checked.placement.device.kind == Device::Kind::cpu) return sources;
   Gpu& gpu = checked.placement.device.gpu();
@@ -90,6 +94,12 @@ std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const
     if (load) gpu.activate([&] { gpu.kernel(key); });
   }
   return sources;
+}
+
+void run_call(const GemmCall& call, void* stream, const char* d_name) { run_call(call, stream, CallKind{d_name}); }
+
+std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const char* d_name) {
+  return sources_of_call(call, load, CallKind{d_name});
 }
 
 }  // namespace detail

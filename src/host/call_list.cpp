@@ -15,8 +15,8 @@ CheckedCall check_member(std::span<const GemmCall> calls, std::size_t index, con
     if (call.offsets) raise<ArgumentError>("offsets are given, but a list takes no grouped product; call it by itself");
     if (call.config != Config{} && call.config != first.config)
       raise<ArgumentError>("config differs from that of problem 0, which serves the whole list; leave it out");
-    CheckedCall checked = check_call(call, call.device.empty() ? first.device : call.device, d_name);
-    check_overlap(call, d_name);
+    CheckedCall checked = check_call(call, call.device.empty() ? first.device : call.device, {d_name});
+    check_overlap(call, {d_name});
     return checked;
   } catch (const ArgumentError& error) {
     raise<ArgumentError>("problem ", index, ": ", error.what());
@@ -59,7 +59,7 @@ void check_results_apart(std::span<const GemmCall> calls, const std::vector<std:
           raise<ArgumentError>(d_name, " of problem ", result->member, " overlaps ", name, " of problem ", member,
                                ", but the problems of a list run in any order; use separate memory, or separate calls");
     };
-    for_each_input(calls[member], check);
+    for_each_input(calls[member], {d_name}, check);
     check(d_name, calls[member].d);
   }
 }
@@ -94,7 +94,7 @@ void run_calls(std::span<const GemmCall> calls, void* stream, const char* d_name
     if (!placement.staged) return run_list_on_gpu(gpu, problems, first.config, first.allocate_workspace, stream);
     std::deque<StagedCall> staged;
     for (std::size_t i = 0; i < members.size(); ++i)
-      problems[i] = staged.emplace_back(gpu, calls[members[i]], stream).problem();
+      problems[i] = staged.emplace_back(gpu, calls[members[i]], CallKind{d_name}, stream).problem();
     run_list_on_gpu(gpu, problems, first.config, {}, stream);
     for (const StagedCall& call : staged) call.download();
   });

@@ -3,6 +3,7 @@
 #include <estoc/op/gemm_problem.hpp>
 
 #include "host/call_inputs.hpp"
+#include "host/conv_shapes.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -28,15 +29,23 @@ CallShape grouped_shape(const GemmCall& call) {
   const i64 m = a[0], n = from_end(product, 0, 0);
   const CallShape shape =
       b.size() == 3 ? CallShape{{m, n}, offsets, Ragged::m} : CallShape{{offsets[0], m, n}, offsets, Ragged::k};
-  if (call.c && !broadcasts_to(call.c->shape, shape.result))
-    raise<ArgumentError>("c ", call.c->shape, " does not broadcast against the result ", shape.result,
-                         "; from the last, each of its dimensions must be the result's or 1, and it may add none");
+  if (call.c) check_broadcasts("c", call.c->shape, shape.result);
   return shape;
+}
+
+CallShape convolution_shape(const GemmCall& call, const CallKind& kind) {
+  if (is_gated(call))
+    raise<ArgumentError>("activation is swiglu, which is not for convolutions; apply it to the result afterwards");
+  const ConvShape conv = conv_shape_of(call, kind);
+  const Dims extents = conv.d_extents(), result = in_layout(extents, kind.conv->layout);
+  if (call.c) check_broadcasts("c", call.c->shape, result);
+  return {.result = result, .batch = {extents[0], extents[1]}, .conv = conv, .layout = kind.conv->layout};
 }
 
 }  // namespace
 
-CallShape shape_of(const GemmCall& call) {
+CallShape shape_of(const GemmCall& call, const CallKind& kind) {
+  if (kind.conv) return convolution_shape(call, kind);
   CallShape shape = call.offsets ? grouped_shape(call) : plain_shape(call);
   if (!is_gated(call)) return shape;
   if (call.b.shape.size() < 2 || from_end(call.b.shape, 0, 0) % 2 != 0)
@@ -52,6 +61,12 @@ bool broadcasts_to(const Dims& shape, const Dims& target, int skipped) {
     if (const i64 extent = from_end(shape, back, 1); extent != 1 && extent != from_end(target, back - skipped, 1))
       return false;
   return shape.size() - skipped <= target.size();
+}
+
+void check_broadcasts(std::string_view name, const Dims& shape, const Dims& result) {
+  if (!broadcasts_to(shape, result))
+    raise<ArgumentError>(name, " ", shape, " does not broadcast against the result ", result,
+                         "; from the last, each of its dimensions must be the result's or 1, and it may add none");
 }
 
 }  // namespace estoc::detail

@@ -2,10 +2,12 @@
 
 #include "host/call_inputs.hpp"
 #include "host/call_types.hpp"
+#include "host/conv_shapes.hpp"
 
 namespace estoc::detail {
 
 MatrixBatch CallSources::like_result(const Tensor& array) const {
+  if (shape_.conv) return as_channels_last(array, shape_.layout);
   return as_matrices(array, call_.a.shape.size() > 1, call_.b.shape.size() > 1, shape_.batch.size());
 }
 
@@ -19,8 +21,19 @@ MatrixBatch CallSources::matrices(const char* name, const Tensor& array) const {
   return as_matrices(array, true, true, shape_.batch.size());
 }
 
+// For a convolution, and an array with only its last extent above 1.
+MatrixBatch CallSources::along_channels(const Tensor& array) const {
+  return as_matrices(array, false, true, shape_.batch.size());
+}
+
 MatrixBatch CallSources::bias() const {
   Tensor bias = *call_.bias;
+  if (shape_.conv) {
+    if (bias.shape != Dims{n_})
+      raise<ArgumentError>("bias has shape ", bias.shape, ", but needs one value for each channel of the result ",
+                           shape_.result, ": ", Dims{n_}, "; pass any other addend as c");
+    return along_channels(bias);
+  }
   const bool grouped = shape_.ragged != Ragged::none;
   if (grouped && bias.shape == Dims{shape_.batch[0], n_}) {
     bias.shape = {shape_.batch[0], 1, n_};
@@ -58,6 +71,12 @@ CallSources::ScaleArray CallSources::scale(const char* name, const Tensor& array
 }
 
 CallSources::ScaleArray CallSources::scale_a(const Tensor& array) const {
+  if (shape_.conv) {
+    if (product(array.shape) != 1)
+      raise<ArgumentError>("scale_a has shape ", array.shape,
+                           ", but in a convolution it must be a number or have one element; scale channels by scale_b");
+    return {along_channels(array), false};
+  }
   const ScaleArray result = scale("scale_a", array, {m_, 1}, {m_, ceil_div<i64>(k_, scale_block)});
   if (shape_.ragged == Ragged::m && from_end(array.shape, 2, 1) != 1 && result.matrix.rows * result.matrix.columns != 1)
     raise<ArgumentError>("scale_a has shape ", array.shape,
@@ -66,6 +85,13 @@ CallSources::ScaleArray CallSources::scale_a(const Tensor& array) const {
 }
 
 CallSources::ScaleArray CallSources::scale_b(const Tensor& array) const {
+  if (shape_.conv) {
+    if (product(array.shape) != 1 && array.shape != Dims{n_} && array.shape != Dims{1, n_})
+      raise<ArgumentError>("scale_b has shape ", array.shape,
+                           ", but must have one element, or one for each channel of the result ", shape_.result, ": ",
+                           Dims{n_}, "; reshape it");
+    return {along_channels(array), false};
+  }
   return scale("scale_b", array, {1, n_}, {ceil_div<i64>(k_, scale_block), ceil_div<i64>(n_, scale_block)});
 }
 
@@ -77,9 +103,7 @@ MatrixBatch CallSources::scale_d(const Tensor& array) const {
 }
 
 MatrixBatch CallSources::traced(const std::string& name, const Tensor& array) const {
-  if (!broadcasts_to(array.shape, shape_.result))
-    raise<ArgumentError>(name, " ", array.shape, " does not broadcast against the result ", shape_.result,
-                         "; from the last, each of its dimensions must be the result's or 1, and it may add none");
+  check_broadcasts(name, array.shape, shape_.result);
   return like_result(array);
 }
 

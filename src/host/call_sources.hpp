@@ -16,7 +16,11 @@ class CallSources {
   };
 
   CallSources(const GemmCall& call, const CallShape& shape, const GemmProblem& problem)
-      : call_(call), shape_(shape), m_(problem.m()), n_(problem.b.columns), k_(problem.k()) {}
+      : call_(call),
+        shape_(shape),
+        m_(problem.m()),
+        n_(shape.conv ? problem.n() : problem.b.columns),
+        k_(problem.k()) {}
 
   [[nodiscard]] MatrixBatch c() const { return like_result(*call_.c); }
   [[nodiscard]] MatrixBatch bias() const;
@@ -29,6 +33,7 @@ class CallSources {
   [[nodiscard]] MatrixBatch like_result(const Tensor& array) const;
   [[nodiscard]] MatrixBatch matrices(const char* name, const Tensor& array) const;
   [[nodiscard]] ScaleArray scale(const char* name, const Tensor& array, const Dims& lines, const Dims& blocks) const;
+  [[nodiscard]] MatrixBatch along_channels(const Tensor& array) const;
   void check_blocks_allowed(const char* name, const Tensor& array, const Dims& lines) const;
 
   const GemmCall& call_;

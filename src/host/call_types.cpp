@@ -9,10 +9,16 @@ namespace {
 
 bool is_one_of(DType type, std::initializer_list<DType> types) { return std::ranges::count(types, type) != 0; }
 
-void check_input_type(const char* name, DType type) {
+void check_input_type(const char* name, DType type, const CallKind& kind) {
   using enum DType;
-  if (is_one_of(type, {f16, bf16, f32, f64, s8, u8, e4m3, e5m2})) return;
-  raise<DTypeError>(name, " is ", name_of(type), ", but must be f16, bf16, f32, f64, s8 or u8, or e4m3 or e5m2; ",
+  const bool takes_fp8 = !kind.conv, takes_integers = !kind.conv || kind.conv->pass == ConvPass::fprop;
+  if (is_one_of(type, {f16, bf16, f32, f64}) || (takes_integers && is_one_of(type, {s8, u8})) ||
+      (takes_fp8 && is_fp8_type(type)))
+    return;
+  const char* taken = takes_fp8        ? "f16, bf16, f32, f64, s8 or u8, or e4m3 or e5m2"
+                      : takes_integers ? "f16, bf16, f32, f64, s8 or u8 in a convolution"
+                                       : "f16, bf16, f32 or f64 in a convolution's gradient";
+  raise<DTypeError>(name, " is ", name_of(type), ", but must be ", taken, "; ",
                     type == tf32 ? "pass it as f32, and set math to tf32" : "convert it to one of them");
 }
 
@@ -46,24 +52,24 @@ void check_scale_type(const char* name, const Scale& scale) {
     raise<DTypeError>(name, " is ", name_of(array->dtype), ", but scales must be f32; convert it");
 }
 
-void check_math(Math math, DType input) {
+void check_math(Math math, const char* name, DType input) {
   if (math < Math::exact || math > Math::fp8_fast)
     raise<ArgumentError>("math is ", int(math),
                          ", but must be Math::exact, Math::tf32, Math::tf32x3 or Math::fp8_fast");
   const bool for_fp8 = math == Math::fp8_fast;
   if (math != Math::exact && !(for_fp8 ? is_fp8_type(input) : input == DType::f32))
-    raise<ArgumentError>("math is ", name_of(math), ", which is for ", for_fp8 ? "FP8" : "f32", " inputs, but a is ",
-                         name_of(input), "; leave math out");
+    raise<ArgumentError>("math is ", name_of(math), ", which is for ", for_fp8 ? "FP8" : "f32", " inputs, but ", name,
+                         " is ", name_of(input), "; leave math out");
 }
 
 }  // namespace
 
-void check_types(const GemmCall& call, const char* d_name) {
+void check_types(const GemmCall& call, const CallKind& kind) {
   const DType input = call.a.dtype;
-  check_can_multiply(input, call.b.dtype);
-  check_input_type("a", input);
-  check_input_type("b", call.b.dtype);
-  check_c_and_d(call, d_name);
+  check_can_multiply(input, call.b.dtype, kind.a_name, kind.b_name);
+  check_input_type(kind.a_name, input, kind);
+  check_input_type(kind.b_name, call.b.dtype, kind);
+  check_c_and_d(call, kind.d_name);
   if (call.bias) check_source_type("bias", call.bias->dtype, input);
   if (call.traced != nullptr)
     for (const auto& [name, array] : call.traced->arrays) check_source_type(name.c_str(), array.dtype, input);
@@ -72,7 +78,7 @@ void check_types(const GemmCall& call, const char* d_name) {
   check_scale_type("scale_d", call.scale_d);
   if (call.offsets && call.offsets->dtype != DType::s32)
     raise<DTypeError>("offsets is ", name_of(call.offsets->dtype), ", but must be s32 (int32); convert it");
-  check_math(call.math, input);
+  check_math(call.math, kind.a_name, input);
 }
 
 }  // namespace estoc::detail

@@ -24,7 +24,7 @@ Device parse(std::string_view name, const char* source) {
 std::string location_name(int location) { return location == Tensor::host ? "the host" : text("cuda:", location); }
 
 // Where all the arrays are. An empty one whose place is unknown has no memory to ask about, and fits anywhere.
-int common_location(const GemmCall& call, const char* d_name) {
+int common_location(const GemmCall& call, const CallKind& kind) {
   const char* first = nullptr;
   int common = Tensor::host;
   const auto include = [&](const char* name, const Tensor& tensor) {
@@ -39,9 +39,9 @@ int common_location(const GemmCall& call, const char* d_name) {
     if (first == nullptr) first = name;
     common = location;
   };
-  for_each_input(call, include);
+  for_each_input(call, kind, include);
   if (call.c && !reads_c(call)) include("c", *call.c);
-  include(d_name, call.d);
+  include(kind.d_name, call.d);
   return common;
 }
 
@@ -61,8 +61,8 @@ Device device_for_host_arrays(std::string_view name) {
   return device;
 }
 
-Placement place(const GemmCall& call, std::string_view device_name, const char* d_name) {
-  const int location = common_location(call, d_name);
+Placement place(const GemmCall& call, std::string_view device_name, const CallKind& kind) {
+  const int location = common_location(call, kind);
   if (location == Tensor::host) {
     const Device device = device_for_host_arrays(device_name);
     return {device, device.kind != Device::Kind::cpu};

@@ -1,6 +1,7 @@
 // Which device a call runs on.
 #pragma once
 
+#include "host/call_kind.hpp"
 #include "jit/gpu.hpp"
 
 namespace estoc::detail {
@@ -26,7 +27,6 @@ struct Placement {
   bool operator==(const Placement&) const = default;
 };
 
-// `d_name` is what the caller's language calls the result.
-Placement place(const GemmCall& call, std::string_view device_name, const char* d_name);
+Placement place(const GemmCall& call, std::string_view device_name, const CallKind& kind);
 
 }  // namespace estoc::detail

@@ -2,6 +2,7 @@
 
 #include "cpu/gemm.hpp"
 #include "host/call.hpp"
+#include "host/conv_shapes.hpp"
 
 namespace estoc {
 namespace detail {
@@ -59,15 +60,29 @@ void explain_gpu(const GemmProblem& problem, const Config& config, const Hardwar
         text('\n', std::fixed, std::setprecision(1), std::setw(10), predicted_us, " us  ", describe(candidate));
 }
 
+std::string sizes_in_words(const GemmCall& call, const CallKind& kind, const GemmProblem& problem) {
+  const std::string products =
+      text(product(problem.batch), " x (", problem.m(), " x ", problem.n(), " x ", problem.k(), ")");
+  if (!kind.conv) return products;
+  const ConvShape shape = conv_shape_of(call, kind);
+  const ConvAxis &h = shape.h, &w = shape.w;
+  const ConvLayout layout = kind.conv->layout;
+  return text("conv2d ", name_of(shape.pass), ", x ", in_layout(shape.x_extents(), layout), ", w ",
+              in_layout(shape.w_extents(), layout), ", y ", in_layout(shape.y_extents(), layout), ", stride ",
+              Dims{h.stride, w.stride}, ", padding ", Dims{h.padding, w.padding}, ", dilation ",
+              Dims{h.dilation, w.dilation}, ", groups ", shape.groups,
+              problem.conv ? "," : ", as the product " + products);
+}
+
 }  // namespace
 
-Explanation explain_call(const GemmCall& call, const char* d_name) {
-  const auto [placement, problem] = check_call(call, d_name);
+Explanation explain_call(const GemmCall& call, const CallKind& kind) {
+  const auto [placement, problem] = check_call(call, call.device, kind);
   Explanation explanation;
   explanation.device = placement.device.name();
-  explanation.text = text(product(problem.batch), " x (", problem.m(), " x ", problem.n(), " x ", problem.k(), ") ",
-                          name_of(problem.a.dtype), " -> ", name_of(problem.d.dtype), " on ", explanation.device,
-                          placement.staged ? ", copied there and back\n" : "\n");
+  explanation.text =
+      text(sizes_in_words(call, kind, problem), ' ', name_of(problem.a.dtype), " -> ", name_of(problem.d.dtype), " on ",
+           explanation.device, placement.staged ? ", copied there and back\n" : "\n");
   if (problem.empty())
     explanation.text += "the result is empty, so nothing runs";
   else if (placement.device.kind == Device::Kind::cpu)
@@ -76,6 +91,8 @@ Explanation explain_call(const GemmCall& call, const char* d_name) {
     explain_gpu(problem, call.config, placement.device.gpu().hardware(), explanation);
   return explanation;
 }
+
+Explanation explain_call(const GemmCall& call, const char* d_name) { return explain_call(call, CallKind{d_name}); }
 
 }  // namespace detail
 

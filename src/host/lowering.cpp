@@ -2,6 +2,7 @@
 
 #include "host/call_inputs.hpp"
 #include "host/call_types.hpp"
+#include "host/conv_shapes.hpp"
 #include "host/traced_steps.hpp"
 #include "plan/simplify.hpp"
 
@@ -43,6 +44,14 @@ void check_arguments(const GemmCall& call) {
     raise<ArgumentError>(
         "both activation and epilogue are given, but an epilogue takes the activation's place; apply "
         "the activation inside it");
+}
+
+GemmProblem as_convolution(const GemmCall& call, const CallShape& shape) {
+  return {.batch = shape.batch,
+          .a = as_channels_last(call.a, shape.layout),
+          .b = as_channels_last(call.b, shape.layout),
+          .d = as_channels_last(call.d, shape.layout),
+          .conv = shape.conv};
 }
 
 // Fills in a problem's program and its block scales.
@@ -142,16 +151,16 @@ class EpilogueLowering {
 
 }  // namespace
 
-GemmProblem lowered(const GemmCall& call, const char* d_name) {
-  for_each_input(call, check_view);
+GemmProblem lowered(const GemmCall& call, const CallKind& kind) {
+  for_each_input(call, kind, check_view);
   if (call.c && !reads_c(call)) check_view("c", *call.c);
-  check_view(d_name, call.d);
+  check_view(kind.d_name, call.d);
   check_arguments(call);
-  const CallShape shape = shape_of(call);
-  check_result_shape(call.d, shape.result, d_name);
-  check_types(call, d_name);
+  const CallShape shape = shape_of(call, kind);
+  check_result_shape(call.d, shape.result, kind.d_name);
+  check_types(call, kind);
 
-  GemmProblem problem = as_problem(call.a, call.b, call.d, shape.batch);
+  GemmProblem problem = shape.conv ? as_convolution(call, shape) : as_problem(call.a, call.b, call.d, shape.batch);
   problem.math = call.math;
   problem.epilogue.scaling = scaling_for(call);
   problem.epilogue.gated = is_gated(call);
@@ -159,7 +168,7 @@ GemmProblem lowered(const GemmCall& call, const char* d_name) {
     problem.groups = {shape.ragged, static_cast<const int*>(call.offsets->data), call.offsets->strides[0]};
   if (!only_scales(call) || has_scale_array(call) || factor_of_sum(call) * number_in(call.scale_d) != 1)
     EpilogueLowering(call, shape, problem).run();
-  simplify(problem);
+  simplify(problem, call.config);
   return problem;
 }
 

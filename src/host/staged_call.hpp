@@ -3,17 +3,18 @@
 
 #include <deque>
 
+#include "host/call_kind.hpp"
 #include "host/staging.hpp"
 
 namespace estoc::detail {
 
 // As planning must see the copies of the arrays: their strides and alignment, but no memory.
-GemmProblem as_staged(const GemmCall& call);
+GemmProblem as_staged(const GemmCall& call, const CallKind& kind);
 
 // The copies themselves, uploaded.
 class StagedCall {
  public:
-  StagedCall(Gpu& gpu, const GemmCall& call, void* stream);
+  StagedCall(Gpu& gpu, const GemmCall& call, const CallKind& kind, void* stream);
 
   [[nodiscard]] const GemmProblem& problem() const { return problem_; }
   void download() const { d_.download(); }

@@ -1,6 +1,7 @@
 #include "plan/simplify.hpp"
 
 #include <estoc/op/gemm_plan.hpp>
+#include <estoc/op/image_forms.hpp>
 
 namespace estoc::detail {
 namespace {
@@ -33,10 +34,59 @@ bool fold_into_rows(GemmProblem& problem, const BatchDimension& batch) {
   return true;
 }
 
+// The next two give matrices whose batch dimensions are the images and the groups.
+
+// Filters by channels.
+MatrixBatch filter_matrices(const MatrixBatch& array, const ConvShape& shape) {
+  const i64 filter_stride = array.batch_strides[0];
+  MatrixBatch matrices = array;
+  matrices.rows = shape.filters;
+  matrices.row_stride = shape.filters == 1 ? 0 : filter_stride;
+  matrices.batch_strides = {0, shape.filters * filter_stride};
+  return matrices;
+}
+
+// Pixels by channels. Each matrix holds the pixels of `images` images.
+std::optional<MatrixBatch> image_matrices(const MatrixBatch& array, const ConvShape& shape, i64 images) {
+  std::optional<MatrixBatch> matrices = as_pixel_matrix(array, {images, shape.h.size, shape.w.size, array.columns});
+  if (!matrices || matrices->rows > max_gpu_extent) return std::nullopt;
+  matrices->columns /= shape.groups;
+  matrices->batch_strides = {array.batch_strides[0], matrices->columns * array.column_stride};
+  if (matrices->columns == 1) matrices->column_stride = 0;
+  return matrices;
+}
+
+std::optional<GemmProblem> as_products(GemmProblem problem) {
+  const ConvShape shape = *problem.conv;
+  if (!shape.h.is_pointwise() || !shape.w.is_pointwise()) return std::nullopt;
+  // wgrad sums over all the images. Elsewhere they start as a batch, which later becomes rows if it can.
+  const bool wgrad = shape.pass == ConvPass::wgrad;
+  bool possible = true;
+  for_each_matrix(problem, [&](MatrixBatch& array) {
+    const bool is_filter = &array != &problem.a && (&array == &problem.b) != wgrad;
+    const std::optional<MatrixBatch> matrices =
+        is_filter ? filter_matrices(array, shape) : image_matrices(array, shape, wgrad ? shape.images : 1);
+    possible = possible && matrices;
+    array = matrices.value_or(array);
+  });
+  if (!possible) return std::nullopt;
+  if (shape.pass == ConvPass::fprop) problem.b = transposed(problem.b);
+  if (wgrad) problem.a = transposed(problem.a);
+  problem.batch = {wgrad ? 1 : shape.images, shape.groups};
+  problem.conv.reset();
+  return problem;
+}
+
 }  // namespace
 
-void simplify(GemmProblem& problem) {
+void simplify(GemmProblem& problem, const Config& config) {
   if (problem.batch.size() == 0 || problem.empty() || problem.groups.ragged != Ragged::none) return;
+  if (problem.conv) {
+    if (config.addressing != Addressing::automatic || config.schedule == Schedule::depthwise) return;
+    std::optional<GemmProblem> products = as_products(problem);
+    if (!products) return;
+    problem = std::move(*products);
+  }
   std::array<BatchDimension, Dims::max_rank> kept;
   int count = 0;
   for (int i = problem.batch.size() - 1; i >= 0; --i) {

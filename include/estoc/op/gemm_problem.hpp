@@ -109,10 +109,10 @@ inline MatrixBatch as_matrices(const Tensor& tensor, bool has_rows, bool has_col
   return matrix;
 }
 
-inline void check_can_multiply(DType a, DType b) {
+inline void check_can_multiply(DType a, DType b, const char* a_name = "a", const char* b_name = "b") {
   if (!arch::can_multiply(a, b))
     raise<DTypeError>(
-        "a is ", name_of(a), " but b is ", name_of(b),
+        a_name, " is ", name_of(a), " but ", b_name, " is ", name_of(b),
         "; they must have one type, or be integers that differ only in sign, or both be FP8, so convert one");
 }
 
