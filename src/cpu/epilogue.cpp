@@ -121,7 +121,8 @@ void Epilogue::store_as(const EpilogueArrays& arrays, const Block& block, Sum* s
     store_linear(arrays, block, sums);
   } else {
     alignas(64) Value values[largest_micro_tile];
-    for (i64 i = 0, count = block.rows * pitch_; i < count; ++i) values[i] = value_of<Value>(sums[i]);
+    for (i64 i = 0, count = (block.rows - 1) * pitch_ + block.columns; i < count; ++i)
+      values[i] = value_of<Value>(sums[i]);
     store_linear(arrays, block, values);
   }
 }

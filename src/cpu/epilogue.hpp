@@ -16,6 +16,7 @@ class Epilogue {
   // `pitch` is the length of a row of sums. In a gated product the second sums are its right half.
   Epilogue(const EpilogueProgram& program, i64 pitch);
 
+  [[nodiscard]] i64 pitch() const { return pitch_; }
   [[nodiscard]] i64 scratch_bytes() const;
 
   // `Sum` is float, double or u32. The sums are overwritten.

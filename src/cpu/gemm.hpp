@@ -1,4 +1,4 @@
-// The product on the CPU. Sums run in order of K whatever the threads, so a call's bits never change.
+// Products and convolutions on the CPU. Sums run in order of K whatever the threads, so a call's bits never change.
 #pragma once
 
 #include <estoc/op/gemm_problem.hpp>

@@ -1,11 +1,12 @@
-// Packing absorbs an operand's type, strides and block scales, so one loop nest and one microkernel serve them all.
+// Packing absorbs an operand's type, strides, windows and block scales, so one loop nest and one microkernel serve them
+// all.
 #pragma once
 
 #include <algorithm>
 #include <bit>
 
 #include "cpu/microkernel.hpp"
-#include "cpu/strided.hpp"
+#include "cpu/windows.hpp"
 
 namespace estoc::detail::cpu {
 
@@ -14,6 +15,13 @@ struct Operand {
   Strided matrix;
   std::optional<Strided> block_scales;
   i64 rows_per_scale;
+};
+
+// The same for a convolution.
+struct WindowedOperand {
+  const MatrixBatch* array;
+  i64 height;  // the extent of its dimension 1
+  Windows windows;
 };
 
 // A panel holds `rows` rows, and has `pitch` places for each step of K.
@@ -35,35 +43,57 @@ template <class T, class Sum> auto widening() {
   }
 }
 
-// The last panel is padded with zeros.
-template <class T, class Sum>
-void pack_as(const Strided& matrix, const Block& block, PanelShape panel, Sum* __restrict to) {
-  const auto widen = widening<T, Sum>();
-  const T* const from = matrix.at<const T>(block.row, block.column);
-  const i64 down = matrix.row_stride, along = matrix.column_stride, depth = block.columns;
-  const i64 width = panel.rows, pitch = panel.pitch;
-  if (block.rows % width != 0) {
-    Sum* last = to + block.rows / width * pitch * depth;
-    if (width == pitch)
-      std::fill_n(last, width * depth, Sum{});
+// Consecutive panels, each `depth` steps of K long.
+template <class Sum> struct Panels {
+  Sum* first;
+  PanelShape shape;
+  i64 depth;
+
+  // The last panel is padded with zeros.
+  void pad_after(i64 rows) const {
+    if (rows % shape.rows == 0) return;
+    Sum* last = first + rows / shape.rows * shape.pitch * depth;
+    if (shape.rows == shape.pitch)
+      std::fill_n(last, shape.rows * depth, Sum{});
     else
-      for (i64 k = 0; k < depth; ++k) std::fill_n(last + k * pitch, width, Sum{});
+      for (i64 k = 0; k < depth; ++k) std::fill_n(last + k * shape.pitch, shape.rows, Sum{});
   }
-  if (down == 1) {
-    for (i64 k = 0; k < depth; ++k) {
-      Sum* target = to + k * pitch;
-      for (i64 first = 0; first < block.rows; first += width, target += pitch * depth) {
-        const T* source = from + first + k * along;
-        for (i64 i = 0, count = std::min(width, block.rows - first); i < count; ++i) target[i] = widen(source[i]);
+
+  // `place` counts from the start of the panels.
+  template <class T> void fill(const Block& place, const T* from, i64 down, i64 along) const {
+    const auto widen = widening<T, Sum>();
+    const i64 width = shape.rows, pitch = shape.pitch, rows = place.rows, steps = place.columns;
+    const i64 first_lane = place.row % width, panel_size = pitch * depth;
+    Sum* panel = first + place.row / width * panel_size + place.column * pitch;
+    if (down == 1) {
+      for (i64 k = 0; k < steps; ++k) {
+        Sum* line = panel + k * pitch;
+        for (i64 row = 0, lane = first_lane; row < rows; row += width - lane, lane = 0, line += panel_size) {
+          const T* source = from + row + k * along;
+          Sum* __restrict target = line + lane;
+          for (i64 i = 0, count = std::min(width - lane, rows - row); i < count; ++i) target[i] = widen(source[i]);
+        }
       }
+      return;
     }
-    return;
+    for (i64 row = 0, lane = first_lane; row < rows; ++row, ++lane) {
+      if (lane == width) {
+        lane = 0;
+        panel += panel_size;
+      }
+      const T* source = from + row * down;
+      Sum* __restrict target = panel + lane;
+      for (i64 k = 0; k < steps; ++k) target[k * pitch] = widen(source[k * along]);
+    }
   }
-  for (i64 row = 0; row < block.rows; ++row) {
-    const T* source = from + row * down;
-    Sum* target = to + row / width * pitch * depth + row % width;
-    for (i64 k = 0; k < depth; ++k) target[k * pitch] = widen(source[k * along]);
-  }
+};
+
+// Calls visit(T{}) for the input type that `type` names, which must be one whose products are added in `Sum`.
+template <class Sum, class Visit> void with_input_type(DType type, Visit visit) {
+  constexpr DType sum = is_same<Sum, u32> ? DType::s32 : is_same<Sum, double> ? DType::f64 : DType::f32;
+  with_type(type, [&]<class T>(T) {
+    if constexpr (sum_type(dtype_of<T>) == sum) visit(T{});
+  });
 }
 
 inline void scale_panels(const Operand& operand, const Block& block, PanelShape panel, float* to) {
@@ -82,14 +112,49 @@ inline void scale_panels(const Operand& operand, const Block& block, PanelShape 
 }
 
 template <class Sum> void pack(const Operand& operand, const Block& block, PanelShape panel, Sum* to) {
-  with_type(operand.matrix.dtype, [&]<class T>(T) {
-    if constexpr (sum_type(dtype_of<T>) == (is_same<Sum, u32>      ? DType::s32
-                                            : is_same<Sum, double> ? DType::f64
-                                                                   : DType::f32))
-      pack_as<T>(operand.matrix, block, panel, to);
+  const Panels<Sum> panels{to, panel, block.columns};
+  const Strided& matrix = operand.matrix;
+  panels.pad_after(block.rows);
+  with_input_type<Sum>(matrix.dtype, [&]<class T>(T) {
+    panels.fill({0, 0, block.rows, block.columns}, matrix.at<const T>(block.row, block.column), matrix.row_stride,
+                matrix.column_stride);
   });
   if constexpr (is_same<Sum, float>)
     if (operand.block_scales) scale_panels(operand, block, panel, to);
+}
+
+// Fills the part of a piece that lies inside the array from there, and the rest with zeros.
+template <class T, class Sum>
+void gather(const WindowedOperand& operand, const Run& down, const Run& across, const Panels<Sum>& panels) {
+  const Affine &heights = operand.windows.index[1], &widths = operand.windows.index[2];
+  const bool slides_down = widths.by_row[2] != 0;
+  const i64 length = (slides_down ? down : across).length, step = widths.by_row[2] + widths.by_column[2];
+  const i64 y = heights.at(down, across), x = widths.at(down, across), width = operand.array->rows;
+  i64 begin = 0, end = y < 0 || y >= operand.height || x >= width ? 0 : length;
+  if (end != 0 && x + (length - 1) * step >= width) end = ceil_div(width - x, step);
+  if (x < 0) begin = std::min(end, ceil_div(-x, step));
+
+  const auto fill = [&](i64 from, i64 to, bool inside) {
+    if (from == to) return;
+    const Run rows = slides_down ? down.part(from, to) : down, steps = slides_down ? across : across.part(from, to);
+    const Block place{rows.skipped, steps.skipped, rows.length, steps.length};
+    static constexpr T zero{};
+    if (!inside) return panels.fill(place, &zero, 0, 0);
+    const Strided piece = operand.windows.piece(*operand.array, rows, steps);
+    panels.fill(place, piece.at<const T>(0, 0), piece.row_stride, piece.column_stride);
+  };
+  fill(0, begin, false);
+  fill(begin, end, true);
+  fill(end, length, false);
+}
+
+template <class Sum> void pack(const WindowedOperand& operand, const Block& block, PanelShape panel, Sum* to) {
+  const Panels<Sum> panels{to, panel, block.columns};
+  panels.pad_after(block.rows);
+  with_input_type<Sum>(operand.array->dtype, [&]<class T>(T) {
+    operand.windows.for_each_piece(
+        block, [&](const Run& down, const Run& across) { gather<T>(operand, down, across, panels); });
+  });
 }
 
 }  // namespace estoc::detail::cpu

@@ -4,6 +4,11 @@
 
 namespace estoc::detail::cpu {
 
+// Of a batch of products.
+struct Sizes {
+  i64 batches, m, n, k;
+};
+
 // A rectangle of a matrix.
 struct Block {
   i64 row, column, rows, columns;

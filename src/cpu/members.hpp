@@ -1,0 +1,77 @@
+// One product of a batch, as the loop nest sees it: a left and a right operand to pack, and a place for the results.
+#pragma once
+
+#include "cpu/conv_products.hpp"
+#include "cpu/epilogue.hpp"
+#include "cpu/pack.hpp"
+#include "cpu/tasks.hpp"
+
+namespace estoc::detail::cpu {
+
+class PlainMember {
+ public:
+  PlainMember(const GemmProblem& problem, i64 batch, bool transposed)
+      : left_(operand(problem, batch, transposed)), right_(operand(problem, batch, !transposed)) {
+    arrays_.d = select(problem.d, problem.batch, batch, transposed);
+    for (std::size_t i = 0; i < problem.epilogue.sources.size(); ++i)
+      arrays_.sources[i] = select(problem.epilogue.sources[i], problem.batch, batch, transposed);
+  }
+
+  [[nodiscard]] const Operand& left() const { return left_; }
+  [[nodiscard]] const Operand& right() const { return right_; }
+  [[nodiscard]] static Task clipped(const Task& task) { return task; }
+
+  template <class Sum> void store(const Epilogue& epilogue, const Block& block, Sum* sums, void* scratch) const {
+    epilogue.store(arrays_, block, sums, scratch);
+  }
+
+ private:
+  static Operand operand(const GemmProblem& problem, i64 batch, bool is_b) {
+    const std::optional<MatrixBatch>& scales = is_b ? problem.block_scale_b : problem.block_scale_a;
+    return {select(is_b ? problem.b : problem.a, problem.batch, batch, is_b),
+            scales ? std::optional(select(*scales, problem.batch, batch, is_b)) : std::nullopt, is_b ? scale_block : 1};
+  }
+
+  Operand left_, right_;
+  EpilogueArrays arrays_;
+};
+
+class ConvMember {
+ public:
+  ConvMember(const GemmProblem& problem, i64 batch, bool transposed) : problem_(problem) {
+    const ConvProduct product = conv_product(*problem.conv, batch);
+    left_ = {&problem.a, problem.conv->a_extents()[1], product.a};
+    right_ = {&problem.b, problem.conv->b_extents()[1], product.b};
+    if (transposed) std::swap(left_, right_);
+    d_ = transposed ? product.d.transposed() : product.d;
+  }
+
+  [[nodiscard]] const WindowedOperand& left() const { return left_; }
+  [[nodiscard]] const WindowedOperand& right() const { return right_; }
+
+  // Tasks are cut for the largest member.
+  [[nodiscard]] Task clipped(Task task) const {
+    task.block.rows = std::min(task.block.rows, count_of(d_.rows) - task.block.row);
+    task.block.columns = std::min(task.block.columns, count_of(d_.columns) - task.block.column);
+    task.end_k = count_of(left_.windows.columns);
+    return task;
+  }
+
+  template <class Sum> void store(const Epilogue& epilogue, const Block& block, Sum* sums, void* scratch) const {
+    d_.for_each_piece(block, [&](const Run& down, const Run& across) {
+      EpilogueArrays arrays;
+      arrays.d = d_.piece(problem_.d, down, across);
+      for (std::size_t i = 0; i < problem_.epilogue.sources.size(); ++i)
+        arrays.sources[i] = d_.piece(problem_.epilogue.sources[i], down, across);
+      epilogue.store(arrays, {0, 0, down.length, across.length},
+                     sums + down.skipped * epilogue.pitch() + across.skipped, scratch);
+    });
+  }
+
+ private:
+  const GemmProblem& problem_;
+  WindowedOperand left_, right_;
+  Windows d_;
+};
+
+}  // namespace estoc::detail::cpu

@@ -1,0 +1,225 @@
+// estoc::conv2d from plain C++.
+#include <cmath>
+
+#include <estoc/estoc.hpp>
+
+#include "support.hpp"
+
+namespace estoc::test {
+namespace {
+
+using Index = std::array<i64, 4>;  // in the order of NCHW
+constexpr ConvPass passes[] = {ConvPass::fprop, ConvPass::dgrad, ConvPass::wgrad};
+
+template <class Visit> void for_each_index(const Index& extents, Visit visit) {
+  for (i64 n = 0; n < extents[0]; ++n)
+    for (i64 c = 0; c < extents[1]; ++c)
+      for (i64 h = 0; h < extents[2]; ++h)
+        for (i64 w = 0; w < extents[3]; ++w) visit(Index{n, c, h, w});
+}
+
+enum class Storage { channels_last, channels_first, with_gaps };
+
+template <class T> struct Array {
+  Index extents, strides{};
+  std::vector<T> values;
+
+  Array(const Index& nchw, Storage storage, unsigned seed) : extents(nchw) {
+    i64 size = 1;
+    for (const int i : storage == Storage::channels_first ? std::array{3, 2, 1, 0} : std::array{1, 3, 2, 0}) {
+      strides[i] = size;
+      size = size * extents[i] + int(storage == Storage::with_gaps);
+    }
+    values = random_integers<T>(size, seed);
+  }
+
+  T& operator[](const Index& at) {
+    i64 offset = 0;
+    for (int i = 0; i < 4; ++i) offset += extents[i] == 1 ? 0 : at[i] * strides[i];
+    return values[offset];
+  }
+
+  [[nodiscard]] Tensor in(ConvLayout layout = ConvLayout::nchw) const {
+    const auto ordered = [&](const Index& x) {
+      return layout == ConvLayout::nchw ? Dims{x[0], x[1], x[2], x[3]} : Dims{x[0], x[2], x[3], x[1]};
+    };
+    return {values.data(), dtype_of<T>, ordered(extents), ordered(strides)};
+  }
+};
+
+struct Case {
+  Index x, w;
+  HeightWidth stride = 1, padding = 0, dilation = 1;
+  i64 groups = 1;
+  Storage storage = Storage::channels_last, result_storage = storage;
+  ConvLayout layout = ConvLayout::nchw;
+
+  [[nodiscard]] Index y() const {
+    return {x[0], w[0], (x[2] + 2 * padding.height - (w[2] - 1) * dilation.height - 1) / stride.height + 1,
+            (x[3] + 2 * padding.width - (w[3] - 1) * dilation.width - 1) / stride.width + 1};
+  }
+
+  // Calls visit(in x, in w, in y) for each multiplication of the forward pass.
+  template <class Visit> void for_each_term(Visit visit) const {
+    for_each_index(y(), [&](const Index& output) {
+      for_each_index({1, w[1], w[2], w[3]}, [&](const Index& tap) {
+        const i64 row = output[2] * stride.height - padding.height + tap[2] * dilation.height;
+        const i64 column = output[3] * stride.width - padding.width + tap[3] * dilation.width;
+        if (row >= 0 && row < x[2] && column >= 0 && column < x[3])
+          visit(Index{output[0], output[1] / (w[0] / groups) * w[1] + tap[1], row, column},
+                Index{output[1], tap[1], tap[2], tap[3]}, output);
+      });
+    });
+  }
+};
+
+// With `fused`, d = relu(2 * scale * sum - c + bias), where c is the same for each index 0. Returns what explain says.
+template <class T, class D> std::string check(const Case& test, ConvPass pass, bool fused, const char* device = "cpu") {
+  const bool fprop = pass == ConvPass::fprop, wgrad = pass == ConvPass::wgrad;
+  const Index result = fprop ? test.y() : wgrad ? test.w : test.x;
+  Array<T> a(fprop ? test.x : test.y(), test.storage, 1), b(wgrad ? test.x : test.w, test.storage, 2);
+  Array<D> c({1, result[1], result[2], result[3]}, test.result_storage, 3), d(result, test.result_storage, 4);
+  std::ranges::fill(d.values, D(12345.0F));
+  const std::vector<float> bias = random_integers<float>(result[1], 5), scale = random_integers<float>(result[1], 6);
+
+  Array<double> expected(result, test.result_storage, 0);
+  std::ranges::fill(expected.values, double(d.values.empty() ? D{} : d.values[0]));
+  for_each_index(result, [&](const Index& at) { expected[at] = 0; });
+  test.for_each_term([&](const Index& x, const Index& w, const Index& y) {
+    expected[fprop ? y : wgrad ? w : x] += double(a[fprop ? x : y]) * double(b[wgrad ? x : w]);
+  });
+
+  Conv2dCall call{.pass = pass,
+                  .a = a.in(test.layout),
+                  .b = b.in(test.layout),
+                  .d = d.in(test.layout),
+                  .stride = test.stride,
+                  .padding = test.padding,
+                  .dilation = test.dilation,
+                  .groups = test.groups,
+                  .layout = test.layout,
+                  .device = device};
+  if (fused) {
+    call.c = c.in(test.layout);
+    call.alpha = 2;
+    call.beta = -1;
+    call.bias = Tensor(bias.data(), DType::f32, {result[1]}, {1});
+    call.scale_b = Tensor(scale.data(), DType::f32, {result[1]}, {1});
+    call.activation = Activation::relu;
+    for_each_index(result, [&](const Index& at) {
+      expected[at] = std::max(2 * expected[at] * scale[at[1]] - double(c[at]) + bias[at[1]], 0.0);
+    });
+  }
+  conv2d(call);
+  const std::string words = explain_conv2d(call).text;
+  EXPECT_TRUE(std::ranges::equal(d.values, expected.values, [](D x, double y) { return double(x) == y; })) << words;
+  return words;
+}
+
+Case random_case(std::mt19937& random) {
+  const auto up_to = [&](int most) { return 1 + i64(random() % most); };
+  const bool pointwise = up_to(5) == 1;
+  const auto pair = [&](int most) { return pointwise ? HeightWidth(1) : HeightWidth{up_to(most), up_to(most)}; };
+  const HeightWidth taps = pair(4), stride = pair(4), dilation = pair(3), border = pair(5);
+  const HeightWidth padding{border.height - 1, border.width - 1};
+  const auto size = [&](i64 span, i64 pad) { return std::max(span - 2 * pad, 1LL) + up_to(8) - 1; };
+  const i64 groups = up_to(3), channels = up_to(5);
+  return {.x = {up_to(3), groups * channels, size((taps.height - 1) * dilation.height + 1, padding.height),
+                size((taps.width - 1) * dilation.width + 1, padding.width)},
+          .w = {groups * up_to(5), channels, taps.height, taps.width},
+          .stride = stride,
+          .padding = padding,
+          .dilation = dilation,
+          .groups = groups,
+          .storage = Storage(up_to(3) - 1),
+          .result_storage = Storage(up_to(3) - 1),
+          .layout = ConvLayout(up_to(2) - 1)};
+}
+
+TEST(ConvCall, RandomGeometryOnTheCpu) {
+  std::mt19937 random(7);
+  for (int i = 0; i < 400; ++i) {
+    const Case test = random_case(random);
+    for (const ConvPass pass : passes) check<float, float>(test, pass, i % 2 == 0);
+  }
+}
+
+TEST(ConvCall, SeveralTasksAndPanelsOnTheCpu) {
+  for (const Storage storage : {Storage::channels_last, Storage::channels_first})
+    for (const ConvPass pass : passes)
+      check<float, float>({.x = {2, 33, 27, 24}, .w = {70, 33, 3, 3}, .stride = 2, .padding = 1, .storage = storage},
+                          pass, true);
+}
+
+TEST(ConvCall, TypesOnTheCpu) {
+  const Case test{.x = {2, 6, 7, 9}, .w = {10, 3, 3, 2}, .stride = {1, 2}, .padding = 1, .groups = 2};
+  for (const ConvPass pass : passes) {
+    check<f16, f16>(test, pass, false);
+    check<bf16, float>(test, pass, true);
+    check<double, double>(test, pass, true);
+  }
+  check<s8, int>(test, ConvPass::fprop, false);
+  check<s8, float>({.x = test.x, .w = {40, 6, 3, 3}, .storage = Storage::channels_first}, ConvPass::fprop, true);
+}
+
+TEST(ConvCall, EmptyResultsAndEmptySums) {
+  for (const ConvPass pass : passes)
+    for (const i64 taps : {1, 3}) {
+      check<float, float>({.x = {0, 3, 4, 4}, .w = {2, 3, taps, taps}}, pass, true);
+      check<float, float>({.x = {2, 0, 4, 4}, .w = {2, 0, taps, taps}}, pass, true);
+      check<float, float>({.x = {2, 3, 4, 4}, .w = {0, 3, taps, taps}}, pass, true);
+    }
+}
+
+TEST(ConvCall, PointwiseBecomesProductsWhereStridesAllow) {
+  const auto says = [](Storage storage, ConvPass pass, const char* phrase) {
+    const std::string words =
+        check<float, float>({.x = {2, 3, 4, 5}, .w = {6, 3, 1, 1}, .storage = storage}, pass, true);
+    return words.find(phrase) != std::string::npos ? testing::AssertionSuccess() : testing::AssertionFailure() << words;
+  };
+  EXPECT_TRUE(says(Storage::channels_first, ConvPass::fprop, "as the product 2 x (20 x 6 x 3)"));
+  EXPECT_TRUE(says(Storage::channels_last, ConvPass::wgrad, "as the product 1 x (6 x 3 x 40)"));
+  EXPECT_TRUE(says(Storage::channels_first, ConvPass::wgrad, "groups 1, f32"));
+  EXPECT_TRUE(says(Storage::with_gaps, ConvPass::dgrad, "groups 1, f32"));
+}
+
+TEST(ConvCall, BadInputWritesNothing) {
+  const Array<float> x({1, 4, 5, 5}, Storage::channels_last, 1), w({6, 4, 3, 3}, Storage::channels_last, 2);
+  const Array<float> y({1, 6, 3, 3}, Storage::channels_last, 3), before = y;
+  const auto refuses = [&](const std::function<void(Conv2dCall&)>& spoil, std::initializer_list<const char*> phrases) {
+    Conv2dCall call{.a = x.in(), .b = w.in(), .d = y.in(), .device = "cpu"};
+    spoil(call);
+    return throws<Error>([&] { conv2d(call); }, phrases);
+  };
+  const auto vector = [&](i64 length) { return Tensor(x.values.data(), DType::f32, {length}, {1}); };
+  using Call = Conv2dCall;
+  EXPECT_TRUE(refuses([](Call& call) { call.dilation = {1, 3}; }, {"w (6, 4, 3, 3)", "width of 7", "only 5"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.stride = 0; }, {"stride is (0, 0)"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.padding = {0, -1}; }, {"padding is (0, -1)"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.padding = 1 << 29; }, {"x (1, 4, 5, 5)", "below 2^30"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.groups = 3; }, {"4 channels", "groups is 3"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.groups = 2; }, {"2 for each of 2 groups", "w (6, 4, 3, 3) has 4"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.layout = ConvLayout::nhwc; }, {"5 channels", "has 3", "nhwc"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.b.shape[2] = 0; }, {"w (6, 4, 0, 3) has a height of 0"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.padding = 1; }, {"d has shape (1, 6, 3, 3)", "(1, 6, 5, 5)"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.activation = Activation::swiglu; }, {"not for convolutions"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.b.dtype = DType::f16; }, {"x is f32 but w is f16"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.a.dtype = call.b.dtype = DType::e4m3; }, {"x is e4m3"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.a.data = call.d.data; }, {"d overlaps x"}));
+  EXPECT_TRUE(refuses([&](Call& call) { call.bias = vector(3); }, {"bias has shape (3,)", "(6,)"}));
+  EXPECT_TRUE(refuses([&](Call& call) { call.c = vector(6); }, {"c (6,) does not broadcast", "(1, 6, 3, 3)"}));
+  EXPECT_TRUE(refuses([&](Call& call) { call.scale_a = vector(6); }, {"scale_a has shape (6,)"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.a = Tensor(call.a.data, DType::f32, {4, 5, 5}, {25, 5, 1}); },
+                      {"x (4, 5, 5) must have 4 dimensions", "single image"}));
+  const auto as_dgrad = [&](Call& call) {
+    call = {.pass = ConvPass::dgrad, .a = y.in(), .b = w.in(), .d = x.in(), .device = "cpu"};
+    return &call;
+  };
+  EXPECT_TRUE(refuses([&](Call& call) { as_dgrad(call)->stride = 2; }, {"dy has shape (1, 6, 3, 3)", "(1, 6, 2, 2)"}));
+  EXPECT_TRUE(refuses([&](Call& call) { as_dgrad(call)->b.dtype = DType::s8, call.a.dtype = DType::s8; },
+                      {"dy is s8", "gradient"}));
+  EXPECT_EQ(y.values, before.values);
+}
+
+}  // namespace
+}  // namespace estoc::test
