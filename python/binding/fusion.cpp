@@ -39,17 +39,6 @@ Fusion make_fusion(const View* bias, const View* offsets, int activation, double
 
 }  // namespace
 
-void Fusion::add_to(GemmCall& call) const {
-  call.bias = bias;
-  call.offsets = offsets;
-  call.activation = activation;
-  call.slope = slope;
-  call.scale_a = scale_a;
-  call.scale_b = scale_b;
-  call.scale_d = scale_d;
-  call.traced = traced.steps.empty() ? nullptr : &traced;
-}
-
 void bind_fusion(nb::module_& module) {
   const nb::class_<Fusion> opaque(module, "Fusion");
   module.def("fusion", make_fusion, "bias"_a.none(), "offsets"_a.none(), "activation"_a, "slope"_a, "scale_a"_a,

@@ -16,7 +16,16 @@ struct Fusion {
   std::vector<nb::object> owners;  // keep the memory alive
 
   // The call must not outlive this.
-  void add_to(GemmCall& call) const;
+  template <class Call> void add_to(Call& call) const {
+    call.bias = bias;
+    if constexpr (std::is_same_v<Call, GemmCall>) call.offsets = offsets;
+    call.activation = activation;
+    call.slope = slope;
+    call.scale_a = scale_a;
+    call.scale_b = scale_b;
+    call.scale_d = scale_d;
+    call.traced = traced.steps.empty() ? nullptr : &traced;
+  }
 };
 
 void bind_fusion(nb::module_& module);

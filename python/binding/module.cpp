@@ -10,6 +10,7 @@
 
 #include <estoc/estoc.hpp>
 
+#include "convolution.hpp"
 #include "cpu/microkernel.hpp"
 #include "cpu/thread_pool.hpp"
 #include "cuda/device.hpp"
@@ -24,7 +25,7 @@ namespace estoc::python {
 namespace {
 
 using namespace nb::literals;
-using ConfigFields = std::array<int, 18>;  // a Config's, in their order
+using ConfigFields = std::array<int, sizeof(Config) / sizeof(int)>;  // a Config's, in their order
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 constexpr const char* result_name = "out";
@@ -33,35 +34,38 @@ void* as_pointer(std::uintptr_t address) { return reinterpret_cast<void*>(addres
 
 ConfigFields fields_of(const Config& config) { return std::bit_cast<ConfigFields>(config); }
 
-GemmCall make_call(const View& a, const View& b, const View* c, const View& d, double alpha, std::optional<double> beta,
-                   const std::optional<ConfigFields>& config, std::string_view device, int math, const Fusion* fusion) {
+template <class Call>
+Call make_call(const View& a, const View& b, const View* c, const View& d, double alpha, std::optional<double> beta,
+               const std::optional<ConfigFields>& config, std::string_view device, int math, const Fusion* fusion) {
   if (!d.writable)
     detail::raise<ArgumentError>(result_name, " is read-only; pass an array that may be written, or leave it out");
-  GemmCall call{.a = a.tensor,
-                .b = b.tensor,
-                .c = c != nullptr ? std::optional(c->tensor) : std::nullopt,
-                .d = d.tensor,
-                .alpha = alpha,
-                .beta = beta,
-                .config = std::bit_cast<Config>(config.value_or(ConfigFields{})),
-                .device = device,
-                .math = Math(math)};
+  Call call{.a = a.tensor, .b = b.tensor, .c = tensor_of(c), .d = d.tensor, .alpha = alpha, .beta = beta};
+  call.config = std::bit_cast<Config>(config.value_or(ConfigFields{}));
+  call.device = device;
+  call.math = Math(math);
   if (fusion != nullptr) fusion->add_to(call);
   return call;
 }
 
 // Binds body(call, extra...) as a function of the arguments of make_call, with the extra ones before `math`.
+// With a geometry the call is a Conv2dCall, and otherwise a GemmCall.
 template <class... Extra, class Body, class... Names>
 void def_call(nb::module_& module, const char* name, Body body, Names... names) {
   module.def(
       name,
       [body](const View& a, const View& b, const View* c, const View& d, double alpha, std::optional<double> beta,
              const std::optional<ConfigFields>& config, std::string_view device, Extra... extra, int math,
-             const Fusion* fusion) {
-        return body(make_call(a, b, c, d, alpha, beta, config, device, math, fusion), extra...);
+             const Fusion* fusion, const std::optional<Geometry>& geometry) {
+        if (!geometry) {
+          auto product = make_call<GemmCall>(a, b, c, d, alpha, beta, config, device, math, fusion);
+          return body(product, extra...);
+        }
+        auto convolution = make_call<Conv2dCall>(a, b, c, d, alpha, beta, config, device, math, fusion);
+        set_geometry(convolution, *geometry);
+        return body(convolution, extra...);
       },
       "a"_a, "b"_a, "c"_a.none(), "d"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a, names...,
-      "math"_a = 0, "fusion"_a = nb::none());
+      "math"_a = 0, "fusion"_a = nb::none(), "geometry"_a = nb::none());
 }
 
 // GPU memory from the arrays' framework, which is held until the work that uses it has been queued.
@@ -69,7 +73,7 @@ class Workspace {
  public:
   explicit Workspace(nb::handle allocate) : allocate_(allocate) {}
 
-  void supply(GemmCall& call) {
+  void supply(auto& call) {
     if (allocate_.is_none()) return;
     call.allocate_workspace = [this, location = call.a.location](std::size_t bytes) {
       const nb::gil_scoped_acquire locked;
@@ -82,12 +86,12 @@ class Workspace {
   std::vector<nb::object> blocks_;
 };
 
-void gemm(GemmCall&& call, std::uintptr_t stream, nb::handle allocate) {
+constexpr auto run = [](auto& call, std::uintptr_t stream, nb::handle allocate) {
   Workspace workspace(allocate);
   workspace.supply(call);
   const nb::gil_scoped_release unlocked;
   detail::run_call(call, as_pointer(stream), result_name);
-}
+};
 
 void gemm_list(const std::vector<std::array<nb::handle, 4>>& problems, double alpha, std::optional<double> beta,
                const std::optional<ConfigFields>& config, std::string_view device, std::uintptr_t stream,
@@ -97,7 +101,8 @@ void gemm_list(const std::vector<std::array<nb::handle, 4>>& problems, double al
   calls.reserve(problems.size());
   const auto view = [](nb::handle given) { return given.is_none() ? nullptr : &nb::cast<const View&>(given); };
   for (const auto& [a, b, c, d] : problems) {
-    calls.push_back(make_call(*view(a), *view(b), view(c), *view(d), alpha, beta, config, device, math, &fusion));
+    calls.push_back(
+        make_call<GemmCall>(*view(a), *view(b), view(c), *view(d), alpha, beta, config, device, math, &fusion));
     workspace.supply(calls.back());
   }
   const nb::gil_scoped_release unlocked;
@@ -107,26 +112,26 @@ void gemm_list(const std::vector<std::array<nb::handle, 4>>& problems, double al
 nb::tuple result_shape(const View& a, const View& b, const View* c, const Fusion* fusion) {
   if (fusion == nullptr)
     return to_tuple(detail::result_shape(a.tensor.shape, b.tensor.shape, c != nullptr ? &c->tensor.shape : nullptr));
-  GemmCall call{.a = a.tensor, .b = b.tensor, .c = c != nullptr ? std::optional(c->tensor) : std::nullopt};
+  GemmCall call{.a = a.tensor, .b = b.tensor, .c = tensor_of(c)};
   fusion->add_to(call);
   return to_tuple(detail::result_shape_of(call));
 }
 
-nb::tuple explain(const GemmCall& call) {
+constexpr auto explain = [](const auto& call) {
   const Explanation explanation = detail::explain_call(call, result_name);
   nb::list candidates;
   for (const auto& [config, predicted_us] : explanation.candidates)
     candidates.append(nb::make_tuple(fields_of(config), predicted_us));
   return nb::make_tuple(explanation.device, fields_of(explanation.config), explanation.kernels,
                         explanation.workspace_bytes, candidates, explanation.text);
-}
+};
 
-std::vector<std::pair<std::string, std::string>> sources(const GemmCall& call, bool load) {
+constexpr auto sources = [](const auto& call, bool load) {
   const nb::gil_scoped_release unlocked;
   std::vector<std::pair<std::string, std::string>> named;
   for (const auto& [name, code] : detail::sources_of_call(call, load, result_name)) named.emplace_back(name, code);
   return named;
-}
+};
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   const auto set = [](const char* kind, const Error& error) {
@@ -200,10 +205,11 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   nb::register_exception_translator(translate);
   bind_view(module);
   bind_fusion(module);
+  bind_convolution(module);
   bind_devices(module);
   bind_compilers(module);
   module.def("result_shape", result_shape, "a"_a, "b"_a, "c"_a.none(), "fusion"_a = nb::none());
-  def_call<std::uintptr_t, nb::handle>(module, "gemm", gemm, "stream"_a, "allocate"_a.none());
+  def_call<std::uintptr_t, nb::handle>(module, "run", run, "stream"_a, "allocate"_a.none());
   module.def("gemm_list", gemm_list, "problems"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a,
              "stream"_a, "allocate"_a.none(), "math"_a, "fusion"_a);
   def_call<>(module, "explain", explain);

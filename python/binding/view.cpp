@@ -24,16 +24,6 @@ struct DlVersioned {
   DlTensor tensor;
 };
 
-Dims to_dims(nb::handle tuple, const char* name) {
-  const Py_ssize_t rank = PyTuple_Size(tuple.ptr());
-  if (rank < 0) throw nb::python_error();
-  if (rank > Dims::max_rank)
-    raise<ArgumentError>(name, " has ", rank, " dimensions, but the most is ", Dims::max_rank, "; reshape it");
-  Dims dims;
-  for (Py_ssize_t i = 0; i < rank; ++i) dims.push_back(nb::cast<i64>(nb::handle(PyTuple_GetItem(tuple.ptr(), i))));
-  return dims;
-}
-
 Dims dense_strides(const Dims& shape) {
   Dims strides = shape;
   u64 stride = 1;  // a shape that overflows this is refused later
@@ -83,6 +73,16 @@ View from_dlpack(const char* name, const nb::capsule& capsule) {
 }
 
 }  // namespace
+
+Dims to_dims(nb::handle tuple, const char* name) {
+  const Py_ssize_t rank = PyTuple_Size(tuple.ptr());
+  if (rank < 0) throw nb::python_error();
+  if (rank > Dims::max_rank)
+    raise<ArgumentError>(name, " has ", rank, " dimensions, but the most is ", Dims::max_rank, "; reshape it");
+  Dims dims;
+  for (Py_ssize_t i = 0; i < rank; ++i) dims.push_back(nb::cast<i64>(nb::handle(PyTuple_GetItem(tuple.ptr(), i))));
+  return dims;
+}
 
 nb::tuple to_tuple(const Dims& dims) {
   auto tuple = nb::steal<nb::tuple>(PyTuple_New(dims.size()));

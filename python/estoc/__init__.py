@@ -1,11 +1,13 @@
-"""Matrix products on GPUs, on an emulator of them, and on the CPU. Importing this loads no driver and no framework."""
+"""Matrix products and convolutions on GPUs, their emulator and the CPU. Importing this loads no driver or framework."""
 
 from estoc import emulator, epilogue, op, swizzle
 from estoc._config import Config
+from estoc._conv2d import conv2d, conv2d_dgrad, conv2d_wgrad
 from estoc._devices import device_cc
 from estoc._devices import suggest_nvrtc_of_wheels as _suggest_nvrtc_of_wheels
 from estoc._errors import ArgumentError, CompileError, DeviceError, DTypeError, Error, KernelError
 from estoc._explain import Explanation, explain
+from estoc._explain_conv2d import explain_conv2d, explain_conv2d_dgrad, explain_conv2d_wgrad
 from estoc._logging import logger, set_log_level
 from estoc._matmul import grouped_matmul, matmul
 from estoc._types import DataType, EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
@@ -29,10 +31,16 @@ __all__ = [
     "KernelScheduleType",
     "LayoutType",
     "OpcodeClass",
+    "conv2d",
+    "conv2d_dgrad",
+    "conv2d_wgrad",
     "device_cc",
     "emulator",
     "epilogue",
     "explain",
+    "explain_conv2d",
+    "explain_conv2d_dgrad",
+    "explain_conv2d_wgrad",
     "grouped_matmul",
     "logger",
     "matmul",

@@ -7,9 +7,10 @@ from typing import Any, Literal, get_args
 
 from estoc._errors import ArgumentError, DTypeError
 
-Schedule = Literal["cooperative", "pingpong", "multistage", "gemv"]
+Schedule = Literal["cooperative", "pingpong", "multistage", "gemv", "depthwise"]
 Reduction = Literal["parallel", "serial", "cluster"]
 Cores = Literal["simt", "tensor"]
+Addressing = Literal["analytic", "optimized", "few_channels", "fixed_channels"]
 
 # The fields in the library's order, each with the count of integers that it has there.
 _WIDTHS = {
@@ -24,12 +25,14 @@ _WIDTHS = {
     "warps": 3,
     "instruction": 3,
     "alignment": 1,
+    "addressing": 1,
 }
 # A word's index is the library's code for it.
 _WORDS = {
     "schedule": (None, *get_args(Schedule)),
     "reduction": (None, *get_args(Reduction)),
     "cores": (None, *get_args(Cores)),
+    "addressing": (None, *get_args(Addressing)),
 }
 
 
@@ -56,7 +59,8 @@ class Config:
     tile: (M, N) or (M, N, K), the part of the result that one block computes.
     cluster: (M, N), blocks that fetch operand tiles together.
     stages: how many steps of K shared memory holds.
-    schedule: "cooperative" or "pingpong" on Hopper; "multistage", or "gemv" for a product with a vector, on any GPU.
+    schedule: "cooperative" or "pingpong" on Hopper; on any GPU "multistage", "gemv" for a product with a vector, or
+        "depthwise" for a convolution whose groups have one channel and one filter each.
     split_k: slices of K, summed at full width.
     reduction: "parallel" adds the slices in a second kernel; with "serial" they take turns (multistage only);
         with "cluster" up to 8 are the blocks of a cluster, and need no workspace (cooperative only).
@@ -65,8 +69,11 @@ class Config:
     warps: (M, N) or (M, N, K), how the warps of a block share its tile.
     instruction: (M, N, K) of the tensor cores' instruction.
     alignment: elements of a or b in one access. An operand that lacks it is repacked.
+    addressing: how a convolution's windows are found. "analytic" computes every address from the indices;
+        "optimized" makes pointers and masks once for a tile; "few_channels" lets one step of K hold several taps;
+        "fixed_channels" does the same where one access takes all the channels of a tap.
 
-    Each of the last three, "simt" and "serial" rules out Hopper's schedules.
+    Each of the last four, "simt" and "serial" rules out Hopper's schedules.
     """
 
     tile: Sequence[int] | None = None
@@ -80,6 +87,7 @@ class Config:
     warps: Sequence[int] | None = None
     instruction: Sequence[int] | None = None
     alignment: int | None = None
+    addressing: Addressing | None = None
 
     def __post_init__(self) -> None:
         for name in ("tile", "warps"):

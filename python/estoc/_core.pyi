@@ -44,7 +44,17 @@ def fusion(
     arrays: Sequence[tuple[str, View]],
 ) -> Fusion: ...
 def result_shape(a: View, b: View, c: View | None, fusion: Fusion | None = None) -> tuple[int, ...]: ...
-def gemm(
+
+# The pass; the stride, the padding and the dilation, each as height and width; the groups; the layout.
+_Geometry = Sequence[int]
+
+# The result's shape, which a gradient must be given, and whether a new one is NCHW with its channels last in memory.
+def conv2d_result(
+    a: View, b: View, c: View | None, fusion: Fusion | None, geometry: _Geometry, shape: tuple[int, ...] | None
+) -> tuple[tuple[int, ...], bool]: ...
+
+# Here and in `explain` and `sources`, a geometry makes the call a convolution.
+def run(
     a: View,
     b: View,
     c: View | None,
@@ -57,6 +67,7 @@ def gemm(
     allocate: Callable[[int, int], View] | None,
     math: int = 0,
     fusion: Fusion | None = None,
+    geometry: _Geometry | None = None,
 ) -> None: ...
 
 # Each problem is a, b, c and d.
@@ -83,6 +94,7 @@ def explain(
     device: str,
     math: int = 0,
     fusion: Fusion | None = None,
+    geometry: _Geometry | None = None,
 ) -> tuple[str, list[int], list[str], int, list[tuple[list[int], float]], str]: ...
 def sources(
     a: View,
@@ -96,6 +108,7 @@ def sources(
     load: bool,
     math: int = 0,
     fusion: Fusion | None = None,
+    geometry: _Geometry | None = None,
 ) -> list[tuple[str, str]]: ...
 def resolve_device(name: str, /) -> str: ...
 

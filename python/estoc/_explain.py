@@ -4,10 +4,11 @@ from typing import Any
 
 from estoc import _core
 from estoc._arguments import Math, call_options
+from estoc._call import check_out_dtype
 from estoc._config import Config
-from estoc._frameworks import framework_of
+from estoc._frameworks import channels_last_strides, framework_of
 from estoc._fusion import ActivationLike, Fusion
-from estoc._matmul import check_out_dtype
+from estoc._geometry import PRODUCT, Geometry, check_out_shape
 from estoc._types import DEFAULT_RESULT_CODES, type_code
 
 
@@ -76,16 +77,41 @@ def explain(
 
     It compiles, launches and allocates nothing.
     """
+    fusion = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, offsets)
+    return explain_call(a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device)
 
+
+def explain_call(
+    a: Any,
+    b: Any,
+    c: Any,
+    alpha: float,
+    beta: float | None,
+    fusion: Fusion,
+    out: Any,
+    out_dtype: Any,
+    math: Math | None,
+    config: Config | None,
+    device: str | None,
+    geometry: Geometry = PRODUCT,
+) -> Explanation:
     def view(name: str, array: Any) -> _core.View:
         return framework_of(name, array).view(name, array, None)
 
-    a_view, b_view, c_view = view("a", a), view("b", b), None if c is None else view("c", c)
-    fused, _ = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, offsets).lowered(None)
+    a_name, b_name, convolution, given_shape = geometry
+    a_view, b_view, c_view = view(a_name, a), view(b_name, b), None if c is None else view("c", c)
+    fused, _ = fusion.lowered(None)
     if out is None:
         dtype = DEFAULT_RESULT_CODES[a_view.dtype] if out_dtype is None else type_code("out_dtype", out_dtype)
-        d_view = imagined(_core.result_shape(a_view, b_view, c_view, fused), dtype, a_view.location)
+        if convolution is None:
+            shape, channels_last = _core.result_shape(a_view, b_view, c_view, fused), False
+        else:
+            shape, channels_last = _core.conv2d_result(a_view, b_view, c_view, fused, convolution, given_shape)
+        d_view = imagined(shape, dtype, a_view.location, channels_last_strides(shape) if channels_last else ())
     else:
         d_view = view("out", out)
         check_out_dtype(d_view, out_dtype)
-    return explanation_of(a_view, b_view, c_view, d_view, *call_options(alpha, beta, config, device, math), fused)
+        if given_shape is not None:
+            check_out_shape(d_view, geometry)
+    options = call_options(alpha, beta, config, device, math)
+    return explanation_of(a_view, b_view, c_view, d_view, *options, fused, convolution)

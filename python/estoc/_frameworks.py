@@ -35,6 +35,14 @@ class Framework(ABC):
         array = self.empty(like, shape, dtype)
         return array, framework_of("out", array).view("out", array, stream)
 
+    def new_channels_last(
+        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None
+    ) -> tuple[Any, _core.View]:
+        """`new_result` for an NCHW shape that is stored as NHWC."""
+        images, channels, height, width = shape
+        array = self.empty(like, (images, height, width, channels), dtype).transpose(0, 3, 1, 2)
+        return array, framework_of("out", array).view("out", array, stream)
+
     def output_view(self, array: Any, stream: int | None) -> _core.View:
         """A view of the caller's `out`, which must be the array itself and never a copy."""
         return self.view("out", array, stream)
@@ -49,6 +57,11 @@ class Framework(ABC):
     def on_stream(self, location: int, stream: int) -> AbstractContextManager[Any]:
         """Makes allocations belong to a stream."""
         return nullcontext()
+
+
+def channels_last_strides(nchw: tuple[int, ...]) -> tuple[int, ...]:
+    _, channels, height, width = nchw
+    return height * width * channels, 1, width * channels, channels
 
 
 def _element_strides(array: Any) -> tuple[int, ...]:
@@ -131,6 +144,16 @@ class Torch(Framework):
         array = like.new_empty(*shape) if shape and dtype == like_view.dtype else self.empty(like, shape, dtype)
         return array, _core.view("out", array.data_ptr(), dtype, shape, (), like_view.location, True, array)
 
+    def new_channels_last(
+        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None
+    ) -> tuple[Any, _core.View]:
+        strides = channels_last_strides(shape)
+        if dtype == like_view.dtype:
+            array = like.new_empty_strided(shape, strides)
+        else:
+            array = like.new_empty_strided(shape, strides, dtype=self._types[dtype])
+        return array, _core.view("out", array.data_ptr(), dtype, shape, strides, like_view.location, True, array)
+
     def current_stream(self, location: int) -> int:
         return self._current_stream(location)
 
@@ -211,6 +234,13 @@ class DLPack(Framework):
         if not hasattr(like, "__array_namespace__"):
             raise ArgumentError(f"a is a {type(like).__name__}, which cannot make a new GPU array; pass out")
         return like.__array_namespace__().empty(shape, dtype=NUMPY_TYPES[dtype], device=like.device)
+
+    def new_channels_last(
+        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None
+    ) -> tuple[Any, _core.View]:
+        """The array API has no strides to ask for, so a GPU array is dense in the order of its dimensions."""
+        new = super().new_channels_last if like_view.location == HOST else self.new_result
+        return new(like, like_view, shape, dtype, stream)
 
     def result(self, like: Any, written: Any) -> Any:
         if isinstance(written, np.ndarray) and hasattr(like, "__array_namespace__"):

@@ -101,3 +101,12 @@ class Fusion(NamedTuple):
         if self.inputs and self.epilogue is None:
             raise ArgumentError("inputs is given, but there is no epilogue to take them; pass one, or leave them out")
         return self.inputs
+
+
+def fusion_if_any(
+    bias: Any, activation: Any, scale_a: Any, scale_b: Any, scale_d: Any, epilogue: Any, inputs: Any
+) -> Fusion | None:
+    """None for a plain call, which is spared the lowering."""
+    if bias is activation is scale_a is scale_b is scale_d is epilogue is inputs is None:
+        return None
+    return Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)

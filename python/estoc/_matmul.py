@@ -1,13 +1,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, overload
 
-from estoc import _core
-from estoc._arguments import Math, call_options, stream_handle
+from estoc._arguments import Math
+from estoc._call import run_call
 from estoc._config import Config
-from estoc._errors import ArgumentError, DTypeError
-from estoc._frameworks import HOST, framework_of
-from estoc._fusion import ActivationLike, Fusion
-from estoc._types import DEFAULT_RESULT_CODES, DataType, type_code
+from estoc._errors import ArgumentError
+from estoc._fusion import ActivationLike, Fusion, fusion_if_any
 
 ArrayT = TypeVar("ArrayT")
 
@@ -103,10 +101,8 @@ def matmul(
         Default: ESTOC_DEVICE, else "cpu".
     stream: default, the current stream of a's framework. The call does not wait for the GPU.
     """
-    fusion = None
-    if not (bias is activation is scale_a is scale_b is scale_d is None and epilogue is None and inputs is None):
-        fusion = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
-    return _multiply(a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream)
+    fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
+    return run_call(a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream)
 
 
 def grouped_matmul(
@@ -143,66 +139,4 @@ def grouped_matmul(
     if offsets is None:
         raise ArgumentError("offsets is None, but must hold the end of each group; use matmul for a single product")
     fusion = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, offsets)
-    return _multiply(a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream)
-
-
-def _multiply(
-    a: Any,
-    b: Any,
-    c: Any,
-    alpha: float,
-    beta: float | None,
-    fusion: Fusion | None,
-    out: Any,
-    out_dtype: Any,
-    math: Math | None,
-    config: Config | None,
-    device: str | None,
-    stream: Any,
-) -> Any:
-    # This path is kept short: on small GPU arrays it is most of a call's time.
-    framework = framework_of("a", a)
-    handle = None if stream is None else stream_handle(stream)
-    a_view = framework.view("a", a, handle)
-    location = a_view.location
-    if location != HOST and framework.shares_streams:
-        current = framework.current_stream(location)
-        if handle is not None and handle != current:
-            with framework.on_stream(location, handle):
-                return _multiply(a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, None)
-        handle = current
-
-    b_framework = framework_of("b", b)
-    b_view = b_framework.view("b", b, handle)
-    shares_streams = framework.shares_streams and b_framework.shares_streams
-    c_view = None
-    if c is not None:
-        c_framework = framework_of("c", c)
-        c_view = c_framework.view("c", c, handle)
-        shares_streams &= c_framework.shares_streams
-    fused = None
-    if fusion is not None:
-        fused, all_share = fusion.lowered(handle)
-        shares_streams &= all_share
-
-    if out is None:
-        dtype = DEFAULT_RESULT_CODES[a_view.dtype] if out_dtype is None else type_code("out_dtype", out_dtype)
-        shape = _core.result_shape(a_view, b_view, c_view, fused)
-        result, d_view = framework.new_result(a, a_view, shape, dtype, handle)
-    else:
-        out_framework = framework_of("out", out)
-        d_view = out_framework.output_view(out, handle)
-        shares_streams &= out_framework.shares_streams
-        check_out_dtype(d_view, out_dtype)
-
-    alpha, beta, fields, device, mode = call_options(alpha, beta, config, device, math)
-    allocate = framework.allocate_workspace
-    _core.gemm(a_view, b_view, c_view, d_view, alpha, beta, fields, device, handle or 0, allocate, mode, fused)
-    if location != HOST and not shares_streams:
-        _core.synchronize(location, handle or 0)
-    return framework.result(a, result) if out is None else out
-
-
-def check_out_dtype(out: _core.View, out_dtype: Any) -> None:
-    if out_dtype is not None and type_code("out_dtype", out_dtype) != out.dtype:
-        raise DTypeError(f"out is {DataType(out.dtype).name} but out_dtype is {out_dtype}; leave out_dtype out")
+    return run_call(a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream)

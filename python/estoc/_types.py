@@ -81,7 +81,7 @@ _CODES_BY_NAME = {name: kind.value for kind in ARRAY_TYPES for name in (kind.nam
 def unsupported_type(name: str, dtype: object) -> DTypeError:
     if name == "offsets" or name in ("scale_a", "scale_b", "scale_d"):
         return DTypeError(f"{name} is {dtype}, but must be {'int32' if name == 'offsets' else 'f32'}; convert it")
-    integers = "s8 or u8" if name.removeprefix("element_").lower() in ("a", "b") else "s8, u8 or s32"
+    integers = "s8 or u8" if name.removeprefix("element_").lower() in ("a", "b", "x", "w", "dy") else "s8, u8 or s32"
     return DTypeError(
         f"{name} is {dtype}, but must be f16, bf16, f32, f64, e4m3, e5m2, {integers}; convert it to one of them"
     )

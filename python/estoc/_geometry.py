@@ -1,0 +1,98 @@
+"""Checks and converts the arguments that make a call a convolution."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, get_args
+
+from estoc import _core
+from estoc._config import positive_integer
+from estoc._errors import ArgumentError, DTypeError
+from estoc._frameworks import framework_of
+
+Pair = int | Sequence[int]
+Padding = Pair | Literal["valid", "same"]
+Layout = Literal["nchw", "nhwc"]
+Pass = Literal["fprop", "dgrad", "wgrad"]
+
+# The names of a and b, the library's geometry, and the shape that the caller gave for a gradient. It is a plain tuple
+# since one is made for every call.
+Geometry = tuple[str, str, tuple[int, ...] | None, tuple[int, ...] | None]
+PRODUCT: Geometry = ("a", "b", None, None)
+
+_LAYOUTS = get_args(Layout)
+# The library's code, and the names of a, b and the result's shape.
+_PASSES = {"fprop": (0, "x", "w", ""), "dgrad": (1, "dy", "w", "x_shape"), "wgrad": (2, "dy", "x", "w_shape")}
+
+
+def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
+    """Height and width."""
+    if type(value) is int and least <= value < 2**31:
+        return value, value
+    if isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
+        try:
+            both = positive_integer(name, value, least)
+        except DTypeError:
+            raise DTypeError(f"{name} is {value!r}, but must be a whole number or a pair of them") from None
+        return both, both
+    if len(value) != 2:
+        raise ArgumentError(f"{name} is {value!r}, but must be one number or a pair (height, width)")
+    height, width = value
+    if type(height) is type(width) is int and least <= height < 2**31 and least <= width < 2**31:
+        return height, width
+    return positive_integer(f"{name}[0]", height, least), positive_integer(f"{name}[1]", width, least)
+
+
+def four_extents(name: str, shape: Any) -> tuple[int, ...]:
+    if not isinstance(shape, tuple | list):
+        raise DTypeError(f"{name} is a {type(shape).__name__}, but must be a tuple of four extents")
+    if len(shape) != 4:
+        raise ArgumentError(f"{name} is {tuple(shape)}, but must have four extents")
+    extents = tuple(shape)
+    for extent in extents:
+        if type(extent) is not int or not 0 <= extent < 2**31:
+            return tuple(positive_integer(f"{name}[{axis}]", extent, 0) for axis, extent in enumerate(extents))
+    return extents
+
+
+def _named_padding(
+    name: str, w_shape: tuple[int, ...], layout: Layout, stride: tuple[int, int], dilation: tuple[int, int]
+) -> tuple[int, int]:
+    if name not in ("valid", "same"):
+        raise ArgumentError(f"padding is {name!r}, but must be a number, a pair, 'valid' or 'same'")
+    if name == "valid" or len(w_shape) != 4:  # the library refuses the latter
+        return 0, 0
+    if stride != (1, 1):
+        raise ArgumentError(f"padding is 'same', which needs a stride of 1, but that is {stride}; give it in pixels")
+    rows, columns = w_shape[2:] if layout == "nchw" else w_shape[1:3]
+    height, width = dilation[0] * max(rows - 1, 0), dilation[1] * max(columns - 1, 0)
+    if height % 2 or width % 2:
+        raise ArgumentError(
+            f"padding is 'same', but a {rows}x{columns} filter with dilation {dilation} needs more on one side than on "
+            "the other; pad x yourself"
+        )
+    return height // 2, width // 2
+
+
+def geometry_of(
+    kind: Pass, w: Any, result_shape: Any, stride: Any, padding: Any, dilation: Any, groups: Any, layout: Layout
+) -> Geometry:
+    """fprop has no `result_shape`, and wgrad no `w`."""
+    code, a_name, b_name, shape_name = _PASSES[kind]
+    if layout not in _LAYOUTS:
+        raise ArgumentError(f"layout is {layout!r}, but must be 'nchw' or 'nhwc'")
+    shape = four_extents(shape_name, result_shape) if shape_name else None
+    stride, dilation = pair("stride", stride), pair("dilation", dilation)
+    if isinstance(padding, str):
+        w_shape = shape if shape and kind == "wgrad" else framework_of("w", w).view("w", w, None).shape
+        padding = _named_padding(padding, w_shape, layout, stride, dilation)
+    if type(groups) is not int or not 0 < groups < 2**31:
+        groups = positive_integer("groups", groups)
+    fields = (code, *stride, *pair("padding", padding, 0), *dilation, groups, _LAYOUTS.index(layout))
+    return a_name, b_name, fields, shape
+
+
+def check_out_shape(out: _core.View, geometry: Geometry) -> None:
+    """The library knows a gradient's shape only from `out`, so it cannot compare the two."""
+    _, b_name, _, shape = geometry
+    if out.shape != shape:
+        name = "x_shape" if b_name == "w" else "w_shape"
+        raise ArgumentError(f"out has shape {out.shape}, but {name} is {shape}; they must be the same")
