@@ -11,7 +11,7 @@ from estoc._explain_conv2d import explain_conv2d, explain_conv2d_dgrad, explain_
 from estoc._logging import logger, set_log_level
 from estoc._matmul import grouped_matmul, matmul
 from estoc._types import DataType, EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
-from estoc.op import Gemm, GroupedGemm
+from estoc.op import Conv2d, Conv2dDgrad, Conv2dFprop, Conv2dWgrad, Gemm, GroupedGemm
 
 __version__ = "0.1.0"
 
@@ -19,6 +19,10 @@ __all__ = [
     "ArgumentError",
     "CompileError",
     "Config",
+    "Conv2d",
+    "Conv2dDgrad",
+    "Conv2dFprop",
+    "Conv2dWgrad",
     "DTypeError",
     "DataType",
     "DeviceError",

@@ -1,8 +1,20 @@
 """Plans: an operation's types and choices, fixed once and run many times, in the manner of CUTLASS's Python API."""
 
+from estoc.op._conv2d import Conv2d, Conv2dDgrad, Conv2dFprop, Conv2dWgrad
 from estoc.op._gemm import Gemm
 from estoc.op._grouped_gemm import GroupedGemm
 from estoc.op._plan import Arguments, Operation
 from estoc.op._tile_description import MathInstruction, TileDescription
 
-__all__ = ["Arguments", "Gemm", "GroupedGemm", "MathInstruction", "Operation", "TileDescription"]
+__all__ = [
+    "Arguments",
+    "Conv2d",
+    "Conv2dDgrad",
+    "Conv2dFprop",
+    "Conv2dWgrad",
+    "Gemm",
+    "GroupedGemm",
+    "MathInstruction",
+    "Operation",
+    "TileDescription",
+]

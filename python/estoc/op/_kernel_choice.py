@@ -5,12 +5,14 @@ from functools import cached_property
 from typing import Any
 
 from estoc._arguments import Math, call_options
-from estoc._config import Config
+from estoc._config import Addressing, Config
+from estoc._core import View
 from estoc._errors import ArgumentError, DTypeError
 from estoc._explain import Explanation, explanation_of, imagined
 from estoc._frameworks import HOST
+from estoc._geometry import Pass, geometry_of
 from estoc._logging import logger
-from estoc._types import DataType, LayoutType, OpcodeClass
+from estoc._types import NUMPY_TYPES, DataType, LayoutType, OpcodeClass
 from estoc.op._operands import Operand
 from estoc.op._tile_description import MathInstruction, TileDescription, config_of, with_warps_of
 
@@ -36,17 +38,22 @@ class KernelChoice:
         exact_f32 = self.a.element is DataType.f32 and self.math is None
         return OpcodeClass.Simt if self.simt or exact_f32 else OpcodeClass.TensorOp
 
+    @property
+    def geometry(self) -> tuple[int, ...] | None:
+        """That of the typical call, if it is a convolution."""
+        return None
+
     def typical_call(
         self, config: Config | None, device: str, c: Operand | None = None, alpha: float = 1.0, beta: float = 0.0
     ) -> tuple[Any, ...]:
-        """The library's arguments for a large, aligned product."""
-
-        def matrix(operand: Operand) -> Any:
-            strides = (_TYPICAL_SIZE, 1) if operand.layout is LayoutType.RowMajor else (1, _TYPICAL_SIZE)
-            return imagined((_TYPICAL_SIZE, _TYPICAL_SIZE), operand.element.value, HOST, strides)
-
+        """The library's arguments for a large, aligned problem, up to `math`."""
         options = call_options(alpha, beta if c else None, config, device, self.math)
-        return matrix(self.a), matrix(self.b), matrix(c) if c else None, matrix(self.d), *options
+        a, b, d = self._typical_array("a", self.a), self._typical_array("b", self.b), self._typical_array("d", self.d)
+        return a, b, self._typical_array("d", c) if c else None, d, *options
+
+    def _typical_array(self, role: str, operand: Operand) -> View:
+        strides = (_TYPICAL_SIZE, 1) if operand.layout is LayoutType.RowMajor else (1, _TYPICAL_SIZE)
+        return imagined((_TYPICAL_SIZE, _TYPICAL_SIZE), operand.element.value, HOST, strides)
 
     def descriptions(self, c: Operand | None) -> list[TileDescription]:
         """Warps and instruction are left open, so that a description stays valid when its tile is changed."""
@@ -82,7 +89,7 @@ class KernelChoice:
 
     def _explain(self, config: Config, c: Operand | None = None) -> Explanation:
         emulator = {90: "emulator:sm90", GFX942: "emulator:gfx942"}.get(self.cc, "emulator:sm80")
-        return explanation_of(*self.typical_call(config, emulator, c, beta=1.0))
+        return explanation_of(*self.typical_call(config, emulator, c, beta=1.0), None, self.geometry)
 
     def _planned(self, config: Config) -> Config | None:
         """None if no kernel fits."""
@@ -120,3 +127,30 @@ class KernelChoice:
         a, b, d = (replace(operand, element=DataType.f16) for operand in (self.a, self.b, self.d))
         planned = replace(self, a=a, b=b, d=d)._planned(replace(config, cores=None))
         return planned is not None and planned.tile is not None and planned.tile[2] == 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvKernelChoice(KernelChoice):
+    """Its typical call is a 3x3 layer from the middle of an image network."""
+
+    kind: Pass
+    addressing: Addressing | None = None
+
+    @property
+    def geometry(self) -> tuple[int, ...] | None:
+        _, _, fields, _ = geometry_of(self.kind, None, self._typical_shape("d"), 1, 1, 1, 1, "nhwc")
+        return fields
+
+    def _typical_shape(self, role: str) -> tuple[int, ...]:
+        channels = 256
+        if self.addressing in ("few_channels", "fixed_channels"):
+            channels = self.alignment or 16 // NUMPY_TYPES[self.a.element.value].itemsize
+        x, w, y = (64, 32, 32, channels), (256, 3, 3, channels), (64, 32, 32, 256)
+        return {"fprop": (x, w, y), "dgrad": (y, w, x), "wgrad": (y, x, w)}[self.kind]["abd".index(role)]
+
+    def _typical_array(self, role: str, operand: Operand) -> View:
+        return imagined(self._typical_shape(role), operand.element.value, HOST)
+
+    @cached_property
+    def _general(self) -> Config:
+        return replace(super()._general, addressing=self.addressing)

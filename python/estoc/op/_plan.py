@@ -1,4 +1,4 @@
-"""What the plans for products share: types, layouts, and the choice of a kernel."""
+"""What the plans share: types, layouts, and the choice of a kernel."""
 
 import copy
 import dataclasses
@@ -274,11 +274,12 @@ class Plan:
         if name in self._operands and view.dtype != self._operands[name].element.value:
             actual, planned = DataType(view.dtype).name, self._operands[name].element.name
             raise DTypeError(f"{name} is {actual} but the plan's is {planned}; convert it, or make another plan")
-        if len(view.shape) < 2:
-            raise ArgumentError(
-                f"{name} has shape {view.shape}, but a plan takes matrices; use estoc.matmul for vectors"
-            )
+        self._check_shape(name, view.shape)
         return tensor
+
+    def _check_shape(self, name: str, shape: tuple[int, ...]) -> None:
+        if len(shape) < 2:
+            raise ArgumentError(f"{name} has shape {shape}, but a plan takes matrices; use estoc.matmul for vectors")
 
     def _described(self, wanted: TileDescription | Mapping[str, Any] | None) -> TileDescription | None:
         if isinstance(wanted, Mapping):
@@ -305,6 +306,8 @@ class Plan:
             self._choice.config(self._description), best_device(), self._c_if_read(), self.alpha, self.beta
         )
         fusion, _ = Fusion(activation=self._activation_of_calls()).lowered(None)
-        for _, code in _core.sources(a, b, c, d, alpha, beta, fields, device, load, math, fusion):
+        for _, code in _core.sources(
+            a, b, c, d, alpha, beta, fields, device, load, math, fusion, self._choice.geometry
+        ):
             if print_module:
                 print(code)
