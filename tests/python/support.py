@@ -99,6 +99,19 @@ class Embedded:
         assert (self.buffer == self.FILLER).all()
 
 
+class OnlyDLPack:
+    def __init__(self, array, versioned):
+        self._array, self._versioned = array, versioned
+
+    def __dlpack__(self, **options):
+        if options and not self._versioned:
+            raise TypeError("unexpected keyword")
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
+
+
 def run_python(*arguments, **environment):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import estoc
-from support import BF16, E4M3, E5M2, F16, F32, S8, S32, U8, assert_exact, integers, reference
+from support import BF16, E4M3, E5M2, F16, F32, S8, S32, U8, OnlyDLPack, assert_exact, integers, reference
 
 
 def test_awkward_numpy_inputs(random):
@@ -14,19 +14,6 @@ def test_awkward_numpy_inputs(random):
     frozen = np.frombuffer(a.tobytes(), F32).reshape(5, 7)
     for awkward in (packed, frozen, a.astype(">f4"), np.ma.array(a)):
         assert_exact(estoc.matmul(awkward, b), reference(a, b))
-
-
-class OnlyDLPack:
-    def __init__(self, array, versioned):
-        self._array, self._versioned = array, versioned
-
-    def __dlpack__(self, **options):
-        if options and not self._versioned:
-            raise TypeError("unexpected keyword")
-        return self._array.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self._array.__dlpack_device__()
 
 
 @pytest.mark.parametrize("versioned", [False, True])

@@ -1,0 +1,141 @@
+"""Random convolutions, and a check of a call against float64. Values are NHWC until a call is made."""
+
+import dataclasses
+import importlib.util
+
+import numpy as np
+
+import estoc
+from conv2d_reference import Problem, convolve
+from formula import ACTIVATIONS, assert_close
+from support import F16, F64, Embedded, assert_exact, integers, poisoned
+
+PASSES = ["fprop", "dgrad", "wgrad"]
+HAS_TORCH = importlib.util.find_spec("torch") is not None
+TO_NCHW = (0, 3, 1, 2)
+
+# How NHWC values lie in memory, as arguments of Embedded.
+STORAGES = {
+    "nhwc": {},
+    "nchw": {"order": TO_NCHW},
+    "padded": {"padding": 16, "steps": [1, 2, 1, 1]},
+    "misaligned": {"padding": 3, "offset": 1},
+    "scrambled": {"order": (2, 3, 0, 1), "steps": [1, -1, 1, 2]},
+}
+
+
+def geometry_of(problem):
+    return {name: getattr(problem, name) for name in ("stride", "padding", "dilation", "groups")}
+
+
+def torch_pass(kind, problem, a, b):
+    """Of NCHW tensors."""
+    import torch
+
+    shape = [problem.shapes(kind)[2][axis] for axis in TO_NCHW]
+    function, arguments = {
+        "fprop": (torch.nn.functional.conv2d, (a, b)),
+        "dgrad": (torch.nn.grad.conv2d_input, (shape, b, a)),
+        "wgrad": (torch.nn.grad.conv2d_weight, (b, shape, a)),
+    }[kind]
+    return function(*arguments, **geometry_of(problem))
+
+
+def with_torch(kind, problem, a, b):
+    import torch
+
+    a, b = (torch.from_numpy(array.astype(F64)).permute(TO_NCHW).contiguous() for array in (a, b))
+    return torch_pass(kind, problem, a, b).permute(0, 2, 3, 1).numpy()
+
+
+def reference(kind, problem, a, b):
+    return with_torch(kind, problem, a, b) if HAS_TORCH else convolve(kind, problem, a.astype(F64), b.astype(F64))
+
+
+def call(kind, a, b, result_shape, explain=False, **keywords):
+    """A pass by its name, with its inputs in the order of Problem.shapes."""
+    name = "explain_" * explain + ("conv2d" if kind == "fprop" else f"conv2d_{kind}")
+    arguments = {"fprop": (a, b), "dgrad": (result_shape, b, a), "wgrad": (b, result_shape, a)}[kind]
+    return getattr(estoc, name)(*arguments, **keywords)
+
+
+def explain(device, kind, problem, dtype=F16, **keywords):
+    a, b, shape = problem.shapes(kind)
+    keywords |= geometry_of(problem) | {"layout": "nhwc", "device": device}
+    return call(kind, np.empty(a, dtype), np.empty(b, dtype), shape, explain=True, **keywords)
+
+
+def operands(random, kind, problem, dtype=F16):
+    return [integers(random, shape, dtype) for shape in problem.shapes(kind)[:2]]
+
+
+def any_problem(random, channels=range(1, 21), groups=(1,), largest=12, **fixed):
+    """`channels` holds the choices for one group's channels and filters. `fixed` sets fields of the Problem."""
+
+    def two(*choices):
+        return tuple(random.choice(choices, 2).tolist())
+
+    count = int(random.choice(groups))
+    problem = Problem(
+        int(random.integers(1, 4)),
+        two(*range(1, largest + 1)),
+        *(count * each for each in two(*channels)),
+        taps=two(1, 1, 2, 3, 3, 4, 5),
+        padding=two(0, 0, 1, 1, 2, 5),
+        stride=two(1, 1, 1, 2, 2, 3, 4),
+        dilation=two(1, 1, 1, 2, 3),
+        groups=count,
+    )
+    problem = dataclasses.replace(problem, **fixed)
+    return problem if all(problem.outputs) else any_problem(random, channels, groups, largest, **fixed)
+
+
+def _expected(sums, c=0, alpha=1, beta=1, bias=0, scale_a=1, scale_b=1, scale_d=1, activation="identity", **rest):
+    def wide(value):
+        return np.asarray(value).astype(F64)
+
+    x = alpha * wide(scale_a) * wide(scale_b) * sums + (beta * wide(c) if beta else 0) + wide(bias)
+    if "epilogue" in rest:
+        return wide(scale_d) * rest["epilogue"](x, **{name: wide(value) for name, value in rest["inputs"].items()})
+    name, *slope = activation if isinstance(activation, tuple) else (activation,)
+    return wide(scale_d) * ACTIVATIONS[name](x, *slope)
+
+
+def check(
+    device,
+    kind,
+    problem,
+    random,
+    *,
+    dtype=F16,
+    out_dtype=None,
+    storages=("nhwc",) * 3,
+    layout="nhwc",
+    in_place=False,
+    **arguments,
+):
+    """Runs a pass into a poisoned result between guards. It must be exact unless it has a function that rounds.
+
+    storages: those of the two inputs, and of c and the result. in_place: the result is c.
+    """
+
+    def logical(array):
+        return array.transpose(TO_NCHW) if layout == "nchw" and np.ndim(array) == 4 else array
+
+    a, b = operands(random, kind, problem, dtype)
+    expected = _expected(reference(kind, problem, a, b), **arguments)
+    start = arguments["c"] if in_place else poisoned(expected.shape, out_dtype or dtype)
+    a, b, out = (Embedded(values, **STORAGES[name]) for values, name in zip((a, b, start), storages, strict=True))
+    result = logical(out.view)
+    if "c" in arguments:
+        arguments["c"] = result if in_place else logical(Embedded(arguments["c"], **STORAGES[storages[2]]).view)
+    if "inputs" in arguments:
+        arguments["inputs"] = {name: logical(value) for name, value in arguments["inputs"].items()}
+    arguments |= geometry_of(problem) | {"layout": layout, "device": device}
+    rounds = "epilogue" in arguments or arguments.get("activation", "identity") not in ("identity", "relu")
+    try:
+        assert call(kind, logical(a.view), logical(b.view), result.shape, out=result, **arguments) is result
+        (assert_close if rounds else assert_exact)(out.view, expected)
+        out.assert_only_the_view_was_written()
+    except (AssertionError, estoc.Error) as error:
+        raise AssertionError(f"{kind} of {problem}, {layout} stored as {storages}") from error
