@@ -1,6 +1,7 @@
 """Times every candidate of the planner on a GPU, to see how far the cost model's choice is from the best.
 
 python bench/sweep.py bench/workloads/gemm.csv --random 100 --csv sweep.csv
+python bench/sweep.py bench/workloads/conv2d.csv --suite resnet50_wgrad --name '*3x3*' --best 6 --quick --csv sweep.csv
 """
 
 import argparse
@@ -9,19 +10,23 @@ import dataclasses
 import math
 import random
 import statistics
+import sys
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import estoc
 from estoc._bench.calls import explain, multiply
-from estoc._bench.cases import Case, read_table
+from estoc._bench.cases import AnyCase, Case
+from estoc._bench.checking import Reference
 from estoc._bench.rig import Timer, race
-from estoc._bench.torch_rig import TorchRig
+from estoc._bench.tables import in_suites, read_table
+from estoc._bench.torch_rig import TorchRig, fresh_result, torch_operands
 
+DEVICE = "cuda:0"
 HOPELESS = 1.6  # times the best prediction
 
 
@@ -50,31 +55,47 @@ def rested(timer: Timer) -> Timer:
     return timed
 
 
-def sweep(rig: TorchRig, case: Case, extra: list[estoc.Config]) -> list[dict[str, Any]]:
-    """One row for each config, the planner's choice first."""
-    sets = rig.operand_sets(case)
-    predictions = dict(explain(case, sets[0]).candidates)
-    limit = HOPELESS * min(predictions.values())
-    for config in extra:
+def candidates(case: AnyCase, device: str, arguments: argparse.Namespace) -> dict[estoc.Config, float]:
+    """The configs to time, the planner's choice first, with their predicted microseconds."""
+    operands = torch_operands(case, device)
+    predictions = dict(explain(case, operands).candidates[: arguments.best])
+    limit = arguments.within * min(predictions.values(), default=0)
+    for config in arguments.also:
         try:
-            predictions.update(explain(case, sets[0], config=config).candidates[:1])
+            predictions.update(explain(case, operands, config=config).candidates[:1])
         except estoc.ArgumentError:  # not in this layout
             continue
-    configs = [config for config, us in predictions.items() if us < limit]
-    with ThreadPoolExecutor() as pool:  # compiles them side by side
-        list(pool.map(lambda config: multiply(case, sets[0], config=config), configs))
-    timers = {
-        str(index): rig.timer(partial(multiply, case, config=config), sets) for index, config in enumerate(configs)
-    }
-    times = race(
-        {name: rested(timer) for name, timer in (timers | rig.peers(case, sets)).items()}, rounds=3, pause_s=0.02
-    )
-    peer_us = min((us for name, us in times.items() if name not in timers), default=None)
+    return {config: us for config, us in predictions.items() if us <= limit}
+
+
+def sweep(
+    rig: TorchRig, case: AnyCase, predictions: dict[estoc.Config, float], arguments: argparse.Namespace
+) -> list[dict[str, Any]]:
+    """One row for each config that runs."""
+    sets = rig.operand_sets(case)
+    reference = Reference(case, sets[0])
+    timers, correct = {}, {}
+    for config in predictions:
+        call = partial(multiply, case, config=config)
+        try:
+            correct[config] = reference.agrees(fresh_result(case, call, sets[0]))
+        except estoc.Error as error:
+            print(f"{case.label}: dropped {config}: {error}", file=sys.stderr)
+            continue
+        if not correct[config]:
+            print(f"{case.label}: WRONG with {config}", file=sys.stderr)
+        timers[repr(config)] = rig.timer(call, sets)
+    peers = {} if arguments.no_peer else rig.peers(case, sets)
+    if arguments.quick:
+        times = race(timers | peers, arguments.rounds or 2, pause_s=0)
+    else:
+        times = race({name: rested(timer) for name, timer in (timers | peers).items()}, arguments.rounds or 3, 0.02)
+    peer_us = min((times[name] for name in peers), default=None)
     return [
-        dataclasses.asdict(case)
+        case.cells
         | dataclasses.asdict(config)
-        | {"us": times[str(index)], "predicted_us": predictions[config], "peer_us": peer_us}
-        for index, config in enumerate(configs)
+        | {"us": times[repr(config)], "predicted_us": predictions[config], "peer_us": peer_us, "correct": is_right}
+        for config, is_right in correct.items()
     ]
 
 
@@ -92,10 +113,17 @@ def parse_config(text: str) -> estoc.Config:
     return estoc.Config(**{name: value_of(word) for name, word in ({"split_k": "1"} | fields).items()})
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} must be at least 1")
+    return int(text)
+
+
+def argument_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tables", nargs="*", type=Path)
     parser.add_argument("--suite", action="append", help="only the tables' rows of this suite; may be repeated")
+    parser.add_argument("--name", action="append", help="only rows whose name matches this glob; may be repeated")
     parser.add_argument("--random", type=int, default=0, help="how many random shapes to add")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
@@ -105,24 +133,60 @@ def main() -> None:
         default=[],
         help="more configs, as 128x256,2x1,pingpong[,STAGES[,SPLIT_K]][,warps=2x4][,FIELD=VALUE]",
     )
+    parser.add_argument("--best", type=count, metavar="N", help="only the planner's N best candidates")
+    parser.add_argument(
+        "--within", type=float, default=HOPELESS, help="only configs predicted within this factor of the best"
+    )
+    parser.add_argument("--quick", action="store_true", help="no pauses, so the card may throttle")
+    parser.add_argument("--rounds", type=count, help="default: 3, or 2 with --quick")
+    parser.add_argument("--no-peer", action="store_true", help="spares the time that cuDNN takes to tune itself")
     parser.add_argument("--csv", type=Path, required=True)
-    arguments = parser.parse_args()
+    return parser
 
-    rig = TorchRig("cuda:0")
-    cases = [case for table in arguments.tables for case in read_table(table) if not case.unsupported(rig.device)]
-    cases = [case for case in cases if not arguments.suite or case.suite in arguments.suite]
+
+def chosen_cases(arguments: argparse.Namespace, device: str) -> list[AnyCase]:
+    cases = in_suites([case for table in arguments.tables for case in read_table(table)], arguments.suite)
+    cases = [case for case in cases if any(fnmatchcase(case.name, glob) for glob in arguments.name or ["*"])]
+    cases = [*(case for case in cases if not case.unsupported(device)), *random_cases(arguments.random, arguments.seed)]
+    if not cases:
+        raise estoc.ArgumentError("there is nothing to run; give a table with rows that match, or --random")
+    return cases
+
+
+def main() -> None:
+    parser = argument_parser()
+    arguments = parser.parse_args()
+    if not arguments.within >= 1:
+        parser.error(f"--within is {arguments.within}, but must be at least 1")
+    try:
+        cases = chosen_cases(arguments, DEVICE)
+    except estoc.ArgumentError as error:
+        parser.error(str(error))
+
+    rig = TorchRig(DEVICE)
+    plans = {case: candidates(case, rig.device, arguments) for case in cases}
+    rig.compile((case, config) for case, configs in plans.items() for config in configs)
+    columns = [
+        *dict.fromkeys(column for case in cases for column in case.cells),
+        *(field.name for field in dataclasses.fields(estoc.Config)),
+        *("us", "predicted_us", "peer_us", "correct"),
+    ]
     losses, ratios = [], []
     with arguments.csv.open("w", newline="") as file:
-        for index, case in enumerate([*cases, *random_cases(arguments.random, arguments.seed)]):
-            rows = sweep(rig, case, arguments.also)
-            writer = csv.DictWriter(file, rows[0])
-            if index == 0:
-                writer.writeheader()
+        writer = csv.DictWriter(file, columns)
+        writer.writeheader()
+        for case, predictions in plans.items():
+            rows = sweep(rig, case, predictions, arguments)
+            if not rows:
+                print(f"{case.label}: no config ran", file=sys.stderr)
+                continue
             writer.writerows(rows)
             file.flush()
             losses.append(rows[0]["us"] / min(row["us"] for row in rows))
             if rows[0]["peer_us"] is not None:
                 ratios.append(rows[0]["peer_us"] / rows[0]["us"])
+    if not losses:
+        sys.exit("nothing was timed")
     print(f"{rig.title}: {len(losses)} shapes")
     print(f"the choice takes {statistics.geometric_mean(losses):.3f}x the best's time, and at worst {max(losses):.3f}x")
     if ratios:

@@ -5,10 +5,11 @@ import pytest
 
 import estoc
 from estoc._bench import calls, command
-from estoc._bench.cases import EPILOGUES, RESULTS, Case, default_result, read_table
+from estoc._bench.cases import EPILOGUES, RESULTS, Case, default_result
 from estoc._bench.checking import Reference
 from estoc._bench.host_rig import HostRig
 from estoc._bench.operands import host_operands
+from estoc._bench.tables import read_table
 from estoc._cli import main
 from support import HAS_GPU, ROOT, needs_gpu, needs_hopper
 

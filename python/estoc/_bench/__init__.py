@@ -1,1 +1,1 @@
-"""`estoc bench`: checks products and times them beside a peer. docs/performance.md gives the method."""
+"""`estoc bench`: checks cases and times them beside a peer. docs/performance.md gives the method."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import estoc
-from estoc._bench.cases import Case
+from estoc._bench.cases import AnyCase, Case, ConvCase
 from estoc._bench.operands import Operands
 from estoc.epilogue import gelu_tanh, relu
 
@@ -19,11 +19,24 @@ _TRACED: dict[str, Callable[..., Any]] = {
 }
 
 
-def built_in(case: Case) -> Case:
-    return dataclasses.replace(case, epilogue=case.function)
+def built_in(case: AnyCase) -> AnyCase:
+    return case if isinstance(case, ConvCase) else dataclasses.replace(case, epilogue=case.function)
 
 
-def arguments_of(case: Case, operands: Operands) -> dict[str, Any]:
+def _conv_arguments(case: ConvCase, operands: Operands) -> dict[str, Any]:
+    a, b, out = operands["a"], operands["b"], operands["out"]
+    arrays = {
+        "fprop": {"x": a, "w": b},
+        "dgrad": {"x_shape": out.shape, "w": b, "dy": a},
+        "wgrad": {"x": b, "w_shape": out.shape, "dy": a},
+    }
+    geometry = {"stride": case.stride, "padding": case.pad, "dilation": case.dilation, "groups": case.groups}
+    return arrays[case.pass_] | geometry | {"layout": "nhwc", "out": out, "math": case.math}
+
+
+def arguments_of(case: AnyCase, operands: Operands) -> dict[str, Any]:
+    if isinstance(case, ConvCase):
+        return _conv_arguments(case, operands)
     arguments = operands | {"math": case.math}
     if not case.is_traced:
         return arguments | {"activation": _ACTIVATIONS.get(case.function)}
@@ -31,10 +44,22 @@ def arguments_of(case: Case, operands: Operands) -> dict[str, Any]:
     return arguments | {"epilogue": _TRACED[case.function], "inputs": inputs}
 
 
-def multiply(case: Case, operands: Operands, **options: Any) -> Any:
-    call: Callable[..., Any] = estoc.grouped_matmul if case.groups else estoc.matmul
+def _functions(case: AnyCase) -> tuple[Callable[..., Any], Callable[..., estoc.Explanation]]:
+    """The one that computes the case, and the one that explains it."""
+    if isinstance(case, Case):
+        return estoc.grouped_matmul if case.groups else estoc.matmul, estoc.explain
+    if case.pass_ == "fprop":
+        return estoc.conv2d, estoc.explain_conv2d
+    if case.pass_ == "dgrad":
+        return estoc.conv2d_dgrad, estoc.explain_conv2d_dgrad
+    return estoc.conv2d_wgrad, estoc.explain_conv2d_wgrad
+
+
+def multiply(case: AnyCase, operands: Operands, **options: Any) -> Any:
+    call, _ = _functions(case)
     return call(**arguments_of(case, operands) | options)
 
 
-def explain(case: Case, operands: Operands, **options: Any) -> estoc.Explanation:
-    return estoc.explain(**arguments_of(case, operands) | options)
+def explain(case: AnyCase, operands: Operands, **options: Any) -> estoc.Explanation:
+    _, call = _functions(case)
+    return call(**arguments_of(case, operands) | options)

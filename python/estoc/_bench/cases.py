@@ -1,16 +1,13 @@
-"""What to time: one case, or a workload table of them."""
+"""What to time: a product, or one pass of a convolution."""
 
-import csv
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from dataclasses import asdict, dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from estoc._arguments import Math
-from estoc._errors import ArgumentError
 from estoc._types import NUMPY_TYPES, DataType
 
 LAYOUTS = ("rr", "rc", "cr", "cc")
@@ -34,14 +31,43 @@ EPILOGUES = (
     *(_TRACED + name for name in _WITH_BIAS),
 )
 SCALE_BLOCK = 128
+# For each pass of a convolution: its two inputs, a and b, and its result.
+PASSES = {"fprop": ("x", "w", "y"), "dgrad": ("y", "w", "x"), "wgrad": ("y", "x", "w")}
 
 
 def default_result(kind: str) -> str:
     return RESULTS.get(kind, (kind,))[0]
 
 
+class _Typed:
+    """What follows from the names of a case's types."""
+
+    input: str
+    output: str
+
+    @property
+    def math(self) -> Math | None:
+        return _MATH.get(self.input)
+
+    @property
+    def input_type(self) -> np.dtype[Any]:
+        return NUMPY_TYPES[DataType["f32" if self.math else self.input].value]
+
+    @property
+    def output_type(self) -> np.dtype[Any]:
+        return NUMPY_TYPES[DataType[self.output].value]
+
+    @property
+    def is_integer(self) -> bool:
+        return self.input in ("s8", "u8")
+
+    @property
+    def is_fp8(self) -> bool:
+        return self.input in _FP8
+
+
 @dataclass(frozen=True, kw_only=True)
-class Case:
+class Case(_Typed):
     m: int
     n: int
     k: int
@@ -57,6 +83,29 @@ class Case:
     @property
     def shape(self) -> str:
         return f"{f'{self.batch}x' if self.batch > 1 else ''}{self.m}x{self.n}x{self.k}"
+
+    @property
+    def label(self) -> str:
+        return self.name or self.shape
+
+    @property
+    def variant(self) -> str:
+        return f"{self.input} {self.layout}"
+
+    @property
+    def cells(self) -> dict[str, Any]:
+        """As a row of a workload table."""
+        return asdict(self)
+
+    @property
+    def suites(self) -> tuple[str, ...]:
+        """The names that select it."""
+        return (self.suite,)
+
+    @property
+    def depth(self) -> int:
+        """How many products one sum has."""
+        return self.k
 
     @property
     def is_traced(self) -> bool:
@@ -80,26 +129,6 @@ class Case:
     @property
     def operations(self) -> int:
         return 2 * self.batch * self.m * self.n * self.k
-
-    @property
-    def math(self) -> Math | None:
-        return _MATH.get(self.input)
-
-    @property
-    def input_type(self) -> np.dtype[Any]:
-        return NUMPY_TYPES[DataType["f32" if self.math else self.input].value]
-
-    @property
-    def output_type(self) -> np.dtype[Any]:
-        return NUMPY_TYPES[DataType[self.output].value]
-
-    @property
-    def is_integer(self) -> bool:
-        return self.input in ("s8", "u8")
-
-    @property
-    def is_fp8(self) -> bool:
-        return self.input in _FP8
 
     @property
     def input_bytes(self) -> int:
@@ -127,54 +156,114 @@ class Case:
         return "no batches of groups" if self.groups and self.batch > 1 else None
 
 
-def _case_of(cells: Mapping[str, str], where: str) -> Case:
-    sizes = {}
-    for column in ("batch", "m", "n", "k"):
-        cell = cells.get(column) or ("1" if column == "batch" else "")
-        if not (cell.isascii() and cell.isdigit() and len(cell) < 11 and int(cell) > 0):
-            raise ArgumentError(f"{where}: {column} is {cell!r}, but must be a positive whole number")
-        sizes[column] = int(cell)
-    groups = cells.get("groups") or "0"
-    if not (groups.isascii() and groups.isdigit() and len(groups) < 7):
-        raise ArgumentError(f"{where}: groups is {groups!r}, but must be a whole number below a million, or empty")
-    layout = (cells.get("layout") or "rc").lower()
-    if layout not in LAYOUTS:
-        raise ArgumentError(f"{where}: layout is {layout!r}, but must be one of {', '.join(LAYOUTS)}")
-    kind = (cells.get("input") or "bf16").lower()
-    return Case(
-        m=sizes["m"],
-        n=sizes["n"],
-        k=sizes["k"],
-        batch=sizes["batch"],
-        layout=layout,
-        input=kind,
-        output=(cells.get("output") or default_result(kind)).lower(),
-        epilogue=(cells.get("epilogue") or "none").lower(),
-        groups=int(groups),
-        suite=cells.get("suite", ""),
-        name=cells.get("name", ""),
-    )
+@dataclass(frozen=True, kw_only=True)
+class ConvCase(_Typed):
+    """x is (n, h, w, c), w is (k, r, s, c / groups) and y is (n, p, q, k), each stored in that order."""
+
+    n: int
+    h: int
+    w: int
+    c: int
+    k: int
+    r: int
+    s: int
+    pad: int = 0
+    stride: int = 1
+    dilation: int = 1
+    groups: int = 1
+    input: str = "f16"
+    output: str = "f16"
+    pass_: str = "fprop"
+    suite: str = ""
+    name: str = ""
+
+    # A plain product's, so that the rigs need not tell the two apart.
+    epilogue = function = "none"
+    is_traced = False
+
+    @property
+    def shape(self) -> str:
+        unusual = {"p": self.pad, "s": self.stride, "d": self.dilation, "g": self.groups}
+        geometry = "".join(f" {letter}{value}" for letter, value in unusual.items() if value != int(letter != "p"))
+        return f"{self.n}x{self.h}x{self.w}x{self.c} k{self.k} {self.r}x{self.s}{geometry}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.name or self.shape} {self.pass_}"
+
+    @property
+    def variant(self) -> str:
+        return f"{self.input} {self.pass_}"
+
+    @property
+    def cells(self) -> dict[str, Any]:
+        columns = {"input": "type", "pass_": "pass"}
+        return {columns.get(name, name): value for name, value in asdict(self).items() if name != "output"}
+
+    @property
+    def suites(self) -> tuple[str, ...]:
+        return self.suite.removesuffix(f"_{self.pass_}"), self.suite
+
+    def outputs(self, size: int, taps: int) -> int:
+        """Along one axis."""
+        return (size + 2 * self.pad - (taps - 1) * self.dilation - 1) // self.stride + 1
+
+    def meetings(self, size: int, taps: int) -> list[tuple[int, slice, slice]]:
+        """Along one axis: each tap that reaches past the padding, the part of x that it meets, and that of y."""
+        found = []
+        for tap in range(taps):
+            offset = tap * self.dilation - self.pad
+            first = max(-(offset // self.stride), 0)
+            end = min((size - 1 - offset) // self.stride + 1, self.outputs(size, taps))
+            if first < end:
+                of_x = slice(first * self.stride + offset, (end - 1) * self.stride + offset + 1, self.stride)
+                found.append((tap, of_x, slice(first, end)))
+        return found
+
+    @property
+    def extents(self) -> dict[str, tuple[int, ...]]:
+        return {
+            "x": (self.n, self.h, self.w, self.c),
+            "w": (self.k, self.r, self.s, self.c // self.groups),
+            "y": (self.n, self.outputs(self.h, self.r), self.outputs(self.w, self.s), self.k),
+        }
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """Which of x, w and y, or their gradients, each operand is."""
+        return dict(zip(("a", "b", "out"), PASSES[self.pass_], strict=True))
+
+    @property
+    def depth(self) -> int:
+        if self.pass_ == "wgrad":
+            return math.prod(self.extents["y"][:3])
+        return self.r * self.s * (self.c if self.pass_ == "fprop" else self.k) // self.groups
+
+    @property
+    def operations(self) -> int:
+        return 2 * math.prod(self.extents["y"]) * math.prod(self.extents["w"][1:])
+
+    def _positions_read(self, size: int, taps: int) -> int:
+        return len({index for _, of_x, _ in self.meetings(size, taps) for index in range(size)[of_x]})
+
+    @property
+    def input_bytes(self) -> int:
+        """A pixel of x that no window covers is not read."""
+        pixels = self.n * self._positions_read(self.h, self.r) * self._positions_read(self.w, self.s)
+        elements = {name: math.prod(sides) for name, sides in self.extents.items()} | {"x": pixels * self.c}
+        return (elements[self.roles["a"]] + elements[self.roles["b"]]) * self.input_type.itemsize
+
+    @property
+    def bytes(self) -> int:
+        return self.input_bytes + math.prod(self.extents[self.roles["out"]]) * self.output_type.itemsize
+
+    def unsupported(self, device: str) -> str | None:
+        if self.input in (*_FLOATS, "tf32") or (self.input, self.pass_) == ("s8", "fprop"):
+            return None
+        return f"no {self.pass_} benchmark of {self.input}"
 
 
-def read_table(path: Path) -> list[Case]:
-    """A CSV file with the columns m, n and k, and any of the other fields of a Case."""
-    try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            reader = csv.reader(file)
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if any(map(str.strip, row))]
-    except (OSError, UnicodeDecodeError, csv.Error) as error:
-        raise ArgumentError(f"cannot read the workload table {path}: {error}") from error
-    header = [name.lower() for name in rows[0][1]] if rows else []
-    if missing := [name for name in "mnk" if header.count(name) != 1]:
-        raise ArgumentError(
-            f"{path} needs exactly one column {missing[0]!r}; its first line must name m, n and k, with commas between"
-        )
-    cases = []
-    for line, row in rows[1:]:
-        if len(row) != len(header):
-            raise ArgumentError(f"{path}, line {line}: there are {len(row)} cells, but the header has {len(header)}")
-        cases.append(_case_of(dict(zip(header, row, strict=True)), f"{path}, line {line}"))
-    return cases
+AnyCase = Case | ConvCase
 
 
 def layer_cases(device: str) -> list[Case]:

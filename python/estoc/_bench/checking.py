@@ -6,11 +6,12 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from estoc._bench.cases import SCALE_BLOCK, Case
+from estoc._bench.cases import SCALE_BLOCK, AnyCase, Case, ConvCase
+from estoc._bench.exact_conv import exact_convolution
 from estoc._bench.operands import Operands
 
 
-def _summing_error(case: Case) -> float:
+def _summing_error(case: AnyCase) -> float:
     """A bound for sums of K products of standard normal values.
 
     TF32's inputs cost about 4e-4 * sqrt(K) in a typical element, and five times that in the worst. The bound for f32
@@ -20,8 +21,8 @@ def _summing_error(case: Case) -> float:
     if case.is_integer:
         return 0.0
     if case.input in ("f32", "tf32x3"):
-        return math.sqrt(case.k) * (1e-4 + (case.k * 1e-7 if case.math else 0.0))
-    return math.sqrt(case.k) * {"f64": 1e-11, "tf32": 1e-2, "e4m3": 1e-2, "e5m2": 1e-2}.get(case.input, 2e-3)
+        return math.sqrt(case.depth) * (1e-4 + (case.depth * 1e-7 if case.math else 0.0))
+    return math.sqrt(case.depth) * {"f64": 1e-11, "tf32": 1e-2, "e4m3": 1e-2, "e5m2": 1e-2}.get(case.input, 2e-3)
 
 
 def _wide(array: Any) -> Any:
@@ -43,7 +44,9 @@ def _scaled(case: Case, matrix: Any, scale: Any, block: tuple[int, int]) -> Any:
     return _wide(matrix) * _wide(scale)
 
 
-def _product(case: Case, operands: Operands) -> Any:
+def _product(case: AnyCase, operands: Operands) -> Any:
+    if isinstance(case, ConvCase):
+        return exact_convolution(case, _wide(operands["a"]), _wide(operands["b"]))
     a = _scaled(case, operands["a"], operands.get("scale_a"), (1, SCALE_BLOCK))
     b, scale_b, block = operands["b"], operands.get("scale_b"), (SCALE_BLOCK, SCALE_BLOCK)
     if not case.groups:
@@ -59,7 +62,7 @@ def _product(case: Case, operands: Operands) -> Any:
 class Reference:
     """A case's result in float64."""
 
-    def __init__(self, case: Case, operands: Operands) -> None:
+    def __init__(self, case: AnyCase, operands: Operands) -> None:
         x, error = _product(case, operands), _summing_error(case)
         for name in ("c", "bias"):
             if name in operands:
@@ -70,7 +73,7 @@ class Reference:
             x = x * (1 + _tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
             error += 1e-3
         elif case.function == "swiglu":
-            gate, up = x[..., : case.result_columns], x[..., case.result_columns :]
+            gate, up = x[..., : x.shape[-1] // 2], x[..., x.shape[-1] // 2 :]
             x = gate * (1 + _tanh(gate / 2)) / 2 * up
             error = (error + 1e-6) * (1 + abs(gate) + abs(up))
         self._case, self._exact, self._error = case, x, error

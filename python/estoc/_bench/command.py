@@ -9,8 +9,9 @@ from rich.progress import Progress
 
 from estoc import _core
 from estoc._bench import report
-from estoc._bench.cases import EPILOGUES, LAYOUTS, RESULTS, Case, default_result, layer_cases, read_table
+from estoc._bench.cases import EPILOGUES, LAYOUTS, RESULTS, AnyCase, Case, default_result, layer_cases
 from estoc._bench.rig import Measurement, Rig
+from estoc._bench.tables import in_suites, read_table
 from estoc._config import positive_integer
 from estoc._devices import best_device
 from estoc._errors import ArgumentError
@@ -20,7 +21,11 @@ _SHAPE_FLAGS = ("m", "n", "k", "batch", "layout", "input", "output", "epilogue",
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "tables", nargs="*", type=Path, metavar="TABLE", help="workload tables; default: a model's layers"
+        "tables",
+        nargs="*",
+        type=Path,
+        metavar="TABLE",
+        help="workload tables of products or convolutions; default: a model's layers",
     )
     parser.add_argument("--suite", action="append", help="only the tables' rows of this suite; may be repeated")
     shape = parser.add_argument_group("one shape, in place of tables")
@@ -46,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the ratios, as .png, .svg or .pdf")
 
 
-def _cases(arguments: argparse.Namespace, device: str) -> list[Case]:
+def _cases(arguments: argparse.Namespace, device: str) -> list[AnyCase]:
     given = {name: value for name in _SHAPE_FLAGS if (value := getattr(arguments, name)) is not None}
     if given:
         if arguments.tables or arguments.suite or not given.keys() >= set("mnk"):
@@ -54,13 +59,8 @@ def _cases(arguments: argparse.Namespace, device: str) -> list[Case]:
         for name in given.keys() & {"m", "n", "k", "batch", "groups"}:
             positive_integer(f"--{name}", given[name])
         return [Case(**{"output": default_result(given.get("input", "bf16")), **given})]
-    cases = (
-        [case for table in arguments.tables for case in read_table(table)] if arguments.tables else layer_cases(device)
-    )
-    suites = list(dict.fromkeys(case.suite for case in cases))
-    if unknown := [suite for suite in arguments.suite or () if suite not in suites]:
-        raise ArgumentError(f"there is no suite {unknown[0]!r}; the suites are {', '.join(suites)}")
-    return [case for case in cases if not arguments.suite or case.suite in arguments.suite]
+    cases = [case for table in arguments.tables for case in read_table(table)]
+    return in_suites(cases if arguments.tables else layer_cases(device), arguments.suite)
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
@@ -108,6 +108,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise ArgumentError(f"there is nothing to run: {'; '.join(skipped) or 'the tables have no rows'}")
 
     rig = _rig(device, arguments.plain_between, arguments.torch_compile)
+    rig.prepare(runnable)
     rows: list[Measurement] = []
     try:
         with Progress(console=Console(stderr=True), transient=True) as progress:

@@ -8,7 +8,7 @@ from typing import Any
 
 from estoc import _core
 from estoc._bench.calls import explain, multiply
-from estoc._bench.cases import Case
+from estoc._bench.cases import AnyCase, Case
 from estoc._bench.checking import Reference
 from estoc._bench.operands import host_operands
 from estoc._bench.rig import FLUSH_BYTES, GpuRig, Measurement, Timer, rotation
@@ -34,8 +34,6 @@ class _Views(Framework):
 
 
 class DriverRig(GpuRig):
-    peer = None
-
     def __init__(self, device: str) -> None:
         super().__init__(device)
         self._driver = ctypes.CDLL("libcuda.so.1")
@@ -45,6 +43,9 @@ class DriverRig(GpuRig):
         self._cleanup = ExitStack()
         self._views = _Views(self._stream.value or 0)
         register_framework(_core.View, self._views)
+
+    def peer_of(self, case: AnyCase) -> None:
+        return None
 
     def _call(self, name: str, *arguments: Any) -> None:
         if status := getattr(self._driver, name)(*arguments):
@@ -67,12 +68,12 @@ class DriverRig(GpuRig):
             "array", memory.value or 0, host.dtype, host.shape, host.strides, self.ordinal, True, ()
         )
 
-    def measure(self, case: Case) -> Measurement:
+    def measure(self, case: AnyCase) -> Measurement:
         self._views.allocate_workspace = None
         with self._cleanup:
             return super().measure(case)
 
-    def contenders(self, case: Case) -> Mapping[str, Timer] | None:
+    def contenders(self, case: AnyCase) -> Mapping[str, Timer] | None:
         host = host_operands(case)
         count, calls = rotation(case)
         uploaded = [{name: self._upload(array) for name, array in host.items()} for _ in range(count)]

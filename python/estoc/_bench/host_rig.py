@@ -1,5 +1,6 @@
-"""The CPU, or the emulator, beside NumPy."""
+"""The CPU, or the emulator, beside NumPy, or PyTorch for a convolution."""
 
+import importlib.util
 import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -8,9 +9,9 @@ import numpy as np
 
 from estoc import _core
 from estoc._bench.calls import BUILT_IN, built_in, multiply
-from estoc._bench.cases import Case
+from estoc._bench.cases import AnyCase, ConvCase
 from estoc._bench.checking import Reference
-from estoc._bench.operands import host_operands
+from estoc._bench.operands import Operands, host_operands
 from estoc._bench.rig import FLUSH_BYTES, Rig, Timer
 
 
@@ -26,8 +27,16 @@ def _timer(call: Callable[[], object], settle_s: float = 0.0) -> Timer:
     return timed
 
 
+def _torch_timer(case: ConvCase, operands: Operands) -> Timer:
+    import torch
+
+    from estoc._bench.torch_peers import convolution
+
+    tensors = {name: torch.from_numpy(array.astype(np.float32)) for name, array in operands.items()}
+    return _timer(lambda: convolution(case, tensors))
+
+
 class HostRig(Rig):
-    peer = "NumPy (in f32 for narrower types)"
     roofline = "NumPy's best rates on this machine"
 
     def __init__(self, device: str) -> None:
@@ -35,14 +44,22 @@ class HostRig(Rig):
         instruction_set, threads = _core.cpu()
         self.title = f"cpu, {instruction_set}, {threads} threads" if device == "cpu" else device
 
-    def contenders(self, case: Case) -> Mapping[str, Timer] | None:
+    def peer_of(self, case: AnyCase) -> str | None:
+        if not isinstance(case, ConvCase):
+            return "NumPy (in f32 for narrower types)"
+        return "PyTorch (in f32 for narrower types)" if importlib.util.find_spec("torch") else None
+
+    def contenders(self, case: AnyCase) -> Mapping[str, Timer] | None:
         operands = host_operands(case)
         multiply(case, operands, device=self.device)
         if not Reference(case, operands).agrees(operands["out"]):
             return None
         # OpenBLAS's threads spin for a while after a call, and would take ours' cores.
         timers = {"estoc": _timer(lambda: multiply(case, operands, device=self.device), settle_s=0.15)}
-        if case.is_traced:
+        if isinstance(case, ConvCase):
+            if self.peer_of(case):
+                timers["torch"] = _torch_timer(case, operands)
+        elif case.is_traced:
             peer = built_in(case)
             timers[BUILT_IN] = _timer(lambda: multiply(peer, operands, device=self.device), settle_s=0.15)
         elif case.epilogue == "none" and not case.groups:
@@ -59,6 +76,6 @@ class HostRig(Rig):
         product, read = _timer(lambda: square @ square), _timer(lambda: tall @ tall[0])
         return 2 * 1536**3 / min(product() for _ in range(4)), tall.nbytes / min(read() for _ in range(4))
 
-    def floor_us(self, case: Case) -> float | None:
+    def floor_us(self, case: AnyCase) -> float | None:
         operations_per_us, bytes_per_us = self._ceilings
         return max(case.operations * (2 if case.input == "f64" else 1) / operations_per_us, case.bytes / bytes_per_us)

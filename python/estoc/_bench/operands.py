@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from estoc._bench.cases import SCALE_BLOCK, Case
+from estoc._bench.cases import SCALE_BLOCK, AnyCase, ConvCase
 
-Operands = dict[str, Any]  # by the names of matmul's arguments
+Operands = dict[str, Any]  # by the names of matmul's arguments, for a convolution too
 _F32 = np.dtype(np.float32)
 
 
@@ -23,7 +23,14 @@ class Specification(NamedTuple):
         return (*self.shape[:-2], self.shape[-1], self.shape[-2]) if self.by_columns else self.shape
 
 
-def specifications(case: Case) -> dict[str, Specification]:
+def specifications(case: AnyCase) -> dict[str, Specification]:
+    if isinstance(case, ConvCase):
+        a, b, out = (case.extents[role] for role in case.roles.values())
+        return {
+            "a": Specification(a, case.input_type),
+            "b": Specification(b, case.input_type),
+            "out": Specification(out, case.output_type, "poison"),
+        }
     m, n, k = case.m, case.n, case.k
     batch = (case.batch,) if case.batch > 1 else ()
     groups = (case.groups,) if case.groups else ()
@@ -50,23 +57,23 @@ def specifications(case: Case) -> dict[str, Specification]:
     return arrays
 
 
-def integer_range(case: Case) -> tuple[int, int]:
+def integer_range(case: AnyCase) -> tuple[int, int]:
     """Of random inputs, without the upper end. Narrow results get small ones, or nearly all would saturate."""
     if case.output in ("s32", "f32", "bf16"):
         return (-128, 128) if case.input == "s8" else (0, 256)
     return (-1, 2) if case.input == "s8" else (0, 2)
 
 
-def poison(case: Case) -> float:
+def poison(case: AnyCase) -> float:
     """What a result holds before the call."""
     return {"s32": 0x5A5A5A5A, "s8": 0x5A, "u8": 0x5A}.get(case.output, math.nan)
 
 
-def group_ends(case: Case) -> list[int]:
-    return list(itertools.accumulate(case.group_rows))
+def group_ends(case: AnyCase) -> list[int]:
+    return [] if isinstance(case, ConvCase) else list(itertools.accumulate(case.group_rows))
 
 
-def host_operands(case: Case) -> Operands:
+def host_operands(case: AnyCase) -> Operands:
     random = np.random.default_rng()
 
     def array(wanted: Specification) -> Any:

@@ -1,7 +1,6 @@
 """Measurements as a table, a CSV file and a plot."""
 
 import csv
-import dataclasses
 import itertools
 import os
 import statistics
@@ -12,6 +11,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from estoc._bench.cases import Case
 from estoc._bench.rig import Measurement, Rig
 
 
@@ -29,12 +29,17 @@ def _figures(row: Measurement) -> dict[str, float | None]:
 
 
 def _label(row: Measurement) -> str:
-    return row.case.name or row.case.shape
+    return row.case.label
+
+
+def _peers(rows: Sequence[Measurement], rig: Rig) -> str:
+    return " or ".join(dict.fromkeys(peer for row in rows if (peer := rig.peer_of(row.case))))
 
 
 def table_of(rows: Sequence[Measurement]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in ("case", "M x N x K", "type"):
+    only_products = all(isinstance(row.case, Case) for row in rows)
+    for heading in ("case", "M x N x K" if only_products else "shape", "type"):
         table.add_column(heading, overflow="fold")
     for heading in ("µs", "TFLOP/s", "GB/s", "roofline", "peer µs", "ratio"):
         table.add_column(heading, justify="right", no_wrap=True)
@@ -44,9 +49,7 @@ def table_of(rows: Sequence[Measurement]) -> Table:
         cells = [
             "-" if value is None else format(value, form) for value, form in zip(figures.values(), formats, strict=True)
         ]
-        table.add_row(
-            Text(case.name), case.shape, f"{case.input} {case.layout}", *(cells if row.correct else ["WRONG"])
-        )
+        table.add_row(Text(case.name), case.shape, case.variant, *(cells if row.correct else ["WRONG"]))
     return table
 
 
@@ -59,26 +62,32 @@ def summary_of(rows: Sequence[Measurement], rig: Rig) -> list[str]:
             lines.append(
                 f"{suite or 'all'}: {mean:.3f}x the peer over {len(ratios)} cases; the worst is {name} at {worst:.3f}x"
             )
-    fused = (row for row in rows if row.peer_form and (row.case.epilogue != "none" or row.case.groups))
+    fused = (
+        row
+        for row in rows
+        if row.peer_form and isinstance(row.case, Case) and (row.case.epilogue != "none" or row.case.groups)
+    )
     for form, same in itertools.groupby(fused, lambda row: row.peer_form):
         lines.append(f"The fastest peer of {', '.join(map(_label, same))} is {form}.")
-    peer = f"The peer is {rig.peer}" if rig.peer else "There is no peer without PyTorch for CUDA"
+    missing = "PyTorch for CUDA" if rig.device.startswith("cuda") else "PyTorch"
+    peer = f"The peer is {peers}" if (peers := _peers(rows, rig)) else f"There is no peer without {missing}"
     return [*lines, f"{rig.title}.", f"{peer}. The roofline comes from {rig.roofline}."]
 
 
 def write_csv(path: Path, rows: Sequence[Measurement], rig: Rig) -> None:
     """The file is also a workload table."""
     records = [
-        dataclasses.asdict(row.case)
+        row.case.cells
         | {"correct": row.correct}
         | {name: "" if value is None else f"{value:.5g}" for name, value in _figures(row).items()}
         | {"peer_form": row.peer_form, "machine": rig.title}
         for row in rows
     ]
+    columns = dict.fromkeys(itertools.chain(("suite", "name"), *(row.case.cells for row in rows), records[0]))
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with partial.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, dict.fromkeys(("suite", "name", *records[0])), lineterminator="\n")
+            writer = csv.DictWriter(file, columns, lineterminator="\n")
             writer.writeheader()
             writer.writerows(records)
         partial.replace(path)
@@ -90,14 +99,15 @@ def write_plot(path: Path, rows: Sequence[Measurement], rig: Rig) -> None:
     """Ratios to the peer, or TFLOP/s when there is none."""
     from matplotlib.figure import Figure
 
-    column = "ratio" if rig.peer else "tflops"
+    peers = _peers(rows, rig)
+    column = "ratio" if peers else "tflops"
     bars = [(_label(row), value) for row in rows if (value := _figures(row)[column]) is not None]
     figure = Figure(figsize=(8, 1.5 + 0.25 * len(bars)), layout="constrained")
     axes = figure.subplots()
     axes.barh(range(len(bars)), [value for _, value in bars], tick_label=[label for label, _ in bars])
-    if rig.peer:
+    if peers:
         axes.axvline(1, color="black", linewidth=1)
     axes.invert_yaxis()
-    axes.set_xlabel(f"speed over {rig.peer}" if rig.peer else "TFLOP/s")
+    axes.set_xlabel(f"speed over {peers}" if peers else "TFLOP/s")
     axes.set_title(rig.title, fontsize="small")
     figure.savefig(path)

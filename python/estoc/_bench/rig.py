@@ -4,11 +4,11 @@ import math
 import statistics
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from estoc import _core
-from estoc._bench.cases import Case
+from estoc._bench.cases import AnyCase
 
 ROUNDS = 9
 PAUSE_S = 0.2
@@ -40,7 +40,7 @@ Timer = Callable[[], float]
 
 @dataclass(frozen=True)
 class Measurement:
-    case: Case
+    case: AnyCase
     correct: bool
     us: float = math.nan  # a wrong result is not timed
     peer_us: float | None = None
@@ -55,17 +55,23 @@ class Measurement:
 class Rig(ABC):
     device: str
     title: str
-    peer: str | None
     roofline: str  # where its ceilings come from
 
     @abstractmethod
-    def contenders(self, case: Case) -> Mapping[str, Timer] | None:
+    def peer_of(self, case: AnyCase) -> str | None:
+        """Its name, or None if it needs a PyTorch that is not here."""
+
+    def prepare(self, cases: Sequence[AnyCase]) -> None:  # noqa: B027
+        """Whatever is quicker for all the cases together than for each in its turn."""
+
+    @abstractmethod
+    def contenders(self, case: AnyCase) -> Mapping[str, Timer] | None:
         """Timers for "estoc" and for each form of the peer, or None if estoc's result is wrong."""
 
     @abstractmethod
-    def floor_us(self, case: Case) -> float | None: ...
+    def floor_us(self, case: AnyCase) -> float | None: ...
 
-    def measure(self, case: Case) -> Measurement:
+    def measure(self, case: AnyCase) -> Measurement:
         timers = self.contenders(case)
         if timers is None:
             return Measurement(case, correct=False)
@@ -85,7 +91,7 @@ def race(timers: Mapping[str, Timer], rounds: int = ROUNDS, pause_s: float = PAU
     return {name: statistics.median(values) for name, values in times.items()}
 
 
-def rotation(case: Case) -> tuple[int, int]:
+def rotation(case: AnyCase) -> tuple[int, int]:
     """How many sets of inputs keep them out of the L2, and how many calls a graph makes."""
     sets = min(max(math.ceil(ROTATION_BYTES / case.input_bytes), 2), 64)
     return sets, sets * math.ceil(8 / sets)
@@ -100,7 +106,7 @@ class GpuRig(Rig):
         name, self._capability = _core.gpu_identity(self.ordinal)
         self.title = f"{name}, CUDA driver {_core.driver_version()}, NVRTC {_core.nvrtc_version()}"
 
-    def floor_us(self, case: Case) -> float | None:
+    def floor_us(self, case: AnyCase) -> float | None:
         if self._capability not in _PEAKS:
             return None
         _, multiprocessors, bytes_per_us = _core.hardware(self.device)

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
 
-from estoc._bench.cases import Case
+from estoc._bench.cases import AnyCase, Case, ConvCase
 from estoc._bench.operands import Operands
 
 Forms = dict[str, Callable[[Operands], Any]]
@@ -92,8 +92,23 @@ def _bias_forms(function: str) -> Forms:
     }
 
 
-def peer_forms(case: Case, torch_compile: bool = False) -> Forms:
+def convolution(case: ConvCase, operands: Operands) -> Any:
+    """A backward pass takes only the shape and the memory format of the array whose gradient it computes."""
+    arrays = {role: operands[name].permute(0, 3, 1, 2) for name, role in case.roles.items()}
+    x, w, y = arrays["x"], arrays["w"], arrays["y"]
+    geometry = ([case.stride] * 2, [case.pad] * 2, [case.dilation] * 2, False, [0, 0], case.groups)
+    if case.pass_ == "fprop":
+        result = torch.ops.aten.convolution(x, w, None, *geometry)
+    else:
+        wanted = [case.pass_ == "dgrad", case.pass_ == "wgrad", False]
+        result = torch.ops.aten.convolution_backward(y, x, w, None, *geometry, wanted)[wanted.index(True)]
+    return result.permute(0, 2, 3, 1)
+
+
+def peer_forms(case: AnyCase, torch_compile: bool = False) -> Forms:
     """Empty if PyTorch has no call for these types."""
+    if isinstance(case, ConvCase):
+        return {} if case.is_integer else {"convolution": partial(convolution, case)}
     keeps_type = case.output_type == case.input_type
     if case.groups:
         has_call = keeps_type and case.function == "none"
@@ -107,20 +122,21 @@ def peer_forms(case: Case, torch_compile: bool = False) -> Forms:
     return _swiglu_forms(case, torch_compile) if case.function == "swiglu" else _bias_forms(case.function)
 
 
-def peer_libraries(case: Case) -> tuple[str | None, ...]:
-    """Scaled and grouped products choose their own."""
-    return (None,) if case.groups or case.is_fp8 else ("cublas", "cublaslt")
+def peer_libraries(case: AnyCase) -> tuple[str | None, ...]:
+    """Convolutions, and scaled and grouped products, choose their own."""
+    return (None,) if isinstance(case, ConvCase) or case.groups or case.is_fp8 else ("cublas", "cublaslt")
 
 
 @contextmanager
-def peer_settings(case: Case, library: str | None) -> Iterator[None]:
+def peer_settings(case: AnyCase, library: str | None) -> Iterator[None]:
     """A graph keeps the kernels that were chosen during its capture."""
-    cuda = torch.backends.cuda
-    before = cuda.preferred_blas_library(), cuda.matmul.allow_tf32
+    cuda, cudnn = torch.backends.cuda, torch.backends.cudnn
+    before = cuda.preferred_blas_library(), cuda.matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark
     cuda.preferred_blas_library(library)
-    cuda.matmul.allow_tf32 = case.input == "tf32"
+    cuda.matmul.allow_tf32 = cudnn.allow_tf32 = case.input == "tf32"
+    cudnn.benchmark = True
     try:
         yield
     finally:
         cuda.preferred_blas_library(before[0])
-        cuda.matmul.allow_tf32 = before[1]
+        cuda.matmul.allow_tf32, cudnn.allow_tf32, cudnn.benchmark = before[1:]

@@ -1,24 +1,29 @@
-"""A GPU beside cuBLAS and cuBLASLt, through PyTorch."""
+"""A GPU beside cuBLAS, cuBLASLt and cuDNN, through PyTorch."""
 
 import itertools
+import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import torch
 
 from estoc._bench.calls import BUILT_IN, built_in, multiply
-from estoc._bench.cases import Case
+from estoc._bench.cases import AnyCase, ConvCase
 from estoc._bench.checking import Reference
 from estoc._bench.operands import Operands, Specification, group_ends, integer_range, poison, specifications
 from estoc._bench.rig import FLUSH_BYTES, GpuRig, Timer, rotation
 from estoc._bench.torch_peers import peer_forms, peer_libraries, peer_settings
+from estoc._config import Config
+from estoc._errors import Error
 
 Product = Callable[[Operands], Any]  # returns the result
 
 
-def torch_operands(case: Case, device: str) -> Operands:
+def torch_operands(case: AnyCase, device: str) -> Operands:
     def array(wanted: Specification) -> Any:
         dtype = getattr(torch, wanted.dtype.name)
         if wanted.values == "offsets":
@@ -37,14 +42,12 @@ def torch_operands(case: Case, device: str) -> Operands:
     return {name: array(wanted) for name, wanted in specifications(case).items()}
 
 
-def fresh_result(case: Case, call: Product, operands: Operands) -> Any:
+def fresh_result(case: AnyCase, call: Product, operands: Operands) -> Any:
     operands["out"].fill_(poison(case))
     return call(operands)
 
 
 class TorchRig(GpuRig):
-    peer = "the faster of cuBLAS and cuBLASLt"
-
     def __init__(self, device: str, plain_between: bool = False, torch_compile: bool = False) -> None:
         super().__init__(device)
         torch.cuda.set_device(self.ordinal)
@@ -54,20 +57,41 @@ class TorchRig(GpuRig):
         self._stream = torch.cuda.Stream()
         self._torch_compile = torch_compile
 
-    def operand_sets(self, case: Case) -> list[Operands]:
+    def peer_of(self, case: AnyCase) -> str:
+        if isinstance(case, ConvCase):
+            return "PyTorch's convolution (cuDNN, autotuned)"
+        return "the faster of cuBLAS and cuBLASLt"
+
+    def compile(self, plans: Iterable[tuple[AnyCase, Config | None]]) -> None:
+        """Runs each once, in threads, so that their kernels are compiled side by side."""
+
+        def run_once(plan: tuple[AnyCase, Config | None]) -> None:
+            case, config = plan
+            with suppress(Error, torch.cuda.OutOfMemoryError):  # reported in its turn, if it happens again
+                multiply(case, torch_operands(case, self.device), config=config)
+
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+            list(pool.map(run_once, plans))
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()
+
+    def prepare(self, cases: Sequence[AnyCase]) -> None:
+        self.compile((case, None) for case in cases if isinstance(case, ConvCase))
+
+    def operand_sets(self, case: AnyCase) -> list[Operands]:
         """One for each call of a graph."""
         sets, calls = rotation(case)
         return [torch_operands(case, self.device) for _ in range(sets)] * (calls // sets)
 
     @staticmethod
-    def is_right(case: Case, call: Product, operands: Operands) -> bool:
+    def is_right(case: AnyCase, call: Product, operands: Operands) -> bool:
         return Reference(case, operands).agrees(fresh_result(case, call, operands))
 
     def timer(self, call: Product, sets: Sequence[Operands]) -> Timer:
         graph = torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
         with torch.cuda.stream(self._stream):
-            call(sets[0])  # compiles, and makes handles, outside the capture
+            call(sets[0])  # compiles, tunes and makes handles outside the capture
             graph.capture_begin()
             try:
                 for operands in sets:
@@ -90,7 +114,7 @@ class TorchRig(GpuRig):
 
         return timed
 
-    def peers(self, case: Case, sets: Sequence[Operands]) -> dict[str, Timer]:
+    def peers(self, case: AnyCase, sets: Sequence[Operands]) -> dict[str, Timer]:
         """A form that PyTorch refuses, or whose result is wrong, is dropped with a note."""
         if case.is_traced:
             return {BUILT_IN: self.timer(partial(multiply, built_in(case)), sets)}
@@ -106,10 +130,10 @@ class TorchRig(GpuRig):
                     timers[name] = self.timer(call, sets)
             except Exception as error:  # what is refused, and how, differs between versions and cards
                 reason = " ".join(str(error).split())[:300]
-                print(f"{case.name or case.shape}: dropped the peer {name}: {reason}", file=sys.stderr)
+                print(f"{case.label}: dropped the peer {name}: {reason}", file=sys.stderr)
         return timers
 
-    def contenders(self, case: Case) -> Mapping[str, Timer] | None:
+    def contenders(self, case: AnyCase) -> Mapping[str, Timer] | None:
         product, sets = partial(multiply, case), self.operand_sets(case)
         if not self.is_right(case, product, sets[0]):
             return None

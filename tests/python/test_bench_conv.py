@@ -1,0 +1,200 @@
+import csv
+import dataclasses
+import importlib.util
+import runpy
+import sys
+from collections import Counter
+from functools import partial
+
+import numpy as np
+import pytest
+
+import estoc
+from estoc._bench import calls, command, host_rig, rig
+from estoc._bench.cases import PASSES, ConvCase, default_result
+from estoc._bench.checking import Reference
+from estoc._bench.exact_conv import exact_convolution
+from estoc._bench.operands import host_operands
+from estoc._bench.tables import in_suites, read_table
+from estoc._cli import main
+from support import ROOT, needs_gpu
+
+WORKLOADS = ROOT / "bench/workloads/conv2d.csv"
+HEADER = "suite,name,n,h,w,c,k,r,s,pad,stride,dilation,groups,type\n"
+TABLE = HEADER + "net,small,2,9,8,16,8,3,3,1,2,1,,f16\n"
+GEOMETRIES = {
+    "plain": {},
+    "strided": {"stride": 2, "pad": 1},
+    "skips_pixels": {"r": 1, "s": 1, "stride": 3},
+    "dilated": {"dilation": 2, "stride": 3, "pad": 4},
+    "taps_in_the_padding": {"h": 2, "w": 2, "dilation": 5, "pad": 5},
+    "grouped": {"groups": 2},
+    "depthwise": {"k": 4, "groups": 4, "pad": 1, "stride": 2},
+    "two_filters_a_channel": {"k": 8, "groups": 4},
+}
+
+
+def case_of(pass_, kind="f16", **fields):
+    sizes = {"n": 2, "h": 9, "w": 8, "c": 4, "k": 6, "r": 3, "s": 2}
+    return ConvCase(**sizes | fields, pass_=pass_, input=kind, output=default_result(kind))
+
+
+def rows_of(path):
+    with path.open() as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture
+def table(tmp_path):
+    (tmp_path / "table.csv").write_text(TABLE)
+    return tmp_path / "table.csv"
+
+
+@pytest.fixture
+def untimed(monkeypatch):
+    """Each contender runs once, and is said to take a microsecond."""
+    monkeypatch.setattr(host_rig, "_timer", lambda call, settle_s=0: lambda: (call(), 1.0)[1])
+    monkeypatch.setattr(host_rig.HostRig, "_ceilings", (1e5, 1e4))
+    monkeypatch.setattr(rig, "race", partial(rig.race, rounds=1, pause_s=0))
+
+
+@pytest.mark.parametrize("pass_", PASSES)
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_reference_and_peer_agree_in_float64(torch, geometry, pass_):
+    from estoc._bench import torch_peers, torch_rig
+
+    case = case_of(pass_, "f64", **GEOMETRIES[geometry])
+    tensors = torch_rig.torch_operands(case, "cpu")
+    expected = torch_peers.convolution(case, tensors).numpy()
+    for a, b in ((tensors["a"], tensors["b"]), (tensors["a"].numpy(), tensors["b"].numpy())):
+        np.testing.assert_allclose(exact_convolution(case, a, b).tolist(), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["tf32", "f32"])
+def test_peer_is_tuned_and_takes_tf32_only_when_asked(torch, kind):
+    from estoc._bench import torch_peers, torch_rig
+
+    case, cudnn = case_of("dgrad", kind), torch.backends.cudnn
+    before = cudnn.benchmark, cudnn.allow_tf32
+    (library,), (form,) = torch_peers.peer_libraries(case), torch_peers.peer_forms(case).values()
+    with torch_peers.peer_settings(case, library):
+        assert (cudnn.benchmark, cudnn.allow_tf32) == (True, kind == "tf32")
+        assert torch_rig.TorchRig.is_right(case, form, torch_rig.torch_operands(case, "cpu"))
+    assert (cudnn.benchmark, cudnn.allow_tf32) == before
+
+
+@pytest.mark.parametrize(
+    ("pass_", "kind"),
+    [*((pass_, kind) for pass_ in PASSES for kind in ("f16", "bf16", "tf32", "f32")), ("fprop", "s8")],
+)
+def test_check_passes_a_right_result_and_no_other(pass_, kind):
+    case = case_of(pass_, kind, stride=2, pad=1, groups=2)
+    operands = host_operands(case)
+    reference, d = Reference(case, operands), operands["out"]
+    assert not reference.agrees(d)
+    calls.multiply(case, operands, device="cpu")
+    assert reference.agrees(d)
+    d.flat[np.argmax(abs(d.astype(np.float64)))] *= -1
+    assert not reference.agrees(d)
+    assert calls.explain(case, operands, device="cpu").device == "cpu"
+
+
+def test_floor_counts_only_pixels_that_are_read():
+    x, w, y = 2 * 9 * 8 * 4, 6 * 4, 2 * 5 * 4 * 6
+    read = 2 * 5 * 4 * 4
+    for pass_, elements in {"fprop": read + w + y, "dgrad": x + w + y, "wgrad": read + w + y}.items():
+        case = case_of(pass_, r=1, s=1, stride=2)
+        assert (case.bytes, case.operations) == (2 * elements, 2 * y * 4)
+    assert case_of("fprop", groups=2).operations * 2 == case_of("fprop").operations
+
+
+def test_workload_table():
+    cases = read_table(WORKLOADS)
+    layers = {"resnet50": 23, "vision": 6, "depthwise": 10}
+    assert Counter(case.suite for case in cases) == {
+        f"{suite}_{pass_}": count for suite, count in layers.items() for pass_ in PASSES
+    }
+    assert not any(case.unsupported("cuda:0") for case in cases)
+    assert len(in_suites(cases, ["vision", "depthwise_wgrad"])) == 3 * 6 + 10
+
+
+@pytest.mark.parametrize("with_torch", [True, False])
+def test_results_are_a_table_again(with_torch, untimed, table, tmp_path, capsys, monkeypatch, request):
+    if with_torch:
+        request.getfixturevalue("torch")
+    else:
+        monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    products, result = tmp_path / "products.csv", tmp_path / "result.csv"
+    products.write_text("m,n,k\n8,8,8\n")
+    assert main(["bench", str(table), str(products), "--device", "cpu", "--csv", str(result)]) == 0
+    output = capsys.readouterr().out
+    assert all(words in output for words in ("2x9x8x16 k8 3x3 p1 s2", "f16 wgrad", "8x8x8"))
+    assert ("PyTorch" in output) == with_torch
+    assert [bool(row["ratio"]) for row in rows_of(result)] == [with_torch] * 3 + [True]
+    assert read_table(result) == read_table(table) + read_table(products)
+
+
+def test_wrong_pass_is_reported(untimed, table, monkeypatch, capsys):
+    monkeypatch.setattr(estoc, "conv2d_dgrad", lambda **arguments: None)
+    assert main(["bench", str(table), "--suite", "net_dgrad", "--device", "cpu"]) == 1
+    assert capsys.readouterr().out.count("WRONG") == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("n,h,w,c,k,r\n1,1,1,1,1,1\n", "exactly one column 's'; its first line must name n, h, w, c, k, r and s"),
+        (TABLE + "net,,1,8,x,4,4,3,3,1,1,1,1,f16\n", "line 3: w is 'x'"),
+        (HEADER + "net,,1,8,8,4,4,3,3,-1,1,1,1,f16\n", "line 2: pad is '-1'"),
+        (HEADER + "net,,1,8,8,4,4,3,3,1,0,1,1,f16\n", "line 2: stride is '0'"),
+        (HEADER + "net,,1,8,8,4,6,3,3,1,1,1,4,f16\n", "line 2: groups is 4, but must divide both c, 4, and k, 6"),
+        (HEADER + "net,,1,8,4,4,4,3,3,1,1,3,1,f16\n", "line 2: the filter spans 7 pixels, but w with its padding"),
+        (HEADER + "net,,1,8,8,4,4,3,3,1,1,1,1,s4\n", "no fprop benchmark of s4"),
+        ("n,h,w,c,k,r,s,pass\n1,1,1,1,1,1,1,back\n", "line 2: pass is 'back'"),
+    ],
+)
+def test_bad_input(text, message, table, capsys):
+    table.write_text(text)
+    assert main(["bench", str(table), "--device", "cpu"]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_sweep_has_a_row_for_each_chosen_config(torch, table, tmp_path, monkeypatch):
+    """The CPU stands in for the card, and stages for the planner's candidates."""
+    from estoc._bench import torch_rig
+
+    class CpuRig(torch_rig.TorchRig):
+        def __init__(self, device):
+            self.device, self.title, self._torch_compile = "cpu", "cpu", False
+
+        def operand_sets(self, case):
+            return [torch_rig.torch_operands(case, "cpu")]
+
+        def timer(self, call, sets):
+            return lambda: (call(sets[0]), 1.0)[1]
+
+    explain, multiply = calls.explain, calls.multiply
+    candidates = tuple((estoc.Config(stages=stages), 10.0 + stages) for stages in (2, 3, 4))
+    monkeypatch.setattr(calls, "explain", lambda *call: dataclasses.replace(explain(*call), candidates=candidates))
+    for module in (calls, torch_rig):
+        monkeypatch.setattr(module, "multiply", lambda case, operands, config: multiply(case, operands, device="cpu"))
+    monkeypatch.setattr(torch_rig, "TorchRig", CpuRig)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    table.write_text(HEADER + "net,small,2,9,8,4,8,3,3,1,2,1,,f32\nnet,other,1,1,1,1,1,1,1,0,1,1,,f32\n")
+    flags = ["--suite", "net", "--name", "sm*", "--best", "2", "--quick", "--csv", str(tmp_path / "sweep.csv")]
+    monkeypatch.setattr(sys, "argv", ["sweep.py", str(table), *flags])
+    runpy.run_path(str(ROOT / "bench/sweep.py"), run_name="__main__")
+    columns = ("pass", "stages", "predicted_us", "peer_us", "correct")
+    assert [tuple(map(row.get, columns)) for row in rows_of(tmp_path / "sweep.csv")] == [
+        (pass_, str(stages), str(10.0 + stages), "1.0", "True") for pass_ in PASSES for stages in (2, 3)
+    ]
+
+
+@pytest.mark.parametrize("with_torch", [pytest.param(choice, marks=needs_gpu) for choice in (True, False)])
+def test_on_the_gpu(with_torch, table, tmp_path, monkeypatch, request):
+    if with_torch:
+        request.getfixturevalue("torch")
+    else:
+        monkeypatch.setattr(command, "_has_torch_for_cuda", lambda: False)
+    assert main(["bench", str(table), "--csv", str(tmp_path / "result.csv")]) == 0
+    assert [bool(row["ratio"]) for row in rows_of(tmp_path / "result.csv")] == [with_torch] * 3
