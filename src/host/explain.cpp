@@ -61,8 +61,7 @@ void explain_gpu(const GemmProblem& problem, const Config& config, const Hardwar
 }
 
 std::string sizes_in_words(const GemmCall& call, const CallKind& kind, const GemmProblem& problem) {
-  const std::string products =
-      text(product(problem.batch), " x (", problem.m(), " x ", problem.n(), " x ", problem.k(), ")");
+  std::string products = text(product(problem.batch), " x (", problem.m(), " x ", problem.n(), " x ", problem.k(), ")");
   if (!kind.conv) return products;
   const ConvShape shape = conv_shape_of(call, kind);
   const ConvAxis &h = shape.h, &w = shape.w;

@@ -151,6 +151,30 @@ TEST(ConvCall, SeveralTasksAndPanelsOnTheCpu) {
                           pass, true);
 }
 
+TEST(ConvCall, GeometryNearTheLimitsOnTheCpu) {
+  constexpr i64 far = 1 << 28;
+  for (const ConvPass pass : passes) {
+    check<float, float>({.x = {2, 3, 5, 4}, .w = {2, 3, 3, 2}, .stride = far, .padding = far}, pass, true);
+    check<float, float>({.x = {2, 3, 5, 4}, .w = {2, 3, 3, 3}, .padding = far, .dilation = far}, pass, true);
+  }
+}
+
+TEST(ConvCall, TracedEpilogueReadsItsArraysInTheCallersLayout) {
+  using enum detail::Operation;
+  Array<float> x({1, 1, 2, 3}, Storage::channels_last, 1), w({2, 1, 2, 1}, Storage::channels_last, 2);
+  Array<float> y({1, 2, 1, 3}, Storage::channels_last, 3);
+  const float by_width[] = {10, 20, 30};
+  const detail::TracedEpilogue traced{.steps = {{sum}, {source}, {add, {0, 1}}},
+                                      .numbers = {},
+                                      .arrays = {{"shift", Tensor(by_width, DType::f32, {3}, {1})}}};
+  conv2d({.a = x.in(), .b = w.in(), .d = y.in(), .device = "cpu", .traced = &traced});
+  for_each_index(y.extents, [&](const Index& at) {
+    float expected = by_width[at[3]];
+    for (const i64 tap : {0, 1}) expected += x[{0, 0, tap, at[3]}] * w[{at[1], 0, tap, 0}];
+    EXPECT_EQ(y[at], expected);
+  });
+}
+
 TEST(ConvCall, TypesOnTheCpu) {
   const Case test{.x = {2, 6, 7, 9}, .w = {10, 3, 3, 2}, .stride = {1, 2}, .padding = 1, .groups = 2};
   for (const ConvPass pass : passes) {
@@ -185,7 +209,7 @@ TEST(ConvCall, PointwiseBecomesProductsWhereStridesAllow) {
 
 TEST(ConvCall, BadInputWritesNothing) {
   const Array<float> x({1, 4, 5, 5}, Storage::channels_last, 1), w({6, 4, 3, 3}, Storage::channels_last, 2);
-  const Array<float> y({1, 6, 3, 3}, Storage::channels_last, 3), before = y;
+  const Array<float> y({1, 6, 3, 3}, Storage::channels_last, 3);
   const auto refuses = [&](const std::function<void(Conv2dCall&)>& spoil, std::initializer_list<const char*> phrases) {
     Conv2dCall call{.a = x.in(), .b = w.in(), .d = y.in(), .device = "cpu"};
     spoil(call);
@@ -211,14 +235,15 @@ TEST(ConvCall, BadInputWritesNothing) {
   EXPECT_TRUE(refuses([&](Call& call) { call.scale_a = vector(6); }, {"scale_a has shape (6,)"}));
   EXPECT_TRUE(refuses([](Call& call) { call.a = Tensor(call.a.data, DType::f32, {4, 5, 5}, {25, 5, 1}); },
                       {"x (4, 5, 5) must have 4 dimensions", "single image"}));
-  const auto as_dgrad = [&](Call& call) {
-    call = {.pass = ConvPass::dgrad, .a = y.in(), .b = w.in(), .d = x.in(), .device = "cpu"};
+  const auto as_dgrad = [](Call& call) {
+    call.pass = ConvPass::dgrad;
+    std::swap(call.a, call.d);
     return &call;
   };
   EXPECT_TRUE(refuses([&](Call& call) { as_dgrad(call)->stride = 2; }, {"dy has shape (1, 6, 3, 3)", "(1, 6, 2, 2)"}));
   EXPECT_TRUE(refuses([&](Call& call) { as_dgrad(call)->b.dtype = DType::s8, call.a.dtype = DType::s8; },
                       {"dy is s8", "gradient"}));
-  EXPECT_EQ(y.values, before.values);
+  EXPECT_EQ(y.values, random_integers<float>(y.values.size(), 3));
 }
 
 }  // namespace
