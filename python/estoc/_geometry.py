@@ -1,6 +1,7 @@
 """Checks and converts the arguments that make a call a convolution."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Literal, get_args
 
 from estoc import _core
@@ -13,8 +14,7 @@ Padding = Pair | Literal["valid", "same"]
 Layout = Literal["nchw", "nhwc"]
 Pass = Literal["fprop", "dgrad", "wgrad"]
 
-# The names of a and b, the library's geometry, and the shape that the caller gave for a gradient. It is a plain tuple
-# since one is made for every call.
+# The names of a and b, the library's geometry, and the shape that the caller gave for a gradient.
 Geometry = tuple[str, str, tuple[int, ...] | None, tuple[int, ...] | None]
 PRODUCT: Geometry = ("a", "b", None, None)
 
@@ -25,8 +25,6 @@ _PASSES = {"fprop": (0, "x", "w", ""), "dgrad": (1, "dy", "w", "x_shape"), "wgra
 
 def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
     """Height and width."""
-    if type(value) is int and least <= value < 2**31:
-        return value, value
     if isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
         try:
             both = positive_integer(name, value, least)
@@ -36,8 +34,6 @@ def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
     if len(value) != 2:
         raise ArgumentError(f"{name} is {value!r}, but must be one number or a pair (height, width)")
     height, width = value
-    if type(height) is type(width) is int and least <= height < 2**31 and least <= width < 2**31:
-        return height, width
     return positive_integer(f"{name}[0]", height, least), positive_integer(f"{name}[1]", width, least)
 
 
@@ -46,11 +42,7 @@ def four_extents(name: str, shape: Any) -> tuple[int, ...]:
         raise DTypeError(f"{name} is a {type(shape).__name__}, but must be a tuple of four extents")
     if len(shape) != 4:
         raise ArgumentError(f"{name} is {tuple(shape)}, but must have four extents")
-    extents = tuple(shape)
-    for extent in extents:
-        if type(extent) is not int or not 0 <= extent < 2**31:
-            return tuple(positive_integer(f"{name}[{axis}]", extent, 0) for axis, extent in enumerate(extents))
-    return extents
+    return tuple(positive_integer(f"{name}[{axis}]", extent, 0) for axis, extent in enumerate(shape))
 
 
 def _named_padding(
@@ -72,22 +64,35 @@ def _named_padding(
     return height // 2, width // 2
 
 
-def geometry_of(
-    kind: Pass, w: Any, result_shape: Any, stride: Any, padding: Any, dilation: Any, groups: Any, layout: Layout
+def _geometry(
+    kind: Pass, w_shape: Any, result_shape: Any, stride: Any, padding: Any, dilation: Any, groups: Any, layout: Layout
 ) -> Geometry:
-    """fprop has no `result_shape`, and wgrad no `w`."""
     code, a_name, b_name, shape_name = _PASSES[kind]
     if layout not in _LAYOUTS:
         raise ArgumentError(f"layout is {layout!r}, but must be 'nchw' or 'nhwc'")
     shape = four_extents(shape_name, result_shape) if shape_name else None
     stride, dilation = pair("stride", stride), pair("dilation", dilation)
     if isinstance(padding, str):
-        w_shape = shape if shape and kind == "wgrad" else framework_of("w", w).view("w", w, None).shape
-        padding = _named_padding(padding, w_shape, layout, stride, dilation)
-    if type(groups) is not int or not 0 < groups < 2**31:
-        groups = positive_integer("groups", groups)
+        padding = _named_padding(padding, shape if shape and kind == "wgrad" else w_shape, layout, stride, dilation)
+    groups = positive_integer("groups", groups)
     fields = (code, *stride, *pair("padding", padding, 0), *dilation, groups, _LAYOUTS.index(layout))
     return a_name, b_name, fields, shape
+
+
+_known_geometry = lru_cache(maxsize=1024, typed=True)(_geometry)  # the checks take as long as a launch
+
+
+def geometry_of(
+    kind: Pass, w: Any, result_shape: Any, stride: Any, padding: Any, dilation: Any, groups: Any, layout: Layout
+) -> Geometry:
+    """`result_shape` is looked at only for a gradient, and `w` never for wgrad."""
+    needs_w = isinstance(padding, str) and kind != "wgrad"
+    w_shape = framework_of("w", w).view("w", w, None).shape if needs_w else None
+    try:
+        return _known_geometry(kind, w_shape, result_shape, stride, padding, dilation, groups, layout)
+    except TypeError:  # a list cannot be a key
+        pass
+    return _geometry(kind, w_shape, result_shape, stride, padding, dilation, groups, layout)
 
 
 def check_out_shape(out: _core.View, geometry: Geometry) -> None:
