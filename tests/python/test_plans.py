@@ -218,7 +218,7 @@ def test_fp8_plan(random, options_of_run):
     plan.opclass = "simt"
     plan.construct({"threadblock_shape": [64, 32, 8], "stages": 2}, 1, 1, 1)
     options = options_of_run(plan, E4M3)
-    assert (options["math"], options["config"].cores, options["config"].tile) == (None, "simt", (64, 32, 16))
+    assert (options["math"], options["config"].cores, options["config"].tile) == (None, "simt", (64, 32, 8))
 
 
 @pytest.mark.parametrize("cluster", [(1, 1), (2, 1), (1, 2), (2, 2), (1, 4)])
