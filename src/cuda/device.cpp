@@ -87,7 +87,7 @@ class CudaGpu final : public Gpu {
   void synchronize(void* stream) const { api_.check(api_.synchronize(stream), "finish the work on a stream"); }
 
   arch::TensorMap encode(const arch::TensorMapSpec& spec) override {
-    return encode_tensor_map(api_.encode_tiled, spec);
+    return encode_tensor_map(api_.encode_tiled, api_.encode_im2col, spec);
   }
 
   void launch(Kernel kernel, const LaunchShape& shape, void** parameters, void* stream) override {

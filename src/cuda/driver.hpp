@@ -76,6 +76,7 @@ struct Driver {
   int (*download)(void*, const void*, std::size_t, Handle) = symbol("cuMemcpyDtoHAsync_v2");
   int (*synchronize)(Handle) = symbol("cuStreamSynchronize");
   EncodeTiled encode_tiled = symbol("cuTensorMapEncodeTiled");
+  EncodeIm2col encode_im2col = symbol("cuTensorMapEncodeIm2col");
 
   // `action` goes on from "CUDA could not".
   void check(int status, const char* action) const;

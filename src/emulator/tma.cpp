@@ -1,5 +1,6 @@
 #include "emulator/tma.hpp"
 
+#include <cstddef>
 #include <cstring>
 
 #include <estoc/arch/emulated/host.hpp>
@@ -8,12 +9,33 @@
 namespace estoc::detail::emulated {
 namespace {
 
-struct EncodedMap {
-  static constexpr u64 signature = 0x70616d636f747365;
-  arch::TensorMapSpec spec;
-  u64 check = signature;
-};
-static_assert(sizeof(EncodedMap) <= sizeof(arch::TensorMap));
+// A map is its spec, with this in the padding at the end.
+constexpr u32 signature = 0x636f7473;
+constexpr std::size_t signature_offset = sizeof(arch::TensorMap) - sizeof signature;
+static_assert(sizeof(arch::TensorMapSpec) <= sizeof(arch::TensorMap) &&
+              offsetof(arch::TensorMapSpec, im2col) + sizeof(arch::Im2colWalk) <= signature_offset);
+
+i64 last_position(const arch::TensorMapSpec& spec, int axis) {
+  return i64(spec.extents[axis + 1]) - 1 + spec.im2col.upper[axis];
+}
+
+// The global offset of one pixel of an im2col load, or -1 if it lies outside the tensor.
+i64 pixel_offset(const arch::TensorMapSpec& spec, Box box, u32 pixel) {
+  i64 offset = 0, carry = pixel;
+  for (int i = 1; i < spec.rank; ++i) {
+    i64 index = box.coordinates[i] + carry;
+    if (i < 3) {
+      const i64 lower = spec.im2col.lower[i - 1], stride = spec.im2col.stride[i - 1];
+      const i64 positions = (last_position(spec, i - 1) - lower) / stride + 1;
+      const i64 position = (box.coordinates[i] - lower) / stride + carry;
+      index = lower + position % positions * stride + box.offsets[i - 1];
+      carry = position / positions;
+    }
+    if (index < 0 || index >= i64(spec.extents[i])) return -1;
+    offset += index * i64(spec.byte_strides[i - 1]);
+  }
+  return offset;
+}
 
 // The global offset of one line of a box, or -1 if the line lies outside the tensor.
 i64 line_offset(const arch::TensorMapSpec& spec, const int* corner, u32 line) {
@@ -30,20 +52,32 @@ i64 line_offset(const arch::TensorMapSpec& spec, const int* corner, u32 line) {
 
 arch::TensorMap encode(const arch::TensorMapSpec& spec) {
   check_tensor_map(spec);
-  const EncodedMap encoded{spec};
   arch::TensorMap map{};
-  std::memcpy(map.opaque, &encoded, sizeof encoded);
+  std::memcpy(map.opaque, &spec, sizeof spec);
+  std::memcpy(reinterpret_cast<char*>(map.opaque) + signature_offset, &signature, sizeof signature);
   return map;
+}
+
+void Tma::check_walk(const arch::TensorMapSpec& spec, Box box) const {
+  for (int axis = 0; axis < 2; ++axis) {
+    const int start = box.coordinates[axis + 1], lower = spec.im2col.lower[axis], offset = box.offsets[axis];
+    if (start < lower || start > last_position(spec, axis) || (start - lower) % spec.im2col.stride[axis] != 0)
+      cluster_.fail("starts an im2col load at ", start, ", which is no position of its walk");
+    if (offset < 0 || offset > spec.im2col.most_offset)
+      cluster_.fail("gives an im2col load the offset ", offset, "; outside 0 to 255 the card loads wrong pixels");
+  }
 }
 
 // Checks a box and lists its chunks.
 arch::Swizzle Tma::walk(Box box, SharedAddress tile, Access access, const char* what, std::vector<BoxChunk>& chunks) {
   cluster_.require_hopper("TMA");
-  EncodedMap encoded;
-  std::memcpy(static_cast<void*>(&encoded), box.map, sizeof encoded);
-  const arch::TensorMapSpec& spec = encoded.spec;
-  if (encoded.check != EncodedMap::signature)
+  arch::TensorMapSpec spec;
+  std::memcpy(static_cast<void*>(&spec), box.map, sizeof spec);
+  if (std::memcmp(reinterpret_cast<const char*>(box.map) + signature_offset, &signature, sizeof signature) != 0)
     cluster_.fail("gives ", what, " a tensor map that make_tensor_map did not make");
+  if (spec.is_im2col() != (box.offsets != nullptr))
+    cluster_.fail("gives ", what, " the wrong kind of map; im2col maps are for tma_load_im2col alone");
+  if (spec.is_im2col()) check_walk(spec, box);
   if (box.rank != spec.rank)
     cluster_.fail("gives ", what, ' ', box.rank, " coordinates for a tensor map of rank ", spec.rank);
   const i64 first_byte = i64(box.coordinates[0]) * spec.element_bytes,
@@ -55,13 +89,13 @@ arch::Swizzle Tma::walk(Box box, SharedAddress tile, Access access, const char* 
     cluster_.fail("gives ", what, " a negative coordinate, which only loads take");
 
   u32 lines = 1;
-  for (int i = 1; i < spec.rank; ++i) lines *= spec.box[i];
+  for (int i = 1; i < (spec.is_im2col() ? 2 : spec.rank); ++i) lines *= spec.box[i];
   // A line narrower than its swizzle still takes the swizzle's whole width.
   const u32 line_bytes = spec.box[0] * spec.element_bytes, pitch = greater(line_bytes, u32(spec.swizzle));
   const SharedAddress start = memory_.locate(tile, (lines - 1) * pitch + line_bytes, 128, false, what).address;
   chunks.clear();
   for (u32 line = 0; line < lines; ++line) {
-    const i64 offset = line_offset(spec, box.coordinates, line);
+    const i64 offset = spec.is_im2col() ? pixel_offset(spec, box, line) : line_offset(spec, box.coordinates, line);
     for (u32 along = 0; along < line_bytes; along += 16) {
       const i64 byte = first_byte + along;
       u32 valid = offset < 0 || byte < 0 ? 0 : u32(std::clamp<i64>(extent_bytes - byte, 0, 16));

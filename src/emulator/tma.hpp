@@ -41,6 +41,7 @@ class Tma final : public TmaUnit, public Observer {
     std::vector<u8> data;  // empty until shared memory has been read
   };
 
+  void check_walk(const arch::TensorMapSpec& spec, Box box) const;
   arch::Swizzle walk(Box box, SharedAddress tile, Access access, const char* what, std::vector<BoxChunk>& chunks);
   void read_shared(Store& store);
   void write_global(Store& store);

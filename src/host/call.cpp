@@ -42,7 +42,7 @@ void check_device(const Config& config, const GemmProblem& problem, const Device
   if (const int capability = device.gpu().hardware().capability; capability < 80)
     raise<DeviceError>(device.name(), " is sm_", capability,
                        ", but the kernels need sm_80 or later; use host arrays on the device cpu");
-  check_gpu_extents(problem);
+  problem.conv ? check_gpu_extents(*problem.conv) : check_gpu_extents(problem);
 }
 
 }  // namespace

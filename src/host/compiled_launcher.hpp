@@ -1,4 +1,4 @@
-// GemmLaunch's way to a card or an emulator. Making one compiles or loads all the kernels of a decision.
+// A launch's way to a card or an emulator. Making one compiles or loads all the kernels of a decision.
 #pragma once
 
 #include <estoc/op/gemm_launch.hpp>
@@ -19,13 +19,16 @@ class CompiledLauncher {
 
   arch::TensorMap encode(const arch::TensorMapSpec& spec) { return gpu_.encode(spec); }
   [[nodiscard]] int multiprocessors() const { return multiprocessors_; }
-  void repack(const LaunchShape& shape, RepackArguments arguments) { launch(KernelKind::repack, shape, &arguments); }
-  void clear(const LaunchShape& shape, ClearArguments arguments) { launch(KernelKind::clear, shape, &arguments); }
-  void multiply(const LaunchShape& shape, GemmArguments arguments) { launch(KernelKind::multiply, shape, &arguments); }
-  void finish(const LaunchShape& shape, FinishArguments arguments) { launch(KernelKind::finish, shape, &arguments); }
+  void launch(const LaunchShape& shape, RepackArguments arguments) { start(KernelKind::repack, shape, &arguments); }
+  void launch(const LaunchShape& shape, UnfoldArguments arguments) { start(KernelKind::unfold, shape, &arguments); }
+  void launch(const LaunchShape& shape, ClearArguments arguments) { start(KernelKind::clear, shape, &arguments); }
+  void launch(const LaunchShape& shape, FinishArguments arguments) { start(KernelKind::finish, shape, &arguments); }
+  template <class Arguments> void launch(const LaunchShape& shape, Arguments arguments) {
+    start(KernelKind::multiply, shape, &arguments);
+  }
 
  private:
-  void launch(KernelKind kind, const LaunchShape& shape, void* arguments) {
+  void start(KernelKind kind, const LaunchShape& shape, void* arguments) {
     void* parameters[] = {arguments, &epilogue_};
     gpu_.launch(kernel(kind), shape, parameters, stream_);
   }
@@ -33,7 +36,7 @@ class CompiledLauncher {
   Gpu& gpu_;
   void* stream_;
   int multiprocessors_;
-  Gpu::Kernel kernels_[4] = {};
+  Gpu::Kernel kernels_[int(KernelKind::finish) + 1] = {};
   EpilogueArguments epilogue_{};
 };
 

@@ -17,26 +17,32 @@ void explain_cpu(const GemmProblem& problem, Explanation& explanation) {
            "\nworkspace  ", summary.workspace_bytes, " bytes of packed panels and sums");
 }
 
-std::string steps_in_words(const GemmProblem& problem, const Decision& decision, const Hardware& hardware) {
+std::string steps_in_words(const GemmProblem& problem, const Decision& decision, const Request& whole) {
   const GemmPlan& plan = decision.plan;
+  const Request request = whole.as_tiled_by(plan.kernel);
   if (plan.slices == 0) return "K is 0, so only the epilogue runs\n";
   const Config& config = decision.config;
   const Geometry g = geometry_of(plan.kernel);
-  const i64 blocks = (problem.groups.ragged == Ragged::m ? 1 : kernel_batches(problem).total()) * plan.slices *
-                     g.cluster_blocks() * ceil_div<i64>(problem.m(), i64(config.tile.m) * config.cluster.m) *
-                     ceil_div<i64>(problem.b.columns, i64(config.tile.n) * config.cluster.n);
-  std::string words =
-      text("config     ", describe(config), "\nwork       ", blocks,
-           g.schedule == Schedule::gemv ? " tiles in blocks of " : " tiles of ", g.threads, " threads and ",
-           g.shared_bytes, " shared bytes on ", hardware.multiprocessors, " multiprocessors\n");
+  const i64 blocks = (problem.groups.ragged == Ragged::m ? 1 : request.batches) * plan.slices * g.cluster_blocks() *
+                     ceil_div<i64>(request.m, i64(config.tile.m) * config.cluster.m) *
+                     ceil_div<i64>(request.n, i64(config.tile.n) * config.cluster.n);
+  std::string words = text("config     ", describe(config), '\n');
+  if (g.schedule != Schedule::depthwise)
+    words += text("work       ", blocks, g.schedule == Schedule::gemv ? " tiles in blocks of " : " tiles of ",
+                  g.threads, " threads and ", g.shared_bytes, " shared bytes on ", request.hardware.multiprocessors,
+                  " multiprocessors\n");
+  if (g.conv.residues) words += "           each residue of the stride takes only the taps that reach it\n";
+  if (g.conv.reuses_taps) words += "           each load of the image serves three taps\n";
   if (swaps_operands(plan.kernel)) words += "           computed as the transposed product\n";
   for (const auto& [name, bytes] : {std::pair{"a", plan.a_bytes}, {"b", plan.b_bytes}})
     if (bytes != 0)
-      words += text("repack     ", name, " (", bytes,
-                    " bytes), whose lines lack the direction or the alignment that the kernel needs\n");
-  if (plan.sum_bytes != 0)
-    words += text("split-K    ", plan.slices, " slices (", plan.sum_bytes, " bytes of ", name_of(g.inputs.sum()),
-                  " sums)\n");
+      words += text("repack     ", name, " (", bytes, " bytes), ",
+                    plan.unfolds ? "since a few channels would leave TMA's lines mostly empty\n"
+                                 : "whose lines lack the direction or the alignment that the kernel needs\n");
+  if (const i64 bytes = plan.sum_bytes + plan.serial_bytes; bytes != 0 && (plan.slices > 1 || !problem.conv))
+    words += text("split-K    ", plan.slices, " slices (", bytes, " bytes of ", name_of(g.inputs.sum()), " sums)\n");
+  else if (bytes != 0)
+    words += text("sums       ", bytes, " bytes, which a second kernel brings into the result's layout\n");
   if (g.inbox_bytes != 0) words += text("split-K    ", plan.slices, " slices, added within a cluster\n");
   if (!plan.kernel.aligned_output)
     words += "stores     by elements, since the result's lines are not whole, aligned pieces of 16 bytes\n";
@@ -47,8 +53,9 @@ void explain_gpu(const GemmProblem& problem, const Config& config, const Hardwar
   const Decision decision = decide(problem, config, hardware);
   explanation.config = decision.config;
   explanation.workspace_bytes = decision.plan.workspace_bytes();
-  explanation.candidates = ranked_candidates(request_for(problem, config, hardware));
-  explanation.text += steps_in_words(problem, decision, hardware);
+  const Request request = request_for(problem, config, hardware);
+  explanation.candidates = ranked_candidates(request);
+  explanation.text += steps_in_words(problem, decision, request);
   for (const KernelKey& key : kernels_of(decision, problem)) {
     explanation.kernels.push_back(source_of(key).name);
     explanation.text += "kernel     " + explanation.kernels.back() + '\n';

@@ -1,5 +1,7 @@
 #include "host/gpu_gemm.hpp"
 
+#include <estoc/op/depthwise_launch.hpp>
+
 #include "host/compiled_launcher.hpp"
 
 namespace estoc::detail {
@@ -8,6 +10,14 @@ void run_on_gpu(Gpu& gpu, const GemmProblem& problem, const Decision& decision,
                 const std::function<void*(std::size_t)>& allocate_workspace, void* stream) {
   CompiledLauncher launcher(gpu, problem, decision, stream);
   const Workspace workspace(gpu, decision.plan.workspace_bytes(), allocate_workspace, stream);
+  if (problem.conv) {
+    const GemmPlan& plan = decision.plan;
+    const GemmProblem written = as_written(problem, plan);
+    fill_epilogue_arguments(launcher.epilogue(), written, plan);
+    if (decision.config.schedule == Schedule::depthwise)
+      return launch_depthwise(LaunchSteps<CompiledLauncher>{launcher, plan, workspace.data()}, written, *problem.conv);
+    return ConvLaunch(launcher, plan, written, *problem.conv, workspace.data()).run();
+  }
   for_each_part(problem, [&](const GemmProblem& part) {
     fill_epilogue_arguments(launcher.epilogue(), part, decision.plan);
     GemmLaunch(launcher, decision.plan, part, workspace.data()).run();

@@ -59,7 +59,8 @@ class ListingLauncher : public CompiledLauncher {
   [[nodiscard]] i64 workspace_bytes() const { return round_up<i64>(plan_.workspace_bytes(), 256); }
   void run(char* workspace) { GemmLaunch(*this, plan_, problem_, workspace).run(); }
 
-  void multiply(const LaunchShape& /*shape*/, const GemmArguments& arguments) {
+  using CompiledLauncher::launch;
+  void launch(const LaunchShape& /*shape*/, const GemmArguments& arguments) {
     const Gpu::Kernel own = kernel(KernelKind::multiply);
     const auto open =
         std::ranges::find_if(lists_, [&](const PendingList& list) { return list.takes(own, arguments.order.units); });

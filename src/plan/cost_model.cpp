@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include <estoc/op/grids.hpp>
+#include <estoc/op/depthwise_launch.hpp>
 
 namespace estoc::detail {
 namespace {
@@ -12,9 +12,10 @@ namespace {
 constexpr double cycles_per_us = 1780;
 constexpr double launch_us = 2.2, cluster_launch_us = 0.47;
 
-constexpr double shortest_step_cycles = 218;  // a consumer's wait, multiplies and release, however small the tile
-constexpr double load_cycles_per_row = 1.14;  // for each 128 bytes into one multiprocessor
-constexpr double load_latency_cycles = 140;   // hidden by the stages in flight
+constexpr double shortest_step_cycles = 218;     // a consumer's wait, multiplies and release, however small the tile
+constexpr double load_cycles_per_row = 1.14;     // for each 128 bytes into one multiprocessor
+constexpr double load_latency_cycles = 140;      // hidden by the stages in flight
+constexpr double im2col_cycles_per_pixel = 1.5;  // more than that
 constexpr double l2_bytes_per_us = 16e6;
 // Memory is faster when each line has more stages in flight, and when all multiprocessors ask.
 constexpr double memory_efficiency = 0.907, short_run_loss = 0.3, idle_exponent = 0.08;
@@ -75,6 +76,26 @@ struct Load {
     const double results = config.split_k > 1 ? 0 : m * n / (spec.variant.gated ? 2 : 1);
     memory_bytes = batches * ((m + n * b_reads) * k * spec.inputs.bytes() +
                               results * (size_of(spec.output) + request.source_bytes));
+    if (request.conv) take_windows(request, request.conv->shape, spec);
+  }
+
+  // Windows overlap, so memory sees only the arrays. Residues share out the taps.
+  void take_windows(const Request& request, const ConvShape& shape, const KernelSpec& spec) {
+    const ImplicitGemm product(shape, spec);
+    if (product.residues > 1)
+      steps *=
+          double(shape.taps()) / double(product.residues * product.windows.h.taps.count * product.windows.w.taps.count);
+    const double x_share = shape.pass == ConvPass::dgrad
+                               ? 1
+                               : std::min(1.0, double(shape.taps()) / double(shape.h.stride * shape.w.stride));
+    const double x =
+        unfolds(shape, spec)
+            ? double(shape.images * shape.h.outputs() * unfolded_width(shape.w) * unfolded_pitch(shape, spec))
+            : x_share * double(detail::product(shape.x_extents()));
+    const auto y = double(detail::product(shape.y_extents())), w = double(detail::product(shape.w_extents()));
+    const double results = shape.pass == ConvPass::fprop ? y : shape.pass == ConvPass::dgrad ? x : w;
+    memory_bytes = (x + y + w - results) * spec.inputs.bytes() +
+                   (spec.leaves_sums() ? 0 : results * (size_of(spec.output) + request.source_bytes));
   }
 };
 
@@ -85,11 +106,16 @@ double warp_specialized_us(const Request& request, const KernelSpec& spec, const
   const double columns = load.n / load.across, width = request.hardware.multiprocessors;
 
   // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
+  const double taps = g.depth * g.inputs.bytes() / 128.0;
   const double multiply_cycles =
-      std::max({g.rows * g.columns / 32.0, g.rows / 64.0 * (64 + g.columns), shortest_step_cycles}) +
+      taps * std::max({g.rows * g.columns / 32.0, g.rows / 64.0 * (64 + g.columns), shortest_step_cycles}) +
       (g.promoted && g.tile_warps == 4 ? g.strip.slabs * g.columns : 0);
-  const double load_cycles = load_cycles_per_row * (rows + columns) + load_latency_cycles / (g.stages - 1);
-  const double l2_bytes = 128 * (rows / config.cluster.n + columns / config.cluster.m);
+  const bool wgrad = g.conv.pass == ConvPass::wgrad;
+  const double loaded_columns = wgrad && g.conv.reuses_taps ? columns / reused_taps : columns * taps;
+  const double pixels = !g.conv.on ? 0 : wgrad ? loaded_columns : rows;
+  const double load_cycles = load_cycles_per_row * (rows + loaded_columns) + im2col_cycles_per_pixel * pixels +
+                             load_latency_cycles / (g.stages - 1);
+  const double l2_bytes = 128 * (rows / config.cluster.n + loaded_columns / config.cluster.m);
   const double memory_bytes = load.memory_bytes / load.tiles / load.steps * (1 + short_run_loss / g.stages);
   const auto wave_us = [&](double active) {
     return load.steps *
@@ -107,9 +133,9 @@ double warp_specialized_us(const Request& request, const KernelSpec& spec, const
                                                   (request.source_bytes != 0 ? c_cycles_per_accumulator : 0));
   const double hidden = g.pingpong ? std::min(own_cycles, (own_cycles + wave_us(width) * cycles_per_us) / 2) : 0;
   // Stores by threads go through shared memory, for which they would have to vie with the other consumer's wgmma.
-  const double store_cycles = g.strip.by_tma ? 0
-                                             : element_store_cycles * (g.pingpong ? 1.25 : 1) * g.strip.slabs *
-                                                   (swaps_operands(spec) ? rows : columns);
+  const double store_cycles = g.strip.aligned ? 0
+                                              : element_store_cycles * (g.pingpong ? 1.25 : 1) * g.strip.slabs *
+                                                    (swaps_operands(spec) ? rows : columns);
   const double epilogue_cycles =
       waves * store_cycles +
       (waves - 1) * (between_tiles_cycles * (g.pingpong ? pingpong_share : 1) + own_cycles - hidden) + own_cycles +
@@ -167,6 +193,31 @@ double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g
                   std::ceil(threads / (1024 * width)) * steps * gemv_step_us});
 }
 
+double depthwise_us(const Request& request, const KernelSpec& spec, const Geometry& g, double slices) {
+  if (!request.conv) return 0;
+  const ConvShape& shape = request.conv->shape;
+  const DepthwiseGrid grid(shape, g);
+  const auto footprint = [&](const ConvAxis& axis, int extent) {
+    return double(shape.pass == ConvPass::dgrad ? extent + (axis.span() - 1) / axis.stride
+                                                : (extent - 1) * axis.stride + axis.span());
+  };
+  const double loads = footprint(shape.h, g.rows) * footprint(shape.w, g.columns), results = g.rows * g.columns;
+  const double instructions = loads * (g.alignment + 6) + results * (double(shape.taps()) * g.alignment + 8) + 60;
+  const double blocks = shape.pass == ConvPass::wgrad ? slices * double(grid.channel_blocks) : 1e9;
+  const double idle = std::max(1.0, 3.0 * request.hardware.multiprocessors / blocks);
+  const double cycles = double(grid.patches * grid.channel_blocks) / double(grid.workers) * instructions /
+                        request.hardware.multiprocessors;
+  return idle * slowest({Load(request, spec, 1).memory_bytes / memory_rate(request), cycles / cycles_per_us});
+}
+
+// Of the kernels before and after a convolution's own.
+double conv_passes_us(const Request& request, const ConvForms& conv, const KernelSpec& spec) {
+  const GemmPlan plan = plan_steps(conv, request.forms, spec);
+  const auto pass_us = [](i64 bytes, double rate) { return bytes == 0 ? 0 : finish_us + 2 * double(bytes) / rate; };
+  return pass_us(plan.a_bytes, repack_bytes_per_us) + pass_us(plan.b_bytes, repack_bytes_per_us) +
+         pass_us(plan.sum_bytes + plan.serial_bytes * plan.slices, finish_bytes_per_us);
+}
+
 double repack_us(const Request& request, const KernelSpec& kernel) {
   const Repacking repacks = repacking_for(kernel, request.forms);
   const auto copy_us = [&](i64 rows) {
@@ -181,12 +232,15 @@ double repack_us(const Request& request, const KernelSpec& kernel) {
 double predict_us(const Request& request, const KernelSpec& spec) {
   const KernelSpec kernel = kernel_for(spec);
   const Geometry g = geometry_of(kernel);
-  const double slices = std::max(slice_count(request.k, spec), 1);
+  const double slices =
+      g.schedule == Schedule::depthwise ? spec.config.split_k : std::max(slice_count(request.k, spec), 1);
+  const double own_us = launch_us + (g.hopper                            ? warp_specialized_us
+                                     : g.schedule == Schedule::gemv      ? gemv_us
+                                     : g.schedule == Schedule::depthwise ? depthwise_us
+                                                                         : multistage_us)(request, spec, g, slices);
+  if (request.conv) return own_us + conv_passes_us(request, *request.conv, spec);
   const double sum_bytes = double(request.batches) * double(request.m) * double(request.n) * size_of(g.inputs.sum());
-  return launch_us + repack_us(request, kernel) +
-         (g.hopper                       ? warp_specialized_us
-          : g.schedule == Schedule::gemv ? gemv_us
-                                         : multistage_us)(request, spec, g, slices) +
+  return own_us + repack_us(request, kernel) +
          (spec.config.split_k > 1 && g.inbox_bytes == 0 ? finish_us + 2 * sum_bytes * slices / finish_bytes_per_us : 0);
 }
 

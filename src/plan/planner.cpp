@@ -6,9 +6,9 @@ namespace estoc::detail {
 namespace {
 
 Decision decision_for(const GemmProblem& problem, const Request& request, const Config& config) {
-  KernelSpec spec = request.wanted;
-  spec.config = config;
-  return {plan_steps(problem, request.forms, spec), config, request.hardware.multiprocessors};
+  const KernelSpec spec = request.spec_for(config);
+  return {request.conv ? plan_steps(*request.conv, request.forms, spec) : plan_steps(problem, request.forms, spec),
+          config, request.hardware.multiprocessors};
 }
 
 // Planning takes about as long as a launch, and a model repeats a few shapes.

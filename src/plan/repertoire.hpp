@@ -5,12 +5,12 @@
 
 #include <span>
 
-#include <estoc/kernel/spec.hpp>
+#include <estoc/kernel/geometry.hpp>
 
 namespace estoc::detail {
 
 struct Shape {
-  TileShape tile;
+  TileShape tile;  // K counts the taps of a stage, if it has several
   ClusterShape cluster;
   Schedule schedule;
   bool may_split;
@@ -40,6 +40,36 @@ inline std::span<const Shape> hopper_shapes(const KernelSpec& wanted) {
   return std::span(shapes).subspan(wanted.light_epilogue && wanted.variant == Variant{} ? special : 0);
 }
 
+inline std::span<const Shape> hopper_conv_shapes(ConvPass pass) {
+  using enum Schedule;
+  static constexpr Shape pixels_along_m[] = {
+      {{256, 64, reused_taps}, {1, 1}, pingpong, false},
+      {{128, 128, reused_taps}, {1, 1}, pingpong, false},
+      {{128, 256}, {1, 1}, cooperative, false},
+      {{192, 128}, {1, 1}, pingpong, false},
+      {{128, 160}, {1, 1}, pingpong, false},
+      {{128, 128}, {1, 1}, pingpong, true},
+      {{256, 64}, {1, 1}, pingpong, false},
+      {{256, 16}, {1, 1}, pingpong, false},
+      {{64, 128}, {1, 1}, cooperative, false},
+      {{64, 64}, {1, 1}, cooperative, true},
+  };
+  static constexpr Shape pixels_along_k[] = {
+      {{128, 256}, {1, 1}, cooperative, true}, {{256, 128}, {1, 1}, cooperative, true},
+      {{128, 192}, {1, 1}, cooperative, true}, {{128, 128}, {1, 1}, cooperative, true},
+      {{64, 192}, {1, 1}, cooperative, true},  {{64, 128}, {1, 1}, cooperative, true},
+      {{64, 64}, {1, 1}, cooperative, true},
+  };
+  if (pass == ConvPass::wgrad) return pixels_along_k;
+  return pixels_along_m;
+}
+
+// A thread's patch of y.
+inline std::span<const TileShape> depthwise_patches() {
+  static constexpr TileShape patches[] = {{4, 4}, {2, 7}, {2, 4}, {4, 2}, {1, 7}, {2, 2}, {1, 4}, {1, 1}};
+  return patches;
+}
+
 inline std::span<const Shape> multistage_shapes(const KernelSpec& wanted) {
   using enum Schedule;
   static constexpr Shape shapes[] = {
@@ -47,8 +77,8 @@ inline std::span<const Shape> multistage_shapes(const KernelSpec& wanted) {
       {{64, 128}, {1, 1}, multistage, false},  {{16, 128}, {1, 1}, multistage, true},
       {{32, 32}, {1, 1}, multistage, true},    {{64, 64}, {1, 1}, multistage, true},
   };
-  const bool needs_many_registers =
-      wanted.inputs.a == DType::f64 || wanted.inputs.promoted() || wanted.variant.has_scales();
+  const bool needs_many_registers = wanted.inputs.a == DType::f64 || wanted.inputs.promoted() ||
+                                    wanted.variant.has_scales() || wanted.variant.conv.on;
   return std::span(shapes).subspan(needs_many_registers ? 1 : 0);
 }
 

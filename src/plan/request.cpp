@@ -12,10 +12,8 @@ int instructions_for(Operation operation) {
   return simple ? 1 : 8;
 }
 
-}  // namespace
-
-Request request_for(const GemmProblem& problem, const Config& config, const Hardware& hardware) {
-  const GemmForms forms = forms_of(problem);
+Request request_with(const GemmProblem& problem, const GemmForms& forms, const Config& config,
+                     const Hardware& hardware) {
   const EpilogueProgram& epilogue = problem.epilogue;
   const Variant variant{.gated = epilogue.gated,
                         .ragged = problem.groups.ragged,
@@ -48,6 +46,35 @@ Request request_for(const GemmProblem& problem, const Config& config, const Hard
   }
   constexpr int light_instructions = 4;
   if (request.instructions > light_instructions) request.wanted.light_epilogue = false;
+  return request;
+}
+
+}  // namespace
+
+KernelSpec Request::spec_for(const Config& config) const {
+  KernelSpec spec = wanted;
+  spec.config = config;
+  return conv ? completed(spec, *conv, hardware.shared_bytes) : completed(spec, hardware.shared_bytes);
+}
+
+Request Request::as_tiled_by(const KernelSpec& spec) const {
+  if (!conv) return *this;
+  const ImplicitGemm product(conv->shape, spec);
+  Request tiled = *this;
+  tiled.m = product.m;
+  tiled.n = product.n;
+  tiled.k = product.k;
+  tiled.batches = conv->shape.groups * product.residues;
+  return tiled;
+}
+
+Request request_for(const GemmProblem& problem, const Config& config, const Hardware& hardware) {
+  if (!problem.conv) return request_with(problem, forms_of(problem), config, hardware);
+  const auto [conv, forms] = conv_forms_of(problem);
+  Request request = request_with(with_result_matrices(problem).value_or(problem), forms, config, hardware);
+  request.conv = conv;
+  request.wanted.variant.conv = {.on = true, .pass = conv.shape.pass};
+  request.k = conv.shape.taps() * conv.shape.channels;  // only tells shapes apart
   return request;
 }
 

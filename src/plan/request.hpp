@@ -1,6 +1,6 @@
 #pragma once
 
-#include <estoc/op/gemm_plan.hpp>
+#include <estoc/op/conv_plan.hpp>
 
 #include "plan/hardware.hpp"
 
@@ -14,6 +14,11 @@ struct Request {
   GemmForms forms;
   int source_bytes;  // that the epilogue reads from whole matrices for each result
   int instructions;  // that it takes for each result, roughly
+  std::optional<ConvForms> conv{};
+
+  [[nodiscard]] KernelSpec spec_for(const Config& config) const;  // completed
+  // With the extents that this kernel works on, which for a convolution depend on it. Residues count as batches.
+  [[nodiscard]] Request as_tiled_by(const KernelSpec& spec) const;
   bool operator==(const Request&) const = default;
 };
 

@@ -1,5 +1,7 @@
 #include "plan/search.hpp"
 
+#include <estoc/op/depthwise_launch.hpp>
+
 #include "plan/cost_model.hpp"
 #include "plan/repertoire.hpp"
 
@@ -13,16 +15,17 @@ bool takes_slices(Variant variant) { return variant.ragged == Ragged::none && !v
 // Completes the caller's config in every way that the repertoire suggests, and keeps those that can be built.
 class Search {
  public:
-  explicit Search(const Request& request) : request_(request), given_(request.wanted.config) {}
+  explicit Search(const Request& request) : request_(request), given_(request.wanted.config), tiled_(request) {}
 
   void try_tiles(std::span<const Shape> shapes) {
-    const bool mirror = request_.wanted.d == Layout::column_major && !request_.wanted.variant.gated;
+    const bool mirror = request_.wanted.d == Layout::column_major && !request_.wanted.variant.gated && !request_.conv;
     for (const Shape& shape : shapes) {
       // A tile across several blocks of B's scales has no registers left for them.
       if (request_.wanted.variant.scales_b && shape.tile.n > scale_block) continue;
       Config config = given_;
       fill(config.tile.m, mirror ? shape.tile.n : shape.tile.m);
       fill(config.tile.n, mirror ? shape.tile.m : shape.tile.n);
+      fill(config.tile.k, shape.tile.k * request_.wanted.inputs.in_bytes(128));
       fill(config.cluster.m, mirror ? shape.cluster.n : shape.cluster.m);
       fill(config.cluster.n, mirror ? shape.cluster.m : shape.cluster.n);
       if (config.schedule == Schedule::automatic) config.schedule = shape.schedule;
@@ -31,7 +34,8 @@ class Search {
         config.cluster = {1, shape.cluster.m * shape.cluster.n};
       const bool multistage = shape.schedule == Schedule::multistage;
       // Wide elements can also be copied one at a time, which is slower but spares any repacking.
-      if (multistage && given_.alignment == 0 && request_.wanted.inputs.bytes() >= 4 && would_repack(config)) {
+      if (multistage && given_.alignment == 0 && request_.wanted.inputs.bytes() >= 4 &&
+          (would_repack(config) || turns_as_it_copies(config))) {
         Config by_elements = config;
         by_elements.alignment = 1;
         if (consider(by_elements) && shape.may_split) consider_split(2, 4);
@@ -55,6 +59,25 @@ class Search {
     if (consider(config)) consider_split(1024 / most_sharers, 2 * most_sharers);
   }
 
+  void try_depthwise() {
+    for (const TileShape patch : depthwise_patches()) {
+      Config config = given_;
+      config.schedule = Schedule::depthwise;
+      fill(config.tile.m, patch.m);
+      fill(config.tile.n, patch.n);
+      if (!consider(config) || !request_.conv || request_.conv->shape.pass != ConvPass::wgrad) continue;
+      const DepthwiseGrid grid(request_.conv->shape, geometry_of(last_));
+      for (const i64 blocks_each : {2, 3, 4, 6}) {
+        config.split_k = given_.split_k;
+        fill(config.split_k,
+             int(std::min<i64>(grid.slices(blocks_each * request_.hardware.multiprocessors), most_slices)));
+        consider(config);
+      }
+    }
+  }
+
+  [[nodiscard]] bool found_any() const { return !candidates_.empty(); }
+
   std::vector<Explanation::Candidate> ranked() && {
     if (candidates_.empty()) raise<ArgumentError>("config (", describe(last_.config), ") is impossible: ", refused_);
     std::ranges::stable_sort(candidates_, {}, &Explanation::Candidate::predicted_us);
@@ -62,31 +85,32 @@ class Search {
   }
 
  private:
-  [[nodiscard]] KernelSpec spec_for(const Config& config) const {
-    KernelSpec spec = request_.wanted;
-    spec.config = config;
-    return completed(spec, request_.hardware.shared_bytes);
+  // SIMT cores want K slowest, and a convolution's image is not repacked for that.
+  [[nodiscard]] bool turns_as_it_copies(const Config& config) const {
+    return request_.conv && request_.wanted.a_major() == arch::Major::k && uses_simt(request_.spec_for(config));
   }
 
   [[nodiscard]] bool would_repack(const Config& config) const {
-    const Repacking repacks = repacking_for(kernel_for(spec_for(config)), request_.forms);
+    const Repacking repacks = repacking_for(kernel_for(request_.spec_for(config)), request_.forms);
     return repacks.a || repacks.b;
   }
 
-  [[nodiscard]] double tiles() const { return tile_count(request_.batches, request_.m, request_.n, last_.config.tile); }
+  [[nodiscard]] double tiles() const { return tile_count(tiled_.batches, tiled_.m, tiled_.n, last_.config.tile); }
 
   bool consider(const Config& config) {
-    last_ = spec_for(config);
+    last_ = request_.spec_for(config);
     KernelSpec kernel = kernel_for(last_);
     // A kind of reduction that the kernel lacks is refused even unsplit.
     kernel.config.reduction = last_.config.reduction;
     refused_ = refusal(kernel, request_.hardware.shared_bytes);
+    if (refused_ == nullptr && request_.conv) refused_ = refusal(last_, *request_.conv);
     if (refused_ != nullptr) return false;
+    if (request_.conv) tiled_ = request_.as_tiled_by(last_);
     const Geometry g = geometry_of(kernel);
     // With loads of a matrix beside more sums than this, a kernel is slow to compile, and the largest spill registers.
     if (request_.source_bytes != 0 && !g.promoted && g.accumulators > 128 && given_.tile.m == 0 && given_.tile.n == 0)
       return false;
-    if (given_ == Config{} && tiles() > max_gpu_extent) return false;
+    if (given_ == Config{} && g.schedule != Schedule::depthwise && tiles() > max_gpu_extent) return false;
     KernelSpec spec = last_;
     spec.config.stages = g.stages;
     if (g.schedule == Schedule::multistage) {
@@ -94,7 +118,7 @@ class Search {
       if (!g.warps.simt) spec.config.instruction = g.warps.instruction;
     }
     if (std::ranges::count(candidates_, spec.config, &Explanation::Candidate::config) == 0)
-      candidates_.push_back({spec.config, predict_us(request_, spec)});
+      candidates_.push_back({spec.config, predict_us(tiled_, spec)});
     return true;
   }
 
@@ -104,7 +128,7 @@ class Search {
     Config config = last_.config;
     config.stages = given_.stages;
     const double filling = double(tiles_each) * request_.hardware.multiprocessors / tiles();
-    config.split_k = int(std::min<i64>({i64(filling), request_.k / config.tile.k / fewest_steps, most_slices}));
+    config.split_k = int(std::min<i64>({i64(filling), tiled_.k / config.tile.k / fewest_steps, most_slices}));
     if (config.reduction == Reduction::cluster) config.split_k = std::min(config.split_k, 8);
     if (may_split() && config.split_k > 1) consider(config);
   }
@@ -115,7 +139,7 @@ class Search {
     constexpr int fewest_steps = 4;
     // Blocks that had to share multiprocessors would do so unevenly.
     const double room = request_.hardware.multiprocessors / tiles();
-    const i64 steps = request_.k / request_.wanted.inputs.in_bytes(128);
+    const i64 steps = tiled_.k / request_.wanted.inputs.in_bytes(128);
     for (config.split_k = 2; config.split_k <= std::min<i64>({4, i64(room), steps / fewest_steps}); ++config.split_k)
       consider(config);
   }
@@ -124,6 +148,7 @@ class Search {
 
   const Request& request_;
   const Config& given_;
+  Request tiled_;  // by the last config
   std::vector<Explanation::Candidate> candidates_;
   KernelSpec last_{};
   const char* refused_ = nullptr;
@@ -145,6 +170,23 @@ void check_request(const Request& request) {
                          " kernels; use multistage or leave the schedule out");
 }
 
+// Each family of kernels serves only where the ones before it cannot, but for a few channels, which waste TMA's lines.
+std::vector<Explanation::Candidate> ranked_for_convolution(const Request& request, const ConvShape& shape,
+                                                           bool hopper) {
+  const KernelSpec& wanted = request.wanted;
+  const Schedule schedule = wanted.config.schedule;
+  const bool automatic = schedule == Schedule::automatic;
+  Search search(request);
+  if (schedule == Schedule::depthwise ||
+      (automatic && is_depthwise(shape) && wanted.config.tile == TileShape{} && !asks_for_multistage(wanted.config)))
+    search.try_depthwise();
+  if (schedule == Schedule::depthwise || search.found_any()) return std::move(search).ranked();
+  if (hopper) search.try_tiles(hopper_conv_shapes(shape.pass));
+  const bool few_channels = tap_channels(shape) * wanted.inputs.bytes() <= 32;
+  if (!hopper || (automatic && (!search.found_any() || few_channels))) search.try_tiles(multistage_shapes(wanted));
+  return std::move(search).ranked();
+}
+
 }  // namespace
 
 std::string describe(const Config& config) {
@@ -156,6 +198,7 @@ std::string describe(const Config& config) {
   if (config.cores == Cores::simt) words += ", SIMT";
   if (config.instruction != TileShape{}) words += ", instruction " + sides(config.instruction);
   if (config.alignment != 0) words += text(", alignment ", config.alignment);
+  if (config.addressing != Addressing::automatic) words += text(", ", name_of(config.addressing), " addressing");
   if (config.swizzle != 0) words += text(", swizzle ", config.swizzle);
   if (config.split_k > 1)
     words += text(config.reduction == Reduction::serial    ? ", serial"
@@ -173,6 +216,7 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
   const bool nothing_to_map = request.k == 0 && wanted.variant.ragged == Ragged::m;
   const bool hopper = wanted.uses_wgmma() || (automatic && request.hardware.has_wgmma() && wgmma_takes(wanted.inputs) &&
                                               !nothing_to_map && !asks_for_multistage(given));
+  if (request.conv) return ranked_for_convolution(request, request.conv->shape, hopper);
   // Multistage can beat wgmma only by reading floats that would otherwise have to be turned or split.
   const bool along_k = wanted.a_major() == arch::Major::k && wanted.b_major() == arch::Major::k;
   const bool spares_repacking =

@@ -14,15 +14,17 @@ inline bool can_start_early(const void* kernel) {
   return attributes.ptxVersion >= 90;
 }
 
+template <class Function> Function tensor_map_function(const char* name) {
+  void* address = nullptr;
+  check(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault), "reach the driver");
+  if (address == nullptr) raise<DeviceError>("the CUDA driver is too old for tensor maps; install 525 or later");
+  return reinterpret_cast<Function>(address);
+}
+
 inline arch::TensorMap encode(const arch::TensorMapSpec& spec) {
-  static const EncodeTiled function = [] {
-    void* address = nullptr;
-    check(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &address, 12000, cudaEnableDefault),
-          "reach the driver");
-    if (address == nullptr) raise<DeviceError>("the CUDA driver is too old for tensor maps; install 525 or later");
-    return reinterpret_cast<EncodeTiled>(address);
-  }();
-  return encode_tensor_map(function, spec);
+  static const auto tiled = tensor_map_function<EncodeTiled>("cuTensorMapEncodeTiled");
+  static const auto im2col = tensor_map_function<EncodeIm2col>("cuTensorMapEncodeIm2col");
+  return encode_tensor_map(tiled, im2col, spec);
 }
 
 template <auto kernel> void launch(const LaunchShape& shape, void* stream, void** parameters) {

@@ -42,6 +42,8 @@ ESTOC_ABSENT void tma_load(SharedAddress to, const TensorMap& map, const int (&a
 template <int rank>
 ESTOC_ABSENT void tma_load_multicast(SharedAddress to, const TensorMap& map, const int (&at)[rank],
                                      SharedAddress barrier, u16 blocks);
+ESTOC_ABSENT void tma_load_im2col(SharedAddress to, const TensorMap& map, const int (&at)[4], const int (&offsets)[2],
+                                  SharedAddress barrier);
 template <int rank> ESTOC_ABSENT void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from);
 ESTOC_ABSENT void tma_store_commit();
 template <int pending> ESTOC_ABSENT void tma_store_wait_read();

@@ -162,9 +162,19 @@ ESTOC_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const int (&a
 // The same, into the same place and onto the same barrier in every block whose bit is set in `blocks`.
 template <int rank>
 ESTOC_DEVICE void tma_load_multicast(SharedAddress to, const TensorMap& map, const int (&at)[rank],
-                                     SharedAddress barrier, u16 blocks) {
-  ESTOC_TMA(".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%5], [%6, ", "], [%7], %8;",
-            "r"(to), "l"(&map), "r"(barrier), "h"(blocks))
+                                     SharedAddress barrier, u16 blocks){
+    ESTOC_TMA(".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%5], [%6, ", "], [%7], %8;",
+              "r"(to), "l"(&map), "r"(barrier), "h"(blocks))}
+
+// Starts loading the pixels of an im2col map's walk from `at`, each displaced by `offsets` along W and H.
+ESTOC_DEVICE void tma_load_im2col(SharedAddress to, const TensorMap& map, const int (&at)[4], const int (&offsets)[2],
+                                  SharedAddress barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
+      "l"(&map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "h"(u16(offsets[0])),
+      "h"(u16(offsets[1]))
+      : "memory");
 }
 
 // Starts storing one box, clipped to the tensor in pieces of 16 bytes: a line that ends inside one is overrun.

@@ -20,10 +20,20 @@ inline void check_tensor_map(const arch::TensorMapSpec& spec) {
   require(reinterpret_cast<std::uintptr_t>(spec.data) % 16 == 0, "its address must be a multiple of 16");
   for (int i = 0; i < spec.rank; ++i) {
     require(spec.extents[i] >= 1 && spec.extents[i] <= 1ULL << 32, "each extent must be 1 to 2^32");
-    require(spec.box[i] >= 1 && spec.box[i] <= 256, "each side of its box must be 1 to 256");
+    if (i == 0 || !spec.is_im2col())
+      require(spec.box[i] >= 1 && spec.box[i] <= 256, "each side of its box must be 1 to 256");
     if (i > 0)
       require(spec.byte_strides[i - 1] % 16 == 0 && spec.byte_strides[i - 1] < 1ULL << 40,
               "each stride must be a multiple of 16 bytes, below 2^40");
+  }
+  for (int i = 0; spec.is_im2col() && i < 2; ++i) {
+    const arch::Im2colWalk& walk = spec.im2col;
+    require(spec.rank == 4 && spec.box[1] >= 1 && spec.box[1] <= 1024, "im2col needs rank 4, and 1 to 1024 pixels");
+    require(walk.stride[i] >= 1 && walk.stride[i] <= walk.most_stride, "an im2col stride must be 1 to 8");
+    require(std::min(walk.lower[i], walk.upper[i]) >= walk.least_corner &&
+                std::max(walk.lower[i], walk.upper[i]) <= walk.most_corner,
+            "an im2col corner must be -128 to 127");
+    require(walk.lower[i] < i64(spec.extents[i + 1]) + walk.upper[i], "an im2col walk must have a position");
   }
   const u32 line_bytes = spec.box[0] * spec.element_bytes;
   require(line_bytes % 16 == 0, "the inner side of its box must be a multiple of 16 bytes");
@@ -31,20 +41,28 @@ inline void check_tensor_map(const arch::TensorMapSpec& spec) {
           "the inner side of its box must not be wider than its swizzle");
 }
 
-// cuTensorMapEncodeTiled, with its enumerations as integers.
+// cuTensorMapEncodeTiled and cuTensorMapEncodeIm2col, with their enumerations as integers.
 using EncodeTiled = int (*)(void* map, int type, u32 rank, const void* data, const u64* extents, const u64* strides,
                             const u32* box, const u32* element_strides, int interleave, int swizzle, int l2_promotion,
                             int fill);
+using EncodeIm2col = int (*)(void* map, int type, u32 rank, const void* data, const u64* extents, const u64* strides,
+                             const int* lower, const int* upper, u32 channels, u32 pixels, const u32* element_strides,
+                             int interleave, int swizzle, int l2_promotion, int fill);
 
-inline arch::TensorMap encode_tensor_map(EncodeTiled encode, const arch::TensorMapSpec& spec) {
-  constexpr u32 ones[] = {1, 1, 1, 1, 1};
+inline arch::TensorMap encode_tensor_map(EncodeTiled tiled, EncodeIm2col im2col, const arch::TensorMapSpec& spec) {
+  const arch::Im2colWalk& walk = spec.im2col;
+  const u32 steps[] = {1, std::max<u32>(walk.stride[0], 1), std::max<u32>(walk.stride[1], 1), 1, 1};
+  const int lower[] = {walk.lower[0], walk.lower[1]}, upper[] = {walk.upper[0], walk.upper[1]};
   constexpr int promote_128_bytes = 2, tf32_type = 11, no_such_type = -1;
   const int bytes = spec.element_bytes;
   const int unsigned_type = bytes == 1 ? 0 : bytes == 2 ? 1 : bytes == 4 ? 2 : bytes == 8 ? 4 : no_such_type;
   const int type = !spec.round_to_tf32 ? unsigned_type : bytes == 4 ? tf32_type : no_such_type;
   alignas(128) arch::TensorMap map{};
-  const int status = encode(&map, type, spec.rank, spec.data, spec.extents, spec.byte_strides, spec.box, ones, 0,
-                            std::countr_zero(u32(spec.swizzle) / 16), promote_128_bytes, 0);
+  const int swizzle = std::countr_zero(u32(spec.swizzle) / 16);
+  const int status = spec.is_im2col() ? im2col(&map, type, spec.rank, spec.data, spec.extents, spec.byte_strides, lower,
+                                               upper, spec.box[0], spec.box[1], steps, 0, swizzle, promote_128_bytes, 0)
+                                      : tiled(&map, type, spec.rank, spec.data, spec.extents, spec.byte_strides,
+                                              spec.box, steps, 0, swizzle, promote_128_bytes, 0);
   if (status == 0) return map;
   check_tensor_map(spec);  // the driver gives no reason
   raise<DeviceError>("the CUDA driver refused a tensor map with error ", status);

@@ -39,6 +39,15 @@ struct alignas(64) TensorMap {
 // How long L2 should keep what a TMA load brings. The values are the hardware's.
 enum class L2Hint : u64 { normal = 0x1000000000000000, evict_first = 0x12F0000000000000 };
 
+// Makes a map of (C, W, H, N) an im2col map, whose box is {channels, pixels}. Along W and H, in that order, a load
+// walks from `lower` to the last index plus `upper` in steps of `stride`, and wraps from W to H to N.
+struct Im2colWalk {
+  short lower[2] = {}, upper[2] = {};
+  u8 stride[2] = {};  // 0 for a tiled map
+
+  static constexpr int least_corner = -128, most_corner = 127, most_stride = 8, most_offset = 255;
+};
+
 // What a TensorMap is made from. Dimensions go innermost first.
 struct TensorMapSpec {
   const void* data = nullptr;
@@ -49,6 +58,9 @@ struct TensorMapSpec {
   u32 box[5] = {};
   Swizzle swizzle = Swizzle::none;
   bool round_to_tf32 = false;  // loads round their floats, which wgmma would otherwise truncate
+  Im2colWalk im2col{};
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool is_im2col() const { return im2col.stride[0] != 0; }
 };
 
 struct Dim3 {

@@ -42,6 +42,9 @@ enum class Reduction {
   cluster,   // up to 8, as the blocks of a cluster, through shared memory; cooperative only
 };
 
+// Which array of a convolution is computed from the other two: y, the gradient of x, or the gradient of w.
+enum class ConvPass { fprop, dgrad, wgrad };
+
 // How the multistage kernel finds a convolution's windows.
 enum class Addressing {
   automatic,
@@ -89,6 +92,11 @@ ESTOC_HOST_DEVICE constexpr const char* name_of(Schedule schedule) {
 ESTOC_HOST_DEVICE constexpr const char* name_of(Addressing addressing) {
   constexpr const char* names[] = {"automatic", "analytic", "optimized", "few_channels", "fixed_channels"};
   return names[int(addressing)];
+}
+
+ESTOC_HOST_DEVICE constexpr const char* name_of(ConvPass pass) {
+  constexpr const char* names[] = {"fprop", "dgrad", "wgrad"};
+  return names[int(pass)];
 }
 
 ESTOC_HOST_DEVICE constexpr const char* name_of(Math math) {

@@ -18,7 +18,7 @@ template <StagingShape shape> class StagedWriter {
 
   // With partners, every warp of the block must call this.
   template <class Sums, class Epilogue>
-  ESTOC_DEVICE void write(const Sums& sums, const Epilogue& epilogue, const Destination& to) const {
+  ESTOC_DEVICE void write(const Sums& sums, const Epilogue& epilogue, const Destination<shape.scattered>& to) const {
     ESTOC_NO_UNROLL
     for (int first = 0; first < all_lines; first += lines) {
       stage(sums, first);
@@ -81,19 +81,21 @@ template <StagingShape shape> class StagedWriter {
   }
 
   template <class Epilogue>
-  ESTOC_DEVICE void drain(const Epilogue& epilogue, const Destination& to, Coordinate corner) const {
+  ESTOC_DEVICE void drain(const Epilogue& epilogue, const Destination<shape.scattered>& to, Coordinate corner) const {
     ESTOC_NO_UNROLL
     for (u32 index = arch::lane_index() * piece; index < lines * results_in_line; index += arch::warp_size * piece) {
       const u32 line = index / results_in_line, along = index % results_in_line;
-      const Coordinate at = moved(corner, line, along);
+      Coordinate at = moved(corner, line, along);
       if (!to.holds(at)) continue;
+      at.row = to.place_of(at.row);
+      if (shape.scattered && at.row < 0) continue;
       Sum sums[piece], second[piece] = {};
       gather(sums, address(line, along));
       if constexpr (shape.gated) gather(second, address(line, along + results_in_line));
       decltype(apply_epilogue(epilogue, sums[0], sums[0], at)) results[piece];
       ESTOC_UNROLL
       for (int v = 0; v < piece; ++v) results[v] = apply_epilogue(epilogue, sums[v], second[v], moved(at, 0, v));
-      *reinterpret_cast<Vector<D, piece>*>(to.matrix.view.address<D>({to.batch, at.row, at.column})) =
+      *reinterpret_cast<Vector<D, piece>*>(to.matrix.view.template address<D>({to.batch, at.row, at.column})) =
           rounded<D>(results);
     }
   }

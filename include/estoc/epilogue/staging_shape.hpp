@@ -14,6 +14,7 @@ struct StagingShape {
   bool gated;         // the second half of each row holds the second sums; row-major only
   int partners;       // warps that hold parts of the same sums,
   int partner_step;   // and how many warps apart they are
+  bool scattered;     // see Destination
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int all_lines() const {
     return layout == Layout::row_major ? rows : columns;

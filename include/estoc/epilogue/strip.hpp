@@ -23,10 +23,12 @@ template <StripShape shape> class Strip {
       fill_by_pairs(pairs);
   }
 
-  ESTOC_DEVICE void store(const Destination& to, Coordinate corner) const {
-    if constexpr (shape.by_tma) arch::fence_async_shared();
+  ESTOC_DEVICE void store(const Destination<shape.scattered>& to, Coordinate corner) const {
+    if constexpr (shape.uses_tma()) arch::fence_async_shared();
     arch::sync_warp();
-    if constexpr (!shape.by_tma) {
+    if constexpr (shape.scattered) {
+      scatter<shape.aligned ? 16 / sizeof(T) : 1>(to, corner);
+    } else if constexpr (!shape.aligned) {
       store_by_threads<1>(to, corner);
     } else {
       // TMA clips to the matrix, but knows nothing of groups, which share out its lines.
@@ -80,7 +82,8 @@ template <StripShape shape> class Strip {
   }
 
   // Neighbouring lanes take neighbouring pieces of a line, `count` elements each, and go down the lines together.
-  template <int count> ESTOC_DEVICE void store_by_threads(const Destination& to, Coordinate corner) const {
+  template <int count>
+  ESTOC_DEVICE void store_by_threads(const Destination<shape.scattered>& to, Coordinate corner) const {
     using Piece = Vector<T, count>;
     constexpr int lines = shape.lines(), across = lesser(line_length / count, +arch::warp_size);
     constexpr int step = arch::warp_size / across, batch = clamped(lines / step, 1, count == 1 ? 4 : 1);
@@ -103,6 +106,33 @@ template <StripShape shape> class Strip {
         ESTOC_UNROLL
         for (int i = 0; i < batch; ++i, next += step * line_stride)
           if (first + i * step < lines_left) *reinterpret_cast<Piece*>(next) = pieces[i];
+      }
+    }
+  }
+
+  // The same where each row has its own place, which one lane finds for the others.
+  template <int count> ESTOC_DEVICE void scatter(const Destination<shape.scattered>& to, Coordinate corner) const {
+    using Piece = Vector<T, count>;
+    constexpr int pieces = width / count, rounds = ceil_div(16 * pieces, +arch::warp_size), batch = lesser(rounds, 4);
+    const StridedView& view = to.matrix.view;
+    const int lane = arch::lane_index(), own = corner.row + lane % 16;
+    const int own_place = own < to.rows ? to.place_of(own) : -1;
+    T* const origin = view.address<T>({corner.batch, 0, corner.column});
+    ESTOC_NO_UNROLL
+    for (int first = 0; first < rounds; first += batch) {
+      Piece loaded[batch];
+      ESTOC_UNROLL
+      for (int i = 0; i < batch; ++i) {
+        const int piece = (first + i) * arch::warp_size + lane;
+        loaded[i] = arch::load_shared<Piece>(address(piece / pieces % 16, piece % pieces * count));
+      }
+      ESTOC_UNROLL
+      for (int i = 0; i < batch; ++i) {
+        const int piece = (first + i) * arch::warp_size + lane, row = piece / pieces, column = piece % pieces * count;
+        const int place = int(arch::shuffle(u32(own_place), row % 16));
+        if (place >= 0 && row < 16 && corner.column + column < to.columns)
+          *reinterpret_cast<Piece*>(origin + place * view.row_stride + column * (count == 1 ? view.column_stride : 1)) =
+              loaded[i];
       }
     }
   }

@@ -19,7 +19,8 @@ ESTOC_DEVICE int own_column(int first) { return first + int(arch::lane_index() %
 
 template <class Epilogue, StripShape shape> class StripEpilogue {
  public:
-  ESTOC_DEVICE StripEpilogue(const Epilogue& epilogue, const Destination& to) : epilogue_(epilogue), to_(to) {}
+  ESTOC_DEVICE StripEpilogue(const Epilogue& epilogue, const Destination<shape.scattered>& to)
+      : epilogue_(epilogue), to_(to) {}
 
   // For the whole warp, before each strip. Strips of the same columns follow each other, from slab 0.
   ESTOC_DEVICE void enter(StripPlace /*strip*/) {}
@@ -34,7 +35,7 @@ template <class Epilogue, StripShape shape> class StripEpilogue {
 
  private:
   const Epilogue& epilogue_;
-  const Destination& to_;
+  const Destination<shape.scattered>& to_;
 };
 
 // One source of the library's epilogue. Rows and single values wait in registers during the main loop.
@@ -43,12 +44,13 @@ template <class Source, StripShape shape, Varies = Source::varies> struct HeldSo
   static constexpr bool by_row = Source::varies == Varies::by_row;
   T values[by_row ? 2 * shape.slabs : 1];
 
-  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination& to) {
+  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination<shape.scattered>& to) {
     ESTOC_UNROLL
     for (int i = 0; i < (by_row ? 2 * shape.slabs : 1); ++i)
       values[i] = arch::load_if(true, Source::address(view, to.inside(own_row<shape>(i / 2, i % 2), 0)));
   }
-  ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination& /*to*/, StripPlace /*strip*/) {}
+  ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination<shape.scattered>& /*to*/,
+                          StripPlace /*strip*/) {}
   ESTOC_DEVICE Vector<T, 2> pair(const StridedView& /*view*/, StripPlace strip, int i) {
     const T value = values[by_row ? 2 * strip.slab + i % 2 : 0];
     return {{value, value}};
@@ -62,14 +64,14 @@ template <class Source, StripShape shape> struct HeldSource<Source, shape, Varie
   T shares[count][2];
   Vector<T, 2> current[shape.width() / 8];
 
-  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination& to) {
+  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination<shape.scattered>& to) {
     ESTOC_UNROLL
     for (int i = 0; i < 2 * count; ++i) {
       const Coordinate at = to.inside(0, i / 2 * span + 2 * int(arch::lane_index()) + i % 2);
       shares[i / 2][i % 2] = arch::load_if(true, Source::address(view, at));
     }
   }
-  ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination& /*to*/, StripPlace strip) {
+  ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination<shape.scattered>& /*to*/, StripPlace strip) {
     if (strip.slab != 0) return;
     using Words = Vector<Conditional<sizeof(T) == 1, u16, u32>, ceil_div<int>(sizeof(T), 2)>;
     ESTOC_UNROLL
@@ -93,7 +95,7 @@ struct HeldSource<Source, shape, varies> {
   int columns_left;
 
   // The four lanes that share a row take every fourth 64 bytes of it.
-  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination& to) {
+  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination<shape.scattered>& to) {
     constexpr int step = 64 / sizeof(T);
     const int columns = lesser(shape.columns, to.columns - to.origin.column);
     ESTOC_NO_UNROLL
@@ -104,7 +106,7 @@ struct HeldSource<Source, shape, varies> {
         arch::prefetch_l2(row + column * view.column_stride);
     }
   }
-  ESTOC_DEVICE void enter(const StridedView& view, const Destination& to, StripPlace strip) {
+  ESTOC_DEVICE void enter(const StridedView& view, const Destination<shape.scattered>& to, StripPlace strip) {
     ESTOC_UNROLL
     for (int half = 0; half < 2; ++half)
       next[half] = Source::address(view, to.inside(own_row<shape>(strip.slab, half), own_column(strip.first_column)));
@@ -125,7 +127,7 @@ struct HeldSource<Source, shape, varies> {
 template <class Steps, class... Sources, StripShape shape>
 class StripEpilogue<Fused<Steps, Sources...>, shape> : HeldSource<Sources, shape>... {
  public:
-  ESTOC_DEVICE StripEpilogue(const Fused<Steps, Sources...>& epilogue, const Destination& to)
+  ESTOC_DEVICE StripEpilogue(const Fused<Steps, Sources...>& epilogue, const Destination<shape.scattered>& to)
       : HeldSource<Sources, shape>(epilogue.sources[Sources::index], to)..., epilogue_(epilogue), to_(to) {}
 
   ESTOC_DEVICE void enter([[maybe_unused]] StripPlace strip) {
@@ -146,7 +148,7 @@ class StripEpilogue<Fused<Steps, Sources...>, shape> : HeldSource<Sources, shape
   }
 
   const Fused<Steps, Sources...>& epilogue_;
-  const Destination& to_;
+  const Destination<shape.scattered>& to_;
 };
 
 }  // namespace estoc::detail

@@ -9,12 +9,14 @@ namespace estoc::detail {
 struct StripShape {
   DType sum, type;
   Layout layout;
-  bool by_tma;  // needs lines that start and end on multiples of 16 bytes; else threads store single elements
+  bool aligned;                    // lines start and end on multiples of 16 bytes; else threads store single elements
   int slabs, slab_pitch, columns;  // the warp holds `slabs` times 16 rows, `slab_pitch` rows apart
   int buffers;
-  bool gated;   // each result has two sums, `columns` apart
-  bool ragged;  // a group may end inside a strip
+  bool gated;      // each result has two sums, `columns` apart
+  bool ragged;     // a group may end inside a strip
+  bool scattered;  // see Destination; row-major only
 
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_tma() const { return aligned && !scattered; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int width() const {
     int width = 128 / size_of(type);
     while (columns % width != 0) width /= 2;

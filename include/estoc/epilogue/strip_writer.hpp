@@ -18,12 +18,12 @@ template <StripShape shape> class StripWriter {
   ESTOC_DEVICE explicit StripWriter(arch::SharedAddress buffers) : buffers_(buffers) {}
 
   ESTOC_DEVICE static void prefetch(const MatrixArgument& output) {
-    if constexpr (shape.by_tma) arch::prefetch_tensor_map(output.map);
+    if constexpr (shape.uses_tma()) arch::prefetch_tensor_map(output.map);
   }
 
   // Going one strip at a time bounds the registers that the epilogue's loads can take.
   template <class Epilogue>
-  ESTOC_DEVICE void write(const Sums& sums, Prepared<Epilogue>& epilogue, const Destination& to) {
+  ESTOC_DEVICE void write(const Sums& sums, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
     ESTOC_UNROLL
     for (int strip = 0; strip < strips; ++strip) {
       if (!to.holds(corner_of(strip, to))) continue;
@@ -35,7 +35,7 @@ template <StripShape shape> class StripWriter {
 
   // Like `write`, but the strips leave by `flush`, to a whole matrix. The previous tile must have left.
   template <class Epilogue>
-  ESTOC_DEVICE void hold(const Sums& sums, Prepared<Epilogue>& epilogue, const Destination& to) {
+  ESTOC_DEVICE void hold(const Sums& sums, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
     ESTOC_UNROLL
     for (int strip = 0; strip < strips; ++strip) round(held_[strip], sums, strip, epilogue);
     held_origin_ = corner_of(0, to);
@@ -45,7 +45,7 @@ template <StripShape shape> class StripWriter {
   // Stores up to `count` more strips. Unrolled, because registers need constant indices.
   ESTOC_DEVICE void flush(const MatrixArgument& output, int count = strips) {
     if (flushed_ >= strips) return;
-    const Destination to{output, held_origin_, held_origin_.batch, output.rows, output.columns};
+    const Destination<false> to{output, held_origin_, held_origin_.batch, output.rows, output.columns};
     ESTOC_UNROLL
     for (int strip = 0; strip < strips; ++strip)
       if (strip >= flushed_ && strip < flushed_ + count && to.holds(corner_of(strip, to)))
@@ -55,7 +55,7 @@ template <StripShape shape> class StripWriter {
 
   // Before the block exits, since TMA may still be reading its shared memory.
   ESTOC_DEVICE static void finish() {
-    if constexpr (shape.by_tma) arch::tma_store_wait_read<0>();
+    if constexpr (shape.uses_tma()) arch::tma_store_wait_read<0>();
   }
 
  private:
@@ -64,7 +64,7 @@ template <StripShape shape> class StripWriter {
   using Pairs = Pair[width / 4];
 
   ESTOC_DEVICE static StripPlace place_of(int strip) { return {strip % shape.slabs, strip / shape.slabs * width}; }
-  ESTOC_DEVICE static Coordinate corner_of(int strip, const Destination& to) {
+  ESTOC_DEVICE static Coordinate corner_of(int strip, const Destination<shape.scattered>& to) {
     const StripPlace place = place_of(strip);
     return {to.batch, to.origin.row + place.slab * shape.slab_pitch, to.origin.column + place.first_column};
   }
@@ -82,10 +82,10 @@ template <StripShape shape> class StripWriter {
     }
   }
 
-  ESTOC_DEVICE void store(const Pairs& pairs, int index, const Destination& to) {
+  ESTOC_DEVICE void store(const Pairs& pairs, int index, const Destination<shape.scattered>& to) {
     const Strip<shape> strip(buffers_ + buffer_ * strip_bytes);
     buffer_ = (buffer_ + 1) % shape.buffers;
-    if constexpr (shape.by_tma) arch::tma_store_wait_read<shape.buffers - 1>();
+    if constexpr (shape.uses_tma()) arch::tma_store_wait_read<shape.buffers - 1>();
     arch::sync_warp();
     strip.fill(pairs);
     strip.store(to, corner_of(index, to));

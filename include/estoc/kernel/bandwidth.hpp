@@ -12,10 +12,12 @@ template <class Visit> ESTOC_DEVICE void for_own_pieces(const LineGrid& grid, Vi
   arch::let_next_kernel_start();
   const u32 width = 1U << grid.width_log2, height = bandwidth_threads >> grid.width_log2;
   for (u32 block = blockIdx.x; block < grid.blocks; block += gridDim.x) {
-    const auto [rest, across] = grid.blocks_across.divide(block);
-    const auto [batch, down] = grid.blocks_down.divide(rest);
-    const int line = down * height + (threadIdx.x >> grid.width_log2), piece = across * width + threadIdx.x % width;
-    if (line < grid.lines && piece < grid.pieces) visit(Coordinate{int(batch), line, piece});
+    const auto [down, across] = grid.blocks_across.divide(block);
+    const u32 index = down * height + (threadIdx.x >> grid.width_log2);
+    const int piece = across * width + threadIdx.x % width;
+    if (index >= grid.all_lines || piece >= grid.pieces) continue;
+    const auto [batch, line] = grid.lines.divide(index);
+    visit(Coordinate{int(batch), int(line), piece});
   }
 }
 
@@ -37,9 +39,11 @@ ESTOC_DEVICE void store_split(Vector<u32, 4> piece, Vector<tf32, 4>* to, int thi
   to[2 * i64(third_pieces)] = high;
 }
 
+template <int bytes>
+using BitsOf = Conditional<(bytes > 2), Conditional<bytes == 8, u64, u32>, Conditional<bytes == 2, u16, u8>>;
+
 template <int element_bytes, bool splits_floats> ESTOC_DEVICE void repack(const RepackArguments& arguments) {
-  using Bits = Conditional<(element_bytes > 2), Conditional<element_bytes == 8, u64, u32>,
-                           Conditional<element_bytes == 2, u16, u8>>;
+  using Bits = BitsOf<element_bytes>;
   constexpr int count = 16 / element_bytes;
   using Piece = Vector<Bits, count>;
   for_own_pieces(arguments.grid, [&](Coordinate at) {
@@ -49,7 +53,7 @@ template <int element_bytes, bool splits_floats> ESTOC_DEVICE void repack(const 
     ESTOC_UNROLL
     for (int i = 0; i < count; ++i)
       piece.values[i] = first + i < arguments.line_length ? from[i * arguments.from.column_stride] : 0;
-    const i64 line = i64(at.batch) * arguments.grid.lines + at.row;
+    const i64 line = i64(at.batch) * arguments.grid.lines.value + at.row;
     if constexpr (splits_floats)
       store_split(piece, static_cast<Vector<tf32, 4>*>(arguments.to) + 3 * line * pieces + at.column, pieces,
                   arguments.low_third);
@@ -58,8 +62,51 @@ template <int element_bytes, bool splits_floats> ESTOC_DEVICE void repack(const 
   });
 }
 
+template <int element_bytes> ESTOC_DEVICE void unfold(const UnfoldArguments& arguments) {
+  using Bits = BitsOf<element_bytes>;
+  constexpr int count = 16 / element_bytes;
+  for_own_pieces(arguments.grid, [&](Coordinate at) {
+    const StridedView& view = arguments.from;
+    const auto [image, row] = arguments.rows.divide(at.batch);
+    auto [tap, channel] = arguments.channels.divide(count * at.column);
+    const int w = arguments.first_w + at.row, taps = u32(w) < u32(arguments.width) ? arguments.taps : 0;
+    u32 h = arguments.first_h + row * arguments.stride + tap * arguments.dilation;
+    const Bits* from = static_cast<const Bits*>(view.data) + image * view.outer_batch_stride +
+                       int(h) * view.inner_batch_stride + w * view.row_stride + channel * view.column_stride;
+    const i64 to_next_tap =
+        arguments.dilation * view.inner_batch_stride - (arguments.channels.value - 1) * view.column_stride;
+    Vector<Bits, count> piece;
+    ESTOC_UNROLL
+    for (Bits& element : piece.values) {
+      element = arch::load_if(int(tap) < taps && h < u32(arguments.height), from);
+      const bool last = ++channel == arguments.channels.value;
+      from += last ? to_next_tap : view.column_stride;
+      if (!last) continue;
+      channel = 0;
+      h += arguments.dilation;
+      ++tap;
+    }
+    const i64 line = i64(at.batch) * arguments.grid.lines.value + at.row;
+    static_cast<Vector<Bits, count>*>(arguments.to)[line * arguments.grid.pieces + at.column] = piece;
+  });
+}
+
 ESTOC_DEVICE void clear(const ClearArguments& arguments) {
   for_own_pieces(arguments.grid, [&](Coordinate at) { arguments.words[at.column] = 0; });
+}
+
+// In order, with `batch` loads in flight.
+template <int batch, class Sum> ESTOC_DEVICE Sum add_slices(const Sum* next, int slices, i64 stride) {
+  Sum sum = 0;
+  ESTOC_NO_UNROLL
+  for (int left = slices; left > 0; left -= batch) {
+    Sum loaded[batch];
+    ESTOC_UNROLL
+    for (int i = 0; i < batch; ++i, next += stride) loaded[i] = arch::load_if(i < left, next);
+    ESTOC_UNROLL
+    for (int i = 0; i < batch; ++i) sum = plus(sum, loaded[i]);
+  }
+  return sum;
 }
 
 template <class Sum, class D, class Epilogue>
@@ -68,9 +115,10 @@ ESTOC_DEVICE void finish(const FinishArguments& arguments, const Epilogue& epilo
     const Coordinate at = arguments.lines_are_columns ? Coordinate{piece.batch, piece.column, piece.row} : piece;
     const auto total = [&](int column) {
       const Sum* const first = arguments.partial.address<const Sum>({at.batch, at.row, column});
-      Sum sum = 0;
-      for (int slice = 0; slice < arguments.slices; ++slice) sum = plus(sum, first[slice * arguments.slice_stride]);
-      return sum;
+      const int slices = arguments.slices;
+      return slices <= 2    ? add_slices<2>(first, slices, arguments.slice_stride)
+             : slices <= 16 ? add_slices<8>(first, slices, arguments.slice_stride)
+                            : add_slices<24>(first, slices, arguments.slice_stride);
     };
     const Sum second = arguments.second_offset != 0 ? total(at.column + arguments.second_offset) : 0;
     *arguments.d.address<D>(at) = convert<D>(apply_epilogue(epilogue, total(at.column), second, at));

@@ -7,12 +7,11 @@ namespace estoc::detail {
 
 inline constexpr int bandwidth_threads = 256;
 
-// Threads are laid over a batch of matrices in rectangles of 2^width_log2 pieces of a line.
+// Threads are laid over the lines of a batch of matrices in rectangles, 2^width_log2 pieces wide.
 struct LineGrid {
-  u32 blocks;
-  int lines, pieces;  // in a matrix, and in a line
-  int width_log2;
-  Divisor blocks_across, blocks_down;
+  u32 blocks, all_lines;
+  int pieces, width_log2;
+  Divisor lines, blocks_across;
 };
 
 // Copies matrices into dense lines of whole 16-byte pieces. A line is a row of `from`.
@@ -22,6 +21,16 @@ struct RepackArguments {
   int line_length;
   void* to;
   int low_third;  // for floats that are split: 0 for A and 1 for B
+};
+
+// Copies an image so that each pixel holds the channels of all the taps along H, in a line of whole pieces. The
+// matrices are the rows of windows, and their lines the pixels from `first_w` on.
+struct UnfoldArguments {
+  LineGrid grid;
+  StridedView from;  // its images and their rows are the batches
+  void* to;
+  int height, width, first_h, first_w, taps, stride, dilation;
+  Divisor rows, channels;
 };
 
 struct ClearArguments {

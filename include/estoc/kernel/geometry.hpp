@@ -4,6 +4,7 @@
 #include <estoc/epilogue/staging_shape.hpp>
 #include <estoc/epilogue/strip_shape.hpp>
 #include <estoc/kernel/warp_layout.hpp>
+#include <estoc/operand/windows.hpp>
 
 namespace estoc::detail {
 
@@ -25,6 +26,7 @@ struct Geometry {
   bool promoted;
   int row_scales, column_scales;  // how many share a block scale; 0 without
   bool gated, ragged_rows, ragged_columns, ragged_k;
+  ConvVariant conv;
 
   // With wgmma.
   bool hopper, pingpong;
@@ -37,6 +39,7 @@ struct Geometry {
 
   // Without.
   int alignment;
+  Addressing addressing;
   bool serial;
   WarpLayout warps;
   StagingShape staging;
@@ -47,7 +50,7 @@ struct Geometry {
 
 ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, const KernelSpec& spec) {
   const int stages = spec.config.stages;
-  const bool plain = spec.variant == Variant{};
+  const bool plain = spec.variant == Variant{.conv = g.conv} && !g.conv.scatters();
   const int consumers = g.pingpong || g.rows % 128 == 0 ? 2 : 1;
   g.consumer_warps = 4 * consumers;
   g.tile_warps = g.pingpong ? 4 : g.consumer_warps;
@@ -60,7 +63,7 @@ ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, const Ker
   const bool rebalance = consumers > 1 && g.accumulators > 64;
   g.threads = 128 * consumers + (rebalance ? 128 : 32);
   const bool lean_producer =
-      g.accumulators >= 128 && !g.gated && spec.variant.ragged == Ragged::none && !spec.variant.listed;
+      g.accumulators >= 128 && !g.gated && spec.variant.ragged == Ragged::none && !spec.variant.listed && !g.conv.on;
   g.producer_registers = !rebalance ? 0 : lean_producer ? 24 : 40;
   g.consumer_registers = !rebalance ? 0 : lean_producer ? 240 : 232;
   g.inbox_bytes = spec.config.reduction == Reduction::cluster ? (spec.config.split_k - 1) * g.rows * g.columns * 4 : 0;
@@ -97,7 +100,7 @@ ESTOC_HOST_DEVICE constexpr void lay_out_multistage(Geometry& g, const KernelSpe
   g.accumulators = own.m * own.n / lanes * size_of(g.inputs.sum()) / 4 * (g.promoted ? 2 : 1);
   g.serial = spec.config.reduction == Reduction::serial;
   g.staging = {g.inputs.sum(), g.output, spec.d,  spec.aligned_output, own.m,
-               own.n,          g.gated,  count.k, count.m * count.n};
+               own.n,          g.gated,  count.k, count.m * count.n,   g.conv.scatters()};
   g.stages = spec.config.stages;
   g.shared_bytes = greater(g.stages * g.stage_bytes, warps * g.staging.bytes());  // the writer reuses the stages
 }
@@ -105,6 +108,13 @@ ESTOC_HOST_DEVICE constexpr void lay_out_multistage(Geometry& g, const KernelSpe
 ESTOC_HOST_DEVICE constexpr void lay_out_gemv(Geometry& g) {
   g.threads = 256;
   g.shared_bytes = g.threads * (g.columns | 1) * size_of(g.inputs.sum());  // an odd pitch has no bank conflicts
+}
+
+// The tile is a thread's patch of pixels. For wgrad, the threads' sums meet in shared memory.
+ESTOC_HOST_DEVICE constexpr void lay_out_depthwise(Geometry& g) {
+  g.threads = 128;
+  const int own_sums = g.conv.h.taps * g.conv.w.taps * g.alignment;
+  g.shared_bytes = g.conv.pass == ConvPass::wgrad ? g.threads * (own_sums | 1) * size_of(g.inputs.sum()) : 0;
 }
 
 // For a completed spec.
@@ -130,19 +140,27 @@ ESTOC_HOST_DEVICE constexpr Geometry geometry_of(const KernelSpec& spec) {
   g.gated = variant.gated;
   (swap ? g.ragged_columns : g.ragged_rows) = variant.ragged == Ragged::m;
   g.ragged_k = variant.ragged == Ragged::k;
+  g.conv = variant.conv;
+  g.addressing = config.addressing;
+  if (g.conv.reuses_taps)
+    g.stage_bytes =
+        128 * (g.rows + spare_pixels + (g.conv.pass == ConvPass::wgrad ? g.depth : reused_taps * g.columns));
   g.hopper = spec.uses_wgmma();
   if (g.hopper) {
     g.promoted = is_promoted(spec, false);
     g.strip.gated = g.gated;
     g.strip.ragged = variant.ragged == Ragged::m;
+    g.strip.scattered = g.conv.scatters();
     g.pingpong = config.schedule == Schedule::pingpong;
     g.strip.sum = g.inputs.sum();
     g.strip.type = spec.output;
     g.strip.layout = swap ? transposed(spec.d) : spec.d;
-    g.strip.by_tma = spec.aligned_output;
+    g.strip.aligned = spec.aligned_output;
     lay_out_warp_specialized(g, spec);
   } else if (config.schedule == Schedule::gemv) {
     lay_out_gemv(g);
+  } else if (config.schedule == Schedule::depthwise) {
+    lay_out_depthwise(g);
   } else {
     lay_out_multistage(g, spec);
   }

@@ -26,7 +26,7 @@ template <Geometry g, class Parts> class Multistage {
     block.accumulate(sums, work, Parts::scales(arguments, work, origin));
     if (!schedule.complete(sums, work)) return;
     const typename Parts::Writer writer(block.shared_, warp);
-    writer.write(sums, schedule.epilogue(), {arguments.d, origin, work.output, work.rows, work.columns});
+    writer.write(sums, schedule.epilogue(), destination_of<g.staging.scattered>(arguments, work, origin));
   }
 
  private:
@@ -85,8 +85,8 @@ template <Geometry g, class Parts> class Multistage {
 
   // Leaves shared memory free for other uses.
   template <class Scales> ESTOC_DEVICE void accumulate(typename Mma::Sums& sums, const Work& work, Scales scales) {
-    a_.seek(work.problem, work.row, work.k, work.k_end);
-    b_.seek(work.problem, work.column, work.k, work.k_end);
+    a_.seek(work, work.row);
+    b_.seek(work, work.column);
     const arch::SharedAddress last = shared_ + ahead * g.stage_bytes;
     ESTOC_NO_UNROLL
     for (arch::SharedAddress stage = shared_; stage < last; stage += g.stage_bytes) fetch(stage, 0, 1);

@@ -18,10 +18,12 @@ constexpr const char* warp_specialized_refusal(const KernelSpec& spec) {
     return config_is_refused(
         "cooperative and pingpong need Hopper, and 8-bit or 16-bit inputs or a math for f32; use multistage");
   if (asks_for_multistage(spec.config))
-    return config_is_refused("only multistage has SIMT cores, warps, instruction, alignment and serial reduction");
+    return config_is_refused(
+        "only multistage has SIMT cores, warps, instruction, alignment, addressing and serial reduction");
   if (tile.m < 8 || tile.m > 256 || tile.n < 8 || tile.n > 256)
     return config_is_refused("tile M and N must lie between 8 and 256");
-  if (tile.k != spec.inputs.in_bytes(128))
+  if (tile.k != spec.inputs.in_bytes(128) &&
+      !(spec.variant.conv.reuses_taps && spec.variant.conv.pass != ConvPass::wgrad))
     return config_is_refused(
         "a stage holds 128 bytes of K, so tile K must be 64, or 32 for tf32, or 128 for 8-bit inputs");
   if ((is_integer(spec.inputs.a) || size_of(spec.output) == 1) && (tile.m % 16 != 0 || tile.n % 16 != 0))
@@ -117,6 +119,44 @@ constexpr const char* gemv_refusal(const KernelSpec& spec) {
   return nullptr;
 }
 
+constexpr const char* depthwise_refusal(const KernelSpec& spec) {
+  const Config& config = spec.config;
+  if (config.cores == Cores::tensor || config.warps != WarpCount{} || config.instruction != TileShape{} ||
+      config.stages != 0 || config.reduction == Reduction::serial || config.addressing != Addressing::automatic)
+    return config_is_refused(
+        "the depthwise schedule has no tensor cores, warps, instruction, stages, addressing or serial reduction");
+  const ConvVariant conv = spec.variant.conv;
+  const auto fits = [](StencilAxis axis) { return axis.stride <= 4 && (axis.taps - 1LL) * axis.dilation < 16; };
+  if (!fits(conv.h) || !fits(conv.w) || conv.h.taps * conv.w.taps * config.alignment > 128)
+    return config_is_refused(
+        "the depthwise schedule takes strides up to 4, windows up to 16 wide, and taps times alignment up to 128");
+  const TileShape tile = config.tile;
+  const int spread = conv.pass == ConvPass::dgrad ? conv.h.stride * conv.w.stride : 1;
+  if (lesser(tile.m, tile.n) < 1 || greater(tile.m, tile.n) > 16 || tile.k != 1 ||
+      tile.m * tile.n * spread * config.alignment > 128)
+    return config_is_refused(
+        "a depthwise tile is one thread's patch of y: M by N pixels, up to 16 each, with K 1 and at most 128 sums");
+  return nullptr;
+}
+
+constexpr const char* convolution_refusal(const KernelSpec& spec) {
+  const Config& config = spec.config;
+  const ConvVariant conv = spec.variant.conv;
+  if (!conv.on)
+    return config.addressing == Addressing::automatic && config.schedule != Schedule::depthwise
+               ? nullptr
+               : config_is_refused("addressing and the depthwise schedule are for convolutions; leave them out");
+  if (config.schedule == Schedule::gemv) return config_is_refused("the gemv schedule has no windows");
+  if (config.cluster != ClusterShape{1, 1}) return config_is_refused("a convolution has no clusters; use (1, 1)");
+  if (conv.pass == ConvPass::wgrad && config.addressing >= Addressing::few_channels)
+    return config_is_refused("in wgrad the taps always lie side by side; use analytic or optimized addressing");
+  if (!spec.uses_wgmma()) return nullptr;
+  if (spec.splits_floats() || (conv.pass == ConvPass::wgrad && spec.inputs.bytes() != 2))
+    return config_is_refused("a convolution with math tf32x3, and wgrad with tf32, need the multistage schedule");
+  if (config.tile.m % 64 != 0) return config_is_refused("a convolution's tile M must be a multiple of 64");
+  return nullptr;
+}
+
 // For a completed spec. Null if it is accepted.
 constexpr const char* refusal(const KernelSpec& spec, int shared_limit) {
   const Config& config = spec.config;
@@ -129,9 +169,11 @@ constexpr const char* refusal(const KernelSpec& spec, int shared_limit) {
     return config_is_refused("the multistage and gemv schedules have no clusters; use (1, 1)");
   if (!spec.uses_wgmma() && config.reduction == Reduction::cluster)
     return config_is_refused("a cluster reduction needs Hopper's cooperative schedule");
-  const char* reason = spec.uses_wgmma()                   ? warp_specialized_refusal(spec)
-                       : config.schedule == Schedule::gemv ? gemv_refusal(spec)
-                                                           : multistage_refusal(spec);
+  if (const char* reason = convolution_refusal(spec)) return reason;
+  const char* reason = spec.uses_wgmma()                        ? warp_specialized_refusal(spec)
+                       : config.schedule == Schedule::gemv      ? gemv_refusal(spec)
+                       : config.schedule == Schedule::depthwise ? depthwise_refusal(spec)
+                                                                : multistage_refusal(spec);
   if (reason != nullptr) return reason;
   if (geometry_of(spec).shared_bytes > shared_limit)
     return config_is_refused("it needs more shared memory than a block has; use fewer stages or a smaller tile");

@@ -25,11 +25,32 @@ struct Inputs {
   bool operator==(const Inputs&) const = default;
 };
 
+struct StencilAxis {
+  int taps = 0, stride = 0, dilation = 0;
+  bool operator==(const StencilAxis&) const = default;
+};
+
+struct ConvVariant {
+  bool on = false;
+  ConvPass pass = ConvPass::fprop;
+  bool residues = false;     // dgrad with a stride: each residue of a pixel's place has taps of its own
+  bool reuses_taps = false;  // one load serves three taps along W
+  bool leaves_sums = false;  // for a second kernel to apply the epilogue and store
+  StencilAxis h{}, w{};      // for the depthwise kernel alone
+
+  // Whether the rows of a tile are other than the result's pixels, one after another.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scatters() const {
+    return residues || (reuses_taps && pass != ConvPass::wgrad);
+  }
+  bool operator==(const ConvVariant&) const = default;
+};
+
 // How a product departs from a plain batch of them.
 struct Variant {
   bool gated = false, listed = false;
   Ragged ragged = Ragged::none;
   bool scales_a = false, scales_b = false;  // for blocks of K
+  ConvVariant conv{};
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_scales() const { return scales_a || scales_b; }
   bool operator==(const Variant&) const = default;
@@ -54,6 +75,10 @@ struct KernelSpec {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr arch::Major b_major() const {
     return b == Layout::column_major ? arch::Major::k : arch::Major::mn;
   }
+  // Whether a second kernel adds up the slices and applies the epilogue.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool leaves_sums() const {
+    return variant.conv.leaves_sums || (config.split_k > 1 && config.reduction == Reduction::parallel);
+  }
   // wgmma runs tf32x3 as one product of three times the depth, over copies that hold the parts side by side.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool splits_floats() const {
     return uses_wgmma() && inputs.math == Math::tf32x3;
@@ -77,7 +102,7 @@ ESTOC_HOST_DEVICE constexpr bool is_promoted(const KernelSpec& spec, bool simt) 
 // Whether a config sets something that only the multistage kernel has.
 ESTOC_HOST_DEVICE constexpr bool asks_for_multistage(const Config& config) {
   return config.cores == Cores::simt || config.warps != WarpCount{} || config.instruction != TileShape{} ||
-         config.alignment != 0 || config.reduction == Reduction::serial;
+         config.alignment != 0 || config.reduction == Reduction::serial || config.addressing != Addressing::automatic;
 }
 
 // wgmma's rows come in 64s and its columns in 8s, so a small M goes on the columns. A column-major result is also
@@ -86,7 +111,7 @@ ESTOC_HOST_DEVICE constexpr bool asks_for_multistage(const Config& config) {
 ESTOC_HOST_DEVICE constexpr bool swaps_operands(const KernelSpec& spec) {
   const TileShape tile = spec.config.tile;
   if (spec.config.schedule == Schedule::gemv) return tile.m != 1;
-  return spec.uses_wgmma() && !spec.variant.gated &&
+  return spec.uses_wgmma() && !spec.variant.gated && !spec.variant.conv.on &&
          (tile.m % 64 != 0 || (spec.d == Layout::column_major && tile.n % 128 == 0));
 }
 

@@ -68,8 +68,8 @@ template <Geometry g, class Parts> class WarpSpecialized {
     for (; more; more = schedule.next(work)) {
       A a(schedule.arguments().a, Sharing{column, u16(first_row << row)});
       B b(schedule.arguments().b, Sharing{row, u16(first_column << column * g.cluster.m)});
-      a.seek(work.problem, work.row, work.k, work.k_end);
-      b.seek(work.problem, work.column, work.k, work.k_end);
+      a.seek(work, work.row);
+      b.seek(work, work.column);
       ESTOC_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
         const arch::SharedAddress loaded = stages.acquire(a.bytes() + b.bytes());
@@ -106,8 +106,8 @@ template <Geometry g, class Parts> class WarpSpecialized {
       }
       if (count < 2) arch::wait_for_previous_kernel();
       const auto& arguments = schedule.arguments();
-      const Destination to{
-          arguments.d, {work.problem, work.row + mma.first_row(), work.column}, work.output, work.rows, work.columns};
+      const auto to =
+          destination_of<g.strip.scattered>(arguments, work, {work.problem, work.row + mma.first_row(), work.column});
       typename Writer::template Prepared<typename Schedule::Epilogue> epilogue(schedule.epilogue(), to);
       auto scales = Parts::scales(arguments, work, to.origin);
       if constexpr (g.pingpong) arch::mbarrier_wait(turn(consumer), (count / 2 + consumer + 1) % 2);
@@ -131,7 +131,10 @@ template <Geometry g, class Parts> class WarpSpecialized {
       if (g.pingpong && arch::lane_index() == 0) arch::mbarrier_arrive(turn(1 - consumer));
       if constexpr (!g.promoted) {
         mma.wait_for_all(sums);
-        stages.release(previous);
+        if (g.conv.residues && work.steps == 0)
+          mma.clear(sums);
+        else
+          stages.release(previous);
       }
 
       if (!schedule.complete(sums, work)) continue;

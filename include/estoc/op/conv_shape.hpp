@@ -1,12 +1,10 @@
 // Host only: the geometry of a convolution, which is the same for its three passes.
 #pragma once
 
+#include <estoc/core/config.hpp>
 #include <estoc/core/tensor.hpp>
 
 namespace estoc {
-
-// Which array is computed from the other two: y, the gradient of x, or the gradient of w.
-enum class ConvPass { fprop, dgrad, wgrad };
 
 // For a stride, a padding or a dilation. One number serves both axes.
 struct HeightWidth {
@@ -21,11 +19,6 @@ struct ConvGeometry {
   HeightWidth stride = 1, padding = 0, dilation = 1;  // the padding is added on both sides
   i64 groups = 1;
 };
-
-constexpr const char* name_of(ConvPass pass) {
-  constexpr const char* names[] = {"fprop", "dgrad", "wgrad"};
-  return names[int(pass)];
-}
 
 namespace detail {
 

@@ -5,7 +5,8 @@
 
 namespace estoc::detail {
 
-// Alignments count elements, up to 16 bytes of them. An alignment of 1 says nothing about the strides.
+// Alignments count elements, up to 16 bytes of them. An alignment of 1 says nothing about the strides, and
+// 0 that the array is no matrix at all.
 struct MatrixForm {
   Layout layout;
   int alignment;        // of the starts of its lines,

@@ -8,7 +8,7 @@
 #include <estoc/kernel/multistage.hpp>
 #include <estoc/kernel/warp_specialized.hpp>
 #include <estoc/op/gemm_arguments.hpp>
-#include <estoc/operand/gathered_matrix.hpp>
+#include <estoc/operand/gathered.hpp>
 #include <estoc/operand/halves.hpp>
 #include <estoc/operand/tma_matrix.hpp>
 #include <estoc/schedule/grouped.hpp>
@@ -18,10 +18,11 @@
 
 namespace estoc::detail {
 
-template <Geometry g> inline constexpr Tiling tiling_of{{g.rows, g.result_columns(), g.depth}, g.cluster};
+template <Geometry g>
+inline constexpr Tiling tiling_of{{g.rows, g.result_columns(), g.depth}, g.cluster, g.conv.residues};
 
 // The column of B behind a warp's column, where it holds `columns` of them from the result's column `first`.
-template <Geometry g, int columns> ESTOC_DEVICE int column_of_b(const GemmArguments& arguments, int first, int column) {
+template <Geometry g, int columns> ESTOC_DEVICE int column_of_b(const auto& arguments, int first, int column) {
   return first + (g.gated && column >= columns / 2 ? arguments.b.rows / 2 + column - columns / 2 : column);
 }
 
@@ -42,7 +43,7 @@ template <Geometry g> struct HopperGemmParts {
   using Scales = StageScales<ScaleLines{g.row_scales, 2 * g.strip.slabs, 4, 1},
                              ScaleLines{g.column_scales, g.columns / 4 / run, column_sharers, 4}, run, g.depth>;
 
-  ESTOC_DEVICE static Scales scales(const GemmArguments& arguments, const Work& work, Coordinate origin) {
+  ESTOC_DEVICE static Scales scales(const auto& arguments, const Work& work, Coordinate origin) {
     const auto row = [&](int i) { return origin.row + own_row<g.strip>(i / 2, i % 2); };
     const auto column = [&](int i) {
       return column_of_b<g, g.columns>(arguments, own_column(origin.column), i * run / 2 * 8 + i * run % 2);
@@ -63,9 +64,9 @@ template <Inputs in, WarpLayout warps> ESTOC_HOST_DEVICE auto instruction_for() 
 }
 
 template <Geometry g> struct MultistageGemmParts {
-  template <DType type, int extent, arch::Major source, StageLayout stage>
-  using Operand = GatheredMatrix<SharedTile<TypeOf<type>, extent, stage.major, g.depth, stage.granule>, source,
-                                 g.alignment, g.threads>;
+  template <DType type, int extent, arch::Major source, StageLayout stage, class Map = MatrixMap>
+  using Operand = Gathered<SharedTile<TypeOf<type>, extent, stage.major, g.depth, stage.granule>, source, g.alignment,
+                           g.threads, Map>;
   using BPart = Operand<g.inputs.b, g.result_columns(), g.b_major, g.warps.b>;
 
   using A = Operand<g.inputs.a, g.rows, g.a_major, g.warps.a>;
@@ -77,7 +78,7 @@ template <Geometry g> struct MultistageGemmParts {
   using Scales =
       StageScales<ScaleLines{g.row_scales, Sums::own_rows}, ScaleLines{g.column_scales, Sums::own_columns}, 1, g.depth>;
 
-  ESTOC_DEVICE static Scales scales(const GemmArguments& arguments, const Work& work, Coordinate origin) {
+  ESTOC_DEVICE static Scales scales(const auto& arguments, const Work& work, Coordinate origin) {
     const auto row = [&](int i) { return origin.row + Sums::row(arch::lane_index(), i); };
     const auto column = [&](int j) {
       return column_of_b<g, Sums::columns>(arguments, origin.column, Sums::column(arch::lane_index(), j));
@@ -86,48 +87,50 @@ template <Geometry g> struct MultistageGemmParts {
   }
 };
 
-template <Geometry g, class Schedule> ESTOC_DEVICE void run_main_loop(const Schedule& schedule) {
+template <Geometry g> using GemmParts = Conditional<g.hopper, HopperGemmParts<g>, MultistageGemmParts<g>>;
+
+template <Geometry g, class Parts, class Schedule> ESTOC_DEVICE void run_main_loop(const Schedule& schedule) {
   if constexpr (g.schedule == estoc::Schedule::multistage)
-    Multistage<g, MultistageGemmParts<g>>::run(schedule);
+    Multistage<g, Parts>::run(schedule);
   else if constexpr (arch::has_wgmma)
-    WarpSpecialized<g, HopperGemmParts<g>>::run(schedule);
+    WarpSpecialized<g, Parts>::run(schedule);
   else
     arch::trap("this config needs a Hopper GPU, and a build with -arch=sm_90a");
 }
 
-template <Geometry g, class Epilogue>
-ESTOC_DEVICE void run_one(const GemmArguments& arguments, const Epilogue& epilogue) {
-  using Problem = OneProblem<GemmArguments, Epilogue>;
+template <Geometry g, class Parts, class Arguments, class Epilogue>
+ESTOC_DEVICE void run_one(const Arguments& arguments, const Epilogue& epilogue) {
+  using Problem = OneProblem<Arguments, Epilogue>;
   const Problem problem{arguments, epilogue};
   constexpr Tiling tiling = tiling_of<g>;
   if constexpr (g.schedule == Schedule::gemv)
     Gemv<g>::run(arguments, epilogue);
   else if constexpr (g.serial)
-    run_main_loop<g>(SerialSplit<tiling, Problem>(problem));
+    run_main_loop<g, Parts>(SerialSplit<tiling, Problem>(problem));
   else if constexpr (g.inbox_bytes != 0)
-    run_main_loop<g>(
+    run_main_loop<g, Parts>(
         ClusterSplit<tiling, g.consumer_warps * 32, g.inbox_offset, g.inbox_barrier_offset, Problem>(problem));
   else if constexpr (g.ragged_rows || g.ragged_columns)
-    run_main_loop<g>(RaggedTiles<tiling, g.ragged_columns, Problem>(problem));
+    run_main_loop<g, Parts>(RaggedTiles<tiling, g.ragged_columns, Problem>(problem));
   else if constexpr (g.ragged_k)  // a TMA box starts on a multiple of 16 bytes
-    run_main_loop<g>(RaggedDepth<tiling, g.hopper ? g.inputs.in_bytes(16) : 1, Problem>(problem));
+    run_main_loop<g, Parts>(RaggedDepth<tiling, g.hopper ? g.inputs.in_bytes(16) : 1, Problem>(problem));
   else
-    run_main_loop<g>(PersistentSchedule<tiling, Problem>(problem));
+    run_main_loop<g, Parts>(PersistentSchedule<tiling, Problem>(problem));
 }
 
 template <KernelSpec spec, class Epilogue>
 ESTOC_DEVICE void multiply(const GemmArguments& arguments, const Epilogue& epilogue) {
   constexpr Geometry g = geometry_of(spec);
   if constexpr (swaps_operands(spec) && !is_fused<Epilogue>)
-    run_one<g>(arguments, Transposed<Epilogue>{epilogue});
+    run_one<g, GemmParts<g>>(arguments, Transposed<Epilogue>{epilogue});
   else
-    run_one<g>(arguments, epilogue);
+    run_one<g, GemmParts<g>>(arguments, epilogue);
 }
 
 // For the library's epilogues, which need no transposing.
 template <KernelSpec spec, class Epilogue> ESTOC_DEVICE void multiply(const GemmList<Epilogue>& list) {
   constexpr Geometry g = geometry_of(spec);
-  run_main_loop<g>(ListSchedule<tiling_of<g>, GemmList<Epilogue>>(list));
+  run_main_loop<g, GemmParts<g>>(ListSchedule<tiling_of<g>, GemmList<Epilogue>>(list));
 }
 
 }  // namespace estoc::detail

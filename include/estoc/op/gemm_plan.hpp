@@ -38,6 +38,11 @@ inline i64 packed_bytes(const MatrixBatch& matrix, Layout layout, DType type) {
 constexpr void choose_layouts(KernelSpec& spec) {
   const int bytes = spec.inputs.bytes();
   const Schedule schedule = spec.config.schedule;
+  if (const ConvVariant conv = spec.variant.conv; conv.on) {  // only the small filter is worth turning
+    if (conv.pass == ConvPass::dgrad && spec.uses_wgmma() && (bytes != 2 || spec.config.tile.n % 64 != 0))
+      spec.b = Layout::column_major;
+    return;
+  }
   const bool in_pieces = schedule == Schedule::multistage && spec.config.alignment > 1;
   const bool widest = in_pieces && spec.config.alignment * bytes == 16;
   // Tensor cores want operands along K, unless ldmatrix or wgmma can turn them or their elements are wide. SIMT cores
@@ -59,9 +64,11 @@ constexpr KernelSpec kernel_for(KernelSpec spec) {
   Config& config = spec.config;
   choose_layouts(spec);
   if (config.split_k <= 1) config.reduction = Reduction::parallel;
-  if (config.split_k > 1 && config.reduction == Reduction::parallel) {  // the epilogue runs when slices are added up
+  if (spec.leaves_sums()) {
     spec.output = spec.inputs.sum();
-    spec.aligned_output = spec.light_epilogue = true;
+    spec.light_epilogue = true;
+    if (!spec.variant.conv.on) spec.aligned_output = true;
+    spec.variant.conv.leaves_sums = false;
     spec.variant.gated = false;
   }
   if (spec.d == Layout::column_major &&
@@ -84,9 +91,11 @@ struct Repacking {
 // Which operands a kernel cannot read where they are.
 inline Repacking repacking_for(const KernelSpec& kernel, const GemmForms& forms) {
   if (kernel.splits_floats()) return {true, true};
+  if (kernel.config.schedule == Schedule::depthwise) return {false, false};
   const int needed = kernel.uses_wgmma() ? kernel.inputs.in_bytes(16) : kernel.config.alignment;
   const bool gemv = kernel.config.schedule == Schedule::gemv;
   const auto lacks = [&](MatrixForm form, Layout layout) {
+    if (form.alignment == 0) return true;
     return needed > 1 &&
            (form.layout != layout || (kernel.uses_wgmma() ? form.alignment : form.whole_alignment) < needed);
   };
@@ -111,10 +120,25 @@ struct GemmPlan {
   KernelSpec kernel;
   int slices, swizzle;
   bool finishes;  // a second kernel adds the slices and applies the epilogue
-  // The parts of the workspace, in this order: repacked operands, the sums of a split K, a serial split's counters.
-  i64 a_bytes = 0, b_bytes = 0, sum_bytes = 0, counter_bytes = 0;
+  // The parts of the workspace, in this order: repacked operands, sums to finish, a serial split's sums and counters.
+  i64 a_bytes = 0, b_bytes = 0, sum_bytes = 0, serial_bytes = 0, counter_bytes = 0;
+  bool unfolds = false;  // a convolution's x and w are repacked by `unfold`
 
-  [[nodiscard]] i64 workspace_bytes() const { return a_bytes + b_bytes + sum_bytes + counter_bytes; }
+  [[nodiscard]] i64 workspace_bytes() const { return a_bytes + b_bytes + sum_bytes + serial_bytes + counter_bytes; }
+
+  [[nodiscard]] int slices_to_finish() const {
+    return kernel.config.reduction == Reduction::parallel ? slices : std::min(slices, 1);
+  }
+
+  void reserve_for_tiles(double tiles) {
+    const Config& config = kernel.config;
+    if (tiles * slices > max_gpu_extent)
+      raise<ArgumentError>("config gives ", i64(tiles), " tiles in ", slices,
+                           " slices, more than 2^31 in all; lower split_k, or use a larger tile");
+    if (config.reduction != Reduction::serial) return;
+    serial_bytes = i64(tiles) * config.tile.m * config.tile.n * config.warps.k * size_of(kernel.inputs.sum());
+    counter_bytes = (i64(tiles) + 1) * i64(sizeof(u32));
+  }
 };
 
 inline void check_gpu_extents(const GemmProblem& problem) {
@@ -143,7 +167,7 @@ inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, c
   GemmPlan plan{.kernel = kernel_for(wanted),
                 .slices = only_epilogue ? 0 : std::max(slice_count(problem.k(), wanted), 1),
                 .swizzle = config.swizzle,
-                .finishes = only_epilogue || (config.split_k > 1 && config.reduction == Reduction::parallel)};
+                .finishes = only_epilogue || wanted.leaves_sums()};
   if (problem.k() == 0) return plan;
   if (wanted.depth_for(problem.k()) > max_gpu_extent)
     raise<ArgumentError>("K is ", problem.k(), ", but with math tf32x3 it must not pass ", max_gpu_extent / 3,
@@ -161,15 +185,9 @@ inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, c
   const double tiles = tile_count(ragged_m ? 1 : batches.total(),
                                   problem.m() + (ragged_m ? batches.total() * config.tile.m * config.cluster.m : 0),
                                   problem.b.columns, config.tile);
-  if (tiles * plan.slices > max_gpu_extent)
-    raise<ArgumentError>("config gives ", i64(tiles), " tiles in ", plan.slices,
-                         " slices, more than 2^31 in all; lower split_k, or use a larger tile");
+  plan.reserve_for_tiles(tiles);
   const DType sum = wanted.inputs.sum();
   if (plan.finishes) plan.sum_bytes = plan.slices * batches.total() * packed_bytes(sums_like(problem), wanted.d, sum);
-  if (plan.kernel.config.reduction == Reduction::serial) {
-    plan.sum_bytes = i64(tiles) * config.tile.m * config.tile.n * config.warps.k * size_of(sum);
-    plan.counter_bytes = (i64(tiles) + 1) * i64(sizeof(u32));
-  }
   return plan;
 }
 

@@ -11,10 +11,11 @@ namespace estoc::detail {
 
 inline LineGrid line_grid(i64 batches, i64 lines, i64 pieces, int widest = bandwidth_threads) {
   const int width_log2 = std::bit_width(u32(std::min<i64>(pieces, widest) - 1));
-  const i64 across = ceil_div(pieces, 1LL << width_log2), down = ceil_div<i64>(lines, bandwidth_threads >> width_log2);
-  if (across * down * batches > max_gpu_extent)
+  const i64 across = ceil_div(pieces, 1LL << width_log2), all_lines = batches * lines;
+  const i64 down = ceil_div<i64>(all_lines, bandwidth_threads >> width_log2);
+  if (all_lines > max_gpu_extent || across * down > max_gpu_extent)
     raise<ArgumentError>("an operand is too large for one GPU call; split it");
-  return {u32(across * down * batches), int(lines), int(pieces), width_log2, Divisor(u32(across)), Divisor(u32(down))};
+  return {u32(across * down), u32(all_lines), int(pieces), width_log2, Divisor(u32(lines)), Divisor(u32(across))};
 }
 
 inline LaunchShape launch_shape(const Geometry& g, const TileOrder& order, int multiprocessors) {

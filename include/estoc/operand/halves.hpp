@@ -1,6 +1,7 @@
 // The B of a gated product: a tile holds some columns of the matrix's left half, then the same ones of its right half.
 #pragma once
 
+#include <estoc/operand/work.hpp>
 #include <estoc/tile/shared_tile.hpp>
 
 namespace estoc::detail {
@@ -15,9 +16,9 @@ template <class Half, class Tile_> class Halves {
 
   template <class Matrix> ESTOC_DEVICE static void prefetch(const Matrix& matrix) { Half::prefetch(matrix); }
 
-  ESTOC_DEVICE void seek(int problem, int first_row, int k, int k_end) {
-    left_.seek(problem, first_row, k, k_end);
-    right_.seek(problem, half_ + first_row, k, k_end);
+  ESTOC_DEVICE void seek(const Work& work, int first_row) {
+    left_.seek(work, first_row);
+    right_.seek(work, half_ + first_row);
   }
   ESTOC_DEVICE void advance() {
     left_.advance();

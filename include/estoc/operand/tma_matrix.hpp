@@ -1,6 +1,7 @@
 #pragma once
 
 #include <estoc/operand/matrix_argument.hpp>
+#include <estoc/operand/work.hpp>
 #include <estoc/tile/shared_tile.hpp>
 
 namespace estoc::detail {
@@ -24,10 +25,15 @@ template <class Tile_, int sharers, bool on_grid> class TmaMatrix {
     if (k_major && on_grid && matrix.rows % box.rows != 0) arch::prefetch_tensor_map(matrix.edge_map);
   }
 
-  ESTOC_DEVICE void seek(int problem, int first_row, int k, int /*k_end*/) {
-    batch_ = matrix_.map_batch(problem);
-    row_ = first_row;
+  ESTOC_DEVICE void seek(const Work& work, int first_row) {
     rows_ = on_grid ? clamped(matrix_.rows - first_row, 0, +Tile::extent) : Tile::extent;
+    move_to(matrix_.map_batch(work.problem), first_row, work.k);
+  }
+
+  // To a tile with as many rows as the one that `seek` found.
+  ESTOC_DEVICE void move_to(MatrixArgument::MapBatch batch, int row, int k) {
+    batch_ = batch;
+    row_ = row;
     k_ = k;
   }
 

@@ -4,23 +4,16 @@
 
 #include <estoc/arch/instructions.hpp>
 #include <estoc/core/config.hpp>
+#include <estoc/operand/work.hpp>
 #include <estoc/schedule/tile_order.hpp>
 
 namespace estoc::detail {
-
-// One tile over one stretch of K, in elements.
-struct Work {
-  int problem, output;  // matrices of the operands, and of the output
-  int row, column;
-  int rows, columns;   // where the result ends, or the group
-  int k, steps;        // where loading starts, and how many stages it takes
-  int k_first, k_end;  // what lies outside these must count as zero
-};
 
 // What a schedule knows of its kernel. The tile's columns are those of the result.
 struct Tiling {
   TileShape tile;
   ClusterShape cluster;
+  bool residues = false;
 };
 
 // A kernel's one batch of products. Main loops ask their schedule, which holds this, for what belongs to the work.

@@ -9,6 +9,14 @@
 #include <estoc/arch/instructions.hpp>
 
 namespace estoc {
+namespace detail {
+
+// Adding within the low word keeps the high word a constant.
+ESTOC_DEVICE u64 advanced(u64 descriptor, u32 bytes) {
+  return (descriptor & ~0xffffffffULL) | (u32(descriptor) + bytes / 16);
+}
+
+}  // namespace detail
 
 // Lines of any pitch. They and `base` start on multiples of `alignment` bytes.
 template <class T, arch::Major major_ = arch::Major::k, int alignment = 16> struct PlainTile {
@@ -60,12 +68,12 @@ struct SharedTile {
     return address(mn + rest_mn, k + rest_k) + offset(more_mn - rest_mn, more_k - rest_k);
   }
 
-  ESTOC_DEVICE u64 descriptor(u32 mn, u32 k) const {
+  // `shift` moves its start on by that many bytes, which may be whole lines inside the swizzle's pattern.
+  ESTOC_DEVICE u64 descriptor(u32 mn, u32 k, u32 shift = 0) const {
     static_assert(granule == 16 && lines % 8 == 0 && box_bytes > 16);
-    const u64 origin =
-        arch::matrix_descriptor(base, major == arch::Major::k ? 16 : lines * box_bytes, 8 * box_bytes, swizzle);
-    // Adding within the low word keeps the high word a constant.
-    return (origin & ~0xffffffffULL) | (u32(origin) + offset(mn, k) / 16);
+    return detail::advanced(
+        arch::matrix_descriptor(base, major == arch::Major::k ? 16 : lines * box_bytes, 8 * box_bytes, swizzle),
+        offset(mn, k) + shift);
   }
 
  private:

@@ -17,10 +17,14 @@ template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMm
 
   [[nodiscard]] ESTOC_DEVICE int first_row() const { return warp / 4 * slabs * 64 + warp % 4 * 16; }
 
+  ESTOC_DEVICE static void clear(Accumulators& sums) {
+    ESTOC_UNROLL
+    for (int i = 0; i < slabs * own; ++i) sums[i / own][i % own] = 0;
+  }
+
   // Unless promoted, the first stage overwrites the sums, which saves clearing them.
   ESTOC_DEVICE static void begin(Accumulators& sums) {
-    ESTOC_UNROLL
-    for (int i = 0; promoted && i < slabs * own; ++i) sums[i / own][i % own] = 0;
+    if constexpr (promoted) clear(sums);
   }
 
   // If promoted, this adds the stage's sums times scales(own row, own column), and calls `release` once it has read the

@@ -26,6 +26,7 @@ struct Box {
   const arch::TensorMap* map;
   const int* coordinates;
   int rank;
+  const int* offsets = nullptr;  // of an im2col load
 };
 
 struct WgmmaOperands {

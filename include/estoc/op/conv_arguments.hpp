@@ -1,0 +1,17 @@
+#pragma once
+
+#include <estoc/operand/windows.hpp>
+#include <estoc/schedule/tile_order.hpp>
+
+namespace estoc::detail {
+
+// The batches of the product are the groups.
+struct ConvArguments {
+  WindowArgument a, b;
+  MatrixArgument d;
+  TileOrder order;
+  SerialWorkspace serial{};
+  Divisor residues{}, wave{};  // the units of a tile, and those that run at once
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,50 @@
+// A convolution as a matrix product with other operands. Device code only.
+//
+//   pass    M           N                  K                  A        B
+//   fprop   y's pixels  filters            taps and channels  x        w
+//   dgrad   x's pixels  channels           taps and filters   dy       w
+//   wgrad   filters     taps and channels  y's pixels         dy       x
+#pragma once
+
+#include <estoc/op/conv_arguments.hpp>
+#include <estoc/op/gemm_kernel.hpp>
+#include <estoc/operand/tma_windows.hpp>
+#include <estoc/operand/window_maps.hpp>
+#include <estoc/schedule/residues.hpp>
+
+namespace estoc::detail {
+
+template <Geometry g> struct HopperConvParts : HopperGemmParts<g> {
+  using Product = HopperGemmParts<g>;
+  using ATile = typename Product::A::Tile;
+  using BTile = typename Product::B::Tile;
+  static constexpr bool wgrad = g.conv.pass == ConvPass::wgrad, reuses = g.conv.reuses_taps;
+  static constexpr int taps = reuses ? reused_taps : 1;
+
+  // With tap reuse dy too must walk the padding, where it finds zeros.
+  using Gradient = Conditional<reuses, TmaWindowsAlongK<ATile, g.rows / 64>, typename Product::A>;
+  using Input = Conditional<reuses, TmaWindowsAlongK<ShiftedBoxes<typename BTile::Element>, 1>,
+                            TmaWindowsAlongK<BTile, g.columns / 64>>;
+
+  using A = Conditional<wgrad, Gradient, TmaWindowRows<ATile, taps, g.conv.residues>>;
+  using B = Conditional<wgrad, Input, TmaFilter<BTile, taps, g.conv.residues>>;
+  using Mma = WarpgroupMma<typename A::Tile, typename B::Tile, g.strip.slabs, g.promoted>;
+};
+
+template <Geometry g> struct MultistageConvParts : MultistageGemmParts<g> {
+  using Product = MultistageGemmParts<g>;
+  static constexpr bool wgrad = g.conv.pass == ConvPass::wgrad;
+
+  using AMap = Conditional<wgrad, MatrixMap, WindowRowsMap<g.addressing, g.conv.residues>>;
+  using BMap = Conditional<wgrad, WindowsAlongKMap<g.addressing>, FilterMap<g.addressing, g.conv.residues>>;
+  using A = typename Product::template Operand<g.inputs.a, g.rows, g.a_major, g.warps.a, AMap>;
+  using B = typename Product::template Operand<g.inputs.b, g.columns, g.b_major, g.warps.b, BMap>;
+};
+
+template <KernelSpec spec, class Epilogue>
+ESTOC_DEVICE void multiply(const ConvArguments& arguments, const Epilogue& epilogue) {
+  constexpr Geometry g = geometry_of(spec);
+  run_one<g, Conditional<g.hopper, HopperConvParts<g>, MultistageConvParts<g>>>(arguments, epilogue);
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,154 @@
+// The kernels of the header-only templates, and their launches.
+#pragma once
+
+#include <estoc/arch/launch.hpp>
+#include <estoc/epilogue/activations.hpp>
+#include <estoc/op/gemm_kernel.hpp>
+#include <estoc/op/gemm_plan.hpp>
+
+namespace estoc::detail {
+
+// nvcc cannot launch a kernel with a struct among its template arguments, so a spec travels as integers. The target
+// is left out, since each pass of the compiler has its own.
+template <Schedule schedule, Reduction reduction, Cores cores, DType a_type, DType b_type, Math math, DType output,
+          Layout a, Layout b, Layout d, bool aligned_output, int... numbers>
+struct FlatSpec {
+  ESTOC_HOST_DEVICE static constexpr KernelSpec value() {
+    constexpr int n[] = {numbers...};
+    return {.config = {.tile = {n[0], n[1], n[2]},
+                       .cluster = {n[3], n[4]},
+                       .stages = n[5],
+                       .schedule = schedule,
+                       .split_k = n[13],
+                       .reduction = reduction,
+                       .cores = cores,
+                       .warps = {n[6], n[7], n[8]},
+                       .instruction = {n[9], n[10], n[11]},
+                       .alignment = n[12],
+                       .addressing = Addressing(n[14])},
+            .target = arch::target,
+            .inputs = {a_type, b_type, math},
+            .output = output,
+            .a = a,
+            .b = b,
+            .d = d,
+            .aligned_output = aligned_output,
+            .light_epilogue = true,
+            .variant = {.conv = {n[15] != 0, ConvPass(n[16]), n[17] != 0, n[18] != 0}}};
+  }
+};
+
+template <KernelSpec s>
+using Flattened = FlatSpec<s.config.schedule, s.config.reduction, s.config.cores, s.inputs.a, s.inputs.b, s.inputs.math,
+                           s.output, s.a, s.b, s.d, s.aligned_output, s.config.tile.m, s.config.tile.n, s.config.tile.k,
+                           s.config.cluster.m, s.config.cluster.n, s.config.stages, s.config.warps.m, s.config.warps.n,
+                           s.config.warps.k, s.config.instruction.m, s.config.instruction.n, s.config.instruction.k,
+                           s.config.alignment, s.config.split_k, int(s.config.addressing), s.variant.conv.on,
+                           int(s.variant.conv.pass), s.variant.conv.residues, s.variant.conv.reuses_taps>;
+
+template <class Spec, class Arguments, class Epilogue>
+__global__ void __launch_bounds__(geometry_of(Spec::value()).threads, 1)
+    multiply_kernel(const __grid_constant__ Arguments arguments, const __grid_constant__ Epilogue epilogue) {
+  multiply<Spec::value()>(arguments, epilogue);
+}
+
+template <class Sum, class D, class Epilogue>
+__global__ void finish_kernel(FinishArguments arguments, Epilogue epilogue) {
+  finish<Sum, D>(arguments, epilogue);
+}
+
+template <int element_bytes, bool splits_floats> __global__ void repack_kernel(RepackArguments arguments) {
+  repack<element_bytes, splits_floats>(arguments);
+}
+
+template <int element_bytes> __global__ void unfold_kernel(UnfoldArguments arguments) {
+  unfold<element_bytes>(arguments);
+}
+
+// A template only so that several translation units may define it.
+template <class = void> __global__ void clear_kernel(ClearArguments arguments) { clear(arguments); }
+
+// What the largest card of the vendor gives a block. A launch on a smaller one reports its own limit.
+constexpr int template_shared_limit = is_amd(arch::target) ? 65536 : hopper_shared_bytes;
+
+// Every pass of the compiler must agree on this, so it looks at the vendor alone.
+template <Config given, Math math, class A, Layout a, class B, Layout b, class D, Layout d>
+constexpr KernelSpec template_spec() {
+  const arch::Target target = is_amd(arch::target) ? arch::Target::gfx90a : arch::Target::sm90;
+  KernelSpec spec{given, target, {dtype_of<A>, dtype_of<B>, math}, dtype_of<D>, a, b, d, true, true};
+  Config& config = spec.config;
+  if (config.schedule == Schedule::automatic) {
+    const bool hopper = target == arch::Target::sm90 && wgmma_takes(spec.inputs) && !asks_for_multistage(config);
+    config.schedule = hopper ? Schedule::cooperative : Schedule::multistage;
+  }
+  if (config.schedule != Schedule::gemv) {
+    fill(config.tile.m, 128);
+    fill(config.tile.n, 128);
+  }
+  return completed(spec, template_shared_limit);
+}
+
+template <KernelSpec wanted, class Epilogue, class Finish = Epilogue> struct TemplateLauncher {
+  const Epilogue& epilogue;
+  const Finish& finish_epilogue;
+  void* stream;
+  bool aligned_output;
+
+  static arch::TensorMap encode(const arch::TensorMapSpec& spec) { return make_tensor_map(spec); }
+  static int multiprocessors() { return multiprocessor_count(); }
+  static constexpr KernelSpec spec(bool aligned) {
+    KernelSpec spec = wanted;
+    spec.aligned_output = aligned;
+    return spec;
+  }
+
+  void launch(const LaunchShape& shape, const RepackArguments& arguments) const {
+    launch_on<repack_kernel<wanted.inputs.bytes(), wanted.splits_floats()>>(stream, shape, arguments);
+  }
+  void launch(const LaunchShape& shape, const UnfoldArguments& arguments) const {
+    if constexpr (wanted.uses_wgmma()) launch_on<unfold_kernel<wanted.inputs.bytes()>>(stream, shape, arguments);
+  }
+  void launch(const LaunchShape& shape, const ClearArguments& arguments) const {
+    if constexpr (wanted.config.reduction == Reduction::serial) launch_on<clear_kernel<>>(stream, shape, arguments);
+  }
+  void launch(const LaunchShape& shape, const FinishArguments& arguments) const {
+    launch_on<finish_kernel<TypeOf<wanted.inputs.sum()>, TypeOf<wanted.output>, Finish>>(stream, shape, arguments,
+                                                                                         finish_epilogue);
+  }
+  template <class Arguments> void launch(const LaunchShape& shape, const Arguments& arguments) const {
+    // Only a convolution's groups can leave sums that are not aligned.
+    constexpr bool either =
+        !wanted.leaves_sums() || (wanted.variant.conv.on && wanted.variant.conv.pass != ConvPass::wgrad);
+    if (aligned_output || !either)
+      multiply<true>(shape, arguments);
+    else if constexpr (either)
+      multiply<false>(shape, arguments);
+  }
+
+  template <bool aligned, class Arguments> void multiply(const LaunchShape& shape, const Arguments& arguments) const {
+    using Spec = Flattened<kernel_for(spec(aligned))>;
+    if constexpr (wanted.leaves_sums())
+      launch_on<multiply_kernel<Spec, Arguments, Identity>>(stream, shape, arguments, Identity{});
+    else
+      launch_on<multiply_kernel<Spec, Arguments, Epilogue>>(stream, shape, arguments, epilogue);
+  }
+};
+
+// Memory that goes back, in stream order, at the end of a scope.
+class TemplateWorkspace {
+ public:
+  TemplateWorkspace(i64 bytes, void* stream)
+      : stream_(stream), data_(bytes != 0 ? target::allocate(bytes, stream) : nullptr) {}
+  TemplateWorkspace(const TemplateWorkspace&) = delete;
+  TemplateWorkspace& operator=(const TemplateWorkspace&) = delete;
+  ~TemplateWorkspace() {
+    if (data_ != nullptr) target::release(data_, stream_);
+  }
+
+  [[nodiscard]] char* data() const { return static_cast<char*>(data_); }
+
+ private:
+  void *stream_, *data_;
+};
+
+}  // namespace estoc::detail

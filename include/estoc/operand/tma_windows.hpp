@@ -1,0 +1,162 @@
+// The operands of a convolution that one thread loads by TMA.
+#pragma once
+
+#include <estoc/operand/tma_matrix.hpp>
+#include <estoc/operand/windows.hpp>
+
+namespace estoc::detail {
+
+// The tiles of several taps, `step` bytes apart, as one of that many times the depth.
+template <class One, int taps, int step> struct TileOfTaps {
+  using Element = typename One::Element;
+  static constexpr arch::Major major = One::major;
+  static constexpr int extent = One::extent, depth = taps * One::depth;
+  static constexpr int bytes = round_up(One::bytes + (taps - 1) * step, 1024);
+
+  arch::SharedAddress base;
+
+  ESTOC_DEVICE static constexpr u32 offset(u32 mn, u32 k) { return One::offset(mn, k); }
+  ESTOC_DEVICE u64 descriptor(u32 mn, u32 k) const {
+    return One{base}.descriptor(mn, k % One::depth, k / One::depth * step);
+  }
+};
+
+// The same for taps along N: each box of 64 columns starts one line after the box before it.
+template <class T> struct ShiftedBoxes {
+  using Element = T;
+  static constexpr arch::Major major = arch::Major::mn;
+  static constexpr int depth = 64, extent = reused_taps * depth, bytes = 128 * (depth + spare_pixels);
+
+  arch::SharedAddress base;
+
+  ESTOC_DEVICE u64 descriptor(u32 /*mn*/, u32 k) const {
+    return advanced(arch::matrix_descriptor(base, 128, 1024, arch::Swizzle::bytes128), 128 * k);
+  }
+};
+
+// Where a walk through the taps stands. With several `taps` in a stage, `index.channel` runs that many times as fast.
+template <class One, int taps, bool residues> struct TapWalk {
+  Taps<residues> runs{};
+  TapIndex index{};
+
+  ESTOC_DEVICE void seek(const Windows& windows, const Work& work) {
+    runs = runs.of(windows, work.residue);
+    index = work.k == 0 ? TapIndex{} : runs.at(windows, work.k);
+  }
+  ESTOC_DEVICE void advance(const Windows& windows) { runs.advance(windows, index, taps * One::depth); }
+  [[nodiscard]] ESTOC_DEVICE int channel() const { return int(u32(index.channel) / taps); }
+};
+
+// The image of fprop and dgrad: a row for each position.
+template <class One, int taps, bool residues> class TmaWindowRows {
+ public:
+  using Tile = TileOfTaps<One, taps, 128>;
+
+  ESTOC_DEVICE TmaWindowRows(const WindowArgument& image, Sharing /*sharing*/) : image_(image) {}
+  ESTOC_DEVICE static void prefetch(const WindowArgument& image) { arch::prefetch_tensor_map(image.map); }
+
+  ESTOC_DEVICE void seek(const Work& work, int first_row) {
+    corner_ = image_.windows.corner(first_row);
+    first_channel_ = work.problem * image_.group_channels;
+    walk_.seek(image_.windows, work);
+  }
+  ESTOC_DEVICE void advance() { walk_.advance(image_.windows); }
+  [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return Tile::bytes; }
+
+  ESTOC_DEVICE void load(Tile tile, arch::SharedAddress barrier) const {
+    const int at[] = {first_channel_ + walk_.channel(), corner_.w, corner_.h, corner_.image};
+    const int offsets[] = {walk_.runs.w.first_offset + walk_.index.w * image_.windows.w.offset_step,
+                           walk_.runs.h.first_offset + walk_.index.h * image_.windows.h.offset_step};
+    arch::tma_load_im2col(tile.base, image_.map, at, offsets, barrier);
+  }
+
+ private:
+  const WindowArgument& image_;
+  Pixel corner_{};
+  int first_channel_ = 0;
+  TapWalk<One, taps, residues> walk_;
+};
+
+// Their filter: a matrix for each tap.
+template <class One, int taps, bool residues> class TmaFilter {
+  using Matrix = TmaMatrix<One, 1, true>;
+
+ public:
+  using Tile = TileOfTaps<One, taps, One::bytes>;
+
+  ESTOC_DEVICE TmaFilter(const WindowArgument& filter, Sharing sharing) : filter_(filter), matrix_(filter, sharing) {}
+  ESTOC_DEVICE static void prefetch(const WindowArgument& filter) { Matrix::prefetch(filter); }
+
+  ESTOC_DEVICE void seek(const Work& work, int first_row) {
+    matrix_.seek(work, first_row);
+    row_ = first_row + work.problem * filter_.group_rows;
+    first_channel_ = work.problem * filter_.group_channels;
+    walk_.seek(filter_.windows, work);
+  }
+  ESTOC_DEVICE void advance() { walk_.advance(filter_.windows); }
+  [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return taps * matrix_.bytes(); }
+
+  ESTOC_DEVICE void load(Tile tile, arch::SharedAddress barrier) {
+    const Windows& windows = filter_.windows;
+    const int down = walk_.runs.h.first_tap + walk_.index.h * windows.h.tap_step;
+    ESTOC_UNROLL
+    for (int i = 0; i < taps; ++i) {
+      const int across = walk_.runs.w.first_tap + (walk_.index.w + i) * windows.w.tap_step;
+      // As in any matrix's map, a broadcast batch has extent 1.
+      matrix_.move_to(
+          {filter_.view.inner_batch_stride != 0 ? across : 0, filter_.view.outer_batch_stride != 0 ? down : 0}, row_,
+          first_channel_ + walk_.channel());
+      matrix_.load({tile.base + i * One::bytes}, barrier);
+    }
+  }
+
+ private:
+  const WindowArgument& filter_;
+  Matrix matrix_;
+  int row_ = 0, first_channel_ = 0;
+  TapWalk<One, taps, residues> walk_;
+};
+
+// An image of wgrad: positions run along K, and each of the tile's `boxes` has one tap's block of channels.
+template <class Tile_, int boxes> class TmaWindowsAlongK {
+ public:
+  using Tile = Tile_;
+
+  ESTOC_DEVICE TmaWindowsAlongK(const WindowArgument& image, Sharing /*sharing*/) : image_(image) {}
+  ESTOC_DEVICE static void prefetch(const WindowArgument& image) { arch::prefetch_tensor_map(image.map); }
+
+  ESTOC_DEVICE void seek(const Work& work, int first_row) {
+    constexpr int box_rows = Tile::extent / boxes;
+    const Windows& windows = image_.windows;
+    position_ = work.k;
+    boxes_ = lesser(ceil_div(image_.rows - first_row, box_rows), boxes);
+    ESTOC_UNROLL
+    for (int i = 0; i < boxes; ++i) {
+      const TapIndex tap = Taps<false>::of(windows, 0).at(windows, first_row + i * box_rows);
+      channels_[i] = work.problem * image_.group_channels + tap.channel;
+      offsets_[i] = u32(tap.h * windows.h.offset_step) << 16 | u32(tap.w * windows.w.offset_step);
+    }
+  }
+  ESTOC_DEVICE void advance() { position_ += Tile::depth; }
+  [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return boxes_ * box_bytes; }
+
+  ESTOC_DEVICE void load(Tile tile, arch::SharedAddress barrier) const {
+    const Pixel corner = image_.windows.corner(position_);
+    ESTOC_UNROLL
+    for (int i = 0; i < boxes; ++i) {
+      const int at[] = {channels_[i], corner.w, corner.h, corner.image};
+      const int offsets[] = {int(offsets_[i] & 0xffff), int(offsets_[i] >> 16)};
+      if (i < boxes_) arch::tma_load_im2col(tile.base + i * box_bytes, image_.map, at, offsets, barrier);
+    }
+  }
+
+ private:
+  static constexpr int box_bytes = Tile::bytes / boxes;
+
+  const WindowArgument& image_;
+  int position_ = 0, boxes_ = 0;
+  int channels_[boxes] = {};
+  u32 offsets_[boxes] = {};  // two in a register, since the producer has few
+};
+
+}  // namespace estoc::detail
