@@ -186,6 +186,12 @@ TEST(ConvCall, TypesOnTheCpu) {
   check<s8, float>({.x = test.x, .w = {40, 6, 3, 3}, .storage = Storage::channels_first}, ConvPass::fprop, true);
 }
 
+TEST(ConvCall, EachPassOnTheEmulators) {
+  const Case test{.x = {2, 16, 7, 6}, .w = {24, 16, 3, 3}, .stride = {2, 1}, .padding = 1};
+  for (const char* device : {"emulator:sm80", "emulator:sm90"})
+    for (const ConvPass pass : passes) check<f16, float>(test, pass, pass == ConvPass::fprop, device);
+}
+
 TEST(ConvCall, EmptyResultsAndEmptySums) {
   for (const ConvPass pass : passes)
     for (const i64 taps : {1, 3}) {
