@@ -55,7 +55,7 @@ def test_any_channels_groups_and_strides(device, kind, random):
 
 
 @every_pass
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", [*REAL_DEVICES, "emulator:sm90", MULTISTAGE_IN_CI])
 def test_groups_of_whole_pieces(device, kind, random):
     for storage in ["nhwc", "padded"] * examples(device, 2):
         problem = any_problem(random, (8, 16, 64), groups=(2, 3), largest=8)
