@@ -110,11 +110,12 @@ template <Geometry g, class Parts> class WarpSpecialized {
           destination_of<g.strip.scattered>(arguments, work, {work.problem, work.row + mma.first_row(), work.column});
       typename Writer::template Prepared<typename Schedule::Epilogue> epilogue(schedule.epilogue(), to);
       auto scales = Parts::scales(arguments, work, to.origin);
+      // Otherwise the first step overwrites the sums. A residue may have no step.
+      typename Mma::Accumulators sums;
+      if constexpr (g.promoted || g.conv.residues) mma.clear(sums);
       if constexpr (g.pingpong) arch::mbarrier_wait(turn(consumer), (count / 2 + consumer + 1) % 2);
 
       // Where one group of multiplies stays in flight, each step frees the stage before it.
-      typename Mma::Accumulators sums;
-      mma.begin(sums);
       u32 previous = 0;
       ESTOC_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
@@ -131,10 +132,7 @@ template <Geometry g, class Parts> class WarpSpecialized {
       if (g.pingpong && arch::lane_index() == 0) arch::mbarrier_arrive(turn(1 - consumer));
       if constexpr (!g.promoted) {
         mma.wait_for_all(sums);
-        if (g.conv.residues && work.steps == 0)
-          mma.clear(sums);
-        else
-          stages.release(previous);
+        if (!g.conv.residues || work.steps > 0) stages.release(previous);
       }
 
       if (!schedule.complete(sums, work)) continue;

@@ -22,6 +22,7 @@ inline LaunchShape launch_shape(const Geometry& g, const TileOrder& order, int m
   LaunchShape shape{.grid = {order.units}, .block = {u32(g.threads)}, .shared_bytes = u32(g.shared_bytes)};
   // Blocks that start early crowd onto the first multiprocessors to come free. Long ones would stay crowded.
   shape.dependent = g.schedule != Schedule::multistage || order.steps_per_slice <= 16;
+  if (getenv("XPDL") && order.slices.value > 1) shape.dependent = false;  // XXX
   if (g.inbox_bytes != 0) {
     shape.cluster = order.slices.value;
   } else if (g.hopper) {

@@ -22,11 +22,6 @@ template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMm
     for (int i = 0; i < slabs * own; ++i) sums[i / own][i % own] = 0;
   }
 
-  // Unless promoted, the first stage overwrites the sums, which saves clearing them.
-  ESTOC_DEVICE static void begin(Accumulators& sums) {
-    if constexpr (promoted) clear(sums);
-  }
-
   // If promoted, this adds the stage's sums times scales(own row, own column), and calls `release` once it has read the
   // stage. Otherwise it leaves the multiplies in flight, and waits only for those of the stage before.
   template <class Scales, class Release>
