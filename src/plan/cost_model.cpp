@@ -112,7 +112,7 @@ double warp_specialized_us(const Request& request, const KernelSpec& spec, const
       (g.promoted && g.tile_warps == 4 ? g.strip.slabs * g.columns : 0);
   const bool wgrad = g.conv.pass == ConvPass::wgrad;
   const double loaded_columns = wgrad && g.conv.reuses_taps ? columns / reused_taps : columns * taps;
-  const double pixels = !g.conv.on ? 0 : wgrad ? loaded_columns : rows;
+  const double pixels = g.conv.on && !wgrad ? rows : 0;
   const double load_cycles = load_cycles_per_row * (rows + loaded_columns) + im2col_cycles_per_pixel * pixels +
                              load_latency_cycles / (g.stages - 1);
   const double l2_bytes = 128 * (rows / config.cluster.n + loaded_columns / config.cluster.m);

@@ -44,20 +44,24 @@ inline std::span<const Shape> hopper_conv_shapes(ConvPass pass) {
   using enum Schedule;
   static constexpr Shape pixels_along_m[] = {
       {{256, 64, reused_taps}, {1, 1}, pingpong, false},
+      {{128, 64, reused_taps}, {1, 1}, pingpong, false},
       {{128, 128, reused_taps}, {1, 1}, pingpong, false},
       {{128, 256}, {1, 1}, cooperative, false},
       {{192, 128}, {1, 1}, pingpong, false},
       {{128, 160}, {1, 1}, pingpong, false},
-      {{128, 128}, {1, 1}, pingpong, true},
+      {{128, 128}, {1, 1}, pingpong, false},
+      {{128, 128}, {1, 1}, cooperative, true},
       {{256, 64}, {1, 1}, pingpong, false},
+      {{128, 64}, {1, 1}, pingpong, false},
       {{256, 16}, {1, 1}, pingpong, false},
       {{64, 128}, {1, 1}, cooperative, false},
       {{64, 64}, {1, 1}, cooperative, true},
   };
   static constexpr Shape pixels_along_k[] = {
-      {{128, 256}, {1, 1}, cooperative, true}, {{256, 128}, {1, 1}, cooperative, true},
-      {{128, 192}, {1, 1}, cooperative, true}, {{128, 128}, {1, 1}, cooperative, true},
-      {{64, 192}, {1, 1}, cooperative, true},  {{64, 128}, {1, 1}, cooperative, true},
+      {{128, 256}, {1, 1}, cooperative, true}, {{128, 192}, {1, 1}, cooperative, true},
+      {{128, 128}, {1, 1}, cooperative, true}, {{64, 256}, {1, 1}, cooperative, true},
+      {{64, 192}, {1, 1}, cooperative, true},  {{64, 128}, {2, 1}, cooperative, true},
+      {{64, 128}, {1, 2}, cooperative, true},  {{64, 128}, {1, 1}, cooperative, true},
       {{64, 64}, {1, 1}, cooperative, true},
   };
   if (pass == ConvPass::wgrad) return pixels_along_k;
@@ -66,7 +70,7 @@ inline std::span<const Shape> hopper_conv_shapes(ConvPass pass) {
 
 // A thread's patch of y.
 inline std::span<const TileShape> depthwise_patches() {
-  static constexpr TileShape patches[] = {{4, 4}, {2, 7}, {2, 4}, {4, 2}, {1, 7}, {2, 2}, {1, 4}, {1, 1}};
+  static constexpr TileShape patches[] = {{4, 2}, {2, 2}, {1, 2}, {1, 1}};
   return patches;
 }
 

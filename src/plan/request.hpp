@@ -15,6 +15,7 @@ struct Request {
   int source_bytes;  // that the epilogue reads from whole matrices for each result
   int instructions;  // that it takes for each result, roughly
   std::optional<ConvForms> conv{};
+  std::optional<ConvPass> pointwise{};
 
   [[nodiscard]] KernelSpec spec_for(const Config& config) const;  // completed
   // With the extents that this kernel works on, which for a convolution depend on it. Residues count as batches.

@@ -42,7 +42,8 @@ class Search {
       }
       if (!consider(config) || !shape.may_split) continue;
       if (multistage || shape.tile.m >= 64) consider_split(multistage ? 2 : 1, 4);
-      if (shape.schedule == Schedule::cooperative && shape.tile.m <= 64) consider_cluster_splits(config);
+      if (shape.schedule == Schedule::cooperative && (shape.tile.m <= 64 || getenv("XALL")))
+        consider_cluster_splits(config);
     }
   }
 
@@ -67,7 +68,7 @@ class Search {
       fill(config.tile.n, patch.n);
       if (!consider(config) || !request_.conv || request_.conv->shape.pass != ConvPass::wgrad) continue;
       const DepthwiseGrid grid(request_.conv->shape, geometry_of(last_));
-      for (const i64 blocks_each : {2, 3, 4, 6}) {
+      for (const i64 blocks_each : {3, 4}) {
         config.split_k = given_.split_k;
         fill(config.split_k,
              int(std::min<i64>(grid.slices(blocks_each * request_.hardware.multiprocessors), most_slices)));
@@ -231,7 +232,7 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
       (but_for_split == Config{} && std::min(request.m, request.n) <= most_gemv_rows))
     search.try_gemv();
   if (given.schedule != Schedule::gemv && (!hopper || spares_repacking)) search.try_tiles(multistage_shapes(wanted));
-  if (hopper) search.try_tiles(hopper_shapes(wanted));
+  if (hopper) search.try_tiles(request.pointwise ? hopper_conv_shapes(*request.pointwise) : hopper_shapes(wanted));
   return std::move(search).ranked();
 }
 

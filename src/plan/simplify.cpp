@@ -74,6 +74,7 @@ std::optional<GemmProblem> as_products(GemmProblem problem) {
   if (wgrad) problem.a = transposed(problem.a);
   problem.batch = {wgrad ? 1 : shape.images, shape.groups};
   problem.conv.reset();
+  problem.pointwise = shape.pass;
   return problem;
 }
 

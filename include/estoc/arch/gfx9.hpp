@@ -50,6 +50,9 @@ template <class T> ESTOC_DEVICE T load_if(bool condition, const T* from) {
   if (condition) __builtin_memcpy(&bits, __builtin_assume_aligned(from, sizeof(T)), sizeof(T));
   return detail::reinterpret_bits<T>(bits);
 }
+template <class T> ESTOC_DEVICE void store_if(bool condition, T* to, T value) {
+  if (condition) __builtin_memcpy(__builtin_assume_aligned(to, sizeof(T)), &value, sizeof(T));
+}
 template <class T> ESTOC_DEVICE T load_streaming(const T* from) {
   return detail::reinterpret_bits<T>(
       __builtin_nontemporal_load(reinterpret_cast<const detail::Word<sizeof(T)>*>(from)));

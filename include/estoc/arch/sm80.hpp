@@ -71,6 +71,26 @@ template <class T> ESTOC_DEVICE T load_coherent(const T* from) { ESTOC_LOAD_SIZE
 #undef ESTOC_LOAD_IF
 #undef ESTOC_LOAD_SIZED
 
+// One store, aligned to its size. The compiler often splits a plain assignment of a vector into its elements.
+template <class T> ESTOC_DEVICE void store_if(bool condition, T* to, T value) {
+#define ESTOC_STORE_IF(text, ...)                                                                             \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p st.global." text ";}" ::"l"(to), "r"(int(condition)), \
+               __VA_ARGS__)
+  static_assert(sizeof(T) <= 16 && (sizeof(T) & (sizeof(T) - 1)) == 0, "a store has 1, 2, 4, 8 or 16 bytes");
+  if constexpr (sizeof(T) < 4) {
+    if (condition) *to = value;
+  } else {
+    const auto [words] = detail::reinterpret_bits<detail::Vector<u32, sizeof(T) / 4>>(value);
+    if constexpr (sizeof(T) == 4)
+      ESTOC_STORE_IF("b32 [%0], %2", "r"(words[0]));
+    else if constexpr (sizeof(T) == 8)
+      ESTOC_STORE_IF("v2.b32 [%0], {%2, %3}", "r"(words[0]), "r"(words[1]));
+    else
+      ESTOC_STORE_IF("v4.b32 [%0], {%2, %3, %4, %5}", "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]));
+  }
+#undef ESTOC_STORE_IF
+}
+
 // Gives the value before. It orders no other access.
 ESTOC_DEVICE u32 atomic_add(u32* at, u32 value) { return atomicAdd(at, value); }
 
@@ -150,10 +170,13 @@ template <class T> ESTOC_DEVICE float widen(T value) {
   return wide;
 }
 
-// To nearest, with ties away from zero, where tf32(value) takes them to even.
+// To nearest. Ties go to even from sm_90 on, where that takes one instruction, and elsewhere away from zero.
 ESTOC_DEVICE tf32 round_to_tf32(float value) {
   tf32 rounded;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded.bits) : "f"(value));
+  if constexpr (target == Target::sm90)
+    asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(rounded.bits) : "f"(value));
+  else
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded.bits) : "f"(value));
   return rounded;
 }
 

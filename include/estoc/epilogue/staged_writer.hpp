@@ -95,8 +95,8 @@ template <StagingShape shape> class StagedWriter {
       decltype(apply_epilogue(epilogue, sums[0], sums[0], at)) results[piece];
       ESTOC_UNROLL
       for (int v = 0; v < piece; ++v) results[v] = apply_epilogue(epilogue, sums[v], second[v], moved(at, 0, v));
-      *reinterpret_cast<Vector<D, piece>*>(to.matrix.view.template address<D>({to.batch, at.row, at.column})) =
-          rounded<D>(results);
+      D* const place = to.matrix.view.template address<D>({to.batch, at.row, at.column});
+      arch::store_if(true, reinterpret_cast<Vector<D, piece>*>(place), rounded<D>(results));
     }
   }
 

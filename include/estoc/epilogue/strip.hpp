@@ -105,7 +105,7 @@ template <StripShape shape> class Strip {
               arch::load_shared<Piece>(row_major ? address(first + i * step, along) : address(along, first + i * step));
         ESTOC_UNROLL
         for (int i = 0; i < batch; ++i, next += step * line_stride)
-          if (first + i * step < lines_left) *reinterpret_cast<Piece*>(next) = pieces[i];
+          arch::store_if(first + i * step < lines_left, reinterpret_cast<Piece*>(next), pieces[i]);
       }
     }
   }
@@ -130,9 +130,9 @@ template <StripShape shape> class Strip {
       for (int i = 0; i < batch; ++i) {
         const int piece = (first + i) * arch::warp_size + lane, row = piece / pieces, column = piece % pieces * count;
         const int place = int(arch::shuffle(u32(own_place), row % 16));
-        if (place >= 0 && row < 16 && corner.column + column < to.columns)
-          *reinterpret_cast<Piece*>(origin + place * view.row_stride + column * (count == 1 ? view.column_stride : 1)) =
-              loaded[i];
+        T* const at = origin + place * view.row_stride + column * (count == 1 ? view.column_stride : 1);
+        arch::store_if(place >= 0 && row < 16 && corner.column + column < to.columns, reinterpret_cast<Piece*>(at),
+                       loaded[i]);
       }
     }
   }

@@ -68,26 +68,27 @@ template <int element_bytes> ESTOC_DEVICE void unfold(const UnfoldArguments& arg
   for_own_pieces(arguments.grid, [&](Coordinate at) {
     const StridedView& view = arguments.from;
     const auto [image, row] = arguments.rows.divide(at.batch);
-    auto [tap, channel] = arguments.channels.divide(count * at.column);
     const int w = arguments.first_w + at.row, taps = u32(w) < u32(arguments.width) ? arguments.taps : 0;
-    u32 h = arguments.first_h + row * arguments.stride + tap * arguments.dilation;
+    u32 h = arguments.first_h + row * arguments.stride;
     const Bits* from = static_cast<const Bits*>(view.data) + image * view.outer_batch_stride +
-                       int(h) * view.inner_batch_stride + w * view.row_stride + channel * view.column_stride;
+                       int(h) * view.inner_batch_stride + w * view.row_stride;
     const i64 to_next_tap =
-        arguments.dilation * view.inner_batch_stride - (arguments.channels.value - 1) * view.column_stride;
-    Vector<Bits, count> piece;
-    ESTOC_UNROLL
-    for (Bits& element : piece.values) {
-      element = arch::load_if(int(tap) < taps && h < u32(arguments.height), from);
-      const bool last = ++channel == arguments.channels.value;
-      from += last ? to_next_tap : view.column_stride;
-      if (!last) continue;
-      channel = 0;
-      h += arguments.dilation;
-      ++tap;
+        arguments.dilation * view.inner_batch_stride - (arguments.channels - 1) * view.column_stride;
+    auto* const to = static_cast<Vector<Bits, count>*>(arguments.to) +
+                     (i64(at.batch) * arguments.grid.lines.value + at.row) * arguments.pieces;
+    for (int i = 0, tap = 0, channel = 0; i < arguments.pieces; ++i) {
+      Vector<Bits, count> piece;
+      ESTOC_UNROLL
+      for (Bits& element : piece.values) {
+        element = arch::load_if(tap < taps && h < u32(arguments.height), from);
+        const bool last = ++channel == arguments.channels;
+        from += last ? to_next_tap : view.column_stride;
+        channel = last ? 0 : channel;
+        h += last ? arguments.dilation : 0;
+        tap += int(last);
+      }
+      arch::store_if(true, to + i, piece);
     }
-    const i64 line = i64(at.batch) * arguments.grid.lines.value + at.row;
-    static_cast<Vector<Bits, count>*>(arguments.to)[line * arguments.grid.pieces + at.column] = piece;
   });
 }
 

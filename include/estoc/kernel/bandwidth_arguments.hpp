@@ -26,11 +26,11 @@ struct RepackArguments {
 // Copies an image so that each pixel holds the channels of all the taps along H, in a line of whole pieces. The
 // matrices are the rows of windows, and their lines the pixels from `first_w` on.
 struct UnfoldArguments {
-  LineGrid grid;
+  LineGrid grid;     // a thread takes a whole line
   StridedView from;  // its images and their rows are the batches
   void* to;
-  int height, width, first_h, first_w, taps, stride, dilation;
-  Divisor rows, channels;
+  int height, width, first_h, first_w, taps, stride, dilation, channels, pieces;
+  Divisor rows;
 };
 
 struct ClearArguments {

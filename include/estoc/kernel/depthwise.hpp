@@ -153,7 +153,7 @@ template <Geometry g> class Depthwise {
       ESTOC_UNROLL
       for (int c = 0; c < channels; ++c)
         results[c] = apply_epilogue(epilogue, targets[i][j].values[c], Sum(), {at.batch, at.row, at.column + c});
-      *target.at(i, j) = rounded<Target>(results);
+      arch::store_if(true, target.at(i, j), rounded<Target>(results));
     }
   }
 

@@ -129,6 +129,7 @@ template <Geometry g, class Parts> class WarpSpecialized {
         stages.advance();
         if constexpr (g.defer_stores) writer.flush(arguments.d, step + 1 < work.steps ? 1 : Writer::strips);
       }
+      if constexpr (g.conv.residues) arch::sync_warp();  // with no step, a lane might not have seen its turn yet
       if (g.pingpong && arch::lane_index() == 0) arch::mbarrier_arrive(turn(1 - consumer));
       if constexpr (!g.promoted) {
         mma.wait_for_all(sums);

@@ -77,10 +77,10 @@ template <class Launcher> class ConvLaunch {
   // The filter is unfolded as an image that holds one window.
   MatrixBatch unfolded(const MatrixBatch& array, i64 images, const ConvAxis& h, const ConvAxis& w, char* memory) {
     const i64 pitch = unfolded_pitch(shape_, plan_.kernel), width = unfolded_width(w);
-    steps_.stream(UnfoldArguments{line_grid(images * h.outputs(), width, pitch / plan_.kernel.inputs.in_bytes(16)),
-                                  view_of(array, 1), memory, int(h.size), int(w.size), int(-h.padding), int(-w.padding),
-                                  int(h.taps), int(h.stride), int(h.dilation), Divisor(u32(h.outputs())),
-                                  Divisor(u32(shape_.channels))});
+    steps_.stream(UnfoldArguments{line_grid(images * h.outputs(), width, 1), view_of(array, 1), memory, int(h.size),
+                                  int(w.size), int(-h.padding), int(-w.padding), int(h.taps), int(h.stride),
+                                  int(h.dilation), int(shape_.channels), int(pitch / plan_.kernel.inputs.in_bytes(16)),
+                                  Divisor(u32(h.outputs()))});
     return {memory,
             array.dtype,
             w.outputs(),

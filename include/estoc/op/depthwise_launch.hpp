@@ -1,6 +1,8 @@
 // Host only: the grid and the launches of a depthwise convolution.
 #pragma once
 
+#include <cmath>
+
 #include <estoc/kernel/depthwise_arguments.hpp>
 #include <estoc/op/conv_launch.hpp>
 
@@ -19,8 +21,14 @@ struct DepthwiseGrid {
     across = count(shape.w, g.columns);
     patches = shape.images * down * across;
     const i64 pieces = shape.groups / g.alignment;
-    channel_blocks = ceil_div(pieces, 32LL);
-    lanes = ceil_div(pieces, channel_blocks);
+    // Few threads should idle, and a worker's run should be long and in whole sectors.
+    const auto merit = [&](i64 count) {
+      return std::floor(double(g.threads) / double(count)) / double(ceil_div(pieces, count)) *
+             (1 - 1.0 / double(count));
+    };
+    lanes = std::min(pieces, 8LL);
+    for (i64 more = 12; more <= 32; more += 4) lanes = merit(more) > merit(lanes) && pieces > 8 ? more : lanes;
+    channel_blocks = ceil_div(pieces, lanes);
     workers = g.threads / lanes;
   }
 

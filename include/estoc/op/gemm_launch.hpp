@@ -43,11 +43,15 @@ template <class Launcher> class GemmLaunch {
     const MatrixBatch& matrix = operand.matrix;
     OperandArgument argument = steps_.operand(matrix, batches_, extent, major, sharers);
     if (operand.scales) argument.scales = view_of(*operand.scales, batches_.inner);
-    // What is read once, and would fill much of L2, should not push out what others will read again.
+    // What is read once, and would fill much of L2, should not push out what others will read again. Beside a large
+    // result, the hint only slows the writes.
     constexpr double large_bytes = 8 << 20;
-    const BatchCounts copies = distinct_batches(matrix, batches_);
-    if (readers == 1 && copies.total() == batches_.total() &&
-        double(copies.total()) * double(matrix.rows) * double(matrix.columns) * size_of(matrix.dtype) >= large_bytes)
+    const auto bytes = [&](const MatrixBatch& whole) {
+      return double(distinct_batches(whole, batches_).total()) * double(whole.rows) * double(whole.columns) *
+             size_of(whole.dtype);
+    };
+    if (readers == 1 && distinct_batches(matrix, batches_).total() == batches_.total() &&
+        bytes(matrix) >= std::max(large_bytes, 8 * bytes(problem_.d)))
       argument.hint = arch::L2Hint::evict_first;
     return argument;
   }

@@ -32,6 +32,7 @@ struct GemmProblem {
   // Makes it a convolution. Every matrix is then a whole array, channels last: its batch dimensions are the first two,
   // and its rows and columns the last two. `batch` is d's, and `k` means nothing.
   std::optional<ConvShape> conv{};
+  std::optional<ConvPass> pointwise{};  // it stands for this pass of a 1x1 convolution
 
   [[nodiscard]] i64 m() const { return d.rows; }
   [[nodiscard]] i64 n() const { return d.columns; }

@@ -22,7 +22,9 @@ inline LaunchShape launch_shape(const Geometry& g, const TileOrder& order, int m
   LaunchShape shape{.grid = {order.units}, .block = {u32(g.threads)}, .shared_bytes = u32(g.shared_bytes)};
   // Blocks that start early crowd onto the first multiprocessors to come free. Long ones would stay crowded.
   shape.dependent = g.schedule != Schedule::multistage || order.steps_per_slice <= 16;
-  if (getenv("XPDL") && order.slices.value > 1) shape.dependent = false;  // XXX
+  // It also scatters them, and the tiles of a weight gradient's slice share their loads only within a GPC.
+  if (g.hopper && g.a_major == arch::Major::mn && order.slices.value > 1 && order.tiles() > 1 && g.inbox_bytes == 0)
+    shape.dependent = false;
   if (g.inbox_bytes != 0) {
     shape.cluster = order.slices.value;
   } else if (g.hopper) {

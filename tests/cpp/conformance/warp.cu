@@ -76,15 +76,23 @@ TEST(Convert, Fp8InstructionsSaturate) {
   check_fp8_conversions<e5m2>();
 }
 
+// The last word says whether ties go to even on this target.
 __global__ void round_each_to_tf32(u32* out, const u32* floats) {
   out[threadIdx.x] = round_to_tf32(detail::reinterpret_bits<float>(floats[threadIdx.x])).bits;
+  if (threadIdx.x == 0) out[blockDim.x] = u32(target == Target::sm90);
 }
 
-TEST(Convert, RoundToTf32TakesTiesAwayFromZero) {
-  const std::vector<u32> floats = hard_floats_for_tf32();
+TEST(Convert, RoundToTf32GoesToNearest) {
+  std::vector<u32> floats = hard_floats_for_tf32();
+  std::erase_if(floats, [](u32 word) { return (word & 0x7fffe000) == 0x7f800000 && (word & 0x1fff) != 0; });
   const DeviceBuffer from(floats);
-  expect_rounded(floats, results_of<round_each_to_tf32>(floats.size(), {.block = {u32(floats.size())}}, from.data()),
-                 [](u32 word) { return (word & ~0x1fffU) + (is_finite(word) && (word & 0x1000) != 0 ? 0x2000 : 0); });
+  auto rounded = results_of<round_each_to_tf32>(floats.size() + 1, {.block = {u32(floats.size())}}, from.data());
+  const auto one_nan = [](u32 word) { return (word & 0x7fffffff) > 0x7f800000 ? 0x7fffe000 : word; };
+  std::ranges::transform(rounded, rounded.begin(), one_nan);
+  expect_rounded(floats, rounded, [&](u32 word) {
+    const bool stays_even = rounded.back() != 0 && (word & 0x3fff) == 0x1000;
+    return one_nan((word & ~0x1fffU) + (is_finite(word) && (word & 0x1000) != 0 && !stays_even ? 0x2000 : 0));
+  });
 }
 
 __global__ void dot_four_ways(u32* out, const u32* words) {

@@ -36,15 +36,17 @@ template <class T> void store_shared(SharedAddress to, T value) {
 }
 
 template <class T> T load_if(bool condition, const T* from) { return condition ? emu::load_word(from) : T{}; }
+template <class T> void store_if(bool condition, T* to, T value) {
+  if (!condition) return;
+  execute(&emu::MemoryUnit::check_word, to, u32(sizeof(T)), emu::Access::write);
+  *to = value;
+}
 template <class T> T load_streaming(const T* from) { return emu::load_word(from); }
 template <class T> T load_coherent(const T* from) { return emu::load_word(from); }
 
 // Threads run one at a time, so every access is atomic and in order.
 inline u32 load_acquire(const u32* from) { return emu::load_word(from); }
-inline void store_release(u32* to, u32 value) {
-  execute(&emu::MemoryUnit::check_word, to, 4U, emu::Access::write);
-  *to = value;
-}
+inline void store_release(u32* to, u32 value) { store_if(true, to, value); }
 inline u32 atomic_add(u32* at, u32 value) {
   const u32 before = load_acquire(at);
   store_release(at, before + value);
@@ -69,7 +71,7 @@ template <class T> T shuffle_down(T value, u32 delta) { return emu::shuffle(emu:
 
 template <class T> u32 pack(float low, float high) { return detail::converted_pair<T>(low, high); }
 template <class T> float widen(T value) { return float(value); }
-inline tf32 round_to_tf32(float value) { return detail::round_half_away(value); }
+inline tf32 round_to_tf32(float value) { return target == Target::sm90 ? tf32(value) : detail::round_half_away(value); }
 
 template <class A, class B> int dot4(u32 a, u32 b, int sum) {
   static_assert(detail::is_byte<A> && detail::is_byte<B>);
