@@ -3,7 +3,7 @@
 #include <estoc/op/gemm_problem.hpp>
 
 #include "host/call_inputs.hpp"
-#include "host/conv_shapes.hpp"
+#include "host/call_kind.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -36,7 +36,7 @@ CallShape grouped_shape(const GemmCall& call) {
 CallShape convolution_shape(const GemmCall& call, const CallKind& kind) {
   if (is_gated(call))
     raise<ArgumentError>("activation is swiglu, which is not for convolutions; apply it to the result afterwards");
-  const ConvShape conv = conv_shape_of(call, kind);
+  const ConvShape conv = conv_shape_of(call, *kind.conv, kind);
   const Dims extents = conv.d_extents(), result = in_layout(extents, kind.conv->layout);
   if (call.c) check_broadcasts("c", call.c->shape, result);
   return {.result = result, .batch = {extents[0], extents[1]}, .conv = conv, .layout = kind.conv->layout};

@@ -1,8 +1,8 @@
 #include "host/call_sources.hpp"
 
 #include "host/call_inputs.hpp"
+#include "host/call_kind.hpp"
 #include "host/call_types.hpp"
-#include "host/conv_shapes.hpp"
 
 namespace estoc::detail {
 

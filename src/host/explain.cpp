@@ -2,7 +2,7 @@
 
 #include "cpu/gemm.hpp"
 #include "host/call.hpp"
-#include "host/conv_shapes.hpp"
+#include "host/call_kind.hpp"
 
 namespace estoc {
 namespace detail {
@@ -70,7 +70,7 @@ void explain_gpu(const GemmProblem& problem, const Config& config, const Hardwar
 std::string sizes_in_words(const GemmCall& call, const CallKind& kind, const GemmProblem& problem) {
   std::string products = text(product(problem.batch), " x (", problem.m(), " x ", problem.n(), " x ", problem.k(), ")");
   if (!kind.conv) return products;
-  const ConvShape shape = conv_shape_of(call, kind);
+  const ConvShape shape = conv_shape_of(call, *kind.conv, kind);
   const ConvAxis &h = shape.h, &w = shape.w;
   const ConvLayout layout = kind.conv->layout;
   return text("conv2d ", name_of(shape.pass), ", x ", in_layout(shape.x_extents(), layout), ", w ",

@@ -1,8 +1,8 @@
 #include "host/lowering.hpp"
 
 #include "host/call_inputs.hpp"
+#include "host/call_kind.hpp"
 #include "host/call_types.hpp"
-#include "host/conv_shapes.hpp"
 #include "host/traced_steps.hpp"
 #include "plan/simplify.hpp"
 

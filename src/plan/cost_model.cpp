@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include <estoc/op/depthwise_launch.hpp>
+#include <estoc/op/grids.hpp>
 
 namespace estoc::detail {
 namespace {
@@ -12,10 +12,9 @@ namespace {
 constexpr double cycles_per_us = 1780;
 constexpr double launch_us = 2.2, cluster_launch_us = 0.47;
 
-constexpr double shortest_step_cycles = 218;     // a consumer's wait, multiplies and release, however small the tile
-constexpr double load_cycles_per_row = 1.14;     // for each 128 bytes into one multiprocessor
-constexpr double load_latency_cycles = 140;      // hidden by the stages in flight
-constexpr double im2col_cycles_per_pixel = 1.5;  // more than that
+constexpr double shortest_step_cycles = 218;  // a consumer's wait, multiplies and release, however small the tile
+constexpr double load_cycles_per_row = 1.14;  // for each 128 bytes into one multiprocessor
+constexpr double load_latency_cycles = 140;   // hidden by the stages in flight
 constexpr double l2_bytes_per_us = 16e6;
 // Memory is faster when each line has more stages in flight, and when all multiprocessors ask.
 constexpr double memory_efficiency = 0.907, short_run_loss = 0.3, idle_exponent = 0.08;
@@ -34,6 +33,12 @@ constexpr double read_cycles = 1.1, simt_read_cycles = 3.5;     // for each 128 
 constexpr double copy_cycles = 0.6, turning_copy_cycles = 2.6;  // for each copy of a warp
 constexpr double gather_latency_cycles = 1050, lone_warp_loss = 0.3, gathered_l2_bytes_per_us = 9e6;
 constexpr double block_cycles = 1470, staged_cycles_per_sum = 0.2;
+
+// Convolutions, 1x1 ones too. L2 is several times faster at serving what neighbouring blocks ask for together.
+constexpr double layer_multiply_loss = 0.12, exposed_steps = 0.85, scattered_exposed_steps = 2.5;
+constexpr double own_pixel_bytes_per_us = 5.7e6, sharing_exponent = 0.37;
+constexpr double wgrad_load_loss = 0.45, scattered_l2_bytes_per_us = 11e6, layer_finish_bytes_per_us = 3.7e6;
+constexpr double depthwise_efficiency = 0.8;
 
 // The GEMV kernel.
 constexpr double gemv_us_to_start = 1.5, gemv_step_us = 0.94, gemv_cached_bytes_per_us = 12e6;
@@ -96,30 +101,57 @@ struct Load {
     const double results = shape.pass == ConvPass::fprop ? y : shape.pass == ConvPass::dgrad ? x : w;
     memory_bytes = (x + y + w - results) * spec.inputs.bytes() +
                    (spec.leaves_sums() ? 0 : results * (size_of(spec.output) + request.source_bytes));
+    // All tiles of a slice run together, so the one with the most columns sets the time.
+    if (shape.pass == ConvPass::wgrad && across > 1 && spec.uses_wgmma())
+      memory_bytes *= across * spec.config.tile.n / n;
   }
 };
+
+struct StepCosts {
+  double multiply_cycles, load_cycles, l2_us;
+};
+
+// Of one block, whose tile has `rows` and `columns` that exist.
+StepCosts step_of(const Request& request, const KernelSpec& spec, const Geometry& g, const Load& load, double rows,
+                  double columns) {
+  const bool wgrad = g.conv.pass == ConvPass::wgrad || request.pointwise == ConvPass::wgrad;
+  const double taps = g.depth * g.inputs.bytes() / 128.0;
+  columns *= wgrad && g.conv.reuses_taps ? 1.0 / reused_taps : taps;
+  const double l2_bytes = 128 * (rows / spec.config.cluster.n + columns / spec.config.cluster.m);
+  // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
+  StepCosts step{taps * std::max({g.rows * g.columns / 32.0, g.rows / 64.0 * (64 + g.columns), shortest_step_cycles}) +
+                     (g.promoted && g.tile_warps == 4 ? g.strip.slabs * g.columns : 0),
+                 load_cycles_per_row * (rows + columns), l2_bytes / l2_bytes_per_us};
+  if (!g.conv.on && !request.pointwise) return step;
+
+  const double exposed = wgrad || g.tile_warps == 4 ? 0 : g.strip.scattered ? scattered_exposed_steps : exposed_steps;
+  step.multiply_cycles *= 1 + layer_multiply_loss + exposed / load.steps;
+  if (wgrad) {
+    const bool in_step = load.tiles <= request.hardware.multiprocessors && g.inbox_bytes == 0;
+    step.load_cycles *= 1 + wgrad_load_loss;
+    step.l2_us = in_step ? 0 : l2_bytes / scattered_l2_bytes_per_us;
+  } else if (g.conv.on) {
+    const double readers = g.conv.residues ? 4 : std::min(load.across, 4.0);
+    step.l2_us = std::max(step.l2_us, 128 * rows / std::pow(readers, sharing_exponent) / own_pixel_bytes_per_us);
+  }
+  return step;
+}
 
 double warp_specialized_us(const Request& request, const KernelSpec& spec, const Geometry& g, double slices) {
   const Config& config = spec.config;
   const Load load(request, spec, slices);
   const double rows = spec.variant.ragged == Ragged::m ? config.tile.m : load.m / load.down;
-  const double columns = load.n / load.across, width = request.hardware.multiprocessors;
+  const double columns = load.n / load.across;
+  // Large clusters strand some multiprocessors, unless two blocks fit on each.
+  const bool strands = g.inbox_bytes != 0 && slices > 2 && g.shared_bytes > hopper_half_shared_bytes;
+  const double width = strands ? request.hardware.multiprocessors * 10 / 11 : request.hardware.multiprocessors;
 
-  // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
-  const double taps = g.depth * g.inputs.bytes() / 128.0;
-  const double multiply_cycles =
-      taps * std::max({g.rows * g.columns / 32.0, g.rows / 64.0 * (64 + g.columns), shortest_step_cycles}) +
-      (g.promoted && g.tile_warps == 4 ? g.strip.slabs * g.columns : 0);
-  const bool wgrad = g.conv.pass == ConvPass::wgrad;
-  const double loaded_columns = wgrad && g.conv.reuses_taps ? columns / reused_taps : columns * taps;
-  const double pixels = g.conv.on && !wgrad ? rows : 0;
-  const double load_cycles = load_cycles_per_row * (rows + loaded_columns) + im2col_cycles_per_pixel * pixels +
-                             load_latency_cycles / (g.stages - 1);
-  const double l2_bytes = 128 * (rows / config.cluster.n + loaded_columns / config.cluster.m);
+  const StepCosts step = step_of(request, spec, g, load, rows, columns);
   const double memory_bytes = load.memory_bytes / load.tiles / load.steps * (1 + short_run_loss / g.stages);
   const auto wave_us = [&](double active) {
     return load.steps *
-           slowest({multiply_cycles / cycles_per_us, load_cycles / cycles_per_us, active * l2_bytes / l2_bytes_per_us,
+           slowest({step.multiply_cycles / cycles_per_us,
+                    (step.load_cycles + load_latency_cycles / (g.stages - 1)) / cycles_per_us, active * step.l2_us,
                     active * memory_bytes / memory_rate(request) / std::pow(active / width, idle_exponent)});
   };
   const double full_waves = std::floor(load.tiles / width), left_over = load.tiles - full_waves * width,
@@ -193,21 +225,8 @@ double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g
                   std::ceil(threads / (1024 * width)) * steps * gemv_step_us});
 }
 
-double depthwise_us(const Request& request, const KernelSpec& spec, const Geometry& g, double slices) {
-  if (!request.conv) return 0;
-  const ConvShape& shape = request.conv->shape;
-  const DepthwiseGrid grid(shape, g);
-  const auto footprint = [&](const ConvAxis& axis, int extent) {
-    return double(shape.pass == ConvPass::dgrad ? extent + (axis.span() - 1) / axis.stride
-                                                : (extent - 1) * axis.stride + axis.span());
-  };
-  const double loads = footprint(shape.h, g.rows) * footprint(shape.w, g.columns), results = g.rows * g.columns;
-  const double instructions = loads * (g.alignment + 6) + results * (double(shape.taps()) * g.alignment + 8) + 60;
-  const double blocks = shape.pass == ConvPass::wgrad ? slices * double(grid.channel_blocks) : 1e9;
-  const double idle = std::max(1.0, 3.0 * request.hardware.multiprocessors / blocks);
-  const double cycles = double(grid.patches * grid.channel_blocks) / double(grid.workers) * instructions /
-                        request.hardware.multiprocessors;
-  return idle * slowest({Load(request, spec, 1).memory_bytes / memory_rate(request), cycles / cycles_per_us});
+double depthwise_us(const Request& request, const KernelSpec& spec, const Geometry& /*g*/, double /*slices*/) {
+  return Load(request, spec, 1).memory_bytes / memory_rate(request) / depthwise_efficiency;
 }
 
 // Of the kernels before and after a convolution's own.
@@ -215,7 +234,7 @@ double conv_passes_us(const Request& request, const ConvForms& conv, const Kerne
   const GemmPlan plan = plan_steps(conv, request.forms, spec);
   const auto pass_us = [](i64 bytes, double rate) { return bytes == 0 ? 0 : finish_us + 2 * double(bytes) / rate; };
   return pass_us(plan.a_bytes, repack_bytes_per_us) + pass_us(plan.b_bytes, repack_bytes_per_us) +
-         pass_us(plan.sum_bytes + plan.serial_bytes * plan.slices, finish_bytes_per_us);
+         pass_us(plan.sum_bytes + plan.serial_bytes * plan.slices, layer_finish_bytes_per_us);
 }
 
 double repack_us(const Request& request, const KernelSpec& kernel) {
@@ -241,7 +260,10 @@ double predict_us(const Request& request, const KernelSpec& spec) {
   if (request.conv) return own_us + conv_passes_us(request, *request.conv, spec);
   const double sum_bytes = double(request.batches) * double(request.m) * double(request.n) * size_of(g.inputs.sum());
   return own_us + repack_us(request, kernel) +
-         (spec.config.split_k > 1 && g.inbox_bytes == 0 ? finish_us + 2 * sum_bytes * slices / finish_bytes_per_us : 0);
+         (spec.config.split_k > 1 && g.inbox_bytes == 0
+              ? finish_us +
+                    2 * sum_bytes * slices / (request.pointwise ? layer_finish_bytes_per_us : finish_bytes_per_us)
+              : 0);
 }
 
 }  // namespace estoc::detail

@@ -6,6 +6,7 @@
 #include <span>
 
 #include <estoc/kernel/geometry.hpp>
+#include <estoc/op/conv_shape.hpp>
 
 namespace estoc::detail {
 
@@ -40,6 +41,7 @@ inline std::span<const Shape> hopper_shapes(const KernelSpec& wanted) {
   return std::span(shapes).subspan(wanted.light_epilogue && wanted.variant == Variant{} ? special : 0);
 }
 
+// A layer of a network has few sizes of image, so here more kinds of tile are worth their kernels.
 inline std::span<const Shape> hopper_conv_shapes(ConvPass pass) {
   using enum Schedule;
   static constexpr Shape pixels_along_m[] = {
@@ -49,10 +51,8 @@ inline std::span<const Shape> hopper_conv_shapes(ConvPass pass) {
       {{128, 256}, {1, 1}, cooperative, false},
       {{192, 128}, {1, 1}, pingpong, false},
       {{128, 160}, {1, 1}, pingpong, false},
-      {{128, 128}, {1, 1}, pingpong, false},
-      {{128, 128}, {1, 1}, cooperative, true},
+      {{128, 128}, {1, 1}, pingpong, true},
       {{256, 64}, {1, 1}, pingpong, false},
-      {{128, 64}, {1, 1}, pingpong, false},
       {{256, 16}, {1, 1}, pingpong, false},
       {{64, 128}, {1, 1}, cooperative, false},
       {{64, 64}, {1, 1}, cooperative, true},
@@ -60,18 +60,18 @@ inline std::span<const Shape> hopper_conv_shapes(ConvPass pass) {
   static constexpr Shape pixels_along_k[] = {
       {{128, 256}, {1, 1}, cooperative, true}, {{128, 192}, {1, 1}, cooperative, true},
       {{128, 128}, {1, 1}, cooperative, true}, {{64, 256}, {1, 1}, cooperative, true},
-      {{64, 192}, {1, 1}, cooperative, true},  {{64, 128}, {2, 1}, cooperative, true},
-      {{64, 128}, {1, 2}, cooperative, true},  {{64, 128}, {1, 1}, cooperative, true},
+      {{64, 192}, {1, 1}, cooperative, true},  {{64, 128}, {1, 1}, cooperative, true},
       {{64, 64}, {1, 1}, cooperative, true},
   };
   if (pass == ConvPass::wgrad) return pixels_along_k;
   return pixels_along_m;
 }
 
-// A thread's patch of y.
-inline std::span<const TileShape> depthwise_patches() {
-  static constexpr TileShape patches[] = {{4, 2}, {2, 2}, {1, 2}, {1, 1}};
-  return patches;
+// A thread's patch of y, the best first. A larger one loads less twice, but leaves room for fewer threads.
+inline std::span<const TileShape> depthwise_patches(const ConvShape& shape) {
+  static constexpr TileShape patches[] = {{4, 2}, {2, 2}, {1, 1}};
+  const bool overlaps_much = shape.pass == ConvPass::dgrad || (shape.pass == ConvPass::wgrad && shape.h.stride == 1);
+  return std::span(patches).subspan(overlaps_much && shape.taps() <= 9 ? 0 : 1);
 }
 
 inline std::span<const Shape> multistage_shapes(const KernelSpec& wanted) {

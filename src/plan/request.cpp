@@ -71,8 +71,8 @@ Request Request::as_tiled_by(const KernelSpec& spec) const {
 
 Request request_for(const GemmProblem& problem, const Config& config, const Hardware& hardware) {
   if (!problem.conv) return request_with(problem, forms_of(problem), config, hardware);
-  const auto [conv, forms] = conv_forms_of(problem);
-  Request request = request_with(with_result_matrices(problem).value_or(problem), forms, config, hardware);
+  const auto [conv, forms] = conv_forms_of(problem, *problem.conv);
+  Request request = request_with(with_result_matrices(problem, conv.shape).value_or(problem), forms, config, hardware);
   request.conv = conv;
   request.wanted.variant.conv = {.on = true, .pass = conv.shape.pass};
   request.k = conv.shape.taps() * conv.shape.channels;  // only tells shapes apart

@@ -41,9 +41,9 @@ class Search {
         if (consider(by_elements) && shape.may_split) consider_split(2, 4);
       }
       if (!consider(config) || !shape.may_split) continue;
-      if (multistage || shape.tile.m >= 64) consider_split(multistage ? 2 : 1, 4);
-      if (shape.schedule == Schedule::cooperative && (shape.tile.m <= 64 || getenv("XALL")))
-        consider_cluster_splits(config);
+      if (multistage || shape.tile.m >= 64)
+        consider_split(multistage && !(request_.conv && geometry_of(last_).threads > 128) ? 2 : 1, 4);
+      if (shape.schedule == Schedule::cooperative && shape.tile.m <= 64) consider_cluster_splits(config);
     }
   }
 
@@ -60,20 +60,21 @@ class Search {
     if (consider(config)) consider_split(1024 / most_sharers, 2 * most_sharers);
   }
 
-  void try_depthwise() {
-    for (const TileShape patch : depthwise_patches()) {
+  void try_depthwise(const ConvShape& shape) {
+    for (const TileShape patch : depthwise_patches(shape)) {
       Config config = given_;
       config.schedule = Schedule::depthwise;
       fill(config.tile.m, patch.m);
       fill(config.tile.n, patch.n);
-      if (!consider(config) || !request_.conv || request_.conv->shape.pass != ConvPass::wgrad) continue;
-      const DepthwiseGrid grid(request_.conv->shape, geometry_of(last_));
-      for (const i64 blocks_each : {3, 4}) {
-        config.split_k = given_.split_k;
-        fill(config.split_k,
-             int(std::min<i64>(grid.slices(blocks_each * request_.hardware.multiprocessors), most_slices)));
-        consider(config);
-      }
+      if (!consider(config)) continue;
+      if (shape.pass != ConvPass::wgrad || given_.split_k != 0) return;
+      constexpr i64 blocks_each = 3;  // that a multiprocessor's registers hold
+      const i64 slices =
+          DepthwiseGrid(shape, geometry_of(last_)).slices(blocks_each * request_.hardware.multiprocessors);
+      config.split_k = int(std::min<i64>(slices, most_slices));
+      candidates_.clear();
+      consider(config);
+      return;
     }
   }
 
@@ -180,7 +181,7 @@ std::vector<Explanation::Candidate> ranked_for_convolution(const Request& reques
   Search search(request);
   if (schedule == Schedule::depthwise ||
       (automatic && is_depthwise(shape) && wanted.config.tile == TileShape{} && !asks_for_multistage(wanted.config)))
-    search.try_depthwise();
+    search.try_depthwise(shape);
   if (schedule == Schedule::depthwise || search.found_any()) return std::move(search).ranked();
   if (hopper) search.try_tiles(hopper_conv_shapes(shape.pass));
   const bool few_channels = tap_channels(shape) * wanted.inputs.bytes() <= 32;

@@ -25,9 +25,9 @@ set(portable conformance/copies.cu conformance/mma.cu conformance/signals.cu con
 estoc_add_kernel_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable}
   conformance/barriers.cu conformance/cluster.cu conformance/matrices.cu conformance/tma.cu conformance/wgmma.cu)
 estoc_add_amd_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable} conformance/gfx942_refusals.cu)
-estoc_add_kernel_program(gemm_template LIBRARIES GTest::gtest_main SOURCES gemm_template.cu portable_template.cu)
+estoc_add_kernel_program(templates LIBRARIES GTest::gtest_main SOURCES conv_template.cu gemm_template.cu portable_template.cu)
 if(ESTOC_TEST_EVERYWHERE)
-  estoc_add_amd_program(gemm_template LIBRARIES GTest::gtest_main SOURCES portable_template.cu)
+  estoc_add_amd_program(templates LIBRARIES GTest::gtest_main SOURCES portable_template.cu)
 endif()
 
 add_executable(emulator_tests planted_bugs.cpp emulator_launch.cpp host_utilities.cpp)

@@ -3,91 +3,24 @@
 
 #include <estoc/estoc.hpp>
 
-#include "support.hpp"
+#include "conv_reference.hpp"
 
 namespace estoc::test {
 namespace {
 
-using Index = std::array<i64, 4>;  // in the order of NCHW
-constexpr ConvPass passes[] = {ConvPass::fprop, ConvPass::dgrad, ConvPass::wgrad};
-
-template <class Visit> void for_each_index(const Index& extents, Visit visit) {
-  for (i64 n = 0; n < extents[0]; ++n)
-    for (i64 c = 0; c < extents[1]; ++c)
-      for (i64 h = 0; h < extents[2]; ++h)
-        for (i64 w = 0; w < extents[3]; ++w) visit(Index{n, c, h, w});
-}
-
-enum class Storage { channels_last, channels_first, with_gaps };
-
-template <class T> struct Array {
-  Index extents, strides{};
-  std::vector<T> values;
-
-  Array(const Index& nchw, Storage storage, unsigned seed) : extents(nchw) {
-    i64 size = 1;
-    for (const int i : storage == Storage::channels_first ? std::array{3, 2, 1, 0} : std::array{1, 3, 2, 0}) {
-      strides[i] = size;
-      size = size * extents[i] + int(storage == Storage::with_gaps);
-    }
-    values = random_integers<T>(size, seed);
-  }
-
-  T& operator[](const Index& at) {
-    i64 offset = 0;
-    for (int i = 0; i < 4; ++i) offset += extents[i] == 1 ? 0 : at[i] * strides[i];
-    return values[offset];
-  }
-
-  [[nodiscard]] Tensor in(ConvLayout layout = ConvLayout::nchw) const {
-    const auto ordered = [&](const Index& x) {
-      return layout == ConvLayout::nchw ? Dims{x[0], x[1], x[2], x[3]} : Dims{x[0], x[2], x[3], x[1]};
-    };
-    return {values.data(), dtype_of<T>, ordered(extents), ordered(strides)};
-  }
-};
-
-struct Case {
-  Index x, w;
-  HeightWidth stride = 1, padding = 0, dilation = 1;
-  i64 groups = 1;
-  Storage storage = Storage::channels_last, result_storage = storage;
-  ConvLayout layout = ConvLayout::nchw;
-
-  [[nodiscard]] Index y() const {
-    return {x[0], w[0], (x[2] + 2 * padding.height - (w[2] - 1) * dilation.height - 1) / stride.height + 1,
-            (x[3] + 2 * padding.width - (w[3] - 1) * dilation.width - 1) / stride.width + 1};
-  }
-
-  // Calls visit(in x, in w, in y) for each multiplication of the forward pass.
-  template <class Visit> void for_each_term(Visit visit) const {
-    for_each_index(y(), [&](const Index& output) {
-      for_each_index({1, w[1], w[2], w[3]}, [&](const Index& tap) {
-        const i64 row = output[2] * stride.height - padding.height + tap[2] * dilation.height;
-        const i64 column = output[3] * stride.width - padding.width + tap[3] * dilation.width;
-        if (row >= 0 && row < x[2] && column >= 0 && column < x[3])
-          visit(Index{output[0], output[1] / (w[0] / groups) * w[1] + tap[1], row, column},
-                Index{output[1], tap[1], tap[2], tap[3]}, output);
-      });
-    });
-  }
-};
-
 // With `fused`, d = relu(2 * scale * sum - c + bias), where c is the same for each index 0. Returns what explain says.
-template <class T, class D> std::string check(const Case& test, ConvPass pass, bool fused, const char* device = "cpu") {
-  const bool fprop = pass == ConvPass::fprop, wgrad = pass == ConvPass::wgrad;
-  const Index result = fprop ? test.y() : wgrad ? test.w : test.x;
-  Array<T> a(fprop ? test.x : test.y(), test.storage, 1), b(wgrad ? test.x : test.w, test.storage, 2);
+template <class T, class D>
+std::string check(const ConvCase& test, ConvPass pass, bool fused, const char* device = "cpu") {
+  const auto [first, second, written] = test.arrays_of(pass);
+  const Index result = written;
+  Array<T> a(first, test.storage, 1), b(second, test.storage, 2);
   Array<D> c({1, result[1], result[2], result[3]}, test.result_storage, 3), d(result, test.result_storage, 4);
   std::ranges::fill(d.values, D(12345.0F));
   const std::vector<float> bias = random_integers<float>(result[1], 5), scale = random_integers<float>(result[1], 6);
 
   Array<double> expected(result, test.result_storage, 0);
   std::ranges::fill(expected.values, double(d.values.empty() ? D{} : d.values[0]));
-  for_each_index(result, [&](const Index& at) { expected[at] = 0; });
-  test.for_each_term([&](const Index& x, const Index& w, const Index& y) {
-    expected[fprop ? y : wgrad ? w : x] += double(a[fprop ? x : y]) * double(b[wgrad ? x : w]);
-  });
+  test.convolve(pass, a, b, expected);
 
   Conv2dCall call{.pass = pass,
                   .a = a.in(test.layout),
@@ -116,7 +49,7 @@ template <class T, class D> std::string check(const Case& test, ConvPass pass, b
   return words;
 }
 
-Case random_case(std::mt19937& random) {
+ConvCase random_case(std::mt19937& random) {
   const auto up_to = [&](int most) { return 1 + i64(random() % most); };
   const bool pointwise = up_to(5) == 1;
   const auto pair = [&](int most) { return pointwise ? HeightWidth(1) : HeightWidth{up_to(most), up_to(most)}; };
@@ -139,7 +72,7 @@ Case random_case(std::mt19937& random) {
 TEST(ConvCall, RandomGeometryOnTheCpu) {
   std::mt19937 random(7);
   for (int i = 0; i < 400; ++i) {
-    const Case test = random_case(random);
+    const ConvCase test = random_case(random);
     for (const ConvPass pass : passes) check<float, float>(test, pass, i % 2 == 0);
   }
 }
@@ -176,7 +109,7 @@ TEST(ConvCall, TracedEpilogueReadsItsArraysInTheCallersLayout) {
 }
 
 TEST(ConvCall, TypesOnTheCpu) {
-  const Case test{.x = {2, 6, 7, 9}, .w = {10, 3, 3, 2}, .stride = {1, 2}, .padding = 1, .groups = 2};
+  const ConvCase test{.x = {2, 6, 7, 9}, .w = {10, 3, 3, 2}, .stride = {1, 2}, .padding = 1, .groups = 2};
   for (const ConvPass pass : passes) {
     check<f16, f16>(test, pass, false);
     check<bf16, float>(test, pass, true);
@@ -187,7 +120,7 @@ TEST(ConvCall, TypesOnTheCpu) {
 }
 
 TEST(ConvCall, EachPassOnTheEmulators) {
-  const Case test{.x = {2, 16, 7, 6}, .w = {24, 16, 3, 3}, .stride = {2, 1}, .padding = 1};
+  const ConvCase test{.x = {2, 16, 7, 6}, .w = {24, 16, 3, 3}, .stride = {2, 1}, .padding = 1};
   for (const char* device : {"emulator:sm80", "emulator:sm90"})
     for (const ConvPass pass : passes) check<f16, float>(test, pass, pass == ConvPass::fprop, device);
 }

@@ -1,6 +1,6 @@
 // The kernels without wgmma, for every type, as they come out for whichever GPU this is compiled for.
 #include <estoc/kernel/defaults.hpp>
-#include <estoc/op/gemm_kernel.hpp>
+#include <estoc/op/conv_kernel.hpp>
 
 namespace estoc::test {
 
@@ -41,5 +41,16 @@ template __global__ void product<DType::u8>(GemmArguments);
 template __global__ void product<DType::e4m3>(GemmArguments);
 template __global__ void product<DType::f16, Math::exact, Schedule::gemv>(GemmArguments);
 template __global__ void product<DType::s8, Math::exact, Schedule::gemv>(GemmArguments);
+
+__global__ void __launch_bounds__(256) strided_dgrad(const ConvArguments arguments) {
+  constexpr KernelSpec chosen = [] {
+    KernelSpec plain = spec<DType::f16, Math::exact, Schedule::multistage, Layout::row_major, Reduction::parallel>;
+    plain.b = Layout::row_major;
+    plain.config.addressing = Addressing::optimized;
+    plain.variant.conv = {.on = true, .pass = ConvPass::dgrad, .residues = true};
+    return plain;
+  }();
+  multiply<chosen>(arguments, Identity{});
+}
 
 }  // namespace estoc::test

@@ -66,7 +66,7 @@ template <Layout layout> void check_gemv(int batches, int m, int k, float alpha,
 }
 
 TEST(PortableTemplate, GemvInBothLayoutsAlignedOrNot) {
-  for (const auto [m, k] : {std::pair{40, 200}, {7, 27}}) {
+  for (const auto& [m, k] : {std::pair{40, 200}, {7, 27}}) {
     check_gemv<Layout::row_major>(5, m, k, 0.5F, -2);
     check_gemv<Layout::column_major>(5, m, k, -3, 0);
   }

@@ -6,9 +6,6 @@
 
 namespace estoc {
 
-// The order of the arrays' dimensions, whatever their strides. Filters are (K, C, R, S) or (K, R, S, C).
-enum class ConvLayout { nchw, nhwc };
-
 // d = scale_d * activation(alpha * scale_a * scale_b * convolution + beta * c + bias), with no flip of the filter. Name
 // the fields that you set; those that GemmCall has too mean the same here.
 //

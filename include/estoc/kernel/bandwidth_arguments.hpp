@@ -23,14 +23,15 @@ struct RepackArguments {
   int low_third;  // for floats that are split: 0 for A and 1 for B
 };
 
-// Copies an image so that each pixel holds the channels of all the taps along H, in a line of whole pieces. The
-// matrices are the rows of windows, and their lines the pixels from `first_w` on.
+// Copies images so that each pixel holds the channels of all the taps along H, in whole pieces. A line holds the
+// pixels of one row of windows, from `first_w` on, and may have a gap of zeros.
 struct UnfoldArguments {
-  LineGrid grid;     // a thread takes a whole line
+  LineGrid grid;
   StridedView from;  // its images and their rows are the batches
   void* to;
-  int height, width, first_h, first_w, taps, stride, dilation, channels, pieces;
-  Divisor rows;
+  int height, width, first_h, first_w, taps, stride, dilation;
+  Divisor channels, pixel_pieces;
+  int gap_start, gap_pieces;
 };
 
 struct ClearArguments {

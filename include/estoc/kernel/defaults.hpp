@@ -7,11 +7,17 @@ namespace estoc::detail {
 
 constexpr void fill(int& field, int value) { field = field != 0 ? field : value; }
 
+// Beside the sums: for a second set of them, or for windows that are copied in many small pieces.
+constexpr bool needs_spare_registers(const KernelSpec& spec) {
+  const bool small_copies = spec.inputs.bytes() >= 4 || spec.config.alignment * spec.inputs.bytes() < 16;
+  return spec.inputs.math == Math::tf32x3 || is_promoted(spec, uses_simt(spec)) ||
+         (spec.variant.conv.on && small_copies);
+}
+
 // At least one warp for each of a multiprocessor's four schedulers, and more until the sums fit their registers.
 constexpr WarpCount default_warps(const KernelSpec& spec) {
   const TileShape tile = spec.config.tile, given = spec.config.instruction;
-  const int lanes = lanes_of(spec.target),
-            most_registers = spec.inputs.math == Math::tf32x3 || is_promoted(spec, uses_simt(spec)) ? 64 : 128;
+  const int lanes = lanes_of(spec.target), most_registers = needs_spare_registers(spec) ? 64 : 128;
   const TileShape least =
       given.m > 0 && given.n > 0 ? given : TileShape{16, is_amd(spec.target) || spec.variant.gated ? 16 : 8};
   WarpCount warps{1, 1, 1};
@@ -34,10 +40,13 @@ constexpr void complete_multistage(KernelSpec& spec, int shared_limit) {
   const int widest = spec.variant.gated && spec.variant.ragged == Ragged::k ? 1 : in.in_bytes(16);
   fill(config.alignment, power_of_two_in(config.tile.m | config.tile.n | config.tile.k | widest, widest));
   // SIMT stages are shallow, since every step of them is unrolled; more so when each element is a copy of its own.
-  const bool simt = uses_simt(spec), deep = !simt && fits(in.in_bytes(128), config.stages != 0 ? config.stages : 3);
+  // Deep stages of tf32x3 would spill registers.
+  const bool simt = uses_simt(spec),
+             deep = !simt && in.math != Math::tf32x3 && fits(in.in_bytes(128), config.stages != 0 ? config.stages : 3);
   fill(config.tile.k, simt ? (config.alignment == 1 && in.bytes() >= 4 ? 8 : 16) : in.in_bytes(deep ? 128 : 64));
-  fill(config.stages, config.tile.k <= 8 && fits(config.tile.k, 4) ? 4 : fits(config.tile.k, 3) ? 3 : 2);
   const WarpCount warps = default_warps(spec);
+  const bool alone = spec.variant.conv.on && warps.m * warps.n > 4;  // on its multiprocessor
+  fill(config.stages, (config.tile.k <= 8 || alone) && fits(config.tile.k, 4) ? 4 : fits(config.tile.k, 3) ? 3 : 2);
   fill(config.warps.m, warps.m);
   fill(config.warps.n, warps.n);
   fill(config.warps.k, 1);

@@ -61,6 +61,20 @@ inline void complete_depthwise(KernelSpec& spec, const ConvForms& forms) {
   fill(spec.config.tile.k, 1);
 }
 
+inline bool has_residues(const ConvShape& shape) {
+  return shape.pass == ConvPass::dgrad && shape.h.stride * shape.w.stride > 1;
+}
+
+inline bool can_reuse_taps(const ConvShape& shape) {
+  return shape.w.taps == reused_taps && shape.w.stride == 1 && shape.w.dilation == 1 && !has_residues(shape);
+}
+
+// The sums that a kernel leaves have their groups side by side, and only their rows are padded.
+inline bool has_aligned_sums(const ConvShape& shape, const KernelSpec& spec) {
+  const i64 columns = shape.pass == ConvPass::dgrad ? shape.channels : shape.filters;
+  return shape.pass == ConvPass::wgrad || shape.groups == 1 || columns * size_of(spec.inputs.sum()) % 16 == 0;
+}
+
 // Like `completed`, and with the variant that the shape and the config call for.
 inline KernelSpec completed(KernelSpec spec, const ConvForms& forms, int shared_limit) {
   const ConvShape& shape = forms.shape;
@@ -82,19 +96,15 @@ inline KernelSpec completed(KernelSpec spec, const ConvForms& forms, int shared_
   }
   if (config.schedule == Schedule::multistage && config.addressing == Addressing::automatic)
     config.addressing = default_addressing(shape, config);
-  conv.residues = shape.pass == ConvPass::dgrad && shape.h.stride * shape.w.stride > 1;
+  conv.residues = has_residues(shape);
   // In wgrad three taps are a tile's width. The positions that they add to each row must be few.
-  const bool in_a_row = shape.w.taps == reused_taps && shape.w.stride == 1 && shape.w.dilation == 1 && !conv.residues;
   const bool asked = wgrad ? config.tile.n == reused_taps * 64 && shape.channels > 16 && shape.channels <= 64 &&
                                  shape.w.outputs() >= 16
                            : config.tile.k == reused_taps * spec.inputs.in_bytes(128);
-  conv.reuses_taps = spec.uses_wgmma() && in_a_row && asked;
+  conv.reuses_taps = spec.uses_wgmma() && can_reuse_taps(shape) && asked;
   conv.leaves_sums = !forms.writes_matrices ||
                      (wgrad && (unfolds(shape, spec) || ImplicitGemm(shape, spec).n != shape.taps() * shape.channels));
-  if (spec.leaves_sums()) {
-    const i64 columns = shape.pass == ConvPass::dgrad ? shape.channels : shape.filters;
-    spec.aligned_output = wgrad || shape.groups == 1 || columns * size_of(spec.inputs.sum()) % 16 == 0;
-  }
+  if (spec.leaves_sums()) spec.aligned_output = has_aligned_sums(shape, spec);
   return spec;
 }
 
@@ -111,6 +121,8 @@ inline const char* refusal(const KernelSpec& spec, const ConvForms& forms) {
     if (group_alignment(shape, spec.inputs.in_bytes(128)) != spec.inputs.in_bytes(128) ||
         group_alignment(shape, 8) != 8)
       return "TMA needs groups whose channels fill whole lines of 128 bytes; use multistage";
+    if (spec.variant.conv.reuses_taps && !can_reuse_taps(shape))
+      return "three taps in a stage need a filter 3 wide, with no stride or dilation along W, and in dgrad no stride";
     if (!ImplicitGemm(shape, spec).suits_tma())
       return "TMA takes strides up to 8, windows up to 256 wide, and paddings and overhangs up to 127; use multistage";
     return nullptr;
@@ -163,11 +175,12 @@ inline GemmPlan plan_steps(const ConvForms& conv, const GemmForms& forms, const 
                        ? array_bytes(shape.b_extents())
                        : copy_bytes(shape.channels * shape.taps(), shape.groups * shape.filters);
   plan.unfolds = unfolds(shape, wanted);
-  if (const i64 pitch = unfolded_pitch(shape, wanted); plan.unfolds) {
+  if (plan.unfolds) {
     const bool fprop = shape.pass == ConvPass::fprop;
+    const i64 pixels = shape.images * shape.h.outputs() * unfolded_width(shape.w);
     (fprop ? plan.a_bytes : plan.b_bytes) =
-        copy_bytes(shape.images * shape.h.outputs() * unfolded_width(shape.w), pitch);
-    if (fprop) plan.b_bytes = copy_bytes(shape.filters * shape.w.taps, pitch);
+        copy_bytes(1, pixels * unfolded_pitch(shape, wanted) + unfolded_overlap(shape, wanted));
+    if (fprop) plan.b_bytes = copy_bytes(shape.filters, product.shape.channels);
   }
   if (!depthwise)
     plan.reserve_for_tiles(double(product.residues) * tile_count(shape.groups, product.m, product.n, config.tile));

@@ -6,6 +6,9 @@
 
 namespace estoc {
 
+// The order of the arrays' dimensions, whatever their strides. Filters are (K, C, R, S) or (K, R, S, C).
+enum class ConvLayout { nchw, nhwc };
+
 // For a stride, a padding or a dilation. One number serves both axes.
 struct HeightWidth {
   i64 height, width;

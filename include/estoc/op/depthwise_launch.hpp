@@ -20,7 +20,7 @@ struct DepthwiseGrid {
     down = count(shape.h, g.rows);
     across = count(shape.w, g.columns);
     patches = shape.images * down * across;
-    const i64 pieces = shape.groups / g.alignment;
+    const i64 pieces = ceil_div<i64>(shape.groups, g.alignment);
     // Few threads should idle, and a worker's run should be long and in whole sectors.
     const auto merit = [&](i64 count) {
       return std::floor(double(g.threads) / double(count)) / double(ceil_div(pieces, count)) *

@@ -35,13 +35,7 @@ template <Config config, Math math, class A, Layout a_layout, class B, Layout b_
 void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Matrix<D, d_layout>& d,
           const Epilogue& epilogue = {}, void* stream = nullptr) {
   using namespace detail;
-  static_assert(arch::can_multiply(dtype_of<A>, dtype_of<B>), "a and b must have one element type, but for their sign");
-  static_assert(bits_of<A> >= 8 && bits_of<D> >= 8 && dtype_of<A> != DType::s32,
-                "the inputs must be floating-point or 8-bit integers, and d must not be packed");
-  static_assert(math == Math::exact ||
-                    (math == Math::fp8_fast ? sizeof(A) == 1 && !is_integer(dtype_of<A>) : dtype_of<A> == DType::f32),
-                "tf32 and tf32x3 are for f32 inputs, and fp8_fast for FP8");
-  static_assert(!std::is_const_v<D>, "d must be writable");
+  require_template_types<math, A, B, D>();
   const GemmProblem problem = describe_gemm(a, b, nullptr, d, "d");
   check_overlap(a, b, nullptr, d, "d");
   if (problem.empty()) return;

@@ -49,16 +49,16 @@ inline std::optional<MatrixBatch> as_result_matrices(MatrixBatch array, const Co
 }
 
 // The problem with those in place of its result and its epilogue's sources, if each has them.
-inline std::optional<GemmProblem> with_result_matrices(GemmProblem problem) {
+inline std::optional<GemmProblem> with_result_matrices(GemmProblem problem, const ConvShape& shape) {
   bool possible = true;
   const auto replace = [&](MatrixBatch& array) {
-    const std::optional<MatrixBatch> matrices = as_result_matrices(array, *problem.conv);
+    const std::optional<MatrixBatch> matrices = as_result_matrices(array, shape);
     possible = possible && matrices;
     array = matrices.value_or(array);
   };
   replace(problem.d);
   std::ranges::for_each(problem.epilogue.sources, replace);
-  problem.batch = {1, problem.conv->groups};
+  problem.batch = {1, shape.groups};
   if (!possible || (problem.d.columns > 1 && problem.d.column_stride != 1)) return std::nullopt;
   return problem;
 }
@@ -80,15 +80,15 @@ inline ConvShape reduced(ConvShape shape) {
   return shape;
 }
 
-inline std::pair<ConvForms, GemmForms> conv_forms_of(const GemmProblem& problem) {
-  const ConvShape shape = reduced(*problem.conv);
+inline std::pair<ConvForms, GemmForms> conv_forms_of(const GemmProblem& problem, const ConvShape& given) {
+  const ConvShape shape = reduced(given);
   const bool wgrad = shape.pass == ConvPass::wgrad;
   const auto along_channels = [](const MatrixBatch& array, Layout layout) {
     MatrixForm form = form_in(array, Layout::row_major);
     form.layout = layout;
     return form;
   };
-  const std::optional<GemmProblem> written = with_result_matrices(problem);
+  const std::optional<GemmProblem> written = with_result_matrices(problem, shape);
   GemmForms forms{along_channels(problem.a, wgrad ? Layout::column_major : Layout::row_major),
                   along_channels(problem.b, shape.pass == ConvPass::fprop ? Layout::column_major : Layout::row_major),
                   along_channels(written ? written->d : problem.d, Layout::row_major)};

@@ -71,11 +71,21 @@ template <class = void> __global__ void clear_kernel(ClearArguments arguments) {
 // What the largest card of the vendor gives a block. A launch on a smaller one reports its own limit.
 constexpr int template_shared_limit = is_amd(arch::target) ? 65536 : hopper_shared_bytes;
 
+template <Math math, class A, class B, class D> constexpr void require_template_types() {
+  static_assert(arch::can_multiply(dtype_of<A>, dtype_of<B>), "a and b must have one element type, but for their sign");
+  static_assert(bits_of<A> >= 8 && bits_of<D> >= 8 && dtype_of<A> != DType::s32,
+                "the inputs must be floating-point or 8-bit integers, and d must not be packed");
+  static_assert(math == Math::exact ||
+                    (math == Math::fp8_fast ? sizeof(A) == 1 && !is_integer(dtype_of<A>) : dtype_of<A> == DType::f32),
+                "tf32 and tf32x3 are for f32 inputs, and fp8_fast for FP8");
+  static_assert(!std::is_const_v<D>, "d must be writable");
+}
+
 // Every pass of the compiler must agree on this, so it looks at the vendor alone.
 template <Config given, Math math, class A, Layout a, class B, Layout b, class D, Layout d>
-constexpr KernelSpec template_spec() {
+constexpr KernelSpec template_spec(ConvVariant conv = {}) {
   const arch::Target target = is_amd(arch::target) ? arch::Target::gfx90a : arch::Target::sm90;
-  KernelSpec spec{given, target, {dtype_of<A>, dtype_of<B>, math}, dtype_of<D>, a, b, d, true, true};
+  KernelSpec spec{given, target, {dtype_of<A>, dtype_of<B>, math}, dtype_of<D>, a, b, d, true, true, {.conv = conv}};
   Config& config = spec.config;
   if (config.schedule == Schedule::automatic) {
     const bool hopper = target == arch::Target::sm90 && wgmma_takes(spec.inputs) && !asks_for_multistage(config);
@@ -88,9 +98,9 @@ constexpr KernelSpec template_spec() {
   return completed(spec, template_shared_limit);
 }
 
-template <KernelSpec wanted, class Epilogue, class Finish = Epilogue> struct TemplateLauncher {
+template <KernelSpec wanted, class Epilogue> struct TemplateLauncher {
   const Epilogue& epilogue;
-  const Finish& finish_epilogue;
+  const Epilogue& finish_epilogue;
   void* stream;
   bool aligned_output;
 
@@ -112,8 +122,8 @@ template <KernelSpec wanted, class Epilogue, class Finish = Epilogue> struct Tem
     if constexpr (wanted.config.reduction == Reduction::serial) launch_on<clear_kernel<>>(stream, shape, arguments);
   }
   void launch(const LaunchShape& shape, const FinishArguments& arguments) const {
-    launch_on<finish_kernel<TypeOf<wanted.inputs.sum()>, TypeOf<wanted.output>, Finish>>(stream, shape, arguments,
-                                                                                         finish_epilogue);
+    launch_on<finish_kernel<TypeOf<wanted.inputs.sum()>, TypeOf<wanted.output>, Epilogue>>(stream, shape, arguments,
+                                                                                           finish_epilogue);
   }
   template <class Arguments> void launch(const LaunchShape& shape, const Arguments& arguments) const {
     // Only a convolution's groups can leave sums that are not aligned.

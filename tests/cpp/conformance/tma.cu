@@ -237,5 +237,45 @@ TEST(TmaLoad, RoundsToTheNearestEvenTf32) {
   EXPECT_TRUE(throws<ArgumentError>([&] { make_tensor_map(spec); }, {"4 bytes", "tf32"}));
 }
 
+constexpr u32 im2col_pixels = 40;
+
+__global__ void load_pixels(u16* out, const __grid_constant__ TensorMap map, Corner corner, int across, int down) {
+  const SharedAddress barrier = make_mbarrier(shared_start() + tile_bytes, 1);
+  if (threadIdx.x == 0) {
+    mbarrier_arrive_expect(barrier, 32 * im2col_pixels);
+    tma_load_im2col(shared_start(), map, {corner.at[0], corner.at[1], corner.at[2], corner.at[3]}, {across, down},
+                    barrier);
+  }
+  mbarrier_wait(barrier, 0);
+  dump_shared(out, shared_start(), 32 * im2col_pixels);
+}
+
+TEST(Tma, Im2colWalksWThenHThenImagesAndFillsWithZeros) {
+  constexpr int channels = 24, width = 7, height = 6, images = 3;
+  const auto tensor = random_bits<u16>(std::size_t{channels} * width * height * images, 1);
+  const DeviceBuffer device_tensor(tensor);
+  const TensorMap map =
+      make_tensor_map({.data = device_tensor.data(),
+                       .element_bytes = 2,
+                       .rank = 4,
+                       .extents = {channels, width, height, images},
+                       .byte_strides = {2ULL * channels, 2ULL * channels * width, 2ULL * channels * width * height},
+                       .box = {16, im2col_pixels},
+                       .im2col = {{-2, -1}, {1, -2}, {2, 3}}});
+  constexpr std::ptrdiff_t first_pixel = 7, across = 1, down = 2;
+  std::vector<u16> walk;
+  for (int n = 0; n < 6; ++n)
+    for (i64 h = -1 + down; h < height - 2 + down; h += 3)
+      for (i64 w = -2 + across; w < width + 1 + across; w += 2)
+        for (int c = 16; c < 32; ++c) {
+          const bool inside = n < images && h >= 0 && h < height && w >= 0 && w < width && c < channels;
+          walk.push_back(inside ? tensor[((i64{n} * height + h) * width + w) * channels + c] : 0);
+        }
+  const std::vector<u16> expected(walk.begin() + 16 * first_pixel, walk.begin() + 16 * (first_pixel + im2col_pixels));
+  EXPECT_EQ((results_of<load_pixels, u16>(expected.size(), {.block = {64}, .shared_bytes = tile_bytes + 8}, map,
+                                          Corner{{16, 2, 2, 0}}, int(across), int(down))),
+            expected);
+}
+
 }  // namespace
 }  // namespace estoc::test

@@ -1,4 +1,5 @@
 // Conformance: shuffles, conversions and dot products.
+#include <algorithm>
 #include <cmath>
 
 #include "../kernel_support.hpp"

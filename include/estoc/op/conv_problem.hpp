@@ -1,20 +1,26 @@
-#include "host/conv_shapes.hpp"
+// Host only: the shapes of a convolution's arrays, checked in the caller's layout and turned channels last.
+#pragma once
 
 #include <estoc/op/gemm_problem.hpp>
 
 namespace estoc::detail {
-namespace {
+
+struct Convolution {
+  ConvPass pass;
+  ConvGeometry geometry;
+  ConvLayout layout;  // of all the call's arrays, which stay as the caller has them
+};
 
 // Kernels add two coordinates in an int.
-constexpr i64 extent_limit = 1 << 30;
+inline constexpr i64 conv_extent_limit = 1 << 30;
 
-void check_pair(const char* name, HeightWidth pair, i64 least) {
-  if (std::min(pair.height, pair.width) < least || std::max(pair.height, pair.width) >= extent_limit)
+inline void check_pair(const char* name, HeightWidth pair, i64 least) {
+  if (std::min(pair.height, pair.width) < least || std::max(pair.height, pair.width) >= conv_extent_limit)
     raise<ArgumentError>(name, " is ", Dims{pair.height, pair.width}, ", but each must be at least ", least,
                          " and below 2^30");
 }
 
-void check_parameters(const Convolution& conv) {
+inline void check_parameters(const Convolution& conv) {
   if (conv.pass < ConvPass::fprop || conv.pass > ConvPass::wgrad)
     raise<ArgumentError>("pass is ", int(conv.pass), ", but must be one of estoc::ConvPass");
   if (conv.layout != ConvLayout::nchw && conv.layout != ConvLayout::nhwc)
@@ -22,35 +28,35 @@ void check_parameters(const Convolution& conv) {
   check_pair("stride", conv.geometry.stride, 1);
   check_pair("padding", conv.geometry.padding, 0);
   check_pair("dilation", conv.geometry.dilation, 1);
-  if (const i64 groups = conv.geometry.groups; groups < 1 || groups >= extent_limit)
+  if (const i64 groups = conv.geometry.groups; groups < 1 || groups >= conv_extent_limit)
     raise<ArgumentError>("groups is ", groups, ", but must be at least 1 and below 2^30");
 }
 
-Dims channels_last(const Dims& dims, ConvLayout layout) {
+inline Dims channels_last(const Dims& dims, ConvLayout layout) {
   return layout == ConvLayout::nhwc ? dims : Dims{dims[0], dims[2], dims[3], dims[1]};
 }
 
 // An array as messages show it.
-struct Named {
+struct NamedShape {
   const char* name;
   const Dims& shape;
 
-  friend std::ostream& operator<<(std::ostream& out, const Named& array) {
+  friend std::ostream& operator<<(std::ostream& out, const NamedShape& array) {
     return out << array.name << ' ' << array.shape;
   }
 };
 
-void check_size(const Named& array) {
+inline void check_size(const NamedShape& array) {
   double elements = 1;
   for (const i64 extent : array.shape) {
-    if (extent < 0 || extent >= extent_limit)
+    if (extent < 0 || extent >= conv_extent_limit)
       raise<ArgumentError>(array, " has an extent of ", extent, ", but each must be at least 0 and below 2^30");
     elements *= double(std::max(extent, 1LL));
   }
   if (elements > 0x1p56) raise<ArgumentError>(array, " is too large; the limit is 2^56 elements");
 }
 
-Dims checked_extents(const Named& array, ConvLayout layout, bool is_filter) {
+inline Dims checked_extents(const NamedShape& array, ConvLayout layout, bool is_filter) {
   if (array.shape.size() != 4) {
     const char* images = layout == ConvLayout::nchw ? "(N, C, H, W)" : "(N, H, W, C)";
     const char* filters = layout == ConvLayout::nchw ? "(K, C / groups, R, S)" : "(K, R, S, C / groups)";
@@ -62,12 +68,12 @@ Dims checked_extents(const Named& array, ConvLayout layout, bool is_filter) {
   return channels_last(array.shape, layout);
 }
 
-void check_axis(const char* side, const ConvAxis& axis, const Named& x, const Named& w) {
+inline void check_axis(const char* side, const ConvAxis& axis, const NamedShape& x, const NamedShape& w) {
   if (axis.size == 0 || axis.taps == 0)
     raise<ArgumentError>(axis.size == 0 ? x : w, " has a ", side,
                          " of 0, but only the numbers of images, channels and filters may be 0; check the layout");
   const i64 padded = axis.size + 2 * axis.padding;
-  if (padded >= extent_limit)
+  if (padded >= conv_extent_limit)
     raise<ArgumentError>(x, " with padding ", axis.padding, " has a ", side, " of ", padded,
                          ", but that must be below 2^30; pad less");
   if (axis.span() > padded)
@@ -76,14 +82,17 @@ void check_axis(const char* side, const ConvAxis& axis, const Named& x, const Na
                          "; the filter must fit in the padded image, so pad more or dilate less");
 }
 
-}  // namespace
+// The caller's order of four extents that are channels last.
+inline Dims in_layout(const Dims& extents, ConvLayout layout) {
+  return layout == ConvLayout::nhwc ? extents : Dims{extents[0], extents[3], extents[1], extents[2]};
+}
 
-ConvShape conv_shape_of(const GemmCall& call, const CallKind& kind) {
-  check_parameters(*kind.conv);
-  const auto& [pass, geometry, layout] = *kind.conv;
-  const Named a{kind.a_name, call.a.shape}, b{kind.b_name, call.b.shape}, d{kind.d_name, call.d.shape};
-  const Named& x = pass == ConvPass::fprop ? a : pass == ConvPass::dgrad ? d : b;
-  const Named& w = pass == ConvPass::wgrad ? d : b;
+// From a and b and, for the gradients, from d.
+inline ConvShape conv_shape_of(const Convolution& conv, const NamedShape& a, const NamedShape& b, const NamedShape& d) {
+  check_parameters(conv);
+  const auto& [pass, geometry, layout] = conv;
+  const NamedShape& x = pass == ConvPass::fprop ? a : pass == ConvPass::dgrad ? d : b;
+  const NamedShape& w = pass == ConvPass::wgrad ? d : b;
   const Dims image = checked_extents(x, layout, false), filter = checked_extents(w, layout, true);
 
   const i64 groups = geometry.groups;
@@ -116,11 +125,8 @@ ConvShape conv_shape_of(const GemmCall& call, const CallKind& kind) {
   return shape;
 }
 
-Dims in_layout(const Dims& extents, ConvLayout layout) {
-  return layout == ConvLayout::nhwc ? extents : Dims{extents[0], extents[3], extents[1], extents[2]};
-}
-
-MatrixBatch as_channels_last(const Tensor& array, ConvLayout layout) {
+// As a GemmProblem holds it. An array with fewer than four dimensions lacks the first ones of its layout.
+inline MatrixBatch as_channels_last(const Tensor& array, ConvLayout layout) {
   const auto turned = [&](const Dims& dims, i64 missing) {
     Dims all;
     for (int back = 3; back >= 0; --back) all.push_back(from_end(dims, back, missing));

@@ -1,0 +1,68 @@
+// The header-only convolutions, on a card and on the emulator.
+#include <estoc/op/conv2d.hpp>
+
+#include "conv_reference.hpp"
+
+namespace estoc::test {
+namespace {
+
+struct ByPixelAndChannel {
+  ESTOC_HOST_DEVICE float operator()(float sum, Coordinate at) const {
+    return 2 * sum + float(at.row % 7 - 3 * at.column + at.batch);
+  }
+};
+
+template <class T> Images<T> images(T* data, const Index& nchw) { return {data, nchw[0], nchw[2], nchw[3], nchw[1]}; }
+
+template <Config config, ConvPass pass> void check_convolutions(std::initializer_list<ConvCase> cases) {
+  for (const ConvCase& test : cases) {
+    const std::array<Index, 3> extents = test.arrays_of(pass);
+    Array<f16> a(extents[0], Storage::channels_last, 1), b(extents[1], Storage::channels_last, 2);
+    Array<double> sums(extents[2], Storage::channels_last, 0);
+    test.convolve(pass, a, b, sums);
+    std::vector<float> expected;
+    for (const double sum : sums.values) {
+      const auto index = int(expected.size()), channels = int(extents[2][1]);
+      expected.push_back(ByPixelAndChannel{}(float(sum), {0, index / channels, index % channels}));
+    }
+
+    const DeviceBuffer device_a(a.values), device_b(b.values);
+    const DeviceBuffer d(std::vector<float>(expected.size(), -77777));
+    const auto first = images(device_a.data(), extents[0]), second = images(device_b.data(), extents[1]);
+    const auto result = images(d.data(), extents[2]);
+    const ConvGeometry geometry{test.stride, test.padding, test.dilation, test.groups};
+    if constexpr (pass == ConvPass::fprop) conv2d<config>(first, second, result, geometry, ByPixelAndChannel{});
+    if constexpr (pass == ConvPass::dgrad) conv2d_dgrad<config>(first, second, result, geometry, ByPixelAndChannel{});
+    if constexpr (pass == ConvPass::wgrad) conv2d_wgrad<config>(first, second, result, geometry, ByPixelAndChannel{});
+    EXPECT_EQ(d.to_host(), expected) << name_of(pass) << " with " << test.x[1] << " channels";
+  }
+}
+
+constexpr Config small_tile{.tile = {64, 64}};
+const ConvCase strided{
+    .x = {2, 24, 9, 11}, .w = {20, 24, 3, 2}, .stride = {2, 3}, .padding = {1, 2}, .dilation = {1, 2}};
+const ConvCase stem{.x = {2, 3, 12, 14}, .w = {9, 3, 7, 7}, .stride = 2, .padding = 3};
+const ConvCase grouped{.x = {1, 128, 5, 6}, .w = {128, 64, 2, 2}, .groups = 2};
+
+TEST(ConvTemplate, Fprop) { check_convolutions<small_tile, ConvPass::fprop>({strided, stem, grouped}); }
+
+TEST(ConvTemplate, DgradWithASplitAppliesTheEpilogueOnce) {
+  check_convolutions<Config{.tile = {32, 32}, .schedule = Schedule::multistage, .split_k = 2}, ConvPass::dgrad>(
+      {strided, stem, grouped});
+}
+
+TEST(ConvTemplate, Wgrad) { check_convolutions<small_tile, ConvPass::wgrad>({strided, stem, grouped}); }
+
+TEST(ConvTemplate, RefusesWhatTheConfigOrTheShapesRuleOut) {
+  const DeviceBuffer<f16> inputs(1024);
+  const DeviceBuffer<float> y(1024);
+  const auto convolve = [&](i64 stride, i64 outputs) {
+    conv2d<small_tile>(Images{inputs.data(), 1, 1, 20, 16}, Images{inputs.data(), 8, 1, 2, 16},
+                       Images{y.data(), 1, 1, outputs, 8}, {.stride = stride}, ByPixelAndChannel{});
+  };
+  EXPECT_TRUE(throws<ArgumentError>([&] { convolve(2, 9); }, {"y has shape (1, 1, 9, 8)", "(1, 1, 10, 8)"}));
+  EXPECT_TRUE(throws<ArgumentError>([&] { convolve(9, 3); }, {"strides up to 8", "multistage"}));
+}
+
+}  // namespace
+}  // namespace estoc::test
