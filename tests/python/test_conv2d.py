@@ -99,7 +99,7 @@ def test_integers_give_int32(random):
     assert_exact(result, reference("fprop", PROBLEM, x, w))
 
 
-@pytest.mark.parametrize("device", REAL_DEVICES)
+@pytest.mark.parametrize("device", [*REAL_DEVICES, "emulator:sm90"])
 def test_empty_work(device):
     x, w, dy = np.ones((0, 8, 5, 5), F16), np.ones((16, 8, 3, 3), F16), np.ones((0, 16, 3, 3), F16)
     assert estoc.conv2d(x, w, device=device).shape == dy.shape

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import estoc
+from conv2d_reference import Problem
+from convolutions import PASSES
+from convolutions import explain as explain_convolution
 from estoc import _core
 from repertoire import LAYOUTS, candidates, label, operands
 from support import BF16, E4M3, F16, F32, F64, S8, S32, THOROUGH, in_ci
@@ -38,10 +41,10 @@ def compile_cleanly(monkeypatch):
     """Takes a capability and the arguments of `explain`, and compiles the kernels of that call."""
     explain = _core.explain
 
-    def check(capability, *arguments, **options):
+    def check(capability, *arguments, through=estoc.explain, **options):
         calls = []
         monkeypatch.setattr(_core, "explain", lambda *call: calls.append(call) or explain(*call))
-        estoc.explain(*arguments, **options)
+        through(*arguments, **options)
         sources = _core.sources(*calls[0][:8], False, *calls[0][8:])
         assert sources
         for name, code in sources:
@@ -135,3 +138,19 @@ def test_multistage_kernel(name, config, capability, compile_cleanly):
 def test_repacking_splitting_and_gemv(config, compile_cleanly):
     a, b, out = operands("rcr", k=301)
     compile_cleanly(90, a, b, c=out, out=out, alpha=2.0, config=config, device="emulator:sm90")
+
+
+LAYERS = {
+    "stem": Problem(64, (224, 224), 3, 64, (7, 7), (3, 3), (2, 2)),
+    "3x3": Problem(64, (56, 56), 64, 64, (3, 3), (1, 1)),
+    "strided": Problem(128, (14, 14), 512, 512, (3, 3), (1, 1), (2, 2)),
+    "grouped": Problem(64, (14, 14), 256, 256, (3, 3), (1, 1), groups=8),
+    "depthwise": Problem(64, (28, 28), 96, 96, (3, 3), (1, 1), (2, 2), groups=96),
+}
+
+
+@pytest.mark.full_size_emulator
+@pytest.mark.parametrize("kind", PASSES)
+@pytest.mark.parametrize("layer", [pytest.param(name, marks=in_ci * (name != "strided")) for name in LAYERS])
+def test_default_plans_of_convolutions(layer, kind, compile_cleanly):
+    compile_cleanly(90, "emulator:sm90", kind, LAYERS[layer], through=explain_convolution)

@@ -66,7 +66,7 @@ inline i64 tap_channels(const ConvShape& shape) {
 inline bool unfolds(const ConvShape& shape, const KernelSpec& spec) {
   return spec.uses_wgmma() && !spec.variant.conv.reuses_taps && shape.pass != ConvPass::dgrad && shape.groups == 1 &&
          shape.channels * spec.inputs.bytes() <= 16 && shape.w.taps > 1 && shape.w.dilation == 1 &&
-         (shape.w.size + 2 * shape.w.padding) * shape.h.taps < 1 << 30;
+         shape.h.taps * shape.channels * spec.inputs.bytes() <= 128 && shape.w.size + 2 * shape.w.padding < 1 << 24;
 }
 inline i64 unfolded_pitch(const ConvShape& shape, const KernelSpec& spec) {
   return round_up<i64>(shape.h.taps * shape.channels, spec.inputs.in_bytes(16));
