@@ -37,8 +37,11 @@ set_target_properties(estoc PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILI
 target_include_directories(estoc PRIVATE src)
 target_link_libraries(estoc PUBLIC estoc::headers PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(estoc PRIVATE -Wall -Wextra -Wno-psabi)
-target_compile_definitions(estoc PRIVATE $<$<BOOL:${ESTOC_PORTABLE_FIBERS}>:ESTOC_PORTABLE_FIBERS>
-                                         $<$<BOOL:${ESTOC_SANITIZE}>:ESTOC_SANITIZED>)
+target_compile_definitions(estoc PRIVATE $<$<BOOL:${ESTOC_SANITIZE}>:ESTOC_SANITIZED>)
+if(ESTOC_PORTABLE_FIBERS)
+  file(GLOB emulator_sources src/emulator/*.cpp)
+  set_source_files_properties(${emulator_sources} PROPERTIES COMPILE_DEFINITIONS ESTOC_PORTABLE_FIBERS)
+endif()
 set_source_files_properties(src/cpu/microkernel.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast")
 set_source_files_properties(src/jit/host_compiler.cpp PROPERTIES COMPILE_DEFINITIONS
   "ESTOC_GCC_FLAGS=\"${ESTOC_EMULATOR_FLAGS_GNU}\";ESTOC_CLANG_FLAGS=\"${ESTOC_EMULATOR_FLAGS_Clang}\"")

@@ -6,6 +6,7 @@ BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cmake include src python -type f -not -name '*.pyc')
 HAS_GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
+THOROUGH := $(filter 1,$(ESTOC_TEST_ALL_KERNELS))
 
 export PATH := $(BIN):$(PATH)
 
@@ -36,7 +37,8 @@ install: .venv/.estoc
 
 # In the folder where pip built the library, so that it is built once.
 test-cpp: install
-	$(BIN)/cmake --preset default --log-level=WARNING -DESTOC_TEST_EVERYWHERE=$(if $(filter 1,$(ESTOC_TEST_ALL_KERNELS)),ON,OFF)
+	$(BIN)/cmake --preset default --log-level=WARNING -DESTOC_TEST_EVERYWHERE=$(if $(THOROUGH),ON,OFF) \
+	  -DESTOC_CUDA_PROGRAMS=$(if $(THOROUGH)$(HAS_GPU),ON,OFF) -DESTOC_HIP_PROGRAMS=$(if $(THOROUGH),ON,OFF)
 	$(BIN)/cmake --build --preset default --parallel $(JOBS)
 	$(BIN)/ctest --preset default --parallel $(JOBS)
 	@grep -hE '^[0-9/]+ Test: |^SKIPPED' build/default/Testing/Temporary/LastTest.log | grep -B1 '^SKIPPED' || true

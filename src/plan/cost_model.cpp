@@ -26,7 +26,7 @@ constexpr double c_cycles_per_accumulator = 120;    // spent waiting for c; ping
 constexpr double finish_us = 1.0, finish_bytes_per_us = 2.2e6;
 constexpr double repack_bytes_per_us = 2.5e6;
 
-constexpr double cluster_sum_us = 0.6, cycles_per_instruction = 1.2, element_store_cycles = 36;
+constexpr double cluster_sum_us = 0.6, cycles_per_instruction = 1.2, element_store_cycles = 5.5;
 
 // The multistage kernel. Cycles are those of a multiprocessor.
 constexpr double read_cycles = 1.1, simt_read_cycles = 3.5;     // for each 128 bytes that a warp reads
@@ -165,9 +165,11 @@ double warp_specialized_us(const Request& request, const KernelSpec& spec, const
                                                   (request.source_bytes != 0 ? c_cycles_per_accumulator : 0));
   const double hidden = g.pingpong ? std::min(own_cycles, (own_cycles + wave_us(width) * cycles_per_us) / 2) : 0;
   // Stores by threads go through shared memory, for which they would have to vie with the other consumer's wgmma.
-  const double store_cycles = g.strip.aligned ? 0
-                                              : element_store_cycles * (g.pingpong ? 1.25 : 1) * g.strip.slabs *
-                                                    (swaps_operands(spec) ? rows : columns);
+  const double store_cycles = g.strip.aligned
+                                  ? 0
+                                  : element_store_cycles * (g.pingpong ? 1.3 : 1) * g.tile_warps * g.strip.slabs *
+                                        (swaps_operands(spec) ? std::min<double>(load.m, config.tile.m)
+                                                              : std::min<double>(load.n, config.tile.n));
   const double epilogue_cycles =
       waves * store_cycles +
       (waves - 1) * (between_tiles_cycles * (g.pingpong ? pingpong_share : 1) + own_cycles - hidden) + own_cycles +

@@ -13,12 +13,12 @@ template <class T, class D>
 std::string check(const ConvCase& test, ConvPass pass, bool fused, const char* device = "cpu") {
   const auto [first, second, written] = test.arrays_of(pass);
   const Index result = written;
-  Array<T> a(first, test.storage, 1), b(second, test.storage, 2);
-  Array<D> c({1, result[1], result[2], result[3]}, test.result_storage, 3), d(result, test.result_storage, 4);
+  ConvArray<T> a(first, test.storage, 1), b(second, test.storage, 2);
+  ConvArray<D> c({1, result[1], result[2], result[3]}, test.result_storage, 3), d(result, test.result_storage, 4);
   std::ranges::fill(d.values, D(12345.0F));
   const std::vector<float> bias = random_integers<float>(result[1], 5), scale = random_integers<float>(result[1], 6);
 
-  Array<double> expected(result, test.result_storage, 0);
+  ConvArray<double> expected(result, test.result_storage, 0);
   std::ranges::fill(expected.values, double(d.values.empty() ? D{} : d.values[0]));
   test.convolve(pass, a, b, expected);
 
@@ -94,8 +94,8 @@ TEST(ConvCall, GeometryNearTheLimitsOnTheCpu) {
 
 TEST(ConvCall, TracedEpilogueReadsItsArraysInTheCallersLayout) {
   using enum detail::Operation;
-  Array<float> x({1, 1, 2, 3}, Storage::channels_last, 1), w({2, 1, 2, 1}, Storage::channels_last, 2);
-  Array<float> y({1, 2, 1, 3}, Storage::channels_last, 3);
+  ConvArray<float> x({1, 1, 2, 3}, Storage::channels_last, 1), w({2, 1, 2, 1}, Storage::channels_last, 2);
+  ConvArray<float> y({1, 2, 1, 3}, Storage::channels_last, 3);
   const float by_width[] = {10, 20, 30};
   const detail::TracedEpilogue traced{.steps = {{sum}, {source}, {add, {0, 1}}},
                                       .numbers = {},
@@ -147,8 +147,8 @@ TEST(ConvCall, PointwiseBecomesProductsWhereStridesAllow) {
 }
 
 TEST(ConvCall, BadInputWritesNothing) {
-  const Array<float> x({1, 4, 5, 5}, Storage::channels_last, 1), w({6, 4, 3, 3}, Storage::channels_last, 2);
-  const Array<float> y({1, 6, 3, 3}, Storage::channels_last, 3);
+  const ConvArray<float> x({1, 4, 5, 5}, Storage::channels_last, 1), w({6, 4, 3, 3}, Storage::channels_last, 2);
+  const ConvArray<float> y({1, 6, 3, 3}, Storage::channels_last, 3);
   const auto refuses = [&](const std::function<void(Conv2dCall&)>& spoil, std::initializer_list<const char*> phrases) {
     Conv2dCall call{.a = x.in(), .b = w.in(), .d = y.in(), .device = "cpu"};
     spoil(call);

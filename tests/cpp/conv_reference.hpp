@@ -19,11 +19,11 @@ template <class Visit> void for_each_index(const Index& extents, Visit visit) {
 
 enum class Storage { channels_last, channels_first, with_gaps };
 
-template <class T> struct Array {
+template <class T> struct ConvArray {
   Index extents, strides{};
   std::vector<T> values;
 
-  Array(const Index& nchw, Storage storage, unsigned seed) : extents(nchw) {
+  ConvArray(const Index& nchw, Storage storage, unsigned seed) : extents(nchw) {
     i64 size = 1;
     for (const int i : storage == Storage::channels_first ? std::array{3, 2, 1, 0} : std::array{1, 3, 2, 0}) {
       strides[i] = size;
@@ -78,7 +78,7 @@ struct ConvCase {
   }
 
   // Leaves any gaps in `sums` as they are.
-  template <class T> void convolve(ConvPass pass, Array<T>& a, Array<T>& b, Array<double>& sums) const {
+  template <class T> void convolve(ConvPass pass, ConvArray<T>& a, ConvArray<T>& b, ConvArray<double>& sums) const {
     const bool fprop = pass == ConvPass::fprop, wgrad = pass == ConvPass::wgrad;
     for_each_index(sums.extents, [&](const Index& at) { sums[at] = 0; });
     for_each_term([&](const Index& in_x, const Index& in_w, const Index& in_y) {

@@ -17,8 +17,8 @@ template <class T> Images<T> images(T* data, const Index& nchw) { return {data, 
 template <Config config, ConvPass pass> void check_convolutions(std::initializer_list<ConvCase> cases) {
   for (const ConvCase& test : cases) {
     const std::array<Index, 3> extents = test.arrays_of(pass);
-    Array<f16> a(extents[0], Storage::channels_last, 1), b(extents[1], Storage::channels_last, 2);
-    Array<double> sums(extents[2], Storage::channels_last, 0);
+    ConvArray<f16> a(extents[0], Storage::channels_last, 1), b(extents[1], Storage::channels_last, 2);
+    ConvArray<double> sums(extents[2], Storage::channels_last, 0);
     test.convolve(pass, a, b, sums);
     std::vector<float> expected;
     for (const double sum : sums.values) {

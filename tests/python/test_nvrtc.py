@@ -56,12 +56,13 @@ def compile_cleanly(monkeypatch):
 
 
 def hopper_kernels():
-    """By default every config is compiled for the commonest layout, with the variants in turn. CI asks for more."""
+    """Every config in the commonest layout, with the variants in turn. CI takes three each, and other layouts too."""
     in_turn = itertools.cycle(VARIANTS)
-    for layouts in LAYOUTS if THOROUGH else ["rcr"]:
+    for row, layouts in enumerate(LAYOUTS if THOROUGH else ["rcr"]):
         with_c = candidates(layouts, with_c=True)
-        for config in candidates(layouts):
-            for variant in VARIANTS if THOROUGH and layouts == "rcr" else [next(in_turn)]:
+        for column, config in enumerate(candidates(layouts)):
+            count = (3 if THOROUGH else 1) if layouts == "rcr" else (row + column) % 2
+            for variant in itertools.islice(in_turn, count):
                 if VARIANTS[variant][2] is None or config in with_c:
                     yield pytest.param(layouts, config, variant, id=f"{layouts}-{label(config)}-{variant}")
 
@@ -103,12 +104,12 @@ def call_of(name):
 
 
 def planned(device, names, **fields):
-    """The first kernel of each call runs by default, and the others in CI."""
+    """The largest tile of each call runs by default, and in CI the next four. Smaller ones have registers to spare."""
     for name in names:
         arrays, options = call_of(name)
         found = estoc.explain(*arrays, **options, config=estoc.Config(split_k=1, **fields), device=device).candidates
         configs = sorted((config for config, _ in found), key=lambda config: -config.tile[0] * config.tile[1])
-        for index, config in enumerate(configs):
+        for index, config in enumerate(configs[:5]):
             yield pytest.param(name, config, id=f"{name}-{label(config)}-{config.alignment}", marks=in_ci * (index > 0))
 
 

@@ -67,7 +67,7 @@ def planned_kernels(emulator, on_gpu, in_turns):
 
 
 @pytest.mark.parametrize(
-    ("device", "layouts", "config", "types"), list(planned_kernels("emulator:sm90", needs_hopper, 1))
+    ("device", "layouts", "config", "types"), list(planned_kernels("emulator:sm90", needs_hopper, 2))
 )
 def test_every_hopper_kernel_of_the_planner(device, layouts, config, types):
     dtype, output, addend = types
