@@ -37,7 +37,8 @@ Request request_with(const GemmProblem& problem, const GemmForms& forms, const C
                   .forms = forms,
                   .source_bytes = 0,
                   .instructions = 0,
-                  .pointwise = problem.pointwise};
+                  .pointwise = problem.pointwise,
+                  .batch_invariant = problem.batch_invariant};
   // Both halves of a line must start on a whole piece; otherwise B is turned.
   if (variant.gated && problem.n() * size_of(problem.b.dtype) % 16 != 0) request.wanted.b = Layout::column_major;
   for (const Step& step : epilogue.steps) request.instructions += instructions_for(step.operation);

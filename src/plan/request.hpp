@@ -16,6 +16,7 @@ struct Request {
   int instructions;  // that it takes for each result, roughly
   std::optional<ConvForms> conv{};
   std::optional<ConvPass> pointwise{};
+  bool batch_invariant = false;
 
   [[nodiscard]] KernelSpec spec_for(const Config& config) const;  // completed
   // With the extents that this kernel works on, which for a convolution depend on it. Residues count as batches.

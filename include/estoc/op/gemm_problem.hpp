@@ -33,6 +33,7 @@ struct GemmProblem {
   // and its rows and columns the last two. `batch` is d's, and `k` means nothing.
   std::optional<ConvShape> conv{};
   std::optional<ConvPass> pointwise{};  // it stands for this pass of a 1x1 convolution
+  bool batch_invariant = false;         // the order of each sum must not depend on M or the batch
 
   [[nodiscard]] i64 m() const { return d.rows; }
   [[nodiscard]] i64 n() const { return d.columns; }
