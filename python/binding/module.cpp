@@ -36,13 +36,15 @@ ConfigFields fields_of(const Config& config) { return std::bit_cast<ConfigFields
 
 template <class Call>
 Call make_call(const View& a, const View& b, const View* c, const View& d, double alpha, std::optional<double> beta,
-               const std::optional<ConfigFields>& config, std::string_view device, int math, const Fusion* fusion) {
+               const std::optional<ConfigFields>& config, std::string_view device, int math, const Fusion* fusion,
+               bool batch_invariant) {
   if (!d.writable)
     detail::raise<ArgumentError>(result_name, " is read-only; pass an array that may be written, or leave it out");
   Call call{.a = a.tensor, .b = b.tensor, .c = tensor_of(c), .d = d.tensor, .alpha = alpha, .beta = beta};
   call.config = std::bit_cast<Config>(config.value_or(ConfigFields{}));
   call.device = device;
   call.math = Math(math);
+  call.batch_invariant = batch_invariant;
   if (fusion != nullptr) fusion->add_to(call);
   return call;
 }
@@ -55,17 +57,18 @@ void def_call(nb::module_& module, const char* name, Body body, Names... names) 
       name,
       [body](const View& a, const View& b, const View* c, const View& d, double alpha, std::optional<double> beta,
              const std::optional<ConfigFields>& config, std::string_view device, Extra... extra, int math,
-             const Fusion* fusion, const std::optional<Geometry>& geometry) {
+             const Fusion* fusion, const std::optional<Geometry>& geometry, bool batch_invariant) {
         if (!geometry) {
-          auto product = make_call<GemmCall>(a, b, c, d, alpha, beta, config, device, math, fusion);
+          auto product = make_call<GemmCall>(a, b, c, d, alpha, beta, config, device, math, fusion, batch_invariant);
           return body(product, extra...);
         }
-        auto convolution = make_call<Conv2dCall>(a, b, c, d, alpha, beta, config, device, math, fusion);
+        auto convolution =
+            make_call<Conv2dCall>(a, b, c, d, alpha, beta, config, device, math, fusion, batch_invariant);
         set_geometry(convolution, *geometry);
         return body(convolution, extra...);
       },
       "a"_a, "b"_a, "c"_a.none(), "d"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a, names...,
-      "math"_a = 0, "fusion"_a = nb::none(), "geometry"_a = nb::none());
+      "math"_a = 0, "fusion"_a = nb::none(), "geometry"_a = nb::none(), "batch_invariant"_a = false);
 }
 
 // GPU memory from the arrays' framework, which is held until the work that uses it has been queued.
@@ -95,14 +98,14 @@ constexpr auto run = [](auto& call, std::uintptr_t stream, nb::handle allocate) 
 
 void gemm_list(const std::vector<std::array<nb::handle, 4>>& problems, double alpha, std::optional<double> beta,
                const std::optional<ConfigFields>& config, std::string_view device, std::uintptr_t stream,
-               nb::handle allocate, int math, const Fusion& fusion) {
+               nb::handle allocate, int math, const Fusion& fusion, bool batch_invariant) {
   Workspace workspace(allocate);
   std::vector<GemmCall> calls;
   calls.reserve(problems.size());
   const auto view = [](nb::handle given) { return given.is_none() ? nullptr : &nb::cast<const View&>(given); };
   for (const auto& [a, b, c, d] : problems) {
-    calls.push_back(
-        make_call<GemmCall>(*view(a), *view(b), view(c), *view(d), alpha, beta, config, device, math, &fusion));
+    calls.push_back(make_call<GemmCall>(*view(a), *view(b), view(c), *view(d), alpha, beta, config, device, math,
+                                        &fusion, batch_invariant));
     workspace.supply(calls.back());
   }
   const nb::gil_scoped_release unlocked;
@@ -211,7 +214,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("result_shape", result_shape, "a"_a, "b"_a, "c"_a.none(), "fusion"_a = nb::none());
   def_call<std::uintptr_t, nb::handle>(module, "run", run, "stream"_a, "allocate"_a.none());
   module.def("gemm_list", gemm_list, "problems"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a,
-             "stream"_a, "allocate"_a.none(), "math"_a, "fusion"_a);
+             "stream"_a, "allocate"_a.none(), "math"_a, "fusion"_a, "batch_invariant"_a);
   def_call<>(module, "explain", explain);
   def_call<bool>(module, "sources", sources, "load"_a);
 }

@@ -3,6 +3,8 @@
 import numbers
 from typing import Any, Literal
 
+import numpy as np
+
 from estoc._config import Config
 from estoc._errors import ArgumentError, DTypeError
 
@@ -14,6 +16,12 @@ def real_number(name: str, value: Any) -> float:
     if not isinstance(value, numbers.Real):
         raise DTypeError(f"{name} is a {type(value).__name__}, but must be a real number; use float({name})")
     return float(value)
+
+
+def truth(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise DTypeError(f"{name} is {value!r}, but must be True or False")
+    return bool(value)
 
 
 def math_code(math: Any) -> int:

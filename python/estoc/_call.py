@@ -3,7 +3,7 @@
 from typing import Any
 
 from estoc import _core
-from estoc._arguments import Math, call_options, stream_handle
+from estoc._arguments import Math, call_options, stream_handle, truth
 from estoc._config import Config
 from estoc._errors import DTypeError
 from estoc._frameworks import HOST, framework_of
@@ -26,6 +26,7 @@ def run_call(
     device: str | None,
     stream: Any,
     geometry: Geometry = PRODUCT,
+    batch_invariant: bool = False,
 ) -> Any:
     # This path is kept short: on small GPU arrays it is most of a call's time.
     a_name, b_name, convolution, given_shape = geometry
@@ -37,7 +38,9 @@ def run_call(
         current = framework.current_stream(location)
         if handle is not None and handle != current:
             with framework.on_stream(location, handle):
-                return run_call(a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, None, geometry)
+                return run_call(
+                    a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, None, geometry, batch_invariant
+                )
         handle = current
 
     b_framework = framework_of(b_name, b)
@@ -70,12 +73,13 @@ def run_call(
             check_out_shape(d_view, geometry)
 
     alpha, beta, fields, device, mode = call_options(alpha, beta, config, device, math)
-    allocate = framework.allocate_workspace
+    allocate, queue = framework.allocate_workspace, handle or 0
+    fixed = batch_invariant is not False and truth("batch_invariant", batch_invariant)
     _core.run(
-        a_view, b_view, c_view, d_view, alpha, beta, fields, device, handle or 0, allocate, mode, fused, convolution
+        a_view, b_view, c_view, d_view, alpha, beta, fields, device, queue, allocate, mode, fused, convolution, fixed
     )
     if location != HOST and not shares_streams:
-        _core.synchronize(location, handle or 0)
+        _core.synchronize(location, queue)
     return framework.result(a, result) if out is None else out
 
 

@@ -30,6 +30,7 @@ def conv2d(
     out: Any = None,
     out_dtype: Any = None,
     math: Math | None = None,
+    batch_invariant: bool = False,
     config: Config | None = None,
     device: str | None = None,
     stream: Any = None,
@@ -44,12 +45,15 @@ def conv2d(
     bias: one value for each channel of the result.
     scale_a, scale_b, scale_d: a number or an f32 array of one element. scale_b may instead be like bias.
     out: where to write. Default: a new (N, K, P, Q) array of x's kind, which is channels-last in memory if x is.
+    batch_invariant: an image's bits do not depend on the other images or on their count.
 
     The other keywords are those of `matmul`.
     """
     geometry = geometry_of("fprop", w, None, stride, padding, dilation, groups, layout)
     fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
-    return run_call(x, w, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream, geometry)
+    return run_call(
+        x, w, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream, geometry, batch_invariant
+    )
 
 
 def conv2d_dgrad(
@@ -75,6 +79,7 @@ def conv2d_dgrad(
     out: Any = None,
     out_dtype: Any = None,
     math: Math | None = None,
+    batch_invariant: bool = False,
     config: Config | None = None,
     device: str | None = None,
     stream: Any = None,
@@ -85,7 +90,9 @@ def conv2d_dgrad(
     """
     geometry = geometry_of("dgrad", w, x_shape, stride, padding, dilation, groups, layout)
     fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
-    return run_call(dy, w, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream, geometry)
+    return run_call(
+        dy, w, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream, geometry, batch_invariant
+    )
 
 
 def conv2d_wgrad(
@@ -117,7 +124,8 @@ def conv2d_wgrad(
 ) -> Any:
     """The gradient of `conv2d` with respect to w, given the gradient dy of its result. The keywords are its own.
 
-    A new result is of dy's kind, and channels-last in memory if x is.
+    It sums over the batch, so it lacks `batch_invariant`. A new result is of dy's kind, and channels-last in memory if
+    x is.
     """
     geometry = geometry_of("wgrad", None, w_shape, stride, padding, dilation, groups, layout)
     fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)

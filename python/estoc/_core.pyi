@@ -68,6 +68,7 @@ def run(
     math: int = 0,
     fusion: Fusion | None = None,
     geometry: _Geometry | None = None,
+    batch_invariant: bool = False,
 ) -> None: ...
 
 # Each problem is a, b, c and d.
@@ -81,6 +82,7 @@ def gemm_list(
     allocate: Callable[[int, int], View] | None,
     math: int,
     fusion: Fusion,
+    batch_invariant: bool,
     /,
 ) -> None: ...
 def explain(
@@ -95,6 +97,7 @@ def explain(
     math: int = 0,
     fusion: Fusion | None = None,
     geometry: _Geometry | None = None,
+    batch_invariant: bool = False,
 ) -> tuple[str, list[int], list[str], int, list[tuple[list[int], float]], str]: ...
 def sources(
     a: View,
@@ -109,6 +112,7 @@ def sources(
     math: int = 0,
     fusion: Fusion | None = None,
     geometry: _Geometry | None = None,
+    batch_invariant: bool = False,
 ) -> list[tuple[str, str]]: ...
 def resolve_device(name: str, /) -> str: ...
 

@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from estoc import _core
-from estoc._arguments import Math, call_options
+from estoc._arguments import Math, call_options, truth
 from estoc._call import check_out_dtype
 from estoc._config import Config
 from estoc._frameworks import channels_last_strides, framework_of
@@ -69,6 +69,7 @@ def explain(
     out: Any = None,
     out_dtype: Any = None,
     math: Math | None = None,
+    batch_invariant: bool = False,
     config: Config | None = None,
     device: str | None = None,
     stream: Any = None,
@@ -78,10 +79,11 @@ def explain(
     It compiles, launches and allocates nothing.
     """
     fusion = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, offsets)
-    return explain_call(a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device)
+    options = out, out_dtype, math, config, device, PRODUCT, batch_invariant
+    return explanation_of(*library_arguments(a, b, c, alpha, beta, fusion, *options))
 
 
-def explain_call(
+def library_arguments(
     a: Any,
     b: Any,
     c: Any,
@@ -93,8 +95,11 @@ def explain_call(
     math: Math | None,
     config: Config | None,
     device: str | None,
-    geometry: Geometry = PRODUCT,
-) -> Explanation:
+    geometry: Geometry,
+    batch_invariant: bool,
+) -> tuple[Any, ...]:
+    """Those of `_core.explain`, for a call that is not run."""
+
     def view(name: str, array: Any) -> _core.View:
         return framework_of(name, array).view(name, array, None)
 
@@ -114,4 +119,4 @@ def explain_call(
         if given_shape is not None:
             check_out_shape(d_view, geometry)
     options = call_options(alpha, beta, config, device, math)
-    return explanation_of(a_view, b_view, c_view, d_view, *options, fused, convolution)
+    return a_view, b_view, c_view, d_view, *options, fused, convolution, truth("batch_invariant", batch_invariant)

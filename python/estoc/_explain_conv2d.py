@@ -2,9 +2,9 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from estoc._conv2d import conv2d
+from estoc._conv2d import conv2d, conv2d_wgrad
 from estoc._errors import DTypeError
-from estoc._explain import Explanation, explain_call
+from estoc._explain import Explanation, explanation_of, library_arguments
 from estoc._fusion import Fusion
 from estoc._geometry import Pass, geometry_of
 
@@ -27,8 +27,9 @@ def explain_conv2d_wgrad(x: Any, w_shape: Sequence[int], dy: Any, **keywords: An
 
 
 def _explain(kind: Pass, a: Any, b: Any, result_shape: Any, keywords: dict[str, Any]) -> Explanation:
-    if unknown := [name for name in keywords if name not in _DEFAULTS]:
-        raise DTypeError(f"a convolution has no keyword {unknown[0]!r}; its keywords are {', '.join(_DEFAULTS)}")
+    known = (conv2d_wgrad.__kwdefaults__ or {}) if kind == "wgrad" else _DEFAULTS
+    if unknown := [name for name in keywords if name not in known]:
+        raise DTypeError(f"this convolution has no keyword {unknown[0]!r}; its keywords are {', '.join(known)}")
     given = SimpleNamespace(**_DEFAULTS | keywords)
     fusion = Fusion(
         given.bias, given.activation, given.scale_a, given.scale_b, given.scale_d, given.epilogue, given.inputs
@@ -36,5 +37,5 @@ def _explain(kind: Pass, a: Any, b: Any, result_shape: Any, keywords: dict[str, 
     geometry = geometry_of(
         kind, b, result_shape, given.stride, given.padding, given.dilation, given.groups, given.layout
     )
-    options = given.out, given.out_dtype, given.math, given.config, given.device
-    return explain_call(a, b, given.c, given.alpha, given.beta, fusion, *options, geometry)
+    options = given.out, given.out_dtype, given.math, given.config, given.device, geometry, given.batch_invariant
+    return explanation_of(*library_arguments(a, b, given.c, given.alpha, given.beta, fusion, *options))

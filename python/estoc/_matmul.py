@@ -6,6 +6,7 @@ from estoc._call import run_call
 from estoc._config import Config
 from estoc._errors import ArgumentError
 from estoc._fusion import ActivationLike, Fusion, fusion_if_any
+from estoc._geometry import PRODUCT
 
 ArrayT = TypeVar("ArrayT")
 
@@ -28,6 +29,7 @@ def matmul(
     out: None = ...,
     out_dtype: Any = ...,
     math: Math | None = ...,
+    batch_invariant: bool = ...,
     config: Config | None = ...,
     device: str | None = ...,
     stream: Any = ...,
@@ -50,6 +52,7 @@ def matmul(
     out: ArrayT,
     out_dtype: Any = ...,
     math: Math | None = ...,
+    batch_invariant: bool = ...,
     config: Config | None = ...,
     device: str | None = ...,
     stream: Any = ...,
@@ -71,6 +74,7 @@ def matmul(
     out: Any = None,
     out_dtype: Any = None,
     math: Math | None = None,
+    batch_invariant: bool = False,
     config: Config | None = None,
     device: str | None = None,
     stream: Any = None,
@@ -96,13 +100,16 @@ def matmul(
     out_dtype: the result's type. Default: a's, or bf16 for FP8 and int32 for integers.
     math: "tf32" or "tf32x3" lets a GPU multiply f32 on its tensor cores, and "fp8_fast" lets it keep FP8 sums there
         for all of K. Each is faster and less exact.
+    batch_invariant: a row's bits do not depend on M, on the batch or on the row's place in them. Few rows are slower.
     config: choices for the GPU kernel. Default: the planner's.
     device: for host arrays, "cpu", "cuda", "emulator:sm80", "emulator:sm90" or "emulator:gfx942".
         Default: ESTOC_DEVICE, else "cpu".
     stream: default, the current stream of a's framework. The call does not wait for the GPU.
     """
     fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
-    return run_call(a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream)
+    return run_call(
+        a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream, PRODUCT, batch_invariant
+    )
 
 
 def grouped_matmul(
@@ -123,6 +130,7 @@ def grouped_matmul(
     out: Any = None,
     out_dtype: Any = None,
     math: Math | None = None,
+    batch_invariant: bool = False,
     config: Config | None = None,
     device: str | None = None,
     stream: Any = None,
@@ -139,4 +147,6 @@ def grouped_matmul(
     if offsets is None:
         raise ArgumentError("offsets is None, but must hold the end of each group; use matmul for a single product")
     fusion = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, offsets)
-    return run_call(a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream)
+    return run_call(
+        a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream, PRODUCT, batch_invariant
+    )

@@ -19,16 +19,18 @@ bool is_taken(const Config& config, const GemmProblem& problem, int capability) 
   }
 }
 
-GemmProblem plain_product() {
+GemmProblem plain_product(bool batch_invariant) {
   const void* aligned = reinterpret_cast<void*>(256);
   const Tensor by_rows(aligned, DType::f16, {64, 64}, {64, 1}), by_columns(aligned, DType::f16, {64, 64}, {1, 64});
-  return describe_gemm(by_rows, by_columns, nullptr, by_rows, "d");
+  GemmProblem problem = describe_gemm(by_rows, by_columns, nullptr, by_rows, "d");
+  problem.batch_invariant = batch_invariant;
+  return problem;
 }
 
 // The CPU has no use for a config, but refuses one that no GPU would take, for this problem or for a plain product of
 // f16.
 void check_config_on_cpu(const Config& config, const GemmProblem& problem) {
-  if (!problem.conv && is_taken(config, plain_product(), 90)) return;
+  if (!problem.conv && is_taken(config, plain_product(problem.batch_invariant), 90)) return;
   if (problem.conv && !problem.empty() && is_taken(config, problem, 80)) return;
   if (problem.empty() || is_taken(config, problem, gfx942_capability)) return;
   ranked_candidates(request_for(problem, config, typical_hardware(90)));

@@ -23,7 +23,8 @@ GemmCall common_part(const Conv2dCall& call) {
           .scale_a = call.scale_a,
           .scale_b = call.scale_b,
           .scale_d = call.scale_d,
-          .traced = call.traced};
+          .traced = call.traced,
+          .batch_invariant = call.batch_invariant};
 }
 
 CallKind kind_of(const Conv2dCall& call, const char* d_name) {

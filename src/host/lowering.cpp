@@ -35,7 +35,9 @@ Scaling scaling_for(const GemmCall& call) {
   return whole ? Scaling::whole : Scaling::f32;
 }
 
-void check_arguments(const GemmCall& call) {
+void check_arguments(const GemmCall& call, const CallKind& kind) {
+  if (call.batch_invariant && kind.conv && kind.conv->pass == ConvPass::wgrad)
+    raise<ArgumentError>("batch_invariant is set, but wgrad sums over the batch; leave it out");
   if (!call.c && beta_of(call) != 0)
     raise<ArgumentError>("beta is ", beta_of(call), " but there is no c; pass c or leave beta out");
   if (call.activation < Activation::identity || call.activation > Activation::swiglu)
@@ -155,13 +157,14 @@ GemmProblem lowered(const GemmCall& call, const CallKind& kind) {
   for_each_input(call, kind, check_view);
   if (call.c && !reads_c(call)) check_view("c", *call.c);
   check_view(kind.d_name, call.d);
-  check_arguments(call);
+  check_arguments(call, kind);
   const CallShape shape = shape_of(call, kind);
   check_result_shape(call.d, shape.result, kind.d_name);
   check_types(call, kind);
 
   GemmProblem problem = shape.conv ? as_convolution(call, shape) : as_problem(call.a, call.b, call.d, shape.batch);
   problem.math = call.math;
+  problem.batch_invariant = call.batch_invariant;
   problem.epilogue.scaling = scaling_for(call);
   problem.epilogue.gated = is_gated(call);
   if (call.offsets)

@@ -44,7 +44,7 @@ std::vector<Decision> decide_together(std::span<const GemmProblem> problems, con
     return std::ranges::find_if(kinds, [&](const Request& kind) {
       KernelSpec spec = request.wanted;
       spec.aligned_output = kind.wanted.aligned_output;
-      return spec == kind.wanted;
+      return spec == kind.wanted && request.batch_invariant == kind.batch_invariant;
     });
   };
   for (const GemmProblem& problem : problems) {

@@ -182,6 +182,8 @@ TEST(ConvCall, BadInputWritesNothing) {
   EXPECT_TRUE(refuses([&](Call& call) { as_dgrad(call)->stride = 2; }, {"dy has shape (1, 6, 3, 3)", "(1, 6, 2, 2)"}));
   EXPECT_TRUE(refuses([&](Call& call) { as_dgrad(call)->b.dtype = DType::s8, call.a.dtype = DType::s8; },
                       {"dy is s8", "gradient"}));
+  EXPECT_TRUE(refuses([](Call& call) { call.pass = ConvPass::wgrad, call.batch_invariant = true; },
+                      {"batch_invariant", "sums over the batch"}));
   EXPECT_EQ(y.values, random_integers<float>(y.values.size(), 3));
 }
 

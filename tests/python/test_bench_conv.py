@@ -161,7 +161,7 @@ def test_bad_input(text, message, table, capsys):
 
 def test_sweep_has_a_row_for_each_chosen_config(torch, table, tmp_path, monkeypatch):
     """The CPU stands in for the card, and stages for the planner's candidates."""
-    from estoc._bench import torch_rig
+    from estoc._bench import rig, torch_rig
 
     class CpuRig(torch_rig.TorchRig):
         def __init__(self, device):
@@ -176,7 +176,7 @@ def test_sweep_has_a_row_for_each_chosen_config(torch, table, tmp_path, monkeypa
     explain, multiply = calls.explain, calls.multiply
     candidates = tuple((estoc.Config(stages=stages), 10.0 + stages) for stages in (2, 3, 4))
     monkeypatch.setattr(calls, "explain", lambda *call: dataclasses.replace(explain(*call), candidates=candidates))
-    for module in (calls, torch_rig):
+    for module in (calls, rig):
         monkeypatch.setattr(module, "multiply", lambda case, operands, config: multiply(case, operands, device="cpu"))
     monkeypatch.setattr(torch_rig, "TorchRig", CpuRig)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)

@@ -89,6 +89,16 @@ ESTOC_HOST_DEVICE constexpr const char* name_of(Schedule schedule) {
   return names[int(schedule)];
 }
 
+ESTOC_HOST_DEVICE constexpr const char* name_of(Reduction reduction) {
+  constexpr const char* names[] = {"automatic", "parallel", "serial", "cluster"};
+  return names[int(reduction)];
+}
+
+ESTOC_HOST_DEVICE constexpr const char* name_of(Cores cores) {
+  constexpr const char* names[] = {"automatic", "simt", "tensor"};
+  return names[int(cores)];
+}
+
 ESTOC_HOST_DEVICE constexpr const char* name_of(Addressing addressing) {
   constexpr const char* names[] = {"automatic", "analytic", "optimized", "few_channels", "fixed_channels"};
   return names[int(addressing)];

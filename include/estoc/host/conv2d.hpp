@@ -33,6 +33,8 @@ struct Conv2dCall {
   std::string_view device{};
   std::function<void*(std::size_t bytes)> allocate_workspace{};
   const detail::TracedEpilogue* traced = nullptr;  // for the Python package only
+  // An image's bits do not depend on the other images or on their count. Not for wgrad, which sums over them.
+  bool batch_invariant = false;
 };
 
 // With GPU arrays this only queues work on `stream`, a CUstream or cudaStream_t. With host arrays it also waits.

@@ -56,6 +56,8 @@ struct GemmCall {
   // with b (K, N) it splits K, for d (G, M, N).
   std::optional<Tensor> offsets{};
   const detail::TracedEpilogue* traced = nullptr;  // for the Python package only
+  // A row's bits do not depend on M or on the batch. This rules out the kernels that are fastest for few rows.
+  bool batch_invariant = false;
 };
 
 // What a call would do.

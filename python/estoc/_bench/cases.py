@@ -141,7 +141,7 @@ class Case(_Typed):
         passes = 2 if self.function == "bias_residual" else 1
         return self.input_bytes + passes * self.batch * self.m * self.result_columns * self.output_type.itemsize
 
-    def unsupported(self, device: str) -> str | None:
+    def unsupported(self, device: str, batch_invariant: bool = False) -> str | None:
         """Why this case cannot run, if it cannot."""
         if self.input not in RESULTS:
             return f"no {self.input} kernels on {device}"
@@ -257,7 +257,9 @@ class ConvCase(_Typed):
     def bytes(self) -> int:
         return self.input_bytes + math.prod(self.extents[self.roles["out"]]) * self.output_type.itemsize
 
-    def unsupported(self, device: str) -> str | None:
+    def unsupported(self, device: str, batch_invariant: bool = False) -> str | None:
+        if batch_invariant and self.pass_ == "wgrad":
+            return "no batch-invariant wgrad, which sums over the batch"
         if self.input in (*_FLOATS, "tf32") or (self.input, self.pass_) == ("s8", "fprop"):
             return None
         return f"no {self.pass_} benchmark of {self.input}"

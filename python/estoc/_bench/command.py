@@ -47,6 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="also give swiglu a peer from torch.compile, which is slow to start",
     )
+    parser.add_argument(
+        "--batch-invariant", action="store_true", help="call estoc, but not the peer, with that keyword"
+    )
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write the rows to this file")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the ratios, as .png, .svg or .pdf")
 
@@ -102,12 +105,15 @@ def run(arguments: argparse.Namespace) -> int:
     device = _core.resolve_device(arguments.device) if arguments.device else best_device()
     cases = _cases(arguments, device)
     _check_outputs(arguments)
-    skipped = Counter(reason for case in cases if (reason := case.unsupported(device)))
-    runnable = [case for case in cases if not case.unsupported(device)]
+    skipped = Counter(reason for case in cases if (reason := case.unsupported(device, arguments.batch_invariant)))
+    runnable = [case for case in cases if not case.unsupported(device, arguments.batch_invariant)]
     if not runnable:
         raise ArgumentError(f"there is nothing to run: {'; '.join(skipped) or 'the tables have no rows'}")
 
     rig = _rig(device, arguments.plain_between, arguments.torch_compile)
+    if arguments.batch_invariant:
+        rig.batch_invariant = True
+        rig.title += ", estoc with batch_invariant=True"
     rig.prepare(runnable)
     rows: list[Measurement] = []
     try:

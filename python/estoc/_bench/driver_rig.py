@@ -78,19 +78,20 @@ class DriverRig(GpuRig):
         count, calls = rotation(case)
         uploaded = [{name: self._upload(array) for name, array in host.items()} for _ in range(count)]
         sets = [{name: view for name, (_, view) in operands.items()} for operands in uploaded]
-        multiply(case, sets[0])
+        product = self.product(case)
+        product(sets[0])
         out = host["out"]
         self._call("cuMemcpyDtoH_v2", c_void_p(out.ctypes.data), uploaded[0]["out"][0], c_size_t(out.nbytes))
         if not Reference(case, host).agrees(out):
             return None
 
-        memory = self._allocate(explain(case, sets[0]).workspace_bytes + 1)
+        memory = self._allocate(explain(case, sets[0], **product.keywords).workspace_bytes + 1)
         workspace = _core.view("workspace", memory.value or 0, 0, (), (), self.ordinal, True, ())
         self._views.allocate_workspace = lambda _location, _size: workspace
         graph = c_void_p()
         self._call("cuStreamBeginCapture_v2", self._stream, 0)
         for index in range(calls):
-            multiply(case, sets[index % count])
+            product(sets[index % count])
         self._call("cuStreamEndCapture", self._stream, byref(graph))
         self._cleanup.callback(self._call, "cuGraphDestroy", graph)
         executable = self._create("cuGraphInstantiateWithFlags", graph, c_uint64(0))

@@ -50,12 +50,12 @@ class HostRig(Rig):
         return "PyTorch (in f32 for narrower types)" if importlib.util.find_spec("torch") else None
 
     def contenders(self, case: AnyCase) -> Mapping[str, Timer] | None:
-        operands = host_operands(case)
-        multiply(case, operands, device=self.device)
+        product, operands = self.product(case, device=self.device), host_operands(case)
+        product(operands)
         if not Reference(case, operands).agrees(operands["out"]):
             return None
         # OpenBLAS's threads spin for a while after a call, and would take ours' cores.
-        timers = {"estoc": _timer(lambda: multiply(case, operands, device=self.device), settle_s=0.15)}
+        timers = {"estoc": _timer(lambda: product(operands), settle_s=0.15)}
         if isinstance(case, ConvCase):
             if self.peer_of(case):
                 timers["torch"] = _torch_timer(case, operands)

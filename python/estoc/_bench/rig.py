@@ -6,9 +6,13 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from estoc import _core
+from estoc._bench.calls import multiply
 from estoc._bench.cases import AnyCase
+from estoc._bench.operands import Operands
 
 ROUNDS = 9
 PAUSE_S = 0.2
@@ -36,6 +40,7 @@ _PEAKS = {
 
 # Runs one contender's calls once, and returns the microseconds that one call took.
 Timer = Callable[[], float]
+Product = Callable[[Operands], Any]  # returns the result
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,13 @@ class Rig(ABC):
     device: str
     title: str
     roofline: str  # where its ceilings come from
+    batch_invariant = False  # of estoc's calls, and never of a peer's
+
+    def product(self, case: AnyCase, **options: Any) -> partial[Any]:
+        """estoc's call."""
+        if self.batch_invariant:
+            options["batch_invariant"] = True
+        return partial(multiply, case, **options)
 
     @abstractmethod
     def peer_of(self, case: AnyCase) -> str | None:

@@ -3,7 +3,7 @@
 import itertools
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -15,12 +15,10 @@ from estoc._bench.calls import BUILT_IN, built_in, multiply
 from estoc._bench.cases import AnyCase, ConvCase
 from estoc._bench.checking import Reference
 from estoc._bench.operands import Operands, Specification, group_ends, integer_range, poison, specifications
-from estoc._bench.rig import FLUSH_BYTES, GpuRig, Timer, rotation
+from estoc._bench.rig import FLUSH_BYTES, GpuRig, Product, Timer, rotation
 from estoc._bench.torch_peers import peer_forms, peer_libraries, peer_settings
 from estoc._config import Config
 from estoc._errors import Error
-
-Product = Callable[[Operands], Any]  # returns the result
 
 
 def torch_operands(case: AnyCase, device: str) -> Operands:
@@ -68,7 +66,7 @@ class TorchRig(GpuRig):
         def run_once(plan: tuple[AnyCase, Config | None]) -> None:
             case, config = plan
             with suppress(Error, torch.cuda.OutOfMemoryError):  # reported in its turn, if it happens again
-                multiply(case, torch_operands(case, self.device), config=config)
+                self.product(case, config=config)(torch_operands(case, self.device))
 
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
             list(pool.map(run_once, plans))
@@ -134,7 +132,7 @@ class TorchRig(GpuRig):
         return timers
 
     def contenders(self, case: AnyCase) -> Mapping[str, Timer] | None:
-        product, sets = partial(multiply, case), self.operand_sets(case)
+        product, sets = self.product(case), self.operand_sets(case)
         if not self.is_right(case, product, sets[0]):
             return None
         return {"estoc": self.timer(product, sets), **self.peers(case, sets)}

@@ -134,17 +134,20 @@ class Conv2d(Plan):
         mode, slices = _checked_split(split_k)
         layout = _layout_of([array for array in (a, b, c, d) if array is not None])
 
-        def convolve(config: Config, **options: Any) -> None:
+        def convolve(config: Config, batch_invariant: bool, **options: Any) -> None:
             options |= {"stride": stride, "padding": padding, "dilation": dilation, "layout": layout}
             options |= {"c": c, "out": d, "config": _with_split(config, mode, slices)}
             if self.kind == "fprop":
-                conv2d(a, b, **options)
+                conv2d(a, b, batch_invariant=batch_invariant, **options)
             elif self.kind == "dgrad":
-                conv2d_dgrad(view_of("D", d).shape, b, a, **options)
+                conv2d_dgrad(view_of("D", d).shape, b, a, batch_invariant=batch_invariant, **options)
             else:
                 conv2d_wgrad(b, view_of("D", d).shape, a, **options)
 
         return self._run(convolve, a, alpha, beta, sync, print_module, stream)
+
+    def _sums_over_batch(self) -> bool:
+        return self.kind == "wgrad"
 
     def _check_shape(self, name: str, shape: tuple[int, ...]) -> None:
         if name != "C" and len(shape) != 4:

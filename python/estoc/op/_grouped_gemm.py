@@ -65,7 +65,9 @@ class GroupedGemm(Plan):
         return problems
 
 
-def _multiply_all(problems: list[Sequence[Any]], *, activation: Any, stream: Any, **options: Any) -> None:
+def _multiply_all(
+    problems: list[Sequence[Any]], *, activation: Any, stream: Any, batch_invariant: bool, **options: Any
+) -> None:
     framework, location = framework_of("A", problems[0][0]), view_of("A", problems[0][0]).location
     current = 0 if location == HOST else framework.current_stream(location)
     handle = current if stream is None else stream_handle(stream)
@@ -80,7 +82,8 @@ def _multiply_all(problems: list[Sequence[Any]], *, activation: Any, stream: Any
     alpha, beta, fields, device, math = call_options(**options)
     fusion, _ = Fusion(activation=activation).lowered(handle)
     with nullcontext() if location == HOST or handle == current else framework.on_stream(location, handle):
-        _core.gemm_list(views, alpha, beta, fields, device, handle, framework.allocate_workspace, math, fusion)
+        allocate = framework.allocate_workspace
+        _core.gemm_list(views, alpha, beta, fields, device, handle, allocate, math, fusion, batch_invariant)
     arrays = (array for problem in problems for array in problem if array is not None)
     if location != HOST and not all(framework_of("A", array).shares_streams for array in arrays):
         _core.synchronize(location, handle)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from estoc import _core
-from estoc._arguments import Math, math_code, real_number, stream_handle
+from estoc._arguments import Math, math_code, real_number, stream_handle, truth
 from estoc._config import positive_integer
 from estoc._devices import best_device, device_cc
 from estoc._errors import ArgumentError, DTypeError
@@ -55,7 +55,17 @@ class Arguments:
 
 class Plan:
     # No other attribute can be set, so a setting that would be ignored is an error.
-    __slots__ = ("_activation", "_choice", "_description", "_operands", "_tensors", "alpha", "beta", "cc")
+    __slots__ = (
+        "_activation",
+        "_batch_invariant",
+        "_choice",
+        "_description",
+        "_operands",
+        "_tensors",
+        "alpha",
+        "beta",
+        "cc",
+    )
 
     def __init__(
         self,
@@ -107,6 +117,7 @@ class Plan:
         )
         self._description: TileDescription | None = None
         self._activation: tuple[str, float | None] = ("identity", None)
+        self._batch_invariant = False
 
     @staticmethod
     def activations() -> list[Callable[..., Any]]:
@@ -154,6 +165,17 @@ class Plan:
                 f"math is {wanted}, which is for {kind} inputs, but A is {element.name}; leave it unset"
             )
         self._choose(self._description, math=wanted, simt=self._choice.simt and wanted is None)
+
+    @property
+    def batch_invariant(self) -> bool:
+        """As in `matmul` and `conv2d`."""
+        return self._batch_invariant
+
+    @batch_invariant.setter
+    def batch_invariant(self, wanted: bool) -> None:
+        if truth("batch_invariant", wanted) and self._sums_over_batch():
+            raise ArgumentError("batch_invariant is True, but wgrad sums over the batch; leave it unset")
+        self._batch_invariant = bool(wanted)
 
     @property
     def swizzling_functor(self) -> SwizzlingFunctor:
@@ -242,6 +264,7 @@ class Plan:
             beta=self.beta if beta is None else beta,
             activation=self._activation_of_calls(),
             math=self.math,
+            batch_invariant=self._batch_invariant,
             config=config,
             device=device,
             stream=stream,
@@ -251,6 +274,9 @@ class Plan:
         if sync:
             arguments.sync()
         return arguments
+
+    def _sums_over_batch(self) -> bool:
+        return False
 
     def _activation_of_calls(self) -> ActivationLike | None:
         name, slope = self._activation
@@ -307,7 +333,7 @@ class Plan:
         )
         fusion, _ = Fusion(activation=self._activation_of_calls()).lowered(None)
         for _, code in _core.sources(
-            a, b, c, d, alpha, beta, fields, device, load, math, fusion, self._choice.geometry
+            a, b, c, d, alpha, beta, fields, device, load, math, fusion, self._choice.geometry, self._batch_invariant
         ):
             if print_module:
                 print(code)
