@@ -11,23 +11,20 @@ import math
 import random
 import statistics
 import sys
-import time
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import estoc
-from estoc._bench.calls import explain, multiply
+from estoc._bench.candidates import HOPELESS, checked_timers, predictions_for, rested
 from estoc._bench.cases import AnyCase, Case
-from estoc._bench.checking import Reference
-from estoc._bench.rig import Timer, race
+from estoc._bench.rig import race
 from estoc._bench.tables import in_suites, read_table
-from estoc._bench.torch_rig import TorchRig, fresh_result, torch_operands
+from estoc._bench.torch_rig import TorchRig
+from estoc._tuning import stored_winners
 
 DEVICE = "cuda:0"
-HOPELESS = 1.6  # times the best prediction
 
 
 def random_cases(count: int, seed: int) -> Iterator[Case]:
@@ -43,49 +40,14 @@ def random_cases(count: int, seed: int) -> Iterator[Case]:
             yield case
 
 
-def rested(timer: Timer) -> Timer:
-    """With many contenders the card would throttle, and the order would decide."""
-
-    def timed() -> float:
-        start = time.perf_counter()
-        microseconds = timer()
-        time.sleep(time.perf_counter() - start)
-        return microseconds
-
-    return timed
-
-
-def candidates(case: AnyCase, device: str, arguments: argparse.Namespace) -> dict[estoc.Config, float]:
-    """The configs to time, the planner's choice first, with their predicted microseconds."""
-    operands = torch_operands(case, device)
-    predictions = dict(explain(case, operands).candidates[: arguments.best])
-    limit = arguments.within * min(predictions.values(), default=0)
-    for config in arguments.also:
-        try:
-            predictions.update(explain(case, operands, config=config).candidates[:1])
-        except estoc.ArgumentError:  # not in this layout
-            continue
-    return {config: us for config, us in predictions.items() if us <= limit}
-
-
 def sweep(
     rig: TorchRig, case: AnyCase, predictions: dict[estoc.Config, float], arguments: argparse.Namespace
 ) -> list[dict[str, Any]]:
     """One row for each config that runs."""
-    sets = rig.operand_sets(case)
-    reference = Reference(case, sets[0])
-    timers, correct = {}, {}
-    for config in predictions:
-        call = partial(multiply, case, config=config)
-        try:
-            correct[config] = reference.agrees(fresh_result(case, call, sets[0]))
-        except estoc.Error as error:
-            print(f"{case.label}: dropped {config}: {error}", file=sys.stderr)
-            continue
-        if not correct[config]:
-            print(f"{case.label}: WRONG with {config}", file=sys.stderr)
-        timers[repr(config)] = rig.timer(call, sets)
-    peers = {} if arguments.no_peer else rig.peers(case, sets)
+    workbench = rig.workbench(case)
+    checked = checked_timers(rig, workbench, case, predictions)
+    timers = {repr(config): timer for config, (_, timer) in checked.items()}
+    peers = {} if arguments.no_peer else rig.peers(case, workbench.sets)
     if arguments.quick:
         times = race(timers | peers, arguments.rounds or 2, pause_s=0)
     else:
@@ -95,7 +57,7 @@ def sweep(
         case.cells
         | dataclasses.asdict(config)
         | {"us": times[repr(config)], "predicted_us": predictions[config], "peer_us": peer_us, "correct": is_right}
-        for config, is_right in correct.items()
+        for config, (is_right, _) in checked.items()
     ]
 
 
@@ -164,7 +126,9 @@ def main() -> None:
         parser.error(str(error))
 
     rig = TorchRig(DEVICE)
-    plans = {case: candidates(case, rig.device, arguments) for case in cases}
+    plans = {
+        case: predictions_for(case, rig.device, arguments.best, arguments.within, arguments.also) for case in cases
+    }
     rig.compile((case, config) for case, configs in plans.items() for config in configs)
     columns = [
         *dict.fromkeys(column for case in cases for column in case.cells),
@@ -194,4 +158,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with stored_winners(False):
+        main()

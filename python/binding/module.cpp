@@ -19,13 +19,13 @@
 #include "jit/cache.hpp"
 #include "jit/host_compiler.hpp"
 #include "jit/nvrtc.hpp"
+#include "preparation.hpp"
 #include "view.hpp"
 
 namespace estoc::python {
 namespace {
 
 using namespace nb::literals;
-using ConfigFields = std::array<int, sizeof(Config) / sizeof(int)>;  // a Config's, in their order
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 constexpr const char* result_name = "out";
@@ -126,7 +126,7 @@ constexpr auto explain = [](const auto& call) {
   for (const auto& [config, predicted_us] : explanation.candidates)
     candidates.append(nb::make_tuple(fields_of(config), predicted_us));
   return nb::make_tuple(explanation.device, fields_of(explanation.config), explanation.kernels,
-                        explanation.workspace_bytes, candidates, explanation.text);
+                        explanation.workspace_bytes, candidates, explanation.text, explanation.tuned);
 };
 
 constexpr auto sources = [](const auto& call, bool load) {
@@ -135,6 +135,8 @@ constexpr auto sources = [](const auto& call, bool load) {
   for (const auto& [name, code] : detail::sources_of_call(call, load, result_name)) named.emplace_back(name, code);
   return named;
 };
+
+constexpr auto problem = [](const auto& call) { return Problem{detail::problem_of(call, result_name), call.config}; };
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   const auto set = [](const char* kind, const Error& error) {
@@ -211,10 +213,12 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_convolution(module);
   bind_devices(module);
   bind_compilers(module);
+  bind_preparation(module);
   module.def("result_shape", result_shape, "a"_a, "b"_a, "c"_a.none(), "fusion"_a = nb::none());
   def_call<std::uintptr_t, nb::handle>(module, "run", run, "stream"_a, "allocate"_a.none());
   module.def("gemm_list", gemm_list, "problems"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a,
              "stream"_a, "allocate"_a.none(), "math"_a, "fusion"_a, "batch_invariant"_a);
   def_call<>(module, "explain", explain);
+  def_call<>(module, "problem", problem);
   def_call<bool>(module, "sources", sources, "load"_a);
 }

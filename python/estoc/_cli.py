@@ -2,7 +2,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from estoc import __version__, _info
+from estoc import __version__, _compile, _info, _tune
 from estoc._bench import command as bench
 from estoc._errors import Error
 
@@ -12,9 +12,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"estoc {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("info", help="show devices, compilers and the cache").set_defaults(run=_info.run)
-    bench_parser = commands.add_parser("bench", help="check and time products beside a peer", allow_abbrev=False)
-    bench.add_arguments(bench_parser)
-    bench_parser.set_defaults(run=bench.run)
+    for name, command, summary in (
+        ("bench", bench, "check and time products beside a peer"),
+        ("tune", _tune, "time the candidate kernels, and store the winners for later calls"),
+        ("compile", _compile, "fill the kernel cache ahead of time, with or without a GPU"),
+    ):
+        own_parser = commands.add_parser(name, help=summary, allow_abbrev=False)
+        command.add_arguments(own_parser)
+        own_parser.set_defaults(run=command.run)
 
     arguments = parser.parse_args(argv)
     try:

@@ -21,6 +21,7 @@ class Explanation:
     kernels: their names, in the order of launch.
     workspace_bytes: all the memory that the call takes beyond its arrays.
     candidates: the configs considered, with their predicted microseconds, fastest first.
+    tuned: `config` is a winner that `estoc tune` stored, in place of the first candidate.
     """
 
     device: str
@@ -28,6 +29,7 @@ class Explanation:
     kernels: tuple[str, ...]
     workspace_bytes: int
     candidates: tuple[tuple[Config, float], ...] = field(repr=False)
+    tuned: bool = False
     _text: str = field(repr=False)
 
     def __str__(self) -> str:
@@ -40,13 +42,14 @@ def imagined(shape: tuple[int, ...], dtype: int, location: int, strides: tuple[i
 
 
 def explanation_of(*call: Any) -> Explanation:
-    device, config, kernels, workspace_bytes, candidates, text = _core.explain(*call)
+    device, config, kernels, workspace_bytes, candidates, text, tuned = _core.explain(*call)
     return Explanation(
         device=device,
         config=Config._from_fields(tuple(config)) if any(config) else None,
         kernels=tuple(kernels),
         workspace_bytes=workspace_bytes,
         candidates=tuple((Config._from_fields(tuple(fields)), us) for fields, us in candidates),
+        tuned=tuned,
         _text=text,
     )
 

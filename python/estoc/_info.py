@@ -31,6 +31,17 @@ def _cache() -> str:
     return f"{folder}: {len(sizes)} kernels, {sum(sizes) / 1e6:.1f} MB"
 
 
+def _tuning() -> str:
+    if not _core.tuning_path():
+        return "none, since there is no cache folder"
+    try:
+        winners, unknown, cards = _core.count_winners()
+    except Error as error:
+        return f"not used, since {error}"
+    unused = f", of which {unknown} have words that this release does not know" if unknown else ""
+    return f"{_core.tuning_path()}: {winners} winners for {cards} cards{unused}"
+
+
 def run(_arguments: argparse.Namespace) -> int:
     missing = []
 
@@ -51,6 +62,7 @@ def run(_arguments: argparse.Namespace) -> int:
     show("NVRTC", _core.nvrtc_version, needed_for_gpu=True)
     show("emulator", lambda: f"sm80, sm90 and gfx942, through {_core.host_compiler_version()}")
     show("cache", _cache)
+    show("tuning", _tuning)
     show("best device", best_device)
     if gpu_count() == 0:
         missing.insert(0, "GPU")

@@ -34,6 +34,9 @@ class CudaGpu final : public Gpu {
                  .shared_bytes = attribute(DeviceAttribute::shared_bytes),
                  .bytes_per_us =
                      2e-3 * attribute(DeviceAttribute::memory_khz) * attribute(DeviceAttribute::memory_bus_bits) / 8};
+    char name[256] = {};
+    api_.check(api_.device_name(name, sizeof name - 1, device_), "name the GPU");
+    name_ = name;
   }
 
   [[nodiscard]] Hardware hardware() const override {
@@ -42,11 +45,8 @@ class CudaGpu final : public Gpu {
     return allowed;
   }
 
-  [[nodiscard]] std::pair<std::string, int> identity() const {
-    char name[256] = {};
-    api_.check(api_.device_name(name, sizeof name - 1, device_), "name the GPU");
-    return {name, hardware_.capability};
-  }
+  [[nodiscard]] std::string_view name() const override { return name_; }
+  [[nodiscard]] std::pair<std::string, int> identity() const { return {name_, hardware_.capability}; }
 
   // A context of the caller's on this GPU is used as it is. Otherwise the primary one is current for the call alone.
   void activate(const std::function<void()>& work) override {
@@ -131,6 +131,7 @@ class CudaGpu final : public Gpu {
   const Driver& api_ = driver();
   int ordinal_, device_ = 0;
   Hardware hardware_{};
+  std::string name_;
   std::once_flag context_once_, pool_once_;
   Handle context_ = nullptr, pool_ = nullptr;
 };

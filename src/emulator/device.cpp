@@ -20,6 +20,8 @@ class EmulatedGpu final : public Gpu {
     return hardware;
   }
 
+  [[nodiscard]] std::string_view name() const override { return "emulator"; }
+
   void* allocate(u64 bytes, void* stream) override { return emulated::allocate(bytes, stream); }
   void release(void* memory, void* stream) noexcept override { emulated::release(memory, stream); }
   void upload(void* to, const void* from, u64 bytes, void* /*stream*/) override { emulated::copy(to, from, bytes); }

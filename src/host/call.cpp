@@ -6,6 +6,7 @@
 #include "host/gpu_gemm.hpp"
 #include "host/lowering.hpp"
 #include "host/staged_call.hpp"
+#include "host/tuning_file.hpp"
 
 namespace estoc {
 namespace detail {
@@ -76,7 +77,7 @@ void run_call(const GemmCall& call, void* stream, const CallKind& kind) {
   if (problem.empty()) return;
   if (checked.placement.device.kind == Device::Kind::cpu) return cpu::gemm(problem);
   Gpu& gpu = checked.placement.device.gpu();
-  const Decision decision = decide(problem, call.config, gpu.hardware());
+  const Decision decision = decide(problem, call.config, gpu.hardware(), tuning_for(gpu));
   const auto work = [&] {
     if (!checked.placement.staged) return run_on_gpu(gpu, problem, decision, call.allocate_workspace, stream);
     const StagedCall staged(gpu, call, kind, stream);
@@ -91,7 +92,8 @@ std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const
   std::vector<KernelSource> sources;
   if (checked.problem.empty() || checked.placement.device.kind == Device::Kind::cpu) return sources;
   Gpu& gpu = checked.placement.device.gpu();
-  for (const KernelKey& key : kernels_of(decide(checked.problem, call.config, gpu.hardware()), checked.problem)) {
+  const Decision decision = decide(checked.problem, call.config, gpu.hardware(), tuning_for(gpu));
+  for (const KernelKey& key : kernels_of(decision, checked.problem)) {
     sources.push_back(source_of(key));
     if (load) gpu.activate([&] { gpu.kernel(key); });
   }
@@ -103,6 +105,8 @@ void run_call(const GemmCall& call, void* stream, const char* d_name) { run_call
 std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const char* d_name) {
   return sources_of_call(call, load, CallKind{d_name});
 }
+
+GemmProblem problem_of(const GemmCall& call, const char* d_name) { return lowered(call, {d_name}); }
 
 }  // namespace detail
 

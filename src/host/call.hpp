@@ -36,5 +36,8 @@ Explanation explain_call(const GemmCall& call, const char* d_name);
 Explanation explain_call(const Conv2dCall& call, const char* d_name);
 std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const char* d_name);
 std::vector<KernelSource> sources_of_call(const Conv2dCall& call, bool load, const char* d_name);
+// As a GPU would see it, were the arrays its own.
+GemmProblem problem_of(const GemmCall& call, const char* d_name);
+GemmProblem problem_of(const Conv2dCall& call, const char* d_name);
 
 }  // namespace estoc::detail

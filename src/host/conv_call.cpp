@@ -1,6 +1,7 @@
 // A convolution joins the way of a product.
 #include "host/call.hpp"
 #include "host/call_shape.hpp"
+#include "host/lowering.hpp"
 
 namespace estoc {
 namespace detail {
@@ -48,6 +49,10 @@ Explanation explain_call(const Conv2dCall& call, const char* d_name) {
 
 std::vector<KernelSource> sources_of_call(const Conv2dCall& call, bool load, const char* d_name) {
   return sources_of_call(common_part(call), load, kind_of(call, d_name));
+}
+
+GemmProblem problem_of(const Conv2dCall& call, const char* d_name) {
+  return lowered(common_part(call), kind_of(call, d_name));
 }
 
 }  // namespace detail

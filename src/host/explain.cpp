@@ -3,6 +3,7 @@
 #include "cpu/gemm.hpp"
 #include "host/call.hpp"
 #include "host/call_kind.hpp"
+#include "host/tuning_file.hpp"
 
 namespace estoc {
 namespace detail {
@@ -49,8 +50,10 @@ std::string steps_in_words(const GemmProblem& problem, const Decision& decision,
   return words;
 }
 
-void explain_gpu(const GemmProblem& problem, const Config& config, const Hardware& hardware, Explanation& explanation) {
-  const Decision decision = decide(problem, config, hardware);
+void explain_gpu(const GemmProblem& problem, const Config& config, const Gpu& gpu, Explanation& explanation) {
+  const Hardware hardware = gpu.hardware();
+  const Decision decision = decide(problem, config, hardware, tuning_for(gpu));
+  explanation.tuned = decision.tuned;
   explanation.config = decision.config;
   explanation.workspace_bytes = decision.plan.workspace_bytes();
   const Request request = request_for(problem, config, hardware);
@@ -60,8 +63,10 @@ void explain_gpu(const GemmProblem& problem, const Config& config, const Hardwar
     explanation.kernels.push_back(source_of(key).name);
     explanation.text += "kernel     " + explanation.kernels.back() + '\n';
   }
-  explanation.text +=
-      text("workspace  ", explanation.workspace_bytes, " bytes\nchosen as the fastest that the cost model predicts:");
+  explanation.text += text(
+      "workspace  ", explanation.workspace_bytes, " bytes\nchosen as the fastest that ",
+      decision.tuned ? "estoc tune measured, and stored in " + tuning_path().string() + "\nthe cost model predicts:"
+                     : "the cost model predicts:");
   for (const auto& [candidate, predicted_us] : explanation.candidates)
     explanation.text +=
         text('\n', std::fixed, std::setprecision(1), std::setw(10), predicted_us, " us  ", describe(candidate));
@@ -94,7 +99,7 @@ Explanation explain_call(const GemmCall& call, const CallKind& kind) {
   else if (placement.device.kind == Device::Kind::cpu)
     explain_cpu(problem, explanation);
   else
-    explain_gpu(problem, call.config, placement.device.gpu().hardware(), explanation);
+    explain_gpu(problem, call.config, placement.device.gpu(), explanation);
   return explanation;
 }
 

@@ -12,6 +12,7 @@
 
 #include "jit/embedded_headers.hpp"
 #include "support/environment.hpp"
+#include "support/files.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -55,17 +56,14 @@ std::optional<std::string> read_entry(const fs::path& path, const std::string& k
   return std::string(body.substr(key.size()));
 }
 
+std::string key_of(const KernelSource& source, const std::string& toolchain) {
+  return text(toolchain, '\n', embedded_headers_digest(), '\n', source.code, '\0');
+}
+
+std::string entry_name(const KernelSource& source, const std::string& key) { return source.name + '-' + checksum(key); }
+
 void write_entry(const fs::path& path, const std::string& body) {
-  std::string temporary = path.string() + ".XXXXXX";
-  const int descriptor = mkstemp(temporary.data());
-  bool written = descriptor >= 0;
-  if (written) {
-    const std::string entry = checksum(body) + body;
-    written = fchmod(descriptor, 0644) == 0 && write(descriptor, entry.data(), entry.size()) == ssize_t(entry.size());
-    written = close(descriptor) == 0 && written && rename(temporary.c_str(), path.c_str()) == 0;
-    if (!written) unlink(temporary.c_str());
-  }
-  if (!written) log_line("could not store ", path);
+  if (replace_file(path, checksum(body) + body, false)) log_line("could not store ", path);
 }
 
 }  // namespace
@@ -77,11 +75,20 @@ fs::path cache_directory() {
   return {};
 }
 
+bool has_cached_binary(const KernelSource& source, const std::string& toolchain) {
+  const std::string key = key_of(source, toolchain);
+  const std::optional<fs::path> folder = trusted_folder();
+  if (!folder)
+    raise<ArgumentError>("the kernel cache ", cache_directory() / folder_name,
+                         " cannot be made, or other users can write it; mend that, or set ESTOC_CACHE_DIR");
+  return read_entry(*folder / entry_name(source, key), key).has_value();
+}
+
 std::string cached_binary(const KernelSource& source, const std::string& toolchain,
                           const std::function<std::string()>& compile) {
-  const std::string key = text(toolchain, '\n', embedded_headers_digest(), '\n', source.code, '\0');
+  const std::string key = key_of(source, toolchain);
   const std::optional<fs::path> folder = trusted_folder();
-  const fs::path path = folder.value_or("") / (source.name + '-' + checksum(key));
+  const fs::path path = folder.value_or("") / entry_name(source, key);
   if (folder)
     if (auto binary = read_entry(path, key)) return *std::move(binary);
 

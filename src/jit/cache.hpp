@@ -17,4 +17,7 @@ std::filesystem::path cache_directory();
 std::string cached_binary(const KernelSource& source, const std::string& toolchain,
                           const std::function<std::string()>& compile);
 
+// For filling the cache, so it throws if the folder cannot be used.
+bool has_cached_binary(const KernelSource& source, const std::string& toolchain);
+
 }  // namespace estoc::detail

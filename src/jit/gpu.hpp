@@ -15,6 +15,7 @@ class Gpu {
   virtual ~Gpu() = default;
 
   [[nodiscard]] virtual Hardware hardware() const = 0;
+  [[nodiscard]] virtual std::string_view name() const = 0;  // of its model
 
   // Every call below must come from within `work`.
   virtual void activate(const std::function<void()>& work) { work(); }

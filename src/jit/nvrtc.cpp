@@ -84,6 +84,12 @@ std::vector<std::string> options_for(int capability) {
   return {"-std=c++20", text("-arch=sm_", capability, capability == 90 ? "a" : ""), "--ptxas-options=-v", "--no-cache"};
 }
 
+std::string toolchain_for(int capability) {
+  std::string toolchain = "NVRTC " + nvrtc().version;
+  for (const std::string& option : options_for(capability)) toolchain += ' ' + option;
+  return toolchain;
+}
+
 }  // namespace
 
 void suggest_nvrtc(std::vector<std::string> paths) {
@@ -124,9 +130,11 @@ Compilation compile_cubin(const KernelSource& source, int capability) {
 }
 
 std::string cached_cubin(const KernelSource& source, int capability) {
-  std::string toolchain = "NVRTC " + nvrtc_version();
-  for (const std::string& option : options_for(capability)) toolchain += ' ' + option;
-  return cached_binary(source, toolchain, [&] { return compile_cubin(source, capability).cubin; });
+  return cached_binary(source, toolchain_for(capability), [&] { return compile_cubin(source, capability).cubin; });
+}
+
+bool has_cached_cubin(const KernelSource& source, int capability) {
+  return has_cached_binary(source, toolchain_for(capability));
 }
 
 }  // namespace estoc::detail

@@ -19,5 +19,6 @@ struct Compilation {
 // `capability` is 10 * major + minor.
 Compilation compile_cubin(const KernelSource& source, int capability);
 std::string cached_cubin(const KernelSource& source, int capability);
+bool has_cached_cubin(const KernelSource& source, int capability);
 
 }  // namespace estoc::detail

@@ -5,35 +5,74 @@
 namespace estoc::detail {
 namespace {
 
-Decision decision_for(const GemmProblem& problem, const Request& request, const Config& config) {
-  const KernelSpec spec = request.spec_for(config);
+struct Choice {
+  Config config;
+  bool tuned = false;
+};
+
+Decision decision_for(const GemmProblem& problem, const Request& request, const Choice& choice) {
+  const KernelSpec spec = request.spec_for(choice.config);
   return {request.conv ? plan_steps(*request.conv, request.forms, spec) : plan_steps(problem, request.forms, spec),
-          config, request.hardware.multiprocessors};
+          choice.config, request.hardware.multiprocessors, choice.tuned};
+}
+
+template <class... Parts> void log_plan(const Request& request, const Parts&... parts) {
+  log_line("plan ", request.batches, " x ", request.m, " x ", request.n, " x ", request.k, ' ',
+           name_of(request.wanted.inputs.a), ": ", parts...);
+}
+
+// A winner goes the way of a caller's config, as it did when it was timed.
+std::optional<Choice> stored_choice(const GemmProblem& problem, const Request& request, const Tuning& tuning) {
+  if (tuning.table == nullptr || request.wanted.config != Config{} || request.batch_invariant) return {};
+  const TuningTable::Winner* winner = tuning.table->find(card_in_words(tuning.card_name, request.hardware), request);
+  if (winner == nullptr) return {};
+  try {
+    if (!winner->config) raise<ArgumentError>("this release does not know all of its words");
+    Request configured = request;
+    configured.wanted.config = *winner->config;
+    const Choice choice{ranked_candidates(configured).front().config, true};
+    decision_for(problem, request, choice);  // some refusals depend on the extents
+    log_plan(request, describe(choice.config), ", stored by estoc tune");
+    return choice;
+  } catch (const ArgumentError& error) {
+    log_plan(request, "passing over the winner on line ", winner->line + 1, " of the tuning file: ", error.what());
+    return {};
+  }
+}
+
+Choice predicted_choice(const Request& request) {
+  const Explanation::Candidate best = ranked_candidates(request).front();
+  log_plan(request, describe(best.config), ", predicted ", best.predicted_us, " us");
+  return {best.config};
 }
 
 // Planning takes about as long as a launch, and a model repeats a few shapes.
-Config best_config(const Request& request) {
+Choice best_choice(const GemmProblem& problem, const Request& request, const Tuning& tuning) {
   struct Remembered {
     Request request;
-    Config config;
+    u64 table;
+    std::string card_name;
+    Choice choice;
   };
   thread_local std::vector<Remembered> recent(251);
   Remembered& slot =
       recent[(((u64(request.m) * 8191 + request.n) * 127 + request.k) * 31 + request.batches) % recent.size()];
-  if (slot.request != request) {
-    const Explanation::Candidate best = ranked_candidates(request).front();
-    log_line("plan ", request.batches, " x ", request.m, " x ", request.n, " x ", request.k, ' ',
-             name_of(request.wanted.inputs.a), ": ", describe(best.config), ", predicted ", best.predicted_us, " us");
-    slot = {request, best.config};
+  const u64 table = tuning.table != nullptr ? tuning.table->identity() : 0;
+  if (slot.request != request || slot.table != table || (table != 0 && slot.card_name != tuning.card_name)) {
+    const std::optional<Choice> stored = stored_choice(problem, request, tuning);
+    slot.choice = stored ? *stored : predicted_choice(request);
+    slot.card_name = tuning.card_name;
+    slot.table = table;
+    slot.request = request;
   }
-  return slot.config;
+  return slot.choice;
 }
 
 }  // namespace
 
-Decision decide(const GemmProblem& problem, const Config& config, const Hardware& hardware) {
+Decision decide(const GemmProblem& problem, const Config& config, const Hardware& hardware, const Tuning& tuning) {
   const Request request = request_for(problem, config, hardware);
-  return decision_for(problem, request, best_config(request));
+  return decision_for(problem, request, best_choice(problem, request, tuning));
 }
 
 std::vector<Decision> decide_together(std::span<const GemmProblem> problems, const Config& config,
@@ -67,7 +106,7 @@ std::vector<Decision> decide_together(std::span<const GemmProblem> problems, con
   for (std::size_t i = 0; i < problems.size(); ++i) {
     const Request& kind = *kind_of(requests[i]);
     requests[i].wanted.aligned_output = kind.wanted.aligned_output;
-    decisions.push_back(decision_for(problems[i], requests[i], best_config(kind)));
+    decisions.push_back(decision_for(problems[i], requests[i], best_choice(problems[i], kind, {})));
   }
   return decisions;
 }

@@ -35,7 +35,7 @@ target_link_libraries(emulator_tests PRIVATE estoc::emulator GTest::gtest_main)
 target_compile_options(emulator_tests PRIVATE -O1 -Wall -Wextra)
 add_test(NAME emulator_tests COMMAND emulator_tests)
 
-add_executable(library_tests conv_call.cpp core.cpp gemm_call.cpp planner.cpp)
+add_executable(library_tests conv_call.cpp core.cpp gemm_call.cpp planner.cpp tuning.cpp)
 target_include_directories(library_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(library_tests PRIVATE estoc::estoc GTest::gtest_main)
 target_compile_options(library_tests PRIVATE -O1 -Wall -Wextra)

@@ -17,6 +17,7 @@ settings.load_profile("estoc")
 def pytest_configure():
     for name in ("ESTOC_DEVICE", "ESTOC_ARCH", "ESTOC_LOG"):
         os.environ.pop(name, None)
+    estoc._core.use_tuning(False)  # the user's own winners would change the plans
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
@@ -44,3 +45,19 @@ def small_emulator(request):
 @pytest.fixture
 def torch():
     return pytest.importorskip("torch", reason="PyTorch is not installed")
+
+
+@pytest.fixture
+def tuning_file(tmp_path, monkeypatch):
+    """Where it would be, in a cache folder of the test's own."""
+    (tmp_path / "cache").mkdir()
+    monkeypatch.setenv("ESTOC_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache/tuning.txt"
+
+
+@pytest.fixture
+def nvrtc():
+    try:
+        estoc._core.nvrtc_version()
+    except estoc.CompileError as error:
+        pytest.skip(str(error))

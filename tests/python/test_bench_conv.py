@@ -79,7 +79,8 @@ def test_peer_is_tuned_and_takes_tf32_only_when_asked(torch, kind):
     (library,), (form,) = torch_peers.peer_libraries(case), torch_peers.peer_forms(case).values()
     with torch_peers.peer_settings(case, library):
         assert (cudnn.benchmark, cudnn.allow_tf32) == (True, kind == "tf32")
-        assert torch_rig.TorchRig.is_right(case, form, torch_rig.torch_operands(case, "cpu"))
+        operands = torch_rig.torch_operands(case, "cpu")
+        assert Reference(case, operands).agrees(torch_rig.fresh_result(case, form, operands))
     assert (cudnn.benchmark, cudnn.allow_tf32) == before
 
 
@@ -175,9 +176,11 @@ def test_sweep_has_a_row_for_each_chosen_config(torch, table, tmp_path, monkeypa
 
     explain, multiply = calls.explain, calls.multiply
     candidates = tuple((estoc.Config(stages=stages), 10.0 + stages) for stages in (2, 3, 4))
-    monkeypatch.setattr(calls, "explain", lambda *call: dataclasses.replace(explain(*call), candidates=candidates))
-    for module in (calls, rig):
-        monkeypatch.setattr(module, "multiply", lambda case, operands, config: multiply(case, operands, device="cpu"))
+    monkeypatch.setattr(
+        "estoc._bench.candidates.explain",
+        lambda *call, device: dataclasses.replace(explain(*call), candidates=candidates),
+    )
+    monkeypatch.setattr(rig, "multiply", lambda case, operands, config: multiply(case, operands, device="cpu"))
     monkeypatch.setattr(torch_rig, "TorchRig", CpuRig)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     table.write_text(HEADER + "net,small,2,9,8,4,8,3,3,1,2,1,,f32\nnet,other,1,1,1,1,1,1,1,0,1,1,,f32\n")

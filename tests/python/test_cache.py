@@ -59,11 +59,7 @@ def test_cache_that_cannot_be_made(tmp_path):
 
 
 @pytest.fixture
-def cubin_size(tmp_path, monkeypatch):
-    try:
-        _core.nvrtc_version()
-    except estoc.CompileError as error:
-        pytest.skip(str(error))
+def cubin_size(nvrtc, tmp_path, monkeypatch):
     monkeypatch.setenv("ESTOC_CACHE_DIR", str(tmp_path))
     return lambda body, capability: _core.cached_cubin_size(
         "kernel", f'extern "C" __global__ void kernel(int* x) {{ {body} }}', capability

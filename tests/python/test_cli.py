@@ -103,7 +103,8 @@ def test_peer_of_each_type(torch, kind):
         assert torch.backends.cuda.matmul.allow_tf32 == (kind == "tf32")
     assert not torch.backends.cuda.matmul.allow_tf32
     (form,) = torch_peers.peer_forms(case).values()
-    assert torch_rig.TorchRig.is_right(case, form, torch_rig.torch_operands(case, "cpu"))
+    operands = torch_rig.torch_operands(case, "cpu")
+    assert Reference(case, operands).agrees(torch_rig.fresh_result(case, form, operands))
 
 
 @pytest.mark.parametrize(

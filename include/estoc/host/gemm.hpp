@@ -73,6 +73,7 @@ struct Explanation {
   i64 workspace_bytes = 0;
   std::vector<Candidate> candidates;  // fastest first
   std::string text;                   // all of this in words
+  bool tuned = false;                 // `config` is a winner that `estoc tune` stored
 };
 
 // With GPU arrays this only queues work on `stream`, a CUstream or cudaStream_t. With host arrays it also waits.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from estoc._arguments import Math
+from estoc._geometry import Pass
 from estoc._types import NUMPY_TYPES, DataType
 
 LAYOUTS = ("rr", "rc", "cr", "cc")
@@ -32,7 +33,11 @@ EPILOGUES = (
 )
 SCALE_BLOCK = 128
 # For each pass of a convolution: its two inputs, a and b, and its result.
-PASSES = {"fprop": ("x", "w", "y"), "dgrad": ("y", "w", "x"), "wgrad": ("y", "x", "w")}
+PASSES: dict[Pass, tuple[str, str, str]] = {
+    "fprop": ("x", "w", "y"),
+    "dgrad": ("y", "w", "x"),
+    "wgrad": ("y", "x", "w"),
+}
 
 
 def default_result(kind: str) -> str:
@@ -173,7 +178,7 @@ class ConvCase(_Typed):
     groups: int = 1
     input: str = "f16"
     output: str = "f16"
-    pass_: str = "fprop"
+    pass_: Pass = "fprop"
     suite: str = ""
     name: str = ""
 

@@ -1,17 +1,18 @@
 """A GPU with no peer, for machines without PyTorch. Memory, graphs and events come straight from the driver."""
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from ctypes import byref, c_float, c_size_t, c_uint64, c_void_p
+from functools import cache
 from typing import Any
 
 from estoc import _core
-from estoc._bench.calls import explain, multiply
+from estoc._bench.calls import multiply
 from estoc._bench.cases import AnyCase, Case
 from estoc._bench.checking import Reference
-from estoc._bench.operands import host_operands
-from estoc._bench.rig import FLUSH_BYTES, GpuRig, Measurement, Timer, rotation
+from estoc._bench.operands import Operands, host_operands, poison
+from estoc._bench.rig import FLUSH_BYTES, GpuRig, Product, Timer, Workbench, rotation
 from estoc._errors import ArgumentError, DeviceError
 from estoc._frameworks import Framework, NumPy, register_framework
 
@@ -68,47 +69,61 @@ class DriverRig(GpuRig):
             "array", memory.value or 0, host.dtype, host.shape, host.strides, self.ordinal, True, ()
         )
 
-    def measure(self, case: AnyCase) -> Measurement:
-        self._views.allocate_workspace = None
-        with self._cleanup:
-            return super().measure(case)
+    def scope(self) -> ExitStack:
+        return self._cleanup
 
-    def contenders(self, case: AnyCase) -> Mapping[str, Timer] | None:
+    def workbench(self, case: AnyCase) -> Workbench:
         host = host_operands(case)
         count, calls = rotation(case)
         uploaded = [{name: self._upload(array) for name, array in host.items()} for _ in range(count)]
-        sets = [{name: view for name, (_, view) in operands.items()} for operands in uploaded]
-        product = self.product(case)
-        product(sets[0])
-        out = host["out"]
-        self._call("cuMemcpyDtoH_v2", c_void_p(out.ctypes.data), uploaded[0]["out"][0], c_size_t(out.nbytes))
-        if not Reference(case, host).agrees(out):
-            return None
-
-        memory = self._allocate(explain(case, sets[0], **product.keywords).workspace_bytes + 1)
-        workspace = _core.view("workspace", memory.value or 0, 0, (), (), self.ordinal, True, ())
-        self._views.allocate_workspace = lambda _location, _size: workspace
-        graph = c_void_p()
-        self._call("cuStreamBeginCapture_v2", self._stream, 0)
-        for index in range(calls):
-            product(sets[index % count])
-        self._call("cuStreamEndCapture", self._stream, byref(graph))
-        self._cleanup.callback(self._call, "cuGraphDestroy", graph)
-        executable = self._create("cuGraphInstantiateWithFlags", graph, c_uint64(0))
-        self._cleanup.callback(self._call, "cuGraphExecDestroy", executable)
+        sets = [{name: view for name, (_, view) in operands.items()} for operands in uploaded] * (calls // count)
+        reference, out, out_memory = Reference(case, host), host["out"], uploaded[0]["out"][0]
         # A product of a vector is the only plain read of memory at hand.
         flush = Case(m=1, n=FLUSH_BYTES // 2 // 4096, k=4096)
         flushed = {name: self._upload(array)[1] for name, array in host_operands(flush).items()}
-        self._views.allocate_workspace = None
+
+        def is_right(call: Product) -> bool:
+            out[...] = poison(case)
+            self._call("cuMemcpyHtoD_v2", out_memory, c_void_p(out.ctypes.data), c_size_t(out.nbytes))
+            call(sets[0])
+            self._call("cuMemcpyDtoH_v2", c_void_p(out.ctypes.data), out_memory, c_size_t(out.nbytes))
+            return reference.agrees(out)
+
+        return Workbench(sets, is_right, lambda call: self._timer(call, sets, lambda: multiply(flush, flushed)))
+
+    def _captured(self, call: Product, sets: Sequence[Operands]) -> c_void_p:
+        """A graph of one call on each set. They share a workspace, which a call before the capture allocates."""
+
+        @cache
+        def workspace(location: int, size: int) -> _core.View:
+            return _core.view("workspace", self._allocate(size).value or 0, 0, (), (), location, True, ())
+
+        graph = c_void_p()
+        self._views.allocate_workspace = workspace
+        try:
+            call(sets[0])
+            self._call("cuStreamBeginCapture_v2", self._stream, 0)
+            for operands in sets:
+                call(operands)
+            self._call("cuStreamEndCapture", self._stream, byref(graph))
+        finally:
+            self._views.allocate_workspace = None
+        self._cleanup.callback(self._call, "cuGraphDestroy", graph)
+        executable = self._create("cuGraphInstantiateWithFlags", graph, c_uint64(0))
+        self._cleanup.callback(self._call, "cuGraphExecDestroy", executable)
+        return executable
+
+    def _timer(self, call: Product, sets: Sequence[Operands], flush: Callable[[], object]) -> Timer:
+        executable = self._captured(call, sets)
 
         def timed() -> float:
-            multiply(flush, flushed)
+            flush()
             self._call("cuEventRecord", self._start, self._stream)
             self._call("cuGraphLaunch", executable, self._stream)
             self._call("cuEventRecord", self._end, self._stream)
             self._call("cuEventSynchronize", self._end)
             milliseconds = c_float()
             self._call("cuEventElapsedTime", byref(milliseconds), self._start, self._end)
-            return milliseconds.value * 1e3 / calls
+            return milliseconds.value * 1e3 / len(sets)
 
-        return {"estoc": timed}
+        return timed

@@ -2,8 +2,9 @@
 
 import importlib.util
 import time
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from estoc import _core
 from estoc._bench.calls import BUILT_IN, built_in, multiply
 from estoc._bench.cases import AnyCase, ConvCase
 from estoc._bench.checking import Reference
-from estoc._bench.operands import Operands, host_operands
-from estoc._bench.rig import FLUSH_BYTES, Rig, Timer
+from estoc._bench.operands import Operands, host_operands, poison
+from estoc._bench.rig import FLUSH_BYTES, Product, Rig, Timer, Workbench
 
 
 def _timer(call: Callable[[], object], settle_s: float = 0.0) -> Timer:
@@ -49,19 +50,31 @@ class HostRig(Rig):
             return "NumPy (in f32 for narrower types)"
         return "PyTorch (in f32 for narrower types)" if importlib.util.find_spec("torch") else None
 
-    def contenders(self, case: AnyCase) -> Mapping[str, Timer] | None:
-        product, operands = self.product(case, device=self.device), host_operands(case)
-        product(operands)
-        if not Reference(case, operands).agrees(operands["out"]):
-            return None
+    def product(self, case: AnyCase, **options: Any) -> Product:
+        return super().product(case, device=self.device, **options)
+
+    def _estoc_timer(self, call: Product, operands: Operands) -> Timer:
         # OpenBLAS's threads spin for a while after a call, and would take ours' cores.
-        timers = {"estoc": _timer(lambda: product(operands), settle_s=0.15)}
+        return _timer(lambda: call(operands), settle_s=0.15 if self.device == "cpu" else 0.0)
+
+    def workbench(self, case: AnyCase) -> Workbench:
+        operands = host_operands(case)
+        reference = Reference(case, operands)
+
+        def is_right(call: Product) -> bool:
+            operands["out"][...] = poison(case)
+            call(operands)
+            return reference.agrees(operands["out"])
+
+        return Workbench([operands], is_right, lambda call: self._estoc_timer(call, operands))
+
+    def peers(self, case: AnyCase, sets: Sequence[Operands]) -> dict[str, Timer]:
+        operands, timers = sets[0], {}
         if isinstance(case, ConvCase):
             if self.peer_of(case):
                 timers["torch"] = _torch_timer(case, operands)
         elif case.is_traced:
-            peer = built_in(case)
-            timers[BUILT_IN] = _timer(lambda: multiply(peer, operands, device=self.device), settle_s=0.15)
+            timers[BUILT_IN] = self._estoc_timer(partial(multiply, built_in(case), device=self.device), operands)
         elif case.epilogue == "none" and not case.groups:
             wide = np.float64 if case.input == "f64" else np.float32
             a, b, d = (operands[name].astype(wide) for name in ("a", "b", "out"))

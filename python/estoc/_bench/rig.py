@@ -5,9 +5,10 @@ import statistics
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from estoc import _core
 from estoc._bench.calls import multiply
@@ -41,6 +42,15 @@ _PEAKS = {
 # Runs one contender's calls once, and returns the microseconds that one call took.
 Timer = Callable[[], float]
 Product = Callable[[Operands], Any]  # returns the result
+Contender = TypeVar("Contender")
+
+
+class Workbench(NamedTuple):
+    """A case's arrays on the device, and what can be done with any call on them."""
+
+    sets: Sequence[Operands]
+    is_right: Callable[[Product], bool]
+    timer: Callable[[Product], Timer]
 
 
 @dataclass(frozen=True)
@@ -63,7 +73,7 @@ class Rig(ABC):
     roofline: str  # where its ceilings come from
     batch_invariant = False  # of estoc's calls, and never of a peer's
 
-    def product(self, case: AnyCase, **options: Any) -> partial[Any]:
+    def product(self, case: AnyCase, **options: Any) -> Product:
         """estoc's call."""
         if self.batch_invariant:
             options["batch_invariant"] = True
@@ -76,26 +86,41 @@ class Rig(ABC):
     def prepare(self, cases: Sequence[AnyCase]) -> None:  # noqa: B027
         """Whatever is quicker for all the cases together than for each in its turn."""
 
+    def scope(self) -> AbstractContextManager[Any]:
+        """A workbench and its timers last until the end of this."""
+        return nullcontext()
+
     @abstractmethod
+    def workbench(self, case: AnyCase) -> Workbench: ...
+
+    def peers(self, case: AnyCase, sets: Sequence[Operands]) -> dict[str, Timer]:
+        """A timer for each form of the peer."""
+        return {}
+
     def contenders(self, case: AnyCase) -> Mapping[str, Timer] | None:
         """Timers for "estoc" and for each form of the peer, or None if estoc's result is wrong."""
+        product, workbench = self.product(case), self.workbench(case)
+        if not workbench.is_right(product):
+            return None
+        return {"estoc": workbench.timer(product), **self.peers(case, workbench.sets)}
 
     @abstractmethod
     def floor_us(self, case: AnyCase) -> float | None: ...
 
     def measure(self, case: AnyCase) -> Measurement:
-        timers = self.contenders(case)
-        if timers is None:
-            return Measurement(case, correct=False)
-        medians = race(timers)
+        with self.scope():
+            timers = self.contenders(case)
+            if timers is None:
+                return Measurement(case, correct=False)
+            medians = race(timers)
         us = medians.pop("estoc")
         form = min(medians, key=medians.__getitem__, default="")
         return Measurement(case, True, us, medians.get(form), self.floor_us(case), form)
 
 
-def race(timers: Mapping[str, Timer], rounds: int = ROUNDS, pause_s: float = PAUSE_S) -> dict[str, float]:
+def race(timers: Mapping[Contender, Timer], rounds: int = ROUNDS, pause_s: float = PAUSE_S) -> dict[Contender, float]:
     """Median times, from rounds in alternating order after a pause that lets the card cool."""
-    times: dict[str, list[float]] = {name: [] for name in timers}
+    times: dict[Contender, list[float]] = {name: [] for name in timers}
     time.sleep(pause_s)
     for index in range(rounds):
         for name in list(timers)[:: -1 if index % 2 else 1]:

@@ -3,7 +3,7 @@
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -15,7 +15,7 @@ from estoc._bench.calls import BUILT_IN, built_in, multiply
 from estoc._bench.cases import AnyCase, ConvCase
 from estoc._bench.checking import Reference
 from estoc._bench.operands import Operands, Specification, group_ends, integer_range, poison, specifications
-from estoc._bench.rig import FLUSH_BYTES, GpuRig, Product, Timer, rotation
+from estoc._bench.rig import FLUSH_BYTES, GpuRig, Product, Timer, Workbench, rotation
 from estoc._bench.torch_peers import peer_forms, peer_libraries, peer_settings
 from estoc._config import Config
 from estoc._errors import Error
@@ -81,10 +81,6 @@ class TorchRig(GpuRig):
         sets, calls = rotation(case)
         return [torch_operands(case, self.device) for _ in range(sets)] * (calls // sets)
 
-    @staticmethod
-    def is_right(case: AnyCase, call: Product, operands: Operands) -> bool:
-        return Reference(case, operands).agrees(fresh_result(case, call, operands))
-
     def timer(self, call: Product, sets: Sequence[Operands]) -> Timer:
         graph = torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
@@ -131,8 +127,9 @@ class TorchRig(GpuRig):
                 print(f"{case.label}: dropped the peer {name}: {reason}", file=sys.stderr)
         return timers
 
-    def contenders(self, case: AnyCase) -> Mapping[str, Timer] | None:
-        product, sets = self.product(case), self.operand_sets(case)
-        if not self.is_right(case, product, sets[0]):
-            return None
-        return {"estoc": self.timer(product, sets), **self.peers(case, sets)}
+    def workbench(self, case: AnyCase) -> Workbench:
+        sets = self.operand_sets(case)
+        reference = Reference(case, sets[0])
+        return Workbench(
+            sets, lambda call: reference.agrees(fresh_result(case, call, sets[0])), lambda call: self.timer(call, sets)
+        )

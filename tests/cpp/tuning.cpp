@@ -1,0 +1,48 @@
+// Stored winners in the planner, and in the plain C++ call.
+#include <unistd.h>
+
+#include <estoc/estoc.hpp>
+
+#include "emulator/device.hpp"
+#include "host/tuning_file.hpp"
+#include "jit/cache.hpp"
+#include "support.hpp"
+
+namespace estoc::test {
+namespace {
+
+using namespace detail;
+
+const Tensor operand(reinterpret_cast<void*>(256), DType::f16, {512, 512}, {512, 1}, Tensor::host);
+const Config winner{.tile = {64, 64, 64}, .stages = 2, .schedule = Schedule::multistage};
+
+TEST(Tuning, APlanDependsOnlyOnWhatItIsGiven) {
+  const GemmProblem problem = describe_gemm(operand, operand, nullptr, operand, "d");
+  const Hardware hardware = typical_hardware(90);
+  const TuningTable empty;
+  const TuningTable table(
+      empty.text_with(card_in_words("one", hardware), request_for(problem, {}, hardware), winner, ""));
+  // In turns, so that a remembered plan would show.
+  for (const Tuning other : {Tuning{}, Tuning{&empty, "one"}, Tuning{&table, "two"}}) {
+    EXPECT_EQ(decide(problem, {}, hardware, {&table, "one"}).config.schedule, Schedule::multistage);
+    EXPECT_TRUE(decide(problem, {}, hardware, other).plan.kernel.uses_wgmma());
+  }
+}
+
+TEST(Tuning, TheCallReadsTheFile) {
+  const std::filesystem::path folder = testing::TempDir() + text("estoc-tuning-", getpid());
+  const std::string before = cache_directory();
+  setenv("ESTOC_CACHE_DIR", folder.c_str(), 1);
+  const GemmCall call{.a = operand, .b = operand, .d = operand, .device = "emulator:sm90"};
+  EXPECT_FALSE(explain(call).tuned);
+  store_winner(emulated_gpu(90), describe_gemm(operand, operand, nullptr, operand, "d"), winner, "");
+  use_tuning(true);
+  EXPECT_TRUE(explain(call).tuned);
+  EXPECT_EQ(explain(call).config.tile, winner.tile);
+  setenv("ESTOC_CACHE_DIR", before.c_str(), 1);
+  use_tuning(true);
+  std::filesystem::remove_all(folder);
+}
+
+}  // namespace
+}  // namespace estoc::test

@@ -1,0 +1,136 @@
+"""`estoc tune`. The emulator's own times mean nothing, so where the winner matters a test supplies the clock."""
+
+import csv
+import itertools
+from pathlib import Path
+
+import pytest
+
+import estoc
+from estoc import _core, _tune
+from estoc._bench import calls, command
+from estoc._bench.candidates import predictions_for
+from estoc._bench.cases import Case
+from estoc._bench.host_rig import HostRig
+from estoc._bench.imagined import imagined_operands, problem_of
+from estoc._bench.operands import host_operands
+from estoc._bench.tables import read_table
+from estoc._cli import main
+from estoc._tuning import stored_winners
+from support import needs_gpu
+
+DEVICE = "emulator:sm90"
+CASE = Case(m=64, n=64, k=64, input="f16", output="f16")
+TWO_BEST = ["--device", DEVICE, "--best", "2", "--within", "99"]
+
+
+@pytest.fixture
+def table(tmp_path, request, monkeypatch):
+    """Two rows. Their cache is new but for the kernels, which are slow to compile."""
+    kernels = Path(_core.cache_directory(), "kernels-v1")
+    if kernels.is_dir():
+        request.getfixturevalue("tuning_file").with_name(kernels.name).symlink_to(kernels)
+    request.getfixturevalue("tuning_file")
+    monkeypatch.setattr("estoc._bench.rig.time.sleep", lambda seconds: None)
+    (tmp_path / "table.csv").write_text("name,m,n,k,input\nfirst,64,64,64,f16\nsecond,64,64,72,f16\n")
+    return str(tmp_path / "table.csv")
+
+
+@pytest.fixture
+def runner_up(monkeypatch):
+    """The planner's second choice, which this makes twice as fast as any other."""
+    config = list(predictions_for(CASE, DEVICE, 2, 99))[1]
+    timer = lambda rig, call, operands: lambda: 5.0 if call.keywords.get("config") == config else 10.0  # noqa: E731
+    monkeypatch.setattr(HostRig, "_estoc_timer", timer)
+    return config
+
+
+def planned(case, device=DEVICE):
+    with stored_winners(True):
+        return calls.explain(case, imagined_operands(case), device=device)
+
+
+def test_later_calls_use_the_winner_and_bench_only_if_told(table, runner_up, tmp_path, monkeypatch, capfd):
+    assert main(["tune", table, *TWO_BEST]) == 0
+    assert f"[1/2] first, of 2 candidates: stored {runner_up}, 5.0 us, against 10.0 us" in capfd.readouterr().out
+    assert planned(CASE).config == runner_up
+
+    monkeypatch.setenv("ESTOC_LOG", "1")
+    monkeypatch.setattr(HostRig, "floor_us", lambda rig, case: None)
+    monkeypatch.setattr(HostRig, "peers", lambda rig, case, sets: {})
+    for flags in ([], ["--tuned"]):
+        with stored_winners(True):
+            assert main(["bench", table, "--device", DEVICE, "--csv", str(tmp_path / "result.csv"), *flags]) == 0
+        assert ("stored by estoc tune" in capfd.readouterr().err) == bool(flags)
+        row = next(csv.DictReader((tmp_path / "result.csv").read_text().splitlines()))
+        assert ("2 stored winners" in row["machine"]) == bool(flags)
+
+
+def test_a_default_that_wins_takes_an_old_winner_out(table, runner_up, monkeypatch):
+    _core.store_winner(DEVICE, problem_of(CASE), runner_up._fields, "")
+    monkeypatch.setattr(HostRig, "_estoc_timer", lambda rig, call, operands: lambda: 10.0)
+    assert planned(CASE).tuned
+    assert main(["tune", table, *TWO_BEST]) == 0
+    assert not planned(CASE).tuned
+
+
+def test_a_wrong_result_never_wins(table, runner_up, monkeypatch, capsys):
+    matmul = estoc.matmul
+    monkeypatch.setattr(estoc, "matmul", lambda **call: call["out"] if call["config"] == runner_up else matmul(**call))
+    assert main(["tune", table, *TWO_BEST]) == 1
+    assert f"WRONG with {runner_up}" in capsys.readouterr().err
+    assert _core.count_winners()[0] == 0
+
+
+def test_ctrl_c_keeps_the_finished_rows(table, runner_up, monkeypatch):
+    def interrupted(case):
+        if case.name == "second":
+            raise KeyboardInterrupt
+        return host_operands(case)
+
+    monkeypatch.setattr("estoc._bench.host_rig.host_operands", interrupted)
+    assert main(["tune", table, *TWO_BEST]) == 130
+    assert [planned(case).tuned for case in read_table(Path(table))] == [True, False]
+
+
+@pytest.mark.parametrize(("later_us", "wins"), [(11.0, False), (9.9, False), (9.0, True)])
+def test_a_lucky_first_race_is_not_enough(later_us, wins, monkeypatch):
+    monkeypatch.setattr("estoc._bench.rig.time.sleep", lambda seconds: None)
+    default, lucky = estoc.Config(stages=2), estoc.Config(stages=3)
+    times = itertools.chain([5.0] * 3, itertools.repeat(later_us))
+    outcome = _tune.fastest({default: lambda: 10.0, lucky: lambda: next(times)}, default)
+    assert outcome == ((lucky, later_us, 10.0) if wins else (None, 10.0, 10.0))
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--device", "cpu"], "no kernels to choose among"),
+        (["--best", "0"], "--best is 0"),
+        (["--within", "nan"], "--within is nan"),
+        (["--device", DEVICE, "--suite", "other"], "no suite 'other'"),
+    ],
+)
+def test_bad_input(table, flags, message, capsys):
+    assert main(["tune", table, *flags]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_cache_that_cannot_be_made_is_refused_before_any_timing(table, monkeypatch, capsys):
+    monkeypatch.setenv("ESTOC_CACHE_DIR", f"{table}/cache")
+    assert main(["tune", table, *TWO_BEST]) == 2
+    output = capsys.readouterr()
+    assert (output.out, "cannot be written: Not a directory" in output.err) == ("", True)
+
+
+@pytest.mark.parametrize("with_torch", [pytest.param(choice, marks=needs_gpu) for choice in (True, False)])
+def test_on_the_gpu(with_torch, table, monkeypatch, request):
+    """Whichever is faster by any margin wins here, the default too, so that there is a winner to store."""
+    if with_torch:
+        request.getfixturevalue("torch")
+    else:
+        monkeypatch.setattr(command, "_has_torch_for_cuda", lambda: False)
+    monkeypatch.setattr(_tune, "_LEAST_GAIN", 0)
+    Path(table).write_text("m,n,h,w,c,k,r,s,pass\n48,256,,,,4096,,,\n,2,14,14,64,64,3,3,wgrad\n")
+    assert main(["tune", table, "--best", "2", "--within", "99"]) == 0
+    assert all(planned(case, "cuda").tuned for case in read_table(Path(table)))
