@@ -51,7 +51,8 @@ class WritersLock {
     descriptor_ = open(path.replace_extension("lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (descriptor_ < 0) raise_unwritable(last_error());
     while (flock(descriptor_, LOCK_EX) != 0) {
-      if ((error = last_error()) == std::errc::interrupted) continue;
+      error = last_error();
+      if (error == std::errc::interrupted) continue;
       close(descriptor_);
       raise_unwritable(error);
     }
