@@ -42,7 +42,9 @@ if(ESTOC_PORTABLE_FIBERS)
   file(GLOB emulator_sources src/emulator/*.cpp)
   set_source_files_properties(${emulator_sources} PROPERTIES COMPILE_DEFINITIONS ESTOC_PORTABLE_FIBERS)
 endif()
-set_source_files_properties(src/cpu/microkernel.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast")
+set_source_files_properties(src/cpu/gemv.cpp src/cpu/microkernel.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast")
+# A loop's vectors and its tail could fuse different products, and a row's bits would depend on its place.
+set_source_files_properties(src/cpu/epilogue.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=off")
 set_source_files_properties(src/jit/host_compiler.cpp PROPERTIES COMPILE_DEFINITIONS
   "ESTOC_GCC_FLAGS=\"${ESTOC_EMULATOR_FLAGS_GNU}\";ESTOC_CLANG_FLAGS=\"${ESTOC_EMULATOR_FLAGS_Clang}\"")
 if(ESTOC_SANITIZE)

@@ -11,7 +11,7 @@
 #include <estoc/estoc.hpp>
 
 #include "convolution.hpp"
-#include "cpu/microkernel.hpp"
+#include "cpu/instruction_set.hpp"
 #include "cpu/thread_pool.hpp"
 #include "cuda/device.hpp"
 #include "fusion.hpp"
@@ -172,7 +172,7 @@ void bind_devices(nb::module_& module) {
   module.def(
       "synchronize", [](int ordinal, std::uintptr_t stream) { cuda_synchronize(ordinal, as_pointer(stream)); },
       Unlocked());
-  module.def("cpu", [] { return std::pair(cpu::best_microkernel<float>().instruction_set, cpu::thread_count()); });
+  module.def("cpu", [] { return std::pair(cpu::name_of(cpu::best_instruction_set()), cpu::thread_count()); });
   module.def("emulator_options", [] {
     const EmulatorOptions options = emulator_options();
     return nb::make_tuple(options.multiprocessors, options.seed, options.schedules);

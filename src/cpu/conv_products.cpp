@@ -5,16 +5,6 @@
 namespace estoc::detail::cpu {
 namespace {
 
-// Along one axis: item i has the index first + i * step.
-struct Progression {
-  i64 count, first = 0, step = 1;
-};
-
-// Pixel i and tap j meet at the index origin + i * per_pixel + j * per_tap.
-struct Sliding {
-  i64 pixels, taps, origin, per_pixel, per_tap;
-};
-
 Sliding forward(const ConvAxis& axis) { return {axis.outputs(), axis.taps, -axis.padding, axis.stride, axis.dilation}; }
 
 // (image, height, width) by (tap, tap, channel).
@@ -49,16 +39,10 @@ Windows channels_of(i64 channels, const Progression& h, const Progression& w, co
             {0, {0, 0, 1}, {}}}}};
 }
 
-i64 residues_of(const ConvAxis& axis) { return std::min(axis.stride, axis.size); }
 i64 tap_step(const ConvAxis& axis) { return axis.stride / std::gcd(axis.stride, axis.dilation); }
 
 // The pixels of x that leave one remainder by the stride, the taps that reach them, and where those read dy.
-struct Residue {
-  Progression pixels, taps;
-  Sliding in_dy;
-};
-
-Residue residue_of(const ConvAxis& axis, i64 remainder) {
+AxisProduct residue_of(const ConvAxis& axis, i64 remainder) {
   const i64 step = tap_step(axis), pixels = ceil_div(axis.size - remainder, axis.stride);
   const Progression in_x{pixels, remainder, axis.stride};
   for (i64 tap = 0; tap < std::min(step, axis.taps); ++tap) {
@@ -66,18 +50,25 @@ Residue residue_of(const ConvAxis& axis, i64 remainder) {
     if (start % axis.stride == 0)
       return {in_x, {taps, tap, step}, {pixels, taps, start / axis.stride, 1, -step * axis.dilation / axis.stride}};
   }
-  return {in_x, {0}, {pixels, 0, 0, 0, 0}};
+  return {in_x, {0}, {pixels, 0, 0, 1, 0}};
 }
 
 }  // namespace
+
+AxisProduct axis_product(ConvPass pass, const ConvAxis& axis, i64 residue) {
+  if (pass == ConvPass::dgrad) return residue_of(axis, residue);
+  if (pass == ConvPass::fprop) return {{axis.outputs()}, {axis.taps}, forward(axis)};
+  return {{axis.taps}, {axis.outputs()}, {axis.taps, axis.outputs(), -axis.padding, axis.dilation, axis.stride}};
+}
 
 ConvProduct conv_product(const ConvShape& shape, i64 index) {
   const i64 group = index % shape.groups, residue = index / shape.groups;
   const Progression channels{shape.channels, group * shape.channels}, filters{shape.filters, group * shape.filters};
   if (shape.pass == ConvPass::dgrad) {
-    const Residue h = residue_of(shape.h, residue / residues_of(shape.w));
-    const Residue w = residue_of(shape.w, residue % residues_of(shape.w));
-    return {windows_of(shape.images, h.in_dy, w.in_dy, filters), channels_of(shape.channels, h.taps, w.taps, filters),
+    const AxisProduct h = residue_of(shape.h, residue / residues_of(shape.w));
+    const AxisProduct w = residue_of(shape.w, residue % residues_of(shape.w));
+    return {windows_of(shape.images, h.in_image, w.in_image, filters),
+            channels_of(shape.channels, h.taps, w.taps, filters),
             pixels_of(shape.images, h.pixels, w.pixels, channels)};
   }
   const Windows x = windows_of(shape.images, forward(shape.h), forward(shape.w), channels);

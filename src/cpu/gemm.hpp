@@ -1,4 +1,4 @@
-// Products and convolutions on the CPU. Sums run in order of K whatever the threads, so a call's bits never change.
+// Products and convolutions on the CPU. No sum's order depends on the threads, so a call's bits never change.
 #pragma once
 
 #include <estoc/op/gemm_problem.hpp>

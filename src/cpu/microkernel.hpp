@@ -1,22 +1,25 @@
-// The innermost loop, for the widest vectors that the processor has.
+// The innermost loop of a product.
 #pragma once
 
-#include <estoc/core/base.hpp>
+#include "cpu/instruction_set.hpp"
 
 namespace estoc::detail::cpu {
 
 inline constexpr int longest_micro_side = 32, largest_micro_tile = 12 * longest_micro_side;
 
+// `Sum` is float, double or u32.
 template <class Sum> struct Microkernel {
-  const char* instruction_set;
-  int rows, columns;
-  int depth;  // of packed panels such that B's stays in L1
+  InstructionSet set;
+  int rows = set == InstructionSet::avx512 ? 12 : 6;  // of two vectors each, in three quarters of the registers
+  int columns = 2 * int(set) / int(sizeof(Sum));
+  int depth = set == InstructionSet::avx512 ? 192 : 256;  // of packed panels such that B's stays in L1
 
   // to = (from, or 0 if it is null) + a * b. Panels are stored one step of K after another, and sums row by row.
-  void (*multiply)(i64 depth, const Sum* a, const Sum* b, const Sum* from, Sum* to);
-};
+  void multiply(i64 steps, const Sum* a, const Sum* b, const Sum* from, Sum* to) const;
 
-// ESTOC_CPU_ISA (avx512, avx2 or portable) sets an upper limit. `Sum` is float, double or u32.
-template <class Sum> Microkernel<Sum> best_microkernel();
+  // The same where each column has an a of its own: a row's elements for step k start at a[offsets[k] + row * pitch].
+  void multiply_columns(i64 steps, const Sum* a, const i64* offsets, i64 pitch, const Sum* b, const Sum* from,
+                        Sum* to) const;
+};
 
 }  // namespace estoc::detail::cpu

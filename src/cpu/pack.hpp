@@ -2,10 +2,8 @@
 // all.
 #pragma once
 
-#include <algorithm>
-#include <bit>
-
 #include "cpu/microkernel.hpp"
+#include "cpu/panels.hpp"
 #include "cpu/windows.hpp"
 
 namespace estoc::detail::cpu {
@@ -22,70 +20,6 @@ struct WindowedOperand {
   const MatrixBatch* array;
   i64 height;  // the extent of its dimension 1
   Windows windows;
-};
-
-// A panel holds `rows` rows, and has `pitch` places for each step of K.
-struct PanelShape {
-  i64 rows, pitch;
-};
-
-// A table for FP8, whose conversion has branches.
-template <class T, class Sum> auto widening() {
-  if constexpr (is_same<T, e4m3> || is_same<T, e5m2>) {
-    static const std::array<float, 256> table = [] {
-      std::array<float, 256> values{};
-      for (int bits = 0; bits < 256; ++bits) values[bits] = std::bit_cast<T>(u8(bits));
-      return values;
-    }();
-    return [values = table.data()](T value) { return Sum(values[value.bits]); };
-  } else {
-    return [](T value) { return convert<Sum>(value); };
-  }
-}
-
-// Consecutive panels, each `depth` steps of K long.
-template <class Sum> struct Panels {
-  Sum* first;
-  PanelShape shape;
-  i64 depth;
-
-  // The last panel is padded with zeros.
-  void pad_after(i64 rows) const {
-    if (rows % shape.rows == 0) return;
-    Sum* last = first + rows / shape.rows * shape.pitch * depth;
-    if (shape.rows == shape.pitch)
-      std::fill_n(last, shape.rows * depth, Sum{});
-    else
-      for (i64 k = 0; k < depth; ++k) std::fill_n(last + k * shape.pitch, shape.rows, Sum{});
-  }
-
-  // `place` counts from the start of the panels.
-  template <class T> void fill(const Block& place, const T* from, i64 down, i64 along) const {
-    const auto widen = widening<T, Sum>();
-    const i64 width = shape.rows, pitch = shape.pitch, rows = place.rows, steps = place.columns;
-    const i64 first_lane = place.row % width, panel_size = pitch * depth;
-    Sum* panel = first + place.row / width * panel_size + place.column * pitch;
-    if (down == 1) {
-      for (i64 k = 0; k < steps; ++k) {
-        Sum* line = panel + k * pitch;
-        for (i64 row = 0, lane = first_lane; row < rows; row += width - lane, lane = 0, line += panel_size) {
-          const T* source = from + row + k * along;
-          Sum* __restrict target = line + lane;
-          for (i64 i = 0, count = std::min(width - lane, rows - row); i < count; ++i) target[i] = widen(source[i]);
-        }
-      }
-      return;
-    }
-    for (i64 row = 0, lane = first_lane; row < rows; ++row, ++lane) {
-      if (lane == width) {
-        lane = 0;
-        panel += panel_size;
-      }
-      const T* source = from + row * down;
-      Sum* __restrict target = panel + lane;
-      for (i64 k = 0; k < steps; ++k) target[k * pitch] = widen(source[k * along]);
-    }
-  }
 };
 
 // Calls visit(T{}) for the input type that `type` names, which must be one whose products are added in `Sum`.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -15,6 +16,17 @@ namespace estoc::detail::cpu {
 namespace {
 
 constexpr int most_threads = 1024;
+
+// Waking a thread costs about as much as a small product, so it stays awake for a moment first.
+template <class Ready> void wait(std::unique_lock<std::mutex>& lock, std::condition_variable& signal, Ready ready) {
+  using Clock = std::chrono::steady_clock;
+  if (ready()) return;
+  lock.unlock();
+  const auto end = Clock::now() + std::chrono::microseconds(200);
+  while (!ready() && Clock::now() < end) std::this_thread::yield();
+  lock.lock();
+  signal.wait(lock, ready);
+}
 
 // Its threads sleep between jobs and are never joined, so a pool is never destroyed.
 class Pool {
@@ -32,7 +44,7 @@ class Pool {
     job(0);
     lock.lock();
     unclaimed_ = 0;  // a job is over when any worker returns from it, so there is no need to wait for late ones
-    finished_.wait(lock, [&] { return running_ == 0; });
+    wait(lock, finished_, [&] { return running_ == 0; });
     return true;
   }
 
@@ -40,7 +52,7 @@ class Pool {
   void serve() {
     std::unique_lock lock(mutex_);
     while (true) {
-      started_.wait(lock, [&] { return unclaimed_ > 0; });
+      wait(lock, started_, [&] { return unclaimed_ > 0; });
       const int worker = unclaimed_--;
       ++running_;
       lock.unlock();
@@ -53,7 +65,8 @@ class Pool {
   std::mutex caller_, mutex_;
   std::condition_variable started_, finished_;
   const std::function<void(int)>* job_ = nullptr;
-  int threads_ = 0, unclaimed_ = 0, running_ = 0;
+  int threads_ = 0;
+  std::atomic<int> unclaimed_ = 0, running_ = 0;  // changed only under `mutex_`
 };
 
 Pool& pool() {
