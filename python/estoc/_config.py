@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from estoc._errors import ArgumentError, DTypeError
 
 Schedule = Literal["cooperative", "pingpong", "multistage", "gemv", "depthwise"]
-Reduction = Literal["parallel", "serial", "cluster"]
+Reduction = Literal["parallel", "serial", "cluster", "stream_k"]
 Cores = Literal["simt", "tensor"]
 Addressing = Literal["analytic", "optimized", "few_channels", "fixed_channels"]
 
@@ -64,6 +64,7 @@ class Config:
     split_k: slices of K, summed at full width.
     reduction: "parallel" adds the slices in a second kernel; with "serial" they take turns (multistage only);
         with "cluster" up to 8 are the blocks of a cluster, and need no workspace (cooperative only).
+        "stream_k", in place of split_k, shares out the tiles of the last wave along K, so that no block is idle.
     swizzle: tiles are visited in bands of this many rows of tiles.
     cores: "simt" for the ordinary ALUs, or "tensor". f32 needs `math` for the latter.
     warps: (M, N) or (M, N, K), how the warps of a block share its tile.

@@ -59,7 +59,7 @@ void Wgmma::fence() {
   threads_[cluster_.current().id].fenced = true;
 }
 
-void Wgmma::multiply(WgmmaOperands operands, void* accumulators) {
+void Wgmma::multiply(WgmmaOperands operands, void* accumulators, const void* a_registers) {
   auto* registers = static_cast<float*>(accumulators);
   ThreadState& thread = threads_[cluster_.current().id];
   if (!thread.fenced) cluster_.fail("issues its first wgmma with no wgmma_fence before it");
@@ -71,13 +71,20 @@ void Wgmma::multiply(WgmmaOperands operands, void* accumulators) {
       for_chunks(descriptor, major, extent,
                  [&](SharedPlace place, u32, u32) { memory_.begin_read(place, "a wgmma", swizzle_of(descriptor)); });
     };
-    reserve(operands.a_descriptor, operands.a_major, rows);
+    if (!operands.a_in_registers) reserve(operands.a_descriptor, operands.a_major, rows);
     reserve(operands.b_descriptor, operands.b_major, operands.columns);
     group.products.push_back({operands});
   }
   Product& product = group.products[thread.issued - group.dropped];
   if (product.operands != operands)
     cluster_.fail("issues a wgmma whose shape or descriptors differ from the rest of its warpgroup's");
+  if (operands.a_in_registers) {
+    float own[4];
+    decode(operands.a_type, static_cast<const char*>(a_registers), 4, own);
+    const std::size_t index = cluster_.current().index % warpgroup_size, lane = index % lanes;
+    product.a.resize(std::size_t{8} * rows);
+    for (std::size_t i = 0; i < 4; ++i) product.a[(lane % 4 + i / 2 * 4) * rows + index / lanes * 16 + lane / 4 + i % 2 * 8] = own[i];
+  }
   hold(registers, operands.columns / 2);
   thread.shares.add({thread.issued++, registers});
   if (++product.issued == warpgroup_size) cluster_.wake_all(group);
@@ -116,7 +123,10 @@ void Wgmma::compute(Product& product) {
   product.values.resize(rows * columns + depth * (rows + columns));
   float* const a = &product.values[rows * columns];
   float* const b = a + depth * rows;
-  read_operand(operands.a_type, operands.a_descriptor, operands.a_major, rows, a);
+  if (operands.a_in_registers)
+    std::ranges::copy(product.a, a);
+  else
+    read_operand(operands.a_type, operands.a_descriptor, operands.a_major, rows, a);
   read_operand(operands.b_type, operands.b_descriptor, operands.b_major, operands.columns, b);
   using Vector = float __attribute__((vector_size(16), aligned(4), may_alias));
   for (i64 row = 0; row < rows; row += 4)

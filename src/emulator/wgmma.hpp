@@ -13,7 +13,7 @@ class Wgmma final : public WgmmaUnit, public Observer {
   Wgmma(Cluster& cluster, Memory& memory, Warps& warps);
 
   void fence() override;
-  void multiply(WgmmaOperands operands, void* accumulators) override;
+  void multiply(WgmmaOperands operands, void* accumulators, const void* a_registers) override;
   void commit() override { threads_[cluster_.current().id].shares.commit(); }
   void wait(int pending) override;
   void thread_exited(const Thread& thread) override;
@@ -24,6 +24,7 @@ class Wgmma final : public WgmmaUnit, public Observer {
     WgmmaOperands operands;
     int issued = 0, retired = 0;  // by this many threads
     std::vector<float> values{};  // 64 rows; empty until computed
+    std::vector<float> a{};       // by K, if it came in registers
   };
   struct Warpgroup final : Waitable {
     std::deque<Product> products;

@@ -40,13 +40,16 @@ std::string steps_in_words(const GemmProblem& problem, const Decision& decision,
       words += text("repack     ", name, " (", bytes, " bytes), ",
                     plan.unfolds ? "since a few channels would leave TMA's lines mostly empty\n"
                                  : "whose lines lack the direction or the alignment that the kernel needs\n");
-  if (const i64 bytes = plan.sum_bytes + plan.serial_bytes; bytes != 0 && (plan.slices > 1 || !problem.conv))
+  if (plan.shares.pieces() != 0)
+    words += text("stream-K   ", plan.shares.workers.value * g.cluster_blocks(), " blocks share the last ",
+                  blocks - i64(plan.shares.whole_units) * g.cluster_blocks(), " tiles (", plan.split_bytes, " bytes of ", name_of(g.inputs.sum()), " sums)\n");
+  if (const i64 bytes = plan.sum_bytes + (g.serial ? plan.split_bytes : 0); bytes != 0 && (plan.slices > 1 || !problem.conv))
     words += text("split-K    ", plan.slices, " slices (", bytes, " bytes of ", name_of(g.inputs.sum()), " sums)\n");
   else if (bytes != 0)
     words += text("sums       ", bytes, " bytes, which a second kernel brings into the result's layout\n");
   if (g.inbox_bytes != 0) words += text("split-K    ", plan.slices, " slices, added within a cluster\n");
   if (!plan.kernel.aligned_output)
-    words += "stores     by elements, since the result's lines are not whole, aligned pieces of 16 bytes\n";
+    words += "stores     by threads, since the result's lines are not whole, aligned pieces of 16 bytes\n";
   return words;
 }
 

@@ -57,6 +57,7 @@ std::string kernel_name(const KernelSpec& spec) {
   const std::pair<bool, const char*> marks[] = {
       {in.math == Math::fp8_fast, "_fast"},
       {c.reduction == Reduction::serial, "_serial"},
+      {c.reduction == Reduction::stream_k, "_streamk"},
       {c.reduction == Reduction::cluster, c.split_k > 4 ? "_split8" : "_split4"},
       {v.conv.residues, "_residues"},
       {v.conv.reuses_taps, "_reuse"},

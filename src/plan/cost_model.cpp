@@ -233,10 +233,10 @@ double depthwise_us(const Request& request, const KernelSpec& spec, const Geomet
 
 // Of the kernels before and after a convolution's own.
 double conv_passes_us(const Request& request, const ConvForms& conv, const KernelSpec& spec) {
-  const GemmPlan plan = plan_steps(conv, request.forms, spec);
+  const GemmPlan plan = plan_steps(conv, request.forms, spec, request.hardware.multiprocessors);
   const auto pass_us = [](i64 bytes, double rate) { return bytes == 0 ? 0 : finish_us + 2 * double(bytes) / rate; };
   return pass_us(plan.a_bytes, repack_bytes_per_us) + pass_us(plan.b_bytes, repack_bytes_per_us) +
-         pass_us(plan.sum_bytes + plan.serial_bytes * plan.slices, layer_finish_bytes_per_us);
+         pass_us(plan.sum_bytes + plan.split_bytes * plan.slices, layer_finish_bytes_per_us);
 }
 
 double repack_us(const Request& request, const KernelSpec& kernel) {

@@ -12,8 +12,10 @@ struct Choice {
 
 Decision decision_for(const GemmProblem& problem, const Request& request, const Choice& choice) {
   const KernelSpec spec = request.spec_for(choice.config);
-  return {request.conv ? plan_steps(*request.conv, request.forms, spec) : plan_steps(problem, request.forms, spec),
-          choice.config, request.hardware.multiprocessors, choice.tuned};
+  const int multiprocessors = request.hardware.multiprocessors;
+  return {request.conv ? plan_steps(*request.conv, request.forms, spec, multiprocessors)
+                       : plan_steps(problem, request.forms, spec, multiprocessors),
+          choice.config, multiprocessors, choice.tuned};
 }
 
 template <class... Parts> void log_plan(const Request& request, const Parts&... parts) {

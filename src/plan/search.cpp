@@ -3,6 +3,7 @@
 #include <estoc/op/depthwise_launch.hpp>
 
 #include "plan/cost_model.hpp"
+#include "plan/invariance.hpp"
 #include "plan/repertoire.hpp"
 
 namespace estoc::detail {
@@ -15,11 +16,12 @@ bool takes_slices(Variant variant) { return variant.ragged == Ragged::none && !v
 // Completes the caller's config in every way that the repertoire suggests, and keeps those that can be built.
 class Search {
  public:
-  explicit Search(const Request& request) : request_(request), given_(request.wanted.config), tiled_(request) {}
+  explicit Search(const Request& request) : asked_(request), request_(request), tiled_(request) {}
 
   void try_tiles(std::span<const Shape> shapes) {
-    const bool mirror = request_.wanted.d == Layout::column_major && !request_.wanted.variant.gated && !request_.conv;
+    if (asked_.batch_invariant) request_ = with_fixed_order(asked_, shapes.back().schedule != Schedule::multistage);
     for (const Shape& shape : shapes) {
+      const bool mirror = mirrors(shape);
       // A tile across several blocks of B's scales has no registers left for them.
       if (request_.wanted.variant.scales_b && shape.tile.n > scale_block) continue;
       Config config = given_;
@@ -87,6 +89,18 @@ class Search {
   }
 
  private:
+  // Whether the kernel had better compute the transposed product, with this tile.
+  [[nodiscard]] bool mirrors(const Shape& shape) const {
+    KernelSpec spec = request_.wanted;
+    spec.config = {.tile = shape.tile, .schedule = shape.schedule};
+    if (spec.uses_wgmma() && spec.inputs.math == Math::tf32 && !request_.conv) {
+      const bool turns_b = spec.b_major() == arch::Major::mn, turns_a = spec.a_major() == arch::Major::mn;
+      // A tile of few rows is transposed anyway.
+      if (turns_a || turns_b) return turns_b == (shape.tile.m % 64 == 0);
+    }
+    return spec.d == Layout::column_major && !spec.variant.gated && !request_.conv;
+  }
+
   // SIMT cores want K slowest, and a convolution's image is not repacked for that.
   [[nodiscard]] bool turns_as_it_copies(const Config& config) const {
     return request_.conv && request_.wanted.a_major() == arch::Major::k && uses_simt(request_.spec_for(config));
@@ -104,6 +118,7 @@ class Search {
     KernelSpec kernel = kernel_for(last_);
     // A kind of reduction that the kernel lacks is refused even unsplit.
     kernel.config.reduction = last_.config.reduction;
+    if (kernel.config.reduction == Reduction::stream_k) kernel.config.split_k = last_.config.split_k;
     refused_ = refusal(kernel, request_.hardware.shared_bytes);
     if (refused_ == nullptr && request_.conv) refused_ = refusal(last_, *request_.conv);
     if (refused_ != nullptr) return false;
@@ -112,7 +127,7 @@ class Search {
     // With loads of a matrix beside more sums than this, a kernel is slow to compile, and the largest spill registers.
     if (request_.source_bytes != 0 && !g.promoted && g.accumulators > 128 && given_.tile.m == 0 && given_.tile.n == 0)
       return false;
-    if (given_ == Config{} && g.schedule != Schedule::depthwise && tiles() > max_gpu_extent) return false;
+    if (asked_.wanted.config == Config{} && g.schedule != Schedule::depthwise && tiles() > max_gpu_extent) return false;
     KernelSpec spec = last_;
     spec.config.stages = g.stages;
     if (g.schedule == Schedule::multistage) {
@@ -146,10 +161,11 @@ class Search {
       consider(config);
   }
 
-  [[nodiscard]] bool may_split() const { return given_.split_k == 0 && takes_slices(request_.wanted.variant); }
+  [[nodiscard]] bool may_split() const { return given_.split_k == 0 && given_.reduction != Reduction::stream_k && takes_slices(request_.wanted.variant); }
 
-  const Request& request_;
-  const Config& given_;
+  const Request& asked_;
+  Request request_;
+  const Config& given_ = request_.wanted.config;
   Request tiled_;  // by the last config
   std::vector<Explanation::Candidate> candidates_;
   KernelSpec last_{};
@@ -163,6 +179,10 @@ void check_request(const Request& request) {
     raise<ArgumentError>("config has split_k ", config.split_k, ", but it must be 1 to ", most_slices);
   if (config.split_k > 1 && !takes_slices(request.wanted.variant))
     raise<ArgumentError>("config has split_k ", config.split_k, ", but groups and lists are not split; leave it out");
+  const bool splits = config.split_k > 1 || config.reduction == Reduction::stream_k || config.warps.k > 1;
+  if (request.batch_invariant && (splits || config.schedule == Schedule::gemv))
+    raise<ArgumentError>("batch_invariant is set, but config asks for ", splits ? "a split of K" : "the gemv schedule",
+                         ", whose order of sums can depend on M; leave one of them out");
   if (request.k == 0 && request.wanted.variant.ragged == Ragged::m && request.wanted.uses_wgmma())
     raise<ArgumentError>("K is 0, for which groups of rows need the multistage schedule; leave the schedule out");
   if (!request.hardware.has_wgmma() && request.wanted.uses_wgmma())
@@ -184,7 +204,7 @@ std::vector<Explanation::Candidate> ranked_for_convolution(const Request& reques
     search.try_depthwise(shape);
   if (schedule == Schedule::depthwise || search.found_any()) return std::move(search).ranked();
   if (hopper) search.try_tiles(hopper_conv_shapes(shape.pass));
-  const bool few_channels = tap_channels(shape) * wanted.inputs.bytes() <= 32;
+  const bool few_channels = !request.batch_invariant && tap_channels(shape) * wanted.inputs.bytes() <= 32;
   if (!hopper || (automatic && (!search.found_any() || few_channels))) search.try_tiles(multistage_shapes(wanted));
   return std::move(search).ranked();
 }
@@ -202,6 +222,7 @@ std::string describe(const Config& config) {
   if (config.alignment != 0) words += text(", alignment ", config.alignment);
   if (config.addressing != Addressing::automatic) words += text(", ", name_of(config.addressing), " addressing");
   if (config.swizzle != 0) words += text(", swizzle ", config.swizzle);
+  if (config.reduction == Reduction::stream_k) words += ", stream_k";
   if (config.split_k > 1)
     words += text(config.reduction == Reduction::serial    ? ", serial"
                   : config.reduction == Reduction::cluster ? ", cluster"
@@ -222,7 +243,7 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
   // Multistage can beat wgmma only by reading floats that would otherwise have to be turned or split.
   const bool along_k = wanted.a_major() == arch::Major::k && wanted.b_major() == arch::Major::k;
   const bool spares_repacking =
-      automatic && wanted.inputs.bytes() == 4 && (!along_k || wanted.inputs.math == Math::tf32x3);
+      automatic && !request.batch_invariant && wanted.inputs.bytes() == 4 && (!along_k || wanted.inputs.math == Math::tf32x3);
   // The GEMV kernel reads the streamed operand again for every row of the other.
   constexpr int most_gemv_rows = 16;
   Config but_for_split = given;
@@ -230,7 +251,7 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
 
   Search search(request);
   if (given.schedule == Schedule::gemv ||
-      (but_for_split == Config{} && std::min(request.m, request.n) <= most_gemv_rows))
+      (but_for_split == Config{} && !request.batch_invariant && std::min(request.m, request.n) <= most_gemv_rows))
     search.try_gemv();
   if (given.schedule != Schedule::gemv && (!hopper || spares_repacking)) search.try_tiles(multistage_shapes(wanted));
   if (hopper) search.try_tiles(request.pointwise ? hopper_conv_shapes(*request.pointwise) : hopper_shapes(wanted));

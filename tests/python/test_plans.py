@@ -253,7 +253,6 @@ def test_misuse():
         (lambda: setattr(plan, "math", "tf32"), ArgumentError, "for f32 inputs, but A is f16"),
         (lambda: setattr(plan_of("f32"), "math", "half"), ArgumentError, "math is 'half'"),
         (lambda: setattr(plan, "swizzling_functor", 2), DTypeError, "from estoc.swizzle"),
-        (lambda: setattr(plan, "swizzling_functor", swizzle.ThreadblockSwizzleStreamK), ArgumentError, "no Stream-K"),
         (lambda: plan_of("s32"), DTypeError, "A is s32"),
         (lambda: plan_of("e4m3", element_B="f16"), DTypeError, "A is e4m3 but B is f16"),
         (lambda: setattr(plan, "math", "fp8_fast"), ArgumentError, "for FP8 inputs, but A is f16"),

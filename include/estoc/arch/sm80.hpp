@@ -77,8 +77,10 @@ template <class T> ESTOC_DEVICE void store_if(bool condition, T* to, T value) {
   asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p st.global." text ";}" ::"l"(to), "r"(int(condition)), \
                __VA_ARGS__)
   static_assert(sizeof(T) <= 16 && (sizeof(T) & (sizeof(T) - 1)) == 0, "a store has 1, 2, 4, 8 or 16 bytes");
-  if constexpr (sizeof(T) < 4) {
-    if (condition) *to = value;
+  if constexpr (sizeof(T) == 1) {
+    ESTOC_STORE_IF("b8 [%0], %2", "h"(u16(detail::reinterpret_bits<u8>(value))));
+  } else if constexpr (sizeof(T) == 2) {
+    ESTOC_STORE_IF("b16 [%0], %2", "h"(detail::reinterpret_bits<u16>(value)));
   } else {
     const auto [words] = detail::reinterpret_bits<detail::Vector<u32, sizeof(T) / 4>>(value);
     if constexpr (sizeof(T) == 4)

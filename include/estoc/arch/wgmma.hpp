@@ -27,7 +27,7 @@ ESTOC_DEVICE void wgmma(Sum (&d)[count], u64 a_descriptor, u64 b_descriptor, boo
       detail::Spliced<(sizeof(A) == 2 ? PtxText{} << ",1,1," << int(a_major) << "," << int(b_major) << ";"
                                       : PtxText{} << (is_integer(dtype_of<A>) ? ";" : ",1,1;"))>;
   // clang-format off
-#define ESTOC_WG_CASE(operands, groups, opcode, immediates, flag, a, b)                                         \
+#define ESTOC_WG_CASE(operands, groups, opcode, immediates, flag, a, b, ...)                                    \
   if constexpr (count == 4 * (groups))                                                                          \
     asm volatile("{.reg .pred p; setp.ne.b32 p,%" #flag ",0; wgmma.mma_async.sync.aligned.%" #opcode            \
                  " {" ESTOC_WG_QUOTE(ESTOC_WG_DROP_FIRST(ESTOC_WG_##groups(ESTOC_WG_NAMES))) "},"               \
@@ -37,6 +37,26 @@ ESTOC_DEVICE void wgmma(Sum (&d)[count], u64 a_descriptor, u64 b_descriptor, boo
                    "l"(b_descriptor));
   // clang-format on
   ESTOC_WG_EACH(ESTOC_WG_CASE)
+#undef ESTOC_WG_CASE
+}
+
+// The same for tf32 with A in registers, which must keep their values until the wait. In warp w, lane l holds in a[i]
+// row 16w + l/4 + 8(i % 2) and column l % 4 + 4(i/2).
+template <int count> ESTOC_DEVICE void wgmma(float (&d)[count], const tf32 (&a)[4], u64 b_descriptor, bool accumulate) {
+  detail::require_wgmma<tf32, tf32, float, Major::k, Major::k, 2 * count>();
+  using Columns = detail::Spliced<(detail::PtxText{} << 2 * count)>;
+  // clang-format off
+#define ESTOC_WG_CASE(operands, groups, columns, flag, a0, a1, a2, a3, b, unused)                               \
+  if constexpr (count == 4 * (groups))                                                                          \
+    asm volatile("{.reg .pred p; setp.ne.b32 p,%" #flag ",0; wgmma.mma_async.sync.aligned.m64n%" #columns       \
+                 "k8.f32.tf32.tf32 {" ESTOC_WG_QUOTE(ESTOC_WG_DROP_FIRST(ESTOC_WG_##groups(ESTOC_WG_NAMES)))    \
+                 "},{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "},%" #b ",p,1,1;}"                                      \
+                 : ESTOC_WG_DROP_FIRST(ESTOC_WG_##groups(operands))                                             \
+                 : "C"(Columns::value), "r"(int(accumulate)), "r"(a[0].bits), "r"(a[1].bits), "r"(a[2].bits),   \
+                   "r"(a[3].bits), "l"(b_descriptor));
+  // clang-format on
+  ESTOC_WG_COMMON_WIDTHS(ESTOC_WG_CASE, ESTOC_WG_FLOATS)
+  ESTOC_WG_FLOAT_WIDTHS(ESTOC_WG_CASE, ESTOC_WG_FLOATS)
 #undef ESTOC_WG_CASE
 }
 
@@ -53,6 +73,10 @@ template <int count, class Sum> ESTOC_DEVICE void wgmma_pin(Sum (&d)[count]) {
   if constexpr (count == 4 * (groups)) asm volatile("" : ESTOC_WG_DROP_FIRST(ESTOC_WG_##groups(operands))::"memory");
   ESTOC_WG_EACH(ESTOC_WG_PIN)
 #undef ESTOC_WG_PIN
+}
+// The same for an A in registers, before the fence.
+ESTOC_DEVICE void wgmma_pin(tf32 (&a)[4]) {
+  asm volatile("" : "+r"(a[0].bits), "+r"(a[1].bits), "+r"(a[2].bits), "+r"(a[3].bits)::"memory");
 }
 
 }  // namespace estoc::arch

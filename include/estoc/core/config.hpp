@@ -40,6 +40,7 @@ enum class Reduction {
   parallel,  // each writes sums of its own, and a second kernel adds them
   serial,    // they take turns to add to one set of sums; multistage only
   cluster,   // up to 8, as the blocks of a cluster, through shared memory; cooperative only
+  stream_k,  // in place of `split_k`: the tiles of the last wave are shared out along K, so that no block is idle
 };
 
 // Which array of a convolution is computed from the other two: y, the gradient of x, or the gradient of w.
@@ -90,7 +91,7 @@ ESTOC_HOST_DEVICE constexpr const char* name_of(Schedule schedule) {
 }
 
 ESTOC_HOST_DEVICE constexpr const char* name_of(Reduction reduction) {
-  constexpr const char* names[] = {"automatic", "parallel", "serial", "cluster"};
+  constexpr const char* names[] = {"automatic", "parallel", "serial", "cluster", "stream_k"};
   return names[int(reduction)];
 }
 

@@ -62,5 +62,13 @@ template <class Epilogue> struct Transposed {
   }
 };
 
+// The library's epilogues have their sources transposed by the host.
+template <bool swapped, class Epilogue> ESTOC_DEVICE decltype(auto) oriented(const Epilogue& epilogue) {
+  if constexpr (swapped && !is_fused<Epilogue>)
+    return Transposed<Epilogue>{epilogue};
+  else
+    return epilogue;
+}
+
 }  // namespace detail
 }  // namespace estoc

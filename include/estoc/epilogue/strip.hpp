@@ -6,6 +6,11 @@
 
 namespace estoc::detail {
 
+// Whether a strip has a neighbour on each side, with which it shares the pieces of 16 bytes that lie across both.
+struct Seams {
+  bool left, right;
+};
+
 // One strip buffer: how a warp fills it from its registers, and how it goes on to global memory.
 template <StripShape shape> class Strip {
  public:
@@ -23,12 +28,15 @@ template <StripShape shape> class Strip {
       fill_by_pairs(pairs);
   }
 
-  ESTOC_DEVICE void store(const Destination<shape.scattered>& to, Coordinate corner) const {
+  // `left` holds the strip before this one in the same rows, if `seams` says so.
+  ESTOC_DEVICE void store(const Destination<shape.scattered>& to, Coordinate corner, Strip left, Seams seams) const {
     if constexpr (shape.uses_tma()) arch::fence_async_shared();
     arch::sync_warp();
     if constexpr (shape.scattered) {
       scatter<shape.aligned ? 16 / sizeof(T) : 1>(to, corner);
     } else if constexpr (!shape.aligned) {
+      if constexpr (shape.realigns())
+        if (to.matrix.view.column_stride == 1) return store_realigned(to, corner, left, seams);
       store_by_threads<1>(to, corner);
     } else {
       // TMA clips to the matrix, but knows nothing of groups, which share out its lines.
@@ -110,7 +118,64 @@ template <StripShape shape> class Strip {
     }
   }
 
-  // The same where each row has its own place, which one lane finds for the others.
+  // The 16 bytes that start `early` bytes before `own`, which follows `before`.
+  ESTOC_DEVICE static Vector<u32, 4> shifted(Vector<u32, 4> before, Vector<u32, 4> own, u32 early) {
+    u32 words[] = {before.values[0], before.values[1], before.values[2], before.values[3],
+                   own.values[0],    own.values[1],    own.values[2],    own.values[3]};
+    ESTOC_UNROLL
+    for (int i = 0; i < 6; ++i) words[i] = (early & 8) != 0 ? words[i] : words[i + 2];
+    ESTOC_UNROLL
+    for (int i = 0; i < 5; ++i) words[i] = (early & 4) != 0 ? words[i] : words[i + 1];
+    ESTOC_UNROLL
+    for (int i = 0; i < 4; ++i) own.values[i] = u32((u64(words[i + 1]) << 32 | words[i]) >> (32 - early % 4 * 8));
+    return own;
+  }
+
+  // Calls visit(row, where it starts, the elements since the last multiple of 16 bytes). A lane takes 16 bytes of a row.
+  template <class Visit> ESTOC_DEVICE static void for_own_rows(const StridedView& view, Coordinate corner, Visit visit) {
+    constexpr int across = width * sizeof(T) / 16, step = arch::warp_size / across;
+    const int first = int(arch::lane_index() / across);
+    T* start = view.address<T>(corner) + first * view.row_stride;
+    ESTOC_UNROLL
+    for (int row = 0; row < 16; row += step, start += step * view.row_stride)
+      visit(first + row, start, int(u32(reinterpret_bits<u64>(start)) % 16 / sizeof(T)));
+  }
+
+  // For rows that start anywhere. Each is cut where memory has a multiple of 16 bytes, and only its ends leave by
+  // elements.
+  ESTOC_DEVICE void store_realigned(const Destination<shape.scattered>& to, Coordinate corner, Strip left,
+                                    Seams seams) const {
+    using Piece = Vector<u32, 4>;
+    constexpr int count = 16 / sizeof(T), across = width / count;
+    const StridedView& view = to.matrix.view;
+    const int own = int(arch::lane_index() % across);
+    const int rows_left = to.rows - corner.row, length = to.columns - corner.column;
+    const auto at = [&](int row, int column) { return column < 0 ? left.address(row, width + column) : address(row, column); };
+    for_own_rows(view, corner, [&](int row, T* start, int early) {
+      const int column = own * count, first = column - early;
+      const Piece before = arch::load_shared<Piece>(at(row, seams.left ? column - count : greater(column - count, 0)));
+      const Piece piece = shifted(before, arch::load_shared<Piece>(address(row, column)), early * sizeof(T));
+      arch::store_if(row < rows_left && (seams.left || first >= 0) && first + count <= length,
+                     reinterpret_cast<Piece*>(start + first), piece);
+    });
+    const auto store_end = [&](int row, T* start, int first, int end) {
+      ESTOC_UNROLL
+      for (int i = 0; i < count; i += across) {
+        const int column = first + i + own;
+        const bool exists = row < rows_left && column < end;
+        arch::store_if(exists, start + column, arch::load_shared<T>(at(row, exists ? column : 0)));
+      }
+    };
+    const int end = lesser(length, +width);
+    if (!seams.left)
+      for_own_rows(view, corner, [&](int row, T* start, int early) { store_end(row, start, 0, lesser((count - early) % count, end)); });
+    if (!seams.right || length <= width)
+      for_own_rows(view, corner, [&](int row, T* start, int early) {
+        store_end(row, start, greater(end - (end + early) % count, seams.left ? -count : 0), end);
+      });
+  }
+
+  // For rows that each have their own place, which one lane finds for the others.
   template <int count> ESTOC_DEVICE void scatter(const Destination<shape.scattered>& to, Coordinate corner) const {
     using Piece = Vector<T, count>;
     constexpr int pieces = width / count, rounds = ceil_div(16 * pieces, +arch::warp_size), batch = lesser(rounds, 4);

@@ -9,7 +9,7 @@ namespace estoc::detail {
 struct StripShape {
   DType sum, type;
   Layout layout;
-  bool aligned;                    // lines start and end on multiples of 16 bytes; else threads store single elements
+  bool aligned;                    // lines start and end on multiples of 16 bytes; else threads store them
   int slabs, slab_pitch, columns;  // the warp holds `slabs` times 16 rows, `slab_pitch` rows apart
   int buffers;
   bool gated;      // each result has two sums, `columns` apart
@@ -17,6 +17,10 @@ struct StripShape {
   bool scattered;  // see Destination; row-major only
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_tma() const { return aligned && !scattered; }
+  // Single elements of these would make stores of under 128 bytes for a warp.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool realigns() const {
+    return !aligned && !scattered && layout == Layout::row_major && size_of(type) <= 2 && width() * size_of(type) >= 64;
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int width() const {
     int width = 128 / size_of(type);
     while (columns % width != 0) width /= 2;

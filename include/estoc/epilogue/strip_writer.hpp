@@ -88,7 +88,9 @@ template <StripShape shape> class StripWriter {
     if constexpr (shape.uses_tma()) arch::tma_store_wait_read<shape.buffers - 1>();
     arch::sync_warp();
     strip.fill(pairs);
-    strip.store(to, corner_of(index, to));
+    constexpr bool keeps_left = shape.slabs == 1 && shape.buffers == 2;  // in the other buffer
+    strip.store(to, corner_of(index, to), Strip<shape>(buffers_ + buffer_ * strip_bytes),
+                {keeps_left && index > 0, keeps_left && index + 1 < strips});
   }
 
   arch::SharedAddress buffers_;

@@ -4,6 +4,7 @@
 
 #include <estoc/epilogue/functors.hpp>
 #include <estoc/kernel/geometry.hpp>
+#include <estoc/operand/matrix_argument.hpp>
 #include <estoc/schedule/tile_order.hpp>
 #include <estoc/tile/gemv.hpp>
 
@@ -16,9 +17,13 @@ template <Geometry g> class Gemv {
     const Gemv block{arguments.sharers_log2};
     arch::wait_for_previous_kernel();
     arch::let_next_kernel_start();
-    block.multiply(arguments);
-    arch::sync_block();
-    block.write(arguments, epilogue);
+    const Share share = block.share_of(arguments);
+    Sums sums = {};
+    block.multiply(sums, share, arguments);
+    if (block.sharers() <= (along_k ? arch::warp_size : 1))
+      block.finish_in_warp(sums, share, arguments, epilogue);
+    else
+      block.finish_in_block(sums, arguments, epilogue);
   }
 
   int sharers_log2;  // of the threads in a group
@@ -32,18 +37,30 @@ template <Geometry g> class Gemv {
   // Neighbouring threads read neighbouring memory: along K they share a group, and along N they do not.
   static constexpr bool along_k = g.b_major == arch::Major::k;
 
+  using Sums = Sum[g.columns];
+
+  struct Share {
+    Unit work;
+    u32 index;  // in the group
+    bool exists;
+  };
+
+  [[nodiscard]] ESTOC_DEVICE u32 sharers() const { return 1U << sharers_log2; }
   [[nodiscard]] ESTOC_DEVICE u32 groups() const { return g.threads >> sharers_log2; }
   [[nodiscard]] ESTOC_DEVICE arch::SharedAddress slot(u32 thread, u32 column) const {
     return shared + (thread * (g.columns | 1) + column) * u32(sizeof(Sum));
   }
 
-  template <class Arguments> ESTOC_DEVICE void multiply(const Arguments& arguments) const {
-    const u32 thread = threadIdx.x, sharers = 1U << sharers_log2;
-    const u32 group = along_k ? thread >> sharers_log2 : thread & (groups() - 1);
-    const u32 index = along_k ? thread & (sharers - 1) : (thread << sharers_log2) / g.threads;
+  template <class Arguments> [[nodiscard]] ESTOC_DEVICE Share share_of(const Arguments& arguments) const {
+    const u32 thread = threadIdx.x, group = along_k ? thread >> sharers_log2 : thread & (groups() - 1);
     const u32 unit = blockIdx.x * groups() + group;
-    if (unit >= arguments.order.units) return;
-    const Unit work = arguments.order[unit];
+    return {arguments.order[unit], along_k ? thread & (sharers() - 1) : (thread << sharers_log2) / g.threads,
+            unit < arguments.order.units};
+  }
+
+  template <class Arguments> ESTOC_DEVICE void multiply(Sums& sums, const Share& share, const Arguments& arguments) const {
+    if (!share.exists) return;
+    const Unit& work = share.work;
     const StridedView &a = arguments.a.view, &b = arguments.b.view;
     const GemvOperands<A, B> operands{a.address<const A>({work.problem, work.row, 0}),
                                       a.column_stride,
@@ -51,29 +68,78 @@ template <Geometry g> class Gemv {
                                       b.column_stride,
                                       b.row_stride,
                                       arguments.b.rows};
-    const GemvRange range{work.k_begin * g.depth, lesser(work.k_end * g.depth, arguments.a.columns), int(index),
-                          int(sharers)};
-    Sum sums[g.columns] = {};
+    const GemvRange range{work.k_begin * g.depth, lesser(work.k_end * g.depth, arguments.a.columns), int(share.index),
+                          int(sharers())};
     gemv_accumulate<g.depth, g.b_major, g.alignment>(sums, operands, work.column * g.columns, range);
+  }
+
+  ESTOC_DEVICE static Sum from_partner(Sum value, u32 mask) {
+    auto words = reinterpret_bits<Vector<u32, sizeof(Sum) / 4>>(value);
     ESTOC_UNROLL
-    for (int j = 0; j < g.columns; ++j) arch::store_shared(slot(thread, j), sums[j]);
+    for (u32& word : words.values) word = arch::shuffle_xor(word, mask);
+    return reinterpret_bits<Sum>(words);
+  }
+
+  // Partners add up half of their `count` columns each, so every round has half the shuffles of the one before.
+  template <int count = g.columns, u32 mask = 1, class Arguments, class Epilogue>
+  ESTOC_DEVICE void finish_in_warp(Sums& sums, Share share, const Arguments& arguments, const Epilogue& epilogue,
+                                   int first = 0) const {
+    if constexpr (along_k && mask < arch::warp_size) {
+      if (mask < sharers()) {
+        constexpr int skipped = count % 2 == 0 ? count / 2 : 0;
+        const bool upper = (share.index & mask) != 0;
+        ESTOC_UNROLL
+        for (int j = 0; j < count - skipped; ++j) {
+          const Sum low = sums[j], high = sums[j + skipped];
+          sums[j] = plus(upper ? high : low, from_partner(upper ? low : high, mask));
+        }
+        share.exists = share.exists && (skipped != 0 || !upper);
+        return finish_in_warp<count - skipped, 2 * mask>(sums, share, arguments, epilogue, first + (upper ? skipped : 0));
+      }
+    }
+    if (share.exists) write<count>(sums, share.work, share.work.column * g.columns + first, arguments.d, epilogue);
+  }
+
+  template <int count, class Epilogue>
+  ESTOC_DEVICE static void write(const Sum* sums, const Unit& work, int column, const MatrixArgument& d,
+                                 const Epilogue& epilogue) {
+    constexpr int width = power_of_two_in(count, 16 / sizeof(D));
+    D* const to = d.view.address<D>({work.output, work.row, column});
+    const bool wide = width > 1 && d.view.column_stride == 1 && column + count <= d.columns &&
+                      reinterpret_bits<u64>(to) % sizeof(Vector<D, width>) == 0;
+    ESTOC_UNROLL
+    for (int j = 0; j < count; j += width) {
+      decltype(apply_epilogue(epilogue, sums[0], sums[0], Coordinate{})) results[width];
+      ESTOC_UNROLL
+      for (int v = 0; v < width; ++v)
+        results[v] = apply_epilogue(epilogue, sums[j + v], sums[j + v],
+                                    Coordinate{work.problem, work.row, lesser(column + j + v, d.columns - 1)});
+      const Vector<D, width> piece = rounded<D>(results);
+      if (wide) {
+        arch::store_if(true, reinterpret_cast<Vector<D, width>*>(to + j), piece);
+        continue;
+      }
+      ESTOC_UNROLL
+      for (int v = 0; v < width; ++v)
+        if (column + j + v < d.columns) to[(j + v) * d.view.column_stride] = piece.values[v];
+    }
   }
 
   template <class Arguments, class Epilogue>
-  ESTOC_DEVICE void write(const Arguments& arguments, const Epilogue& epilogue) const {
+  ESTOC_DEVICE void finish_in_block(const Sums& sums, const Arguments& arguments, const Epilogue& epilogue) const {
+    ESTOC_UNROLL
+    for (int j = 0; j < g.columns; ++j) arch::store_shared(slot(threadIdx.x, j), sums[j]);
+    arch::sync_block();
     ESTOC_NO_UNROLL
     for (u32 output = threadIdx.x; output < groups() * g.columns; output += g.threads) {
       const u32 group = output / g.columns, j = output % g.columns, unit = blockIdx.x * groups() + group;
       if (unit >= arguments.order.units) return;
       const Unit work = arguments.order[unit];
-      const Coordinate at{work.problem, work.row, work.column * g.columns + int(j)};
-      if (at.column >= arguments.d.columns) continue;
       Sum sum = 0;
-      for (u32 index = 0; index < 1U << sharers_log2; ++index)
+      for (u32 index = 0; index < sharers(); ++index)
         sum = plus(
             sum, arch::load_shared<Sum>(slot(along_k ? (group << sharers_log2) + index : index * groups() + group, j)));
-      *arguments.d.view.template address<D>({work.output, at.row, at.column}) =
-          convert<D>(apply_epilogue(epilogue, sum, sum, at));
+      write<1>(&sum, work, work.column * g.columns + int(j), arguments.d, epilogue);
     }
   }
 };

@@ -20,17 +20,18 @@ struct Geometry {
   int rows, columns, depth;
   ClusterShape cluster;
   arch::Major a_major, b_major;
-  int threads;
+  int threads, tile_warps;  // the latter share one tile
   int accumulators;  // registers of each thread
   int stages, stage_bytes, shared_bytes;
   bool promoted;
   int row_scales, column_scales;  // how many share a block scale; 0 without
   bool gated, ragged_rows, ragged_columns, ragged_k;
+  bool stream_k;
   ConvVariant conv;
 
   // With wgmma.
   bool hopper, pingpong;
-  int consumer_warps, tile_warps;              // those that multiply, and those that share one tile
+  int consumer_warps;
   int producer_registers, consumer_registers;  // 0 when none change hands
   bool defer_stores;                           // a tile's strips leave during the next tile's main loop
   StripShape strip;
@@ -46,6 +47,12 @@ struct Geometry {
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int result_columns() const { return gated ? columns / 2 : columns; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int cluster_blocks() const { return cluster.m * cluster.n; }
+  // That run at once, if they are persistent. A cluster must fit one GPC of 16 or 18 multiprocessors, so those of more
+  // than two blocks strand some.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int resident_clusters(int multiprocessors) const {
+    if (!hopper) return multiprocessors * (threads <= 128 ? 2 : 1);
+    return greater((cluster_blocks() > 2 ? multiprocessors * 10 / 11 : multiprocessors) / cluster_blocks(), 1);
+  }
 };
 
 ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, const KernelSpec& spec) {
@@ -63,11 +70,11 @@ ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, const Ker
   const bool rebalance = consumers > 1 && g.accumulators > 64;
   g.threads = 128 * consumers + (rebalance ? 128 : 32);
   const bool lean_producer =
-      g.accumulators >= 128 && !g.gated && spec.variant.ragged == Ragged::none && !spec.variant.listed && !g.conv.on;
+      g.accumulators >= 128 && !g.stream_k && !g.gated && spec.variant.ragged == Ragged::none && !spec.variant.listed && !g.conv.on;
   g.producer_registers = !rebalance ? 0 : lean_producer ? 24 : 40;
   g.consumer_registers = !rebalance ? 0 : lean_producer ? 240 : 232;
   g.inbox_bytes = spec.config.reduction == Reduction::cluster ? (spec.config.split_k - 1) * g.rows * g.columns * 4 : 0;
-  g.defer_stores = spec.light_epilogue && plain && g.inbox_bytes == 0 && !g.pingpong && size_of(g.strip.type) == 2 &&
+  g.defer_stores = spec.light_epilogue && plain && g.inbox_bytes == 0 && !g.stream_k && !g.pingpong && size_of(g.strip.type) == 2 &&
                    g.accumulators <= 128;
 
   // A second strip buffer is worth less than a stage when stages are few.
@@ -96,6 +103,7 @@ ESTOC_HOST_DEVICE constexpr void lay_out_multistage(Geometry& g, const KernelSpe
   const TileShape own = g.warps.tile;
   const int warps = count.m * count.n * count.k, lanes = lanes_of(spec.target);
   g.threads = warps * lanes;
+  g.tile_warps = warps;
   g.promoted = is_promoted(spec, g.warps.simt);
   g.accumulators = own.m * own.n / lanes * size_of(g.inputs.sum()) / 4 * (g.promoted ? 2 : 1);
   g.serial = spec.config.reduction == Reduction::serial;
@@ -140,6 +148,7 @@ ESTOC_HOST_DEVICE constexpr Geometry geometry_of(const KernelSpec& spec) {
   g.gated = variant.gated;
   (swap ? g.ragged_columns : g.ragged_rows) = variant.ragged == Ragged::m;
   g.ragged_k = variant.ragged == Ragged::k;
+  g.stream_k = config.reduction == Reduction::stream_k;
   g.conv = variant.conv;
   g.addressing = config.addressing;
   if (g.conv.reuses_taps)

@@ -11,22 +11,14 @@ namespace estoc::detail {
 
 template <Geometry g, class Parts> class Multistage {
  public:
-  // A block takes at most one unit.
+  // A block takes at most one unit, except under stream-K.
   template <class Schedule> ESTOC_DEVICE static void run(Schedule schedule) {
     arch::wait_for_previous_kernel();
     arch::let_next_kernel_start();
-    Work work{};
-    if (!schedule.next(work)) return;
-    const auto& arguments = schedule.arguments();
-    const u32 warp = arch::warp_index();
-    Multistage block(arguments, warp);
-    const Coordinate origin{work.problem, work.row + int(block.row_),
-                            work.column + int(block.column_) / (g.gated ? 2 : 1)};
-    typename Mma::Sums sums{};
-    block.accumulate(sums, work, Parts::scales(arguments, work, origin));
-    if (!schedule.complete(sums, work)) return;
-    const typename Parts::Writer writer(block.shared_, warp);
-    writer.write(sums, schedule.epilogue(), destination_of<g.staging.scattered>(arguments, work, origin));
+    for (Work work{}; schedule.next(work); arch::sync_block()) {
+      compute(schedule, work);
+      if constexpr (!g.stream_k) return;
+    }
   }
 
  private:
@@ -47,6 +39,19 @@ template <Geometry g, class Parts> class Multistage {
         row_(warp / g.warps.count.n % g.warps.count.m * Mma::rows),
         column_(warp % g.warps.count.n * Mma::columns),
         k_(warp / (g.warps.count.m * g.warps.count.n) % g.warps.count.k * g.warps.tile.k) {}
+
+  template <class Schedule> ESTOC_DEVICE static void compute(const Schedule& schedule, const Work& work) {
+    const auto& arguments = schedule.arguments();
+    const u32 warp = arch::warp_index();
+    Multistage block(arguments, warp);
+    const Coordinate origin{work.problem, work.row + int(block.row_),
+                            work.column + int(block.column_) / (g.gated ? 2 : 1)};
+    typename Mma::Sums sums{};
+    block.accumulate(sums, work, Parts::scales(arguments, work, origin));
+    if (!schedule.complete(sums, work)) return;
+    const typename Parts::Writer writer(block.shared_, warp);
+    writer.write(sums, schedule.epilogue(), destination_of<g.staging.scattered>(arguments, work, origin));
+  }
 
   // A stage is named by its address.
   ESTOC_DEVICE static typename A::Tile a_tile(arch::SharedAddress stage) { return {stage}; }

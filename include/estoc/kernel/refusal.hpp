@@ -151,9 +151,21 @@ constexpr const char* convolution_refusal(const KernelSpec& spec) {
   if (conv.pass == ConvPass::wgrad && config.addressing >= Addressing::few_channels)
     return config_is_refused("in wgrad the taps always lie side by side; use analytic or optimized addressing");
   if (!spec.uses_wgmma()) return nullptr;
-  if (spec.splits_floats() || (conv.pass == ConvPass::wgrad && spec.inputs.bytes() != 2))
-    return config_is_refused("a convolution with math tf32x3, and wgrad with tf32, need the multistage schedule");
+  if (spec.splits_floats()) return config_is_refused("a convolution with math tf32x3 needs the multistage schedule");
+  if (swaps_operands(spec) && !turns_in_registers(spec, config.tile.n))
+    return config_is_refused("wgrad with tf32 needs a tile N of 64, 128 or 256, and registers to spare");
   if (config.tile.m % 64 != 0) return config_is_refused("a convolution's tile M must be a multiple of 64");
+  return nullptr;
+}
+
+constexpr const char* stream_k_refusal(const KernelSpec& spec) {
+  const Config& config = spec.config;
+  if (config.reduction != Reduction::stream_k) return nullptr;
+  if (config.split_k > 1) return config_is_refused("stream_k chooses its own slices; leave split_k out");
+  if (config.schedule == Schedule::gemv || config.schedule == Schedule::depthwise || config.warps.k > 1)
+    return config_is_refused("stream_k is not for the gemv and depthwise schedules, nor for warps along K");
+  if (spec.variant.ragged != Ragged::none || spec.variant.listed || spec.variant.conv.residues)
+    return config_is_refused("stream_k is not for groups, lists or a strided dgrad, whose tiles differ in their work");
   return nullptr;
 }
 
@@ -170,6 +182,7 @@ constexpr const char* refusal(const KernelSpec& spec, int shared_limit) {
   if (!spec.uses_wgmma() && config.reduction == Reduction::cluster)
     return config_is_refused("a cluster reduction needs Hopper's cooperative schedule");
   if (const char* reason = convolution_refusal(spec)) return reason;
+  if (const char* reason = stream_k_refusal(spec)) return reason;
   const char* reason = spec.uses_wgmma()                        ? warp_specialized_refusal(spec)
                        : config.schedule == Schedule::gemv      ? gemv_refusal(spec)
                        : config.schedule == Schedule::depthwise ? depthwise_refusal(spec)

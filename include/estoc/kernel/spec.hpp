@@ -105,14 +105,26 @@ ESTOC_HOST_DEVICE constexpr bool asks_for_multistage(const Config& config) {
          config.alignment != 0 || config.reduction == Reduction::serial || config.addressing != Addressing::automatic;
 }
 
+// Whether wgmma can take tf32 that is stored across K, as the operand that has `rows` of the tile. It must then pass
+// through registers, and so must not need too many.
+ESTOC_HOST_DEVICE constexpr bool turns_in_registers(const KernelSpec& spec, int rows) {
+  const Config& config = spec.config;
+  return spec.inputs.math == Math::tf32 && spec.variant == Variant{.listed = spec.variant.listed, .conv = spec.variant.conv} &&
+         (rows == 64 || rows % 128 == 0) &&
+         config.tile.m * config.tile.n <= 128 * (config.schedule == Schedule::pingpong ? 160 : 256);
+}
+
 // wgmma's rows come in 64s and its columns in 8s, so a small M goes on the columns. A column-major result is also
 // computed as the transposed product where the tile allows, since its strips then leave in whole lines. The GEMV
-// kernel streams its B.
+// kernel streams its B. An operand that is turned in registers must be A, and in wgrad those are the windows.
 ESTOC_HOST_DEVICE constexpr bool swaps_operands(const KernelSpec& spec) {
   const TileShape tile = spec.config.tile;
   if (spec.config.schedule == Schedule::gemv) return tile.m != 1;
-  return spec.uses_wgmma() && !spec.variant.gated && !spec.variant.conv.on &&
-         (tile.m % 64 != 0 || (spec.d == Layout::column_major && tile.n % 128 == 0));
+  if (!spec.uses_wgmma() || spec.variant.gated) return false;
+  if (spec.variant.conv.on) return spec.variant.conv.pass == ConvPass::wgrad && spec.inputs.bytes() == 4;
+  if (tile.m % 64 != 0 || (spec.b_major() == arch::Major::mn && turns_in_registers(spec, tile.n))) return true;
+  if (spec.a_major() == arch::Major::mn && turns_in_registers(spec, tile.m)) return false;
+  return spec.d == Layout::column_major && tile.n % 128 == 0;
 }
 
 }  // namespace estoc::detail

@@ -65,7 +65,7 @@ void run_conv_template(const GemmProblem& problem, const ConvShape& shape, const
     const bool aligned =
         wanted.leaves_sums() ? has_aligned_sums(shape, wanted) : takes_wide_stores(forms.d, wanted.output);
     TemplateLauncher<wanted, AtPixels<Epilogue>> launcher{in_groups, in_rows, stream, aligned};
-    const GemmPlan plan = plan_steps(conv, forms, launcher.spec(aligned));
+    const GemmPlan plan = plan_steps(conv, forms, launcher.spec(aligned), launcher.multiprocessors());
     const TemplateWorkspace workspace(plan.workspace_bytes(), stream);
     const GemmProblem written = as_written(problem, plan);
     ConvLaunch(launcher, plan, written, shape, workspace.data()).run();

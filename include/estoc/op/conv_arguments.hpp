@@ -1,6 +1,7 @@
 #pragma once
 
 #include <estoc/operand/windows.hpp>
+#include <estoc/schedule/stream_shares.hpp>
 #include <estoc/schedule/tile_order.hpp>
 
 namespace estoc::detail {
@@ -10,7 +11,8 @@ struct ConvArguments {
   WindowArgument a, b;
   MatrixArgument d;
   TileOrder order;
-  SerialWorkspace serial{};
+  SplitWorkspace split{};
+  StreamShares shares{};
   Divisor residues{}, wave{};  // the units of a tile, and those that run at once
 };
 

@@ -156,27 +156,32 @@ template <class Launcher> class ConvLaunch {
       return image_argument(dy, pixels, product_.m, g.depth);
     }
     MatrixBatch matrices = transposed(as_pixel_matrix(dy, extents).value_or(dy));
+    if (swapped_) matrices = steps_.repacked(matrices, Layout::row_major, {1, 1}, 0);
     matrices.rows = shape_.filters;
     matrices.batch_strides = {0, shape_.groups > 1 ? shape_.filters * matrices.row_stride : 0};
-    return {steps_.operand(matrices, groups_, g.rows, g.a_major), {}, 0, 0, {}};
+    return {steps_.operand(matrices, groups_, plan_.kernel.config.tile.m, plan_.kernel.a_major()), {}, 0, 0, {}};
   }
 
   void multiply() {
     const Geometry g = geometry_of(plan_.kernel);
     const int spare = g.conv.reuses_taps ? spare_pixels : 0, multiprocessors = steps_.launcher.multiprocessors();
-    const MatrixBatch a = prepared_image(problem_.a, shape_.a_extents(), 0);
+    const MatrixBatch a = swapped_ ? problem_.a : prepared_image(problem_.a, shape_.a_extents(), 0);
+    const MatrixBatch d = plan_.finishes ? sum_matrices() : problem_.d;
+    const i64 rows = swapped_ ? product_.n : product_.m, columns = swapped_ ? product_.m : product_.n;
     ConvArguments arguments{
         is_wgrad() ? gradient_argument(g, a) : image_argument(a, product_.windows, product_.m, g.rows + spare),
         is_wgrad() ? image_argument(prepared_image(problem_.b, shape_.b_extents(), 1), product_.windows, product_.n,
                                     g.depth + spare)
                    : filter_argument(g),
-        steps_.result(g, plan_.finishes ? sum_matrices() : problem_.d, groups_),
-        tile_order(g, plan_, product_.m, product_.n, product_.k, u32(shape_.groups), u32(product_.residues))};
-    arguments.d.rows = int(product_.m);
-    if (g.serial) arguments.serial = steps_.cleared_serial_workspace();
+        steps_.result(g, swapped_ ? transposed(d) : d, groups_),
+        tile_order(g, plan_, rows, columns, product_.k, u32(shape_.groups), u32(product_.residues))};
+    if (swapped_) std::swap(arguments.a, arguments.b);
+    arguments.d.rows = int(rows);
+    arguments.shares = plan_.shares;
+    if (plan_.counter_bytes != 0) arguments.split = steps_.cleared_split_workspace();
     arguments.residues = Divisor(u32(product_.residues));
     arguments.wave = Divisor(multiprocessors);
-    steps_.launcher.launch(launch_shape(g, arguments.order, multiprocessors), arguments);
+    steps_.launcher.launch(launch_shape(g, arguments.order, plan_.shares, multiprocessors), arguments);
   }
 
   LaunchSteps<Launcher> steps_;
@@ -186,6 +191,7 @@ template <class Launcher> class ConvLaunch {
   ImplicitGemm product_;
   SumsShape sums_;
   BatchCounts groups_;
+  bool swapped_ = swaps_operands(plan_.kernel);
 };
 
 }  // namespace estoc::detail

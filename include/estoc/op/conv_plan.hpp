@@ -123,6 +123,8 @@ inline const char* refusal(const KernelSpec& spec, const ConvForms& forms) {
       return "TMA needs groups whose channels fill whole lines of 128 bytes; use multistage";
     if (spec.variant.conv.reuses_taps && !can_reuse_taps(shape))
       return "three taps in a stage need a filter 3 wide, with no stride or dilation along W, and in dgrad no stride";
+    if (swaps_operands(spec) && !forms.gradient_is_matrix)
+      return "wgrad with tf32 on wgmma needs a dy whose pixels have one stride, as channels-last has; use multistage";
     if (!ImplicitGemm(shape, spec).suits_tma())
       return "TMA takes strides up to 8, windows up to 256 wide, and paddings and overhangs up to 127; use multistage";
     return nullptr;
@@ -152,7 +154,7 @@ struct SumsShape {
 };
 
 // For a completed spec.
-inline GemmPlan plan_steps(const ConvForms& conv, const GemmForms& forms, const KernelSpec& wanted) {
+inline GemmPlan plan_steps(const ConvForms& conv, const GemmForms& forms, const KernelSpec& wanted, int multiprocessors) {
   const ConvShape& shape = conv.shape;
   const Config& config = wanted.config;
   const ImplicitGemm product(shape, wanted);
@@ -169,7 +171,8 @@ inline GemmPlan plan_steps(const ConvForms& conv, const GemmForms& forms, const 
     return copy_bytes(extents[0] * extents[1] * extents[2], extents[3]);
   };
   const Repacking repacks = repacking_for(plan.kernel, forms);
-  if (repacks.a) plan.a_bytes = array_bytes(shape.a_extents());
+  if (repacks.a)
+    plan.a_bytes = swaps_operands(wanted) ? copy_bytes(shape.groups * shape.filters, product.k) : array_bytes(shape.a_extents());
   if (repacks.b)
     plan.b_bytes = plan.kernel.b == forms.b.layout
                        ? array_bytes(shape.b_extents())
@@ -184,6 +187,7 @@ inline GemmPlan plan_steps(const ConvForms& conv, const GemmForms& forms, const 
   }
   if (!depthwise)
     plan.reserve_for_tiles(double(product.residues) * tile_count(shape.groups, product.m, product.n, config.tile));
+  plan.share_out(shape.groups, product.m, product.n, product.k, multiprocessors);
   if (const SumsShape sums(shape, wanted); plan.finishes)
     plan.sum_bytes = plan.slices_to_finish() * sums.rows * sums.pitch * size_of(wanted.inputs.sum());
   return plan;

@@ -15,7 +15,7 @@ void run_template(const GemmProblem& problem, const GemmForms& forms, const Epil
     TemplateLauncher<wanted, Epilogue> launcher{epilogue, epilogue, stream, takes_wide_stores(forms.d, wanted.output)};
     KernelSpec spec = launcher.spec(launcher.aligned_output);
     spec.config.split_k = split_k;
-    const GemmPlan plan = plan_steps(problem, forms, spec);
+    const GemmPlan plan = plan_steps(problem, forms, spec, launcher.multiprocessors());
     const TemplateWorkspace workspace(plan.workspace_bytes(), stream);
     GemmLaunch(launcher, plan, problem, workspace.data()).run();
   }

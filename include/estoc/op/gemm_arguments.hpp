@@ -1,6 +1,7 @@
 #pragma once
 
 #include <estoc/operand/matrix_argument.hpp>
+#include <estoc/schedule/stream_shares.hpp>
 #include <estoc/schedule/tile_order.hpp>
 
 namespace estoc::detail {
@@ -10,7 +11,8 @@ struct GemmArguments {
   OperandArgument a, b;
   MatrixArgument d;
   TileOrder order;
-  SerialWorkspace serial{};
+  SplitWorkspace split{};
+  StreamShares shares{};
   GroupOffsets groups{};
   int sharers_log2 = 0;  // GEMV: of the threads that share a sum
 };

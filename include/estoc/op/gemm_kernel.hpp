@@ -13,6 +13,7 @@
 #include <estoc/operand/tma_matrix.hpp>
 #include <estoc/schedule/grouped.hpp>
 #include <estoc/schedule/split.hpp>
+#include <estoc/schedule/stream_k.hpp>
 #include <estoc/tile/warp_mma.hpp>
 #include <estoc/tile/warpgroup_mma.hpp>
 
@@ -107,6 +108,8 @@ ESTOC_DEVICE void run_one(const Arguments& arguments, const Epilogue& epilogue) 
     Gemv<g>::run(arguments, epilogue);
   else if constexpr (g.serial)
     run_main_loop<g, Parts>(SerialSplit<tiling, Problem>(problem));
+  else if constexpr (g.stream_k)
+    run_main_loop<g, Parts>(StreamK<tiling, g.tile_warps, Problem>(problem));
   else if constexpr (g.inbox_bytes != 0)
     run_main_loop<g, Parts>(
         ClusterSplit<tiling, g.consumer_warps * 32, g.inbox_offset, g.inbox_barrier_offset, Problem>(problem));
@@ -121,10 +124,7 @@ ESTOC_DEVICE void run_one(const Arguments& arguments, const Epilogue& epilogue) 
 template <KernelSpec spec, class Epilogue>
 ESTOC_DEVICE void multiply(const GemmArguments& arguments, const Epilogue& epilogue) {
   constexpr Geometry g = geometry_of(spec);
-  if constexpr (swaps_operands(spec) && !is_fused<Epilogue>)
-    run_one<g, GemmParts<g>>(arguments, Transposed<Epilogue>{epilogue});
-  else
-    run_one<g, GemmParts<g>>(arguments, epilogue);
+  run_one<g, GemmParts<g>>(arguments, oriented<swaps_operands(spec)>(epilogue));
 }
 
 // For the library's epilogues, which need no transposing.

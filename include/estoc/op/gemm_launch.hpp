@@ -70,9 +70,10 @@ template <class Launcher> class GemmLaunch {
                             steps_.result(g, d, batches_),
                             tile_order(g, plan_, d.rows, d.columns, plan_.kernel.depth_for(problem_.k()), groups)};
     arguments.groups = {problem_.groups.offsets, problem_.groups.stride, int(groups)};
-    if (g.serial) arguments.serial = steps_.cleared_serial_workspace();
+    arguments.shares = plan_.shares;
+    if (plan_.counter_bytes != 0) arguments.split = steps_.cleared_split_workspace();
     const int multiprocessors = steps_.launcher.multiprocessors();
-    LaunchShape shape = launch_shape(g, arguments.order, multiprocessors);
+    LaunchShape shape = launch_shape(g, arguments.order, plan_.shares, multiprocessors);
     if (g.schedule == Schedule::gemv) {
       const int sharers = gemv_sharers(g, shape.grid.x, arguments.order.steps_per_slice, multiprocessors);
       arguments.sharers_log2 = std::countr_zero(u32(sharers));

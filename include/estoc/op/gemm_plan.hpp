@@ -5,6 +5,7 @@
 #include <estoc/kernel/defaults.hpp>
 #include <estoc/kernel/refusal.hpp>
 #include <estoc/op/gemm_forms.hpp>
+#include <estoc/schedule/stream_shares.hpp>
 
 namespace estoc::detail {
 
@@ -38,7 +39,8 @@ inline i64 packed_bytes(const MatrixBatch& matrix, Layout layout, DType type) {
 constexpr void choose_layouts(KernelSpec& spec) {
   const int bytes = spec.inputs.bytes();
   const Schedule schedule = spec.config.schedule;
-  if (const ConvVariant conv = spec.variant.conv; conv.on) {  // only the small filter is worth turning
+  if (const ConvVariant conv = spec.variant.conv; conv.on) {  // windows cannot be turned in a copy
+    if (swaps_operands(spec)) spec.a = Layout::row_major;
     if (conv.pass == ConvPass::dgrad && spec.uses_wgmma() && (bytes != 2 || spec.config.tile.n % 64 != 0))
       spec.b = Layout::column_major;
     return;
@@ -51,8 +53,10 @@ constexpr void choose_layouts(KernelSpec& spec) {
   const bool across = (widest && bytes >= 4 && uses_simt(spec) && !spec.variant.gated) ||
                       (in_pieces && spec.variant.ragged == Ragged::k);
   if (along || across) {
-    spec.a = across ? Layout::column_major : Layout::row_major;
-    spec.b = transposed(spec.a);
+    const bool swaps = swaps_operands(spec);
+    const bool turns = spec.uses_wgmma() && turns_in_registers(spec, swaps ? spec.config.tile.n : spec.config.tile.m);
+    if (!turns || swaps) spec.a = across ? Layout::column_major : Layout::row_major;
+    if (!turns || !swaps) spec.b = across ? Layout::row_major : Layout::column_major;
   }
   if (spec.variant.ragged == Ragged::m || (schedule == Schedule::gemv && !swaps_operands(spec)))
     spec.a = Layout::row_major;
@@ -63,7 +67,7 @@ constexpr void choose_layouts(KernelSpec& spec) {
 constexpr KernelSpec kernel_for(KernelSpec spec) {
   Config& config = spec.config;
   choose_layouts(spec);
-  if (config.split_k <= 1) config.reduction = Reduction::parallel;
+  if (config.split_k <= 1 && config.reduction != Reduction::stream_k) config.reduction = Reduction::parallel;
   if (spec.leaves_sums()) {
     spec.output = spec.inputs.sum();
     spec.light_epilogue = true;
@@ -116,15 +120,23 @@ inline double tile_count(i64 batches, i64 m, i64 n, TileShape tile) {
   return double(batches) * double(ceil_div<i64>(m, tile.m)) * double(ceil_div<i64>(n, tile.n));
 }
 
+inline StreamShares stream_shares(const KernelSpec& spec, i64 batches, i64 m, i64 n, i64 k, int multiprocessors) {
+  const Config& config = spec.config;
+  const double units = tile_count(batches, m, n, {config.tile.m * config.cluster.m, config.tile.n * config.cluster.n});
+  return {u32(std::min<double>(units, max_gpu_extent)), int(ceil_div<i64>(spec.depth_for(k), config.tile.k)),
+          geometry_of(spec).resident_clusters(multiprocessors)};
+}
+
 struct GemmPlan {
   KernelSpec kernel;
   int slices, swizzle;
   bool finishes;  // a second kernel adds the slices and applies the epilogue
-  // The parts of the workspace, in this order: repacked operands, sums to finish, a serial split's sums and counters.
-  i64 a_bytes = 0, b_bytes = 0, sum_bytes = 0, serial_bytes = 0, counter_bytes = 0;
+  // The parts of the workspace, in this order: repacked operands, sums to finish, a SplitWorkspace.
+  i64 a_bytes = 0, b_bytes = 0, sum_bytes = 0, split_bytes = 0, counter_bytes = 0;
   bool unfolds = false;  // a convolution's x and w are repacked by `unfold`
+  StreamShares shares{};
 
-  [[nodiscard]] i64 workspace_bytes() const { return a_bytes + b_bytes + sum_bytes + serial_bytes + counter_bytes; }
+  [[nodiscard]] i64 workspace_bytes() const { return a_bytes + b_bytes + sum_bytes + split_bytes + counter_bytes; }
 
   [[nodiscard]] int slices_to_finish() const {
     return kernel.config.reduction == Reduction::parallel ? slices : std::min(slices, 1);
@@ -136,8 +148,17 @@ struct GemmPlan {
       raise<ArgumentError>("config gives ", i64(tiles), " tiles in ", slices,
                            " slices, more than 2^31 in all; lower split_k, or use a larger tile");
     if (config.reduction != Reduction::serial) return;
-    serial_bytes = i64(tiles) * config.tile.m * config.tile.n * config.warps.k * size_of(kernel.inputs.sum());
+    split_bytes = i64(tiles) * config.tile.m * config.tile.n * config.warps.k * size_of(kernel.inputs.sum());
     counter_bytes = (i64(tiles) + 1) * i64(sizeof(u32));
+  }
+
+  // After `reserve_for_tiles`.
+  void share_out(i64 batches, i64 m, i64 n, i64 k, int multiprocessors) {
+    if (kernel.config.reduction != Reduction::stream_k) return;
+    const Geometry g = geometry_of(kernel);
+    shares = stream_shares(kernel, batches, m, n, k, multiprocessors);
+    split_bytes = i64(shares.pieces()) * g.cluster_blocks() * g.rows * g.columns * size_of(kernel.inputs.sum());
+    counter_bytes = shares.pieces() == 0 ? 0 : shares.tiles * g.cluster_blocks() * g.tile_warps * i64(sizeof(u32));
   }
 };
 
@@ -160,7 +181,7 @@ inline MatrixBatch sums_like(const GemmProblem& problem) {
 }
 
 // For a completed spec.
-inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, const KernelSpec& wanted) {
+inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, const KernelSpec& wanted, int multiprocessors) {
   const Config& config = wanted.config;
   // Only the product's own kernel can tell which group a row belongs to.
   const bool only_epilogue = problem.k() == 0 && wanted.variant.ragged != Ragged::m;
@@ -186,6 +207,7 @@ inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, c
                                   problem.m() + (ragged_m ? batches.total() * config.tile.m * config.cluster.m : 0),
                                   problem.b.columns, config.tile);
   plan.reserve_for_tiles(tiles);
+  plan.share_out(batches.total(), problem.m(), problem.b.columns, problem.k(), multiprocessors);
   const DType sum = wanted.inputs.sum();
   if (plan.finishes) plan.sum_bytes = plan.slices * batches.total() * packed_bytes(sums_like(problem), wanted.d, sum);
   return plan;

@@ -18,7 +18,7 @@ inline LineGrid line_grid(i64 batches, i64 lines, i64 pieces, int widest = bandw
   return {u32(across * down), u32(all_lines), int(pieces), width_log2, Divisor(u32(lines)), Divisor(u32(across))};
 }
 
-inline LaunchShape launch_shape(const Geometry& g, const TileOrder& order, int multiprocessors) {
+inline LaunchShape launch_shape(const Geometry& g, const TileOrder& order, const StreamShares& shares, int multiprocessors) {
   LaunchShape shape{.grid = {order.units}, .block = {u32(g.threads)}, .shared_bytes = u32(g.shared_bytes)};
   // Blocks that start early crowd onto the first multiprocessors to come free. Long ones would stay crowded.
   shape.dependent = g.schedule != Schedule::multistage || order.steps_per_slice <= 16;
@@ -27,12 +27,10 @@ inline LaunchShape launch_shape(const Geometry& g, const TileOrder& order, int m
     shape.dependent = false;
   if (g.inbox_bytes != 0) {
     shape.cluster = order.slices.value;
-  } else if (g.hopper) {
-    // One persistent block on each multiprocessor. A cluster must fit one GPC of 16 or 18 of them, so those of more
-    // than two blocks strand some.
+  } else if (g.hopper || g.stream_k) {
     shape.cluster = g.cluster_blocks();
-    const u32 usable = shape.cluster > 2 ? multiprocessors * 10 / 11 : multiprocessors;
-    shape.grid.x = std::clamp(usable / shape.cluster, 1U, order.units) * shape.cluster;
+    const u32 busy = g.stream_k && shares.whole_units == 0 ? shares.workers.value : order.units;
+    shape.grid.x = std::min<u32>(g.resident_clusters(multiprocessors), busy) * shape.cluster;
   }
   return shape;
 }

@@ -81,9 +81,9 @@ template <class Launcher> struct LaunchSteps {
     return packed_at(memory, matrix, layout, matrix.dtype, copies);
   }
 
-  [[nodiscard]] SerialWorkspace cleared_serial_workspace() const {
+  [[nodiscard]] SplitWorkspace cleared_split_workspace() const {
     char* const sums = sum_memory() + plan.sum_bytes;
-    u32* const counters = reinterpret_cast<u32*>(sums + plan.serial_bytes);
+    u32* const counters = reinterpret_cast<u32*>(sums + plan.split_bytes);
     stream(ClearArguments{line_grid(1, 1, plan.counter_bytes / i64(sizeof(u32))), counters});
     return {counters, sums};
   }
@@ -110,11 +110,11 @@ template <class Launcher> struct LaunchSteps {
     OperandArgument argument{without_map(matrix, batches), {}, {}, arch::L2Hint::normal};
     if (!plan.kernel.uses_wgmma()) return argument;
     const LoadBox box = load_box(extent, plan.kernel.inputs.in_bytes(128), major, sharers);
+    const bool to_tf32 = plan.kernel.inputs.math == Math::tf32;
     if (major == arch::Major::mn) {
-      argument.map = map_of(transposed(matrix), batches, box.rows, box.depth);
+      argument.map = map_of(transposed(matrix), batches, box.rows, box.depth, to_tf32);
       return argument;
     }
-    const bool to_tf32 = plan.kernel.inputs.math == Math::tf32;
     argument.map = map_of(matrix, batches, box.depth, box.rows, to_tf32);
     if (const int left_over = int(matrix.rows % box.rows))
       argument.edge_map = map_of(matrix, batches, box.depth, left_over, to_tf32);

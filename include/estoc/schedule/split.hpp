@@ -7,7 +7,8 @@
 namespace estoc::detail {
 
 // The slices of a tile add to one set of sums in turn. Blocks draw their units from a counter, so the slice that a
-// block waits for has always started, in whatever order the GPU starts blocks.
+// block waits for has always started, in whatever order the GPU starts blocks. The other counters hold the slices that
+// each tile has added.
 template <Tiling tiling, class Problem> class SerialSplit : public BasicSchedule<Problem> {
  public:
   using BasicSchedule<Problem>::BasicSchedule;
@@ -16,7 +17,7 @@ template <Tiling tiling, class Problem> class SerialSplit : public BasicSchedule
   ESTOC_DEVICE bool next(Work& work) {
     const auto& arguments = this->arguments();
     const arch::SharedAddress ticket = arch::shared_address(arch::shared_memory());
-    if (threadIdx.x == 0) arch::store_shared(ticket, arch::atomic_add(arguments.serial.counters, 1));
+    if (threadIdx.x == 0) arch::store_shared(ticket, arch::atomic_add(arguments.split.counters, 1));
     arch::sync_block();
     unit_ = arch::load_shared<u32>(ticket);
     arch::sync_block();
@@ -29,9 +30,9 @@ template <Tiling tiling, class Problem> class SerialSplit : public BasicSchedule
     using Sum = typename Sums::Element;
     const auto& arguments = this->arguments();
     const u32 tiles = arguments.order.tiles(), slice = unit_ / tiles, tile = unit_ % tiles, threads = blockDim.x;
-    u32* const turn = arguments.serial.counters + 1 + tile;
+    u32* const turn = arguments.split.counters + 1 + tile;
     Sum* const own =
-        static_cast<Sum*>(arguments.serial.sums) + u64(tile) * threads * (sizeof(Sums) / sizeof(Sum)) + threadIdx.x;
+        static_cast<Sum*>(arguments.split.sums) + u64(tile) * threads * (sizeof(Sums) / sizeof(Sum)) + threadIdx.x;
     if (slice != 0) {
       if (threadIdx.x == 0)
         while (arch::load_acquire(turn) != slice) arch::spin_pause();

@@ -12,10 +12,10 @@ struct Unit {
   int output;          // the matrix of the output that this slice of this problem goes to
 };
 
-// What the slices of a serial split share.
-struct SerialWorkspace {
-  u32* counters;  // start at zero: the units drawn, then for each tile the slices added
-  void* sums;     // a whole tile of them for each tile, in the order of the threads' registers
+// What the blocks of a serial split or of stream-K share.
+struct SplitWorkspace {
+  u32* counters;  // start at zero
+  void* sums;     // whole tiles of them, in the order of the threads' registers
 };
 
 struct GroupOffsets {

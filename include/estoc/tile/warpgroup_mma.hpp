@@ -41,6 +41,8 @@ template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMm
         ESTOC_UNROLL
         for (int i = 0; i < own; ++i) sums[slab][i] += partial[i] * scales(2 * slab + i / 2 % 2, i / 4 * 2 + i % 2);
       }
+    } else if constexpr (sizeof(A) == 4 && ATile::major == arch::Major::mn) {
+      multiply_through_registers(sums, a, b, step != 0);
     } else {
       arch::wgmma_fence();
       ESTOC_UNROLL
@@ -58,6 +60,33 @@ template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMm
 
  private:
   static constexpr int own = BTile::extent / 2;
+
+  // wgmma cannot turn tf32, so the threads do. They load one half of a stage while the other is being multiplied.
+  ESTOC_DEVICE void multiply_through_registers(Accumulators& sums, ATile a, BTile b, bool accumulate) const {
+    const u32 lane = arch::lane_index(), row = warp % 4 * 16 + lane / 4;
+    const bool odd = lane % 2 != 0;  // these lanes load their two columns the other way round, from other banks
+    const u32 first = lane % 4 + (odd ? 4 : 0);
+    ESTOC_UNROLL
+    for (int half = 0; half < ATile::depth; half += 16) {
+      tf32 fragments[2 * slabs][4];
+      ESTOC_UNROLL
+      for (int i = 0; i < 4 * slabs; ++i) {
+        const int down = i / 4 * 64 + i % 2 * 8, k = half + i / 2 % 2 * 8;
+        const u32 one = arch::load_shared<u32>(a.address(row, first, down, k)),
+                  other = arch::load_shared<u32>(a.address(row, first ^ 4, down, k));
+        fragments[i / 2][i % 2] = reinterpret_bits<tf32>(odd ? other : one);
+        fragments[i / 2][i % 2 + 2] = reinterpret_bits<tf32>(odd ? one : other);
+      }
+      ESTOC_UNROLL
+      for (auto& fragment : fragments) arch::wgmma_pin(fragment);
+      arch::wgmma_fence();
+      ESTOC_UNROLL
+      for (int i = 0; i < 2 * slabs; ++i)
+        arch::wgmma(sums[i / 2], fragments[i], b.descriptor(0, half + i % 2 * 8), accumulate || half + i % 2 > 0);
+      arch::wgmma_commit();
+      arch::wgmma_wait<1>();
+    }
+  }
 
   ESTOC_DEVICE static void start(Slab& sums, ATile a, BTile b, int slab, bool accumulate) {
     ESTOC_UNROLL

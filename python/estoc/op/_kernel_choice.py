@@ -31,6 +31,7 @@ class KernelChoice:
     math: Math | None = None
     simt: bool = False  # the caller asked for it
     swizzle: int | None = None
+    stream_k: bool = False
     alignment: int | None = None
 
     @property
@@ -84,7 +85,7 @@ class KernelChoice:
     def _general(self) -> Config:
         """What holds with any description."""
         return Config(
-            schedule=None if self.cc == 90 else "multistage", cores="simt" if self.simt else None, swizzle=self.swizzle
+            schedule=None if self.cc == 90 else "multistage", cores="simt" if self.simt else None, swizzle=self.swizzle, reduction="stream_k" if self.stream_k else None,
         )
 
     def _explain(self, config: Config, c: Operand | None = None) -> Explanation:

@@ -180,18 +180,16 @@ class Plan:
     @property
     def swizzling_functor(self) -> SwizzlingFunctor:
         """The order of tiles, from `estoc.swizzle`. The default, IdentitySwizzle1, leaves it to the planner."""
+        if self._choice.stream_k:
+            return SwizzlingFunctor.ThreadblockSwizzleStreamK
         return next(functor for functor, band in _BANDS.items() if band == self._choice.swizzle)
 
     @swizzling_functor.setter
     def swizzling_functor(self, wanted: SwizzlingFunctor) -> None:
         if not isinstance(wanted, SwizzlingFunctor):
             raise DTypeError(f"swizzling_functor is {wanted!r}, but must be one from estoc.swizzle")
-        if wanted not in _BANDS:
-            raise ArgumentError(
-                f"swizzling_functor is {wanted.name}, but there is no Stream-K kernel; "
-                "leave it unset, and the planner splits K where that helps"
-            )
-        self._choose(self._description, swizzle=_BANDS[wanted])
+        stream_k = wanted is SwizzlingFunctor.ThreadblockSwizzleStreamK
+        self._choose(self._description, swizzle=_BANDS.get(wanted), stream_k=stream_k)
 
     def tile_descriptions(self) -> list[TileDescription]:
         """New descriptions that are valid for this plan's types and opclass, the best for large products first."""

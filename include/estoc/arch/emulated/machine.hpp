@@ -34,7 +34,7 @@ struct WgmmaOperands {
   arch::Major a_major, b_major;
   int columns;
   u64 a_descriptor, b_descriptor;
-  bool accumulate;
+  bool accumulate, a_in_registers = false;
   bool operator==(const WgmmaOperands&) const = default;
 };
 
@@ -98,7 +98,7 @@ struct TmaUnit {
 struct WgmmaUnit {
   virtual ~WgmmaUnit() = default;
   virtual void fence() = 0;
-  virtual void multiply(WgmmaOperands operands, void* accumulators) = 0;
+  virtual void multiply(WgmmaOperands operands, void* accumulators, const void* a_registers) = 0;
   virtual void commit() = 0;
   virtual void wait(int pending) = 0;
 };
