@@ -7,37 +7,22 @@ python bench/sweep.py bench/workloads/conv2d.csv --suite resnet50_wgrad --name '
 import argparse
 import csv
 import dataclasses
-import math
-import random
 import statistics
 import sys
-from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import estoc
 from estoc._bench.candidates import HOPELESS, checked_timers, predictions_for, rested
-from estoc._bench.cases import AnyCase, Case
+from estoc._bench.cases import AnyCase
 from estoc._bench.rig import race
 from estoc._bench.tables import in_suites, read_table
 from estoc._bench.torch_rig import TorchRig
 from estoc._tuning import stored_winners
+from random_cases import KINDS, random_cases
 
 DEVICE = "cuda:0"
-
-
-def random_cases(count: int, seed: int) -> Iterator[Case]:
-    generator = random.Random(seed)
-
-    def extent(least: int, most: int, multiple: int) -> int:
-        return max(round(math.exp(generator.uniform(math.log(least), math.log(most))) / multiple), 1) * multiple
-
-    while count:
-        case = Case(suite="random", m=extent(8, 12000, 8), n=extent(256, 30000, 64), k=extent(256, 16000, 64))
-        if 1e8 < case.operations < 4e11:
-            count -= 1
-            yield case
 
 
 def sweep(
@@ -87,6 +72,7 @@ def argument_parser() -> argparse.ArgumentParser:
     parser.add_argument("--suite", action="append", help="only the tables' rows of this suite; may be repeated")
     parser.add_argument("--name", action="append", help="only rows whose name matches this glob; may be repeated")
     parser.add_argument("--random", type=int, default=0, help="how many random shapes to add")
+    parser.add_argument("--kind", action="append", choices=sorted(set(KINDS)), help="of random shape; may be repeated")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--also",
@@ -109,7 +95,10 @@ def argument_parser() -> argparse.ArgumentParser:
 def chosen_cases(arguments: argparse.Namespace, device: str) -> list[AnyCase]:
     cases = in_suites([case for table in arguments.tables for case in read_table(table)], arguments.suite)
     cases = [case for case in cases if any(fnmatchcase(case.name, glob) for glob in arguments.name or ["*"])]
-    cases = [*(case for case in cases if not case.unsupported(device)), *random_cases(arguments.random, arguments.seed)]
+    cases = [
+        *(case for case in cases if not case.unsupported(device)),
+        *random_cases(arguments.random, arguments.seed, arguments.kind),
+    ]
     if not cases:
         raise estoc.ArgumentError("there is nothing to run; give a table with rows that match, or --random")
     return cases

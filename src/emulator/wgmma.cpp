@@ -83,7 +83,8 @@ void Wgmma::multiply(WgmmaOperands operands, void* accumulators, const void* a_r
     decode(operands.a_type, static_cast<const char*>(a_registers), 4, own);
     const std::size_t index = cluster_.current().index % warpgroup_size, lane = index % lanes;
     product.a.resize(std::size_t{8} * rows);
-    for (std::size_t i = 0; i < 4; ++i) product.a[(lane % 4 + i / 2 * 4) * rows + index / lanes * 16 + lane / 4 + i % 2 * 8] = own[i];
+    for (std::size_t i = 0; i < 4; ++i)
+      product.a[(lane % 4 + i / 2 * 4) * rows + index / lanes * 16 + lane / 4 + i % 2 * 8] = own[i];
   }
   hold(registers, operands.columns / 2);
   thread.shares.add({thread.issued++, registers});

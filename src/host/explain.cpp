@@ -42,8 +42,10 @@ std::string steps_in_words(const GemmProblem& problem, const Decision& decision,
                                  : "whose lines lack the direction or the alignment that the kernel needs\n");
   if (plan.shares.pieces() != 0)
     words += text("stream-K   ", plan.shares.workers.value * g.cluster_blocks(), " blocks share the last ",
-                  blocks - i64(plan.shares.whole_units) * g.cluster_blocks(), " tiles (", plan.split_bytes, " bytes of ", name_of(g.inputs.sum()), " sums)\n");
-  if (const i64 bytes = plan.sum_bytes + (g.serial ? plan.split_bytes : 0); bytes != 0 && (plan.slices > 1 || !problem.conv))
+                  blocks - i64(plan.shares.whole_units) * g.cluster_blocks(), " tiles (", plan.split_bytes,
+                  " bytes of ", name_of(g.inputs.sum()), " sums)\n");
+  if (const i64 bytes = plan.sum_bytes + (g.serial ? plan.split_bytes : 0);
+      bytes != 0 && (plan.slices > 1 || !problem.conv))
     words += text("split-K    ", plan.slices, " slices (", bytes, " bytes of ", name_of(g.inputs.sum()), " sums)\n");
   else if (bytes != 0)
     words += text("sums       ", bytes, " bytes, which a second kernel brings into the result's layout\n");

@@ -28,6 +28,8 @@ constexpr double repack_bytes_per_us = 2.5e6;
 
 constexpr double cluster_sum_us = 0.6, cycles_per_instruction = 1.2, element_store_cycles = 5.5;
 
+constexpr double stream_us = 2, hand_over_bytes_per_us = 3e6, take_in_bytes_per_us = 1e5;
+
 // The multistage kernel. Cycles are those of a multiprocessor.
 constexpr double read_cycles = 1.1, simt_read_cycles = 3.5;     // for each 128 bytes that a warp reads
 constexpr double copy_cycles = 0.6, turning_copy_cycles = 2.6;  // for each copy of a warp
@@ -156,6 +158,14 @@ double warp_specialized_us(const Request& request, const KernelSpec& spec, const
   };
   const double full_waves = std::floor(load.tiles / width), left_over = load.tiles - full_waves * width,
                waves = std::ceil(load.tiles / width);
+  double last_wave_us = left_over > 0 ? wave_us(left_over) : 0;
+  if (g.stream_k) {
+    const StreamShares shares = stream_shares(spec, request.batches, request.m, request.n, request.k, int(width));
+    const double workers = shares.workers.value * g.cluster_blocks(), tile_bytes = 4.0 * g.rows * g.columns;
+    if (shares.pieces() != 0)
+      last_wave_us = wave_us(workers) * shares.tiles / shares.workers.value + stream_us +
+                     tile_bytes * (workers / hand_over_bytes_per_us + (shares.squares - 1) / take_in_bytes_per_us);
+  }
 
   // Ping-pong hides an epilogue behind the next tile's main loop, as far as that reaches.
   const bool applies = config.split_k == 1 || g.inbox_bytes != 0;
@@ -175,7 +185,7 @@ double warp_specialized_us(const Request& request, const KernelSpec& spec, const
       (waves - 1) * (between_tiles_cycles * (g.pingpong ? pingpong_share : 1) + own_cycles - hidden) + own_cycles +
       last_tile_cycles_per_sum * g.rows * g.columns * 4 / g.tile_warps;
   return (g.cluster_blocks() > 1 ? cluster_launch_us : 0) + (g.inbox_bytes != 0 ? cluster_sum_us : 0) +
-         full_waves * wave_us(width) + (left_over > 0 ? wave_us(left_over) : 0) + epilogue_cycles / cycles_per_us;
+         full_waves * wave_us(width) + last_wave_us + epilogue_cycles / cycles_per_us;
 }
 
 // Multiply-adds of one multiprocessor in a cycle, without wgmma.

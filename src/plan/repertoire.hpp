@@ -15,24 +15,27 @@ struct Shape {
   ClusterShape cluster;
   Schedule schedule;
   bool may_split;
+  bool may_stream = false;
 };
 
 inline std::span<const Shape> hopper_shapes(const KernelSpec& wanted) {
   using enum Schedule;
   constexpr std::size_t special = 2;  // the first ones, which only a fused or grouped product has use for
   static constexpr Shape shapes[] = {
-      {{128, 192}, {2, 1}, pingpong, false},    {{16, 128}, {1, 1}, cooperative, false},
-      {{128, 256}, {1, 2}, cooperative, false}, {{128, 224}, {2, 1}, cooperative, false},
-      {{128, 192}, {2, 1}, cooperative, false}, {{128, 160}, {1, 1}, pingpong, false},
-      {{128, 144}, {1, 1}, pingpong, false},    {{128, 128}, {2, 1}, pingpong, false},
-      {{128, 128}, {1, 1}, pingpong, true},     {{96, 128}, {1, 1}, pingpong, false},
-      {{64, 128}, {1, 1}, cooperative, false},  {{64, 112}, {1, 1}, cooperative, false},
-      {{64, 96}, {1, 1}, cooperative, false},   {{16, 64}, {1, 1}, cooperative, true},
+      {{128, 192}, {2, 1}, pingpong, false},          {{16, 128}, {1, 1}, cooperative, false},
+      {{128, 256}, {2, 1}, cooperative, false, true}, {{128, 256}, {1, 1}, cooperative, false},
+      {{128, 256}, {1, 2}, cooperative, false},       {{128, 224}, {2, 1}, cooperative, false},
+      {{128, 192}, {2, 1}, cooperative, false, true}, {{128, 64}, {1, 1}, pingpong, false},
+      {{64, 48}, {1, 1}, cooperative, false},         {{128, 160}, {1, 1}, pingpong, false},
+      {{128, 144}, {1, 1}, pingpong, false},          {{128, 128}, {2, 1}, pingpong, false},
+      {{128, 128}, {1, 1}, pingpong, true},           {{96, 128}, {1, 1}, pingpong, false},
+      {{64, 128}, {1, 1}, cooperative, false},        {{64, 112}, {1, 1}, cooperative, false},
+      {{64, 96}, {1, 1}, cooperative, false},         {{16, 64}, {1, 1}, cooperative, true},
       {{64, 64}, {1, 1}, cooperative, true},
   };
   // While one consumer adds up a stage, the other must keep the tensor cores busy, so there is no ping-pong.
   static constexpr Shape promoted[] = {
-      {{256, 128}, {1, 2}, cooperative, false}, {{128, 192}, {2, 1}, cooperative, false},
+      {{256, 128}, {1, 2}, cooperative, false}, {{128, 192}, {2, 1}, cooperative, false, true},
       {{128, 128}, {1, 1}, cooperative, true},  {{128, 64}, {1, 1}, cooperative, false},
       {{64, 128}, {1, 1}, cooperative, true},   {{16, 64}, {1, 1}, cooperative, true},
       {{64, 64}, {1, 1}, cooperative, true},
@@ -48,7 +51,7 @@ inline std::span<const Shape> hopper_conv_shapes(ConvPass pass) {
       {{256, 64, reused_taps}, {1, 1}, pingpong, false},
       {{128, 64, reused_taps}, {1, 1}, pingpong, false},
       {{128, 128, reused_taps}, {1, 1}, pingpong, false},
-      {{128, 256}, {1, 1}, cooperative, false},
+      {{128, 256}, {1, 1}, cooperative, false, true},
       {{192, 128}, {1, 1}, pingpong, false},
       {{128, 160}, {1, 1}, pingpong, false},
       {{128, 128}, {1, 1}, pingpong, true},
@@ -58,14 +61,22 @@ inline std::span<const Shape> hopper_conv_shapes(ConvPass pass) {
       {{64, 64}, {1, 1}, cooperative, true},
   };
   static constexpr Shape pixels_along_k[] = {
-      {{128, 256}, {1, 1}, cooperative, true}, {{128, 192}, {1, 1}, cooperative, true},
-      {{128, 128}, {1, 1}, cooperative, true}, {{64, 256}, {1, 1}, cooperative, true},
-      {{64, 192}, {1, 1}, cooperative, true},  {{64, 128}, {1, 1}, cooperative, true},
+      {{128, 256}, {1, 1}, cooperative, true, true}, {{128, 192}, {1, 1}, cooperative, true, true},
+      {{128, 128}, {1, 1}, cooperative, true},       {{64, 256}, {1, 1}, cooperative, true},
+      {{64, 192}, {1, 1}, cooperative, true},        {{64, 128}, {1, 1}, cooperative, true},
       {{64, 64}, {1, 1}, cooperative, true},
   };
   if (pass == ConvPass::wgrad) return pixels_along_k;
   return pixels_along_m;
 }
+
+// For matrices that would leave most of another tile empty. Blocks of a warp or two fill a multiprocessor by the dozen.
+struct SmallShape {
+  TileShape tile;
+  WarpCount warps;
+};
+inline constexpr SmallShape small_shapes[] = {
+    {{16, 16}, {1, 1}}, {{32, 32}, {2, 1}}, {{64, 32}, {2, 1}}, {{64, 64}, {2, 2}}};
 
 // A thread's patch of y, the best first. A larger one loads less twice, but leaves room for fewer threads.
 inline std::span<const TileShape> depthwise_patches(const ConvShape& shape) {

@@ -42,10 +42,26 @@ class Search {
         by_elements.alignment = 1;
         if (consider(by_elements) && shape.may_split) consider_split(2, 4);
       }
-      if (!consider(config) || !shape.may_split) continue;
+      if (!consider(config)) continue;
+      if (shape.may_stream) consider_stream_k(config);
+      if (!shape.may_split) continue;
       if (multistage || shape.tile.m >= 64)
         consider_split(multistage && !(request_.conv && geometry_of(last_).threads > 128) ? 2 : 1, 4);
       if (shape.schedule == Schedule::cooperative && shape.tile.m <= 64) consider_cluster_splits(config);
+    }
+  }
+
+  // They read the operands as they are, whatever their alignment.
+  void try_small_tiles() {
+    const Inputs in = request_.wanted.inputs;
+    for (const auto& [tile, warps] : small_shapes) {
+      if (tile.m >= 2 * request_.m + 16 || tile.n >= 2 * request_.n + 16) continue;
+      Config config{.tile = tile, .schedule = Schedule::multistage, .split_k = 1, .warps = warps};
+      config.tile.k = in.in_bytes(64);
+      config.stages = request_.k <= 2 * config.tile.k ? 2 : 3;
+      config.alignment = std::min(request_.forms.a.whole_alignment, request_.forms.b.whole_alignment);
+      if (would_repack(config)) config.alignment = 1;
+      consider(config);
     }
   }
 
@@ -125,7 +141,8 @@ class Search {
     if (request_.conv) tiled_ = request_.as_tiled_by(last_);
     const Geometry g = geometry_of(kernel);
     // With loads of a matrix beside more sums than this, a kernel is slow to compile, and the largest spill registers.
-    if (request_.source_bytes != 0 && !g.promoted && g.accumulators > 128 && given_.tile.m == 0 && given_.tile.n == 0)
+    if (request_.source_bytes != 0 && !g.promoted && g.accumulators > (g.pingpong ? 192 : 128) && given_.tile.m == 0 &&
+        given_.tile.n == 0)
       return false;
     if (asked_.wanted.config == Config{} && g.schedule != Schedule::depthwise && tiles() > max_gpu_extent) return false;
     KernelSpec spec = last_;
@@ -150,6 +167,16 @@ class Search {
     if (may_split() && config.split_k > 1) consider(config);
   }
 
+  void consider_stream_k(Config config) {
+    if (!may_split() || given_.reduction != Reduction::automatic) return;
+    const int multiprocessors = request_.hardware.multiprocessors;
+    if (stream_shares(last_, tiled_.batches, tiled_.m, tiled_.n, tiled_.k, multiprocessors).pieces() == 0) return;
+    const KernelSpec unshared = last_;
+    config.reduction = Reduction::stream_k;
+    consider(config);
+    last_ = unshared;
+  }
+
   void consider_cluster_splits(Config config) {
     if (!may_split() || (config.reduction != Reduction::automatic && config.reduction != Reduction::cluster)) return;
     config.reduction = Reduction::cluster;
@@ -161,7 +188,9 @@ class Search {
       consider(config);
   }
 
-  [[nodiscard]] bool may_split() const { return given_.split_k == 0 && given_.reduction != Reduction::stream_k && takes_slices(request_.wanted.variant); }
+  [[nodiscard]] bool may_split() const {
+    return given_.split_k == 0 && given_.reduction != Reduction::stream_k && takes_slices(request_.wanted.variant);
+  }
 
   const Request& asked_;
   Request request_;
@@ -242,8 +271,8 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
   if (request.conv) return ranked_for_convolution(request, request.conv->shape, hopper);
   // Multistage can beat wgmma only by reading floats that would otherwise have to be turned or split.
   const bool along_k = wanted.a_major() == arch::Major::k && wanted.b_major() == arch::Major::k;
-  const bool spares_repacking =
-      automatic && !request.batch_invariant && wanted.inputs.bytes() == 4 && (!along_k || wanted.inputs.math == Math::tf32x3);
+  const bool spares_repacking = automatic && !request.batch_invariant && wanted.inputs.bytes() == 4 &&
+                                (!along_k || wanted.inputs.math == Math::tf32x3);
   // The GEMV kernel reads the streamed operand again for every row of the other.
   constexpr int most_gemv_rows = 16;
   Config but_for_split = given;
@@ -253,6 +282,10 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
   if (given.schedule == Schedule::gemv ||
       (but_for_split == Config{} && !request.batch_invariant && std::min(request.m, request.n) <= most_gemv_rows))
     search.try_gemv();
+  const bool short_lines = request.k * wanted.inputs.bytes() <= 64 && request.n <= 64;
+  if (but_for_split == Config{} && given.split_k <= 1 && !request.batch_invariant && wanted.variant == Variant{} &&
+      (short_lines || (request.batches > 1 && std::max(request.m, request.n) <= 128)))
+    search.try_small_tiles();
   if (given.schedule != Schedule::gemv && (!hopper || spares_repacking)) search.try_tiles(multistage_shapes(wanted));
   if (hopper) search.try_tiles(request.pointwise ? hopper_conv_shapes(*request.pointwise) : hopper_shapes(wanted));
   return std::move(search).ranked();

@@ -7,7 +7,23 @@ import pytest
 
 import estoc
 from estoc import Config
-from support import BF16, CUDA, E4M3, F16, F32, F64, S8, S32, Embedded, assert_exact, in_ci, integers, needs_hopper, poisoned, reference
+from support import (
+    BF16,
+    CUDA,
+    E4M3,
+    F16,
+    F32,
+    F64,
+    S8,
+    S32,
+    Embedded,
+    assert_exact,
+    in_ci,
+    integers,
+    needs_hopper,
+    poisoned,
+    reference,
+)
 
 SM80, SM90, AMD = "emulator:sm80", "emulator:sm90", "emulator:gfx942"
 

@@ -131,8 +131,10 @@ template <StripShape shape> class Strip {
     return own;
   }
 
-  // Calls visit(row, where it starts, the elements since the last multiple of 16 bytes). A lane takes 16 bytes of a row.
-  template <class Visit> ESTOC_DEVICE static void for_own_rows(const StridedView& view, Coordinate corner, Visit visit) {
+  // Calls visit(row, where it starts, the elements since the last multiple of 16 bytes). A lane takes 16 bytes of a
+  // row.
+  template <class Visit>
+  ESTOC_DEVICE static void for_own_rows(const StridedView& view, Coordinate corner, Visit visit) {
     constexpr int across = width * sizeof(T) / 16, step = arch::warp_size / across;
     const int first = int(arch::lane_index() / across);
     T* start = view.address<T>(corner) + first * view.row_stride;
@@ -150,7 +152,9 @@ template <StripShape shape> class Strip {
     const StridedView& view = to.matrix.view;
     const int own = int(arch::lane_index() % across);
     const int rows_left = to.rows - corner.row, length = to.columns - corner.column;
-    const auto at = [&](int row, int column) { return column < 0 ? left.address(row, width + column) : address(row, column); };
+    const auto at = [&](int row, int column) {
+      return column < 0 ? left.address(row, width + column) : address(row, column);
+    };
     for_own_rows(view, corner, [&](int row, T* start, int early) {
       const int column = own * count, first = column - early;
       const Piece before = arch::load_shared<Piece>(at(row, seams.left ? column - count : greater(column - count, 0)));
@@ -168,7 +172,9 @@ template <StripShape shape> class Strip {
     };
     const int end = lesser(length, +width);
     if (!seams.left)
-      for_own_rows(view, corner, [&](int row, T* start, int early) { store_end(row, start, 0, lesser((count - early) % count, end)); });
+      for_own_rows(view, corner, [&](int row, T* start, int early) {
+        store_end(row, start, 0, lesser((count - early) % count, end));
+      });
     if (!seams.right || length <= width)
       for_own_rows(view, corner, [&](int row, T* start, int early) {
         store_end(row, start, greater(end - (end + early) % count, seams.left ? -count : 0), end);

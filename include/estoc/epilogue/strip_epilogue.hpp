@@ -22,7 +22,7 @@ template <class Epilogue, StripShape shape> class StripEpilogue {
   ESTOC_DEVICE StripEpilogue(const Epilogue& epilogue, const Destination<shape.scattered>& to)
       : epilogue_(epilogue), to_(to) {}
 
-  // For the whole warp, before each strip. Strips of the same columns follow each other, from slab 0.
+  // For the whole warp, before each strip. Without seams, strips of the same columns follow each other, from slab 0.
   ESTOC_DEVICE void enter(StripPlace /*strip*/) {}
 
   // Pairs must come in order.
@@ -72,7 +72,7 @@ template <class Source, StripShape shape> struct HeldSource<Source, shape, Varie
     }
   }
   ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination<shape.scattered>& /*to*/, StripPlace strip) {
-    if (strip.slab != 0) return;
+    if (strip.slab != 0 && !shape.has_seams()) return;
     using Words = Vector<Conditional<sizeof(T) == 1, u16, u32>, ceil_div<int>(sizeof(T), 2)>;
     ESTOC_UNROLL
     for (int j = 0; j < shape.width() / 8; ++j) {

@@ -21,6 +21,8 @@ struct StripShape {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool realigns() const {
     return !aligned && !scattered && layout == Layout::row_major && size_of(type) <= 2 && width() * size_of(type) >= 64;
   }
+  // Strips then leave slab by slab, and each finds the one to its left in the other buffer.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_seams() const { return realigns() && buffers == 2; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int width() const {
     int width = 128 / size_of(type);
     while (columns % width != 0) width /= 2;

@@ -63,7 +63,11 @@ template <StripShape shape> class StripWriter {
   using Pair = typename Strip<shape>::Pair;
   using Pairs = Pair[width / 4];
 
-  ESTOC_DEVICE static StripPlace place_of(int strip) { return {strip % shape.slabs, strip / shape.slabs * width}; }
+  ESTOC_DEVICE static StripPlace place_of(int strip) {
+    constexpr int across = shape.columns / width;
+    if constexpr (shape.has_seams()) return {strip / across, strip % across * width};
+    return {strip % shape.slabs, strip / shape.slabs * width};
+  }
   ESTOC_DEVICE static Coordinate corner_of(int strip, const Destination<shape.scattered>& to) {
     const StripPlace place = place_of(strip);
     return {to.batch, to.origin.row + place.slab * shape.slab_pitch, to.origin.column + place.first_column};
@@ -88,9 +92,9 @@ template <StripShape shape> class StripWriter {
     if constexpr (shape.uses_tma()) arch::tma_store_wait_read<shape.buffers - 1>();
     arch::sync_warp();
     strip.fill(pairs);
-    constexpr bool keeps_left = shape.slabs == 1 && shape.buffers == 2;  // in the other buffer
+    const int column = place_of(index).first_column;
     strip.store(to, corner_of(index, to), Strip<shape>(buffers_ + buffer_ * strip_bytes),
-                {keeps_left && index > 0, keeps_left && index + 1 < strips});
+                {shape.has_seams() && column > 0, shape.has_seams() && column + width < shape.columns});
   }
 
   arch::SharedAddress buffers_;

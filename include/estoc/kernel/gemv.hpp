@@ -58,7 +58,8 @@ template <Geometry g> class Gemv {
             unit < arguments.order.units};
   }
 
-  template <class Arguments> ESTOC_DEVICE void multiply(Sums& sums, const Share& share, const Arguments& arguments) const {
+  template <class Arguments>
+  ESTOC_DEVICE void multiply(Sums& sums, const Share& share, const Arguments& arguments) const {
     if (!share.exists) return;
     const Unit& work = share.work;
     const StridedView &a = arguments.a.view, &b = arguments.b.view;
@@ -94,7 +95,8 @@ template <Geometry g> class Gemv {
           sums[j] = plus(upper ? high : low, from_partner(upper ? low : high, mask));
         }
         share.exists = share.exists && (skipped != 0 || !upper);
-        return finish_in_warp<count - skipped, 2 * mask>(sums, share, arguments, epilogue, first + (upper ? skipped : 0));
+        return finish_in_warp<count - skipped, 2 * mask>(sums, share, arguments, epilogue,
+                                                         first + (upper ? skipped : 0));
       }
     }
     if (share.exists) write<count>(sums, share.work, share.work.column * g.columns + first, arguments.d, epilogue);

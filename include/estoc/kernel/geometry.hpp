@@ -21,7 +21,7 @@ struct Geometry {
   ClusterShape cluster;
   arch::Major a_major, b_major;
   int threads, tile_warps;  // the latter share one tile
-  int accumulators;  // registers of each thread
+  int accumulators;         // registers of each thread
   int stages, stage_bytes, shared_bytes;
   bool promoted;
   int row_scales, column_scales;  // how many share a block scale; 0 without
@@ -69,13 +69,13 @@ ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, const Ker
   // Large tiles need the producer's registers, and only a whole warpgroup can give them up.
   const bool rebalance = consumers > 1 && g.accumulators > 64;
   g.threads = 128 * consumers + (rebalance ? 128 : 32);
-  const bool lean_producer =
-      g.accumulators >= 128 && !g.stream_k && !g.gated && spec.variant.ragged == Ragged::none && !spec.variant.listed && !g.conv.on;
+  const bool lean_producer = g.accumulators >= 128 && !g.stream_k && !g.gated && spec.variant.ragged == Ragged::none &&
+                             !spec.variant.listed && !g.conv.on;
   g.producer_registers = !rebalance ? 0 : lean_producer ? 24 : 40;
   g.consumer_registers = !rebalance ? 0 : lean_producer ? 240 : 232;
   g.inbox_bytes = spec.config.reduction == Reduction::cluster ? (spec.config.split_k - 1) * g.rows * g.columns * 4 : 0;
-  g.defer_stores = spec.light_epilogue && plain && g.inbox_bytes == 0 && !g.stream_k && !g.pingpong && size_of(g.strip.type) == 2 &&
-                   g.accumulators <= 128;
+  g.defer_stores = spec.light_epilogue && plain && g.inbox_bytes == 0 && !g.stream_k && !g.pingpong &&
+                   size_of(g.strip.type) == 2 && g.accumulators <= 128;
 
   // A second strip buffer is worth less than a stage when stages are few.
   constexpr int barrier_bytes = 512, most_stages = 12;
@@ -85,9 +85,9 @@ ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, const Ker
   // Narrow stages leave half the memory for the next kernel, which can then start early.
   const int in_half = (hopper_half_shared_bytes - barrier_bytes - g.inbox_bytes - 2 * buffer_bytes) / g.stage_bytes;
   g.stages = stages != 0 ? stages
-                         : clamped(in_half >= 9   ? in_half
-                                   : with_two < 5 ? with_one
-                                                  : with_two,
+                         : clamped(in_half >= 9                              ? in_half
+                                   : with_two < (g.strip.realigns() ? 4 : 5) ? with_one
+                                                                             : with_two,
                                    2, most_stages);
   g.strip.buffers = g.stages <= with_two ? 2 : 1;
   g.strip_offset = g.stages * g.stage_bytes;

@@ -109,7 +109,8 @@ ESTOC_HOST_DEVICE constexpr bool asks_for_multistage(const Config& config) {
 // through registers, and so must not need too many.
 ESTOC_HOST_DEVICE constexpr bool turns_in_registers(const KernelSpec& spec, int rows) {
   const Config& config = spec.config;
-  return spec.inputs.math == Math::tf32 && spec.variant == Variant{.listed = spec.variant.listed, .conv = spec.variant.conv} &&
+  return spec.inputs.math == Math::tf32 &&
+         spec.variant == Variant{.listed = spec.variant.listed, .conv = spec.variant.conv} &&
          (rows == 64 || rows % 128 == 0) &&
          config.tile.m * config.tile.n <= 128 * (config.schedule == Schedule::pingpong ? 160 : 256);
 }

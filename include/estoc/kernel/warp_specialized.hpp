@@ -26,13 +26,16 @@ template <Geometry g, class Parts> class WarpSpecialized {
       Writer::prefetch(schedule.arguments().d);
     }
     arch::sync_block();
-    if constexpr (blocks > 1 || g.inbox_bytes != 0) {
-      arch::cluster_arrive<true>();
-      arch::cluster_wait();
-    }
+    if constexpr (blocks > 1 || g.inbox_bytes != 0) arch::cluster_arrive<true>();
+    // Only consumers reach for an inbox, so the first loads need not wait for the cluster.
+    if (blocks > 1 || (g.inbox_bytes != 0 && warp < g.consumer_warps)) arch::cluster_wait();
     if (warp >= g.consumer_warps) {
       if constexpr (g.producer_registers != 0) arch::release_registers<g.producer_registers>();
       if (warp == g.consumer_warps && arch::elect_one()) block.produce(schedule);
+      if constexpr (g.inbox_bytes != 0) {
+        arch::sync_warp();
+        arch::cluster_wait();
+      }
     } else {
       if constexpr (g.consumer_registers != 0) arch::acquire_registers<g.consumer_registers>();
       block.consume(schedule, warp);

@@ -30,7 +30,8 @@ template <Geometry g> struct HopperConvParts : HopperGemmParts<g> {
 
   using A = Conditional<swapped, TmaWindowsAlongK<ATile, g.rows / g.depth>,
                         Conditional<wgrad, Gradient, TmaWindowRows<ATile, taps, g.conv.residues>>>;
-  using B = Conditional<swapped, typename Product::B, Conditional<wgrad, Input, TmaFilter<BTile, taps, g.conv.residues>>>;
+  using B =
+      Conditional<swapped, typename Product::B, Conditional<wgrad, Input, TmaFilter<BTile, taps, g.conv.residues>>>;
   using Mma = WarpgroupMma<typename A::Tile, typename B::Tile, g.strip.slabs, g.promoted>;
 };
 
@@ -47,7 +48,8 @@ template <Geometry g> struct MultistageConvParts : MultistageGemmParts<g> {
 template <KernelSpec spec, class Epilogue>
 ESTOC_DEVICE void multiply(const ConvArguments& arguments, const Epilogue& epilogue) {
   constexpr Geometry g = geometry_of(spec);
-  run_one<g, Conditional<g.hopper, HopperConvParts<g>, MultistageConvParts<g>>>(arguments, oriented<swaps_operands(spec)>(epilogue));
+  run_one<g, Conditional<g.hopper, HopperConvParts<g>, MultistageConvParts<g>>>(
+      arguments, oriented<swaps_operands(spec)>(epilogue));
 }
 
 }  // namespace estoc::detail

@@ -154,7 +154,8 @@ struct SumsShape {
 };
 
 // For a completed spec.
-inline GemmPlan plan_steps(const ConvForms& conv, const GemmForms& forms, const KernelSpec& wanted, int multiprocessors) {
+inline GemmPlan plan_steps(const ConvForms& conv, const GemmForms& forms, const KernelSpec& wanted,
+                           int multiprocessors) {
   const ConvShape& shape = conv.shape;
   const Config& config = wanted.config;
   const ImplicitGemm product(shape, wanted);
@@ -172,7 +173,8 @@ inline GemmPlan plan_steps(const ConvForms& conv, const GemmForms& forms, const 
   };
   const Repacking repacks = repacking_for(plan.kernel, forms);
   if (repacks.a)
-    plan.a_bytes = swaps_operands(wanted) ? copy_bytes(shape.groups * shape.filters, product.k) : array_bytes(shape.a_extents());
+    plan.a_bytes =
+        swaps_operands(wanted) ? copy_bytes(shape.groups * shape.filters, product.k) : array_bytes(shape.a_extents());
   if (repacks.b)
     plan.b_bytes = plan.kernel.b == forms.b.layout
                        ? array_bytes(shape.b_extents())

@@ -158,7 +158,7 @@ struct GemmPlan {
     const Geometry g = geometry_of(kernel);
     shares = stream_shares(kernel, batches, m, n, k, multiprocessors);
     split_bytes = i64(shares.pieces()) * g.cluster_blocks() * g.rows * g.columns * size_of(kernel.inputs.sum());
-    counter_bytes = shares.pieces() == 0 ? 0 : shares.tiles * g.cluster_blocks() * g.tile_warps * i64(sizeof(u32));
+    counter_bytes = shares.pieces() == 0 ? 0 : 2 * i64(sizeof(u32)) * shares.tiles * g.cluster_blocks() * g.tile_warps;
   }
 };
 
@@ -181,7 +181,8 @@ inline MatrixBatch sums_like(const GemmProblem& problem) {
 }
 
 // For a completed spec.
-inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, const KernelSpec& wanted, int multiprocessors) {
+inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, const KernelSpec& wanted,
+                           int multiprocessors) {
   const Config& config = wanted.config;
   // Only the product's own kernel can tell which group a row belongs to.
   const bool only_epilogue = problem.k() == 0 && wanted.variant.ragged != Ragged::m;

@@ -18,7 +18,8 @@ inline LineGrid line_grid(i64 batches, i64 lines, i64 pieces, int widest = bandw
   return {u32(across * down), u32(all_lines), int(pieces), width_log2, Divisor(u32(lines)), Divisor(u32(across))};
 }
 
-inline LaunchShape launch_shape(const Geometry& g, const TileOrder& order, const StreamShares& shares, int multiprocessors) {
+inline LaunchShape launch_shape(const Geometry& g, const TileOrder& order, const StreamShares& shares,
+                                int multiprocessors) {
   LaunchShape shape{.grid = {order.units}, .block = {u32(g.threads)}, .shared_bytes = u32(g.shared_bytes)};
   // Blocks that start early crowd onto the first multiprocessors to come free. Long ones would stay crowded.
   shape.dependent = g.schedule != Schedule::multistage || order.steps_per_slice <= 16;

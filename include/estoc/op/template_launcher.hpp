@@ -119,7 +119,8 @@ template <KernelSpec wanted, class Epilogue> struct TemplateLauncher {
     if constexpr (wanted.uses_wgmma()) launch_on<unfold_kernel<wanted.inputs.bytes()>>(stream, shape, arguments);
   }
   void launch(const LaunchShape& shape, const ClearArguments& arguments) const {
-    if constexpr (wanted.config.reduction == Reduction::serial || wanted.config.reduction == Reduction::stream_k) launch_on<clear_kernel<>>(stream, shape, arguments);
+    if constexpr (wanted.config.reduction == Reduction::serial || wanted.config.reduction == Reduction::stream_k)
+      launch_on<clear_kernel<>>(stream, shape, arguments);
   }
   void launch(const LaunchShape& shape, const FinishArguments& arguments) const {
     launch_on<finish_kernel<TypeOf<wanted.inputs.sum()>, TypeOf<wanted.output>, Epilogue>>(stream, shape, arguments,

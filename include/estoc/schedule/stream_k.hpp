@@ -6,9 +6,9 @@
 
 namespace estoc::detail {
 
-// Persistent clusters take whole waves of tiles, and then their StreamShares. Each of a tile's `warps` leaves its sums
-// in the workspace, and the last one to get there adds them in the order of K. None waits, so the blocks need not all
-// fit on the GPU at once.
+// Persistent clusters take whole waves of tiles, and then their StreamShares. Each of a tile's `warps` draws a ticket
+// when it has summed its piece. The last adds the sums that the others leave in the workspace, in the order of K. It
+// waits only for warps that are running, so the blocks need not all fit on the GPU at once.
 template <Tiling tiling, int warps, class Problem> class StreamK : public BasicSchedule<Problem> {
  public:
   using BasicSchedule<Problem>::BasicSchedule;
@@ -78,8 +78,10 @@ template <Tiling tiling, int warps, class Problem> class StreamK : public BasicS
     });
     // The first two addends commute, so either can stay in its registers.
     const bool stays = before < 2;
-    u32* const arrivals = workspace.counters + place(tile_);
-    if (!stays || arch::shuffle(arch::load_acquire(arrivals), 0) != others) {
+    u32* const tickets = workspace.counters + 2 * place(tile_);
+    u32* const written = tickets + 1;
+    const bool last = arch::shuffle(lane == 0 ? arch::atomic_add(tickets, 1) : 0, 0) == others;
+    if (!last || !stays) {
       Run* const to = runs_of(own_piece);
       ESTOC_UNROLL
       for (int i = 0; i < runs; ++i) {
@@ -88,12 +90,18 @@ template <Tiling tiling, int warps, class Problem> class StreamK : public BasicS
         for (int v = 0; v < width; ++v) run.values[v] = sums[(i * width + v) / columns][(i * width + v) % columns];
         arch::store_if(true, to + i * arch::warp_size, run);
       }
-      arch::fence_device();
-      arch::sync_warp();
-      if (arch::shuffle(lane == 0 ? arch::atomic_add(arrivals, 1) : 0, 0) != others) return false;
     }
+    if (!last) {
+      arch::sync_warp();
+      if (lane == 0) {
+        arch::fence_device();
+        arch::atomic_add(written, 1);
+      }
+      return false;
+    }
+    if (lane == 0)
+      while (arch::load_acquire(written) != others) arch::spin_pause();
     arch::sync_warp();
-    arch::fence_device();
     ESTOC_UNROLL
     for (int i = 0; i < rows * columns; ++i)  // only a negative zero leaves every addend as it is
       if (!stays) sums[i / columns][i % columns] = -Sum(0);

@@ -29,8 +29,8 @@ struct StreamSquare {
 };
 
 struct StreamShares {
-  static constexpr int most_parts = 16;           // of one tile
-  static constexpr double hand_over_steps = 2.5;  // to write or read a tile's sums takes as long as this many steps
+  static constexpr int most_parts = 16;         // of one tile
+  static constexpr double hand_over_steps = 3;  // to write or read a tile's sums takes as long as this many steps
 
   u32 whole_units = 0;  // these come first, and are not shared
   int tiles = 0;        // the rest, padded so that the squares are few

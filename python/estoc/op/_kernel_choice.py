@@ -85,7 +85,10 @@ class KernelChoice:
     def _general(self) -> Config:
         """What holds with any description."""
         return Config(
-            schedule=None if self.cc == 90 else "multistage", cores="simt" if self.simt else None, swizzle=self.swizzle, reduction="stream_k" if self.stream_k else None,
+            schedule=None if self.cc == 90 else "multistage",
+            cores="simt" if self.simt else None,
+            swizzle=self.swizzle,
+            reduction="stream_k" if self.stream_k else None,
         )
 
     def _explain(self, config: Config, c: Operand | None = None) -> Explanation:

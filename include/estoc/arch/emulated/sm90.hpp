@@ -105,8 +105,10 @@ void wgmma(Sum (&d)[count], u64 a_descriptor, u64 b_descriptor, bool accumulate)
 }
 template <int count> void wgmma(float (&d)[count], const tf32 (&a)[4], u64 b_descriptor, bool accumulate) {
   detail::require_wgmma<tf32, tf32, float, Major::k, Major::k, 2 * count>();
-  execute(&emu::WgmmaUnit::multiply,
-          emu::WgmmaOperands{DType::tf32, DType::tf32, Major::k, Major::k, 2 * count, 0, b_descriptor, accumulate, true}, +d, +a);
+  execute(
+      &emu::WgmmaUnit::multiply,
+      emu::WgmmaOperands{DType::tf32, DType::tf32, Major::k, Major::k, 2 * count, 0, b_descriptor, accumulate, true},
+      +d, +a);
 }
 inline void wgmma_fence() { execute(&emu::WgmmaUnit::fence); }
 inline void wgmma_commit() { execute(&emu::WgmmaUnit::commit); }
