@@ -14,15 +14,17 @@ from pathlib import Path
 from typing import Any
 
 import estoc
-from estoc._bench.candidates import HOPELESS, checked_timers, predictions_for, rested
+from estoc._bench.candidates import HOPELESS, checked_timers, compile_ahead, predictions_for, rested
 from estoc._bench.cases import AnyCase
 from estoc._bench.rig import race
 from estoc._bench.tables import in_suites, read_table
 from estoc._bench.torch_rig import TorchRig
+from estoc._progress import progress_bar
 from estoc._tuning import stored_winners
 from random_cases import KINDS, random_cases
 
 DEVICE = "cuda:0"
+MOST_LOSS, MOST_MEAN_LOSS = 1.2, 1.04
 
 
 def sweep(
@@ -118,7 +120,8 @@ def main() -> None:
     plans = {
         case: predictions_for(case, rig.device, arguments.best, arguments.within, arguments.also) for case in cases
     }
-    rig.compile((case, config) for case, configs in plans.items() for config in configs)
+    with progress_bar() as progress:
+        compile_ahead(rig, plans, None, progress)
     columns = [
         *dict.fromkeys(column for case in cases for column in case.cells),
         *(field.name for field in dataclasses.fields(estoc.Config)),
@@ -136,6 +139,8 @@ def main() -> None:
             writer.writerows(rows)
             file.flush()
             losses.append(rows[0]["us"] / min(row["us"] for row in rows))
+            if losses[-1] > MOST_LOSS:
+                print(f"{case.label} ({case.variant}): the choice takes {losses[-1]:.3f}x the best's time")
             if rows[0]["peer_us"] is not None:
                 ratios.append(rows[0]["peer_us"] / rows[0]["us"])
     if not losses:
@@ -144,6 +149,8 @@ def main() -> None:
     print(f"the choice takes {statistics.geometric_mean(losses):.3f}x the best's time, and at worst {max(losses):.3f}x")
     if ratios:
         print(f"it runs at {statistics.geometric_mean(ratios):.3f}x the peer, and at worst {min(ratios):.3f}x")
+    if max(losses) > MOST_LOSS or statistics.geometric_mean(losses) > MOST_MEAN_LOSS:
+        sys.exit(f"the cost model should stay within {MOST_MEAN_LOSS}x on the whole, and {MOST_LOSS}x at worst")
 
 
 if __name__ == "__main__":

@@ -4,17 +4,13 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from rich.progress import Progress
-
 from estoc import _core
 from estoc._bench import selection
-from estoc._bench.candidates import HOPELESS, checked_timers, predictions_for, rested
+from estoc._bench.candidates import HOPELESS, checked_timers, compile_ahead, predictions_for, rested
 from estoc._bench.cases import AnyCase
 from estoc._bench.command import rig_for
 from estoc._bench.imagined import problem_of
 from estoc._bench.rig import GpuRig, Rig, Timer, race
-from estoc._cache_filling import compile_all, kernels_for
-from estoc._cards import local_card
 from estoc._config import Config, positive_integer
 from estoc._devices import best_device
 from estoc._errors import ArgumentError
@@ -72,17 +68,6 @@ def _tune(rig: Rig, case: AnyCase, configs: Sequence[Config]) -> tuple[str, bool
     return words, len(timers) == len(checked)
 
 
-def _compile_ahead(
-    rig: GpuRig, plans: Mapping[AnyCase, Sequence[Config]], jobs: int | None, progress: Progress
-) -> None:
-    """A kernel that fails here is reported in its turn."""
-    problems = (problem_of(case, config) for case, configs in plans.items() for config in configs)
-    missing = [kernel for kernel in kernels_for(problems, [local_card(rig.ordinal)]) if not kernel.is_cached]
-    print(f"Kernels to compile first: {len(missing)}.", flush=True)
-    for _ in progress.track(compile_all(missing, jobs), len(missing), description="compiling"):
-        pass
-
-
 def run(arguments: argparse.Namespace) -> int:
     for name in ("best", "jobs"):
         if (value := getattr(arguments, name)) is not None:
@@ -100,7 +85,7 @@ def run(arguments: argparse.Namespace) -> int:
     with progress_bar() as progress, stored_winners(False):
         plans = {case: list(predictions_for(case, device, arguments.best, arguments.within)) for case in cases}
         if isinstance(rig, GpuRig):
-            _compile_ahead(rig, plans, arguments.jobs, progress)
+            compile_ahead(rig, plans, arguments.jobs, progress)
         for done, case in enumerate(progress.track(plans, description="checking and timing"), 1):
             words, is_right = _tune(rig, case, plans[case])
             all_right &= is_right

@@ -2,12 +2,16 @@
 
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+from rich.progress import Progress
 
 from estoc._bench.calls import explain
 from estoc._bench.cases import AnyCase
-from estoc._bench.imagined import imagined_operands
-from estoc._bench.rig import Rig, Timer, Workbench
+from estoc._bench.imagined import imagined_operands, problem_of
+from estoc._bench.rig import GpuRig, Rig, Timer, Workbench
+from estoc._cache_filling import compile_all, kernels_for
+from estoc._cards import local_card
 from estoc._config import Config
 from estoc._errors import ArgumentError, Error
 
@@ -27,6 +31,15 @@ def predictions_for(
         except ArgumentError:  # not in this layout
             continue
     return {config: us for config, us in predictions.items() if us <= limit}
+
+
+def compile_ahead(rig: GpuRig, plans: Mapping[AnyCase, Iterable[Config]], jobs: int | None, progress: Progress) -> None:
+    """A kernel that fails here is reported in its turn."""
+    problems = (problem_of(case, config) for case, configs in plans.items() for config in configs)
+    missing = [kernel for kernel in kernels_for(problems, [local_card(rig.ordinal)]) if not kernel.is_cached]
+    print(f"Kernels to compile first: {len(missing)}.", flush=True)
+    for _ in progress.track(compile_all(missing, jobs), len(missing), description="compiling"):
+        pass
 
 
 def checked_timers(
