@@ -49,7 +49,8 @@ std::string steps_in_words(const GemmProblem& problem, const Decision& decision,
     words += text("split-K    ", plan.slices, " slices (", bytes, " bytes of ", name_of(g.inputs.sum()), " sums)\n");
   else if (bytes != 0)
     words += text("sums       ", bytes, " bytes, which a second kernel brings into the result's layout\n");
-  if (g.inbox_bytes != 0) words += text("split-K    ", plan.slices, " slices, added within a cluster\n");
+  if (g.inbox.exists() && plan.slices > 1)
+    words += text("split-K    ", plan.slices, " slices, added within a cluster\n");
   if (!plan.kernel.aligned_output)
     words += "stores     by threads, since the result's lines are not whole, aligned pieces of 16 bytes\n";
   return words;

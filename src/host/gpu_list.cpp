@@ -31,7 +31,7 @@ class PendingList {
 
   void launch(void* stream) {
     void* parameters[] = {bytes_};
-    gpu_.launch(kernel_, launch_shape(geometry_, all_, {}, gpu_.hardware().multiprocessors), parameters, stream);
+    gpu_.launch(kernel_, launch_shape(geometry_, all_, gpu_.hardware().multiprocessors), parameters, stream);
   }
 
  private:

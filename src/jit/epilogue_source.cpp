@@ -12,14 +12,19 @@ MatrixBatch as_seen(const MatrixBatch& source, const GemmPlan& plan) {
   return !plan.finishes && swaps_operands(plan.kernel) ? transposed(source) : source;
 }
 
-Varies variation_of(const MatrixBatch& source, const GemmPlan& plan) {
+Varies variation_of(const MatrixBatch& source, const GemmPlan& plan, bool is_only_matrix) {
   if (source.row_stride == 0) return source.column_stride == 0 ? Varies::never : Varies::by_column;
   if (source.column_stride == 0) return Varies::by_row;
   const KernelSpec& kernel = plan.kernel;
   const bool starts_anywhere = kernel.variant.ragged == Ragged::m && swaps_operands(kernel);
   const bool pairs = !plan.finishes && kernel.uses_wgmma() && !starts_anywhere && source.columns % 2 == 0 &&
                      has_aligned_lines(source, Layout::row_major, 2 * size_of(source.dtype));
-  return pairs ? Varies::in_pairs : Varies::both_ways;
+  if (!pairs) return Varies::both_ways;
+  const Geometry g = geometry_of(kernel);
+  if (size_of(source.dtype) != 2 || g.strip.width() % 32 != 0 || source.columns % 8 != 0 ||
+      !has_aligned_lines(source, Layout::row_major) || !is_only_matrix)
+    return Varies::in_pairs;
+  return g.spare_registers ? Varies::held : Varies::in_pieces;
 }
 
 std::string expression_of(const Step& step) {
@@ -47,8 +52,10 @@ Factor factor_of(double value, Scaling scaling) {
 EpilogueKey epilogue_key(const EpilogueProgram& program, const GemmPlan& plan) {
   if (program.steps.empty()) return {};
   EpilogueKey key{program.steps, {}, program.scaling};
+  const auto matrices = std::ranges::count_if(
+      program.sources, [](const MatrixBatch& source) { return source.row_stride != 0 && source.column_stride != 0; });
   for (const MatrixBatch& source : program.sources)
-    key.sources.push_back({source.dtype, variation_of(as_seen(source, plan), plan)});
+    key.sources.push_back({source.dtype, variation_of(as_seen(source, plan), plan, matrices == 1)});
   return key;
 }
 

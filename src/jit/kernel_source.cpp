@@ -2,6 +2,8 @@
 
 #include <estoc/op/conv_launch.hpp>
 
+#include "plan/shared_kernels.hpp"
+
 namespace estoc::detail {
 namespace {
 
@@ -45,7 +47,7 @@ std::string kernel_name(const KernelSpec& spec) {
       text("estoc_", spec.variant.conv.on ? name_of(spec.variant.conv.pass) : "gemm", '_',
            in.multiplied(in.a) == in.a ? name_of(in.a) : name_of(in.math), in.a != in.b ? name_of(in.b) : "", '_',
            name_of(spec.output), '_', initial(spec.a), initial(spec.b), initial(spec.d), '_', sides(c.tile, "x"), '_');
-  if (spec.uses_wgmma()) name += text(c.cluster.m, 'x', c.cluster.n, '_');
+  if (spec.uses_wgmma() && c.cluster.m != 0) name += text(c.cluster.m, 'x', c.cluster.n, '_');
   name += name_of(c.schedule);
   if (c.stages != 0) name += text('_', c.stages);
   if (c.schedule == Schedule::multistage)
@@ -134,7 +136,7 @@ std::vector<KernelKey> kernels_of(const Decision& decision, const GemmProblem& p
   if (plan.unfolds) keys.back().kind = KernelKind::unfold;
   if (plan.unfolds && plan.kernel.variant.conv.pass == ConvPass::fprop) keys.front().kind = KernelKind::unfold;
   if (plan.counter_bytes != 0) keys.push_back({KernelKind::clear});
-  if (plan.slices != 0) keys.push_back({KernelKind::multiply, plan.kernel});
+  if (plan.slices != 0) keys.push_back({KernelKind::multiply, as_compiled(plan.kernel)});
   if (plan.finishes) {
     KernelSpec& spec = keys.emplace_back(KernelKey{KernelKind::finish}).spec;
     spec.inputs.a = sum_type(problem.a.dtype);

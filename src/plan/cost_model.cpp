@@ -129,7 +129,7 @@ StepCosts step_of(const Request& request, const KernelSpec& spec, const Geometry
   const double exposed = wgrad || g.tile_warps == 4 ? 0 : g.strip.scattered ? scattered_exposed_steps : exposed_steps;
   step.multiply_cycles *= 1 + layer_multiply_loss + exposed / load.steps;
   if (wgrad) {
-    const bool in_step = load.tiles <= request.hardware.multiprocessors && g.inbox_bytes == 0;
+    const bool in_step = load.tiles <= request.hardware.multiprocessors && !g.inbox.exists();
     step.load_cycles *= 1 + wgrad_load_loss;
     step.l2_us = in_step ? 0 : l2_bytes / scattered_l2_bytes_per_us;
   } else if (g.conv.on) {
@@ -145,7 +145,7 @@ double warp_specialized_us(const Request& request, const KernelSpec& spec, const
   const double rows = spec.variant.ragged == Ragged::m ? config.tile.m : load.m / load.down;
   const double columns = load.n / load.across;
   // Large clusters strand some multiprocessors, unless two blocks fit on each.
-  const bool strands = g.inbox_bytes != 0 && slices > 2 && g.shared_bytes > hopper_half_shared_bytes;
+  const bool strands = g.inbox.exists() && slices > 2 && g.shared_bytes > hopper_half_shared_bytes;
   const double width = strands ? request.hardware.multiprocessors * 10 / 11 : request.hardware.multiprocessors;
 
   const StepCosts step = step_of(request, spec, g, load, rows, columns);
@@ -168,7 +168,7 @@ double warp_specialized_us(const Request& request, const KernelSpec& spec, const
   }
 
   // Ping-pong hides an epilogue behind the next tile's main loop, as far as that reaches.
-  const bool applies = config.split_k == 1 || g.inbox_bytes != 0;
+  const bool applies = config.split_k == 1 || g.inbox.exists();
   const double results = g.strip.slabs * g.strip.columns / 2.0;
   const double own_cycles = !applies ? 0
                                      : results * (request.instructions * cycles_per_instruction * g.tile_warps / 4 +
@@ -184,7 +184,7 @@ double warp_specialized_us(const Request& request, const KernelSpec& spec, const
       waves * store_cycles +
       (waves - 1) * (between_tiles_cycles * (g.pingpong ? pingpong_share : 1) + own_cycles - hidden) + own_cycles +
       last_tile_cycles_per_sum * g.rows * g.columns * 4 / g.tile_warps;
-  return (g.cluster_blocks() > 1 ? cluster_launch_us : 0) + (g.inbox_bytes != 0 ? cluster_sum_us : 0) +
+  return (g.cluster_blocks() > 1 ? cluster_launch_us : 0) + (g.inbox.exists() ? cluster_sum_us : 0) +
          full_waves * wave_us(width) + last_wave_us + epilogue_cycles / cycles_per_us;
 }
 
@@ -272,7 +272,7 @@ double predict_us(const Request& request, const KernelSpec& spec) {
   if (request.conv) return own_us + conv_passes_us(request, *request.conv, spec);
   const double sum_bytes = double(request.batches) * double(request.m) * double(request.n) * size_of(g.inputs.sum());
   return own_us + repack_us(request, kernel) +
-         (spec.config.split_k > 1 && g.inbox_bytes == 0
+         (spec.config.split_k > 1 && !g.inbox.exists()
               ? finish_us +
                     2 * sum_bytes * slices / (request.pointwise ? layer_finish_bytes_per_us : finish_bytes_per_us)
               : 0);

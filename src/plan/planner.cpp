@@ -1,5 +1,6 @@
 #include "plan/planner.hpp"
 
+#include "plan/shared_kernels.hpp"
 #include "support/environment.hpp"
 
 namespace estoc::detail {
@@ -13,9 +14,10 @@ struct Choice {
 Decision decision_for(const GemmProblem& problem, const Request& request, const Choice& choice) {
   const KernelSpec spec = request.spec_for(choice.config);
   const int multiprocessors = request.hardware.multiprocessors;
-  return {request.conv ? plan_steps(*request.conv, request.forms, spec, multiprocessors)
-                       : plan_steps(problem, request.forms, spec, multiprocessors),
-          choice.config, multiprocessors, choice.tuned};
+  GemmPlan plan = request.conv ? plan_steps(*request.conv, request.forms, spec, multiprocessors)
+                               : plan_steps(problem, request.forms, spec, multiprocessors);
+  if (!plan.finishes) plan.kernel = with_inbox_if_free(plan.kernel);
+  return {plan, choice.config, multiprocessors, choice.tuned};
 }
 
 template <class... Parts> void log_plan(const Request& request, const Parts&... parts) {

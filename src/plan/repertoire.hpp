@@ -12,33 +12,37 @@ namespace estoc::detail {
 
 struct Shape {
   TileShape tile;  // K counts the taps of a stage, if it has several
-  ClusterShape cluster;
   Schedule schedule;
-  bool may_split;
-  bool may_stream = false;
+  bool may_split = false, may_stream = false;
 };
 
 inline std::span<const Shape> hopper_shapes(const KernelSpec& wanted) {
   using enum Schedule;
   constexpr std::size_t special = 2;  // the first ones, which only a fused or grouped product has use for
   static constexpr Shape shapes[] = {
-      {{128, 192}, {2, 1}, pingpong, false},          {{16, 128}, {1, 1}, cooperative, false},
-      {{128, 256}, {2, 1}, cooperative, false, true}, {{128, 256}, {1, 1}, cooperative, false},
-      {{128, 256}, {1, 2}, cooperative, false},       {{128, 224}, {2, 1}, cooperative, false},
-      {{128, 192}, {2, 1}, cooperative, false, true}, {{128, 64}, {1, 1}, pingpong, false},
-      {{64, 48}, {1, 1}, cooperative, false},         {{128, 160}, {1, 1}, pingpong, false},
-      {{128, 144}, {1, 1}, pingpong, false},          {{128, 128}, {2, 1}, pingpong, false},
-      {{128, 128}, {1, 1}, pingpong, true},           {{96, 128}, {1, 1}, pingpong, false},
-      {{64, 128}, {1, 1}, cooperative, false},        {{64, 112}, {1, 1}, cooperative, false},
-      {{64, 96}, {1, 1}, cooperative, false},         {{16, 64}, {1, 1}, cooperative, true},
-      {{64, 64}, {1, 1}, cooperative, true},
+      {{128, 192}, pingpong},
+      {{16, 128}, cooperative},
+      {{128, 256}, cooperative, true, true},
+      {{128, 224}, cooperative},
+      {{128, 192}, cooperative, true, true},
+      {{128, 160}, pingpong},
+      {{128, 144}, pingpong},
+      {{128, 128}, pingpong},
+      {{128, 128}, cooperative, true},
+      {{96, 128}, pingpong},
+      {{128, 64}, pingpong},
+      {{64, 128}, cooperative, true},
+      {{64, 112}, cooperative},
+      {{64, 96}, cooperative},
+      {{64, 48}, cooperative},
+      {{16, 64}, cooperative, true},
+      {{64, 64}, cooperative, true},
   };
   // While one consumer adds up a stage, the other must keep the tensor cores busy, so there is no ping-pong.
   static constexpr Shape promoted[] = {
-      {{256, 128}, {1, 2}, cooperative, false}, {{128, 192}, {2, 1}, cooperative, false, true},
-      {{128, 128}, {1, 1}, cooperative, true},  {{128, 64}, {1, 1}, cooperative, false},
-      {{64, 128}, {1, 1}, cooperative, true},   {{16, 64}, {1, 1}, cooperative, true},
-      {{64, 64}, {1, 1}, cooperative, true},
+      {{256, 128}, cooperative},     {{128, 192}, cooperative, false, true}, {{128, 128}, cooperative, true},
+      {{128, 64}, cooperative},      {{64, 128}, cooperative, true},         {{16, 64}, cooperative, true},
+      {{64, 64}, cooperative, true},
   };
   if (wanted.inputs.promoted() || wanted.variant.has_scales()) return promoted;
   return std::span(shapes).subspan(wanted.light_epilogue && wanted.variant == Variant{} ? special : 0);
@@ -48,23 +52,22 @@ inline std::span<const Shape> hopper_shapes(const KernelSpec& wanted) {
 inline std::span<const Shape> hopper_conv_shapes(ConvPass pass) {
   using enum Schedule;
   static constexpr Shape pixels_along_m[] = {
-      {{256, 64, reused_taps}, {1, 1}, pingpong, false},
-      {{128, 64, reused_taps}, {1, 1}, pingpong, false},
-      {{128, 128, reused_taps}, {1, 1}, pingpong, false},
-      {{128, 256}, {1, 1}, cooperative, false, true},
-      {{192, 128}, {1, 1}, pingpong, false},
-      {{128, 160}, {1, 1}, pingpong, false},
-      {{128, 128}, {1, 1}, pingpong, true},
-      {{256, 64}, {1, 1}, pingpong, false},
-      {{256, 16}, {1, 1}, pingpong, false},
-      {{64, 128}, {1, 1}, cooperative, false},
-      {{64, 64}, {1, 1}, cooperative, true},
+      {{256, 64, reused_taps}, pingpong},
+      {{128, 64, reused_taps}, pingpong},
+      {{128, 128, reused_taps}, pingpong},
+      {{128, 256}, cooperative, false, true},
+      {{192, 128}, pingpong},
+      {{128, 160}, pingpong},
+      {{128, 128}, pingpong, true},
+      {{256, 64}, pingpong},
+      {{256, 16}, pingpong},
+      {{64, 128}, cooperative},
+      {{64, 64}, cooperative, true},
   };
   static constexpr Shape pixels_along_k[] = {
-      {{128, 256}, {1, 1}, cooperative, true, true}, {{128, 192}, {1, 1}, cooperative, true, true},
-      {{128, 128}, {1, 1}, cooperative, true},       {{64, 256}, {1, 1}, cooperative, true},
-      {{64, 192}, {1, 1}, cooperative, true},        {{64, 128}, {1, 1}, cooperative, true},
-      {{64, 64}, {1, 1}, cooperative, true},
+      {{128, 256}, cooperative, true, true}, {{128, 192}, cooperative, true, true}, {{128, 128}, cooperative, true},
+      {{64, 256}, cooperative, true},        {{64, 192}, cooperative, true},        {{64, 128}, cooperative, true},
+      {{64, 64}, cooperative, true},
   };
   if (pass == ConvPass::wgrad) return pixels_along_k;
   return pixels_along_m;
@@ -88,9 +91,8 @@ inline std::span<const TileShape> depthwise_patches(const ConvShape& shape) {
 inline std::span<const Shape> multistage_shapes(const KernelSpec& wanted) {
   using enum Schedule;
   static constexpr Shape shapes[] = {
-      {{128, 256}, {1, 1}, multistage, false}, {{128, 128}, {1, 1}, multistage, true},
-      {{64, 128}, {1, 1}, multistage, false},  {{16, 128}, {1, 1}, multistage, true},
-      {{32, 32}, {1, 1}, multistage, true},    {{64, 64}, {1, 1}, multistage, true},
+      {{128, 256}, multistage},      {{128, 128}, multistage, true}, {{64, 128}, multistage},
+      {{16, 128}, multistage, true}, {{32, 32}, multistage, true},   {{64, 64}, multistage, true},
   };
   const bool needs_many_registers = wanted.inputs.a == DType::f64 || wanted.inputs.promoted() ||
                                     wanted.variant.has_scales() || wanted.variant.conv.on;

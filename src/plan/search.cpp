@@ -28,12 +28,7 @@ class Search {
       fill(config.tile.m, mirror ? shape.tile.n : shape.tile.m);
       fill(config.tile.n, mirror ? shape.tile.m : shape.tile.n);
       fill(config.tile.k, shape.tile.k * request_.wanted.inputs.in_bytes(128));
-      fill(config.cluster.m, mirror ? shape.cluster.n : shape.cluster.m);
-      fill(config.cluster.n, mirror ? shape.cluster.m : shape.cluster.n);
       if (config.schedule == Schedule::automatic) config.schedule = shape.schedule;
-      // A group's rows seldom fill a cluster.
-      if (request_.wanted.variant.ragged == Ragged::m && given_.cluster == ClusterShape{})
-        config.cluster = {1, shape.cluster.m * shape.cluster.n};
       const bool multistage = shape.schedule == Schedule::multistage;
       // Wide elements can also be copied one at a time, which is slower but spares any repacking.
       if (multistage && given_.alignment == 0 && request_.wanted.inputs.bytes() >= 4 &&
@@ -42,16 +37,17 @@ class Search {
         by_elements.alignment = 1;
         if (consider(by_elements) && shape.may_split) consider_split(2, 4);
       }
+      consider_pairs(config, shape);
       if (!consider(config)) continue;
       if (shape.may_stream) consider_stream_k(config);
       if (!shape.may_split) continue;
       if (multistage || shape.tile.m >= 64)
         consider_split(multistage && !(request_.conv && geometry_of(last_).threads > 128) ? 2 : 1, 4);
-      if (shape.schedule == Schedule::cooperative && shape.tile.m <= 64) consider_cluster_splits(config);
+      if (shape.schedule == Schedule::cooperative) consider_cluster_splits(config);
     }
   }
 
-  // They read the operands as they are, whatever their alignment.
+  // With the alignment of either operand.
   void try_small_tiles() {
     const Inputs in = request_.wanted.inputs;
     for (const auto& [tile, warps] : small_shapes) {
@@ -59,6 +55,8 @@ class Search {
       Config config{.tile = tile, .schedule = Schedule::multistage, .split_k = 1, .warps = warps};
       config.tile.k = in.in_bytes(64);
       config.stages = request_.k <= 2 * config.tile.k ? 2 : 3;
+      config.alignment = std::max(request_.forms.a.whole_alignment, request_.forms.b.whole_alignment);
+      consider(config);
       config.alignment = std::min(request_.forms.a.whole_alignment, request_.forms.b.whole_alignment);
       if (would_repack(config)) config.alignment = 1;
       consider(config);
@@ -74,7 +72,7 @@ class Search {
     const int side = along_k ? config.tile.k : streams_a ? config.tile.m : config.tile.n;
     const int alignment = gemv_alignment(request_.forms, streams_a);
     fill(config.alignment, side > 0 ? power_of_two_in(side, alignment) : alignment);
-    const int most_sharers = along_k ? 64 : 32;
+    const int most_sharers = along_k ? 128 : 32;
     if (consider(config)) consider_split(1024 / most_sharers, 2 * most_sharers);
   }
 
@@ -167,6 +165,19 @@ class Search {
     if (may_split() && config.split_k > 1) consider(config);
   }
 
+  // Two blocks can share the loads of a large tile. A group's rows seldom fill both.
+  void consider_pairs(Config config, const Shape& shape) {
+    if (shape.schedule == Schedule::multistage || request_.conv || given_.cluster != ClusterShape{} ||
+        config.tile.m * i64(config.tile.n) <= 64 * 128)
+      return;
+    for (const ClusterShape pair : {ClusterShape{2, 1}, ClusterShape{1, 2}}) {
+      config.cluster = pair;
+      const bool useful = pair.m == 1 ? request_.n > config.tile.n
+                                      : request_.m > config.tile.m && request_.wanted.variant.ragged != Ragged::m;
+      if (useful && consider(config) && shape.may_stream) consider_stream_k(config);
+    }
+  }
+
   void consider_stream_k(Config config) {
     if (!may_split() || given_.reduction != Reduction::automatic) return;
     const int multiprocessors = request_.hardware.multiprocessors;
@@ -181,11 +192,11 @@ class Search {
     if (!may_split() || (config.reduction != Reduction::automatic && config.reduction != Reduction::cluster)) return;
     config.reduction = Reduction::cluster;
     constexpr int fewest_steps = 4;
-    // Blocks that had to share multiprocessors would do so unevenly.
-    const double room = request_.hardware.multiprocessors / tiles();
     const i64 steps = tiled_.k / request_.wanted.inputs.in_bytes(128);
-    for (config.split_k = 2; config.split_k <= std::min<i64>({4, i64(room), steps / fewest_steps}); ++config.split_k)
-      consider(config);
+    const bool small = config.tile.m * config.tile.n <= most_sums_beside_stages;
+    // Blocks that had to share multiprocessors would do so unevenly.
+    for (config.split_k = 2; config.split_k <= std::min<i64>(small ? 4 : 8, steps / fewest_steps); ++config.split_k)
+      if (config.split_k * tiles() <= request_.hardware.multiprocessors) consider(config);
   }
 
   [[nodiscard]] bool may_split() const {
@@ -233,7 +244,7 @@ std::vector<Explanation::Candidate> ranked_for_convolution(const Request& reques
     search.try_depthwise(shape);
   if (schedule == Schedule::depthwise || search.found_any()) return std::move(search).ranked();
   if (hopper) search.try_tiles(hopper_conv_shapes(shape.pass));
-  const bool few_channels = !request.batch_invariant && tap_channels(shape) * wanted.inputs.bytes() <= 32;
+  const bool few_channels = !request.batch_invariant && tap_channels(shape) * wanted.inputs.bytes() <= 64;
   if (!hopper || (automatic && (!search.found_any() || few_channels))) search.try_tiles(multistage_shapes(wanted));
   return std::move(search).ranked();
 }
@@ -284,7 +295,7 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
     search.try_gemv();
   const bool short_lines = request.k * wanted.inputs.bytes() <= 64 && request.n <= 64;
   if (but_for_split == Config{} && given.split_k <= 1 && !request.batch_invariant && wanted.variant == Variant{} &&
-      (short_lines || (request.batches > 1 && std::max(request.m, request.n) <= 128)))
+      (short_lines || (request.batches > 1 && std::min(request.m, request.n) <= 128)))
     search.try_small_tiles();
   if (given.schedule != Schedule::gemv && (!hopper || spares_repacking)) search.try_tiles(multistage_shapes(wanted));
   if (hopper) search.try_tiles(request.pointwise ? hopper_conv_shapes(*request.pointwise) : hopper_shapes(wanted));

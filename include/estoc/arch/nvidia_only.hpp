@@ -44,7 +44,10 @@ ESTOC_ABSENT void tma_load_multicast(SharedAddress to, const TensorMap& map, con
                                      SharedAddress barrier, u16 blocks);
 ESTOC_ABSENT void tma_load_im2col(SharedAddress to, const TensorMap& map, const int (&at)[4], const int (&offsets)[2],
                                   SharedAddress barrier);
-template <int rank> ESTOC_ABSENT void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from);
+template <int rank>
+ESTOC_ABSENT void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from,
+                            L2Hint /*hint*/ = L2Hint::normal);
+template <int rank> ESTOC_ABSENT void tma_prefetch(const TensorMap& map, const int (&at)[rank], L2Hint hint);
 ESTOC_ABSENT void tma_store_commit();
 template <int pending> ESTOC_ABSENT void tma_store_wait_read();
 template <int pending> ESTOC_ABSENT void tma_store_wait();

@@ -131,10 +131,10 @@ ESTOC_DEVICE void fence_async_shared() { asm volatile("fence.proxy.async.shared:
 ESTOC_DEVICE void prefetch_tensor_map(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
 // Operands 0 to 4 are the coordinates, of which the text uses the first `rank`.
-#define ESTOC_TMA_RANK(n, coordinates, before, after, ...)                                                \
-  if constexpr (rank == (n))                                                                              \
-    asm volatile("cp.async.bulk.tensor." #n "d" before coordinates after ::"r"(at[0]), "r"(at[1 % rank]), \
-                 "r"(at[2 % rank]), "r"(at[3 % rank]), "r"(at[4 % rank]), __VA_ARGS__                     \
+#define ESTOC_TMA_RANK(n, coordinates, kind, before, after, ...)                                                  \
+  if constexpr (rank == (n))                                                                                      \
+    asm volatile("cp.async.bulk." kind "tensor." #n "d" before coordinates after ::"r"(at[0]), "r"(at[1 % rank]), \
+                 "r"(at[2 % rank]), "r"(at[3 % rank]), "r"(at[4 % rank]), __VA_ARGS__                             \
                  : "memory");
 #define ESTOC_TMA(...)                               \
   static_assert(rank >= 1 && rank <= 5);             \
@@ -148,22 +148,22 @@ ESTOC_DEVICE void prefetch_tensor_map(const TensorMap& map) { asm volatile("pref
 // outside the tensor.
 template <int rank>
 ESTOC_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const int (&at)[rank], SharedAddress barrier) {
-  ESTOC_TMA(".shared::cluster.global.mbarrier::complete_tx::bytes [%5], [%6, ", "], [%7];", "r"(to), "l"(&map),
+  ESTOC_TMA("", ".shared::cluster.global.mbarrier::complete_tx::bytes [%5], [%6, ", "], [%7];", "r"(to), "l"(&map),
             "r"(barrier))
 }
 
 template <int rank>
 ESTOC_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const int (&at)[rank], SharedAddress barrier,
                            L2Hint hint) {
-  ESTOC_TMA(".shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%5], [%6, ", "], [%7], %8;", "r"(to),
-            "l"(&map), "r"(barrier), "l"(u64(hint)))
+  ESTOC_TMA("", ".shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%5], [%6, ", "], [%7], %8;",
+            "r"(to), "l"(&map), "r"(barrier), "l"(u64(hint)))
 }
 
 // The same, into the same place and onto the same barrier in every block whose bit is set in `blocks`.
 template <int rank>
 ESTOC_DEVICE void tma_load_multicast(SharedAddress to, const TensorMap& map, const int (&at)[rank],
                                      SharedAddress barrier, u16 blocks){
-    ESTOC_TMA(".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%5], [%6, ", "], [%7], %8;",
+    ESTOC_TMA("", ".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%5], [%6, ", "], [%7], %8;",
               "r"(to), "l"(&map), "r"(barrier), "h"(blocks))}
 
 // Starts loading the pixels of an im2col map's walk from `at`, each displaced by `offsets` along W and H.
@@ -178,9 +178,20 @@ ESTOC_DEVICE void tma_load_im2col(SharedAddress to, const TensorMap& map, const 
 }
 
 // Starts storing one box, clipped to the tensor in pieces of 16 bytes: a line that ends inside one is overrun.
+template <int rank> ESTOC_DEVICE void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from) {
+  ESTOC_TMA("", ".global.shared::cta.bulk_group [%5, ", "], [%6];", "l"(&map), "r"(from))
+}
+
 template <int rank>
-ESTOC_DEVICE void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from){
-    ESTOC_TMA(".global.shared::cta.bulk_group [%5, ", "], [%6];", "l"(&map), "r"(from))}
+ESTOC_DEVICE void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from, L2Hint hint) {
+  ESTOC_TMA("", ".global.shared::cta.bulk_group.L2::cache_hint [%5, ", "], [%6], %7;", "l"(&map), "r"(from),
+            "l"(u64(hint)))
+}
+
+// Starts bringing one box into L2. Later writes are still seen, so this may come before `wait_for_previous_kernel`.
+template <int rank>
+ESTOC_DEVICE void tma_prefetch(const TensorMap& map, const int (&at)[rank], L2Hint hint){
+    ESTOC_TMA("prefetch.", ".L2.global.L2::cache_hint [%5, ", "], %6;", "l"(&map), "l"(u64(hint)))}
 #undef ESTOC_TMA
 #undef ESTOC_TMA_RANK
 

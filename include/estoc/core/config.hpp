@@ -34,7 +34,7 @@ struct WarpCount {
 
 enum class Cores { automatic, simt, tensor };
 
-// How the slices of a split K are added, always in their order and before the epilogue.
+// How the slices of a split K are added, always in the same order and before the epilogue.
 enum class Reduction {
   automatic,
   parallel,  // each writes sums of its own, and a second kernel adds them

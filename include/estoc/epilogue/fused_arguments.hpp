@@ -23,8 +23,9 @@ union Factor {
 };
 
 // How an array changes within one matrix of the result. With `in_pairs` it changes both ways, and two neighbours in a
-// row are always one aligned load.
-enum class Varies { never, by_row, by_column, both_ways, in_pairs };
+// row are always one aligned load; with `in_pieces`, eight of 16 bits. With `held` a tile of those also fits the
+// registers that the main loop can spare.
+enum class Varies { never, by_row, by_column, both_ways, in_pairs, in_pieces, held };
 
 inline constexpr int most_fused_numbers = 16;
 

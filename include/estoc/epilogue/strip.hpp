@@ -45,7 +45,7 @@ template <StripShape shape> class Strip {
       const auto [inner, outer] = to.matrix.map_batch(corner.batch);
       const int at[] = {row_major ? corner.column : corner.row, row_major ? corner.row : corner.column, inner, outer};
       if (arch::elect_one()) {
-        if (!cut) arch::tma_store(to.matrix.map, at, base_);
+        if (!cut) arch::tma_store(to.matrix.map, at, base_, to.matrix.hint);
         arch::tma_store_commit();
       }
     }

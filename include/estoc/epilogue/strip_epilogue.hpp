@@ -86,25 +86,30 @@ template <class Source, StripShape shape> struct HeldSource<Source, shape, Varie
   ESTOC_DEVICE Vector<T, 2> pair(const StridedView& /*view*/, StripPlace /*strip*/, int i) { return current[i / 2]; }
 };
 
+// The four lanes that share a row take every fourth 64 bytes of it.
+template <class Source, StripShape shape>
+ESTOC_DEVICE void bring_into_l2(const StridedView& view, const Destination<shape.scattered>& to) {
+  constexpr int step = 64 / sizeof(typename Source::Element);
+  const int columns = lesser(shape.columns, to.columns - to.origin.column);
+  ESTOC_NO_UNROLL
+  for (int i = 0; i < 2 * shape.slabs; ++i) {
+    const auto* row = Source::address(view, to.inside(own_row<shape>(i / 2, i % 2), 0));
+    ESTOC_NO_UNROLL
+    for (int column = arch::lane_index() % 4 * step; column < columns; column += 4 * step)
+      arch::prefetch_l2(row + column * view.column_stride);
+  }
+}
+
 // A whole matrix waits in L2, and is read along the rows, with far less arithmetic than an address for each element.
 template <class Source, StripShape shape, Varies varies>
-  requires(varies >= Varies::both_ways)
+  requires(varies == Varies::both_ways || varies == Varies::in_pairs)
 struct HeldSource<Source, shape, varies> {
   using T = typename Source::Element;
   const T* next[2];
   int columns_left;
 
-  // The four lanes that share a row take every fourth 64 bytes of it.
   ESTOC_DEVICE HeldSource(const StridedView& view, const Destination<shape.scattered>& to) {
-    constexpr int step = 64 / sizeof(T);
-    const int columns = lesser(shape.columns, to.columns - to.origin.column);
-    ESTOC_NO_UNROLL
-    for (int i = 0; i < 2 * shape.slabs; ++i) {
-      const T* row = Source::address(view, to.inside(own_row<shape>(i / 2, i % 2), 0));
-      ESTOC_NO_UNROLL
-      for (int column = arch::lane_index() % 4 * step; column < columns; column += 4 * step)
-        arch::prefetch_l2(row + column * view.column_stride);
-    }
+    bring_into_l2<Source, shape>(view, to);
   }
   ESTOC_DEVICE void enter(const StridedView& view, const Destination<shape.scattered>& to, StripPlace strip) {
     ESTOC_UNROLL
@@ -121,6 +126,55 @@ struct HeldSource<Source, shape, varies> {
       return arch::load_if(offset < columns_left, reinterpret_cast<const Vector<T, 2>*>(from));
     else
       return {{arch::load_if(offset < columns_left, from), arch::load_if(offset + 1 < columns_left, from + stride)}};
+  }
+};
+
+// Pairs of 16-bit values would take four times the loads. So each of a row's four lanes loads one of four neighbouring
+// pieces, and they exchange words until each has its own pair of every piece.
+template <class Source, StripShape shape, Varies varies>
+  requires(varies >= Varies::in_pieces)
+struct HeldSource<Source, shape, varies> {
+  using T = typename Source::Element;
+  static constexpr bool whole = varies == Varies::held;
+  static constexpr int runs = (whole ? shape.columns : shape.width()) / 32;
+  Vector<u32, 4> words[whole ? shape.slabs : 1][2][runs];
+
+  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination<shape.scattered>& to) {
+    if constexpr (!whole) bring_into_l2<Source, shape>(view, to);
+    ESTOC_UNROLL
+    for (int slab = 0; slab < (whole ? shape.slabs : 0); ++slab) load(view, to, {slab, 0});
+  }
+  ESTOC_DEVICE void enter(const StridedView& view, const Destination<shape.scattered>& to, StripPlace strip) {
+    if constexpr (!whole) load(view, to, strip);
+  }
+  ESTOC_DEVICE Vector<T, 2> pair(const StridedView& /*view*/, StripPlace strip, int i) {
+    auto& [run] = words[whole ? strip.slab : 0][i % 2][(whole ? strip.first_column / 32 : 0) + i / 8];
+    if (i % 8 < 2) exchange(run);
+    return reinterpret_bits<Vector<T, 2>>(run[i / 2 % 4]);
+  }
+
+ private:
+  ESTOC_DEVICE void load(const StridedView& view, const Destination<shape.scattered>& to, StripPlace from) {
+    const int first = from.first_column + int(arch::lane_index() % 4 * 8), left = to.columns - to.origin.column - first;
+    ESTOC_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const T* const row = Source::address(view, to.inside(own_row<shape>(from.slab, half), 0)) + first;
+      ESTOC_UNROLL
+      for (int run = 0; run < runs; ++run)
+        words[whole ? from.slab : 0][half][run] =
+            arch::load_if(32 * run < left, reinterpret_cast<const Vector<u32, 4>*>(row + 32 * run));
+    }
+  }
+
+  ESTOC_DEVICE static void exchange(u32 (&run)[4]) {
+    ESTOC_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const int mask = 1 + i / 2, low = i < 2 ? 2 * i : i - 2;
+      const bool upper = (arch::lane_index() & mask) != 0;
+      const u32 received = arch::shuffle_xor(upper ? run[low] : run[low + mask], mask);
+      run[low] = upper ? received : run[low];
+      run[low + mask] = upper ? run[low + mask] : received;
+    }
   }
 };
 

@@ -5,6 +5,7 @@
 #include <estoc/epilogue/strip_shape.hpp>
 #include <estoc/kernel/warp_layout.hpp>
 #include <estoc/operand/windows.hpp>
+#include <estoc/schedule/tile_order.hpp>
 
 namespace estoc::detail {
 
@@ -33,10 +34,12 @@ struct Geometry {
   bool hopper, pingpong;
   int consumer_warps;
   int producer_registers, consumer_registers;  // 0 when none change hands
+  bool spare_registers;                        // for a whole tile of 16-bit values
   bool defer_stores;                           // a tile's strips leave during the next tile's main loop
   StripShape strip;
   int strip_offset, barrier_offset;
-  int inbox_bytes, inbox_offset, inbox_barrier_offset;  // for the sums of a cluster that splits K
+  Inbox inbox;
+  bool fetches_ahead;  // of the previous kernel's end
 
   // Without.
   int alignment;
@@ -54,6 +57,17 @@ struct Geometry {
     return greater((cluster_blocks() > 2 ? multiprocessors * 10 / 11 : multiprocessors) / cluster_blocks(), 1);
   }
 };
+
+// A small tile's sums travel sooner if they need not wait for the stages.
+inline constexpr int most_sums_beside_stages = 64 * 64;
+
+ESTOC_HOST_DEVICE constexpr Inbox inbox_for(const Geometry& g, int most_slices) {
+  int most_warps = 0;
+  for (int slices = 2; slices <= most_slices; ++slices)
+    most_warps = greater(most_warps, ceil_div(g.tile_warps, slices) * (slices - 1));
+  const int sums = g.rows * g.columns;
+  return {g.tile_warps, most_warps * sums / g.tile_warps * 4, 0, 0, sums > most_sums_beside_stages};
+}
 
 ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, const KernelSpec& spec) {
   const int stages = spec.config.stages;
@@ -73,27 +87,30 @@ ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, const Ker
                              !spec.variant.listed && !g.conv.on;
   g.producer_registers = !rebalance ? 0 : lean_producer ? 24 : 40;
   g.consumer_registers = !rebalance ? 0 : lean_producer ? 240 : 232;
-  g.inbox_bytes = spec.config.reduction == Reduction::cluster ? (spec.config.split_k - 1) * g.rows * g.columns * 4 : 0;
-  g.defer_stores = spec.light_epilogue && plain && g.inbox_bytes == 0 && !g.stream_k && !g.pingpong &&
-                   size_of(g.strip.type) == 2 && g.accumulators <= 128;
+  if (spec.config.reduction == Reduction::cluster) g.inbox = inbox_for(g, spec.config.split_k);
+  g.spare_registers = g.accumulators <= 128 && !g.inbox.reuses_stages && !g.stream_k;
+  g.defer_stores = g.spare_registers && spec.light_epilogue && plain && !g.pingpong && size_of(g.strip.type) == 2;
+  g.fetches_ahead = g.rows * g.columns <= 64 * 128 && !g.conv.on;
+  const int beside_stages = g.inbox.reuses_stages ? 0 : g.inbox.bytes;
 
   // A second strip buffer is worth less than a stage when stages are few.
   constexpr int barrier_bytes = 512, most_stages = 12;
-  const int room = hopper_shared_bytes - barrier_bytes - g.inbox_bytes,
+  const int room = hopper_shared_bytes - barrier_bytes - beside_stages,
             buffer_bytes = g.consumer_warps * g.strip.bytes();
   const int with_one = (room - buffer_bytes) / g.stage_bytes, with_two = (room - 2 * buffer_bytes) / g.stage_bytes;
   // Narrow stages leave half the memory for the next kernel, which can then start early.
-  const int in_half = (hopper_half_shared_bytes - barrier_bytes - g.inbox_bytes - 2 * buffer_bytes) / g.stage_bytes;
+  const int in_half = (hopper_half_shared_bytes - barrier_bytes - beside_stages - 2 * buffer_bytes) / g.stage_bytes;
   g.stages = stages != 0 ? stages
                          : clamped(in_half >= 9                              ? in_half
                                    : with_two < (g.strip.realigns() ? 4 : 5) ? with_one
                                                                              : with_two,
                                    2, most_stages);
   g.strip.buffers = g.stages <= with_two ? 2 : 1;
-  g.strip_offset = g.stages * g.stage_bytes;
-  g.inbox_offset = g.strip_offset + g.strip.buffers * buffer_bytes;
-  g.barrier_offset = g.inbox_offset + g.inbox_bytes;
-  g.inbox_barrier_offset = g.barrier_offset + barrier_bytes - 8;
+  g.strip_offset = greater(g.stages * g.stage_bytes, g.inbox.bytes - beside_stages);
+  const int strips_end = g.strip_offset + g.strip.buffers * buffer_bytes;
+  g.barrier_offset = strips_end + beside_stages;
+  g.inbox.offset = g.inbox.reuses_stages ? 0 : strips_end;
+  g.inbox.barrier_offset = g.barrier_offset + barrier_bytes - 8;
   g.shared_bytes = g.barrier_offset + barrier_bytes;
 }
 

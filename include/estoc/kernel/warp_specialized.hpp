@@ -14,11 +14,11 @@ namespace estoc::detail {
 template <Geometry g, class Parts> class WarpSpecialized {
  public:
   template <class Schedule> ESTOC_DEVICE static void run(Schedule schedule) {
-    const WarpSpecialized block;
+    const WarpSpecialized block(place_in_cluster<Parts::tiling>(schedule.arguments()));
     const u32 warp = arch::warp_index();
     if (warp == 0) {
       if (g.pingpong && arch::lane_index() < 2) arch::mbarrier_init(block.turn(arch::lane_index()), g.tile_warps);
-      if (g.inbox_bytes != 0 && arch::lane_index() == 0) arch::mbarrier_init(block.shared_ + g.inbox_barrier_offset, 1);
+      if (g.inbox.exists() && arch::lane_index() == 0) arch::mbarrier_init(block.shared_ + g.inbox.barrier_offset, 1);
       block.ring().init(g.tile_warps);
     } else if (warp == 1 && arch::elect_one()) {
       A::prefetch(schedule.arguments().a);
@@ -26,13 +26,17 @@ template <Geometry g, class Parts> class WarpSpecialized {
       Writer::prefetch(schedule.arguments().d);
     }
     arch::sync_block();
-    if constexpr (blocks > 1 || g.inbox_bytes != 0) arch::cluster_arrive<true>();
-    // Only consumers reach for an inbox, so the first loads need not wait for the cluster.
-    if (blocks > 1 || (g.inbox_bytes != 0 && warp < g.consumer_warps)) arch::cluster_wait();
+    if (block.place_.blocks() > 1) {
+      arch::cluster_arrive<true>();
+      arch::cluster_wait();
+    }
+    // The cluster's barrier also says when its inboxes are open. Consumers wait for that only when they have sums.
+    const bool splits = g.inbox.exists() && schedule.arguments().order.slices.value > 1;
+    if (splits && (warp >= g.consumer_warps || !g.inbox.reuses_stages)) arch::cluster_arrive<true>();
     if (warp >= g.consumer_warps) {
       if constexpr (g.producer_registers != 0) arch::release_registers<g.producer_registers>();
       if (warp == g.consumer_warps && arch::elect_one()) block.produce(schedule);
-      if constexpr (g.inbox_bytes != 0) {
+      if (splits) {
         arch::sync_warp();
         arch::cluster_wait();
       }
@@ -47,34 +51,65 @@ template <Geometry g, class Parts> class WarpSpecialized {
   using B = typename Parts::B;
   using Mma = typename Parts::Mma;
   using Writer = typename Parts::Writer;
-  static constexpr int blocks = g.cluster_blocks();
-  using Ring = Pipeline<g.stages, blocks>;
+  using Ring = Pipeline<g.stages, g.cluster_blocks()>;
 
+  ESTOC_DEVICE explicit WarpSpecialized(PlaceInCluster place) : place_(place) {}
+
+  PlaceInCluster place_;
   arch::SharedAddress shared_ = arch::shared_address(arch::shared_memory());
 
   ESTOC_DEVICE typename A::Tile a_tile(u32 stage) const { return {shared_ + stage * g.stage_bytes}; }
   ESTOC_DEVICE typename B::Tile b_tile(u32 stage) const { return {a_tile(stage).base + A::Tile::bytes}; }
-  ESTOC_DEVICE Ring ring() const { return Ring(shared_ + g.barrier_offset); }
+  ESTOC_DEVICE Ring ring() const { return Ring(shared_ + g.barrier_offset, place_.blocks()); }
   ESTOC_DEVICE arch::SharedAddress turn(u32 consumer) const {
     return shared_ + g.barrier_offset + Ring::shared_bytes + 8 * consumer;
   }
 
+  struct Operands {
+    A a;
+    B b;
+  };
+
+  // A row of the cluster's blocks shares A, and a column shares B.
+  template <class Arguments> ESTOC_DEVICE Operands operands_for(const Arguments& arguments, const Work& work) const {
+    const u32 row = place_.row(), column = place_.column(), down = 1U << place_.m;
+    const u32 first_row = (place_.m == 0 ? 0xff : place_.m == 1 ? 0x55 : 0x11) & ((1U << place_.blocks()) - 1);
+    Operands operands{A(arguments.a, Sharing{column, u16(first_row << row), place_.n}),
+                      B(arguments.b, Sharing{row, u16(((1U << down) - 1) << column * down), place_.m})};
+    operands.a.seek(work, work.row);
+    operands.b.seek(work, work.column);
+    return operands;
+  }
+
+  // Memory would stand idle while one kernel ends and the next starts. So a kernel that streams an operand asks for its
+  // first stages before it waits, and lets the next one start just in time to do the same: any sooner, and L2 would
+  // drop them again. Returns the step for that, or -1 for at once.
+  template <class Arguments> ESTOC_DEVICE int fetch_ahead(const Arguments& arguments, const Work& work) const {
+    if (arguments.a.hint == arch::L2Hint::normal && arguments.b.hint == arch::L2Hint::normal) return -1;
+    constexpr int fetched_steps = 6, fewest_steps_left = 4;
+    auto [a, b] = operands_for(arguments, work);
+    ESTOC_NO_UNROLL
+    for (int step = 0; step < lesser(work.steps, +fetched_steps); ++step, a.advance(), b.advance()) {
+      a.fetch_if_read_once();
+      b.fetch_if_read_once();
+    }
+    // Blocks drift apart. If some have ended when the next kernel starts, its blocks crowd into their places.
+    return work.steps - greater(work.steps / 12, +fewest_steps_left);
+  }
+
   template <class Schedule> ESTOC_DEVICE void produce(Schedule& schedule) const {
-    // Ranks run down the cluster's columns. A row of blocks shares A, and a column shares B.
-    const u32 row = row_in_cluster<Parts::tiling>(), column = column_in_cluster<Parts::tiling>();
-    constexpr u32 first_column = (1U << g.cluster.m) - 1, first_row = ((1U << blocks) - 1) / first_column;
     Ring stages = ring();
     Work work{};
     bool more = schedule.next(work);  // overlaps the previous kernel
+    int step_for_next_kernel = -1;
+    if constexpr (g.fetches_ahead) step_for_next_kernel = more ? fetch_ahead(schedule.arguments(), work) : -1;
     arch::wait_for_previous_kernel();
-    arch::let_next_kernel_start();
+    if (step_for_next_kernel < 0) arch::let_next_kernel_start();
     for (; more; more = schedule.next(work)) {
-      A a(schedule.arguments().a, Sharing{column, u16(first_row << row)});
-      B b(schedule.arguments().b, Sharing{row, u16(first_column << column * g.cluster.m)});
-      a.seek(work, work.row);
-      b.seek(work, work.column);
+      auto [a, b] = operands_for(schedule.arguments(), work);
       ESTOC_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
+        if (g.fetches_ahead && step == step_for_next_kernel) arch::let_next_kernel_start();
         const arch::SharedAddress loaded = stages.acquire(a.bytes() + b.bytes());
         a.load(a_tile(stages.stage()), loaded);
         b.load(b_tile(stages.stage()), loaded);

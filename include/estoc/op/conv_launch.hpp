@@ -97,7 +97,7 @@ template <class Launcher> class ConvLaunch {
 
   // The side of the product that is not K has `rows`, and a load takes `pixels`.
   WindowArgument image_argument(const MatrixBatch& array, const Windows& windows, i64 rows, int pixels) {
-    WindowArgument argument{{without_map(array, {1, 1}), {}, {}, arch::L2Hint::normal},
+    WindowArgument argument{{without_map(array, {1, 1}), {}, {}},
                             windows,
                             0,
                             windows.channels,
@@ -181,7 +181,7 @@ template <class Launcher> class ConvLaunch {
     if (plan_.counter_bytes != 0) arguments.split = steps_.cleared_split_workspace();
     arguments.residues = Divisor(u32(product_.residues));
     arguments.wave = Divisor(multiprocessors);
-    steps_.launcher.launch(launch_shape(g, arguments.order, plan_.shares, multiprocessors), arguments);
+    steps_.launcher.launch(launch_shape(g, arguments.order, multiprocessors, plan_.shares), arguments);
   }
 
   LaunchSteps<Launcher> steps_;

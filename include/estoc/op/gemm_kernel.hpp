@@ -31,9 +31,9 @@ template <Geometry g> struct HopperGemmParts {
   static constexpr Tiling tiling = tiling_of<g>;
   template <DType type, int extent, arch::Major major>
   using Tile = SharedTile<TypeOf<g.inputs.multiplied(type)>, extent, major>;
-  using BPart = TmaMatrix<Tile<g.inputs.b, g.result_columns(), g.b_major>, g.cluster.m, !g.ragged_columns && !g.gated>;
+  using BPart = TmaMatrix<Tile<g.inputs.b, g.result_columns(), g.b_major>, !g.ragged_columns && !g.gated>;
 
-  using A = TmaMatrix<Tile<g.inputs.a, g.rows, g.a_major>, g.cluster.n, !g.ragged_rows>;
+  using A = TmaMatrix<Tile<g.inputs.a, g.rows, g.a_major>, !g.ragged_rows>;
   using B = Conditional<g.gated, Halves<BPart, Tile<g.inputs.b, g.columns, g.b_major>>, BPart>;
   using Mma = WarpgroupMma<typename A::Tile, typename B::Tile, g.strip.slabs, g.promoted>;
   using Writer = StripWriter<g.strip>;
@@ -110,9 +110,8 @@ ESTOC_DEVICE void run_one(const Arguments& arguments, const Epilogue& epilogue) 
     run_main_loop<g, Parts>(SerialSplit<tiling, Problem>(problem));
   else if constexpr (g.stream_k)
     run_main_loop<g, Parts>(StreamK<tiling, g.tile_warps, Problem>(problem));
-  else if constexpr (g.inbox_bytes != 0)
-    run_main_loop<g, Parts>(
-        ClusterSplit<tiling, g.consumer_warps * 32, g.inbox_offset, g.inbox_barrier_offset, Problem>(problem));
+  else if constexpr (g.inbox.exists())
+    run_main_loop<g, Parts>(ClusterSplit<tiling, g.inbox, Problem>(problem));
   else if constexpr (g.ragged_rows || g.ragged_columns)
     run_main_loop<g, Parts>(RaggedTiles<tiling, g.ragged_columns, Problem>(problem));
   else if constexpr (g.ragged_k)  // a TMA box starts on a multiple of 16 bytes

@@ -82,8 +82,11 @@ constexpr KernelSpec kernel_for(KernelSpec spec) {
   }
   if (config.schedule == Schedule::gemv) spec.aligned_output = true;
   if (!spec.uses_wgmma()) spec.light_epilogue = true;
-  // These are run-time values, but a cluster's inbox has room for four slices or for more.
-  config.split_k = config.reduction != Reduction::cluster ? 0 : config.split_k <= 4 ? 4 : round_up(config.split_k, 8);
+  // These are run-time values, but a small tile's inbox has room for four slices or for more.
+  const bool small = config.tile.m * config.tile.n <= most_sums_beside_stages;
+  config.split_k = config.reduction != Reduction::cluster ? 0
+                   : small && config.split_k <= 4         ? 4
+                                                          : round_up(config.split_k, 8);
   config.swizzle = 0;
   return spec;
 }

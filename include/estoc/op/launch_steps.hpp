@@ -42,10 +42,13 @@ inline TileOrder tile_order(const Geometry& g, const GemmPlan& plan, i64 m, i64 
     return {down, g.ragged_rows ? columns : rows, std::min(tiles_in_band, down), 1, steps, 1};
   }
   // Neighbouring blocks should share the larger operand. In a tall, narrow result that means row by row.
-  const bool by_rows = plan.swizzle == 0 && (g.schedule == Schedule::gemv || residues > 1 ||
-                                             (m > n && columns * g.cluster.n <= tiles_in_band));
+  const bool by_rows =
+      plan.swizzle == 0 && (g.schedule == Schedule::gemv || residues > 1 ||
+                            ((m > n || (m == n && batches > 1)) && columns * g.cluster.n <= tiles_in_band));
   const u32 band = by_rows ? 1 : std::clamp(tiles_in_band / g.cluster.m, 1U, rows);
-  return {rows, columns * residues, band, batches, steps, plan.slices};
+  TileOrder order(rows, columns * residues, band, batches, steps, plan.slices);
+  order.cluster = {g.cluster.m, g.cluster.n};
+  return order;
 }
 
 inline MatrixArgument without_map(const MatrixBatch& matrix, BatchCounts batches) {
@@ -107,23 +110,27 @@ template <class Launcher> struct LaunchSteps {
   // K runs along the columns, and a tile takes `extent` of the rows.
   [[nodiscard]] OperandArgument operand(const MatrixBatch& matrix, BatchCounts batches, int extent, arch::Major major,
                                         int sharers = 1) const {
-    OperandArgument argument{without_map(matrix, batches), {}, {}, arch::L2Hint::normal};
+    OperandArgument argument{without_map(matrix, batches), {}, {}};
     if (!plan.kernel.uses_wgmma()) return argument;
-    const LoadBox box = load_box(extent, plan.kernel.inputs.in_bytes(128), major, sharers);
+    const LoadBox box = load_box(extent, plan.kernel.inputs.in_bytes(128), major, std::countr_zero(u32(sharers)));
     const bool to_tf32 = plan.kernel.inputs.math == Math::tf32;
     if (major == arch::Major::mn) {
       argument.map = map_of(transposed(matrix), batches, box.rows, box.depth, to_tf32);
       return argument;
     }
     argument.map = map_of(matrix, batches, box.depth, box.rows, to_tf32);
-    if (const int left_over = int(matrix.rows % box.rows))
-      argument.edge_map = map_of(matrix, batches, box.depth, left_over, to_tf32);
+    const int left_over = int(matrix.rows % box.rows);
+    argument.edge_map = left_over != 0 ? map_of(matrix, batches, box.depth, left_over, to_tf32) : argument.map;
     return argument;
   }
 
   // Each slice that leaves sums of its own has `batches` more of them.
   [[nodiscard]] MatrixArgument result(const Geometry& g, const MatrixBatch& d, BatchCounts batches) const {
     MatrixArgument argument = without_map(d, batches);
+    // What L2 cannot hold anyway goes to memory faster if it goes at once.
+    constexpr double cached_bytes = 48 << 20;
+    if (double(batches.total()) * double(d.rows) * double(d.columns) * size_of(d.dtype) > cached_bytes)
+      argument.hint = arch::L2Hint::evict_first;
     if (plan.finishes) batches.outer *= plan.slices_to_finish();
     if (g.strip.uses_tma())
       argument.map = map_of(as_lines(d, g.strip.layout), batches, g.strip.line_length(), g.strip.lines());

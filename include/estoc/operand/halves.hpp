@@ -30,6 +30,10 @@ template <class Half, class Tile_> class Halves {
     left_.load({tile.base}, rest...);
     right_.load({tile.base + Half::Tile::bytes}, rest...);
   }
+  ESTOC_DEVICE void fetch_if_read_once() const {
+    left_.fetch_if_read_once();
+    right_.fetch_if_read_once();
+  }
 
  private:
   Half left_, right_;

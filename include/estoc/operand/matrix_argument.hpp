@@ -10,6 +10,7 @@ struct MatrixArgument {
   arch::TensorMap map;  // rank 4: the contiguous dimension, the other one, the inner batch, the outer batch
   StridedView view;
   int rows, columns;
+  arch::L2Hint hint = arch::L2Hint::normal;
 
   struct MapBatch {
     int inner, outer;
@@ -27,16 +28,15 @@ struct MatrixArgument {
 struct OperandArgument : MatrixArgument {
   arch::TensorMap edge_map;  // K-major only: like `map`, with a box of the rows that whole boxes leave over
   StridedView scales;        // block scales, if any: its rows, or blocks of them, by blocks of K
-  arch::L2Hint hint;
 };
 
-// The box of one TMA load when `sharers` blocks fetch a tile together: a K-major tile is shared out by rows, and an
-// MN-major one, whose boxes have a fixed width, by K.
+// The box of one TMA load when 2^sharers_log2 blocks fetch a tile together: a K-major tile is shared out by rows, and
+// an MN-major one, whose boxes have a fixed width, by K.
 struct LoadBox {
   int rows, depth;
 };
-ESTOC_HOST_DEVICE constexpr LoadBox load_box(int extent, int depth, arch::Major major, int sharers) {
-  return major == arch::Major::k ? LoadBox{extent / sharers, depth} : LoadBox{depth, depth / sharers};
+ESTOC_HOST_DEVICE constexpr LoadBox load_box(int extent, int depth, arch::Major major, u32 sharers_log2) {
+  return major == arch::Major::k ? LoadBox{extent >> sharers_log2, depth} : LoadBox{depth, depth >> sharers_log2};
 }
 
 }  // namespace estoc::detail

@@ -10,11 +10,12 @@ namespace estoc::detail {
 struct Sharing {
   u32 index;   // of this block among them
   u16 blocks;  // a bit for each one's rank
+  u32 count_log2;
 };
 
-// An operand that one thread loads by TMA. Each of the `sharers` fetches a part and multicasts it. Unless
+// An operand that one thread loads by TMA. Each block that shares it fetches a part and multicasts it. Unless
 // tiles are `on_grid`, starting on multiples of their extent, they are loaded whole even past the edge.
-template <class Tile_, int sharers, bool on_grid> class TmaMatrix {
+template <class Tile_, bool on_grid> class TmaMatrix {
  public:
   using Tile = Tile_;
 
@@ -22,7 +23,7 @@ template <class Tile_, int sharers, bool on_grid> class TmaMatrix {
 
   ESTOC_DEVICE static void prefetch(const OperandArgument& matrix) {
     arch::prefetch_tensor_map(matrix.map);
-    if (k_major && on_grid && matrix.rows % box.rows != 0) arch::prefetch_tensor_map(matrix.edge_map);
+    if (k_major && on_grid && matrix.rows % Tile::extent != 0) arch::prefetch_tensor_map(matrix.edge_map);
   }
 
   ESTOC_DEVICE void seek(const Work& work, int first_row) {
@@ -40,34 +41,42 @@ template <class Tile_, int sharers, bool on_grid> class TmaMatrix {
   ESTOC_DEVICE void advance() { k_ += Tile::depth; }
 
   // That land in this block for each step, from all the sharers.
-  [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return 128 * (k_major ? rows_ : round_up(rows_, +box.rows)); }
+  [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return 128 * (k_major ? rows_ : round_up(rows_, +Tile::depth)); }
 
   ESTOC_DEVICE void load(Tile tile, arch::SharedAddress barrier) const {
-    if constexpr (k_major) {
-      const int row = sharing_.index * box.rows;
-      if (row + box.rows <= rows_)
-        issue(tile.base + Tile::offset(row, 0), matrix_.map, k_, row_ + row, barrier);
-      else if (row < rows_)
-        issue(tile.base + Tile::offset(row, 0), matrix_.edge_map, k_, row_ + row, barrier);
-    } else {
-      const int k = sharing_.index * box.depth;
-      ESTOC_UNROLL
-      for (int row = 0; row < Tile::extent; row += box.rows)
-        if (row < rows_) issue(tile.base + Tile::offset(row, k), matrix_.map, row_ + row, k_ + k, barrier);
-    }
+    for_own_boxes([&](u32 offset, const arch::TensorMap& map, const int(&at)[4]) {
+      if (sharing_.count_log2 == 0)
+        arch::tma_load(tile.base + offset, map, at, barrier, matrix_.hint);
+      else
+        arch::tma_load_multicast(tile.base + offset, map, at, barrier, sharing_.blocks);
+    });
+  }
+
+  // Brings what `load` would into L2, if nothing else will read it.
+  ESTOC_DEVICE void fetch_if_read_once() const {
+    if (matrix_.hint != arch::L2Hint::evict_first) return;
+    for_own_boxes([&](u32 /*offset*/, const arch::TensorMap& map, const int(&at)[4]) {
+      arch::tma_prefetch(map, at, matrix_.hint);
+    });
   }
 
  private:
   static constexpr bool k_major = Tile::major == arch::Major::k;
-  static constexpr LoadBox box = load_box(Tile::extent, Tile::depth, Tile::major, sharers);
 
-  ESTOC_DEVICE void issue(arch::SharedAddress to, const arch::TensorMap& map, int x, int y,
-                          arch::SharedAddress barrier) const {
-    const int at[] = {x, y, batch_.inner, batch_.outer};
-    if constexpr (sharers == 1)
-      arch::tma_load(to, map, at, barrier, matrix_.hint);
-    else
-      arch::tma_load_multicast(to, map, at, barrier, sharing_.blocks);
+  // Calls visit(offset in the tile, map, coordinates).
+  template <class Visit> ESTOC_DEVICE void for_own_boxes(Visit visit) const {
+    const LoadBox box = load_box(Tile::extent, Tile::depth, Tile::major, sharing_.count_log2);
+    if constexpr (k_major) {
+      const int row = sharing_.index * box.rows;
+      if (row < rows_)
+        visit(Tile::offset(row, 0), row + box.rows <= rows_ ? matrix_.map : matrix_.edge_map,
+              {k_, row_ + row, batch_.inner, batch_.outer});
+    } else {
+      const int k = sharing_.index * box.depth;
+      ESTOC_UNROLL
+      for (int row = 0; row < Tile::extent; row += Tile::depth)
+        if (row < rows_) visit(Tile::offset(row, k), matrix_.map, {row_ + row, k_ + k, batch_.inner, batch_.outer});
+    }
   }
 
   const OperandArgument& matrix_;

@@ -80,7 +80,7 @@ template <class One, int taps, bool residues> class TmaWindowRows {
 
 // Their filter: a matrix for each tap.
 template <class One, int taps, bool residues> class TmaFilter {
-  using Matrix = TmaMatrix<One, 1, true>;
+  using Matrix = TmaMatrix<One, true>;
 
  public:
   using Tile = TileOfTaps<One, taps, One::bytes>;

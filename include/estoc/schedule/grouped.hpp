@@ -39,7 +39,7 @@ template <Tiling tiling, bool by_columns, class Problem> class RaggedTiles : pub
         {group_.index, by_columns ? other : along, by_columns ? along : other, 0, arguments.order.steps, 0}, arguments);
     (by_columns ? work.column : work.row) += group_.begin;
     (by_columns ? work.columns : work.rows) = group_.end;
-    unit_ += unit_step<tiling>();
+    unit_ += place_in_cluster<tiling>(this->arguments()).unit_step();
     return true;
   }
 
@@ -50,7 +50,7 @@ template <Tiling tiling, bool by_columns, class Problem> class RaggedTiles : pub
   }
 
   GroupCursor group_;
-  u32 unit_ = first_unit<tiling>();  // counted from the group's first
+  u32 unit_ = place_in_cluster<tiling>(this->arguments()).first_unit();  // counted from the group's first
 };
 
 // Groups share out K. Loads start on a multiple of `alignment`, and an empty group still takes one stage.

@@ -13,12 +13,12 @@ template <Tiling tiling, class Problem> class PersistentSchedule : public BasicS
     const auto& arguments = this->arguments();
     if (unit_ >= arguments.order.units) return false;
     work = work_of<tiling>(arguments.order[unit_], arguments);
-    unit_ += unit_step<tiling>();
+    unit_ += place_in_cluster<tiling>(this->arguments()).unit_step();
     return true;
   }
 
  private:
-  u32 unit_ = first_unit<tiling>();
+  u32 unit_ = place_in_cluster<tiling>(this->arguments()).first_unit();
 };
 
 // The units of several unrelated problems, one problem after another.
@@ -38,14 +38,14 @@ template <Tiling tiling, class List> class ListSchedule {
       unit_ -= arguments().order.units;
     }
     work = work_of<tiling>(arguments().order[unit_], arguments());
-    unit_ += unit_step<tiling>();
+    unit_ += place_in_cluster<tiling>(this->arguments()).unit_step();
     return true;
   }
 
  private:
   const List& list_;
   int entry_ = 0;
-  u32 unit_ = first_unit<tiling>();  // counted from the entry's first
+  u32 unit_ = place_in_cluster<tiling>(this->arguments()).first_unit();  // counted from the entry's first
 };
 
 }  // namespace estoc::detail

@@ -1,4 +1,4 @@
-// Schedules that add up the slices of a split K within the kernel, in their order. Each block takes one unit.
+// Schedules that add up the slices of a split K within the kernel, in a fixed order. Each block takes one unit.
 #pragma once
 
 #include <estoc/schedule/work.hpp>
@@ -53,49 +53,56 @@ template <Tiling tiling, class Problem> class SerialSplit : public BasicSchedule
   u32 unit_ = 0;
 };
 
-// The slices are the blocks of a cluster. The `threads` consumers of the others send their sums to the first block's
-// inbox, at `inbox_offset` in shared memory, whose barrier at `barrier_offset` takes one arrival.
-template <Tiling tiling, int threads, int inbox_offset, int barrier_offset, class Problem>
-class ClusterSplit : public BasicSchedule<Problem> {
+// The slices are the blocks of a cluster, which also share out the tile's warps: each adds up and writes the sums of
+// some of them. With one slice, blocks are persistent.
+template <Tiling tiling, Inbox inbox, class Problem> class ClusterSplit : public BasicSchedule<Problem> {
  public:
   using BasicSchedule<Problem>::BasicSchedule;
 
   ESTOC_DEVICE bool next(Work& work) {
-    if (taken_) return false;
-    taken_ = true;
     const TileOrder& order = this->arguments().order;
-    const auto [tile, slice] = order.slices.divide(blockIdx.x);
+    if (block_ >= order.units) return false;
+    const auto [tile, slice] = order.slices.divide(block_);
     work = work_of<tiling>(order[slice * order.tiles() + tile], this->arguments());
     work.output = work.problem;
+    block_ += gridDim.x;
     return true;
   }
 
   template <class Sum, int slabs, int count>
   ESTOC_DEVICE bool complete(Sum (&sums)[slabs][count], const Work& /*work*/) const {
-    constexpr u32 pieces = slabs * count / 4, slice_bytes = 16 * pieces * threads;
     const Divisor slices = this->arguments().order.slices;
-    const u32 slice = slices.divide(blockIdx.x).remainder;
+    if (slices.value == 1) return true;
+    if constexpr (inbox.reuses_stages) arch::cluster_arrive();
+    arch::cluster_wait();
+
+    constexpr u32 pieces = slabs * count / 4, piece_bytes = 16 * arch::warp_size, warp_bytes = pieces * piece_bytes;
+    const u32 slice = slices.divide(blockIdx.x).remainder, others = slices.value - 1;
+    const auto [round, owner] = slices.divide(arch::warp_index());
     const arch::SharedAddress shared = arch::shared_address(arch::shared_memory());
-    const arch::SharedAddress barrier = shared + barrier_offset, own = shared + inbox_offset + 16 * threadIdx.x;
+    const arch::SharedAddress barrier = shared + inbox.barrier_offset;
+    const arch::SharedAddress own = shared + inbox.offset + round * others * warp_bytes + 16 * arch::lane_index();
     const auto piece = [&](u32 i) { return &sums[4 * i / count][4 * i % count]; };
-    if (slice != 0) {
-      const arch::SharedAddress to = arch::in_block(own + (slice - 1) * slice_bytes, 0),
-                                full = arch::in_block(barrier, 0);
+    if (slice != owner) {
+      const arch::SharedAddress to = arch::in_block(own + (slice - u32(slice > owner)) * warp_bytes, owner),
+                                full = arch::in_block(barrier, owner);
       ESTOC_UNROLL
       for (u32 i = 0; i < pieces; ++i) {
         const Sum* const from = piece(i);
         const float bits[] = {reinterpret_bits<float>(from[0]), reinterpret_bits<float>(from[1]),
                               reinterpret_bits<float>(from[2]), reinterpret_bits<float>(from[3])};
-        arch::store_remote_async(to + 16 * threads * i, bits, full);
+        arch::store_remote_async(to + piece_bytes * i, bits, full);
       }
       return false;
     }
-    if (threadIdx.x == 0) arch::mbarrier_arrive_expect(barrier, (slices.value - 1) * slice_bytes);
+    if (round == 0 && arch::lane_index() == 0)
+      arch::mbarrier_arrive_expect(barrier, slices.divide(inbox.warps - slice + others).quotient * others * warp_bytes);
     arch::mbarrier_wait(barrier, 0);
-    for (u32 other = 0; other + 1 < slices.value; ++other) {
+    ESTOC_NO_UNROLL
+    for (u32 other = 0; other < others; ++other) {
       ESTOC_UNROLL
       for (u32 i = 0; i < pieces; ++i) {
-        const auto sent = arch::load_shared<Vector<Sum, 4>>(own + other * slice_bytes + 16 * threads * i);
+        const auto sent = arch::load_shared<Vector<Sum, 4>>(own + other * warp_bytes + piece_bytes * i);
         ESTOC_UNROLL
         for (int v = 0; v < 4; ++v) piece(i)[v] = plus(piece(i)[v], sent.values[v]);
       }
@@ -104,7 +111,7 @@ class ClusterSplit : public BasicSchedule<Problem> {
   }
 
  private:
-  bool taken_ = false;
+  u32 block_ = blockIdx.x;
 };
 
 }  // namespace estoc::detail

@@ -19,9 +19,9 @@ template <Tiling tiling, int warps, class Problem> class StreamK : public BasicS
     Unit unit{};
     if (unit_ < shares.whole_units) {
       unit = arguments.order[unit_];
-      unit_ += unit_step<tiling>();
+      unit_ += place_in_cluster<tiling>(this->arguments()).unit_step();
     } else {
-      const int worker = int(first_unit<tiling>());
+      const int worker = int(place_in_cluster<tiling>(this->arguments()).first_unit());
       StreamSquare square = shares.first_square();
       ESTOC_NO_UNROLL
       for (;; square.advance()) {
@@ -56,9 +56,9 @@ template <Tiling tiling, int warps, class Problem> class StreamK : public BasicS
   }
 
   // This warp's place among all those of pieces or tiles.
-  ESTOC_DEVICE static u32 place(int index) {
-    constexpr u32 blocks = tiling.cluster.m * tiling.cluster.n;
-    return (index * blocks + blockIdx.x % blocks) * warps + arch::warp_index() % warps;
+  [[nodiscard]] ESTOC_DEVICE u32 place(int index) const {
+    const PlaceInCluster block = place_in_cluster<tiling>(this->arguments());
+    return (index * block.blocks() + block.rank()) * warps + arch::warp_index() % warps;
   }
 
   template <class Sum, int rows, int columns> ESTOC_DEVICE bool exchange(Sum (&sums)[rows][columns]) const {
@@ -121,7 +121,7 @@ template <Tiling tiling, int warps, class Problem> class StreamK : public BasicS
     return true;
   }
 
-  u32 unit_ = first_unit<tiling>();
+  u32 unit_ = place_in_cluster<tiling>(this->arguments()).first_unit();
   int tile_ = -1, cell_ = 0;  // of the latest piece
 };
 

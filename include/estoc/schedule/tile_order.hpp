@@ -18,10 +18,28 @@ struct SplitWorkspace {
   void* sums;     // whole tiles of them, in the order of the threads' registers
 };
 
+// Where in shared memory a block receives the sums of the others in a cluster that splits K.
+struct Inbox {
+  int warps;  // of a tile
+  int bytes, offset, barrier_offset;
+  bool reuses_stages;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool exists() const { return bytes != 0; }
+};
+
 struct GroupOffsets {
   const int* ends;
   i64 stride;
   int count;
+};
+
+// The sides of a cluster. Its ranks run down its columns.
+struct ClusterLogs {
+  u32 m = 0, n = 0;
+
+  ClusterLogs() = default;
+  ESTOC_HOST_DEVICE constexpr ClusterLogs(int rows, int columns) : m(rows / 2), n(columns / 2) {}  // each 1, 2 or 4
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 blocks() const { return 1U << (m + n); }
 };
 
 // A unit is the tiles of one cluster, over one slice of K. Units that run together lie in a band of rows, walked
@@ -30,6 +48,7 @@ struct TileOrder {
   u32 units = 0, columns = 0, full_bands = 0;
   int steps = 0, steps_per_slice = 0;
   Divisor units_per_matrix, problems, slices, units_per_band, band_rows, last_band_rows;
+  ClusterLogs cluster;
 
   TileOrder() = default;
   ESTOC_HOST_DEVICE TileOrder(u32 unit_rows, u32 unit_columns, u32 band, u32 problem_count, int k_steps,

@@ -12,7 +12,7 @@ namespace estoc::detail {
 // What a schedule knows of its kernel. The tile's columns are those of the result.
 struct Tiling {
   TileShape tile;
-  ClusterShape cluster;
+  ClusterShape cluster;  // zeros if each launch has its own
   bool residues = false;
 };
 
@@ -37,22 +37,27 @@ template <class Problem> class BasicSchedule {
   const Problem& problem_;
 };
 
-template <Tiling tiling> ESTOC_DEVICE u32 row_in_cluster() { return blockIdx.x % tiling.cluster.m; }
-template <Tiling tiling> ESTOC_DEVICE u32 column_in_cluster() {
-  return blockIdx.x / tiling.cluster.m % tiling.cluster.n;
-}
+struct PlaceInCluster : ClusterLogs {
+  [[nodiscard]] ESTOC_DEVICE u32 rank() const { return blockIdx.x & (blocks() - 1); }
+  [[nodiscard]] ESTOC_DEVICE u32 row() const { return blockIdx.x & ((1U << m) - 1); }
+  [[nodiscard]] ESTOC_DEVICE u32 column() const { return rank() >> m; }
+  // Persistent clusters take every so many units.
+  [[nodiscard]] ESTOC_DEVICE u32 first_unit() const { return blockIdx.x >> (m + n); }
+  [[nodiscard]] ESTOC_DEVICE u32 unit_step() const { return gridDim.x >> (m + n); }
+};
 
-// Persistent clusters take every so many units.
-template <Tiling tiling> ESTOC_DEVICE u32 first_unit() { return blockIdx.x / (tiling.cluster.m * tiling.cluster.n); }
-template <Tiling tiling> ESTOC_DEVICE u32 unit_step() { return gridDim.x / (tiling.cluster.m * tiling.cluster.n); }
+template <Tiling tiling, class Arguments> ESTOC_DEVICE PlaceInCluster place_in_cluster(const Arguments& arguments) {
+  return {tiling.cluster.m == 0 ? arguments.order.cluster : ClusterLogs(tiling.cluster.m, tiling.cluster.n)};
+}
 
 // This block's part of a cluster's unit.
 template <Tiling tiling, class Arguments> ESTOC_DEVICE Work work_of(const Unit& unit, const Arguments& arguments) {
   constexpr TileShape tile = tiling.tile;
+  const PlaceInCluster place = place_in_cluster<tiling>(arguments);
   return {.problem = unit.problem,
           .output = unit.output,
-          .row = int(unit.row * tiling.cluster.m + row_in_cluster<tiling>()) * tile.m,
-          .column = int(unit.column * tiling.cluster.n + column_in_cluster<tiling>()) * tile.n,
+          .row = int((unit.row << place.m) + place.row()) * tile.m,
+          .column = int((unit.column << place.n) + place.column()) * tile.n,
           .rows = arguments.d.rows,
           .columns = arguments.d.columns,
           .k = unit.k_begin * tile.k,

@@ -6,20 +6,22 @@
 namespace estoc {
 
 // Every thread keeps its own copy, which is its position in the ring. With several `blocks` that multicast to each
-// other, a stage is free once the consumers of all of them have released it.
+// other, a stage is free once the consumers of all of them have released it. `blocks` may be 0, and is then given to
+// the constructor.
 template <int stages, int blocks = 1> class Pipeline {
  public:
   static constexpr int shared_bytes = 16 * stages;
   static_assert(stages <= arch::warp_size);
 
-  ESTOC_DEVICE explicit Pipeline(arch::SharedAddress barriers) : barriers_(barriers) {}
+  ESTOC_DEVICE explicit Pipeline(arch::SharedAddress barriers, u32 block_count = blocks)
+      : barriers_(barriers), blocks_(block_count) {}
 
   // For one whole warp, before a block or cluster barrier. `consumer_warps` of each block release each stage.
   ESTOC_DEVICE void init(u32 consumer_warps) const {
     const u32 lane = arch::lane_index();
     if (lane < stages) {
       arch::mbarrier_init(full(lane), 1);
-      arch::mbarrier_init(empty(lane), consumer_warps * blocks);
+      arch::mbarrier_init(empty(lane), consumer_warps * blocks_);
     }
     arch::fence_mbarrier_init();
   }
@@ -47,7 +49,7 @@ template <int stages, int blocks = 1> class Pipeline {
 
   // Producer, at the end: other blocks still arrive on this block's barriers, so it must outlive their last release.
   ESTOC_DEVICE void drain() {
-    if constexpr (blocks > 1)
+    if (blocks_ > 1)
       for (int i = 0; i < stages; ++i, advance()) arch::mbarrier_wait(empty(stage_), parity_ ^ 1);
   }
 
@@ -60,7 +62,7 @@ template <int stages, int blocks = 1> class Pipeline {
     if constexpr (blocks == 1) {
       if (lane == 0) arch::mbarrier_arrive(empty(stage));
     } else {
-      if (lane < blocks) arch::mbarrier_arrive_remote(arch::in_block(empty(stage), lane));
+      if (lane < blocks_) arch::mbarrier_arrive_remote(arch::in_block(empty(stage), lane));
     }
   }
 
@@ -69,7 +71,7 @@ template <int stages, int blocks = 1> class Pipeline {
   [[nodiscard]] ESTOC_DEVICE arch::SharedAddress empty(u32 stage) const { return full(stages + stage); }
 
   arch::SharedAddress barriers_;
-  u32 stage_ = 0, parity_ = 0;
+  u32 blocks_, stage_ = 0, parity_ = 0;
 };
 
 }  // namespace estoc
