@@ -79,7 +79,7 @@ struct SmallShape {
   WarpCount warps;
 };
 inline constexpr SmallShape small_shapes[] = {
-    {{16, 16}, {1, 1}}, {{32, 32}, {2, 1}}, {{64, 32}, {2, 1}}, {{64, 64}, {2, 2}}};
+    {{16, 16}, {1, 1}}, {{32, 32}, {2, 1}}, {{64, 32}, {2, 1}}, {{64, 64}, {2, 2}}, {{128, 16}, {2, 1}}};
 
 // A thread's patch of y, the best first. A larger one loads less twice, but leaves room for fewer threads.
 inline std::span<const TileShape> depthwise_patches(const ConvShape& shape) {

@@ -51,7 +51,7 @@ class Search {
   void try_small_tiles() {
     const Inputs in = request_.wanted.inputs;
     for (const auto& [tile, warps] : small_shapes) {
-      if (tile.m >= 2 * request_.m + 16 || tile.n >= 2 * request_.n + 16) continue;
+      if (tile.m > std::max<i64>(2 * request_.m, 32) || tile.n > std::max<i64>(2 * request_.n, 32)) continue;
       Config config{.tile = tile, .schedule = Schedule::multistage, .split_k = 1, .warps = warps};
       config.tile.k = in.in_bytes(64);
       config.stages = request_.k <= 2 * config.tile.k ? 2 : 3;
@@ -196,7 +196,7 @@ class Search {
     const bool small = config.tile.m * config.tile.n <= most_sums_beside_stages;
     // Blocks that had to share multiprocessors would do so unevenly.
     for (config.split_k = 2; config.split_k <= std::min<i64>(small ? 4 : 8, steps / fewest_steps); ++config.split_k)
-      if (config.split_k * tiles() <= request_.hardware.multiprocessors) consider(config);
+      if (config.split_k * tiles() <= blocks_at_once(config.split_k, request_.hardware.multiprocessors)) consider(config);
   }
 
   [[nodiscard]] bool may_split() const {

@@ -13,6 +13,12 @@ inline constexpr int hopper_shared_bytes = 232448;
 // Each block has a KiB for the system.
 inline constexpr int hopper_half_shared_bytes = (hopper_shared_bytes - 1024) / 2;
 
+// One on each multiprocessor. A cluster must fit one GPC of up to 18 of them, so those of more than two strand some.
+ESTOC_HOST_DEVICE constexpr int blocks_at_once(int cluster_blocks, int multiprocessors) {
+  const int usable = cluster_blocks > 2 ? multiprocessors * 10 / 11 : multiprocessors;
+  return greater(usable / cluster_blocks, 1) * cluster_blocks;
+}
+
 // The product as the kernel computes it. From here on, rows and columns are the kernel's.
 struct Geometry {
   Schedule schedule;
@@ -50,11 +56,10 @@ struct Geometry {
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int result_columns() const { return gated ? columns / 2 : columns; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int cluster_blocks() const { return cluster.m * cluster.n; }
-  // That run at once, if they are persistent. A cluster must fit one GPC of 16 or 18 multiprocessors, so those of more
-  // than two blocks strand some.
+  // That run at once, if they are persistent.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int resident_clusters(int multiprocessors) const {
     if (!hopper) return multiprocessors * (threads <= 128 ? 2 : 1);
-    return greater((cluster_blocks() > 2 ? multiprocessors * 10 / 11 : multiprocessors) / cluster_blocks(), 1);
+    return blocks_at_once(cluster_blocks(), multiprocessors) / cluster_blocks();
   }
 };
 
