@@ -8,26 +8,31 @@ namespace {
 constexpr double shortest_step_cycles = 254;  // a consumer's wait, multiplies and release, however small the tile
 constexpr double lone_consumer_loss = 0.00595, pair_loss = 0.01, turning_loss = 0.0302, promoting_loss = 0.00491;
 constexpr double cycles_per_line = 0.645, cycles_per_zero_filled_line = 3.23;  // of 128 bytes, into one multiprocessor
-constexpr double load_latency_cycles = 665;                                // hidden by the stages in flight
+constexpr double load_latency_cycles = 665;                                    // hidden by the stages in flight
 constexpr double l2_bytes_per_us = 11.7e6, straddling_loss = 0.563, multicast_share = 0.735;
 // Memory is faster in long runs, and when all multiprocessors ask.
 constexpr double short_run_bytes = 7.26, straddled_run_bytes = 27.6, write_loss = 0.0269, idle_exponent = 0.131;
 constexpr double queueing_cycles = 10;
 constexpr double cached_bytes = 24.9e6, rereading_share = 0.514;
 
-constexpr double first_steps = 0.0247, pair_launch_us = 0.0061, late_start_us = 0.336;  // with no room beside the last kernel
+constexpr double first_steps = 0.0247, pair_launch_us = 0.0061,
+                 late_start_us = 0.336;  // with no room beside the last kernel
 constexpr double between_tiles_cycles = 335, cycles_per_strip = 112, cycles_per_result = 1.04;
-constexpr double deferred_share = 0.603, pingpong_share = 0.581, last_tile_share = 0.949, drain_cycles_per_byte = 0.0462;
+constexpr double deferred_share = 0.603, pingpong_share = 0.581, last_tile_share = 0.949,
+                 drain_cycles_per_byte = 0.0462;
 constexpr double cycles_per_instruction = 1.87, cycles_per_matrix_source = 18.9;
 constexpr double element_store_cycles = 30, realigned_store_cycles = 7.79, row_end_cycles = 1240;
 
-constexpr double cluster_sum_us = 0.234, open_inbox_us = 0.125, inbox_bytes_per_us = 0.05e6, crowded_slices_loss = 0.218;
-constexpr double stream_us = 2.68, hand_over_bytes_per_us = 2.92e6, take_in_bytes_per_us = 0.119e6, out_of_step_loss = 0.0116;
+constexpr double cluster_sum_us = 0.234, open_inbox_us = 0.125, inbox_bytes_per_us = 0.05e6,
+                 crowded_slices_loss = 0.218;
+constexpr double stream_us = 2.68, hand_over_bytes_per_us = 2.92e6, take_in_bytes_per_us = 0.119e6,
+                 out_of_step_loss = 0.0116;
 
 // Convolutions. L2 is several times faster at serving what neighbouring blocks ask for together.
 constexpr double window_multiply_loss = 0.0708, reuse_multiply_loss = 0.0124, scattered_store_cycles = 2.84;
 constexpr double own_pixel_bytes_per_us = 5.31e6, sharing_exponent = 0.65, residue_imbalance = 0.557;
-constexpr double wgrad_load_loss = 0.417, in_step_l2_gain = 1.28, scattered_l2_gain = 0.919, ragged_columns_loss = 0.556;
+constexpr double wgrad_load_loss = 0.417, in_step_l2_gain = 1.28, scattered_l2_gain = 0.919,
+                 ragged_columns_loss = 0.556;
 
 // What one operand brings into a block in each step, in lines of 128 bytes.
 struct Traffic {
@@ -43,9 +48,10 @@ class HopperCost {
   [[nodiscard]] double total_us() const {
     const double full_waves = std::floor(load_.tiles / width_), left_over = load_.tiles - full_waves * width_;
     const double step = step_us(std::min(load_.tiles, width_)), tile_us = load_.steps * step;
-    const double last_wave_us = g_.stream_k     ? shared_wave_us(left_over)
-                                : left_over > 0 ? load_.steps * step_us(left_over) * (g_.conv.residues ? 1 + residue_imbalance : 1)
-                                                : 0;
+    const double last_wave_us = g_.stream_k ? shared_wave_us(left_over)
+                                : left_over > 0
+                                    ? load_.steps * step_us(left_over) * (g_.conv.residues ? 1 + residue_imbalance : 1)
+                                    : 0;
     return start_us(step) + full_waves * tile_us + last_wave_us + cluster_split_us() + contention_us() +
            epilogues_us(std::ceil(load_.tiles / width_), tile_us);
   }
@@ -61,7 +67,8 @@ class HopperCost {
     const auto share = [&](double length) { return std::fmod(length, line) == 0 ? 0 : 1 / std::ceil(length / line); };
     if (request_.conv) {
       const ConvShape& shape = request_.conv->shape;
-      return unfolds(shape, spec_) ? 0 : share(double(along_k || extent == load_.n ? tap_channels(shape) : shape.filters));
+      return unfolds(shape, spec_) ? 0
+                                   : share(double(along_k || extent == load_.n ? tap_channels(shape) : shape.filters));
     }
     if (along_k) return share(load_.k);
     // In a single wave, the tile at the edge sets the time.
@@ -92,10 +99,12 @@ class HopperCost {
   // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
   [[nodiscard]] double multiply_cycles() const {
     const bool alone = g_.tile_warps == 4, turns = g_.inputs.bytes() == 4 && g_.a_major == arch::Major::mn;
-    const double loss = (alone ? lone_consumer_loss : 0) + (g_.cluster_blocks() > 1 ? pair_loss : 0) +
-                        (turns ? turning_loss * 256 / g_.columns : 0) + (g_.promoted ? promoting_loss * 256 / g_.columns : 0) +
-                        (g_.conv.on ? window_multiply_loss : 0) + (g_.conv.reuses_taps ? reuse_multiply_loss * 128 / g_.columns : 0);
-    return taps() * std::max({g_.rows * g_.columns / 32.0, g_.rows / 64.0 * (64 + g_.columns), shortest_step_cycles}) * (1 + loss) +
+    const double loss =
+        (alone ? lone_consumer_loss : 0) + (g_.cluster_blocks() > 1 ? pair_loss : 0) +
+        (turns ? turning_loss * 256 / g_.columns : 0) + (g_.promoted ? promoting_loss * 256 / g_.columns : 0) +
+        (g_.conv.on ? window_multiply_loss : 0) + (g_.conv.reuses_taps ? reuse_multiply_loss * 128 / g_.columns : 0);
+    return taps() * std::max({g_.rows * g_.columns / 32.0, g_.rows / 64.0 * (64 + g_.columns), shortest_step_cycles}) *
+               (1 + loss) +
            (g_.promoted && alone ? g_.strip.slabs * g_.columns : 0);
   }
 
@@ -116,10 +125,12 @@ class HopperCost {
     double bytes = a_.memory_bytes + b_.memory_bytes +
                    load_.result_bytes * (1 + write_loss + (load_.across > 1 ? short_run_bytes / result_run : 0));
     // All tiles of a slice run together, so the one with the most columns sets the time.
-    if (is_wgrad() && load_.across > 1) bytes *= 1 + ragged_columns_loss * (load_.across * config_.tile.n / load_.n - 1);
+    if (is_wgrad() && load_.across > 1)
+      bytes *= 1 + ragged_columns_loss * (load_.across * config_.tile.n / load_.n - 1);
     const double memory_us = bytes * memory_share / load_.tiles / load_.steps / memory_rate(request_);
-    return slowest({multiply_cycles() / cycles_per_us, (load_cycles + load_latency_cycles / (g_.stages - 1)) / cycles_per_us,
-                    active * l2_us(), active * memory_us / std::pow(active / width_, idle_exponent)});
+    return slowest({multiply_cycles() / cycles_per_us,
+                    (load_cycles + load_latency_cycles / (g_.stages - 1)) / cycles_per_us, active * l2_us(),
+                    active * memory_us / std::pow(active / width_, idle_exponent)});
   }
 
   [[nodiscard]] double start_us(double step) const {
@@ -132,7 +143,8 @@ class HopperCost {
     const StreamShares shares = stream_shares(spec_, request_.batches, request_.m, request_.n, request_.k, int(width_));
     if (shares.pieces() == 0) return left_over > 0 ? load_.steps * step_us(left_over) : 0;
     const double workers = shares.workers.value * g_.cluster_blocks(), tile_bytes = 4.0 * g_.rows * g_.columns;
-    return load_.steps * shares.tiles / shares.workers.value * step_us(workers, 1 + out_of_step_loss * (shares.squares - 1)) +
+    return load_.steps * shares.tiles / shares.workers.value *
+               step_us(workers, 1 + out_of_step_loss * (shares.squares - 1)) +
            stream_us + tile_bytes * (workers / hand_over_bytes_per_us + (shares.squares - 1) / take_in_bytes_per_us);
   }
 
@@ -147,7 +159,8 @@ class HopperCost {
     if (slices == 1) return 0;
     // Nearly all the room for such clusters is seldom free at once.
     const double crowding = slices > 2 ? std::pow(std::min(load_.tiles / width_, 1.0), 8) * crowded_slices_loss : 0;
-    return cluster_sum_us + (g_.inbox.reuses_stages ? open_inbox_us : 0) + crowding * load_.steps * step_us(load_.tiles) +
+    return cluster_sum_us + (g_.inbox.reuses_stages ? open_inbox_us : 0) +
+           crowding * load_.steps * step_us(load_.tiles) +
            4.0 * g_.rows * g_.columns * (slices - 1) / slices / inbox_bytes_per_us;
   }
 
@@ -164,8 +177,9 @@ class HopperCost {
     const StripShape& strip = g_.strip;
     const double filled = std::min(1.0, swaps_operands(spec_) ? load_.m / config_.tile.m : load_.n / config_.tile.n);
     const double results = strip.slabs * strip.columns / 2.0 * filled, sharers = g_.tile_warps / 4.0;
-    const double fused = spec_.leaves_sums() ? 0 : request_.instructions * cycles_per_instruction * sharers +
-                                                       (request_.source_bytes != 0 ? cycles_per_matrix_source : 0);
+    const double fused = spec_.leaves_sums() ? 0
+                                             : request_.instructions * cycles_per_instruction * sharers +
+                                                   (request_.source_bytes != 0 ? cycles_per_matrix_source : 0);
     const double rounding = results * (cycles_per_result * sharers + fused);
     const double storing = results * (store_cycles() * sharers + cycles_per_strip * 2 / strip.width());
     // Ping-pong hides an epilogue behind the other consumer's main loop, as far as that reaches.

@@ -28,14 +28,18 @@ double product_passes_us(const Request& request, const KernelSpec& spec, const K
   const auto batches = double(request.batches), m = double(request.m), n = double(request.n);
   const double line_bytes = double(request.k + kernel.depth_for(request.k)) / 2 * kernel.inputs.bytes();
   const bool leaves_memory = spec.config.split_k > 1 && spec.config.reduction != Reduction::cluster;
-  return repacking_us(repacks.a ? batches * m * line_bytes : 0) + repacking_us(repacks.b ? batches * n * line_bytes : 0) +
+  return repacking_us(repacks.a ? batches * m * line_bytes : 0) +
+         repacking_us(repacks.b ? batches * n * line_bytes : 0) +
          finishing_us(leaves_memory ? batches * m * n * slices * size_of(kernel.inputs.sum()) : 0, slices);
 }
 
 }  // namespace
 
 Load::Load(const Request& request, const KernelSpec& spec, double slices)
-    : m(double(request.m)), n(double(request.n)), k(double(spec.depth_for(request.k))), batches(double(request.batches)) {
+    : m(double(request.m)),
+      n(double(request.n)),
+      k(double(spec.depth_for(request.k))),
+      batches(double(request.batches)) {
   const Config& config = spec.config;
   const double height = config.tile.m * config.cluster.m;
   down = std::ceil(m / height) * config.cluster.m;
@@ -61,12 +65,14 @@ Load::Load(const Request& request, const KernelSpec& spec, double slices)
 void Load::take_windows(const Request& request, const ConvShape& shape, const KernelSpec& spec) {
   const ImplicitGemm product(shape, spec);
   if (product.residues > 1)
-    steps *= double(shape.taps()) / double(product.residues * product.windows.h.taps.count * product.windows.w.taps.count);
+    steps *=
+        double(shape.taps()) / double(product.residues * product.windows.h.taps.count * product.windows.w.taps.count);
   const bool dgrad = shape.pass == ConvPass::dgrad, wgrad = shape.pass == ConvPass::wgrad;
   const double x_share = dgrad ? 1 : std::min(1.0, double(shape.taps()) / double(shape.h.stride * shape.w.stride));
-  const double x = unfolds(shape, spec)
-                       ? double(shape.images * shape.h.outputs() * unfolded_width(shape.w) * unfolded_pitch(shape, spec))
-                       : x_share * double(detail::product(shape.x_extents()));
+  const double x =
+      unfolds(shape, spec)
+          ? double(shape.images * shape.h.outputs() * unfolded_width(shape.w) * unfolded_pitch(shape, spec))
+          : x_share * double(detail::product(shape.x_extents()));
   const auto y = double(detail::product(shape.y_extents())), w = double(detail::product(shape.w_extents()));
   a_bytes = (dgrad || wgrad ? y : x) * spec.inputs.bytes();
   b_bytes = (wgrad ? x : w) * spec.inputs.bytes();
@@ -82,7 +88,8 @@ double predict_us(const Request& request, const KernelSpec& spec) {
   const auto kernel_us = g.hopper ? warp_specialized_us : g.schedule == Schedule::gemv ? gemv_us : multistage_us;
   return launch_us +
          (depthwise ? load.bytes() / memory_rate(request) / depthwise_efficiency : kernel_us(request, spec, g, load)) +
-         (request.conv ? conv_passes_us(request, *request.conv, spec) : product_passes_us(request, spec, kernel, slices));
+         (request.conv ? conv_passes_us(request, *request.conv, spec)
+                       : product_passes_us(request, spec, kernel, slices));
 }
 
 }  // namespace estoc::detail

@@ -8,8 +8,9 @@ namespace estoc::detail {
 namespace {
 
 constexpr double simt_rate = 104, double_rate = 156, tensor_byte_rate = 2060;  // multiply-adds in a cycle
-constexpr double read_cycles = 0.522, simt_read_cycles = 1.84;                    // for each 128 bytes that a warp reads
-constexpr double copy_cycles = 2.2, turning_copy_cycles = 3.32, short_copy_cycles = 2.24, window_copy_cycles = 2.25;  // of a warp
+constexpr double read_cycles = 0.522, simt_read_cycles = 1.84;                 // for each 128 bytes that a warp reads
+constexpr double copy_cycles = 2.2, turning_copy_cycles = 3.32, short_copy_cycles = 2.24,
+                 window_copy_cycles = 2.25;  // of a warp
 constexpr double step_cycles_per_warp = 2.85, block_cycles_per_warp = 153, lone_warp_loss = 0.0628;
 constexpr double piece_cycles_per_sum = 0.028, element_cycles_per_sum = 0.581;
 constexpr double gather_latency_cycles = 1290, short_copy_latency_cycles = 69.1, block_latency_cycles = 309;
@@ -25,7 +26,8 @@ double multiply_rate(const Geometry& g, arch::Target target) {
   const bool wide = g.inputs.a == DType::f64;
   if (g.warps.simt) return simt_rate * (wide ? 0.5 : is_integer(g.inputs.a) ? 2 : 1);
   const double generation = target == arch::Target::sm90 ? 1 : 0.5;
-  return generation * (wide ? double_rate : tensor_byte_rate / g.inputs.bytes() / (g.inputs.math == Math::tf32x3 ? 9 : 1));
+  return generation *
+         (wide ? double_rate : tensor_byte_rate / g.inputs.bytes() / (g.inputs.math == Math::tf32x3 ? 9 : 1));
 }
 
 }  // namespace
@@ -44,24 +46,29 @@ double multistage_us(const Request& request, const KernelSpec& spec, const Geome
     return extent * copies_per_line * (cycles + (g.conv.on ? window_copy_cycles : 0));
   };
   const double fetching = copying(g.rows, warps.a.major != g.a_major) + copying(g.columns, warps.b.major != g.b_major);
-  const double step_cycles =
-      std::hypot(sums * g.depth / multiply_rate(g, spec.target), reads * (warps.simt ? simt_read_cycles : read_cycles)) +
-      fetching + step_cycles_per_warp * g.tile_warps;
+  const double step_cycles = std::hypot(sums * g.depth / multiply_rate(g, spec.target),
+                                        reads * (warps.simt ? simt_read_cycles : read_cycles)) +
+                             fetching + step_cycles_per_warp * g.tile_warps;
   const double store_cycles = g.staging.aligned ? piece_cycles_per_sum * size_of(g.output) : element_cycles_per_sum;
-  const double issue_cycles = load.steps * step_cycles + (g.stages - 1) * fetching + block_cycles_per_warp * g.tile_warps + store_cycles * sums;
-  const double step_latency = short_copies ? short_copy_latency_cycles * (g.rows + g.columns) * copies_per_line / g.tile_warps
-                                           : gather_latency_cycles / (g.stages - 1);
+  const double issue_cycles =
+      load.steps * step_cycles + (g.stages - 1) * fetching + block_cycles_per_warp * g.tile_warps + store_cycles * sums;
+  const double step_latency = short_copies
+                                  ? short_copy_latency_cycles * (g.rows + g.columns) * copies_per_line / g.tile_warps
+                                  : gather_latency_cycles / (g.stages - 1);
   const double once_latency = block_latency_cycles + latency_cycles_per_own_sum * sums / g.threads;
 
   // Blocks that share a multiprocessor hide each other's waits.
   const int room = std::min({request.hardware.shared_bytes / (g.shared_bytes + 1024), 32,
                              65536 / (g.threads * std::min(2 * g.accumulators + 48, 255))});
-  const double each = std::ceil(load.tiles / request.hardware.multiprocessors), together = std::clamp<double>(room, 1, each);
-  const double cycles =
-      slowest({each * issue_cycles * (1 + lone_warp_loss * 128 / g.threads / together) + each / together / together * once_latency,
-               std::ceil(each / together) * (load.steps * step_latency + once_latency)});
-  return slowest({cycles / cycles_per_us, load.down * gathered_queueing_cycles / cycles_per_us, load.bytes() / memory_rate(request) * (1 + gathered_run_bytes / line_bytes / g.stages),
-                  load.tiles * load.steps * line_bytes * (load.m / load.down + load.n / load.across) / gathered_l2_bytes_per_us});
+  const double each = std::ceil(load.tiles / request.hardware.multiprocessors),
+               together = std::clamp<double>(room, 1, each);
+  const double cycles = slowest({each * issue_cycles * (1 + lone_warp_loss * 128 / g.threads / together) +
+                                     each / together / together * once_latency,
+                                 std::ceil(each / together) * (load.steps * step_latency + once_latency)});
+  return slowest(
+      {cycles / cycles_per_us, load.down * gathered_queueing_cycles / cycles_per_us,
+       load.bytes() / memory_rate(request) * (1 + gathered_run_bytes / line_bytes / g.stages),
+       load.tiles * load.steps * line_bytes * (load.m / load.down + load.n / load.across) / gathered_l2_bytes_per_us});
 }
 
 double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g, const Load& load) {
@@ -71,7 +78,8 @@ double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g
   const double blocks = std::ceil(threads / g.threads), imbalance = std::ceil(blocks / width) * width / blocks;
   const double per_step = g.columns * g.depth * (gemv_cycles_per_product + gemv_cycles_per_load / g.alignment);
   // What a block reads of one line at a time.
-  const double run = (g.b_major == arch::Major::k ? sharers * g.depth : g.threads / sharers * g.columns) * g.inputs.bytes();
+  const double run =
+      (g.b_major == arch::Major::k ? sharers * g.depth : g.threads / sharers * g.columns) * g.inputs.bytes();
   const bool straddles = (swaps_operands(spec) ? request.forms.a : request.forms.b).straddles;
   const double waste = (gemv_run_bytes + (straddles ? gemv_straddled_run_bytes : 0)) / std::max(run, 128.0);
   return gemv_us_to_start +

@@ -196,7 +196,8 @@ class Search {
     const bool small = config.tile.m * config.tile.n <= most_sums_beside_stages;
     // Blocks that had to share multiprocessors would do so unevenly.
     for (config.split_k = 2; config.split_k <= std::min<i64>(small ? 4 : 8, steps / fewest_steps); ++config.split_k)
-      if (config.split_k * tiles() <= blocks_at_once(config.split_k, request_.hardware.multiprocessors)) consider(config);
+      if (config.split_k * tiles() <= blocks_at_once(config.split_k, request_.hardware.multiprocessors))
+        consider(config);
   }
 
   [[nodiscard]] bool may_split() const {

@@ -186,6 +186,8 @@ def test_sweep_has_a_row_for_each_chosen_config(torch, table, tmp_path, monkeypa
     table.write_text(HEADER + "net,small,2,9,8,4,8,3,3,1,2,1,,f32\nnet,other,1,1,1,1,1,1,1,0,1,1,,f32\n")
     flags = ["--suite", "net", "--name", "sm*", "--best", "2", "--quick", "--csv", str(tmp_path / "sweep.csv")]
     monkeypatch.setattr(sys, "argv", ["sweep.py", str(table), *flags])
+    monkeypatch.setattr("estoc._bench.candidates.compile_ahead", lambda *arguments: None)
+    monkeypatch.syspath_prepend(ROOT / "bench")
     runpy.run_path(str(ROOT / "bench/sweep.py"), run_name="__main__")
     columns = ("pass", "stages", "predicted_us", "peer_us", "correct")
     assert [tuple(map(row.get, columns)) for row in rows_of(tmp_path / "sweep.csv")] == [

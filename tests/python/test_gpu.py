@@ -73,6 +73,18 @@ def test_chain_of_dependent_launches(torch):
     assert torch.equal(x, start.roll(200, 1))
 
 
+def test_weights_that_are_fetched_ahead_are_those_that_the_last_kernel_wrote(torch):
+    x, weights, expected, results = tensor(torch, 8, 4096), tensor(torch, 2048, 4096), [], []
+    factors = [(tensor(torch, 2048, 8), tensor(torch, 8, 4096)) for _ in range(30)]
+    for left, right in factors:
+        expected.append(exact(x, exact(left, right).T, torch.float32))
+    torch.cuda._sleep(200_000_000)  # so that the calls queue up
+    for left, right in factors:
+        estoc.matmul(left, right, out=weights)
+        results.append(estoc.matmul(x, weights.T, out_dtype="f32"))
+    assert all(map(torch.equal, results, expected))
+
+
 @pytest.mark.parametrize("explicit", [False, True])
 def test_call_is_ordered_on_its_stream_and_does_not_wait(torch, explicit):
     a, b, later = tensor(torch, 100, 333), tensor(torch, 333, 72), tensor(torch, 100, 333)

@@ -133,6 +133,7 @@ def test_multistage_kernel(name, config, capability, compile_cleanly):
         estoc.Config(tile=(16, 64), split_k=2, reduction="cluster"),
         estoc.Config(tile=(64, 64), split_k=2, reduction="serial"),
         estoc.Config(schedule="gemv", split_k=1),
+        pytest.param(estoc.Config(tile=(128, 256), reduction="stream_k"), marks=in_ci),
     ],
     ids=repr,
 )

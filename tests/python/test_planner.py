@@ -62,6 +62,21 @@ def test_workspace_is_only_repacking_and_split_k():
     assert shared.workspace_bytes == 104 * 64 * 2
 
 
+@pytest.mark.parametrize(
+    ("batch", "m", "n", "k"), [(1, 200, 1000, 9001), (1, 700, 2304, 8192), (1, 12, 4096, 4096), (20, 197, 197, 61)]
+)
+def test_workspace_grows_no_faster_than_the_problem(batch, m, n, k):
+    """But for the sums of a split, which never pass two tiles for each multiprocessor."""
+
+    def workspace(batch, m):
+        a, b = unwritten(batch, m, k), unwritten(batch, n, k).swapaxes(1, 2)
+        return estoc.explain(a, b, device="emulator:sm90").workspace_bytes
+
+    most = 10 * workspace(batch, m) + 2 * 132 * 128 * 256 * 4
+    assert workspace(10 * batch, m) <= most
+    assert workspace(batch, 10 * m) <= most
+
+
 def test_batches_that_share_b_become_rows():
     assert str(estoc.explain(unwritten(4, 8, 50, 64), unwritten(64, 64), device="emulator:sm90")).startswith(
         "1 x (1600 x 64 x 64)"

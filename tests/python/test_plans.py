@@ -26,6 +26,7 @@ from support import (
     F16,
     F32,
     F64,
+    GPU_LIKE,
     ROOT,
     S8,
     S32,
@@ -181,6 +182,18 @@ def test_swizzling_functors(options_of_run):
     for name, band in [("IdentitySwizzle8", 8), ("HorizontalSwizzle", 1), ("IdentitySwizzle1", None)]:
         plan.swizzling_functor = getattr(swizzle, name)
         assert (plan.swizzling_functor.name, options_of_run(plan)["config"].swizzle) == (name, band)
+
+
+@pytest.mark.parametrize("device", GPU_LIKE)
+def test_stream_k_functor(device, random, monkeypatch, options_of_run):
+    monkeypatch.setenv("ESTOC_DEVICE", device)
+    plan = f16_plan()
+    plan.swizzling_functor = swizzle.ThreadblockSwizzleStreamK
+    assert plan.swizzling_functor is swizzle.ThreadblockSwizzleStreamK
+    a, b, d = integers(random, (40, 2048)), integers(random, (2048, 48)), poisoned((40, 48), F16)
+    plan.run(a, b, None, d)
+    assert_exact(d, reference(a, b))
+    assert options_of_run(plan)["config"].reduction == "stream_k"
 
 
 def test_simt_plan_on_amd(random, monkeypatch):

@@ -1,0 +1,42 @@
+"""What Hopper's large tiles do in ways of their own: K split within a cluster, and C read in pieces of 16 bytes."""
+
+import pytest
+
+import estoc
+from estoc import Config
+from support import BF16, F16, F32, Embedded, assert_exact, in_ci, integers, needs_hopper, poisoned, reference
+
+HOPPER = [pytest.param("emulator:sm90", marks=in_ci), pytest.param("cuda", marks=needs_hopper)]
+
+
+def check(random, batch, m, n, k, output, padding=8, **call):
+    a, b = integers(random, (batch, m, k)), integers(random, (batch, n, k)).swapaxes(1, 2)
+    c, bias = Embedded(integers(random, (batch, m, n), F16), padding=8), integers(random, n)
+    out = Embedded(poisoned((batch, m, n), output), padding=padding)
+    estoc.matmul(a, b, c=c.view, beta=2, bias=bias, out=out.view, **call)
+    assert_exact(out.view, reference(a, b, c.view, beta=2) + bias)
+    out.assert_only_the_view_was_written()
+
+
+@pytest.mark.parametrize("tile", [(128, 128), (64, 192)])
+@pytest.mark.parametrize("device", HOPPER)
+def test_a_cluster_shares_out_the_warps(device, tile, random):
+    for slices in range(1, 9):
+        config = Config(tile=tile, schedule="cooperative", split_k=slices, reduction="cluster")
+        check(random, 1 + slices % 2, 150, 136, 64 * (3 * slices - 1) - 8, F32, config=config, device=device)
+
+
+@pytest.mark.parametrize(
+    ("tile", "schedule", "output", "padding"),
+    [
+        ((128, 256), "cooperative", BF16, 8),
+        ((128, 96), "pingpong", F32, 8),
+        ((128, 192), "pingpong", F16, 8),
+        ((128, 128), "pingpong", F16, 3),
+    ],
+)
+@pytest.mark.parametrize("device", HOPPER)
+def test_c_in_pieces(device, tile, schedule, output, padding, random):
+    for m, n in [(9, 8), (140, 40), (70, tile[1] + 24), (270, 2 * tile[1])]:
+        config = Config(tile=tile, schedule=schedule, split_k=1)
+        check(random, 2, m, n, 72, output, padding, config=config, device=device)
