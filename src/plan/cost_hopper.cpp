@@ -5,34 +5,35 @@
 namespace estoc::detail {
 namespace {
 
-constexpr double shortest_step_cycles = 254;  // a consumer's wait, multiplies and release, however small the tile
-constexpr double lone_consumer_loss = 0.00595, pair_loss = 0.01, turning_loss = 0.0302, promoting_loss = 0.00491;
-constexpr double cycles_per_line = 0.645, cycles_per_zero_filled_line = 3.23;  // of 128 bytes, into one multiprocessor
-constexpr double load_latency_cycles = 665;                                    // hidden by the stages in flight
-constexpr double l2_bytes_per_us = 11.7e6, straddling_loss = 0.563, multicast_share = 0.735;
-// Memory is faster in long runs, and when all multiprocessors ask.
-constexpr double short_run_bytes = 7.26, straddled_run_bytes = 27.6, write_loss = 0.0269, idle_exponent = 0.131;
-constexpr double queueing_cycles = 10;
-constexpr double cached_bytes = 24.9e6, rereading_share = 0.514;
+// The multiply.
+constexpr double shortest_step_cycles = 206;  // a consumer's wait, multiplies and release, however small the tile
+constexpr double pair_loss = 0.0539, turning_loss = 0.11, reuse_multiply_loss = 0.0492;
 
-constexpr double first_steps = 0.0247, pair_launch_us = 0.0061,
-                 late_start_us = 0.336;  // with no room beside the last kernel
-constexpr double between_tiles_cycles = 335, cycles_per_strip = 112, cycles_per_result = 1.04;
-constexpr double deferred_share = 0.603, pingpong_share = 0.581, last_tile_share = 0.949,
-                 drain_cycles_per_byte = 0.0462;
-constexpr double cycles_per_instruction = 1.87, cycles_per_matrix_source = 18.9;
-constexpr double element_store_cycles = 30, realigned_store_cycles = 7.79, row_end_cycles = 1240;
+// TMA, for lines of 128 bytes.
+constexpr double cycles_per_line = 0.928, cycles_per_zero_filled_line = 3.23, wgrad_load_loss = 0.0912;
+constexpr double load_latency_cycles = 941;  // hidden by the stages in flight
 
-constexpr double cluster_sum_us = 0.234, open_inbox_us = 0.125, inbox_bytes_per_us = 0.05e6,
-                 crowded_slices_loss = 0.218;
-constexpr double stream_us = 2.68, hand_over_bytes_per_us = 2.92e6, take_in_bytes_per_us = 0.119e6,
-                 out_of_step_loss = 0.0116;
+// L2 is faster at serving what neighbouring blocks ask for together. The shares are those of a block's requests.
+constexpr double l2_bytes_per_us = 12.3e6, straddling_loss = 0.588, queueing_cycles = 7.81;
+constexpr double multicast_share = 0.518, neighbour_share = 0.92, sliced_share = 1.32;
+constexpr double own_pixel_bytes_per_us = 5.05e6, sharing_exponent = 0.621;
+constexpr double in_step_l2_gain = 1.28, scattered_l2_gain = 1.13;
 
-// Convolutions. L2 is several times faster at serving what neighbouring blocks ask for together.
-constexpr double window_multiply_loss = 0.0708, reuse_multiply_loss = 0.0124, scattered_store_cycles = 2.84;
-constexpr double own_pixel_bytes_per_us = 5.31e6, sharing_exponent = 0.65, residue_imbalance = 0.557;
-constexpr double wgrad_load_loss = 0.417, in_step_l2_gain = 1.28, scattered_l2_gain = 0.919,
-                 ragged_columns_loss = 0.556;
+// Memory is faster in long runs, when all multiprocessors ask, and when only one half of L2 does.
+constexpr double short_run_bytes = 8.63, idle_exponent = 0.173, far_loss = 0.133, far_neighbour_loss = 0.0241;
+constexpr double cached_bytes = 24.9e6, rereading_share = 0.7, ragged_columns_loss = 0.815;
+
+// The epilogue. Results are those of one thread, and the shares are those that no main loop hides.
+constexpr double between_tiles_cycles = 297, cycles_per_strip = 103, cycles_per_result = 0.345;
+constexpr double cycles_per_instruction = 1.7, cycles_per_matrix_source = 3.71, source_cycles_per_strip = 1080;
+constexpr double element_store_cycles = 28.4, realigned_store_cycles = 1.02, scattered_store_cycles = 2.99;
+constexpr double row_end_cycles = 544, drain_cycles_per_byte = 0.055;
+constexpr double deferred_share = 0.756, pingpong_share = 0.586, last_tile_share = 0.448;
+
+// The start, and the ways of sharing out work.
+constexpr double pair_launch_us = 0.121, late_start_us = 0.4, crowding_loss = 0.03, residue_imbalance = 0.558;
+constexpr double cluster_sum_us = 0.588, open_inbox_us = 0.0532, inbox_bytes_per_us = 0.0171e6;
+constexpr double stream_us = 2.28, take_in_bytes_per_us = 0.0447e6;
 
 // What one operand brings into a block in each step, in lines of 128 bytes.
 struct Traffic {
@@ -47,12 +48,8 @@ class HopperCost {
 
   [[nodiscard]] double total_us() const {
     const double full_waves = std::floor(load_.tiles / width_), left_over = load_.tiles - full_waves * width_;
-    const double step = step_us(std::min(load_.tiles, width_)), tile_us = load_.steps * step;
-    const double last_wave_us = g_.stream_k ? shared_wave_us(left_over)
-                                : left_over > 0
-                                    ? load_.steps * step_us(left_over) * (g_.conv.residues ? 1 + residue_imbalance : 1)
-                                    : 0;
-    return start_us(step) + full_waves * tile_us + last_wave_us + cluster_split_us() + contention_us() +
+    const double tile_us = load_.steps * step_us(std::min(load_.tiles, width_));
+    return start_us() + full_waves * tile_us + last_wave_us(left_over) + cluster_split_us() + contention_us() +
            epilogues_us(std::ceil(load_.tiles / width_), tile_us);
   }
 
@@ -60,6 +57,11 @@ class HopperCost {
   [[nodiscard]] bool is_wgrad() const { return g_.conv.on && g_.conv.pass == ConvPass::wgrad; }
   [[nodiscard]] int cluster_slices() const { return g_.inbox.exists() ? config_.split_k : 1; }
   [[nodiscard]] double taps() const { return g_.depth * g_.inputs.bytes() / 128.0; }
+
+  [[nodiscard]] bool straddles(bool is_a) const {
+    const Repacking repacks = request_.conv ? Repacking{} : repacking_for(kernel_for(spec_), request_.forms);
+    return is_a ? request_.forms.a.straddles && !repacks.a : request_.forms.b.straddles && !repacks.b;
+  }
 
   // The share of an operand's lines that TMA must fill up with zeros. Its tiles have `side` of its `extent`.
   [[nodiscard]] double zero_filled_share(bool along_k, double extent, double side) const {
@@ -77,12 +79,21 @@ class HopperCost {
   }
 
   [[nodiscard]] Traffic traffic_of(bool is_a) const {
-    const MatrixForm form = is_a ? request_.forms.a : request_.forms.b;
     const bool along_k = (is_a ? spec_.a_major() : spec_.b_major()) == arch::Major::k;
     const double extent = is_a ? load_.m : load_.n, side = is_a ? config_.tile.m : config_.tile.n;
     double lines = is_a && spec_.variant.ragged == Ragged::m ? side : extent / (is_a ? load_.down : load_.across);
     if (!is_a) lines *= is_wgrad() && g_.conv.reuses_taps ? 1.0 / reused_taps : taps();
-    const double own = (is_a ? config_.cluster.n : config_.cluster.m) > 1 ? multicast_share : 1;
+    // Neighbouring blocks share their requests even without a cluster. Others may be in the other half of L2.
+    const double readers = is_a ? load_.across : load_.down;
+    const bool multicasts = (is_a ? config_.cluster.n : config_.cluster.m) > 1;
+    const bool goes_by_rows = load_.down == 1 || (load_.m > load_.n && load_.across <= 16 && load_.across > 1);
+    const bool neighbours = g_.cluster_blocks() * cluster_slices() == 1 && readers > 1 && is_a == goes_by_rows;
+    const double own = multicasts             ? multicast_share
+                       : neighbours           ? neighbour_share
+                       : cluster_slices() > 1 ? sliced_share
+                                              : 1;
+    const double far =
+        std::clamp(readers / (multicasts ? 2 : 1) - 1, 0.0, 1.0) * (neighbours ? far_neighbour_loss : far_loss);
 
     // A band of 16 rows of tiles reads all of B, and each of its waves the band's part of A.
     const double bytes = is_a ? load_.a_bytes : load_.b_bytes, band = std::min(load_.down, 16.0);
@@ -91,18 +102,18 @@ class HopperCost {
     const double rereads = kept > cached_bytes && config_.split_k == 1 ? std::max(reads - 1, 0.0) * rereading_share : 0;
     const double run = along_k ? 128.0 * g_.stages : side * g_.inputs.bytes();
     const bool whole_lines = run >= (along_k ? load_.k : extent) * g_.inputs.bytes();
-    const double waste = whole_lines ? 0 : (short_run_bytes + (form.straddles ? straddled_run_bytes : 0)) / run;
-    return {lines, own * lines * (form.straddles ? 1 + straddling_loss : 1),
-            own * lines * zero_filled_share(along_k, extent, side), bytes * (1 + rereads) * (1 + waste)};
+    const double waste = whole_lines ? 0 : short_run_bytes / run;
+    return {lines, own * lines * (straddles(is_a) ? 1 + straddling_loss : 1),
+            (multicasts ? 0.5 : 1) * lines * zero_filled_share(along_k, extent, side),
+            bytes * (1 + rereads) * (1 + waste + far)};
   }
 
   // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
   [[nodiscard]] double multiply_cycles() const {
     const bool alone = g_.tile_warps == 4, turns = g_.inputs.bytes() == 4 && g_.a_major == arch::Major::mn;
-    const double loss =
-        (alone ? lone_consumer_loss : 0) + (g_.cluster_blocks() > 1 ? pair_loss : 0) +
-        (turns ? turning_loss * 256 / g_.columns : 0) + (g_.promoted ? promoting_loss * 256 / g_.columns : 0) +
-        (g_.conv.on ? window_multiply_loss : 0) + (g_.conv.reuses_taps ? reuse_multiply_loss * 128 / g_.columns : 0);
+    const double loss = (g_.cluster_blocks() > 1 ? pair_loss : 0) +
+                        (turns ? turning_loss * (256.0 / std::max(g_.columns, 64) - 1) : 0) +
+                        (g_.conv.reuses_taps ? reuse_multiply_loss * 128 / g_.columns : 0);
     return taps() * std::max({g_.rows * g_.columns / 32.0, g_.rows / 64.0 * (64 + g_.columns), shortest_step_cycles}) *
                (1 + loss) +
            (g_.promoted && alone ? g_.strip.slabs * g_.columns : 0);
@@ -118,47 +129,49 @@ class HopperCost {
     return std::max(us, 128 * a_.requests / std::pow(readers, sharing_exponent) / own_pixel_bytes_per_us);
   }
 
-  [[nodiscard]] double step_us(double active, double memory_share = 1) const {
+  [[nodiscard]] double step_us(double active) const {
     const double load_cycles = cycles_per_line * (a_.lines + b_.lines) * (is_wgrad() ? 1 + wgrad_load_loss : 1) +
                                cycles_per_zero_filled_line * (a_.zero_filled + b_.zero_filled);
     const double result_run = std::min<double>(config_.tile.n, load_.n) * size_of(spec_.output);
     double bytes = a_.memory_bytes + b_.memory_bytes +
-                   load_.result_bytes * (1 + write_loss + (load_.across > 1 ? short_run_bytes / result_run : 0));
+                   load_.result_bytes * (1 + (load_.across > 1 ? short_run_bytes / result_run : 0));
     // All tiles of a slice run together, so the one with the most columns sets the time.
     if (is_wgrad() && load_.across > 1)
       bytes *= 1 + ragged_columns_loss * (load_.across * config_.tile.n / load_.n - 1);
-    const double memory_us = bytes * memory_share / load_.tiles / load_.steps / memory_rate(request_);
+    const double memory_us = bytes / load_.tiles / load_.steps / memory_rate(request_);
     return slowest({multiply_cycles() / cycles_per_us,
                     (load_cycles + load_latency_cycles / (g_.stages - 1)) / cycles_per_us, active * l2_us(),
                     active * memory_us / std::pow(active / width_, idle_exponent)});
   }
 
-  [[nodiscard]] double start_us(double step) const {
-    return first_steps * step + (g_.cluster_blocks() > 1 ? pair_launch_us : 0) +
+  // A block that fits beside the last kernel's can set itself up meanwhile.
+  [[nodiscard]] double start_us() const {
+    return (g_.cluster_blocks() > 1 ? pair_launch_us : 0) +
            (g_.shared_bytes > hopper_half_shared_bytes ? late_start_us : 0);
   }
 
-  // Each square of workers reads its operands at a time of its own.
-  [[nodiscard]] double shared_wave_us(double left_over) const {
-    const StreamShares shares = stream_shares(spec_, request_.batches, request_.m, request_.n, request_.k, int(width_));
-    if (shares.pieces() == 0) return left_over > 0 ? load_.steps * step_us(left_over) : 0;
-    const double workers = shares.workers.value * g_.cluster_blocks(), tile_bytes = 4.0 * g_.rows * g_.columns;
-    return load_.steps * shares.tiles / shares.workers.value *
-               step_us(workers, 1 + out_of_step_loss * (shares.squares - 1)) +
-           stream_us + tile_bytes * (workers / hand_over_bytes_per_us + (shares.squares - 1) / take_in_bytes_per_us);
+  [[nodiscard]] double last_wave_us(double left_over) const {
+    if (left_over == 0) return 0;
+    const StreamShares shares =
+        g_.stream_k ? stream_shares(spec_, request_.batches, request_.m, request_.n, request_.k, int(width_))
+                    : StreamShares();
+    if (shares.pieces() == 0) return load_.steps * step_us(left_over) * (g_.conv.residues ? 1 + residue_imbalance : 1);
+    return load_.steps * shares.tiles / shares.workers.value * step_us(shares.workers.value * g_.cluster_blocks()) +
+           stream_us + 4.0 * g_.rows * g_.columns * (shares.squares - 1) / take_in_bytes_per_us;
   }
 
   // Blocks queue for the few cache lines of a small B, if their requests for them cannot be merged.
   [[nodiscard]] double contention_us() const {
-    const bool ragged_lines = request_.forms.b.straddles || b_.zero_filled > 0;
+    const bool ragged_lines = straddles(false) || b_.zero_filled > 0;
     return ragged_lines && request_.batches == 1 ? load_.down / config_.cluster.m * queueing_cycles / cycles_per_us : 0;
   }
 
   [[nodiscard]] double cluster_split_us() const {
     const double slices = cluster_slices();
     if (slices == 1) return 0;
-    // Nearly all the room for such clusters is seldom free at once.
-    const double crowding = slices > 2 ? std::pow(std::min(load_.tiles / width_, 1.0), 8) * crowded_slices_loss : 0;
+    // Two blocks that fit one multiprocessor may have to share it.
+    const bool may_crowd = g_.shared_bytes <= hopper_half_shared_bytes;
+    const double crowding = may_crowd ? crowding_loss * std::pow(std::min(load_.tiles / width_, 1.0), 8) : 0;
     return cluster_sum_us + (g_.inbox.reuses_stages ? open_inbox_us : 0) +
            crowding * load_.steps * step_us(load_.tiles) +
            4.0 * g_.rows * g_.columns * (slices - 1) / slices / inbox_bytes_per_us;
@@ -175,17 +188,20 @@ class HopperCost {
 
   [[nodiscard]] double epilogues_us(double waves, double tile_us) const {
     const StripShape& strip = g_.strip;
-    const double filled = std::min(1.0, swaps_operands(spec_) ? load_.m / config_.tile.m : load_.n / config_.tile.n);
-    const double results = strip.slabs * strip.columns / 2.0 * filled, sharers = g_.tile_warps / 4.0;
-    const double fused = spec_.leaves_sums() ? 0
-                                             : request_.instructions * cycles_per_instruction * sharers +
-                                                   (request_.source_bytes != 0 ? cycles_per_matrix_source : 0);
-    const double rounding = results * (cycles_per_result * sharers + fused);
-    const double storing = results * (store_cycles() * sharers + cycles_per_strip * 2 / strip.width());
+    const double columns = std::min<double>(swaps_operands(spec_) ? load_.m : load_.n, strip.columns);
+    const double strips = strip.slabs * std::ceil(columns / strip.width()), results = strips * strip.width() / 2;
+    const double sharers = g_.tile_warps / 4.0;
+    double rounding = results * cycles_per_result * sharers;
+    if (!spec_.leaves_sums()) rounding += results * request_.instructions * cycles_per_instruction * sharers;
+    if (!spec_.leaves_sums() && request_.source_bytes != 0) {
+      const bool held = g_.spare_registers && strip.width() % 32 == 0 && strip.layout == Layout::row_major;
+      rounding += held ? 0 : results * cycles_per_matrix_source + strips * source_cycles_per_strip;
+    }
+    const double storing = results * store_cycles() * sharers + strips * cycles_per_strip;
     // Ping-pong hides an epilogue behind the other consumer's main loop, as far as that reaches.
     const double tile_cycles = tile_us * cycles_per_us, whole = between_tiles_cycles + rounding + storing;
     const double between = g_.pingpong       ? std::max(whole * pingpong_share, (whole - tile_cycles) / 2)
-                           : g_.defer_stores ? whole - std::min(storing * deferred_share, tile_cycles)
+                           : g_.defer_stores ? whole - std::min(storing * (1 - deferred_share), tile_cycles)
                                              : whole;
     const double last = last_tile_share * (rounding + storing) +
                         drain_cycles_per_byte * results * 32 * g_.tile_warps * size_of(strip.type) / cluster_slices();

@@ -6,10 +6,10 @@
 namespace estoc::detail {
 namespace {
 
-constexpr double launch_us = 1.82, depthwise_efficiency = 0.8;
-constexpr double regroup_loss = 0.00259;
-constexpr double repack_us = 1.28, repack_bytes_per_us = 2.57e6;
-constexpr double finish_us = 1.12, finish_us_per_slice = 0.0169, finish_bytes_per_us = 3.62e6;
+constexpr double launch_us = 1.41, depthwise_efficiency = 0.8;
+constexpr double regroup_loss = 0.0105;
+constexpr double repack_bytes_per_line = 57.5, repack_us = 0.838, repack_bytes_per_us = 3.01e6;
+constexpr double finish_us = 0.9, finish_us_per_slice = 0.015, finish_bytes_per_us = 2.64e6;
 
 double repacking_us(double bytes) { return bytes == 0 ? 0 : repack_us + 2 * bytes / repack_bytes_per_us; }
 double finishing_us(double bytes, double slices) {
@@ -26,7 +26,8 @@ double conv_passes_us(const Request& request, const ConvForms& conv, const Kerne
 double product_passes_us(const Request& request, const KernelSpec& spec, const KernelSpec& kernel, double slices) {
   const Repacking repacks = repacking_for(kernel, request.forms);
   const auto batches = double(request.batches), m = double(request.m), n = double(request.n);
-  const double line_bytes = double(request.k + kernel.depth_for(request.k)) / 2 * kernel.inputs.bytes();
+  const double line_bytes =
+      double(request.k + kernel.depth_for(request.k)) / 2 * kernel.inputs.bytes() + repack_bytes_per_line;
   const bool leaves_memory = spec.config.split_k > 1 && spec.config.reduction != Reduction::cluster;
   return repacking_us(repacks.a ? batches * m * line_bytes : 0) +
          repacking_us(repacks.b ? batches * n * line_bytes : 0) +

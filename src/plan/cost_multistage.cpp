@@ -7,20 +7,20 @@
 namespace estoc::detail {
 namespace {
 
-constexpr double simt_rate = 104, double_rate = 156, tensor_byte_rate = 2060;  // multiply-adds in a cycle
-constexpr double read_cycles = 0.522, simt_read_cycles = 1.84;                 // for each 128 bytes that a warp reads
-constexpr double copy_cycles = 2.2, turning_copy_cycles = 3.32, short_copy_cycles = 2.24,
-                 window_copy_cycles = 2.25;  // of a warp
-constexpr double step_cycles_per_warp = 2.85, block_cycles_per_warp = 153, lone_warp_loss = 0.0628;
-constexpr double piece_cycles_per_sum = 0.028, element_cycles_per_sum = 0.581;
-constexpr double gather_latency_cycles = 1290, short_copy_latency_cycles = 69.1, block_latency_cycles = 309;
-constexpr double latency_cycles_per_own_sum = 63.5;
-constexpr double gathered_queueing_cycles = 3;  // for each row of tiles that reads one small B
-constexpr double gathered_l2_bytes_per_us = 11.2e6, gathered_run_bytes = 13.7;
+constexpr double simt_rate = 112, double_rate = 172, tensor_byte_rate = 2600;  // multiply-adds in a cycle
+constexpr double read_cycles = 0.676, simt_read_cycles = 1.43;                 // for each 128 bytes that a warp reads
+constexpr double copy_cycles = 2.93, turning_copy_cycles = 3.37, short_copy_cycles = 3.63,
+                 window_copy_cycles = 6.34;  // of a warp
+constexpr double step_cycles_per_warp = 1.77, block_cycles_per_warp = 191, lone_warp_loss = 0.192;
+constexpr double piece_cycles_per_sum = 0.00265, element_cycles_per_sum = 0.45;
+constexpr double gather_latency_cycles = 1140, short_copy_latency_cycles = 31.4;
+constexpr double latency_cycles_per_own_sum = 103;
+constexpr double gathered_queueing_cycles = 2.81;  // for each row of tiles that reads one small B
+constexpr double gathered_l2_bytes_per_us = 12.3e6, gathered_run_bytes = 61.1;
 
-constexpr double gemv_us_to_start = 0.452, gemv_step_us = 1.08, gemv_cached_bytes_per_us = 12.5e6;
-constexpr double gemv_cycles_per_product = 0.0949, gemv_cycles_per_load = 0.0896, gemv_cycles_per_thread = 0.416;
-constexpr double gemv_run_bytes = 6.92, gemv_straddled_run_bytes = 19.7, gemv_imbalance_exponent = 0.262;
+constexpr double gemv_step_us = 1.07, gemv_cached_bytes_per_us = 12.1e6;
+constexpr double gemv_cycles_per_product = 0.099, gemv_cycles_per_load = 0.0891, gemv_cycles_per_thread = 0.112;
+constexpr double gemv_piece_bytes = 0.436, gemv_run_bytes = 1.14, gemv_straddled_run_bytes = 24.8;
 
 double multiply_rate(const Geometry& g, arch::Target target) {
   const bool wide = g.inputs.a == DType::f64;
@@ -55,16 +55,18 @@ double multistage_us(const Request& request, const KernelSpec& spec, const Geome
   const double step_latency = short_copies
                                   ? short_copy_latency_cycles * (g.rows + g.columns) * copies_per_line / g.tile_warps
                                   : gather_latency_cycles / (g.stages - 1);
-  const double once_latency = block_latency_cycles + latency_cycles_per_own_sum * sums / g.threads;
+  const double once_latency = latency_cycles_per_own_sum * sums / g.threads;
 
   // Blocks that share a multiprocessor hide each other's waits.
   const int room = std::min({request.hardware.shared_bytes / (g.shared_bytes + 1024), 32,
                              65536 / (g.threads * std::min(2 * g.accumulators + 48, 255))});
-  const double each = std::ceil(load.tiles / request.hardware.multiprocessors),
-               together = std::clamp<double>(room, 1, each);
-  const double cycles = slowest({each * issue_cycles * (1 + lone_warp_loss * 128 / g.threads / together) +
-                                     each / together / together * once_latency,
-                                 std::ceil(each / together) * (load.steps * step_latency + once_latency)});
+  const auto round_cycles = [&](double blocks) {
+    if (blocks == 0) return 0.0;
+    return slowest({issue_cycles * (blocks + lone_warp_loss * 128 / g.threads) + once_latency / blocks,
+                    load.steps * step_latency + once_latency});
+  };
+  const double each = std::ceil(load.tiles / request.hardware.multiprocessors), together = std::max(room, 1);
+  const double cycles = std::floor(each / together) * round_cycles(together) + round_cycles(std::fmod(each, together));
   return slowest(
       {cycles / cycles_per_us, load.down * gathered_queueing_cycles / cycles_per_us,
        load.bytes() / memory_rate(request) * (1 + gathered_run_bytes / line_bytes / g.stages),
@@ -76,14 +78,15 @@ double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g
   const double sharers = gemv_sharers(g, i64(load.tiles), i64(load.steps), request.hardware.multiprocessors);
   const double threads = load.tiles * sharers, steps = std::ceil(load.steps / sharers);
   const double blocks = std::ceil(threads / g.threads), imbalance = std::ceil(blocks / width) * width / blocks;
-  const double per_step = g.columns * g.depth * (gemv_cycles_per_product + gemv_cycles_per_load / g.alignment);
+  const double per_step =
+      g.columns * g.depth * (gemv_cycles_per_product + gemv_cycles_per_load / (g.realigns ? 4 : g.alignment));
   // What a block reads of one line at a time.
   const double run =
       (g.b_major == arch::Major::k ? sharers * g.depth : g.threads / sharers * g.columns) * g.inputs.bytes();
   const bool straddles = (swaps_operands(spec) ? request.forms.a : request.forms.b).straddles;
-  const double waste = (gemv_run_bytes + (straddles ? gemv_straddled_run_bytes : 0)) / std::max(run, 128.0);
-  return gemv_us_to_start +
-         slowest({load.bytes() / memory_rate(request) * (1 + waste) * std::pow(imbalance, gemv_imbalance_exponent),
+  const double waste = (gemv_run_bytes + (straddles ? gemv_straddled_run_bytes : 0)) / std::max(run, 128.0) +
+                       gemv_piece_bytes / (g.alignment * g.inputs.bytes());
+  return slowest({load.bytes() / memory_rate(request) * (1 + waste) * imbalance,
                   threads * (steps * per_step + gemv_cycles_per_thread) * imbalance / width / cycles_per_us,
                   load.batches * load.m * load.n * load.k * g.inputs.bytes() / gemv_cached_bytes_per_us,
                   std::ceil(threads / (1024 * width)) * steps * gemv_step_us});

@@ -13,8 +13,8 @@ inline constexpr double memory_efficiency = 0.958;
 // Limits that are close to each other add up a little, since they never overlap perfectly.
 inline double slowest(std::initializer_list<double> times) {
   double sum = 0;
-  for (const double time : times) sum += (time * time * time) * (time * time * time);
-  return std::cbrt(std::sqrt(sum));
+  for (const double time : times) sum += time * time * time * time;
+  return std::sqrt(std::sqrt(sum));
 }
 
 inline double memory_rate(const Request& request) { return memory_efficiency * request.hardware.bytes_per_us; }

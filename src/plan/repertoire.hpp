@@ -10,10 +10,14 @@
 
 namespace estoc::detail {
 
+// The ways of splitting K that earn a shape another kernel.
+enum Splits : unsigned { in_parallel = 1, in_cluster = 2, in_stream = 4 };
+
 struct Shape {
   TileShape tile;  // K counts the taps of a stage, if it has several
   Schedule schedule;
-  bool may_split = false, may_stream = false;
+  unsigned splits = 0;
+  bool only_if_it_fits = false;  // its width must divide N, or nearly
 };
 
 inline std::span<const Shape> hopper_shapes(const KernelSpec& wanted) {
@@ -22,27 +26,29 @@ inline std::span<const Shape> hopper_shapes(const KernelSpec& wanted) {
   static constexpr Shape shapes[] = {
       {{128, 192}, pingpong},
       {{16, 128}, cooperative},
-      {{128, 256}, cooperative, true, true},
-      {{128, 224}, cooperative},
-      {{128, 192}, cooperative, true, true},
+      {{128, 256}, cooperative},
+      {{128, 224}, cooperative, 0, true},
+      {{128, 192}, cooperative, in_cluster | in_stream},
       {{128, 160}, pingpong},
-      {{128, 144}, pingpong},
-      {{128, 128}, pingpong},
-      {{128, 128}, cooperative, true},
+      {{128, 128}, pingpong, in_parallel},
       {{96, 128}, pingpong},
       {{128, 64}, pingpong},
-      {{64, 128}, cooperative, true},
-      {{64, 112}, cooperative},
+      {{64, 128}, cooperative},
+      {{64, 112}, cooperative, 0, true},
       {{64, 96}, cooperative},
       {{64, 48}, cooperative},
-      {{16, 64}, cooperative, true},
-      {{64, 64}, cooperative, true},
+      {{16, 64}, cooperative, in_cluster},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
   };
   // While one consumer adds up a stage, the other must keep the tensor cores busy, so there is no ping-pong.
   static constexpr Shape promoted[] = {
-      {{256, 128}, cooperative},     {{128, 192}, cooperative, false, true}, {{128, 128}, cooperative, true},
-      {{128, 64}, cooperative},      {{64, 128}, cooperative, true},         {{16, 64}, cooperative, true},
-      {{64, 64}, cooperative, true},
+      {{256, 128}, cooperative},
+      {{128, 192}, cooperative, in_stream},
+      {{128, 128}, cooperative, in_parallel | in_cluster},
+      {{128, 64}, cooperative},
+      {{64, 128}, cooperative, in_parallel | in_cluster},
+      {{16, 64}, cooperative, in_cluster},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
   };
   if (wanted.inputs.promoted() || wanted.variant.has_scales()) return promoted;
   return std::span(shapes).subspan(wanted.light_epilogue && wanted.variant == Variant{} ? special : 0);
@@ -55,19 +61,23 @@ inline std::span<const Shape> hopper_conv_shapes(ConvPass pass) {
       {{256, 64, reused_taps}, pingpong},
       {{128, 64, reused_taps}, pingpong},
       {{128, 128, reused_taps}, pingpong},
-      {{128, 256}, cooperative, false, true},
+      {{128, 256}, cooperative, in_stream},
       {{192, 128}, pingpong},
       {{128, 160}, pingpong},
-      {{128, 128}, pingpong, true},
+      {{128, 128}, pingpong, in_parallel},
       {{256, 64}, pingpong},
       {{256, 16}, pingpong},
       {{64, 128}, cooperative},
-      {{64, 64}, cooperative, true},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
   };
   static constexpr Shape pixels_along_k[] = {
-      {{128, 256}, cooperative, true, true}, {{128, 192}, cooperative, true, true}, {{128, 128}, cooperative, true},
-      {{64, 256}, cooperative, true},        {{64, 192}, cooperative, true},        {{64, 128}, cooperative, true},
-      {{64, 64}, cooperative, true},
+      {{128, 256}, cooperative, in_parallel | in_stream},
+      {{128, 192}, cooperative, in_parallel},
+      {{128, 128}, cooperative, in_parallel | in_cluster},
+      {{64, 256}, cooperative, in_parallel | in_cluster},
+      {{64, 192}, cooperative, in_parallel},
+      {{64, 128}, cooperative, in_parallel},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
   };
   if (pass == ConvPass::wgrad) return pixels_along_k;
   return pixels_along_m;
@@ -91,8 +101,12 @@ inline std::span<const TileShape> depthwise_patches(const ConvShape& shape) {
 inline std::span<const Shape> multistage_shapes(const KernelSpec& wanted) {
   using enum Schedule;
   static constexpr Shape shapes[] = {
-      {{128, 256}, multistage},      {{128, 128}, multistage, true}, {{64, 128}, multistage},
-      {{16, 128}, multistage, true}, {{32, 32}, multistage, true},   {{64, 64}, multistage, true},
+      {{128, 256}, multistage},
+      {{128, 128}, multistage, in_parallel},
+      {{64, 128}, multistage},
+      {{16, 128}, multistage, in_parallel},
+      {{32, 32}, multistage, in_parallel},
+      {{64, 64}, multistage, in_parallel},
   };
   const bool needs_many_registers = wanted.inputs.a == DType::f64 || wanted.inputs.promoted() ||
                                     wanted.variant.has_scales() || wanted.variant.conv.on;

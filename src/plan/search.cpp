@@ -13,6 +13,8 @@ constexpr int most_slices = 1024;
 
 bool takes_slices(Variant variant) { return variant.ragged == Ragged::none && !variant.listed; }
 
+bool fits(i64 extent, int side) { return round_up<i64>(extent, side) - extent <= extent / 25; }
+
 // Completes the caller's config in every way that the repertoire suggests, and keeps those that can be built.
 class Search {
  public:
@@ -24,6 +26,7 @@ class Search {
       const bool mirror = mirrors(shape);
       // A tile across several blocks of B's scales has no registers left for them.
       if (request_.wanted.variant.scales_b && shape.tile.n > scale_block) continue;
+      if (shape.only_if_it_fits && !fits(mirror ? request_.m : request_.n, shape.tile.n)) continue;
       Config config = given_;
       fill(config.tile.m, mirror ? shape.tile.n : shape.tile.m);
       fill(config.tile.n, mirror ? shape.tile.m : shape.tile.n);
@@ -35,15 +38,14 @@ class Search {
           (would_repack(config) || turns_as_it_copies(config))) {
         Config by_elements = config;
         by_elements.alignment = 1;
-        if (consider(by_elements) && shape.may_split) consider_split(2, 4);
+        if (consider(by_elements) && (shape.splits & in_parallel) != 0) consider_split(2, 4);
       }
       consider_pairs(config, shape);
       if (!consider(config)) continue;
-      if (shape.may_stream) consider_stream_k(config);
-      if (!shape.may_split) continue;
-      if (multistage || shape.tile.m >= 64)
+      if ((shape.splits & in_stream) != 0) consider_stream_k(config);
+      if ((shape.splits & in_parallel) != 0)
         consider_split(multistage && !(request_.conv && geometry_of(last_).threads > 128) ? 2 : 1, 4);
-      if (shape.schedule == Schedule::cooperative) consider_cluster_splits(config);
+      if ((shape.splits & in_cluster) != 0) consider_cluster_splits(config);
     }
   }
 
@@ -63,17 +65,21 @@ class Search {
     }
   }
 
-  void try_gemv() {
+  void try_gemv(bool may_split) {
     Config config = given_;
     config.schedule = Schedule::gemv;
     const bool streams_a = given_.tile.m != 0 ? given_.tile.m != 1 : request_.m > request_.n;
     fill(streams_a ? config.tile.n : config.tile.m, 1);
     const bool along_k = (streams_a ? request_.wanted.a_major() : request_.wanted.b_major()) == arch::Major::k;
     const int side = along_k ? config.tile.k : streams_a ? config.tile.m : config.tile.n;
-    const int alignment = gemv_alignment(request_.forms, streams_a);
+    // To shift whole pieces into place pays where the loads would otherwise be very narrow.
+    const int piece = request_.wanted.inputs.in_bytes(16), aligned = gemv_alignment(request_.forms, streams_a);
+    const bool realigns =
+        8 * aligned <= piece && request_.k >= 2 * piece && side == 0 && gemv_can_realign(request_.forms, streams_a);
+    const int alignment = realigns ? piece : aligned;
     fill(config.alignment, side > 0 ? power_of_two_in(side, alignment) : alignment);
     const int most_sharers = along_k ? 128 : 32;
-    if (consider(config)) consider_split(1024 / most_sharers, 2 * most_sharers);
+    if (consider(config) && may_split) consider_split(1024 / most_sharers, 2 * most_sharers);
   }
 
   void try_depthwise(const ConvShape& shape) {
@@ -174,7 +180,7 @@ class Search {
       config.cluster = pair;
       const bool useful = pair.m == 1 ? request_.n > config.tile.n
                                       : request_.m > config.tile.m && request_.wanted.variant.ragged != Ragged::m;
-      if (useful && consider(config) && shape.may_stream) consider_stream_k(config);
+      if (useful && consider(config) && (shape.splits & in_stream) != 0) consider_stream_k(config);
     }
   }
 
@@ -293,7 +299,7 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
   Search search(request);
   if (given.schedule == Schedule::gemv ||
       (but_for_split == Config{} && !request.batch_invariant && std::min(request.m, request.n) <= most_gemv_rows))
-    search.try_gemv();
+    search.try_gemv(!hopper);
   const bool short_lines = request.k * wanted.inputs.bytes() <= 64 && request.n <= 64;
   if (but_for_split == Config{} && given.split_k <= 1 && !request.batch_invariant && wanted.variant == Variant{} &&
       (short_lines || (request.batches > 1 && std::min(request.m, request.n) <= 128)))

@@ -21,7 +21,7 @@ def operands(layouts, m=64, n=64, k=64, dtype=F16, output=F16):
 
 def candidates(layouts, device="emulator:sm90", with_c=False):
     """Without their stages, which depend on the result's type. A tile's clusters share a kernel, so they take turns."""
-    a, b, out = operands(layouts, m=512, n=512)
+    a, b, out = operands(layouts, m=896, n=896)
     explanation = estoc.explain(a, b, c=out if with_c else None, out=out, config=estoc.Config(split_k=1), device=device)
     configs = sorted((dataclasses.replace(config, stages=None) for config, _ in explanation.candidates), key=label)
     kernels = [list(alike) for _, alike in itertools.groupby(configs, lambda config: (config.schedule, config.tile))]

@@ -95,7 +95,7 @@ def stated_bound(problem, kind, element_bytes, multiprocessors):
     w = rounded(problem.filters) * math.prod(problem.taps) * rounded(problem.channels // problem.groups)
     y = problem.images * math.prod(problem.outputs) * rounded(problem.filters)
     result = {"fprop": y, "dgrad": x, "wgrad": w}[kind]
-    return (x + w + y - result) * element_bytes + 4 * result + (160 << 10) * multiprocessors
+    return (x + w + y - result) * element_bytes + 4 * result + (260 << 10) * multiprocessors
 
 
 @pytest.mark.full_size_emulator

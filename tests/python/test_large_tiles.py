@@ -18,12 +18,13 @@ def check(random, batch, m, n, k, output, padding=8, **call):
     out.assert_only_the_view_was_written()
 
 
-@pytest.mark.parametrize("tile", [(128, 128), (64, 192)])
+@pytest.mark.parametrize("tile", [(128, 128), (64, 192), (128, 192)])
 @pytest.mark.parametrize("device", HOPPER)
 def test_a_cluster_shares_out_the_warps(device, tile, random):
     for slices in range(1, 9):
+        steps = 12 if device == "cuda" or slices == 2 else 2  # more than the stages, or fewer
         config = Config(tile=tile, schedule="cooperative", split_k=slices, reduction="cluster")
-        check(random, 1 + slices % 2, 150, 136, 64 * (3 * slices - 1) - 8, F32, config=config, device=device)
+        check(random, 1 + slices % 2, 150, 136, 64 * (steps * slices - 1) - 8, F32, config=config, device=device)
 
 
 @pytest.mark.parametrize(

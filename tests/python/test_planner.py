@@ -19,7 +19,7 @@ def plan(m, n, k, **options):
 
 
 @pytest.mark.parametrize(
-    ("n", "k"), [(4096, 4096), (6144, 4096), (28672, 4096), (4096, 14336), (768, 3072), (256, 16384), (1001, 1001)]
+    ("n", "k"), [(4096, 4096), (6144, 4096), (28672, 4096), (4096, 14336), (768, 3072), (1024, 8192), (1001, 1001)]
 )
 def test_every_m_shares_at_most_sixteen_kernels(n, k):
     a, b = unwritten(8192, k), unwritten(n, k).T
@@ -56,7 +56,7 @@ def test_workspace_is_only_repacking_and_split_k():
     unsplit = Config(split_k=1)
     assert plan(512, 512, 512, config=unsplit).workspace_bytes == 0
     assert plan(512, 509, 512, config=unsplit).workspace_bytes == 0
-    assert plan(512, 256, 1001, config=unsplit).workspace_bytes == (512 + 256) * 1008 * 2
+    assert plan(512, 256, 1001, config=unsplit).workspace_bytes == (512 + 256) * 1024 * 2
     assert plan(512, 256, 1024, config=Config(split_k=4)).workspace_bytes == 4 * 512 * 256 * 4
     shared = estoc.explain(unwritten(9, 64, 104), unwritten(104, 63), config=unsplit, device="emulator:sm90")
     assert shared.workspace_bytes == 104 * 64 * 2

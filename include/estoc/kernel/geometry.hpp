@@ -15,7 +15,8 @@ inline constexpr int hopper_half_shared_bytes = (hopper_shared_bytes - 1024) / 2
 
 // One on each multiprocessor. A cluster must fit one GPC of up to 18 of them, so those of more than two strand some.
 ESTOC_HOST_DEVICE constexpr int blocks_at_once(int cluster_blocks, int multiprocessors) {
-  const int usable = cluster_blocks > 2 ? multiprocessors * 10 / 11 : multiprocessors;
+  const int of_132 = cluster_blocks <= 2 ? 132 : cluster_blocks % 4 == 0 ? 120 : cluster_blocks == 3 ? 117 : 102;
+  const int usable = multiprocessors * of_132 / 132;
   return greater(usable / cluster_blocks, 1) * cluster_blocks;
 }
 
@@ -50,7 +51,7 @@ struct Geometry {
   // Without.
   int alignment;
   Addressing addressing;
-  bool serial;
+  bool serial, realigns;
   WarpLayout warps;
   StagingShape staging;
 
@@ -163,6 +164,7 @@ ESTOC_HOST_DEVICE constexpr Geometry geometry_of(const KernelSpec& spec) {
   g.b_major = swap ? spec.a_major() : spec.b_major();
   g.stage_bytes = (g.rows + g.columns) * g.depth * g.inputs.bytes();
   g.alignment = config.alignment;
+  g.realigns = spec.realigns;
   const Variant variant = spec.variant;
   const int a_scales = variant.scales_a ? 1 : 0, b_scales = variant.scales_b ? scale_block : 0;
   g.row_scales = swap ? b_scales : a_scales;

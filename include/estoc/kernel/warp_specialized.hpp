@@ -26,20 +26,15 @@ template <Geometry g, class Parts> class WarpSpecialized {
       Writer::prefetch(schedule.arguments().d);
     }
     arch::sync_block();
-    if (block.place_.blocks() > 1) {
+    // Arriving here and waiting only later would start the loads sooner, but an H100 can then hang.
+    const bool opens_inbox = g.inbox.exists() && !g.inbox.reuses_stages && schedule.arguments().order.slices.value > 1;
+    if (block.place_.blocks() > 1 || opens_inbox) {
       arch::cluster_arrive<true>();
       arch::cluster_wait();
     }
-    // The cluster's barrier also says when its inboxes are open. Consumers wait for that only when they have sums.
-    const bool splits = g.inbox.exists() && schedule.arguments().order.slices.value > 1;
-    if (splits && (warp >= g.consumer_warps || !g.inbox.reuses_stages)) arch::cluster_arrive<true>();
     if (warp >= g.consumer_warps) {
       if constexpr (g.producer_registers != 0) arch::release_registers<g.producer_registers>();
       if (warp == g.consumer_warps && arch::elect_one()) block.produce(schedule);
-      if (splits) {
-        arch::sync_warp();
-        arch::cluster_wait();
-      }
     } else {
       if constexpr (g.consumer_registers != 0) arch::acquire_registers<g.consumer_registers>();
       block.consume(schedule, warp);

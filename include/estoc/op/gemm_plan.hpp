@@ -35,6 +35,15 @@ inline i64 packed_bytes(const MatrixBatch& matrix, Layout layout, DType type) {
          size_of(type);
 }
 
+// A product's copy of an operand. Long lines start on whole cache lines, which L2 serves faster.
+inline MatrixBatch padded_copy(MatrixBatch matrix, Layout layout, const KernelSpec& kernel) {
+  i64& length = layout == Layout::row_major ? matrix.columns : matrix.rows;
+  const i64 line = kernel.inputs.in_bytes(128);
+  if (length > 8 * line && kernel.uses_wgmma() && !kernel.splits_floats() && !kernel.variant.conv.on)
+    length = round_up(length, line);
+  return matrix;
+}
+
 // Repacking turns the operands that a kernel would read slowly, or not at all.
 constexpr void choose_layouts(KernelSpec& spec) {
   const int bytes = spec.inputs.bytes();
@@ -98,7 +107,7 @@ struct Repacking {
 // Which operands a kernel cannot read where they are.
 inline Repacking repacking_for(const KernelSpec& kernel, const GemmForms& forms) {
   if (kernel.splits_floats()) return {true, true};
-  if (kernel.config.schedule == Schedule::depthwise) return {false, false};
+  if (kernel.config.schedule == Schedule::depthwise || kernel.realigns) return {false, false};
   const int needed = kernel.uses_wgmma() ? kernel.inputs.in_bytes(16) : kernel.config.alignment;
   const bool gemv = kernel.config.schedule == Schedule::gemv;
   const auto lacks = [&](MatrixForm form, Layout layout) {
@@ -200,7 +209,7 @@ inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, c
   const BatchCounts batches = kernel_batches(problem);
   const auto copy_bytes = [&](const MatrixBatch& matrix, Layout layout) {
     return round_up<i64>((wanted.splits_floats() ? 3 : 1) * distinct_batches(matrix, batches).total() *
-                             packed_bytes(matrix, layout, matrix.dtype),
+                             packed_bytes(padded_copy(matrix, layout, plan.kernel), layout, matrix.dtype),
                          256);
   };
   const Repacking repacks = repacking_for(plan.kernel, forms);

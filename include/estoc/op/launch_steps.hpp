@@ -73,15 +73,20 @@ template <class Launcher> struct LaunchSteps {
   // K runs along the columns. `operand` is 0 for A and 1 for B.
   MatrixBatch repacked(MatrixBatch matrix, Layout layout, BatchCounts copies, int operand) const {
     char* const memory = operand == 0 ? workspace : b_memory();
+    MatrixBatch padded = padded_copy(matrix, layout, plan.kernel);
     const MatrixBatch lines = as_lines(matrix, layout);
     const int bytes = size_of(matrix.dtype);
     // To turn a matrix, a warp takes a few pieces of each of many lines, whose elements are neighbours in the source.
     const bool turns = lines.rows > 1 && std::abs(lines.row_stride) < std::abs(lines.column_stride);
-    const LineGrid grid = line_grid(copies.total(), lines.rows, ceil_div(lines.columns * bytes, 16LL),
-                                    turns ? std::max(bytes, 2) : bandwidth_threads);
+    const LineGrid grid =
+        line_grid(copies.total(), lines.rows, ceil_div(as_lines(padded, layout).columns * bytes, 16LL),
+                  turns ? std::max(bytes, 2) : bandwidth_threads);
     stream(RepackArguments{grid, view_of(lines, copies.inner), int(lines.columns), memory, operand});
-    matrix.columns = plan.kernel.depth_for(matrix.columns);
-    return packed_at(memory, matrix, layout, matrix.dtype, copies);
+    padded.columns = plan.kernel.depth_for(padded.columns);
+    MatrixBatch copy = packed_at(memory, padded, layout, matrix.dtype, copies);
+    copy.rows = matrix.rows;
+    copy.columns = plan.kernel.depth_for(matrix.columns);
+    return copy;
   }
 
   [[nodiscard]] SplitWorkspace cleared_split_workspace() const {

@@ -73,8 +73,10 @@ template <Tiling tiling, Inbox inbox, class Problem> class ClusterSplit : public
   ESTOC_DEVICE bool complete(Sum (&sums)[slabs][count], const Work& /*work*/) const {
     const Divisor slices = this->arguments().order.slices;
     if (slices.value == 1) return true;
-    if constexpr (inbox.reuses_stages) arch::cluster_arrive<true>();  // the multiplies have read them
-    arch::cluster_wait();
+    if constexpr (inbox.reuses_stages) {  // the producers have exited, and so do not count
+      arch::cluster_arrive<true>();
+      arch::cluster_wait();
+    }
 
     constexpr u32 pieces = slabs * count / 4, piece_bytes = 16 * arch::warp_size, warp_bytes = pieces * piece_bytes;
     const u32 slice = slices.divide(blockIdx.x).remainder, others = slices.value - 1;

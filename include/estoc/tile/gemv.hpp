@@ -31,6 +31,74 @@ template <int count, bool read_once, class T> ESTOC_DEVICE Vector<T, count> load
     return exists ? *piece : Vector<T, count>{};
 }
 
+// 16 bytes that may start anywhere, of which the first `count` elements exist, from the two aligned pieces that hold
+// them. Nothing outside [begin, end) is read.
+template <class T> class LoosePiece {
+ public:
+  static constexpr int length = 16 / sizeof(T);
+
+  LoosePiece() = default;
+  ESTOC_DEVICE LoosePiece(const T* from, int count, const T* begin, const T* end) {
+    const int early = elements_to_boundary(from);
+    const T* const own = from + early;
+    const bool needs_before = count > 0 && early > 0, needs_own = early < count;
+    at_edge_ = (needs_before && own - length < begin) || (needs_own && own + length > end);
+    before_ = arch::load_if(needs_before && !at_edge_, reinterpret_cast<const Words*>(own - length));
+    own_ = arch::load_if(needs_own && !at_edge_, reinterpret_cast<const Words*>(own));
+  }
+
+  // With zeros for the elements that do not exist.
+  [[nodiscard]] ESTOC_DEVICE Vector<T, length> elements(const T* from, int count) const {
+    if (at_edge_) {
+      Vector<T, length> piece;
+      ESTOC_UNROLL
+      for (int i = 0; i < length; ++i) piece.values[i] = arch::load_if(i < count, from + i);
+      return piece;
+    }
+    Words words = shifted(before_, own_, elements_to_boundary(from) * sizeof(T));
+    ESTOC_UNROLL
+    for (int i = 0; i < 4; ++i)
+      words.values[i] &= u32((1ULL << clamped(count * int(8 * sizeof(T)) - 32 * i, 0, 32)) - 1);
+    return reinterpret_bits<Vector<T, length>>(words);
+  }
+
+ private:
+  using Words = Vector<u32, 4>;
+  ESTOC_DEVICE static int elements_to_boundary(const T* from) {
+    return -u32(reinterpret_bits<u64>(from)) % 16 / sizeof(T);
+  }
+
+  Words before_, own_;
+  bool at_edge_;
+};
+
+// Like `gemv_accumulate` along K, for contiguous columns that start and end anywhere, and an x of any stride.
+template <class Sum, int count, class X, class T>
+ESTOC_DEVICE void accumulate_loose(Sum (&sums)[count], const GemvOperands<X, T>& in, int first_column, int k_extent,
+                                   GemvRange range) {
+  constexpr int length = LoosePiece<T>::length;
+  const T* const end = in.matrix + (in.columns - 1) * in.column_stride + k_extent;
+  const T* columns[count];
+  ESTOC_UNROLL
+  for (int j = 0; j < count; ++j) columns[j] = in.matrix + lesser(first_column + j, in.columns - 1) * in.column_stride;
+  ESTOC_NO_UNROLL
+  for (u32 k = range.begin + range.index * length; k < u32(range.end); k += range.sharers * length) {
+    const int existing = lesser(int(range.end - k), +length);
+    LoosePiece<T> pieces[count];
+    ESTOC_UNROLL
+    for (int j = 0; j < count; ++j) pieces[j] = LoosePiece<T>(columns[j] + k, existing, in.matrix, end);
+    X x[length];
+    ESTOC_UNROLL
+    for (int i = 0; i < length; ++i) x[i] = arch::load_if(i < existing, in.x + (k + i) * in.x_stride);
+    ESTOC_UNROLL
+    for (int j = 0; j < count; ++j) {
+      const auto piece = pieces[j].elements(columns[j] + k, existing);
+      ESTOC_UNROLL
+      for (int i = 0; i < length; ++i) add_product(sums[j], x[i], piece.values[i]);
+    }
+  }
+}
+
 }  // namespace detail
 
 // sums[j] += x * (column `first_column` + j of the matrix), `depth` of K at a time. The sums of columns past the last
