@@ -201,7 +201,9 @@ class Search {
     const i64 steps = tiled_.k / request_.wanted.inputs.in_bytes(128);
     const bool small = config.tile.m * config.tile.n <= most_sums_beside_stages;
     // Blocks that had to share multiprocessors would do so unevenly.
-    for (config.split_k = 2; config.split_k <= std::min<i64>(small ? 4 : 8, steps / fewest_steps); ++config.split_k)
+    for (config.split_k = 2;
+         config.split_k <= std::min<i64>({small ? 4 : 8, steps / fewest_steps, request_.hardware.multiprocessors});
+         ++config.split_k)
       if (config.split_k * tiles() <= blocks_at_once(config.split_k, request_.hardware.multiprocessors))
         consider(config);
   }

@@ -31,8 +31,8 @@ template <int count, bool read_once, class T> ESTOC_DEVICE Vector<T, count> load
     return exists ? *piece : Vector<T, count>{};
 }
 
-// 16 bytes that may start anywhere, of which the first `count` elements exist, from the two aligned pieces that hold
-// them. Nothing outside [begin, end) is read.
+// 16 bytes that may start anywhere, of which the first `count` (one or more) exist, from the two aligned pieces that
+// hold them. Nothing outside [begin, end) is read.
 template <class T> class LoosePiece {
  public:
   static constexpr int length = 16 / sizeof(T);
@@ -41,8 +41,8 @@ template <class T> class LoosePiece {
   ESTOC_DEVICE LoosePiece(const T* from, int count, const T* begin, const T* end) {
     const int early = elements_to_boundary(from);
     const T* const own = from + early;
-    const bool needs_before = count > 0 && early > 0, needs_own = early < count;
-    at_edge_ = (needs_before && own - length < begin) || (needs_own && own + length > end);
+    const bool needs_before = early > 0, needs_own = early < count;
+    at_edge_ = (needs_before ? own - length : own) < begin || (needs_own ? own + length : own) > end;
     before_ = arch::load_if(needs_before && !at_edge_, reinterpret_cast<const Words*>(own - length));
     own_ = arch::load_if(needs_own && !at_edge_, reinterpret_cast<const Words*>(own));
   }
