@@ -66,11 +66,9 @@ class Draws(random.Random):
 
     def conv(self) -> ConvCase:
         size, taps = self.extent(7, 200), self.choice([1, 3, 3, 3, 5])
-        return ConvCase(
-            **{"n": self.extent(1, 256), "c": self.extent(32, 1536, 32), "k": self.extent(32, 1536, 32)},
-            **{"h": size, "w": size, "r": taps, "s": taps, "pad": taps // 2, "stride": self.choice([1, 1, 1, 2])},
-            pass_=self.choice(list(PASSES)),
-        )
+        n, c, k = self.extent(1, 256), self.extent(32, 1536, 32), self.extent(32, 1536, 32)
+        case = ConvCase(n=n, h=size, w=size, c=c, k=k, r=taps, s=taps, pad=taps // 2)
+        return replace(case, stride=self.choice([1, 1, 1, 2]), pass_=self.choice(list(PASSES)))
 
 
 def is_of_a_usual_size(case: AnyCase) -> bool:

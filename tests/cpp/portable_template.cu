@@ -38,7 +38,8 @@ template <Config config, Math math, class T> void check_product(int m, int n, in
   EXPECT_EQ(d.to_host(), expected);
 }
 
-TEST(PortableTemplate, DoublesWithASerialSplit) {
+TEST(PortableTemplate, DoublesWithStreamKAndASerialSplit) {
+  check_product<Config{.tile = {32, 32}, .reduction = Reduction::stream_k}, Math::exact, double>(45, 38, 500);
   check_product<Config{.tile = {32, 32}, .split_k = 3, .reduction = Reduction::serial}, Math::exact, double>(45, 38,
                                                                                                              150);
 }

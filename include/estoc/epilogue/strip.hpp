@@ -128,7 +128,7 @@ template <StripShape shape> class Strip {
     T* start = view.address<T>(corner) + first * view.row_stride;
     ESTOC_UNROLL
     for (int row = 0; row < 16; row += step, start += step * view.row_stride)
-      visit(first + row, start, int(u32(reinterpret_bits<u64>(start)) % 16 / sizeof(T)));
+      visit(first + row, start, int(low_bits_of(start) % 16 / sizeof(T)));
   }
 
   // For rows that start anywhere. Each is cut where memory has a multiple of 16 bytes, and only its ends leave by

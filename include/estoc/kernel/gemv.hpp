@@ -111,7 +111,7 @@ template <Geometry g> class Gemv {
     constexpr int width = power_of_two_in(count, 16 / sizeof(D));
     D* const to = d.view.address<D>({work.output, work.row, column});
     const bool wide = width > 1 && d.view.column_stride == 1 && column + count <= d.columns &&
-                      reinterpret_bits<u64>(to) % sizeof(Vector<D, width>) == 0;
+                      low_bits_of(to) % sizeof(Vector<D, width>) == 0;
     ESTOC_UNROLL
     for (int j = 0; j < count; j += width) {
       decltype(apply_epilogue(epilogue, sums[0], sums[0], Coordinate{})) results[width];

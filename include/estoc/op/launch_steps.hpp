@@ -71,7 +71,7 @@ template <class Launcher> struct LaunchSteps {
   }
 
   // K runs along the columns. `operand` is 0 for A and 1 for B.
-  MatrixBatch repacked(MatrixBatch matrix, Layout layout, BatchCounts copies, int operand) const {
+  MatrixBatch repacked(const MatrixBatch& matrix, Layout layout, BatchCounts copies, int operand) const {
     char* const memory = operand == 0 ? workspace : b_memory();
     MatrixBatch padded = padded_copy(matrix, layout, plan.kernel);
     const MatrixBatch lines = as_lines(matrix, layout);

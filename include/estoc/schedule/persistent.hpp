@@ -45,7 +45,7 @@ template <Tiling tiling, class List> class ListSchedule {
  private:
   const List& list_;
   int entry_ = 0;
-  u32 unit_ = place_in_cluster<tiling>(this->arguments()).first_unit();  // counted from the entry's first
+  u32 unit_ = place_in_cluster<tiling>(list_.entries[0].arguments).first_unit();  // counted from the entry's first
 };
 
 }  // namespace estoc::detail

@@ -40,6 +40,8 @@ template <class D, class From, int count> ESTOC_DEVICE Vector<D, count> rounded(
   }
 }
 
+ESTOC_DEVICE u32 low_bits_of(const void* address) { return u32(reinterpret_cast<u64>(address)); }
+
 // The 16 bytes that start `early` bytes before `own`, which follows `before`.
 ESTOC_DEVICE Vector<u32, 4> shifted(Vector<u32, 4> before, Vector<u32, 4> own, u32 early) {
   u32 words[] = {before.values[0], before.values[1], before.values[2], before.values[3],

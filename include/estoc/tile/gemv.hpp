@@ -64,9 +64,7 @@ template <class T> class LoosePiece {
 
  private:
   using Words = Vector<u32, 4>;
-  ESTOC_DEVICE static int elements_to_boundary(const T* from) {
-    return -u32(reinterpret_bits<u64>(from)) % 16 / sizeof(T);
-  }
+  ESTOC_DEVICE static int elements_to_boundary(const T* from) { return -low_bits_of(from) % 16 / sizeof(T); }
 
   Words before_, own_;
   bool at_edge_;
