@@ -37,7 +37,7 @@ std::string spelled(const KernelSpec& spec) {
               ", Math::", name_of(spec.inputs.math), "}, DType::", name_of(spec.output), ",\n    ", spelled(spec.a),
               ", ", spelled(spec.b), ", ", spelled(spec.d), ", ", spec.aligned_output, ", ", spec.light_epilogue, ", {",
               v.gated, ", ", v.listed, ", Ragged(", int(v.ragged), "), ", v.scales_a, ", ", v.scales_b,
-              v.conv.on ? ",\n    " + spelled(v.conv) : "", spec.realigns ? "}, true}" : "}}");
+              v.conv.on ? ",\n    " + spelled(v.conv) : "", "}}");
 }
 
 std::string kernel_name(const KernelSpec& spec) {
@@ -69,7 +69,6 @@ std::string kernel_name(const KernelSpec& spec) {
       {v.ragged == Ragged::k, "_raggedk"},
       {v.scales_a, "_scalesa"},
       {v.scales_b, "_scalesb"},
-      {spec.realigns, "_realigned"},
       {!spec.aligned_output, "_unaligned"}};
   for (const auto& [applies, mark] : marks) name += applies ? mark : "";
   return name;

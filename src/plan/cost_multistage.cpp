@@ -78,8 +78,7 @@ double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g
   const double sharers = gemv_sharers(g, i64(load.tiles), i64(load.steps), request.hardware.multiprocessors);
   const double threads = load.tiles * sharers, steps = std::ceil(load.steps / sharers);
   const double blocks = std::ceil(threads / g.threads), imbalance = std::ceil(blocks / width) * width / blocks;
-  const double per_step =
-      g.columns * g.depth * (gemv_cycles_per_product + gemv_cycles_per_load / (g.realigns ? 4 : g.alignment));
+  const double per_step = g.columns * g.depth * (gemv_cycles_per_product + gemv_cycles_per_load / g.alignment);
   // What a block reads of one line at a time.
   const double run =
       (g.b_major == arch::Major::k ? sharers * g.depth : g.threads / sharers * g.columns) * g.inputs.bytes();

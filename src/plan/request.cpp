@@ -56,12 +56,7 @@ Request request_with(const GemmProblem& problem, const GemmForms& forms, const C
 KernelSpec Request::spec_for(const Config& config) const {
   KernelSpec spec = wanted;
   spec.config = config;
-  if (conv) return completed(spec, *conv, hardware.shared_bytes);
-  spec = completed(spec, hardware.shared_bytes);
-  const int piece = spec.inputs.in_bytes(16);
-  spec.realigns = config.schedule == Schedule::gemv && config.alignment == piece && spec.config.tile.k == piece &&
-                  gemv_alignment(forms, swaps_operands(spec)) < piece && gemv_can_realign(forms, swaps_operands(spec));
-  return spec;
+  return conv ? completed(spec, *conv, hardware.shared_bytes) : completed(spec, hardware.shared_bytes);
 }
 
 Request Request::as_tiled_by(const KernelSpec& spec) const {

@@ -72,14 +72,10 @@ class Search {
     fill(streams_a ? config.tile.n : config.tile.m, 1);
     const bool along_k = (streams_a ? request_.wanted.a_major() : request_.wanted.b_major()) == arch::Major::k;
     const int side = along_k ? config.tile.k : streams_a ? config.tile.m : config.tile.n;
-    // To shift whole pieces into place pays where the loads would otherwise be very narrow.
-    const int piece = request_.wanted.inputs.in_bytes(16), aligned = gemv_alignment(request_.forms, streams_a);
-    const bool realigns =
-        8 * aligned <= piece && request_.k >= 2 * piece && side == 0 && gemv_can_realign(request_.forms, streams_a);
-    const int alignment = realigns ? piece : aligned;
+    const int alignment = gemv_alignment(request_.forms, streams_a);
     fill(config.alignment, side > 0 ? power_of_two_in(side, alignment) : alignment);
-    const int most_sharers = along_k ? 128 : 32;
-    if (consider(config) && may_split) consider_split(1024 / most_sharers, 2 * most_sharers);
+    // Across K, fewer threads share each slice's sums, and so a block reads longer runs.
+    if (consider(config) && may_split) consider_split(along_k ? 8 : 128, along_k ? 256 : 64);
   }
 
   void try_depthwise(const ConvShape& shape) {

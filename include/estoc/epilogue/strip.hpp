@@ -119,6 +119,19 @@ template <StripShape shape> class Strip {
     }
   }
 
+  // The 16 bytes that start `early` bytes before `own`, which follows `before`.
+  ESTOC_DEVICE static Vector<u32, 4> shifted(Vector<u32, 4> before, Vector<u32, 4> own, u32 early) {
+    u32 words[] = {before.values[0], before.values[1], before.values[2], before.values[3],
+                   own.values[0],    own.values[1],    own.values[2],    own.values[3]};
+    ESTOC_UNROLL
+    for (int i = 0; i < 6; ++i) words[i] = (early & 8) != 0 ? words[i] : words[i + 2];
+    ESTOC_UNROLL
+    for (int i = 0; i < 5; ++i) words[i] = (early & 4) != 0 ? words[i] : words[i + 1];
+    ESTOC_UNROLL
+    for (int i = 0; i < 4; ++i) own.values[i] = u32((u64(words[i + 1]) << 32 | words[i]) >> (32 - early % 4 * 8));
+    return own;
+  }
+
   // Calls visit(row, where it starts, the elements since the last multiple of 16 bytes). A lane takes 16 bytes of a
   // row.
   template <class Visit>

@@ -71,10 +71,7 @@ template <Geometry g> class Gemv {
                                       arguments.b.rows};
     const GemvRange range{work.k_begin * g.depth, lesser(work.k_end * g.depth, arguments.a.columns), int(share.index),
                           int(sharers())};
-    if constexpr (g.realigns)
-      accumulate_loose(sums, operands, work.column * g.columns, arguments.a.columns, range);
-    else
-      gemv_accumulate<g.depth, g.b_major, g.alignment>(sums, operands, work.column * g.columns, range);
+    gemv_accumulate<g.depth, g.b_major, g.alignment>(sums, operands, work.column * g.columns, range);
   }
 
   ESTOC_DEVICE static Sum from_partner(Sum value, u32 mask) {

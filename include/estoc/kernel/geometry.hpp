@@ -51,7 +51,7 @@ struct Geometry {
   // Without.
   int alignment;
   Addressing addressing;
-  bool serial, realigns;
+  bool serial;
   WarpLayout warps;
   StagingShape staging;
 
@@ -164,7 +164,6 @@ ESTOC_HOST_DEVICE constexpr Geometry geometry_of(const KernelSpec& spec) {
   g.b_major = swap ? spec.a_major() : spec.b_major();
   g.stage_bytes = (g.rows + g.columns) * g.depth * g.inputs.bytes();
   g.alignment = config.alignment;
-  g.realigns = spec.realigns;
   const Variant variant = spec.variant;
   const int a_scales = variant.scales_a ? 1 : 0, b_scales = variant.scales_b ? scale_block : 0;
   g.row_scales = swap ? b_scales : a_scales;

@@ -65,7 +65,6 @@ struct KernelSpec {
   bool aligned_output;
   bool light_epilogue;  // it leaves enough registers to hold a finished tile beside the next one's sums
   Variant variant{};
-  bool realigns = false;  // GEMV: it loads whole pieces, although the lines of its matrix start anywhere
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_wgmma() const {
     return config.schedule == Schedule::cooperative || config.schedule == Schedule::pingpong;

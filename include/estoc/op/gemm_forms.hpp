@@ -11,7 +11,6 @@ struct MatrixForm {
   Layout layout;
   int alignment;        // of the starts of its lines,
   int whole_alignment;  // and also of their ends
-  bool contiguous;      // its lines are, and they go forward
   bool straddles;       // its pitch makes 128 bytes of a line touch two cache lines
   bool operator==(const MatrixForm&) const = default;
 };
@@ -43,7 +42,6 @@ inline MatrixForm form_in(const MatrixBatch& matrix, Layout layout) {
   while (alignment > 1 && !has_aligned_lines(matrix, layout, alignment * bytes)) alignment /= 2;
   const i64 length = layout == Layout::row_major ? matrix.columns : matrix.rows;
   return {layout, alignment, power_of_two_in(int(length % 16) + 16, alignment),
-          has_aligned_lines(matrix, layout, bytes),
           length * bytes > 128 && as_lines(matrix, layout).row_stride * bytes % 128 != 0};
 }
 
@@ -69,12 +67,6 @@ inline int gemv_alignment(const GemmForms& forms, bool streams_a) {
   const bool a_along_k = forms.a.layout == Layout::row_major, b_along_k = forms.b.layout == Layout::column_major;
   if (!(streams_a ? a_along_k : b_along_k)) return (streams_a ? forms.a : forms.b).whole_alignment;
   return a_along_k && b_along_k ? std::min(forms.a.whole_alignment, forms.b.whole_alignment) : 1;
-}
-
-// Whether it can load 16 bytes at once if it shifts them into place.
-inline bool gemv_can_realign(const GemmForms& forms, bool streams_a) {
-  const MatrixForm matrix = streams_a ? forms.a : forms.b;
-  return matrix.contiguous && matrix.layout == (streams_a ? Layout::row_major : Layout::column_major);
 }
 
 }  // namespace estoc::detail

@@ -107,7 +107,7 @@ struct Repacking {
 // Which operands a kernel cannot read where they are.
 inline Repacking repacking_for(const KernelSpec& kernel, const GemmForms& forms) {
   if (kernel.splits_floats()) return {true, true};
-  if (kernel.config.schedule == Schedule::depthwise || kernel.realigns) return {false, false};
+  if (kernel.config.schedule == Schedule::depthwise) return {false, false};
   const int needed = kernel.uses_wgmma() ? kernel.inputs.in_bytes(16) : kernel.config.alignment;
   const bool gemv = kernel.config.schedule == Schedule::gemv;
   const auto lacks = [&](MatrixForm form, Layout layout) {

@@ -42,17 +42,4 @@ template <class D, class From, int count> ESTOC_DEVICE Vector<D, count> rounded(
 
 ESTOC_DEVICE u32 low_bits_of(const void* address) { return u32(reinterpret_cast<u64>(address)); }
 
-// The 16 bytes that start `early` bytes before `own`, which follows `before`.
-ESTOC_DEVICE Vector<u32, 4> shifted(Vector<u32, 4> before, Vector<u32, 4> own, u32 early) {
-  u32 words[] = {before.values[0], before.values[1], before.values[2], before.values[3],
-                 own.values[0],    own.values[1],    own.values[2],    own.values[3]};
-  ESTOC_UNROLL
-  for (int i = 0; i < 6; ++i) words[i] = (early & 8) != 0 ? words[i] : words[i + 2];
-  ESTOC_UNROLL
-  for (int i = 0; i < 5; ++i) words[i] = (early & 4) != 0 ? words[i] : words[i + 1];
-  ESTOC_UNROLL
-  for (int i = 0; i < 4; ++i) own.values[i] = u32((u64(words[i + 1]) << 32 | words[i]) >> (32 - early % 4 * 8));
-  return own;
-}
-
 }  // namespace estoc::detail
