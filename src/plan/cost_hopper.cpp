@@ -6,34 +6,34 @@ namespace estoc::detail {
 namespace {
 
 // The multiply.
-constexpr double shortest_step_cycles = 206;  // a consumer's wait, multiplies and release, however small the tile
-constexpr double pair_loss = 0.0539, turning_loss = 0.11, reuse_multiply_loss = 0.0492;
+constexpr double shortest_step_cycles = 226;  // a consumer's wait, multiplies and release, however small the tile
+constexpr double pair_loss = 0.0365, turning_loss = 0.11, reuse_multiply_loss = 0.0315;
 
 // TMA, for lines of 128 bytes.
-constexpr double cycles_per_line = 0.928, cycles_per_zero_filled_line = 3.23, wgrad_load_loss = 0.0912;
-constexpr double load_latency_cycles = 941;  // hidden by the stages in flight
+constexpr double cycles_per_line = 0.32, cycles_per_zero_filled_line = 3.2, wgrad_load_loss = 0.238;
+constexpr double load_latency_cycles = 1490;  // hidden by the stages in flight
 
 // L2 is faster at serving what neighbouring blocks ask for together. The shares are those of a block's requests.
-constexpr double l2_bytes_per_us = 12.3e6, straddling_loss = 0.588, queueing_cycles = 7.81;
-constexpr double multicast_share = 0.518, neighbour_share = 0.92, sliced_share = 1.32;
-constexpr double own_pixel_bytes_per_us = 5.05e6, sharing_exponent = 0.621;
-constexpr double in_step_l2_gain = 1.28, scattered_l2_gain = 1.13;
+constexpr double l2_bytes_per_us = 12.8e6, straddling_loss = 0.594, queueing_cycles = 8.27;
+constexpr double multicast_share = 0.596, neighbour_share = 0.974, sliced_share = 1.1, sliced_window_share = 1.46;
+constexpr double own_pixel_bytes_per_us = 5.25e6, sharing_exponent = 0.635;
+constexpr double in_step_l2_gain = 1.24;
 
 // Memory is faster in long runs, when all multiprocessors ask, and when only one half of L2 does.
-constexpr double short_run_bytes = 8.63, idle_exponent = 0.173, far_loss = 0.133, far_neighbour_loss = 0.0241;
-constexpr double cached_bytes = 24.9e6, rereading_share = 0.7, ragged_columns_loss = 0.815;
+constexpr double short_run_bytes = 7.44, idle_exponent = 0.162, far_loss = 0.178, far_neighbour_loss = 0.0255;
+constexpr double cached_bytes = 25.9e6, rereading_share = 0.7, ragged_columns_loss = 0.652;
 
 // The epilogue. Results are those of one thread, and the shares are those that no main loop hides.
-constexpr double between_tiles_cycles = 297, cycles_per_strip = 103, cycles_per_result = 0.345;
-constexpr double cycles_per_instruction = 1.7, cycles_per_matrix_source = 3.71, source_cycles_per_strip = 1080;
-constexpr double element_store_cycles = 28.4, realigned_store_cycles = 1.02, scattered_store_cycles = 2.99;
-constexpr double row_end_cycles = 544, drain_cycles_per_byte = 0.055;
-constexpr double deferred_share = 0.756, pingpong_share = 0.586, last_tile_share = 0.448;
+constexpr double between_tiles_cycles = 324, cycles_per_strip = 95.1;
+constexpr double cycles_per_instruction = 1.75, cycles_per_matrix_source = 3.92, source_cycles_per_strip = 1070;
+constexpr double element_store_cycles = 23.5, realigned_store_cycles = 2.51, scattered_store_cycles = 4.61;
+constexpr double row_end_cycles = 396, drain_cycles_per_byte = 0.0546;
+constexpr double deferred_share = 0.565, pingpong_share = 0.563, last_tile_share = 0.41;
 
 // The start, and the ways of sharing out work.
-constexpr double pair_launch_us = 0.121, late_start_us = 0.4, crowding_loss = 0.03, residue_imbalance = 0.558;
-constexpr double cluster_sum_us = 0.588, open_inbox_us = 0.0532, inbox_bytes_per_us = 0.0171e6;
-constexpr double stream_us = 2.28, take_in_bytes_per_us = 0.0447e6;
+constexpr double pair_launch_us = 0.12, late_start_us = 0.4, crowding_loss = 0.03, residue_imbalance = 0.613;
+constexpr double cluster_sum_us = 0.393, inbox_bytes_per_us = 0.015e6;
+constexpr double stream_us = 2.7, take_in_bytes_per_us = 0.0573e6;
 
 // What one operand brings into a block in each step, in lines of 128 bytes.
 struct Traffic {
@@ -90,7 +90,7 @@ class HopperCost {
     const bool neighbours = g_.cluster_blocks() * cluster_slices() == 1 && readers > 1 && is_a == goes_by_rows;
     const double own = multicasts             ? multicast_share
                        : neighbours           ? neighbour_share
-                       : cluster_slices() > 1 ? sliced_share
+                       : cluster_slices() > 1 ? (g_.conv.on ? sliced_window_share : sliced_share)
                                               : 1;
     const double far =
         std::clamp(readers / (multicasts ? 2 : 1) - 1, 0.0, 1.0) * (neighbours ? far_neighbour_loss : far_loss);
@@ -122,8 +122,9 @@ class HopperCost {
   // For each block.
   [[nodiscard]] double l2_us() const {
     const double us = 128 * (a_.requests + b_.requests) / l2_bytes_per_us;
-    if (g_.a_major == arch::Major::mn && config_.split_k > 1)
-      return us / (load_.tiles <= width_ && !g_.inbox.exists() ? in_step_l2_gain : scattered_l2_gain);
+    const bool in_step =
+        g_.a_major == arch::Major::mn && config_.split_k > 1 && load_.tiles <= width_ && !g_.inbox.exists();
+    if (in_step) return us / in_step_l2_gain;
     if (!g_.conv.on || is_wgrad()) return us;
     const double readers = g_.conv.residues ? 4 : std::min(load_.across, 4.0);
     return std::max(us, 128 * a_.requests / std::pow(readers, sharing_exponent) / own_pixel_bytes_per_us);
@@ -172,12 +173,11 @@ class HopperCost {
     // Two blocks that fit one multiprocessor may have to share it.
     const bool may_crowd = g_.shared_bytes <= hopper_half_shared_bytes;
     const double crowding = may_crowd ? crowding_loss * std::pow(std::min(load_.tiles / width_, 1.0), 8) : 0;
-    return cluster_sum_us + (g_.inbox.reuses_stages ? open_inbox_us : 0) +
-           crowding * load_.steps * step_us(load_.tiles) +
+    return cluster_sum_us + crowding * load_.steps * step_us(load_.tiles) +
            4.0 * g_.rows * g_.columns * (slices - 1) / slices / inbox_bytes_per_us;
   }
 
-  // For one result of a thread, beside rounding it.
+  // For one result of a thread.
   [[nodiscard]] double store_cycles() const {
     const StripShape& strip = g_.strip;
     if (strip.scattered) return scattered_store_cycles;
@@ -191,19 +191,18 @@ class HopperCost {
     const double columns = std::min<double>(swaps_operands(spec_) ? load_.m : load_.n, strip.columns);
     const double strips = strip.slabs * std::ceil(columns / strip.width()), results = strips * strip.width() / 2;
     const double sharers = g_.tile_warps / 4.0;
-    double rounding = results * cycles_per_result * sharers;
-    if (!spec_.leaves_sums()) rounding += results * request_.instructions * cycles_per_instruction * sharers;
+    double fused = spec_.leaves_sums() ? 0 : results * request_.instructions * cycles_per_instruction * sharers;
     if (!spec_.leaves_sums() && request_.source_bytes != 0) {
       const bool held = g_.spare_registers && strip.width() % 32 == 0 && strip.layout == Layout::row_major;
-      rounding += held ? 0 : results * cycles_per_matrix_source + strips * source_cycles_per_strip;
+      fused += held ? 0 : results * cycles_per_matrix_source + strips * source_cycles_per_strip;
     }
     const double storing = results * store_cycles() * sharers + strips * cycles_per_strip;
     // Ping-pong hides an epilogue behind the other consumer's main loop, as far as that reaches.
-    const double tile_cycles = tile_us * cycles_per_us, whole = between_tiles_cycles + rounding + storing;
+    const double tile_cycles = tile_us * cycles_per_us, whole = between_tiles_cycles + fused + storing;
     const double between = g_.pingpong       ? std::max(whole * pingpong_share, (whole - tile_cycles) / 2)
                            : g_.defer_stores ? whole - std::min(storing * (1 - deferred_share), tile_cycles)
                                              : whole;
-    const double last = last_tile_share * (rounding + storing) +
+    const double last = last_tile_share * (fused + storing) +
                         drain_cycles_per_byte * results * 32 * g_.tile_warps * size_of(strip.type) / cluster_slices();
     return ((waves - 1) * between + last) / cycles_per_us;
   }

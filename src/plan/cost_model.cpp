@@ -6,10 +6,9 @@
 namespace estoc::detail {
 namespace {
 
-constexpr double launch_us = 1.41, depthwise_efficiency = 0.8;
-constexpr double regroup_loss = 0.0105;
-constexpr double repack_bytes_per_line = 57.5, repack_us = 0.838, repack_bytes_per_us = 3.01e6;
-constexpr double finish_us = 0.9, finish_us_per_slice = 0.015, finish_bytes_per_us = 2.64e6;
+constexpr double launch_us = 1.6, depthwise_efficiency = 0.8;
+constexpr double repack_bytes_per_line = 68.1, repack_us = 0.963, repack_bytes_per_us = 2.65e6;
+constexpr double finish_us = 0.9, finish_us_per_slice = 0.0167, finish_bytes_per_us = 2.76e6;
 
 double repacking_us(double bytes) { return bytes == 0 ? 0 : repack_us + 2 * bytes / repack_bytes_per_us; }
 double finishing_us(double bytes, double slices) {
@@ -53,10 +52,8 @@ Load::Load(const Request& request, const KernelSpec& spec, double slices)
   across = std::ceil(n / (config.tile.n * config.cluster.n)) * config.cluster.n;
   tiles = batches * down * across * slices;
   steps = std::ceil(std::max(std::ceil(k / config.tile.k), 1.0) / slices);
-  // The tiles of a group read its B at slightly different times, so L2 misses some of it again.
-  const double b_reads = spec.variant.ragged == Ragged::m ? 1 + regroup_loss * std::min(down - 1, 1.0) : 1;
   a_bytes = batches * m * k * spec.inputs.bytes();
-  b_bytes = batches * n * b_reads * k * spec.inputs.bytes();
+  b_bytes = batches * n * k * spec.inputs.bytes();
   result_bytes = batches * m * n / (spec.variant.gated ? 2 : 1) * (size_of(spec.output) + request.source_bytes);
   if (request.conv) take_windows(request, request.conv->shape, spec);
   if (spec.leaves_sums()) result_bytes = 0;

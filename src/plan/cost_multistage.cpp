@@ -7,20 +7,20 @@
 namespace estoc::detail {
 namespace {
 
-constexpr double simt_rate = 112, double_rate = 172, tensor_byte_rate = 2600;  // multiply-adds in a cycle
-constexpr double read_cycles = 0.676, simt_read_cycles = 1.43;                 // for each 128 bytes that a warp reads
-constexpr double copy_cycles = 2.93, turning_copy_cycles = 3.37, short_copy_cycles = 3.63,
-                 window_copy_cycles = 6.34;  // of a warp
-constexpr double step_cycles_per_warp = 1.77, block_cycles_per_warp = 191, lone_warp_loss = 0.192;
-constexpr double piece_cycles_per_sum = 0.00265, element_cycles_per_sum = 0.45;
-constexpr double gather_latency_cycles = 1140, short_copy_latency_cycles = 31.4;
-constexpr double latency_cycles_per_own_sum = 103;
-constexpr double gathered_queueing_cycles = 2.81;  // for each row of tiles that reads one small B
-constexpr double gathered_l2_bytes_per_us = 12.3e6, gathered_run_bytes = 61.1;
+constexpr double simt_rate = 109, double_rate = 157, tensor_byte_rate = 3200;  // multiply-adds in a cycle
+constexpr double read_cycles = 1.19, simt_read_cycles = 2;                     // for each 128 bytes that a warp reads
+constexpr double copy_cycles = 1.51, turning_copy_cycles = 3.14, short_copy_cycles = 3.64,
+                 window_copy_cycles = 7.63;  // of a warp
+constexpr double block_cycles_per_warp = 94.3, lone_warp_loss = 0.144;
+constexpr double element_cycles_per_sum = 0.733;
+constexpr double gather_latency_cycles = 1460, short_copy_latency_cycles = 31.5;
+constexpr double latency_cycles_per_own_sum = 124;
+constexpr double gathered_queueing_cycles = 15.1, blocks_per_us = 960;
+constexpr double gathered_l2_bytes_per_us = 11.3e6, gathered_run_bytes = 86.3;
 
-constexpr double gemv_step_us = 1.07, gemv_cached_bytes_per_us = 12.1e6;
-constexpr double gemv_cycles_per_product = 0.099, gemv_cycles_per_load = 0.0891, gemv_cycles_per_thread = 0.112;
-constexpr double gemv_piece_bytes = 0.436, gemv_run_bytes = 1.14, gemv_straddled_run_bytes = 24.8;
+constexpr double gemv_step_us = 0.808, gemv_cached_bytes_per_us = 16.3e6;
+constexpr double gemv_cycles_per_product = 0.0844, gemv_cycles_per_load = 0.107, gemv_cycles_per_thread = 0.896;
+constexpr double gemv_piece_bytes = 0.567, gemv_run_bytes = 7, gemv_straddled_run_bytes = 9.58;
 
 double multiply_rate(const Geometry& g, arch::Target target) {
   const bool wide = g.inputs.a == DType::f64;
@@ -48,14 +48,14 @@ double multistage_us(const Request& request, const KernelSpec& spec, const Geome
   const double fetching = copying(g.rows, warps.a.major != g.a_major) + copying(g.columns, warps.b.major != g.b_major);
   const double step_cycles = std::hypot(sums * g.depth / multiply_rate(g, spec.target),
                                         reads * (warps.simt ? simt_read_cycles : read_cycles)) +
-                             fetching + step_cycles_per_warp * g.tile_warps;
-  const double store_cycles = g.staging.aligned ? piece_cycles_per_sum * size_of(g.output) : element_cycles_per_sum;
+                             fetching;
+  const double store_cycles = g.staging.aligned ? 0 : element_cycles_per_sum;
   const double issue_cycles =
       load.steps * step_cycles + (g.stages - 1) * fetching + block_cycles_per_warp * g.tile_warps + store_cycles * sums;
   const double step_latency = short_copies
                                   ? short_copy_latency_cycles * (g.rows + g.columns) * copies_per_line / g.tile_warps
                                   : gather_latency_cycles / (g.stages - 1);
-  const double once_latency = latency_cycles_per_own_sum * sums / g.threads;
+  const double once_latency = latency_cycles_per_own_sum * std::min(sums / g.threads, 64.0);
 
   // Blocks that share a multiprocessor hide each other's waits.
   const int room = std::min({request.hardware.shared_bytes / (g.shared_bytes + 1024), 32,
@@ -67,10 +67,14 @@ double multistage_us(const Request& request, const KernelSpec& spec, const Geome
   };
   const double each = std::ceil(load.tiles / request.hardware.multiprocessors), together = std::max(room, 1);
   const double cycles = std::floor(each / together) * round_cycles(together) + round_cycles(std::fmod(each, together));
-  return slowest(
-      {cycles / cycles_per_us, load.down * gathered_queueing_cycles / cycles_per_us,
-       load.bytes() / memory_rate(request) * (1 + gathered_run_bytes / line_bytes / g.stages),
-       load.tiles * load.steps * line_bytes * (load.m / load.down + load.n / load.across) / gathered_l2_bytes_per_us});
+  const double run = line_bytes * g.stages, waste = run < load.k * g.inputs.bytes() ? gathered_run_bytes / run : 0;
+  // Blocks queue for the few cache lines of a small B, if their requests for them cannot be merged.
+  const bool queues = request.batches == 1 && request.k * g.inputs.bytes() % 64 != 0;
+  const double loaded_bytes =
+      load.tiles * load.k / spec.config.split_k * g.inputs.bytes() * (load.m / load.down + load.n / load.across);
+  return slowest({cycles / cycles_per_us, load.tiles / blocks_per_us, loaded_bytes / gathered_l2_bytes_per_us,
+                  queues ? load.down * gathered_queueing_cycles / cycles_per_us : 0,
+                  load.bytes() / memory_rate(request) * (1 + waste)});
 }
 
 double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g, const Load& load) {
@@ -79,11 +83,13 @@ double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g
   const double threads = load.tiles * sharers, steps = std::ceil(load.steps / sharers);
   const double blocks = std::ceil(threads / g.threads), imbalance = std::ceil(blocks / width) * width / blocks;
   const double per_step = g.columns * g.depth * (gemv_cycles_per_product + gemv_cycles_per_load / g.alignment);
-  // What a block reads of one line at a time.
-  const double run =
-      (g.b_major == arch::Major::k ? sharers * g.depth : g.threads / sharers * g.columns) * g.inputs.bytes();
-  const bool straddles = (swaps_operands(spec) ? request.forms.a : request.forms.b).straddles;
-  const double waste = (gemv_run_bytes + (straddles ? gemv_straddled_run_bytes : 0)) / std::max(run, 128.0) +
+  // What a block reads of one line at a time, unless that is all of it.
+  const bool along_k = g.b_major == arch::Major::k, swapped = swaps_operands(spec);
+  const double run = along_k ? sharers * g.depth : g.threads / sharers * g.columns;
+  const double lost =
+      gemv_run_bytes + ((swapped ? request.forms.a : request.forms.b).straddles ? gemv_straddled_run_bytes : 0);
+  const bool whole = run * (along_k ? 2 : 1) >= (along_k ? load.k : swapped ? load.m : load.n);
+  const double waste = (whole ? 0 : lost / std::max(run * g.inputs.bytes(), 128.0)) +
                        gemv_piece_bytes / (g.alignment * g.inputs.bytes());
   return slowest({load.bytes() / memory_rate(request) * (1 + waste) * imbalance,
                   threads * (steps * per_step + gemv_cycles_per_thread) * imbalance / width / cycles_per_us,

@@ -1,4 +1,5 @@
-// What the cost models of the kernels share. Every constant in them is fitted to bench/sweep.py's timings on an H100.
+// What the cost models of the kernels share. Their constants are fitted to bench/sweep.py's timings on an H100 and an
+// H200.
 #pragma once
 
 #include <cmath>
@@ -8,7 +9,7 @@
 namespace estoc::detail {
 
 inline constexpr double cycles_per_us = 1780;
-inline constexpr double memory_efficiency = 0.958;
+inline constexpr double memory_efficiency = 0.976;
 
 // Limits that are close to each other add up a little, since they never overlap perfectly.
 inline double slowest(std::initializer_list<double> times) {
