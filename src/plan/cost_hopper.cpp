@@ -7,33 +7,33 @@ namespace {
 
 // The multiply.
 constexpr double shortest_step_cycles = 226;  // a consumer's wait, multiplies and release, however small the tile
-constexpr double pair_loss = 0.0365, turning_loss = 0.11, reuse_multiply_loss = 0.0315;
+constexpr double pair_loss = 0.0373, turning_loss = 0.11, reuse_multiply_loss = 0.0311;
 
 // TMA, for lines of 128 bytes.
-constexpr double cycles_per_line = 0.32, cycles_per_zero_filled_line = 3.2, wgrad_load_loss = 0.238;
-constexpr double load_latency_cycles = 1490;  // hidden by the stages in flight
+constexpr double cycles_per_line = 0.346, cycles_per_zero_filled_line = 3.07, wgrad_load_loss = 0.24;
+constexpr double load_latency_cycles = 1500;  // hidden by the stages in flight
 
 // L2 is faster at serving what neighbouring blocks ask for together. The shares are those of a block's requests.
-constexpr double l2_bytes_per_us = 12.8e6, straddling_loss = 0.594, queueing_cycles = 8.27;
-constexpr double multicast_share = 0.596, neighbour_share = 0.974, sliced_share = 1.1, sliced_window_share = 1.46;
-constexpr double own_pixel_bytes_per_us = 5.25e6, sharing_exponent = 0.635;
-constexpr double in_step_l2_gain = 1.24;
+constexpr double l2_bytes_per_us = 12.7e6, straddling_loss = 0.589, queueing_cycles = 9.25;
+constexpr double multicast_share = 0.578, neighbour_share = 0.974, sliced_share = 1.07, sliced_window_share = 1.47;
+constexpr double own_pixel_bytes_per_us = 5.36e6, sharing_exponent = 0.606;
+constexpr double in_step_l2_gain = 1.25;
 
 // Memory is faster in long runs, when all multiprocessors ask, and when only one half of L2 does.
-constexpr double short_run_bytes = 7.44, idle_exponent = 0.162, far_loss = 0.178, far_neighbour_loss = 0.0255;
-constexpr double cached_bytes = 25.9e6, rereading_share = 0.7, ragged_columns_loss = 0.652;
+constexpr double short_run_bytes = 8.4, idle_exponent = 0.124, far_loss = 0.206, far_neighbour_loss = 0.0246;
+constexpr double cached_bytes = 25.9e6, rereading_share = 0.7, ragged_columns_loss = 0.669;
 
 // The epilogue. Results are those of one thread, and the shares are those that no main loop hides.
-constexpr double between_tiles_cycles = 324, cycles_per_strip = 95.1;
-constexpr double cycles_per_instruction = 1.75, cycles_per_matrix_source = 3.92, source_cycles_per_strip = 1070;
-constexpr double element_store_cycles = 23.5, realigned_store_cycles = 2.51, scattered_store_cycles = 4.61;
-constexpr double row_end_cycles = 396, drain_cycles_per_byte = 0.0546;
-constexpr double deferred_share = 0.565, pingpong_share = 0.563, last_tile_share = 0.41;
+constexpr double between_tiles_cycles = 307, cycles_per_strip = 104;
+constexpr double cycles_per_instruction = 1.82, cycles_per_matrix_source = 3.95, source_cycles_per_strip = 1200;
+constexpr double element_store_cycles = 23.2, realigned_store_cycles = 2.77, scattered_store_cycles = 3.23;
+constexpr double row_end_cycles = 344, drain_cycles_per_byte = 0.0528;
+constexpr double deferred_share = 0.552, pingpong_share = 0.518, last_tile_share = 0.411;
 
 // The start, and the ways of sharing out work.
-constexpr double pair_launch_us = 0.12, late_start_us = 0.4, crowding_loss = 0.03, residue_imbalance = 0.613;
-constexpr double cluster_sum_us = 0.393, inbox_bytes_per_us = 0.015e6;
-constexpr double stream_us = 2.7, take_in_bytes_per_us = 0.0573e6;
+constexpr double pair_launch_us = 0.128, late_start_us = 0.4, crowding_loss = 0.03, residue_imbalance = 0.696;
+constexpr double cluster_sum_us = 0.369, inbox_bytes_per_us = 0.0148e6;
+constexpr double stream_us = 2.7, take_in_bytes_per_us = 0.0541e6;
 
 // What one operand brings into a block in each step, in lines of 128 bytes.
 struct Traffic {

@@ -7,20 +7,20 @@
 namespace estoc::detail {
 namespace {
 
-constexpr double simt_rate = 109, double_rate = 157, tensor_byte_rate = 3200;  // multiply-adds in a cycle
-constexpr double read_cycles = 1.19, simt_read_cycles = 2;                     // for each 128 bytes that a warp reads
-constexpr double copy_cycles = 1.51, turning_copy_cycles = 3.14, short_copy_cycles = 3.64,
-                 window_copy_cycles = 7.63;  // of a warp
-constexpr double block_cycles_per_warp = 94.3, lone_warp_loss = 0.144;
-constexpr double element_cycles_per_sum = 0.733;
-constexpr double gather_latency_cycles = 1460, short_copy_latency_cycles = 31.5;
+constexpr double simt_rate = 109, double_rate = 152, tensor_byte_rate = 3200;  // multiply-adds in a cycle
+constexpr double read_cycles = 1.11, simt_read_cycles = 2.17;                  // for each 128 bytes that a warp reads
+constexpr double copy_cycles = 1.36, turning_copy_cycles = 3.35, short_copy_cycles = 3.74,
+                 window_copy_cycles = 9.11;  // of a warp
+constexpr double block_cycles_per_warp = 91.7, lone_warp_loss = 0.148;
+constexpr double element_cycles_per_sum = 0.735;
+constexpr double gather_latency_cycles = 1420, short_copy_latency_cycles = 30;
 constexpr double latency_cycles_per_own_sum = 124;
-constexpr double gathered_queueing_cycles = 15.1, blocks_per_us = 960;
-constexpr double gathered_l2_bytes_per_us = 11.3e6, gathered_run_bytes = 86.3;
+constexpr double gathered_queueing_cycles = 16.2, blocks_per_us = 965;
+constexpr double gathered_l2_bytes_per_us = 11.2e6, gathered_run_bytes = 93.4;
 
-constexpr double gemv_step_us = 0.808, gemv_cached_bytes_per_us = 16.3e6;
-constexpr double gemv_cycles_per_product = 0.0844, gemv_cycles_per_load = 0.107, gemv_cycles_per_thread = 0.896;
-constexpr double gemv_piece_bytes = 0.567, gemv_run_bytes = 7, gemv_straddled_run_bytes = 9.58;
+constexpr double gemv_step_us = 0.826, gemv_cached_bytes_per_us = 17.9e6;
+constexpr double gemv_cycles_per_product = 0.0817, gemv_cycles_per_load = 0.101, gemv_cycles_per_thread = 1.03;
+constexpr double gemv_piece_bytes = 0.672, gemv_run_bytes = 7, gemv_straddled_run_bytes = 9.34;
 
 double multiply_rate(const Geometry& g, arch::Target target) {
   const bool wide = g.inputs.a == DType::f64;
