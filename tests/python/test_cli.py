@@ -46,6 +46,13 @@ def test_plot(tmp_path):
     assert "40x24x72" in (tmp_path / "plot.svg").read_text()
 
 
+def test_many_cases_are_plotted_by_suite(tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib", reason="matplotlib is not installed")
+    monkeypatch.setattr("estoc._bench.plots.MOST_BARS", 0)
+    assert main(["bench", *SHAPE, "--device", "cpu", "--plot", str(tmp_path / "plot.svg")]) == 0
+    assert "geometric mean" in (tmp_path / "plot.svg").read_text()
+
+
 def test_wrong_result_is_reported_and_not_timed(monkeypatch, capsys):
     matmul = estoc.matmul
     monkeypatch.setattr(estoc, "matmul", lambda a, b, **options: matmul(a[:, 1:], b[1:], **options))

@@ -96,18 +96,13 @@ def write_csv(path: Path, rows: Sequence[Measurement], rig: Rig) -> None:
 
 
 def write_plot(path: Path, rows: Sequence[Measurement], rig: Rig) -> None:
-    """Ratios to the peer, or TFLOP/s when there is none."""
-    from matplotlib.figure import Figure
+    """Ratios to the peer, or TFLOP/s when there is none. Many cases are drawn as a line of dots for each suite."""
+    from estoc._bench import plots
 
     peers = _peers(rows, rig)
-    column = "ratio" if peers else "tflops"
-    bars = [(_label(row), value) for row in rows if (value := _figures(row)[column]) is not None]
-    figure = Figure(figsize=(8, 1.5 + 0.25 * len(bars)), layout="constrained")
-    axes = figure.subplots()
-    axes.barh(range(len(bars)), [value for _, value in bars], tick_label=[label for label, _ in bars])
-    if peers:
-        axes.axvline(1, color="black", linewidth=1)
-    axes.invert_yaxis()
-    axes.set_xlabel(f"speed over {peers}" if peers else "TFLOP/s")
-    axes.set_title(rig.title, fontsize="small")
-    figure.savefig(path)
+    values = [(row, value) for row in rows if (value := _figures(row)["ratio" if peers else "tflops"]) is not None]
+    if peers and len(values) > plots.MOST_BARS:
+        figure = plots.dots_by_suite([(row.case.suite, value) for row, value in values])
+    else:
+        figure = plots.bars([(_label(row), value) for row, value in values])
+    plots.save(figure, path, rig.title, peers)
