@@ -127,7 +127,8 @@ class HopperCost {
     if (in_step) return us / in_step_l2_gain;
     if (!g_.conv.on || is_wgrad()) return us;
     const double readers = g_.conv.residues ? 4 : std::min(load_.across, 4.0);
-    return std::max(us, 128 * a_.requests / std::pow(readers, sharing_exponent) / own_pixel_bytes_per_us);
+    const double own_lines = a_.requests / (straddles(true) ? 1 + straddling_loss : 1);
+    return std::max(us, 128 * own_lines / std::pow(readers, sharing_exponent) / own_pixel_bytes_per_us);
   }
 
   [[nodiscard]] double step_us(double active) const {

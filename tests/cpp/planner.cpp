@@ -14,11 +14,12 @@ TEST(Planner, EveryCandidateFitsItsCard) {
                             {89, 128, 101376, 1e6},
                             {100, 148, 232448, 8e6},
                             {120, 170, 101376, 1.8e6}};
+  constexpr i64 size = 16384;  // so many waves that how full the last one is does not decide
   const void* const address = reinterpret_cast<void*>(256);
   for (const Hardware& card : cards)
     for (const DType type : {DType::bf16, DType::f32, DType::f64, DType::s8, DType::e4m3}) {
-      const Tensor operand(address, type, {4096, 4096}, {4096, 1}),
-          result(address, sum_type(type), {4096, 4096}, {4096, 1});
+      const Tensor operand(address, type, {size, size}, {size, 1}),
+          result(address, sum_type(type), {size, size}, {size, 1});
       const GemmProblem problem = describe_gemm(operand, operand, nullptr, result, "d");
       const auto candidates = ranked_candidates(request_for(problem, {}, card));
       for (const auto& [config, predicted_us] : candidates) {
