@@ -80,8 +80,8 @@ def test_the_bits_do_not_depend_on_who_comes_last(device, random):
     a, b = (random.standard_normal((rows, 8192)).astype(F16) for rows in (size, 96))
     call = {"c": np.zeros((size, 96), F32), "out_dtype": F32, "config": QUICK["multistage"][2], "device": device}
     results = []
-    for seed in range(20 if device == "cuda" else 4):
-        with estoc.emulator.options(multiprocessors=14, seed=seed):
+    for seed in range(20 if device == "cuda" else 2):
+        with estoc.emulator.options(multiprocessors=14, seed=seed, schedules=2):
             results.append(estoc.matmul(a, b.T, beta=2, **call))
     np.testing.assert_allclose(results[0], reference(a, b.T), atol=0.01)
     assert all(np.array_equal(result, results[0]) for result in results)

@@ -77,6 +77,7 @@ ESTOC_DEVICE void store_release(u32* to, u32 value) {
 }
 ESTOC_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent"); }
 ESTOC_DEVICE void spin_pause() { __builtin_amdgcn_s_sleep(1); }
+template <class T> ESTOC_DEVICE void forget(T* /*at*/) {}
 
 ESTOC_DEVICE void prefetch_l2(const void* /*pointer*/) {}
 

@@ -110,6 +110,9 @@ ESTOC_DEVICE void fence_device() { __threadfence(); }
 // For each turn of a loop that waits for another thread's write.
 ESTOC_DEVICE void spin_pause() { asm volatile("nanosleep.u32 20;" ::: "memory"); }
 
+// Says that what lies there no longer matters, so that the emulator lets it depend on the order of threads.
+template <class T> ESTOC_DEVICE void forget(T* /*at*/) {}
+
 ESTOC_DEVICE void prefetch_l2(const void* pointer) { asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer)); }
 
 // Ends the launch with an error.

@@ -71,24 +71,24 @@ template <Tiling tiling, int warps, class Problem> class StreamK : public BasicS
     };
     u32 others = 0, before = 0;
     int own_piece = 0;
-    for_each_piece([&](int piece, bool own) {
-      before = own ? others : before;
-      own_piece = own ? piece : own_piece;
-      others += own ? 0 : 1;
+    for_each_piece([&](int piece, bool is_own) {
+      before = is_own ? others : before;
+      own_piece = is_own ? piece : own_piece;
+      others += is_own ? 0 : 1;
     });
     // The first two addends commute, so either can stay in its registers.
     const bool stays = before < 2;
     u32* const tickets = workspace.counters + 2 * place(tile_);
     u32* const written = tickets + 1;
     const bool last = arch::shuffle(lane == 0 ? arch::atomic_add(tickets, 1) : 0, 0) == others;
+    Run* const own = runs_of(own_piece);
     if (!last || !stays) {
-      Run* const to = runs_of(own_piece);
       ESTOC_UNROLL
       for (int i = 0; i < runs; ++i) {
         Run run;
         ESTOC_UNROLL
         for (int v = 0; v < width; ++v) run.values[v] = sums[(i * width + v) / columns][(i * width + v) % columns];
-        arch::store_if(true, to + i * arch::warp_size, run);
+        arch::store_if(true, own + i * arch::warp_size, run);
       }
     }
     if (!last) {
@@ -105,12 +105,13 @@ template <Tiling tiling, int warps, class Problem> class StreamK : public BasicS
     ESTOC_UNROLL
     for (int i = 0; i < rows * columns; ++i)  // only a negative zero leaves every addend as it is
       if (!stays) sums[i / columns][i % columns] = -Sum(0);
-    for_each_piece([&](int piece, bool own) {
-      if (own && stays) return;
-      const Run* const from = runs_of(piece);
+    for_each_piece([&](int piece, bool is_own) {
+      if (is_own && stays) return;
+      Run* const from = runs_of(piece);
       ESTOC_UNROLL
       for (int i = 0; i < runs; ++i) {
         const Run run = arch::load_coherent(from + i * arch::warp_size);
+        arch::forget(from + i * arch::warp_size);
         ESTOC_UNROLL
         for (int v = 0; v < width; ++v) {
           Sum& sum = sums[(i * width + v) / columns][(i * width + v) % columns];
@@ -118,6 +119,8 @@ template <Tiling tiling, int warps, class Problem> class StreamK : public BasicS
         }
       }
     });
+    ESTOC_UNROLL
+    for (int i = 0; i < runs; ++i) arch::forget(own + i * arch::warp_size);
     return true;
   }
 

@@ -53,6 +53,7 @@ inline u32 atomic_add(u32* at, u32 value) {
   return before;
 }
 inline void fence_device() {}
+template <class T> void forget(T* at) { store_if(true, at, T{}); }
 inline void spin_pause() { execute(&emu::SpinUnit::pause); }
 
 inline void prefetch_l2(const void* /*pointer*/) {}
