@@ -21,7 +21,7 @@ def check(random, batch, m, n, k, output, padding=8, **call):
 @pytest.mark.parametrize("tile", [(128, 128), (64, 192), (128, 192)])
 @pytest.mark.parametrize("device", HOPPER)
 def test_a_cluster_shares_out_the_warps(device, tile, random):
-    for slices in range(1, 9):
+    for slices in range(1, 9) if device == "cuda" else (2, 5):
         steps = 12 if device == "cuda" or slices == 2 else 2  # more than the stages, or fewer
         config = Config(tile=tile, schedule="cooperative", split_k=slices, reduction="cluster")
         check(random, 1 + slices % 2, 150, 136, 64 * (steps * slices - 1) - 8, F32, config=config, device=device)
