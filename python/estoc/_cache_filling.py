@@ -6,6 +6,7 @@ import signal
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from estoc import _core
@@ -48,6 +49,15 @@ def _compiled(kernel: Kernel) -> tuple[Kernel, str | None]:
     return kernel, f"{kernel.name} could not be stored in {_core.cache_directory()}, which is full or read-only"
 
 
+@contextmanager
+def _ctrl_c_held() -> Iterator[None]:
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def compile_all(kernels: Sequence[Kernel], jobs: int | None = None) -> Iterator[tuple[Kernel, str | None]]:
     """Yields each as it is done, with why it is not in the cache if it is not."""
     jobs = min(jobs or len(os.sched_getaffinity(0)), len(kernels))
@@ -60,7 +70,9 @@ def compile_all(kernels: Sequence[Kernel], jobs: int | None = None) -> Iterator[
         jobs, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
     )
     try:
-        for done in as_completed([pool.submit(_compiled, kernel) for kernel in kernels]):
+        with _ctrl_c_held():  # the processes inherit that, for the second that they take to start
+            futures = [pool.submit(_compiled, kernel) for kernel in kernels]
+        for done in as_completed(futures):
             yield done.result()
     except BrokenProcessPool as error:
         raise CompileError(

@@ -1,4 +1,5 @@
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -21,6 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.add_arguments(own_parser)
         own_parser.set_defaults(run=command.run)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a case's name may not fit the locale
+        sys.stdout.reconfigure(errors="replace")
     arguments = parser.parse_args(argv)
     try:
         return int(arguments.run(arguments))
@@ -28,4 +31,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"estoc: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
+        print("estoc: interrupted; whatever was finished is kept", file=sys.stderr)
         return 130

@@ -12,7 +12,6 @@ from estoc._bench.command import rig_for
 from estoc._bench.imagined import problem_of
 from estoc._bench.rig import GpuRig, Rig, Timer, race
 from estoc._config import Config, positive_integer
-from estoc._devices import best_device
 from estoc._errors import ArgumentError
 from estoc._progress import progress_bar
 from estoc._tuning import stored_winners
@@ -74,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
             positive_integer(f"--{name}", value)
     if not arguments.within >= 1:
         raise ArgumentError(f"--within is {arguments.within}, but must be at least 1")
-    device = _core.resolve_device(arguments.device) if arguments.device else best_device()
+    device = selection.chosen_device(arguments)
     if device == "cpu":
         raise ArgumentError("the device is cpu, which has no kernels to choose among; tune on the GPU that will serve")
     cases, skipped = selection.chosen_cases(arguments, device)

@@ -28,6 +28,7 @@ GEOMETRIES = {
     "skips_pixels": {"r": 1, "s": 1, "stride": 3},
     "dilated": {"dilation": 2, "stride": 3, "pad": 4},
     "taps_in_the_padding": {"h": 2, "w": 2, "dilation": 5, "pad": 5},
+    "uneven": {"pad": (0, 2), "stride": (2, 1), "dilation": (1, 3)},
     "grouped": {"groups": 2},
     "depthwise": {"k": 4, "groups": 4, "pad": 1, "stride": 2},
     "two_filters_a_channel": {"k": 8, "groups": 4},
@@ -144,14 +145,17 @@ def test_wrong_pass_is_reported(untimed, table, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("n,h,w,c,k,r\n1,1,1,1,1,1\n", "exactly one column 's'; its first line must name n, h, w, c, k, r and s"),
-        (TABLE + "net,,1,8,x,4,4,3,3,1,1,1,1,f16\n", "line 3: w is 'x'"),
-        (HEADER + "net,,1,8,8,4,4,3,3,-1,1,1,1,f16\n", "line 2: pad is '-1'"),
-        (HEADER + "net,,1,8,8,4,4,3,3,1,0,1,1,f16\n", "line 2: stride is '0'"),
-        (HEADER + "net,,1,8,8,4,6,3,3,1,1,1,4,f16\n", "line 2: groups is 4, but must divide both c, 4, and k, 6"),
-        (HEADER + "net,,1,8,4,4,4,3,3,1,1,3,1,f16\n", "line 2: the filter spans 7 pixels, but w with its padding"),
+        ("n,h,w,c,k,r\n1,1,1,1,1,1\n", "exactly one column 's'; the header must name n, h, w, c, k, r and s"),
+        (TABLE + "net,,1,8,x,4,4,3,3,1,1,1,1,f16\n", "line 3, column 5: w is 'x'"),
+        (HEADER + "net,,1,8,8,4,4,3,3,-1,1,1,1,f16\n", "line 2, column 10: pad is '-1'"),
+        (HEADER + "net,,1,8,8,4,4,3,3,1,0,1,1,f16\n", "line 2, column 11: stride is '0'"),
+        (
+            HEADER + "net,,1,8,8,4,6,3,3,1,1,1,4,f16\n",
+            "line 2, column 13: groups is 4, but must divide both c, 4, and k, 6",
+        ),
+        (HEADER + "net,,1,8,4,4,4,3,3,1,1,3,1,f16\n", "line 2, column 5: w is '4', but the filter spans 7 pixels"),
         (HEADER + "net,,1,8,8,4,4,3,3,1,1,1,1,s4\n", "no fprop benchmark of s4"),
-        ("n,h,w,c,k,r,s,pass\n1,1,1,1,1,1,1,back\n", "line 2: pass is 'back'"),
+        ("n,h,w,c,k,r,s,pass\n1,1,1,1,1,1,1,back\n", "line 2, column 8: pass is 'back'"),
     ],
 )
 def test_bad_input(text, message, table, capsys):

@@ -189,8 +189,8 @@ def test_fused_cases_on_the_gpu(torch, case):
     ("table", "flags", "message"),
     [
         ("m,n\n1,2\n", [], "exactly one column 'k'"),
-        ("m,n,k\n1,2,3\n1,x,3\n", [], "line 3: n is 'x'"),
-        ("m,n,k\n1,2\n", [], "line 2: there are 2 cells"),
+        ("m,n,k\n1,2,3\n1,x,3\n", [], "line 3, column 2: n is 'x'"),
+        ("m,n,k\n1,2\n", [], "line 2, column 3: there are 2 cells"),
         ("m,n,k,layout\n1,2,3,tn\n", [], "layout is 'tn'"),
         ("m,n,k,groups\n1,2,3,-1\n", [], "groups is '-1'"),
         ("m,n,k,epilogue\n1,3,3,swiglu\n", [], "no swiglu of an odd n"),

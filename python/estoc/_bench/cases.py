@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class Case(_Typed):
     n: int
     k: int
     batch: int = 1
-    layout: str = "rc"  # how A, then B, is stored; D is row-major
+    layout: str = "rc"  # how A, then B, is stored; D is row-major unless a third letter, c, follows
     input: str = "bf16"
     output: str = "bf16"
     epilogue: str = "none"
@@ -161,6 +161,56 @@ class Case(_Typed):
         return "no batches of groups" if self.groups and self.batch > 1 else None
 
 
+PerAxis = int | tuple[int, int]  # a pair only where the height's and the width's differ
+
+
+def per_axis(height: int, width: int) -> PerAxis:
+    return height if height == width else (height, width)
+
+
+def sides(value: PerAxis) -> tuple[int, int]:
+    return value if isinstance(value, tuple) else (value, value)
+
+
+def _spelled(value: PerAxis) -> int | str:
+    return f"{value[0]}x{value[1]}" if isinstance(value, tuple) else value
+
+
+class Axis(NamedTuple):
+    """A convolution along its height or its width."""
+
+    size: int
+    taps: int
+    pad: int
+    stride: int
+    dilation: int
+
+    @property
+    def span(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+    @property
+    def outputs(self) -> int:
+        return (self.size + 2 * self.pad - self.span) // self.stride + 1
+
+    @property
+    def meetings(self) -> list[tuple[int, slice, slice]]:
+        """Each tap that reaches past the padding, the part of x that it meets, and that of y."""
+        found = []
+        for tap in range(self.taps):
+            offset = tap * self.dilation - self.pad
+            first = max(-(offset // self.stride), 0)
+            end = min((self.size - 1 - offset) // self.stride + 1, self.outputs)
+            if first < end:
+                of_x = slice(first * self.stride + offset, (end - 1) * self.stride + offset + 1, self.stride)
+                found.append((tap, of_x, slice(first, end)))
+        return found
+
+    @property
+    def positions_read(self) -> int:
+        return len({index for _, of_x, _ in self.meetings for index in range(self.size)[of_x]})
+
+
 @dataclass(frozen=True, kw_only=True)
 class ConvCase(_Typed):
     """x is (n, h, w, c), w is (k, r, s, c / groups) and y is (n, p, q, k), each stored in that order."""
@@ -172,9 +222,9 @@ class ConvCase(_Typed):
     k: int
     r: int
     s: int
-    pad: int = 0
-    stride: int = 1
-    dilation: int = 1
+    pad: PerAxis = 0
+    stride: PerAxis = 1
+    dilation: PerAxis = 1
     groups: int = 1
     input: str = "f16"
     output: str = "f16"
@@ -189,7 +239,9 @@ class ConvCase(_Typed):
     @property
     def shape(self) -> str:
         unusual = {"p": self.pad, "s": self.stride, "d": self.dilation, "g": self.groups}
-        geometry = "".join(f" {letter}{value}" for letter, value in unusual.items() if value != int(letter != "p"))
+        geometry = "".join(
+            f" {letter}{_spelled(value)}" for letter, value in unusual.items() if value != int(letter != "p")
+        )
         return f"{self.n}x{self.h}x{self.w}x{self.c} k{self.k} {self.r}x{self.s}{geometry}"
 
     @property
@@ -203,34 +255,23 @@ class ConvCase(_Typed):
     @property
     def cells(self) -> dict[str, Any]:
         columns = {"input": "type", "pass_": "pass"}
-        return {columns.get(name, name): value for name, value in asdict(self).items() if name != "output"}
+        return {columns.get(name, name): _spelled(value) for name, value in asdict(self).items()}
 
     @property
     def suites(self) -> tuple[str, ...]:
         return self.suite.removesuffix(f"_{self.pass_}"), self.suite
 
-    def outputs(self, size: int, taps: int) -> int:
-        """Along one axis."""
-        return (size + 2 * self.pad - (taps - 1) * self.dilation - 1) // self.stride + 1
-
-    def meetings(self, size: int, taps: int) -> list[tuple[int, slice, slice]]:
-        """Along one axis: each tap that reaches past the padding, the part of x that it meets, and that of y."""
-        found = []
-        for tap in range(taps):
-            offset = tap * self.dilation - self.pad
-            first = max(-(offset // self.stride), 0)
-            end = min((size - 1 - offset) // self.stride + 1, self.outputs(size, taps))
-            if first < end:
-                of_x = slice(first * self.stride + offset, (end - 1) * self.stride + offset + 1, self.stride)
-                found.append((tap, of_x, slice(first, end)))
-        return found
+    @property
+    def axes(self) -> list[Axis]:
+        """The height, then the width."""
+        return list(map(Axis, (self.h, self.w), (self.r, self.s), *map(sides, (self.pad, self.stride, self.dilation))))
 
     @property
     def extents(self) -> dict[str, tuple[int, ...]]:
         return {
             "x": (self.n, self.h, self.w, self.c),
             "w": (self.k, self.r, self.s, self.c // self.groups),
-            "y": (self.n, self.outputs(self.h, self.r), self.outputs(self.w, self.s), self.k),
+            "y": (self.n, *(axis.outputs for axis in self.axes), self.k),
         }
 
     @property
@@ -248,14 +289,11 @@ class ConvCase(_Typed):
     def operations(self) -> int:
         return 2 * math.prod(self.extents["y"]) * math.prod(self.extents["w"][1:])
 
-    def _positions_read(self, size: int, taps: int) -> int:
-        return len({index for _, of_x, _ in self.meetings(size, taps) for index in range(size)[of_x]})
-
     @property
     def input_bytes(self) -> int:
         """A pixel of x that no window covers is not read."""
-        pixels = self.n * self._positions_read(self.h, self.r) * self._positions_read(self.w, self.s)
-        elements = {name: math.prod(sides) for name, sides in self.extents.items()} | {"x": pixels * self.c}
+        pixels = self.n * math.prod(axis.positions_read for axis in self.axes)
+        elements = {name: math.prod(shape) for name, shape in self.extents.items()} | {"x": pixels * self.c}
         return (elements[self.roles["a"]] + elements[self.roles["b"]]) * self.input_type.itemsize
 
     @property
@@ -266,7 +304,7 @@ class ConvCase(_Typed):
         if batch_invariant and self.pass_ == "wgrad":
             return "no batch-invariant wgrad, which sums over the batch"
         if self.input in (*_FLOATS, "tf32") or (self.input, self.pass_) == ("s8", "fprop"):
-            return None
+            return None if self.output in RESULTS[self.input] else f"no {self.output} results of {self.input}"
         return f"no {self.pass_} benchmark of {self.input}"
 
 

@@ -8,7 +8,6 @@ from rich.console import Console
 from estoc import _core
 from estoc._bench import report, selection
 from estoc._bench.rig import Measurement, Rig
-from estoc._devices import best_device
 from estoc._errors import ArgumentError
 from estoc._progress import progress_bar
 from estoc._tuning import stored_winners
@@ -33,6 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write the rows to this file")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the ratios, as .png, .svg or .pdf")
+
+
+def _take_profiler_output(arguments: argparse.Namespace) -> None:
+    """cutlass_profiler's --output names a file, and ours a type."""
+    if arguments.output and arguments.output.lower().endswith(".csv") and not arguments.csv:
+        arguments.csv, arguments.output = Path(arguments.output), None
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
@@ -71,7 +76,8 @@ def rig_for(device: str, plain_between: bool = False, torch_compile: bool = Fals
 
 
 def run(arguments: argparse.Namespace) -> int:
-    device = _core.resolve_device(arguments.device) if arguments.device else best_device()
+    device = selection.chosen_device(arguments)
+    _take_profiler_output(arguments)
     cases, skipped = selection.chosen_cases(arguments, device, arguments.batch_invariant)
     _check_outputs(arguments)
 
@@ -89,18 +95,26 @@ def run(arguments: argparse.Namespace) -> int:
                 rows.append(rig.measure(case))
     finally:  # what was measured before an error or Ctrl-C is still shown and saved
         if rows:
-            _show_and_save(rows, skipped, rig, arguments)
+            unfinished = [f"Stopped after {len(rows)} of {len(cases)} cases."] if len(rows) < len(cases) else []
+            _save_and_show(rows, [*skipped, *unfinished], rig, arguments)
     return 0 if all(row.correct for row in rows) else 1
 
 
-def _show_and_save(rows: list[Measurement], skipped: list[str], rig: Rig, arguments: argparse.Namespace) -> None:
+def _show(rows: list[Measurement], remarks: list[str], rig: Rig) -> None:
     console = Console(markup=False, highlight=False)
     if not console.is_terminal:
         console.width = 130
     console.print(report.table_of(rows))
-    for line in (*skipped, *report.summary_of(rows, rig)):
+    for line in (*remarks, *report.summary_of(rows, rig)):
         console.print(line)
-    if arguments.csv:
-        report.write_csv(arguments.csv, rows, rig)
+
+
+def _save_and_show(rows: list[Measurement], remarks: list[str], rig: Rig, arguments: argparse.Namespace) -> None:
+    """The file comes first, since Ctrl-C also ends the reader of a pipe, and may be pressed again."""
+    try:
+        if arguments.csv:
+            report.write_csv(arguments.csv, rows, rig)
+    finally:
+        _show(rows, remarks, rig)
     if arguments.plot:
         report.write_plot(arguments.plot, rows, rig)

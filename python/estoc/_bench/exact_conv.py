@@ -35,7 +35,7 @@ def exact_convolution(case: ConvCase, a: Any, b: Any) -> Any:
     """In the type of a and b."""
     shape = case.extents[case.roles["out"]]
     result = np.zeros(shape, a.dtype) if isinstance(a, np.ndarray) else a.new_zeros(shape)
-    taps = itertools.product(case.meetings(case.h, case.r), case.meetings(case.w, case.s))
+    taps = itertools.product(*(axis.meetings for axis in case.axes))
     for (r, x_rows, y_rows), (s, x_columns, y_columns) in taps:
         of_x, of_y = np.s_[:, x_rows, x_columns], np.s_[:, y_rows, y_columns]
         if case.pass_ == "wgrad":

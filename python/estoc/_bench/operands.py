@@ -37,14 +37,14 @@ def specifications(case: AnyCase) -> dict[str, Specification]:
     arrays = {
         "a": Specification((*batch, m, k), case.input_type, by_columns=case.layout[0] == "c"),
         "b": Specification((*batch, *groups, k, n), case.input_type, by_columns=case.layout[1] == "c"),
-        "out": Specification((*batch, m, case.result_columns), case.output_type, "poison"),
+        "out": Specification((*batch, m, case.result_columns), case.output_type, "poison", case.layout[2:] == "c"),
     }
     if case.groups:
         arrays["offsets"] = Specification(groups, np.dtype(np.int32), "offsets")
     if case.function.startswith("bias_"):
         arrays["bias"] = Specification((n,), case.output_type)
     if case.function == "bias_residual":
-        arrays["c"] = Specification(arrays["out"].shape, case.output_type)
+        arrays["c"] = arrays["out"]._replace(values="random")
     k_blocks, n_blocks = math.ceil(k / SCALE_BLOCK), math.ceil(n / SCALE_BLOCK)
     scales: dict[str, tuple[tuple[int, ...], ...]] = {
         "scale_tensor": ((1,), (1,)),

@@ -1,8 +1,6 @@
 """Measurements as a table, a CSV file and a plot."""
 
-import csv
 import itertools
-import os
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,11 +11,13 @@ from rich.text import Text
 
 from estoc._bench.cases import Case
 from estoc._bench.rig import Measurement, Rig
+from estoc._bench.sheets import guarded, write_sheet
+from estoc._bench.tables import FIGURES, RESULT_COLUMNS
 
 
 def _figures(row: Measurement) -> dict[str, float | None]:
     if not row.correct:
-        return dict.fromkeys(("us", "tflops", "gbs", "of_roofline", "peer_us", "ratio"))
+        return dict.fromkeys(FIGURES)
     return {
         "us": row.us,
         "tflops": row.case.operations / row.us / 1e6,
@@ -78,21 +78,18 @@ def write_csv(path: Path, rows: Sequence[Measurement], rig: Rig) -> None:
     """The file is also a workload table."""
     records = [
         row.case.cells
-        | {"correct": row.correct}
+        | {"suite": guarded(row.case.suite), "name": guarded(row.case.name), "correct": row.correct}
         | {name: "" if value is None else f"{value:.5g}" for name, value in _figures(row).items()}
         | {"peer_form": row.peer_form, "machine": rig.title}
         for row in rows
     ]
-    columns = dict.fromkeys(itertools.chain(("suite", "name"), *(row.case.cells for row in rows), records[0]))
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with partial.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, columns, lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(records)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    columns = dict.fromkeys(itertools.chain(("suite", "name"), *(row.case.cells for row in rows), RESULT_COLUMNS))
+    write_sheet(path, columns, records)
+
+
+def _literal(name: str) -> str:
+    """matplotlib would read what stands between dollar signs as TeX."""
+    return name.replace("$", r"\$")
 
 
 def write_plot(path: Path, rows: Sequence[Measurement], rig: Rig) -> None:
@@ -102,7 +99,7 @@ def write_plot(path: Path, rows: Sequence[Measurement], rig: Rig) -> None:
     peers = _peers(rows, rig)
     values = [(row, value) for row in rows if (value := _figures(row)["ratio" if peers else "tflops"]) is not None]
     if peers and len(values) > plots.MOST_BARS:
-        figure = plots.dots_by_suite([(row.case.suite, value) for row, value in values])
+        figure = plots.dots_by_suite([(_literal(row.case.suite), value) for row, value in values])
     else:
-        figure = plots.bars([(_label(row), value) for row, value in values])
+        figure = plots.bars([(_literal(_label(row)), value) for row, value in values])
     plots.save(figure, path, rig.title, peers)

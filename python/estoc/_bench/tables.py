@@ -1,111 +1,154 @@
 """Workload tables: reading them, and choosing among their cases."""
 
-import csv
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from estoc._bench.cases import LAYOUTS, PASSES, AnyCase, Case, ConvCase, default_result
+from estoc._bench.cases import AnyCase
+from estoc._bench.rows import CONV_FIELDS, CONV_SIZES, LABELS, PRODUCT_FIELDS, PRODUCT_SIZES, passes_of, product_of
+from estoc._bench.sheets import Line, Sheet, read_sheet
+from estoc._bench.spellings import Cell, note, plain_word
 from estoc._errors import ArgumentError
 
-_CONV_SIZES = ("n", "h", "w", "c", "k", "r", "s")
+FIGURES = ("us", "tflops", "gbs", "of_roofline", "peer_us", "ratio")
+RESULT_COLUMNS = ("correct", *FIGURES, "peer_form", "machine")
+
+_OTHER_HEADINGS = {
+    "batch": ("b", "batch_count", "batch_size", "batches"),
+    "input": ("dtype", "data_type", "datatype", "precision", "input_type", "input_dtype", "in_dtype"),
+    "output": ("output_type", "output_dtype", "out_dtype"),
+    "groups": ("g",),
+    "pad": ("padding",),
+    "pass": ("conv_kind",),
+}
+_FIELDS = {*PRODUCT_FIELDS, *CONV_FIELDS}
+_SIZES = {*PRODUCT_SIZES, *CONV_SIZES}
+_NO_VALUE = ("", "-", "\u2013", "\u2014", "na", "n/a", "nan", "null", "none")
+_TOTALS = ("total", "totals", "grand_total", "sum")
+_REMARK = re.compile(r"#(?![A-Z]+[/!?])")  # and not a spreadsheet's error, such as #REF!
+_SPLIT_NUMBER = re.compile(r"(?<![^,])[1-9]\d{0,2},\d{3}(?![^,])")
 
 
-def _number(cells: Mapping[str, str], column: str, where: str, default: str = "", least: int = 1) -> int:
-    cell = cells.get(column) or default
-    if not (cell.isascii() and cell.isdigit() and len(cell) < 11 and int(cell) >= least):
-        wanted = "a positive whole number" if least else "a whole number, 0 or more"
-        raise ArgumentError(f"{where}: {column} is {cell!r}, but must be {wanted}")
-    return int(cell)
+def _fields_of(headings: Sequence[str]) -> list[str]:
+    """A heading may have a remark in brackets, as in "M (tokens)". A field's own name goes before its others."""
+    names = [plain_word(re.sub(r"[(\[].*", "", heading)) for heading in headings]
+    others = {other: name for name, group in _OTHER_HEADINGS.items() if name not in names for other in group}
+    return [others.get(name, name) for name in names]
 
 
-def _product_of(cells: Mapping[str, str], where: str) -> Case:
-    batch = _number(cells, "batch", where, "1")
-    m, n, k = (_number(cells, column, where) for column in "mnk")
-    groups = cells.get("groups") or "0"
-    if not (groups.isascii() and groups.isdigit() and len(groups) < 7):
-        raise ArgumentError(f"{where}: groups is {groups!r}, but must be a whole number below a million, or empty")
-    layout = (cells.get("layout") or "rc").lower()
-    if layout not in LAYOUTS:
-        raise ArgumentError(f"{where}: layout is {layout!r}, but must be one of {', '.join(LAYOUTS)}")
-    kind = (cells.get("input") or "bf16").lower()
-    return Case(
-        m=m,
-        n=n,
-        k=k,
-        batch=batch,
-        layout=layout,
-        input=kind,
-        output=(cells.get("output") or default_result(kind)).lower(),
-        epilogue=(cells.get("epilogue") or "none").lower(),
-        groups=int(groups),
-        suite=cells.get("suite", ""),
-        name=cells.get("name", ""),
+def _is_header(cells: Sequence[str]) -> bool:
+    fields = set(_fields_of(cells))
+    return fields >= set(PRODUCT_SIZES) or fields >= set(CONV_SIZES)
+
+
+def _no_header(path: Path) -> ArgumentError:
+    nearest = read_sheet(path, lambda cells: len(_SIZES.intersection(_fields_of(cells))) > 1)
+    if nearest is None:
+        return ArgumentError(
+            f"{path} has no header; a line must name the columns m, n and k, or n, h, w, c, k, r and s, "
+            "with commas, semicolons or tabs between"
+        )
+    number, cells = nearest.lines[0]
+    fields = _fields_of(cells)
+    needed = CONV_SIZES if "m" not in fields and set(fields) & set("hwrs") else PRODUCT_SIZES
+    return ArgumentError(
+        f"{path}, line {number}: there must be exactly one column {next(x for x in needed if x not in fields)!r}; "
+        f"the header must name {', '.join(needed[:-1])} and {needed[-1]}"
     )
 
 
-def _check_geometry(case: ConvCase, where: str) -> None:
-    if case.c % case.groups or case.k % case.groups:
-        raise ArgumentError(f"{where}: groups is {case.groups}, but must divide both c, {case.c}, and k, {case.k}")
-    for column, size, taps in (("h", case.h, case.r), ("w", case.w, case.s)):
-        if case.outputs(size, taps) < 1:
+class _Table:
+    """A header and the lines under it."""
+
+    def __init__(self, path: Path, header: Line, separator: str) -> None:
+        self._path, self._headings, self._separator = path, header.cells, separator
+        self._fields = _fields_of(header.cells)
+        self._unused: set[int] = set()
+        self.lines: list[Line] = []
+        for index, field in enumerate(self._fields):
+            if field in _FIELDS and (first := self._fields.index(field)) < index:
+                raise ArgumentError(
+                    f"{self._place(header, index)}: there must be exactly one column {field!r}, "
+                    f"but column {first + 1} is that too"
+                )
+
+    def _place(self, line: Line, index: int) -> str:
+        return f"{self._path}, line {line.number}, column {index + 1}"
+
+    def _is_remark(self, line: Line) -> bool:
+        sizes = [text for field, text in zip(self._fields, line.cells, strict=False) if field in _SIZES and text]
+        if _REMARK.match(line.cells[0]):  # a name may start so too
+            return not sizes or not all(text[0].isdigit() for text in sizes)
+        if line is self.lines[-1] and line is not self.lines[0] and plain_word(line.cells[0]) in _TOTALS:
+            note(f"{self._path}, line {line.number} is a total, and is passed over")
+            return True
+        if len(sizes) > 1 or any(text[0].isdigit() for text in sizes) or any(map(str.isdigit, line.cells)):
+            return False
+        note(f"{self._path}, line {line.number} has no sizes, and is passed over")
+        return True
+
+    def _check_width(self, line: Line, usual: int) -> None:
+        """Empty cells at the end may be missing or extra, unless a comma within a number could be the cause."""
+        width, count = len(self._fields), len(line.cells)
+        split = _SPLIT_NUMBER.search(",".join(line.cells)) if self._separator == "," and count > usual else None
+        lacks_a_size = any(field in _SIZES for field in self._fields[count:]) and not self._has_both_kinds
+        if split or lacks_a_size or any(line.cells[width:]):
+            hint = f"; if {split[0]} is one number, write it without the comma" if split else ""
             raise ArgumentError(
-                f"{where}: the filter spans {(taps - 1) * case.dilation + 1} pixels, "
-                f"but {column} with its padding is only {size + 2 * case.pad}"
+                f"{self._place(line, min(count, width))}: there are {count} cells, but the header has {width}{hint}"
             )
 
+    @property
+    def _has_both_kinds(self) -> bool:
+        """As the results of several tables may."""
+        return set(self._fields) >= _SIZES
 
-def _passes_of(cells: Mapping[str, str], where: str) -> list[ConvCase]:
-    """All three, each in a suite of its own, unless the row names one."""
-    n, h, w, c, k, r, s = (_number(cells, column, where) for column in _CONV_SIZES)
-    stride, dilation, groups = (_number(cells, column, where, "1") for column in ("stride", "dilation", "groups"))
-    pad, kind = _number(cells, "pad", where, "0", least=0), (cells.get("type") or "f16").lower()
-    case = ConvCase(n=n, h=h, w=w, c=c, k=k, r=r, s=s, pad=pad, stride=stride, dilation=dilation, groups=groups)
-    case = replace(case, input=kind, output=default_result(kind), name=cells.get("name", ""))
-    _check_geometry(case, where)
-    suite, only = cells.get("suite", ""), cells.get("pass", "").lower()
-    if not only:
-        return [replace(case, pass_=name, suite=f"{suite}_{name}" if suite else name) for name in PASSES]
-    if only not in PASSES:
-        raise ArgumentError(f"{where}: pass is {only!r}, but must be one of {', '.join(PASSES)}, or empty")
-    return [replace(case, pass_=only, suite=suite)]
+    def _cases_of(self, line: Line) -> Sequence[AnyCase]:
+        texts = [*line.cells, *[""] * len(self._fields)]
+        cells = {
+            field: Cell(texts[index], f"{self._place(line, index)}: {self._headings[index]}")
+            for index, field in enumerate(self._fields)
+        }
+        row = {field: cell for field, cell in cells.items() if field in LABELS or cell.text.lower() not in _NO_VALUE}
+        is_convolution = "m" not in row and cells.keys() >= set(CONV_SIZES)
+        used, sizes = (CONV_FIELDS, CONV_SIZES) if is_convolution else (PRODUCT_FIELDS, PRODUCT_SIZES)
+        self._unused |= {self._fields.index(field) for field in row.keys() - {"", *used, *RESULT_COLUMNS}}
+        row |= {size: cells[size] for size in sizes}
+        return passes_of(row) if is_convolution else [product_of(row)]
+
+    def cases(self) -> Iterator[AnyCase]:
+        lines = [line for line in self.lines if not self._is_remark(line)]
+        shortest = min(len(line.cells) for line in lines) if len(lines) > 1 else 0
+        for line in lines:
+            self._check_width(line, max(shortest, len(self._fields)))
+            yield from self._cases_of(line)
+        if self._unused:
+            headings = ", ".join(repr(self._headings[index]) for index in sorted(self._unused))
+            note(f"{self._path}: these columns are not used: {headings}")
 
 
-def _check_header(header: Sequence[str], path: Path) -> None:
-    of_convolutions = "m" not in header and any(name in header for name in "hwrs")
-    needed = _CONV_SIZES if of_convolutions else ("m", "n", "k")
-    if missing := [name for name in needed if header.count(name) != 1]:
-        raise ArgumentError(
-            f"{path} needs exactly one column {missing[0]!r}; "
-            f"its first line must name {', '.join(needed[:-1])} and {needed[-1]}, with commas between"
-        )
+def _tables_in(sheet: Sheet, path: Path) -> list[_Table]:
+    """Files that were joined have several."""
+    tables = []
+    for line in sheet.lines:
+        if _is_header(line.cells):
+            tables.append(_Table(path, line, sheet.separator))
+        else:
+            tables[-1].lines.append(line)
+    return tables
 
 
 def read_table(path: Path) -> list[AnyCase]:
     """A CSV file of products, with the columns m, n and k, or of convolutions, with n, h, w, c, k, r and s."""
-    try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            reader = csv.reader(file)
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if any(map(str.strip, row))]
-    except (OSError, UnicodeDecodeError, csv.Error) as error:
-        raise ArgumentError(f"cannot read the workload table {path}: {error}") from error
-    header = [name.lower() for name in rows[0][1]] if rows else []
-    _check_header(header, path)
-    cases: list[AnyCase] = []
-    for line, row in rows[1:]:
-        where = f"{path}, line {line}"
-        if len(row) != len(header):
-            raise ArgumentError(f"{where}: there are {len(row)} cells, but the header has {len(header)}")
-        cells = dict(zip(header, row, strict=True))
-        # By the row, since the results of several tables may hold both kinds.
-        is_convolution = not cells.get("m") and cells.keys() >= set(_CONV_SIZES)
-        cases += _passes_of(cells, where) if is_convolution else [_product_of(cells, where)]
-    return cases
+    if (sheet := read_sheet(path, _is_header)) is None:
+        raise _no_header(path)
+    return [case for table in _tables_in(sheet, path) for case in table.cases()]
 
 
 def in_suites(cases: Sequence[AnyCase], wanted: Sequence[str] | None) -> list[AnyCase]:
     """All the cases if no suite is named."""
     suites = list(dict.fromkeys(suite for case in cases for suite in case.suites))
-    if unknown := [suite for suite in wanted or () if suite not in suites]:
+    known, chosen = set(map(str.casefold, suites)), set(map(str.casefold, wanted or ()))
+    if unknown := [suite for suite in wanted or () if suite.casefold() not in known]:
         raise ArgumentError(f"there is no suite {unknown[0]!r}; the suites are {', '.join(suites)}")
-    return [case for case in cases if not wanted or any(suite in wanted for suite in case.suites)]
+    return [case for case in cases if not chosen or chosen.intersection(map(str.casefold, case.suites))]

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from estoc._bench.cases import AnyCase, Case, ConvCase
+from estoc._bench.cases import AnyCase, Case, ConvCase, sides
 from estoc._bench.operands import Operands
 
 Forms = dict[str, Callable[[Operands], Any]]
@@ -96,7 +96,7 @@ def convolution(case: ConvCase, operands: Operands) -> Any:
     """A backward pass takes only the shape and the memory format of the array whose gradient it computes."""
     arrays = {role: operands[name].permute(0, 3, 1, 2) for name, role in case.roles.items()}
     x, w, y = arrays["x"], arrays["w"], arrays["y"]
-    geometry = ([case.stride] * 2, [case.pad] * 2, [case.dilation] * 2, False, [0, 0], case.groups)
+    geometry = (sides(case.stride), sides(case.pad), sides(case.dilation), False, [0, 0], case.groups)
     if case.pass_ == "fprop":
         result = torch.ops.aten.convolution(x, w, None, *geometry)
     else:
@@ -107,9 +107,9 @@ def convolution(case: ConvCase, operands: Operands) -> Any:
 
 def peer_forms(case: AnyCase, torch_compile: bool = False) -> Forms:
     """Empty if PyTorch has no call for these types."""
-    if isinstance(case, ConvCase):
-        return {} if case.is_integer else {"convolution": partial(convolution, case)}
     keeps_type = case.output_type == case.input_type
+    if isinstance(case, ConvCase):
+        return {"convolution": partial(convolution, case)} if keeps_type and not case.is_integer else {}
     if case.groups:
         has_call = keeps_type and case.function == "none"
         return {"_grouped_mm": lambda x: torch._grouped_mm(x["a"], x["b"], offs=x["offsets"])} if has_call else {}
