@@ -22,8 +22,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background
 operands, counter = host_rig.host_operands, itertools.count(1)
 host_rig.host_operands = lambda case: print("starting", case.m, flush=True) or operands(case)
 host_rig._timer = lambda call, settle_s=0: (lambda us: lambda: us)(1 / next(counter))
-if __name__ == "__main__":
-    sys.exit(main())
+sys.exit(main())
 """
 
 

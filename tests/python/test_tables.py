@@ -170,7 +170,9 @@ def test_a_guard_comes_off_again(name):
 
 def test_a_plot_takes_any_name(tmp_path):
     pytest.importorskip("matplotlib", reason="matplotlib is not installed")
-    report.write_plot(tmp_path / "plot.svg", [Measurement(replace(CASES[0], name="$x^$"), True, 1.0, 2.0)], HostRig("cpu"))
+    report.write_plot(
+        tmp_path / "plot.svg", [Measurement(replace(CASES[0], name="$x^$"), True, 1.0, 2.0)], HostRig("cpu")
+    )
     assert "x^" in (tmp_path / "plot.svg").read_text()
 
 
