@@ -170,7 +170,7 @@ class Search {
   // Two blocks can share the loads of a large tile. A group's rows seldom fill both.
   void consider_pairs(Config config, const Shape& shape) {
     if (shape.schedule == Schedule::multistage || request_.conv || given_.cluster != ClusterShape{} ||
-        config.tile.m * i64(config.tile.n) <= 64 * 128)
+        !is_large(config.tile))
       return;
     for (const ClusterShape pair : {ClusterShape{2, 1}, ClusterShape{1, 2}}) {
       config.cluster = pair;

@@ -25,8 +25,7 @@ inline KernelSpec with_inbox_if_free(const KernelSpec& kernel) {
 // A large tile's kernel learns the shape of its cluster at each launch.
 inline KernelSpec as_compiled(KernelSpec kernel) {
   Config& config = kernel.config;
-  if (is_plain_wgmma(kernel) && config.reduction != Reduction::cluster && config.tile.m * config.tile.n > 64 * 128)
-    config.cluster = {};
+  if (is_plain_wgmma(kernel) && config.reduction != Reduction::cluster && is_large(config.tile)) config.cluster = {};
   return kernel;
 }
 

@@ -183,15 +183,9 @@ template <int rank> ESTOC_DEVICE void tma_store(const TensorMap& map, const int 
 }
 
 template <int rank>
-ESTOC_DEVICE void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from, L2Hint hint) {
-  ESTOC_TMA("", ".global.shared::cta.bulk_group.L2::cache_hint [%5, ", "], [%6], %7;", "l"(&map), "r"(from),
-            "l"(u64(hint)))
-}
-
-// Starts bringing one box into L2. Later writes are still seen, so this may come before `wait_for_previous_kernel`.
-template <int rank>
-ESTOC_DEVICE void tma_prefetch(const TensorMap& map, const int (&at)[rank], L2Hint hint){
-    ESTOC_TMA("prefetch.", ".L2.global.L2::cache_hint [%5, ", "], %6;", "l"(&map), "l"(u64(hint)))}
+ESTOC_DEVICE void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from,
+                            L2Hint hint){ESTOC_TMA("", ".global.shared::cta.bulk_group.L2::cache_hint [%5, ",
+                                                   "], [%6], %7;", "l"(&map), "r"(from), "l"(u64(hint)))}
 #undef ESTOC_TMA
 #undef ESTOC_TMA_RANK
 

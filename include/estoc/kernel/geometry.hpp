@@ -47,6 +47,8 @@ struct Geometry {
   int strip_offset, barrier_offset;
   Inbox inbox;
   bool fetches_ahead;  // of the previous kernel's end
+  bool may_stream;     // an operand that is read once
+  bool staggers;       // the two consumers of the last tile
 
   // Without.
   int alignment;
@@ -63,6 +65,9 @@ struct Geometry {
     return blocks_at_once(cluster_blocks(), multiprocessors) / cluster_blocks();
   }
 };
+
+// Large tiles are bound by the tensor cores and by L2, and so gain from a cluster that shares their loads.
+ESTOC_HOST_DEVICE constexpr bool is_large(TileShape tile) { return tile.m * i64(tile.n) > 64 * 128; }
 
 // A small tile's sums travel sooner if they need not wait for the stages.
 inline constexpr int most_sums_beside_stages = 64 * 64;
@@ -96,7 +101,10 @@ ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, const Ker
   if (spec.config.reduction == Reduction::cluster) g.inbox = inbox_for(g, spec.config.split_k);
   g.spare_registers = g.accumulators <= 128 && !g.inbox.reuses_stages && !g.stream_k;
   g.defer_stores = g.spare_registers && spec.light_epilogue && plain && !g.pingpong && size_of(g.strip.type) == 2;
-  g.fetches_ahead = g.rows * g.columns <= 64 * 128 && !g.conv.on;
+  // A group's place is known only when the previous kernel has ended.
+  g.fetches_ahead = !g.conv.on && spec.variant.ragged == Ragged::none;
+  g.may_stream = !is_large(spec.config.tile) && !g.conv.on;
+  g.staggers = g.tile_warps == 8 && !g.promoted && !g.ragged_k;
   const int beside_stages = g.inbox.reuses_stages ? 0 : g.inbox.bytes;
 
   // A second strip buffer is worth less than a stage when stages are few.

@@ -16,28 +16,23 @@ template <Geometry g, class Parts> class WarpSpecialized {
   template <class Schedule> ESTOC_DEVICE static void run(Schedule schedule) {
     const WarpSpecialized block(place_in_cluster<Parts::tiling>(schedule.arguments()));
     const u32 warp = arch::warp_index();
-    if (warp == 0) {
-      if (g.pingpong && arch::lane_index() < 2) arch::mbarrier_init(block.turn(arch::lane_index()), g.tile_warps);
-      if (g.inbox.exists() && arch::lane_index() == 0) arch::mbarrier_init(block.shared_ + g.inbox.barrier_offset, 1);
-      block.ring().init(g.tile_warps);
-    } else if (warp == 1 && arch::elect_one()) {
-      A::prefetch(schedule.arguments().a);
-      B::prefetch(schedule.arguments().b);
-      Writer::prefetch(schedule.arguments().d);
-    }
+    block.set_up(schedule.arguments(), warp);
+    Work work{};
+    const bool has_work = schedule.next(work);
     arch::sync_block();
-    // Arriving here and waiting only later would start the loads sooner, but an H100 can then hang.
+    // The producer could start loading before it waits, but an H100 can then hang.
     const bool opens_inbox = g.inbox.exists() && !g.inbox.reuses_stages && schedule.arguments().order.slices.value > 1;
-    if (block.place_.blocks() > 1 || opens_inbox) {
-      arch::cluster_arrive<true>();
-      arch::cluster_wait();
-    }
+    const bool meets_cluster = block.place_.blocks() > 1 || opens_inbox;
+    if (meets_cluster) arch::cluster_arrive<true>();
+    if constexpr (g.fetches_ahead)
+      if (has_work && warp < g.consumer_warps) fetch_ahead(schedule.arguments(), work);
+    if (meets_cluster) arch::cluster_wait();
     if (warp >= g.consumer_warps) {
       if constexpr (g.producer_registers != 0) arch::release_registers<g.producer_registers>();
-      if (warp == g.consumer_warps && arch::elect_one()) block.produce(schedule);
+      if (warp == g.consumer_warps && arch::elect_one()) block.produce(schedule, work, has_work);
     } else {
       if constexpr (g.consumer_registers != 0) arch::acquire_registers<g.consumer_registers>();
-      block.consume(schedule, warp);
+      block.consume(schedule, work, has_work, warp);
     }
   }
 
@@ -60,6 +55,21 @@ template <Geometry g, class Parts> class WarpSpecialized {
     return shared_ + g.barrier_offset + Ring::shared_bytes + 8 * consumer;
   }
 
+  ESTOC_DEVICE void set_up(const auto& arguments, u32 warp) const {
+    if (warp == 0) {
+      if (arch::elect_one()) {
+        for (u32 consumer = 0; g.pingpong && consumer < 2; ++consumer)
+          arch::mbarrier_init(turn(consumer), g.tile_warps);
+        if (g.inbox.exists()) arch::mbarrier_init(shared_ + g.inbox.barrier_offset, 1);
+      }
+      ring().init(g.tile_warps);
+    } else if (warp == 1 && arch::elect_one()) {
+      A::prefetch(arguments.a);
+      B::prefetch(arguments.b);
+      Writer::prefetch(arguments.d);
+    }
+  }
+
   struct Operands {
     A a;
     B b;
@@ -76,35 +86,33 @@ template <Geometry g, class Parts> class WarpSpecialized {
     return operands;
   }
 
-  // Memory would stand idle while one kernel ends and the next starts. So a kernel that streams an operand asks for its
-  // first stages before it waits, and lets the next one start just in time to do the same: any sooner, and L2 would
-  // drop them again. Returns the step for that, or -1 for at once.
-  template <class Arguments> ESTOC_DEVICE int fetch_ahead(const Arguments& arguments, const Work& work) const {
+  // Memory would stand idle while one kernel ends and the next starts, so the consumers ask L2 for the first stages
+  // before they wait. The tiles that need the same ones take turns.
+  ESTOC_DEVICE static void fetch_ahead(const auto& arguments, const Work& work) {
+    constexpr int threads = g.consumer_warps * arch::warp_size, columns = g.result_columns();
+    A::fetch_ahead(arguments.a, work, work.row, Turns{work.column / columns, ceil_div(work.columns, columns), threads});
+    B::fetch_ahead(arguments.b, work, work.column, Turns{work.row / g.rows, ceil_div(work.rows, +g.rows), threads});
+  }
+
+  // A kernel that streams an operand lets the next one start just in time to fetch ahead: any sooner, and L2 would
+  // drop those lines again. Returns the step for that, or -1 for at once.
+  ESTOC_DEVICE static int step_to_let_next_start(const auto& arguments, const Work& work) {
     if (arguments.a.hint == arch::L2Hint::normal && arguments.b.hint == arch::L2Hint::normal) return -1;
-    constexpr int fetched_steps = 6, fewest_steps_left = 4;
-    auto [a, b] = operands_for(arguments, work);
-    ESTOC_NO_UNROLL
-    for (int step = 0; step < lesser(work.steps, +fetched_steps); ++step, a.advance(), b.advance()) {
-      a.fetch_if_read_once();
-      b.fetch_if_read_once();
-    }
     // Blocks drift apart. If some have ended when the next kernel starts, its blocks crowd into their places.
+    constexpr int fewest_steps_left = 4;
     return work.steps - greater(work.steps / 12, +fewest_steps_left);
   }
 
-  template <class Schedule> ESTOC_DEVICE void produce(Schedule& schedule) const {
+  template <class Schedule> ESTOC_DEVICE void produce(Schedule& schedule, Work work, bool more) const {
     Ring stages = ring();
-    Work work{};
-    bool more = schedule.next(work);  // overlaps the previous kernel
-    int step_for_next_kernel = -1;
-    if constexpr (g.fetches_ahead) step_for_next_kernel = more ? fetch_ahead(schedule.arguments(), work) : -1;
+    const int step_for_next_kernel = g.may_stream && more ? step_to_let_next_start(schedule.arguments(), work) : -1;
     arch::wait_for_previous_kernel();
     if (step_for_next_kernel < 0) arch::let_next_kernel_start();
     for (; more; more = schedule.next(work)) {
       auto [a, b] = operands_for(schedule.arguments(), work);
       ESTOC_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
-        if (g.fetches_ahead && step == step_for_next_kernel) arch::let_next_kernel_start();
+        if (g.may_stream && step == step_for_next_kernel) arch::let_next_kernel_start();
         const arch::SharedAddress loaded = stages.acquire(a.bytes() + b.bytes());
         a.load(a_tile(stages.stage()), loaded);
         b.load(b_tile(stages.stage()), loaded);
@@ -126,13 +134,22 @@ template <Geometry g, class Parts> class WarpSpecialized {
     arch::barrier_sync(g.pingpong ? 1 + consumer : 1, threads);
   }
 
-  template <class Schedule> ESTOC_DEVICE void consume(Schedule& schedule, u32 warp) const {
+  // Nothing hides the last tile's epilogue. So the second consumer leaves the tensor cores to the first from this step
+  // on, and catches up while the first one stores. -1 for never.
+  template <class Schedule> ESTOC_DEVICE static int step_to_give_way(const Schedule& schedule, const Work& work) {
+    constexpr int lead = lesser(g.stages - 1, 3);
+    if constexpr (g.staggers && requires { schedule.has_ended(); })
+      if (schedule.has_ended()) return work.steps - lead;
+    return -1;
+  }
+
+  template <class Schedule> ESTOC_DEVICE void consume(Schedule& schedule, Work work, bool more, u32 warp) const {
+    constexpr int giving_way = 3, consumer_threads = g.consumer_warps * arch::warp_size;  // a barrier
     const u32 consumer = warp / 4;
     const Mma mma{warp % g.tile_warps};
     Writer writer(shared_ + g.strip_offset + warp * Writer::bytes_per_warp);
     Ring stages = ring();
-    Work work{};
-    for (u32 count = 0; schedule.next(work); ++count) {
+    for (u32 count = 0; more; more = schedule.next(work), ++count) {
       if (g.pingpong && count % 2 != consumer) {
         stages.skip(work.steps);
         continue;
@@ -147,11 +164,13 @@ template <Geometry g, class Parts> class WarpSpecialized {
       typename Mma::Accumulators sums;
       if constexpr (g.promoted || g.conv.residues) mma.clear(sums);
       if constexpr (g.pingpong) arch::mbarrier_wait(turn(consumer), (count / 2 + consumer + 1) % 2);
+      const int give_way_at = step_to_give_way(schedule, work);
 
       // Where one group of multiplies stays in flight, each step frees the stage before it.
       u32 previous = 0;
       ESTOC_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
+        if (step == give_way_at && consumer == 1) arch::barrier_sync(giving_way, consumer_threads);
         stages.wait();
         if constexpr (const int k = work.k + step * g.depth; g.ragged_k)
           trim(stages.stage(), work.k_first - k, work.k_end - k, consumer);
@@ -162,6 +181,7 @@ template <Geometry g, class Parts> class WarpSpecialized {
         stages.advance();
         if constexpr (g.defer_stores) writer.flush(arguments.d, step + 1 < work.steps ? 1 : Writer::strips);
       }
+      if (give_way_at >= 0 && consumer == 0) arch::barrier_arrive(giving_way, consumer_threads);
       if constexpr (g.conv.residues) arch::sync_warp();  // with no step, a lane might not have seen its turn yet
       if (g.pingpong && arch::lane_index() == 0) arch::mbarrier_arrive(turn(1 - consumer));
       if constexpr (!g.promoted) {

@@ -15,6 +15,10 @@ template <class Half, class Tile_> class Halves {
       : left_(matrix, rest...), right_(matrix, rest...), half_(matrix.rows / 2) {}
 
   template <class Matrix> ESTOC_DEVICE static void prefetch(const Matrix& matrix) { Half::prefetch(matrix); }
+  ESTOC_DEVICE static void fetch_ahead(const auto& matrix, const Work& work, int first_row, auto turns) {
+    Half::fetch_ahead(matrix, work, first_row, turns);
+    Half::fetch_ahead(matrix, work, matrix.rows / 2 + first_row, turns);
+  }
 
   ESTOC_DEVICE void seek(const Work& work, int first_row) {
     left_.seek(work, first_row);
@@ -29,10 +33,6 @@ template <class Half, class Tile_> class Halves {
   template <class... Rest> ESTOC_DEVICE void load(Tile tile, Rest... rest) const {
     left_.load({tile.base}, rest...);
     right_.load({tile.base + Half::Tile::bytes}, rest...);
-  }
-  ESTOC_DEVICE void fetch_if_read_once() const {
-    left_.fetch_if_read_once();
-    right_.fetch_if_read_once();
   }
 
  private:

@@ -13,6 +13,11 @@ struct Sharing {
   u32 count_log2;
 };
 
+// The blocks that fetch the same stages ahead, each with its first `threads` threads.
+struct Turns {
+  int index, count, threads;
+};
+
 // An operand that one thread loads by TMA. Each block that shares it fetches a part and multicasts it. Unless
 // tiles are `on_grid`, starting on multiples of their extent, they are loaded whole even past the edge.
 template <class Tile_, bool on_grid> class TmaMatrix {
@@ -24,6 +29,23 @@ template <class Tile_, bool on_grid> class TmaMatrix {
   ESTOC_DEVICE static void prefetch(const OperandArgument& matrix) {
     arch::prefetch_tensor_map(matrix.map);
     if (k_major && on_grid && matrix.rows % Tile::extent != 0) arch::prefetch_tensor_map(matrix.edge_map);
+  }
+
+  // Brings this block's turns of the first stages into L2, a line of 128 bytes for each thread. Unlike TMA, that does
+  // not wait for the tensor map. Later writes are still seen.
+  ESTOC_DEVICE static void fetch_ahead(const OperandArgument& matrix, const Work& work, int first_row, Turns turns) {
+    const int steps = matrix.hint == arch::L2Hint::evict_first ? 6 : 4;
+    const int end = lesser(work.k_end - work.k, steps * Tile::depth);
+    ESTOC_NO_UNROLL
+    for (int line = threadIdx.x; line < Tile::extent; line += turns.threads) {
+      const int row = first_row + (k_major ? line : line - line % Tile::depth);
+      if (row >= matrix.rows) return;
+      const auto* const first = matrix.view.address<typename Tile::Element>({work.problem, row, work.k});
+      ESTOC_NO_UNROLL
+      for (int step = turns.index; step < steps; step += turns.count)
+        if (const int k = step * Tile::depth + (k_major ? 0 : line % Tile::depth); k < end)
+          arch::prefetch_l2(first + k * (k_major ? 1 : matrix.view.column_stride));
+    }
   }
 
   ESTOC_DEVICE void seek(const Work& work, int first_row) {
@@ -44,40 +66,28 @@ template <class Tile_, bool on_grid> class TmaMatrix {
   [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return 128 * (k_major ? rows_ : round_up(rows_, +Tile::depth)); }
 
   ESTOC_DEVICE void load(Tile tile, arch::SharedAddress barrier) const {
-    for_own_boxes([&](u32 offset, const arch::TensorMap& map, const int(&at)[4]) {
+    const auto load_at = [&](u32 offset, const arch::TensorMap& map, const int(&at)[4]) {
       if (sharing_.count_log2 == 0)
         arch::tma_load(tile.base + offset, map, at, barrier, matrix_.hint);
       else
         arch::tma_load_multicast(tile.base + offset, map, at, barrier, sharing_.blocks);
-    });
-  }
-
-  // Brings what `load` would into L2, if nothing else will read it.
-  ESTOC_DEVICE void fetch_if_read_once() const {
-    if (matrix_.hint != arch::L2Hint::evict_first) return;
-    for_own_boxes([&](u32 /*offset*/, const arch::TensorMap& map, const int(&at)[4]) {
-      arch::tma_prefetch(map, at, matrix_.hint);
-    });
-  }
-
- private:
-  static constexpr bool k_major = Tile::major == arch::Major::k;
-
-  // Calls visit(offset in the tile, map, coordinates).
-  template <class Visit> ESTOC_DEVICE void for_own_boxes(Visit visit) const {
+    };
     const LoadBox box = load_box(Tile::extent, Tile::depth, Tile::major, sharing_.count_log2);
     if constexpr (k_major) {
       const int row = sharing_.index * box.rows;
       if (row < rows_)
-        visit(Tile::offset(row, 0), row + box.rows <= rows_ ? matrix_.map : matrix_.edge_map,
-              {k_, row_ + row, batch_.inner, batch_.outer});
+        load_at(Tile::offset(row, 0), row + box.rows <= rows_ ? matrix_.map : matrix_.edge_map,
+                {k_, row_ + row, batch_.inner, batch_.outer});
     } else {
       const int k = sharing_.index * box.depth;
       ESTOC_UNROLL
       for (int row = 0; row < Tile::extent; row += Tile::depth)
-        if (row < rows_) visit(Tile::offset(row, k), matrix_.map, {row_ + row, k_ + k, batch_.inner, batch_.outer});
+        if (row < rows_) load_at(Tile::offset(row, k), matrix_.map, {row_ + row, k_ + k, batch_.inner, batch_.outer});
     }
   }
+
+ private:
+  static constexpr bool k_major = Tile::major == arch::Major::k;
 
   const OperandArgument& matrix_;
   Sharing sharing_;

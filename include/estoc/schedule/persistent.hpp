@@ -17,6 +17,8 @@ template <Tiling tiling, class Problem> class PersistentSchedule : public BasicS
     return true;
   }
 
+  [[nodiscard]] ESTOC_DEVICE bool has_ended() const { return unit_ >= this->arguments().order.units; }
+
  private:
   u32 unit_ = place_in_cluster<tiling>(this->arguments()).first_unit();
 };

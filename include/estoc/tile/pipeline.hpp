@@ -11,17 +11,19 @@ namespace estoc {
 template <int stages, int blocks = 1> class Pipeline {
  public:
   static constexpr int shared_bytes = 16 * stages;
-  static_assert(stages <= arch::warp_size);
 
   ESTOC_DEVICE explicit Pipeline(arch::SharedAddress barriers, u32 block_count = blocks)
       : barriers_(barriers), blocks_(block_count) {}
 
   // For one whole warp, before a block or cluster barrier. `consumer_warps` of each block release each stage.
   ESTOC_DEVICE void init(u32 consumer_warps) const {
-    const u32 lane = arch::lane_index();
-    if (lane < stages) {
-      arch::mbarrier_init(full(lane), 1);
-      arch::mbarrier_init(empty(lane), consumer_warps * blocks_);
+    // With a lane for each stage, the instructions would run one by one with a fence each, and take 0.5 us.
+    if (arch::elect_one()) {
+      ESTOC_UNROLL
+      for (int stage = 0; stage < stages; ++stage) {
+        arch::mbarrier_init(full(stage), 1);
+        arch::mbarrier_init(empty(stage), consumer_warps * blocks_);
+      }
     }
     arch::fence_mbarrier_init();
   }

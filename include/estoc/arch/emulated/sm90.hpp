@@ -90,7 +90,6 @@ template <int rank>
 void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from, L2Hint /*hint*/ = L2Hint::normal) {
   execute(&emu::TmaUnit::store, emu::Box{&map, at, rank}, from);
 }
-template <int rank> void tma_prefetch(const TensorMap& /*map*/, const int (& /*at*/)[rank], L2Hint /*hint*/) {}
 inline void tma_store_commit() { execute(&emu::TmaUnit::commit); }
 template <int pending> void tma_store_wait_read() { execute(&emu::TmaUnit::wait, pending, emu::StoreWait::read); }
 template <int pending> void tma_store_wait() { execute(&emu::TmaUnit::wait, pending, emu::StoreWait::written); }
