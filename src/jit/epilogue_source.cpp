@@ -21,7 +21,7 @@ Varies variation_of(const MatrixBatch& source, const GemmPlan& plan, bool is_onl
                      has_aligned_lines(source, Layout::row_major, 2 * size_of(source.dtype));
   if (!pairs) return Varies::both_ways;
   const Geometry g = geometry_of(kernel);
-  if (size_of(source.dtype) != 2 || g.strip.width() % 32 != 0 || source.columns % 8 != 0 ||
+  if (size_of(source.dtype) != 2 || !g.strip.reads_pieces() || source.columns % 8 != 0 ||
       !has_aligned_lines(source, Layout::row_major) || !is_only_matrix)
     return Varies::in_pairs;
   return g.spare_registers ? Varies::held : Varies::in_pieces;

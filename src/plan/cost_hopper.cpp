@@ -1,5 +1,7 @@
 // The time of Hopper's kernel. A step of K takes as long as the slowest of what it needs: the tensor cores, TMA, L2 and
 // memory. Tiles run in waves.
+#include <estoc/op/grids.hpp>
+
 #include "plan/cost_terms.hpp"
 
 namespace estoc::detail {
@@ -59,8 +61,7 @@ class HopperCost {
   [[nodiscard]] double taps() const { return g_.depth * g_.inputs.bytes() / 128.0; }
 
   [[nodiscard]] bool straddles(bool is_a) const {
-    const Repacking repacks = request_.conv ? Repacking{} : repacking_for(kernel_for(spec_), request_.forms);
-    return is_a ? request_.forms.a.straddles && !repacks.a : request_.forms.b.straddles && !repacks.b;
+    return is_a ? request_.forms.a.straddles && !repacks_.a : request_.forms.b.straddles && !repacks_.b;
   }
 
   // The share of an operand's lines that TMA must fill up with zeros. Its tiles have `side` of its `extent`.
@@ -86,8 +87,9 @@ class HopperCost {
     // Neighbouring blocks share their requests even without a cluster. Others may be in the other half of L2.
     const double readers = is_a ? load_.across : load_.down;
     const bool multicasts = (is_a ? config_.cluster.n : config_.cluster.m) > 1;
-    const bool goes_by_rows = load_.down == 1 || (load_.m > load_.n && load_.across <= 16 && load_.across > 1);
-    const bool neighbours = g_.cluster_blocks() * cluster_slices() == 1 && readers > 1 && is_a == goes_by_rows;
+    const bool by_rows = is_walked_by_rows(i64(load_.m), i64(load_.n), request_.batches, i64(load_.across));
+    const bool side_by_side = load_.down == 1 || (by_rows && load_.across > 1);
+    const bool neighbours = g_.cluster_blocks() * cluster_slices() == 1 && readers > 1 && is_a == side_by_side;
     const double own = multicasts             ? multicast_share
                        : neighbours           ? neighbour_share
                        : cluster_slices() > 1 ? (g_.conv.on ? sliced_window_share : sliced_share)
@@ -95,8 +97,8 @@ class HopperCost {
     const double far =
         std::clamp(readers / (multicasts ? 2 : 1) - 1, 0.0, 1.0) * (neighbours ? far_neighbour_loss : far_loss);
 
-    // A band of 16 rows of tiles reads all of B, and each of its waves the band's part of A.
-    const double bytes = is_a ? load_.a_bytes : load_.b_bytes, band = std::min(load_.down, 16.0);
+    // A band of rows of tiles reads all of B, and each of its waves the band's part of A.
+    const double bytes = is_a ? load_.a_bytes : load_.b_bytes, band = std::min<double>(load_.down, usual_band);
     const double kept = bytes / load_.batches * (is_a ? band / load_.down : 1);
     const double reads = is_a ? load_.across * band / width_ : load_.down / band;
     const double rereads = kept > cached_bytes && config_.split_k == 1 ? std::max(reads - 1, 0.0) * rereading_share : 0;
@@ -194,7 +196,7 @@ class HopperCost {
     const double sharers = g_.tile_warps / 4.0;
     double fused = spec_.leaves_sums() ? 0 : results * request_.instructions * cycles_per_instruction * sharers;
     if (!spec_.leaves_sums() && request_.source_bytes != 0) {
-      const bool held = g_.spare_registers && strip.width() % 32 == 0 && strip.layout == Layout::row_major;
+      const bool held = g_.spare_registers && strip.reads_pieces() && strip.layout == Layout::row_major;
       fused += held ? 0 : results * cycles_per_matrix_source + strips * source_cycles_per_strip;
     }
     const double storing = results * store_cycles() * sharers + strips * cycles_per_strip;
@@ -214,6 +216,7 @@ class HopperCost {
   const Geometry& g_;
   const Load& load_;
   double width_ = blocks_at_once(std::max(cluster_slices(), g_.cluster_blocks()), request_.hardware.multiprocessors);
+  Repacking repacks_ = request_.conv ? Repacking{} : repacking_for(kernel_for(spec_), request_.forms);
   Traffic a_ = traffic_of(true), b_ = traffic_of(false);
 };
 

@@ -136,7 +136,7 @@ class Search {
     kernel.config.reduction = last_.config.reduction;
     if (kernel.config.reduction == Reduction::stream_k) kernel.config.split_k = last_.config.split_k;
     refused_ = refusal(kernel, request_.hardware.shared_bytes);
-    if (refused_ == nullptr && request_.conv) refused_ = refusal(last_, *request_.conv);
+    if (refused_ == nullptr && request_.conv) refused_ = refusal(last_, *request_.conv, request_.forms);
     if (refused_ != nullptr) return false;
     if (request_.conv) tiled_ = request_.as_tiled_by(last_);
     const Geometry g = geometry_of(kernel);

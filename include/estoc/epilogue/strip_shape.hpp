@@ -23,6 +23,8 @@ struct StripShape {
   }
   // Strips then leave slab by slab, and each finds the one to its left in the other buffer.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_seams() const { return realigns() && buffers == 2; }
+  // Whether a thread can read its part of a 16-bit matrix in pieces of 16 bytes.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool reads_pieces() const { return width() % 32 == 0; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int width() const {
     int width = 128 / size_of(type);
     while (columns % width != 0) width /= 2;

@@ -58,7 +58,7 @@ template <KernelSpec wanted, class Epilogue>
 void run_conv_template(const GemmProblem& problem, const ConvShape& shape, const Epilogue& epilogue, void* stream) {
   if constexpr (refusal(kernel_for(wanted), template_shared_limit) == nullptr) {  // a refusal is a compile error
     const auto [conv, forms] = conv_forms_of(problem, shape);
-    if (const char* reason = refusal(wanted, conv))
+    if (const char* reason = refusal(wanted, conv, forms))
       raise<ArgumentError>("config cannot serve this convolution: ", reason);
     const AtPixels<Epilogue> in_groups{epilogue, 0, int(problem.d.columns / shape.groups)},
         in_rows{epilogue, int(problem.d.rows), 0};

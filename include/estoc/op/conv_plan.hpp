@@ -109,13 +109,13 @@ inline KernelSpec completed(KernelSpec spec, const ConvForms& forms, int shared_
 }
 
 // Why a kernel that can be built cannot serve this shape, or null. For a completed spec.
-inline const char* refusal(const KernelSpec& spec, const ConvForms& forms) {
-  const ConvShape& shape = forms.shape;
+inline const char* refusal(const KernelSpec& spec, const ConvForms& conv, const GemmForms& forms) {
+  const ConvShape& shape = conv.shape;
   const Config& config = spec.config;
   if (config.schedule == Schedule::depthwise) {
     if (!is_depthwise(shape)) return "the depthwise schedule needs one channel and one filter in each group";
     if (config.split_k > 1 && shape.pass != ConvPass::wgrad) return "the depthwise schedule splits only wgrad";
-    return config.alignment <= forms.image_alignment ? nullptr : "the channels of x and y lack that alignment";
+    return config.alignment <= conv.image_alignment ? nullptr : "the channels of x and y lack that alignment";
   }
   if (spec.uses_wgmma()) {
     if (group_alignment(shape, spec.inputs.in_bytes(128)) != spec.inputs.in_bytes(128) ||
@@ -123,7 +123,7 @@ inline const char* refusal(const KernelSpec& spec, const ConvForms& forms) {
       return "TMA needs groups whose channels fill whole lines of 128 bytes; use multistage";
     if (spec.variant.conv.reuses_taps && !can_reuse_taps(shape))
       return "three taps in a stage need a filter 3 wide, with no stride or dilation along W, and in dgrad no stride";
-    if (swaps_operands(spec) && !forms.gradient_is_matrix)
+    if (swaps_operands(spec) && forms.a.alignment == 0)
       return "wgrad with tf32 on wgmma needs a dy whose pixels have one stride, as channels-last has; use multistage";
     if (!ImplicitGemm(shape, spec).suits_tma())
       return "TMA takes strides up to 8, windows up to 256 wide, and paddings and overhangs up to 127; use multistage";

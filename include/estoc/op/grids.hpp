@@ -20,6 +20,13 @@ inline LineGrid line_grid(i64 batches, i64 lines, i64 pieces, int widest = bandw
   return {u32(across * down), u32(all_lines), int(pieces), width_log2, Divisor(u32(lines)), Divisor(u32(across))};
 }
 
+inline constexpr int usual_band = 16;  // rows of tiles
+
+// Neighbouring blocks should share the larger operand. In a tall, narrow result that means row by row.
+inline bool is_walked_by_rows(i64 m, i64 n, i64 batches, i64 tiles_across) {
+  return (m > n || (m == n && batches > 1)) && tiles_across <= usual_band;
+}
+
 // Fewer than there is room for can be faster. With `uneven` tiles, those at the edges of a matrix have much less work.
 inline u32 persistent_clusters(const Geometry& g, const TileOrder& order, bool uneven, int multiprocessors) {
   const u32 room = g.resident_clusters(multiprocessors), waves = ceil_div(order.units, room);

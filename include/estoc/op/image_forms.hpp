@@ -66,7 +66,7 @@ inline std::optional<GemmProblem> with_result_matrices(GemmProblem problem, cons
 // What the choice of a convolution's kernel depends on, beside the GemmForms of its arrays.
 struct ConvForms {
   ConvShape shape;
-  bool writes_matrices, gradient_is_matrix;
+  bool writes_matrices;
   int image_alignment;  // that x and y both have
   bool operator==(const ConvForms&) const = default;
 };
@@ -94,9 +94,8 @@ inline std::pair<ConvForms, GemmForms> conv_forms_of(const GemmProblem& problem,
                   along_channels(written ? written->d : problem.d, Layout::row_major)};
   const int alignment =
       std::min(forms.a.whole_alignment, form_in(wgrad ? problem.b : problem.d, Layout::row_major).whole_alignment);
-  const bool gradient_is_matrix = wgrad && as_pixel_matrix(problem.a, shape.y_extents());
-  if (wgrad && !gradient_is_matrix) forms.a.alignment = 0;
-  return {{shape, written.has_value(), gradient_is_matrix, alignment}, forms};
+  if (wgrad && !as_pixel_matrix(problem.a, shape.y_extents())) forms.a.alignment = 0;
+  return {{shape, written.has_value(), alignment}, forms};
 }
 
 }  // namespace estoc::detail

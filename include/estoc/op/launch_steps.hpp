@@ -36,15 +36,13 @@ inline TileOrder tile_order(const Geometry& g, const GemmPlan& plan, i64 m, i64 
   const u32 rows = ceil_div<i64>(m, i64(g.rows) * g.cluster.m);
   const u32 columns = ceil_div<i64>(n, i64(g.result_columns()) * g.cluster.n);
   const int steps = int(ceil_div<i64>(k, g.depth));
-  const u32 tiles_in_band = plan.swizzle != 0 ? plan.swizzle : 16;
+  const u32 tiles_in_band = plan.swizzle != 0 ? plan.swizzle : usual_band;
   if (g.ragged_rows || g.ragged_columns) {  // each group may add a partial tile to the most that there can be
     const u32 down = (g.ragged_rows ? rows : columns) + batches - 1;
     return {down, g.ragged_rows ? columns : rows, std::min(tiles_in_band, down), 1, steps, 1};
   }
-  // Neighbouring blocks should share the larger operand. In a tall, narrow result that means row by row.
-  const bool by_rows =
-      plan.swizzle == 0 && (g.schedule == Schedule::gemv || residues > 1 ||
-                            ((m > n || (m == n && batches > 1)) && columns * g.cluster.n <= tiles_in_band));
+  const bool by_rows = plan.swizzle == 0 && (g.schedule == Schedule::gemv || residues > 1 ||
+                                             is_walked_by_rows(m, n, batches, i64(columns) * g.cluster.n));
   const u32 band = by_rows ? 1 : std::clamp(tiles_in_band / g.cluster.m, 1U, rows);
   TileOrder order(rows, columns * residues, band, batches, steps, plan.slices);
   order.cluster = {g.cluster.m, g.cluster.n};
