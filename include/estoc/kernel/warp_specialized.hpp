@@ -17,22 +17,24 @@ template <Geometry g, class Parts> class WarpSpecialized {
     const WarpSpecialized block(place_in_cluster<Parts::tiling>(schedule.arguments()));
     const u32 warp = arch::warp_index();
     block.set_up(schedule.arguments(), warp);
+    // The consumers find their first work again later, as keeping it would make the largest tiles spill.
+    Schedule ahead = schedule;
     Work work{};
-    const bool has_work = schedule.next(work);
+    const bool has_work = (g.fetches_ahead || warp == g.consumer_warps) && ahead.next(work);
     arch::sync_block();
     // The producer could start loading before it waits, but an H100 can then hang.
     const bool opens_inbox = g.inbox.exists() && !g.inbox.reuses_stages && schedule.arguments().order.slices.value > 1;
     const bool meets_cluster = block.place_.blocks() > 1 || opens_inbox;
     if (meets_cluster) arch::cluster_arrive<true>();
     if constexpr (g.fetches_ahead)
-      if (has_work && warp < g.consumer_warps) fetch_ahead(schedule.arguments(), work);
+      if (has_work && warp < g.consumer_warps) fetch_ahead(ahead.arguments(), work);
     if (meets_cluster) arch::cluster_wait();
     if (warp >= g.consumer_warps) {
       if constexpr (g.producer_registers != 0) arch::release_registers<g.producer_registers>();
-      if (warp == g.consumer_warps && arch::elect_one()) block.produce(schedule, work, has_work);
+      if (warp == g.consumer_warps && arch::elect_one()) block.produce(ahead, work, has_work);
     } else {
       if constexpr (g.consumer_registers != 0) arch::acquire_registers<g.consumer_registers>();
-      block.consume(schedule, work, has_work, warp);
+      block.consume(schedule, warp);
     }
   }
 
@@ -143,13 +145,14 @@ template <Geometry g, class Parts> class WarpSpecialized {
     return -1;
   }
 
-  template <class Schedule> ESTOC_DEVICE void consume(Schedule& schedule, Work work, bool more, u32 warp) const {
+  template <class Schedule> ESTOC_DEVICE void consume(Schedule& schedule, u32 warp) const {
     constexpr int giving_way = 3, consumer_threads = g.consumer_warps * arch::warp_size;  // a barrier
     const u32 consumer = warp / 4;
     const Mma mma{warp % g.tile_warps};
     Writer writer(shared_ + g.strip_offset + warp * Writer::bytes_per_warp);
     Ring stages = ring();
-    for (u32 count = 0; more; more = schedule.next(work), ++count) {
+    Work work{};
+    for (u32 count = 0; schedule.next(work); ++count) {
       if (g.pingpong && count % 2 != consumer) {
         stages.skip(work.steps);
         continue;
