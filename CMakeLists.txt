@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(estoc VERSION 0.1.0 LANGUAGES CXX)
 
 option(ESTOC_PYTHON "Build the Python extension" OFF)
+option(ESTOC_INSTALL "Install the C++ library as a CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(ESTOC_TESTS "Build the tests and the examples" OFF)
 option(ESTOC_TEST_EVERYWHERE "Also compile the tests for every GPU; needs nvcc, clang-19 and HIP's headers" OFF)
 option(ESTOC_SANITIZE "Build everything, emulated kernels included, with AddressSanitizer and UBSan" OFF)
@@ -13,12 +14,13 @@ endif()
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 include(cmake/EmulatorFlags.cmake)
+include(cmake/JoinSources.cmake)
 find_package(Threads REQUIRED)
 
 # The kernels as templates, and the building blocks.
 add_library(estoc_headers INTERFACE)
 add_library(estoc::headers ALIAS estoc_headers)
-target_include_directories(estoc_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(estoc_headers INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(estoc_headers INTERFACE cxx_std_20)
 
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS include/estoc/*.hpp)
@@ -29,23 +31,34 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake
   DEPENDS ${headers} cmake/EmbedHeaders.cmake)
 
+# Headers take most of the time, so a folder's sources are compiled as one. The CPU's kernels have flags of their own.
+file(GLOB sources CONFIGURE_DEPENDS src/cpu/*.cpp)
+foreach(folder host emulator plan jit cuda)
+  file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/${folder}/*.cpp)
+  estoc_join_sources(${folder}_source ${folder}.cpp ${parts})
+  list(APPEND sources ${${folder}_source})
+endforeach()
+
 # The planner, the compilers and the devices. It links to no part of CUDA.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(estoc STATIC ${sources} ${embedded})
 add_library(estoc::estoc ALIAS estoc)
+if(NOT PROJECT_IS_TOP_LEVEL AND NOT ESTOC_INSTALL)  # a project that uses only the headers need not build it
+  set_target_properties(estoc PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 set_target_properties(estoc PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_include_directories(estoc PRIVATE src)
 target_link_libraries(estoc PUBLIC estoc::headers PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(estoc PRIVATE -Wall -Wextra -Wno-psabi)
+# GCC takes an included source for a header, and version 12 sees overlaps within std::string.
+target_compile_options(estoc PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-restrict>")
 target_compile_definitions(estoc PRIVATE $<$<BOOL:${ESTOC_SANITIZE}>:ESTOC_SANITIZED>)
 if(ESTOC_PORTABLE_FIBERS)
-  file(GLOB emulator_sources src/emulator/*.cpp)
-  set_source_files_properties(${emulator_sources} PROPERTIES COMPILE_DEFINITIONS ESTOC_PORTABLE_FIBERS)
+  set_source_files_properties(${emulator_source} PROPERTIES COMPILE_DEFINITIONS ESTOC_PORTABLE_FIBERS)
 endif()
 set_source_files_properties(src/cpu/gemv.cpp src/cpu/microkernel.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast")
 # A loop's vectors and its tail could fuse different products, and a row's bits would depend on its place.
 set_source_files_properties(src/cpu/epilogue.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=off")
-set_source_files_properties(src/jit/host_compiler.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(${jit_source} PROPERTIES COMPILE_DEFINITIONS
   "ESTOC_GCC_FLAGS=\"${ESTOC_EMULATOR_FLAGS_GNU}\";ESTOC_CLANG_FLAGS=\"${ESTOC_EMULATOR_FLAGS_Clang}\"")
 if(ESTOC_SANITIZE)
   separate_arguments(sanitizer_flags UNIX_COMMAND "${ESTOC_SANITIZER_FLAGS}")
@@ -68,6 +81,10 @@ target_link_libraries(estoc_emulator_gfx942 INTERFACE estoc::emulator)
 target_compile_definitions(estoc_emulator_gfx942 INTERFACE ESTOC_EMULATED_GFX942)
 
 add_subdirectory(compat)
+
+if(ESTOC_INSTALL)
+  include(cmake/Install.cmake)
+endif()
 
 if(ESTOC_PYTHON)
   add_subdirectory(python)

@@ -27,5 +27,6 @@ file(CONFIGURE OUTPUT ${generated}/hip/hip_runtime.h CONTENT [[
 
 add_library(estoc_compat INTERFACE)
 add_library(estoc::compat ALIAS estoc_compat)
-target_include_directories(estoc_compat INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/include ${generated})
+target_include_directories(estoc_compat INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${generated}>)
 target_link_libraries(estoc_compat INTERFACE estoc::headers)

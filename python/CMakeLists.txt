@@ -7,4 +7,4 @@ nanobind_add_module(_core STABLE_ABI NOMINSIZE binding/convolution.cpp binding/f
                     binding/preparation.cpp binding/view.cpp)
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(_core PRIVATE estoc::estoc)
-install(TARGETS _core LIBRARY DESTINATION estoc)
+install(TARGETS _core LIBRARY DESTINATION estoc COMPONENT python)
