@@ -10,7 +10,7 @@ THOROUGH := $(filter 1,$(ESTOC_TEST_ALL_KERNELS))
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test install test-cpp test-python sanitize lint format clean
+.PHONY: run test install dist test-cpp test-python test-packages sanitize lint format clean
 
 run: install
 	@$(BIN)/estoc info
@@ -25,9 +25,18 @@ install: .venv/.estoc
 	$(PIP) cmake ninja 'scikit-build-core>=0.11' 'nanobind>=3.1,<4'
 	@touch $@
 
+# With the NVRTC that the kernels are measured with.
 .venv/.estoc: .venv/.tools $(SOURCES)
 	@echo "Building estoc; the first time takes a minute or two."
-	$(PIP) --no-build-isolation --config-settings=build-dir=build/default '.[cuda]'
+	$(PIP) --no-build-isolation --config-settings=build-dir=build/default '.[cuda]' 'nvidia-cuda-nvrtc==13.0.*'
+	@touch $@
+
+# The sdist, and a wheel that is built from it.
+dist: .venv/.check-tools
+	$(BIN)/python -m build
+
+.venv/.check-tools: .venv/.tools
+	$(PIP) build 'ruff==0.17.*' 'mypy==2.5.*'
 	@touch $@
 
 # The GPU tests take their arrays from PyTorch.
@@ -46,18 +55,21 @@ test-cpp: install
 test-python: install .venv/.test-tools
 	ESTOC_CACHE_DIR=$(CURDIR)/build/kernel-cache $(BIN)/python -m pytest -q -n $(JOBS) --maxprocesses 8
 
+test-packages: .venv/.check-tools
+	bash .ci/packages
+
 sanitize: .venv/.tools
 	$(BIN)/cmake --preset sanitize --log-level=WARNING
 	$(BIN)/cmake --build --preset sanitize --parallel $(JOBS)
 	$(BIN)/ctest --preset sanitize --parallel $(JOBS)
 
 # These two need clang-format-19 and clang-tidy-19.
-lint:
+lint: install .venv/.check-tools
 	bash .ci/lint
 
-format:
+format: .venv/.check-tools
 	git ls-files '*.cpp' '*.hpp' '*.cu' | xargs clang-format-19 -i
 	$(BIN)/ruff format
 
 clean:
-	rm -rf .venv build
+	rm -rf .venv build dist
