@@ -20,7 +20,9 @@
 #include "jit/host_compiler.hpp"
 #include "jit/nvrtc.hpp"
 #include "preparation.hpp"
+#include "torch_calls.hpp"
 #include "view.hpp"
+#include "workspace.hpp"
 
 namespace estoc::python {
 namespace {
@@ -70,24 +72,6 @@ void def_call(nb::module_& module, const char* name, Body body, Names... names) 
       "a"_a, "b"_a, "c"_a.none(), "d"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a, names...,
       "math"_a = 0, "fusion"_a = nb::none(), "geometry"_a = nb::none(), "batch_invariant"_a = false);
 }
-
-// GPU memory from the arrays' framework, which is held until the work that uses it has been queued.
-class Workspace {
- public:
-  explicit Workspace(nb::handle allocate) : allocate_(allocate) {}
-
-  void supply(auto& call) {
-    if (allocate_.is_none()) return;
-    call.allocate_workspace = [this, location = call.a.location](std::size_t bytes) {
-      const nb::gil_scoped_acquire locked;
-      return nb::cast<const View&>(blocks_.emplace_back(allocate_(location, bytes))).tensor.data;
-    };
-  }
-
- private:
-  nb::handle allocate_;
-  std::vector<nb::object> blocks_;
-};
 
 constexpr auto run = [](auto& call, std::uintptr_t stream, nb::handle allocate) {
   Workspace workspace(allocate);
@@ -214,6 +198,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_devices(module);
   bind_compilers(module);
   bind_preparation(module);
+  bind_torch_calls(module);
   module.def("result_shape", result_shape, "a"_a, "b"_a, "c"_a.none(), "fusion"_a = nb::none());
   def_call<std::uintptr_t, nb::handle>(module, "run", run, "stream"_a, "allocate"_a.none());
   module.def("gemm_list", gemm_list, "problems"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a,

@@ -23,6 +23,11 @@ struct DlVersioned {
   std::uint64_t flags;
   DlTensor tensor;
 };
+struct DlExchangeApi {
+  std::uint32_t major, minor;
+  void *older_api, *allocate, *to_managed, *from_managed;
+  int (*describe)(void* array, void* dl_tensor);
+};
 
 Dims dense_strides(const Dims& shape) {
   Dims strides = shape;
@@ -31,26 +36,35 @@ Dims dense_strides(const Dims& shape) {
   return strides;
 }
 
-DType dtype_from(const DlTensor& from, const char* name) {
+std::optional<DType> dtype_from(const DlTensor& from) {
   constexpr int with_sign = 0, without_sign = 1, ieee = 2, brain = 4, finite_e4m3 = 10, ieee_e5m2 = 12;
-  if (from.lanes == 1 && from.type_code == with_sign && from.bits == 8) return DType::s8;
-  if (from.lanes == 1 && from.type_code == without_sign && from.bits == 8) return DType::u8;
-  if (from.lanes == 1 && from.type_code == with_sign && from.bits == 32) return DType::s32;
-  if (from.lanes == 1 && from.type_code == finite_e4m3 && from.bits == 8) return DType::e4m3;
-  if (from.lanes == 1 && from.type_code == ieee_e5m2 && from.bits == 8) return DType::e5m2;
-  if (from.lanes == 1 && from.type_code == brain && from.bits == 16) return DType::bf16;
-  if (from.lanes == 1 && from.type_code == ieee && from.bits >= 16 && from.bits <= 64)
+  if (from.lanes != 1) return {};
+  if (from.type_code == with_sign && from.bits == 8) return DType::s8;
+  if (from.type_code == without_sign && from.bits == 8) return DType::u8;
+  if (from.type_code == with_sign && from.bits == 32) return DType::s32;
+  if (from.type_code == finite_e4m3 && from.bits == 8) return DType::e4m3;
+  if (from.type_code == ieee_e5m2 && from.bits == 8) return DType::e5m2;
+  if (from.type_code == brain && from.bits == 16) return DType::bf16;
+  if (from.type_code == ieee && from.bits >= 16 && from.bits <= 64)
     return from.bits == 16 ? DType::f16 : from.bits == 32 ? DType::f32 : DType::f64;
-  raise<DTypeError>(name, " has DLPack type code ", int(from.type_code), " with ", int(from.bits),
-                    " bits, but must be f16, bf16, f32, f64, e4m3, e5m2, s8, u8 or s32; convert it");
+  return {};
 }
 
-int location_from(const DlTensor& from, const char* name) {
+std::optional<int> location_from(const DlTensor& from) {
   constexpr int cpu = 1, cuda = 2, pinned = 3, managed = 13;
   if (from.device_type == cpu || from.device_type == pinned) return Tensor::host;
   if (from.device_type == cuda || from.device_type == managed) return from.device_id;
-  raise<ArgumentError>(name, " is on DLPack device type ", from.device_type,
-                       ", but must be on the host or a CUDA GPU; move it");
+  return {};
+}
+
+Tensor tensor_from(const DlTensor& from, DType dtype, int location) {
+  Tensor tensor(from.data + from.byte_offset, dtype, {}, {}, location);
+  for (int i = 0; i < from.rank; ++i) {
+    tensor.shape.push_back(from.shape[i]);
+    if (from.strides != nullptr) tensor.strides.push_back(from.strides[i]);
+  }
+  if (from.strides == nullptr) tensor.strides = dense_strides(tensor.shape);
+  return tensor;
 }
 
 // The capsule is borrowed and not consumed, so its own destructor releases the array.
@@ -61,18 +75,38 @@ View from_dlpack(const char* name, const nb::capsule& capsule) {
     raise<DTypeError>(
         name, " does not give a DLPack capsule of version 0 or 1; convert it to a NumPy, PyTorch or CuPy array");
   const DlTensor& from = versioned ? managed->tensor : *static_cast<const DlTensor*>(capsule.data());
-  Dims shape, strides;
-  for (int i = 0; i < from.rank; ++i) {
-    shape.push_back(from.shape[i]);
-    if (from.strides != nullptr) strides.push_back(from.strides[i]);
-  }
+  const std::optional<DType> dtype = dtype_from(from);
+  if (!dtype)
+    raise<DTypeError>(name, " has DLPack type code ", int(from.type_code), " with ", int(from.bits),
+                      " bits, but must be f16, bf16, f32, f64, e4m3, e5m2, s8, u8 or s32; convert it");
+  const std::optional<int> location = location_from(from);
+  if (!location)
+    raise<ArgumentError>(name, " is on DLPack device type ", from.device_type,
+                         ", but must be on the host or a CUDA GPU; move it");
   constexpr u64 read_only_or_copied = 3;
-  return {Tensor(from.data + from.byte_offset, dtype_from(from, name), shape,
-                 from.strides != nullptr ? strides : dense_strides(shape), location_from(from, name)),
-          !versioned || (managed->flags & read_only_or_copied) == 0, capsule};
+  return {tensor_from(from, *dtype, *location), !versioned || (managed->flags & read_only_or_copied) == 0, capsule};
 }
 
 }  // namespace
+
+Exchange::Exchange(nb::handle capsule) {
+  constexpr const char* name = "dlpack_exchange_api";
+  if (PyCapsule_IsValid(capsule.ptr(), name) == 0) return;
+  const auto* api = static_cast<const DlExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), name));
+  if (api->major == 1) describe_ = api->describe;
+}
+
+std::optional<Tensor> Exchange::read(nb::handle array) const {
+  DlTensor from{};
+  if (describe_ == nullptr || describe_(array.ptr(), &from) != 0) {
+    PyErr_Clear();
+    return {};
+  }
+  const std::optional<DType> dtype = dtype_from(from);
+  const std::optional<int> location = location_from(from);
+  if (!dtype || !location || from.data == nullptr) return {};
+  return tensor_from(from, *dtype, *location);
+}
 
 Dims to_dims(nb::handle tuple, const char* name) {
   const Py_ssize_t rank = PyTuple_Size(tuple.ptr());

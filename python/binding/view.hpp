@@ -21,6 +21,19 @@ inline std::optional<Tensor> tensor_of(const View* view) {
   return view != nullptr ? std::optional(view->tensor) : std::nullopt;
 }
 
+// DLPack's C exchange API of a framework, which describes an array in a few nanoseconds.
+class Exchange {
+ public:
+  // With None, or with a version that is not known here, it reads no array.
+  explicit Exchange(nb::handle capsule);
+
+  // Nothing, if the array is not strided memory on the host or a CUDA GPU with a type of ours.
+  [[nodiscard]] std::optional<Tensor> read(nb::handle array) const;
+
+ private:
+  int (*describe_)(void* array, void* description) = nullptr;
+};
+
 Dims to_dims(nb::handle tuple, const char* name);
 nb::tuple to_tuple(const Dims& dims);
 

@@ -72,6 +72,27 @@ def run(
     batch_invariant: bool = False,
 ) -> None: ...
 
+# `exchange` is DLPack's C exchange API, or None. `framework` gives streams and workspace, and reads other tensors.
+class TorchCalls:
+    def __init__(self, tensor_type: type, parameter_type: type, exchange: object, framework: object, /) -> None: ...
+    def are_plain(self, arguments: tuple[Any, ...], /) -> bool: ...
+    def multiply(
+        self,
+        a: Any,
+        b: Any,
+        transposes_b: bool,
+        offsets: Any,
+        d: Any,
+        bias: Any,
+        activation: int,
+        slope: float,
+        math: int,
+        /,
+    ) -> None: ...
+    def convolve(
+        self, a: Any, b: Any, geometry: _Geometry, d: Any, bias: Any, activation: int, slope: float, math: int, /
+    ) -> None: ...
+
 # Each problem is a, b, c and d.
 def gemm_list(
     problems: Sequence[tuple[View, View, View | None, View]],

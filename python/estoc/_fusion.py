@@ -16,8 +16,8 @@ from estoc.epilogue._tracing import NO_PROGRAM, InputKind, program_of
 
 ActivationLike = str | Callable[..., Any] | tuple[str | Callable[..., Any], float]
 
-# A name's index is the library's code for it.
 _NAMES = ("identity", "relu", "leaky_relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", "hardswish", "swiglu")
+ACTIVATION_CODES = {name: code for code, name in enumerate(_NAMES)}
 
 
 def parse_activation(activation: Any) -> tuple[str, float | None]:
@@ -82,7 +82,7 @@ class Fusion(NamedTuple):
         fusion = _core.fusion(
             None if self.bias is None else view("bias", self.bias),
             None if self.offsets is None else view("offsets", self.offsets),
-            _NAMES.index(activation),
+            ACTIVATION_CODES[activation],
             DEFAULT_SLOPE if slope is None else slope,
             scale("scale_a", self.scale_a),
             scale("scale_b", self.scale_b),

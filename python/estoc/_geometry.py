@@ -45,21 +45,28 @@ def four_extents(name: str, shape: Any) -> tuple[int, ...]:
     return tuple(positive_integer(f"{name}[{axis}]", extent, 0) for axis, extent in enumerate(shape))
 
 
-def _named_padding(
-    name: str, w_shape: tuple[int, ...], layout: Layout, stride: tuple[int, int], dilation: tuple[int, int]
+def named_padding(
+    name: str, taps: Sequence[int], stride: tuple[int, int], dilation: tuple[int, int]
 ) -> tuple[int, int]:
+    """The rows and columns that it adds, on both sides together."""
     if name not in ("valid", "same"):
         raise ArgumentError(f"padding is {name!r}, but must be a number, a pair, 'valid' or 'same'")
-    if name == "valid" or len(w_shape) != 4:  # the library refuses the latter
+    if name == "valid" or len(taps) != 2:  # the latter is refused later
         return 0, 0
     if stride != (1, 1):
         raise ArgumentError(f"padding is 'same', which needs a stride of 1, but that is {stride}; give it in pixels")
-    rows, columns = w_shape[2:] if layout == "nchw" else w_shape[1:3]
-    height, width = dilation[0] * max(rows - 1, 0), dilation[1] * max(columns - 1, 0)
+    return dilation[0] * max(taps[0] - 1, 0), dilation[1] * max(taps[1] - 1, 0)
+
+
+def _even_padding(
+    name: str, w_shape: tuple[int, ...], layout: Layout, stride: tuple[int, int], dilation: tuple[int, int]
+) -> tuple[int, int]:
+    taps = w_shape[2:] if layout == "nchw" else w_shape[1:-1]
+    height, width = named_padding(name, taps, stride, dilation)
     if height % 2 or width % 2:
         raise ArgumentError(
-            f"padding is 'same', but a {rows}x{columns} filter with dilation {dilation} needs more on one side than on "
-            "the other; pad x yourself"
+            f"padding is 'same', but a {taps[0]}x{taps[1]} filter with dilation {dilation} needs more on one side than "
+            "on the other; pad x yourself"
         )
     return height // 2, width // 2
 
@@ -73,7 +80,7 @@ def _geometry(
     shape = four_extents(shape_name, result_shape) if shape_name else None
     stride, dilation = pair("stride", stride), pair("dilation", dilation)
     if isinstance(padding, str):
-        padding = _named_padding(padding, shape if shape and kind == "wgrad" else w_shape, layout, stride, dilation)
+        padding = _even_padding(padding, shape if shape and kind == "wgrad" else w_shape, layout, stride, dilation)
     groups = positive_integer("groups", groups)
     fields = (code, *stride, *pair("padding", padding, 0), *dilation, groups, _LAYOUTS.index(layout))
     return a_name, b_name, fields, shape

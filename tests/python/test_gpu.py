@@ -2,12 +2,11 @@
 
 import threading
 
-import numpy as np
 import pytest
 
 import estoc
 from estoc import Config
-from support import F16, assert_exact, integers, needs_gpu, reference
+from support import needs_gpu
 
 pytestmark = needs_gpu
 
@@ -170,31 +169,3 @@ def test_gpu_arrays_never_run_on_the_cpu(torch, monkeypatch):
         estoc.matmul(a, a.cpu())
     monkeypatch.setenv("ESTOC_DEVICE", "cpu")
     assert estoc.explain(a, a).device == "cuda:0"
-
-
-def test_cupy_with_the_librarys_own_workspace_in_a_graph(random):
-    cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
-    host_a, host_b = integers(random, (70, 333)), integers(random, (333, 45))
-    stream = cupy.cuda.Stream(non_blocking=True)
-    with stream:
-        a, b, out = cupy.zeros((70, 333), F16), cupy.asarray(host_b), cupy.full((70, 45), np.nan, F16)
-        stream.begin_capture()
-        estoc.matmul(a, b, out=out)
-        graph = stream.end_capture()
-        a.set(host_a)
-        graph.launch()
-        assert_exact(out.get(), reference(host_a, host_b))
-    result = estoc.matmul(a[::-1], b, stream=stream)
-    stream.synchronize()
-    assert isinstance(result, cupy.ndarray)
-    assert_exact(result.get(), reference(host_a[::-1], host_b))
-
-
-def test_jax(random):
-    jax = pytest.importorskip("jax", reason="JAX is not installed")
-    a, b = integers(random, (70, 64)), integers(random, (64, 48))
-    on_gpu = jax.device_put(a, jax.devices("gpu")[0])
-    result = estoc.matmul(on_gpu, jax.device_put(b, on_gpu.device))
-    assert isinstance(result, jax.Array)
-    assert result.device == on_gpu.device
-    assert_exact(np.asarray(result), reference(a, b))

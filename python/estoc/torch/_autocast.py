@@ -1,0 +1,43 @@
+"""The casts of torch.autocast, with a weight's cast kept for as long as PyTorch would keep it."""
+
+import threading
+import weakref
+
+import torch
+from torch import Tensor
+
+_Casts = dict[tuple[int, int, torch.dtype, bool], tuple[Tensor, Tensor]]
+_thread = threading.local()
+
+
+def autocast(tensor: Tensor, may_keep: bool) -> Tensor:
+    """`may_keep` is for plain tensors that no tracer sees."""
+    device = "cuda" if tensor.is_cuda else "cpu" if tensor.is_cpu else None
+    if device is None or not torch.is_autocast_enabled(device):
+        return tensor
+    given, wanted = tensor.dtype, torch.get_autocast_dtype(device)
+    if given is wanted or given is torch.float64 or not given.is_floating_point:
+        return tensor
+    is_weight = given is torch.float32 and tensor.requires_grad and tensor.is_leaf and not tensor.is_inference()
+    if not (may_keep and is_weight and torch.is_autocast_cache_enabled()):
+        return tensor.to(wanted)
+
+    casts = _casts_of_region(tensor.device)
+    key = id(tensor), tensor._version, wanted, torch.is_grad_enabled()
+    if key not in casts:
+        casts[key] = tensor, tensor.to(wanted)  # holding the weight keeps its id from being used again
+    return casts[key][1]
+
+
+def _casts_of_region(device: torch.device) -> _Casts:
+    """Python cannot reach PyTorch's cache, so ours hangs on an empty weight that only PyTorch's cache keeps alive."""
+    witness = _thread.witness() if hasattr(_thread, "witness") else None
+    if witness is None:
+        unseen_by_checkpoints = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach)
+        with torch.inference_mode(False), torch.enable_grad(), unseen_by_checkpoints:
+            witness = torch.empty(0, 0, dtype=torch.float32, device=device, requires_grad=True)
+            torch.mm(witness, witness)
+        witness.casts = {}
+        _thread.witness = weakref.ref(witness)
+    casts: _Casts = witness.casts
+    return casts

@@ -1,0 +1,126 @@
+"""Moves a model's layers to estoc by changing their classes, so that all that they hold stays as it is."""
+
+import warnings
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from estoc._errors import DTypeError
+from estoc.torch._functions import Math, check_math
+from estoc.torch._layers import Conv2d, Linear
+from estoc.torch._library import FLOAT_TYPES
+from estoc.torch._sharding import DISTRIBUTED_TYPES
+
+ModelT = TypeVar("ModelT")
+_MOST_NAMES_IN_WARNING = 3
+
+
+class ConversionWarning(UserWarning):
+    """`convert` left layers alone. `left_alone` lists them."""
+
+
+def convert(model: ModelT, *, math: Math | None = None) -> ModelT:
+    """Makes the model's nn.Linear and nn.Conv2d layers run on estoc, in place, and returns it.
+
+    Parameters, hooks and checkpoint keys stay as they were. Layers that it cannot take are left alone, and named in one
+    ConversionWarning.
+
+    math: "tf32" or "tf32x3" lets a GPU multiply float32 on its tensor cores. Other types ignore it.
+    """
+    check_math(math)
+    refused: dict[str, list[str]] = {}
+    taken = []
+    for name, layer, reason in _layers(model):
+        if reason is None:
+            taken.append(layer)
+        else:
+            refused.setdefault(reason, []).append(name or "the model itself")
+    if refused:  # first, so that nothing has changed if warnings are errors
+        lines = (f"{_some(names)}: {reason}" for reason, names in refused.items())
+        warnings.warn("\n  ".join(("these layers stay with PyTorch:", *lines)), ConversionWarning, stacklevel=2)
+    for layer in taken:
+        if not isinstance(layer, Linear | Conv2d):
+            layer.__class__ = _class_for(layer)
+        layer._estoc_math = math
+    return model
+
+
+def left_alone(model: nn.Module) -> dict[str, str]:
+    """The names of the nn.Linear and nn.Conv2d layers that `convert` does not take, each with the reason."""
+    return {name: reason for name, _, reason in _layers(model) if reason is not None}
+
+
+def _some(names: list[str]) -> str:
+    rest = len(names) - _MOST_NAMES_IN_WARNING
+    return ", ".join(names[:_MOST_NAMES_IN_WARNING]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def _layers(model: Any) -> Iterator[tuple[str, nn.Module, str | None]]:
+    if not isinstance(model, nn.Module):
+        raise DTypeError(f"model is a {type(model).__name__}, but must be a torch.nn.Module")
+    never_called = {module.out_proj for module in model.modules() if _is_pytorchs_attention(module)}
+    for name, layer in model.named_modules():
+        if layer in never_called:
+            yield name, layer, "nn.MultiheadAttention reads its weight and never calls it"
+        elif isinstance(layer, nn.Linear | nn.Conv2d):
+            yield name, layer, None if isinstance(layer, Linear | Conv2d) else _refusal(layer)
+
+
+def _is_pytorchs_attention(module: nn.Module) -> bool:
+    return isinstance(module, nn.MultiheadAttention) and type(module).forward is nn.MultiheadAttention.forward
+
+
+def _refusal(layer: nn.Module) -> str | None:
+    base = nn.Linear if isinstance(layer, nn.Linear) else nn.Conv2d
+    for method in ("forward", "_conv_forward"):
+        if hasattr(base, method) and method in vars(layer):
+            return f"its {method} has been replaced"
+        if hasattr(base, method) and getattr(type(layer), method) is not getattr(base, method):
+            return f"{parametrize.type_before_parametrizations(layer).__name__} has a {method} of its own"
+    if isinstance(layer, nn.modules.lazy.LazyModuleMixin):
+        return "it is lazy; run the model once, and convert it again"
+    # Reading a parametrized weight would compute it, which can change the parametrization's state.
+    weights = [*layer.parameters(), *([] if parametrize.is_parametrized(layer, "weight") else [layer.weight])]
+    return next(filter(None, map(_refusal_of_weight, weights)), None)
+
+
+def _refusal_of_weight(weight: Tensor) -> str | None:
+    if type(weight) not in (Tensor, nn.Parameter, *DISTRIBUTED_TYPES):
+        return f"it has weights of the class {type(weight).__name__}"
+    if weight.dtype not in FLOAT_TYPES:
+        return f"it has weights of {weight.dtype}"
+    if weight.layout != torch.strided:
+        return f"it has weights in the layout {weight.layout}"
+    if weight.device.type not in ("cpu", "cuda", "meta") or (weight.is_cuda and torch.version.hip):
+        return f"it has weights on {weight.device}, which is neither the CPU nor an NVIDIA GPU"
+    return None
+
+
+def _class_for(layer: nn.Module) -> type:
+    converted = _converted_class(parametrize.type_before_parametrizations(layer))
+    if not parametrize.is_parametrized(layer):
+        return converted
+    # PyTorch keeps a layer's parametrizations in a class of their own, whose first base it restores on their removal.
+    return type(type(layer).__name__, (converted,), dict(vars(type(layer))))
+
+
+@cache
+def _converted_class(original: type) -> type:
+    ours = Linear if issubclass(original, nn.Linear) else Conv2d
+    if original in (nn.Linear, nn.Conv2d):
+        return ours
+
+    def reduce(layer: nn.Module, protocol: int) -> tuple[Any, ...]:
+        return new_layer, (original,), layer.__getstate__()  # pickle cannot find this class by its name
+
+    return type(original.__name__, (original, ours), {"__reduce_ex__": reduce, "__module__": original.__module__})
+
+
+def new_layer(original: type) -> Any:
+    """Pickled models name this function, so it must stay where it is."""
+    converted: Any = _converted_class(original)
+    return converted.__new__(converted)

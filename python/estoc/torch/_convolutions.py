@@ -1,0 +1,153 @@
+"""The operator estoc::conv2d, and its two gradients, each of which has the other two passes as its own gradients."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from estoc._arguments import math_code
+from estoc._errors import ArgumentError
+from estoc._frameworks import channels_last_strides
+from estoc.torch._autograd import Form
+from estoc.torch._library import CALLS, activation_code, check_types
+from estoc.torch._operator import Operator
+from estoc.torch._sharding import Labels
+
+Pair = Sequence[int]
+_NCHW = 0  # the library's code
+_GRADIENT_GEOMETRY = "int[2] stride, int[2] padding, int[2] dilation, int groups, SymInt[2] size, bool channels_last"
+
+
+def _is_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """PyTorch's rule for `suggest_memory_format`."""
+    (_, channels, height, width), (image_step, channel_step, row_step, pixel_step) = shape, strides
+    return bool(
+        channel_step != 0
+        and pixel_step >= channel_step * channels
+        and row_step >= pixel_step * width
+        and image_step >= row_step * height
+        and row_step * height != channel_step
+    )
+
+
+def _new_images(like: Tensor, shape: tuple[int, ...], channels_last: bool) -> Tensor:
+    return like.new_empty_strided(shape, channels_last_strides(shape)) if channels_last else like.new_empty(*shape)
+
+
+def _gradient(
+    operator: Operator, dy: Tensor, other: Tensor, like: Form, math: str | None, window: Sequence[Any]
+) -> Tensor:
+    """It is stored as its tensor is, so that neither autograd nor the layer before has to copy it."""
+    channels_last = _is_channels_last(like.shape, like.strides)
+    return operator.apply(dy, other, None, *window[:4], tuple(like.shape[2:]), channels_last, "identity", 0.0, math)
+
+
+def _convolved(x: Tensor, weight: Tensor, math: str | None, window: Sequence[Any]) -> Tensor:
+    return CONV2D.apply(x, weight, None, *window[:4], "identity", 0.0, math)
+
+
+class _Pass(Operator):
+    """A window is the stride, the padding, the dilation and the groups."""
+
+    code: int
+    axes: tuple[str, str, str]  # the first two of a, b and the result: images, channels and filters
+
+    def compute(self, a: Tensor, b: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
+        result = self.new_result(a, b, bias, *options)
+        (stride, padding, dilation, groups), (activation, slope, math) = options[:4], options[-3:]
+        geometry = (self.code, *stride, *padding, *dilation, groups, _NCHW)
+        CALLS.convolve(a, b, geometry, result, bias, activation_code(activation), slope, math_code(math))
+        return result
+
+    def gradient_of_bias(self, dy: Tensor, bias: Form, b: Form, *offsets: Tensor) -> Tensor:
+        return dy.sum((0, 2, 3), dtype=bias.dtype)
+
+    def check_swiglu(self, b: Tensor) -> None:
+        raise ArgumentError("activation is swiglu, which is not for convolutions; apply it to the result afterwards")
+
+    def labels(self, a: Any, b: Any, bias: Any, *options: Any) -> Labels:
+        shardable = "nck" if options[3] == 1 else "n"
+        a_axes, b_axes, result = ([axis if axis in shardable else None for axis in axes] for axes in self.axes)
+        return Labels(a_axes, b_axes, result[1:], result, options[-3])
+
+
+class Conv2d(_Pass):
+    name = "conv2d"
+    parameters = (
+        "Tensor x, Tensor weight, Tensor? bias=None, int[2] stride=1, int[2] padding=0, int[2] dilation=1, int groups=1"
+    )
+    code, axes, summed_axis_of_b = 0, ("nc", "kc", "nk"), -3
+
+    def new_result(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        stride: Pair,
+        padding: Pair,
+        dilation: Pair,
+        groups: int,
+        activation: str,
+        *_: Any,
+    ) -> Tensor:
+        check_types("x", x, "weight", weight)
+        x_shape, w_shape = x.shape, weight.shape
+        if len(x_shape) != 4 or len(w_shape) != 4 or x_shape[1] != w_shape[1] * groups:
+            raise ArgumentError(
+                f"x is {tuple(x_shape)} and weight is {tuple(w_shape)}, "
+                f"but they must be (N, C, H, W) and (K, C / groups, R, S), where groups is {groups}"
+            )
+        if activation == "swiglu":
+            self.check_swiglu(weight)
+        if min(stride) < 1:
+            raise ArgumentError(f"stride is {tuple(stride)}, but each must be at least 1")
+        height = (x_shape[2] + 2 * padding[0] - dilation[0] * (w_shape[2] - 1) - 1) // stride[0] + 1
+        width = (x_shape[3] + 2 * padding[1] - dilation[1] * (w_shape[3] - 1) - 1) // stride[1] + 1
+        if height < 1 or width < 1:
+            raise ArgumentError(
+                f"weight {tuple(w_shape)} with dilation {tuple(dilation)} does not fit in x {tuple(x_shape)} with "
+                f"padding {tuple(padding)}; pad more or dilate less"
+            )
+        channels_last = _is_channels_last(x_shape, x.stride()) or _is_channels_last(w_shape, weight.stride())
+        return _new_images(x, (x_shape[0], w_shape[0], height, width), channels_last)
+
+    def gradient_of_a(self, dy: Tensor, weight: Tensor, x: Form, math: str | None, *window: Any) -> Tensor:
+        return _gradient(DGRAD, dy, weight, x, math, window)
+
+    def gradient_of_b(self, dy: Tensor, x: Tensor, weight: Form, math: str | None, *window: Any) -> Tensor:
+        return _gradient(WGRAD, dy, x, weight, math, window)
+
+
+class Dgrad(_Pass):
+    name = "_conv2d_dgrad"
+    parameters = f"Tensor dy, Tensor weight, Tensor? bias, {_GRADIENT_GEOMETRY}"
+    code, axes = 1, ("nk", "kc", "nc")
+
+    def new_result(self, dy: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
+        groups, size, channels_last = options[3:6]
+        return _new_images(dy, (dy.shape[0], weight.shape[1] * groups, *size), channels_last)
+
+    def gradient_of_a(self, ddx: Tensor, weight: Tensor, dy: Form, math: str | None, *window: Any) -> Tensor:
+        return _convolved(ddx, weight, math, window)
+
+    def gradient_of_b(self, ddx: Tensor, dy: Tensor, weight: Form, math: str | None, *window: Any) -> Tensor:
+        return _gradient(WGRAD, dy, ddx, weight, math, window)
+
+
+class Wgrad(_Pass):
+    name = "_conv2d_wgrad"
+    parameters = f"Tensor dy, Tensor x, Tensor? bias, {_GRADIENT_GEOMETRY}"
+    code, axes = 2, ("nk", "nc", "kc")
+
+    def new_result(self, dy: Tensor, x: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
+        groups, size, channels_last = options[3:6]
+        return _new_images(dy, (dy.shape[1], x.shape[1] // groups, *size), channels_last)
+
+    def gradient_of_a(self, ddw: Tensor, x: Tensor, dy: Form, math: str | None, *window: Any) -> Tensor:
+        return _convolved(x, ddw, math, window)
+
+    def gradient_of_b(self, ddw: Tensor, dy: Tensor, x: Form, math: str | None, *window: Any) -> Tensor:
+        return _gradient(DGRAD, dy, ddw, x, math, window)
+
+
+CONV2D, DGRAD, WGRAD = Conv2d(), Dgrad(), Wgrad()

@@ -1,0 +1,159 @@
+"""What the operators share: their registration with PyTorch, and the way round its dispatcher."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, is_grad_enabled
+from torch._C import (
+    DispatchKey,
+    DispatchKeySet,
+    _any_requires_grad,
+    _are_functorch_transforms_active,
+    _is_any_autocast_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+from torch.utils import _python_dispatch
+
+from estoc._errors import ArgumentError
+from estoc.torch._activations import activate, result_gives_derivative
+from estoc.torch._autocast import autocast
+from estoc.torch._autograd import Form, is_in_forward_mode, record, record_under_transforms
+from estoc.torch._library import CALLS
+from estoc.torch._sharding import Labels, is_sharded_along, register_sharding
+
+_LIBRARY = torch.library.Library("estoc", "DEF")
+_AUTOCAST_KEYS = DispatchKeySet(DispatchKey.AutocastCPU) | DispatchKeySet(DispatchKey.AutocastCUDA)
+_are_plain = CALLS.are_plain
+
+
+def _is_plain_call(arguments: tuple[Any, ...]) -> bool:
+    """Whether the dispatcher would do nothing but autocast and autograd."""
+    return not (
+        _python_dispatch._is_in_torch_dispatch_mode
+        or _len_torch_dispatch_stack()
+        or _are_functorch_transforms_active()
+        or _is_tracing()
+        or forward_ad._current_level >= 0
+    ) and _are_plain(arguments)
+
+
+def _autocast(arguments: tuple[Any, ...], is_plain: bool) -> tuple[Any, ...]:
+    """The kernels read a bias of any type, so it needs no cast."""
+    return autocast(arguments[0], is_plain), autocast(arguments[1], is_plain), *arguments[2:]
+
+
+class Operator(ABC):
+    """activation(product(a, b) + bias), where the product is linear in a and in b.
+
+    Its arguments are a, b, any offsets, the bias, any geometry, the activation, its slope and the math.
+    """
+
+    name: str
+    parameters: str  # those before the activation, in the language of PyTorch's schemas
+    tensor_count = 3
+    summed_axis_of_b: int | None = None
+
+    def __init__(self) -> None:
+        epilogue = "str activation='identity', float slope=0.01, str? math=None"
+        _LIBRARY.define(f"{self.name}({self.parameters}, {epilogue}) -> Tensor", tags=(torch.Tag.pt2_compliant_tag,))
+        self.op = getattr(torch.ops.estoc, self.name).default
+        self._defaults = tuple(argument.default_value for argument in self.op._schema.arguments)
+        for key in ("CPU", "CUDA"):
+            _LIBRARY.impl(self.name, self._with_defaults(self.compute), key)
+            _LIBRARY.impl(self.name, self._with_defaults(self._autocast_kernel), f"Autocast{key}")
+        _LIBRARY.impl(self.name, self._with_defaults(self._autograd_kernel), "Autograd")
+        torch.library.register_fake(self.op, self._with_defaults(self._fake_kernel), lib=_LIBRARY)
+        register_sharding(self.op, self._with_defaults(self.labels))
+
+    @abstractmethod
+    def new_result(self, *arguments: Any, **_: Any) -> Tensor:
+        """Checks the shapes, and makes the result for real and for fake tensors."""
+
+    @abstractmethod
+    def compute(self, *arguments: Any, **_: Any) -> Tensor: ...
+
+    @abstractmethod
+    def gradient_of_a(self, *arguments: Any, **_: Any) -> Tensor:
+        """From dy, b, a's form, the math, and the offsets or the geometry."""
+
+    @abstractmethod
+    def gradient_of_b(self, *arguments: Any, **_: Any) -> Tensor:
+        """From dy, a, b's form, the math, and the offsets or the geometry."""
+
+    def gradient_of_bias(self, dy: Tensor, bias: Form, b: Form, *offsets: Tensor) -> Tensor:
+        """For one value in each column."""
+        rows = tuple(range(dy.dim() - (len(b.shape) > 1)))
+        return (dy.sum(rows, dtype=bias.dtype) if rows else dy).reshape(bias.shape)
+
+    def check_swiglu(self, b: Tensor) -> None:
+        """Refuses a product whose last axis is not its columns."""
+        if b.dim() == 1:
+            raise ArgumentError("b is a vector, but swiglu needs an even number of columns")
+
+    @abstractmethod
+    def labels(self, *arguments: Any, **_: Any) -> Labels: ...
+
+    def apply(self, *arguments: Any) -> Tensor:
+        """The operator's result. A plain call skips the dispatcher, which would double its cost to the host."""
+        if is_dynamo_compiling() or not _is_plain_call(arguments):
+            return self._dispatch(arguments)
+        if _is_any_autocast_enabled():
+            arguments = _autocast(arguments, is_plain=True)
+        if is_grad_enabled() and _any_requires_grad(*arguments):
+            return self._record(record, self.compute, arguments)
+        return self.compute(*arguments)
+
+    def _dispatch(self, arguments: tuple[Any, ...]) -> Tensor:
+        if arguments[-3] != "identity" and is_sharded_along(arguments[1], self.summed_axis_of_b):
+            return self._then_activated(self.apply, arguments)  # once the ranks' parts of the sum are added
+        if not is_dynamo_compiling() and _are_functorch_transforms_active():
+            return self._record(record_under_transforms, self.op, _autocast(arguments, is_plain=False))
+        return self.op(*arguments)
+
+    def _record(
+        self, recorder: Callable[..., Tensor], compute: Callable[..., Tensor], arguments: tuple[Any, ...]
+    ) -> Tensor:
+        if result_gives_derivative(*arguments[-3:-1]):
+            return recorder(self, compute, *arguments)
+        # Keeping the activation's input costs less than a second product to get it back.
+        return self._then_activated(lambda *unfused: recorder(self, compute, *unfused), arguments)
+
+    def _then_activated(self, compute: Callable[..., Tensor], arguments: tuple[Any, ...]) -> Tensor:
+        *operands, activation, slope, math = arguments
+        if activation == "swiglu":
+            self.check_swiglu(operands[1])
+        return activate(compute(*operands, "identity", 0.0, math), activation, slope)
+
+    def _fake_kernel(self, *arguments: Any) -> Tensor:
+        # One meta tensor among real ones also leads here, and would get a real result that nothing wrote.
+        names = [argument.name for argument in self.op._schema.arguments]
+        for name, tensor in zip(names, arguments[: self.tensor_count], strict=False):
+            if tensor is not None and tensor.device != arguments[0].device:
+                raise ArgumentError(
+                    f"{names[0]} is on {arguments[0].device} but {name} is on {tensor.device}; move one"
+                )
+        return self.new_result(*arguments)
+
+    def _autocast_kernel(self, *arguments: Any) -> Tensor:
+        arguments = _autocast(arguments, _is_plain_call(arguments))
+        with torch._C._ExcludeDispatchKeyGuard(_AUTOCAST_KEYS):
+            return self.op(*arguments)
+
+    def _autograd_kernel(self, *arguments: Any) -> Tensor:
+        if (is_grad_enabled() and _any_requires_grad(*arguments)) or is_in_forward_mode():
+            recorder = record_under_transforms if _are_functorch_transforms_active() else record
+            return self._record(recorder, self._below_autograd, arguments)
+        return self._below_autograd(*arguments)
+
+    def _below_autograd(self, *arguments: Any) -> Tensor:
+        with torch._C._AutoDispatchBelowAutograd():
+            return self.op(*arguments)
+
+    def _with_defaults(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The dispatcher leaves out the last arguments if they have their default values."""
+        return lambda *arguments: function(*arguments, *self._defaults[len(arguments) :])

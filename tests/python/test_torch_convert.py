@@ -1,0 +1,208 @@
+"""estoc.torch.convert."""
+
+import copy
+import io
+import warnings
+
+import pytest
+
+import estoc
+from support import REAL_DEVICES
+from torch_cases import assert_equal, assert_same, result_and_gradients, torch
+
+nn, parametrize = torch.nn, torch.nn.utils.parametrize
+pytestmark = pytest.mark.filterwarnings("error::estoc.torch.ConversionWarning", "ignore:Using padding='same'")
+
+
+class Scaled(nn.Linear):
+    """It keeps nn.Linear's forward."""
+
+    def reset_parameters(self):
+        nn.init.normal_(self.weight, std=0.1)
+        nn.init.ones_(self.bias)
+
+
+class Doubled(nn.Linear):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+class Standardized(nn.Conv2d):
+    def _conv_forward(self, x, weight, bias):
+        return super()._conv_forward(x, weight - weight.mean(), bias)
+
+
+class Marked(torch.Tensor):
+    pass
+
+
+class Seen(torch.utils._python_dispatch.TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        self.names.append(function.name())
+        return function(*arguments, **keywords or {})
+
+
+def products_of(model, x):
+    with Seen() as seen:
+        model(x)
+    return [name for name in seen.names if name.startswith("estoc") or name.endswith(("mm", "convolution"))]
+
+
+def small_model():
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 4, 3, padding=1), nn.ReLU(inplace=True), nn.Flatten(), Scaled(64, 8)]
+    model = nn.Sequential(*layers, nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 8, bias=False))
+    model[6].weight = model[4].weight
+    return model.double()
+
+
+ON_ESTOC = ["estoc::conv2d", "estoc::linear", "estoc::linear", "estoc::linear"]
+IMAGES = torch.linspace(-2, 2, 96, dtype=torch.float64).sin().reshape(2, 3, 4, 4)
+
+
+def outcome(model, x):
+    x = x.clone().requires_grad_()
+    return result_and_gradients(lambda *_: model(x), [x, *model.parameters()])
+
+
+def test_only_the_computation_changes():
+    model, hooked = small_model(), []
+    model[3].register_forward_hook(lambda layer, inputs, result: hooked.append(layer))
+    parameters, keys, expected = list(model.parameters()), list(model.state_dict()), outcome(model, IMAGES)
+    assert estoc.torch.convert(model) is model
+    assert_same(outcome(model, IMAGES), expected)
+    assert hooked == [model[3]] * 2
+    assert products_of(model, IMAGES) == ON_ESTOC
+    assert list(map(id, model.parameters())) == list(map(id, parameters))
+    assert model[6].weight is model[4].weight
+    assert list(model.state_dict()) == keys
+    assert all(map(isinstance, (model[0], model[3], model[4]), (nn.Conv2d, Scaled, nn.Linear)))
+    assert estoc.torch.left_alone(model) == {}
+    small_model().load_state_dict(model.state_dict())
+
+
+def saved_and_loaded(model):
+    file = io.BytesIO()
+    torch.save(model, file)
+    file.seek(0)
+    return torch.load(file, weights_only=False)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, saved_and_loaded])
+def test_copies_are_converted_and_have_weights_of_their_own(duplicate):
+    model = estoc.torch.convert(small_model(), math="tf32")
+    twin, expected = duplicate(model), outcome(model, IMAGES)
+    for parameter in model.parameters():
+        nn.init.zeros_(parameter)
+    assert_equal(outcome(twin, IMAGES), expected)
+    assert products_of(twin, IMAGES) == ON_ESTOC
+    assert isinstance(twin[3], Scaled)
+    assert repr(twin).count("on estoc with math=tf32") == 4
+
+
+def test_converting_again_sets_the_math():
+    model = estoc.torch.convert(estoc.torch.convert(small_model(), math="tf32"))
+    assert repr(model).count("on estoc)") == 4
+
+
+@pytest.mark.parametrize("device", REAL_DEVICES)
+def test_model_made_on_meta_and_moved_later(device):
+    with torch.device("meta"):
+        model = estoc.torch.convert(small_model())
+    assert model(IMAGES.to("meta")).shape == (2, 8)
+    model.load_state_dict(small_model().state_dict(), assign=True)
+    model.to(device, torch.float32, memory_format=torch.channels_last)
+    assert_same([model(IMAGES.to(device, torch.float32))], [small_model()(IMAGES)])
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+@pytest.mark.parametrize("padding_mode", ["zeros", "reflect", "replicate", "circular"])
+@pytest.mark.parametrize("padding", [(1, 2), "same", "valid"])
+def test_paddings(batch, padding_mode, padding):
+    layer = nn.Conv2d(4, 6, (2, 3), padding=padding, dilation=(1, 2), groups=2, padding_mode=padding_mode).double()
+    x = torch.randn(*batch, 4, 6, 7, dtype=torch.float64)
+    expected = outcome(layer, x)
+    assert_same(outcome(estoc.torch.convert(layer), x), expected)
+
+
+@pytest.mark.parametrize("converts_first", [False, True])
+def test_parametrizations(converts_first):
+    plain = nn.utils.parametrizations.spectral_norm(Scaled(5, 4))
+    layer = copy.deepcopy(plain)
+    if converts_first:
+        layer = nn.utils.parametrizations.spectral_norm(estoc.torch.convert(Scaled(5, 4)))
+        layer.load_state_dict(plain.state_dict())
+    estoc.torch.convert(layer)
+    assert_equal(layer.state_dict().values(), plain.state_dict().values())
+    x = torch.randn(3, 5)
+    assert_same(outcome(layer, x), outcome(plain, x))
+    assert "estoc::linear" in products_of(layer, x)
+    assert "estoc::linear" not in products_of(plain, x)
+    parametrize.remove_parametrizations(layer, "weight")
+    assert products_of(layer, x) == ["estoc::linear"]
+    assert plain.weight.shape == (4, 5)
+
+
+def with_weight(weight):
+    layer = nn.Linear(2, 2)
+    layer.weight = nn.Parameter(weight, requires_grad=False)
+    return layer
+
+
+def test_layers_that_it_cannot_take_are_left_alone_and_reported():
+    patched = nn.Linear(2, 2)
+    patched.forward = torch.neg
+    refused = {
+        "doubled": (Doubled(2, 2), "Doubled has a forward of its own"),
+        "standardized": (Standardized(1, 1, 1), "Standardized has a _conv_forward of its own"),
+        "patched": (patched, "its forward has been replaced"),
+        "lazy": (nn.LazyLinear(2), "it is lazy"),
+        "complex": (nn.Linear(2, 2, dtype=torch.complex64), "torch.complex64"),
+        "integer": (with_weight(torch.eye(2, dtype=torch.int8)), "torch.int8"),
+        "sparse": (with_weight(torch.eye(2).to_sparse()), "torch.sparse_coo"),
+        "subclass": (with_weight(torch.eye(2).as_subclass(Marked)), "the class Marked"),
+    }
+    model = nn.ModuleDict({name: layer for name, (layer, _) in refused.items()})
+    model.update({"attention": nn.MultiheadAttention(2, 1), "plain": nn.Linear(2, 2)})
+    refused["attention.out_proj"] = model["attention"].out_proj, "never calls it"
+    classes = [type(layer) for layer, _ in refused.values()]
+
+    with pytest.warns(estoc.torch.ConversionWarning) as caught:
+        estoc.torch.convert(model)
+    reasons = estoc.torch.left_alone(model)
+    assert list(reasons) == list(refused)
+    assert len(caught) == 1
+    for name, (_, reason) in refused.items():
+        assert reason in reasons[name]
+        assert f"{name}: {reasons[name]}" in str(caught[0].message)
+    assert [type(layer) for layer, _ in refused.values()] == classes
+    assert type(model["plain"]) is estoc.torch.Linear
+
+    model["lazy"](torch.ones(3))
+    assert type(estoc.torch.convert(model["lazy"])) is estoc.torch.Linear
+
+
+def test_refused_call_changes_nothing():
+    model = nn.Sequential(nn.Linear(2, 2), Doubled(2, 2))
+    with pytest.raises(estoc.ArgumentError, match="math is 'fast'"):
+        estoc.torch.convert(model, math="fast")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        with pytest.raises(estoc.torch.ConversionWarning):
+            estoc.torch.convert(model)
+    assert type(model[0]) is nn.Linear
+    with pytest.raises(estoc.DTypeError, match="model is a OrderedDict"):
+        estoc.torch.convert(model.state_dict())
+
+
+def test_compile_export_and_fx():
+    torch.compiler.reset()
+    model, expected = estoc.torch.convert(small_model()), outcome(small_model(), IMAGES)
+    assert_same(outcome(torch.compile(model, backend="aot_eager", fullgraph=True), IMAGES), expected)
+    for traced in (torch.export.export(model, (-IMAGES,)).module(), torch.fx.symbolic_trace(model)):
+        assert_same([traced(IMAGES)], expected[:1])
+        assert products_of(traced, IMAGES) == ON_ESTOC
