@@ -9,108 +9,135 @@
 namespace estoc::python {
 namespace {
 
-struct Epilogue {
-  nb::handle bias;
-  int activation;
-  double slope;
-};
+constexpr const char* result_name = "the result";
+
+bool is_dense(const Tensor& tensor) {
+  const Dims dense = dense_strides(tensor.shape);
+  for (int i = 0; i < dense.size(); ++i)
+    if (tensor.shape[i] != 1 && tensor.strides[i] != dense[i]) return false;
+  return true;
+}
+
+Tensor transposed(Tensor matrix) {
+  std::swap(matrix.shape[0], matrix.shape[1]);
+  std::swap(matrix.strides[0], matrix.strides[1]);
+  return matrix;
+}
 
 class TorchCalls {
  public:
-  TorchCalls(nb::handle tensor_type, nb::handle parameter_type, nb::handle exchange, nb::handle framework)
-      : tensor_type_(tensor_type), parameter_type_(parameter_type), exchange_(exchange), framework_(framework) {
+  explicit TorchCalls(nb::handle torch)
+      : tensor_type_(torch.attr("tensor_type")),
+        parameter_type_(torch.attr("parameter_type")),
+        exchange_(nb::object(torch.attr("exchange"))),
+        view_(torch.attr("view")),
+        current_gpu_(torch.attr("current_gpu")),
+        current_stream_(torch.attr("current_stream")),
+        empty_on_host_(torch.attr("empty_on_host")),
+        empty_on_gpu_(torch.attr("empty_on_gpu")),
+        allocate_workspace_(torch.attr("allocate_workspace")),
+        is_neg_(tensor_type_.attr("is_neg")) {
     nb::set_leak_warnings(false);  // PyTorch keeps its operators, and so this, beyond the interpreter's end
   }
 
   // Whether each tensor among the arguments is no more than its memory. The first two must be tensors.
   [[nodiscard]] bool are_plain(const nb::tuple& arguments) const {
     int position = 0;
-    for (const nb::handle argument : arguments) {
-      const bool is_operand = position++ < 2;
-      if (argument.type().is(tensor_type_) || argument.type().is(parameter_type_)) {
-        if (!exchange_.read(argument) || argument.attr(is_neg_)().is(Py_True)) return false;
-      } else if (is_operand || is_tensor_subclass(argument)) {
-        return false;
-      }
-    }
+    for (const nb::handle argument : arguments)
+      if ((position++ < 2 || is_tensor(argument)) && !read_plain(argument)) return false;
     return true;
   }
 
-  void multiply(nb::handle a, nb::handle b, bool transposes_b, nb::handle offsets, nb::handle d,
-                const Epilogue& epilogue, int math) const {
-    GemmCall call{.a = read("a", a), .b = read("b", b), .d = read("the result", d)};
-    if (transposes_b) {
-      std::swap(call.b.shape[0], call.b.shape[1]);
-      std::swap(call.b.strides[0], call.b.strides[1]);
-    }
+  void multiply(nb::handle a, nb::handle b, nb::handle offsets, nb::handle d, nb::handle bias, int activation,
+                double slope, int math) const {
+    GemmCall call{.a = read("a", a), .b = read("b", b), .d = read(result_name, d)};
     if (!offsets.is_none()) call.offsets = read("offsets", offsets);
-    run(call, epilogue, math);
+    if (!bias.is_none()) call.bias = read("bias", bias);
+    run(call, activation, slope, math);
   }
 
-  void convolve(nb::handle a, nb::handle b, const Geometry& geometry, nb::handle d, const Epilogue& epilogue,
-                int math) const {
-    Conv2dCall call{.a = read("a", a), .b = read("b", b), .d = read("the result", d)};
+  void convolve(nb::handle a, nb::handle b, const Geometry& geometry, nb::handle d, nb::handle bias, int activation,
+                double slope, int math) const {
+    Conv2dCall call{.a = read("a", a), .b = read("b", b), .d = read(result_name, d)};
     set_geometry(call, geometry);
-    run(call, epilogue, math);
+    if (!bias.is_none()) call.bias = read("bias", bias);
+    run(call, activation, slope, math);
+  }
+
+  // The whole of a usual linear layer. None leaves all that is unusual or wrong to the caller.
+  [[nodiscard]] nb::object linear(nb::handle x, nb::handle weight, nb::handle bias, int activation, double slope,
+                                  int math) const {
+    const std::optional<Tensor> rows = read_plain(x), weights = read_plain(weight), addend = read_plain(bias);
+    if (!rows || !weights || !(addend || bias.is_none()) || !fit_together(*rows, *weights, addend)) return nb::none();
+    const bool is_gated = Activation(activation) == Activation::swiglu, on_host = rows->location == Tensor::host;
+    if (is_gated && weights->shape[0] % 2 != 0) return nb::none();
+    if (!on_host && nb::cast<int>(current_gpu_()) != rows->location) return nb::none();
+
+    Dims shape = rows->shape;
+    shape[shape.size() - 1] = weights->shape[0] / (is_gated ? 2 : 1);
+    const nb::handle empty = on_host ? empty_on_host_ : empty_on_gpu_;
+    nb::object result = empty(to_tuple(shape), to_tuple(dense_strides(shape)), nb::object(x.attr(dtype_)));
+    GemmCall call{.a = *rows, .b = transposed(*weights), .d = read(result_name, result), .bias = addend};
+    run(call, activation, slope, math);
+    return result;
   }
 
  private:
-  [[nodiscard]] bool is_tensor_subclass(nb::handle argument) const {
+  static bool fit_together(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {
+    using enum DType;
+    const bool is_float = x.dtype == f16 || x.dtype == bf16 || x.dtype == f32 || x.dtype == f64;
+    return is_float && weight.dtype == x.dtype && weight.location == x.location && weight.shape.size() == 2 &&
+           detail::from_end(x.shape, 0, -1) == weight.shape[1] && (x.shape.size() <= 2 || is_dense(x)) &&
+           (!bias || bias->shape == Dims{weight.shape[0]});
+  }
+
+  [[nodiscard]] bool is_tensor(nb::handle argument) const {
     const auto as_type = [](nb::handle type) { return reinterpret_cast<PyTypeObject*>(type.ptr()); };
     return PyType_IsSubtype(as_type(argument.type()), as_type(tensor_type_)) != 0;
+  }
+
+  [[nodiscard]] std::optional<Tensor> read_plain(nb::handle tensor) const {
+    if (!tensor.type().is(tensor_type_) && !tensor.type().is(parameter_type_)) return {};
+    std::optional<Tensor> exchanged = exchange_.read(tensor);
+    if (exchanged && is_neg_(tensor).is(Py_True)) exchanged.reset();
+    return exchanged;
   }
 
   // The slow way also names what is wrong with a tensor.
   [[nodiscard]] Tensor read(const char* name, nb::handle tensor) const {
     if (const std::optional<Tensor> exchanged = exchange_.read(tensor)) return *exchanged;
-    return nb::cast<const View&>(framework_.attr("view")(name, tensor, nb::none())).tensor;
+    return nb::cast<const View&>(view_(name, tensor, nb::none())).tensor;
   }
 
-  void run(auto& call, const Epilogue& epilogue, int math) const {
-    if (!epilogue.bias.is_none()) call.bias = read("bias", epilogue.bias);
-    call.activation = Activation(epilogue.activation);
-    call.slope = epilogue.slope;
+  void run(auto& call, int activation, double slope, int math) const {
+    call.activation = Activation(activation);
+    call.slope = slope;
     if (call.a.dtype == DType::f32) call.math = Math(math);  // autocast may have narrowed the inputs
-    std::uintptr_t stream = 0;
-    if (call.a.location != Tensor::host)
-      stream = nb::cast<std::uintptr_t>(framework_.attr(current_stream_)(call.a.location));
-    const nb::object allocate = framework_.attr(allocate_workspace_);
-    Workspace workspace(allocate);
+    const int location = call.a.location;
+    const auto stream = location == Tensor::host ? 0 : nb::cast<std::uintptr_t>(current_stream_(location));
+    Workspace workspace(allocate_workspace_);
     workspace.supply(call);
     const nb::gil_scoped_release unlocked;
-    detail::run_call(call, reinterpret_cast<void*>(stream), "the result");
+    detail::run_call(call, reinterpret_cast<void*>(stream), result_name);
   }
 
-  static nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
-
-  nb::handle tensor_type_, parameter_type_;
+  nb::object tensor_type_, parameter_type_;
   Exchange exchange_;
-  nb::handle framework_;
-  nb::handle is_neg_ = interned("is_neg"), current_stream_ = interned("current_stream"),
-             allocate_workspace_ = interned("allocate_workspace");
+  nb::object view_, current_gpu_, current_stream_, empty_on_host_, empty_on_gpu_, allocate_workspace_, is_neg_;
+  nb::object dtype_ = nb::steal(PyUnicode_InternFromString("dtype"));
 };
 
 }  // namespace
 
 void bind_torch_calls(nb::module_& module) {
-  const auto maybe = nb::arg().none();
   const nb::arg given;
+  const auto maybe = nb::arg().none();
   nb::class_<TorchCalls>(module, "TorchCalls")
-      .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle>(), given, given, maybe, given,
-           nb::keep_alive<1, 5>())
+      .def(nb::init<nb::handle>())
       .def("are_plain", &TorchCalls::are_plain)
-      .def(
-          "multiply",
-          [](const TorchCalls& calls, nb::handle a, nb::handle b, bool transposes_b, nb::handle offsets, nb::handle d,
-             nb::handle bias, int activation, double slope,
-             int math) { calls.multiply(a, b, transposes_b, offsets, d, {bias, activation, slope}, math); },
-          given, given, given, maybe, given, maybe, given, given, given)
-      .def(
-          "convolve",
-          [](const TorchCalls& calls, nb::handle a, nb::handle b, const Geometry& geometry, nb::handle d,
-             nb::handle bias, int activation, double slope,
-             int math) { calls.convolve(a, b, geometry, d, {bias, activation, slope}, math); },
-          given, given, given, given, maybe, given, given, given);
+      .def("multiply", &TorchCalls::multiply, given, given, maybe, given, maybe, given, given, given)
+      .def("convolve", &TorchCalls::convolve, given, given, given, given, maybe, given, given, given)
+      .def("linear", &TorchCalls::linear, maybe, maybe, maybe, given, given, given);
 }
 
 }  // namespace estoc::python

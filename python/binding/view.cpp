@@ -29,13 +29,6 @@ struct DlExchangeApi {
   int (*describe)(void* array, void* dl_tensor);
 };
 
-Dims dense_strides(const Dims& shape) {
-  Dims strides = shape;
-  u64 stride = 1;  // a shape that overflows this is refused later
-  for (int i = shape.size() - 1; i >= 0; --i) strides[i] = i64(std::exchange(stride, stride * shape[i]));
-  return strides;
-}
-
 std::optional<DType> dtype_from(const DlTensor& from) {
   constexpr int with_sign = 0, without_sign = 1, ieee = 2, brain = 4, finite_e4m3 = 10, ieee_e5m2 = 12;
   if (from.lanes != 1) return {};
@@ -88,6 +81,13 @@ View from_dlpack(const char* name, const nb::capsule& capsule) {
 }
 
 }  // namespace
+
+Dims dense_strides(const Dims& shape) {
+  Dims strides = shape;
+  u64 stride = 1;  // a shape that overflows this is refused later
+  for (int i = shape.size() - 1; i >= 0; --i) strides[i] = i64(std::exchange(stride, stride * shape[i]));
+  return strides;
+}
 
 Exchange::Exchange(nb::handle capsule) {
   constexpr const char* name = "dlpack_exchange_api";

@@ -21,7 +21,7 @@ inline std::optional<Tensor> tensor_of(const View* view) {
   return view != nullptr ? std::optional(view->tensor) : std::nullopt;
 }
 
-// DLPack's C exchange API of a framework, which describes an array in a few nanoseconds.
+// DLPack's C exchange API of a framework, which describes an array without making a Python object.
 class Exchange {
  public:
   // With None, or with a version that is not known here, it reads no array.
@@ -34,6 +34,7 @@ class Exchange {
   int (*describe_)(void* array, void* description) = nullptr;
 };
 
+Dims dense_strides(const Dims& shape);
 Dims to_dims(nb::handle tuple, const char* name);
 nb::tuple to_tuple(const Dims& dims);
 

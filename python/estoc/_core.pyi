@@ -72,22 +72,13 @@ def run(
     batch_invariant: bool = False,
 ) -> None: ...
 
-# `exchange` is DLPack's C exchange API, or None. `framework` gives streams and workspace, and reads other tensors.
+# `torch` has what it needs of PyTorch as attributes. Only `linear` makes its result; it gives None for an unusual call.
 class TorchCalls:
-    def __init__(self, tensor_type: type, parameter_type: type, exchange: object, framework: object, /) -> None: ...
+    def __init__(self, torch: object, /) -> None: ...
     def are_plain(self, arguments: tuple[Any, ...], /) -> bool: ...
+    def linear(self, x: Any, weight: Any, bias: Any, activation: int, slope: float, math: int, /) -> Any: ...
     def multiply(
-        self,
-        a: Any,
-        b: Any,
-        transposes_b: bool,
-        offsets: Any,
-        d: Any,
-        bias: Any,
-        activation: int,
-        slope: float,
-        math: int,
-        /,
+        self, a: Any, b: Any, offsets: Any, d: Any, bias: Any, activation: int, slope: float, math: int, /
     ) -> None: ...
     def convolve(
         self, a: Any, b: Any, geometry: _Geometry, d: Any, bias: Any, activation: int, slope: float, math: int, /

@@ -106,7 +106,7 @@ class Torch(Framework):
         self._codes = {dtype: code for code, dtype in self._types.items()}
         # The public call builds a Stream object, which takes longer than the rest of a launch.
         public = lambda location: torch.cuda.current_stream(location).cuda_stream  # noqa: E731
-        self._current_stream: Callable[[int], int] = getattr(torch._C, "_cuda_getCurrentRawStream", public)
+        self.raw_stream: Callable[[int], int] = getattr(torch._C, "_cuda_getCurrentRawStream", public)
         self.allocate_workspace = self._allocate
 
     def view(self, name: str, array: Any, stream: int | None) -> _core.View:
@@ -155,7 +155,7 @@ class Torch(Framework):
         return array, _core.view("out", array.data_ptr(), dtype, shape, strides, like_view.location, True, array)
 
     def current_stream(self, location: int) -> int:
-        return self._current_stream(location)
+        return self.raw_stream(location)
 
     def on_stream(self, location: int, stream: int) -> AbstractContextManager[Any]:
         cuda = self._torch.cuda

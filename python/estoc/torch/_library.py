@@ -1,5 +1,7 @@
 """The library, as the operators call it, and the types that they take."""
 
+from types import SimpleNamespace
+
 import torch
 from torch import Tensor
 
@@ -8,7 +10,22 @@ from estoc._errors import DTypeError
 from estoc._frameworks import Torch
 from estoc._fusion import ACTIVATION_CODES, parse_activation
 
-CALLS = _core.TorchCalls(Tensor, torch.nn.Parameter, getattr(Tensor, "__dlpack_c_exchange_api__", None), Torch())
+_framework = Torch()
+# Compiled graphs allocate with these, which skip the dispatcher.
+_allocators = torch._C._dynamo.guards
+CALLS = _core.TorchCalls(
+    SimpleNamespace(
+        tensor_type=Tensor,
+        parameter_type=torch.nn.Parameter,
+        exchange=getattr(Tensor, "__dlpack_c_exchange_api__", None),
+        view=_framework.view,
+        current_gpu=getattr(torch._C, "_cuda_getDevice", None),
+        current_stream=_framework.raw_stream,
+        empty_on_host=_allocators._empty_strided_cpu,
+        empty_on_gpu=_allocators._empty_strided_cuda,
+        allocate_workspace=_framework.allocate_workspace,
+    )
+)
 FLOAT_TYPES = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
 
 

@@ -31,15 +31,16 @@ _AUTOCAST_KEYS = DispatchKeySet(DispatchKey.AutocastCPU) | DispatchKeySet(Dispat
 _are_plain = CALLS.are_plain
 
 
-def _is_plain_call(arguments: tuple[Any, ...]) -> bool:
-    """Whether the dispatcher would do nothing but autocast and autograd."""
-    return not (
-        _python_dispatch._is_in_torch_dispatch_mode
+def is_watched() -> bool:
+    """Whether a tracer, a transform or a mode must see the operators."""
+    return bool(
+        is_dynamo_compiling()
+        or _python_dispatch._is_in_torch_dispatch_mode
         or _len_torch_dispatch_stack()
         or _are_functorch_transforms_active()
         or _is_tracing()
         or forward_ad._current_level >= 0
-    ) and _are_plain(arguments)
+    )
 
 
 def _autocast(arguments: tuple[Any, ...], is_plain: bool) -> tuple[Any, ...]:
@@ -99,8 +100,8 @@ class Operator(ABC):
     def labels(self, *arguments: Any, **_: Any) -> Labels: ...
 
     def apply(self, *arguments: Any) -> Tensor:
-        """The operator's result. A plain call skips the dispatcher, which would double its cost to the host."""
-        if is_dynamo_compiling() or not _is_plain_call(arguments):
+        """The operator's result. A plain call skips the dispatcher, which costs the host more than a launch."""
+        if is_watched() or not _are_plain(arguments):
             return self._dispatch(arguments)
         if _is_any_autocast_enabled():
             arguments = _autocast(arguments, is_plain=True)
@@ -140,7 +141,7 @@ class Operator(ABC):
         return self.new_result(*arguments)
 
     def _autocast_kernel(self, *arguments: Any) -> Tensor:
-        arguments = _autocast(arguments, _is_plain_call(arguments))
+        arguments = _autocast(arguments, is_plain=not is_watched() and _are_plain(arguments))
         with torch._C._ExcludeDispatchKeyGuard(_AUTOCAST_KEYS):
             return self.op(*arguments)
 

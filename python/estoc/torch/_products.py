@@ -5,17 +5,19 @@ from math import prod
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
+from torch._C import _any_requires_grad, _is_any_autocast_enabled
 
 from estoc._arguments import math_code
 from estoc._errors import ArgumentError
+from estoc._fusion import ACTIVATION_CODES
 from estoc.torch._activations import halved
 from estoc.torch._autograd import Form
 from estoc.torch._library import CALLS, activation_code, check_types
-from estoc.torch._operator import Operator
+from estoc.torch._operator import Operator, is_watched
 from estoc.torch._sharding import Labels
 
-_multiply = CALLS.multiply
+_multiply, _usual_linear = CALLS.multiply, CALLS.linear
 
 
 def _product(a: Tensor, b: Tensor, math: str | None) -> Tensor:
@@ -96,7 +98,7 @@ class Matmul(Operator):
         result = self.new_result(a, b, bias, activation)
         if not a.is_contiguous() and b.dim() == 2:
             a = _with_even_rows(a)
-        _multiply(a, b, False, None, result, bias, activation_code(activation), slope, math_code(math))
+        _multiply(a, b, None, result, bias, activation_code(activation), slope, math_code(math))
         return result
 
     def gradient_of_a(self, dy: Tensor, b: Tensor, a: Form, math: str | None) -> Tensor:
@@ -134,25 +136,36 @@ class Linear(Operator):
 
     def new_result(self, x: Tensor, weight: Tensor, bias: Tensor | None, activation: str, *_: Any) -> Tensor:
         check_types("x", x, "weight", weight)
-        try:
-            (*rows, x_depth), (columns, depth) = x.shape, weight.shape
-        except ValueError:
+        if x.dim() == 0 or weight.dim() != 2:
             raise ArgumentError(
                 f"x is {tuple(x.shape)} and weight is {tuple(weight.shape)}, but they must be (..., K) and (N, K)"
-            ) from None
-        if x_depth != depth:
-            _check_depths("x", x.shape, "weight", weight.shape, depth)
-        if bias is not None and bias.shape != (columns,):
+            )
+        columns, depth = weight.shape
+        _check_depths("x", x.shape, "weight", weight.shape, depth)
+        if bias is not None:
             _check_bias(bias, (columns,))
-        return x.new_empty(*rows, halved(columns) if activation == "swiglu" else columns)
+        return x.new_empty(*x.shape[:-1], halved(columns) if activation == "swiglu" else columns)
+
+    def apply(
+        self, x: Tensor, weight: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
+    ) -> Tensor:
+        # Decoding is bound by the host, where each Python frame counts.
+        if not (
+            is_watched() or _is_any_autocast_enabled() or (is_grad_enabled() and _any_requires_grad(x, weight, bias))
+        ):
+            result = _usual_linear(x, weight, bias, ACTIVATION_CODES[activation], slope, math_code(math) if math else 0)
+            if result is not None:
+                return result
+        return super().apply(x, weight, bias, activation, slope, math)
 
     def compute(
         self, x: Tensor, weight: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
     ) -> Tensor:
-        result = self.new_result(x, weight, bias, activation)
-        if not x.is_contiguous():
-            x = _with_even_rows(x)
-        _multiply(x, weight, True, None, result, bias, activation_code(activation), slope, math_code(math))
+        epilogue = bias, activation_code(activation), slope, math_code(math)
+        result = _usual_linear(x, weight, *epilogue)
+        if result is None:
+            result = self.new_result(x, weight, bias, activation)
+            _multiply(_with_even_rows(x), weight.T, None, result, *epilogue)
         return result
 
     def gradient_of_a(self, dy: Tensor, weight: Tensor, x: Form, math: str | None) -> Tensor:
@@ -202,7 +215,7 @@ class GroupedMatmul(Operator):
         math: str | None,
     ) -> Tensor:
         result = self.new_result(a, b, offsets, bias, activation)
-        _multiply(a, b, False, offsets, result, bias, activation_code(activation), slope, math_code(math))
+        _multiply(a, b, offsets, result, bias, activation_code(activation), slope, math_code(math))
         return result
 
     def gradient_of_a(self, dy: Tensor, b: Tensor, a: Form, math: str | None, offsets: Tensor) -> Tensor:
