@@ -24,6 +24,14 @@ Tensor transposed(Tensor matrix) {
   return matrix;
 }
 
+bool is_usual(const GemmCall& call) {
+  using enum DType;
+  const Tensor &a = call.a, &b = call.b;
+  const bool is_float = a.dtype == f16 || a.dtype == bf16 || a.dtype == f32 || a.dtype == f64;
+  return is_float && b.dtype == a.dtype && b.location == a.location && detail::from_end(a.shape, 0, -1) == b.shape[0] &&
+         (a.shape.size() <= 2 || is_dense(a)) && (!call.bias || call.bias->shape == Dims{b.shape[1]});
+}
+
 class TorchCalls {
  public:
   explicit TorchCalls(nb::handle torch)
@@ -64,33 +72,27 @@ class TorchCalls {
     run(call, activation, slope, math);
   }
 
-  // The whole of a usual linear layer. None leaves all that is unusual or wrong to the caller.
-  [[nodiscard]] nb::object linear(nb::handle x, nb::handle weight, nb::handle bias, int activation, double slope,
-                                  int math) const {
-    const std::optional<Tensor> rows = read_plain(x), weights = read_plain(weight), addend = read_plain(bias);
-    if (!rows || !weights || !(addend || bias.is_none()) || !fit_together(*rows, *weights, addend)) return nb::none();
-    const bool is_gated = Activation(activation) == Activation::swiglu, on_host = rows->location == Tensor::host;
-    if (is_gated && weights->shape[0] % 2 != 0) return nb::none();
-    if (!on_host && nb::cast<int>(current_gpu_()) != rows->location) return nb::none();
+  // Makes and fills the result of dense rows times one matrix. None leaves all that is unusual or wrong to the caller.
+  [[nodiscard]] nb::object usual_product(nb::handle a, nb::handle b, bool transposes_b, nb::handle bias, int activation,
+                                         double slope, int math) const {
+    const std::optional<Tensor> rows = read_plain(a), matrix = read_plain(b), addend = read_plain(bias);
+    if (!rows || !matrix || matrix->shape.size() != 2 || !(addend || bias.is_none())) return nb::none();
+    GemmCall call{.a = *rows, .b = transposes_b ? transposed(*matrix) : *matrix, .bias = addend};
+    const int sums_for_each_result = Activation(activation) == Activation::swiglu ? 2 : 1;
+    const bool on_host = call.a.location == Tensor::host;
+    if (!is_usual(call) || call.b.shape[1] % sums_for_each_result != 0) return nb::none();
+    if (!on_host && nb::cast<int>(current_gpu_()) != call.a.location) return nb::none();
 
-    Dims shape = rows->shape;
-    shape[shape.size() - 1] = weights->shape[0] / (is_gated ? 2 : 1);
+    Dims shape = call.a.shape;
+    shape[shape.size() - 1] = call.b.shape[1] / sums_for_each_result;
     const nb::handle empty = on_host ? empty_on_host_ : empty_on_gpu_;
-    nb::object result = empty(to_tuple(shape), to_tuple(dense_strides(shape)), nb::object(x.attr(dtype_)));
-    GemmCall call{.a = *rows, .b = transposed(*weights), .d = read(result_name, result), .bias = addend};
+    nb::object result = empty(to_tuple(shape), to_tuple(dense_strides(shape)), nb::object(a.attr(dtype_)));
+    call.d = read(result_name, result);
     run(call, activation, slope, math);
     return result;
   }
 
  private:
-  static bool fit_together(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {
-    using enum DType;
-    const bool is_float = x.dtype == f16 || x.dtype == bf16 || x.dtype == f32 || x.dtype == f64;
-    return is_float && weight.dtype == x.dtype && weight.location == x.location && weight.shape.size() == 2 &&
-           detail::from_end(x.shape, 0, -1) == weight.shape[1] && (x.shape.size() <= 2 || is_dense(x)) &&
-           (!bias || bias->shape == Dims{weight.shape[0]});
-  }
-
   [[nodiscard]] bool is_tensor(nb::handle argument) const {
     const auto as_type = [](nb::handle type) { return reinterpret_cast<PyTypeObject*>(type.ptr()); };
     return PyType_IsSubtype(as_type(argument.type()), as_type(tensor_type_)) != 0;
@@ -137,7 +139,7 @@ void bind_torch_calls(nb::module_& module) {
       .def("are_plain", &TorchCalls::are_plain)
       .def("multiply", &TorchCalls::multiply, given, given, maybe, given, maybe, given, given, given)
       .def("convolve", &TorchCalls::convolve, given, given, given, given, maybe, given, given, given)
-      .def("linear", &TorchCalls::linear, maybe, maybe, maybe, given, given, given);
+      .def("usual_product", &TorchCalls::usual_product, maybe, maybe, given, maybe, given, given, given);
 }
 
 }  // namespace estoc::python

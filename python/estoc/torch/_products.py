@@ -17,7 +17,7 @@ from estoc.torch._library import CALLS, activation_code, check_types
 from estoc.torch._operator import Operator, is_watched
 from estoc.torch._sharding import Labels
 
-_multiply, _usual_linear = CALLS.multiply, CALLS.linear
+_multiply, _usual_product = CALLS.multiply, CALLS.usual_product
 
 
 def _product(a: Tensor, b: Tensor, math: str | None) -> Tensor:
@@ -31,11 +31,6 @@ def _grouped(a: Tensor, b: Tensor, offsets: Tensor, math: str | None) -> Tensor:
 def _rows(x: Tensor) -> Tensor:
     """The batch as one matrix."""
     return x if x.dim() == 2 else x.reshape(prod(x.shape[:-1]), x.shape[-1])
-
-
-def _with_even_rows(x: Tensor) -> Tensor:
-    """A batch whose rows are not evenly spaced is copied, since each of its matrices would read the weights anew."""
-    return _rows(x).view(x.shape) if x.dim() > 2 else x
 
 
 def _is_by_columns(matrices: Form) -> bool:
@@ -62,10 +57,37 @@ def _column_label(activation: str) -> str | None:
     return None if activation == "swiglu" else "n"  # a shard would part the gates from their values
 
 
-class Matmul(Operator):
+class _Product(Operator):
+    transposes_b: bool
+
+    def apply(
+        self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
+    ) -> Tensor:
+        # Decoding is bound by the host, where each Python frame counts.
+        if not (is_watched() or _is_any_autocast_enabled() or (is_grad_enabled() and _any_requires_grad(a, b, bias))):
+            code, mode = ACTIVATION_CODES[activation], math_code(math) if math else 0
+            result = _usual_product(a, b, self.transposes_b, bias, code, slope, mode)
+            if result is not None:
+                return result
+        return super().apply(a, b, bias, activation, slope, math)
+
+    def compute(
+        self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
+    ) -> Tensor:
+        epilogue = bias, activation_code(activation), slope, math_code(math)
+        result = _usual_product(a, b, self.transposes_b, *epilogue)
+        if result is None:
+            result = self.new_result(a, b, bias, activation)
+            if a.dim() > 2 and b.dim() == 2:
+                a = _rows(a).view(a.shape)  # a copy if the rows are not evenly spaced, or each matrix would read b anew
+            _multiply(a, b.T if self.transposes_b else b, None, result, *epilogue)
+        return result
+
+
+class Matmul(_Product):
     name = "matmul"
     parameters = "Tensor a, Tensor b, Tensor? bias=None"
-    summed_axis_of_b = -2
+    transposes_b, summed_axis_of_b = False, -2
 
     def new_result(self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, *_: Any) -> Tensor:
         check_types("a", a, "b", b)
@@ -91,15 +113,6 @@ class Matmul(Operator):
                 f"the batch dimensions of a {tuple(a)} and b {tuple(b)} do not broadcast; each pair must be equal or 1"
             ) from None
         return batch
-
-    def compute(
-        self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
-    ) -> Tensor:
-        result = self.new_result(a, b, bias, activation)
-        if not a.is_contiguous() and b.dim() == 2:
-            a = _with_even_rows(a)
-        _multiply(a, b, None, result, bias, activation_code(activation), slope, math_code(math))
-        return result
 
     def gradient_of_a(self, dy: Tensor, b: Tensor, a: Form, math: str | None) -> Tensor:
         if b.dim() == 1:
@@ -129,10 +142,10 @@ class Matmul(Operator):
         return Labels(a_axes, b_axes, columns, [*batch, *rows, *columns], activation)
 
 
-class Linear(Operator):
+class Linear(_Product):
     name = "linear"
     parameters = "Tensor x, Tensor weight, Tensor? bias=None"
-    summed_axis_of_b = -1
+    transposes_b, summed_axis_of_b = True, -1
 
     def new_result(self, x: Tensor, weight: Tensor, bias: Tensor | None, activation: str, *_: Any) -> Tensor:
         check_types("x", x, "weight", weight)
@@ -145,28 +158,6 @@ class Linear(Operator):
         if bias is not None:
             _check_bias(bias, (columns,))
         return x.new_empty(*x.shape[:-1], halved(columns) if activation == "swiglu" else columns)
-
-    def apply(
-        self, x: Tensor, weight: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
-    ) -> Tensor:
-        # Decoding is bound by the host, where each Python frame counts.
-        if not (
-            is_watched() or _is_any_autocast_enabled() or (is_grad_enabled() and _any_requires_grad(x, weight, bias))
-        ):
-            result = _usual_linear(x, weight, bias, ACTIVATION_CODES[activation], slope, math_code(math) if math else 0)
-            if result is not None:
-                return result
-        return super().apply(x, weight, bias, activation, slope, math)
-
-    def compute(
-        self, x: Tensor, weight: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
-    ) -> Tensor:
-        epilogue = bias, activation_code(activation), slope, math_code(math)
-        result = _usual_linear(x, weight, *epilogue)
-        if result is None:
-            result = self.new_result(x, weight, bias, activation)
-            _multiply(_with_even_rows(x), weight.T, None, result, *epilogue)
-        return result
 
     def gradient_of_a(self, dy: Tensor, weight: Tensor, x: Form, math: str | None) -> Tensor:
         return _product(dy, weight, math)
