@@ -60,19 +60,21 @@ def compiling(calls: list[tuple[nn.Module, torch.Size]], trains: bool) -> Iterat
             yield
 
 
-def captured(step: Step) -> Step:
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        step()
-    with torch.cuda.graph(graph, stream=stream):
-        outcome = step()
+class Captured:
+    """A step as a CUDA graph."""
 
-    def replay() -> list[Tensor]:
-        graph.replay()
-        return outcome
+    def __init__(self, step: Step) -> None:
+        self._step = step  # it owns the inputs that the graph reads
+        self._graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            step()
+        with torch.cuda.graph(self._graph, stream=stream):
+            self._outcome = step()
 
-    return replay
+    def __call__(self) -> list[Tensor]:
+        self._graph.replay()
+        return self._outcome
 
 
 def errors(actual: list[Tensor], expected: list[Tensor]) -> Tensor:
@@ -118,7 +120,7 @@ def run(name: str, rounds: int) -> bool:
     all_agree = True
     for mode in ("eager", "graph") if ON_GPU else ("eager",):
         if mode == "graph":
-            steps = [captured(step) for step in steps]
+            steps = [Captured(step) for step in steps]
         for model in models:
             model.load_state_dict(workload.model.state_dict())
         plain, ours = (errors(step(), expected) for step in steps)

@@ -2,12 +2,16 @@
 
 #include <nanobind/stl/array.h>
 
+#include <estoc/op/conv_problem.hpp>
+
 #include "convolution.hpp"
 #include "host/call.hpp"
 #include "workspace.hpp"
 
 namespace estoc::python {
 namespace {
+
+using Views = std::vector<nb::object>;
 
 constexpr const char* result_name = "the result";
 
@@ -24,11 +28,19 @@ Tensor transposed(Tensor matrix) {
   return matrix;
 }
 
-bool is_usual(const GemmCall& call) {
+Dims channels_last_strides(const Dims& nchw) {
+  return detail::in_layout(dense_strides(detail::channels_last(nchw, ConvLayout::nchw)), ConvLayout::nchw);
+}
+
+bool are_like_floats(const Tensor& a, const Tensor& b) {
   using enum DType;
-  const Tensor &a = call.a, &b = call.b;
   const bool is_float = a.dtype == f16 || a.dtype == bf16 || a.dtype == f32 || a.dtype == f64;
-  return is_float && b.dtype == a.dtype && b.location == a.location && detail::from_end(a.shape, 0, -1) == b.shape[0] &&
+  return is_float && b.dtype == a.dtype && b.location == a.location;
+}
+
+bool is_usual(const GemmCall& call) {
+  const Tensor &a = call.a, &b = call.b;
+  return are_like_floats(a, b) && detail::from_end(a.shape, 0, -1) == b.shape[0] &&
          (a.shape.size() <= 2 || is_dense(a)) && (!call.bias || call.bias->shape == Dims{b.shape[1]});
 }
 
@@ -58,17 +70,19 @@ class TorchCalls {
 
   void multiply(nb::handle a, nb::handle b, nb::handle offsets, nb::handle d, nb::handle bias, int activation,
                 double slope, int math) const {
-    GemmCall call{.a = read("a", a), .b = read("b", b), .d = read(result_name, d)};
-    if (!offsets.is_none()) call.offsets = read("offsets", offsets);
-    if (!bias.is_none()) call.bias = read("bias", bias);
+    Views views;
+    GemmCall call{.a = read("a", a, views), .b = read("b", b, views), .d = read(result_name, d, views)};
+    if (!offsets.is_none()) call.offsets = read("offsets", offsets, views);
+    if (!bias.is_none()) call.bias = read("bias", bias, views);
     run(call, activation, slope, math);
   }
 
   void convolve(nb::handle a, nb::handle b, const Geometry& geometry, nb::handle d, nb::handle bias, int activation,
                 double slope, int math) const {
-    Conv2dCall call{.a = read("a", a), .b = read("b", b), .d = read(result_name, d)};
+    Views views;
+    Conv2dCall call{.a = read("a", a, views), .b = read("b", b, views), .d = read(result_name, d, views)};
     set_geometry(call, geometry);
-    if (!bias.is_none()) call.bias = read("bias", bias);
+    if (!bias.is_none()) call.bias = read("bias", bias, views);
     run(call, activation, slope, math);
   }
 
@@ -79,17 +93,24 @@ class TorchCalls {
     if (!rows || !matrix || matrix->shape.size() != 2 || !(addend || bias.is_none())) return nb::none();
     GemmCall call{.a = *rows, .b = transposes_b ? transposed(*matrix) : *matrix, .bias = addend};
     const int sums_for_each_result = Activation(activation) == Activation::swiglu ? 2 : 1;
-    const bool on_host = call.a.location == Tensor::host;
-    if (!is_usual(call) || call.b.shape[1] % sums_for_each_result != 0) return nb::none();
-    if (!on_host && nb::cast<int>(current_gpu_()) != call.a.location) return nb::none();
-
+    if (!is_usual(call) || call.b.shape[1] % sums_for_each_result != 0 || !can_allocate(call.a)) return nb::none();
     Dims shape = call.a.shape;
     shape[shape.size() - 1] = call.b.shape[1] / sums_for_each_result;
-    const nb::handle empty = on_host ? empty_on_host_ : empty_on_gpu_;
-    nb::object result = empty(to_tuple(shape), to_tuple(dense_strides(shape)), nb::object(a.attr(dtype_)));
-    call.d = read(result_name, result);
-    run(call, activation, slope, math);
-    return result;
+    return run_into_new(call, a, shape, dense_strides(shape), activation, slope, math);
+  }
+
+  // The same for the forward pass on dense, channels-last images.
+  [[nodiscard]] nb::object usual_convolution(nb::handle x, nb::handle weight, const Geometry& geometry, nb::handle bias,
+                                             int activation, double slope, int math) const {
+    const std::optional<Tensor> images = read_plain(x), filters = read_plain(weight), addend = read_plain(bias);
+    if (!images || !filters || !(addend || bias.is_none()) || !are_like_floats(*images, *filters)) return nb::none();
+    const bool is_channels_last =
+        images->shape.size() == 4 && images->shape[1] > 1 && images->strides == channels_last_strides(images->shape);
+    if (!is_channels_last || !can_allocate(*images)) return nb::none();
+    Conv2dCall call{.a = *images, .b = *filters, .bias = addend};
+    set_geometry(call, geometry);
+    const Dims shape = detail::result_shape_of(call);
+    return run_into_new(call, x, shape, channels_last_strides(shape), activation, slope, math);
   }
 
  private:
@@ -105,10 +126,10 @@ class TorchCalls {
     return exchanged;
   }
 
-  // The slow way also names what is wrong with a tensor.
-  [[nodiscard]] Tensor read(const char* name, nb::handle tensor) const {
+  // The slow way names what is wrong with a tensor, or mends it in a copy, which `views` then keeps alive.
+  [[nodiscard]] Tensor read(const char* name, nb::handle tensor, Views& views) const {
     if (const std::optional<Tensor> exchanged = exchange_.read(tensor)) return *exchanged;
-    return nb::cast<const View&>(view_(name, tensor, nb::none())).tensor;
+    return nb::cast<const View&>(views.emplace_back(view_(name, tensor, nb::none()))).tensor;
   }
 
   void run(auto& call, int activation, double slope, int math) const {
@@ -121,6 +142,20 @@ class TorchCalls {
     workspace.supply(call);
     const nb::gil_scoped_release unlocked;
     detail::run_call(call, reinterpret_cast<void*>(stream), result_name);
+  }
+
+  [[nodiscard]] bool can_allocate(const Tensor& beside) const {
+    return beside.location == Tensor::host || nb::cast<int>(current_gpu_()) == beside.location;
+  }
+
+  nb::object run_into_new(auto& call, nb::handle a, const Dims& shape, const Dims& strides, int activation,
+                          double slope, int math) const {
+    const nb::handle empty = call.a.location == Tensor::host ? empty_on_host_ : empty_on_gpu_;
+    nb::object result = empty(to_tuple(shape), to_tuple(strides), nb::object(a.attr(dtype_)));
+    Views views;
+    call.d = read(result_name, result, views);
+    run(call, activation, slope, math);
+    return result;
   }
 
   nb::object tensor_type_, parameter_type_;
@@ -139,6 +174,7 @@ void bind_torch_calls(nb::module_& module) {
       .def("are_plain", &TorchCalls::are_plain)
       .def("multiply", &TorchCalls::multiply, given, given, maybe, given, maybe, given, given, given)
       .def("convolve", &TorchCalls::convolve, given, given, given, given, maybe, given, given, given)
+      .def("usual_convolution", &TorchCalls::usual_convolution, given, given, given, maybe, given, given, given)
       .def("usual_product", &TorchCalls::usual_product, maybe, maybe, given, maybe, given, given, given);
 }
 

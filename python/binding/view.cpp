@@ -105,6 +105,7 @@ std::optional<Tensor> Exchange::read(nb::handle array) const {
   const std::optional<DType> dtype = dtype_from(from);
   const std::optional<int> location = location_from(from);
   if (!dtype || !location || from.data == nullptr) return {};
+  if ((reinterpret_cast<std::uintptr_t>(from.data) + from.byte_offset) % size_of(*dtype) != 0) return {};
   return tensor_from(from, *dtype, *location);
 }
 

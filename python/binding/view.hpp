@@ -27,7 +27,7 @@ class Exchange {
   // With None, or with a version that is not known here, it reads no array.
   explicit Exchange(nb::handle capsule);
 
-  // Nothing, if the array is not strided memory on the host or a CUDA GPU with a type of ours.
+  // Nothing, if the array is not aligned, strided memory on the host or a CUDA GPU with a type of ours.
   [[nodiscard]] std::optional<Tensor> read(nb::handle array) const;
 
  private:

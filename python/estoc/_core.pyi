@@ -72,12 +72,15 @@ def run(
     batch_invariant: bool = False,
 ) -> None: ...
 
-# `torch` has what it needs of PyTorch as attributes. `usual_product` makes its result, or gives None.
+# `torch` has what it needs of PyTorch as attributes. The `usual` calls make their results, or give None.
 class TorchCalls:
     def __init__(self, torch: object, /) -> None: ...
     def are_plain(self, arguments: tuple[Any, ...], /) -> bool: ...
     def usual_product(
         self, a: Any, b: Any, transposes_b: bool, bias: Any, activation: int, slope: float, math: int, /
+    ) -> Any: ...
+    def usual_convolution(
+        self, x: Any, weight: Any, geometry: _Geometry, bias: Any, activation: int, slope: float, math: int, /
     ) -> Any: ...
     def multiply(
         self, a: Any, b: Any, offsets: Any, d: Any, bias: Any, activation: int, slope: float, math: int, /

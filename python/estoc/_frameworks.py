@@ -122,6 +122,9 @@ class Torch(Framework):
         if array.is_neg():
             array = array.resolve_neg()
         try:
+            # The weights of some safetensors files are mapped at any byte. `out` must stay itself, and is refused.
+            if location == HOST and name != "out" and array.data_ptr() % array.element_size():
+                array = array.detach().clone()
             return _core.view(name, array.data_ptr(), code, array.shape, array.stride(), location, True, array)
         except RuntimeError as error:
             raise DTypeError(f"{name} is not a dense, strided tensor ({error}); use {name}.to_dense()") from None

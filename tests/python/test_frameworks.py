@@ -82,6 +82,14 @@ def test_torch_views_and_autograd(torch):
         loss.backward()
 
 
+def test_torch_tensors_at_an_odd_byte_are_read_but_not_written(torch):
+    plain = torch.arange(9.0).view(3, 3)
+    odd = torch.frombuffer(bytearray(37), dtype=torch.float32, offset=1).view(3, 3).copy_(plain)
+    assert torch.equal(estoc.matmul(odd, odd.T), plain @ plain.T)
+    with pytest.raises(estoc.ArgumentError, match="out starts in the middle of an element"):
+        estoc.matmul(plain, plain, out=odd)
+
+
 def test_torch_tensors_without_memory(torch):
     dense = torch.eye(3)
     with pytest.raises(estoc.ArgumentError, match="b is on meta"):

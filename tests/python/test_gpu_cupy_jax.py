@@ -94,7 +94,7 @@ def test_jax_results_are_new_arrays_and_nothing_else_changes(jax, random, dtype)
     assert (isinstance(first, jax.Array), first.device, first.dtype) == (True, a.device, dtype)
     assert_exact(np.asarray(first), reference(*host))
     assert_exact(np.asarray(second), -reference(*host[:2]))
-    assert_exact(np.asarray(scalars), reference(*host[:2])[:3, 0])
+    assert_exact(np.stack([np.asarray(scalar) for scalar in scalars]), reference(*host[:2])[:3, 0])
     for array, before in zip((a, b, c, zeros), (*host, np.zeros(c.shape)), strict=True):
         assert_exact(np.asarray(array + 0), before)
 

@@ -7,7 +7,7 @@ import warnings
 import pytest
 
 import estoc
-from support import REAL_DEVICES
+from support import CUDA, REAL_DEVICES
 from torch_cases import assert_equal, assert_same, result_and_gradients, torch
 
 nn, parametrize = torch.nn, torch.nn.utils.parametrize
@@ -206,3 +206,13 @@ def test_compile_export_and_fx():
     for traced in (torch.export.export(model, (-IMAGES,)).module(), torch.fx.symbolic_trace(model)):
         assert_same([traced(IMAGES)], expected[:1])
         assert products_of(traced, IMAGES) == ON_ESTOC
+
+
+@pytest.mark.parametrize("device", [CUDA])
+def test_compiled_into_cuda_graphs(device):
+    torch.compiler.reset()
+    compiled = torch.compile(estoc.torch.convert(small_model()).to(device), mode="reduce-overhead", fullgraph=True)
+    for scale in range(1, 5):  # it warms up, records, and then replays
+        torch.compiler.cudagraph_mark_step_begin()
+        assert_same(outcome(compiled, scale * IMAGES.to(device)), outcome(small_model(), scale * IMAGES))
+    assert not torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]

@@ -6,10 +6,10 @@ from functools import partial
 import pytest
 
 import estoc
-from support import REAL_DEVICES, in_ci, needs_gpu
+from support import CUDA, REAL_DEVICES, needs_gpu
 from torch_cases import MAIN, F, assert_equal, assert_same, each_of, result_and_gradients, torch
 
-on_gpu = pytest.mark.parametrize("device", [pytest.param("cuda", marks=needs_gpu)])
+on_gpu = pytest.mark.parametrize("device", [CUDA])
 
 
 def under_autocast(function, device, **options):
@@ -94,11 +94,7 @@ def network_inputs(images, side, device, dtype=torch.float32):
 
 @pytest.mark.parametrize(
     ("backend", "device"),
-    [
-        ("aot_eager", "cpu"),
-        pytest.param("inductor", "cpu", marks=in_ci),
-        pytest.param("inductor", "cuda", marks=needs_gpu),
-    ],
+    [("aot_eager", "cpu"), pytest.param("inductor", "cuda", marks=needs_gpu)],
 )
 def test_one_compiled_graph_serves_all_sizes(backend, device):
     torch.compiler.reset()

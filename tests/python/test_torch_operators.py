@@ -151,6 +151,7 @@ def test_memory_formats(x_format, w_format, channels, side, taps):
     actual, expected = (result_and_gradients(conv2d, [x, weight]) for conv2d in (estoc.torch.conv2d, F.conv2d))
     assert_same(actual, expected)
     assert [each.stride() for each in actual] == [expected[0].stride(), x.stride(), weight.stride()]
+    assert estoc.torch.conv2d(x.to("meta"), weight.to("meta")).stride() == actual[0].stride()
 
 
 def test_views_as_inputs():
@@ -158,6 +159,17 @@ def test_views_as_inputs():
     negated = torch.complex(tokens, tokens).conj().imag
     for x in (tokens[..., 1:6], tokens.transpose(0, 1)[..., :5], tokens[:1, :, :5].expand(3, 2, 5), negated[..., :5]):
         assert_same([estoc.torch.linear(x, weight), estoc.torch.matmul(x, weight.T)], [x @ weight.T] * 2)
+
+
+@each_of(MAIN)
+def test_weights_mapped_at_an_odd_byte(case):
+    def unaligned(tensor):
+        mapped = torch.frombuffer(bytearray(tensor.nbytes + 1), dtype=tensor.dtype, offset=1)
+        return mapped.view(tensor.shape).copy_(tensor.detach()).requires_grad_()
+
+    inputs = case.inputs()
+    actual = result_and_gradients(case.ours, [inputs[0], *map(unaligned, inputs[1:])])
+    assert_same(actual, result_and_gradients(case.plain, inputs))
 
 
 @each_of(MAIN)
@@ -215,6 +227,7 @@ def ones(*shape, **keywords):
         ("grouped_matmul", (ones(4, 3), ones(2, 3, 5), ones(3).int()), {}, "offsets has 3 elements"),
         ("grouped_matmul", (ones(3), ones(2, 3, 5), ones(2).int()), {}, r"must be \(M, K\)"),
         ("conv2d", (ones(1, 3, 5, 5), ones(2, 4, 3, 3)), {}, "where groups is 1"),
+        ("conv2d", (ones(1, 5, 5, 3).permute(0, 3, 1, 2), ones(2, 4, 3, 3)), {}, r"has 3 channels but w .* has 4"),
         ("conv2d", (ones(1, 3, 2, 2), ones(2, 3, 3, 3)), {}, "does not fit"),
         ("conv2d", (ones(1, 3, 5, 5), ones(2, 3, 3, 3)), {"stride": (0, 1)}, r"stride is \(0, 1\)"),
         ("conv2d", (ones(1, 3, 5, 5), ones(2, 3, 3, 3)), {"padding": (-1, 0)}, r"padding is \(-1, 0\)"),

@@ -6,7 +6,7 @@ import weakref
 import torch
 from torch import Tensor
 
-_Casts = dict[tuple[int, int, torch.dtype, bool], tuple[Tensor, Tensor]]
+_Casts = dict[tuple[int, torch.dtype, bool], tuple[Tensor, int, Tensor]]
 _thread = threading.local()
 
 
@@ -23,10 +23,12 @@ def autocast(tensor: Tensor, may_keep: bool) -> Tensor:
         return tensor.to(wanted)
 
     casts = _casts_of_region(tensor.device)
-    key = id(tensor), tensor._version, wanted, torch.is_grad_enabled()
-    if key not in casts:
-        casts[key] = tensor, tensor.to(wanted)  # holding the weight keeps its id from being used again
-    return casts[key][1]
+    key = id(tensor), wanted, torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
+    _, version, cast = casts.get(key, (None, None, None))
+    if version != tensor._version:
+        cast = tensor.to(wanted)
+        casts[key] = tensor, tensor._version, cast  # holding the weight keeps its id from being used again
+    return cast
 
 
 def _casts_of_region(device: torch.device) -> _Casts:

@@ -14,7 +14,8 @@ from estoc.torch._operator import Operator
 from estoc.torch._sharding import Labels
 
 Pair = Sequence[int]
-_NCHW = 0  # the library's code
+_FPROP, _DGRAD, _WGRAD = range(3)  # the library's codes
+_NCHW = 0
 _GRADIENT_GEOMETRY = "int[2] stride, int[2] padding, int[2] dilation, int groups, SymInt[2] size, bool channels_last"
 
 
@@ -53,10 +54,13 @@ class _Pass(Operator):
     axes: tuple[str, str, str]  # the first two of a, b and the result: images, channels and filters
 
     def compute(self, a: Tensor, b: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
-        result = self.new_result(a, b, bias, *options)
         (stride, padding, dilation, groups), (activation, slope, math) = options[:4], options[-3:]
         geometry = (self.code, *stride, *padding, *dilation, groups, _NCHW)
-        CALLS.convolve(a, b, geometry, result, bias, activation_code(activation), slope, math_code(math))
+        epilogue = bias, activation_code(activation), slope, math_code(math)
+        result = CALLS.usual_convolution(a, b, geometry, *epilogue) if self.code == _FPROP else None
+        if result is None:
+            result = self.new_result(a, b, bias, *options)
+            CALLS.convolve(a, b, geometry, result, *epilogue)
         return result
 
     def gradient_of_bias(self, dy: Tensor, bias: Form, b: Form, *offsets: Tensor) -> Tensor:
@@ -76,7 +80,7 @@ class Conv2d(_Pass):
     parameters = (
         "Tensor x, Tensor weight, Tensor? bias=None, int[2] stride=1, int[2] padding=0, int[2] dilation=1, int groups=1"
     )
-    code, axes, summed_axis_of_b = 0, ("nc", "kc", "nk"), -3
+    code, axes, summed_axis_of_b = _FPROP, ("nc", "kc", "nk"), -3
 
     def new_result(
         self,
@@ -121,7 +125,7 @@ class Conv2d(_Pass):
 class Dgrad(_Pass):
     name = "_conv2d_dgrad"
     parameters = f"Tensor dy, Tensor weight, Tensor? bias, {_GRADIENT_GEOMETRY}"
-    code, axes = 1, ("nk", "kc", "nc")
+    code, axes = _DGRAD, ("nk", "kc", "nc")
 
     def new_result(self, dy: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
         groups, size, channels_last = options[3:6]
@@ -137,7 +141,7 @@ class Dgrad(_Pass):
 class Wgrad(_Pass):
     name = "_conv2d_wgrad"
     parameters = f"Tensor dy, Tensor x, Tensor? bias, {_GRADIENT_GEOMETRY}"
-    code, axes = 2, ("nk", "nc", "kc")
+    code, axes = _WGRAD, ("nk", "nc", "kc")
 
     def new_result(self, dy: Tensor, x: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
         groups, size, channels_last = options[3:6]
