@@ -7,20 +7,23 @@
 namespace estoc::detail {
 namespace {
 
-constexpr double simt_rate = 109, double_rate = 152, tensor_byte_rate = 3200;  // multiply-adds in a cycle
-constexpr double read_cycles = 1.11, simt_read_cycles = 2.17;                  // for each 128 bytes that a warp reads
-constexpr double copy_cycles = 1.36, turning_copy_cycles = 3.35, short_copy_cycles = 3.74,
-                 window_copy_cycles = 9.11;  // of a warp
-constexpr double block_cycles_per_warp = 91.7, lone_warp_loss = 0.148;
-constexpr double element_cycles_per_sum = 0.735;
-constexpr double gather_latency_cycles = 1420, short_copy_latency_cycles = 30;
-constexpr double latency_cycles_per_own_sum = 124;
-constexpr double gathered_queueing_cycles = 16.2, blocks_per_us = 965;
-constexpr double gathered_l2_bytes_per_us = 11.2e6, gathered_run_bytes = 93.4;
+constexpr double simt_rate = 121, double_rate = 178, tensor_byte_rate = 2150;  // multiply-adds in a cycle
+constexpr double read_cycles = 0.999, simt_read_cycles = 2.65;                 // for each 128 bytes that a warp reads
+// For each copy of a warp.
+constexpr double copy_cycles = 1.82, narrow_copy_cycles = 1.95, turning_copy_cycles = 3.4, short_copy_cycles = 2.62,
+                 window_copy_cycles = 5.37;
+constexpr double first_copies_share = 3.74, lone_warp_loss = 0.223, element_cycles_per_sum = 0.336,
+                 cycles_per_result_line = 2.53;
+constexpr double gather_latency_cycles = 858, latency_cycles_per_copy = 10.1, step_latency_share = 0.159,
+                 latency_cycles_per_own_sum = 92.2;
+constexpr double multistage_start_us = 1.09, after_repacking_us = 1.53, gathered_queueing_cycles = 15,
+                 blocks_per_us = 984;
+constexpr double gathered_run_bytes = 32.6, gathered_miss_share = 0.144, split_result_columns = 10.1;
 
-constexpr double gemv_step_us = 0.826, gemv_cached_bytes_per_us = 17.9e6;
-constexpr double gemv_cycles_per_product = 0.0817, gemv_cycles_per_load = 0.101, gemv_cycles_per_thread = 1.03;
-constexpr double gemv_piece_bytes = 0.672, gemv_run_bytes = 7, gemv_straddled_run_bytes = 9.34;
+constexpr double gemv_start_us = 1.12, gemv_step_us = 0.651, gemv_cached_bytes_per_us = 5.99e6;
+constexpr double gemv_cycles_per_product = 0.00421, gemv_cycles_per_load = 0.16, gemv_cycles_per_thread = 2.39,
+                 gemv_cycles_per_result = 0.238;
+constexpr double gemv_run_bytes = 25.5;
 
 double multiply_rate(const Geometry& g, arch::Target target) {
   const bool wide = g.inputs.a == DType::f64;
@@ -39,22 +42,27 @@ double multistage_us(const Request& request, const KernelSpec& spec, const Geome
   const int read_bytes = warps.simt && !is_integer(g.inputs.a) ? size_of(g.inputs.sum()) : g.inputs.bytes();
   const double reads = (warps.count.n * g.rows + warps.count.m * g.columns) * g.depth * read_bytes / 128.0;
   // Pieces too short for cp.async pass through registers.
-  const bool short_copies = g.alignment * g.inputs.bytes() < 4;
+  const int piece_bytes = g.alignment * g.inputs.bytes();
+  const bool short_copies = piece_bytes < 4;
   const double copies_per_line = g.depth / (32.0 * g.alignment);
   const auto copying = [&](int extent, bool turns) {
-    const double cycles = short_copies ? short_copy_cycles : turns ? turning_copy_cycles : copy_cycles;
+    const double cycles = short_copies       ? short_copy_cycles
+                          : turns            ? turning_copy_cycles
+                          : piece_bytes < 16 ? narrow_copy_cycles
+                                             : copy_cycles;
     return extent * copies_per_line * (cycles + (g.conv.on ? window_copy_cycles : 0));
   };
   const double fetching = copying(g.rows, warps.a.major != g.a_major) + copying(g.columns, warps.b.major != g.b_major);
   const double step_cycles = std::hypot(sums * g.depth / multiply_rate(g, spec.target),
                                         reads * (warps.simt ? simt_read_cycles : read_cycles)) +
                              fetching;
-  const double store_cycles = g.staging.aligned ? 0 : element_cycles_per_sum;
-  const double issue_cycles =
-      load.steps * step_cycles + (g.stages - 1) * fetching + block_cycles_per_warp * g.tile_warps + store_cycles * sums;
-  const double step_latency = short_copies
-                                  ? short_copy_latency_cycles * (g.rows + g.columns) * copies_per_line / g.tile_warps
-                                  : gather_latency_cycles / (g.stages - 1);
+  const double store_cycles = (g.staging.aligned ? 0 : element_cycles_per_sum * sums) +
+                              (load.across > 1 ? cycles_per_result_line * load.m / load.down : 0);
+  const double issue_cycles = load.steps * step_cycles + first_copies_share * (g.stages - 1) * fetching + store_cycles;
+  const double step_latency = latency_cycles_per_copy * (g.rows + g.columns) * copies_per_line / g.tile_warps +
+                              (short_copies ? 0
+                                            : gather_latency_cycles / (g.stages - 1) +
+                                                  step_latency_share * step_cycles * 4 / std::min(g.tile_warps, 4));
   const double once_latency = latency_cycles_per_own_sum * std::min(sums / g.threads, 64.0);
 
   // Blocks that share a multiprocessor hide each other's waits.
@@ -72,9 +80,14 @@ double multistage_us(const Request& request, const KernelSpec& spec, const Geome
   const bool queues = request.batches == 1 && request.k * g.inputs.bytes() % 64 != 0;
   const double loaded_bytes =
       load.tiles * load.k / spec.config.split_k * g.inputs.bytes() * (load.m / load.down + load.n / load.across);
-  return slowest({cycles / cycles_per_us, load.tiles / blocks_per_us, loaded_bytes / gathered_l2_bytes_per_us,
+  const bool splits_sectors = request.forms.d.pitch_alignment < 32 && load.across > 1;
+  const double memory_bytes = load.bytes() * (1 + waste + (splits_sectors ? split_result_columns / g.columns : 0)) +
+                              gathered_miss_share * loaded_bytes;
+  const Repacking repacks = request.conv ? Repacking{} : repacking_for(kernel_for(spec), request.forms);
+  return multistage_start_us + (repacks.a || repacks.b ? after_repacking_us : 0) +
+         slowest({cycles / cycles_per_us, load.tiles / blocks_per_us,
                   queues ? load.down * gathered_queueing_cycles / cycles_per_us : 0,
-                  load.bytes() / memory_rate(request) * (1 + waste)});
+                  memory_bytes / memory_rate(request)});
 }
 
 double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g, const Load& load) {
@@ -86,15 +99,13 @@ double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g
   // What a block reads of one line at a time, unless that is all of it.
   const bool along_k = g.b_major == arch::Major::k, swapped = swaps_operands(spec);
   const double run = along_k ? sharers * g.depth : g.threads / sharers * g.columns;
-  const double lost =
-      gemv_run_bytes + ((swapped ? request.forms.a : request.forms.b).straddles ? gemv_straddled_run_bytes : 0);
   const bool whole = run * (along_k ? 2 : 1) >= (along_k ? load.k : swapped ? load.m : load.n);
-  const double waste = (whole ? 0 : lost / std::max(run * g.inputs.bytes(), 128.0)) +
-                       gemv_piece_bytes / (g.alignment * g.inputs.bytes());
-  return slowest({load.bytes() / memory_rate(request) * (1 + waste) * imbalance,
-                  threads * (steps * per_step + gemv_cycles_per_thread) * imbalance / width / cycles_per_us,
-                  load.batches * load.m * load.n * load.k * g.inputs.bytes() / gemv_cached_bytes_per_us,
-                  std::ceil(threads / (1024 * width)) * steps * gemv_step_us});
+  const double waste = whole ? 0 : gemv_run_bytes / std::max(run * g.inputs.bytes(), 128.0);
+  const double thread_cycles = steps * per_step + gemv_cycles_per_thread + gemv_cycles_per_result * g.columns / sharers;
+  return gemv_start_us + slowest({load.bytes() / memory_rate(request) * (1 + waste) * imbalance,
+                                  threads * thread_cycles * imbalance / width / cycles_per_us,
+                                  load.batches * load.m * load.n * load.k * g.inputs.bytes() / gemv_cached_bytes_per_us,
+                                  std::ceil(threads / (1024 * width)) * steps * gemv_step_us});
 }
 
 }  // namespace estoc::detail

@@ -1,5 +1,4 @@
-// What the cost models of the kernels share. Their constants are fitted to bench/sweep.py's timings on an H100 and an
-// H200.
+// What the cost models of the kernels share. Their constants are fitted to bench/sweep.py's timings on an H100.
 #pragma once
 
 #include <cmath>

@@ -12,6 +12,7 @@ struct MatrixForm {
   int alignment;        // of the starts of its lines,
   int whole_alignment;  // and also of their ends
   bool straddles;       // its pitch makes 128 bytes of a line touch two cache lines
+  int pitch_alignment;  // in bytes, up to a cache line
   bool operator==(const MatrixForm&) const = default;
 };
 
@@ -41,8 +42,10 @@ inline MatrixForm form_in(const MatrixBatch& matrix, Layout layout) {
   int alignment = 16 / bytes;
   while (alignment > 1 && !has_aligned_lines(matrix, layout, alignment * bytes)) alignment /= 2;
   const i64 length = layout == Layout::row_major ? matrix.columns : matrix.rows;
+  const int pitch_alignment =
+      power_of_two_in(int(std::abs(as_lines(matrix, layout).row_stride) % 128) * bytes + 128, 128);
   return {layout, alignment, power_of_two_in(int(length % 16) + 16, alignment),
-          length * bytes > 128 && as_lines(matrix, layout).row_stride * bytes % 128 != 0};
+          length * bytes > 128 && pitch_alignment < 128, pitch_alignment};
 }
 
 inline MatrixForm form_of(const MatrixBatch& matrix, Layout preferred) {

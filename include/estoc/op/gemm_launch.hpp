@@ -73,8 +73,8 @@ template <class Launcher> class GemmLaunch {
     arguments.shares = plan_.shares;
     if (plan_.counter_bytes != 0) arguments.split = steps_.cleared_split_workspace();
     const int multiprocessors = steps_.launcher.multiprocessors();
-    LaunchShape shape =
-        launch_shape(g, arguments.order, multiprocessors, plan_.shares, has_uneven_tiles(g, arguments.d));
+    LaunchShape shape = launch_shape(g, arguments.order, multiprocessors, plan_.shares,
+                                     has_uneven_tiles(g, arguments.d, arguments.order));
     if (g.schedule == Schedule::gemv) {
       const int sharers = gemv_sharers(g, shape.grid.x, arguments.order.steps_per_slice, multiprocessors);
       arguments.sharers_log2 = std::countr_zero(u32(sharers));

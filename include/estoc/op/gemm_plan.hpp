@@ -35,12 +35,16 @@ inline i64 packed_bytes(const MatrixBatch& matrix, Layout layout, DType type) {
          size_of(type);
 }
 
-// A product's copy of an operand. Long lines start on whole cache lines, which L2 serves faster.
+// Of a line of a product's copy of an operand. L2 is fastest at whole cache lines, and slow at parts of a sector.
+inline i64 padded_length(i64 length, const KernelSpec& kernel) {
+  const i64 line = kernel.inputs.in_bytes(128);
+  if (!kernel.uses_wgmma() || kernel.splits_floats() || kernel.variant.conv.on) return length;
+  return round_up<i64>(length, length > 8 * line ? line : kernel.inputs.in_bytes(length > line ? 32 : 16));
+}
+
 inline MatrixBatch padded_copy(MatrixBatch matrix, Layout layout, const KernelSpec& kernel) {
   i64& length = layout == Layout::row_major ? matrix.columns : matrix.rows;
-  const i64 line = kernel.inputs.in_bytes(128);
-  if (length > 8 * line && kernel.uses_wgmma() && !kernel.splits_floats() && !kernel.variant.conv.on)
-    length = round_up(length, line);
+  length = padded_length(length, kernel);
   return matrix;
 }
 

@@ -31,18 +31,21 @@ inline bool is_walked_by_rows(i64 m, i64 n, i64 batches, i64 tiles_across) {
 inline u32 persistent_clusters(const Geometry& g, const TileOrder& order, bool uneven, int multiprocessors) {
   const u32 room = g.resident_clusters(multiprocessors), waves = ceil_div(order.units, room);
   if (waves <= 1 || g.conv.residues) return std::min(room, order.units);
-  // Each block must get its share of the light tiles, or the others fall behind.
-  if (uneven && order.problems.value > 1 && room > 1 && std::gcd(room, order.units_per_matrix.value) > 1 &&
-      ceil_div(order.units, room - 1) <= waves + waves / 16)
+  // Each block must get its share of the light tiles, or the others fall behind. Row by row, tiles go there and back.
+  const bool batched = order.problems.value > 1;
+  const bool keeps_place = batched ? std::gcd(room, order.units_per_matrix.value) > 1
+                                   : order.band_rows.value == 1 && std::gcd(room, 2 * order.columns) > 2;
+  if (uneven && keeps_place && room > 1 && ceil_div(order.units, room - 1) <= waves + waves / (batched ? 16 : 64))
     return room - 1;
   // Waves of whole columns of a band share the most.
   const u32 whole = room - room % order.band_rows.value;
   return room - whole <= room / 32 && ceil_div(order.units, whole) == waves ? whole : room;
 }
 
-inline bool has_uneven_tiles(const Geometry& g, const MatrixArgument& d) {
+// A lone matrix has only one last row of tiles.
+inline bool has_uneven_tiles(const Geometry& g, const MatrixArgument& d, const TileOrder& order) {
   const auto is_uneven = [](int extent, int side) { return extent > side && (extent - 1) % side < side * 3 / 4; };
-  return is_uneven(d.rows, g.rows) || is_uneven(d.columns, g.result_columns());
+  return (order.problems.value > 1 && is_uneven(d.rows, g.rows)) || is_uneven(d.columns, g.result_columns());
 }
 
 inline LaunchShape launch_shape(const Geometry& g, const TileOrder& order, int multiprocessors,
