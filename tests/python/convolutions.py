@@ -90,7 +90,7 @@ def any_problem(random, channels=range(1, 21), groups=(1,), largest=12, **fixed)
     return problem if all(problem.outputs) else any_problem(random, channels, groups, largest, **fixed)
 
 
-def _expected(sums, c=0, alpha=1, beta=1, bias=0, scale_a=1, scale_b=1, scale_d=1, activation="identity", **rest):
+def expected_from(sums, c=0, alpha=1, beta=1, bias=0, scale_a=1, scale_b=1, scale_d=1, activation="identity", **rest):
     def wide(value):
         return np.asarray(value).astype(F64)
 
@@ -123,7 +123,7 @@ def check(
         return array.transpose(TO_NCHW) if layout == "nchw" and np.ndim(array) == 4 else array
 
     a, b = operands(random, kind, problem, dtype)
-    expected = _expected(reference(kind, problem, a, b), **arguments)
+    expected = expected_from(reference(kind, problem, a, b), **arguments)
     start = arguments["c"] if in_place else poisoned(expected.shape, out_dtype or dtype)
     a, b, out = (Embedded(values, **STORAGES[name]) for values, name in zip((a, b, start), storages, strict=True))
     result = logical(out.view)

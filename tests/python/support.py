@@ -78,25 +78,28 @@ class Embedded:
 
     order: its axes from the slowest to the fastest. padding: extra elements on the fastest axis.
     offset: elements before the first, from a 64-byte boundary. steps: each axis takes every step-th element.
+    guard: elements on either side, at least; a multiple of 64.
     """
 
     FILLER = 80  # every type holds it
 
-    def __init__(self, values, order=None, padding=0, offset=0, steps=None):
+    def __init__(self, values, order=None, padding=0, offset=0, steps=None, guard=64, filler=FILLER):
         order = list(range(values.ndim)) if order is None else list(order)
         steps = steps or [1] * values.ndim
         extents = [values.shape[axis] * abs(steps[axis]) for axis in order]
         padded = [*extents[:-1], extents[-1] + padding] if extents else []
         size = int(np.prod(padded))
-        self.buffer = np.full(size + offset + 128, self.FILLER, values.dtype)
-        start = 32 + -self.buffer.ctypes.data % 64 // values.itemsize + offset
+        self._filler = np.full(1, filler, values.dtype)
+        self.buffer = np.full(size + offset + 2 * guard + 64, filler, values.dtype)
+        start = guard + -self.buffer.ctypes.data % 64 // values.itemsize + offset
         block = self.buffer[start : start + size].reshape(padded)[(*map(slice, extents), ...)]
         self.view = block.transpose(np.argsort(order))[(*(slice(None, None, step) for step in steps), ...)]
         self.view[...] = values
 
     def assert_only_the_view_was_written(self):
-        self.view[...] = self.FILLER
-        assert (self.buffer == self.FILLER).all()
+        self.view[...] = self._filler[0]
+        bits = f"u{self.buffer.itemsize}"
+        assert (self.buffer.view(bits) == self._filler.view(bits)).all(), "something was written outside the result"
 
 
 class OnlyDLPack:

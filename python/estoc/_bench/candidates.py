@@ -33,11 +33,17 @@ def predictions_for(
     return {config: us for config, us in predictions.items() if us <= limit}
 
 
-def compile_ahead(rig: GpuRig, plans: Mapping[AnyCase, Iterable[Config]], jobs: int | None, progress: Progress) -> None:
+def compile_ahead(
+    rig: GpuRig, plans: Mapping[AnyCase, Iterable[Config | None]], jobs: int | None, progress: Progress
+) -> None:
     """A kernel that fails here is reported in its turn."""
-    problems = (problem_of(case, config) for case, configs in plans.items() for config in configs)
-    missing = [kernel for kernel in kernels_for(problems, [local_card(rig.ordinal)]) if not kernel.is_cached]
-    print(f"Kernels to compile first: {len(missing)}.", flush=True)
+    problems = (problem_of(case, config, rig.batch_invariant) for case, configs in plans.items() for config in configs)
+    try:
+        missing = [kernel for kernel in kernels_for(problems, [local_card(rig.ordinal)]) if not kernel.is_cached]
+    except ArgumentError:  # a case is refused, or there is no cache to fill
+        return
+    if missing:
+        print(f"Kernels to compile first: {len(missing)}.", flush=True)
     for _ in progress.track(compile_all(missing, jobs), len(missing), description="compiling"):
         pass
 

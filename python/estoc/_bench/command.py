@@ -7,7 +7,8 @@ from rich.console import Console
 
 from estoc import _core
 from estoc._bench import report, selection
-from estoc._bench.rig import Measurement, Rig
+from estoc._bench.candidates import compile_ahead
+from estoc._bench.rig import GpuRig, Measurement, Rig
 from estoc._errors import ArgumentError
 from estoc._progress import progress_bar
 from estoc._tuning import stored_winners
@@ -90,7 +91,8 @@ def run(arguments: argparse.Namespace) -> int:
     rows: list[Measurement] = []
     try:
         with progress_bar() as progress, stored_winners(arguments.tuned):
-            rig.prepare(cases)
+            if isinstance(rig, GpuRig):
+                compile_ahead(rig, dict.fromkeys(cases, (None,)), None, progress)
             for case in progress.track(cases, description="checking and timing"):
                 rows.append(rig.measure(case))
     finally:  # what was measured before an error or Ctrl-C is still shown and saved

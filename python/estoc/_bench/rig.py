@@ -83,9 +83,6 @@ class Rig(ABC):
     def peer_of(self, case: AnyCase) -> str | None:
         """Its name, or None if it needs a PyTorch that is not here."""
 
-    def prepare(self, cases: Sequence[AnyCase]) -> None:  # noqa: B027
-        """Whatever is quicker for all the cases together than for each in its turn."""
-
     def scope(self) -> AbstractContextManager[Any]:
         """A workbench and its timers last until the end of this."""
         return nullcontext()

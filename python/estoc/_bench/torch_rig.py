@@ -1,11 +1,8 @@
 """A GPU beside cuBLAS, cuBLASLt and cuDNN, through PyTorch."""
 
 import itertools
-import os
 import sys
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -17,8 +14,6 @@ from estoc._bench.checking import Reference
 from estoc._bench.operands import Operands, Specification, group_ends, integer_range, poison, specifications
 from estoc._bench.rig import FLUSH_BYTES, GpuRig, Product, Timer, Workbench, rotation
 from estoc._bench.torch_peers import peer_forms, peer_libraries, peer_settings
-from estoc._config import Config
-from estoc._errors import Error
 
 
 def torch_operands(case: AnyCase, device: str) -> Operands:
@@ -60,24 +55,9 @@ class TorchRig(GpuRig):
             return "PyTorch's convolution (cuDNN, autotuned)"
         return "the faster of cuBLAS and cuBLASLt"
 
-    def compile(self, plans: Iterable[tuple[AnyCase, Config | None]]) -> None:
-        """Runs each once, in threads, so that their kernels are compiled side by side."""
-
-        def run_once(plan: tuple[AnyCase, Config | None]) -> None:
-            case, config = plan
-            with suppress(Error, torch.cuda.OutOfMemoryError):  # reported in its turn, if it happens again
-                self.product(case, config=config)(torch_operands(case, self.device))
-
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
-            list(pool.map(run_once, plans))
-        torch.cuda.synchronize()
-        torch.cuda.empty_cache()
-
-    def prepare(self, cases: Sequence[AnyCase]) -> None:
-        self.compile((case, None) for case in cases if isinstance(case, ConvCase))
-
     def operand_sets(self, case: AnyCase) -> list[Operands]:
         """One for each call of a graph."""
+        torch.cuda.empty_cache()  # the pools of the last case's graphs
         sets, calls = rotation(case)
         return [torch_operands(case, self.device) for _ in range(sets)] * (calls // sets)
 

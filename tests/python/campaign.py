@@ -1,0 +1,149 @@
+"""Seeded random calls against float64, between guard bytes.
+
+python tests/python/campaign.py --count 2000
+python tests/python/campaign.py --count 20000 --device cuda
+"""
+
+import argparse
+import collections
+import multiprocessing
+import os
+import sys
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "cutlass_helpers"))
+
+import estoc
+from campaign_calls import config_of, explain, host_views, random_call, replaced
+from estoc._bench.bare_gpu import BareGpu, BareViews
+from formula import assert_close
+from support import Embedded, assert_exact
+
+WITHOUT_GPU = ["cpu", "emulator:sm90", "emulator:sm80", "cpu", "emulator:sm90", "emulator:gfx942"]
+
+
+@cache
+def card():
+    return BareGpu(0)
+
+
+def run_on_card(function, arguments):
+    """Whole buffers go there and back, so that the guards lie beside the kernel's own arrays."""
+    gpu, addresses = card(), {}
+    BareViews(0)
+
+    def on_card(array):
+        host_address = array.buffer.ctypes.data
+        if array not in addresses:
+            addresses[array] = gpu.allocate(array.buffer.nbytes + 64) + host_address % 64
+            gpu.upload(addresses[array], array.buffer)
+        return gpu.view_like(array.view, addresses[array] + array.view.ctypes.data - host_address)
+
+    with gpu.cleanup:
+        function(**replaced(arguments, on_card))
+        for array, address in addresses.items():
+            gpu.download(array.buffer, address)
+
+
+def check(call, device, config):
+    out, before = call.arguments["out"], {}
+    replaced(call.arguments, lambda array: before.setdefault(array, array.buffer.tobytes()))
+    if device == "cuda":
+        run_on_card(partial(call.function, config=config), call.arguments)
+    else:
+        call.function(**host_views(call.arguments), config=config, device=device)
+    (assert_exact if call.is_exact else assert_close)(out.view, call.expected)
+    out.assert_only_the_view_was_written()
+    assert all(array is out or array.buffer.tobytes() == old for array, old in before.items()), "an input was written"
+
+
+def in_words(value):
+    if isinstance(value, dict):
+        return ", ".join(f"{name}={in_words(each)}" for name, each in value.items())
+    if not isinstance(value, Embedded):
+        return getattr(value, "__name__", None) or repr(value)
+    view = value.view
+    strides = tuple(stride // view.itemsize for stride in view.strides)
+    return f"<{view.dtype} {view.shape}, strides {strides}, at byte {view.ctypes.data % 64}>"
+
+
+def run_family(seed, device, family, indices):
+    """Returns the count of calls for each schedule, and a report of each failure."""
+    largest = 600 if device == "cuda" else 200 if device == "cpu" else 110
+    # The CPU has no use for a config, and must take any GPU's.
+    wanted = config_of(seed, family, largest, "emulator:sm90" if device == "cpu" else device)
+    schedules, failures = collections.Counter(), []
+    for index in indices:
+        call, config = random_call(seed, family, index, largest), wanted
+        try:
+            with estoc.emulator.options(multiprocessors=4, seed=index, schedules=1):
+                try:
+                    plan = explain(call, device, config)
+                except estoc.ArgumentError:  # it does not suit this shape
+                    config, plan = None, explain(call, device, None)
+                check(call, device, config)
+            schedules[f"{device} {plan.config.schedule}" if plan.config else device] += 1
+        except (AssertionError, estoc.Error):
+            failures.append(
+                f"estoc.{call.function.__name__}({in_words(call.arguments | {'config': config})})\n"
+                f"{traceback.format_exc(limit=0)}"
+                f"Repeat it with: python {__file__} --device {device} --seed {seed} --only {family}:{index}\n"
+            )
+    return schedules, failures
+
+
+def families(count, size, devices):
+    """The device, the number and the calls of each."""
+    for family, first in enumerate(range(0, count, size)):
+        yield devices[family % len(devices)], family, range(min(size, count - first))
+
+
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("it must be at least 1")
+    return int(text)
+
+
+def family_and_index(text):
+    family, index = map(int, text.split(":"))
+    return family, range(index, index + 1)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--count", type=positive, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--device",
+        action="append",
+        choices=["cuda", *dict.fromkeys(WITHOUT_GPU)],
+        help="default: the CPU and the emulators",
+    )
+    parser.add_argument("--family-size", type=positive, default=10, help="calls that share their kernels")
+    parser.add_argument("--jobs", type=positive, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--only", type=family_and_index, metavar="FAMILY:INDEX")
+    arguments = parser.parse_args()
+    devices = arguments.device or WITHOUT_GPU
+    work = (
+        [(devices[0], *arguments.only)] if arguments.only else families(arguments.count, arguments.family_size, devices)
+    )
+
+    passed, failed = collections.Counter(), 0
+    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
+        for schedules, failures in pool.map(partial(run_family, arguments.seed), *zip(*work, strict=True)):
+            if (passed.total() + schedules.total()) // 1000 > passed.total() // 1000:
+                print(f"{passed.total() + schedules.total()} so far", file=sys.stderr)
+            passed += schedules
+            failed += len(failures)
+            print(*failures, sep="\n", end="\n" * bool(failures), flush=True)
+    print(
+        f"{passed.total()} passed, {failed} failed:", ", ".join(f"{n} on {kind}" for kind, n in sorted(passed.items()))
+    )
+    return int(failed != 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

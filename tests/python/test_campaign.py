@@ -1,0 +1,66 @@
+"""A short run of the campaign, and that it can fail."""
+
+import dataclasses
+
+import pytest
+
+import campaign
+from campaign_calls import random_call
+from support import in_ci, needs_gpu
+
+
+def assert_passes(device, families, size):
+    for family in families:
+        schedules, failures = campaign.run_family(1, device, family, range(size))
+        assert not failures, "\n".join(failures)
+        assert schedules.total() == size
+
+
+def test_on_the_cpu():
+    assert_passes("cpu", range(60), 2)
+
+
+@pytest.mark.parametrize("family", [pytest.param(family, marks=in_ci) for family in range(16)])
+def test_on_the_emulators(family):
+    assert_passes(["emulator:sm90", "emulator:sm90", "emulator:sm80", "emulator:gfx942"][family % 4], [family], 2)
+
+
+@pytest.mark.parametrize("first", [pytest.param(first, marks=needs_gpu) for first in range(0, 48, 4)])
+def test_on_the_gpu(first):
+    assert_passes("cuda", range(first, first + 4), 4)
+
+
+def off_by_one(arguments):
+    arguments["out"][(0,) * arguments["out"].ndim] += 1
+
+
+def past_the_end(arguments):
+    arguments["out"].base[-1] = 0
+
+
+def into_an_input(arguments):
+    arguments["a"].base[0] = 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"), [(off_by_one, "Mismatch"), (past_the_end, "outside the result"), (into_an_input, "an input")]
+)
+def test_a_fault_is_reported_with_its_call(fault, words, monkeypatch):
+    def is_plain(call):
+        return call.function.__name__ == "matmul" and call.arguments["out"].view.dtype == "float32"
+
+    def faulty_call(*choices):
+        call = random_call(*choices)
+
+        def matmul(**arguments):
+            call.function(**arguments)
+            fault(arguments)
+
+        return dataclasses.replace(call, function=matmul)
+
+    family = next(family for family in range(99) if is_plain(random_call(1, family, 0, 200)))
+    monkeypatch.setattr(campaign, "random_call", faulty_call)
+    _, (report,) = campaign.run_family(1, "cpu", family, [0])
+    assert words in report
+    assert report.startswith("estoc.matmul(a=<")
+    assert report.endswith(f"--device cpu --seed 1 --only {family}:0\n")
