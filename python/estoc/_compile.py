@@ -105,6 +105,11 @@ def run(arguments: argparse.Namespace) -> int:
             if failure:
                 failures += 1
                 print(f"estoc: {failure}", file=sys.stderr)
+    if not arguments.dry_run and not failures and (lost := sum(not kernel.is_cached for kernel in kernels)):
+        raise ArgumentError(
+            f"{lost} of the {len(kernels)} kernels were pushed out again, since the cache holds only "
+            f"{_core.cache_limit_mib()} MiB; raise ESTOC_CACHE_MIB, here and on the server"
+        )
     outcome = (
         f"{len(missing)} missing" if arguments.dry_run else f"{len(missing) - failures} compiled, {failures} failed"
     )

@@ -28,7 +28,7 @@ def _cache() -> str:
     if not folder:
         return "none, since neither ESTOC_CACHE_DIR nor HOME is set"
     sizes = [entry.stat().st_size for entry in Path(folder).glob("kernels-*/*")]
-    return f"{folder}: {len(sizes)} kernels, {sum(sizes) / 1e6:.1f} MB"
+    return f"{folder}: {len(sizes)} kernels, {sum(sizes) / 2**20:.1f} of {_core.cache_limit_mib()} MiB"
 
 
 def _tuning() -> str:

@@ -42,27 +42,23 @@ std::optional<std::string> contents_of(const fs::path& path) {
 // Writers take turns, so that none loses another's winners. The system frees the lock of a process that dies.
 class WritersLock {
  public:
-  WritersLock() {
-    fs::path path = tuning_path();
-    if (path.empty()) raise<ArgumentError>("there is no folder for the tuning file; set ESTOC_CACHE_DIR");
-    std::error_code error;
-    if (fs::create_directories(path.parent_path(), error); error) raise_unwritable(error);
-    if (access(path.parent_path().c_str(), W_OK) != 0) raise_unwritable(last_error());
-    descriptor_ = open(path.replace_extension("lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (descriptor_ < 0) raise_unwritable(last_error());
-    while (flock(descriptor_, LOCK_EX) != 0) {
-      error = last_error();
-      if (error == std::errc::interrupted) continue;
-      close(descriptor_);
-      raise_unwritable(error);
-    }
+  WritersLock() : file_(open_lock()) {
+    while (flock(file_.get(), LOCK_EX) != 0)
+      if (errno != EINTR) raise_unwritable(last_error());
   }
-  WritersLock(const WritersLock&) = delete;
-  WritersLock& operator=(const WritersLock&) = delete;
-  ~WritersLock() { close(descriptor_); }
 
  private:
-  int descriptor_;
+  static int open_lock() {
+    fs::path path = tuning_path();
+    if (path.empty()) raise<ArgumentError>("there is no folder for the tuning file; set ESTOC_CACHE_DIR");
+    if (const std::error_code error = make_private_folder(path.parent_path())) raise_unwritable(error);
+    if (access(path.parent_path().c_str(), W_OK) != 0) raise_unwritable(last_error());
+    const int file = open(path.replace_extension("lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (file < 0) raise_unwritable(last_error());
+    return file;
+  }
+
+  Descriptor file_;
 };
 
 class TableInUse {

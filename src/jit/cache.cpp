@@ -1,70 +1,42 @@
-// An entry is its checksum in 16 hex digits, its whole key, a zero byte, and the binary. It appears by a rename, so
-// readers never see a part of one, and processes that race for it each write the same thing.
 #include "jit/cache.hpp"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <chrono>
-#include <fstream>
-#include <iomanip>
-#include <optional>
 
+#include "jit/cache_entry.hpp"
+#include "jit/cache_folder.hpp"
 #include "jit/embedded_headers.hpp"
 #include "support/environment.hpp"
-#include "support/files.hpp"
 
 namespace estoc::detail {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* folder_name = "kernels-v1";  // the version of the entry format
-constexpr std::size_t checksum_digits = 16, largest_entry = std::size_t{1} << 28;
-
-// FNV-1a. It finds damage and names files; the key itself is compared in full.
-std::string checksum(std::string_view bytes) {
-  u64 hash = 0xcbf29ce484222325;
-  for (const char byte : bytes) hash = (hash ^ u8(byte)) * 0x100000001b3;
-  return text(std::hex, std::setfill('0'), std::setw(checksum_digits), hash);
-}
-
-// Entries are code that will run, so the folder must be one that only this user can write.
-std::optional<fs::path> trusted_folder() {
+fs::path kernels_path() {
   const fs::path root = cache_directory();
-  fs::path folder = root / folder_name;
-  if (root.empty()) return {};
-  std::error_code ignored;
-  fs::create_directories(root, ignored);
-  mkdir(folder.c_str(), S_IRWXU);
-  struct stat status{};
-  if (stat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
-      (status.st_uid == geteuid() || status.st_uid == 0) && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0)
-    return folder;
-  log_line("not using the cache at ", folder, ": it cannot be made, or other users can write it");
-  return {};
+  return root.empty() ? root : root / "kernels-v1";  // the version of the entry format
 }
 
-std::optional<std::string> read_entry(const fs::path& path, const std::string& key) {
-  std::error_code error;
-  const std::uintmax_t size = fs::file_size(path, error);
-  if (error || size <= checksum_digits + key.size() || size > largest_entry) return {};
-  std::string entry(size, '\0');
-  if (!std::ifstream(path, std::ios::binary).read(entry.data(), std::streamsize(size))) return {};
-  const std::string_view body = std::string_view(entry).substr(checksum_digits);
-  if (!body.starts_with(key) || !entry.starts_with(checksum(body))) return {};
-  return std::string(body.substr(key.size()));
-}
+class CachedKernel {
+ public:
+  CachedKernel(const KernelSource& source, const std::string& toolchain)
+      : key_(text(toolchain, '\n', embedded_headers_digest(), '\n', source.code, '\0')),
+        name_(source.name + '-' + checksum(key_)) {}
 
-std::string key_of(const KernelSource& source, const std::string& toolchain) {
-  return text(toolchain, '\n', embedded_headers_digest(), '\n', source.code, '\0');
-}
+  [[nodiscard]] bool is_trusted() const { return folder_.is_trusted(); }
+  [[nodiscard]] std::optional<std::string> read() const { return binary_in(folder_.read(name_).value_or(""), key_); }
 
-std::string entry_name(const KernelSource& source, const std::string& key) { return source.name + '-' + checksum(key); }
+  void write(const std::string& binary) const {
+    if (const std::error_code error = folder_.write(name_, entry_of(key_, binary)))
+      return log_line("could not store ", kernels_path() / name_, ": ", error.message());
+    folder_.trim(most_bytes_);
+  }
 
-void write_entry(const fs::path& path, const std::string& body) {
-  if (replace_file(path, checksum(body) + body, false)) log_line("could not store ", path);
-}
+ private:
+  u64 most_bytes_ = u64(cache_limit_mib()) << 20;
+  CacheFolder folder_{kernels_path()};
+  std::string key_, name_;
+};
 
 }  // namespace
 
@@ -75,28 +47,29 @@ fs::path cache_directory() {
   return {};
 }
 
+int cache_limit_mib() { return environment_integer("ESTOC_CACHE_MIB", 1024, 1, 1 << 30); }
+
 bool has_cached_binary(const KernelSource& source, const std::string& toolchain) {
-  const std::string key = key_of(source, toolchain);
-  const std::optional<fs::path> folder = trusted_folder();
-  if (!folder)
-    raise<ArgumentError>("the kernel cache ", cache_directory() / folder_name,
+  const CachedKernel kernel(source, toolchain);
+  if (!kernel.is_trusted())
+    raise<ArgumentError>("the kernel cache ", kernels_path(),
                          " cannot be made, or other users can write it; mend that, or set ESTOC_CACHE_DIR");
-  return read_entry(*folder / entry_name(source, key), key).has_value();
+  return kernel.read().has_value();
 }
 
 std::string cached_binary(const KernelSource& source, const std::string& toolchain,
                           const std::function<std::string()>& compile) {
-  const std::string key = key_of(source, toolchain);
-  const std::optional<fs::path> folder = trusted_folder();
-  const fs::path path = folder.value_or("") / entry_name(source, key);
-  if (folder)
-    if (auto binary = read_entry(path, key)) return *std::move(binary);
+  const CachedKernel kernel(source, toolchain);
+  if (auto binary = kernel.read()) return *std::move(binary);
 
   const auto start = std::chrono::steady_clock::now();
   std::string binary = compile();
   log_line("compiled ", source.name, " in ",
            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(), " s");
-  if (folder) write_entry(path, key + binary);
+  if (kernel.is_trusted())
+    kernel.write(binary);
+  else
+    log_line("not using the cache at ", kernels_path(), ": it cannot be made, or other users can write it");
   return binary;
 }
 

@@ -11,6 +11,8 @@ namespace estoc::detail {
 
 // ESTOC_CACHE_DIR, else the user's cache folder. Empty if there is neither.
 std::filesystem::path cache_directory();
+// Past this size, the kernels that were used longest ago are deleted.
+int cache_limit_mib();
 
 // The stored binary for this source under this `toolchain` (compiler, version and options), else what `compile` gives.
 // A cache that is damaged, full, read-only or open to other users costs a compilation and nothing else.

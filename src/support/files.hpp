@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,11 +10,35 @@
 
 namespace estoc::detail {
 
+// Closes a file at the end of a scope. It may hold the -1 of a failed open.
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+
+  [[nodiscard]] int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+// One that exists stays as it is, and those above it get the usual mode.
+inline std::error_code make_private_folder(const std::filesystem::path& folder) {
+  std::error_code error;
+  if (folder.has_parent_path()) std::filesystem::create_directories(folder.parent_path(), error);
+  if (mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) return {errno, std::generic_category()};
+  return {};
+}
+
 // The contents appear by a rename, so a reader sees the old file or the new one, and a failure leaves the old one.
 // With `durable` that also holds across a loss of power.
 inline std::error_code replace_file(const std::filesystem::path& path, std::string_view contents, bool durable) {
   std::string temporary = path.string() + ".XXXXXX";
-  const int descriptor = mkstemp(temporary.data());
+  const int descriptor = mkostemp(temporary.data(), O_CLOEXEC);
   if (descriptor < 0) return {errno, std::generic_category()};
   std::error_code error;
   const auto check = [&](bool succeeded) {

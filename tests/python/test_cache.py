@@ -1,5 +1,6 @@
 """The disk cache, through the emulator, whose kernels go the same way as the GPU's."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -30,11 +31,14 @@ def entries(cache):
 
 
 def test_processes_and_threads_start_together_on_an_empty_cache(tmp_path):
-    with ThreadPoolExecutor(4) as pool:
-        assert sum(pool.map(lambda threads: compilations(tmp_path, threads), (1, 1, 1, 4))) >= 1
-    assert len(entries(tmp_path)) == 1
-    assert (tmp_path / "kernels-v1").stat().st_mode & 0o077 == 0
-    assert compilations(tmp_path) == 0
+    cache = tmp_path / "processes"
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(pool.map(compilations, [cache] * 8)) >= 1
+    assert len(entries(cache)) == 1
+    assert cache.stat().st_mode & 0o077 == (cache / "kernels-v1").stat().st_mode & 0o077 == 0
+    assert compilations(cache) == 0
+    assert compilations(tmp_path / "threads", threads=8) >= 1
+    assert len(entries(tmp_path / "threads")) == 1
 
 
 def test_damaged_entry_is_compiled_again(tmp_path):
@@ -45,12 +49,6 @@ def test_damaged_entry_is_compiled_again(tmp_path):
         entry.write_bytes(damaged)
         assert compilations(tmp_path) == 1
     assert compilations(tmp_path) == 0
-
-
-def test_folder_that_others_can_write_is_not_trusted(tmp_path):
-    compilations(tmp_path)
-    (tmp_path / "kernels-v1").chmod(0o777)
-    assert compilations(tmp_path) == 1
 
 
 def test_cache_that_cannot_be_made(tmp_path):
@@ -71,6 +69,73 @@ def test_key_holds_source_options_and_compiler(cubin_size, tmp_path):
         assert cubin_size(body, capability) > 0
     assert len(entries(tmp_path)) == 3
     assert all(f"NVRTC {_core.nvrtc_version()}".encode() in entry.read_bytes() for entry in entries(tmp_path))
+
+
+@pytest.fixture
+def compiles(cubin_size, monkeypatch, capfd):
+    """Whether asking for a kernel of about this many KiB compiles it."""
+    monkeypatch.setenv("ESTOC_LOG", "1")
+
+    def ask(name, kib=0):
+        assert cubin_size(f"/* {name * (1024 * kib + 1)} */", 90) > 0  # the key holds the source
+        return "estoc: compiled" in capfd.readouterr().err
+
+    return ask
+
+
+def make_pipe(path):
+    path.unlink()
+    os.mkfifo(path)
+
+
+FOREIGN = {
+    "folder that others can write": lambda entry: entry.parent.chmod(0o777),
+    "folder that the group can write": lambda entry: entry.parent.chmod(0o770),
+    "entry that others can write": lambda entry: entry.chmod(0o666),
+    "pipe in its place": make_pipe,
+    "folder of another user": lambda entry: os.chown(entry.parent, 12345, 12345),
+    "entry of another user": lambda entry: os.chown(entry, 12345, 12345),
+}
+
+
+@pytest.mark.parametrize("fault", FOREIGN)
+def test_what_another_user_could_have_written_is_not_loaded(compiles, tmp_path, fault):
+    if "another user" in fault and os.geteuid() != 0:
+        pytest.skip("only root can give a file away")
+    assert [compiles("a"), compiles("a")] == [True, False]
+    FOREIGN[fault](*entries(tmp_path))
+    assert compiles("a")
+
+
+def test_the_kernels_used_longest_ago_make_room(compiles, tmp_path, monkeypatch):
+    monkeypatch.setenv("ESTOC_CACHE_MIB", "1")
+    assert all(compiles(name, 300) for name in "abc")
+    for entry in entries(tmp_path):  # further apart than the file system's clock can tell
+        os.utime(entry, (0, b"abc".index(entry.read_bytes()[1000])))
+    (tmp_path / "kernels-v1/notes.txt").write_bytes(bytes(2**21))
+    assert [compiles(name, 300) for name in "adacdb"] == [False, True, False, False, False, True]
+    assert len(entries(tmp_path)) == 4
+    assert (tmp_path / "kernels-v1/notes.txt").exists()
+
+
+def test_read_only_cache_is_read_and_left_alone(compiles, tmp_path):
+    compiles("a")
+    (tmp_path / "kernels-v1").chmod(0o555)
+    code = """
+import os, estoc
+estoc._core.nvrtc_version()
+os.chdir(os.environ["ESTOC_CACHE_DIR"])
+os.chmod(".", 0o555)
+os.environ["ESTOC_CACHE_DIR"] = "."
+if os.geteuid() == 0:  # root may write anywhere
+    os.seteuid(12345)
+for name in "ab":
+    code = f'extern "C" __global__ void kernel(int* x) {{ /* {name} */ }}'
+    assert estoc._core.cached_cubin_size("kernel", code, 90) > 0
+"""
+    output = output_of(code)
+    assert (output.count("estoc: compiled"), output.count("could not store")) == (1, 1)
+    assert len(entries(tmp_path)) == 1
 
 
 def test_failed_compilation_stores_nothing(cubin_size, tmp_path):

@@ -135,6 +135,14 @@ def test_a_cache_that_calls_would_not_trust_is_refused(tuning_file, capsys):
     assert "other users can write it" in capsys.readouterr().err
 
 
+def test_a_cache_that_is_too_small_is_reported(monkeypatch, capsys):
+    large = [Kernel("kernel", f'extern "C" __global__ void kernel() {{}} // {name * 600_000}', 80) for name in "ab"]
+    monkeypatch.setattr("estoc._compile.kernels_for", lambda problems, cards: large)
+    monkeypatch.setenv("ESTOC_CACHE_MIB", "1")
+    assert main(["compile", "--m", "8", "--n", "8", "--k", "8", "--arch", "sm80", "--jobs", "1"]) == 2
+    assert "1 of the 2 kernels were pushed out again" in capsys.readouterr().err
+
+
 SERVE = """
 import numpy as np, estoc
 weights = np.ones((256, 4099), np.float16)
