@@ -219,7 +219,7 @@ class DLPack(Framework):
         arguments = {"stream": stream or 1} if self._is_on_gpu(array) else {}
         try:
             try:
-                capsule = array.__dlpack__(max_version=(1, 0), **arguments)
+                capsule = array.__dlpack__(max_version=(1, 1), **arguments)  # 1.1 has the FP8 types
             except TypeError:
                 capsule = array.__dlpack__(**arguments)
         except (BufferError, RuntimeError, TypeError) as error:

@@ -36,7 +36,7 @@ class Pool {
     const std::unique_lock turn(caller_, std::try_to_lock);
     if (!turn) return false;
     std::unique_lock lock(mutex_);
-    for (; threads_ < workers - 1; ++threads_) std::thread(&Pool::serve, this).detach();
+    while (threads_ < workers - 1 && add_thread()) ++threads_;
     job_ = &job;
     unclaimed_ = workers - 1;
     lock.unlock();
@@ -49,6 +49,14 @@ class Pool {
   }
 
  private:
+  // Under a cap on threads or memory, those that there are do the work.
+  bool add_thread() try {
+    std::thread(&Pool::serve, this).detach();
+    return true;
+  } catch (const std::system_error&) {
+    return false;
+  }
+
   void serve() {
     std::unique_lock lock(mutex_);
     while (true) {

@@ -1,7 +1,6 @@
 #include "cuda/device.hpp"
 
 #include <map>
-#include <memory>
 
 #include "cuda/driver.hpp"
 #include "jit/nvrtc.hpp"
@@ -23,6 +22,15 @@ auto allow_during_capture() {
   int mode = relaxed_capture;
   driver().exchange_capture_mode(&mode);
   return AtExit{[mode]() mutable { driver().exchange_capture_mode(&mode); }};
+}
+
+// Null, and the legacy and per-thread handles.
+bool is_default_stream(void* stream) { return reinterpret_cast<std::uintptr_t>(stream) <= 2; }
+
+// -1 if the thread has no context, or one that was destroyed.
+int current_device() {
+  int device = 0;
+  return driver().context_device(&device) == 0 ? device : -1;
 }
 
 class CudaGpu final : public Gpu {
@@ -48,23 +56,37 @@ class CudaGpu final : public Gpu {
   [[nodiscard]] std::string_view name() const override { return name_; }
   [[nodiscard]] std::pair<std::string, int> identity() const { return {name_, hardware_.capability}; }
 
-  // A context of the caller's on this GPU is used as it is. Otherwise the primary one is current for the call alone.
-  void activate(const std::function<void()>& work) override {
-    if (int current = -1; api_.context_device(&current) == 0 && current == device_) return work();
-    std::call_once(context_once_,
-                   [&] { api_.check(api_.retain_primary_context(&context_, device_), "create a context"); });
-    api_.check(api_.push_context(context_), "enter a context");
+  // A kernel runs in its stream's context. A default stream has none of its own, so it takes the current one if that is
+  // on this GPU, and otherwise the primary one.
+  void activate(void* stream, const std::function<void()>& work) override {
+    Handle current = nullptr, wanted = nullptr;
+    api_.check(api_.current_context(&current), "find the current context");
+    if (is_default_stream(stream))
+      wanted = current_device() == device_ ? current : primary_context();
+    else
+      api_.check(api_.stream_context(stream, &wanted), "use the stream");
+    if (wanted != current) api_.check(api_.push_context(wanted), "enter a context");
     const AtExit pop{[&] {
-      Handle popped = nullptr;
-      api_.pop_context(&popped);
+      if (Handle popped = nullptr; wanted != current) api_.pop_context(&popped);
     }};
+    if (const int found = is_default_stream(stream) ? device_ : current_device(); found != device_)
+      raise<ArgumentError>("stream belongs to cuda:", found, " but the call is for cuda:", ordinal_,
+                           "; pass a stream of that GPU");
     work();
   }
 
+  void check_may_wait(void* stream) const override {
+    int capturing = 0;
+    api_.check(api_.is_capturing(stream, &capturing), "use the stream");
+    if (capturing != 0)
+      raise<ArgumentError>(
+          "the stream is being captured in a graph, but this call must wait for the GPU; use PyTorch or CuPy arrays "
+          "that are on the GPU, and sync=False in a plan");
+  }
+
   void* allocate(u64 bytes, void* stream) override {
-    std::call_once(pool_once_, [&] { create_pool(); });
     void* memory = nullptr;
-    const int status = api_.allocate(&memory, bytes, pool_, stream);
+    const int status = api_.allocate(&memory, bytes, pool(), stream);
     if (status == out_of_memory)
       raise<DeviceError>("cuda:", ordinal_, " has no room for ", bytes,
                          " more bytes; free some memory or split the product");
@@ -106,33 +128,53 @@ class CudaGpu final : public Gpu {
     return value;
   }
 
+  // A reset of the GPU destroys it, and retaining it makes it anew. Libraries and pools outlive that.
+  Handle primary_context() {
+    const std::scoped_lock lock(mutex_);
+    u32 flags = 0;
+    int active = 0;
+    api_.check(api_.primary_context_state(device_, &flags, &active), "find the GPU's context");
+    if (context_ == nullptr || active == 0)
+      api_.check(api_.retain_primary_context(&context_, device_), "create a context");
+    return context_;
+  }
+
   // A pool of our own leaves the default pool's settings to the application.
-  void create_pool() {
+  Handle pool() {
+    const std::scoped_lock lock(mutex_);
+    if (pool_ != nullptr) return pool_;
+    if (attribute(DeviceAttribute::has_pools) == 0)
+      raise<DeviceError>("cuda:", ordinal_,
+                         " has no stream-ordered memory pools; use PyTorch arrays, or allocate_workspace in C++");
     const auto relaxed = allow_during_capture();
     const PoolProperties properties{.device = device_};
     api_.check(api_.create_pool(&pool_, &properties), "create a memory pool");
     u64 kept_between_calls = u64{256} << 20;
     api_.check(api_.set_pool_attribute(pool_, pool_release_threshold, &kept_between_calls), "set up a memory pool");
+    return pool_;
   }
 
   Kernel load(const KernelSource& source) override {
     const std::string cubin = cached_cubin(source, hardware_.capability);
     const auto relaxed = allow_during_capture();
     Handle library = nullptr, kernel = nullptr, function = nullptr;
-    api_.check(api_.load_library(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-               "load a kernel (the driver must be as new as NVRTC's major version)");
-    api_.check(api_.library_kernel(&kernel, library, source.name.c_str()), "find a kernel");
-    api_.check(api_.set_kernel_attribute(function_shared_bytes, hardware_.shared_bytes, kernel, device_),
-               "set up a kernel");
-    api_.check(api_.kernel_function(&function, kernel), "load a kernel");  // now, and not lazily at its launch
-    return kernel;
+    int status = api_.load_library(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0);
+    if (status == 0) status = api_.library_kernel(&kernel, library, source.name.c_str());
+    if (status == 0) status = api_.set_kernel_attribute(function_shared_bytes, hardware_.shared_bytes, kernel, device_);
+    if (status == 0) status = api_.kernel_function(&function, kernel);  // now, and not lazily at its launch
+    if (status == 0) return kernel;
+    if (library != nullptr) api_.unload_library(library);
+    if (status != out_of_memory && api_.version / 1000 < std::stoi(nvrtc_version()))
+      raise<DeviceError>("the driver is for CUDA ", api_.version_name(), " and cannot load the kernels of NVRTC ",
+                         nvrtc_version(), "; update the driver, or name NVRTC 12.9 in ESTOC_NVRTC");
+    api_.fail(status, "load a kernel");
   }
 
   const Driver& api_ = driver();
   int ordinal_, device_ = 0;
   Hardware hardware_{};
   std::string name_;
-  std::once_flag context_once_, pool_once_;
+  std::mutex mutex_;  // over the two below
   Handle context_ = nullptr, pool_ = nullptr;
 };
 
@@ -159,20 +201,16 @@ int cuda_gpu_count() {
   return count;
 }
 
-std::string cuda_driver_version() {
-  int version = 0;
-  driver().check(driver().get_version(&version), "give its version");
-  return text(version / 1000, '.', version % 1000 / 10);
-}
+std::string cuda_driver_version() { return driver().version_name(); }
 
 void cuda_synchronize(int ordinal, void* stream) {
   CudaGpu& gpu = open(ordinal);
-  gpu.activate([&] { gpu.synchronize(stream); });
+  gpu.activate(stream, [&] {
+    gpu.check_may_wait(stream);
+    gpu.synchronize(stream);
+  });
 }
 
-int current_cuda_ordinal() {
-  int device = 0;
-  return driver().context_device(&device) == 0 ? device : 0;
-}
+int current_cuda_ordinal() { return std::max(current_device(), 0); }
 
 }  // namespace estoc::detail

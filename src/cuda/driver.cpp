@@ -18,16 +18,20 @@ SharedLibrary open_driver() {
 }  // namespace
 
 Driver::Driver() : library(open_driver()) {
+  check(get_version(&version), "give its version");
+  if (version < 12010)  // before it, a kernel's parameters have no room for a list of products
+    raise<DeviceError>("the driver is for CUDA ", version_name(), ", which is too old; install one for 12.1 or later");
   check(init(0), "start (without a GPU, use the device cpu or emulator:sm90)");
 }
 
-void Driver::check(int status, const char* action) const {
-  if (status == 0) return;
+void Driver::fail(int status, const char* action) const {
   const char *name = nullptr, *meaning = nullptr;
   error_name(status, &name);
   error_string(status, &meaning);
-  raise<DeviceError>("CUDA could not ", action, ": ", meaning != nullptr ? meaning : "unknown error", " (",
-                     name != nullptr ? name : std::to_string(status), ')');
+  raise<DeviceError>(
+      "CUDA could not ", action, ": ", meaning != nullptr ? meaning : "unknown error", " (",
+      name != nullptr ? name : std::to_string(status), ')',
+      status == not_initialized ? "; it does not work in a forked child of a process that used it, so spawn one" : "");
 }
 
 const Driver& driver() {
@@ -43,7 +47,7 @@ int locate_pointer(const void* pointer) {
     if (already_loaded != nullptr) ask = reinterpret_cast<Ask>(dlsym(already_loaded, "cuPointerGetAttributes"));
     if (ask == nullptr) return -1;
   }
-  constexpr int memory_type = 2, device_ordinal = 9, device_memory = 2, questions[] = {memory_type, device_ordinal};
+  constexpr int questions[] = {pointer_memory_type, pointer_device_ordinal};
   int type = 0, ordinal = 0;
   void* answers[] = {&type, &ordinal};
   return ask.load()(2, questions, answers, pointer) == 0 && type == device_memory ? ordinal : -1;

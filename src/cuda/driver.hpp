@@ -16,6 +16,7 @@ enum class DeviceAttribute {
   major = 75,
   minor = 76,
   shared_bytes = 97,
+  has_pools = 115,
 };
 
 struct LaunchAttribute {
@@ -39,15 +40,16 @@ struct PoolProperties {
   char reserved[64] = {};
 };
 
-inline constexpr int out_of_memory = 2;
+inline constexpr int out_of_memory = 2, not_initialized = 3;
 inline constexpr int function_shared_bytes = 8, pool_release_threshold = 4, relaxed_capture = 2;
+inline constexpr int pointer_memory_type = 2, pointer_device_ordinal = 9, device_memory = 2;
 
 struct Driver {
   Driver();
 
   SharedLibrary library;
   [[nodiscard]] SharedLibrary::Symbol symbol(const char* name) const {
-    return library.require<DeviceError>(name, "the CUDA driver is too old; install one for CUDA 12 or later");
+    return library.require<DeviceError>(name, "the CUDA driver is too old; install one for CUDA 12.1 or later");
   }
 
   int (*init)(u32) = symbol("cuInit");
@@ -59,11 +61,16 @@ struct Driver {
   int (*device_name)(char*, int, int) = symbol("cuDeviceGetName");
   int (*device_attribute)(int*, DeviceAttribute, int) = symbol("cuDeviceGetAttribute");
   int (*retain_primary_context)(Handle*, int) = symbol("cuDevicePrimaryCtxRetain");
+  int (*primary_context_state)(int, u32*, int*) = symbol("cuDevicePrimaryCtxGetState");
+  int (*current_context)(Handle*) = symbol("cuCtxGetCurrent");
+  int (*stream_context)(Handle, Handle*) = symbol("cuStreamGetCtx");
+  int (*is_capturing)(Handle, int*) = symbol("cuStreamIsCapturing");
   int (*context_device)(int*) = symbol("cuCtxGetDevice");
   int (*push_context)(Handle) = symbol("cuCtxPushCurrent_v2");
   int (*pop_context)(Handle*) = symbol("cuCtxPopCurrent_v2");
   int (*exchange_capture_mode)(int*) = symbol("cuThreadExchangeStreamCaptureMode");
   int (*load_library)(Handle*, const void*, void*, void*, u32, void*, void*, u32) = symbol("cuLibraryLoadData");
+  int (*unload_library)(Handle) = symbol("cuLibraryUnload");
   int (*library_kernel)(Handle*, Handle, const char*) = symbol("cuLibraryGetKernel");
   int (*set_kernel_attribute)(int, int, Handle, int) = symbol("cuKernelSetAttribute");
   int (*kernel_function)(Handle*, Handle) = symbol("cuKernelGetFunction");
@@ -78,8 +85,14 @@ struct Driver {
   EncodeTiled encode_tiled = symbol("cuTensorMapEncodeTiled");
   EncodeIm2col encode_im2col = symbol("cuTensorMapEncodeIm2col");
 
+  int version = 0;  // 1000 * major + 10 * minor, of the newest CUDA that it serves
+  [[nodiscard]] std::string version_name() const { return text(version / 1000, '.', version % 1000 / 10); }
+
   // `action` goes on from "CUDA could not".
-  void check(int status, const char* action) const;
+  [[noreturn]] void fail(int status, const char* action) const;
+  void check(int status, const char* action) const {
+    if (status != 0) fail(status, action);
+  }
 };
 
 // Loads and initialises the driver at the first call. Throws if there is none, or no GPU.

@@ -80,11 +80,12 @@ void run_call(const GemmCall& call, void* stream, const CallKind& kind) {
   const Decision decision = decide(problem, call.config, gpu.hardware(), tuning_for(gpu));
   const auto work = [&] {
     if (!checked.placement.staged) return run_on_gpu(gpu, problem, decision, call.allocate_workspace, stream);
+    gpu.check_may_wait(stream);
     const StagedCall staged(gpu, call, kind, stream);
     run_on_gpu(gpu, staged.problem(), decision, {}, stream);
     staged.download();
   };
-  gpu.activate(std::cref(work));
+  gpu.activate(stream, std::cref(work));
 }
 
 std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const CallKind& kind) {
@@ -95,7 +96,7 @@ std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const
   const Decision decision = decide(checked.problem, call.config, gpu.hardware(), tuning_for(gpu));
   for (const KernelKey& key : kernels_of(decision, checked.problem)) {
     sources.push_back(source_of(key));
-    if (load) gpu.activate([&] { gpu.kernel(key); });
+    if (load) gpu.activate(nullptr, [&] { gpu.kernel(key); });
   }
   return sources;
 }

@@ -90,8 +90,9 @@ void run_calls(std::span<const GemmCall> calls, void* stream, const char* d_name
   }
   Gpu& gpu = placement.device.gpu();
   const GemmCall& first = calls.front();
-  gpu.activate([&] {
+  gpu.activate(stream, [&] {
     if (!placement.staged) return run_list_on_gpu(gpu, problems, first.config, first.allocate_workspace, stream);
+    gpu.check_may_wait(stream);
     std::deque<StagedCall> staged;
     for (std::size_t i = 0; i < members.size(); ++i)
       problems[i] = staged.emplace_back(gpu, calls[members[i]], CallKind{d_name}, stream).problem();

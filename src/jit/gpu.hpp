@@ -17,8 +17,10 @@ class Gpu {
   [[nodiscard]] virtual Hardware hardware() const = 0;
   [[nodiscard]] virtual std::string_view name() const = 0;  // of its model
 
-  // Every call below must come from within `work`.
-  virtual void activate(const std::function<void()>& work) { work(); }
+  // Every call below must come from within `work`, and be for this stream.
+  virtual void activate(void* /*stream*/, const std::function<void()>& work) { work(); }
+  // Throws if the stream is being captured, since waiting for it would spoil the graph.
+  virtual void check_may_wait(void* /*stream*/) const {}
 
   // Ordered on the stream, as are the copies, which also wait for it.
   virtual void* allocate(u64 bytes, void* stream) = 0;

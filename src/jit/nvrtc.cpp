@@ -117,8 +117,7 @@ Compilation compile_cubin(const KernelSource& source, int capability) {
   const auto fetch = [&](auto get_size, auto get) {
     std::size_t size = 0;
     std::string bytes(get_size(program, &size) == 0 ? size : 0, '\0');
-    if (!bytes.empty()) get(program, bytes.data());
-    return bytes;
+    return !bytes.empty() && get(program, bytes.data()) == 0 ? bytes : std::string();
   };
   if (status == 0) status = api.compile(program, int(arguments.size()), arguments.data());
   std::string log = fetch(api.log_size, api.log);
@@ -126,7 +125,10 @@ Compilation compile_cubin(const KernelSource& source, int capability) {
   if (status != 0)
     raise<CompileError>("NVRTC ", api.version, " could not compile ", source.name, " for sm_", capability, " (",
                         api.error_string(status), "):\n", log);
-  return {fetch(api.cubin_size, api.cubin), log};
+  std::string cubin = fetch(api.cubin_size, api.cubin);
+  if (cubin.empty())
+    raise<CompileError>("NVRTC ", api.version, " compiled ", source.name, " but gave no binary:\n", log);
+  return {std::move(cubin), log};
 }
 
 std::string cached_cubin(const KernelSource& source, int capability) {

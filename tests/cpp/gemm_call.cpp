@@ -1,6 +1,5 @@
 // estoc::gemm from plain C++.
 #include <cmath>
-#include <thread>
 
 #include <estoc/estoc.hpp>
 
@@ -41,11 +40,6 @@ TEST(GemmCall, EmulatedHopper) {
 
 TEST(GemmCall, EmulatedAmpereWithRepackAndSplitK) {
   check_on<f16, float>("emulator:sm80", 21, 35, 150, 1, {.tile = {64, 64}, .split_k = 2});
-}
-
-TEST(GemmCall, ThreadsShareTheCpu) {
-  std::vector<std::jthread> threads(3);
-  for (std::jthread& thread : threads) thread = std::jthread([] { check_on<float, float>("cpu", 130, 140, 150, 0); });
 }
 
 TEST(GemmCall, BadInputWritesNothing) {

@@ -1,0 +1,42 @@
+// The library declares the driver's interface itself. This holds that to NVIDIA's header.
+#include <cuda.h>
+
+#include <cstddef>
+
+#include "cuda/driver.hpp"
+
+using namespace estoc::detail::cuda;
+
+static_assert(int(DeviceAttribute::multiprocessors) == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+static_assert(int(DeviceAttribute::memory_khz) == CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+static_assert(int(DeviceAttribute::memory_bus_bits) == CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
+static_assert(int(DeviceAttribute::major) == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+static_assert(int(DeviceAttribute::minor) == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+static_assert(int(DeviceAttribute::shared_bytes) == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+static_assert(int(DeviceAttribute::has_pools) == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);
+
+static_assert(out_of_memory == CUDA_ERROR_OUT_OF_MEMORY && not_initialized == CUDA_ERROR_NOT_INITIALIZED);
+static_assert(function_shared_bytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+static_assert(pool_release_threshold == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
+static_assert(relaxed_capture == CU_STREAM_CAPTURE_MODE_RELAXED);
+static_assert(pointer_memory_type == CU_POINTER_ATTRIBUTE_MEMORY_TYPE && device_memory == CU_MEMORYTYPE_DEVICE);
+static_assert(pointer_device_ordinal == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+
+static_assert(LaunchAttribute::cluster == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+static_assert(LaunchAttribute::dependent == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
+static_assert(offsetof(LaunchAttribute, value) == offsetof(CUlaunchAttribute, value));
+
+static_assert(sizeof(LaunchConfig) == sizeof(CUlaunchConfig));
+static_assert(offsetof(LaunchConfig, block) == offsetof(CUlaunchConfig, blockDimX));
+static_assert(offsetof(LaunchConfig, shared_bytes) == offsetof(CUlaunchConfig, sharedMemBytes));
+static_assert(offsetof(LaunchConfig, stream) == offsetof(CUlaunchConfig, hStream));
+static_assert(offsetof(LaunchConfig, attributes) == offsetof(CUlaunchConfig, attrs));
+static_assert(offsetof(LaunchConfig, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
+
+static_assert(sizeof(PoolProperties) == sizeof(CUmemPoolProps));
+static_assert(offsetof(PoolProperties, device) == offsetof(CUmemPoolProps, location.id));
+static_assert(PoolProperties{}.allocation_type == CU_MEM_ALLOCATION_TYPE_PINNED);
+static_assert(PoolProperties{}.location_type == CU_MEM_LOCATION_TYPE_DEVICE);
+
+static_assert(sizeof(estoc::arch::TensorMap) == sizeof(CUtensorMap));

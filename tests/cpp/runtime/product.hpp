@@ -1,0 +1,105 @@
+// A small product on the fake GPUs, and the fixture that sets them up.
+#pragma once
+
+#include <unistd.h>
+
+#include <cmath>
+#include <filesystem>
+#include <utility>
+
+#include <estoc/estoc.hpp>
+
+#include "../reference.hpp"
+#include "fake_cuda.hpp"
+
+namespace estoc::test {
+
+inline constexpr int on_host = -1;
+
+// K is split, so it takes a workspace and two kernels. Each type of result has a second kernel of its own.
+template <class D = float> class Product {
+ public:
+  explicit Product(int device) : device_(device) {}
+  Product(const Product&) = delete;
+  Product& operator=(const Product&) = delete;
+  ~Product() {
+    for (void* memory : copies_) fake_cuda().release(memory);
+  }
+
+  void run(FakeStream* stream = nullptr, const char* device = "cuda") {
+    gemm({.a = a_.at(a_data_),
+          .b = b_.at(b_data_),
+          .d = d_.at(d_data_),
+          .config = {.tile = {32, 32}, .split_k = 2},
+          .device = device},
+         stream);
+  }
+
+  [[nodiscard]] bool is_right() {
+    return as_floats(result()) == expected_buffer(a_, b_, d_, [](float sum, Coordinate) { return sum; });
+  }
+  [[nodiscard]] bool is_unwritten() const { return std::isnan(float(*d_data_)); }
+
+ private:
+  template <class T> T* placed(std::vector<T>& values) {
+    if (device_ == on_host) return values.data();
+    auto* copy = static_cast<T*>(copies_.emplace_back(fake_cuda().allocate(device_, values.size() * sizeof(T))));
+    std::ranges::copy(values, copy);
+    return copy;
+  }
+  [[nodiscard]] std::vector<D> result() const { return {d_data_, d_data_ + d_.buffer.size()}; }
+  D* poisoned_result() {
+    d_.poison();
+    return placed(d_.buffer);
+  }
+
+  int device_;
+  std::vector<void*> copies_;
+  HostMatrices<f16, Layout::row_major> a_{1, 24, 256, 0, 0, 1};
+  HostMatrices<f16, Layout::column_major> b_{1, 256, 16, 0, 0, 2};
+  HostMatrices<D, Layout::row_major> d_{1, 24, 16, 0, 0, 3};
+  f16 *a_data_ = placed(a_.buffer), *b_data_ = placed(b_.buffer);
+  D* d_data_ = poisoned_result();
+};
+
+class Runtime : public testing::Test {
+ protected:
+  static void SetUpTestSuite() {
+    setenv("ESTOC_NVRTC", "libcuda.so.1", 1);
+    setenv("ESTOC_CACHE_DIR", cache().c_str(), 1);
+  }
+  static void TearDownTestSuite() { std::filesystem::remove_all(cache()); }
+  static std::string cache() { return testing::TempDir() + "estoc-runtime-" + std::to_string(getpid()); }
+
+  // The application has GPU 0 current.
+  void SetUp() override {
+    cuda = {};
+    EmulatorOptions options;
+    options.schedules = 1;  // more would put back all memory, that of other threads too
+    set_emulator_options(options);
+    cuda.primary[0].active = true;
+    FakeCuda::stack() = {&cuda.primary[0]};
+  }
+  void TearDown() override {
+    EXPECT_EQ(FakeCuda::stack(), std::vector{&cuda.primary[0]});
+    EXPECT_TRUE(cuda.allocations.empty());
+  }
+
+  [[nodiscard]] bool ran_in(const FakeContext& context) const { return cuda.launches == std::vector(2, &context); }
+
+  // The failure must write nothing, and the same call must work once its cause is gone.
+  template <class Kind, class D, class Cause>
+  void expect_passing_failure(Product<D>& product, Cause& cause, Cause value,
+                              std::initializer_list<const char*> phrases) {
+    const Cause before = std::exchange(cause, value);
+    EXPECT_TRUE(throws<Kind>([&] { product.run(); }, phrases));
+    EXPECT_TRUE(product.is_unwritten());
+    cause = before;
+    product.run();
+    EXPECT_TRUE(product.is_right());
+  }
+
+  FakeCuda& cuda = fake_cuda();
+};
+
+}  // namespace estoc::test
