@@ -10,7 +10,7 @@ THOROUGH := $(filter 1,$(ESTOC_TEST_ALL_KERNELS))
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test install dist test-cpp test-python test-packages sanitize lint format clean
+.PHONY: run test install dist test-cpp test-python test-packages sanitize sanitize-gpu campaign fuzz lint format clean
 
 run: install
 	@$(BIN)/estoc info
@@ -58,10 +58,29 @@ test-python: install .venv/.test-tools
 test-packages: .venv/.check-tools
 	bash .ci/packages
 
-sanitize: .venv/.tools
-	$(BIN)/cmake --preset sanitize --log-level=WARNING
-	$(BIN)/cmake --build --preset sanitize --parallel $(JOBS)
-	$(BIN)/ctest --preset sanitize --parallel $(JOBS)
+sanitize: preset-sanitize preset-races
+
+# Needs a Hopper GPU and the CUDA toolkit.
+sanitize-gpu: install .venv/.test-tools
+	for tool in memcheck synccheck racecheck; do \
+	  compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python -m pytest -q tests/python/test_kernel_families.py || exit; \
+	done
+
+preset-%: .venv/.tools
+	$(BIN)/cmake --preset $* --log-level=WARNING
+	$(BIN)/cmake --build --preset $* --parallel $(JOBS)
+	$(BIN)/ctest --preset $* --parallel $(JOBS)
+
+# Random calls against float64. For example: make campaign COUNT=20000 FLAGS='--device cuda --seed 7'
+COUNT ?= 2000
+campaign: install .venv/.test-tools
+	ESTOC_CACHE_DIR=$(CURDIR)/build/kernel-cache $(BIN)/python tests/python/campaign.py --count $(COUNT) $(FLAGS)
+
+# Each reader of files, for this many seconds. Needs clang-19 and libclang-rt-19-dev.
+SECONDS ?= 60
+fuzz: install .venv/.test-tools
+	$(PIP) atheris
+	bash tests/fuzz/run $(SECONDS)
 
 # These two need clang-format-19 and clang-tidy-19.
 lint: install .venv/.check-tools

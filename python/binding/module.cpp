@@ -98,10 +98,11 @@ void gemm_list(const std::vector<std::array<nb::handle, 4>>& problems, double al
 
 nb::tuple result_shape(const View& a, const View& b, const View* c, const Fusion* fusion) {
   if (fusion == nullptr)
-    return to_tuple(detail::result_shape(a.tensor.shape, b.tensor.shape, c != nullptr ? &c->tensor.shape : nullptr));
+    return new_result_shape(
+        detail::result_shape(a.tensor.shape, b.tensor.shape, c != nullptr ? &c->tensor.shape : nullptr));
   GemmCall call{.a = a.tensor, .b = b.tensor, .c = tensor_of(c)};
   fusion->add_to(call);
-  return to_tuple(detail::result_shape_of(call));
+  return new_result_shape(detail::result_shape_of(call));
 }
 
 constexpr auto explain = [](const auto& call) {
@@ -172,6 +173,7 @@ void bind_compilers(nb::module_& module) {
   module.def("nvrtc_version", nvrtc_version);
   module.def("host_compiler_version", host_compiler_version);
   module.def("cache_directory", [] { return cache_directory().string(); });
+  module.def("cache_limit_mib", cache_limit_mib);
   module.def(
       "compiler_log",
       [](const std::string& name, const std::string& code, int capability) {

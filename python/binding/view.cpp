@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "cuda/driver.hpp"
+
 namespace estoc::python {
 namespace {
 
@@ -25,7 +27,8 @@ struct DlVersioned {
 };
 struct DlExchangeApi {
   std::uint32_t major, minor;
-  void *older_api, *allocate, *to_managed, *from_managed;
+  const DlExchangeApi* older;
+  void *allocate, *to_managed, *from_managed;
   int (*describe)(void* array, void* dl_tensor);
 };
 
@@ -46,7 +49,9 @@ std::optional<DType> dtype_from(const DlTensor& from) {
 std::optional<int> location_from(const DlTensor& from) {
   constexpr int cpu = 1, cuda = 2, pinned = 3, managed = 13;
   if (from.device_type == cpu || from.device_type == pinned) return Tensor::host;
-  if (from.device_type == cuda || from.device_type == managed) return from.device_id;
+  if (from.device_type == cuda) return from.device_id;
+  // DLPack gives managed memory the device 0, whichever GPU it was allocated on.
+  if (from.device_type == managed) return std::max(detail::cuda::locate_pointer(from.data), 0);
   return {};
 }
 
@@ -93,7 +98,8 @@ Exchange::Exchange(nb::handle capsule) {
   constexpr const char* name = "dlpack_exchange_api";
   if (PyCapsule_IsValid(capsule.ptr(), name) == 0) return;
   const auto* api = static_cast<const DlExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), name));
-  if (api->major == 1) describe_ = api->describe;
+  while (api != nullptr && api->major > 1) api = api->older;
+  if (api != nullptr && api->major == 1) describe_ = api->describe;
 }
 
 std::optional<Tensor> Exchange::read(nb::handle array) const {
@@ -123,6 +129,13 @@ nb::tuple to_tuple(const Dims& dims) {
   auto tuple = nb::steal<nb::tuple>(PyTuple_New(dims.size()));
   for (int i = 0; i < dims.size(); ++i) PyTuple_SetItem(tuple.ptr(), i, PyLong_FromLongLong(dims[i]));
   return tuple;
+}
+
+nb::tuple new_result_shape(const Dims& dims) {
+  double elements = 1;
+  for (const i64 extent : dims) elements *= double(std::max<i64>(extent, 1));
+  if (elements > 0x1p56) raise<ArgumentError>("the result ", dims, " is too large; the limit is 2^56 elements");
+  return to_tuple(dims);
 }
 
 void bind_view(nb::module_& module) {

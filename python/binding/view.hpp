@@ -37,6 +37,8 @@ class Exchange {
 Dims dense_strides(const Dims& shape);
 Dims to_dims(nb::handle tuple, const char* name);
 nb::tuple to_tuple(const Dims& dims);
+// The same for a result that is yet to be allocated. Broadcasting can make it far larger than its inputs.
+nb::tuple new_result_shape(const Dims& dims);
 
 void bind_view(nb::module_& module);
 

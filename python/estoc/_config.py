@@ -36,13 +36,13 @@ _WORDS = {
 }
 
 
-def positive_integer(name: str, value: Any, least: int = 1) -> int:
+def positive_integer(name: str, value: Any, least: int = 1, bits: int = 31) -> int:
     try:
         number = operator.index(value)
     except TypeError:
         raise DTypeError(f"{name} is {value!r}, but must be a whole number") from None
-    if not least <= number < 2**31:
-        raise ArgumentError(f"{name} is {number}, but must be at least {least} and below 2^31")
+    if not least <= number < 2**bits:
+        raise ArgumentError(f"{name} is {number}, but must be at least {least} and below 2^{bits}")
     return number
 
 

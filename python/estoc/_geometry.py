@@ -23,18 +23,22 @@ _LAYOUTS = get_args(Layout)
 _PASSES = {"fprop": (0, "x", "w", ""), "dgrad": (1, "dy", "w", "x_shape"), "wgrad": (2, "dy", "x", "w_shape")}
 
 
+def _extent(name: str, value: Any, least: int = 1) -> int:
+    return positive_integer(name, value, least, bits=30)
+
+
 def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
     """Height and width."""
     if isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
         try:
-            both = positive_integer(name, value, least)
+            both = _extent(name, value, least)
         except DTypeError:
             raise DTypeError(f"{name} is {value!r}, but must be a whole number or a pair of them") from None
         return both, both
     if len(value) != 2:
         raise ArgumentError(f"{name} is {value!r}, but must be one number or a pair (height, width)")
     height, width = value
-    return positive_integer(f"{name}[0]", height, least), positive_integer(f"{name}[1]", width, least)
+    return _extent(f"{name}[0]", height, least), _extent(f"{name}[1]", width, least)
 
 
 def four_extents(name: str, shape: Any) -> tuple[int, ...]:
@@ -42,7 +46,7 @@ def four_extents(name: str, shape: Any) -> tuple[int, ...]:
         raise DTypeError(f"{name} is a {type(shape).__name__}, but must be a tuple of four extents")
     if len(shape) != 4:
         raise ArgumentError(f"{name} is {tuple(shape)}, but must have four extents")
-    return tuple(positive_integer(f"{name}[{axis}]", extent, 0) for axis, extent in enumerate(shape))
+    return tuple(_extent(f"{name}[{axis}]", extent, 0) for axis, extent in enumerate(shape))
 
 
 def named_padding(
@@ -81,7 +85,7 @@ def _geometry(
     stride, dilation = pair("stride", stride), pair("dilation", dilation)
     if isinstance(padding, str):
         padding = _even_padding(padding, shape if shape and kind == "wgrad" else w_shape, layout, stride, dilation)
-    groups = positive_integer("groups", groups)
+    groups = _extent("groups", groups)
     fields = (code, *stride, *pair("padding", padding, 0), *dilation, groups, _LAYOUTS.index(layout))
     return a_name, b_name, fields, shape
 

@@ -11,53 +11,23 @@ import os
 import sys
 import traceback
 from concurrent.futures import ProcessPoolExecutor
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "cutlass_helpers"))
 
 import estoc
-from campaign_calls import config_of, explain, host_views, random_call, replaced
-from estoc._bench.bare_gpu import BareGpu, BareViews
+from campaign_calls import config_of, explain, random_call
 from formula import assert_close
+from guarded import guarded_result
 from support import Embedded, assert_exact
 
 WITHOUT_GPU = ["cpu", "emulator:sm90", "emulator:sm80", "cpu", "emulator:sm90", "emulator:gfx942"]
 
 
-@cache
-def card():
-    return BareGpu(0)
-
-
-def run_on_card(function, arguments):
-    """Whole buffers go there and back, so that the guards lie beside the kernel's own arrays."""
-    gpu, addresses = card(), {}
-    BareViews(0)
-
-    def on_card(array):
-        host_address = array.buffer.ctypes.data
-        if array not in addresses:
-            addresses[array] = gpu.allocate(array.buffer.nbytes + 64) + host_address % 64
-            gpu.upload(addresses[array], array.buffer)
-        return gpu.view_like(array.view, addresses[array] + array.view.ctypes.data - host_address)
-
-    with gpu.cleanup:
-        function(**replaced(arguments, on_card))
-        for array, address in addresses.items():
-            gpu.download(array.buffer, address)
-
-
 def check(call, device, config):
-    out, before = call.arguments["out"], {}
-    replaced(call.arguments, lambda array: before.setdefault(array, array.buffer.tobytes()))
-    if device == "cuda":
-        run_on_card(partial(call.function, config=config), call.arguments)
-    else:
-        call.function(**host_views(call.arguments), config=config, device=device)
-    (assert_exact if call.is_exact else assert_close)(out.view, call.expected)
-    out.assert_only_the_view_was_written()
-    assert all(array is out or array.buffer.tobytes() == old for array, old in before.items()), "an input was written"
+    result = guarded_result(device, call.function, **call.arguments, config=config)
+    (assert_exact if call.is_exact else assert_close)(result, call.expected)
 
 
 def in_words(value):

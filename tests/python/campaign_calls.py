@@ -15,6 +15,7 @@ from conv2d_reference import Problem, convolve
 from convolutions import TO_NCHW, expected_from, geometry_of
 from estoc import Config
 from formula import blocks, expected_of, scales
+from guarded import host_views
 from support import BF16, E4M3, E5M2, F16, F32, F64, S8, S32, U8, Embedded, integers, poisoned
 
 OPERATIONS = ["matmul"] * 4 + ["groups_of_rows", "groups_of_k", "fprop", "fprop", "dgrad", "wgrad"]
@@ -51,21 +52,6 @@ class Call:
     arguments: dict  # with an Embedded for each array
     expected: np.ndarray
     is_exact: bool
-
-
-def replaced(arguments, replace):
-    """With replace(array) for each Embedded."""
-
-    def one(value):
-        if isinstance(value, dict):
-            return replaced(value, replace)
-        return replace(value) if isinstance(value, Embedded) else value
-
-    return {name: one(value) for name, value in arguments.items()}
-
-
-def host_views(arguments):
-    return replaced(arguments, lambda array: array.view)
 
 
 class Draw:

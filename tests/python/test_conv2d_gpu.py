@@ -80,15 +80,3 @@ def test_wgrad_gives_the_same_bits_every_time(torch):
     dy, x = (torch.randn_like(tensor) for tensor in tensors(torch, "wgrad", problem))
     first, *others = (estoc.conv2d_wgrad(x, (64, 64, 3, 3), dy, padding=1, out_dtype="f32") for _ in range(10))
     assert all(torch.equal(first, other) for other in others)
-
-
-@pytest.mark.parametrize("memory_format", ["contiguous_format", "channels_last"])
-def test_more_than_2_to_the_31_elements(torch, memory_format):
-    if torch.cuda.mem_get_info()[0] < 12 * 2**30:
-        pytest.skip("the GPU has less than 12 GiB free")
-    options = {"device": "cuda", "dtype": torch.float16, "memory_format": getattr(torch, memory_format)}
-    x, w = torch.empty((1, 514, 2048, 2048), **options).fill_(1), torch.empty((1, 514, 3, 3), **options).fill_(1)
-    taps = torch.full((2048,), 3.0, device="cuda")
-    taps[[0, -1]] = 2
-    out = torch.full((1, 1, 2048, 2048), torch.nan, device="cuda")
-    assert torch.equal(estoc.conv2d(x, w, padding=1, out=out)[0, 0], 514 * torch.outer(taps, taps))

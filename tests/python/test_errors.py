@@ -138,12 +138,6 @@ def test_out_that_cannot_be_written(device):
     assert (x == 1).all()
 
 
-def test_extent_past_the_gpus_limit():
-    wide = np.broadcast_to(ones(1), (1, 2**31))
-    with pytest.raises(ArgumentError, match="too large for one GPU call"):
-        estoc.matmul(wide, wide.T, **HOPPER)
-
-
 @pytest.mark.parametrize(
     ("fields", "message"),
     [

@@ -1,6 +1,4 @@
-"""Arrays that live on the GPU: streams, graphs, memory and size."""
-
-import threading
+"""Arrays that live on the GPU: streams, graphs and memory."""
 
 import pytest
 
@@ -117,17 +115,6 @@ def test_graph_replays_with_new_inputs(torch, k, config):
         assert torch.equal(result, exact(a, b))
 
 
-def test_two_streams_do_not_share_a_workspace(torch):
-    work = [(torch.cuda.Stream(), tensor(torch, 16, 7168), tensor(torch, 1024, 7168).T, []) for _ in range(2)]
-    torch.cuda.synchronize()
-    for _ in range(300):
-        for stream, a, b, results in work:
-            results.append(estoc.matmul(a, b, config=Config(split_k=4), stream=stream))
-    torch.cuda.synchronize()
-    for _, a, b, results in work:
-        assert (torch.stack(results) == exact(a, b)).all()
-
-
 @pytest.mark.parametrize(("k", "config"), [(512, None), (1001, None), (4096, Config(split_k=4))])
 def test_memory_is_what_explain_reports(torch, k, config):
     a, b, out = tensor(torch, 256, k), tensor(torch, 256, k).T, tensor(torch, 256, 256)
@@ -138,27 +125,6 @@ def test_memory_is_what_explain_reports(torch, k, config):
     assert torch.cuda.max_memory_allocated() - before == -(-reported // 512) * 512
     assert torch.cuda.memory_allocated() == before
     assert (reported == 0) == (k == 512)
-
-
-def test_offsets_past_32_bits(torch):
-    for k in (65536, 65537):
-        a = torch.zeros(2, 32769, k, device="cuda", dtype=torch.float16)
-        a[:, :, -1] = torch.arange(2 * 32769, device="cuda").reshape(2, -1) % 1000
-        b = torch.ones(2, k, 16, device="cuda", dtype=torch.float16)
-        assert torch.equal(estoc.matmul(a, b), a[:, :, -1:].expand(2, -1, 16))
-
-
-def test_more_batches_than_a_grid_has_rows(torch):
-    a, b = tensor(torch, 65537, 16, 8), tensor(torch, 65537, 8, 16)
-    assert torch.equal(estoc.matmul(a, b), exact(a, b))
-
-
-def test_first_cuda_call_of_a_thread(torch):
-    a, b, out = tensor(torch, 64, 64), tensor(torch, 64, 64), tensor(torch, 64, 64)
-    thread = threading.Thread(target=lambda: estoc.matmul(a, b, out=out))
-    thread.start()
-    thread.join()
-    assert torch.equal(out, exact(a, b))
 
 
 def test_gpu_arrays_never_run_on_the_cpu(torch, monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 
 import estoc
 from estoc import Config
-from support import BF16, DEVICES, F16, F32, F64, GPU_LIKE, Embedded, assert_exact, integers, output_of, reference
+from support import BF16, DEVICES, F16, F32, F64, GPU_LIKE, Embedded, assert_exact, integers, reference
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -145,20 +145,3 @@ def test_default_device_comes_from_the_environment(monkeypatch):
     monkeypatch.setenv("ESTOC_DEVICE", "emulator:sm90")
     assert estoc.explain(a, a).device == "emulator:sm90"
     assert estoc.explain(a, a, device="cpu").device == "cpu"
-
-
-def test_import_loads_no_driver_and_a_fork_can_multiply():
-    output = output_of(
-        """
-import os, sys, numpy as np, estoc
-a = np.ones((300, 300), np.float32)
-assert (estoc.matmul(a, a) == 300).all()
-maps = open("/proc/self/maps").read()
-assert "libcuda" not in maps and "libnvrtc" not in maps and "torch" not in sys.modules
-if os.fork() == 0:
-    os._exit(0 if (estoc.matmul(a, a) == 300).all() else 1)
-print("child", os.wait()[1])
-""",
-        ESTOC_NUM_THREADS="3",
-    )
-    assert "child 0" in output

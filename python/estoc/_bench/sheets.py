@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import os
 import re
@@ -13,6 +14,8 @@ from typing import NamedTuple
 from estoc._errors import ArgumentError
 
 _MOST_BYTES = 64 << 20
+_MOST_LINES = 500_000
+_LONGEST_LINE = 65_536
 _MOST_TITLE_LINES = 100
 _SEPARATORS = ",;\t|"
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -51,13 +54,23 @@ def _text_of(path: Path) -> str:
         return data.decode("cp1252", "replace")
 
 
+def _lines_of(path: Path) -> list[str]:
+    texts = list(itertools.islice(io.StringIO(_text_of(path), newline=""), _MOST_LINES + 1))
+    if len(texts) > _MOST_LINES:
+        raise ArgumentError(f"{path} has more than {_MOST_LINES} lines, which is the most for a table; split it")
+    for number, text in enumerate(texts, 1):
+        if len(text) > _LONGEST_LINE:
+            raise ArgumentError(f"{path}, line {number} has {len(text)} characters, but the most is {_LONGEST_LINE}")
+    return texts
+
+
 def _cells_of(row: Iterable[str]) -> list[str]:
     return [cell.replace("\ufeff", "").strip() for cell in row]  # files that were joined have a mark each
 
 
 def read_sheet(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Sheet | None:
     """The first line that is a header with some separator decides the separator. None if there is no such line."""
-    texts = io.StringIO(_text_of(path), newline="").readlines()
+    texts = _lines_of(path)
     number = 1
     try:
         candidates = (

@@ -10,6 +10,8 @@ from estoc._errors import ArgumentError
 
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 _LARGEST_UNROLLED_POWER = 16
+# Stops a loop that would fill the memory. The library counts the steps that remain in the end.
+_LONGEST_CHAIN = 10_000
 _USE_OURS = "use operators and the functions of estoc.epilogue"
 
 
@@ -85,11 +87,18 @@ class Value:
     It takes + - * / **, unary -, abs, comparisons, & | ^ ~ on comparisons, and NumPy's elementwise functions.
     """
 
-    __slots__ = ("is_condition", "leaf", "operands", "operation")
+    __slots__ = ("depth", "is_condition", "leaf", "operands", "operation")
 
     def __init__(
         self, operation: str, operands: tuple["Value", ...] = (), leaf: Any = None, is_condition: bool = False
     ) -> None:
+        self.depth: int = 1 + max((operand.depth for operand in operands), default=0)
+        if self.depth > _LONGEST_CHAIN:
+            raise untraceable(
+                f"has a chain of more than {_LONGEST_CHAIN} steps",
+                "far fewer can be fused",
+                "apply part of it to the result afterwards",
+            )
         self.operation, self.operands = operation, operands
         self.leaf = leaf  # a constant's number, or an input's name
         self.is_condition = is_condition  # always 0 or 1

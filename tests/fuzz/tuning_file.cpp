@@ -1,0 +1,52 @@
+// Any text is refused, or is a table whose winners the planner takes or refuses, and that survives a new winner.
+#include <cstdlib>
+
+#include "plan/planner.hpp"
+
+using namespace estoc;
+using namespace estoc::detail;
+
+namespace {
+
+std::vector<GemmProblem> problems() {
+  std::vector<GemmProblem> all;
+  for (const DType type : {DType::bf16, DType::f32, DType::e4m3}) {
+    const auto matrix = [](DType of, i64 rows, i64 columns) {
+      return Tensor(reinterpret_cast<void*>(256), of, {rows, columns}, {columns, 1});
+    };
+    all.push_back(
+        describe_gemm(matrix(type, 16, 512), matrix(type, 512, 128), nullptr, matrix(DType::bf16, 16, 128), "d"));
+  }
+  return all;
+}
+
+void plan_with(const Config& config, const GemmProblem& problem) {
+  try {
+    decide(problem, config, typical_hardware(90), {});
+  } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  static const std::vector<GemmProblem> known = problems();
+  std::optional<TuningTable> table;
+  try {
+    table.emplace(std::string_view(data, size));
+  } catch (const ArgumentError&) {
+    return 0;
+  }
+  for (const auto& [name, card] : table->cards())
+    for (const auto& [problem, winner] : card.winners)
+      if (winner.config) plan_with(*winner.config, known[size % known.size()]);
+
+  const Request request = request_for(known[0], {}, typical_hardware(90));
+  const Config config{.tile = {64, 64, 64}, .stages = 2, .schedule = Schedule::multistage};
+  const TuningTable grown(table->text_with("card", request, config, "note"));
+  if (grown.find("card", request)->config != config) std::abort();
+  for (const auto& [name, card] : table->cards())
+    if (grown.cards().at(name).winners.size() < card.winners.size()) std::abort();
+  return 0;
+}

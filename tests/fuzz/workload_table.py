@@ -1,0 +1,27 @@
+"""Any bytes are refused with the file's name, or are a table of cases that have sizes."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+from estoc import ArgumentError
+
+with atheris.instrument_imports():
+    from estoc._bench.tables import read_table
+
+
+def read(data):
+    path.write_bytes(data)
+    try:
+        outcome = all(case.n > 0 and case.k > 0 for case in read_table(path))
+    except ArgumentError as error:
+        outcome = path.name in str(error)
+    assert outcome
+
+
+with tempfile.TemporaryDirectory() as folder:
+    path = Path(folder, "table.csv")
+    atheris.Setup(sys.argv, read)
+    atheris.Fuzz()

@@ -1,0 +1,57 @@
+"""Runs a call whose arrays are `Embedded`, on any device, and checks that it wrote nothing but its result."""
+
+from functools import cache
+
+from estoc._bench.bare_gpu import BareGpu, BareViews
+from support import Embedded
+
+
+def replaced(arguments, replace):
+    """With replace(array) for each Embedded."""
+
+    def one(value):
+        if isinstance(value, dict):
+            return replaced(value, replace)
+        return replace(value) if isinstance(value, Embedded) else value
+
+    return {name: one(value) for name, value in arguments.items()}
+
+
+def host_views(arguments):
+    return replaced(arguments, lambda array: array.view)
+
+
+@cache
+def card():
+    return BareGpu(0)
+
+
+def _run_on_card(function, arguments):
+    """Whole buffers go there and back, so that the guards lie beside the kernel's own arrays."""
+    gpu, addresses = card(), {}
+    BareViews(0)
+
+    def on_card(array):
+        host_address = array.buffer.ctypes.data
+        if array not in addresses:
+            addresses[array] = gpu.allocate(array.buffer.nbytes + 64) + host_address % 64
+            gpu.upload(addresses[array], array.buffer)
+        return gpu.view_like(array.view, addresses[array] + array.view.ctypes.data - host_address)
+
+    with gpu.cleanup:
+        function(**replaced(arguments, on_card))
+        for array, address in addresses.items():
+            gpu.download(array.buffer, address)
+
+
+def guarded_result(device, function, **arguments):
+    out, before = arguments["out"], {}
+    replaced(arguments, lambda array: before.setdefault(array, array.buffer.tobytes()))
+    if device == "cuda":
+        _run_on_card(function, arguments)
+    else:
+        function(**host_views(arguments), device=device)
+    result = out.view.copy()
+    out.assert_only_the_view_was_written()
+    assert all(array is out or array.buffer.tobytes() == old for array, old in before.items()), "an input was written"
+    return result
