@@ -41,7 +41,8 @@ nb::tuple conv2d_result(const View& a, const View& b, const View* c, const Fusio
   set_geometry(call, geometry);
   if (fusion != nullptr) fusion->add_to(call);
   if (!given_shape.is_none()) call.d.shape = to_dims(given_shape, "the result");
-  const Dims shape = detail::result_shape_of(call);
+  const char* shape_name = call.pass == ConvPass::dgrad ? "x_shape" : "w_shape";
+  const Dims shape = detail::result_shape_of(detail::common_part(call), detail::kind_of(call, shape_name));
   return nb::make_tuple(to_tuple(shape), call.layout == ConvLayout::nchw && result_is_channels_last(call));
 }
 

@@ -16,6 +16,7 @@
 #include "cuda/device.hpp"
 #include "fusion.hpp"
 #include "host/call.hpp"
+#include "host/lowering.hpp"
 #include "jit/cache.hpp"
 #include "jit/host_compiler.hpp"
 #include "jit/nvrtc.hpp"
@@ -28,6 +29,7 @@ namespace estoc::python {
 namespace {
 
 using namespace nb::literals;
+using detail::common_part, detail::kind_of;
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 constexpr const char* result_name = "out";
@@ -77,7 +79,7 @@ constexpr auto run = [](auto& call, std::uintptr_t stream, nb::handle allocate) 
   Workspace workspace(allocate);
   workspace.supply(call);
   const nb::gil_scoped_release unlocked;
-  detail::run_call(call, as_pointer(stream), result_name);
+  detail::run_call(common_part(call), as_pointer(stream), kind_of(call, result_name));
 };
 
 void gemm_list(const std::vector<std::array<nb::handle, 4>>& problems, double alpha, std::optional<double> beta,
@@ -102,11 +104,11 @@ nb::tuple result_shape(const View& a, const View& b, const View* c, const Fusion
         detail::result_shape(a.tensor.shape, b.tensor.shape, c != nullptr ? &c->tensor.shape : nullptr));
   GemmCall call{.a = a.tensor, .b = b.tensor, .c = tensor_of(c)};
   fusion->add_to(call);
-  return new_result_shape(detail::result_shape_of(call));
+  return new_result_shape(detail::result_shape_of(call, {result_name}));
 }
 
 constexpr auto explain = [](const auto& call) {
-  const Explanation explanation = detail::explain_call(call, result_name);
+  const Explanation explanation = detail::explain_call(common_part(call), kind_of(call, result_name));
   nb::list candidates;
   for (const auto& [config, predicted_us] : explanation.candidates)
     candidates.append(nb::make_tuple(fields_of(config), predicted_us));
@@ -117,11 +119,14 @@ constexpr auto explain = [](const auto& call) {
 constexpr auto sources = [](const auto& call, bool load) {
   const nb::gil_scoped_release unlocked;
   std::vector<std::pair<std::string, std::string>> named;
-  for (const auto& [name, code] : detail::sources_of_call(call, load, result_name)) named.emplace_back(name, code);
+  for (const auto& [name, code] : detail::sources_of_call(common_part(call), load, kind_of(call, result_name)))
+    named.emplace_back(name, code);
   return named;
 };
 
-constexpr auto problem = [](const auto& call) { return Problem{detail::problem_of(call, result_name), call.config}; };
+constexpr auto problem = [](const auto& call) {
+  return Problem{detail::lowered(common_part(call), kind_of(call, result_name)), call.config};
+};
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   const auto set = [](const char* kind, const Error& error) {

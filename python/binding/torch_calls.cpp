@@ -109,7 +109,7 @@ class TorchCalls {
     if (!is_channels_last || !can_allocate(*images)) return nb::none();
     Conv2dCall call{.a = *images, .b = *filters, .bias = addend};
     set_geometry(call, geometry);
-    const Dims shape = detail::result_shape_of(call);
+    const Dims shape = detail::result_shape_of(detail::common_part(call), detail::kind_of(call, result_name));
     return run_into_new(call, x, shape, channels_last_strides(shape), activation, slope, math);
   }
 
@@ -141,7 +141,7 @@ class TorchCalls {
     Workspace workspace(allocate_workspace_);
     workspace.supply(call);
     const nb::gil_scoped_release unlocked;
-    detail::run_call(call, reinterpret_cast<void*>(stream), result_name);
+    detail::run_call(detail::common_part(call), reinterpret_cast<void*>(stream), detail::kind_of(call, result_name));
   }
 
   [[nodiscard]] bool can_allocate(const Tensor& beside) const {

@@ -8,7 +8,7 @@ from estoc._bench import command as bench
 from estoc._errors import Error
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="estoc", description="Matrix products on GPUs.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"estoc {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -21,10 +21,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         own_parser = commands.add_parser(name, help=summary, allow_abbrev=False)
         command.add_arguments(own_parser)
         own_parser.set_defaults(run=command.run)
+    return parser
 
+
+def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a case's name may not fit the locale
         sys.stdout.reconfigure(errors="replace")
-    arguments = parser.parse_args(argv)
+    arguments = _parser().parse_args(argv)
     try:
         return int(arguments.run(arguments))
     except (Error, MemoryError, OSError) as error:

@@ -50,7 +50,7 @@ void check_device(const Config& config, const GemmProblem& problem, const Device
 
 }  // namespace
 
-Dims result_shape_of(const GemmCall& call) { return shape_of(call, {"d"}).result; }
+Dims result_shape_of(const GemmCall& call, const CallKind& kind) { return shape_of(call, kind).result; }
 
 CheckedCall check_call(const GemmCall& call, std::string_view device_name, const CallKind& kind) {
   CheckedCall checked{.placement = {}, .problem = lowered(call, kind)};
@@ -101,16 +101,12 @@ std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const
   return sources;
 }
 
-void run_call(const GemmCall& call, void* stream, const char* d_name) { run_call(call, stream, CallKind{d_name}); }
-
-std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const char* d_name) {
-  return sources_of_call(call, load, CallKind{d_name});
-}
-
-GemmProblem problem_of(const GemmCall& call, const char* d_name) { return lowered(call, {d_name}); }
-
 }  // namespace detail
 
-void gemm(const GemmCall& call, void* stream) { detail::run_call(call, stream, "d"); }
+void gemm(const GemmCall& call, void* stream) { detail::run_call(call, stream, {"d"}); }
+
+void conv2d(const Conv2dCall& call, void* stream) {
+  detail::run_call(detail::common_part(call), stream, detail::kind_of(call, "d"));
+}
 
 }  // namespace estoc

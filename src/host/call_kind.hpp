@@ -12,6 +12,35 @@ struct CallKind {
   std::optional<Convolution> conv{};
 };
 
+inline const GemmCall& common_part(const GemmCall& call) { return call; }
+inline CallKind kind_of(const GemmCall& /*call*/, const char* d_name) { return {d_name}; }
+
+inline GemmCall common_part(const Conv2dCall& call) {
+  return {.a = call.a,
+          .b = call.b,
+          .c = call.c,
+          .d = call.d,
+          .alpha = call.alpha,
+          .beta = call.beta,
+          .config = call.config,
+          .device = call.device,
+          .allocate_workspace = call.allocate_workspace,
+          .math = call.math,
+          .bias = call.bias,
+          .activation = call.activation,
+          .slope = call.slope,
+          .scale_a = call.scale_a,
+          .scale_b = call.scale_b,
+          .scale_d = call.scale_d,
+          .traced = call.traced,
+          .batch_invariant = call.batch_invariant};
+}
+
+inline CallKind kind_of(const Conv2dCall& call, const char* d_name) {
+  return {d_name, call.pass == ConvPass::fprop ? "x" : "dy", call.pass == ConvPass::wgrad ? "x" : "w",
+          Convolution{call.pass, {call.stride, call.padding, call.dilation, call.groups}, call.layout}};
+}
+
 inline ConvShape conv_shape_of(const GemmCall& call, const Convolution& conv, const CallKind& kind) {
   return conv_shape_of(conv, {kind.a_name, call.a.shape}, {kind.b_name, call.b.shape}, {kind.d_name, call.d.shape});
 }

@@ -109,10 +109,12 @@ Explanation explain_call(const GemmCall& call, const CallKind& kind) {
   return explanation;
 }
 
-Explanation explain_call(const GemmCall& call, const char* d_name) { return explain_call(call, CallKind{d_name}); }
-
 }  // namespace detail
 
-Explanation explain(const GemmCall& call) { return detail::explain_call(call, "d"); }
+Explanation explain(const GemmCall& call) { return detail::explain_call(call, {"d"}); }
+
+Explanation explain_conv2d(const Conv2dCall& call) {
+  return detail::explain_call(detail::common_part(call), detail::kind_of(call, "d"));
+}
 
 }  // namespace estoc

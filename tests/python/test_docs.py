@@ -1,4 +1,4 @@
-"""The manual's Python examples run, and its links lead somewhere."""
+"""The manual's examples run, and its links lead somewhere."""
 
 import re
 
@@ -21,8 +21,21 @@ def test_example(code, request):
     exec(code, {})
 
 
+def test_every_cpp_block_is_run():
+    blocks = [f"{page.stem}-{index + 1}" for page in PAGES for index in range(page.read_text().count("```cpp"))]
+    included = re.findall(r'#include "(.*)\.inc"', (ROOT / "tests/cpp/manual/blocks.cpp").read_text())
+    assert sorted(included) == sorted(blocks)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)  # a C++ lambda looks like a link
-    for target in re.findall(r"\]\(([^)#:]+)\)", prose):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", prose):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        assert not anchor or anchor in anchors_of(path), f"{target}#{anchor}"
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

@@ -63,7 +63,7 @@ def test_later_calls_use_the_winner_and_bench_only_if_told(table, runner_up, tmp
             assert main(["bench", table, "--device", DEVICE, "--csv", str(tmp_path / "result.csv"), *flags]) == 0
         assert ("stored by estoc tune" in capfd.readouterr().err) == bool(flags)
         row = next(csv.DictReader((tmp_path / "result.csv").read_text().splitlines()))
-        assert ("2 stored winners" in row["machine"]) == bool(flags)
+        assert (f"{_core.count_winners()[0]} stored winners" in row["machine"]) == bool(flags)
 
 
 def test_a_default_that_wins_takes_an_old_winner_out(table, runner_up, monkeypatch):

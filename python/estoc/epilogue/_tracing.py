@@ -101,15 +101,15 @@ def _linearized(result: Value, arguments: set[int]) -> Program:
     pending = [result]
     while pending:
         value = pending[-1]
-        if missing := [operand for operand in value.operands if id(operand) not in positions]:
+        if missing := [operand for operand in value._operands if id(operand) not in positions]:
             pending += reversed(missing)
             continue
         pending.pop()
         if id(value) in positions:
             continue
-        if not value.operands and value.operation != "constant" and id(value) not in arguments:
+        if not value._operands and value._operation != "constant" and id(value) not in arguments:
             raise untraceable("uses a value from another trace", "it belongs to that call", "compute it again here")
-        step = _step_of(value, [positions[id(operand)] for operand in value.operands], program)
+        step = _step_of(value, [positions[id(operand)] for operand in value._operands], program)
         # As text, -0.0 differs from 0.0 and NaN equals itself.
         position = positions[id(value)] = shared.setdefault((*step[:4], step[4].hex()), len(program.steps))
         if position == len(program.steps):
@@ -118,10 +118,10 @@ def _linearized(result: Value, arguments: set[int]) -> Program:
 
 
 def _step_of(value: Value, operands: list[int], program: Program) -> Step:
-    if value.operation in ("number", "source"):
-        names = program.numbers if value.operation == "number" else program.arrays
+    if value._operation in ("number", "source"):
+        names = program.numbers if value._operation == "number" else program.arrays
         operands = [len(names)]
-        names.append(value.leaf)
+        names.append(value._leaf)
     first, second, third = (*operands, 0, 0, 0)[:3]
-    constant = value.leaf if value.operation == "constant" else 0.0
-    return _OPERATIONS.index(value.operation), first, second, third, constant
+    constant = value._leaf if value._operation == "constant" else 0.0
+    return _OPERATIONS.index(value._operation), first, second, third, constant

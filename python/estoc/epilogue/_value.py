@@ -41,7 +41,7 @@ def apply(operation: str, *operands: Any) -> "Value":
 def _power(base: Any, exponent: Any) -> "Value":
     """Small whole powers become products, which are fast, and exact where the result is."""
     base, exponent = as_value(base), as_value(exponent)
-    constant = exponent.leaf if exponent.operation == "constant" else None
+    constant = exponent._leaf if exponent._operation == "constant" else None
     if constant == 0.5:
         return apply("sqrt", base)
     if constant is None or not constant.is_integer() or abs(constant) > _LARGEST_UNROLLED_POWER:
@@ -49,7 +49,7 @@ def _power(base: Any, exponent: Any) -> "Value":
     if constant <= 0:
         return apply("divide", 1, _power(base, -constant)) if constant else as_value(1)
     if constant == 1:
-        return apply("multiply", base, 1) if base.is_condition else base
+        return apply("multiply", base, 1) if base._is_condition else base
     root = _power(base, constant // 2)
     square = apply("multiply", root, root)
     return apply("multiply", square, base) if constant % 2 else square
@@ -57,7 +57,7 @@ def _power(base: Any, exponent: Any) -> "Value":
 
 def _logical(operation: str, *operands: Any) -> "Value":
     values = tuple(map(as_value, operands))
-    if not all(value.is_condition for value in values):
+    if not all(value._is_condition for value in values):
         raise untraceable(
             "applies &, |, ^ or ~ to a number",
             "they combine only comparisons and boolean arrays",
@@ -87,24 +87,24 @@ class Value:
     It takes + - * / **, unary -, abs, comparisons, & | ^ ~ on comparisons, and NumPy's elementwise functions.
     """
 
-    __slots__ = ("depth", "is_condition", "leaf", "operands", "operation")
+    __slots__ = ("_depth", "_is_condition", "_leaf", "_operands", "_operation")
 
     def __init__(
         self, operation: str, operands: tuple["Value", ...] = (), leaf: Any = None, is_condition: bool = False
     ) -> None:
-        self.depth: int = 1 + max((operand.depth for operand in operands), default=0)
-        if self.depth > _LONGEST_CHAIN:
+        self._depth: int = 1 + max((operand._depth for operand in operands), default=0)
+        if self._depth > _LONGEST_CHAIN:
             raise untraceable(
                 f"has a chain of more than {_LONGEST_CHAIN} steps",
                 "far fewer can be fused",
                 "apply part of it to the result afterwards",
             )
-        self.operation, self.operands = operation, operands
-        self.leaf = leaf  # a constant's number, or an input's name
-        self.is_condition = is_condition  # always 0 or 1
+        self._operation, self._operands = operation, operands
+        self._leaf = leaf  # a constant's number, or an input's name
+        self._is_condition = is_condition  # always 0 or 1
 
     def __repr__(self) -> str:
-        return f"<traced {self.operation}>"
+        return f"<traced {self._operation}>"
 
     __add__, __radd__ = _binary("add"), _reflected(_binary("add"))
     __sub__, __rsub__ = _binary("subtract"), _reflected(_binary("subtract"))
