@@ -128,7 +128,7 @@ class CudaGpu final : public Gpu {
     return value;
   }
 
-  // A reset of the GPU destroys it, and retaining it makes it anew. Libraries and pools outlive that.
+  // cudaDeviceReset destroys it, and retaining it makes it anew. Libraries and pools outlive that.
   Handle primary_context() {
     const std::scoped_lock lock(mutex_);
     u32 flags = 0;

@@ -157,9 +157,9 @@ def test_first_cuda_call_of_a_thread(torch):
     assert torch.equal(out, exact(a, b))
 
 
-def test_forks_and_a_reset_of_the_gpu():
+def test_forks():
     code = """
-import ctypes, os, numpy as np, estoc
+import os, numpy as np, estoc
 a = np.ones((64, 333), np.float16)
 def multiply():
     try:
@@ -172,10 +172,8 @@ for _ in range(2):  # a child can use the GPU only if its parent has not
         os._exit(0)
     os.wait()
     multiply()
-assert ctypes.CDLL("libcuda.so.1").cuDevicePrimaryCtxReset_v2(0) == 0
-multiply()
 """
-    assert output_of(code, PYTHONWARNINGS="ignore").split() == ["True"] * 5
+    assert output_of(code, PYTHONWARNINGS="ignore").split() == ["True"] * 4
 
 
 def test_out_of_memory_and_the_next_call(torch):

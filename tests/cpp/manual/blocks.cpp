@@ -132,7 +132,7 @@ __global__ void kernel(float* out, int map) { out[(blockIdx.x * blockDim.x) + th
 TEST(Manual, ALaunch) {
   constexpr unsigned blocks = 4, bytes = 16, count = blocks * 160;
   int map = 7;
-#include "emulator-1.inc"
+#include "kernels-1.inc"
   EXPECT_EQ(result, std::vector<float>(count, 7));
 }
 
@@ -147,7 +147,7 @@ __global__ void warp_product(Matrix<f16, Layout::row_major> x, Matrix<f16, Layou
     arch::store_shared(b_tile.address(line, lane), weights[{0, lane, line}]);
   }
   __syncthreads();
-#include "warp-layer-1.inc"
+#include "kernels-2.inc"
 }
 
 TEST(Manual, TheWarpLayer) {

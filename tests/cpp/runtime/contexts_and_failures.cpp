@@ -54,7 +54,7 @@ TEST_F(Runtime, AThreadWithNoContextKeepsNone) {
   EXPECT_TRUE(product.is_right());
 }
 
-TEST_F(Runtime, AfterAResetOfTheGpu) {
+TEST_F(Runtime, AfterAResetOfTheContext) {
   Product(1).run();
   cuda.primary[1].active = false;
   Product product(1);
