@@ -13,7 +13,7 @@ namespace {
 
 using Views = std::vector<nb::object>;
 
-constexpr const char* result_name = "the result";
+constexpr const char* unnamed_result = "the result";
 
 bool is_dense(const Tensor& tensor) {
   const Dims dense = dense_strides(tensor.shape);
@@ -71,7 +71,7 @@ class TorchCalls {
   void multiply(nb::handle a, nb::handle b, nb::handle offsets, nb::handle d, nb::handle bias, int activation,
                 double slope, int math) const {
     Views views;
-    GemmCall call{.a = read("a", a, views), .b = read("b", b, views), .d = read(result_name, d, views)};
+    GemmCall call{.a = read("a", a, views), .b = read("b", b, views), .d = read(unnamed_result, d, views)};
     if (!offsets.is_none()) call.offsets = read("offsets", offsets, views);
     if (!bias.is_none()) call.bias = read("bias", bias, views);
     run(call, activation, slope, math);
@@ -80,7 +80,7 @@ class TorchCalls {
   void convolve(nb::handle a, nb::handle b, const Geometry& geometry, nb::handle d, nb::handle bias, int activation,
                 double slope, int math) const {
     Views views;
-    Conv2dCall call{.a = read("a", a, views), .b = read("b", b, views), .d = read(result_name, d, views)};
+    Conv2dCall call{.a = read("a", a, views), .b = read("b", b, views), .d = read(unnamed_result, d, views)};
     set_geometry(call, geometry);
     if (!bias.is_none()) call.bias = read("bias", bias, views);
     run(call, activation, slope, math);
@@ -109,7 +109,7 @@ class TorchCalls {
     if (!is_channels_last || !can_allocate(*images)) return nb::none();
     Conv2dCall call{.a = *images, .b = *filters, .bias = addend};
     set_geometry(call, geometry);
-    const Dims shape = detail::result_shape_of(detail::common_part(call), detail::kind_of(call, result_name));
+    const Dims shape = detail::result_shape_of(detail::common_part(call), detail::kind_of(call, unnamed_result));
     return run_into_new(call, x, shape, channels_last_strides(shape), activation, slope, math);
   }
 
@@ -141,7 +141,7 @@ class TorchCalls {
     Workspace workspace(allocate_workspace_);
     workspace.supply(call);
     const nb::gil_scoped_release unlocked;
-    detail::run_call(detail::common_part(call), reinterpret_cast<void*>(stream), detail::kind_of(call, result_name));
+    detail::run_call(detail::common_part(call), reinterpret_cast<void*>(stream), detail::kind_of(call, unnamed_result));
   }
 
   [[nodiscard]] bool can_allocate(const Tensor& beside) const {
@@ -153,7 +153,7 @@ class TorchCalls {
     const nb::handle empty = call.a.location == Tensor::host ? empty_on_host_ : empty_on_gpu_;
     nb::object result = empty(to_tuple(shape), to_tuple(strides), nb::object(a.attr(dtype_)));
     Views views;
-    call.d = read(result_name, result, views);
+    call.d = read(unnamed_result, result, views);
     run(call, activation, slope, math);
     return result;
   }

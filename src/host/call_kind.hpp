@@ -12,6 +12,7 @@ struct CallKind {
   std::optional<Convolution> conv{};
 };
 
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
 inline const GemmCall& common_part(const GemmCall& call) { return call; }
 inline CallKind kind_of(const GemmCall& /*call*/, const char* d_name) { return {d_name}; }
 

@@ -11,9 +11,7 @@ namespace estoc::detail {
 namespace {
 
 int open_or_make(const std::filesystem::path& folder) {
-  if (folder.empty()) return -1;
-  make_private_folder(folder.parent_path());
-  make_private_folder(folder);
+  if (folder.empty() || make_private_folder(folder.parent_path()) || make_private_folder(folder)) return -1;
   return open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 

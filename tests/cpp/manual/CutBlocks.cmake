@@ -1,0 +1,13 @@
+# Writes each C++ block of the manual to manual/PAGE-NUMBER.inc, for blocks.cpp to include. It also runs as a script.
+file(GLOB pages ${CMAKE_CURRENT_LIST_DIR}/../../../docs/*.md)
+foreach(page IN LISTS pages)
+  get_filename_component(name ${page} NAME_WE)
+  file(READ ${page} rest)
+  set(number 0)
+  while(rest MATCHES "```cpp\n([^`]*)```(.*)")
+    set(block "${CMAKE_MATCH_1}")
+    set(rest "${CMAKE_MATCH_2}")
+    math(EXPR number "${number} + 1")
+    file(CONFIGURE OUTPUT manual/${name}-${number}.inc CONTENT "@block@" @ONLY)
+  endwhile()
+endforeach()
