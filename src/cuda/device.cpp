@@ -27,10 +27,16 @@ auto allow_during_capture() {
 // Null, and the legacy and per-thread handles.
 bool is_default_stream(void* stream) { return reinterpret_cast<std::uintptr_t>(stream) <= 2; }
 
-// -1 if the thread has no context, or one that was destroyed.
+Handle current_context() {
+  Handle context = nullptr;
+  driver().check(driver().current_context(&context), "find the current context");
+  return context;
+}
+
+// -1 if the thread has no context, or one that was destroyed. compute-sanitizer would report a question that fails.
 int current_device() {
   int device = 0;
-  return driver().context_device(&device) == 0 ? device : -1;
+  return current_context() != nullptr && driver().context_device(&device) == 0 ? device : -1;
 }
 
 class CudaGpu final : public Gpu {
@@ -59,8 +65,7 @@ class CudaGpu final : public Gpu {
   // A kernel runs in its stream's context. A default stream has none of its own, so it takes the current one if that is
   // on this GPU, and otherwise the primary one.
   void activate(void* stream, const std::function<void()>& work) override {
-    Handle current = nullptr, wanted = nullptr;
-    api_.check(api_.current_context(&current), "find the current context");
+    Handle current = current_context(), wanted = nullptr;
     if (is_default_stream(stream))
       wanted = current_device() == device_ ? current : primary_context();
     else
