@@ -121,7 +121,9 @@ def test_tracers_see_the_operators():
     with torch.no_grad():
         others[0].neg_()
         traced = [make_fx(network, pre_dispatch=early)(*inputs, offsets) for early in (False, True)]
-        for graph in (*traced, torch.jit.trace(network, (*inputs, offsets))):
+        if hasattr(torch.jit, "trace"):  # PyTorch 2.16 has none
+            traced.append(torch.jit.trace(network, (*inputs, offsets)))
+        for graph in traced:
             assert_equal([graph(*others, offsets)], [network(*others, offsets)])
             assert "estoc.grouped_matmul" in graph.code
 
