@@ -8,41 +8,44 @@ namespace estoc::detail {
 namespace {
 
 // The multiply. The clock is faster while few multiprocessors draw power.
-constexpr double shortest_step_cycles = 215;  // a consumer's wait, multiplies and release, however small the tile
-constexpr double pair_loss = 0.0592, turning_loss = 0.305, reuse_multiply_loss = 0.0487, tall_loss = 0.0265,
-                 promoted_slab_loss = 0.027;
-constexpr double stream_loss = 0.0321, slice_loss = 0.0638, wide_cluster_loss = 0.0948, idle_clock_gain = 0.0663;
+constexpr double shortest_step_cycles = 202;  // a consumer's wait, multiplies and release, however small the tile
+constexpr double pair_loss = 0.0535, turning_loss = 0.275, reuse_multiply_loss = 0.0393, tall_loss = 0.03,
+                 promoted_slab_loss = 0.0271;
+constexpr double stream_loss = 0.0384, slice_loss = 0.0552, wide_cluster_loss = 0.0937, idle_clock_gain = 0.0858;
 
 // TMA, in cycles for a line of 128 bytes. It is slower when both multiprocessors of a TPC load.
-constexpr double cycles_per_line = 1.21, cycles_per_missing_line = 0.395, cycles_per_zero_filled_line = 2.31;
-constexpr double cycles_per_straddling_line = 0.464, cycles_per_split_sector_line = 1.35,
-                 across_k_straddling_share = 1.56;
-constexpr double multicast_line_share = 0.544, window_fill_share = 0.81, edge_fill_share = 0.196,
-                 across_k_line_share = 0.829;
-constexpr double load_latency_cycles = 381;  // what the stages in flight do not hide
-constexpr double pair_step_cycles = 55.9, shared_tpc_loss = 0.465, cluster_tpc_loss = 0.231;
+constexpr double cycles_per_line = 1.33, cycles_per_missing_line = 0.279, cycles_per_zero_filled_line = 1.85;
+constexpr double cycles_per_straddling_line = 0.377, cycles_per_split_sector_line = 1.18,
+                 across_k_straddling_share = 1.35;
+constexpr double multicast_line_share = 0.612, window_fill_share = 0.709, edge_fill_share = 0.332,
+                 across_k_line_share = 0.81, narrow_fill_share = 0.7;
+constexpr double load_latency_cycles = 311;  // what the stages in flight do not hide
+constexpr double pair_step_cycles = 89.8, shared_tpc_loss = 0.388, window_tpc_loss = 0.165, sliced_tpc_loss = 0.361;
 
 // L2. Blocks that multicast, or that move through K in step, ask too little of it to count.
-constexpr double l2_bytes_per_us = 16.7e6, straddling_loss = 0.462, split_sector_loss = 0.937, queueing_cycles = 7.45;
-constexpr double sliced_share = 1.25, sliced_window_share = 1.74;
-constexpr double own_pixel_bytes_per_us = 5.57e6, sharing_exponent = 0.486;
+constexpr double l2_bytes_per_us = 14.8e6, straddling_loss = 0.453, split_sector_loss = 0.838, queueing_cycles = 5.88;
+constexpr double stream_share = 0.664, sliced_share = 1.04, sliced_window_share = 1.56;
+constexpr double own_pixel_bytes_per_us = 6.08e6, sharing_exponent = 0.377;
 
 // Memory is faster in long runs, when all multiprocessors ask, and when only one half of L2 does.
-constexpr double short_run_bytes = 10.9, straddled_run_bytes = 20, split_result_run_bytes = 56.5;
-constexpr double idle_exponent = 0.152, far_loss = 0.249, far_neighbour_loss = 0.13, ragged_columns_loss = 0.571;
-constexpr double window_cached_bytes = 2.29e6, window_miss_share = 0.0255;
+constexpr double short_run_bytes = 7.58, straddled_run_bytes = 18.7, split_result_run_bytes = 76.1;
+constexpr double idle_exponent = 0.127, far_loss = 0.235, far_neighbour_loss = 0.126, ragged_columns_loss = 0.553;
+constexpr double window_cached_bytes = 2.31e6, window_miss_share = 0.0242;
+// A short call moves some of its bytes while its neighbours run. Part of the slices' sums falls out of L2.
+constexpr double hidden_bytes = 3.47e6, evicted_sums_share = 0.565;
 
 // The epilogue. Results are those of one thread, and the shares are those that no main loop hides.
-constexpr double between_tiles_cycles = 293, cycles_per_strip = 124, source_cycles_per_strip = 1150;
-constexpr double cycles_per_instruction = 1.96, few_registers_loss = 0.163;
-constexpr double element_store_cycles = 20.1, realigned_store_cycles = 9.33, narrow_realigned_store_cycles = 19.6;
-constexpr double scattered_store_cycles = 10.1, drain_cycles_per_byte = 0.039, shared_tpc_drain_loss = 0.217;
-constexpr double deferred_share = 0.493, pingpong_share = 0.427, last_tile_share = 0.672;
+constexpr double between_tiles_cycles = 218, cycles_per_strip = 118, source_cycles_per_strip = 1090;
+constexpr double cycles_per_instruction = 1.85, few_registers_loss = 0.147;
+constexpr double element_store_cycles = 20.8, realigned_store_cycles = 8.74, narrow_realigned_store_cycles = 19.5;
+constexpr double scattered_store_cycles = 7.93, drain_cycles_per_byte = 0.0258, shared_tpc_drain_loss = 0.195;
+constexpr double deferred_share = 0.561, pingpong_share = 0.233, short_pingpong_share = 0.518, last_tile_share = 0.629;
 
 // The start, and the ways of sharing out work.
-constexpr double late_start_us = 0.16, crowding_loss = 0.029, residue_imbalance = 0.349;
-constexpr double cluster_sum_us = 0.0901, inbox_bytes_per_us = 0.0169e6;
-constexpr double stream_us = 5.59, take_in_bytes_per_us = 0.0639e6;
+constexpr double late_start_us = 0.186, in_step_start_us = 0.227, first_step_share = 1.29;
+constexpr double crowding_loss = 0.126, sliced_crowding_loss = 0.0762, residue_imbalance = 0.387;
+constexpr double cluster_slice_us = 0.0711, inbox_bytes_per_us = 0.0213e6;
+constexpr double stream_us = 5.86, take_in_bytes_per_us = 0.0643e6;
 
 class HopperCost {
  public:
@@ -52,8 +55,8 @@ class HopperCost {
   [[nodiscard]] double total_us() const {
     const double full_waves = std::floor(load_.tiles / width_), left_over = load_.tiles - full_waves * width_;
     const double tile_us = load_.steps * step_us(std::min(load_.tiles, width_));
-    return (fits_twice() ? 0 : late_start_us) + full_waves * tile_us + last_wave_us(left_over) + cluster_split_us() +
-           contention_us() + epilogues_us(std::ceil(load_.tiles / width_), tile_us);
+    return start_us() + full_waves * tile_us + last_wave_us(left_over) + cluster_split_us() + contention_us() +
+           epilogues_us(std::ceil(load_.tiles / width_), tile_us);
   }
 
  private:
@@ -102,17 +105,22 @@ class HopperCost {
     if (request_.conv) {
       const ConvShape& shape = request_.conv->shape;
       if (unfolds(shape, spec_)) return 0;
-      return window_fill_share * share(double(side.along_k || !side.is_a ? tap_channels(shape) : shape.filters));
+      const bool is_window = side.along_k || (is_wgrad() && !side.is_a);
+      if (is_window) return window_fill_share * share(double(tap_channels(shape)));
     }
     if (side.along_k) return share(load_.k);
     // In a single wave, the tile at the edge sets the time.
     const double edge = share(side.extent) * (load_.tiles <= width_ ? std::ceil(side.extent / side.tile) : 1);
-    return edge_fill_share * edge + (1 - load_.k / std::max(std::ceil(load_.k / line) * line, 1.0));
+    return (side.extent < line ? narrow_fill_share : edge_fill_share) * edge +
+           (1 - load_.k / std::max(std::ceil(load_.k / line) * line, 1.0));
   }
 
   [[nodiscard]] double lines_of(const Side& side) const {
-    if (side.is_a) return spec_.variant.ragged == Ragged::m ? side.tile : side.extent / side.tiles;
-    return side.extent / side.tiles * (is_wgrad() && g_.conv.reuses_taps ? 1.0 / reused_taps : taps());
+    // Across K, a box has all its lines however few of its columns exist.
+    const double line = side.along_k ? 1 : g_.inputs.in_bytes(128);
+    const double lines = std::ceil(side.extent / line) * line / side.tiles;
+    if (side.is_a) return spec_.variant.ragged == Ragged::m ? side.tile : lines;
+    return lines * (is_wgrad() && g_.conv.reuses_taps ? 1.0 / reused_taps : taps());
   }
 
   [[nodiscard]] double tma_cycles_of(const Side& side) const {
@@ -130,7 +138,7 @@ class HopperCost {
   [[nodiscard]] double l2_lines_of(const Side& side) const {
     if (side.multicasts || (run_in_step() && load_.tiles <= width_)) return 0;
     const double slicing = cluster_slices() == 1 ? 1 : g_.conv.on ? sliced_window_share : sliced_share;
-    return lines_of(side) * slicing * (side.straddles() ? 1 + straddling_loss : 1) *
+    return lines_of(side) * slicing * (g_.stream_k ? stream_share : 1) * (side.straddles() ? 1 + straddling_loss : 1) *
            (side.splits_sectors() ? 1 + split_sector_loss : 1);
   }
 
@@ -163,7 +171,8 @@ class HopperCost {
                          load_.result_bytes * (1 + (load_.across > 1 ? lost / result_run : 0));
     // All tiles of a slice run together, so the one with the most columns sets the time.
     const double overhang = is_wgrad() && load_.across > 1 ? load_.across * config_.tile.n / load_.n - 1 : 0;
-    return bytes * (1 + ragged_columns_loss * overhang);
+    const double sums = spec_.leaves_sums() ? 4 * load_.batches * load_.m * load_.n * config_.split_k : 0;
+    return bytes * (1 + ragged_columns_loss * overhang) * bytes / (bytes + hidden_bytes) + evicted_sums_share * sums;
   }
 
   // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
@@ -188,14 +197,19 @@ class HopperCost {
     return std::max(us, 128 * own_lines / std::pow(readers, sharing_exponent) / own_pixel_bytes_per_us);
   }
 
+  // Nothing hides the first step's multiplies. Slices that must run in step wait for the last kernel to end.
+  [[nodiscard]] double start_us() const {
+    return (fits_twice() ? 0 : late_start_us) + first_step_share * multiply_cycles() / cycles_per_us +
+           (run_in_step() && load_.tiles > config_.split_k ? in_step_start_us : 0);
+  }
+
   [[nodiscard]] double step_us(double active) const {
     const double idle = 1 - active / request_.hardware.multiprocessors;
-    const bool crowds = fits_twice() && cluster_slices() > 1;
-    const double clock = cycles_per_us * (1 + idle_clock_gain * idle) / (crowds ? 1 + crowding_loss : 1) /
+    const double crowding = !fits_twice() ? 0 : cluster_slices() > 1 ? sliced_crowding_loss : crowding_loss;
+    const double clock = cycles_per_us * (1 + idle_clock_gain * idle) / (1 + crowding) /
                          (cluster_slices() > 4 ? 1 + wide_cluster_loss : 1);
-    const double tpc_loss = shares_tpcs(active)                          ? shared_tpc_loss
-                            : g_.cluster_blocks() * cluster_slices() > 1 ? cluster_tpc_loss
-                                                                         : 0;
+    const double tpc_loss = (shares_tpcs(active) ? shared_tpc_loss + (g_.conv.on ? window_tpc_loss : 0) : 0) +
+                            (cluster_slices() > 1 ? sliced_tpc_loss : 0);
     const double load_cycles = tma_cycles_ * (1 + tpc_loss) + load_latency_cycles / (g_.stages - 1);
     const double memory_us = memory_bytes_ / load_.tiles / load_.steps / memory_rate(request_);
     return slowest({multiply_cycles() / clock, load_cycles / clock, active * l2_us(),
@@ -220,7 +234,8 @@ class HopperCost {
 
   [[nodiscard]] double cluster_split_us() const {
     const double slices = cluster_slices();
-    return slices == 1 ? 0 : cluster_sum_us + 4.0 * g_.rows * g_.columns * (slices - 1) / slices / inbox_bytes_per_us;
+    if (slices == 1) return 0;
+    return cluster_slice_us * slices + 4.0 * g_.rows * g_.columns * (slices - 1) / slices / inbox_bytes_per_us;
   }
 
   // For one result of a thread.
@@ -246,7 +261,8 @@ class HopperCost {
     }
     const double storing = results * store_cycles() * sharers + strips * cycles_per_strip;
     const double whole = between_tiles_cycles + fused + storing;
-    const double between = g_.pingpong       ? whole * pingpong_share
+    const double pingpong_left = load_.steps <= g_.stages ? short_pingpong_share : pingpong_share;
+    const double between = g_.pingpong       ? whole * pingpong_left
                            : g_.defer_stores ? whole - std::min(storing * (1 - deferred_share), tile_us * cycles_per_us)
                                              : whole;
     const double last_bytes = results * 32 * g_.tile_warps * size_of(strip.type) / cluster_slices();

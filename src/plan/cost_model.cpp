@@ -6,9 +6,9 @@
 namespace estoc::detail {
 namespace {
 
-constexpr double launch_us = 1.3, depthwise_efficiency = 0.8;
-constexpr double repack_bytes_per_line = 17.3, repack_us = 1.42, repack_bytes_per_us = 2.73e6;
-constexpr double finish_us = 0.654, finish_us_per_slice = 0.0188, finish_bytes_per_us = 3.83e6;
+constexpr double launch_us = 1.48, depthwise_efficiency = 0.8;
+constexpr double repack_bytes_per_line = 17.9, repack_us = 1.44, repack_bytes_per_us = 2.72e6;
+constexpr double finish_us = 1.17, finish_us_per_slice = 0.0194, finish_bytes_per_us = 3.87e6;
 
 double repacking_us(double bytes) { return bytes == 0 ? 0 : repack_us + 2 * bytes / repack_bytes_per_us; }
 double finishing_us(double bytes, double slices) {

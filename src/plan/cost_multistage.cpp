@@ -7,23 +7,25 @@
 namespace estoc::detail {
 namespace {
 
-constexpr double simt_rate = 121, double_rate = 178, tensor_byte_rate = 2150;  // multiply-adds in a cycle
-constexpr double read_cycles = 0.999, simt_read_cycles = 2.65;                 // for each 128 bytes that a warp reads
+constexpr double simt_rate = 122, double_rate = 162, tensor_byte_rate = 2270;  // multiply-adds in a cycle
+constexpr double read_cycles = 0.937, simt_read_cycles = 2.64;                 // for each 128 bytes that a warp reads
 // For each copy of a warp.
-constexpr double copy_cycles = 1.82, narrow_copy_cycles = 1.95, turning_copy_cycles = 3.4, short_copy_cycles = 2.62,
-                 window_copy_cycles = 5.37;
-constexpr double first_copies_share = 3.74, lone_warp_loss = 0.223, element_cycles_per_sum = 0.336,
-                 cycles_per_result_line = 2.53;
-constexpr double gather_latency_cycles = 858, latency_cycles_per_copy = 10.1, step_latency_share = 0.159,
-                 latency_cycles_per_own_sum = 92.2;
-constexpr double multistage_start_us = 1.09, after_repacking_us = 1.53, gathered_queueing_cycles = 15,
-                 blocks_per_us = 984;
-constexpr double gathered_run_bytes = 32.6, gathered_miss_share = 0.144, split_result_columns = 10.1;
+constexpr double copy_cycles = 1.68, narrow_copy_cycles = 1.98, turning_copy_cycles = 3.67, short_copy_cycles = 2.7,
+                 window_copy_cycles = 4.83;
+constexpr double first_copies_share = 3.54, lone_warp_loss = 0.163, element_cycles_per_sum = 0.268,
+                 cycles_per_result_line = 3.11;
+constexpr double gather_latency_cycles = 874, latency_cycles_per_copy = 9.04, step_latency_share = 0.142,
+                 latency_cycles_per_own_sum = 83.5;
+constexpr double short_copy_latency_cycles = 1120;
+constexpr double multistage_start_us = 0.766, after_repacking_us = 1.57, gathered_queueing_cycles = 13.7,
+                 blocks_per_us = 1030;
+constexpr double gathered_run_bytes = 28.3, gathered_miss_share = 0.107, split_result_columns = 9.35;
 
-constexpr double gemv_start_us = 1.12, gemv_step_us = 0.651, gemv_cached_bytes_per_us = 5.99e6;
-constexpr double gemv_cycles_per_product = 0.00421, gemv_cycles_per_load = 0.16, gemv_cycles_per_thread = 2.39,
-                 gemv_cycles_per_result = 0.238;
-constexpr double gemv_run_bytes = 25.5;
+constexpr double gemv_start_us = 0.27, gemv_across_start_us = 0.668, gemv_rows_us = 1.4;
+constexpr double gemv_step_us = 0.663, gemv_cached_bytes_per_us = 6.41e6;
+constexpr double gemv_cycles_per_product = 0.00411, gemv_cycles_per_load = 0.182, gemv_cycles_per_thread = 1.32,
+                 gemv_cycles_per_result = 0.197;
+constexpr double gemv_run_bytes = 17.3, gemv_cycles_per_shared_sum = 0.139;
 
 double multiply_rate(const Geometry& g, arch::Target target) {
   const bool wide = g.inputs.a == DType::f64;
@@ -60,7 +62,7 @@ double multistage_us(const Request& request, const KernelSpec& spec, const Geome
                               (load.across > 1 ? cycles_per_result_line * load.m / load.down : 0);
   const double issue_cycles = load.steps * step_cycles + first_copies_share * (g.stages - 1) * fetching + store_cycles;
   const double step_latency = latency_cycles_per_copy * (g.rows + g.columns) * copies_per_line / g.tile_warps +
-                              (short_copies ? 0
+                              (short_copies ? short_copy_latency_cycles
                                             : gather_latency_cycles / (g.stages - 1) +
                                                   step_latency_share * step_cycles * 4 / std::min(g.tile_warps, 4));
   const double once_latency = latency_cycles_per_own_sum * std::min(sums / g.threads, 64.0);
@@ -101,11 +103,14 @@ double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g
   const double run = along_k ? sharers * g.depth : g.threads / sharers * g.columns;
   const bool whole = run * (along_k ? 2 : 1) >= (along_k ? load.k : swapped ? load.m : load.n);
   const double waste = whole ? 0 : gemv_run_bytes / std::max(run * g.inputs.bytes(), 128.0);
-  const double thread_cycles = steps * per_step + gemv_cycles_per_thread + gemv_cycles_per_result * g.columns / sharers;
-  return gemv_start_us + slowest({load.bytes() / memory_rate(request) * (1 + waste) * imbalance,
-                                  threads * thread_cycles * imbalance / width / cycles_per_us,
-                                  load.batches * load.m * load.n * load.k * g.inputs.bytes() / gemv_cached_bytes_per_us,
-                                  std::ceil(threads / (1024 * width)) * steps * gemv_step_us});
+  const double thread_cycles = steps * per_step + (sharers > 1 ? gemv_cycles_per_shared_sum * g.columns : 0) +
+                               gemv_cycles_per_thread + gemv_cycles_per_result * g.columns / sharers;
+  const double start_us =
+      (along_k ? gemv_start_us : gemv_across_start_us) + (std::min(load.m, load.n) > 1 ? gemv_rows_us : 0);
+  return start_us + slowest({load.bytes() / memory_rate(request) * (1 + waste) * imbalance,
+                             threads * thread_cycles * imbalance / width / cycles_per_us,
+                             load.batches * load.m * load.n * load.k * g.inputs.bytes() / gemv_cached_bytes_per_us,
+                             std::ceil(threads / (1024 * width)) * steps * gemv_step_us});
 }
 
 }  // namespace estoc::detail

@@ -7,8 +7,8 @@
 
 namespace estoc::detail {
 
-inline constexpr double cycles_per_us = 1780;
-inline constexpr double memory_efficiency = 0.987;
+inline constexpr double cycles_per_us = 1870;
+inline constexpr double memory_efficiency = 0.932;
 
 // Limits that are close to each other add up a little, since they never overlap perfectly.
 inline double slowest(std::initializer_list<double> times) {
