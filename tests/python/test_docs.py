@@ -16,7 +16,8 @@ EXAMPLES = [
 
 @pytest.mark.parametrize("code", EXAMPLES)
 def test_example(code, request):
-    if '"cuda"' in code and not request.getfixturevalue("torch").cuda.is_available():
+    torch = request.getfixturevalue("torch") if "torch" in code else None
+    if '"cuda"' in code and not torch.cuda.is_available():
         pytest.skip("there is no NVIDIA GPU")
     exec(code, {})
 

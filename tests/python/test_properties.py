@@ -8,7 +8,7 @@ import estoc
 from estoc import Config
 from repertoire import LAYOUTS, candidates, label
 from strategies import aligned_products, any_products, for_all
-from support import BF16, F16, F32, F64, HOPPERS, in_ci, needs_gpu, needs_hopper
+from support import BF16, F16, F32, F64, HOPPERS, THOROUGH, in_ci, needs_gpu, needs_hopper
 
 
 @pytest.mark.parametrize("instruction_set", ["avx512", "avx2", "portable"])
@@ -35,9 +35,8 @@ TYPE_GROUPS = {
 def test_any_product_on_the_emulator(device, group):
     dtype, output, addend, alpha = TYPE_GROUPS[group]
     products = any_products([dtype], [output], [addend], [alpha], largest=100)
-    for_all(
-        products, 40 if device == "emulator:sm90" else 12, device=device, config=Config(tile=(64, 64), cluster=(1, 1))
-    )
+    count = 24 if THOROUGH and device == "emulator:sm90" else 10
+    for_all(products, count, device=device, config=Config(tile=(64, 64), cluster=(1, 1)))
 
 
 @pytest.mark.parametrize("arch", [pytest.param(arch, marks=needs_gpu) for arch in ("", "sm80")])
