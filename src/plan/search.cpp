@@ -282,8 +282,10 @@ std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
   const Config& given = wanted.config;
   const bool automatic = given.schedule == Schedule::automatic;
   const bool nothing_to_map = request.k == 0 && wanted.variant.ragged == Ragged::m;
-  const bool hopper = wanted.uses_wgmma() || (automatic && request.hardware.has_wgmma() && wgmma_takes(wanted.inputs) &&
-                                              !nothing_to_map && !asks_for_multistage(given));
+  const bool splits_floats_in_groups = wanted.inputs.math == Math::tf32x3 && wanted.variant.ragged == Ragged::k;
+  const bool hopper =
+      wanted.uses_wgmma() || (automatic && request.hardware.has_wgmma() && wgmma_takes(wanted.inputs) &&
+                              !nothing_to_map && !splits_floats_in_groups && !asks_for_multistage(given));
   if (request.conv) return ranked_for_convolution(request, request.conv->shape, hopper);
   // Multistage can beat wgmma only by reading floats that would otherwise have to be turned or split.
   const bool along_k = wanted.a_major() == arch::Major::k && wanted.b_major() == arch::Major::k;

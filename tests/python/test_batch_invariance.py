@@ -67,6 +67,18 @@ def test_a_row_does_not_depend_on_the_sizes_of_the_groups(device, random):
         assert second_group(first, start, end).tobytes() == whole[start:end].tobytes()
 
 
+@pytest.mark.parametrize("device", FEWER_DEVICES)
+def test_groups_along_k_in_tf32x3_which_hopper_has_no_schedule_for(device, random):
+    x, b, ends = normal(random, (140, 300), F32), normal(random, (64, 300), F32).T, np.array([113, 300], np.int32)
+
+    def by_rows(rows):
+        return estoc.grouped_matmul(rows, b, ends, math="tf32x3", device=device, batch_invariant=True).swapaxes(0, 1)
+
+    assert differing(by_rows, x, (1, 17, 65), random) == []
+    expected = [x[:, group].astype(F64) @ b[group].astype(F64) for group in (slice(113), slice(113, 300))]
+    np.testing.assert_allclose(by_rows(x), np.stack(expected, 1), atol=1e-3)
+
+
 @pytest.mark.parametrize("kind", ["fprop", "dgrad"])
 @pytest.mark.parametrize("device", FEWER_DEVICES)
 def test_an_image_does_not_depend_on_the_others(device, kind, random):

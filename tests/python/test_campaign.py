@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 import campaign
-from campaign_calls import random_call
+from campaign_calls import explain, random_call
 from support import in_ci, needs_gpu
 
 
@@ -28,6 +28,16 @@ def test_on_the_emulators(family):
 @pytest.mark.parametrize("first", [pytest.param(first, marks=needs_gpu) for first in range(0, 48, 4)])
 def test_on_the_gpu(first):
     assert_passes("cuda", range(first, first + 4), 4)
+
+
+def test_every_call_has_a_plan():
+    """Planning is cheap, so it can meet rarer kinds of call than the runs above do."""
+    for family in range(1000):
+        call = random_call(1, family, 0, 40)
+        invariance = {} if "w_shape" in call.arguments else {"batch_invariant": True}
+        for each in (call, dataclasses.replace(call, arguments=call.arguments | invariance)):
+            for device in ("emulator:sm90", "emulator:sm80", "emulator:gfx942"):
+                assert explain(each, device, None).kernels or call.expected.size == 0
 
 
 def off_by_one(arguments):
