@@ -1,4 +1,4 @@
-"""Ctrl-C as a terminal sends it: a real SIGINT to the command and to all its processes."""
+"""A command that is cut short: by a real SIGINT to all its processes, as a terminal sends it, or by a closed pipe."""
 
 import os
 import re
@@ -69,3 +69,13 @@ def test_compile_keeps_its_kernels(jobs, nvrtc, tuning_file):
         child.stdout.read()
     assert child.returncode == 130
     assert 1 <= len(list(tuning_file.parent.glob("kernels-v1/*"))) < 16
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_reader_that_leaves_early_causes_no_complaint(unbuffered, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        done = subprocess.run([sys.executable, "-m", "estoc", "info"], stdout=pipe, stderr=subprocess.PIPE, check=False)
+    assert (done.returncode, done.stderr) == (141, b"")
