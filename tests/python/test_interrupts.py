@@ -72,10 +72,12 @@ def test_compile_keeps_its_kernels(jobs, nvrtc, tuning_file):
 
 
 @pytest.mark.parametrize("unbuffered", ["", "1"])
-def test_a_reader_that_leaves_early_causes_no_complaint(unbuffered, monkeypatch):
+@pytest.mark.parametrize("arguments", ["info", "bench --device cpu --m 8 --n 8 --k 8"])
+def test_a_reader_that_leaves_early_causes_no_complaint(arguments, unbuffered, monkeypatch):
     monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    command = [sys.executable, "-m", "estoc", *arguments.split()]
     reader, writer = os.pipe()
     os.close(reader)
     with open(writer, "w") as pipe:
-        done = subprocess.run([sys.executable, "-m", "estoc", "info"], stdout=pipe, stderr=subprocess.PIPE, check=False)
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, check=False)
     assert (done.returncode, done.stderr) == (141, b"")

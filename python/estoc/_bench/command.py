@@ -102,8 +102,13 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if all(row.correct for row in rows) else 1
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, which here means a wrong result
+
+
 def _show(rows: list[Measurement], remarks: list[str], rig: Rig) -> None:
-    console = Console(markup=False, highlight=False)
+    console = _Console(markup=False, highlight=False)
     if not console.is_terminal:
         console.width = 130
     console.print(report.table_of(rows))
