@@ -71,13 +71,28 @@ def test_compile_keeps_its_kernels(jobs, nvrtc, tuning_file):
     assert 1 <= len(list(tuning_file.parent.glob("kernels-v1/*"))) < 16
 
 
-@pytest.mark.parametrize("unbuffered", ["", "1"])
-@pytest.mark.parametrize("arguments", ["info", "bench --device cpu --m 8 --n 8 --k 8"])
-def test_a_reader_that_leaves_early_causes_no_complaint(arguments, unbuffered, monkeypatch):
-    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
-    command = [sys.executable, "-m", "estoc", *arguments.split()]
+def run_into_closed_pipe(*arguments):
+    command = [sys.executable, "-m", "estoc", *arguments]
     reader, writer = os.pipe()
     os.close(reader)
     with open(writer, "w") as pipe:
-        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, check=False)
+        return subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, check=False)
+
+
+TINY_BENCH = "bench --device cpu --m 8 --n 8 --k 8"
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("arguments", ["info", TINY_BENCH])
+def test_a_reader_that_leaves_early_causes_no_complaint(arguments, unbuffered, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    done = run_into_closed_pipe(*arguments.split())
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_a_reader_that_leaves_early_costs_no_file(tmp_path):
+    pytest.importorskip("matplotlib", reason="matplotlib is not installed")
+    rows, plot = tmp_path / "rows.csv", tmp_path / "ratios.png"
+    assert run_into_closed_pipe(*TINY_BENCH.split(), "--csv", rows, "--plot", plot).returncode == 141
+    assert len(rows.read_text().splitlines()) == 2
+    assert plot.read_bytes().startswith(b"\x89PNG")

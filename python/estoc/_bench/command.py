@@ -117,11 +117,11 @@ def _show(rows: list[Measurement], remarks: list[str], rig: Rig) -> None:
 
 
 def _save_and_show(rows: list[Measurement], remarks: list[str], rig: Rig, arguments: argparse.Namespace) -> None:
-    """The file comes first, since Ctrl-C also ends the reader of a pipe, and may be pressed again."""
+    """The files come first, since Ctrl-C also ends the reader of a pipe, and may be pressed again."""
     try:
         if arguments.csv:
             report.write_csv(arguments.csv, rows, rig)
+        if arguments.plot:
+            report.write_plot(arguments.plot, rows, rig)
     finally:
         _show(rows, remarks, rig)
-    if arguments.plot:
-        report.write_plot(arguments.plot, rows, rig)
