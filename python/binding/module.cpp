@@ -5,6 +5,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <bit>
 
@@ -21,6 +23,7 @@
 #include "jit/host_compiler.hpp"
 #include "jit/nvrtc.hpp"
 #include "preparation.hpp"
+#include "support/interrupt.hpp"
 #include "torch_calls.hpp"
 #include "view.hpp"
 #include "workspace.hpp"
@@ -149,6 +152,13 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+// Python runs signal handlers in the main thread alone, so no other thread need wait for its lock.
+void run_signal_handlers() {
+  if (syscall(SYS_gettid) != getpid()) return;
+  const nb::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 void bind_devices(nb::module_& module) {
   using namespace detail;
   module.def("resolve_device", [](std::string_view name) { return device_for_host_arrays(name).name(); });
@@ -199,6 +209,7 @@ void bind_compilers(nb::module_& module) {
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace estoc::python;
   nb::register_exception_translator(translate);
+  estoc::detail::interrupt_handler = run_signal_handlers;
   bind_view(module);
   bind_fusion(module);
   bind_convolution(module);
