@@ -66,6 +66,7 @@ def compile_all(kernels: Sequence[Kernel], jobs: int | None = None) -> Iterator[
         return
     # Processes share none of NVRTC's locks. They are not forked, since CUDA may be in use here, and they leave Ctrl-C
     # to this one.
+    others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(
         jobs, multiprocessing.get_context("spawn"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
     )
@@ -78,5 +79,9 @@ def compile_all(kernels: Sequence[Kernel], jobs: int | None = None) -> Iterator[
         raise CompileError(
             f"one of {jobs} compiling processes died, perhaps for lack of memory; lower --jobs"
         ) from error
+    except (KeyboardInterrupt, GeneratorExit):  # shutdown alone would wait for every kernel that was handed out
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.terminate()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)

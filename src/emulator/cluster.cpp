@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <deque>
 
+#include "support/interrupt.hpp"
+
 namespace estoc::detail::emulated {
 namespace {
 
@@ -107,6 +109,7 @@ void Cluster::run(const Machine& machine) {
     make_ready(thread);
   }
   for (u32 running = all_threads(); running > 0;) {
+    check_interrupt();
     if (ready_.empty()) {
       if (!std::ranges::any_of(observers_, &Observer::make_progress)) throw KernelError(deadlock_report());
       continue;

@@ -5,6 +5,7 @@
 #include "emulator/image.hpp"
 #include "jit/host_compiler.hpp"
 #include "support/environment.hpp"
+#include "support/interrupt.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -21,6 +22,11 @@ class EmulatedGpu final : public Gpu {
   }
 
   [[nodiscard]] std::string_view name() const override { return "emulator"; }
+
+  void activate(void* /*stream*/, const std::function<void()>& work) override {
+    refuse_in_interrupt_handler("the emulator");
+    work();
+  }
 
   void* allocate(u64 bytes, void* stream) override { return emulated::allocate(bytes, stream); }
   void release(void* memory, void* stream) noexcept override { emulated::release(memory, stream); }

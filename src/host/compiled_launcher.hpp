@@ -4,6 +4,7 @@
 #include <estoc/op/gemm_launch.hpp>
 
 #include "jit/gpu.hpp"
+#include "support/interrupt.hpp"
 
 namespace estoc::detail {
 
@@ -61,8 +62,10 @@ class Workspace {
 template <class Visit> void for_each_part(const GemmProblem& problem, Visit visit) {
   const int looped = problem.batch.size() - 2;
   if (looped <= 0) return visit(problem);
-  for (i64 i = 0; i < product(problem.batch) / kernel_batches(problem).total(); ++i)
+  for (i64 i = 0; i < product(problem.batch) / kernel_batches(problem).total(); ++i) {
+    check_interrupt();
     visit(select_batch(problem, looped, i));
+  }
 }
 
 }  // namespace estoc::detail

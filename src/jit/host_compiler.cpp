@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <fstream>
 #include <iterator>
 #include <optional>
@@ -12,6 +13,7 @@
 #include "jit/cache.hpp"
 #include "jit/embedded_headers.hpp"
 #include "support/environment.hpp"
+#include "support/interrupt.hpp"
 #include "support/shared_library.hpp"
 
 namespace estoc::detail {
@@ -59,23 +61,53 @@ struct Outcome {
   std::string output;
 };
 
-// No shell is involved.
-Outcome run(Words command) {
+std::vector<char*> null_terminated(Words& words) {
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// An interrupt kills the child's process group, since a compiler's driver would leave its own children running.
+int wait_for(pid_t child, bool interruptible) {
+  int status = 0;
+  try {
+    while (true) {
+      const pid_t ended = waitpid(child, &status, interruptible ? WNOHANG : 0);
+      if (ended > 0 || (ended < 0 && errno != EINTR)) return status;
+      if (!interruptible) continue;
+      check_interrupt();
+      usleep(2000);
+    }
+  } catch (...) {
+    kill(-child, SIGKILL);
+    while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+    throw;
+  }
+}
+
+// No shell is involved. Under an interrupt handler the child has its own process group, which Ctrl-C does not reach.
+Outcome run(Words command, bool interruptible = false) {
   const TemporaryFolder folder;
-  std::vector<char*> arguments;
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
+  Words variables{"TMPDIR=" + folder / ""};  // a killed compiler cannot delete its files
+  for (char** variable = environ; *variable != nullptr; ++variable)
+    if (!std::string_view(*variable).starts_with("TMPDIR=")) variables.emplace_back(*variable);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  if (interrupt_handler != nullptr) posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   const std::string output = folder / "output";
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output.c_str(), O_WRONLY | O_CREAT, 0600);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   pid_t child = 0;
-  int status = posix_spawnp(&child, arguments[0], &actions, nullptr, arguments.data(), environ);
+  const int status = posix_spawnp(&child, command[0].c_str(), &actions, &attributes, null_terminated(command).data(),
+                                  null_terminated(variables).data());
   posix_spawn_file_actions_destroy(&actions);
+  posix_spawnattr_destroy(&attributes);
   if (status != 0) return {false, ""};
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-  return {status == 0, folder.read("output")};
+  const bool succeeded = wait_for(child, interruptible && interrupt_handler != nullptr) == 0;
+  return {succeeded, folder.read("output")};
 }
 
 Words split(std::string_view line) {
@@ -117,7 +149,7 @@ std::string compile(const KernelSource& source) {
   folder.write("kernel.cpp", source.code);
   Words command = compiler().command;
   command.insert(command.end(), {"-I", folder / "", folder / "kernel.cpp", "-o", folder / "kernel.so"});
-  const Outcome outcome = run(command);
+  const Outcome outcome = run(command, true);
   if (!outcome.succeeded)
     raise<CompileError>(compiler().version, " could not compile ", source.name, " for the emulator:\n", outcome.output);
   return folder.read("kernel.so");

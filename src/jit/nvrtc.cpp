@@ -2,10 +2,12 @@
 
 #include <memory>
 #include <mutex>
+#include <thread>
 
 #include "jit/cache.hpp"
 #include "jit/embedded_headers.hpp"
 #include "support/environment.hpp"
+#include "support/interrupt.hpp"
 #include "support/shared_library.hpp"
 
 namespace estoc::detail {
@@ -56,6 +58,7 @@ struct Nvrtc {
   int (*log)(Program, char*) = symbol("nvrtcGetProgramLog");
   int (*cubin_size)(Program, std::size_t*) = symbol("nvrtcGetCUBINSize");
   int (*cubin)(Program, char*) = symbol("nvrtcGetCUBIN");
+  int (*set_flow_callback)(Program, int (*)(void*, void*), void*) = nullptr;
   std::string version;
 
   Nvrtc() {
@@ -64,6 +67,7 @@ struct Nvrtc {
     version = text(major, '.', minor);
     // Older ones serialise the wgmma instructions.
     if (major * 100 + minor < 1209) raise<CompileError>("NVRTC ", version, " is too old; ", remedy);
+    set_flow_callback = symbol("nvrtcSetFlowCallback");
     // NVRTC opens this by name at its first compilation, and a wheel's folder is on no search path.
     Dl_info self{};
     if (dladdr(reinterpret_cast<void*>(get_version), &self) != 0)
@@ -78,6 +82,24 @@ const Nvrtc& nvrtc() {
   static const Nvrtc loaded;  // a failure is tried again at the next call
   return loaded;
 }
+
+// NVRTC asks between its passes whether to stop. An exception must not pass through it.
+struct Cancellation {
+  std::thread::id caller = std::this_thread::get_id();
+  std::exception_ptr cause;
+  std::atomic<bool> wanted = false;
+
+  static int poll(void* self, void* /*reserved*/) {
+    Cancellation& state = *static_cast<Cancellation*>(self);
+    try {
+      if (!state.wanted && std::this_thread::get_id() == state.caller) check_interrupt();
+    } catch (...) {
+      state.cause = std::current_exception();
+      state.wanted = true;
+    }
+    return int(state.wanted);
+  }
+};
 
 // NVRTC's own cache would keep a second copy of each kernel, and on a hit it gives no report from ptxas.
 std::vector<std::string> options_for(int capability) {
@@ -100,6 +122,7 @@ void suggest_nvrtc(std::vector<std::string> paths) {
 std::string nvrtc_version() { return nvrtc().version; }
 
 Compilation compile_cubin(const KernelSource& source, int capability) {
+  refuse_in_interrupt_handler("NVRTC");
   const Nvrtc& api = nvrtc();
   std::vector<const char*> names, texts, arguments;
   for (const EmbeddedHeader& header : embedded_headers()) {
@@ -119,7 +142,11 @@ Compilation compile_cubin(const KernelSource& source, int capability) {
     std::string bytes(get_size(program, &size) == 0 ? size : 0, '\0');
     return !bytes.empty() && get(program, bytes.data()) == 0 ? bytes : std::string();
   };
+  Cancellation cancellation;
+  if (status == 0 && interrupt_handler != nullptr)
+    status = api.set_flow_callback(program, Cancellation::poll, &cancellation);
   if (status == 0) status = api.compile(program, int(arguments.size()), arguments.data());
+  if (cancellation.wanted) std::rethrow_exception(cancellation.cause);
   std::string log = fetch(api.log_size, api.log);
   std::erase(log, '\0');
   if (status != 0)

@@ -191,6 +191,7 @@ int nvrtcCreateProgram(const char** program, const char* source, const char*, in
   return give(program, source);
 }
 int nvrtcDestroyProgram(void*) { return 0; }
+int nvrtcSetFlowCallback(void*, void*, void*) { return 0; }
 int nvrtcCompileProgram(void*, int, void*) { return state.compiler_fails ? 6 : 0; }
 int nvrtcGetProgramLogSize(void*, std::size_t* size) { return give(size, sizeof "the log"); }
 int nvrtcGetProgramLog(void*, char* log) {
