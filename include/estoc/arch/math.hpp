@@ -1,9 +1,9 @@
-// Elementary functions of float and double, for every target. They are the target's library functions, except for
-// float on NVIDIA GPUs: there each is a few instructions with no branch, no call and no local memory, since an epilogue
-// repeats it for each of a thread's sums.
+// Elementary functions of float and double, for every target, each within a few units in the last place. They are the
+// target's library functions, but for some of float on NVIDIA GPUs. There the library's have slow paths or use local
+// memory, and an epilogue repeats a function for each of a thread's accumulators.
 #pragma once
 
-#include <estoc/core/base.hpp>
+#include <estoc/arch/sine.hpp>
 
 #if defined(__CUDACC__) || defined(__CLANG_HIP_RUNTIME_WRAPPER_INCLUDED__)
 #define ESTOC_LIBRARY(name) ::name
@@ -73,13 +73,12 @@ template <class Real> ESTOC_HOST_DEVICE Real saturate(Real x) { return x > 1 ? 1
 // The first two take and give 0 in place of subnormal numbers. All four are within 2 units in the last place.
 ESTOC_FROM_PTX(exp2, "ex2.approx.ftz.f32")
 ESTOC_FROM_PTX(reciprocal, "rcp.approx.ftz.f32")
-ESTOC_FROM_PTX(sqrt, "sqrt.approx.f32")
+ESTOC_FROM_PTX(rough_root, "sqrt.approx.f32")
 ESTOC_FROM_PTX(rsqrt, "rsqrt.approx.f32")
 ESTOC_FROM_PTX(saturate, "cvt.sat.f32.f32")
 ESTOC_FROM_BINARY_PTX(minimum, "min.NaN.f32")
 ESTOC_FROM_BINARY_PTX(maximum, "max.NaN.f32")
 ESTOC_FROM_BINARY_PTX(rough_quotient, "div.full.f32")
-ESTOC_FROM_PTX(exp2_with_subnormals, "ex2.approx.f32")
 
 #undef ESTOC_FROM_PTX
 #undef ESTOC_FROM_BINARY_PTX
@@ -91,35 +90,18 @@ ESTOC_HOST_DEVICE float divide(float x, float y) {
   return abs(correction) < abs(quotient) ? quotient + correction : quotient;
 }
 
-// Into [-pi, pi], less whole turns.
-ESTOC_HOST_DEVICE float principal_angle(float x) {
-  const float turns = round(x * 0.159154937F);
-  return fmaf(turns, 1.74845553e-7F, fmaf(turns, -6.28318548F, x));
+// Corrected likewise, so that the roots of squares are exact.
+ESTOC_HOST_DEVICE float sqrt(float x) {
+  const float root = rough_root(x), correction = fmaf(-root, root, x) * reciprocal(2 * root);
+  return abs(correction) < root ? root + correction : root;
 }
 
-// An absolute error under 1e-6 for |x| up to 1e6. Next to 0 the instruction has no correct digits, so a series is used.
-ESTOC_HOST_DEVICE float sin(float x) {
-  const float far = __sinf(principal_angle(x)), near = x * fmaf(x * x, -1.0F / 6, 1);
-  return abs(x) < 0.0625F ? near : far;
-}
-ESTOC_HOST_DEVICE float cos(float x) { return __cosf(principal_angle(x)); }
-
-// A relative error of about 1e-6.
-ESTOC_HOST_DEVICE float tanh(float x) {
-  const float square = x * x;
-  const float near = x * fmaf(fmaf(fmaf(square, -17.0F / 315, 2.0F / 15), square, -1.0F / 3), square, 1);
-  const float far = fmaf(reciprocal(exp2(x * 2.88539004F) + 1), -2, 1);
-  return abs(x) < 0.25F ? near : far;
-}
-
-// A relative error of about 2e-7 * (1 + |y| + |y * log2(x)|), with the special cases of the library's pow.
-ESTOC_HOST_DEVICE float power(float x, float y) {
-  const float magnitude = exp2_with_subnormals(y * __log2f(abs(x)));
-  const float regular = ((y == 0) | (x == 1) | ((x == -1) & !is_nan(y))) ? 1 : magnitude;
-  const bool whole = round(y) == y, odd = whole & (round(y / 2) != y / 2);
-  const bool complex = !whole & (x < 0) & (x >= -0x1.fffffep127F);
-  return complex ? __int_as_float(0x7fffffff) : copysignf(regular, odd ? x : 1);
-}
+// A copy of these for each accumulator would triple a kernel's compile time.
+#define ESTOC_CALLED [[maybe_unused]] static __host__ __device__ __noinline__
+ESTOC_CALLED float sin(float x) { return detail::sine_or_cosine<false>(x); }
+ESTOC_CALLED float cos(float x) { return detail::sine_or_cosine<true>(x); }
+ESTOC_CALLED float power(float x, float y) { return powf(x, y); }
+#undef ESTOC_CALLED
 
 #endif
 

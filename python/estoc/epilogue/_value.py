@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from estoc._errors import ArgumentError
 
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
-_LARGEST_UNROLLED_POWER = 16
+_UNROLLED_POWERS = range(-2, 5)  # each product rounds, so longer chains would be less exact than `power`
 # Stops a loop that would fill the memory. The library counts the steps that remain in the end.
 _LONGEST_CHAIN = 10_000
 _USE_OURS = "use operators and the functions of estoc.epilogue"
@@ -42,12 +42,12 @@ def _power(base: Any, exponent: Any) -> "Value":
     """Small whole powers become products, which are fast, and exact where the result is."""
     base, exponent = as_value(base), as_value(exponent)
     constant = exponent._leaf if exponent._operation == "constant" else None
-    if constant == 0.5:
-        return apply("sqrt", base)
-    if constant is None or not constant.is_integer() or abs(constant) > _LARGEST_UNROLLED_POWER:
+    if constant in (0.5, -0.5):
+        return apply("sqrt" if constant == 0.5 else "rsqrt", base)
+    if constant is None or constant not in _UNROLLED_POWERS:
         return apply("power", base, exponent)
     if constant <= 0:
-        return apply("divide", 1, _power(base, -constant)) if constant else as_value(1)
+        return _power(apply("divide", 1, base), -constant) if constant else as_value(1)
     if constant == 1:
         return apply("multiply", base, 1) if base._is_condition else base
     root = _power(base, constant // 2)
