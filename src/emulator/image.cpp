@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <fstream>
 #include <map>
+#include <optional>
 #include <string>
 
 namespace estoc::detail::emulated {
@@ -15,22 +16,30 @@ struct LoadedObject {
   std::uintptr_t base = 0;
   std::string path{};
   std::vector<Range> segments{};
+  Range variables{};
 };
 
 LoadedObject object_of(Entry entry) {
   LoadedObject found{reinterpret_cast<std::uintptr_t>(entry)};
   dl_iterate_phdr(
       [](dl_phdr_info* object, std::size_t /*size*/, void* state) {
-        auto& [code, base, path, segments] = *static_cast<LoadedObject*>(state);
+        auto& [code, base, path, segments, variables] = *static_cast<LoadedObject*>(state);
         base = object->dlpi_addr;
         path = *object->dlpi_name != 0 ? object->dlpi_name : "/proc/self/exe";
         segments.clear();
+        std::uintptr_t begin = 0, end = 0;  // the last writable segment, less its constants that hold addresses
         for (int i = 0; i < object->dlpi_phnum; ++i) {
           const auto& header = object->dlpi_phdr[i];
           if (header.p_type == PT_LOAD) segments.push_back({base + header.p_vaddr, header.p_memsz});
+          if (header.p_type == PT_LOAD && (header.p_flags & PF_W) != 0) {
+            begin = std::max<std::uintptr_t>(begin, header.p_vaddr);
+            end = header.p_vaddr + header.p_memsz;
+          }
+          if (header.p_type == PT_GNU_RELRO) begin = std::max<std::uintptr_t>(begin, header.p_vaddr + header.p_memsz);
           if (header.p_type == PT_TLS && object->dlpi_tls_data != nullptr)
             segments.push_back({reinterpret_cast<std::uintptr_t>(object->dlpi_tls_data), header.p_memsz});
         }
+        variables = {base + begin, std::max(begin, end) - begin};
         return int(std::ranges::any_of(segments, [at = code](const Range& segment) { return segment.holds(at, 1); }));
       },
       &found);
@@ -45,7 +54,8 @@ template <class T> std::vector<T> read_records(std::istream& file, u64 offset, u
 }
 
 // A section of their own would be simpler, but GCC before 14 ignores a section's name inside a template.
-std::vector<Range> find_shared_variables(const LoadedObject& object) {
+// Nothing if the file has no symbols.
+std::optional<std::vector<Range>> find_shared_variables(const LoadedObject& object) {
   constexpr std::string_view tag = "B12estoc_shared", guard_prefix = "_ZGV";
   std::ifstream file(object.path, std::ios::binary);
   const auto header = read_records<ElfW(Ehdr)>(file, 0, sizeof(ElfW(Ehdr)));
@@ -68,11 +78,12 @@ std::vector<Range> find_shared_variables(const LoadedObject& object) {
 }  // namespace
 
 Image image_of(Entry entry) {
-  static std::map<std::pair<std::uintptr_t, std::string>, std::vector<Range>> known;
+  static std::map<std::pair<std::uintptr_t, std::string>, std::optional<std::vector<Range>>> known;
   const LoadedObject object = object_of(entry);
   const auto [variables, is_new] = known.try_emplace({object.base, object.path});
   if (is_new) variables->second = find_shared_variables(object);
-  return {object.segments, variables->second};
+  if (!variables->second) return {object.segments, {}, {}};
+  return {object.segments, *variables->second, object.variables};
 }
 
 }  // namespace estoc::detail::emulated

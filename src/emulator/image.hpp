@@ -10,6 +10,7 @@ namespace estoc::detail::emulated {
 struct Image {
   std::vector<Range> segments;          // its constants and its __device__ variables
   std::vector<Range> shared_variables;  // of all its kernels, by address; none if its file is stripped or gone
+  Range variables;                      // its writable data; empty if the shared variables in it cannot be told apart
 };
 
 // Needs the lock on global memory.

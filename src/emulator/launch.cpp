@@ -41,7 +41,8 @@ void run_cluster(const Launch& launch, const Image& image, u64 serial) {
   const arch::Dim3 grid = launch.shape.grid;
   const u64 block = serial * launch.shape.cluster;
   Cluster cluster(launch, {u32(block % grid.x), u32(block / grid.x % grid.y), u32(block / grid.x / grid.y)}, serial);
-  Memory memory(cluster, image);
+  PreviousKernel previous(cluster);
+  Memory memory(cluster, image, previous);
   Barriers barriers(cluster);
   Mbarriers mbarriers(cluster, memory);
   Warps warps(cluster, memory);
@@ -49,7 +50,7 @@ void run_cluster(const Launch& launch, const Image& image, u64 serial) {
   Tma tma(cluster, memory, mbarriers);
   Wgmma wgmma(cluster, memory, warps);
   Spins spins(cluster, memory);
-  for (Observer* observer : std::initializer_list<Observer*>{&barriers, &warps, &tma, &wgmma, &spins})
+  for (Observer* observer : std::initializer_list<Observer*>{&barriers, &warps, &tma, &wgmma, &previous, &spins})
     cluster.observe(*observer);
   cluster.run({{&cluster}, {&memory}, {&barriers}, {&mbarriers}, {&warps}, {&cp_async}, {&tma}, {&wgmma}, {&spins}});
 }

@@ -12,9 +12,10 @@ const char* verb(Access access) { return access == Access::read ? "reads " : "wr
 
 }  // namespace
 
-Memory::Memory(Cluster& cluster, const Image& image)
+Memory::Memory(Cluster& cluster, const Image& image, PreviousKernel& previous)
     : cluster_(cluster),
       image_(image),
+      previous_(previous),
       shared_bytes_(cluster.launch().shape.shared_bytes),
       blocks_(cluster.blocks()),
       threads_(cluster.all_threads()) {
@@ -80,9 +81,14 @@ void Memory::check_global(const void* pointer, u64 bytes, u32 alignment, Access 
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
   if (address % alignment != 0) report_misaligned(pointer, alignment);
   if (access == Access::write) ++global_writes_;
-  if (find_range(allocations(), address, bytes) == nullptr &&
+  const bool allocated = find_range(allocations(), address, bytes) != nullptr;
+  if (!allocated &&
       std::ranges::none_of(image_.segments, [&](const Range& segment) { return segment.holds(address, bytes); }))
     report_stray(address, bytes, access, what);
+  if (previous_.runs() && (allocated || image_.variables.holds(address, bytes)))
+    cluster_.fail(verb(access), "global memory through ", what,
+                  " while the previous kernel may still be running; in a dependent launch, wait_for_previous_kernel "
+                  "must come first");
 }
 
 void Memory::report_stray(std::uintptr_t address, u64 bytes, Access access, const char* what) {

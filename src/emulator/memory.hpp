@@ -6,6 +6,7 @@
 
 #include "emulator/cluster.hpp"
 #include "emulator/image.hpp"
+#include "emulator/previous_kernel.hpp"
 
 namespace estoc::detail::emulated {
 
@@ -21,7 +22,7 @@ struct SharedPlace {
 
 class Memory final : public MemoryUnit {
  public:
-  Memory(Cluster& cluster, const Image& image);
+  Memory(Cluster& cluster, const Image& image, PreviousKernel& previous);
 
   void check_pointer(const void* pointer, u64 bytes, Access access) override;
   void report_misaligned(const void* pointer, u64 alignment) override;
@@ -31,6 +32,7 @@ class Memory final : public MemoryUnit {
   SharedAddress in_block(SharedAddress address, u32 rank) override;
   void access_shared(SharedAddress address, void* value, u32 bytes, Access access, bool remote) override;
   void fence_async_shared() override;
+  void wait_for_previous_kernel() override { previous_.wait(); }
 
   // In what follows `what` names the instruction, for messages, and the current thread takes the blame.
   void check_global(const void* pointer, u64 bytes, u32 alignment, Access access, const char* what);
@@ -98,6 +100,7 @@ class Memory final : public MemoryUnit {
 
   Cluster& cluster_;
   const Image& image_;
+  PreviousKernel& previous_;
   u32 shared_bytes_;
   std::vector<Block> blocks_;
   std::vector<ThreadState> threads_;

@@ -103,7 +103,8 @@ struct Cancellation {
 
 // NVRTC's own cache would keep a second copy of each kernel, and on a hit it gives no report from ptxas.
 std::vector<std::string> options_for(int capability) {
-  return {"-std=c++20", text("-arch=sm_", capability, capability == 90 ? "a" : ""), "--ptxas-options=-v", "--no-cache"};
+  return {"-std=c++20", text("-arch=sm_", capability, capability == 90 ? "a" : ""), "--ptxas-options=-v", "--no-cache",
+          "-DESTOC_NO_READ_ONLY_LOADS"};
 }
 
 std::string toolchain_for(int capability) {

@@ -37,6 +37,8 @@ enum class Bug {
   divergent_mma,
   misaligned_load,
   waits_for_later_block,
+  no_wait_for_previous_kernel,
+  only_another_thread_waits,
 };
 
 // Under each of several orders alone, so that none of them is let off.
@@ -342,6 +344,78 @@ TEST(PlantedBug, BlockExitsWhileAPeerStillSignalsIt) {
 }
 TEST(PlantedBug, BlockExitsBeforeAMulticastLands) {
   expect_caught(run_share, Bug::exit_before_multicast_lands, {"block 1", "exit"});
+}
+
+// ---- Dependent launch: thread 0 waits for the block, and thread 32 then reaches global memory by one route.
+
+enum class Route {
+  load,
+  store,
+  variable,
+  streaming,
+  predicated,
+  coherent,
+  acquire,
+  release,
+  atomic,
+  copy,
+  box_load,
+  box_store
+};
+
+u32 device_words[32];
+
+__global__ void follow(const __grid_constant__ TensorMap map, u32* words, Route route, Bug bug) {
+  static constexpr u32 constants[] = {3, 1, 2};
+  prefetch_l2(words);
+  prefetch_tensor_map(map);
+  const SharedAddress tile = shared_start(), full = make_mbarrier(tile + 128, 1);
+  const u32 index = constants[threadIdx.x % 3];
+  if (threadIdx.x == 0 && bug != Bug::no_wait_for_previous_kernel) wait_for_previous_kernel();
+  if (bug != Bug::only_another_thread_waits) sync_block();
+  if (threadIdx.x != 32) return;
+  u32* const word = words + index;
+  switch (route) {
+    case Route::load: return store_shared(tile, *word);
+    case Route::store: *word = 1; return;
+    case Route::variable: return store_shared(tile, load_coherent(device_words + index));
+    case Route::streaming: return store_shared(tile, load_streaming(word));
+    case Route::predicated: return store_shared(tile, load_if(true, word));
+    case Route::coherent: return store_shared(tile, load_coherent(word));
+    case Route::acquire: return store_shared(tile, load_acquire(word));
+    case Route::release: return store_release(word, 1);
+    case Route::atomic: return store_shared(tile, atomic_add(word, 1));
+    case Route::copy:
+      cp_async<4>(tile, word);
+      cp_async_commit();
+      return cp_async_wait<0>();
+    case Route::box_load:
+      mbarrier_arrive_expect(full, 128);
+      tma_load(tile, map, {0}, full);
+      return mbarrier_wait(full, 0);
+    case Route::box_store:
+      tma_store(map, {0}, tile);
+      tma_store_commit();
+      return tma_store_wait<0>();
+  }
+}
+
+TEST(PlantedBug, GlobalMemoryBeforeTheWaitForThePreviousKernel) {
+  for (int number = 0; number <= int(Route::box_store); ++number) {
+    SCOPED_TRACE(number);
+    const auto run = [route = Route(number)](Bug bug, bool dependent = true) {
+      const DeviceBuffer words(random_bits<u32>(32, 1));
+      launch<follow>({.block = {64}, .shared_bytes = 136, .dependent = dependent},
+                     make_tensor_map({words.data(), 4, 1, {32}, {}, {32}, Swizzle::none}), words.data(), route, bug);
+    };
+    EXPECT_NO_THROW(run(Bug::none));
+    EXPECT_NO_THROW(run(Bug::no_wait_for_previous_kernel, false));
+#if !defined(ESTOC_CHECK_POINTERS)
+    if (Route(number) <= Route::store) continue;
+#endif
+    for (const Bug bug : {Bug::no_wait_for_previous_kernel, Bug::only_another_thread_waits})
+      expect_caught(run, bug, {"thread 32 of block 0", "global memory", "wait_for_previous_kernel must come first"});
+  }
 }
 
 }  // namespace

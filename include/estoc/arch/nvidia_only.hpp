@@ -22,6 +22,7 @@ template <int count> ESTOC_ABSENT void acquire_registers();
 ESTOC_ABSENT u32 cluster_rank();
 template <bool relaxed = false> ESTOC_ABSENT void cluster_arrive();
 ESTOC_ABSENT void cluster_wait();
+ESTOC_ABSENT void fence_release_shared();
 ESTOC_ABSENT SharedAddress in_block(SharedAddress address, u32 rank);
 template <class T> ESTOC_ABSENT T load_remote(SharedAddress from);
 template <class T> ESTOC_ABSENT void store_remote(SharedAddress to, T value);
@@ -33,6 +34,7 @@ ESTOC_ABSENT void mbarrier_arrive(SharedAddress barrier);
 ESTOC_ABSENT void mbarrier_arrive_remote(SharedAddress barrier);
 ESTOC_ABSENT void mbarrier_arrive_expect(SharedAddress barrier, u32 bytes);
 ESTOC_ABSENT void mbarrier_wait(SharedAddress barrier, u32 parity);
+ESTOC_ABSENT void mbarrier_wait_cluster(SharedAddress barrier, u32 parity);
 
 ESTOC_ABSENT void fence_async_shared();
 ESTOC_ABSENT void prefetch_tensor_map(const TensorMap& map);

@@ -55,13 +55,14 @@ template <class T> ESTOC_DEVICE void store_shared(SharedAddress to, T value) {
   asm volatile("{.reg .pred p; setp.ne.b32 p, " flag ", 0; @p ld.global." text "}" \
                : __VA_ARGS__                                                       \
                : "l"(from), "r"(int(condition)))
-#define ESTOC_LOAD_STREAMING(text, flag, ...) asm("ld.global.nc.L1::no_allocate." text : __VA_ARGS__ : "l"(from))
+// Not .nc: the assembler would move that above wait_for_previous_kernel, volatile or not.
+#define ESTOC_LOAD_STREAMING(text, flag, ...) asm volatile("ld.global.L1::no_allocate." text : __VA_ARGS__ : "l"(from))
 #define ESTOC_LOAD_COHERENT(text, flag, ...) asm volatile("ld.global.cg." text : __VA_ARGS__ : "l"(from) : "memory")
 
 // These three load 1 to 16 bytes of global memory, aligned to their size.
 // Gives zeros if the condition fails. There is no branch, so many can be in flight.
 template <class T> ESTOC_DEVICE T load_if(bool condition, const T* from) { ESTOC_LOAD_SIZED(ESTOC_LOAD_IF, "+"); }
-// For data that is read once, and that nothing writes while the kernel runs.
+// For data that is read once, and that this kernel does not write.
 template <class T> ESTOC_DEVICE T load_streaming(const T* from) { ESTOC_LOAD_SIZED(ESTOC_LOAD_STREAMING, "="); }
 // For data that another block wrote, of which this multiprocessor's cache may hold an older copy.
 template <class T> ESTOC_DEVICE T load_coherent(const T* from) { ESTOC_LOAD_SIZED(ESTOC_LOAD_COHERENT, "="); }

@@ -21,9 +21,14 @@ template <int count> ESTOC_DEVICE void acquire_registers() {
 }
 
 // A dependent launch must wait before it touches global memory. Before Hopper every launch waits anyway.
+// The compiler moves read-only loads (__ldg, const __restrict__) above a plain wait, but not above a possible exit.
+// This exit is never taken. The library's run-time kernels have no such loads, and do without it.
 ESTOC_DEVICE void wait_for_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900 && defined(ESTOC_NO_READ_ONLY_LOADS)
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#elif __CUDA_ARCH__ >= 900
+  asm volatile("{.reg .pred p; .reg .b32 n; griddepcontrol.wait; mov.u32 n, %nsmid; setp.eq.u32 p, n, 0; @p exit;}" ::
+                   : "memory");
 #endif
 }
 ESTOC_DEVICE void let_next_kernel_start() {
@@ -70,6 +75,20 @@ template <bool relaxed = false> ESTOC_DEVICE void cluster_arrive() {
     asm volatile("barrier.cluster.arrive;" ::: "memory");
 }
 ESTOC_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+// PTX can restrict a cluster's fence to shared memory, which is much cheaper, from CUDA 12.8 on.
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#define ESTOC_RELEASE_SHARED "fence.release.sync_restrict::shared::cta.cluster;"
+#define ESTOC_WAIT_ORDER "relaxed"
+#define ESTOC_ACQUIRE_SHARED "fence.acquire.sync_restrict::shared::cluster.cluster;"
+#else
+#define ESTOC_RELEASE_SHARED "fence.acq_rel.cluster;"
+#define ESTOC_WAIT_ORDER "acquire"
+#define ESTOC_ACQUIRE_SHARED ""
+#endif
+// Before a relaxed cluster_arrive: this thread's accesses to its block's shared memory come before the peers' later
+// ones.
+ESTOC_DEVICE void fence_release_shared() { asm volatile(ESTOC_RELEASE_SHARED ::: "memory"); }
 
 // The same place in another block of the cluster, for the functions named "remote".
 ESTOC_DEVICE SharedAddress in_block(SharedAddress address, u32 rank) {
@@ -122,6 +141,21 @@ ESTOC_DEVICE void mbarrier_wait(SharedAddress barrier, u32 parity) {
                  : "r"(barrier), "r"(parity)
                  : "memory");
 }
+
+// The same, for a phase that publishes what other blocks have stored in this block's shared memory.
+ESTOC_DEVICE void mbarrier_wait_cluster(SharedAddress barrier, u32 parity) {
+  u32 done = 0;
+  while (done == 0)  // NOLINT(bugprone-infinite-loop): the instruction sets it
+    asm volatile("{.reg .pred p; mbarrier.try_wait.parity." ESTOC_WAIT_ORDER
+                 ".cluster.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
+                 : "=r"(done)
+                 : "r"(barrier), "r"(parity)
+                 : "memory");
+  asm volatile(ESTOC_ACQUIRE_SHARED ::: "memory");
+}
+#undef ESTOC_ACQUIRE_SHARED
+#undef ESTOC_WAIT_ORDER
+#undef ESTOC_RELEASE_SHARED
 
 // ---- TMA. Coordinates go innermost first.
 

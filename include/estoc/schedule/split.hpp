@@ -74,6 +74,7 @@ template <Tiling tiling, Inbox inbox, class Problem> class ClusterSplit : public
     const Divisor slices = this->arguments().order.slices;
     if (slices.value == 1) return true;
     if constexpr (inbox.reuses_stages) {  // the producers have exited, and so do not count
+      arch::fence_release_shared();
       arch::cluster_arrive<true>();
       arch::cluster_wait();
     }
@@ -99,7 +100,7 @@ template <Tiling tiling, Inbox inbox, class Problem> class ClusterSplit : public
     }
     if (round == 0 && arch::lane_index() == 0)
       arch::mbarrier_arrive_expect(barrier, slices.divide(inbox.warps - slice + others).quotient * others * warp_bytes);
-    arch::mbarrier_wait(barrier, 0);
+    arch::mbarrier_wait_cluster(barrier, 0);
     ESTOC_NO_UNROLL
     for (u32 other = 0; other < others; ++other) {
       ESTOC_UNROLL

@@ -58,9 +58,10 @@ __global__ void send_to_next(u32* out) {
   const auto number = float(own_number());
   store_remote_async(in_block(slot, next_rank()), {number, 1, 2, 2 * number}, in_block(barrier, next_rank()));
   if (threadIdx.x == 0) mbarrier_arrive_expect(barrier, 512);
-  mbarrier_wait(barrier, 0);
+  mbarrier_wait_cluster(barrier, 0);
   const auto value = [&](u32 i) { return load_shared<float>(slot + 4 * i); };
   out[own_number()] = u32(value(3) - value(0) + value(2) - 2 * value(1));
+  fence_release_shared();
   sync_cluster();
 }
 

@@ -55,6 +55,7 @@ struct MemoryUnit {
   virtual SharedAddress in_block(SharedAddress address, u32 rank) = 0;
   virtual void access_shared(SharedAddress address, void* value, u32 bytes, Access access, bool remote) = 0;
   virtual void fence_async_shared() = 0;
+  virtual void wait_for_previous_kernel() = 0;
 };
 
 struct BarrierUnit {

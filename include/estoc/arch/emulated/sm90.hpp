@@ -28,8 +28,7 @@ inline bool elect_one() {
 template <int count> void release_registers() { emu::set_registers<count>(); }
 template <int count> void acquire_registers() { emu::set_registers<count>(); }
 
-// Emulated launches never overlap.
-inline void wait_for_previous_kernel() {}
+inline void wait_for_previous_kernel() { execute(&emu::MemoryUnit::wait_for_previous_kernel); }
 inline void let_next_kernel_start() {}
 
 template <bool transpose = false, int count> void stmatrix(SharedAddress row, const u32 (&from)[count]) {
@@ -44,6 +43,7 @@ inline u32 cluster_rank() {
 }
 template <bool relaxed = false> void cluster_arrive() { execute(&emu::BarrierUnit::cluster_arrive); }
 inline void cluster_wait() { execute(&emu::BarrierUnit::cluster_wait); }
+inline void fence_release_shared() { emu::hopper_only("a fence of the cluster"); }
 
 inline SharedAddress in_block(SharedAddress address, u32 rank) {
   return execute(&emu::MemoryUnit::in_block, address, rank);
@@ -68,6 +68,7 @@ inline void mbarrier_arrive_expect(SharedAddress barrier, u32 bytes) {
   execute(&emu::MbarrierUnit::arrive, barrier, bytes, false);
 }
 inline void mbarrier_wait(SharedAddress barrier, u32 parity) { execute(&emu::MbarrierUnit::wait, barrier, parity); }
+inline void mbarrier_wait_cluster(SharedAddress barrier, u32 parity) { mbarrier_wait(barrier, parity); }
 
 inline void fence_async_shared() { execute(&emu::MemoryUnit::fence_async_shared); }
 inline void prefetch_tensor_map(const TensorMap& /*map*/) { emu::hopper_only("prefetch.tensormap"); }
