@@ -96,7 +96,11 @@ def computed(device, function, **inputs):
     shape, dtype = inputs["x"].shape, inputs["x"].dtype
     a, b = (np.ones(extents, F64 if dtype == F64 else F16) for extents in ((shape[0], 8), (8, shape[1])))
     out = np.full(shape, 12345, dtype)
-    return estoc.matmul(a, b, epilogue=lambda _, **given: function(**given), inputs=inputs, out=out, device=device)
+
+    def epilogue(_, **given):
+        return function(*(given[name] for name in inputs))
+
+    return estoc.matmul(a, b, epilogue=epilogue, inputs=inputs, out=out, device=device)
 
 
 def units_of_error(name, actual, x, y):
@@ -120,7 +124,7 @@ def check(name, actual, x, y):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_whole_range(device, dtype, name, random):
     x, y = arguments(random, dtype, 2048)
-    check(name, computed(device, lambda x, y: FUNCTIONS[name][0](x, y), x=x, y=y), x, y)
+    check(name, computed(device, FUNCTIONS[name][0], x=x, y=y), x, y)
 
 
 @pytest.mark.parametrize("dtype", [F32, F64], ids=str)
@@ -148,5 +152,5 @@ def test_an_exponent_in_inputs(device):
 @pytest.mark.parametrize("device", REAL_DEVICES)
 def test_whole_roots_and_quotients_are_exact(device):
     whole = np.arange(1, 4097, dtype=F32).reshape(-1, COLUMNS)
-    np.testing.assert_array_equal(computed(device, lambda x: e.sqrt(x), x=whole * whole), whole)
+    np.testing.assert_array_equal(computed(device, e.sqrt, x=whole * whole), whole)
     np.testing.assert_array_equal(computed(device, lambda x, y: x / y, x=whole * whole[::-1], y=whole[::-1]), whole)

@@ -31,13 +31,13 @@ def _conv_arguments(case: ConvCase, operands: Operands) -> dict[str, Any]:
         "wgrad": {"x": b, "w_shape": out.shape, "dy": a},
     }
     geometry = {"stride": case.stride, "padding": case.pad, "dilation": case.dilation, "groups": case.groups}
-    return arrays[case.pass_] | geometry | {"layout": "nhwc", "out": out, "math": case.math}
+    return arrays[case.pass_] | geometry | {"layout": "nhwc", "c": operands.get("c"), "out": out, "math": case.math}
 
 
 def arguments_of(case: AnyCase, operands: Operands) -> dict[str, Any]:
     if isinstance(case, ConvCase):
-        return _conv_arguments(case, operands)
-    arguments = operands | {"math": case.math}
+        return _conv_arguments(case, operands) | case.factors
+    arguments = operands | {"math": case.math} | case.factors
     if not case.is_traced:
         return arguments | {"activation": _ACTIVATIONS.get(case.function)}
     inputs = {name: arguments.pop(name) for name in ("c", "bias") if name in arguments}

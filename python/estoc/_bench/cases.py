@@ -45,10 +45,29 @@ def default_result(kind: str) -> str:
 
 
 class _Typed:
-    """What follows from the names of a case's types."""
+    """What follows from the names of a case's types, and from its factors."""
 
     input: str
     output: str
+    alpha: float
+    beta: float
+
+    @property
+    def factors(self) -> dict[str, float]:
+        """Those of alpha and beta that are not a plain product's."""
+        usual = {"alpha": (self.alpha, 1), "beta": (self.beta, 0)}
+        return {name: value for name, (value, plain) in usual.items() if value != plain}
+
+    def _with_factors(self, words: str) -> str:
+        return words + "".join(f" {name}={value:g}" for name, value in self.factors.items())
+
+    def _without_plain_factors(self, cells: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in cells.items() if name not in {"alpha", "beta"} - self.factors.keys()}
+
+    def _unsupported_factors(self) -> str | None:
+        if self.is_integer and any(value % 1 or abs(value) >= 2**15 for value in self.factors.values()):
+            return f"no benchmark of {self.input} with an alpha or a beta that is not a small whole number"
+        return None
 
     @property
     def math(self) -> Math | None:
@@ -82,12 +101,16 @@ class Case(_Typed):
     output: str = "bf16"
     epilogue: str = "none"
     groups: int = 0  # if any, they share out the m rows, and each has a B of its own
+    given_rows: tuple[int, ...] = ()  # of each group, if they are not left to chance
+    alpha: float = 1.0
+    beta: float = 0.0  # of a C like the result
     suite: str = ""
     name: str = ""
 
     @property
     def shape(self) -> str:
-        return f"{f'{self.batch}x' if self.batch > 1 else ''}{self.m}x{self.n}x{self.k}"
+        groups = f" g{self.groups}" if self.given_rows else ""
+        return f"{f'{self.batch}x' if self.batch > 1 else ''}{self.m}x{self.n}x{self.k}{groups}"
 
     @property
     def label(self) -> str:
@@ -95,12 +118,14 @@ class Case(_Typed):
 
     @property
     def variant(self) -> str:
-        return f"{self.input} {self.layout}"
+        return self._with_factors(f"{self.input} {self.layout}")
 
     @property
     def cells(self) -> dict[str, Any]:
         """As a row of a workload table."""
-        return asdict(self)
+        cells = self._without_plain_factors(asdict(self))
+        sizes = "".join(f"[{rows}x{self.n}x{self.k}]" for rows in cells.pop("given_rows"))
+        return cells | {"problem_sizes": sizes} if sizes else cells
 
     @property
     def suites(self) -> tuple[str, ...]:
@@ -127,7 +152,9 @@ class Case(_Typed):
 
     @cached_property
     def group_rows(self) -> tuple[int, ...]:
-        """Uneven, as a router's are, and the same in every run."""
+        """As given, or else uneven, as a router's are, and the same in every run."""
+        if self.given_rows:
+            return self.given_rows
         random = np.random.default_rng([self.groups, self.m])
         return tuple(random.multinomial(self.m, random.dirichlet([2.0] * self.groups)).tolist())
 
@@ -143,7 +170,7 @@ class Case(_Typed):
 
     @property
     def bytes(self) -> int:
-        passes = 2 if self.function == "bias_residual" else 1
+        passes = 2 if self.function == "bias_residual" or self.beta else 1
         return self.input_bytes + passes * self.batch * self.m * self.result_columns * self.output_type.itemsize
 
     def unsupported(self, device: str, batch_invariant: bool = False) -> str | None:
@@ -158,7 +185,9 @@ class Case(_Typed):
             return f"no {self.epilogue} benchmark of {self.input}"
         if self.epilogue == "swiglu" and self.n % 2:
             return "no swiglu of an odd n"
-        return "no batches of groups" if self.groups and self.batch > 1 else None
+        if self.factors and self.epilogue != "none" and not self.epilogue.startswith("scale_"):
+            return f"no {self.epilogue} benchmark with an alpha or a beta"
+        return "no batches of groups" if self.groups and self.batch > 1 else self._unsupported_factors()
 
 
 PerAxis = int | tuple[int, int]  # a pair only where the height's and the width's differ
@@ -229,6 +258,8 @@ class ConvCase(_Typed):
     input: str = "f16"
     output: str = "f16"
     pass_: Pass = "fprop"
+    alpha: float = 1.0
+    beta: float = 0.0  # of a C like the result
     suite: str = ""
     name: str = ""
 
@@ -250,12 +281,13 @@ class ConvCase(_Typed):
 
     @property
     def variant(self) -> str:
-        return f"{self.input} {self.pass_}"
+        return self._with_factors(f"{self.input} {self.pass_}")
 
     @property
     def cells(self) -> dict[str, Any]:
         columns = {"input": "type", "pass_": "pass"}
-        return {columns.get(name, name): _spelled(value) for name, value in asdict(self).items()}
+        cells = self._without_plain_factors(asdict(self))
+        return {columns.get(name, name): _spelled(value) for name, value in cells.items()}
 
     @property
     def suites(self) -> tuple[str, ...]:
@@ -298,13 +330,16 @@ class ConvCase(_Typed):
 
     @property
     def bytes(self) -> int:
-        return self.input_bytes + math.prod(self.extents[self.roles["out"]]) * self.output_type.itemsize
+        passes = 2 if self.beta else 1
+        return self.input_bytes + passes * math.prod(self.extents[self.roles["out"]]) * self.output_type.itemsize
 
     def unsupported(self, device: str, batch_invariant: bool = False) -> str | None:
         if batch_invariant and self.pass_ == "wgrad":
             return "no batch-invariant wgrad, which sums over the batch"
         if self.input in (*_FLOATS, "tf32") or (self.input, self.pass_) == ("s8", "fprop"):
-            return None if self.output in RESULTS[self.input] else f"no {self.output} results of {self.input}"
+            if self.output not in RESULTS[self.input]:
+                return f"no {self.output} results of {self.input}"
+            return self._unsupported_factors()
         return f"no {self.pass_} benchmark of {self.input}"
 
 

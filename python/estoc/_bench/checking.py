@@ -63,10 +63,15 @@ class Reference:
     """A case's result in float64."""
 
     def __init__(self, case: AnyCase, operands: Operands) -> None:
-        x, error = _product(case, operands), _summing_error(case)
-        for name in ("c", "bias"):
-            if name in operands:
-                x += _wide(operands[name])
+        x, error = _product(case, operands), _summing_error(case) * abs(case.alpha)
+        x *= case.alpha
+        if "c" in operands:
+            addend = (case.beta or 1) * _wide(operands["c"])
+            if case.beta and case.output_type.kind not in "iu":  # each term is rounded before they cancel
+                error += (abs(x) + abs(addend)) * (2.0**-52 if case.input == "f64" else 2.0**-23)
+            x += addend
+        if "bias" in operands:
+            x += _wide(operands["bias"])
         if case.function == "bias_relu":
             x = x.clip(0, None)
         elif case.function == "bias_gelu":
@@ -81,7 +86,7 @@ class Reference:
     def agrees(self, result: Any) -> bool:
         """Each element is within its rounding and the error of its sum. NaN never agrees."""
         case, exact, result = self._case, self._exact, _wide(result)
-        if case.is_integer:
+        if case.output == "s32":
             exact = (exact + 2.0**31) % 2.0**32 - 2.0**31
         if case.output_type.kind in "iu":
             limits = np.iinfo(case.output_type)

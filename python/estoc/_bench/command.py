@@ -6,9 +6,10 @@ from pathlib import Path
 from rich.console import Console
 
 from estoc import _core
-from estoc._bench import report, selection
+from estoc._bench import problem_flags, report, selection
 from estoc._bench.candidates import compile_ahead
 from estoc._bench.rig import GpuRig, Measurement, Rig
+from estoc._bench.spellings import note
 from estoc._errors import ArgumentError
 from estoc._progress import progress_bar
 from estoc._tuning import stored_winners
@@ -37,8 +38,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _take_profiler_output(arguments: argparse.Namespace) -> None:
     """cutlass_profiler's --output names a file, and ours a type."""
-    if arguments.output and arguments.output.lower().endswith(".csv") and not arguments.csv:
+    if not arguments.output or arguments.csv:
+        return
+    if arguments.output.lower().endswith(".csv"):
         arguments.csv, arguments.output = Path(arguments.output), None
+    elif problem_flags.is_profiler_command(arguments) and not problem_flags.names_types(arguments.output):
+        arguments.csv, arguments.output = Path(f"{arguments.output}.csv"), None
+        note(f"--output names no type, so the results go to {arguments.csv}")
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:

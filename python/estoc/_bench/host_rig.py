@@ -69,7 +69,10 @@ class HostRig(Rig):
         return Workbench([operands], is_right, lambda call: self._estoc_timer(call, operands))
 
     def peers(self, case: AnyCase, sets: Sequence[Operands]) -> dict[str, Timer]:
-        operands, timers = sets[0], {}
+        operands = sets[0]
+        timers: dict[str, Timer] = {}
+        if case.factors:
+            return {}
         if isinstance(case, ConvCase):
             if self.peer_of(case):
                 timers["torch"] = _torch_timer(case, operands)

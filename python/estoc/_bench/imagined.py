@@ -55,4 +55,4 @@ def problem_of(case: AnyCase, config: Config | None = None, batch_invariant: boo
         geometry = geometry_of(case.pass_, b, out.shape, *settings)
     fusion = Fusion(*map(given.get, Fusion._fields))
     options = out, None, case.math, config, None, geometry, batch_invariant
-    return _core.problem(*library_arguments(a, b, given.get("c"), 1.0, None, fusion, *options))
+    return _core.problem(*library_arguments(a, b, given.get("c"), case.alpha, given.get("beta"), fusion, *options))

@@ -26,7 +26,8 @@ class Specification(NamedTuple):
 def specifications(case: AnyCase) -> dict[str, Specification]:
     if isinstance(case, ConvCase):
         a, b, out = (case.extents[role] for role in case.roles.values())
-        return {
+        addend = {"c": Specification(out, case.output_type)} if case.beta else {}
+        return addend | {
             "a": Specification(a, case.input_type),
             "b": Specification(b, case.input_type),
             "out": Specification(out, case.output_type, "poison"),
@@ -43,7 +44,7 @@ def specifications(case: AnyCase) -> dict[str, Specification]:
         arrays["offsets"] = Specification(groups, np.dtype(np.int32), "offsets")
     if case.function.startswith("bias_"):
         arrays["bias"] = Specification((n,), case.output_type)
-    if case.function == "bias_residual":
+    if case.function == "bias_residual" or case.beta:
         arrays["c"] = arrays["out"]._replace(values="random")
     k_blocks, n_blocks = math.ceil(k / SCALE_BLOCK), math.ceil(n / SCALE_BLOCK)
     scales: dict[str, tuple[tuple[int, ...], ...]] = {

@@ -5,10 +5,26 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
+from estoc._bench import kernel_names, profiler_flags
 from estoc._bench.cases import EPILOGUES, RESULTS, AnyCase
-from estoc._bench.rows import CONV_FIELDS, CONV_SIZES, PRODUCT_FIELDS, PRODUCT_SIZES, passes_of, product_of
-from estoc._bench.spellings import Cell, note, one_of, plain_word, type_name, whole_number
+from estoc._bench.profiler_rows import (
+    IMAGES,
+    MATRICES,
+    OPERATIONS,
+    PROFILER_CONV_FIELDS,
+    PROFILER_PRODUCT_FIELDS,
+    SCALE_SIDES,
+    convolutions_of,
+    operation_of,
+    products_of,
+    types_of,
+    unpadded_axes,
+)
+from estoc._bench.rows import CONV_FIELDS, CONV_SIZES, PRODUCT_FIELDS, PRODUCT_SIZES, CannotRunError
+from estoc._bench.sheets import lines_of
+from estoc._bench.spellings import Cell, note, whole_number
 from estoc._errors import ArgumentError
 
 MOST_PROBLEMS = 100_000
@@ -20,6 +36,8 @@ _NUMBERS = {
     "k": ("--k --problem-size::k --filter_k", "terms of a sum, or filters"),
     "batch": ("--batch --batch_count --batch-count", "default: 1"),
     "groups": ("--groups --g", "of a product's rows, or of a convolution's channels"),
+    "num_groups": ("--num_groups --num-groups", "of a grouped product, each with m rows"),
+    **{name: (f"--{name} --{name.replace('_', '-')}", argparse.SUPPRESS) for name in SCALE_SIDES},
     "h": ("--h --input_h", "height of an image"),
     "w": ("--w --input_w", "width of an image"),
     "c": ("--c --input_c", "channels of an image"),
@@ -36,27 +54,46 @@ _NUMBERS = {
         for axis in ("_h", "_w")
     },
 }
+_FACTORS = {
+    "alpha": ("--alpha --epilogue::alpha", "of the product; default: 1"),
+    "beta": ("--beta --epilogue::beta", "of a C like the result; default: 0"),
+}
+_GROUPS = {
+    "problem_sizes": ("--problem-sizes --problem_sizes", "of a grouped product, as in [16x64x32][8x64x32]"),
+    "problem_sizes_file": ("--problem-sizes-file", argparse.SUPPRESS),
+}
 _WORDS = {
-    "operation": ("--operation", "gemm or conv2d; default: as the sizes say"),
+    "operation": ("--operation --function", f"{', '.join(OPERATIONS)}; default: as the sizes say"),
     "pass": ("--pass --conv_kind", "fprop, dgrad or wgrad; default: all three"),
     "layout": ("--layout", "how A, B and optionally D are stored: r by rows, c by columns; default: rc"),
     "input": ("--input --dtype --type", f"{', '.join(RESULTS)}; default: bf16, or f16 for a convolution"),
     "output": ("--output", "the result's type; default: as the input's arrays, bf16 for FP8, s32 for integers"),
     "epilogue": ("--epilogue", f"{', '.join(EPILOGUES)}; default: none"),
     "op_class": ("--op_class --opcode-class", "tensorop turns f32 into tf32"),
+    "gemm_kind": ("--gemm_kind", argparse.SUPPRESS),
+    "conv_mode": ("--conv_mode", argparse.SUPPRESS),
+    "kernels": ("--kernels --operation_names", argparse.SUPPRESS),
+    "runtime_input_datatype_a": ("--runtime_input_datatype_a --runtime-input-datatype::a", argparse.SUPPRESS),
+    "runtime_input_datatype_b": ("--runtime_input_datatype_b --runtime-input-datatype::b", argparse.SUPPRESS),
 }
-_MATRICES, _IMAGES = ("A", "B", "C", "D"), ("Activation", "Filter", "Output")
 _TENSORS = {
-    **{name: (f"--{name}", "as in f16:row or f32:column") for name in _MATRICES},
-    **{name: (f"--{name}", "as in f16:nhwc") for name in _IMAGES},
+    **{name: (f"--{name}", "as in f16:row or f32:column") for name in MATRICES},
+    **{name: (f"--{name}", "as in f16:nhwc") for name in IMAGES},
 }
-_FLAGS = _NUMBERS | _WORDS | _TENSORS
-_ORDERS = {"row": "r", "t": "r", "column": "c", "col": "c", "n": "c"}
-_ANY = ("", "*")
+_FLAGS = _NUMBERS | _FACTORS | _GROUPS | _WORDS | _TENSORS
 
-
-class _CannotRunError(ArgumentError):
-    """One combination of the lists' values, while others may run."""
+# The profiler's defaults, for a command that has one of its own flags.
+_PRODUCT_DEFAULTS = dict.fromkeys(PRODUCT_SIZES, 1024)
+_CONV_DEFAULTS = dict(zip(CONV_SIZES, (1, 16, 16, 64, 64, 3, 3), strict=True))
+_ESTOC_FIELDS = {*PRODUCT_FIELDS, *CONV_FIELDS} - {"num_groups", "alpha", "beta"}
+# These say what holds anyway, so they may stand beside a table.
+_PLAIN_VALUES = {
+    "alpha": ("1", "1.0"),
+    "beta": ("0", "0.0"),
+    "gemm_kind": ("universal", "gemm"),
+    "conv_mode": ("cross",),
+    **dict.fromkeys(("runtime_input_datatype_a", "runtime_input_datatype_b"), ("invalid",)),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +102,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "Each flag takes a list, as in 1,16,512, and a number also a range, as in 1024:4096:256. Every combination "
         "is a problem. cutlass_profiler's flags work too.",
     )
-    for fields, metavar in ((_NUMBERS, "N"), (_WORDS, "NAME"), (_TENSORS, "TYPE:LAYOUT")):
+    kinds = (_NUMBERS, "N"), (_FACTORS, "X"), (_GROUPS, "SIZES"), (_WORDS, "NAME"), (_TENSORS, "TYPE:LAYOUT")
+    for fields, metavar in kinds:
         for field, (flags, summary) in fields.items():
             first, *others = flags.split()
             group.add_argument(first, dest=field, metavar=metavar, help=summary)
@@ -75,7 +113,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def given_flags(arguments: argparse.Namespace) -> dict[str, Cell]:
     texts = {field: getattr(arguments, field) for field in _FLAGS}
-    return {field: Cell(text, f"--{field}") for field, text in texts.items() if text is not None}
+    flags = {field: Cell(text, _FLAGS[field][0].split()[0]) for field, text in texts.items() if text is not None}
+    if arguments.tables or arguments.suite:
+        flags = {field: flag for field, flag in flags.items() if flag.text.lower() not in _PLAIN_VALUES.get(field, ())}
+    if files := flags.pop("problem_sizes_file", None):
+        if "problem_sizes" in flags:
+            raise ArgumentError("give --problem-sizes or --problem-sizes-file, but not both")
+        flags["problem_sizes"] = files.holding(",".join(map(_sizes_in, files.text.split(","))))
+    return flags
+
+
+def is_profiler_command(arguments: argparse.Namespace) -> bool:
+    """Whether it has a flag that is the profiler's and not estoc's own."""
+    foreign = (*(_FLAGS.keys() - _ESTOC_FIELDS), "testlist_file")
+    return profiler_flags.are_given(arguments) or any(getattr(arguments, field) is not None for field in foreign)
+
+
+def names_types(text: str) -> bool:
+    try:
+        for item in text.split(","):
+            types_of({"output": Cell(item.strip(), "--output")}, ["output"])
+    except ArgumentError:
+        return False
+    return True
+
+
+def _sizes_in(path: str) -> str:
+    """The file has a line for each group."""
+    lines = {number: line.strip() for number, line in enumerate(lines_of(Path(path)), 1) if line.strip()}
+    for number, line in lines.items():
+        if not re.fullmatch(r"\d+ *x *\d+ *x *\d+", line.lower()):
+            raise Cell(line, f"{path}, line {number}").error("must be a group's sizes, as in 16x64x32")
+    return "".join(f"[{line}]" for line in lines.values())
 
 
 def _range_of(item: Cell, least: int) -> range:
@@ -110,100 +179,71 @@ def _combinations(flags: Mapping[str, Cell]) -> Iterator[dict[str, Cell]]:
     return (dict(zip(flags, combination, strict=True)) for combination in itertools.product(*cells))
 
 
-def _type_of(row: Mapping[str, Cell], names: Sequence[str]) -> dict[str, str]:
-    """By each of these flags that names one."""
-    parts = {name: row[name].holding(row[name].text.partition(":")[0]) for name in names if name in row}
-    return {name: type_name(part) for name, part in parts.items() if part.text.lower() not in (*_ANY, "void")}
-
-
-def _order_of(row: Mapping[str, Cell], name: str, orders: Mapping[str, str]) -> str | None:
-    if name not in row or (order := row[name].text.partition(":")[2]) in _ANY:
-        return None
-    if plain_word(order) not in orders:
-        raise row[name].error(f"the layout must be one of {', '.join(orders)}")
-    return orders[plain_word(order)]
-
-
-def _set_type(row: dict[str, Cell], field: str, tensors: Sequence[str]) -> None:
-    kinds = _type_of(row, (field, *tensors))
-    if len(set(kinds.values())) > 1:
-        raise _CannotRunError(f"no benchmark of {' with '.join(f'--{name}={kind}' for name, kind in kinds.items())}")
-    for name, kind in kinds.items():
-        row[field] = row[name].holding(kind)
-
-
-def _set_types(row: dict[str, Cell], inputs: Sequence[str], result: str) -> None:
-    _set_type(row, "input", inputs)
-    _set_type(row, "output", [result])
-    cores = one_of(row["op_class"], ("simt", "tensorop", "wmmatensorop", "wmma")) if "op_class" in row else "simt"
-    if cores != "simt" and "input" in row and row["input"].text == "f32":
-        row["input"] = row["input"].holding("tf32")
-
-
-def _products(row: dict[str, Cell]) -> Sequence[AnyCase]:
-    """C describes the result where D does not, as in the profiler's older releases."""
-    _set_types(row, ("A", "B"), "D" if _type_of(row, ["D"]) else "C")
-    a, b, c, d = (_order_of(row, name, _ORDERS) for name in _MATRICES)
-    if "layout" in row and (a or b or c or d):
-        raise ArgumentError("give layouts either with --layout, or with --A, --B, --C and --D")
-    if "layout" not in row:
-        row["layout"] = Cell((a or "r") + (b or "c") + (d or c or "r"), "--layout")
-    if "epilogue" in row:
-        one_of(row["epilogue"], EPILOGUES)
-    return [product_of(row)]
-
-
-def _unpadded_axes(row: Mapping[str, Cell]) -> list[str]:
-    return [axis for axis in "hw" if "pad" not in row and f"pad_{axis}" not in row]
-
-
-def _convolutions(row: dict[str, Cell]) -> Sequence[AnyCase]:
-    _set_types(row, ("Activation", "Filter"), "Output")
-    for name in _IMAGES:
-        _order_of(row, name, {"nhwc": "nhwc"})
-    for axis in _unpadded_axes(row):
-        taps = row["r" if axis == "h" else "s"]
-        row[f"pad_{axis}"] = taps.holding(str(whole_number(taps) // 2))
-    return passes_of(row)
+def _named_by(pattern: str, row: Mapping[str, Cell], is_convolution: bool) -> dict[str, str]:
+    """The types, layouts and pass in a pattern of --kernels, where no other flag gives them."""
+    named, given = kernel_names.fields_in(pattern), set(row)
+    if is_convolution and "A" in named:
+        named["Activation"], named["Filter"] = named.pop("A"), named.pop("B")
+    for fields in (("input", "A", "B", "Activation", "Filter"), ("output", "C", "D", "Output")):
+        if any(not row[field].text.startswith("*") for field in fields if field in row):
+            given.update(fields)
+    if any(":" in row[name].text for name in MATRICES if name in row):
+        given.add("layout")
+    return {field: text for field, text in named.items() if field not in given}
 
 
 def _is_convolution(flags: Mapping[str, Cell]) -> bool:
     """Also checks that the flags suit the operation."""
-    is_convolution = "m" not in flags and any(size in flags for size in "hwcrs")
+    names_a_pass = "kernels" in flags and "pass" in kernel_names.fields_in(flags["kernels"].text)
+    is_convolution = "m" not in flags and (names_a_pass or any(field in flags for field in (*"hwcrs", "pass", *IMAGES)))
     if "operation" in flags:
-        is_convolution = one_of(flags["operation"], ("gemm", "conv2d")) == "conv2d"
-    name, sizes, fields = (
-        ("a convolution", CONV_SIZES, (*CONV_FIELDS, *_IMAGES))
-        if is_convolution
-        else ("a product", PRODUCT_SIZES, (*PRODUCT_FIELDS, *_MATRICES))
-    )
-    if foreign := [field for field in flags if field not in (*fields, "operation", "op_class")]:
-        raise ArgumentError(f"--{foreign[0]} is not a flag of {name}")
-    if missing := [size for size in sizes if size not in flags]:
-        raise ArgumentError(f"--{missing[0]} is missing; {name} needs --{', --'.join(sizes[:-1])} and --{sizes[-1]}")
+        is_convolution = operation_of(flags["operation"]) == "conv2d"
+    fields = PROFILER_CONV_FIELDS if is_convolution else PROFILER_PRODUCT_FIELDS
+    if foreign := [flag for field, flag in flags.items() if field not in (*fields, "kernels")]:
+        raise ArgumentError(f"{foreign[0].subject} is not a flag of a {'convolution' if is_convolution else 'product'}")
     return is_convolution
+
+
+def _missing_sizes(flags: Mapping[str, Cell], is_convolution: bool, is_profilers: bool) -> dict[str, Cell]:
+    name, defaults = ("a convolution", _CONV_DEFAULTS) if is_convolution else ("a product", _PRODUCT_DEFAULTS)
+    missing = {size: Cell(str(value), f"--{size}") for size, value in defaults.items() if size not in flags}
+    if not missing or "problem_sizes" in flags:
+        return {}
+    if not is_profilers:
+        *sizes, last = defaults
+        raise ArgumentError(f"--{next(iter(missing))} is missing; {name} needs --{', --'.join(sizes)} and --{last}")
+    note(f"taking cutlass_profiler's defaults: {' '.join(f'--{size}={cell.text}' for size, cell in missing.items())}")
+    return missing
 
 
 def _check_output(flags: Mapping[str, Cell]) -> None:
     try:
         for row in _combinations({"output": flags["output"]} if "output" in flags else {}):
-            _type_of(row, ["output"])
+            types_of(row, ["output"])
     except ArgumentError as error:
         raise ArgumentError(f"{error}; for a file of results, give `estoc bench` --csv FILE") from None
 
 
-def cases_of(flags: Mapping[str, Cell]) -> tuple[list[AnyCase], list[str]]:
+def cases_of(flags: Mapping[str, Cell], is_profilers: bool) -> tuple[list[AnyCase], list[str]]:
     """Also a reason for each combination that is no case."""
     is_convolution = _is_convolution(flags)
     _check_output(flags)
     cases: list[AnyCase] = []
     reasons = []
-    for row in _combinations(flags):
+    notes: dict[str, None] = {}
+    for row in _combinations({**flags, **_missing_sizes(flags, is_convolution, is_profilers)}):
+        if pattern := row.pop("kernels", None):
+            named = _named_by(pattern.text, row, is_convolution)
+            row.update({field: Cell(text, f"--{field}") for field, text in named.items()})
+            meaning = ", ".join(f"{field}={text}" for field, text in named.items()) or "nothing else"
+            notes[f"the planner chooses the kernel, and --kernels={pattern.text} gives {meaning}"] = None
         try:
-            cases += _convolutions(row) if is_convolution else _products(row)
-        except _CannotRunError as error:
+            cases += convolutions_of(row) if is_convolution else products_of(row)
+        except CannotRunError as error:
             reasons.append(str(error))
-    if is_convolution and (axes := _unpadded_axes(flags)):
+    for text in notes:
+        note(text)
+    if is_convolution and (axes := unpadded_axes(flags)):
         note(f"the padding is half the filter, since --pad{f'_{axes[0]}' if len(axes) == 1 else ''} is not given")
     if "op_class" in flags and "simt" in flags["op_class"].text.lower() and any(c.input != "f32" for c in cases):
         note("--op_class=simt is followed only for f32; the planner chooses the cores for other types")

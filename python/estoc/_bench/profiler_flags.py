@@ -3,7 +3,7 @@
 import argparse
 from typing import NamedTuple
 
-from estoc._bench.spellings import note
+from estoc._bench.spellings import note, plain_word
 from estoc._errors import ArgumentError
 
 
@@ -22,31 +22,30 @@ _TRUE, _FALSE = ("", "true", "1"), ("false", "0")
 
 # To go on without one of these would be to do something other than was asked.
 _REFUSED = (
-    _Unused("alpha epilogue::alpha", "the cases have an alpha of 1", ("1", "1.0")),
-    _Unused("beta epilogue::beta", "the cases have a beta of 0; --epilogue bias_residual reads a C", ("0", "0.0")),
-    _Unused("gemm_kind", "there are no planar complex or sparse products", ("universal", "gemm")),
-    _Unused("conv_mode", "the filters are never flipped", ("cross",)),
-    _Unused("runtime_input_datatype_a runtime_input_datatype_b", "give the type itself, as in --A=e4m3", ("invalid",)),
-    _Unused("enable_sm90_mixed_dtype_shuffle_test", "A and B have one type", _FALSE),
+    _Unused(
+        "enable_sm90_mixed_dtype_shuffle_test enable-sm90-mixed-dtype-shuffle-test", "A and B have one type", _FALSE
+    ),
     _Unused("mode", "`estoc compile --dry-run` lists the kernels without running them", ("profile",)),
     _Unused("device-info", "`estoc info` shows the devices"),
     _Unused("devices allocations", "one device, --device, holds and runs everything"),
     _Unused("compute-capability", "set ESTOC_ARCH=sm80 for older kernels, or give `estoc compile` an --arch"),
+    _Unused("sm-count", "every multiprocessor is used", ("0",)),
     _Unused("append", "the file of --csv is always replaced", _FALSE),
     _Unused("junit-output", "the results can be written only with --csv"),
 )
 _NOTED = (
-    _Unused("kernels kernels-file ignore-kernels", _PLANNER),
+    _Unused("kernels-file ignore-kernels", _PLANNER),
     _Unused(_for_each_side("cta_?", "threadblock-shape::?", "warps_?", "warp-count::?"), _PLANNER),
     _Unused(_for_each_side("cluster_?", "cluster-shape::?", "inst_?", "instruction-shape::?"), _PLANNER),
     _Unused(_for_each_side("cluster_?_fallback", "cluster-shape-fallback::?"), _PLANNER),
     _Unused("stages threadblock-stages raster_order swizzle_size iterator_algorithm iterator_algo", _PLANNER),
+    _Unused("raster-order swizzle-size", _PLANNER),
     _Unused("split_k_mode split-k-mode split_k_slices split-k-slices use_pdl use-pdl", _PLANNER),
     _Unused("min_cc max_cc minimum-compute-capability maximum-compute-capability", _PLANNER),
     _Unused("enable-kernel-performance-search enable-best-kernel-for-fixed-shape", _PLANNER),
     _Unused("accum accumulator-type", "sums are f32, or f64 or s32 for such inputs", ("f32", "f64", "s32")),
-    _Unused("initialization initialization-provider dist seed", "the inputs are always random"),
-    _Unused("verification-enabled", "every result is checked against float64", _TRUE),
+    _Unused("initialization initialization-enabled initialization-provider dist seed", "the inputs are always random"),
+    _Unused("verification-enabled verification-required", "every result is checked against float64", _TRUE),
     _Unused("epsilon nonzero-floor verification-providers", "every result is checked against float64"),
     _Unused("providers library-algo-mode library-algos", "the peer is the fastest that is at hand"),
     _Unused("eq_gemm_provider eq-gemm-provider", "the peer is the fastest that is at hand", ("none",)),
@@ -56,6 +55,8 @@ _NOTED = (
     ),
     _Unused("sleep-duration use-cuda-graphs workspace-count llc-capacity", "the method of timing is fixed"),
     _Unused("save-workspace", "no arrays are saved", ("never",)),
+    _Unused("error-on-no-match error-if-nothing-is-profiled", "it is always an error if nothing can run", _TRUE),
+    _Unused("print-kernel-before-running sort-results-flops-per-byte", "the report has one form"),
     _Unused("tags report-not-run verbose sort-results sort-results-flops-per-sec", "the report has one form"),
 )
 
@@ -79,12 +80,24 @@ def _given(arguments: argparse.Namespace, unused: _Unused) -> list[str]:
     ]
 
 
+def are_given(arguments: argparse.Namespace) -> bool:
+    flags = (flag for unused in (*_REFUSED, *_NOTED) for flag in unused.flags.split())
+    return any(getattr(arguments, _destination(flag)) is not None for flag in flags)
+
+
+def columns() -> set[str]:
+    """Those of the profiler's reports that describe its kernel or its result, and not the problem."""
+    flags = (flag for unused in (*_REFUSED, *_NOTED) for flag in unused.flags.split())
+    results = "problem provider disposition status bytes flops flops_byte runtime gb_s gflops problem_sizes_file"
+    return {*map(plain_word, flags), *results.split()}
+
+
 def check(arguments: argparse.Namespace) -> None:
     for unused in _REFUSED:
         if flags := _given(arguments, unused):
             raise ArgumentError(f"{flags[0]} cannot be followed: {unused.reason}")
     names_a_type = arguments.input or arguments.A or arguments.B or arguments.Activation or arguments.Filter
-    if (flags := _given(arguments, _Unused("kernels kernels-file", ""))) and not names_a_type:
+    if (flags := _given(arguments, _Unused("kernels-file", ""))) and not names_a_type:
         raise ArgumentError(
             f"{flags[0]} cannot be followed: those are CUTLASS's kernels; give their types and layouts, "
             "as in --A=f16:row --B=f16:column or --Activation=f16"

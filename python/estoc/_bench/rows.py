@@ -7,11 +7,13 @@ from estoc._bench.cases import EPILOGUES, PASSES, Case, ConvCase, PerAxis, defau
 from estoc._bench.sheets import unguarded
 from estoc._bench.spellings import (
     Cell,
+    group_sizes,
     layout_letters,
     note,
     number_per_axis,
     one_of,
     plain_word,
+    real_number,
     type_name,
     whole_number,
 )
@@ -23,12 +25,16 @@ PRODUCT_SIZES = ("m", "n", "k")
 CONV_SIZES = ("n", "h", "w", "c", "k", "r", "s")
 LABELS = ("suite", "name")
 _GEOMETRY = tuple(name + axis for name in ("pad", "stride", "dilation") for axis in ("", "_h", "_w"))
-_COMMON_FIELDS = (*LABELS, "input", "type", "output", "groups")
-PRODUCT_FIELDS = (*PRODUCT_SIZES, *_COMMON_FIELDS, "batch", "layout", "epilogue")
+_COMMON_FIELDS = (*LABELS, "input", "type", "output", "groups", "alpha", "beta")
+PRODUCT_FIELDS = (*PRODUCT_SIZES, *_COMMON_FIELDS, "batch", "layout", "epilogue", "num_groups", "problem_sizes")
 CONV_FIELDS = (*CONV_SIZES, *_COMMON_FIELDS, *_GEOMETRY, "pass", "p", "q")
 
 _MOST_GROUPS = 999_999
 _OTHER_PASS_NAMES = {"forward": "fprop", "fwd": "fprop", "backward_data": "dgrad", "backward_filter": "wgrad"}
+
+
+class CannotRunError(ArgumentError):
+    """A row has no benchmark, while others may run."""
 
 
 def _number(row: Row, field: str, default: int, least: int = 1) -> int:
@@ -53,11 +59,40 @@ def _epilogue(row: Row) -> str:
     return name
 
 
+def _factor(row: Row, field: str, default: float) -> float:
+    return real_number(row[field]) if field in row else default
+
+
+def _group_count(row: Row, field: str, least: int) -> int:
+    if (count := _number(row, field, 0, least)) > _MOST_GROUPS:
+        raise row[field].error("must be below a million")
+    return count
+
+
+def _sizes(row: Row) -> tuple[int, int, int, tuple[int, ...]]:
+    """M, N and K, and the rows of each group if the row gives them."""
+    if "problem_sizes" in row:
+        cell, sizes = row["problem_sizes"], group_sizes(row["problem_sizes"])
+        if len({size[1:] for size in sizes}) > 1:
+            raise CannotRunError("no benchmark of groups that differ in N or K")
+        rows, (_, n, k) = tuple(size[0] for size in sizes), sizes[0]
+        for field, value in {"m": sum(rows), "n": n, "k": k, "num_groups": len(rows)}.items():
+            if _number(row, field, value) != value:
+                raise row[field].error(f"{cell.label} makes it {value}; leave one of them out")
+    else:
+        m, n, k = (whole_number(row[size]) for size in PRODUCT_SIZES)
+        if "num_groups" not in row:
+            return m, n, k, ()
+        cell, rows = row["num_groups"], (m,) * _group_count(row, "num_groups", 1)
+    if not 0 < sum(rows) < 2**31:
+        raise cell.error("the rows of all groups together must be at least 1, and below 2^31")
+    if _number(row, "groups", len(rows)) != len(rows):
+        raise row["groups"].error(f"{cell.label} makes it {len(rows)}; leave one of them out")
+    return sum(rows), n, k, rows
+
+
 def product_of(row: Row) -> Case:
-    m, n, k = (whole_number(row[size]) for size in PRODUCT_SIZES)
-    groups = _number(row, "groups", 0, least=0)
-    if groups > _MOST_GROUPS:
-        raise row["groups"].error("must be below a million")
+    m, n, k, given_rows = _sizes(row)
     kind, result = _types(row, "bf16")
     return Case(
         m=m,
@@ -68,7 +103,10 @@ def product_of(row: Row) -> Case:
         input=kind,
         output=result,
         epilogue=_epilogue(row),
-        groups=groups,
+        groups=len(given_rows) or _group_count(row, "groups", 0),
+        given_rows=given_rows,
+        alpha=_factor(row, "alpha", 1.0),
+        beta=_factor(row, "beta", 0.0),
         suite=_label(row, "suite"),
         name=_label(row, "name"),
     )
@@ -101,6 +139,7 @@ def passes_of(row: Row) -> list[ConvCase]:
     kind, result = _types(row, "f16")
     case = ConvCase(n=n, h=h, w=w, c=c, k=k, r=r, s=s, pad=pad, stride=stride, dilation=dilation)
     case = replace(case, groups=_number(row, "groups", 1), input=kind, output=result, name=_label(row, "name"))
+    case = replace(case, alpha=_factor(row, "alpha", 1.0), beta=_factor(row, "beta", 0.0))
     _check_geometry(case, row)
     suite = _label(row, "suite")
     if (only := row.get("pass")) is None:

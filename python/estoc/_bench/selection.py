@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="workload tables of products or convolutions; default: a model's layers",
     )
     parser.add_argument("--suite", action="append", help="only the tables' rows of this suite; may be repeated")
+    parser.add_argument("--testlist-file", type=Path, help=argparse.SUPPRESS)
     problem_flags.add_arguments(parser)
     profiler_flags.add_arguments(parser)
 
@@ -34,10 +35,12 @@ def chosen_device(arguments: argparse.Namespace) -> str:
 
 def _cases(arguments: argparse.Namespace, device: str) -> tuple[list[AnyCase], list[str]]:
     profiler_flags.check(arguments)
+    if arguments.testlist_file:  # a table, whose columns say the operation
+        arguments.tables, arguments.operation = [*arguments.tables, arguments.testlist_file], None
     if flags := problem_flags.given_flags(arguments):
         if arguments.tables or arguments.suite:
             raise ArgumentError(f"give problems by flags such as --{next(iter(flags))}, or by tables, but not both")
-        return problem_flags.cases_of(flags)
+        return problem_flags.cases_of(flags, problem_flags.is_profiler_command(arguments))
     cases = [case for table in arguments.tables for case in read_table(table)]
     return in_suites(cases if arguments.tables else layer_cases(device), arguments.suite), []
 

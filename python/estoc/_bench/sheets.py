@@ -54,7 +54,7 @@ def _text_of(path: Path) -> str:
         return data.decode("cp1252", "replace")
 
 
-def _lines_of(path: Path) -> list[str]:
+def lines_of(path: Path) -> list[str]:
     texts = list(itertools.islice(io.StringIO(_text_of(path), newline=""), _MOST_LINES + 1))
     if len(texts) > _MOST_LINES:
         raise ArgumentError(f"{path} has more than {_MOST_LINES} lines, which is the most for a table; split it")
@@ -70,7 +70,7 @@ def _cells_of(row: Iterable[str]) -> list[str]:
 
 def read_sheet(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Sheet | None:
     """The first line that is a header with some separator decides the separator. None if there is no such line."""
-    texts = _lines_of(path)
+    texts = lines_of(path)
     number = 1
     try:
         candidates = (

@@ -1,5 +1,6 @@
 """The ways in which people write a size, a type or a layout, in a table's cell or after a flag."""
 
+import math
 import re
 import sys
 import unicodedata
@@ -32,7 +33,7 @@ _TYPES = {
     **{other: name.removesuffix("fn") for name, others in _OTHER_TYPE_NAMES.items() for other in (name, *others)},
 }
 _TYPE_THAT_IS_LACKED = re.compile(
-    r"(b|[sui]|u?int|c?f|(nv|mx)?fp|float|c|complex)(1|2|4|6|8|16|32|64|128)|(f|(f|fp|float)\d)?u?e\dm\d(fn)?(uz)?"
+    r"(b|c?[sui]|u?int|c?f|c[bt]f|(nv|mx)?fp|float|c|complex)(1|2|4|6|8|16|32|64|128)|(f|(f|fp|float)\d)?u?e\dm\d(fn)?(uz)?"
 )
 _ORDER = r"(r(?:ow)?|c(?:ol(?:umn)?)?)(?:_?major)?_?"
 
@@ -45,6 +46,11 @@ _SCIENTIFIC = re.compile(r"(\d)(?:[.,](\d+))?[eE]\+?(\d\d?)", re.ASCII)
 class Cell(NamedTuple):
     text: str
     subject: str  # of a message, such as "layers.csv, line 3, column 2: n" or "--n"
+
+    @property
+    def label(self) -> str:
+        """The flag or the heading, without the place in a file."""
+        return self.subject.rpartition(": ")[2]
 
     def error(self, rule: str) -> ArgumentError:
         return ArgumentError(f"{self.subject} is {self.text[:60]!r}, but {rule}")
@@ -92,6 +98,26 @@ def whole_number(cell: Cell, least: int = 1) -> int:
     if number >= 2**31:
         raise cell.error("must be below 2^31")
     return number
+
+
+def real_number(cell: Cell) -> float:
+    if "," in cell.text and _AMBIGUOUS_NUMBER.fullmatch(cell.text):
+        raise cell.error("that may be a fraction or thousands; write it without the ','")
+    try:
+        number = float(unicodedata.normalize("NFKC", cell.text).replace(",", ".").replace("\u2212", "-"))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise cell.error("must be a finite number")
+    return number
+
+
+def group_sizes(cell: Cell) -> list[tuple[int, ...]]:
+    """M, N and K of each group, as in [16x64x32][8x64x32]. A group may have no rows."""
+    text = re.sub(r"\s", "", cell.text.lower()).strip("'\"")
+    if not re.fullmatch(r"(\[\d{1,9}x[1-9]\d{0,8}x[1-9]\d{0,8}\])+", text, re.ASCII):
+        raise cell.error("must give M, N and K of each group, as in [16x64x32][8x64x32]")
+    return [tuple(map(int, group.split("x"))) for group in text[1:-1].split("][")]
 
 
 def number_per_axis(cell: Cell, least: int) -> PerAxis:

@@ -1,11 +1,31 @@
 """Workload tables: reading them, and choosing among their cases."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
+from estoc._bench import profiler_flags
 from estoc._bench.cases import AnyCase
-from estoc._bench.rows import CONV_FIELDS, CONV_SIZES, LABELS, PRODUCT_FIELDS, PRODUCT_SIZES, passes_of, product_of
+from estoc._bench.profiler_rows import (
+    IMAGES,
+    MATRICES,
+    PROFILER_CONV_FIELDS,
+    PROFILER_PRODUCT_FIELDS,
+    convolutions_of,
+    products_of,
+)
+from estoc._bench.rows import (
+    CONV_FIELDS,
+    CONV_SIZES,
+    LABELS,
+    PRODUCT_FIELDS,
+    PRODUCT_SIZES,
+    CannotRunError,
+    passes_of,
+    product_of,
+)
 from estoc._bench.sheets import Line, Sheet, read_sheet
 from estoc._bench.spellings import Cell, note, plain_word
 from estoc._errors import ArgumentError
@@ -29,9 +49,23 @@ _REMARK = re.compile(r"#(?![A-Z]+[/!?])")  # and not a spreadsheet's error, such
 _SPLIT_NUMBER = re.compile(r"(?<![^,])[1-9]\d{0,2},\d{3}(?![^,])")
 
 
+def _names_of(headings: Sequence[str]) -> list[str]:
+    """A heading may have a remark in brackets, as in "M (tokens)"."""
+    return [plain_word(re.sub(r"[(\[].*", "", heading)) for heading in headings]
+
+
+def _is_profilers(headings: Sequence[str]) -> bool:
+    """Whether they are those of cutlass_profiler's report, where B and C are matrices."""
+    names = set(_names_of(headings))
+    return "operationkind" in names or names >= {"a", "b"} or names >= {"activation", "filter"}
+
+
 def _fields_of(headings: Sequence[str]) -> list[str]:
-    """A heading may have a remark in brackets, as in "M (tokens)". A field's own name goes before its others."""
-    names = [plain_word(re.sub(r"[(\[].*", "", heading)) for heading in headings]
+    """A field's own name goes before its others."""
+    names = _names_of(headings)
+    if _is_profilers(headings):
+        tensors = {name.lower(): name for name in (IMAGES if "h" in names else MATRICES)}
+        names = [(tensors | {"operationkind": "operation", "operation": "kernel"}).get(name, name) for name in names]
     others = {other: name for name, group in _OTHER_HEADINGS.items() if name not in names for other in group}
     return [others.get(name, name) for name in names]
 
@@ -63,6 +97,7 @@ class _Table:
     def __init__(self, path: Path, header: Line, separator: str) -> None:
         self._path, self._headings, self._separator = path, header.cells, separator
         self._fields = _fields_of(header.cells)
+        self._is_profilers = _is_profilers(header.cells)
         self._unused: set[int] = set()
         self.lines: list[Line] = []
         for index, field in enumerate(self._fields):
@@ -77,6 +112,8 @@ class _Table:
 
     def _is_remark(self, line: Line) -> bool:
         sizes = [text for field, text in zip(self._fields, line.cells, strict=False) if field in _SIZES and text]
+        if any(text for field, text in zip(self._fields, line.cells, strict=False) if field == "problem_sizes"):
+            return False
         if _REMARK.match(line.cells[0]):  # a name may start so too
             return not sizes or not all(text[0].isdigit() for text in sizes)
         if line is self.lines[-1] and line is not self.lines[0] and plain_word(line.cells[0]) in _TOTALS:
@@ -111,20 +148,38 @@ class _Table:
         }
         row = {field: cell for field, cell in cells.items() if field in LABELS or cell.text.lower() not in _NO_VALUE}
         is_convolution = "m" not in row and cells.keys() >= set(CONV_SIZES)
-        used, sizes = (CONV_FIELDS, CONV_SIZES) if is_convolution else (PRODUCT_FIELDS, PRODUCT_SIZES)
-        self._unused |= {self._fields.index(field) for field in row.keys() - {"", *used, *RESULT_COLUMNS}}
-        row |= {size: cells[size] for size in sizes}
+        used = CONV_FIELDS if is_convolution else PRODUCT_FIELDS
+        self._unused |= {self._fields.index(field) for field in row.keys() - {"", *used, *self._known_fields}}
+        if "problem_sizes" not in row:
+            row |= {size: cells[size] for size in (CONV_SIZES if is_convolution else PRODUCT_SIZES)}
+        if self._is_profilers:
+            return convolutions_of(row) if is_convolution else products_of(row)
         return passes_of(row) if is_convolution else [product_of(row)]
 
-    def cases(self) -> Iterator[AnyCase]:
+    @cached_property
+    def _known_fields(self) -> set[str]:
+        """Beside a case's own."""
+        profilers = {*PROFILER_PRODUCT_FIELDS, *PROFILER_CONV_FIELDS, *profiler_flags.columns(), "kernel"}
+        return {*RESULT_COLUMNS, *(profilers if self._is_profilers else ())}
+
+    def cases(self) -> list[AnyCase]:
         lines = [line for line in self.lines if not self._is_remark(line)]
         shortest = min(len(line.cells) for line in lines) if len(lines) > 1 else 0
+        cases: list[AnyCase] = []
+        skipped: Counter[str] = Counter()
         for line in lines:
             self._check_width(line, max(shortest, len(self._fields)))
-            yield from self._cases_of(line)
+            try:
+                cases += self._cases_of(line)
+            except CannotRunError as error:
+                skipped[str(error)] += 1
+        for reason, count in skipped.items():
+            note(f"{self._path}: skipped {count}: {reason}")
         if self._unused:
             headings = ", ".join(repr(self._headings[index]) for index in sorted(self._unused))
             note(f"{self._path}: these columns are not used: {headings}")
+        # The profiler writes a problem once for each kernel and each provider.
+        return list(dict.fromkeys(cases)) if self._is_profilers else cases
 
 
 def _tables_in(sheet: Sheet, path: Path) -> list[_Table]:

@@ -52,6 +52,14 @@ def _plain_forms(case: Case) -> Forms:
     return {name: lambda x: getattr(torch, name)(x["a"], x["b"], out=x["out"], **options)}
 
 
+def _added_forms(case: AnyCase) -> Forms:
+    def added(x: Operands) -> Any:
+        call = torch.addmm if x["a"].ndim == 2 else torch.baddbmm
+        return call(x.get("c", x["out"]), x["a"], x["b"], alpha=case.alpha, beta=case.beta, out=x["out"])
+
+    return {"addmm": added}
+
+
 def scaled_product(x: Operands, fast: bool = False) -> Any:
     out = x["out"]
     return torch._scaled_mm(
@@ -108,6 +116,9 @@ def convolution(case: ConvCase, operands: Operands) -> Any:
 def peer_forms(case: AnyCase, torch_compile: bool = False) -> Forms:
     """Empty if PyTorch has no call for these types."""
     keeps_type = case.output_type == case.input_type
+    if case.factors:
+        has_call = isinstance(case, Case) and case.function == "none" and not case.groups
+        return _added_forms(case) if has_call and keeps_type and not (case.is_integer or case.is_fp8) else {}
     if isinstance(case, ConvCase):
         return {"convolution": partial(convolution, case)} if keeps_type and not case.is_integer else {}
     if case.groups:

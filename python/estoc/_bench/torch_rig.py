@@ -26,7 +26,9 @@ def torch_operands(case: AnyCase, device: str) -> Operands:
         elif wanted.values == "scales":
             values = torch.rand(wanted.stored_shape, device=device) / 2 + 0.5
         elif case.is_integer:
-            values = torch.randint(*integer_range(case), wanted.stored_shape, device=device, dtype=dtype)
+            values = torch.randint(*integer_range(case), wanted.stored_shape, device=device, dtype=torch.int16).to(
+                dtype
+            )
         else:
             drawn = dtype if dtype.itemsize > 1 else torch.float16
             values = torch.randn(wanted.stored_shape, device=device, dtype=drawn).to(dtype)
