@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "cpu/conv_products.hpp"
+#include "cpu/direct_dgrad.hpp"
 #include "cpu/epilogue.hpp"
+#include "cpu/long_sums.hpp"
 #include "cpu/method.hpp"
 #include "cpu/pack.hpp"
 
@@ -68,13 +70,15 @@ template <class Sum> class Depthwise {
 
   void run() const {
     const Workspace<Sum> scratch(workers_ * scratch_size());
-    parallel_for(tasks_, workers_,
-                 [&](int worker, i64 task) { convolve(task_at(task), scratch.at(worker * scratch_size())); });
+    parallel_for(tasks_, workers_, [&](const Worker& worker, i64 task) {
+      convolve(task_at(task), scratch.at(worker.index * scratch_size()), worker);
+    });
   }
 
  private:
   static constexpr i64 patch_bytes = 160 << 10;    // stays in L2
   static constexpr i64 tallest = 16, widest = 30;  // the reach of a task's pixels, and that of the taps taken at once
+  static_assert(tallest * widest <= longest_pass);
 
   struct Task {
     AxisProduct h, w;
@@ -105,22 +109,30 @@ template <class Sum> class Depthwise {
   [[nodiscard]] i64 patch_size() const { return round_up(h_.reach * w_.reach * groups_, 16LL); }
   [[nodiscard]] i64 weights_size() const { return round_up(h_.taps * w_.taps * groups_, 16LL); }
   [[nodiscard]] i64 epilogue_size() const { return epilogue_.scratch_bytes() / i64(sizeof(Sum)); }
-  [[nodiscard]] i64 kept_size() const { return round_up(h_.pixels * w_.pixels * groups_, 16LL); }
+  [[nodiscard]] i64 kept_count() const { return h_.pixels * w_.pixels * groups_; }
+  [[nodiscard]] i64 kept_size() const {
+    const auto parts = [&](const ConvAxis& axis, const Cut& cut) {
+      return ceil_div(wgrad_ ? axis.outputs() : axis.taps, cut.taps);
+    };
+    return KeptSums<Sum>::size(kept_count(), (wgrad_ ? shape_.images : 1) * parts(shape_.h, h_) * parts(shape_.w, w_));
+  }
   [[nodiscard]] i64 scratch_size() const { return patch_size() + weights_size() + epilogue_size() + kept_size(); }
 
-  void convolve(const Task& task, Sum* scratch) const {
+  void convolve(const Task& task, Sum* scratch, const Worker& worker) const {
     if (task.down.count <= 0 || task.across.count <= 0) return;
     const i64 down = ceil_div(task.h.taps.count, h_.taps), across = ceil_div(task.w.taps.count, w_.taps);
     const i64 passes = (wgrad_ ? shape_.images : 1) * down * across;
-    if (passes == 0) add(task, {}, true, true, scratch);
+    Sum* const kept = scratch + patch_size() + weights_size() + epilogue_size();
+    if (passes == 0) add(task, {}, {kept, kept_count(), 0, 1}, scratch, worker);
     for (i64 pass = 0; pass < passes; ++pass) {
+      if (pass != 0) worker.check_interrupt();
       const i64 top = pass / across % down * h_.taps, left = pass % across * w_.taps;
       const Terms terms{wgrad_ ? pass / across / down : task.image,
                         {top, std::min(h_.taps, task.h.taps.count - top)},
                         {left, std::min(w_.taps, task.w.taps.count - left)}};
       pack_patch(task, terms, scratch);
       pack_weights(task, terms, scratch + patch_size());
-      add(task, terms, pass == 0, pass == passes - 1, scratch);
+      add(task, terms, {kept, kept_count(), pass, passes}, scratch, worker);
     }
   }
 
@@ -164,9 +176,8 @@ template <class Sum> class Depthwise {
            task.groups);
   }
 
-  void add(const Task& task, const Terms& terms, bool first, bool last, Sum* scratch) const {
+  void add(const Task& task, const Terms& terms, KeptSums<Sum> kept, Sum* scratch, const Worker& worker) const {
     Sum *const weights = scratch + patch_size(), *const for_epilogue = weights + weights_size();
-    Sum* kept = for_epilogue + epilogue_size();
     const Sliding &h = task.h.in_image, &w = task.w.in_image;
     const i64 lanes = micro_.columns, steps = terms.down.count * terms.across.count;
     const auto place = [](const Sliding& sliding, Span taps, i64 tap) {
@@ -180,18 +191,31 @@ template <class Sum> class Depthwise {
     for (i64 y = 0; y < task.down.count; ++y) {
       const EpilogueArrays arrays = results(task, y);
       for (i64 x = 0; x < task.across.count; x += micro_.rows)
-        for (i64 j = 0; j < task.groups.count; j += lanes, kept += micro_.rows * lanes) {
-          alignas(64) Sum whole[largest_micro_tile];
+        for (i64 j = 0; j < task.groups.count; j += lanes) {
           const Sum* patch = scratch + j * h_.reach * w_.reach + (y * h.per_pixel * w_.reach + x * w.per_pixel) * lanes;
-          micro_.multiply_columns(steps, patch, offsets, w.per_pixel * lanes, weights + j * steps,
-                                  first ? nullptr : kept, last ? whole : kept);
-          if (last)
-            epilogue_.store(arrays,
-                            {x, task.groups.first + j, std::min<i64>(micro_.rows, task.across.count - x),
-                             std::min(lanes, task.groups.count - j)},
-                            whole, for_epilogue);
+          const Block tile{x, task.groups.first + j, std::min<i64>(micro_.rows, task.across.count - x),
+                           std::min(lanes, task.groups.count - j)};
+          kept.add_tile(
+              micro_.rows * lanes,
+              [&](const Sum* from, Sum* to) {
+                micro_.multiply_columns(steps, patch, offsets, w.per_pixel * lanes, weights + j * steps, from, to);
+              },
+              [&](auto* sums) {
+                if constexpr (!is_same<Sum, u32>) drop_extra_terms(task, y, tile, sums, worker);
+                epilogue_.store(arrays, tile, sums, for_epilogue);
+              });
         }
     }
+  }
+
+  // A weight that is not finite spoils a whole column, so the first row tells.
+  void drop_extra_terms(const Task& task, i64 y, const Block& tile, Sum* sums, const Worker& worker) const {
+    if (shape_.pass != ConvPass::dgrad || are_finite(sums, micro_.columns)) return;
+    for (i64 i = 0; i < tile.rows; ++i)
+      for (i64 j = 0; j < tile.columns; ++j)
+        if (Sum& sum = sums[i * micro_.columns + j]; std::isnan(sum))
+          sum = direct_dgrad<Sum>(problem_, task.image, task.h.pixels[task.down.first + y],
+                                  task.w.pixels[task.across.first + tile.row + i], tile.column + j, worker);
   }
 
   // For one line of a task.

@@ -27,7 +27,9 @@ void for_elements(const Strided& matrix, const Block& block, Value* values, i64 
 }
 
 template <class Value> void store_scaled(const Strided& d, const Block& block, Value* values, i64 pitch, Value scale) {
-  for_elements(d, block, values, pitch, [=]<class D>(D& element, Value value) { element = convert<D>(scale * value); });
+  for_elements(d, block, values, pitch, [=]<class D>(D& element, Value value) {
+    element = convert<D>(evaluate<Operation::multiply>(scale, value));
+  });
 }
 
 // Integers are summed without a sign.
@@ -80,8 +82,9 @@ template <class Value>
 void Epilogue::store_linear(const EpilogueArrays& arrays, const Block& block, Value* sums) const {
   const Value alpha = Value(linear_->alpha), beta = Value(linear_->beta);
   if (linear_->source)
-    for_elements(arrays.sources[*linear_->source], block, sums, pitch_,
-                 [=](auto c, Value& sum) { sum = alpha * sum + beta * convert<Value>(c); });
+    for_elements(arrays.sources[*linear_->source], block, sums, pitch_, [=](auto c, Value& sum) {
+      sum = evaluate<Operation::add>(evaluate<Operation::multiply>(alpha, sum), beta * convert<Value>(c));
+    });
   store_scaled<Value>(arrays.d, block, sums, pitch_, linear_->source ? 1 : alpha);
 }
 
@@ -129,7 +132,7 @@ void Epilogue::store_as(const EpilogueArrays& arrays, const Block& block, Sum* s
 
 template <class Sum>
 void Epilogue::store(const EpilogueArrays& arrays, const Block& block, Sum* sums, void* scratch) const {
-  if constexpr (!is_same<Sum, u32>)
+  if constexpr (std::is_floating_point_v<Sum>)
     store_as(arrays, block, sums, static_cast<Sum*>(scratch));
   else if (program_.scaling == Scaling::whole)
     store_as(arrays, block, sums, static_cast<i64*>(scratch));
@@ -140,5 +143,6 @@ void Epilogue::store(const EpilogueArrays& arrays, const Block& block, Sum* sums
 template void Epilogue::store(const EpilogueArrays&, const Block&, float*, void*) const;
 template void Epilogue::store(const EpilogueArrays&, const Block&, double*, void*) const;
 template void Epilogue::store(const EpilogueArrays&, const Block&, u32*, void*) const;
+template void Epilogue::store(const EpilogueArrays&, const Block&, i64*, void*) const;
 
 }  // namespace estoc::detail::cpu

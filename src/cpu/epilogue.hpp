@@ -19,7 +19,7 @@ class Epilogue {
   [[nodiscard]] i64 pitch() const { return pitch_; }
   [[nodiscard]] i64 scratch_bytes() const;
 
-  // `Sum` is float, double or u32. The sums are overwritten.
+  // `Sum` is float, double, u32 or, for long sums of integers, i64. The sums are overwritten.
   template <class Sum> void store(const EpilogueArrays& arrays, const Block& block, Sum* sums, void* scratch) const;
 
  private:

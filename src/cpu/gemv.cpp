@@ -1,5 +1,6 @@
 // A vector times a matrix, which is read once and where it lies.
 #include "cpu/gemv_kernels.hpp"
+#include "cpu/long_sums.hpp"
 #include "cpu/members.hpp"
 #include "cpu/method.hpp"
 
@@ -28,24 +29,34 @@ template <class Sum> class Gemv {
   }
 
   [[nodiscard]] Summary summary() const {
-    return {kernel_name(problem_, set_, "gemv"), workers_, workspace_size() * i64(sizeof(Sum))};
+    return {kernel_name(problem_, set_, "gemv"), workers_,
+            workers_ * scratch_size() * i64(sizeof(Sum)) + totals_size() * i64(sizeof(Total<Sum>))};
   }
 
   void run() const {
-    const Workspace<Sum> workspace(workspace_size());
-    const auto slice_sums = [&](i64 task) { return workspace.at(workers_ * scratch_size() + task * sums_size()); };
-    parallel_for(batches_ * across_ * slices_, workers_, [&](int worker, i64 task) {
-      Sum *const scratch = workspace.at(worker * scratch_size()), *const sums =
-                                                                      slices_ == 1 ? scratch : slice_sums(task);
+    const Workspace<Sum> scratch(workers_ * scratch_size());
+    const Workspace<Total<Sum>> all_totals(totals_size());
+    parallel_for(batches_ * across_ * slices_, workers_, [&](const Worker& worker, i64 task) {
+      Sum *const sums = scratch.at(worker.index * scratch_size()), *const rest = sums + sums_size();
       const Piece piece = piece_at(task / slices_);
-      multiply(piece, task % slices_ * slice_depth_, sums, scratch + sums_size());
-      if (slices_ == 1) store(piece, sums, scratch + sums_size());
+      if (is_one_pass()) {
+        multiply(piece, 0, k_, sums, rest);
+        return store(piece, sums, rest);
+      }
+      Total<Sum>* const totals = all_totals.at((slices_ == 1 ? worker.index : task) * sums_size());
+      std::fill_n(totals, sums_size(), 0);
+      for (i64 k = task % slices_ * slice_depth_, end = std::min(k_, k + slice_depth_); k < end; k += pass_depth_) {
+        worker.check_interrupt();
+        multiply(piece, k, std::min(pass_depth_, end - k), sums, rest);
+        add_to_totals(sums, sums_size(), totals);
+      }
+      if (slices_ == 1) store_whole(piece, totals, sums);
     });
     for (i64 index = 0; slices_ > 1 && index < batches_ * across_; ++index) {
-      Sum* const sums = slice_sums(index * slices_);
+      Total<Sum>* const totals = all_totals.at(index * slices_ * sums_size());
       for (i64 slice = 1, size = sums_size(); slice < slices_; ++slice)
-        for (i64 j = 0; j < size; ++j) sums[j] += sums[slice * size + j];
-      store(piece_at(index), sums, workspace.at(0));
+        for (i64 j = 0; j < size; ++j) totals[j] += totals[slice * size + j];
+      store_whole(piece_at(index), totals, scratch.at(0));
     }
   }
 
@@ -70,35 +81,39 @@ template <class Sum> class Gemv {
   [[nodiscard]] i64 sums_size() const { return halves_ * width_; }
   // After a worker's sums, the vector and then the epilogue use the same memory.
   [[nodiscard]] i64 scratch_size() const {
-    return sums_size() + std::max(std::min(slice_depth_, longest_line), epilogue().scratch_bytes() / i64(sizeof(Sum)));
+    return sums_size() + std::max(std::min(slice_depth_, pass_depth_), epilogue().scratch_bytes() / i64(sizeof(Sum)));
   }
-  [[nodiscard]] i64 workspace_size() const {
-    return workers_ * scratch_size() + (slices_ > 1 ? batches_ * across_ * slices_ * sums_size() : 0);
+  [[nodiscard]] bool is_one_pass() const { return slices_ == 1 && k_ <= pass_depth_; }
+  [[nodiscard]] i64 totals_size() const {
+    return is_one_pass() ? 0 : (slices_ == 1 ? workers_ : batches_ * across_ * slices_) * sums_size();
   }
 
-  void multiply(const Piece& piece, i64 first_k, Sum* sums, Sum* scratch) const {
+  // One pass, from zero.
+  void multiply(const Piece& piece, i64 k, i64 depth, Sum* sums, Sum* scratch) const {
     const Strided &vector = piece.member.left().matrix, &matrix = piece.member.right().matrix;
     const bool is_ready = vector.dtype == sum_type(vector.dtype) && vector.column_stride == 1;
     std::fill_n(sums, sums_size(), Sum{});
-    for (i64 k = first_k, end = std::min(k_, k + slice_depth_); k < end; k += longest_line) {
-      const i64 depth = std::min(longest_line, end - k);
-      if (!is_ready)
-        with_input_type<Sum>(vector.dtype, [&]<class T>(T) {
-          widen_vector(set_, vector.at<const T>(0, k), vector.column_stride, depth, scratch);
-        });
-      for (i64 half = 0; half < halves_; ++half)
-        with_input_type<Sum>(matrix.dtype, [&]<class T>(T) {
-          const T* lines = matrix.at<const T>(piece.first + half * n_, k);
-          const Sum* x = is_ready ? vector.at<const Sum>(0, k) : scratch;
-          if (along_k_)
-            dot_lines(set_, Lines<T>{lines, matrix.row_stride, piece.count, depth}, x, sums + half * width_);
-          else
-            add_lines(set_, Lines<T>{lines, matrix.column_stride, depth, piece.count}, x, sums + half * width_);
-        });
-    }
+    if (!is_ready)
+      with_input_type<Sum>(vector.dtype, [&]<class T>(T) {
+        widen_vector(set_, vector.at<const T>(0, k), vector.column_stride, depth, scratch);
+      });
+    for (i64 half = 0; half < halves_; ++half)
+      with_input_type<Sum>(matrix.dtype, [&]<class T>(T) {
+        const T* lines = matrix.at<const T>(piece.first + half * n_, k);
+        const Sum* x = is_ready ? vector.at<const Sum>(0, k) : scratch;
+        if (along_k_)
+          dot_lines(set_, Lines<T>{lines, matrix.row_stride, piece.count, depth}, x, sums + half * width_);
+        else
+          add_lines(set_, Lines<T>{lines, matrix.column_stride, depth, piece.count}, x, sums + half * width_);
+      });
   }
 
-  void store(const Piece& piece, Sum* sums, Sum* scratch) const {
+  // `scratch` is a worker's, from its start.
+  void store_whole(const Piece& piece, Total<Sum>* totals, Sum* scratch) const {
+    store(piece, for_epilogue<Sum>(totals, sums_size(), scratch), scratch + sums_size());
+  }
+
+  template <class Whole> void store(const Piece& piece, Whole* sums, Sum* scratch) const {
     const Epilogue program = epilogue();
     for (i64 j = 0; j < piece.count; j += largest_micro_tile)
       piece.member.store(program, {0, piece.first + j, 1, std::min<i64>(largest_micro_tile, piece.count - j)}, sums + j,
@@ -112,6 +127,7 @@ template <class Sum> class Gemv {
   bool along_k_ = matrix_of(problem_).column_stride == 1;  // which way the matrix is contiguous
   i64 width_, across_;                                     // results in a piece, and pieces in a member
   i64 slice_depth_, slices_;
+  i64 pass_depth_ = along_k_ ? longest_line : longest_pass;  // along K, the lanes share out a pass
   int workers_;
 };
 

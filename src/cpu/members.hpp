@@ -1,7 +1,10 @@
 // One product of a batch, as the loop nest sees it: a left and a right operand to pack, and a place for the results.
 #pragma once
 
+#include <concepts>
+
 #include "cpu/conv_products.hpp"
+#include "cpu/direct_dgrad.hpp"
 #include "cpu/epilogue.hpp"
 #include "cpu/pack.hpp"
 #include "cpu/tasks.hpp"
@@ -55,6 +58,19 @@ class ConvMember {
     task.block.columns = std::min(task.block.columns, count_of(d_.columns) - task.block.column);
     task.end_k = count_of(left_.windows.columns);
     return task;
+  }
+
+  template <std::floating_point Sum>
+  void drop_extra_terms(const Block& block, Sum* sums, i64 pitch, const Worker& worker) const {
+    if (problem_.conv->pass != ConvPass::dgrad || are_finite(sums, block.rows * pitch)) return;
+    d_.for_each_piece(block, [&](const Run& down, const Run& across) {
+      for (i64 i = 0; i < down.length; ++i)
+        for (i64 j = 0; j < across.length; ++j) {
+          const auto index = [&](int axis) { return d_.index[axis].at(down.part(i, i + 1), across.part(j, j + 1)); };
+          Sum& sum = sums[(down.skipped + i) * pitch + across.skipped + j];
+          if (std::isnan(sum)) sum = direct_dgrad<Sum>(problem_, index(0), index(1), index(2), index(3), worker);
+        }
+    });
   }
 
   template <class Sum> void store(const Epilogue& epilogue, const Block& block, Sum* sums, void* scratch) const {

@@ -11,11 +11,10 @@ template <InstructionSet set, bool for_each_column, class Sum, class Left>
   constexpr int count = 2 * rows;
   Vector sums[count];
 #pragma GCC unroll 24
-  for (int i = 0; i < count; ++i) sums[i] = from != nullptr ? reinterpret_cast<const Vector*>(from)[i] : Vector{};
-  // The next tile's sums lie just behind these.
+  for (int i = 0; i < count; ++i) sums[i] = Vector{};
   if (from != nullptr)
     for (int line = 0; line < count * vector_bytes; line += 64)
-      __builtin_prefetch(reinterpret_cast<const char*>(from) + count * vector_bytes + line);
+      __builtin_prefetch(reinterpret_cast<const char*>(from) + line);
 
   const auto* across = reinterpret_cast<const Vector*>(b);
 #pragma GCC unroll 4
@@ -31,6 +30,10 @@ template <InstructionSet set, bool for_each_column, class Sum, class Left>
         sums[2 * row + 1] += *a(k, row) * right;
       }
     }
+  }
+  if (from != nullptr) {
+#pragma GCC unroll 24
+    for (int i = 0; i < count; ++i) sums[i] += reinterpret_cast<const Vector*>(from)[i];
   }
 #pragma GCC unroll 24
   for (int i = 0; i < count; ++i) reinterpret_cast<Vector*>(to)[i] = sums[i];

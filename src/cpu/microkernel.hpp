@@ -14,7 +14,8 @@ template <class Sum> struct Microkernel {
   int columns = 2 * int(set) / int(sizeof(Sum));
   int depth = set == InstructionSet::avx512 ? 192 : 256;  // of packed panels such that B's stays in L1
 
-  // to = (from, or 0 if it is null) + a * b. Panels are stored one step of K after another, and sums row by row.
+  // to = (from, or 0 if it is null) + a * b. The product is summed apart, from zero. Panels are stored one step of K
+  // after another, and sums row by row.
   void multiply(i64 steps, const Sum* a, const Sum* b, const Sum* from, Sum* to) const;
 
   // The same where each column has an a of its own: a row's elements for step k start at a[offsets[k] + row * pitch].

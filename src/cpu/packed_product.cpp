@@ -2,6 +2,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "cpu/long_sums.hpp"
 #include "cpu/members.hpp"
 #include "cpu/method.hpp"
 
@@ -38,7 +39,7 @@ template <class Sum> class Product {
     cut(usual_m, batches);
     // Each task packs b again, so a group that is larger than usual must not fall into slivers.
     if (ragged == Ragged::m) rows_ = std::max(rows_, std::min(round_up<i64>(m_, micro_.rows), 16LL * micro_.rows));
-    depth_ = ceil_div(std::max(k, 1LL), std::max(ceil_div<i64>(k, micro_.depth), 1LL));
+    depth_ = std::clamp<i64>(k, 1, micro_.depth);
     panel_rows_ = std::min(rows_, round_up<i64>(packed_a_bytes / sizeof(Sum) / micro_.depth, micro_.rows));
   }
 
@@ -51,8 +52,9 @@ template <class Sum> class Product {
     const TaskList tasks(problem_, {sizes_.batches, m_, n_, sizes_.k}, rows_, columns_);
     const Workspace<Sum> scratch(workers_ * scratch_size());
     const auto work = problem_.conv ? &Product::multiply<ConvMember> : &Product::multiply<PlainMember>;
-    parallel_for(tasks.size(), workers_,
-                 [&](int worker, i64 task) { (this->*work)(tasks[task], scratch.at(worker * scratch_size())); });
+    parallel_for(tasks.size(), workers_, [&](const Worker& worker, i64 task) {
+      (this->*work)(tasks[task], scratch.at(worker.index * scratch_size()), worker);
+    });
   }
 
  private:
@@ -90,37 +92,44 @@ template <class Sum> class Product {
   [[nodiscard]] i64 a_size() const { return round_up(panel_rows_ * depth_, 16LL); }
   [[nodiscard]] i64 b_size() const { return round_up(columns_ * halves_ * depth_, 16LL); }
   [[nodiscard]] i64 epilogue_size() const { return epilogue_.scratch_bytes() / i64(sizeof(Sum)); }
-  [[nodiscard]] i64 kept_size() const { return sizes_.k > depth_ ? round_up(rows_ * columns_ * halves_, 16LL) : 0; }
+  [[nodiscard]] i64 kept_count() const { return rows_ * columns_ * halves_; }
+  [[nodiscard]] i64 kept_size() const { return KeptSums<Sum>::size(kept_count(), ceil_div(sizes_.k, depth_)); }
   [[nodiscard]] i64 scratch_size() const { return a_size() + b_size() + epilogue_size() + kept_size(); }
 
-  template <class Member> void multiply(const Task& listed, Sum* scratch) const {
+  template <class Member> void multiply(const Task& listed, Sum* scratch, const Worker& worker) const {
     const Member member(problem_, listed.batch, transposed_);
     const Task task = member.clipped(listed);
     if (task.block.rows <= 0 || task.block.columns <= 0) return;
 
     Sum *const a = scratch, *const b = a + a_size(), *const for_epilogue = b + b_size();
-    Sum* const first_kept = for_epilogue + epilogue_size();
     const Block& block = task.block;
-    for (i64 k = task.first_k; k < std::max(task.end_k, task.first_k + 1); k += depth_) {
-      const i64 depth = std::min(depth_, task.end_k - k);
-      const bool first = k == task.first_k, last = k + depth == task.end_k;
+    // Passes are equally deep, by the length of this task's own sums.
+    const i64 length = std::max(task.end_k - task.first_k, 1LL), passes = ceil_div(length, depth_);
+    const i64 step = ceil_div(length, passes);
+    for (i64 pass = 0; pass < passes; ++pass) {
+      if (pass != 0) worker.check_interrupt();
+      const i64 k = task.first_k + pass * step, depth = std::min(step, task.end_k - k);
       for (i64 half = 0; half < halves_ && depth != 0; ++half)
         pack(member.right(), {block.column + half * n_, k, block.columns, depth}, {tile_columns_, micro_.columns},
              b + half * tile_columns_);
-      i64 kept = 0;  // between passes over K, sums wait here in the order of their use
+      KeptSums<Sum> kept(for_epilogue + epilogue_size(), kept_count(), pass, passes);
       for (i64 top = 0; top < block.rows; top += panel_rows_) {
         const i64 rows = std::min(panel_rows_, block.rows - top);
         if (depth != 0) pack(member.left(), {block.row + top, k, rows, depth}, {micro_.rows, micro_.rows}, a);
         for (i64 j = 0; j < block.columns; j += tile_columns_)
-          for (i64 i = 0; i < rows; i += micro_.rows, kept += i64(micro_.rows) * micro_.columns) {
-            alignas(64) Sum whole[largest_micro_tile];
-            micro_.multiply(depth, a + i * depth, b + j * halves_ * depth, first ? nullptr : first_kept + kept,
-                            last ? whole : first_kept + kept);
-            if (last)
-              member.store(epilogue_,
-                           {block.row + top + i, block.column + j, std::min<i64>(micro_.rows, rows - i),
-                            std::min(tile_columns_, block.columns - j)},
-                           whole, for_epilogue);
+          for (i64 i = 0; i < rows; i += micro_.rows) {
+            const Block tile{block.row + top + i, block.column + j, std::min<i64>(micro_.rows, rows - i),
+                             std::min(tile_columns_, block.columns - j)};
+            kept.add_tile(
+                micro_.rows * micro_.columns,
+                [&](const Sum* from, Sum* to) {
+                  micro_.multiply(depth, a + i * depth, b + j * halves_ * depth, from, to);
+                },
+                [&](auto* sums) {
+                  if constexpr (requires { member.drop_extra_terms(tile, sums, 0, worker); })
+                    member.drop_extra_terms(tile, sums, micro_.columns, worker);
+                  member.store(epilogue_, tile, sums, for_epilogue);
+                });
           }
       }
     }
@@ -137,7 +146,7 @@ template <class Sum> class Product {
   Epilogue epilogue_{problem_.epilogue, micro_.columns};
   int workers_;
   i64 rows_ = 0, columns_ = 0;  // of a task
-  i64 depth_, panel_rows_;      // of what is packed at once
+  i64 depth_, panel_rows_;      // the most that is packed at once
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Runs a grid: one cluster after another, under several orders of the threads.
 #include <algorithm>
+#include <cfenv>
 #include <cstring>
 
 #include <estoc/arch/emulated/host.hpp>
@@ -96,6 +97,19 @@ void compare(const Snapshot& expected, int first_order, int order) {
   }
 }
 
+// A card knows nothing of the host's rounding mode, or of its flushing to zero.
+class DefaultFloatingPointMode {
+ public:
+  DefaultFloatingPointMode() {
+    std::fegetenv(&callers_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatingPointMode() { std::fesetenv(&callers_); }
+
+ private:
+  std::fenv_t callers_{};
+};
+
 }  // namespace
 
 void run_kernel(Entry entry, const LaunchShape& shape, int capability, void* const* parameters) {
@@ -104,6 +118,7 @@ void run_kernel(Entry entry, const LaunchShape& shape, int capability, void* con
   Launch launch{entry, shape, hardware.target(), u32(hardware.shared_bytes), parameters, options.seed};
   check_launch(launch);
   const auto lock = lock_global_memory();
+  const DefaultFloatingPointMode mode;
   const Image image = image_of(entry);
   const Snapshot before = options.schedules > 1 || options.seed % 2 != 0 ? take_snapshot() : Snapshot{};
   run_grid(launch, image, before);
