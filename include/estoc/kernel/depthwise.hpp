@@ -21,6 +21,11 @@ template <StencilAxis stencil, int extent, bool backward> struct PatchAxis {
     const int at = backward ? (source - back) * stencil.stride + shift : (source - shift) / stencil.stride;
     return at >= 0 && at < targets && (backward || (source - shift) % stencil.stride == 0) ? at : -1;
   }
+  // The other way round, for dgrad.
+  ESTOC_DEVICE static constexpr int source(int target, int tap) {
+    const int shifted = target - tap * stencil.dilation;
+    return shifted % stencil.stride == 0 ? shifted / stencil.stride + back : -1;
+  }
   ESTOC_DEVICE static constexpr bool is_read(int source) {
     bool any = false;
     ESTOC_UNROLL
@@ -45,10 +50,14 @@ template <Geometry g> class Depthwise {
     arch::let_next_kernel_start();
     Depthwise thread(arguments);
     if constexpr (!wgrad) thread.load_taps();
-    ESTOC_NO_UNROLL
-    for (u32 patch = thread.first_patch_; patch < arguments.patches; patch += arguments.slices * arguments.workers)
-      thread.visit(patch, epilogue);
-    if constexpr (wgrad) thread.write_taps();
+    // Places outside dy belong to no window. Zeros stand in for them, which is right only beside finite values.
+    if constexpr (dgrad)
+      if (!thread.taps_are_finite()) return thread.sum_directly(epilogue);
+    thread.template visit_all<false>(epilogue);
+    if constexpr (wgrad) {
+      if (!thread.taps_are_finite()) thread.template visit_all<true>(epilogue);
+      thread.write_taps();
+    }
   }
 
  private:
@@ -56,6 +65,7 @@ template <Geometry g> class Depthwise {
   static constexpr int channels = g.alignment, taps_down = g.conv.h.taps, taps_across = g.conv.w.taps;
   using Sum = TypeOf<g.inputs.sum()>;
   using Source = TypeOf<wgrad ? g.inputs.b : g.inputs.a>;
+  using Target = TypeOf<wgrad ? g.inputs.a : g.output>;
   using Down = PatchAxis<g.conv.h, g.rows, dgrad>;
   using Across = PatchAxis<g.conv.w, g.columns, dgrad>;
   using Sums = Vector<Sum, channels>;
@@ -89,6 +99,12 @@ template <Geometry g> class Depthwise {
     }
   };
 
+  struct Patches {
+    Patch<Source> source;
+    Patch<Target> target;
+    int image;
+  };
+
   ESTOC_DEVICE explicit Depthwise(const DepthwiseArguments& arguments) : arguments_(arguments) {
     const auto [slice, block] = arguments.channel_blocks.divide(blockIdx.x);
     const auto [worker, lane] = arguments.lanes.divide(threadIdx.x);
@@ -99,36 +115,59 @@ template <Geometry g> class Depthwise {
     first_patch_ = works ? slice * arguments.workers + worker : arguments.patches;
   }
 
-  ESTOC_DEVICE void load_taps() {
+  [[nodiscard]] ESTOC_DEVICE auto* weight(int c, int r, int s) const {
     const StridedView& view = arguments_.filter;
-    const auto* const first = static_cast<const TypeOf<g.inputs.b>*>(view.data) + channel_ * view.outer_batch_stride;
+    return static_cast<const TypeOf<g.inputs.b>*>(view.data) + channel_ * view.outer_batch_stride +
+           (c * view.outer_batch_stride + r * view.inner_batch_stride + s * view.row_stride);
+  }
+
+  ESTOC_DEVICE void load_taps() {
     ESTOC_UNROLL
     for (int i = 0; i < channels * taps_down * taps_across; ++i) {
       const int c = i / (taps_down * taps_across), r = i / taps_across % taps_down, s = i % taps_across;
-      const i64 offset = c * view.outer_batch_stride + r * view.inner_batch_stride + s * view.row_stride;
-      taps_[r][s].values[c] = promote<Sum>(arch::load_if(channel_ < arguments_.channels, first + offset));
+      taps_[r][s].values[c] = promote<Sum>(arch::load_if(channel_ < arguments_.channels, weight(c, r, s)));
     }
   }
 
-  // Calls join(tap, target) for each tap that joins source (i, j) to a target.
-  template <class Join>
-  ESTOC_DEVICE void for_joined(Sums (&targets)[Down::targets][Across::targets], int i, int j, Join join) {
+  [[nodiscard]] ESTOC_DEVICE bool taps_are_finite() const {
+    Sum zero = 0;
+    ESTOC_UNROLL
+    for (int i = 0; i < channels * taps_down * taps_across; ++i)
+      zero += Sum(0) * taps_[i / channels / taps_across][i / channels % taps_across].values[i % channels];
+    return zero == 0;
+  }
+
+  template <bool skips_outside, class Epilogue> ESTOC_DEVICE void visit_all(const Epilogue& epilogue) {
+    ESTOC_UNROLL
+    for (int tap = 0; wgrad && tap < taps_down * taps_across; ++tap) taps_[tap / taps_across][tap % taps_across] = {};
+    ESTOC_NO_UNROLL
+    for (u32 patch = first_patch_; patch < arguments_.patches; patch += arguments_.slices * arguments_.workers)
+      visit<skips_outside>(patch, epilogue);
+  }
+
+  // Calls join(tap, down, across) for each tap that joins source (i, j) to a target.
+  template <class Join> ESTOC_DEVICE void for_joined(int i, int j, Join join) {
     ESTOC_UNROLL
     for (int tap = 0; tap < taps_down * taps_across; ++tap) {
       const int r = tap / taps_across, s = tap % taps_across, down = Down::target(i, r), across = Across::target(j, s);
-      if (down >= 0 && across >= 0) join(taps_[r][s], targets[down][across]);
+      if (down >= 0 && across >= 0) join(taps_[r][s], down, across);
     }
   }
 
-  template <class Epilogue> ESTOC_DEVICE void visit(u32 patch, const Epilogue& epilogue) {
+  [[nodiscard]] ESTOC_DEVICE Patches patches_at(u32 patch) const {
     const auto [row, patch_across] = arguments_.patches_across.divide(patch);
     const auto [image, patch_down] = arguments_.patches_down.divide(row);
     const Down down(patch_down, arguments_.padding_h);
     const Across across(patch_across, arguments_.padding_w);
-    const Patch<Source> source(arguments_.source, {int(image), down.first_source, across.first_source}, channel_);
-    using Target = TypeOf<wgrad ? g.inputs.a : g.output>;
-    const Patch<Target> target(arguments_.target, {int(image), down.first_target, across.first_target}, channel_);
+    return {{arguments_.source, {int(image), down.first_source, across.first_source}, channel_},
+            {arguments_.target, {int(image), down.first_target, across.first_target}, channel_},
+            int(image)};
+  }
 
+  template <bool skips_outside, class Epilogue> ESTOC_DEVICE void visit(u32 patch, const Epilogue& epilogue) {
+    const Patches patches = patches_at(patch);
+    const Patch<Source>& source = patches.source;
+    const Patch<Target>& target = patches.target;
     Sums targets[Down::targets][Across::targets] = {};
     ESTOC_UNROLL
     for (int i = 0; wgrad && i < Down::targets * Across::targets; ++i)
@@ -138,7 +177,9 @@ template <Geometry g> class Depthwise {
       const int i = index / Across::sources, j = index % Across::sources;
       if (!Down::is_read(i) || !Across::is_read(j)) continue;
       const Sums values = source.load(i, j);
-      for_joined(targets, i, j, [&](Sums& tap, Sums& held) {
+      for_joined(i, j, [&](Sums& tap, int target_i, int target_j) {
+        if (skips_outside && !target.holds(target_i, target_j)) return;
+        Sums& held = targets[target_i][target_j];
         ESTOC_UNROLL
         for (int c = 0; c < channels; ++c)
           add_product((wgrad ? tap : held).values[c], values.values[c], (wgrad ? held : tap).values[c]);
@@ -148,12 +189,35 @@ template <Geometry g> class Depthwise {
     for (int index = 0; !wgrad && index < Down::targets * Across::targets; ++index) {
       const int i = index / Across::targets, j = index % Across::targets;
       if (!target.holds(i, j)) continue;
-      const Coordinate at{int(image) * target.image.height + target.h + i, target.w + j, channel_};
+      const Coordinate at{patches.image * target.image.height + target.h + i, target.w + j, channel_};
       decltype(apply_epilogue(epilogue, Sum(), Sum(), at)) results[channels];
       ESTOC_UNROLL
       for (int c = 0; c < channels; ++c)
         results[c] = apply_epilogue(epilogue, targets[i][j].values[c], Sum(), {at.batch, at.row, at.column + c});
       arch::store_if(true, target.at(i, j), rounded<Target>(results));
+    }
+  }
+
+  // dgrad one term at a time, in the order of `visit`. Unrolled loops that skip terms would need many more registers.
+  template <class Epilogue> ESTOC_DEVICE void sum_directly(const Epilogue& epilogue) const {
+    ESTOC_NO_UNROLL
+    for (u32 patch = first_patch_; patch < arguments_.patches; patch += arguments_.slices * arguments_.workers) {
+      const auto [source, target, image] = patches_at(patch);
+      ESTOC_NO_UNROLL
+      for (int index = 0; index < Down::targets * Across::targets * channels; ++index) {
+        const int c = index % channels, i = index / channels / Across::targets, j = index / channels % Across::targets;
+        if (!target.holds(i, j)) continue;
+        Sum sum = 0;
+        ESTOC_NO_UNROLL
+        for (int tap = taps_down * taps_across - 1; tap >= 0; --tap) {
+          const int r = tap / taps_across, s = tap % taps_across;
+          const int down = Down::source(i, r), across = Across::source(j, s);
+          if (down >= 0 && across >= 0 && source.holds(down, across))
+            add_product(sum, source.at(down, across)->values[c], *weight(c, r, s));
+        }
+        const Coordinate at{image * target.image.height + target.h + i, target.w + j, channel_ + c};
+        target.at(i, j)->values[c] = convert<Target>(apply_epilogue(epilogue, sum, Sum(), at));
+      }
     }
   }
 

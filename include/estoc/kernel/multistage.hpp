@@ -48,6 +48,7 @@ template <Geometry g, class Parts> class Multistage {
                             work.column + int(block.column_) / (g.gated ? 2 : 1)};
     typename Mma::Sums sums{};
     block.accumulate(sums, work, Parts::scales(arguments, work, origin));
+    if constexpr (g.conv.has_extra_terms()) Parts::drop_extra_terms(sums, arguments, work, origin, int(block.k_));
     if (!schedule.complete(sums, work)) return;
     const typename Parts::Writer writer(block.shared_, warp);
     writer.write(sums, schedule.epilogue(), destination_of<g.staging.scattered>(arguments, work, origin));

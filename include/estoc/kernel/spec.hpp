@@ -42,6 +42,10 @@ struct ConvVariant {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scatters() const {
     return residues || (reuses_taps && pass != ConvPass::wgrad);
   }
+  // Whether the kernel multiplies real values by zeros that belong to no window.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_extra_terms() const {
+    return pass == ConvPass::dgrad || (reuses_taps && pass == ConvPass::wgrad);
+  }
   bool operator==(const ConvVariant&) const = default;
 };
 

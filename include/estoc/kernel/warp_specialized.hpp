@@ -192,6 +192,7 @@ template <Geometry g, class Parts> class WarpSpecialized {
         if (!g.conv.residues || work.steps > 0) stages.release(previous);
       }
 
+      if constexpr (g.conv.has_extra_terms()) Parts::drop_extra_terms(sums, arguments, work, to.origin);
       if (!schedule.complete(sums, work)) continue;
       if constexpr (g.defer_stores)
         writer.hold(sums, epilogue, to);

@@ -6,6 +6,7 @@
 //   wgrad   filters     taps and channels  y's pixels         dy       x
 #pragma once
 
+#include <estoc/kernel/direct_sums.hpp>
 #include <estoc/op/conv_arguments.hpp>
 #include <estoc/op/gemm_kernel.hpp>
 #include <estoc/operand/tma_windows.hpp>
@@ -33,6 +34,15 @@ template <Geometry g> struct HopperConvParts : HopperGemmParts<g> {
   using B =
       Conditional<swapped, typename Product::B, Conditional<wgrad, Input, TmaFilter<BTile, taps, g.conv.residues>>>;
   using Mma = WarpgroupMma<typename A::Tile, typename B::Tile, g.strip.slabs, g.promoted>;
+
+  ESTOC_DEVICE static void drop_extra_terms(typename Mma::Accumulators& sums, const ConvArguments& arguments,
+                                            const Work& work, Coordinate origin) {
+    recompute_nans<2 * g.strip.slabs, g.columns / 4>(
+        [&](int i, int j) -> auto& { return sums[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2]; },
+        [&](int i) { return origin.row + own_row<g.strip>(i / 2, i % 2); },
+        [&](int j) { return own_column(origin.column + j / 2 * 8 + j % 2); },
+        DirectTerms<g, ConvArguments>{arguments, work, 0});
+  }
 };
 
 template <Geometry g> struct MultistageConvParts : MultistageGemmParts<g> {
@@ -43,6 +53,16 @@ template <Geometry g> struct MultistageConvParts : MultistageGemmParts<g> {
   using BMap = Conditional<wgrad, WindowsAlongKMap<g.addressing>, FilterMap<g.addressing, g.conv.residues>>;
   using A = typename Product::template Operand<g.inputs.a, g.rows, g.a_major, g.warps.a, AMap>;
   using B = typename Product::template Operand<g.inputs.b, g.columns, g.b_major, g.warps.b, BMap>;
+  using Sums = typename Product::Sums;
+
+  ESTOC_DEVICE static void drop_extra_terms(Sums& sums, const ConvArguments& arguments, const Work& work,
+                                            Coordinate origin, int first_k) {
+    recompute_nans<Sums::own_rows, Sums::own_columns>(
+        [&](int i, int j) -> auto& { return sums.values[i][j]; },
+        [&](int i) { return origin.row + Sums::row(arch::lane_index(), i); },
+        [&](int j) { return origin.column + Sums::column(arch::lane_index(), j); },
+        DirectTerms<g, ConvArguments>{arguments, work, first_k});
+  }
 };
 
 template <KernelSpec spec, class Epilogue>

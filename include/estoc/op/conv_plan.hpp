@@ -184,7 +184,7 @@ inline GemmPlan plan_steps(const ConvForms& conv, const GemmForms& forms, const 
     const bool fprop = shape.pass == ConvPass::fprop;
     const i64 pixels = shape.images * shape.h.outputs() * unfolded_width(shape.w);
     (fprop ? plan.a_bytes : plan.b_bytes) =
-        copy_bytes(1, pixels * unfolded_pitch(shape, wanted) + unfolded_overlap(shape, wanted));
+        copy_bytes(1, pixels * unfolded_pitch(shape, wanted) + unfolded_overhang(shape, wanted));
     if (fprop) plan.b_bytes = copy_bytes(shape.filters, product.shape.channels);
   }
   if (!depthwise)

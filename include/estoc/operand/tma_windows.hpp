@@ -64,8 +64,7 @@ template <class One, int taps, bool residues> class TmaWindowRows {
   [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return Tile::bytes; }
 
   ESTOC_DEVICE void load(Tile tile, arch::SharedAddress barrier) const {
-    const int at[] = {first_channel_ + lesser(walk_.channel(), image_.last_channel), corner_.w, corner_.h,
-                      corner_.image};
+    const int at[] = {first_channel_ + walk_.channel(), corner_.w, corner_.h, corner_.image};
     const int offsets[] = {walk_.runs.w.first_offset + walk_.index.w * image_.windows.w.offset_step,
                            walk_.runs.h.first_offset + walk_.index.h * image_.windows.h.offset_step};
     arch::tma_load_im2col(tile.base, image_.map, at, offsets, barrier);

@@ -9,10 +9,6 @@ namespace estoc::detail {
 
 inline constexpr int outside_any_image = -(1 << 30);
 
-ESTOC_DEVICE bool is_inside(const Windows& windows, int h, int w) {
-  return u32(h) < u32(windows.h.size) && u32(w) < u32(windows.w.size);
-}
-
 template <GatherShare share> ESTOC_DEVICE i64 offset_in(const StridedView& image, int h, int w, int channel) {
   return h * image.inner_batch_stride + w * image.row_stride +
          channel * (share.alignment > 1 ? 1 : image.column_stride);

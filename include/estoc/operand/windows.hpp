@@ -67,6 +67,10 @@ struct Windows {
   }
 };
 
+ESTOC_HOST_DEVICE bool is_inside(const Windows& windows, int h, int w) {
+  return u32(h) < u32(windows.h.size) && u32(w) < u32(windows.w.size);
+}
+
 struct TapIndex {
   int h, w, channel;
 };
@@ -134,7 +138,6 @@ struct WindowArgument : OperandArgument {
   Windows windows;
   int group_rows, group_channels;  // from one group to the next
   CornerStep step;
-  int last_channel = ~0U >> 1;  // at which a load for fprop or dgrad may start
 };
 
 }  // namespace estoc::detail
