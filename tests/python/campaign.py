@@ -20,6 +20,7 @@ import estoc
 from campaign_calls import config_of, explain, random_call
 from formula import assert_close
 from guarded import guarded_result
+from real_values import assert_within
 from support import Embedded, assert_exact
 
 WITHOUT_GPU = ["cpu", "emulator:sm90", "emulator:sm80", "cpu", "emulator:sm90", "emulator:gfx942"]
@@ -27,7 +28,10 @@ WITHOUT_GPU = ["cpu", "emulator:sm90", "emulator:sm80", "cpu", "emulator:sm90", 
 
 def check(call, device, config):
     result = guarded_result(device, call.function, **call.arguments, config=config)
-    (assert_exact if call.is_exact else assert_close)(result, call.expected)
+    if call.error is not None:
+        assert_within(result, call.expected, call.error)
+    else:
+        (assert_exact if call.is_exact else assert_close)(result, call.expected)
 
 
 def in_words(value):

@@ -1,12 +1,14 @@
 """Random calls for the campaign.
 
 A family fixes what decides a kernel: the operation, the types, the layouts, the epilogue and the config. Its calls
-differ in all the rest, so that one compilation serves many of them.
+differ in all the rest, so that one compilation serves many of them. Most families multiply small integers, whose sums
+are exact. The others multiply real values, with infinities and NaN among them.
 """
 
 import dataclasses
 import zlib
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from convolutions import TO_NCHW, expected_from, geometry_of
 from estoc import Config
 from formula import blocks, expected_of, scales
 from guarded import host_views
+from real_values import magnitudes, reals, relative_error
 from support import BF16, E4M3, E5M2, F16, F32, F64, S8, S32, U8, Embedded, integers, poisoned
 
 OPERATIONS = ["matmul"] * 4 + ["groups_of_rows", "groups_of_k", "fprop", "fprop", "dgrad", "wgrad"]
@@ -52,6 +55,7 @@ class Call:
     arguments: dict  # with an Embedded for each array
     expected: np.ndarray
     is_exact: bool
+    error: np.ndarray | None = None  # for real values, the most that each result may have before it is rounded
 
 
 class Draw:
@@ -109,6 +113,14 @@ class Draw:
     def array(self, name, dtype, shape, order=None):
         return self.placed(name, integers(self.random, shape, dtype), order)
 
+    def is_real(self, dtype):
+        return dtype.kind not in "iu" and self.has("real", 0.4)
+
+    def factor(self, name, dtype, shape, order=None):
+        if not self.is_real(dtype):
+            return self.array(name, dtype, shape, order)
+        return self.placed(name, reals(self.random, shape, dtype, self.one_of(0, 1, 1, 2, 5)), order)
+
     def broadcast(self, batch):
         kept = batch[self.up_to(len(batch), 0) :] if self.chance(0.2) else batch
         return tuple(1 if self.chance(0.15) else extent for extent in kept)
@@ -116,7 +128,7 @@ class Draw:
 
 def _activation(draw, a_type, may_gate):
     rounding = [*ROUNDING, *["swiglu"] * 3 * may_gate]
-    return draw.trait("activation", rounding if draw.has("rounds", 0.25) else EXACT)
+    return draw.trait("activation", rounding if draw.has("rounds", 0.25) and not draw.is_real(a_type) else EXACT)
 
 
 def _with_epilogue(draw, arguments, a_type, activation, result_shape, c_shape, bias_shape, order=None):
@@ -171,6 +183,18 @@ def _meaning(arguments):
     return views
 
 
+def _error(formula, arguments, a_type, terms):
+    """The bound for real values. `formula` is the reference, which here adds up the magnitudes of all terms."""
+    meaning = _meaning(arguments)
+    numbers = ["a", "b", "c", "alpha", "beta", "bias", "scale_a", "scale_b", "scale_d"]
+    positive = {name: magnitudes(value) for name, value in meaning.items() if name in numbers}
+    if "epilogue" in meaning:  # gates are at most 3 in size, and floors 5
+        positive |= {"epilogue": lambda x: 3 * x + 5, "inputs": {}}
+    if "offsets" in meaning:
+        positive["offsets"] = meaning["offsets"]
+    return relative_error(a_type, terms, meaning.get("math")) * formula(**positive)
+
+
 def _product(draw, operation):
     a_type, b_type = draw.trait("inputs", FLOATS + FP8 + INTEGERS)
     activation = _activation(draw, a_type, may_gate=True)
@@ -190,10 +214,10 @@ def _product(draw, operation):
 
     of_a, of_b = draw.broadcast(batch), (groups,) if operation == "groups_of_rows" else draw.broadcast(batch)
     of_result = (groups,) if operation == "groups_of_k" else np.broadcast_shapes(of_a, of_b) if batch else ()
-    arguments = {"a": draw.array("a", a_type, (*of_a, m, k)), "b": draw.array("b", b_type, (*of_b, k, n))}
+    arguments = {"a": draw.factor("a", a_type, (*of_a, m, k)), "b": draw.factor("b", b_type, (*of_b, k, n))}
     if operation != "matmul":
         offsets = draw.random.integers(0, 1.2 * (m if operation == "groups_of_rows" else k) + 1, groups)
-        arguments["offsets"] = draw.placed("offsets", (offsets if draw.chance(0.1) else np.sort(offsets)).astype(S32))
+        arguments["offsets"] = draw.placed("offsets", np.sort(offsets).astype(S32))
     if by_blocks:
         arguments["scale_a"] = draw.placed("scale_a", scales(draw.random, *of_a, m, blocks(k)))
         arguments["scale_b"] = draw.placed("scale_b", scales(draw.random, *of_b, blocks(k), blocks(n)))
@@ -205,9 +229,17 @@ def _product(draw, operation):
     out = _with_epilogue(draw, arguments, a_type, activation, (*of_result, m, columns), c_shape, bias_shape)
 
     expected = expected_of(**_meaning(arguments))
-    expected = np.where(np.isnan(expected), out.view.astype(F64), expected)  # rows of no group stay as they were
+    error = _error(expected_of, arguments, a_type, k) if draw.is_real(a_type) else None
+    in_no_group = np.isnan(expected if error is None else error)  # such rows stay as they were
+    expected = np.where(in_no_group, out.view.astype(F64), expected)
     function = estoc.matmul if operation == "matmul" else estoc.grouped_matmul
-    return Call(function, arguments | {"out": out}, expected, activation in EXACT)
+    return Call(
+        function,
+        arguments | {"out": out},
+        expected,
+        activation in EXACT,
+        None if error is None else np.nan_to_num(error),
+    )
 
 
 def _convolution_problem(draw):
@@ -224,6 +256,7 @@ def _convolution_problem(draw):
     padding = tuple(draw.one_of(0, count // 2, count // 2, count + 1) for count in taps)
     spans = [(count - 1) * gap + 1 - 2 * pad for count, gap, pad in zip(taps, dilation, padding, strict=True)]
     size = tuple(max(span, 1) + draw.up_to(draw.largest // 20 + 6, 0) for span in spans)
+    size = (size[0], size[1] + 16 * draw.has("long rows", 0.2))  # for tap reuse in wgrad
     images = 0 if draw.chance(0.01) else draw.up_to(3)
     return Problem(images, size, groups * channels, groups * filters, taps, padding, stride, dilation, groups)
 
@@ -236,7 +269,7 @@ def _convolution(draw, kind):
     def order(name):
         return TO_NCHW if draw.has(f"{name} is planar", 0.15) else range(4)
 
-    a, b = draw.array("a", a_type, a_shape, order("a")), draw.array("b", b_type, b_shape, order("b"))
+    a, b = draw.factor("a", a_type, a_shape, order("a")), draw.factor("b", b_type, b_shape, order("b"))
     arguments = {
         "fprop": {"x": a, "w": b},
         "dgrad": {"x_shape": result_shape, "w": b, "dy": a},
@@ -246,9 +279,14 @@ def _convolution(draw, kind):
         arguments["scale_b"] = draw.placed("scale_b", scales(draw.random, result_shape[3]))
     out = _with_epilogue(draw, arguments, a_type, activation, result_shape, result_shape, result_shape[3:], order("d"))
     expected = expected_from(convolve(kind, problem, a.view.astype(F64), b.view.astype(F64)), **_meaning(arguments))
+    error = None
+    if draw.is_real(a_type):
+        sums = convolve(kind, problem, magnitudes(a.view), magnitudes(b.view))
+        terms = np.prod(a_shape[:3]) if kind == "wgrad" else np.prod(problem.taps) * a_shape[3] // problem.groups
+        error = _error(partial(expected_from, sums), arguments, a_type, terms)
     function = getattr(estoc, "conv2d" if kind == "fprop" else f"conv2d_{kind}")
     arguments |= geometry_of(problem) | {"layout": "nhwc", "out": out}
-    return Call(function, arguments, expected, activation in EXACT)
+    return Call(function, arguments, expected, activation in EXACT, error)
 
 
 def explain(call, device, config):
@@ -257,6 +295,7 @@ def explain(call, device, config):
     return function(**host_views(call.arguments), config=config, device=device)
 
 
+@np.errstate(invalid="ignore")
 def random_call(seed, family, index, largest):
     draw = Draw(seed, family, index, largest)
     operation = draw.trait("operation", OPERATIONS)
@@ -269,9 +308,9 @@ def config_of(seed, family, largest, device):
     if draw.has("planned", 0.12):
         return None
     call = random_call(seed, family, 0, largest)
-    for partial in (draw.trait("partial config", PARTIAL_CONFIGS), {}):
+    for fields in (draw.trait("partial config", PARTIAL_CONFIGS), {}):
         try:
-            candidates = explain(call, device, Config(**partial)).candidates
+            candidates = explain(call, device, Config(**fields)).candidates
         except estoc.ArgumentError:  # not every config suits every call
             continue
         return draw.trait("candidate", candidates)[0] if candidates else None

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numpy as np
 import pytest
 
 import campaign
@@ -17,7 +18,7 @@ def assert_passes(device, families, size):
 
 
 def test_on_the_cpu():
-    assert_passes("cpu", range(60), 2)
+    assert_passes("cpu", range(120), 2)
 
 
 @pytest.mark.parametrize("family", [pytest.param(family, marks=in_ci) for family in range(16)])
@@ -44,6 +45,14 @@ def off_by_one(arguments):
     arguments["out"][(0,) * arguments["out"].ndim] += 1
 
 
+def a_little_off(arguments):
+    arguments["out"] *= 1.1
+
+
+def nan_for_infinity(arguments):
+    arguments["out"][np.isinf(arguments["out"])] = np.nan
+
+
 def past_the_end(arguments):
     arguments["out"].base[-1] = 0
 
@@ -53,11 +62,21 @@ def into_an_input(arguments):
 
 
 @pytest.mark.parametrize(
-    ("fault", "words"), [(off_by_one, "Mismatch"), (past_the_end, "outside the result"), (into_an_input, "an input")]
+    ("fault", "real", "words"),
+    [
+        (off_by_one, False, "Mismatch"),
+        (past_the_end, False, "outside the result"),
+        (into_an_input, False, "an input"),
+        (a_little_off, True, "Mismatch"),
+        (nan_for_infinity, True, "Mismatch"),
+    ],
 )
-def test_a_fault_is_reported_with_its_call(fault, words, monkeypatch):
+def test_a_fault_is_reported_with_its_call(fault, real, words, monkeypatch):
     def is_plain(call):
-        return call.function.__name__ == "matmul" and call.arguments["out"].view.dtype == "float32"
+        if real and not (np.isinf(call.expected).any() and np.isfinite(call.expected).any()):
+            return False
+        is_matmul = call.function.__name__ == "matmul"
+        return is_matmul and call.arguments["out"].view.dtype == "float32" and real == (call.error is not None)
 
     def faulty_call(*choices):
         call = random_call(*choices)
@@ -68,7 +87,7 @@ def test_a_fault_is_reported_with_its_call(fault, words, monkeypatch):
 
         return dataclasses.replace(call, function=matmul)
 
-    family = next(family for family in range(99) if is_plain(random_call(1, family, 0, 200)))
+    family = next(family for family in range(999) if is_plain(random_call(1, family, 0, 200)))
     monkeypatch.setattr(campaign, "random_call", faulty_call)
     _, (report,) = campaign.run_family(1, "cpu", family, [0])
     assert words in report
