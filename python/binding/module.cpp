@@ -186,6 +186,7 @@ void bind_compilers(nb::module_& module) {
   using namespace detail;
   module.def("suggest_nvrtc", suggest_nvrtc);
   module.def("nvrtc_version", nvrtc_version);
+  module.def("check_nvrtc_for_driver", check_nvrtc_for_driver);
   module.def("host_compiler_version", host_compiler_version);
   module.def("cache_directory", [] { return cache_directory().string(); });
   module.def("cache_limit_mib", cache_limit_mib);

@@ -43,7 +43,7 @@ void bind_tuning(nb::module_& module) {
 }
 
 void bind_foresight(nb::module_& module) {
-  const nb::class_<Hardware> opaque(module, "Hardware");
+  nb::class_<Hardware>(module, "Hardware").def_ro("shared_bytes", &Hardware::shared_bytes);
   module.def("hardware_with", [](int capability, int multiprocessors, int shared_bytes, double bytes_per_us) {
     return Hardware{allowed_capability(capability), multiprocessors, shared_bytes, bytes_per_us};
   });

@@ -13,7 +13,7 @@ from estoc._bench import selection
 from estoc._bench.cases import AnyCase, ConvCase
 from estoc._bench.imagined import problem_of
 from estoc._cache_filling import compile_all, kernels_for
-from estoc._cards import ARCHS, MODELS, Card, Model, absent_card, local_card
+from estoc._cards import MODELS, Archs, Card, Model, absent_card, local_card
 from estoc._config import positive_integer
 from estoc._devices import gpu_count
 from estoc._errors import ArgumentError
@@ -21,15 +21,19 @@ from estoc._progress import progress_bar
 from estoc._tuning import stored_winners
 
 _MOST_SIZES = 10_000_000
+_MOST_SHARED_KIB = 4096
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     selection.add_arguments(parser)
     cards = parser.add_argument_group("the cards; default: those of this machine")
-    cards.add_argument("--arch", action="append", choices=ARCHS, help="all of --card's that have it; may be repeated")
+    cards.add_argument(
+        "--arch", action="append", choices=Archs(), metavar="smNN", help="all of --card's that have it; may be repeated"
+    )
     cards.add_argument("--card", action="append", type=str.lower, choices=MODELS, help="may be repeated")
     cards.add_argument("--multiprocessors", type=int, metavar="N", help="with --arch and --bandwidth, any other card")
     cards.add_argument("--bandwidth", type=int, metavar="GB/S", help="as `estoc info` shows it there")
+    cards.add_argument("--shared-kib", type=int, metavar="N", help="likewise; default: that of the arch")
     parser.add_argument("--max-m", type=int, metavar="M", help="also every m from 1 to this, for each product")
     parser.add_argument(
         "--max-batch", type=int, metavar="N", help="likewise for a batched product's batch, and a convolution's n"
@@ -41,12 +45,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _cards(arguments: argparse.Namespace) -> list[Card]:
     archs, names = arguments.arch or [], arguments.card or []
-    if arguments.multiprocessors or arguments.bandwidth:
+    capabilities = [int(arch.removeprefix("sm")) for arch in archs]
+    if arguments.multiprocessors or arguments.bandwidth or arguments.shared_kib:
         if len(archs) != 1 or names or not (arguments.multiprocessors and arguments.bandwidth):
             raise ArgumentError("to describe a card, give --multiprocessors, --bandwidth and one --arch, and no --card")
-        return [absent_card(archs[0], Model(ARCHS[archs[0]], arguments.multiprocessors, arguments.bandwidth))]
+        model = Model(capabilities[0], arguments.multiprocessors, arguments.bandwidth, arguments.shared_kib)
+        return [absent_card(archs[0], model)]
+    if unlisted := set(capabilities) - {model.capability for model in MODELS.values()}:
+        raise ArgumentError(
+            f"no card of sm{min(unlisted)} is listed; give its --multiprocessors and --bandwidth, from `estoc info`"
+        )
     if archs or names:
-        capabilities = [ARCHS[arch] for arch in archs]
         chosen = (name for name, model in MODELS.items() if name in names or model.capability in capabilities)
         return [absent_card(name, MODELS[name]) for name in chosen]
     if cards := [card for card in map(local_card, range(gpu_count())) if card.capability >= 80]:
@@ -78,9 +87,13 @@ def _problems(sweeps: Mapping[AnyCase, Mapping[str, range]], batch_invariant: bo
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for name in ("multiprocessors", "bandwidth", "max_m", "max_batch", "jobs"):
+    for name in ("multiprocessors", "bandwidth", "shared_kib", "max_m", "max_batch", "jobs"):
         if (value := getattr(arguments, name)) is not None:
             positive_integer(f"--{name.replace('_', '-')}", value)
+    if (arguments.shared_kib or 0) > _MOST_SHARED_KIB:
+        raise ArgumentError(
+            f"--shared-kib is {arguments.shared_kib}, but the most is {_MOST_SHARED_KIB}; it counts KiB"
+        )
     cases, skipped = selection.chosen_cases(arguments, "cuda", arguments.batch_invariant)
     cards, sweeps = _cards(arguments), _sweeps(cases, arguments.max_m, arguments.max_batch)
     count = sum(math.prod(map(len, ranges.values())) for ranges in sweeps.values())

@@ -20,7 +20,15 @@ def _gpu(ordinal: int) -> str:
     name, capability = _core.gpu_identity(ordinal)
     allowed, multiprocessors, bytes_per_us = _core.hardware(f"cuda:{ordinal}")
     kernels = "too old for the kernels" if allowed < 80 else f"runs the sm_{90 if allowed == 90 else 80} kernels"
-    return f"{name}, sm_{capability}, {multiprocessors} multiprocessors, {bytes_per_us / 1e3:.0f} GB/s; {kernels}"
+    shared_kib = _core.hardware_of(f"cuda:{ordinal}").shared_bytes // 1024
+    figures = f"{multiprocessors} multiprocessors, {bytes_per_us / 1e3:.0f} GB/s, {shared_kib} KiB of shared memory"
+    return f"{name}, sm_{capability}, {figures}; {kernels}"
+
+
+def _nvrtc() -> str:
+    if gpu_count() > 0:
+        _core.check_nvrtc_for_driver()
+    return _core.nvrtc_version()
 
 
 def _cache() -> str:
@@ -59,7 +67,7 @@ def run(_arguments: argparse.Namespace) -> int:
     show("CUDA driver", _core.driver_version, needed_for_gpu=True)
     for ordinal in range(gpu_count()):
         show(f"cuda:{ordinal}", partial(_gpu, ordinal))
-    show("NVRTC", _core.nvrtc_version, needed_for_gpu=True)
+    show("NVRTC", _nvrtc, needed_for_gpu=True)
     show("emulator", lambda: f"sm80, sm90 and gfx942, through {_core.host_compiler_version()}")
     show("cache", _cache)
     show("tuning", _tuning)

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "cuda/context_limits.hpp"
 #include "cuda/driver.hpp"
 #include "jit/nvrtc.hpp"
 #include "support/environment.hpp"
@@ -11,33 +12,16 @@ namespace {
 
 using namespace cuda;
 
+constexpr double shared_host_memory_bytes_per_us = 250e3;
+
 template <class Undo> struct AtExit {
   Undo undo;
   ~AtExit() { undo(); }
 };
 template <class Undo> AtExit(Undo) -> AtExit<Undo>;
 
-// One-time set-up is no part of a graph, so it may go on while a stream is being captured.
-auto allow_during_capture() {
-  int mode = relaxed_capture;
-  driver().exchange_capture_mode(&mode);
-  return AtExit{[mode]() mutable { driver().exchange_capture_mode(&mode); }};
-}
-
 // Null, and the legacy and per-thread handles.
 bool is_default_stream(void* stream) { return reinterpret_cast<std::uintptr_t>(stream) <= 2; }
-
-Handle current_context() {
-  Handle context = nullptr;
-  driver().check(driver().current_context(&context), "find the current context");
-  return context;
-}
-
-// -1 if the thread has no context, or one that was destroyed. compute-sanitizer would report a question that fails.
-int current_device() {
-  int device = 0;
-  return current_context() != nullptr && driver().context_device(&device) == 0 ? device : -1;
-}
 
 class CudaGpu final : public Gpu {
  public:
@@ -48,14 +32,18 @@ class CudaGpu final : public Gpu {
                  .shared_bytes = attribute(DeviceAttribute::shared_bytes),
                  .bytes_per_us =
                      2e-3 * attribute(DeviceAttribute::memory_khz) * attribute(DeviceAttribute::memory_bus_bits) / 8};
+    // A GPU that shares the host's memory may report no clock for it, and the cost model divides by this.
+    if (hardware_.bytes_per_us <= 0) hardware_.bytes_per_us = shared_host_memory_bytes_per_us;
     char name[256] = {};
     api_.check(api_.device_name(name, sizeof name - 1, device_), "name the GPU");
     name_ = name;
   }
 
+  [[nodiscard]] int capability() const override { return allowed_capability(hardware_.capability); }
+
   [[nodiscard]] Hardware hardware() const override {
-    Hardware allowed = hardware_;
-    allowed.capability = allowed_capability(hardware_.capability);
+    Hardware allowed = limits_.narrowed(hardware_, device_);
+    allowed.capability = capability();
     return allowed;
   }
 
@@ -65,16 +53,16 @@ class CudaGpu final : public Gpu {
   // A kernel runs in its stream's context. A default stream has none of its own, so it takes the current one if that is
   // on this GPU, and otherwise the primary one.
   void activate(void* stream, const std::function<void()>& work) override {
-    Handle current = current_context(), wanted = nullptr;
+    Handle current = api_.context_of_thread(), wanted = nullptr;
     if (is_default_stream(stream))
-      wanted = current_device() == device_ ? current : primary_context();
+      wanted = api_.device_of_thread() == device_ ? current : primary_context();
     else
-      api_.check(api_.stream_context(stream, &wanted), "use the stream");
+      wanted = api_.context_of(stream);
     if (wanted != current) api_.check(api_.push_context(wanted), "enter a context");
     const AtExit pop{[&] {
       if (Handle popped = nullptr; wanted != current) api_.pop_context(&popped);
     }};
-    if (const int found = is_default_stream(stream) ? device_ : current_device(); found != device_)
+    if (const int found = is_default_stream(stream) ? device_ : api_.device_of_thread(); found != device_)
       raise<ArgumentError>("stream belongs to cuda:", found, " but the call is for cuda:", ordinal_,
                            "; pass a stream of that GPU");
     work();
@@ -121,12 +109,19 @@ class CudaGpu final : public Gpu {
     LaunchAttribute attributes[2];
     LaunchConfig config{shape.grid, shape.block, shape.shared_bytes, stream, attributes, 0};
     if (shape.cluster != 1) attributes[config.attribute_count++] = {LaunchAttribute::cluster, {shape.cluster, 1, 1}};
-    if (shape.dependent && hardware_.capability >= 90)
+    if (shape.dependent && hardware_.capability >= 90 && can_start_early(stream))
       attributes[config.attribute_count++] = {LaunchAttribute::dependent, {1}};
     api_.check(api_.launch(&config, kernel, parameters, nullptr), "launch a kernel");
   }
 
  private:
+  // The graphs of older drivers have no edge for a dependent launch.
+  [[nodiscard]] bool can_start_early(void* stream) const {
+    int capturing = 0;
+    return api_.version >= driver_with_dependent_graph_edges ||
+           (api_.is_capturing(stream, &capturing) == 0 && capturing == 0);
+  }
+
   [[nodiscard]] int attribute(DeviceAttribute which) const {
     int value = 0;
     api_.check(api_.device_attribute(&value, which, device_), "describe the GPU");
@@ -151,7 +146,7 @@ class CudaGpu final : public Gpu {
     if (attribute(DeviceAttribute::has_pools) == 0)
       raise<DeviceError>("cuda:", ordinal_,
                          " has no stream-ordered memory pools; use PyTorch arrays, or allocate_workspace in C++");
-    const auto relaxed = allow_during_capture();
+    const RelaxedCapture relaxed;
     const PoolProperties properties{.device = device_};
     api_.check(api_.create_pool(&pool_, &properties), "create a memory pool");
     u64 kept_between_calls = u64{256} << 20;
@@ -160,24 +155,18 @@ class CudaGpu final : public Gpu {
   }
 
   Kernel load(const KernelSource& source) override {
-    const std::string cubin = cached_cubin(source, hardware_.capability);
-    const auto relaxed = allow_during_capture();
-    Handle library = nullptr, kernel = nullptr, function = nullptr;
-    int status = api_.load_library(&library, cubin.data(), nullptr, nullptr, 0, nullptr, nullptr, 0);
-    if (status == 0) status = api_.library_kernel(&kernel, library, source.name.c_str());
-    if (status == 0) status = api_.set_kernel_attribute(function_shared_bytes, hardware_.shared_bytes, kernel, device_);
-    if (status == 0) status = api_.kernel_function(&function, kernel);  // now, and not lazily at its launch
+    const std::string binary = cached_cubin(source, hardware_.capability);
+    Handle kernel = nullptr;
+    const int status = api_.load_kernel(&kernel, binary.c_str(), source.name.c_str(), hardware_.shared_bytes, device_);
     if (status == 0) return kernel;
-    if (library != nullptr) api_.unload_library(library);
-    if (status != out_of_memory && api_.version / 1000 < std::stoi(nvrtc_version()))
-      raise<DeviceError>("the driver is for CUDA ", api_.version_name(), " and cannot load the kernels of NVRTC ",
-                         nvrtc_version(), "; update the driver, or name NVRTC 12.9 in ESTOC_NVRTC");
+    if (status != out_of_memory) check_nvrtc_for_driver();
     api_.fail(status, "load a kernel");
   }
 
   const Driver& api_ = driver();
   int ordinal_, device_ = 0;
   Hardware hardware_{};
+  mutable ContextLimits limits_;
   std::string name_;
   std::mutex mutex_;  // over the two below
   Handle context_ = nullptr, pool_ = nullptr;
@@ -208,6 +197,12 @@ int cuda_gpu_count() {
 
 std::string cuda_driver_version() { return driver().version_name(); }
 
+void check_nvrtc_for_driver() {
+  if (driver().version / 1000 < std::stoi(nvrtc_version()))
+    raise<DeviceError>("the driver is for CUDA ", driver().version_name(), " and cannot load the kernels of NVRTC ",
+                       nvrtc_version(), "; update the driver, or ", nvrtc_remedy(driver().version));
+}
+
 void cuda_synchronize(int ordinal, void* stream) {
   CudaGpu& gpu = open(ordinal);
   gpu.activate(stream, [&] {
@@ -216,6 +211,6 @@ void cuda_synchronize(int ordinal, void* stream) {
   });
 }
 
-int current_cuda_ordinal() { return std::max(current_device(), 0); }
+int current_cuda_ordinal() { return std::max(driver().device_of_thread(), 0); }
 
 }  // namespace estoc::detail

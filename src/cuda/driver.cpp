@@ -22,6 +22,46 @@ Driver::Driver() : library(open_driver()) {
   if (version < 12010)  // before it, a kernel's parameters have no room for a list of products
     raise<DeviceError>("the driver is for CUDA ", version_name(), ", which is too old; install one for 12.1 or later");
   check(init(0), "start (without a GPU, use the device cpu or emulator:sm90)");
+  if (version >= driver_with_green_contexts) {
+    context_resource = library.find("cuCtxGetDevResource");
+    context_of_green = library.find("cuCtxFromGreenCtx");
+  }
+  if (version >= driver_with_green_streams) stream_contexts = library.find("cuStreamGetCtx_v2");
+}
+
+Handle Driver::context_of_thread() const {
+  Handle context = nullptr;
+  check(current_context(&context), "find the current context");
+  return context;
+}
+
+// Some drivers refuse the older call for a green context's stream.
+Handle Driver::context_of(Handle stream) const {
+  Handle context = nullptr, green = nullptr;
+  check(stream_contexts != nullptr ? stream_contexts(stream, &context, &green) : stream_context(stream, &context),
+        "use the stream");
+  if (green != nullptr) check(context_of_green(&context, green), "use the stream's green context");
+  return context;
+}
+
+// compute-sanitizer would report a question that fails.
+int Driver::device_of_thread() const {
+  int device = 0;
+  return context_of_thread() != nullptr && context_device(&device) == 0 ? device : -1;
+}
+
+int Driver::load_kernel(Handle* kernel, const char* image, const char* name, int shared_bytes, int device) const {
+  const RelaxedCapture relaxed;
+  Handle loaded = nullptr, found = nullptr, function = nullptr;
+  int status = load_library(&loaded, image, nullptr, nullptr, 0, nullptr, nullptr, 0);
+  if (status == 0) status = library_kernel(&found, loaded, name);
+  if (status == 0) status = set_kernel_attribute(function_shared_bytes, shared_bytes, found, device);
+  if (status == 0) status = kernel_function(&function, found);  // now, and not lazily at its launch
+  if (status == 0)
+    *kernel = found;
+  else if (loaded != nullptr)
+    unload_library(loaded);
+  return status;
 }
 
 void Driver::fail(int status, const char* action) const {

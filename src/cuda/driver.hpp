@@ -1,6 +1,7 @@
 // The part of the CUDA driver's interface that the library uses, declared here so that it builds with no toolkit.
 #pragma once
 
+#include <estoc/arch/driver_versions.hpp>
 #include <estoc/arch/tensor_map.hpp>
 
 #include "support/shared_library.hpp"
@@ -85,6 +86,21 @@ struct Driver {
   EncodeTiled encode_tiled = symbol("cuTensorMapEncodeTiled");
   EncodeIm2col encode_im2col = symbol("cuTensorMapEncodeIm2col");
 
+  // Each may be null. Without them, every context counts as the whole GPU.
+  int (*context_id)(Handle, u64*) = library.find("cuCtxGetId");
+  int (*largest_cluster)(int*, Handle, const LaunchConfig*) = library.find("cuOccupancyMaxPotentialClusterSize");
+  int (*resident_clusters)(int*, Handle, const LaunchConfig*) = library.find("cuOccupancyMaxActiveClusters");
+  int (*context_resource)(Handle, SmResource*, int) = nullptr;
+  int (*stream_contexts)(Handle, Handle*, Handle*) = nullptr;
+  int (*context_of_green)(Handle*, Handle) = nullptr;
+
+  [[nodiscard]] Handle context_of_thread() const;
+  [[nodiscard]] Handle context_of(Handle stream) const;
+  // -1 if the thread has no context, or one that was destroyed.
+  [[nodiscard]] int device_of_thread() const;
+  // From a cubin or PTX, into the current context. Gives the status, and leaves nothing behind if it fails.
+  int load_kernel(Handle* kernel, const char* image, const char* name, int shared_bytes, int device) const;
+
   int version = 0;  // 1000 * major + 10 * minor, of the newest CUDA that it serves
   [[nodiscard]] std::string version_name() const { return text(version / 1000, '.', version % 1000 / 10); }
 
@@ -97,6 +113,18 @@ struct Driver {
 
 // Loads and initialises the driver at the first call. Throws if there is none, or no GPU.
 const Driver& driver();
+
+// One-time set-up is no part of a graph, so within this scope it may go on while a stream is being captured.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { driver().exchange_capture_mode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { driver().exchange_capture_mode(&mode_); }
+
+ private:
+  int mode_ = relaxed_capture;
+};
 
 // The ordinal of the GPU that holds this address, or -1. It neither loads nor initialises the driver, which would
 // break a later fork.

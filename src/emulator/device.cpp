@@ -17,7 +17,7 @@ class EmulatedGpu final : public Gpu {
   [[nodiscard]] Hardware hardware() const override {
     Hardware hardware = typical_hardware(capability_);
     if (capability_ != gfx942_capability) hardware.capability = allowed_capability(capability_);
-    hardware.multiprocessors = emulated::multiprocessors();
+    hardware.multiprocessors = emulator_options().multiprocessors;
     return hardware;
   }
 

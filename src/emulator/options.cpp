@@ -39,7 +39,7 @@ void set_emulator_options(const EmulatorOptions& options) {
   chosen = options;
 }
 
-int detail::emulated::multiprocessors() { return emulator_options().multiprocessors; }
+int detail::emulated::multiprocessors(void* /*stream*/) { return emulator_options().multiprocessors; }
 
 int detail::emulated::default_capability(arch::Target target) {
   return arch::is_amd(target) ? gfx942_capability : allowed_capability(90);

@@ -42,7 +42,7 @@ void check_device(const Config& config, const GemmProblem& problem, const Device
     if (config != Config{}) check_config_on_cpu(config, problem);
     return;
   }
-  if (const int capability = device.gpu().hardware().capability; capability < 80)
+  if (const int capability = device.gpu().capability(); capability < 80)
     raise<DeviceError>(device.name(), " is sm_", capability,
                        ", but the kernels need sm_80 or later; use host arrays on the device cpu");
   problem.conv ? check_gpu_extents(*problem.conv) : check_gpu_extents(problem);
@@ -77,8 +77,8 @@ void run_call(const GemmCall& call, void* stream, const CallKind& kind) {
   if (problem.empty()) return;
   if (checked.placement.device.kind == Device::Kind::cpu) return cpu::gemm(problem);
   Gpu& gpu = checked.placement.device.gpu();
-  const Decision decision = decide(problem, call.config, gpu.hardware(), tuning_for(gpu));
   const auto work = [&] {
+    const Decision decision = decide(problem, call.config, gpu.hardware(), tuning_for(gpu));
     if (!checked.placement.staged) return run_on_gpu(gpu, problem, decision, call.allocate_workspace, stream);
     gpu.check_may_wait(stream);
     const StagedCall staged(gpu, call, kind, stream);

@@ -14,7 +14,9 @@ class Gpu {
 
   virtual ~Gpu() = default;
 
+  // As the thread's current context has it, which within `activate` is the stream's.
   [[nodiscard]] virtual Hardware hardware() const = 0;
+  [[nodiscard]] virtual int capability() const { return hardware().capability; }
   [[nodiscard]] virtual std::string_view name() const = 0;  // of its model
 
   // Every call below must come from within `work`, and be for this stream.

@@ -1,54 +1,25 @@
 #include "jit/nvrtc.hpp"
 
+#include <algorithm>
 #include <memory>
-#include <mutex>
 #include <thread>
 
 #include "jit/cache.hpp"
 #include "jit/embedded_headers.hpp"
-#include "support/environment.hpp"
 #include "support/interrupt.hpp"
 #include "support/shared_library.hpp"
 
 namespace estoc::detail {
 namespace {
 
-constexpr const char* remedy =
-    "install NVRTC 12.9 or later with `pip install 'estoc[cuda]'` or a CUDA toolkit, or name its file in ESTOC_NVRTC";
-
-std::mutex suggestions_mutex;
-std::vector<std::string> suggestions;
-
-std::vector<std::string> places_to_try() {
-  if (const std::string_view chosen = environment("ESTOC_NVRTC"); !chosen.empty()) return {std::string(chosen)};
-  const std::scoped_lock lock(suggestions_mutex);
-  std::vector<std::string> paths = suggestions;
-  for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
-    paths.emplace_back(name);
-    for (const std::string_view toolkit :
-         {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string_view("/usr/local/cuda")})
-      if (!toolkit.empty()) paths.push_back(text(toolkit, "/lib64/", name));
-  }
-  return paths;
-}
-
-SharedLibrary open_nvrtc() {
-  std::string first_failure;
-  for (const std::string& path : places_to_try()) {
-    SharedLibrary library(path);
-    if (library) return library;
-    if (first_failure.empty()) first_failure = library.failure();
-  }
-  raise<CompileError>("NVRTC, which compiles the GPU kernels, was not found (", first_failure, "); ", remedy);
-}
-
 struct Nvrtc {
   using Program = void*;
 
-  SharedLibrary library = open_nvrtc();
-  SharedLibrary::Symbol symbol(const char* name) const { return library.require<CompileError>(name, remedy); }
+  FoundNvrtc found = find_nvrtc();
+  SharedLibrary::Symbol symbol(const char* name) const {
+    return found.library.require<CompileError>(name, "install NVRTC again");
+  }
 
-  int (*get_version)(int*, int*) = symbol("nvrtcVersion");
   const char* (*error_string)(int) = symbol("nvrtcGetErrorString");
   int (*create)(Program*, const char*, const char*, int, const char* const*,
                 const char* const*) = symbol("nvrtcCreateProgram");
@@ -58,24 +29,27 @@ struct Nvrtc {
   int (*log)(Program, char*) = symbol("nvrtcGetProgramLog");
   int (*cubin_size)(Program, std::size_t*) = symbol("nvrtcGetCUBINSize");
   int (*cubin)(Program, char*) = symbol("nvrtcGetCUBIN");
-  int (*set_flow_callback)(Program, int (*)(void*, void*), void*) = nullptr;
-  std::string version;
+  // Without these it still compiles for the cards that it knows.
+  int (*ptx_size)(Program, std::size_t*) = found.library.find("nvrtcGetPTXSize");
+  int (*ptx)(Program, char*) = found.library.find("nvrtcGetPTX");
+  int (*set_flow_callback)(Program, int (*)(void*, void*), void*) = found.library.find("nvrtcSetFlowCallback");
+  int (*count_archs)(int*) = found.library.find("nvrtcGetNumSupportedArchs");
+  int (*list_archs)(int*) = found.library.find("nvrtcGetSupportedArchs");
+  std::string version = found.version_name();
+  std::vector<int> archs;  // in ascending order
+  SharedLibrary builtins;
 
   Nvrtc() {
-    int major = 0, minor = 0;
-    get_version(&major, &minor);
-    version = text(major, '.', minor);
-    // Older ones serialise the wgmma instructions.
-    if (major * 100 + minor < 1209) raise<CompileError>("NVRTC ", version, " is too old; ", remedy);
-    set_flow_callback = symbol("nvrtcSetFlowCallback");
+    if (int count = 0; count_archs != nullptr && count_archs(&count) == 0) {
+      archs.resize(count);
+      list_archs(archs.data());
+    }
     // NVRTC opens this by name at its first compilation, and a wheel's folder is on no search path.
     Dl_info self{};
-    if (dladdr(reinterpret_cast<void*>(get_version), &self) != 0)
+    if (dladdr(reinterpret_cast<void*>(create), &self) != 0)
       builtins =
           SharedLibrary(std::filesystem::path(self.dli_fname).replace_filename("libnvrtc-builtins.so." + version));
   }
-
-  SharedLibrary builtins;
 };
 
 const Nvrtc& nvrtc() {
@@ -101,9 +75,19 @@ struct Cancellation {
   }
 };
 
+// A card that NVRTC does not know runs the cubins of its major version, or else PTX, which the driver compiles.
+std::string arch_for(int capability) {
+  const std::vector<int>& archs = nvrtc().archs;
+  if (capability == 90) return "sm_90a";
+  const auto later = std::ranges::upper_bound(archs, capability);
+  if (later == archs.begin() || later[-1] == capability) return text("sm_", capability);
+  const int first_minor = capability / 10 * 10;
+  return std::ranges::binary_search(archs, first_minor) ? text("sm_", first_minor) : text("compute_", later[-1]);
+}
+
 // NVRTC's own cache would keep a second copy of each kernel, and on a hit it gives no report from ptxas.
 std::vector<std::string> options_for(int capability) {
-  return {"-std=c++20", text("-arch=sm_", capability, capability == 90 ? "a" : ""), "--ptxas-options=-v", "--no-cache",
+  return {"-std=c++20", "-arch=" + arch_for(capability), "--ptxas-options=-v", "--no-cache",
           "-DESTOC_NO_READ_ONLY_LOADS"};
 }
 
@@ -114,11 +98,6 @@ std::string toolchain_for(int capability) {
 }
 
 }  // namespace
-
-void suggest_nvrtc(std::vector<std::string> paths) {
-  const std::scoped_lock lock(suggestions_mutex);
-  suggestions = std::move(paths);
-}
 
 std::string nvrtc_version() { return nvrtc().version; }
 
@@ -144,7 +123,7 @@ Compilation compile_cubin(const KernelSource& source, int capability) {
     return !bytes.empty() && get(program, bytes.data()) == 0 ? bytes : std::string();
   };
   Cancellation cancellation;
-  if (status == 0 && interrupt_handler != nullptr)
+  if (status == 0 && api.set_flow_callback != nullptr)
     status = api.set_flow_callback(program, Cancellation::poll, &cancellation);
   if (status == 0) status = api.compile(program, int(arguments.size()), arguments.data());
   if (cancellation.wanted) std::rethrow_exception(cancellation.cause);
@@ -153,7 +132,8 @@ Compilation compile_cubin(const KernelSource& source, int capability) {
   if (status != 0)
     raise<CompileError>("NVRTC ", api.version, " could not compile ", source.name, " for sm_", capability, " (",
                         api.error_string(status), "):\n", log);
-  std::string cubin = fetch(api.cubin_size, api.cubin);
+  std::string cubin =
+      arch_for(capability).starts_with("sm_") ? fetch(api.cubin_size, api.cubin) : fetch(api.ptx_size, api.ptx);
   if (cubin.empty())
     raise<CompileError>("NVRTC ", api.version, " compiled ", source.name, " but gave no binary:\n", log);
   return {std::move(cubin), log};

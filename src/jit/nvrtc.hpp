@@ -2,18 +2,16 @@
 #pragma once
 
 #include "jit/kernel_source.hpp"
+#include "jit/nvrtc_search.hpp"
 
 namespace estoc::detail {
-
-// Files to try before the system's own search, such as those of NVIDIA's wheel.
-void suggest_nvrtc(std::vector<std::string> paths);
 
 // Such as "13.0". Throws if there is no NVRTC.
 std::string nvrtc_version();
 
 struct Compilation {
-  std::string cubin;
-  std::string log;  // with ptxas's report of registers and spills
+  std::string cubin;  // or PTX, for a card of a later major version than NVRTC knows
+  std::string log;    // with ptxas's report of registers and spills
 };
 
 // `capability` is 10 * major + minor.

@@ -6,12 +6,13 @@ namespace estoc::detail {
 
 inline constexpr int gfx942_capability = 942;
 
-// All that planning knows of a GPU.
+// All that planning knows of a GPU, or of the part of it that a context has.
 struct Hardware {
   int capability;  // of the kernels that it may run, as 10 * major + minor, or `gfx942_capability`
   int multiprocessors;
-  int shared_bytes;     // that one block can have
-  double bytes_per_us;  // of memory, at the peak
+  int shared_bytes;         // that one block can have
+  double bytes_per_us;      // of memory, at the peak
+  int largest_cluster = 8;  // of blocks that each fill a multiprocessor; only Hopper's kernels use clusters
 
   [[nodiscard]] bool has_wgmma() const { return capability == 90; }
   [[nodiscard]] arch::Target target() const {

@@ -59,8 +59,8 @@ Choice best_choice(const GemmProblem& problem, const Request& request, const Tun
     Choice choice;
   };
   thread_local std::vector<Remembered> recent(251);
-  Remembered& slot =
-      recent[(((u64(request.m) * 8191 + request.n) * 127 + request.k) * 31 + request.batches) % recent.size()];
+  const u64 shape = ((u64(request.m) * 8191 + request.n) * 127 + request.k) * 31 + request.batches;
+  Remembered& slot = recent[(shape + request.hardware.multiprocessors) % recent.size()];
   const u64 table = tuning.table != nullptr ? tuning.table->identity() : 0;
   if (slot.request != request || slot.table != table || (table != 0 && slot.card_name != tuning.card_name)) {
     const std::optional<Choice> stored = stored_choice(problem, request, tuning);

@@ -13,6 +13,10 @@ constexpr int most_slices = 1024;
 
 bool takes_slices(Variant variant) { return variant.ragged == Ragged::none && !variant.listed; }
 
+int cluster_blocks(const Config& config) {
+  return config.reduction == Reduction::cluster ? config.split_k : config.cluster.m * config.cluster.n;
+}
+
 bool fits(i64 extent, int side) { return round_up<i64>(extent, side) - extent <= extent / 25; }
 
 // Completes the caller's config in every way that the repertoire suggests, and keeps those that can be built.
@@ -137,6 +141,8 @@ class Search {
     if (kernel.config.reduction == Reduction::stream_k) kernel.config.split_k = last_.config.split_k;
     refused_ = refusal(kernel, request_.hardware.shared_bytes);
     if (refused_ == nullptr && request_.conv) refused_ = refusal(last_, *request_.conv, request_.forms);
+    if (refused_ == nullptr && cluster_blocks(last_.config) > request_.hardware.largest_cluster)
+      refused_ = "its cluster has more blocks than this CUDA context can run together; leave it to the planner";
     if (refused_ != nullptr) return false;
     if (request_.conv) tiled_ = request_.as_tiled_by(last_);
     const Geometry g = geometry_of(kernel);

@@ -6,7 +6,7 @@
 
 namespace estoc::detail {
 
-// A library loaded at run time. It is never unloaded, since its code may still be queued or cached.
+// A library loaded at run time. It outlives this object, since its code may still be queued or cached.
 class SharedLibrary {
  public:
   SharedLibrary() = default;
@@ -23,10 +23,19 @@ class SharedLibrary {
     template <class Function> operator Function*() const { return reinterpret_cast<Function*>(address); }
   };
 
+  // Null if it is missing.
+  [[nodiscard]] Symbol find(const char* name) const { return {handle_ != nullptr ? dlsym(handle_, name) : nullptr}; }
+
   template <class Missing> Symbol require(const char* name, const char* remedy) const {
-    void* address = dlsym(handle_, name);
-    if (address == nullptr) raise<Missing>("the function ", name, " is missing: ", remedy);
-    return {address};
+    const Symbol symbol = find(name);
+    if (symbol.address == nullptr) raise<Missing>("the function ", name, " is missing: ", remedy);
+    return symbol;
+  }
+
+  // Only for one that was merely looked at.
+  void unload() {
+    if (handle_ != nullptr) dlclose(handle_);
+    handle_ = nullptr;
   }
 
  private:

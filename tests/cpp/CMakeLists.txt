@@ -54,7 +54,8 @@ function(estoc_add_library_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT ESTOC_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
 endfunction()
 estoc_add_library_test(library_tests conv_call.cpp core.cpp gemm_call.cpp planner.cpp tuning.cpp)
-estoc_add_library_test(runtime_tests runtime/contexts_and_failures.cpp runtime/fake_cuda.cpp runtime/threads.cpp)
+estoc_add_library_test(runtime_tests runtime/contexts_and_failures.cpp runtime/fake_cuda.cpp
+  runtime/later_gpus.cpp runtime/threads.cpp)
 target_link_options(runtime_tests PRIVATE -rdynamic -Wl,-soname,libcuda.so.1)
 
 if(ESTOC_TEST_EVERYWHERE AND NOT ESTOC_SANITIZE)

@@ -109,6 +109,29 @@ def test_a_stored_winner_is_compiled_beside_the_default(capsys):
     assert default | tuned <= listed(capsys, *flags)
 
 
+TINY = ["--m", "8", "--n", "8", "--k", "8"]
+
+
+@pytest.mark.parametrize("arch", ["sm87", "sm103", "sm110", "sm121"])
+def test_archs_beside_the_common_ones(arch, capsys):
+    assert main(["compile", *TINY, "--arch", arch, "--jobs", "1"]) == 0
+    assert f"] {arch} estoc_" in capsys.readouterr().out
+
+
+def test_cards_that_nvrtc_does_not_know(tuning_file, capsys):
+    def compiled_for(arch):
+        figures = ["--multiprocessors", "100", "--bandwidth", "2000", "--shared-kib", "99"]
+        assert main(["compile", *TINY, "--arch", arch, *figures, "--jobs", "1"]) == 0
+        return int(re.search(r"(\d+) compiled, 0 failed", capsys.readouterr().out)[1])
+
+    assert compiled_for("sm109") > 0
+    assert compiled_for("sm100") == 0  # they share cubins
+    cubins = set(tuning_file.parent.glob("kernels-*/*"))
+    assert all(b"\x7fELF" in entry.read_bytes() for entry in cubins)
+    assert compiled_for("sm300") > 0
+    assert all(b".target sm_" in entry.read_bytes() for entry in set(tuning_file.parent.glob("kernels-*/*")) - cubins)
+
+
 def test_it_allocates_no_operands(capsys):
     assert listed(capsys, "--m", 500_000, "--n", 500_000, "--k", 500_000, "--arch", "sm89")
 
@@ -117,6 +140,8 @@ def test_it_allocates_no_operands(capsys):
     ("flags", "message"),
     [
         (["--arch", "sm90", "--multiprocessors", "78"], "give --multiprocessors, --bandwidth and one --arch"),
+        (["--arch", "sm130"], "no card of sm130 is listed; give its --multiprocessors"),
+        (["--arch", "sm90", "--shared-kib", "232448"], "it counts KiB"),
         (["--arch", "sm90", "--max-m", "0"], "--max-m is 0"),
         (["--arch", "sm90", "--max-m", "2000000000"], "lower --max-m"),
         (["--arch", "sm90", "--n", "2147483647"], "too large for one GPU call"),

@@ -1,29 +1,69 @@
 // Host only: launches and tensor maps through the CUDA runtime, for programs built with nvcc.
 #pragma once
 
+#include <estoc/arch/driver_versions.hpp>
 #include <estoc/arch/runtime_memory.hpp>
 #include <estoc/arch/tensor_map.hpp>
 
 namespace estoc::detail::target {
 
-inline int multiprocessors() { return device_attribute(cudaDevAttrMultiProcessorCount); }
-// Code built for an older GPU has no wait for the previous kernel in it, whichever card runs it.
-inline bool can_start_early(const void* kernel) {
-  cudaFuncAttributes attributes{};
-  check(cudaFuncGetAttributes(&attributes, kernel), "find a kernel built for this GPU");
-  return attributes.ptxVersion >= 90;
+inline int driver_version() {
+  static const int version = [] {
+    int found = 0;
+    check(cudaDriverGetVersion(&found), "reach the driver");
+    return found;
+  }();
+  return version;
 }
 
-template <class Function> Function tensor_map_function(const char* name) {
+template <class Function> Function driver_function(const char* name, int version = 12000) {
   void* address = nullptr;
-  check(cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault), "reach the driver");
-  if (address == nullptr) raise<DeviceError>("the CUDA driver is too old for tensor maps; install 525 or later");
+  check(cudaGetDriverEntryPointByVersion(name, &address, version, cudaEnableDefault), "reach the driver");
+  if (address == nullptr) raise<DeviceError>("the CUDA driver is too old for ", name, "; install 525 or later");
   return reinterpret_cast<Function>(address);
 }
 
+// Null for a stream that has the whole GPU.
+inline void* green_context_of(void* stream) {
+  if (driver_version() < driver_with_green_contexts) return nullptr;
+  static const auto ask = driver_function<int (*)(void*, void**)>("cuStreamGetGreenCtx", driver_with_green_contexts);
+  void* green = nullptr;
+  return ask(stream, &green) == 0 ? green : nullptr;
+}
+
+inline int multiprocessors(void* stream) {
+  if (void* const green = green_context_of(stream)) {
+    static const auto ask =
+        driver_function<int (*)(void*, SmResource*, int)>("cuGreenCtxGetDevResource", driver_with_green_contexts);
+    if (SmResource own{}; ask(green, &own, SmResource::sm_type) == 0) return int(own.count);
+  }
+  return device_attribute(cudaDevAttrMultiProcessorCount);
+}
+
+// Code built for an older GPU has no wait for the previous kernel in it, whichever card runs it. And the graphs of
+// older drivers have no edge for a dependent launch.
+inline bool can_start_early(const void* kernel, Stream stream) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel), "find a kernel built for this GPU");
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  if (driver_version() < driver_with_dependent_graph_edges)
+    check(cudaStreamIsCapturing(stream, &capture), "use the stream");
+  return attributes.ptxVersion >= 90 && capture == cudaStreamCaptureStatusNone;
+}
+
+// Asks first, since a refused launch would spoil a capture, and would not name the cause.
+inline void check_cluster(const void* kernel, const cudaLaunchConfig_t& config, u32 blocks) {
+  if (green_context_of(config.stream) == nullptr) return;
+  int most = 0;
+  check(cudaOccupancyMaxPotentialClusterSize(&most, kernel, &config), "find the largest cluster");
+  if (int(blocks) > most)
+    raise<DeviceError>("the launch asks for a cluster of ", blocks, " blocks, but the stream's green context can run ",
+                       most, " together; use a smaller cluster");
+}
+
 inline arch::TensorMap encode(const arch::TensorMapSpec& spec) {
-  static const auto tiled = tensor_map_function<EncodeTiled>("cuTensorMapEncodeTiled");
-  static const auto im2col = tensor_map_function<EncodeIm2col>("cuTensorMapEncodeIm2col");
+  static const auto tiled = driver_function<EncodeTiled>("cuTensorMapEncodeTiled");
+  static const auto im2col = driver_function<EncodeIm2col>("cuTensorMapEncodeIm2col");
   return encode_tensor_map(tiled, im2col, spec);
 }
 
@@ -40,10 +80,11 @@ template <auto kernel> void launch(const LaunchShape& shape, void* stream, void*
                             attributes,
                             0};
   if (shape.cluster != 1) {
+    check_cluster(function, config, shape.cluster);
     attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
     attributes[config.numAttrs++].val.clusterDim = {shape.cluster, 1, 1};
   }
-  if (shape.dependent && can_start_early(function)) {
+  if (shape.dependent && can_start_early(function, config.stream)) {
     attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
   }

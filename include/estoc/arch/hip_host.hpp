@@ -6,7 +6,7 @@
 
 namespace estoc::detail::target {
 
-inline int multiprocessors() { return device_attribute(hipDeviceAttributeMultiprocessorCount); }
+inline int multiprocessors(void* /*stream*/) { return device_attribute(hipDeviceAttributeMultiprocessorCount); }
 
 inline arch::TensorMap encode(const arch::TensorMapSpec& /*spec*/) {
   raise<DeviceError>("AMD GPUs have no tensor maps");

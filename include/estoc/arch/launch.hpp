@@ -40,7 +40,8 @@ template <auto kernel, class... Arguments> void launch(const LaunchShape& shape,
   launch_on<kernel>(nullptr, shape, arguments...);
 }
 
-inline int multiprocessor_count() { return detail::target::multiprocessors(); }
+// Of the current context, which has only some of the card's if it is a green one.
+inline int multiprocessor_count() { return detail::target::multiprocessors(nullptr); }
 
 inline arch::TensorMap make_tensor_map(const arch::TensorMapSpec& spec) { return detail::target::encode(spec); }
 

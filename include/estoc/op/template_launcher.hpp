@@ -105,7 +105,7 @@ template <KernelSpec wanted, class Epilogue> struct TemplateLauncher {
   bool aligned_output;
 
   static arch::TensorMap encode(const arch::TensorMapSpec& spec) { return make_tensor_map(spec); }
-  static int multiprocessors() { return multiprocessor_count(); }
+  [[nodiscard]] int multiprocessors() const { return target::multiprocessors(stream); }
   static constexpr KernelSpec spec(bool aligned) {
     KernelSpec spec = wanted;
     spec.aligned_output = aligned;

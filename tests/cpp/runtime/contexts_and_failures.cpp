@@ -87,24 +87,14 @@ TEST_F(Runtime, AForkedChild) {
   expect_passing_failure<DeviceError>(product, cuda.forked, true, {"forked child"});
 }
 
-// The library loads the driver and makes a pool once, so these need a new process.
-template <class Check> void in_a_new_process(Check check) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto checked = [&] {
-    check();
-    std::filesystem::remove_all(std::getenv("ESTOC_CACHE_DIR"));
-    std::_Exit(int(testing::Test::HasFailure()));
-  };
-  EXPECT_EXIT(checked(), testing::ExitedWithCode(0), "");
-}
-
 TEST_F(Runtime, AnOldDriverOrOneWithoutPools) {
   in_a_new_process([&] {
     Product first(0), second(0), third(1);
     cuda.driver_version = 12000;
     EXPECT_TRUE(throws<DeviceError>([&] { first.run(); }, {"CUDA 12.0", "too old", "12.1 or later"}));
     cuda.driver_version = 12040;
-    expect_passing_failure<DeviceError>(second, cuda.load_status, 200, {"CUDA 12.4", "NVRTC 13.99", "ESTOC_NVRTC"});
+    expect_passing_failure<DeviceError>(second, cuda.load_status, 200,
+                                        {"CUDA 12.4", "NVRTC 13.99", "nvidia-cuda-nvrtc-cu12==12.9"});
     EXPECT_EQ(cuda.libraries, 2);
     expect_passing_failure<DeviceError>(third, cuda.has_pools, false, {"no stream-ordered memory pools"});
   });

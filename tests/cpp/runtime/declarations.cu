@@ -39,4 +39,8 @@ static_assert(offsetof(PoolProperties, device) == offsetof(CUmemPoolProps, locat
 static_assert(PoolProperties{}.allocation_type == CU_MEM_ALLOCATION_TYPE_PINNED);
 static_assert(PoolProperties{}.location_type == CU_MEM_LOCATION_TYPE_DEVICE);
 
+using estoc::detail::SmResource;
+static_assert(sizeof(SmResource) == sizeof(CUdevResource) && SmResource::sm_type == CU_DEV_RESOURCE_TYPE_SM);
+static_assert(offsetof(SmResource, count) == offsetof(CUdevResource, sm.smCount));
+
 static_assert(sizeof(estoc::arch::TensorMap) == sizeof(CUtensorMap));

@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <mutex>
+#include <span>
 
 #include <estoc/arch/emulated/host.hpp>
 
@@ -48,7 +49,9 @@ using namespace detail;
 using namespace detail::cuda;
 
 constexpr int invalid_value = 1, invalid_context = 201, context_is_destroyed = 709, not_supported = 801,
-              capture_unsupported = 900;
+              capture_unsupported = 900, jit_disabled = 223, invalid_cluster_size = 912;
+
+constexpr int known_archs[] = {80, 90, 100, 120};
 
 FakeCuda& state = fake_cuda();
 
@@ -66,6 +69,17 @@ int status_of(const FakeContext* context) {
   if (state.forked) return not_initialized;
   if (context == nullptr) return invalid_context;
   return context->active ? 0 : context_is_destroyed;
+}
+
+bool is_green(const FakeContext* context) { return context->green_multiprocessors != 0; }
+
+LaunchShape shape_of(const LaunchConfig& config) {
+  LaunchShape shape{config.grid, config.block, 1, config.shared_bytes};
+  for (const LaunchAttribute& attribute : std::span(config.attributes, config.attribute_count)) {
+    if (attribute.id == LaunchAttribute::cluster) shape.cluster = attribute.value[0];
+    if (attribute.id == LaunchAttribute::dependent) shape.dependent = attribute.value[0] != 0;
+  }
+  return shape;
 }
 
 int copy_on(FakeStream* stream, void* to, const void* from, u64 bytes) {
@@ -87,9 +101,13 @@ int cuDeviceGet(int* device, int ordinal) { return give(device, ordinal); }
 int cuDeviceGetName(char* name, int, int) { return give(name, 'F'); }
 int cuDeviceGetAttribute(int* value, DeviceAttribute which, int) {
   using enum DeviceAttribute;
-  const std::map<DeviceAttribute, int> values{
-      {multiprocessors, 4},         {memory_khz, 1'200'000}, {major, 8}, {minor, 0}, {memory_bus_bits, 5120},
-      {has_pools, state.has_pools}, {shared_bytes, 166'912}};
+  const std::map<DeviceAttribute, int> values{{multiprocessors, state.multiprocessors},
+                                              {memory_khz, state.memory_khz},
+                                              {major, state.capability / 10},
+                                              {minor, state.capability % 10},
+                                              {memory_bus_bits, 5120},
+                                              {has_pools, state.has_pools},
+                                              {shared_bytes, state.capability == 90 ? 232'448 : 166'912}};
   return give(value, values.at(which));
 }
 
@@ -115,7 +133,28 @@ int cuCtxPopCurrent_v2(FakeContext** context) {
   return 0;
 }
 
-int cuStreamGetCtx(FakeStream* stream, FakeContext** context) { return give(context, context_of(stream)); }
+int cuCtxGetId(FakeContext* context, u64* id) { return give(id, context->id) + status_of(context); }
+int cuCtxFromGreenCtx(FakeContext** context, FakeContext* green) { return give(context, green); }
+int cuCtxGetDevResource(FakeContext* context, SmResource* resource, int) {
+  return give(&resource->count, is_green(context) ? context->green_multiprocessors : state.multiprocessors);
+}
+int cuOccupancyMaxPotentialClusterSize(int* blocks, void*, const LaunchConfig* config) {
+  return give(blocks, context_of(static_cast<FakeStream*>(config->stream))->largest_cluster);
+}
+int cuOccupancyMaxActiveClusters(int* clusters, void*, const LaunchConfig* config) {
+  const FakeContext* context = context_of(static_cast<FakeStream*>(config->stream));
+  return give(clusters,
+              (is_green(context) ? context->green_multiprocessors : state.multiprocessors) / shape_of(*config).cluster);
+}
+
+int cuStreamGetCtx(FakeStream* stream, FakeContext** context) {
+  return is_green(context_of(stream)) && state.driver_version < 13000 ? not_supported
+                                                                      : give(context, context_of(stream));
+}
+int cuStreamGetCtx_v2(FakeStream* stream, FakeContext** context, FakeContext** green) {
+  FakeContext* const own = context_of(stream);
+  return give(context, is_green(own) ? &state.primary[own->device] : own) + give(green, is_green(own) ? own : nullptr);
+}
 int cuStreamIsCapturing(FakeStream* stream, int* capturing) {
   return give(capturing, stream != nullptr && stream->capturing);
 }
@@ -134,11 +173,15 @@ int cuLibraryLoadData(const void** library, const void* cubin, void*, void*, u32
 int cuLibraryUnload(void*) { return give(&state.libraries, state.libraries - 1); }
 int cuLibraryGetKernel(emulated::Entry* kernel, const char* source, const char* name) {
   if (state.load_status != 0) return state.load_status;
+  if (std::string_view(source).starts_with(".version"))
+    return state.compiles_ptx ? give(kernel, [](const emulated::Machine*, void* const*) {}) : jit_disabled;
   const auto read_symbols = [](emulated::Entry entry) {
     const auto lock = emulated::lock_global_memory();
     emulated::image_of(entry);
   };
-  return give(kernel, load_for_emulator({name, source}, arch::Target::sm80, read_symbols));
+  return give(kernel,
+              load_for_emulator({name, source}, state.capability >= 90 ? arch::Target::sm90 : arch::Target::sm80,
+                                read_symbols));
 }
 int cuKernelSetAttribute(int, int, void*, int) { return 0; }
 int cuKernelGetFunction(void** function, void* kernel) {
@@ -148,10 +191,18 @@ int cuKernelGetFunction(void** function, void* kernel) {
 int cuLaunchKernelEx(const LaunchConfig* config, emulated::Entry kernel, void** parameters, void**) {
   const FakeContext* context = context_of(static_cast<FakeStream*>(config->stream));
   if (const int status = status_of(context); status != 0) return status;
-  if (config->attribute_count != 0) return not_supported;  // clusters and dependent launch came with sm_90
+  const LaunchShape shape = shape_of(*config);
+  const auto* stream = static_cast<FakeStream*>(config->stream);
+  if (config->attribute_count != 0 && state.capability < 90) return not_supported;
+  if (int(shape.cluster) > context->largest_cluster ||
+      (is_green(context) && int(shape.cluster) > context->green_multiprocessors))
+    return invalid_cluster_size;
+  if (shape.dependent && stream != nullptr && stream->capturing && state.driver_version < 12030)
+    return capture_unsupported;
   const std::scoped_lock lock(state_mutex);
   state.launches.push_back(context);
-  emulated::run_kernel(kernel, {config->grid, config->block, 1, config->shared_bytes}, 80, parameters);
+  state.shapes.push_back(shape);
+  emulated::run_kernel(kernel, shape, state.capability >= 90 ? 90 : 80, parameters);
   return 0;
 }
 
@@ -181,7 +232,23 @@ int cuPointerGetAttributes(u32 count, const int* questions, int** answers, const
       *answers[i] = questions[i] == pointer_memory_type ? device_memory : allocation.device;
   return 0;
 }
-int cuTensorMapEncodeTiled() { return not_supported; }
+int cuTensorMapEncodeTiled(arch::TensorMap* map, int type, u32 rank, const void* data, const u64* extents,
+                           const u64* strides, const u32* box, const u32*, int, int swizzle, int, int) {
+  arch::TensorMapSpec spec{.data = data,
+                           .element_bytes = type == 4 ? 8 : 1 << type,
+                           .rank = int(rank),
+                           .extents = {},
+                           .byte_strides = {},
+                           .box = {},
+                           .swizzle = arch::Swizzle(swizzle == 0 ? 0 : 16 << swizzle)};
+  for (u32 i = 0; i < rank; ++i) {
+    spec.extents[i] = extents[i];
+    spec.box[i] = box[i];
+    if (i > 0) spec.byte_strides[i - 1] = strides[i - 1];
+  }
+  *map = emulated::encode(spec);
+  return 0;
+}
 int cuTensorMapEncodeIm2col() { return not_supported; }
 
 // A cubin is its own source. No real NVRTC has this version, so no real GPU takes one from a cache.
@@ -192,17 +259,32 @@ int nvrtcCreateProgram(const char** program, const char* source, const char*, in
 }
 int nvrtcDestroyProgram(void*) { return 0; }
 int nvrtcSetFlowCallback(void*, void*, void*) { return 0; }
-int nvrtcCompileProgram(void*, int, void*) { return state.compiler_fails ? 6 : 0; }
+int nvrtcGetNumSupportedArchs(int* count) { return give(count, int(std::size(known_archs))); }
+int nvrtcGetSupportedArchs(int* archs) {
+  std::ranges::copy(known_archs, archs);
+  return 0;
+}
+int nvrtcCompileProgram(void*, int count, const char** options) {
+  const std::scoped_lock lock(state_mutex);
+  for (const std::string_view option : std::span(options, count))
+    if (option.starts_with("-arch=")) state.arch = option.substr(6);
+  return state.compiler_fails ? 6 : 0;
+}
 int nvrtcGetProgramLogSize(void*, std::size_t* size) { return give(size, sizeof "the log"); }
 int nvrtcGetProgramLog(void*, char* log) {
   std::memcpy(log, "the log", sizeof "the log");
   return 0;
 }
-int nvrtcGetCUBINSize(const char* source, std::size_t* size) { return give(size, std::strlen(source) + 1); }
+int nvrtcGetPTXSize(const char* source, std::size_t* size) { return give(size, std::strlen(source) + 1); }
+int nvrtcGetCUBINSize(const char* source, std::size_t* size) {
+  const std::scoped_lock lock(state_mutex);
+  return give(size, state.arch.starts_with("sm_") ? std::strlen(source) + 1 : 0);
+}
 int nvrtcGetCUBIN(const char* source, char* cubin) {
   std::memcpy(cubin, source, std::strlen(source) + 1);
   return 0;
 }
+int nvrtcGetPTX(const char* source, char* ptx) { return nvrtcGetCUBIN(source, ptx); }
 }
 // NOLINTEND(readability-identifier-naming, readability-named-parameter)
 

@@ -16,10 +16,11 @@ namespace estoc::test {
 
 inline constexpr int on_host = -1;
 
-// K is split, so it takes a workspace and two kernels. Each type of result has a second kernel of its own.
+// By default K is split, so it takes a workspace and two kernels. Each type of result has a second kernel of its own.
 template <class D = float> class Product {
  public:
-  explicit Product(int device) : device_(device) {}
+  explicit Product(int device, Config config = {.tile = {32, 32}, .split_k = 2}, int k = 256)
+      : device_(device), config_(config), k_(k) {}
   Product(const Product&) = delete;
   Product& operator=(const Product&) = delete;
   ~Product() {
@@ -27,12 +28,7 @@ template <class D = float> class Product {
   }
 
   void run(FakeStream* stream = nullptr, const char* device = "cuda") {
-    gemm({.a = a_.at(a_data_),
-          .b = b_.at(b_data_),
-          .d = d_.at(d_data_),
-          .config = {.tile = {32, 32}, .split_k = 2},
-          .device = device},
-         stream);
+    gemm({.a = a_.at(a_data_), .b = b_.at(b_data_), .d = d_.at(d_data_), .config = config_, .device = device}, stream);
   }
 
   [[nodiscard]] bool is_right() {
@@ -54,13 +50,26 @@ template <class D = float> class Product {
   }
 
   int device_;
+  Config config_;
+  int k_;
   std::vector<void*> copies_;
-  HostMatrices<f16, Layout::row_major> a_{1, 24, 256, 0, 0, 1};
-  HostMatrices<f16, Layout::column_major> b_{1, 256, 16, 0, 0, 2};
+  HostMatrices<f16, Layout::row_major> a_{1, 24, k_, 0, 0, 1};
+  HostMatrices<f16, Layout::column_major> b_{1, k_, 16, 0, 0, 2};
   HostMatrices<D, Layout::row_major> d_{1, 24, 16, 0, 0, 3};
   f16 *a_data_ = placed(a_.buffer), *b_data_ = placed(b_.buffer);
   D* d_data_ = poisoned_result();
 };
+
+// The library loads the driver, describes a GPU and makes a pool once, so some tests need a new process.
+template <class Check> void in_a_new_process(Check check) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto checked = [&] {
+    check();
+    std::filesystem::remove_all(std::getenv("ESTOC_CACHE_DIR"));
+    std::_Exit(int(testing::Test::HasFailure()));
+  };
+  EXPECT_EXIT(checked(), testing::ExitedWithCode(0), "");
+}
 
 class Runtime : public testing::Test {
  protected:

@@ -7,7 +7,7 @@
 
 namespace estoc::detail::emulated {
 
-int multiprocessors();
+int multiprocessors(void* stream);
 void* allocate(u64 bytes, void* stream);
 void release(void* memory, void* stream);
 inline void synchronize() {}
