@@ -16,14 +16,14 @@ struct LoadedObject {
   std::uintptr_t base = 0;
   std::string path{};
   std::vector<Range> segments{};
-  Range variables{};
+  Range writable{};
 };
 
 LoadedObject object_of(Entry entry) {
   LoadedObject found{reinterpret_cast<std::uintptr_t>(entry)};
   dl_iterate_phdr(
       [](dl_phdr_info* object, std::size_t /*size*/, void* state) {
-        auto& [code, base, path, segments, variables] = *static_cast<LoadedObject*>(state);
+        auto& [code, base, path, segments, writable] = *static_cast<LoadedObject*>(state);
         base = object->dlpi_addr;
         path = *object->dlpi_name != 0 ? object->dlpi_name : "/proc/self/exe";
         segments.clear();
@@ -39,7 +39,7 @@ LoadedObject object_of(Entry entry) {
           if (header.p_type == PT_TLS && object->dlpi_tls_data != nullptr)
             segments.push_back({reinterpret_cast<std::uintptr_t>(object->dlpi_tls_data), header.p_memsz});
         }
-        variables = {base + begin, std::max(begin, end) - begin};
+        writable = {base + begin, std::max(begin, end) - begin};
         return int(std::ranges::any_of(segments, [at = code](const Range& segment) { return segment.holds(at, 1); }));
       },
       &found);
@@ -53,9 +53,13 @@ template <class T> std::vector<T> read_records(std::istream& file, u64 offset, u
   return file ? records : std::vector<T>{};
 }
 
+struct Variables {
+  std::vector<Range> shared, own;
+};
+
 // A section of their own would be simpler, but GCC before 14 ignores a section's name inside a template.
 // Nothing if the file has no symbols.
-std::optional<std::vector<Range>> find_shared_variables(const LoadedObject& object) {
+std::optional<Variables> find_variables(const LoadedObject& object) {
   constexpr std::string_view tag = "B12estoc_shared", guard_prefix = "_ZGV";
   std::ifstream file(object.path, std::ios::binary);
   const auto header = read_records<ElfW(Ehdr)>(file, 0, sizeof(ElfW(Ehdr)));
@@ -64,26 +68,42 @@ std::optional<std::vector<Range>> find_shared_variables(const LoadedObject& obje
   const auto table = std::ranges::find(sections, u32{SHT_SYMTAB}, &ElfW(Shdr)::sh_type);
   if (table == sections.end()) return {};
   const auto names = read_records<char>(file, sections[table->sh_link].sh_offset, sections[table->sh_link].sh_size);
-  std::vector<Range> variables;
+  Variables variables;
   for (const auto& symbol : read_records<ElfW(Sym)>(file, table->sh_offset, table->sh_size)) {
     const std::string_view name = &names[symbol.st_name];
-    if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && name.find(tag) != name.npos && !name.starts_with(guard_prefix) &&
-        (sections[symbol.st_shndx].sh_flags & SHF_WRITE) != 0)
-      variables.push_back({object.base + symbol.st_value, symbol.st_size});
+    const Range range{object.base + symbol.st_value, symbol.st_size};
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT || !object.writable.holds(range.begin, range.bytes) ||
+        name.starts_with(guard_prefix))
+      continue;
+    if (name.find(tag) != name.npos)
+      variables.shared.push_back(range);
+    else if (name.find("N5estoc6detail") > 3)  // what is declared in that namespace is the library's
+      variables.own.push_back(range);
   }
-  std::ranges::sort(variables, {}, &Range::begin);
+  std::ranges::sort(variables.shared, {}, &Range::begin);
   return variables;
 }
 
 }  // namespace
 
+// Other threads may be writing the host's variables, and a symbol's size may count a sanitizer's red zone.
+__attribute__((no_sanitize("address", "thread"))) u64 fingerprint(const Image& image) {
+  u64 hash = 0;
+  for (const Range& variable : image.own_variables) {
+    const auto* bytes = reinterpret_cast<const volatile u8*>(variable.begin);
+    for (u64 i = 0; i < variable.bytes; ++i) hash = (hash ^ bytes[i]) * 0x100000001b3;
+  }
+  return hash;
+}
+
 Image image_of(Entry entry) {
-  static std::map<std::pair<std::uintptr_t, std::string>, std::optional<std::vector<Range>>> known;
+  static std::map<std::pair<std::uintptr_t, std::string>, std::optional<Variables>> known;
   const LoadedObject object = object_of(entry);
-  const auto [variables, is_new] = known.try_emplace({object.base, object.path});
-  if (is_new) variables->second = find_shared_variables(object);
-  if (!variables->second) return {object.segments, {}, {}};
-  return {object.segments, *variables->second, object.variables};
+  const auto [found, is_new] = known.try_emplace({object.base, object.path});
+  std::optional<Variables>& variables = found->second;
+  if (is_new) variables = find_variables(object);
+  if (!variables) return {object.segments, {}, {object.writable}, {}};
+  return {object.segments, variables->shared, variables->own, object.writable};
 }
 
 }  // namespace estoc::detail::emulated

@@ -54,6 +54,7 @@ void run_cluster(const Launch& launch, const Image& image, u64 serial) {
   for (Observer* observer : std::initializer_list<Observer*>{&barriers, &warps, &tma, &wgmma, &previous, &spins})
     cluster.observe(*observer);
   cluster.run({{&cluster}, {&memory}, {&barriers}, {&mbarriers}, {&warps}, {&cp_async}, {&tma}, {&wgmma}, {&spins}});
+  memory.check_shared_variables();
 }
 
 using Snapshot = std::vector<std::vector<char>>;
@@ -121,8 +122,10 @@ void run_kernel(Entry entry, const LaunchShape& shape, int capability, void* con
   const DefaultFloatingPointMode mode;
   const Image image = image_of(entry);
   const Snapshot before = options.schedules > 1 || options.seed % 2 != 0 ? take_snapshot() : Snapshot{};
+  const u64 variables = options.schedules > 1 ? fingerprint(image) : 0;
   run_grid(launch, image, before);
-  if (options.schedules == 1) return;
+  // A __device__ variable cannot be told from one that another thread of the host has changed, so none is restored.
+  if (options.schedules == 1 || fingerprint(image) != variables) return;
   const Snapshot after = take_snapshot();
   while (++launch.order < options.seed + options.schedules) {
     restore(before);

@@ -8,6 +8,9 @@ namespace {
 
 constexpr u32 rank_shift = 24;  // in_block puts the block's rank, plus one, above this bit
 
+constexpr const char* variable_in_cluster =
+    "uses a static __shared__ variable in a cluster, which the emulator does not model; use shared_memory()";
+
 const char* verb(Access access) { return access == Access::read ? "reads " : "writes "; }
 
 }  // namespace
@@ -62,9 +65,7 @@ const Memory::Variable* Memory::variable_at(SharedAddress address, u32 bytes) co
 SharedAddress Memory::address_of(const Range& variable) {
   for (const Variable& known : variables_)
     if (known.host == &variable) return known.address;
-  if (cluster_.blocks() > 1)
-    cluster_.fail(
-        "uses a static __shared__ variable in a cluster, which the emulator does not model; use shared_memory()");
+  if (cluster_.blocks() > 1) cluster_.fail(variable_in_cluster);
   u64 used = shared_bytes_ + variable.bytes;
   for (const Variable& known : variables_) used += known.host->bytes;
   if (used > cluster_.launch().shared_limit)
@@ -77,15 +78,33 @@ SharedAddress Memory::address_of(const Range& variable) {
   return variables_.emplace_back(Variable{&variable, shared_base + offset}).address;
 }
 
+void Memory::check_shared_variables() const {
+  if (cluster_.blocks() == 1) return;
+  for (const Range& variable : image_.shared_variables)
+    if (std::any_of(variable.data(), variable.data() + variable.bytes, [](char byte) { return u8(byte) != poison; }))
+      raise<KernelError>("the kernel ", variable_in_cluster);
+}
+
+// Threads switch only when one waits, so nothing could ever end such a loop.
+void Memory::watch_for_spin(u64 address) {
+  constexpr u64 most_repeats = 1 << 22;
+  repeats_ = address == last_address_ && &cluster_.current() == last_thread_ ? repeats_ + 1 : 0;
+  last_address_ = address;
+  last_thread_ = &cluster_.current();
+  if (repeats_ > most_repeats)
+    cluster_.fail("has accessed one address ", most_repeats, " times in a row; a loop that waits must call spin_pause");
+}
+
 void Memory::check_global(const void* pointer, u64 bytes, u32 alignment, Access access, const char* what) {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
   if (address % alignment != 0) report_misaligned(pointer, alignment);
   if (access == Access::write) ++global_writes_;
+  watch_for_spin(address);
   const bool allocated = find_range(allocations(), address, bytes) != nullptr;
   if (!allocated &&
       std::ranges::none_of(image_.segments, [&](const Range& segment) { return segment.holds(address, bytes); }))
     report_stray(address, bytes, access, what);
-  if (previous_.runs() && (allocated || image_.variables.holds(address, bytes)))
+  if (previous_.runs() && (allocated || image_.writable.holds(address, bytes)))
     cluster_.fail(verb(access), "global memory through ", what,
                   " while the previous kernel may still be running; in a dependent launch, wait_for_previous_kernel "
                   "must come first");
@@ -179,6 +198,7 @@ Memory::Chunk& Memory::check_hazards(SharedPlace place, u32 bytes, Access access
 }
 
 void Memory::touch(SharedPlace place, u32 bytes, Access access, const char* what) {
+  watch_for_spin(place.address);
   for (u32 done = 0, piece = 0; done < bytes; done += piece) {
     piece = lesser(bytes - done, 16 - (place.address + done) % 16);
     check_hazards(place + done, piece, access, what);

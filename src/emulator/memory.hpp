@@ -46,6 +46,9 @@ class Memory final : public MemoryUnit {
   }
   [[nodiscard]] u64 global_writes() const { return global_writes_; }
 
+  // After the run, for accesses that the compiler hid from the checks.
+  void check_shared_variables() const;
+
   // An ordinary load or store.
   void touch(SharedPlace place, u32 bytes, Access access, const char* what);
 
@@ -95,6 +98,7 @@ class Memory final : public MemoryUnit {
   [[nodiscard]] Range shared_range() const;
   [[nodiscard]] const Variable* variable_at(SharedAddress address, u32 bytes) const;
   SharedAddress address_of(const Range& variable);
+  void watch_for_spin(u64 address);
   Chunk& check_hazards(SharedPlace place, u32 bytes, Access access, const char* what);
   [[noreturn]] void report_stray(std::uintptr_t address, u64 bytes, Access access, const char* what);
 
@@ -106,6 +110,8 @@ class Memory final : public MemoryUnit {
   std::vector<ThreadState> threads_;
   std::vector<Variable> variables_;
   u64 clock_ = 0, global_writes_ = 0;
+  u64 last_address_ = 0, repeats_ = 0;
+  const Thread* last_thread_ = nullptr;
 };
 
 }  // namespace estoc::detail::emulated

@@ -53,6 +53,15 @@ TEST(ConvTemplate, DgradWithASplitAppliesTheEpilogueOnce) {
 
 TEST(ConvTemplate, Wgrad) { check_convolutions<small_tile, ConvPass::wgrad>({strided, stem, grouped}); }
 
+#if defined(ESTOC_EMULATED)
+TEST(ConvTemplate, WithoutWgmma) {
+  setenv("ESTOC_ARCH", "sm80", 1);
+  check_convolutions<small_tile, ConvPass::fprop>({strided, stem, grouped});
+  check_convolutions<small_tile, ConvPass::wgrad>({strided});
+  unsetenv("ESTOC_ARCH");
+}
+#endif
+
 TEST(ConvTemplate, RefusesWhatTheConfigOrTheShapesRuleOut) {
   const DeviceBuffer<f16> inputs(1024);
   const DeviceBuffer<float> y(1024);

@@ -37,6 +37,34 @@ TEST(EmulatorLaunch, SharedVariablesCountTowardsTheLimitAndNeedASingleBlock) {
   EXPECT_TRUE(throws<KernelError>([] { launch<address_a_variable>({.grid = {2}, .cluster = 2}); }, {"in a cluster"}));
 }
 
+__global__ void keep_own_rank(u32* out) {
+  __shared__ u32 rank;
+  rank = cluster_rank();
+  sync_block();
+  out[blockIdx.x] = rank;
+}
+
+TEST(EmulatorLaunch, BlocksOfAClusterDoNotSilentlyShareAVariable) {
+  EXPECT_TRUE(throws<KernelError>([] { results_of<keep_own_rank>(2, {.grid = {2}, .cluster = 2}); }, {"in a cluster"}));
+}
+
+__device__ u32 launches_so_far = 0;
+
+__global__ void count_launches(u32* out) { *out = ++launches_so_far; }
+
+TEST(EmulatorLaunch, ADeviceVariableSeesEachLaunchOnce) {
+  const u32 before = launches_so_far;
+  for (u32 i = 1; i <= 3; ++i) EXPECT_EQ(results_of<count_launches>(1, {})[0], before + i);
+}
+
+__global__ void spin_without_pause(u32* flag) {
+  while (load_acquire(flag) != 0) continue;
+}
+
+TEST(EmulatorLaunch, ASpinWithoutAPauseIsReported) {
+  EXPECT_TRUE(throws<KernelError>([] { results_of<spin_without_pause>(1, {}); }, {"must call spin_pause"}));
+}
+
 __global__ void record_order(u32* out, u32* counter) { out[(*counter)++] = threadIdx.x; }
 
 TEST(EmulatorLaunch, OrdersAreSeededAndDiffer) {

@@ -16,6 +16,15 @@ struct Mixed {
   }
 };
 
+template <class Epilogue> struct Counted {
+  Epilogue epilogue;
+  u32* calls;
+  ESTOC_DEVICE float operator()(float sum, Coordinate at) const {
+    arch::atomic_add(calls, 1);
+    return epilogue(sum, at);
+  }
+};
+
 struct Case {
   int batches, m, n, k, padding = 0, offset = 0, b_batches = batches;
 };
@@ -31,7 +40,10 @@ void check(std::initializer_list<Case> cases) {
     const DeviceBuffer device_a(a.buffer), device_b(b.buffer);
     const DeviceBuffer device_d(d.buffer);
     const DeviceBuffer device_bias(bias);
-    gemm<config>(a.at(device_a.data()), b.at(device_b.data()), d.at(device_d.data()), Mixed{device_bias.data()});
+    const DeviceBuffer calls(std::vector<u32>{0});
+    gemm<config>(a.at(device_a.data()), b.at(device_b.data()), d.at(device_d.data()),
+                 Counted<Mixed>{{device_bias.data()}, calls.data()});
+    EXPECT_EQ(calls.to_host()[0], u32(c.batches * c.m * c.n));
     EXPECT_EQ(as_floats(device_d.to_host()), expected_buffer(a, b, d, Mixed{bias.data()}))
         << c.m << 'x' << c.n << 'x' << c.k;
   }
@@ -56,12 +68,29 @@ TEST(GemmTemplate, SplitKAppliesTheEpilogueOnce) {
         by_rows>({{2, 40, 24, 400}, {1, 9, 7, 30, 1}});
 }
 
+TEST(GemmTemplate, GemvCallsTheEpilogueOnlyInsideTheResult) {
+  check<Config{.schedule = Schedule::gemv, .alignment = 1}, f16, f16, by_rows, by_columns, by_rows>({{2, 3, 13, 40}});
+}
+
+#if defined(ESTOC_EMULATED)
+TEST(GemmTemplate, WithoutWgmma) {
+  setenv("ESTOC_ARCH", "sm80", 1);
+  check<Config{.tile = {128, 64}, .cluster = {2, 1}}, f16, f16, by_rows, by_columns, by_rows>({{2, 136, 72, 72, 8}});
+  const auto named = [] {
+    check<Config{.tile = {16, 64}, .schedule = Schedule::pingpong}, bf16, float, by_rows, by_rows, by_columns>(
+        {{1, 8, 8, 8}});
+  };
+  EXPECT_TRUE(throws<DeviceError>(named, {"pingpong schedule", "needs a Hopper GPU"}));
+  unsetenv("ESTOC_ARCH");
+}
+#endif
+
 TEST(GemmTemplate, RefusesShapesThatDoNotMatch) {
   const DeviceBuffer<f16> memory(1024);
   const auto multiply = [&] {
     gemm<Config{.tile = {128, 64}, .cluster = {2, 1}}>(row_major(memory.data(), 8, 16),
                                                        column_major(memory.data(), 8, 8),
-                                                       row_major(memory.data() + 512, 8, 8), Mixed{nullptr});
+                                                       row_major(memory.data() + 512, 8, 8), Counted<Mixed>{});
   };
   EXPECT_TRUE(throws<ArgumentError>(multiply, {"a (8, 16)", "b (8, 8)"}));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <estoc/arch/driver_versions.hpp>
+#include <estoc/arch/instructions.hpp>
 #include <estoc/arch/runtime_memory.hpp>
 #include <estoc/arch/tensor_map.hpp>
 
@@ -49,6 +50,22 @@ inline bool can_start_early(const void* kernel, Stream stream) {
   if (driver_version() < driver_with_dependent_graph_edges)
     check(cudaStreamIsCapturing(stream, &capture), "use the stream");
   return attributes.ptxVersion >= 90 && capture == cudaStreamCaptureStatusNone;
+}
+
+// Its bound tells the host which of a program's builds the current GPU runs.
+template <class Tag> __global__ void __launch_bounds__(arch::has_wgmma ? 64 : 32) wgmma_probe() {}
+
+// `Tag` is that of the kernels in question, since a program's sources may be built for different GPUs.
+template <class Tag> bool runs_wgmma() {
+  thread_local int known_device = -1;
+  thread_local bool answer = false;
+  int device = 0;
+  check(cudaGetDevice(&device), "find a GPU");
+  if (device == known_device) return answer;
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, wgmma_probe<Tag>), "find a kernel built for this GPU");
+  known_device = device;
+  return answer = attributes.maxThreadsPerBlock == 64;
 }
 
 // Asks first, since a refused launch would spoil a capture, and would not name the cause.

@@ -8,6 +8,8 @@ namespace estoc::detail::target {
 
 inline int multiprocessors(void* /*stream*/) { return device_attribute(hipDeviceAttributeMultiprocessorCount); }
 
+template <class Tag> bool runs_wgmma() { return false; }
+
 inline arch::TensorMap encode(const arch::TensorMapSpec& /*spec*/) {
   raise<DeviceError>("AMD GPUs have no tensor maps");
 }

@@ -39,3 +39,14 @@ ESTOC_DEVICE void sync_cluster() {
 }
 
 }  // namespace estoc::arch
+
+namespace estoc::detail {
+
+// Whether this build of a kernel runs only where wgmma does. The emulator's also stands for sm_80.
+#if defined(__CUDACC__)
+inline constexpr bool always_has_wgmma = arch::has_wgmma;
+#else
+inline constexpr bool always_has_wgmma = false;
+#endif
+
+}  // namespace estoc::detail

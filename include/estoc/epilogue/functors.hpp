@@ -1,7 +1,6 @@
 // An epilogue is a functor `Result operator()(Sum sum, Coordinate at) const`. Sum is float, or double or int for such
-// inputs, and the result is converted to the output's type. It only sees coordinates inside the result. Where a tile
-// reaches past the edge it may also be called with a meaningless sum, and that value is dropped, so it must have no
-// side effects.
+// inputs, and the result is converted to the output's type. It is called once for each element of the result, in no
+// fixed order.
 #pragma once
 
 #include <estoc/epilogue/fused_arguments.hpp>
@@ -61,6 +60,10 @@ template <class Epilogue> struct Transposed {
     return epilogue(sum, Coordinate{at.batch, at.column, at.row});
   }
 };
+
+// The library's own epilogues take any sum, which spares a test for each element past the result's edge.
+template <class Epilogue> inline constexpr bool takes_any_sum = is_fused<Epilogue> || is_same<Epilogue, Identity>;
+template <class Epilogue> inline constexpr bool takes_any_sum<Transposed<Epilogue>> = takes_any_sum<Epilogue>;
 
 // The library's epilogues have their sources transposed by the host.
 template <bool swapped, class Epilogue> ESTOC_DEVICE decltype(auto) oriented(const Epilogue& epilogue) {

@@ -111,11 +111,12 @@ template <Geometry g> class Gemv {
                       low_bits_of(to) % sizeof(Vector<D, width>) == 0;
     ESTOC_UNROLL
     for (int j = 0; j < count; j += width) {
-      decltype(apply_epilogue(epilogue, sums[0], sums[0], Coordinate{})) results[width];
+      decltype(apply_epilogue(epilogue, sums[0], sums[0], Coordinate{})) results[width] = {};
       ESTOC_UNROLL
       for (int v = 0; v < width; ++v)
-        results[v] = apply_epilogue(epilogue, sums[j + v], sums[j + v],
-                                    Coordinate{work.problem, work.row, lesser(column + j + v, d.columns - 1)});
+        if (takes_any_sum<Epilogue> || column + j + v < d.columns)
+          results[v] = apply_epilogue(epilogue, sums[j + v], sums[j + v],
+                                      Coordinate{work.problem, work.row, lesser(column + j + v, d.columns - 1)});
       const Vector<D, width> piece = rounded<D>(results);
       if (wide) {
         arch::store_if(true, reinterpret_cast<Vector<D, width>*>(to + j), piece);

@@ -54,7 +54,7 @@ constexpr KernelSpec conv_template_spec() {
   return spec;
 }
 
-template <KernelSpec wanted, class Epilogue>
+template <KernelSpec wanted, bool is_fallback, class Epilogue>
 void run_conv_template(const GemmProblem& problem, const ConvShape& shape, const Epilogue& epilogue, void* stream) {
   if constexpr (refusal(kernel_for(wanted), template_shared_limit) == nullptr) {  // a refusal is a compile error
     const auto [conv, forms] = conv_forms_of(problem, shape);
@@ -64,12 +64,22 @@ void run_conv_template(const GemmProblem& problem, const ConvShape& shape, const
         in_rows{epilogue, int(problem.d.rows), 0};
     const bool aligned =
         wanted.leaves_sums() ? has_aligned_sums(shape, wanted) : takes_wide_stores(forms.d, wanted.output);
-    TemplateLauncher<wanted, AtPixels<Epilogue>> launcher{in_groups, in_rows, stream, aligned};
+    TemplateLauncher<wanted, AtPixels<Epilogue>, is_fallback> launcher{in_groups, in_rows, stream, aligned};
     const GemmPlan plan = plan_steps(conv, forms, launcher.spec(aligned), launcher.multiprocessors());
     const TemplateWorkspace workspace(plan.workspace_bytes(), stream);
     const GemmProblem written = as_written(problem, plan);
     ConvLaunch(launcher, plan, written, shape, workspace.data()).run();
   }
+}
+
+template <Config config, Math math, ConvPass pass, bool is_fallback, class A, class B, class D, class Epilogue>
+void run_conv_config(const GemmProblem& problem, const ConvShape& shape, const Epilogue& epilogue, void* stream) {
+  constexpr KernelSpec plain = conv_template_spec<config, math, pass, false, A, B, D>();
+  if constexpr (pass == ConvPass::dgrad && !plain.variant.conv.reuses_taps)
+    if (has_residues(reduced(shape)))
+      return run_conv_template<conv_template_spec<config, math, pass, true, A, B, D>(), is_fallback>(problem, shape,
+                                                                                                     epilogue, stream);
+  run_conv_template<plain, is_fallback>(problem, shape, epilogue, stream);
 }
 
 template <Config config, Math math, ConvPass pass, class A, class B, class D, class Epilogue>
@@ -93,12 +103,12 @@ void convolve(const Images<A>& a, const Images<B>& b, const Images<D>& d, const 
       .batch = {d.count, d.height}, .a = whole(0), .b = whole(1), .d = whole(2), .math = math, .conv = shape};
   if (problem.empty()) return;
   check_gpu_extents(shape);
-  constexpr KernelSpec plain = conv_template_spec<config, math, pass, false, A, B, D>();
-  if constexpr (pass == ConvPass::dgrad && !plain.variant.conv.reuses_taps)
-    if (has_residues(reduced(shape)))
-      return run_conv_template<conv_template_spec<config, math, pass, true, A, B, D>()>(problem, shape, epilogue,
-                                                                                        stream);
-  run_conv_template<plain>(problem, shape, epilogue, stream);
+  constexpr KernelSpec wanted = conv_template_spec<config, math, pass, false, A, B, D>();
+  if constexpr (wanted.uses_wgmma())
+    if (needs_fallback<config, wanted, Epilogue>())
+      if constexpr (config.schedule == Schedule::automatic)
+        return run_conv_config<fallback_config(config), math, pass, true, A, B, D>(problem, shape, epilogue, stream);
+  run_conv_config<config, math, pass, false, A, B, D>(problem, shape, epilogue, stream);
 }
 
 }  // namespace detail

@@ -8,11 +8,12 @@ namespace estoc {
 namespace detail {
 
 // The kernels for a split K serve any `split_k` above 1.
-template <KernelSpec wanted, class Epilogue>
+template <KernelSpec wanted, bool is_fallback = false, class Epilogue>
 void run_template(const GemmProblem& problem, const GemmForms& forms, const Epilogue& epilogue, void* stream,
                   int split_k = wanted.config.split_k) {
   if constexpr (refusal(kernel_for(wanted), template_shared_limit) == nullptr) {  // a refusal is a compile error
-    TemplateLauncher<wanted, Epilogue> launcher{epilogue, epilogue, stream, takes_wide_stores(forms.d, wanted.output)};
+    TemplateLauncher<wanted, Epilogue, is_fallback> launcher{epilogue, epilogue, stream,
+                                                             takes_wide_stores(forms.d, wanted.output)};
     KernelSpec spec = launcher.spec(launcher.aligned_output);
     spec.config.split_k = split_k;
     const GemmPlan plan = plan_steps(problem, forms, spec, launcher.multiprocessors());
@@ -48,7 +49,13 @@ void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Matr
     if (gemv_alignment(forms, swaps_operands(wide)) == wide.config.alignment)
       return run_template<wide>(problem, forms, epilogue, stream);
   }
-  run_template<template_spec<config, math, A, a_layout, B, b_layout, D, d_layout>()>(problem, forms, epilogue, stream);
+  constexpr KernelSpec wanted = template_spec<config, math, A, a_layout, B, b_layout, D, d_layout>();
+  if constexpr (wanted.uses_wgmma())
+    if (needs_fallback<config, wanted, Epilogue>())
+      if constexpr (config.schedule == Schedule::automatic)
+        return run_template<template_spec<fallback_config(config), math, A, a_layout, B, b_layout, D, d_layout>(),
+                            true>(problem, forms, epilogue, stream);
+  run_template<wanted>(problem, forms, epilogue, stream);
 }
 
 template <Config config, class A, Layout a_layout, class B, Layout b_layout, class D, Layout d_layout,

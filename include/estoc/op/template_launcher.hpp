@@ -46,10 +46,11 @@ using Flattened = FlatSpec<s.config.schedule, s.config.reduction, s.config.cores
                            s.config.alignment, s.config.split_k, int(s.config.addressing), s.variant.conv.on,
                            int(s.variant.conv.pass), s.variant.conv.residues, s.variant.conv.reuses_taps>;
 
-template <class Spec, class Arguments, class Epilogue>
+// A fallback is not compiled for the GPUs that have no use for it.
+template <class Spec, class Arguments, class Epilogue, bool is_fallback>
 __global__ void __launch_bounds__(geometry_of(Spec::value()).threads, 1)
     multiply_kernel(const __grid_constant__ Arguments arguments, const __grid_constant__ Epilogue epilogue) {
-  multiply<Spec::value()>(arguments, epilogue);
+  if constexpr (!is_fallback || !always_has_wgmma) multiply<Spec::value()>(arguments, epilogue);
 }
 
 template <class Sum, class D, class Epilogue>
@@ -98,7 +99,23 @@ constexpr KernelSpec template_spec(ConvVariant conv = {}) {
   return completed(spec, template_shared_limit);
 }
 
-template <KernelSpec wanted, class Epilogue> struct TemplateLauncher {
+// In place of wgmma, where a config leaves the schedule open and the GPU or the build lacks it. The stages of a tile
+// up to 128 x 128 fit the shared memory of every card.
+constexpr Config fallback_config(const Config& given) {
+  const auto side = [](int length) { return length == 0 || length > 64 ? 128 : length > 32 ? 64 : 32; };
+  return {.tile = {side(given.tile.m), side(given.tile.n)}, .schedule = Schedule::multistage, .split_k = given.split_k};
+}
+
+// Whether the fallback must run in place of `wanted`. Without one, a kernel that traps would spoil the context.
+template <Config given, KernelSpec wanted, class Epilogue> bool needs_fallback() {
+  if (target::runs_wgmma<std::pair<Flattened<wanted>, Epilogue>>()) return false;
+  if (given.schedule != Schedule::automatic)
+    raise<DeviceError>("config asks for the ", name_of(given.schedule),
+                       " schedule, which needs a Hopper GPU and a build with -arch=sm_90a; leave the schedule out");
+  return true;
+}
+
+template <KernelSpec wanted, class Epilogue, bool is_fallback> struct TemplateLauncher {
   const Epilogue& epilogue;
   const Epilogue& finish_epilogue;
   void* stream;
@@ -139,9 +156,9 @@ template <KernelSpec wanted, class Epilogue> struct TemplateLauncher {
   template <bool aligned, class Arguments> void multiply(const LaunchShape& shape, const Arguments& arguments) const {
     using Spec = Flattened<kernel_for(spec(aligned))>;
     if constexpr (wanted.leaves_sums())
-      launch_on<multiply_kernel<Spec, Arguments, Identity>>(stream, shape, arguments, Identity{});
+      launch_on<multiply_kernel<Spec, Arguments, Identity, is_fallback>>(stream, shape, arguments, Identity{});
     else
-      launch_on<multiply_kernel<Spec, Arguments, Epilogue>>(stream, shape, arguments, epilogue);
+      launch_on<multiply_kernel<Spec, Arguments, Epilogue, is_fallback>>(stream, shape, arguments, epilogue);
   }
 };
 

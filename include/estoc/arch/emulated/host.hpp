@@ -16,6 +16,7 @@ arch::TensorMap encode(const arch::TensorMapSpec& spec);
 
 // Of a program built for `target`: gfx942's, or else 80 under ESTOC_ARCH=sm80, or else 90.
 int default_capability(arch::Target target);
+template <class Tag> bool runs_wgmma() { return default_capability(arch::target) == 90; }
 void run_kernel(Entry entry, const LaunchShape& shape, int capability, void* const* parameters);
 
 template <auto kernel> void launch(const LaunchShape& shape, void* /*stream*/, void** parameters) {
