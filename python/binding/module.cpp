@@ -20,6 +20,7 @@
 #include "host/call.hpp"
 #include "host/lowering.hpp"
 #include "jit/cache.hpp"
+#include "jit/cancellable.hpp"
 #include "jit/host_compiler.hpp"
 #include "jit/nvrtc.hpp"
 #include "preparation.hpp"
@@ -211,6 +212,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace estoc::python;
   nb::register_exception_translator(translate);
   estoc::detail::interrupt_handler = run_signal_handlers;
+  Py_AtExit(estoc::detail::wait_for_cancelled_work);
   bind_view(module);
   bind_fusion(module);
   bind_convolution(module);

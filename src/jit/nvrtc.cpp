@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <memory>
-#include <thread>
 
 #include "jit/cache.hpp"
+#include "jit/cancellable.hpp"
 #include "jit/embedded_headers.hpp"
-#include "support/interrupt.hpp"
 #include "support/shared_library.hpp"
 
 namespace estoc::detail {
@@ -57,24 +56,6 @@ const Nvrtc& nvrtc() {
   return loaded;
 }
 
-// NVRTC asks between its passes whether to stop. An exception must not pass through it.
-struct Cancellation {
-  std::thread::id caller = std::this_thread::get_id();
-  std::exception_ptr cause;
-  std::atomic<bool> wanted = false;
-
-  static int poll(void* self, void* /*reserved*/) {
-    Cancellation& state = *static_cast<Cancellation*>(self);
-    try {
-      if (!state.wanted && std::this_thread::get_id() == state.caller) check_interrupt();
-    } catch (...) {
-      state.cause = std::current_exception();
-      state.wanted = true;
-    }
-    return int(state.wanted);
-  }
-};
-
 // A card that NVRTC does not know runs the cubins of its major version, or else PTX, which the driver compiles.
 std::string arch_for(int capability) {
   const std::vector<int>& archs = nvrtc().archs;
@@ -97,12 +78,7 @@ std::string toolchain_for(int capability) {
   return toolchain;
 }
 
-}  // namespace
-
-std::string nvrtc_version() { return nvrtc().version; }
-
-Compilation compile_cubin(const KernelSource& source, int capability) {
-  refuse_in_interrupt_handler("NVRTC");
+Compilation compile_unless(const std::atomic<bool>& cancelled, const KernelSource& source, int capability) {
   const Nvrtc& api = nvrtc();
   std::vector<const char*> names, texts, arguments;
   for (const EmbeddedHeader& header : embedded_headers()) {
@@ -122,11 +98,10 @@ Compilation compile_cubin(const KernelSource& source, int capability) {
     std::string bytes(get_size(program, &size) == 0 ? size : 0, '\0');
     return !bytes.empty() && get(program, bytes.data()) == 0 ? bytes : std::string();
   };
-  Cancellation cancellation;
+  const auto poll = [](void* flag, void* /*reserved*/) { return int(static_cast<std::atomic<bool>*>(flag)->load()); };
   if (status == 0 && api.set_flow_callback != nullptr)
-    status = api.set_flow_callback(program, Cancellation::poll, &cancellation);
+    status = api.set_flow_callback(program, poll, const_cast<std::atomic<bool>*>(&cancelled));
   if (status == 0) status = api.compile(program, int(arguments.size()), arguments.data());
-  if (cancellation.wanted) std::rethrow_exception(cancellation.cause);
   std::string log = fetch(api.log_size, api.log);
   std::erase(log, '\0');
   if (status != 0)
@@ -137,6 +112,16 @@ Compilation compile_cubin(const KernelSource& source, int capability) {
   if (cubin.empty())
     raise<CompileError>("NVRTC ", api.version, " compiled ", source.name, " but gave no binary:\n", log);
   return {std::move(cubin), log};
+}
+
+}  // namespace
+
+std::string nvrtc_version() { return nvrtc().version; }
+
+Compilation compile_cubin(const KernelSource& source, int capability) {
+  const auto result = std::make_shared<Compilation>();
+  run_cancellable([=](const std::atomic<bool>& cancelled) { *result = compile_unless(cancelled, source, capability); });
+  return std::move(*result);
 }
 
 std::string cached_cubin(const KernelSource& source, int capability) {

@@ -89,12 +89,33 @@ def slow_kernel(name, terms):
     return Kernel(name, f'extern "C" __global__ void {name}(float* x) {{ {body} }}', 80)
 
 
-def test_nvrtc_stops_between_its_passes(nvrtc, tuning_file):
+def test_nvrtc_is_not_waited_for(nvrtc, tuning_file):
     kernel = slow_kernel("slow", 300)
     with pytest.raises(KeyboardInterrupt), alarm(interrupt):
         _core.cached_cubin_size(*kernel)
     assert not kernel.is_cached
     assert _core.cached_cubin_size(*slow_kernel("quick", 1)) > 0
+
+
+LEAVING = """
+import os, signal, estoc
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for forks in (True, False):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        estoc._core.compiler_log(*{slow})
+    except KeyboardInterrupt:
+        print("interrupted", flush=True)
+    if forks and os.fork() == 0:
+        estoc._core.compiler_log(*{quick})
+        raise SystemExit
+print(os.wait()[1])
+"""
+
+
+def test_a_fork_or_an_exit_right_after_nvrtc_was_interrupted(nvrtc):
+    code = LEAVING.format(slow=tuple(slow_kernel("slow", 300)), quick=tuple(slow_kernel("quick", 1)))
+    assert output_of(code, PYTHONWARNINGS="ignore").split() == ["interrupted", "interrupted", "0"]
 
 
 def test_compiling_processes_are_not_waited_for(nvrtc, tuning_file):
