@@ -2,6 +2,11 @@
 // Device headers include nothing from the standard library: it would triple a kernel's compile time.
 #pragma once
 
+// A missing file stops every compiler at once, while after #error they would go on to a hundred syntax errors.
+#if __cplusplus <= 201703L
+#include "estoc needs C++20: compile with -std=c++20"
+#endif
+
 #if defined(__CUDACC__)
 #define ESTOC_HOST_DEVICE __host__ __device__ __forceinline__
 #define ESTOC_DEVICE __device__ __forceinline__

@@ -5,6 +5,8 @@
 #include <stdexcept>
 #include <string>
 
+#include <estoc/core/base.hpp>
+
 namespace estoc {
 
 struct Error : std::runtime_error {

@@ -1,6 +1,8 @@
 // Host only.
 #pragma once
 
+#include <estoc/core/base.hpp>
+
 namespace estoc {
 
 // Defaults come from ESTOC_EMULATOR_MULTIPROCESSORS, ESTOC_EMULATOR_SEED and ESTOC_EMULATOR_SCHEDULES.
