@@ -1,7 +1,7 @@
 import logging
 
 logger = logging.getLogger("estoc")
-logger.setLevel(logging.ERROR)
+logger.setLevel(logging.WARNING)
 
 
 def set_log_level(level: int | str) -> None:

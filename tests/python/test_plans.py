@@ -17,6 +17,7 @@ from estoc import (
     OpcodeClass,
     swizzle,
 )
+from estoc.compat._test_utils import add_test_gemm
 from estoc.op import Gemm
 from formula import assert_close, expected_of
 from support import (
@@ -33,6 +34,7 @@ from support import (
     U8,
     assert_exact,
     integers,
+    output_of,
     poisoned,
     reference,
     run_python,
@@ -174,6 +176,64 @@ def test_f32_plan_takes_a_description_for_f16(options_of_run, caplog):
         plan.tile_description = {"threadblock_shape": [128, 256, 64], "cluster_shape": [2, 1, 1], "stages": 4}
     assert "not followed" in caplog.text
     assert options_of_run(plan, F32)["config"].tile is None
+
+
+def test_what_is_not_followed_shows_by_default():
+    code = "import estoc; estoc.Gemm(element='f16', layout=estoc.LayoutType.RowMajor, cc=80).tile_description = "
+    assert "not followed" in output_of(code + "{'warp_count': [7, 9, 1]}")
+
+
+def test_tile_scheduler_and_math_instruction_are_followed(options_of_run):
+    plan = f16_plan(cc=90)
+    plan.tile_description = {"tile_scheduler": "StreamK"}
+    assert options_of_run(plan)["config"].reduction == "stream_k"
+    with pytest.raises(ArgumentError, match="tile_scheduler is 'Fastest'"):
+        plan.tile_description = {"tile_scheduler": "Fastest"}
+
+    plan = f16_plan(cc=80)
+    plan.tile_description = {"threadblock_shape": [64, 64, 16], "stages": 2}
+    plan.tile_description.math_instruction.opcode_class = OpcodeClass.Simt
+    assert options_of_run(plan)["config"].cores == "simt"
+    plan.opclass = OpcodeClass.Simt
+    plan.opclass = OpcodeClass.TensorOp
+    assert options_of_run(plan)["config"].cores is None
+
+
+def test_generated_tests_never_hide_each_other():
+    class Tests:
+        pass
+
+    variants = [
+        {"element_accumulator": DataType.f16},
+        {"element_accumulator": DataType.f32},
+        {"element_accumulator": DataType.f32},
+        {"element_C": DataType.void},
+        {"cluster_shape": [2, 1, 1]},
+        {"warp_count": [2, 1, 1]},
+    ]
+    for variant in variants:
+        add_test_gemm(Tests, element=DataType.f16, **variant)
+    names = [name for name in vars(Tests) if name.startswith("test_")]
+    assert len(names) == 2 * len(variants)
+    assert "_f32_" in names[2]
+    assert "_f32_" not in names[0]
+
+
+def test_a_generated_test_with_no_c(monkeypatch):
+    class Tests:
+        pass
+
+    def check(a, b, c, d, beta):
+        assert_exact(d, reference(a, b))
+        factors.append(beta)
+
+    factors = []
+    monkeypatch.setenv("ESTOC_DEVICE", "cpu")
+    monkeypatch.setattr("estoc.compat._test_utils._sizes", lambda *_: [(2, 8, 16, 24)])
+    add_test_gemm(Tests, element=DataType.f16, element_C=DataType.void, compilation_modes=["nvrtc"], check=check)
+    (test,) = (test for name, test in vars(Tests).items() if name.startswith("test_"))
+    test(None)
+    assert factors == [0]
 
 
 def test_swizzling_functors(options_of_run):

@@ -1,13 +1,14 @@
 """`cutlass.backend.test.utils`: registers unittest methods that sweep a plan over awkward sizes."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from estoc._types import NUMPY_TYPES, EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
+from estoc._types import NUMPY_TYPES, DataType, EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
 from estoc.op import Gemm
 from estoc.op._operands import array_type
 from estoc.swizzle import SwizzlingFunctor
@@ -78,12 +79,14 @@ def add_test_gemm(
     *,
     check: Callable[[Any, Any, Any, Any, float], None] = _check,
 ) -> None:
-    """Attaches one test to `cls` for each compilation mode. Modes reach only the tests' names.
+    """Attaches one test to `cls` for each compilation mode, under a name that no other has. Modes reach only names.
 
     check(a, b, c, d, beta) raises if a product's result is wrong.
     """
     d_type = element_output or element
     types = (element_A or element, element_B or element, element_C or d_type)
+    has_c = types[2] is not DataType.void
+    array_types = (*types[:2], types[2] if has_c else d_type)
     choices = {
         "threadblock_shape": threadblock_shape,
         "cluster_shape": cluster_shape,
@@ -114,13 +117,28 @@ def add_test_gemm(
         random = np.random.default_rng(2080)
         for batch, m, n, k in _sizes(alignment, description.threadblock_shape[2], stages or 7):
             shapes = ((batch, m, k), (batch, k, n), (batch, m, n))
-            a, b, c = (_integers(random, *operand) for operand in zip(shapes, types, layouts, strict=True))
+            a, b, c = (_integers(random, *operand) for operand in zip(shapes, array_types, layouts, strict=True))
             d = _integers(random, shapes[2], d_type, layouts[2])
             d[...] = np.iinfo(d.dtype).max if d.dtype.kind in "iu" else np.nan
-            plan.run(a, b, c, d, alpha=1, beta=2)
-            check(a, b, c, d, 2)
+            plan.run(a, b, c if has_c else None, d, alpha=1, beta=2 * has_c)
+            check(a, b, c, d, 2 * has_c)
 
     for mode in compilation_modes:
-        parts = (cc, *types, d_type, *layouts, opclass, alignments, swizzle, *choices.values(), mode)
-        name = "_".join(str(getattr(part, "name", part)) for part in parts if part is not None)
-        setattr(cls, "test_gemm_" + "".join(letter if letter.isalnum() else "_" for letter in name), test)
+        parts = (
+            cc,
+            *types,
+            element_accumulator,
+            d_type,
+            *layouts,
+            opclass,
+            alignments,
+            swizzle,
+            *choices.values(),
+            mode,
+        )
+        words = (str(getattr(part, "name", getattr(part, "__name__", part))) for part in parts if part is not None)
+        first = name = "_".join(re.findall(r"[^\W_]+", " ".join(("test_gemm", *words))))
+        repeats = itertools.count(2)
+        while hasattr(cls, name):
+            name = f"{first}_{next(repeats)}"
+        setattr(cls, name, test)

@@ -106,6 +106,12 @@ class KernelChoice:
         if description is None and self.alignment is None:
             return self._general
         tiled = self._general if description is None else config_of(description, self.cc, self._general)
+        asks_for_simt = description is not None and description.math_instruction.opcode_class is OpcodeClass.Simt
+        if asks_for_simt and self.opclass is OpcodeClass.TensorOp:
+            if self.math is None:
+                tiled = replace(tiled, cores="simt")
+            else:
+                logger.warning("math_instruction is not followed: the plan's math is %s", self.math)
         planned = self._planned(tiled)
         if planned is not None and planned.schedule != "multistage":
             return tiled

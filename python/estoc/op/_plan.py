@@ -18,7 +18,7 @@ from estoc._types import FP8_TYPES, NUMPY_TYPES, DataType, LayoutType, OpcodeCla
 from estoc.epilogue._functions import ACTIVATIONS
 from estoc.op._kernel_choice import GFX942, KernelChoice
 from estoc.op._operands import Operand, check_product, names_tf32, resolve, view_of
-from estoc.op._tile_description import TileDescription
+from estoc.op._tile_description import MathInstruction, TileDescription
 from estoc.swizzle import SwizzlingFunctor
 
 _OPCLASSES = {"simt": OpcodeClass.Simt, "tensor_op": OpcodeClass.TensorOp}
@@ -319,6 +319,8 @@ class Plan:
     def _choose(self, description: TileDescription | None, **changes: Any) -> None:
         """Changes nothing unless a kernel fits the settings together."""
         choice = dataclasses.replace(self._choice, **changes)
+        if description is not None and choice.opclass is not self._choice.opclass:
+            description = dataclasses.replace(description, math_instruction=MathInstruction(choice.opclass))
         choice.config(description)
         self._choice, self._description = choice, description
 

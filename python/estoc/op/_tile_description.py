@@ -27,7 +27,8 @@ class TileDescription:
 
     `threadblock_shape`, `cluster_shape`, `stages` (None or 0: as many as fit) and `kernel_schedule` are followed. So
     are `warp_count` and `instruction_shape` ([1, 1, 1] is SIMT) on the multistage kernel; Hopper's own kernels derive
-    both from the tile. The other fields are only carried.
+    both from the tile. `tile_scheduler` may be "StreamK", and `math_instruction` may ask for SIMT. `epilogue_schedule`
+    must be automatic just if `kernel_schedule` is.
     """
 
     threadblock_shape: list[int]
@@ -51,8 +52,12 @@ def config_of(description: TileDescription, cc: int, general: Config) -> Config:
         raise ArgumentError("only one of kernel_schedule and epilogue_schedule is automatic; set both or neither")
     if cc != 90 and not automatic:
         raise ArgumentError(f"kernel_schedule is {kernel.name}, but kernels of capability {cc} take only ScheduleAuto")
+    scheduler = getattr(description.tile_scheduler, "name", description.tile_scheduler)
+    if scheduler not in (None, "Default", "Persistent", "StreamK"):
+        raise ArgumentError(f"tile_scheduler is {scheduler!r}, but must be None, 'Default', 'Persistent' or 'StreamK'")
     return replace(
         general,
+        reduction="stream_k" if scheduler == "StreamK" else general.reduction,
         tile=description.threadblock_shape,
         cluster=description.cluster_shape,
         stages=description.stages or None,
