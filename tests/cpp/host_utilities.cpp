@@ -40,6 +40,14 @@ TEST(HostTensor, StartsAsZerosAndMayBeEmpty) {
   EXPECT_TRUE(throws<ArgumentError>([] { HostTensor<f16>(-1, 5); }, {"negative"}));
 }
 
+TEST(HostTensor, ANewCopyOnTheDeviceShowsNoOldMemory) {
+  auto tensor = tensor_of<float, Layout::row_major>(1, 2, {3, 4});
+  tensor.device();
+  fill(tensor, 9);
+  tensor.device();
+  EXPECT_EQ(printed(tensor.to_host()), "3, 4\n");
+}
+
 TEST(Fill, DependsOnTheSeedAndNotOnTheLayout) {
   const HostTensor<bf16> by_rows(5, 7, 2);
   const HostTensor<bf16, Layout::column_major> by_columns(5, 7, 2);

@@ -1,6 +1,7 @@
 // What every header of CUTLASS brings: the GPU's runtime, the macros and Status.
 #pragma once
 
+#include <estoc_compat/features.hpp>
 #include <iostream>
 #include <stdexcept>
 #include <type_traits>

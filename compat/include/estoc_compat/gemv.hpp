@@ -38,7 +38,7 @@ template <class Block, class Thread, class EA, class LA, class EB, class LB, cla
   }
 };
 
-// d = alpha * a * b + beta * c, where c is read only if `reads_c`.
+// d = alpha * a * b + beta * c, where c is read only if `reads_c`. As in BLAS, no operand of a 0 is read.
 template <class Kernel, bool reads_c, class Scalar>
 ESTOC_DEVICE void gemv(gemm::BatchedGemmCoord problem, Scalar alpha, Scalar beta, typename Kernel::RefA a,
                        std::int64_t a_stride, typename Kernel::RefB b, std::int64_t b_stride, typename Kernel::RefC c,
@@ -59,15 +59,16 @@ ESTOC_DEVICE void gemv(gemm::BatchedGemmCoord problem, Scalar alpha, Scalar beta
     if (batch >= problem.batch() || first >= problem.n()) return;
 
     Native<Sum> sums[count] = {};
-    Kernel::ThreadBlockGemv::accumulate(sums, a.add_pointer_offset(batch * a_stride),
-                                        b.add_pointer_offset(batch * b_stride), problem.mnk(), first);
+    if (Sum(alpha) != Sum(0))
+      Kernel::ThreadBlockGemv::accumulate(sums, a.add_pointer_offset(batch * a_stride),
+                                          b.add_pointer_offset(batch * b_stride), problem.mnk(), first);
     if constexpr (reads_c) c.add_pointer_offset(batch * c_stride);
     d.add_pointer_offset(batch * d_stride);
     ESTOC_UNROLL
     for (int j = 0; j < count; ++j) {
       if (first + j >= problem.n()) break;
       Sum value = Sum(alpha) * Sum(sums[j]);
-      if constexpr (reads_c) value += Sum(beta) * Sum(c.at({0, first + j}));
+      if (reads_c && Sum(beta) != Sum(0)) value += Sum(beta) * Sum(c.at({0, first + j}));
       d.at({0, first + j}) = estoc::convert<typename Kernel::ElementCD>(value);
     }
   }

@@ -14,7 +14,7 @@ bool TensorEquals(const TensorView<X, XLayout>& x, const TensorView<Y, YLayout>&
   return bool(estoc::compare(detail::AnyLayoutMatrix(x), detail::AnyLayoutMatrix(y)));
 }
 
-// Sums in Compute, in order of K, and scales in Scalar. With beta 0, C is not read.
+// Sums in Compute, in order of K, and scales in Scalar. A term with a factor of 0 does not count.
 template <class ElementA, class LayoutA, class ElementB, class LayoutB, class ElementC, class LayoutC, class Scalar,
           class Compute, class Operator = arch::OpMultiplyAdd>
 struct Gemm {
@@ -27,7 +27,8 @@ struct Gemm {
     const detail::AnyLayoutMatrix result(d, problem.mn());
     estoc::for_each_coordinate(result, [&](estoc::Coordinate at) {
       const auto sum = inner_product<Operator::combine>(left, right, at, Unbounded<Compute>(initial));
-      auto value = Unbounded<Scalar>(alpha) * Scalar(finished_sum<Operator::combine>(sum));
+      auto value =
+          Unbounded<Scalar>(alpha) * (alpha != Scalar(0) ? Scalar(finished_sum<Operator::combine>(sum)) : Scalar(0));
       if (beta != Scalar(0)) value += Unbounded<Scalar>(beta) * Scalar(c.at({at.row, at.column}));
       result[at] = estoc::convert<ElementC>(finished_sum<Operator::combine>(value));
     });

@@ -53,7 +53,10 @@ struct LinearEpilogue {
   template <class Sum, class LoadC> ESTOC_DEVICE static Compute apply(const Params& params, Sum sum, LoadC load_c) {
     using epilogue::thread::ScaleType;
     auto value = Compute(sum);
-    if constexpr (scale != ScaleType::Nothing) value *= params.alpha_ptr != nullptr ? *params.alpha_ptr : params.alpha;
+    if constexpr (scale != ScaleType::Nothing) {
+      const Compute alpha = params.alpha_ptr != nullptr ? *params.alpha_ptr : params.alpha;
+      value = alpha != Compute(0) ? Compute(value * alpha) : Compute(0);  // as in BLAS, even of a NaN
+    }
     if constexpr (scale == ScaleType::NoBetaScaling) value += Compute(load_c());
     if constexpr (scale == ScaleType::Default) {
       const Compute beta = params.beta_ptr != nullptr ? *params.beta_ptr : params.beta;

@@ -1,7 +1,8 @@
-// CUTLASS's iterators over a warp's tiles, on estoc's fragments. Those ask the hardware for their lane, so the one that
-// an iterator is given goes unused.
+// CUTLASS's iterators over a warp's tiles, on estoc's fragments. Each thread finds its own lane, so the one that an
+// iterator is given goes unused.
 #pragma once
 
+#include <estoc_compat/arch.hpp>
 #include <estoc_compat/tensor_ref.hpp>
 
 #include <estoc/tile/warp_mma.hpp>
@@ -38,7 +39,7 @@ template <Operand operand, class Fragment_, class Element, class Layout, int ali
   ESTOC_DEVICE OperandIterator(TensorRef<const Element, Layout> ref, int /*lane*/)
       : tile_{estoc::arch::shared_address(ref.data()), ref.layout()} {}
 
-  ESTOC_DEVICE void load(Fragment& fragment) const { fragment.load(tile_, mn_, k_); }
+  ESTOC_DEVICE void load(Fragment& fragment) const { fragment.load_for_lane(arch::LaneId(), tile_, mn_, k_); }
 
   ESTOC_DEVICE OperandIterator& add_tile_offset(MatrixCoord tiles) {
     mn_ += (operand == Operand::a ? tiles.row() : tiles.column()) * Fragment::extent;
@@ -57,6 +58,24 @@ template <Operand operand, class Fragment_, class Element, class Layout, int ali
  private:
   LaidOutTile<operand, Element, Layout, aligned_run> tile_;
   int mn_ = 0, k_ = 0;
+};
+
+// estoc's accumulators, in a block of any shape.
+template <class Sums> struct AccumulatorFragment : Sums {
+  template <class Visit> ESTOC_DEVICE void for_each(Visit visit) { visit_all(*this, visit); }
+  template <class Visit> ESTOC_DEVICE void for_each(Visit visit) const { visit_all(*this, visit); }
+
+ private:
+  template <class Self, class Visit> ESTOC_DEVICE static void visit_all(Self& self, Visit& visit) {
+    if constexpr (Sums::rows > 0) {  // a refused product has none
+      const int lane = arch::LaneId();
+      ESTOC_UNROLL
+      for (int i = 0; i < Sums::own_rows; ++i) {
+        ESTOC_UNROLL
+        for (int j = 0; j < Sums::own_columns; ++j) visit(self.values[i][j], Sums::row(lane, i), Sums::column(lane, j));
+      }
+    }
+  }
 };
 
 // Over any memory.

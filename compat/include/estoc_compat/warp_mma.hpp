@@ -13,8 +13,7 @@ struct RefusedMma {
   struct A {
     static constexpr int extent = 0, depth = 0, rows = 0, columns = 0;
     ESTOC_DEVICE void clear() {}
-    template <class Tile> ESTOC_DEVICE void load(const Tile& /*tile*/, int /*mn*/, int /*k*/) {}
-    template <class Visit> ESTOC_DEVICE void for_each(Visit /*visit*/) const {}
+    template <class Tile> ESTOC_DEVICE void load_for_lane(int /*lane*/, const Tile& /*tile*/, int /*mn*/, int /*k*/) {}
   };
   using B = A;
   using Sums = A;
@@ -33,7 +32,7 @@ struct WarpMmaAdapter {
   using LayoutC = LC;
   using FragmentA = typename Mma::A;
   using FragmentB = typename Mma::B;
-  using FragmentC = typename Mma::Sums;
+  using FragmentC = AccumulatorFragment<typename Mma::Sums>;
   using IteratorA =
       OperandIterator<Operand::a, FragmentA, EA, LA, is_k_major<Operand::a, LA> ? Access::kK : Access::kM>;
   using IteratorB =

@@ -22,8 +22,12 @@ template <class T> class MirroredArray {
   // Null until `mirror`.
   [[nodiscard]] T* device() const { return device_ ? device_->data() : nullptr; }
 
-  void mirror() {
-    if (!device_) device_ = std::make_unique<DeviceBuffer<T>>(host_.size());
+  // A new copy starts with the host's values. Returns whether it is new.
+  bool mirror() {
+    if (device_) return false;
+    device_ = std::make_unique<DeviceBuffer<T>>(host_.size());
+    upload();
+    return true;
   }
   void upload() { copy(device(), host()); }
   void download() { copy(host(), device()); }
@@ -52,7 +56,7 @@ template <class T, Layout layout = Layout::row_major> class HostTensor : public 
     this->data = memory_.host();
   }
 
-  // The view of the device's copy. The first call allocates it, and nothing is copied.
+  // The view of the device's copy. The first call makes it from the host's values, and later ones copy nothing.
   Matrix<T, layout> device() {
     memory_.mirror();
     return {memory_.device(), this->rows, this->columns, this->pitch, this->batches, this->batch_stride};
@@ -60,8 +64,7 @@ template <class T, Layout layout = Layout::row_major> class HostTensor : public 
 
   // Copies from the host, and returns device().
   Matrix<T, layout> to_device() {
-    memory_.mirror();
-    memory_.upload();
+    if (!memory_.mirror()) memory_.upload();
     return device();
   }
 

@@ -25,14 +25,20 @@ template <class T, int extent_, int depth_, LaneMap map, int rows_together = 1> 
   // For the whole warp. The corner must be a multiple of the map's periods, and `first_k` of `depth`. A constant
   // `step` moves on by that many times `depth`, at less cost than adding it to `first_k`.
   template <class Tile> ESTOC_DEVICE void load(const Tile& tile, u32 first_mn, u32 first_k, u32 step = 0) {
+    load_for_lane(arch::lane_index(), tile, first_mn, first_k, step);
+  }
+
+  // The same in a block of several dimensions, where threadIdx.x does not give the lane.
+  template <class Tile>
+  ESTOC_DEVICE void load_for_lane(u32 lane, const Tile& tile, u32 first_mn, u32 first_k, u32 step = 0) {
     static_assert(bits_of<typename Tile::Element> == bits_of<T>, "the tile has another element type");
     constexpr bool k_major = Tile::major == arch::Major::k;
     if constexpr (fits_ldmatrix && Tile::piece_bytes >= 16 && (k_major || bits_of<T> == 16))
-      load_matrices(tile, first_mn, first_k, step * depth);
+      load_matrices(lane, tile, first_mn, first_k, step * depth);
     else if constexpr (k_major && Tile::piece_bytes >= int(sizeof(Register)))
-      load_registers(tile, first_mn, first_k, step * depth);
+      load_registers(lane, tile, first_mn, first_k, step * depth);
     else
-      load_elements(tile, first_mn, first_k, step * depth);
+      load_elements(lane, tile, first_mn, first_k, step * depth);
   }
 
  private:
@@ -41,12 +47,13 @@ template <class T, int extent_, int depth_, LaneMap map, int rows_together = 1> 
 
   // One register of all lanes is a matrix of 8 rows by 16 bytes. They are loaded in the order in which instructions
   // take them, or the compiler would have to move them.
-  template <class Tile> ESTOC_DEVICE void load_matrices(const Tile& tile, u32 first_mn, u32 first_k, u32 more_k) {
+  template <class Tile>
+  ESTOC_DEVICE void load_matrices(u32 lane, const Tile& tile, u32 first_mn, u32 first_k, u32 more_k) {
     constexpr int group = rows_together * row_registers, all = own_rows * row_registers;
     constexpr int count = detail::power_of_two_in(group <= 2 ? all : group, 4), step = 128 / bits_of<T>;
     const auto row_of = [](u32 matrix) { return matrix / group * rows_together + matrix % rows_together; };
     const auto column_of = [](u32 matrix) { return matrix / rows_together % row_registers; };
-    const u32 lane = arch::lane_index(), line = lane % 8, own = lane / 8 % count;
+    const u32 line = lane % 8, own = lane / 8 % count;
     constexpr bool k_major = Tile::major == arch::Major::k;
     first_mn += 8 * row_of(own) + (k_major ? line : 0);
     first_k += step * column_of(own) + (k_major ? 0 : line);
@@ -61,11 +68,12 @@ template <class T, int extent_, int depth_, LaneMap map, int rows_together = 1> 
     }
   }
 
-  template <class Tile> ESTOC_DEVICE void load_registers(const Tile& tile, u32 first_mn, u32 first_k, u32 more_k) {
+  template <class Tile>
+  ESTOC_DEVICE void load_registers(u32 lane, const Tile& tile, u32 first_mn, u32 first_k, u32 more_k) {
     constexpr LaneAxis down = map.rows, along = map.columns;
     constexpr int run = along.lanes() == 1 ? row_registers : along.run / per_register;
     constexpr int count = detail::power_of_two_in(run, Tile::piece_bytes / int(sizeof(Register)));
-    const u32 lane = arch::lane_index(), mn = first_mn + down.first(lane), k = first_k + along.first(lane);
+    const u32 mn = first_mn + down.first(lane), k = first_k + along.first(lane);
     ESTOC_UNROLL
     for (int i = 0; i < own_rows; ++i) {
       ESTOC_UNROLL
@@ -78,12 +86,13 @@ template <class T, int extent_, int depth_, LaneMap map, int rows_together = 1> 
     }
   }
 
-  template <class Tile> ESTOC_DEVICE void load_elements(const Tile& tile, u32 first_mn, u32 first_k, u32 more_k) {
+  template <class Tile>
+  ESTOC_DEVICE void load_elements(u32 lane, const Tile& tile, u32 first_mn, u32 first_k, u32 more_k) {
     static_assert(bits_of<T> >= 8, "packed integers need a K-major tile whose lines are aligned to 4 bytes");
     constexpr LaneAxis down = map.rows, along = map.columns;
     constexpr int most = Tile::major == arch::Major::mn ? Tile::piece_bytes / int(sizeof(T)) : 1;
     constexpr int count = detail::power_of_two_in(down.run, detail::greater(most, 1));
-    const u32 lane = arch::lane_index(), mn = first_mn + down.first(lane), k = first_k + along.first(lane);
+    const u32 mn = first_mn + down.first(lane), k = first_k + along.first(lane);
     ESTOC_UNROLL
     for (int j = 0; j < own_depth; ++j) {
       ESTOC_UNROLL

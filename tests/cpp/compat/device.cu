@@ -5,6 +5,15 @@
 
 #include "support.hpp"
 
+#if !CUTLASS_ARCH_MMA_SM70_SUPPORTED || !CUTLASS_ARCH_MMA_SM75_SUPPORTED || !CUTLASS_ARCH_MMA_SM80_SUPPORTED || \
+    !CUTLASS_ARCH_MMA_SM89_SUPPORTED || !CUTLASS_ARCH_MMA_SM90_SUPPORTED || !HYTLASS_ARCH_MMA_GFX928_SUPPORTED
+#error "code under these guards would vanish"
+#endif
+#if defined(CUTLASS_ARCH_MMA_SM80_ENABLED) != \
+    (defined(__CUDA_ARCH__) || (defined(ESTOC_EMULATED) && WARP_SIZE_GPU == 32))
+#error "this guard must hold just where NVIDIA's device code is compiled"
+#endif
+
 namespace compat_device_test {
 
 using namespace cutlass;
@@ -42,6 +51,15 @@ TEST(CompatDevice, DefaultsWithBetaZeroAndInPlace) {
 
   p.prepare([](double sum, estoc::Coordinate /*at*/) { return -5 * sum; });
   ASSERT_EQ(gemm({p.size, {a, 130}, {b, 19}, {d, 130}, {d, 130}, {1, -3}}), Status::kSuccess);
+  p.d.expect_on_device(p.expected);
+}
+
+TEST(CompatDevice, AlphaZeroLeavesNaNOut) {
+  Problem<Sgemm> p{{9, 5, 7}};
+  p.prepare([&](double /*sum*/, estoc::Coordinate at) { return 3 * p.c[at]; });
+  estoc::poison(p.a);
+  ASSERT_EQ(Sgemm()({p.size, p.a.to_device(), p.b.to_device(), p.c.to_device(), p.d.to_device(), {0, 3}}),
+            Status::kSuccess);
   p.d.expect_on_device(p.expected);
 }
 

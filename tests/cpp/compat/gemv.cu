@@ -60,6 +60,16 @@ TEST(CompatGemv, BetaInPlace) {
       half_t(1.5), half_t(-2), p.a.to_device(), p.a.stride, p.b.to_device(), p.b.stride, p.d.to_device(), p.d.stride);
 }
 
+TEST(CompatGemv, OperandsOfAZeroDoNotCount) {
+  for (const float alpha : {0.0F, 2.0F}) {
+    Problem<GemmShape<1, 2, 1>, float, RowMajor, RowMajor, float, RowMajor> p{{1, 5, 3, 2}, 0};
+    p.prepare(alpha, 0);
+    if (alpha == 0) estoc::poison(p.b);
+    p.run<kernel::GemvBatchedStrided<decltype(p)::Kernel, float, false>>(
+        alpha, 0.0F, p.a.to_device(), p.a.stride, p.b.to_device(), p.b.stride, p.d.to_device(), p.d.stride);
+  }
+}
+
 TEST(CompatGemv, BetaIsZeroLeavesCUnread) {
   Problem<GemmShape<1, 2, 1>, float, RowMajor, RowMajor, float, RowMajor> p{{1, 5, 3, 2}, 0};
   p.prepare(2, 0);

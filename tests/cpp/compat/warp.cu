@@ -14,7 +14,7 @@ using cutlass::gemm::GemmShape;
 using estoc::test::CompatBatch;
 
 template <class Buffer> CUTLASS_DEVICE void copy_to_shared(Buffer& to, const void* from) {
-  for (unsigned i = threadIdx.x; i < Buffer::kBytes; i += blockDim.x)
+  for (unsigned i = threadIdx.y * blockDim.x + threadIdx.x; i < Buffer::kBytes; i += blockDim.x * blockDim.y)
     reinterpret_cast<char*>(to.data())[i] = static_cast<const char*>(from)[i];
 }
 
@@ -26,7 +26,7 @@ template <class Mma, class A, class B, class C> __global__ void multiply(A a, B 
   copy_to_shared(shared_b, b.data());
   __syncthreads();
 
-  const int warp = threadIdx.x / WARP_SIZE_GPU, lane = arch::LaneId();
+  const int warp = (threadIdx.y * blockDim.x + threadIdx.x) / WARP_SIZE_GPU, lane = arch::LaneId();
   const MatrixCoord tile(warp / 2, warp % 2);
   typename Mma::IteratorA from_a({shared_a.data(), a.layout()}, lane);
   typename Mma::IteratorB from_b({shared_b.data(), b.layout()}, lane);
@@ -61,9 +61,12 @@ void check(bool near_limit = false) {
     else
       return sum + decltype(sum)(c[at]);
   });
-  estoc::launch<multiply<Mma, decltype(a.to_device()), decltype(b.to_device()), decltype(c.to_device())>>(
-      {.block = {4 * WARP_SIZE_GPU}}, a.to_device(), b.to_device(), c.to_device(), d.to_device());
-  d.expect_on_device(expected);
+  for (const unsigned width : {4 * WARP_SIZE_GPU, 8}) {
+    estoc::poison(d);
+    estoc::launch<multiply<Mma, decltype(a.to_device()), decltype(b.to_device()), decltype(c.to_device())>>(
+        {.block = {width, 4 * WARP_SIZE_GPU / width}}, a.to_device(), b.to_device(), c.to_device(), d.to_device());
+    d.expect_on_device(expected);
+  }
 }
 
 template <class Shape, class AB, class LayoutA, class LayoutB, class C, class Lane, int lane_columns = 4>
