@@ -31,12 +31,12 @@ install: .venv/.estoc
 	$(PIP) --no-build-isolation --config-settings=build-dir=build/default '.[cuda]' 'nvidia-cuda-nvrtc==13.0.*'
 	@touch $@
 
-# The sdist, and a wheel that is built from it.
+# The sdist, and a manylinux wheel that is built from it. With micromamba the wheel serves glibc 2.28 and later.
 dist: .venv/.check-tools
-	$(BIN)/python -m build
+	bash .ci/dist dist
 
-.venv/.check-tools: .venv/.tools
-	$(PIP) build 'ruff==0.17.*' 'mypy==2.5.*'
+.venv/.check-tools: .venv/.tools Makefile
+	$(PIP) build wheel patchelf 'auditwheel>=6.3' 'ruff==0.17.*' 'mypy==2.5.*'
 	@touch $@
 
 # The GPU tests take their arrays from PyTorch.
