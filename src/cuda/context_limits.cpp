@@ -53,7 +53,7 @@ Hardware ContextLimits::narrowed(Hardware whole, int device) {
   if (found != known.end()) {
     now = *found;
   } else {
-    if (api.device_of_thread() != device) return whole;
+    if (api.device_of_thread(now.context) != device) return whole;
     if (SmResource own{}; api.context_resource != nullptr &&
                           api.context_resource(now.context, &own, SmResource::sm_type) == 0 && own.count != 0)
       now.multiprocessors = std::min(int(own.count), whole.multiprocessors);

@@ -39,11 +39,11 @@ class CudaGpu final : public Gpu {
     name_ = name;
   }
 
-  [[nodiscard]] int capability() const override { return allowed_capability(hardware_.capability); }
+  [[nodiscard]] int capability() const override { return hardware_.capability; }
 
   [[nodiscard]] Hardware hardware() const override {
     Hardware allowed = limits_.narrowed(hardware_, device_);
-    allowed.capability = capability();
+    allowed.capability = allowed_capability(hardware_.capability);
     return allowed;
   }
 
@@ -55,14 +55,14 @@ class CudaGpu final : public Gpu {
   void activate(void* stream, const std::function<void()>& work) override {
     Handle current = api_.context_of_thread(), wanted = nullptr;
     if (is_default_stream(stream))
-      wanted = api_.device_of_thread() == device_ ? current : primary_context();
+      wanted = api_.device_of_thread(current) == device_ ? current : primary_context();
     else
       wanted = api_.context_of(stream);
     if (wanted != current) api_.check(api_.push_context(wanted), "enter a context");
     const AtExit pop{[&] {
       if (Handle popped = nullptr; wanted != current) api_.pop_context(&popped);
     }};
-    if (const int found = is_default_stream(stream) ? device_ : api_.device_of_thread(); found != device_)
+    if (const int found = is_default_stream(stream) ? device_ : api_.device_of_thread(wanted); found != device_)
       raise<ArgumentError>("stream belongs to cuda:", found, " but the call is for cuda:", ordinal_,
                            "; pass a stream of that GPU");
     work();
@@ -211,6 +211,6 @@ void cuda_synchronize(int ordinal, void* stream) {
   });
 }
 
-int current_cuda_ordinal() { return std::max(driver().device_of_thread(), 0); }
+int current_cuda_ordinal() { return std::max(driver().device_of_thread(driver().context_of_thread()), 0); }
 
 }  // namespace estoc::detail

@@ -45,9 +45,9 @@ Handle Driver::context_of(Handle stream) const {
 }
 
 // compute-sanitizer would report a question that fails.
-int Driver::device_of_thread() const {
+int Driver::device_of_thread(Handle current) const {
   int device = 0;
-  return context_of_thread() != nullptr && context_device(&device) == 0 ? device : -1;
+  return current != nullptr && context_device(&device) == 0 ? device : -1;
 }
 
 int Driver::load_kernel(Handle* kernel, const char* image, const char* name, int shared_bytes, int device) const {

@@ -96,8 +96,8 @@ struct Driver {
 
   [[nodiscard]] Handle context_of_thread() const;
   [[nodiscard]] Handle context_of(Handle stream) const;
-  // -1 if the thread has no context, or one that was destroyed.
-  [[nodiscard]] int device_of_thread() const;
+  // -1 if the thread's `current` context is null, or was destroyed.
+  [[nodiscard]] int device_of_thread(Handle current) const;
   // From a cubin or PTX, into the current context. Gives the status, and leaves nothing behind if it fails.
   int load_kernel(Handle* kernel, const char* image, const char* name, int shared_bytes, int device) const;
 

@@ -16,6 +16,7 @@ class Gpu {
 
   // As the thread's current context has it, which within `activate` is the stream's.
   [[nodiscard]] virtual Hardware hardware() const = 0;
+  // Cheaper than `hardware`. A card's is its own, whatever ESTOC_ARCH says.
   [[nodiscard]] virtual int capability() const { return hardware().capability; }
   [[nodiscard]] virtual std::string_view name() const = 0;  // of its model
 

@@ -1,6 +1,7 @@
 // An epilogue is a functor `Result operator()(Sum sum, Coordinate at) const`. Sum is float, or double or int for such
-// inputs, and the result is converted to the output's type. It is called once for each element of the result, in no
-// fixed order.
+// inputs, and the result is converted to the output's type. It only sees coordinates inside the result. Where a tile
+// reaches past the edge it may also be called with a sum of 0, and that value is dropped, so it must be a pure
+// function.
 #pragma once
 
 #include <estoc/epilogue/fused_arguments.hpp>
@@ -61,7 +62,7 @@ template <class Epilogue> struct Transposed {
   }
 };
 
-// The library's own epilogues take any sum, which spares a test for each element past the result's edge.
+// The library's own epilogues take any sum, so those past the result's edge need no care.
 template <class Epilogue> inline constexpr bool takes_any_sum = is_fused<Epilogue> || is_same<Epilogue, Identity>;
 template <class Epilogue> inline constexpr bool takes_any_sum<Transposed<Epilogue>> = takes_any_sum<Epilogue>;
 

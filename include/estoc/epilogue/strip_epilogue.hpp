@@ -28,22 +28,12 @@ template <class Epilogue, StripShape shape> class StripEpilogue {
   // Pairs must come in order.
   template <class Sum> ESTOC_DEVICE auto apply(StripPlace strip, int i, const Sum* sums, const Sum* /*second*/) {
     const int row = own_row<shape>(strip.slab, i % 2), column = own_column(strip.first_column + i / 2 * 8);
-    const auto first = result(sums[0], row, column);
-    return Vector<decltype(result(sums[0], row, column)), 2>{{first, result(sums[1], row, column + 1)}};
+    const auto first = epilogue_(sums[0], to_.inside(row, column));
+    return Vector<decltype(epilogue_(sums[0], to_.origin)), 2>{
+        {first, epilogue_(sums[1], to_.inside(row, column + 1))}};
   }
 
  private:
-  template <class Sum> ESTOC_DEVICE auto result(Sum sum, int down, int across) const {
-    Coordinate at{to_.origin.batch, to_.origin.row + down, to_.origin.column + across};
-    if constexpr (takes_any_sum<Epilogue>) {
-      return epilogue_(sum, to_.inside(down, across));
-    } else {
-      const bool held = to_.holds(at);
-      if constexpr (shape.scattered) at.row = to_.place_of(lesser(at.row, to_.rows - 1));
-      return held && (!shape.scattered || at.row >= 0) ? epilogue_(sum, at) : decltype(epilogue_(sum, at)){};
-    }
-  }
-
   const Epilogue& epilogue_;
   const Destination<shape.scattered>& to_;
 };

@@ -23,7 +23,8 @@ template <StripShape shape> class StripWriter {
 
   // Going one strip at a time bounds the registers that the epilogue's loads can take.
   template <class Epilogue>
-  ESTOC_DEVICE void write(const Sums& sums, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE void write(Sums& sums, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
+    if constexpr (!takes_any_sum<Epilogue>) clear_past_edge(sums, to);
     ESTOC_UNROLL
     for (int strip = 0; strip < strips; ++strip) {
       if (!to.holds(corner_of(strip, to))) continue;
@@ -35,7 +36,8 @@ template <StripShape shape> class StripWriter {
 
   // Like `write`, but the strips leave by `flush`, to a whole matrix. The previous tile must have left.
   template <class Epilogue>
-  ESTOC_DEVICE void hold(const Sums& sums, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE void hold(Sums& sums, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
+    if constexpr (!takes_any_sum<Epilogue>) clear_past_edge(sums, to);
     ESTOC_UNROLL
     for (int strip = 0; strip < strips; ++strip) round(held_[strip], sums, strip, epilogue);
     held_origin_ = corner_of(0, to);
@@ -71,6 +73,22 @@ template <StripShape shape> class StripWriter {
   ESTOC_DEVICE static Coordinate corner_of(int strip, const Destination<shape.scattered>& to) {
     const StripPlace place = place_of(strip);
     return {to.batch, to.origin.row + place.slab * shape.slab_pitch, to.origin.column + place.first_column};
+  }
+
+  // Those sums come from stale shared memory, and a caller's functor might index by them. To skip its calls there
+  // would serialise its loads in every tile.
+  ESTOC_DEVICE static void clear_past_edge(Sums& sums, const Destination<shape.scattered>& to) {
+    const int last_row = to.origin.row + (shape.slabs - 1) * shape.slab_pitch + 15;
+    if (!shape.scattered && to.holds({0, last_row, to.origin.column + shape.columns - 1})) return;
+    const int columns = to.columns - own_column(to.origin.column);
+    ESTOC_UNROLL
+    for (int line = 0; line < 2 * shape.slabs; ++line) {
+      const int row = to.origin.row + own_row<shape>(line / 2, line % 2);
+      const int kept = row < to.rows && to.place_of(row) >= 0 ? columns : 0;
+      ESTOC_UNROLL
+      for (int i = 0; i < shape.columns / 4; ++i)
+        if (i / 2 * 8 + i % 2 >= kept) sums[line / 2][i / 2 * 4 + line % 2 * 2 + i % 2] = 0;
+    }
   }
 
   template <class Epilogue>
