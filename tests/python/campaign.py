@@ -16,12 +16,13 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "cutlass_helpers"))
 
+import numpy as np
+
 import estoc
 from campaign_calls import config_of, explain, random_call
-from formula import assert_close
 from guarded import guarded_result
 from real_values import assert_within
-from support import Embedded, assert_exact
+from support import F64, Embedded, assert_exact
 
 WITHOUT_GPU = ["cpu", "emulator:sm90", "emulator:sm80", "cpu", "emulator:sm90", "emulator:gfx942"]
 
@@ -30,8 +31,11 @@ def check(call, device, config):
     result = guarded_result(device, call.function, **call.arguments, config=config)
     if call.error is not None:
         assert_within(result, call.expected, call.error)
-    else:
-        (assert_exact if call.is_exact else assert_close)(result, call.expected)
+    elif call.is_exact:
+        assert_exact(result, call.expected)
+    else:  # a few roundings of the activation's own
+        own = 1e-13 if result.dtype == F64 else 1e-5
+        assert_within(result, call.expected, own * (1 + abs(np.nan_to_num(call.expected))))
 
 
 def in_words(value):
