@@ -23,7 +23,7 @@ std::string stencil(const ConvVariant& conv, const char* within, const char* bet
 
 std::string spelled(const ConvVariant& conv) {
   return text(std::boolalpha, "{true, ConvPass::", name_of(conv.pass), ", ", conv.residues, ", ", conv.reuses_taps,
-              ", false, {", stencil(conv, ", ", "}, {"), "}}");
+              ", false, {", stencil(conv, ", ", "}, {"), "}, ", conv.overlaps_stages, "}");
 }
 
 std::string spelled(const KernelSpec& spec) {
@@ -63,6 +63,7 @@ std::string kernel_name(const KernelSpec& spec) {
       {c.reduction == Reduction::cluster, c.split_k > 4 ? "_split8" : "_split4"},
       {v.conv.residues, "_residues"},
       {v.conv.reuses_taps, "_reuse"},
+      {v.conv.overlaps_stages, "_overlap"},
       {v.gated, "_gated"},
       {v.listed, "_list"},
       {v.ragged == Ragged::m, "_raggedm"},

@@ -150,6 +150,9 @@ class Search {
     if (request_.source_bytes != 0 && !g.promoted && g.accumulators > (g.pingpong ? 192 : 128) && given_.tile.m == 0 &&
         given_.tile.n == 0)
       return false;
+    // So does a strided dgrad with more than a light epilogue.
+    if (g.conv.residues && !kernel.light_epilogue && g.accumulators >= 192 && given_.tile.m == 0 && given_.tile.n == 0)
+      return false;
     if (asked_.wanted.config == Config{} && g.schedule != Schedule::depthwise && tiles() > max_gpu_extent) return false;
     KernelSpec spec = last_;
     spec.config.stages = g.stages;

@@ -92,6 +92,9 @@ def test_wgmma(device, kind, problem, options, random):
     [
         ("fprop", FEW_CHANNELS, hopper(64, 64)),
         ("fprop", FEW_CHANNELS, hopper(64, 64) | {"dtype": F32, "math": "tf32"}),
+        ("fprop", FEW_CHANNELS, hopper(256, 64, schedule="pingpong")),
+        ("fprop", FEW_CHANNELS, hopper(128, 64, split_k=2, reduction="cluster")),
+        ("fprop", FEW_CHANNELS, hopper(128, 64)),
         ("fprop", GROUPS, hopper(64, 64, 192)),
         ("dgrad", GROUPS, hopper(128, 64, 192, schedule="pingpong")),
         ("dgrad", DENSE, hopper(64, 64, 192, split_k=2)),

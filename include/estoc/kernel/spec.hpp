@@ -37,6 +37,9 @@ struct ConvVariant {
   bool reuses_taps = false;  // one load serves three taps along W
   bool leaves_sums = false;  // for a second kernel to apply the epilogue and store
   StencilAxis h{}, w{};      // for the depthwise kernel alone
+  // The last stage of K starts early enough to end with it, and the consumers clear what it repeats. TMA would be slow
+  // to fill that stage up with zeros.
+  bool overlaps_stages = false;
 
   // Whether the rows of a tile are other than the result's pixels, one after another.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scatters() const {

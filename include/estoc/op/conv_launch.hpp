@@ -171,6 +171,8 @@ template <class Launcher> class ConvLaunch {
         steps_.result(g, swapped_ ? transposed(d) : d, groups_),
         tile_order(g, plan_, rows, columns, product_.k, u32(shape_.groups), u32(product_.residues))};
     if (swapped_) std::swap(arguments.a, arguments.b);
+    if (g.conv.overlaps_stages)
+      arguments.a.last_channel = arguments.b.last_channel = product_.windows.channels - g.depth;
     arguments.d.rows = int(rows);
     arguments.shares = plan_.shares;
     if (plan_.counter_bytes != 0) arguments.split = steps_.cleared_split_workspace();

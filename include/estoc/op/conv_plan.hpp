@@ -102,6 +102,10 @@ inline KernelSpec completed(KernelSpec spec, const ConvForms& forms, int shared_
                                  shape.w.outputs() >= 16
                            : config.tile.k == reused_taps * spec.inputs.in_bytes(128);
   conv.reuses_taps = spec.uses_wgmma() && can_reuse_taps(shape) && asked;
+  if (shape.pass == ConvPass::fprop && unfolds(shape, spec)) {
+    const i64 window = shape.w.taps * unfolded_pitch(shape, spec), line = spec.inputs.in_bytes(128);
+    conv.overlaps_stages = window > line && window % line != 0;
+  }
   conv.leaves_sums = !forms.writes_matrices ||
                      (wgrad && (unfolds(shape, spec) || ImplicitGemm(shape, spec).n != shape.taps() * shape.channels));
   if (spec.leaves_sums()) spec.aligned_output = has_aligned_sums(shape, spec);

@@ -71,8 +71,7 @@ inline bool unfolds(const ConvShape& shape, const KernelSpec& spec) {
 inline i64 unfolded_pitch(const ConvShape& shape, const KernelSpec& spec) {
   return round_up<i64>(shape.h.taps * shape.channels, spec.inputs.in_bytes(16));
 }
-// TMA is slow to fill a line up with zeros, so wgrad loads on past the window, and drops those sums. fprop cannot, as
-// zeros in the filter would make NaN of an infinite pixel.
+// TMA is slow to fill a line up with zeros, so wgrad loads on past the window, and drops those sums.
 inline i64 unfolded_overhang(const ConvShape& shape, const KernelSpec& spec) {
   const i64 window = shape.w.taps * unfolded_pitch(shape, spec), line = spec.inputs.in_bytes(128);
   return shape.pass == ConvPass::wgrad ? round_up(window, line) - window : 0;

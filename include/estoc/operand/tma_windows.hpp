@@ -50,7 +50,7 @@ template <class One, int taps, bool residues> struct TapWalk {
 // The image of fprop and dgrad: a row for each position.
 template <class One, int taps, bool residues> class TmaWindowRows {
  public:
-  using Tile = TileOfTaps<One, taps, 128>;
+  using Tile = Conditional<taps == 1, One, TileOfTaps<One, taps, 128>>;
 
   ESTOC_DEVICE TmaWindowRows(const WindowArgument& image, Sharing /*sharing*/) : image_(image) {}
   ESTOC_DEVICE static void prefetch(const WindowArgument& image) { arch::prefetch_tensor_map(image.map); }
@@ -64,7 +64,8 @@ template <class One, int taps, bool residues> class TmaWindowRows {
   [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return Tile::bytes; }
 
   ESTOC_DEVICE void load(Tile tile, arch::SharedAddress barrier) const {
-    const int at[] = {first_channel_ + walk_.channel(), corner_.w, corner_.h, corner_.image};
+    const int at[] = {first_channel_ + lesser(walk_.channel(), image_.last_channel), corner_.w, corner_.h,
+                      corner_.image};
     const int offsets[] = {walk_.runs.w.first_offset + walk_.index.w * image_.windows.w.offset_step,
                            walk_.runs.h.first_offset + walk_.index.h * image_.windows.h.offset_step};
     arch::tma_load_im2col(tile.base, image_.map, at, offsets, barrier);
@@ -82,7 +83,7 @@ template <class One, int taps, bool residues> class TmaFilter {
   using Matrix = TmaMatrix<One, true>;
 
  public:
-  using Tile = TileOfTaps<One, taps, One::bytes>;
+  using Tile = Conditional<taps == 1, One, TileOfTaps<One, taps, One::bytes>>;
 
   ESTOC_DEVICE TmaFilter(const WindowArgument& filter, Sharing sharing) : filter_(filter), matrix_(filter, sharing) {}
   ESTOC_DEVICE static void prefetch(const WindowArgument& filter) { Matrix::prefetch(filter); }
@@ -105,7 +106,7 @@ template <class One, int taps, bool residues> class TmaFilter {
       // As in any matrix's map, a broadcast batch has extent 1.
       matrix_.move_to(
           {filter_.view.inner_batch_stride != 0 ? across : 0, filter_.view.outer_batch_stride != 0 ? down : 0}, row_,
-          first_channel_ + walk_.channel());
+          first_channel_ + lesser(walk_.channel(), filter_.last_channel));
       matrix_.load({tile.base + i * One::bytes}, barrier);
     }
   }

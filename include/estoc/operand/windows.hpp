@@ -138,6 +138,7 @@ struct WindowArgument : OperandArgument {
   Windows windows;
   int group_rows, group_channels;  // from one group to the next
   CornerStep step;
+  int last_channel = ~0U >> 1;  // at which a load for fprop or dgrad may start
 };
 
 }  // namespace estoc::detail
