@@ -11,6 +11,7 @@ struct Fusion {
   std::optional<Tensor> bias, offsets;
   Activation activation = Activation::identity;
   double slope = 0;
+  bool d_is_new = false;
   Scale scale_a, scale_b, scale_d;
   detail::TracedEpilogue traced;   // there is none if it has no steps
   std::vector<nb::object> owners;  // keep the memory alive
@@ -18,7 +19,10 @@ struct Fusion {
   // The call must not outlive this.
   template <class Call> void add_to(Call& call) const {
     call.bias = bias;
-    if constexpr (std::is_same_v<Call, GemmCall>) call.offsets = offsets;
+    if constexpr (std::is_same_v<Call, GemmCall>) {
+      call.offsets = offsets;
+      call.d_is_new = d_is_new;
+    }
     call.activation = activation;
     call.slope = slope;
     call.scale_a = scale_a;

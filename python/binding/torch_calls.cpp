@@ -1,6 +1,7 @@
 #include "torch_calls.hpp"
 
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
 
 #include <estoc/op/conv_problem.hpp>
 
@@ -56,7 +57,9 @@ class TorchCalls {
         empty_on_host_(torch.attr("empty_on_host")),
         empty_on_gpu_(torch.attr("empty_on_gpu")),
         allocate_workspace_(torch.attr("allocate_workspace")),
-        is_neg_(tensor_type_.attr("is_neg")) {
+        is_neg_(tensor_type_.attr("is_neg")),
+        storage_offset_(tensor_type_.attr("storage_offset")),
+        storage_(tensor_type_.attr("untyped_storage")) {
     nb::set_leak_warnings(false);  // PyTorch keeps its operators, and so this, beyond the interpreter's end
   }
 
@@ -68,11 +71,17 @@ class TorchCalls {
     return true;
   }
 
+  [[nodiscard]] std::optional<View> plain_view(nb::handle tensor) const {
+    const std::optional<Tensor> plain = read_plain(tensor);
+    return plain ? std::optional(View{*plain, true, nb::borrow(tensor)}) : std::nullopt;
+  }
+
   void multiply(nb::handle a, nb::handle b, nb::handle offsets, nb::handle d, nb::handle bias, int activation,
                 double slope, int math) const {
     Views views;
     GemmCall call{.a = read("a", a, views), .b = read("b", b, views), .d = read(unnamed_result, d, views)};
     if (!offsets.is_none()) call.offsets = read("offsets", offsets, views);
+    call.d_is_new = true;
     if (!bias.is_none()) call.bias = read("bias", bias, views);
     run(call, activation, slope, math);
   }
@@ -119,16 +128,27 @@ class TorchCalls {
     return PyType_IsSubtype(as_type(argument.type()), as_type(tensor_type_)) != 0;
   }
 
+  // Sharded training frees the storage under its views, and autograd's zero tensors never have any.
+  [[nodiscard]] std::optional<Tensor> read_memory(nb::handle tensor) const {
+    std::optional<Tensor> exchanged = exchange_.read(tensor);
+    if (!exchanged) return {};
+    const i64 offset = nb::cast<i64>(storage_offset_(tensor)) * size_of(exchanged->dtype);
+    const bool has_memory = reinterpret_cast<std::intptr_t>(exchanged->data) != offset &&
+                            offset + detail::span_of(*exchanged).end <= nb::cast<i64>(storage_(tensor).attr(nbytes_)());
+    if (!has_memory) exchanged.reset();
+    return exchanged;
+  }
+
   [[nodiscard]] std::optional<Tensor> read_plain(nb::handle tensor) const {
     if (!tensor.type().is(tensor_type_) && !tensor.type().is(parameter_type_)) return {};
-    std::optional<Tensor> exchanged = exchange_.read(tensor);
+    std::optional<Tensor> exchanged = read_memory(tensor);
     if (exchanged && is_neg_(tensor).is(Py_True)) exchanged.reset();
     return exchanged;
   }
 
   // The slow way names what is wrong with a tensor, or mends it in a copy, which `views` then keeps alive.
   [[nodiscard]] Tensor read(const char* name, nb::handle tensor, Views& views) const {
-    if (const std::optional<Tensor> exchanged = exchange_.read(tensor)) return *exchanged;
+    if (const std::optional<Tensor> exchanged = read_memory(tensor)) return *exchanged;
     return nb::cast<const View&>(views.emplace_back(view_(name, tensor, nb::none()))).tensor;
   }
 
@@ -153,15 +173,18 @@ class TorchCalls {
     const nb::handle empty = call.a.location == Tensor::host ? empty_on_host_ : empty_on_gpu_;
     nb::object result = empty(to_tuple(shape), to_tuple(strides), nb::object(a.attr(dtype_)));
     Views views;
-    call.d = read(unnamed_result, result, views);
+    const std::optional<Tensor> d = exchange_.read(result);
+    call.d = d ? *d : read(unnamed_result, result, views);
     run(call, activation, slope, math);
     return result;
   }
 
   nb::object tensor_type_, parameter_type_;
   Exchange exchange_;
-  nb::object view_, current_gpu_, current_stream_, empty_on_host_, empty_on_gpu_, allocate_workspace_, is_neg_;
-  nb::object dtype_ = nb::steal(PyUnicode_InternFromString("dtype"));
+  nb::object view_, current_gpu_, current_stream_, empty_on_host_, empty_on_gpu_, allocate_workspace_, is_neg_,
+      storage_offset_, storage_;
+  nb::object dtype_ = nb::steal(PyUnicode_InternFromString("dtype")),
+             nbytes_ = nb::steal(PyUnicode_InternFromString("nbytes"));
 };
 
 }  // namespace
@@ -172,6 +195,7 @@ void bind_torch_calls(nb::module_& module) {
   nb::class_<TorchCalls>(module, "TorchCalls")
       .def(nb::init<nb::handle>())
       .def("are_plain", &TorchCalls::are_plain)
+      .def("plain_view", &TorchCalls::plain_view)
       .def("multiply", &TorchCalls::multiply, given, given, maybe, given, maybe, given, given, given)
       .def("convolve", &TorchCalls::convolve, given, given, given, given, maybe, given, given, given)
       .def("usual_convolution", &TorchCalls::usual_convolution, given, given, given, maybe, given, given, given)

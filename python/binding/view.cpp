@@ -33,11 +33,14 @@ struct DlExchangeApi {
 };
 
 std::optional<DType> dtype_from(const DlTensor& from) {
-  constexpr int with_sign = 0, without_sign = 1, ieee = 2, brain = 4, finite_e4m3 = 10, ieee_e5m2 = 12;
+  constexpr int with_sign = 0, without_sign = 1, ieee = 2, brain = 4, finite_e4m3 = 10, ieee_e5m2 = 12,
+                exponent_only = 14;
   if (from.lanes != 1) return {};
   if (from.type_code == with_sign && from.bits == 8) return DType::s8;
   if (from.type_code == without_sign && from.bits == 8) return DType::u8;
   if (from.type_code == with_sign && from.bits == 32) return DType::s32;
+  if (from.type_code == with_sign && from.bits == 64) return DType::s64;
+  if (from.type_code == exponent_only && from.bits == 8) return DType::e8m0;
   if (from.type_code == finite_e4m3 && from.bits == 8) return DType::e4m3;
   if (from.type_code == ieee_e5m2 && from.bits == 8) return DType::e5m2;
   if (from.type_code == brain && from.bits == 16) return DType::bf16;

@@ -9,6 +9,7 @@ from estoc._config import Config
 from estoc._errors import ArgumentError, DTypeError
 
 Math = Literal["tf32", "tf32x3", "fp8_fast"]
+_LEGACY_STREAM = 1  # another name of the stream 0, which PyTorch does not know
 _MATH_CODES = {"tf32": 1, "tf32x3": 2, "fp8_fast": 3}
 
 
@@ -52,8 +53,12 @@ def call_options(
 
 def stream_handle(stream: Any) -> int:
     """The CUstream of PyTorch's, CuPy's or cuda-python's stream object, or of a plain integer."""
+    if getattr(getattr(stream, "device", None), "type", "cuda") != "cuda":
+        raise ArgumentError(f"stream is on {stream.device}, but must be a CUDA stream")
     if hasattr(stream, "cuda_stream"):
         handle = stream.cuda_stream
+    elif hasattr(stream, "native_handle"):
+        handle = stream.native_handle
     elif hasattr(stream, "ptr"):
         handle = stream.ptr
     elif hasattr(stream, "__cuda_stream__"):
@@ -64,4 +69,4 @@ def stream_handle(stream: Any) -> int:
         raise DTypeError(f"stream is a {type(stream).__name__}, but must be a CUDA stream or its handle")
     if not 0 <= int(handle) < 2**64:
         raise ArgumentError(f"stream is {handle}, which is no CUDA stream's handle")
-    return int(handle)
+    return 0 if int(handle) == _LEGACY_STREAM else int(handle)

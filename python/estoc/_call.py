@@ -1,60 +1,60 @@
 """The way from the caller's arrays to the library, for products and convolutions."""
 
+import sys
 from typing import Any
 
 from estoc import _core
-from estoc._arguments import Math, call_options, stream_handle, truth
+from estoc._arguments import Math, call_options, truth
 from estoc._config import Config
 from estoc._errors import DTypeError
-from estoc._frameworks import HOST, framework_of
+from estoc._frameworks import HOST, framework_of, torch_framework
 from estoc._fusion import Fusion
-from estoc._geometry import PRODUCT, Geometry, check_out_shape
+from estoc._geometry import Geometry, check_out_shape
+from estoc._streams import ordered_on
 from estoc._types import DEFAULT_RESULT_CODES, DataType, type_code
+
+# alpha, beta, out_dtype, math, config, device and batch_invariant, as the caller gave them. A plain tuple is quicker
+# to make than a named one, and on small GPU arrays this file is most of a call's time.
+Options = tuple[float, float | None, Any, Math | None, Config | None, str | None, bool]
 
 
 def run_call(
+    a: Any, b: Any, c: Any, out: Any, fusion: Fusion | None, geometry: Geometry, options: Options, stream: Any
+) -> Any:
+    arrays = (a, b, c, out) if fusion is None else (a, b, c, out, *fusion.arrays())
+    if hasattr(type(a if out is None else out), "__torch_function__") and (
+        sys.modules["torch"].compiler.is_dynamo_compiling() or torch_framework().needs_operator(arrays)
+    ):
+        from estoc.torch._recorded_call import record_call
+
+        return record_call(a, b, c, out, fusion, geometry, options, stream)
+    if stream is None and framework_of(geometry[0], a).plain_types.issuperset(map(type, arrays)):
+        return run_on_memory(a, b, c, out, fusion, geometry, options)
+    with ordered_on(stream, geometry[0], a, arrays) as handle:
+        return run_on_memory(a, b, c, out, fusion, geometry, options, handle)
+
+
+def run_on_memory(
     a: Any,
     b: Any,
     c: Any,
-    alpha: float,
-    beta: float | None,
-    fusion: Fusion | None,
     out: Any,
-    out_dtype: Any,
-    math: Math | None,
-    config: Config | None,
-    device: str | None,
-    stream: Any,
-    geometry: Geometry = PRODUCT,
-    batch_invariant: bool = False,
+    fusion: Fusion | None,
+    geometry: Geometry,
+    options: Options,
+    stream: int | None = None,
+    out_is_new: bool = False,
 ) -> Any:
-    # This path is kept short: on small GPU arrays it is most of a call's time.
+    """On a stream's handle, or on the current stream of a's framework. No tracer sees it."""
     a_name, b_name, convolution, given_shape = geometry
+    alpha, beta, out_dtype, math, config, device, batch_invariant = options
     framework = framework_of(a_name, a)
-    handle = None if stream is None else stream_handle(stream)
-    a_view = framework.view(a_name, a, handle)
-    location = a_view.location
-    if location != HOST and framework.shares_streams:
-        current = framework.current_stream(location)
-        if handle is not None and handle != current:
-            with framework.on_stream(location, handle):
-                return run_call(
-                    a, b, c, alpha, beta, fusion, out, out_dtype, math, config, device, None, geometry, batch_invariant
-                )
-        handle = current
-
-    b_framework = framework_of(b_name, b)
-    b_view = b_framework.view(b_name, b, handle)
-    shares_streams = framework.shares_streams and b_framework.shares_streams
-    c_view = None
-    if c is not None:
-        c_framework = framework_of("c", c)
-        c_view = c_framework.view("c", c, handle)
-        shares_streams &= c_framework.shares_streams
-    fused = None
-    if fusion is not None:
-        fused, all_share = fusion.lowered(handle)
-        shares_streams &= all_share
+    a_view = framework.view(a_name, a, stream)
+    if stream is None and (location := a_view.location) != HOST:
+        stream = framework.current_stream(location)
+    b_view = framework_of(b_name, b).view(b_name, b, stream)
+    c_view = None if c is None else framework_of("c", c).view("c", c, stream)
+    fused = None if fusion is None else fusion.lowered(stream, out_is_new or out is None)
 
     if out is None:
         dtype = DEFAULT_RESULT_CODES[a_view.dtype] if out_dtype is None else type_code("out_dtype", out_dtype)
@@ -63,23 +63,19 @@ def run_call(
         else:
             shape, channels_last = _core.conv2d_result(a_view, b_view, c_view, fused, convolution, given_shape)
         new = framework.new_channels_last if channels_last else framework.new_result
-        result, d_view = new(a, a_view, shape, dtype, handle)
+        result, d_view = new(a, a_view, shape, dtype, stream)
     else:
-        out_framework = framework_of("out", out)
-        d_view = out_framework.output_view(out, handle)
-        shares_streams &= out_framework.shares_streams
+        d_view = framework_of("out", out).output_view(out, stream)
         check_out_dtype(d_view, out_dtype)
         if given_shape is not None:
             check_out_shape(d_view, geometry)
 
     alpha, beta, fields, device, mode = call_options(alpha, beta, config, device, math)
-    allocate, queue = framework.allocate_workspace, handle or 0
+    allocate, queue = framework.allocate_workspace, stream or 0
     fixed = batch_invariant is not False and truth("batch_invariant", batch_invariant)
     _core.run(
         a_view, b_view, c_view, d_view, alpha, beta, fields, device, queue, allocate, mode, fused, convolution, fixed
     )
-    if location != HOST and not shares_streams:
-        _core.synchronize(location, queue)
     return framework.result(a, result) if out is None else out
 
 

@@ -51,9 +51,8 @@ def conv2d(
     """
     geometry = geometry_of("fprop", w, None, stride, padding, dilation, groups, layout)
     fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
-    return run_call(
-        x, w, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream, geometry, batch_invariant
-    )
+    options = alpha, beta, out_dtype, math, config, device, batch_invariant
+    return run_call(x, w, c, out, fusion, geometry, options, stream)
 
 
 def conv2d_dgrad(
@@ -90,9 +89,8 @@ def conv2d_dgrad(
     """
     geometry = geometry_of("dgrad", w, x_shape, stride, padding, dilation, groups, layout)
     fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
-    return run_call(
-        dy, w, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream, geometry, batch_invariant
-    )
+    options = alpha, beta, out_dtype, math, config, device, batch_invariant
+    return run_call(dy, w, c, out, fusion, geometry, options, stream)
 
 
 def conv2d_wgrad(
@@ -127,6 +125,7 @@ def conv2d_wgrad(
     It sums over the batch, so it lacks `batch_invariant`. A new result is of dy's kind, and channels-last in memory if
     x is.
     """
-    geometry = geometry_of("wgrad", None, w_shape, stride, padding, dilation, groups, layout)
+    geometry = geometry_of("wgrad", x, w_shape, stride, padding, dilation, groups, layout)
     fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
-    return run_call(dy, x, c, alpha, beta, fusion, out, out_dtype, math, config, device, stream, geometry)
+    options = alpha, beta, out_dtype, math, config, device, False
+    return run_call(dy, x, c, out, fusion, geometry, options, stream)

@@ -31,7 +31,7 @@ def view_of_dlpack(name: str, capsule: object, /) -> View: ...
 
 class Fusion: ...
 
-# A step is an operation's code, three operands and a constant. With no steps there is no traced epilogue.
+# A step is an operation's code and three operands. With no steps there is no traced epilogue.
 def fusion(
     bias: View | None,
     offsets: View | None,
@@ -40,9 +40,10 @@ def fusion(
     scale_a: View | float,
     scale_b: View | float,
     scale_d: View | float,
-    steps: Sequence[tuple[int, int, int, int, float]],
+    steps: Sequence[tuple[int, int, int, int]],
     numbers: Sequence[float],
     arrays: Sequence[tuple[str, View]],
+    d_is_new: bool,
 ) -> Fusion: ...
 def result_shape(a: View, b: View, c: View | None, fusion: Fusion | None = None) -> tuple[int, ...]: ...
 
@@ -76,6 +77,7 @@ def run(
 class TorchCalls:
     def __init__(self, torch: object, /) -> None: ...
     def are_plain(self, arguments: tuple[Any, ...], /) -> bool: ...
+    def plain_view(self, tensor: Any, /) -> View | None: ...
     def usual_product(
         self, a: Any, b: Any, transposes_b: bool, bias: Any, activation: int, slope: float, math: int, /
     ) -> Any: ...

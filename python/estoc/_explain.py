@@ -108,7 +108,7 @@ def library_arguments(
 
     a_name, b_name, convolution, given_shape = geometry
     a_view, b_view, c_view = view(a_name, a), view(b_name, b), None if c is None else view("c", c)
-    fused, _ = fusion.lowered(None)
+    fused = fusion.lowered(d_is_new=out is None)
     if out is None:
         dtype = DEFAULT_RESULT_CODES[a_view.dtype] if out_dtype is None else type_code("out_dtype", out_dtype)
         if convolution is None:

@@ -2,18 +2,23 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from estoc import _core
 from estoc._errors import ArgumentError, DTypeError
-from estoc._types import FRAMEWORK_NAMES, NUMPY_TYPES, unsupported_type
+from estoc._types import NUMPY_TYPES, SPECIAL_CODES, special_code
+
+if TYPE_CHECKING:
+    from estoc._torch_tensors import Torch
 
 HOST = -1
+NOT_ARRAYS = frozenset((type(None), float, int))
 _NUMPY_CODES = {dtype: code for code, dtype in NUMPY_TYPES.items()}
 
 
@@ -22,6 +27,8 @@ class Framework(ABC):
     allocate_workspace: Callable[[int, int], _core.View] | None = None
     # False if nothing can be queued after our kernel on the framework's own streams, so the call must wait for it.
     shares_streams = True
+    # A call whose arguments all have these types involves no other framework.
+    plain_types: frozenset[type] = frozenset()
 
     @abstractmethod
     def view(self, name: str, array: Any, stream: int | None) -> _core.View: ...
@@ -58,6 +65,23 @@ class Framework(ABC):
         """Makes allocations belong to a stream."""
         return nullcontext()
 
+    def stream_object(self, location: int, stream: int) -> Any:
+        """With `wait_event`. None if the framework has no streams of its own."""
+        return None
+
+    def record_event(self, location: int, stream: int) -> Any:
+        raise NotImplementedError
+
+    def has_passed(self, event: Any) -> bool:
+        raise NotImplementedError
+
+    def is_capturing(self, location: int, stream: int) -> bool:
+        return False
+
+    def record_use(self, arrays: list[Any], stream: Any) -> bool:
+        """Tells the allocator that the caller's stream uses the arrays. False if it cannot be told."""
+        return False
+
 
 def channels_last_strides(nchw: tuple[int, ...]) -> tuple[int, ...]:
     _, channels, height, width = nchw
@@ -70,6 +94,8 @@ def _element_strides(array: Any) -> tuple[int, ...]:
 
 
 class NumPy(Framework):
+    plain_types = NOT_ARRAYS | {np.ndarray}
+
     @staticmethod
     def _is_plain(array: Any) -> bool:
         return bool(array.flags.aligned and array.dtype.isnative)
@@ -81,7 +107,7 @@ class NumPy(Framework):
             array = array.astype(array.dtype.newbyteorder("="))
         code = _NUMPY_CODES.get(array.dtype)
         if code is None:
-            raise unsupported_type(name, array.dtype)
+            code = special_code(name, array.dtype)
         return _core.view(
             name, array.ctypes.data, code, array.shape, _element_strides(array), HOST, array.flags.writeable, array
         )
@@ -97,89 +123,15 @@ class NumPy(Framework):
         return np.empty(shape, NUMPY_TYPES[dtype])
 
 
-class Torch(Framework):
-    def __init__(self) -> None:
-        self._torch = torch = sys.modules["torch"]
-        self._types = {
-            kind.value: getattr(torch, name) for kind, name in FRAMEWORK_NAMES.items() if hasattr(torch, name)
-        }
-        self._codes = {dtype: code for code, dtype in self._types.items()}
-        # The public call builds a Stream object, which takes longer than the rest of a launch.
-        public = lambda location: torch.cuda.current_stream(location).cuda_stream  # noqa: E731
-        self.raw_stream: Callable[[int], int] = getattr(torch._C, "_cuda_getCurrentRawStream", public)
-        self.allocate_workspace = self._allocate
-
-    def view(self, name: str, array: Any, stream: int | None) -> _core.View:
-        code = self._codes.get(array.dtype)
-        if code is None:
-            raise unsupported_type(name, array.dtype)
-        if array.is_cuda:
-            location = array.get_device()
-        elif array.is_cpu:
-            location = HOST
-        else:
-            raise ArgumentError(f"{name} is on {array.device}, but must be on the CPU or a CUDA GPU; move it")
-        if array.is_neg():
-            array = array.resolve_neg()
-        try:
-            # The weights of some safetensors files are mapped at any byte. `out` must stay itself, and is refused.
-            if location == HOST and name != "out" and array.data_ptr() % array.element_size():
-                array = array.detach().clone()
-            return _core.view(name, array.data_ptr(), code, array.shape, array.stride(), location, True, array)
-        except RuntimeError as error:
-            raise DTypeError(f"{name} is not a dense, strided tensor ({error}); use {name}.to_dense()") from None
-
-    def output_view(self, array: Any, stream: int | None) -> _core.View:
-        if array.is_neg() or (array.requires_grad and self._torch.is_grad_enabled()):
-            raise ArgumentError(
-                "out requires a gradient or is a negated view, so it cannot be written; use a plain tensor"
-            )
-        self._torch.autograd.graph.increment_version(array)  # so that autograd notices if it had saved `out`
-        return self.view("out", array, stream)
-
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any:
-        return like.new_empty(shape, dtype=self._types[dtype])
-
-    def new_result(
-        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None
-    ) -> tuple[Any, _core.View]:
-        """Asks the new tensor only for its address, since each question costs a fifth of a microsecond."""
-        array = like.new_empty(*shape) if shape and dtype == like_view.dtype else self.empty(like, shape, dtype)
-        return array, _core.view("out", array.data_ptr(), dtype, shape, (), like_view.location, True, array)
-
-    def new_channels_last(
-        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None
-    ) -> tuple[Any, _core.View]:
-        strides = channels_last_strides(shape)
-        if dtype == like_view.dtype:
-            array = like.new_empty_strided(shape, strides)
-        else:
-            array = like.new_empty_strided(shape, strides, dtype=self._types[dtype])
-        return array, _core.view("out", array.data_ptr(), dtype, shape, strides, like_view.location, True, array)
-
-    def current_stream(self, location: int) -> int:
-        return self.raw_stream(location)
-
-    def on_stream(self, location: int, stream: int) -> AbstractContextManager[Any]:
-        cuda = self._torch.cuda
-        context: AbstractContextManager[Any] = cuda.stream(
-            cuda.ExternalStream(stream, location) if stream else cuda.default_stream(location)
-        )
-        return context
-
-    def _allocate(self, location: int, size: int) -> _core.View:
-        memory = self._torch.empty(size, dtype=self._torch.uint8, device=location)
-        return _core.view("workspace", memory.data_ptr(), 0, (), (), location, True, memory)
-
-
 class CuPy(Framework):
     def __init__(self) -> None:
         self._cupy = sys.modules["cupy"]
+        self.plain_types = NOT_ARRAYS | {self._cupy.ndarray}
 
     def view(self, name: str, array: Any, stream: int | None) -> _core.View:
         code = _NUMPY_CODES.get(array.dtype)
         if code is None:
-            raise unsupported_type(name, array.dtype)
+            code = special_code(name, array.dtype)
         if any(stride % array.itemsize for stride in array.strides):
             raise ArgumentError(f"{name} has strides {array.strides} that are not whole elements; use {name}.copy()")
         return _core.view(
@@ -193,15 +145,27 @@ class CuPy(Framework):
     def current_stream(self, location: int) -> int:
         return int(self._cupy.cuda.get_current_stream(location).ptr)
 
-    def on_stream(self, location: int, stream: int) -> AbstractContextManager[Any]:
+    @contextmanager
+    def on_stream(self, location: int, stream: int) -> Iterator[None]:
+        with self._cupy.cuda.Device(location), self.stream_object(location, stream):
+            yield
+
+    def stream_object(self, location: int, stream: int) -> Any:
         cuda = self._cupy.cuda
-        protocol = SimpleNamespace(__cuda_stream__=lambda: (0, stream))
-        context: AbstractContextManager[Any] = (
-            cuda.Stream.from_external(protocol)
-            if hasattr(cuda.Stream, "from_external")
-            else cuda.ExternalStream(stream)
-        )
-        return context
+        with cuda.Device(location):  # an external stream belongs to the current device
+            if hasattr(cuda.Stream, "from_external"):
+                return cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, stream)))
+            return cuda.ExternalStream(stream)
+
+    def record_event(self, location: int, stream: int) -> Any:
+        with self._cupy.cuda.Device(location):
+            return self.stream_object(location, stream).record()
+
+    def has_passed(self, event: Any) -> bool:
+        return bool(event.done)
+
+    def is_capturing(self, location: int, stream: int) -> bool:
+        return bool(self.stream_object(location, stream).is_capturing())
 
 
 class DLPack(Framework):
@@ -215,16 +179,24 @@ class DLPack(Framework):
         return int(array.__dlpack_device__()[0]) in (cuda, managed)
 
     def view(self, name: str, array: Any, stream: int | None) -> _core.View:
-        # DLPack spells the legacy default stream 1.
-        arguments = {"stream": stream or 1} if self._is_on_gpu(array) else {}
         try:
+            # DLPack spells the legacy default stream 1.
+            arguments = {"stream": stream or 1} if self._is_on_gpu(array) else {}
             try:
                 capsule = array.__dlpack__(max_version=(1, 1), **arguments)  # 1.1 has the FP8 types
             except TypeError:
                 capsule = array.__dlpack__(**arguments)
         except (BufferError, RuntimeError, TypeError) as error:
+            if len(getattr(getattr(array, "sharding", None), "device_set", ())) > 1:
+                raise ArgumentError(
+                    f"{name} is sharded or replicated over several devices, but must be on one; use jax.device_put"
+                ) from error
             raise DTypeError(f"{name} cannot be shared through DLPack ({error}); pass a plain array") from error
-        return _core.view_of_dlpack(name, capsule)
+        view = _core.view_of_dlpack(name, capsule)
+        for spelled, code in SPECIAL_CODES.items():
+            if view.dtype == code:
+                special_code(name, spelled)
+        return view
 
     def output_view(self, array: Any, stream: int | None) -> _core.View:
         if type(array).__module__.startswith("jax"):
@@ -258,14 +230,29 @@ def register_framework(kind: type, framework: Framework) -> None:
     _FRAMEWORKS_BY_TYPE[kind] = framework
 
 
+@cache
+def torch_framework() -> "Torch":
+    from estoc._torch_tensors import TORCH
+
+    return TORCH
+
+
+_MAKERS = (("numpy", "ndarray", cache(NumPy)), ("torch", "Tensor", torch_framework), ("cupy", "ndarray", cache(CuPy)))
+
+
 def framework_of(name: str, array: Any) -> Framework:
     kind = type(array)
     known = _FRAMEWORKS_BY_TYPE.get(kind)
     if known is not None:
         return known
-    for module, base, framework in (("numpy", "ndarray", NumPy), ("torch", "Tensor", Torch), ("cupy", "ndarray", CuPy)):
+    for module, base, make in _MAKERS:
         if issubclass(kind, getattr(sys.modules.get(module), base, ())):
-            return _FRAMEWORKS_BY_TYPE.setdefault(kind, framework())
+            return _FRAMEWORKS_BY_TYPE.setdefault(kind, make())
+    if issubclass(kind, getattr(sys.modules.get("jax.core"), "Tracer", ())):
+        raise DTypeError(
+            f"{name} is a JAX tracer, which has no memory to read under jit, grad or vmap; "
+            "call estoc outside them, or through jax.pure_callback"
+        )
     if hasattr(array, "__dlpack__") and hasattr(array, "__dlpack_device__"):
         return _FRAMEWORKS_BY_TYPE.setdefault(kind, DLPack())
     raise DTypeError(f"{name} is a {kind.__name__}, but must be a NumPy, PyTorch, CuPy or JAX array, or support DLPack")

@@ -12,7 +12,7 @@ from estoc._arguments import real_number
 from estoc._errors import ArgumentError, DTypeError
 from estoc._frameworks import framework_of
 from estoc.epilogue._functions import ACTIVATIONS, DEFAULT_SLOPE
-from estoc.epilogue._tracing import NO_PROGRAM, InputKind, program_of
+from estoc.epilogue._tracing import NO_PROGRAM, OPERATION_CODES, InputKind, Program, program_of
 
 ActivationLike = str | Callable[..., Any] | tuple[str | Callable[..., Any], float]
 
@@ -34,8 +34,12 @@ def parse_activation(activation: Any) -> tuple[str, float | None]:
     return named, real_number("slope", slope) if is_pair else None
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, (float, int, numbers.Real))  # the first two are quicker
+
+
 def _kind_of(value: Any) -> InputKind:
-    if isinstance(value, numbers.Real):
+    if is_number(value):
         return "number"
     dtype = getattr(value, "dtype", None)
     is_mask = dtype.kind == "b" if isinstance(dtype, np.dtype) else str(dtype) == "torch.bool"
@@ -54,44 +58,54 @@ class Fusion(NamedTuple):
     scale_a: Any = None
     scale_b: Any = None
     scale_d: Any = None
-    epilogue: Callable[..., Any] | None = None
+    epilogue: Callable[..., Any] | Program | None = None
     inputs: Mapping[str, Any] | None = None
     offsets: Any = None
 
-    def lowered(self, stream: int | None) -> tuple[_core.Fusion, bool]:
-        """As the library takes them, and whether the frameworks of all their arrays share streams."""
-        shares_streams = True
+    def arrays(self) -> tuple[Any, ...]:
+        """Its arrays, among other values."""
+        built_in = self.bias, self.scale_a, self.scale_b, self.scale_d, self.offsets
+        return built_in if self.inputs is None else (*built_in, *self._checked_inputs().values())
+
+    def activation_and_slope(self) -> tuple[str, float]:
+        name, slope = ("identity", None) if self.activation is None else parse_activation(self.activation)
+        return name, DEFAULT_SLOPE if slope is None else slope
+
+    def traced(self) -> tuple[Program, Mapping[str, Any]]:
+        """The epilogue's program, and its inputs."""
+        inputs = self._checked_inputs()
+        if self.epilogue is None:
+            return NO_PROGRAM, inputs
+        return program_of(self.epilogue, {name: _kind_of(value) for name, value in inputs.items()}), inputs
+
+    def lowered(self, stream: int | None = None, d_is_new: bool = False) -> _core.Fusion:
+        """As the library takes them."""
 
         def view(name: str, array: Any) -> _core.View:
-            nonlocal shares_streams
-            framework = framework_of(name, array)
-            shares_streams &= framework.shares_streams
-            return framework.view(name, array, stream)
+            return framework_of(name, array).view(name, array, stream)
 
         def scale(name: str, given: Any) -> _core.View | float:
-            return 1.0 if given is None else float(given) if isinstance(given, numbers.Real) else view(name, given)
+            return 1.0 if given is None else float(given) if is_number(given) else view(name, given)
 
         def named_view(name: str) -> tuple[str, _core.View]:
-            label = f"inputs[{name!a}]"
-            return label, view(label, _as_bytes(inputs[name]) if kinds[name] == "mask" else inputs[name])
+            label, array = f"inputs[{name!a}]", inputs[name]
+            return label, view(label, _as_bytes(array) if _kind_of(array) == "mask" else array)
 
-        activation, slope = ("identity", None) if self.activation is None else parse_activation(self.activation)
-        inputs = self._checked_inputs()
-        kinds = {name: _kind_of(value) for name, value in inputs.items()}
-        program = NO_PROGRAM if self.epilogue is None else program_of(self.epilogue, kinds)
-        fusion = _core.fusion(
+        activation, slope = self.activation_and_slope()
+        program, inputs = self.traced()
+        return _core.fusion(
             None if self.bias is None else view("bias", self.bias),
             None if self.offsets is None else view("offsets", self.offsets),
             ACTIVATION_CODES[activation],
-            DEFAULT_SLOPE if slope is None else slope,
+            slope,
             scale("scale_a", self.scale_a),
             scale("scale_b", self.scale_b),
             scale("scale_d", self.scale_d),
-            program.steps,
-            [float(inputs[name]) for name in program.numbers],
+            [(OPERATION_CODES[name], first, second, third) for name, first, second, third in program.steps],
+            program.values_of_numbers(inputs),
             [named_view(name) for name in program.arrays],
+            d_is_new,
         )
-        return fusion, shares_streams
 
     def _checked_inputs(self) -> Mapping[str, Any]:
         if self.inputs is None:

@@ -1,5 +1,6 @@
 """Checks and converts the arguments that make a call a convolution."""
 
+import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Literal, get_args
@@ -18,7 +19,7 @@ Pass = Literal["fprop", "dgrad", "wgrad"]
 Geometry = tuple[str, str, tuple[int, ...] | None, tuple[int, ...] | None]
 PRODUCT: Geometry = ("a", "b", None, None)
 
-_LAYOUTS = get_args(Layout)
+LAYOUTS = get_args(Layout)
 # The library's code, and the names of a, b and the result's shape.
 _PASSES = {"fprop": (0, "x", "w", ""), "dgrad": (1, "dy", "w", "x_shape"), "wgrad": (2, "dy", "x", "w_shape")}
 
@@ -79,15 +80,20 @@ def _geometry(
     kind: Pass, w_shape: Any, result_shape: Any, stride: Any, padding: Any, dilation: Any, groups: Any, layout: Layout
 ) -> Geometry:
     code, a_name, b_name, shape_name = _PASSES[kind]
-    if layout not in _LAYOUTS:
+    if layout not in LAYOUTS:
         raise ArgumentError(f"layout is {layout!r}, but must be 'nchw' or 'nhwc'")
     shape = four_extents(shape_name, result_shape) if shape_name else None
     stride, dilation = pair("stride", stride), pair("dilation", dilation)
     if isinstance(padding, str):
         padding = _even_padding(padding, shape if shape and kind == "wgrad" else w_shape, layout, stride, dilation)
     groups = _extent("groups", groups)
-    fields = (code, *stride, *pair("padding", padding, 0), *dilation, groups, _LAYOUTS.index(layout))
+    fields = (code, *stride, *pair("padding", padding, 0), *dilation, groups, LAYOUTS.index(layout))
     return a_name, b_name, fields, shape
+
+
+def geometry_from_fields(fields: Sequence[int], result_shape: Sequence[int] | None) -> Geometry:
+    _, a_name, b_name, shape_name = list(_PASSES.values())[fields[0]]
+    return a_name, b_name, tuple(fields), tuple(result_shape or ()) if shape_name else None
 
 
 _known_geometry = lru_cache(maxsize=1024, typed=True)(_geometry)  # the checks take as long as a launch
@@ -96,9 +102,16 @@ _known_geometry = lru_cache(maxsize=1024, typed=True)(_geometry)  # the checks t
 def geometry_of(
     kind: Pass, w: Any, result_shape: Any, stride: Any, padding: Any, dilation: Any, groups: Any, layout: Layout
 ) -> Geometry:
-    """`result_shape` is looked at only for a gradient, and `w` never for wgrad."""
-    needs_w = isinstance(padding, str) and kind != "wgrad"
-    w_shape = framework_of("w", w).view("w", w, None).shape if needs_w else None
+    """`result_shape` is looked at only for a gradient, and `w` may be any of wgrad's arrays."""
+    w_shape = None
+    if isinstance(padding, str) and kind != "wgrad":
+        w_shape = tuple(w.shape) if hasattr(w, "shape") else framework_of("w", w).view("w", w, None).shape
+    if (
+        (torch := sys.modules.get("torch"))
+        and isinstance(w, getattr(torch, "Tensor", ()))
+        and torch.compiler.is_compiling()
+    ):
+        return _geometry(kind, w_shape, result_shape, stride, padding, dilation, groups, layout)  # it warns of a cache
     try:
         return _known_geometry(kind, w_shape, result_shape, stride, padding, dilation, groups, layout)
     except TypeError:  # a list cannot be a key

@@ -78,9 +78,23 @@ DEFAULT_RESULT_CODES = {kind.value: _WIDER_RESULTS.get(kind, kind).value for kin
 _CODES_BY_NAME = {name: kind.value for kind in ARRAY_TYPES for name in (kind.name, FRAMEWORK_NAMES[kind])}
 
 
+# The library's codes for the types that only offsets and scales may have.
+SPECIAL_CODES = {"float8_e8m0fnu": 13, "int64": 14}
+_SPECIAL_TYPES = {"offsets": "int64"} | dict.fromkeys(("scale_a", "scale_b", "scale_d"), "float8_e8m0fnu")
+
+
+def special_code(name: str, dtype: object) -> int:
+    """For an argument whose type is none of ARRAY_TYPES."""
+    spelled = str(dtype).removeprefix("torch.")
+    if _SPECIAL_TYPES.get(name) != spelled:
+        raise unsupported_type(name, dtype)
+    return SPECIAL_CODES[spelled]
+
+
 def unsupported_type(name: str, dtype: object) -> DTypeError:
-    if name == "offsets" or name in ("scale_a", "scale_b", "scale_d"):
-        return DTypeError(f"{name} is {dtype}, but must be {'int32' if name == 'offsets' else 'f32'}; convert it")
+    if name in _SPECIAL_TYPES:
+        taken = "int32 or int64" if name == "offsets" else "f32, f16, bf16 or e8m0"
+        return DTypeError(f"{name} is {dtype}, but must be {taken}; convert it")
     integers = "s8 or u8" if name.removeprefix("element_").lower() in ("a", "b", "x", "w", "dy") else "s8, u8 or s32"
     return DTypeError(
         f"{name} is {dtype}, but must be f16, bf16, f32, f64, e4m3, e5m2, {integers}; convert it to one of them"

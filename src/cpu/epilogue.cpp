@@ -10,25 +10,30 @@ namespace estoc::detail::cpu {
 namespace {
 
 // Calls visit(element, value) over a block, in a loop that vectorises where the matrix's rows are contiguous.
-template <class Value, class Visit>
+template <class T, class Value, class Visit>
 void for_elements(const Strided& matrix, const Block& block, Value* values, i64 pitch, Visit visit) {
-  with_type(matrix.dtype, [&]<class T>(T) {
-    if constexpr (!is_same<Value, i64> || is_whole<T>) {
-      const i64 columns = block.columns, stride = matrix.column_stride;
-      for (i64 i = 0; i < block.rows; ++i, values += pitch) {
-        T* line = matrix.at<T>(block.row + i, block.column);
-        if (stride == 1)
-          for (i64 j = 0; j < columns; ++j) visit(line[j], values[j]);
-        else
-          for (i64 j = 0; j < columns; ++j) visit(line[j * stride], values[j]);
-      }
+  if constexpr (!is_same<Value, i64> || is_whole<T>) {
+    const i64 columns = block.columns, stride = matrix.column_stride;
+    for (i64 i = 0; i < block.rows; ++i, values += pitch) {
+      T* line = matrix.at<T>(block.row + i, block.column);
+      if (stride == 1)
+        for (i64 j = 0; j < columns; ++j) visit(line[j], values[j]);
+      else
+        for (i64 j = 0; j < columns; ++j) visit(line[j * stride], values[j]);
     }
-  });
+  }
+}
+
+template <class Value, class Visit>
+void for_source_elements(const Strided& source, const Block& block, Value* values, i64 pitch, Visit visit) {
+  with_source_type(source.dtype, [&]<class T>(T) { for_elements<T>(source, block, values, pitch, visit); });
 }
 
 template <class Value> void store_scaled(const Strided& d, const Block& block, Value* values, i64 pitch, Value scale) {
-  for_elements(d, block, values, pitch, [=]<class D>(D& element, Value value) {
-    element = convert<D>(evaluate<Operation::multiply>(scale, value));
+  with_type(d.dtype, [&]<class D>(D) {
+    for_elements<D>(d, block, values, pitch, [=](D& element, Value value) {
+      element = convert<D>(evaluate<Operation::multiply>(scale, value));
+    });
   });
 }
 
@@ -55,7 +60,10 @@ constexpr auto appliers = []<int... operation>(std::integer_sequence<int, operat
 }  // namespace
 
 Epilogue::Epilogue(const EpilogueProgram& program, i64 pitch)
-    : program_(program), linear_(as_linear(program)), pitch_(pitch) {}
+    : program_(program),
+      linear_(as_linear(program)),
+      pitch_(pitch),
+      has_f64_steps_(std::ranges::any_of(program.steps, &Step::in_f64)) {}
 
 std::optional<Epilogue::Linear> Epilogue::as_linear(const EpilogueProgram& program) {
   const std::vector<Step>& steps = program.steps;
@@ -75,14 +83,16 @@ std::optional<Epilogue::Linear> Epilogue::as_linear(const EpilogueProgram& progr
 }
 
 i64 Epilogue::scratch_bytes() const {
-  return linear_ ? 0 : i64(program_.steps.size()) * largest_micro_tile * (program_.scaling == Scaling::f32 ? 4 : 8);
+  return linear_ ? 0
+                 : i64(program_.steps.size()) * largest_micro_tile *
+                       (program_.scaling == Scaling::f32 && !has_f64_steps_ ? 4 : 8);
 }
 
 template <class Value>
 void Epilogue::store_linear(const EpilogueArrays& arrays, const Block& block, Value* sums) const {
   const Value alpha = Value(linear_->alpha), beta = Value(linear_->beta);
   if (linear_->source)
-    for_elements(arrays.sources[*linear_->source], block, sums, pitch_, [=](auto c, Value& sum) {
+    for_source_elements(arrays.sources[*linear_->source], block, sums, pitch_, [=](auto c, Value& sum) {
       sum = evaluate<Operation::add>(evaluate<Operation::multiply>(alpha, sum), beta * convert<Value>(c));
     });
   store_scaled<Value>(arrays.d, block, sums, pitch_, linear_->source ? 1 : alpha);
@@ -103,15 +113,17 @@ Value* Epilogue::interpret(const EpilogueArrays& arrays, const Block& block, con
           for (i64 j = 0; j < columns; ++j) to[i * columns + j] = value_of<Value>(from[i * pitch_ + j]);
         break;
       }
-      case Operation::constant: std::fill_n(to, count, Value(step.constant)); break;
+      case Operation::zero: std::fill_n(to, count, Value(0)); break;
       case Operation::number: std::fill_n(to, count, Value(program_.numbers[x])); break;
       case Operation::source:
-        for_elements(arrays.sources[x], block, to, columns,
-                     [](auto from, Value& value) { value = convert<Value>(from); });
+        for_source_elements(arrays.sources[x], block, to, columns,
+                            [](auto from, Value& value) { value = convert<Value>(from); });
         break;
       default:
         appliers<Value>[int(step.operation)](count, scratch + x * count, scratch + y * count, scratch + z * count, to);
     }
+    if (has_f64_steps_ && !step.in_f64)
+      for (i64 i = 0; i < count; ++i) to[i] = Value(float(to[i]));
     to += count;
   }
   return to - count;
@@ -132,6 +144,7 @@ void Epilogue::store_as(const EpilogueArrays& arrays, const Block& block, Sum* s
 
 template <class Sum>
 void Epilogue::store(const EpilogueArrays& arrays, const Block& block, Sum* sums, void* scratch) const {
+  if (has_f64_steps_) return store_as(arrays, block, sums, static_cast<double*>(scratch));
   if constexpr (std::is_floating_point_v<Sum>)
     store_as(arrays, block, sums, static_cast<Sum*>(scratch));
   else if (program_.scaling == Scaling::whole)

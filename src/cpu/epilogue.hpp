@@ -40,6 +40,7 @@ class Epilogue {
   const EpilogueProgram& program_;
   std::optional<Linear> linear_;
   i64 pitch_;
+  bool has_f64_steps_;  // then all values are doubles, and those of the other steps are rounded to floats
 };
 
 }  // namespace estoc::detail::cpu

@@ -32,7 +32,8 @@ class PlainMember {
   static Operand operand(const GemmProblem& problem, i64 batch, bool is_b) {
     const std::optional<MatrixBatch>& scales = is_b ? problem.block_scale_b : problem.block_scale_a;
     return {select(is_b ? problem.b : problem.a, problem.batch, batch, is_b),
-            scales ? std::optional(select(*scales, problem.batch, batch, is_b)) : std::nullopt, is_b ? scale_block : 1};
+            scales ? std::optional(select(*scales, problem.batch, batch, is_b)) : std::nullopt,
+            is_b ? problem.block_width_b : 1};
   }
 
   Operand left_, right_;

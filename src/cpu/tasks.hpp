@@ -29,8 +29,7 @@ class TaskList {
     groups_.reserve(problem.batch[0]);
     size_ = 0;
     for (i64 i = 0, first = 0; i < problem.batch[0]; first = groups_[i++].end) {
-      const i64 end = std::clamp<i64>(problem.groups.offsets[i * problem.groups.stride], first,
-                                      ragged_ == Ragged::m ? whole.m : whole.k);
+      const i64 end = problem.groups.offsets.end_of(i, first, ragged_ == Ragged::m ? whole.m : whole.k);
       groups_.push_back({first, end, size_});
       size_ += (ragged_ == Ragged::m ? ceil_div(end - first, rows) : down_) * across_;
     }

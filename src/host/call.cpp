@@ -48,6 +48,15 @@ void check_device(const Config& config, const GemmProblem& problem, const Device
   problem.conv ? check_gpu_extents(*problem.conv) : check_gpu_extents(problem);
 }
 
+// Only on the host can they be read without waiting for the GPU.
+void check_offsets_on_host(const Tensor& array) {
+  const GroupOffsets offsets{array.data, array.strides[0], int(array.shape[0]), array.dtype == DType::s64};
+  for (i64 group = 0, begin = 0; group < offsets.count; begin = offsets[group++])
+    if (offsets[group] < begin)
+      raise<ArgumentError>("offsets[", group, "] is ", offsets[group], ", but its group starts at ", begin,
+                           "; give the end of each group, which is the cumulative sum of their sizes");
+}
+
 }  // namespace
 
 Dims result_shape_of(const GemmCall& call, const CallKind& kind) { return shape_of(call, kind).result; }
@@ -74,8 +83,10 @@ void run_call(const GemmCall& call, void* stream, const CallKind& kind) {
   const CheckedCall checked = check_call(call, call.device, kind);
   const GemmProblem& problem = checked.problem;
   check_overlap(call, kind);
+  const bool on_cpu = checked.placement.device.kind == Device::Kind::cpu;
+  if (call.offsets && (on_cpu || checked.placement.staged)) check_offsets_on_host(*call.offsets);
   if (problem.empty()) return;
-  if (checked.placement.device.kind == Device::Kind::cpu) return cpu::gemm(problem);
+  if (on_cpu) return cpu::gemm(problem);
   Gpu& gpu = checked.placement.device.gpu();
   const auto work = [&] {
     const Decision decision = decide(problem, call.config, gpu.hardware(), tuning_for(gpu));

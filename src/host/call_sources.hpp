@@ -1,6 +1,8 @@
 // The arrays of a call besides a, b and d, checked and seen as matrices with the problem's batch dimensions.
 #pragma once
 
+#include <span>
+
 #include <estoc/op/gemm_problem.hpp>
 
 #include "host/call_shape.hpp"
@@ -12,7 +14,7 @@ class CallSources {
  public:
   struct ScaleArray {
     MatrixBatch matrix;
-    bool by_blocks;
+    int block_width;  // the rows of a, or columns of b, that share a block scale; 0 for other scales
   };
 
   CallSources(const GemmCall& call, const CallShape& shape, const GemmProblem& problem)
@@ -30,11 +32,17 @@ class CallSources {
   [[nodiscard]] MatrixBatch traced(const std::string& name, const Tensor& array) const;
 
  private:
+  struct ScaleForm {
+    Dims shape;
+    int block_width;
+  };
+
   [[nodiscard]] MatrixBatch like_result(const Tensor& array) const;
   [[nodiscard]] MatrixBatch matrices(const char* name, const Tensor& array) const;
-  [[nodiscard]] ScaleArray scale(const char* name, const Tensor& array, const Dims& lines, const Dims& blocks) const;
+  [[nodiscard]] ScaleArray scale(const char* name, const Tensor& array, std::span<const ScaleForm> forms) const;
   [[nodiscard]] MatrixBatch along_channels(const Tensor& array) const;
-  void check_blocks_allowed(const char* name, const Tensor& array, const Dims& lines) const;
+  void check_blocks_allowed(const char* name, const Tensor& array, const Dims& lines, int width) const;
+  void check_one_reading(const Tensor& scale_b) const;
 
   const GemmCall& call_;
   const CallShape& shape_;

@@ -47,9 +47,13 @@ void check_source_type(const char* name, DType type, DType input) {
                     input == f64 ? "f64, " : "", "f32, f16, bf16, e4m3, e5m2, s32, s8 or u8; convert it");
 }
 
-void check_scale_type(const char* name, const Scale& scale) {
-  if (const Tensor* array = std::get_if<Tensor>(&scale); array != nullptr && array->dtype != DType::f32)
-    raise<DTypeError>(name, " is ", name_of(array->dtype), ", but scales must be f32; convert it");
+void check_scale_type(const char* name, const Scale& scale, DType input) {
+  using enum DType;
+  const Tensor* array = std::get_if<Tensor>(&scale);
+  if (array == nullptr || is_one_of(array->dtype, {f32, f16, bf16, e8m0}) || (array->dtype == f64 && input == f64))
+    return;
+  raise<DTypeError>(name, " is ", name_of(array->dtype), ", but scales must be ", input == f64 ? "f64, " : "",
+                    "f32, f16, bf16 or e8m0; convert it");
 }
 
 void check_math(Math math, const char* name, DType input) {
@@ -73,11 +77,11 @@ void check_types(const GemmCall& call, const CallKind& kind) {
   if (call.bias) check_source_type("bias", call.bias->dtype, input);
   if (call.traced != nullptr)
     for (const auto& [name, array] : call.traced->arrays) check_source_type(name.c_str(), array.dtype, input);
-  check_scale_type("scale_a", call.scale_a);
-  check_scale_type("scale_b", call.scale_b);
-  check_scale_type("scale_d", call.scale_d);
-  if (call.offsets && call.offsets->dtype != DType::s32)
-    raise<DTypeError>("offsets is ", name_of(call.offsets->dtype), ", but must be s32 (int32); convert it");
+  check_scale_type("scale_a", call.scale_a, input);
+  check_scale_type("scale_b", call.scale_b, input);
+  check_scale_type("scale_d", call.scale_d, input);
+  if (call.offsets && !is_one_of(call.offsets->dtype, {DType::s32, DType::s64}))
+    raise<DTypeError>("offsets is ", name_of(call.offsets->dtype), ", but must be int32 or int64; convert it");
   check_math(call.math, kind.a_name, input);
 }
 

@@ -23,6 +23,9 @@ class CompiledLauncher {
   void launch(const LaunchShape& shape, RepackArguments arguments) { start(KernelKind::repack, shape, &arguments); }
   void launch(const LaunchShape& shape, UnfoldArguments arguments) { start(KernelKind::unfold, shape, &arguments); }
   void launch(const LaunchShape& shape, ClearArguments arguments) { start(KernelKind::clear, shape, &arguments); }
+  void launch(const LaunchShape& shape, ClearRestArguments arguments) {
+    start(KernelKind::clear_rest, shape, &arguments);
+  }
   void launch(const LaunchShape& shape, FinishArguments arguments) { start(KernelKind::finish, shape, &arguments); }
   template <class Arguments> void launch(const LaunchShape& shape, Arguments arguments) {
     start(KernelKind::multiply, shape, &arguments);
@@ -38,7 +41,7 @@ class CompiledLauncher {
   void* stream_;
   int multiprocessors_;
   Gpu::Kernel kernels_[int(KernelKind::finish) + 1] = {};
-  EpilogueArguments epilogue_{};
+  EpilogueArguments epilogue_;  // only the part that the kernel takes is filled
 };
 
 // From the caller's allocator if there is one, else from the GPU's pool.

@@ -18,6 +18,10 @@ void run_on_gpu(Gpu& gpu, const GemmProblem& problem, const Decision& decision,
       return launch_depthwise(LaunchSteps<CompiledLauncher>{launcher, plan, workspace.data()}, written, *problem.conv);
     return ConvLaunch(launcher, plan, written, *problem.conv, workspace.data()).run();
   }
+  if (const MatrixBatch& d = problem.d; problem.groups.clears_rest)
+    launcher.launch({.grid = {u32(decision.multiprocessors)}, .block = {bandwidth_threads}, .dependent = true},
+                    ClearRestArguments{problem.groups.offsets, reinterpret_cast<u8*>(d.data), int(d.rows),
+                                       d.columns * size_of(d.dtype)});
   for_each_part(problem, [&](const GemmProblem& part) {
     fill_epilogue_arguments(launcher.epilogue(), part, decision.plan);
     GemmLaunch(launcher, decision.plan, part, workspace.data()).run();

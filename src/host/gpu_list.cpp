@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "host/compiled_launcher.hpp"
+#include "host/gpu_gemm.hpp"
+#include "plan/long_sums.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -77,13 +79,25 @@ class ListingLauncher : public CompiledLauncher {
   std::deque<PendingList>& lists_;
 };
 
+bool needs_slices(const GemmProblem& problem, const Config& config, const Hardware& hardware) {
+  if (problem.k() <= longest_whole_k) return false;
+  Request request = request_for(problem, config, hardware);
+  request.wanted.variant.listed = true;
+  return longest_slice(request, problem.k()) != 0;
+}
+
 }  // namespace
 
 void run_list_on_gpu(Gpu& gpu, std::span<const GemmProblem> problems, const Config& config,
                      const std::function<void*(std::size_t)>& allocate_workspace, void* stream) {
   std::vector<GemmProblem> parts;
-  for (const GemmProblem& problem : problems)
-    for_each_part(problem, [&](const GemmProblem& part) { parts.push_back(part); });
+  std::vector<std::pair<const GemmProblem*, Decision>> split;  // a list's kernel has no slices
+  for (const GemmProblem& problem : problems) {
+    if (needs_slices(problem, config, gpu.hardware()))
+      split.emplace_back(&problem, decide(problem, config, gpu.hardware()));
+    else
+      for_each_part(problem, [&](const GemmProblem& part) { parts.push_back(part); });
+  }
   const std::vector<Decision> decisions = decide_together(parts, config, gpu.hardware());
 
   std::deque<PendingList> lists;
@@ -95,6 +109,7 @@ void run_list_on_gpu(Gpu& gpu, std::span<const GemmProblem> problems, const Conf
   char* next = workspace.data();
   for (ListingLauncher& launcher : launchers) launcher.run(std::exchange(next, next + launcher.workspace_bytes()));
   for (PendingList& list : lists) list.launch(stream);
+  for (const auto& [problem, decision] : split) run_on_gpu(gpu, *problem, decision, allocate_workspace, stream);
 }
 
 }  // namespace estoc::detail

@@ -3,6 +3,7 @@
 #include "host/call_inputs.hpp"
 #include "host/call_kind.hpp"
 #include "host/call_types.hpp"
+#include "host/step_precision.hpp"
 #include "host/traced_steps.hpp"
 #include "plan/simplify.hpp"
 
@@ -61,27 +62,34 @@ class EpilogueLowering {
  public:
   EpilogueLowering(const GemmCall& call, const CallShape& shape, GemmProblem& problem)
       : call_(call), problem_(problem), sources_(call, shape, problem), builder_(problem) {
-    const auto sort = [](const CallSources::ScaleArray& scale, auto& by_lines, auto& by_blocks) {
-      (scale.by_blocks ? by_blocks : by_lines) = scale.matrix;
-    };
-    if (is_array(call.scale_a)) sort(sources_.scale_a(std::get<Tensor>(call.scale_a)), scale_a_, problem.block_scale_a);
-    if (is_array(call.scale_b))
-      sort(sources_.scale_b(std::get<Tensor>(call.scale_b)), scale_b_.matrix, problem.block_scale_b);
+    if (is_array(call.scale_a)) {
+      const auto [matrix, block_width] = sources_.scale_a(std::get<Tensor>(call.scale_a));
+      (block_width != 0 ? problem.block_scale_a : scale_a_) = matrix;
+    }
+    if (is_array(call.scale_b)) {
+      const auto [matrix, block_width] = sources_.scale_b(std::get<Tensor>(call.scale_b));
+      (block_width != 0 ? problem.block_scale_b : scale_b_.matrix) = matrix;
+      problem.block_width_b = block_width;
+    }
+    if (is_array(call.scale_d)) scale_d_ = sources_.scale_d(std::get<Tensor>(call.scale_d));
     if (reads_c(call)) c_.matrix = sources_.c();
     if (call.bias) bias_.matrix = sources_.bias();
   }
 
   void run() {
     const int value = activated();
-    if (!only_scales(call_))
-      builder_.multiply(value, builder_.multiply(builder_.factor(number_in(call_.scale_d)), scale_d_array()));
+    if (!only_scales(call_)) builder_.scaled(value, with_scale_d(1));
     EpilogueProgram& program = problem_.epilogue;
     if (program.steps.size() == 1 && program.steps[0].operation == Operation::sum) program.steps.clear();
     check_limits(program);
+    // A result of 16 bits or fewer is far coarser than the built-in steps in f32.
+    const bool may_show_rounding =
+        call_.traced != nullptr || (is_integer(call_.a.dtype) && size_of(call_.d.dtype) == 4);
+    if (program.scaling == Scaling::f32 && may_show_rounding) mark_f64_steps(problem_);
   }
 
  private:
-  static constexpr int one = ProgramBuilder::one;
+  using Factors = ProgramBuilder::Factors;
 
   // An array that runs along the product's columns.
   struct Columns {
@@ -104,28 +112,31 @@ class EpilogueLowering {
       case Activation::hardswish: return builder_.apply(Operation::hardswish, x);
       case Activation::swiglu: {
         const int gate = builder_.apply(Operation::silu, x);
-        return builder_.multiply(gate, linear(Operation::second_sum));
+        return builder_.apply(Operation::multiply, gate, linear(Operation::second_sum));
       }
     }
     return x;
   }
 
-  int scale_d_array() {
-    return is_array(call_.scale_d) ? builder_.source(sources_.scale_d(std::get<Tensor>(call_.scale_d))) : one;
+  Factors with_scale_d(double number) {
+    Factors factors = builder_.factors(number * number_in(call_.scale_d));
+    if (scale_d_) factors.add(builder_.source(*scale_d_));
+    return factors;
   }
 
-  // The factors that are the same along a row come first, so that a kernel multiplies them once for many sums. The last
-  // is scale_a whatever its shape, which keeps a row's bits the same when M is 1.
-  int left() {
-    const bool folds_scale_d = only_scales(call_);
-    row_factor_ = builder_.factor(factor_of_sum(call_) * (folds_scale_d ? number_in(call_.scale_d) : 1));
-    if (folds_scale_d) row_factor_ = builder_.multiply(row_factor_, scale_d_array());
+  // The last factor of a row is scale_a whatever its shape, which keeps the row's bits the same when M is 1.
+  void collect_row_factors() {
+    row_factors_ = only_scales(call_) ? with_scale_d(factor_of_sum(call_)) : builder_.factors(factor_of_sum(call_));
     if (scale_b_.matrix && scale_b_.matrix->column_stride == 0) {
-      row_factor_ = builder_.multiply(row_factor_, builder_.source(*scale_b_.matrix));
+      row_factors_.add(builder_.source(*scale_b_.matrix));
       scale_b_.matrix.reset();
     }
-    if (scale_a_) row_factor_ = builder_.multiply(row_factor_, builder_.source(*scale_a_));
-    if (c_.matrix) beta_ = builder_.factor(beta_of(call_));
+    if (scale_a_) row_factors_.add(builder_.source(*scale_a_));
+  }
+
+  int left() {
+    if (call_.alpha != 0) collect_row_factors();
+    if (c_.matrix) beta_ = builder_.factors(beta_of(call_));
     return linear(Operation::sum);
   }
 
@@ -135,20 +146,24 @@ class EpilogueLowering {
       if (sum == Operation::sum) return array.left_value = builder_.source(*array.matrix);
       return array.matrix->column_stride == 0 ? array.left_value : builder_.source(*array.matrix, problem_.n());
     };
-    int value = builder_.multiply(row_factor_, builder_.apply(sum));
-    if (scale_b_.matrix) value = builder_.multiply(value, read(scale_b_));
-    if (c_.matrix) value = builder_.apply(Operation::add, value, builder_.multiply(beta_, read(c_)));
-    if (bias_.matrix) value = builder_.apply(Operation::add, value, read(bias_));
-    return value;
+    std::optional<int> value;
+    const auto add = [&](int term) { value = value ? builder_.apply(Operation::add, *value, term) : term; };
+    if (call_.alpha != 0) {  // as in BLAS, NaN in a or b does not pass an alpha of 0
+      const int scaled = builder_.scaled(builder_.apply(sum), row_factors_);
+      add(scale_b_.matrix ? builder_.apply(Operation::multiply, scaled, read(scale_b_)) : scaled);
+    }
+    if (c_.matrix) add(builder_.scaled(read(c_), beta_));
+    if (bias_.matrix) add(read(bias_));
+    return value ? *value : builder_.apply(Operation::zero);
   }
 
   const GemmCall& call_;
   GemmProblem& problem_;
   CallSources sources_;
   ProgramBuilder builder_;
-  std::optional<MatrixBatch> scale_a_;
+  std::optional<MatrixBatch> scale_a_, scale_d_;
   Columns scale_b_, c_, bias_;
-  int row_factor_ = one, beta_ = one;
+  Factors row_factors_, beta_;
 };
 
 }  // namespace
@@ -166,9 +181,13 @@ GemmProblem lowered(const GemmCall& call, const CallKind& kind) {
   problem.math = call.math;
   problem.batch_invariant = call.batch_invariant;
   problem.epilogue.scaling = scaling_for(call);
+  problem.sum_may_wrap = problem.epilogue.scaling == Scaling::whole && call.d.dtype == DType::s32 &&
+                         call.activation == Activation::identity;
   problem.epilogue.gated = is_gated(call);
-  if (call.offsets)
-    problem.groups = {shape.ragged, static_cast<const int*>(call.offsets->data), call.offsets->strides[0]};
+  if (const std::optional<Tensor>& ends = call.offsets)
+    problem.groups = {.ragged = shape.ragged,
+                      .offsets = {ends->data, ends->strides[0], int(ends->shape[0]), ends->dtype == DType::s64},
+                      .clears_rest = shape.ragged == Ragged::m && call.d_is_new};
   if (!only_scales(call) || has_scale_array(call) || factor_of_sum(call) * number_in(call.scale_d) != 1)
     EpilogueLowering(call, shape, problem).run();
   simplify(problem, call.config);

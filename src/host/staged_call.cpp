@@ -36,7 +36,7 @@ StagedCall::StagedCall(Gpu& gpu, const GemmCall& call, const CallKind& kind, voi
     staged.upload();
     return staged.on_gpu();
   });
-  if (problem_.groups.ragged == Ragged::m)
+  if (problem_.groups.ragged == Ragged::m && !problem_.groups.clears_rest)
     d_.upload_guarded();
   else
     d_.guard_gaps();

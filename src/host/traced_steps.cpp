@@ -45,7 +45,6 @@ int append_traced(const TracedEpilogue& traced, const CallSources& sources, Prog
   const auto append = [&](const Step& step) {
     switch (step.operation) {
       case Operation::sum: return argument ? *argument : argument.emplace(append_argument());
-      case Operation::constant: return builder.append({.operation = Operation::constant, .constant = step.constant});
       case Operation::number: return builder.number(traced.numbers[step.operands[0]]);
       case Operation::source: return builder.source(arrays[step.operands[0]]);
       default: break;
@@ -66,7 +65,6 @@ void check_limits(const EpilogueProgram& program) {
                            ", with those of the call's other arguments, but at most ", most, " can be fused; ", remedy);
   };
   check(program.steps.size(), EpilogueProgram::most_steps, "steps", "apply part of it to the result afterwards");
-  check(program.numbers.size(), EpilogueProgram::most_numbers, "numbers", "write some into the function as constants");
   check(program.sources.size(), EpilogueProgram::most_sources, "arrays", "combine some of its inputs beforehand");
 }
 

@@ -1,7 +1,6 @@
 #include "jit/epilogue_source.hpp"
 
-#include <bit>
-#include <cstddef>
+#include <cstring>
 
 #include <estoc/op/gemm_launch.hpp>
 
@@ -27,17 +26,23 @@ Varies variation_of(const MatrixBatch& source, const GemmPlan& plan, bool is_onl
   return g.spare_registers ? Varies::held : Varies::in_pieces;
 }
 
-std::string expression_of(const Step& step) {
+Scaling scaling_of(const Step& step, Scaling of_program) { return step.in_f64 ? Scaling::f64 : of_program; }
+
+const char* scalar_of(const Step& step, Scaling of_program) {
+  constexpr const char* scalars[] = {"float", "double", "i64"};
+  return scalars[int(scaling_of(step, of_program))];
+}
+
+std::string expression_of(const Step& step, const char* scalar) {
   switch (step.operation) {
-    case Operation::sum: return "sum";
-    case Operation::second_sum: return "second";
-    case Operation::constant:
-      return text("Scalar(reinterpret_bits<double>(", std::bit_cast<u64>(step.constant), "ULL))");
-    case Operation::number: return text("numbers[", step.operands[0], "].as<Scalar>()");
-    case Operation::source: return text("sources[", step.operands[0], ']');
+    case Operation::sum: return text(scalar, "(sum)");
+    case Operation::second_sum: return text(scalar, "(second)");
+    case Operation::zero: return text(scalar, "(0)");
+    case Operation::number: return text("numbers[", step.operands[0], "].as<", scalar, ">()");
+    case Operation::source: return text("promote<", scalar, ">(source", step.operands[0], ')');
     default: break;
   }
-  std::string call = text("evaluate<Operation(", int(step.operation), ")>(");
+  std::string call = text("evaluate<Operation(", int(step.operation), "), ", scalar, ">(");
   for (int i = 0; i < operand_count(step.operation); ++i) call += text(i != 0 ? ", v" : "v", step.operands[i]);
   return call + ')';
 }
@@ -45,6 +50,10 @@ std::string expression_of(const Step& step) {
 Factor factor_of(double value, Scaling scaling) {
   if (scaling == Scaling::whole) return {.whole = i64(value)};
   return scaling == Scaling::f64 ? Factor{.f64 = value} : Factor{.f32 = float(value)};
+}
+
+std::size_t offset_of_numbers(const EpilogueProgram& program) {
+  return std::max<std::size_t>(program.sources.size(), 1) * sizeof(StridedView);
 }
 
 }  // namespace
@@ -61,12 +70,15 @@ EpilogueKey epilogue_key(const EpilogueProgram& program, const GemmPlan& plan) {
 
 EpilogueText epilogue_text(const EpilogueKey& key) {
   if (key.steps.empty()) return {"using Epilogue = Identity;\n", ""};
-  constexpr const char* scalars[] = {"float", "double", "i64"};
-  std::string code = text("struct Steps {\n  using Scalar = ", scalars[int(key.scaling)],
-                          ";\n  ESTOC_DEVICE static Scalar apply(Scalar sum, Scalar second, const Factor* numbers, "
-                          "const Scalar* sources) {\n");
+  std::string code = text(
+      "struct Steps {\n  using Scalar = ", scalar_of(key.steps.back(), key.scaling),
+      ";\n  static constexpr int number_count = ", std::ranges::count(key.steps, Operation::number, &Step::operation),
+      ";\n  ESTOC_DEVICE static Scalar apply(auto sum, auto second, const Factor* numbers");
+  for (std::size_t i = 0; i < key.sources.size(); ++i) code += text(", auto source", i);
+  code += ") {\n";
   for (std::size_t i = 0; i < key.steps.size(); ++i)
-    code += text("    const Scalar v", i, " = ", expression_of(key.steps[i]), ";\n");
+    code +=
+        text("    const auto v", i, " = ", expression_of(key.steps[i], scalar_of(key.steps[i], key.scaling)), ";\n");
   code += text("    return v", key.steps.size() - 1, ";\n  }\n};\nusing Epilogue = Fused<Steps");
   for (std::size_t i = 0; i < key.sources.size(); ++i)
     code +=
@@ -77,16 +89,21 @@ EpilogueText epilogue_text(const EpilogueKey& key) {
 
 void fill_epilogue_arguments(EpilogueArguments& arguments, const GemmProblem& problem, const GemmPlan& plan) {
   const EpilogueProgram& program = problem.epilogue;
-  for (std::size_t i = 0; i < program.numbers.size(); ++i)
-    arguments.numbers[i] = factor_of(program.numbers[i], program.scaling);
-  for (std::size_t i = 0; i < program.sources.size(); ++i)
-    arguments.sources[i] = view_of(as_seen(program.sources[i], plan), kernel_batches(problem).inner);
+  for (std::size_t i = 0; i < program.sources.size(); ++i) {
+    const StridedView view = view_of(as_seen(program.sources[i], plan), kernel_batches(problem).inner);
+    std::memcpy(arguments.bytes + i * sizeof view, &view, sizeof view);
+  }
+  for (const Step& step : program.steps) {
+    if (step.operation != Operation::number) continue;
+    const Factor factor = factor_of(program.numbers[step.operands[0]], scaling_of(step, program.scaling));
+    std::memcpy(arguments.bytes + offset_of_numbers(program) + step.operands[0] * sizeof factor, &factor,
+                sizeof factor);
+  }
 }
 
 int epilogue_bytes(const EpilogueProgram& program) {
   if (program.steps.empty()) return 1;
-  return int(offsetof(EpilogueArguments, sources) +
-             std::max<std::size_t>(program.sources.size(), 1) * sizeof(StridedView));
+  return int(offset_of_numbers(program) + std::max<std::size_t>(program.numbers.size(), 1) * sizeof(Factor));
 }
 
 }  // namespace estoc::detail

@@ -31,8 +31,11 @@ struct EpilogueText {
 };
 EpilogueText epilogue_text(const EpilogueKey& key);
 
-using EpilogueArguments = FusedArguments<EpilogueProgram::most_sources>;
-static_assert(EpilogueProgram::most_numbers <= most_fused_numbers);
+// Room for any FusedArguments.
+struct EpilogueArguments {
+  using Largest = FusedArguments<EpilogueProgram::most_sources, EpilogueProgram::most_steps>;
+  alignas(Largest) char bytes[sizeof(Largest)];
+};
 
 void fill_epilogue_arguments(EpilogueArguments& arguments, const GemmProblem& problem, const GemmPlan& plan);
 // How many of those bytes the functor holds.

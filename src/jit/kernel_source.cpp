@@ -26,6 +26,8 @@ std::string spelled(const ConvVariant& conv) {
               ", false, {", stencil(conv, ", ", "}, {"), "}, ", conv.overlaps_stages, "}");
 }
 
+std::string spelled(BlockScaling scales) { return text('{', scales.width, ", DType::", name_of(scales.type), '}'); }
+
 std::string spelled(const KernelSpec& spec) {
   const Config& c = spec.config;
   const Variant v = spec.variant;
@@ -36,8 +38,8 @@ std::string spelled(const KernelSpec& spec) {
               "), {DType::", name_of(spec.inputs.a), ", DType::", name_of(spec.inputs.b),
               ", Math::", name_of(spec.inputs.math), "}, DType::", name_of(spec.output), ",\n    ", spelled(spec.a),
               ", ", spelled(spec.b), ", ", spelled(spec.d), ", ", spec.aligned_output, ", ", spec.light_epilogue, ", {",
-              v.gated, ", ", v.listed, ", Ragged(", int(v.ragged), "), ", v.scales_a, ", ", v.scales_b,
-              v.conv.on ? ",\n    " + spelled(v.conv) : "", "}}");
+              v.gated, ", ", v.listed, ", Ragged(", int(v.ragged), "), ", spelled(v.scales_a), ", ",
+              spelled(v.scales_b), v.conv.on ? ",\n    " + spelled(v.conv) : "", "}}");
 }
 
 std::string kernel_name(const KernelSpec& spec) {
@@ -68,8 +70,10 @@ std::string kernel_name(const KernelSpec& spec) {
       {v.listed, "_list"},
       {v.ragged == Ragged::m, "_raggedm"},
       {v.ragged == Ragged::k, "_raggedk"},
-      {v.scales_a, "_scalesa"},
-      {v.scales_b, "_scalesb"},
+      {v.scales_a.exists(), "_scalesa"},
+      {v.scales_a.type != DType::f32, name_of(v.scales_a.type)},
+      {v.scales_b.exists(), v.scales_b.width == 1 ? "_scalesb1" : "_scalesb"},
+      {v.scales_b.type != DType::f32, name_of(v.scales_b.type)},
       {!spec.aligned_output, "_unaligned"}};
   for (const auto& [applies, mark] : marks) name += applies ? mark : "";
   return name;
@@ -107,11 +111,14 @@ KernelSource source_of(const KernelKey& key) {
                             text("unfold<", in.bytes(), ">(arguments)"));
   if (key.kind == KernelKind::clear)
     return bandwidth_source("estoc_clear", key, "const ClearArguments arguments", "clear(arguments)");
+  if (key.kind == KernelKind::clear_rest)
+    return bandwidth_source("estoc_clear_rest", key, "const ClearRestArguments arguments", "clear_rest(arguments)");
   if (key.kind == KernelKind::finish)
     return bandwidth_source(
         text("estoc_finish_", in.sum() == DType::f32 ? "" : text(name_of(in.sum()), '_'), name_of(spec.output)), key,
         "const FinishArguments arguments, const Epilogue epilogue",
-        text("finish<", type_of(in.sum()), ", ", type_of(spec.output), ">(arguments, epilogue)"));
+        text("finish<", type_of(in.sum()), ", ", type_of(spec.output), is_integer(in.a) ? ", i64" : "",
+             ">(arguments, epilogue)"));
   const bool listed = spec.variant.listed, conv = spec.variant.conv.on,
              depthwise = spec.config.schedule == Schedule::depthwise;
   return assemble(kernel_name(spec),
@@ -136,6 +143,7 @@ std::vector<KernelKey> kernels_of(const Decision& decision, const GemmProblem& p
   std::vector<KernelKey> keys(int(plan.a_bytes != 0) + int(plan.b_bytes != 0), repack);
   if (plan.unfolds) keys.back().kind = KernelKind::unfold;
   if (plan.unfolds && plan.kernel.variant.conv.pass == ConvPass::fprop) keys.front().kind = KernelKind::unfold;
+  if (problem.groups.clears_rest) keys.insert(keys.begin(), {KernelKind::clear_rest});
   if (plan.counter_bytes != 0) keys.push_back({KernelKind::clear});
   if (plan.slices != 0) keys.push_back({KernelKind::multiply, as_compiled(plan.kernel)});
   if (plan.finishes) {

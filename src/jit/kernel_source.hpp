@@ -9,7 +9,7 @@
 
 namespace estoc::detail {
 
-enum class KernelKind { repack, unfold, clear, multiply, finish };
+enum class KernelKind { repack, unfold, clear, clear_rest, multiply, finish };
 
 // Fields that a kind of kernel does not depend on stay zero.
 struct KernelKey {

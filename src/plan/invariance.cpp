@@ -32,7 +32,7 @@ void fix_tap_reuse(Request& request, const ConvShape& shape) {
 
 Request with_fixed_order(Request request, bool hopper) {
   Config& config = request.wanted.config;
-  config.split_k = 1;
+  fill(config.split_k, 1);
   if (!hopper)
     fix_multistage(request);
   else if (request.conv)

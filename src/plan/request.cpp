@@ -7,9 +7,14 @@ int instructions_for(Operation operation) {
   using enum Operation;
   if (operation == source) return 1;
   if (operand_count(operation) == 0) return 0;
+  if (operation == scale) return 2;
   if (operation == erf || operation == tanh || operation == divide || operation == power) return 15;
   const bool simple = operation <= round || operation == relu || operation >= add;
   return simple ? 1 : 8;
+}
+
+BlockScaling scaling_of(const std::optional<MatrixBatch>& scales, int width) {
+  return scales ? BlockScaling{width, scales->dtype} : BlockScaling{};
 }
 
 Request request_with(const GemmProblem& problem, const GemmForms& forms, const Config& config,
@@ -17,8 +22,8 @@ Request request_with(const GemmProblem& problem, const GemmForms& forms, const C
   const EpilogueProgram& epilogue = problem.epilogue;
   const Variant variant{.gated = epilogue.gated,
                         .ragged = problem.groups.ragged,
-                        .scales_a = problem.block_scale_a.has_value(),
-                        .scales_b = problem.block_scale_b.has_value()};
+                        .scales_a = scaling_of(problem.block_scale_a, 1),
+                        .scales_b = scaling_of(problem.block_scale_b, problem.block_width_b)};
   Request request{.hardware = hardware,
                   .m = problem.m(),
                   .n = problem.b.columns,
@@ -38,7 +43,8 @@ Request request_with(const GemmProblem& problem, const GemmForms& forms, const C
                   .source_bytes = 0,
                   .instructions = 0,
                   .pointwise = problem.pointwise,
-                  .batch_invariant = problem.batch_invariant};
+                  .batch_invariant = problem.batch_invariant,
+                  .sum_may_wrap = problem.sum_may_wrap || !is_integer(problem.a.dtype)};
   // Both halves of a line must start on a whole piece; otherwise B is turned.
   if (variant.gated && problem.n() * size_of(problem.b.dtype) % 16 != 0) request.wanted.b = Layout::column_major;
   for (const Step& step : epilogue.steps) request.instructions += instructions_for(step.operation);

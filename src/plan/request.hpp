@@ -17,6 +17,7 @@ struct Request {
   std::optional<ConvForms> conv{};
   std::optional<ConvPass> pointwise{};
   bool batch_invariant = false;
+  bool sum_may_wrap = true;
 
   [[nodiscard]] KernelSpec spec_for(const Config& config) const;  // completed
   // With the extents that this kernel works on, which for a convolution depend on it. Residues count as batches.

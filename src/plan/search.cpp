@@ -4,6 +4,7 @@
 
 #include "plan/cost_model.hpp"
 #include "plan/invariance.hpp"
+#include "plan/long_sums.hpp"
 #include "plan/repertoire.hpp"
 
 namespace estoc::detail {
@@ -11,7 +12,7 @@ namespace {
 
 constexpr int most_slices = 1024;
 
-bool takes_slices(Variant variant) { return variant.ragged == Ragged::none && !variant.listed; }
+bool is_plain(Variant variant) { return variant.ragged == Ragged::none && !variant.listed; }
 
 int cluster_blocks(const Config& config) {
   return config.reduction == Reduction::cluster ? config.split_k : config.cluster.m * config.cluster.n;
@@ -29,7 +30,7 @@ class Search {
     for (const Shape& shape : shapes) {
       const bool mirror = mirrors(shape);
       // A tile across several blocks of B's scales has no registers left for them.
-      if (request_.wanted.variant.scales_b && shape.tile.n > scale_block) continue;
+      if (request_.wanted.variant.scales_b.exists() && shape.tile.n > scale_block) continue;
       if (shape.only_if_it_fits && !fits(mirror ? request_.m : request_.n, shape.tile.n)) continue;
       Config config = given_;
       fill(config.tile.m, mirror ? shape.tile.n : shape.tile.m);
@@ -133,8 +134,27 @@ class Search {
 
   [[nodiscard]] double tiles() const { return tile_count(tiled_.batches, tiled_.m, tiled_.n, last_.config.tile); }
 
+  // With as many slices as a long K needs. Only a parallel reduction adds integers in 64 bits.
+  [[nodiscard]] KernelSpec with_enough_slices(Config config) const {
+    const KernelSpec spec = request_.spec_for(config);
+    if ((request_.k <= longest_whole_k && !request_.conv) || request_.wanted.variant.listed ||
+        spec.config.schedule == Schedule::depthwise ||
+        refusal(kernel_for(spec), request_.hardware.shared_bytes) != nullptr)
+      return spec;
+    if (request_.conv && refusal(spec, *request_.conv, request_.forms) != nullptr) return spec;
+    const i64 k = request_.as_tiled_by(spec).k, longest = longest_slice(asked_, k), depth = spec.config.tile.k;
+    if (longest == 0) return spec;
+    const bool wraps = would_wrap(asked_);
+    const i64 slices =
+        std::min<i64>(ceil_div(ceil_div(k, depth), longest / depth), wraps ? max_gpu_extent : most_slices);
+    if (slices <= spec.config.split_k && (!wraps || spec.config.reduction == Reduction::parallel)) return spec;
+    config.split_k = int(std::max<i64>(slices, spec.config.split_k));
+    config.reduction = Reduction::parallel;
+    return request_.spec_for(config);
+  }
+
   bool consider(const Config& config) {
-    last_ = request_.spec_for(config);
+    last_ = with_enough_slices(config);
     KernelSpec kernel = kernel_for(last_);
     // A kind of reduction that the kernel lacks is refused even unsplit.
     kernel.config.reduction = last_.config.reduction;
@@ -214,7 +234,7 @@ class Search {
   }
 
   [[nodiscard]] bool may_split() const {
-    return given_.split_k == 0 && given_.reduction != Reduction::stream_k && takes_slices(request_.wanted.variant);
+    return given_.split_k == 0 && given_.reduction != Reduction::stream_k && is_plain(request_.wanted.variant);
   }
 
   const Request& asked_;
@@ -229,13 +249,18 @@ class Search {
 // A fault that no choice of the other fields can mend.
 void check_request(const Request& request) {
   const Config& config = request.wanted.config;
-  if (config.split_k < 0 || config.split_k > most_slices)
+  if (config.split_k < 0 || (config.split_k > most_slices && !would_wrap(request)))
     raise<ArgumentError>("config has split_k ", config.split_k, ", but it must be 1 to ", most_slices);
-  if (config.split_k > 1 && !takes_slices(request.wanted.variant))
-    raise<ArgumentError>("config has split_k ", config.split_k, ", but groups and lists are not split; leave it out");
-  const bool splits = config.split_k > 1 || config.reduction == Reduction::stream_k || config.warps.k > 1;
+  const bool splits_in_kernel = config.split_k > 1 && config.reduction > Reduction::parallel;
+  if (config.split_k > 1 && request.wanted.variant.listed)
+    raise<ArgumentError>("config has split_k ", config.split_k, ", but lists are not split; leave it out");
+  if (splits_in_kernel && request.wanted.variant.ragged != Ragged::none)
+    raise<ArgumentError>("config has split_k ", config.split_k,
+                         ", but groups are split only with a parallel reduction; leave the reduction out");
+  const bool splits = splits_in_kernel || config.reduction == Reduction::stream_k || config.warps.k > 1;
   if (request.batch_invariant && (splits || config.schedule == Schedule::gemv))
-    raise<ArgumentError>("batch_invariant is set, but config asks for ", splits ? "a split of K" : "the gemv schedule",
+    raise<ArgumentError>("batch_invariant is set, but config asks for ",
+                         splits ? "a split of K within the kernel" : "the gemv schedule",
                          ", whose order of sums can depend on M; leave one of them out");
   if (request.k == 0 && request.wanted.variant.ragged == Ragged::m && request.wanted.uses_wgmma())
     raise<ArgumentError>("K is 0, for which groups of rows need the multistage schedule; leave the schedule out");

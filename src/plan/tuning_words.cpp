@@ -72,7 +72,10 @@ void add_epilogue(Words& words, const Request& request) {
         : request.instructions < instructions_of_a_function ? "light"
                                                             : "heavy");
   if (request.source_bytes != 0) add(words, "epilogue_bytes", request.source_bytes);
-  if (variant.has_scales()) add(words, "block_scales", !variant.scales_b ? "a" : variant.scales_a ? "ab" : "b");
+  if (variant.has_scales())
+    add(words, "block_scales",
+        text(variant.scales_a.exists() ? "a" : "", variant.scales_b.exists() ? "b" : "",
+             variant.scales_b.width == 1 ? "1" : ""));
 }
 
 // Calls visit(name, members...) for each field. `Whole` is Config, const or not.

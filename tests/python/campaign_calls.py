@@ -19,7 +19,7 @@ from estoc import Config
 from formula import blocks, expected_of, scales
 from guarded import host_views
 from real_values import magnitudes, reals, relative_error
-from support import BF16, E4M3, E5M2, F16, F32, F64, S8, S32, U8, Embedded, integers, poisoned
+from support import BF16, E4M3, E5M2, E8M0, F16, F32, F64, S8, S32, U8, Embedded, integers, poisoned
 
 OPERATIONS = ["matmul"] * 4 + ["groups_of_rows", "groups_of_k", "fprop", "fprop", "dgrad", "wgrad"]
 FLOATS = [(F16, F16), (BF16, BF16), (BF16, BF16), (F32, F32), (F32, F32), (F64, F64)]
@@ -143,6 +143,8 @@ def _with_epilogue(draw, arguments, a_type, activation, result_shape, c_shape, b
         arguments["alpha"] = draw.one_of(1 / 16, -1 / 32)
     elif draw.has("alpha", 0.3):
         arguments["alpha"] = draw.one_of(2, -3) if whole else draw.one_of(-2, 0.5)
+    elif "x" not in arguments and "dy" not in arguments and draw.has("alpha of 0", 0.03):
+        arguments["alpha"] = 0
     if draw.has("bias", 0.35):
         arguments["bias"] = draw.array("bias", draw.trait("type of bias", addends), bias_shape)
     if draw.has("scale_d", 0.15):
@@ -217,13 +219,15 @@ def _product(draw, operation):
     arguments = {"a": draw.factor("a", a_type, (*of_a, m, k)), "b": draw.factor("b", b_type, (*of_b, k, n))}
     if operation != "matmul":
         offsets = draw.random.integers(0, 1.2 * (m if operation == "groups_of_rows" else k) + 1, groups)
-        arguments["offsets"] = draw.placed("offsets", np.sort(offsets).astype(S32))
-    if by_blocks:
-        arguments["scale_a"] = draw.placed("scale_a", scales(draw.random, *of_a, m, blocks(k)))
-        arguments["scale_b"] = draw.placed("scale_b", scales(draw.random, *of_b, blocks(k), blocks(n)))
-    elif draw.has("scales", 0.3):
-        arguments["scale_a"] = draw.placed("scale_a", scales(draw.random, m, 1))
-        arguments["scale_b"] = draw.placed("scale_b", scales(draw.random, *of_b, 1, n))
+        arguments["offsets"] = draw.placed(
+            "offsets", np.sort(offsets).astype(draw.trait("offsets", [S32, np.dtype(np.int64)]))
+        )
+    if by_blocks or draw.has("scales", 0.3):
+        dtype = draw.trait("type of scales", [F32, F32, BF16, F16, E8M0])
+        across = n if not by_blocks or draw.has("blocks of 1x128 in b", 0.3) else blocks(n)
+        down = blocks(k) if by_blocks else 1
+        arguments["scale_a"] = draw.placed("scale_a", scales(draw.random, *of_a * by_blocks, m, down, dtype=dtype))
+        arguments["scale_b"] = draw.placed("scale_b", scales(draw.random, *of_b, down, across, dtype=dtype))
     c_shape = (*draw.broadcast(of_result), 1 if draw.has("c is a row", 0.15) else m, n)
     bias_shape = (groups, n) if operation != "matmul" and draw.has("bias by group", 0.5) else (n,)
     out = _with_epilogue(draw, arguments, a_type, activation, (*of_result, m, columns), c_shape, bias_shape)

@@ -34,9 +34,9 @@ ACTIVATIONS = {
 }
 
 
-def scales(random, *shape):
+def scales(random, *shape, dtype=F32):
     """Powers of two, which keep sums exact."""
-    return (2.0 ** random.integers(-2, 2, shape)).astype(F32)
+    return (2.0 ** random.integers(-2, 2, shape)).astype(dtype)
 
 
 def blocks(extent):
@@ -63,6 +63,8 @@ def _spans(offsets, extent):
 def expected_of(a, b, offsets=None, *, c=0, alpha=1, beta=1, bias=0, scale_a=1, scale_b=1, scale_d=1, **last):
     """Takes the arguments of matmul, with an `epilogue` for NumPy. Rows of no group are NaN, as poison is."""
     a, b, bias = alpha * _scaled(a, scale_a), _scaled(b, scale_b), _wide(bias)
+    if alpha == 0:
+        a, b = np.zeros_like(a), np.zeros_like(b)
     written = True
     if offsets is None:
         x = a @ b + bias

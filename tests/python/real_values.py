@@ -29,7 +29,7 @@ def relative_error(dtype, terms, math=None):
     additions = (terms + 8) * (2.0**-52 if dtype == F64 else 2.0**-23)
     if dtype in (E4M3, E5M2):  # Hopper keeps 13 bits after the point until the sums move to f32
         return additions + (terms if math == "fp8_fast" else min(terms, 128)) * 2.0**-13
-    # Two factors are rounded to 11 bits. With three products, their low parts are, and the smallest product is left out.
+    # Two factors are rounded to 11 bits. With three products their low parts are, and the smallest is left out.
     return additions + {"tf32": 2.0**-10 + 2.0**-22, "tf32x3": 2 * additions + 2.0**-19}.get(math, 0)
 
 
@@ -44,6 +44,5 @@ def assert_within(actual, expected, error):
     wrong = ~np.where(np.isnan(expected), np.isnan(actual), (low <= actual) & (actual <= high))
     if wrong.any():
         first = tuple(np.argwhere(wrong)[0].tolist())
-        raise AssertionError(
-            f"Mismatch in {wrong.sum()} of {wrong.size}: at {first}, {actual[first]} is not in {low[first]} to {high[first]}"
-        )
+        example = f"at {first}, {actual[first]} is not in {low[first]} to {high[first]}"
+        raise AssertionError(f"Mismatch in {wrong.sum()} of {wrong.size}: {example}")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import estoc
-from support import BF16, E4M3, E5M2, F16, F32, S8, S32, U8, OnlyDLPack, assert_exact, integers, reference
+from support import BF16, E4M3, E5M2, F16, F32, S8, S32, U8, OnlyDLPack, assert_exact, integers, output_of, reference
 
 
 def test_awkward_numpy_inputs(random):
@@ -108,3 +108,27 @@ def test_jax(dtype, random):
     assert_exact(np.asarray(result), reference(a, b))
     with pytest.raises(estoc.ArgumentError, match="out is a JAX array"):
         estoc.matmul(on_host, b, out=result)
+
+
+def test_jax_tracers_and_sharded_arrays_are_refused_by_name():
+    pytest.importorskip("jax", reason="JAX is not installed")
+    code = """
+import jax, numpy as np, estoc
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+a = np.ones((4, 4), np.float32)
+sharded = jax.device_put(a, NamedSharding(Mesh(jax.devices(), ("x",)), PartitionSpec("x")))
+for call in (lambda: jax.jit(lambda b: estoc.matmul(a, b))(a), lambda: estoc.matmul(sharded, a)):
+    try:
+        call()
+    except estoc.Error as error:
+        print(error)
+print(jax.jit(lambda b: jax.pure_callback(estoc.matmul, b, a, b))(a).sum())"""
+    output = output_of(code, JAX_PLATFORMS="cpu", XLA_FLAGS="--xla_force_host_platform_device_count=2")
+    assert "b is a JAX tracer" in output
+    assert "a is sharded or replicated" in output
+    assert "64.0" in output
+
+
+def test_a_stream_of_the_cpu_is_refused(torch):
+    with pytest.raises(estoc.ArgumentError, match="stream is on cpu"):
+        estoc.matmul(torch.ones(2, 2), torch.ones(2, 2), stream=torch.Stream("cpu"))

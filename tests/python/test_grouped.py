@@ -9,6 +9,7 @@ from estoc.op import GroupedGemm
 from formula import blocks, check, expected_of, scales
 from support import (
     BF16,
+    CUDA,
     DEVICES,
     E4M3,
     E5M2,
@@ -33,10 +34,9 @@ OFFSETS = {
     "one has all": [0, 300, 300, 300, 300],
     "ends early": [3, 64, 128, 128, 211],
     "all empty": [0, 0, 0, 0, 0],
-    "decreasing": [200, 70, 250, 10, 290],
-    "negative": [-5, 40, -(2**31), 90, 300],
-    "too large": [100, 301, 2**31 - 1, 5000, 20],
+    "too large": [100, 301, 5000, 2**31 - 1, 2**31 - 1],
 }
+DECREASING = [[200, 70, 250, 10, 290], [-5, 40, -(2**31), 90, 300], [3, 2, 1, 0, 0], [100, 301, 2**31 - 1, 5000, 20]]
 UNEVEN = np.array([0, 77, 78, 78, EXTENT], S32)
 
 
@@ -62,6 +62,33 @@ def test_any_offsets(device, operands, random):
     a, b = operands(random, n=columns_for(device))
     for offsets in OFFSETS.values():
         check(device, a, b, np.array(offsets, S32), out_dtype=BF16)
+    check(device, a, b, np.array([0, 0, 7, 2**32 + 9, 2**40], np.int64).repeat(2)[::2], out_dtype=BF16)
+
+
+@pytest.mark.parametrize("device", [*DEVICES, "emulator:gfx942"])
+def test_a_new_result_has_zeros_past_the_last_offset(device, random):
+    a, b = ragged_m(random, n=columns_for(device) - 3)
+    for offsets in (UNEVEN, OFFSETS["ends early"], [4, 8, 8, 8, 299], OFFSETS["all empty"]):
+        result = estoc.grouped_matmul(a, b, np.array(offsets), bias=np.ones(b.shape[-1], F32), device=device)
+        assert_exact(result, np.nan_to_num(expected_of(a, b, offsets, bias=1)))
+
+
+@pytest.mark.parametrize("device", ["cpu", "emulator:sm90"])
+@pytest.mark.parametrize("operands", [ragged_m, ragged_k])
+@pytest.mark.parametrize("offsets", DECREASING)
+def test_decreasing_offsets_on_the_host_are_refused(offsets, operands, device, random):
+    with pytest.raises(ArgumentError, match=r"offsets\[\d\] is .*, but its group starts at .* cumulative sum"):
+        estoc.grouped_matmul(*operands(random), np.array(offsets, S32), device=device)
+
+
+@pytest.mark.parametrize("device", [CUDA])
+@pytest.mark.parametrize("operands", [ragged_m, ragged_k])
+def test_decreasing_offsets_on_a_gpu_make_empty_groups(operands, device, random, torch):
+    a, b = operands(random, F16)
+    for offsets in DECREASING:
+        torch.full((1 << 20,), torch.nan, device=device)  # what a new result's memory held before
+        result = estoc.grouped_matmul(*(torch.as_tensor(array, device=device) for array in (a, b, offsets)))
+        assert_exact(result.cpu().numpy(), np.nan_to_num(expected_of(a, b, offsets)))
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -124,7 +151,8 @@ def test_new_results_and_explanations(random):
         result = estoc.grouped_matmul(a, b, UNEVEN)
         assert (result.shape, result.dtype) == (shape, BF16)
         assert_exact(result, expected_of(a, b, UNEVEN))
-        assert len(estoc.explain(a, b, offsets=UNEVEN, device="emulator:sm90").kernels) == 1
+        assert len(estoc.explain(a, b, offsets=UNEVEN, out=result, device="emulator:sm90").kernels) == 1
+    assert estoc.explain(*ragged_m(random), offsets=UNEVEN, device="emulator:sm90").kernels[0] == "estoc_clear_rest"
 
 
 @pytest.mark.parametrize(
@@ -132,7 +160,7 @@ def test_new_results_and_explanations(random):
     [
         ({"offsets": None}, ArgumentError, "offsets is None"),
         ({"offsets": [1, 2, 3, 4, 5]}, DTypeError, "offsets is a list"),
-        ({"offsets": UNEVEN.astype(np.int64)}, DTypeError, "offsets is int64, but must be int32"),
+        ({"offsets": UNEVEN.astype(np.int16)}, DTypeError, "offsets is int16, but must be int32 or int64"),
         ({"offsets": UNEVEN.astype(F32)}, DTypeError, "offsets is f32"),
         ({"offsets": UNEVEN[1:]}, ArgumentError, "offsets has 4 elements but b .* has 5 groups"),
         ({"offsets": UNEVEN[None]}, ArgumentError, "must have one dimension"),

@@ -97,4 +97,13 @@ template <int mantissa_bits> struct Float8 {
 using e4m3 = Float8<3>;
 using e5m2 = Float8<2>;
 
+// The OCP format for scales: 2^(bits - 127), or NaN for 255.
+struct e8m0 {
+  u8 bits;
+
+  ESTOC_HOST_DEVICE operator float() const {
+    return detail::reinterpret_bits<float>(u32(bits) << 23 | (bits == 0 || bits == 0xff ? 0x400000 : 0));
+  }
+};
+
 }  // namespace estoc

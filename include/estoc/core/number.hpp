@@ -7,19 +7,19 @@
 
 namespace estoc {
 
-enum class DType { f16, bf16, f32, f64, tf32, e4m3, e5m2, s8, u8, s32, s4, u4, b1 };
+enum class DType { f16, bf16, f32, f64, tf32, e4m3, e5m2, s8, u8, s32, s4, u4, b1, e8m0, s64 };
 
 ESTOC_HOST_DEVICE constexpr int bits_in(DType type) {
-  constexpr int bits[] = {16, 16, 32, 64, 32, 8, 8, 8, 8, 32, 4, 4, 1};
+  constexpr int bits[] = {16, 16, 32, 64, 32, 8, 8, 8, 8, 32, 4, 4, 1, 8, 64};
   return bits[int(type)];
 }
 // In bytes, rounded up.
 ESTOC_HOST_DEVICE constexpr int size_of(DType type) { return ceil_div(bits_in(type), 8); }
-ESTOC_HOST_DEVICE constexpr bool is_integer(DType type) { return type >= DType::s8; }
+ESTOC_HOST_DEVICE constexpr bool is_integer(DType type) { return type >= DType::s8 && type != DType::e8m0; }
 
 ESTOC_HOST_DEVICE constexpr const char* name_of(DType type) {
-  constexpr const char* names[] = {"f16", "bf16", "f32", "f64", "tf32", "e4m3", "e5m2",
-                                   "s8",  "u8",   "s32", "s4",  "u4",   "b1"};
+  constexpr const char* names[] = {"f16", "bf16", "f32", "f64", "tf32", "e4m3", "e5m2", "s8",
+                                   "u8",  "s32",  "s4",  "u4",  "b1",   "e8m0", "s64"};
   return names[int(type)];
 }
 
@@ -54,6 +54,8 @@ ESTOC_NAME_TYPE(s32, int)
 ESTOC_NAME_TYPE(s4, s4)
 ESTOC_NAME_TYPE(u4, u4)
 ESTOC_NAME_TYPE(b1, b1)
+ESTOC_NAME_TYPE(e8m0, e8m0)
+ESTOC_NAME_TYPE(s64, i64)
 #undef ESTOC_NAME_TYPE
 
 template <class T> struct DefaultSum {

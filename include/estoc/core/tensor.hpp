@@ -104,5 +104,10 @@ template <class Visit> void with_type(DType type, Visit visit) {
   }
 }
 
+// The same for an array that is only read, which may also hold scales.
+template <class Visit> void with_source_type(DType type, Visit visit) {
+  type == DType::e8m0 ? visit(e8m0{}) : with_type(type, visit);
+}
+
 }  // namespace detail
 }  // namespace estoc

@@ -13,6 +13,7 @@ struct Identity {
   ESTOC_DEVICE float operator()(float sum, Coordinate /*at*/) const { return sum; }
   ESTOC_DEVICE double operator()(double sum, Coordinate /*at*/) const { return sum; }
   ESTOC_DEVICE int operator()(int sum, Coordinate /*at*/) const { return sum; }
+  ESTOC_DEVICE i64 operator()(i64 sum, Coordinate /*at*/) const { return sum; }
 };
 
 namespace detail {
@@ -28,14 +29,13 @@ template <int index_, DType type, Varies varies_> struct Source {
   }
 };
 
-// The library's epilogue. `Steps` is generated from an EpilogueProgram, and has its Scalar type and
-// apply(sum, second sum, numbers, the sources' values).
-template <class Steps, class... Sources> struct Fused : FusedArguments<sizeof...(Sources)> {
+// The library's epilogue. `Steps` is generated from an EpilogueProgram, and has the Scalar type of its result, its
+// number_count, and apply(sum, second sum, numbers, the sources' values...).
+template <class Steps, class... Sources> struct Fused : FusedArguments<sizeof...(Sources), Steps::number_count> {
   using Scalar = typename Steps::Scalar;
 
   template <class Sum, class... Values> ESTOC_DEVICE Scalar combine(Sum sum, Sum second, Values... values) const {
-    const Scalar sources[] = {promote<Scalar>(values)..., Scalar(0)};
-    return Steps::apply(Scalar(sum), Scalar(second), this->numbers, sources);
+    return Steps::apply(sum, second, this->numbers, values...);
   }
   template <class Sum> ESTOC_DEVICE Scalar operator()(Sum sum, Sum second, [[maybe_unused]] Coordinate at) const {
     return combine(sum, second, *Sources::address(this->sources[Sources::index], at)...);

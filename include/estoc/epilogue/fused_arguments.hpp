@@ -27,12 +27,10 @@ union Factor {
 // registers that the main loop can spare.
 enum class Varies { never, by_row, by_column, both_ways, in_pairs, in_pieces, held };
 
-inline constexpr int most_fused_numbers = 16;
-
-// A kernel takes only as many sources as it reads. Where it computes the transposed product, they come transposed.
-template <int source_count> struct FusedArguments {
-  Factor numbers[most_fused_numbers];
+// A kernel takes only as many as it reads. Where it computes the transposed product, the sources come transposed.
+template <int source_count, int number_count> struct FusedArguments {
   StridedView sources[greater(source_count, 1)];
+  Factor numbers[greater(number_count, 1)];
 };
 
 }  // namespace estoc::detail

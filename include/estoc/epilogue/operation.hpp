@@ -11,7 +11,7 @@ enum class Operation {
   // No operands.
   sum,
   second_sum,  // of the right half's column, in a gated product
-  constant,
+  zero,
   number,
   source,
   // One.
@@ -49,9 +49,10 @@ enum class Operation {
   leaky_relu,
   // Three.
   where,
+  scale,  // x * y * z, also where y * z alone would overflow or underflow
 };
 
-inline constexpr int operation_count = int(Operation::where) + 1;
+inline constexpr int operation_count = int(Operation::scale) + 1;
 
 ESTOC_HOST_DEVICE constexpr int operand_count(Operation operation) {
   return int(operation >= Operation::negate) + int(operation >= Operation::add) + int(operation >= Operation::where);

@@ -17,8 +17,9 @@ namespace estoc {
 // Each has PyTorch's values. `swiglu` gives silu(left half) * right half of the columns, so d has N / 2 of them.
 enum class Activation { identity, relu, leaky_relu, gelu, gelu_tanh, silu, sigmoid, tanh, hardswish, swiglu };
 
-// A number, or an array of f32: one element; (M, 1) for a or (1, N) for b; or for blocks, (M, ceil(K / 128)) for a or
-// (ceil(K / 128), ceil(N / 128)) for b. Batch dimensions may come before those.
+// A number, or an array of f32, f16, bf16 or e8m0: one element; (M, 1) for a or (1, N) for b; or for blocks,
+// (M, ceil(K / 128)) for a, and (ceil(K / 128), ceil(N / 128)) or (ceil(K / 128), N) for b. Batch dimensions may come
+// before those.
 using Scale = std::variant<double, Tensor>;
 
 namespace detail {
@@ -52,12 +53,13 @@ struct GemmCall {
   Activation activation = Activation::identity;
   double slope = 0.01;  // of leaky_relu
   Scale scale_a = 1.0, scale_b = 1.0, scale_d = 1.0;
-  // Makes it a grouped product: s32, the end of each group. a (M, K) with b (G, K, N) splits the rows of d (M, N), and
-  // with b (K, N) it splits K, for d (G, M, N).
+  // Makes it a grouped product: s32 or s64, the end of each group. a (M, K) with b (G, K, N) splits the rows of d (M,
+  // N), and with b (K, N) it splits K, for d (G, M, N).
   std::optional<Tensor> offsets{};
   const detail::TracedEpilogue* traced = nullptr;  // for the Python package only
   // A row's bits do not depend on M or on the batch. This rules out the kernels that are fastest for few rows.
   bool batch_invariant = false;
+  bool d_is_new = false;  // for the Python package only: d is dense, and rows past the last offset become zeros
 };
 
 // What a call would do.

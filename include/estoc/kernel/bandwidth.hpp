@@ -95,32 +95,54 @@ ESTOC_DEVICE void clear(const ClearArguments& arguments) {
   for_own_pieces(arguments.grid, [&](Coordinate at) { arguments.words[at.column] = 0; });
 }
 
+ESTOC_DEVICE void clear_rest(const ClearRestArguments& arguments) {
+  arch::wait_for_previous_kernel();
+  arch::let_next_kernel_start();
+  int end = 0;
+  for (int group = arch::lane_index(); group < arguments.groups.count; group += arch::warp_size)
+    end = arguments.groups.end_of(group, end, arguments.rows);
+  for (int mask = 1; mask < arch::warp_size; mask *= 2) end = greater(end, int(arch::shuffle_xor(u32(end), mask)));
+
+  using Piece = Vector<u32, 4>;
+  u8* const first = arguments.data + end * arguments.row_bytes;
+  const i64 bytes = (arguments.rows - end) * arguments.row_bytes, head = lesser<i64>(-low_bits_of(first) % 16, bytes),
+            pieces = (bytes - head) / 16, thread = blockIdx.x * bandwidth_threads + threadIdx.x;
+  for (i64 i = thread; i < pieces; i += i64(gridDim.x) * bandwidth_threads)
+    arch::store_if(true, reinterpret_cast<Piece*>(first + head) + i, Piece{});
+  if (thread < bytes - 16 * pieces) first[thread < head ? thread : thread + 16 * pieces] = 0;
+}
+
 // In order, with `batch` loads in flight.
-template <int batch, class Sum> ESTOC_DEVICE Sum add_slices(const Sum* next, int slices, i64 stride) {
-  Sum sum = 0;
+template <int batch, class Total, class Sum> ESTOC_DEVICE Total add_slices(const Sum* next, int slices, i64 stride) {
+  Total sum = 0;
   ESTOC_NO_UNROLL
   for (int left = slices; left > 0; left -= batch) {
     Sum loaded[batch];
     ESTOC_UNROLL
     for (int i = 0; i < batch; ++i, next += stride) loaded[i] = arch::load_if(i < left, next);
     ESTOC_UNROLL
-    for (int i = 0; i < batch; ++i) sum = plus(sum, loaded[i]);
+    for (int i = 0; i < batch; ++i) sum = plus<Total>(sum, loaded[i]);
   }
   return sum;
 }
 
-template <class Sum, class D, class Epilogue>
+// With a `Total` of i64, integer slices add up without wrapping.
+template <class Sum, class D, class Total = Sum, class Epilogue>
 ESTOC_DEVICE void finish(const FinishArguments& arguments, const Epilogue& epilogue) {
   for_own_pieces(arguments.grid, [&](Coordinate piece) {
-    const Coordinate at = arguments.lines_are_columns ? Coordinate{piece.batch, piece.column, piece.row} : piece;
+    Coordinate at = arguments.lines_are_columns ? Coordinate{piece.batch, piece.column, piece.row} : piece;
+    if (arguments.row_groups.count != 0) {
+      at.batch = arguments.row_groups.group_of(at.row);
+      if (at.batch == arguments.row_groups.count) return;
+    }
     const auto total = [&](int column) {
       const Sum* const first = arguments.partial.address<const Sum>({at.batch, at.row, column});
       const int slices = arguments.slices;
-      return slices <= 2    ? add_slices<2>(first, slices, arguments.slice_stride)
-             : slices <= 16 ? add_slices<8>(first, slices, arguments.slice_stride)
-                            : add_slices<24>(first, slices, arguments.slice_stride);
+      return slices <= 2    ? add_slices<2, Total>(first, slices, arguments.slice_stride)
+             : slices <= 16 ? add_slices<8, Total>(first, slices, arguments.slice_stride)
+                            : add_slices<24, Total>(first, slices, arguments.slice_stride);
     };
-    const Sum second = arguments.second_offset != 0 ? total(at.column + arguments.second_offset) : 0;
+    const Total second = arguments.second_offset != 0 ? total(at.column + arguments.second_offset) : 0;
     *arguments.d.address<D>(at) = convert<D>(apply_epilogue(epilogue, total(at.column), second, at));
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <estoc/core/view.hpp>
+#include <estoc/schedule/group_offsets.hpp>
 
 namespace estoc::detail {
 
@@ -38,6 +39,14 @@ struct ClearArguments {
   u32* words;
 };
 
+// Sets the rows of a dense result that lie past the last group to zero.
+struct ClearRestArguments {
+  GroupOffsets groups;
+  u8* data;
+  int rows;
+  i64 row_bytes;
+};
+
 // Sums the slices of a split K in order, and applies the epilogue. With no slices it serves an empty K.
 struct FinishArguments {
   LineGrid grid;  // a piece is one element
@@ -46,6 +55,7 @@ struct FinishArguments {
   int slices;
   int second_offset;  // in a gated product, the columns from a sum to its second; else 0
   bool lines_are_columns;
+  GroupOffsets row_groups;  // if groups share out the rows
 };
 
 }  // namespace estoc::detail

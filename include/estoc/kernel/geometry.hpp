@@ -32,7 +32,7 @@ struct Geometry {
   int accumulators;         // registers of each thread
   int stages, stage_bytes, shared_bytes;
   bool promoted;
-  int row_scales, column_scales;  // how many share a block scale; 0 without
+  BlockScaling row_scales, column_scales;
   bool gated, ragged_rows, ragged_columns, ragged_k;
   bool stream_k;
   ConvVariant conv;
@@ -173,9 +173,8 @@ ESTOC_HOST_DEVICE constexpr Geometry geometry_of(const KernelSpec& spec) {
   g.stage_bytes = (g.rows + g.columns) * g.depth * g.inputs.bytes();
   g.alignment = config.alignment;
   const Variant variant = spec.variant;
-  const int a_scales = variant.scales_a ? 1 : 0, b_scales = variant.scales_b ? scale_block : 0;
-  g.row_scales = swap ? b_scales : a_scales;
-  g.column_scales = swap ? a_scales : b_scales;
+  g.row_scales = swap ? variant.scales_b : variant.scales_a;
+  g.column_scales = swap ? variant.scales_a : variant.scales_b;
   g.gated = variant.gated;
   (swap ? g.ragged_columns : g.ragged_rows) = variant.ragged == Ragged::m;
   g.ragged_k = variant.ragged == Ragged::k;

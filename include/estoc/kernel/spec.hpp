@@ -3,7 +3,7 @@
 
 #include <estoc/arch/types.hpp>
 #include <estoc/core/config.hpp>
-#include <estoc/core/view.hpp>
+#include <estoc/operand/matrix_argument.hpp>
 
 namespace estoc::detail {
 
@@ -56,10 +56,10 @@ struct ConvVariant {
 struct Variant {
   bool gated = false, listed = false;
   Ragged ragged = Ragged::none;
-  bool scales_a = false, scales_b = false;  // for blocks of K
+  BlockScaling scales_a{}, scales_b{};
   ConvVariant conv{};
 
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_scales() const { return scales_a || scales_b; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_scales() const { return scales_a.exists() || scales_b.exists(); }
   bool operator==(const Variant&) const = default;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <estoc/operand/matrix_argument.hpp>
+#include <estoc/schedule/group_offsets.hpp>
 #include <estoc/schedule/stream_shares.hpp>
 #include <estoc/schedule/tile_order.hpp>
 

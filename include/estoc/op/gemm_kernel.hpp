@@ -39,7 +39,7 @@ template <Geometry g> struct HopperGemmParts {
   using Writer = StripWriter<g.strip>;
 
   // A thread holds two of every eight columns, and tiles start on multiples of their width.
-  static constexpr int run = g.column_scales == 1 ? 1 : power_of_two_in(g.result_columns(), scale_block) / 4;
+  static constexpr int run = g.column_scales.width == 1 ? 1 : power_of_two_in(g.result_columns(), scale_block) / 4;
   static constexpr int column_sharers = g.accumulators < 192 ? 8 : 1;  // sharing takes registers
   using Scales = StageScales<ScaleLines{g.row_scales, 2 * g.strip.slabs, 4, 1},
                              ScaleLines{g.column_scales, g.columns / 4 / run, column_sharers, 4}, run, g.depth>;

@@ -12,10 +12,11 @@ template <class Launcher> class GemmLaunch {
       : steps_{launcher, plan, workspace}, plan_(plan), problem_(problem), batches_(kernel_batches(problem)) {}
 
   void run() {
-    const MatrixBatch sums =
-        !plan_.finishes ? problem_.d
-                        : packed_at(steps_.sum_memory(), sums_like(problem_), plan_.kernel.d, plan_.kernel.inputs.sum(),
-                                    {batches_.outer * plan_.slices, batches_.inner});
+    const BatchCounts results = result_batches(problem_);
+    const MatrixBatch sums = !plan_.finishes
+                                 ? problem_.d
+                                 : packed_at(steps_.sum_memory(), sums_like(problem_), plan_.kernel.d,
+                                             plan_.kernel.inputs.sum(), {results.outer * plan_.slices, results.inner});
     if (plan_.slices > 0) {
       MatrixBatch a = problem_.a, b = transposed(problem_.b);
       if (plan_.a_bytes != 0) a = steps_.repacked(a, plan_.kernel.a, distinct_batches(a, batches_), 0);
@@ -28,7 +29,8 @@ template <class Launcher> class GemmLaunch {
         multiply(first, second, sums);
     }
     if (plan_.finishes)
-      steps_.finish(sums, plan_.slices, batches_.outer * sums.batch_strides[0], problem_.d, batches_, plan_.kernel.d);
+      steps_.finish(sums, plan_.slices, batches_.outer * sums.batch_strides[0], problem_.d, batches_, plan_.kernel.d,
+                    problem_.groups.ragged == Ragged::m ? problem_.groups.offsets : GroupOffsets{});
   }
 
  private:
@@ -69,7 +71,7 @@ template <class Launcher> class GemmLaunch {
                             operand_argument(b, g.result_columns(), g.b_major, g.cluster.m, down),
                             steps_.result(g, d, batches_),
                             tile_order(g, plan_, d.rows, d.columns, plan_.kernel.depth_for(problem_.k()), groups)};
-    arguments.groups = {problem_.groups.offsets, problem_.groups.stride, int(groups)};
+    arguments.groups = problem_.groups.offsets;
     arguments.shares = plan_.shares;
     if (plan_.counter_bytes != 0) arguments.split = steps_.cleared_split_workspace();
     const int multiprocessors = steps_.launcher.multiprocessors();

@@ -20,6 +20,11 @@ inline BatchCounts kernel_batches(const GemmProblem& problem) {
   return {from_end(problem.batch, 1, 1), from_end(problem.batch, 0, 1)};
 }
 
+// Groups of rows share one result.
+inline BatchCounts result_batches(const GemmProblem& problem) {
+  return problem.groups.ragged == Ragged::m ? BatchCounts{1, 1} : kernel_batches(problem);
+}
+
 // The matrices that really exist: a broadcast dimension counts once.
 inline BatchCounts distinct_batches(const MatrixBatch& matrix, BatchCounts batches) {
   return {from_end(matrix.batch_strides, 1, 0) != 0 ? batches.outer : 1,
@@ -179,7 +184,7 @@ struct GemmPlan {
 };
 
 inline void check_gpu_extents(const GemmProblem& problem) {
-  const double batches = problem.groups.ragged == Ragged::m ? 1 : double(kernel_batches(problem).total());
+  const double batches = double(result_batches(problem).total());
   const double pieces = batches * double(ceil_div(problem.m(), 64LL)) * double(ceil_div(problem.n(), 64LL));
   const double elements = batches * double(problem.k()) * double(std::max(problem.m(), problem.n()));
   if (std::max({problem.m(), problem.b.columns, problem.k(), kernel_batches(problem).total()}) > max_gpu_extent ||
@@ -220,13 +225,14 @@ inline GemmPlan plan_steps(const GemmProblem& problem, const GemmForms& forms, c
   if (repacks.a) plan.a_bytes = copy_bytes(problem.a, plan.kernel.a);
   if (repacks.b) plan.b_bytes = copy_bytes(problem.b, plan.kernel.b);
   const bool ragged_m = wanted.variant.ragged == Ragged::m;
-  const double tiles = tile_count(ragged_m ? 1 : batches.total(),
-                                  problem.m() + (ragged_m ? batches.total() * config.tile.m * config.cluster.m : 0),
-                                  problem.b.columns, config.tile);
+  const i64 results = result_batches(problem).total();
+  const double tiles =
+      tile_count(results, problem.m() + (ragged_m ? batches.total() * config.tile.m * config.cluster.m : 0),
+                 problem.b.columns, config.tile);
   plan.reserve_for_tiles(tiles);
   plan.share_out(batches.total(), problem.m(), problem.b.columns, problem.k(), multiprocessors);
   const DType sum = wanted.inputs.sum();
-  if (plan.finishes) plan.sum_bytes = plan.slices * batches.total() * packed_bytes(sums_like(problem), wanted.d, sum);
+  if (plan.finishes) plan.sum_bytes = plan.slices * results * packed_bytes(sums_like(problem), wanted.d, sum);
   return plan;
 }
 

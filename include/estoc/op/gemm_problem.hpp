@@ -8,6 +8,7 @@
 #include <estoc/core/overlap.hpp>
 #include <estoc/op/conv_shape.hpp>
 #include <estoc/op/epilogue_program.hpp>
+#include <estoc/schedule/group_offsets.hpp>
 
 namespace estoc::detail {
 
@@ -16,8 +17,8 @@ namespace estoc::detail {
 // offset, clamped to lie between that start and the extent. Rows past the last group are not written.
 struct Groups {
   Ragged ragged = Ragged::none;
-  const int* offsets = nullptr;
-  i64 stride = 0;
+  GroupOffsets offsets{};
+  bool clears_rest = false;  // d is dense, and the rows past the last group become zeros
 };
 
 // d = epilogue(a * b).
@@ -26,14 +27,16 @@ struct GemmProblem {
   MatrixBatch a, b, d;
   Math math = Math::exact;
   EpilogueProgram epilogue{};
-  // f32 factors of the products of each `scale_block` of K: M by K's blocks, and K's blocks by N's.
+  // Factors of the products of each `scale_block` of K: M by K's blocks, and K's blocks by N / block_width_b.
   std::optional<MatrixBatch> block_scale_a{}, block_scale_b{};
+  int block_width_b = 0;
   Groups groups{};
   // Makes it a convolution. Every matrix is then a whole array, channels last: its batch dimensions are the first two,
   // and its rows and columns the last two. `batch` is d's, and `k` means nothing.
   std::optional<ConvShape> conv{};
   std::optional<ConvPass> pointwise{};  // it stands for this pass of a 1x1 convolution
   bool batch_invariant = false;         // the order of each sum must not depend on M or the batch
+  bool sum_may_wrap = true;             // an integer sum matters only modulo 2^32
 
   [[nodiscard]] i64 m() const { return d.rows; }
   [[nodiscard]] i64 n() const { return d.columns; }

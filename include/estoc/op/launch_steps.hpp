@@ -39,7 +39,10 @@ inline TileOrder tile_order(const Geometry& g, const GemmPlan& plan, i64 m, i64 
   const u32 tiles_in_band = plan.swizzle != 0 ? plan.swizzle : usual_band;
   if (g.ragged_rows || g.ragged_columns) {  // each group may add a partial tile to the most that there can be
     const u32 down = (g.ragged_rows ? rows : columns) + batches - 1;
-    return {down, g.ragged_rows ? columns : rows, std::min(tiles_in_band, down), 1, steps, 1};
+    TileOrder order(down, (g.ragged_rows ? columns : rows) * plan.slices, std::min(tiles_in_band, down), 1, steps, 1);
+    order.slices = Divisor(plan.slices);
+    order.steps_per_slice = ceil_div(steps, plan.slices);
+    return order;
   }
   const bool by_rows = plan.swizzle == 0 && (g.schedule == Schedule::gemv || residues > 1 ||
                                              is_walked_by_rows(m, n, batches, i64(columns) * g.cluster.n));
@@ -142,17 +145,19 @@ template <class Launcher> struct LaunchSteps {
 
   // Threads follow the lines of d in `layout`.
   void finish(const MatrixBatch& sums, int slices, i64 slice_stride, const MatrixBatch& d, BatchCounts batches,
-              Layout layout) const {
+              Layout layout, const GroupOffsets& row_groups = {}) const {
     const MatrixBatch lines = as_lines(d, layout);
     // Where the sums lie the other way, a block takes enough lines to read whole sectors of them.
     const int widest = layout == plan.kernel.d ? bandwidth_threads : 32;
-    stream(FinishArguments{.grid = line_grid(batches.total(), lines.rows, lines.columns, widest),
-                           .partial = view_of(sums, batches.inner),
-                           .d = view_of(d, batches.inner),
-                           .slice_stride = slice_stride,
-                           .slices = slices,
-                           .second_offset = int(sums.columns - d.columns),
-                           .lines_are_columns = layout == Layout::column_major});
+    stream(FinishArguments{
+        .grid = line_grid(row_groups.count != 0 ? 1 : batches.total(), lines.rows, lines.columns, widest),
+        .partial = view_of(sums, batches.inner),
+        .d = view_of(d, batches.inner),
+        .slice_stride = slice_stride,
+        .slices = slices,
+        .second_offset = int(sums.columns - d.columns),
+        .lines_are_columns = layout == Layout::column_major,
+        .row_groups = row_groups});
   }
 };
 

@@ -1,16 +1,16 @@
 // The factors of each `scale_block` of K, which a thread fetches ahead of the stages that need them.
 #pragma once
 
-#include <estoc/arch/instructions.hpp>
 #include <estoc/core/config.hpp>
 #include <estoc/operand/matrix_argument.hpp>
+#include <estoc/tile/arithmetic.hpp>
 
 namespace estoc::detail {
 
 // One operand's scales, as a thread needs them.
 struct ScaleLines {
-  int granule;  // how many of its rows share a scale; 0 if it has none
-  int count;    // that the thread needs in each stage
+  BlockScaling scaling;
+  int count;  // that the thread needs in each stage
   // Lanes that need the same ones, and how far apart they are. Each fetches those of another stage, which spares the
   // path to shared memory that wgmma keeps busy.
   int sharers = 1, lane_step = 1;
@@ -24,10 +24,11 @@ template <ScaleLines lines, int depth> class BlockScales {
   template <class RowOf>
   ESTOC_DEVICE BlockScales(const OperandArgument& matrix, int problem, int k, RowOf row_of)
       : matrix_(matrix), k_(k + own_turn() * depth) {
-    if constexpr (lines.granule != 0) {
+    if constexpr (lines.scaling.exists()) {
       ESTOC_UNROLL
       for (int i = 0; i < lines.count; ++i)
-        rows_[i] = matrix.scales.address<const float>({problem, lesser(row_of(i), matrix.rows - 1) / lines.granule, 0});
+        rows_[i] =
+            matrix.scales.address<const Stored>({problem, lesser(row_of(i), matrix.rows - 1) / lines.scaling.width, 0});
       fetch();
     }
   }
@@ -35,15 +36,15 @@ template <ScaleLines lines, int depth> class BlockScales {
   // For the whole warp, in each step from 0.
   ESTOC_DEVICE void enter(u32 step) {
     const u32 turn = step % lines.sharers;
-    if (lines.granule != 0 && turn == 0) {
+    if (lines.scaling.exists() && turn == 0) {
       ESTOC_UNROLL
-      for (int i = 0; i < lines.count; ++i) held_[i] = next_[i];
+      for (int i = 0; i < lines.count; ++i) held_[i] = promote<float>(next_[i]);
       k_ += lines.sharers * depth;
       fetch();
     }
     ESTOC_UNROLL
     for (int i = 0; i < lines.count; ++i) {
-      if constexpr (lines.granule == 0)
+      if constexpr (!lines.scaling.exists())
         values[i] = 1;
       else if constexpr (lines.sharers == 1)
         values[i] = held_[i];
@@ -53,6 +54,8 @@ template <ScaleLines lines, int depth> class BlockScales {
   }
 
  private:
+  using Stored = TypeOf<lines.scaling.type>;
+
   ESTOC_DEVICE static u32 own_turn() { return arch::lane_index() / lines.lane_step % lines.sharers; }
 
   ESTOC_DEVICE void fetch() {
@@ -63,8 +66,9 @@ template <ScaleLines lines, int depth> class BlockScales {
 
   const OperandArgument& matrix_;
   u32 k_;
-  const float* rows_[lines.count];
-  float held_[lines.count], next_[lines.count];
+  const Stored* rows_[lines.count];
+  float held_[lines.count];
+  Stored next_[lines.count];
 };
 
 // What a thread multiplies a stage's sums by as it adds them up. Its columns come in runs of `run` that share a scale.

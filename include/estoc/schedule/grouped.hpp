@@ -1,12 +1,12 @@
 // Schedules whose groups have extents that only the GPU knows. A cluster's units only go forward, so it reads each
-// offset once.
+// offset once for each slice.
 #pragma once
 
+#include <estoc/schedule/group_offsets.hpp>
 #include <estoc/schedule/persistent.hpp>
 
 namespace estoc::detail {
 
-// Whatever the offsets hold, each group lies inside the extent and after the one before it.
 class GroupCursor {
  public:
   int index = -1, begin = 0, end = 0;
@@ -14,11 +14,12 @@ class GroupCursor {
   ESTOC_DEVICE void advance(const GroupOffsets& groups, int extent) {
     if (index < 0) arch::wait_for_previous_kernel();
     begin = end;
-    end = clamped(groups.ends[++index * groups.stride], begin, extent);
+    end = groups.end_of(++index, begin, extent);
   }
 };
 
-// Groups share out the rows, or with `by_columns` the columns. The order's `columns` counts units along the other side.
+// Groups share out the rows, or with `by_columns` the columns. The order's `columns` counts the units along the other
+// side, times the slices of K.
 template <Tiling tiling, bool by_columns, class Problem> class RaggedTiles : public BasicSchedule<Problem> {
  public:
   using BasicSchedule<Problem>::BasicSchedule;
@@ -34,9 +35,15 @@ template <Tiling tiling, bool by_columns, class Problem> class RaggedTiles : pub
     const auto [band, in_band] = arguments.order.units_per_band.divide(unit_);
     const u32 first = band * arguments.order.band_rows.value,
               height = lesser(down() - first, arguments.order.band_rows.value);
-    const int along = first + in_band % height, other = in_band / height;
-    work = work_of<tiling>(
-        {group_.index, by_columns ? other : along, by_columns ? along : other, 0, arguments.order.steps, 0}, arguments);
+    const auto [across_index, slice] = arguments.order.slices.divide(in_band / height);
+    const int along = first + in_band % height, other = across_index, k_begin = slice * arguments.order.steps_per_slice;
+    work = work_of<tiling>({.problem = group_.index,
+                            .row = by_columns ? other : along,
+                            .column = by_columns ? along : other,
+                            .k_begin = k_begin,
+                            .k_end = lesser(k_begin + arguments.order.steps_per_slice, arguments.order.steps),
+                            .output = int(slice) * arguments.groups.count},
+                           arguments);
     (by_columns ? work.column : work.row) += group_.begin;
     (by_columns ? work.columns : work.rows) = group_.end;
     unit_ += place_in_cluster<tiling>(this->arguments()).unit_step();
@@ -53,18 +60,25 @@ template <Tiling tiling, bool by_columns, class Problem> class RaggedTiles : pub
   u32 unit_ = place_in_cluster<tiling>(this->arguments()).first_unit();  // counted from the group's first
 };
 
-// Groups share out K. Loads start on a multiple of `alignment`, and an empty group still takes one stage.
+// Groups share out K, and slices share out each group. Loads start on a multiple of `alignment`, and an empty slice
+// still takes one stage.
 template <Tiling tiling, int alignment, class Problem> class RaggedDepth : public PersistentSchedule<tiling, Problem> {
  public:
   using PersistentSchedule<tiling, Problem>::PersistentSchedule;
 
   ESTOC_DEVICE bool next(Work& work) {
     if (!PersistentSchedule<tiling, Problem>::next(work)) return false;
-    while (group_.index < work.problem) group_.advance(this->arguments().groups, this->arguments().a.columns);
-    work.k_first = group_.begin;
-    work.k_end = group_.end;
-    work.k = group_.begin / alignment * alignment;
-    work.steps = greater(ceil_div(group_.end - work.k, +tiling.tile.k), 1);
+    const auto& arguments = this->arguments();
+    if (work.problem < group_.index) group_ = {};  // the next slice
+    while (group_.index < work.problem) group_.advance(arguments.groups, arguments.a.columns);
+    const Divisor slices = arguments.order.slices;
+    const u32 origin = group_.begin / alignment * alignment,
+              length = round_up<u32>(slices.divide(group_.end - origin + slices.value - 1).quotient, tiling.tile.k),
+              first = origin + arguments.order.problems.divide(work.output).quotient * length;
+    work.k_first = clamped<u32>(first, group_.begin, group_.end);
+    work.k_end = lesser<u32>(first + length, group_.end);
+    work.k = work.k_first / alignment * alignment;
+    work.steps = greater(ceil_div(work.k_end - work.k, +tiling.tile.k), 1);
     return true;
   }
 

@@ -27,12 +27,6 @@ struct Inbox {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool exists() const { return bytes != 0; }
 };
 
-struct GroupOffsets {
-  const int* ends;
-  i64 stride;
-  int count;
-};
-
 // The sides of a cluster. Its ranks run down its columns.
 struct ClusterLogs {
   u32 m = 0, n = 0;

@@ -1,7 +1,7 @@
 """Functions for an `epilogue` of `matmul`. The activations also serve as the `activation` of a call or a plan.
 
-An epilogue is called once, with a `Value` for the sum and one for each input. What it does to them is recorded, and
-becomes part of the kernel.
+At each call an epilogue is traced: it gets a `Value` for the sum and one for each input. What it does to them is
+recorded, and becomes part of the kernel.
 """
 
 from estoc.epilogue._functions import (
@@ -30,6 +30,7 @@ from estoc.epilogue._functions import (
     tanh,
     where,
 )
+from estoc.epilogue._tracing import trace_once
 from estoc.epilogue._value import Value
 
 __all__ = [
@@ -57,5 +58,6 @@ __all__ = [
     "sin",
     "sqrt",
     "tanh",
+    "trace_once",
     "where",
 ]

@@ -1,66 +1,70 @@
-"""From a Python function to the library's steps. Only numbers go to the library as code: a name never does."""
+"""From a Python function to the library's steps. Its numbers are arguments, so a new value needs no new kernel."""
 
 import inspect
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any, Literal, NamedTuple
-from weakref import WeakKeyDictionary
-
-import numpy as np
 
 from estoc._errors import ArgumentError, DTypeError
 from estoc.epilogue._value import Value, as_value, untraceable
 
 InputKind = Literal["number", "array", "mask"]
-Step = tuple[int, int, int, int, float]
+# An operation and three operands. They index earlier steps, or for "number" and "source" the program's lists.
+Step = tuple[str, int, int, int]
 
-# In the order of the library's Operation.
 _OPERATIONS = (
-    *("sum", "second_sum", "constant", "number", "source"),
+    *("sum", "second_sum", "zero", "number", "source"),
     *("negate", "abs", "floor", "ceil", "round", "sqrt", "rsqrt", "exp", "log", "sin", "cos", "erf"),
     *("tanh", "sigmoid", "relu", "gelu", "gelu_tanh", "silu", "hardswish"),
     *("add", "subtract", "multiply", "divide", "power", "minimum", "maximum"),
     *("less", "less_equal", "equal", "not_equal", "leaky_relu", "where"),
 )
+OPERATION_CODES = {name: code for code, name in enumerate(_OPERATIONS)}  # the library's Operation
 
 
 class Program(NamedTuple):
     steps: list[Step]  # the last is the result
-    numbers: list[str]  # the inputs that it uses, in the order of their indices
-    arrays: list[str]
+    numbers: list[float | str]  # each is a value, or the name of an input
+    arrays: list[str]  # names of inputs
+
+    def values_of_numbers(self, inputs: Mapping[str, Any]) -> list[float]:
+        return [float(inputs[number]) if isinstance(number, str) else number for number in self.numbers]
 
 
 NO_PROGRAM = Program([], [], [])
 
-# For each function and kinds of inputs: the numbers that it had captured, and its program.
-_traces: WeakKeyDictionary[Callable[..., Any], dict[Any, tuple[Any, Program]]] = WeakKeyDictionary()
+
+class TracedOnce:
+    """What `trace_once` returns. Inside another epilogue it is the plain function."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._programs: dict[tuple[tuple[str, InputKind], ...], Program] = {}
+
+    def __call__(self, *arguments: Any, **inputs: Any) -> Any:
+        return self._function(*arguments, **inputs)
+
+    def _program_for(self, kinds: Mapping[str, InputKind]) -> Program:
+        key = tuple(kinds.items())
+        if key not in self._programs:
+            self._programs[key] = program_of(self._function, kinds)
+        return self._programs[key]
 
 
-def program_of(function: Callable[..., Any], kinds: Mapping[str, InputKind]) -> Program:
+def trace_once(function: Callable[..., Any], /) -> TracedOnce:
+    """An epilogue that is traced at its first use only, which spares each later call that time.
+
+    Whatever the function reads from outside keeps the value that it had then. Pass what changes in `inputs`.
+    """
+    _check_callable(function)
+    return TracedOnce(function)
+
+
+def _check_callable(function: Any) -> None:
     if not callable(function):
         raise DTypeError(
             f"epilogue is a {type(function).__name__}, but must be a function f(x, **inputs); "
             "pass the name of a built-in one as activation"
         )
-    try:
-        traces = _traces.setdefault(function, {})
-    except TypeError:  # it has no hash, or takes no weak reference
-        return _trace(function, kinds)
-    key, captured = tuple(kinds.items()), _captured_numbers(function)
-    if key not in traces or traces[key][0] != captured:
-        traces[key] = captured, _trace(function, kinds)
-    return traces[key][1]
-
-
-def _captured_numbers(function: Callable[..., Any]) -> list[Any]:
-    """The variables that a function reads from outside. They become constants, so a change needs a new trace."""
-    if not inspect.isfunction(function):
-        return []
-    values = [function.__globals__.get(name) for name in function.__code__.co_names]
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # not assigned yet
-            values.append(cell.cell_contents)
-    return [value for value in values if isinstance(value, int | float | np.number)]
 
 
 def _check_signature(function: Callable[..., Any], names: list[str]) -> None:
@@ -77,51 +81,61 @@ def _check_signature(function: Callable[..., Any], names: list[str]) -> None:
         ) from None
 
 
-def _trace(function: Callable[..., Any], kinds: Mapping[str, InputKind]) -> Program:
-    _check_signature(function, list(kinds))
+def program_of(epilogue: Callable[..., Any] | Program, kinds: Mapping[str, InputKind]) -> Program:
+    """torch.compile follows this code too, and so guards on all that the function reads."""
+    if isinstance(epilogue, Program):
+        return epilogue
+    if isinstance(epilogue, TracedOnce):
+        return epilogue._program_for(kinds)
+    _check_callable(epilogue)
     x = Value("sum")
     inputs = {
         name: Value("number" if kind == "number" else "source", leaf=name, is_condition=kind == "mask")
         for name, kind in kinds.items()
     }
-    result = function(x, **inputs)
-    if not isinstance(result, Value | int | float) and not hasattr(result, "shape"):
+    try:
+        result = epilogue(x, **inputs)
+    except TypeError:
+        _check_signature(epilogue, list(kinds))
+        raise
+    if not isinstance(result, (Value, int, float)) and not hasattr(result, "shape"):
         raise DTypeError(
             f"the epilogue returns {'None' if result is None else f'a {type(result).__name__}'}, "
             "but must return one number; return the value to store"
         )
-    return _linearized(as_value(result), {id(argument) for argument in (x, *inputs.values())})
+    return _linearized(as_value(result), x, inputs)
 
 
-def _linearized(result: Value, arguments: set[int]) -> Program:
+def _linearized(result: Value, x: Value, inputs: Mapping[str, Value]) -> Program:
     """The steps that the result depends on, equal ones once. It does not recurse, since a chain may be long."""
-    program = Program([], [], [])
-    positions: dict[int, int] = {}  # by a value's id
-    shared: dict[tuple[Any, ...], int] = {}
+    steps: list[Step] = []
+    program = Program(steps, [], [])
+    positions: dict[Step, int] = {}
     pending = [result]
     while pending:
         value = pending[-1]
-        if missing := [operand for operand in value._operands if id(operand) not in positions]:
-            pending += reversed(missing)
+        if missing := [operand for operand in value._operands if operand._trace is not x]:
+            pending.extend(missing[::-1])
             continue
         pending.pop()
-        if id(value) in positions:
+        if value._trace is x:
             continue
-        if not value._operands and value._operation != "constant" and id(value) not in arguments:
+        is_input = isinstance(value._leaf, str)
+        if (is_input and value is not inputs.get(value._leaf)) or (value._operation == "sum" and value is not x):
             raise untraceable("uses a value from another trace", "it belongs to that call", "compute it again here")
-        step = _step_of(value, [positions[id(operand)] for operand in value._operands], program)
-        # As text, -0.0 differs from 0.0 and NaN equals itself.
-        position = positions[id(value)] = shared.setdefault((*step[:4], step[4].hex()), len(program.steps))
-        if position == len(program.steps):
-            program.steps.append(step)
+        step = _step_of(value, program)
+        if step not in positions:
+            positions[step] = len(steps)
+            steps.append(step)
+        value._trace, value._position = x, positions[step]
     return program
 
 
-def _step_of(value: Value, operands: list[int], program: Program) -> Step:
+def _step_of(value: Value, program: Program) -> Step:
+    """Equal numbers stay apart, or the kernel would depend on their values."""
     if value._operation in ("number", "source"):
-        names = program.numbers if value._operation == "number" else program.arrays
-        operands = [len(names)]
-        names.append(value._leaf)
-    first, second, third = (*operands, 0, 0, 0)[:3]
-    constant = value._leaf if value._operation == "constant" else 0.0
-    return _OPERATIONS.index(value._operation), first, second, third, constant
+        leaves: list[Any] = program.numbers if value._operation == "number" else program.arrays
+        leaves.append(value._leaf)
+        return value._operation, len(leaves) - 1, 0, 0
+    operands = [*[operand._position for operand in value._operands], 0, 0, 0]
+    return value._operation, operands[0], operands[1], operands[2]

@@ -19,12 +19,16 @@ def untraceable(what: str, why: str, remedy: str) -> ArgumentError:
     return ArgumentError(f"the epilogue {what}, which cannot be traced: {why}; {remedy}")
 
 
+def _is_numpy_number(operand: Any) -> bool:
+    is_scalar = type(operand).__module__ in ("numpy", "ml_dtypes") and getattr(operand, "shape", None) == ()
+    return is_scalar and operand.dtype.kind in "biufV"
+
+
 def as_value(operand: Any) -> "Value":
     if isinstance(operand, Value):
         return operand
-    is_numpy_scalar = type(operand).__module__ in ("numpy", "ml_dtypes") and getattr(operand, "shape", None) == ()
-    if isinstance(operand, numbers.Real) or (is_numpy_scalar and operand.dtype.kind in "biufV"):
-        return Value("constant", leaf=float(operand), is_condition=isinstance(operand, bool))
+    if isinstance(operand, (float, int, numbers.Real)) or _is_numpy_number(operand):
+        return Value("number", leaf=float(operand), is_condition=isinstance(operand, bool))
     if hasattr(operand, "shape"):
         raise untraceable(
             "uses an array that is not one of its arguments",
@@ -41,7 +45,7 @@ def apply(operation: str, *operands: Any) -> "Value":
 def _power(base: Any, exponent: Any) -> "Value":
     """Small whole powers become products, which are fast, and exact where the result is."""
     base, exponent = as_value(base), as_value(exponent)
-    constant = exponent._leaf if exponent._operation == "constant" else None
+    constant = exponent._leaf if isinstance(exponent._leaf, float) else None
     if constant in (0.5, -0.5):
         return apply("sqrt" if constant == 0.5 else "rsqrt", base)
     if constant is None or constant not in _UNROLLED_POWERS:
@@ -87,12 +91,12 @@ class Value:
     It takes + - * / **, unary -, abs, comparisons, & | ^ ~ on comparisons, and NumPy's elementwise functions.
     """
 
-    __slots__ = ("_depth", "_is_condition", "_leaf", "_operands", "_operation")
+    __slots__ = ("_depth", "_is_condition", "_leaf", "_operands", "_operation", "_position", "_trace")
 
     def __init__(
         self, operation: str, operands: tuple["Value", ...] = (), leaf: Any = None, is_condition: bool = False
     ) -> None:
-        self._depth: int = 1 + max((operand._depth for operand in operands), default=0)
+        self._depth: int = 1 + max([0, *[operand._depth for operand in operands]])
         if self._depth > _LONGEST_CHAIN:
             raise untraceable(
                 f"has a chain of more than {_LONGEST_CHAIN} steps",
@@ -100,8 +104,10 @@ class Value:
                 "apply part of it to the result afterwards",
             )
         self._operation, self._operands = operation, operands
-        self._leaf = leaf  # a constant's number, or an input's name
+        self._leaf = leaf  # a number, or an input's name
         self._is_condition = is_condition  # always 0 or 1
+        self._trace: Value | None = None  # the sum of the last trace that took it, and at which step
+        self._position = 0
 
     def __repr__(self) -> str:
         return f"<traced {self._operation}>"

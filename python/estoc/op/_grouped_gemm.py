@@ -1,15 +1,14 @@
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from estoc import _core
-from estoc._arguments import call_options, stream_handle
+from estoc._arguments import call_options
 from estoc._errors import ArgumentError, DTypeError
-from estoc._frameworks import HOST, framework_of
+from estoc._frameworks import HOST, framework_of, torch_framework
 from estoc._fusion import Fusion
-from estoc._matmul import grouped_matmul
-from estoc.op._operands import view_of
+from estoc._matmul import grouped_matmul, matmul
+from estoc._streams import ordered_on
 from estoc.op._plan import Arguments, Plan
 
 
@@ -68,22 +67,27 @@ class GroupedGemm(Plan):
 def _multiply_all(
     problems: list[Sequence[Any]], *, activation: Any, stream: Any, batch_invariant: bool, **options: Any
 ) -> None:
-    framework, location = framework_of("A", problems[0][0]), view_of("A", problems[0][0]).location
-    current = 0 if location == HOST else framework.current_stream(location)
-    handle = current if stream is None else stream_handle(stream)
-
-    def view(name: str, array: Any) -> _core.View:
-        return framework_of(name, array).view(name, array, handle)
-
-    views = [
-        (view("A", a), view("B", b), None if c is None else view("C", c), framework_of("D", d).output_view(d, handle))
-        for a, b, c, d in problems
-    ]
+    first, arrays = problems[0][0], [array for problem in problems for array in problem]
+    if any(hasattr(type(d), "__torch_function__") for *_, d in problems) and torch_framework().needs_operator(
+        tuple(arrays)
+    ):
+        for a, b, c, d in problems:  # PyTorch must record each
+            matmul(a, b, c=c, out=d, activation=activation, stream=stream, batch_invariant=batch_invariant, **options)
+        return
     alpha, beta, fields, device, math = call_options(**options)
-    fusion, _ = Fusion(activation=activation).lowered(handle)
-    with nullcontext() if location == HOST or handle == current else framework.on_stream(location, handle):
-        allocate = framework.allocate_workspace
-        _core.gemm_list(views, alpha, beta, fields, device, handle, allocate, math, fusion, batch_invariant)
-    arrays = (array for problem in problems for array in problem if array is not None)
-    if location != HOST and not all(framework_of("A", array).shares_streams for array in arrays):
-        _core.synchronize(location, handle)
+    fusion, allocate = Fusion(activation=activation).lowered(), framework_of("A", first).allocate_workspace
+    with ordered_on(stream, "A", first, arrays) as handle:
+
+        def view(name: str, array: Any) -> _core.View:
+            return framework_of(name, array).view(name, array, handle)
+
+        views = [
+            (
+                view("A", a),
+                view("B", b),
+                None if c is None else view("C", c),
+                framework_of("D", d).output_view(d, handle),
+            )
+            for a, b, c, d in problems
+        ]
+        _core.gemm_list(views, alpha, beta, fields, device, handle or 0, allocate, math, fusion, batch_invariant)

@@ -331,7 +331,7 @@ class Plan:
         a, b, c, d, alpha, beta, fields, device, math = self._choice.typical_call(
             self._choice.config(self._description), best_device(), self._c_if_read(), self.alpha, self.beta
         )
-        fusion, _ = Fusion(activation=self._activation_of_calls()).lowered(None)
+        fusion = Fusion(activation=self._activation_of_calls()).lowered()
         for _, code in _core.sources(
             a, b, c, d, alpha, beta, fields, device, load, math, fusion, self._choice.geometry, self._batch_invariant
         ):

@@ -6,7 +6,7 @@ import weakref
 import torch
 from torch import Tensor
 
-_Casts = dict[tuple[int, torch.dtype, bool], tuple[Tensor, int, Tensor]]
+_Casts = dict[tuple[int, torch.dtype, bool], tuple[Tensor, tuple[int, int], Tensor]]
 _thread = threading.local()
 
 
@@ -19,15 +19,16 @@ def autocast(tensor: Tensor, may_keep: bool) -> Tensor:
     if given is wanted or given is torch.float64 or not given.is_floating_point:
         return tensor
     is_weight = given is torch.float32 and tensor.requires_grad and tensor.is_leaf and not tensor.is_inference()
-    if not (may_keep and is_weight and torch.is_autocast_cache_enabled()):
+    keeps = may_keep and is_weight and torch.is_autocast_cache_enabled() and not torch.is_inference_mode_enabled()
+    if not keeps or tensor._is_view():
         return tensor.to(wanted)
 
     casts = _casts_of_region(tensor.device)
-    key = id(tensor), wanted, torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
-    _, version, cast = casts.get(key, (None, None, None))
-    if version != tensor._version:
+    key, state = (id(tensor), wanted, torch.is_grad_enabled()), (tensor._version, tensor.data_ptr())
+    _, state_at_cast, cast = casts.get(key, (None, None, None))
+    if state_at_cast != state:
         cast = tensor.to(wanted)
-        casts[key] = tensor, tensor._version, cast  # holding the weight keeps its id from being used again
+        casts[key] = tensor, state, cast  # holding the weight keeps its id from being used again
     return cast
 
 
@@ -36,7 +37,7 @@ def _casts_of_region(device: torch.device) -> _Casts:
     witness = _thread.witness() if hasattr(_thread, "witness") else None
     if witness is None:
         unseen_by_checkpoints = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach)
-        with torch.inference_mode(False), torch.enable_grad(), unseen_by_checkpoints:
+        with torch.enable_grad(), unseen_by_checkpoints:
             witness = torch.empty(0, 0, dtype=torch.float32, device=device, requires_grad=True)
             torch.mm(witness, witness)
         witness.casts = {}

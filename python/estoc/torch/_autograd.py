@@ -25,6 +25,11 @@ def form_of(tensor: Tensor) -> Form:
     return Form(tensor.shape, tensor.stride(), tensor.dtype)
 
 
+def dense(gradient: Tensor) -> Tensor:
+    """An embedding or a gather may give a sparse one."""
+    return gradient if gradient.layout is torch.strided else gradient.to_dense()
+
+
 def is_in_forward_mode() -> bool:
     return bool(forward_ad._current_level >= 0)
 
@@ -56,7 +61,7 @@ class EstocProduct(torch.autograd.Function):  # type: ignore[misc]
     def backward(context: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         operator, (a_form, b_form, bias_form), wanted = context.operator, context.forms, context.needs_input_grad
         a, b, result, *offsets = context.saved_tensors
-        dy = times_derivative(dy, result, context.activation, context.slope)
+        dy = times_derivative(dense(dy), result, context.activation, context.slope)
         gradients: list[Tensor | None] = [None] * len(wanted)
         if wanted[2]:
             gradients[2] = operator.gradient_of_a(dy, b, a_form, context.math, *offsets, *context.geometry)

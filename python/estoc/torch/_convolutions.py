@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch.utils.flop_counter import conv_flop_count
 
 from estoc._arguments import math_code
 from estoc._errors import ArgumentError
 from estoc._frameworks import channels_last_strides
 from estoc.torch._autograd import Form
 from estoc.torch._library import CALLS, activation_code, check_types
-from estoc.torch._operator import Operator
+from estoc.torch._operator import Operator, Shape
 from estoc.torch._sharding import Labels
 
 Pair = Sequence[int]
@@ -19,7 +21,7 @@ _NCHW = 0
 _GRADIENT_GEOMETRY = "int[2] stride, int[2] padding, int[2] dilation, int groups, SymInt[2] size, bool channels_last"
 
 
-def _is_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
+def is_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
     """PyTorch's rule for `suggest_memory_format`."""
     (_, channels, height, width), (image_step, channel_step, row_step, pixel_step) = shape, strides
     return bool(
@@ -31,15 +33,17 @@ def _is_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
     )
 
 
-def _new_images(like: Tensor, shape: tuple[int, ...], channels_last: bool) -> Tensor:
-    return like.new_empty_strided(shape, channels_last_strides(shape)) if channels_last else like.new_empty(*shape)
+def new_images(like: Tensor, shape: tuple[int, ...], channels_last: bool, dtype: torch.dtype | None = None) -> Tensor:
+    if channels_last:
+        return like.new_empty_strided(shape, channels_last_strides(shape), dtype=dtype)
+    return like.new_empty(*shape, dtype=dtype)
 
 
 def _gradient(
     operator: Operator, dy: Tensor, other: Tensor, like: Form, math: str | None, window: Sequence[Any]
 ) -> Tensor:
     """It is stored as its tensor is, so that neither autograd nor the layer before has to copy it."""
-    channels_last = _is_channels_last(like.shape, like.strides)
+    channels_last = is_channels_last(like.shape, like.strides)
     return operator.apply(dy, other, None, *window[:4], tuple(like.shape[2:]), channels_last, "identity", 0.0, math)
 
 
@@ -95,14 +99,21 @@ class Conv2d(_Pass):
         *_: Any,
     ) -> Tensor:
         check_types("x", x, "weight", weight)
-        x_shape, w_shape = x.shape, weight.shape
+        shape = self.shape_of(x.shape, weight.shape, stride, padding, dilation, groups)
+        if activation == "swiglu":
+            self.check_swiglu(weight)
+        channels_last = is_channels_last(x.shape, x.stride()) or is_channels_last(weight.shape, weight.stride())
+        return new_images(x, shape, channels_last)
+
+    @staticmethod
+    def shape_of(
+        x_shape: Shape, w_shape: Shape, stride: Pair, padding: Pair, dilation: Pair, groups: int
+    ) -> tuple[int, ...]:
         if len(x_shape) != 4 or len(w_shape) != 4 or x_shape[1] != w_shape[1] * groups:
             raise ArgumentError(
                 f"x is {tuple(x_shape)} and weight is {tuple(w_shape)}, "
                 f"but they must be (N, C, H, W) and (K, C / groups, R, S), where groups is {groups}"
             )
-        if activation == "swiglu":
-            self.check_swiglu(weight)
         if min(stride) < 1:
             raise ArgumentError(f"stride is {tuple(stride)}, but each must be at least 1")
         height = (x_shape[2] + 2 * padding[0] - dilation[0] * (w_shape[2] - 1) - 1) // stride[0] + 1
@@ -112,8 +123,10 @@ class Conv2d(_Pass):
                 f"weight {tuple(w_shape)} with dilation {tuple(dilation)} does not fit in x {tuple(x_shape)} with "
                 f"padding {tuple(padding)}; pad more or dilate less"
             )
-        channels_last = _is_channels_last(x_shape, x.stride()) or _is_channels_last(w_shape, weight.stride())
-        return _new_images(x, (x_shape[0], w_shape[0], height, width), channels_last)
+        return x_shape[0], w_shape[0], height, width
+
+    def flops(self, x: Shape, weight: Shape, y: Shape) -> int:
+        return int(conv_flop_count(x, weight, y, False))
 
     def gradient_of_a(self, dy: Tensor, weight: Tensor, x: Form, math: str | None, *window: Any) -> Tensor:
         return _gradient(DGRAD, dy, weight, x, math, window)
@@ -129,7 +142,10 @@ class Dgrad(_Pass):
 
     def new_result(self, dy: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
         groups, size, channels_last = options[3:6]
-        return _new_images(dy, (dy.shape[0], weight.shape[1] * groups, *size), channels_last)
+        return new_images(dy, (dy.shape[0], weight.shape[1] * groups, *size), channels_last)
+
+    def flops(self, dy: Shape, weight: Shape, dx: Shape) -> int:
+        return int(conv_flop_count(dx, weight, dy, False))
 
     def gradient_of_a(self, ddx: Tensor, weight: Tensor, dy: Form, math: str | None, *window: Any) -> Tensor:
         return _convolved(ddx, weight, math, window)
@@ -145,7 +161,11 @@ class Wgrad(_Pass):
 
     def new_result(self, dy: Tensor, x: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
         groups, size, channels_last = options[3:6]
-        return _new_images(dy, (dy.shape[1], x.shape[1] // groups, *size), channels_last)
+        return new_images(dy, (dy.shape[1], x.shape[1] // groups, *size), channels_last)
+
+    def flops(self, dy: Shape, x: Shape, dw: Shape) -> int:
+        """PyTorch counts this pass as if it had no groups."""
+        return int(conv_flop_count(x, (dw[0], x[1], *dw[2:]), dy, False))
 
     def gradient_of_a(self, ddw: Tensor, x: Tensor, dy: Form, math: str | None, *window: Any) -> Tensor:
         return _convolved(x, ddw, math, window)

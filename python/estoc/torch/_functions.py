@@ -82,7 +82,8 @@ def grouped_matmul(
     a (M, K) with b (G, K, N) splits the rows, and gives (M, N). Rows past the last offset are zero.
     a (M, K) with b (K, N) splits K, and gives (G, M, N).
 
-    offsets: int32, the end of each group, on the tensors' device. What lies past the last has a gradient of zero.
+    offsets: int32 or int64, the end of each group, on the tensors' device. What lies past the last has a
+        gradient of zero.
     bias: (N,), or (G, N) for one in each group.
     """
     _check_tensors(bias, a=a, b=b, offsets=offsets)

@@ -1,7 +1,7 @@
 """What the operators share: their registration with PyTorch, and the way round its dispatcher."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -12,35 +12,22 @@ from torch._C import (
     _any_requires_grad,
     _are_functorch_transforms_active,
     _is_any_autocast_enabled,
-    _is_tracing,
-    _len_torch_dispatch_stack,
 )
-from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
-from torch.utils import _python_dispatch
+from torch.utils.flop_counter import register_flop_formula
 
 from estoc._errors import ArgumentError
+from estoc._torch_tensors import is_watched
 from estoc.torch._activations import activate, result_gives_derivative
 from estoc.torch._autocast import autocast
 from estoc.torch._autograd import Form, is_in_forward_mode, record, record_under_transforms
-from estoc.torch._library import CALLS
+from estoc.torch._library import CALLS, LIBRARY
 from estoc.torch._sharding import Labels, is_sharded_along, register_sharding
 
-_LIBRARY = torch.library.Library("estoc", "DEF")
+Shape = Sequence[int]
+
 _AUTOCAST_KEYS = DispatchKeySet(DispatchKey.AutocastCPU) | DispatchKeySet(DispatchKey.AutocastCUDA)
 _are_plain = CALLS.are_plain
-
-
-def is_watched() -> bool:
-    """Whether a tracer, a transform or a mode must see the operators."""
-    return bool(
-        is_dynamo_compiling()
-        or _python_dispatch._is_in_torch_dispatch_mode
-        or _len_torch_dispatch_stack()
-        or _are_functorch_transforms_active()
-        or _is_tracing()
-        or forward_ad._current_level >= 0
-    )
 
 
 def _autocast(arguments: tuple[Any, ...], is_plain: bool) -> tuple[Any, ...]:
@@ -61,15 +48,16 @@ class Operator(ABC):
 
     def __init__(self) -> None:
         epilogue = "str activation='identity', float slope=0.01, str? math=None"
-        _LIBRARY.define(f"{self.name}({self.parameters}, {epilogue}) -> Tensor", tags=(torch.Tag.pt2_compliant_tag,))
+        LIBRARY.define(f"{self.name}({self.parameters}, {epilogue}) -> Tensor", tags=(torch.Tag.pt2_compliant_tag,))
         self.op = getattr(torch.ops.estoc, self.name).default
         self._defaults = tuple(argument.default_value for argument in self.op._schema.arguments)
         for key in ("CPU", "CUDA"):
-            _LIBRARY.impl(self.name, self._with_defaults(self.compute), key)
-            _LIBRARY.impl(self.name, self._with_defaults(self._autocast_kernel), f"Autocast{key}")
-        _LIBRARY.impl(self.name, self._with_defaults(self._autograd_kernel), "Autograd")
-        torch.library.register_fake(self.op, self._with_defaults(self._fake_kernel), lib=_LIBRARY)
+            LIBRARY.impl(self.name, self._with_defaults(self.compute), key)
+            LIBRARY.impl(self.name, self._with_defaults(self._autocast_kernel), f"Autocast{key}")
+        LIBRARY.impl(self.name, self._with_defaults(self._autograd_kernel), "Autograd")
+        torch.library.register_fake(self.op, self._with_defaults(self._fake_kernel), lib=LIBRARY)
         register_sharding(self.op, self._with_defaults(self.labels))
+        register_flop_formula(self.op.overloadpacket)(self._with_defaults(self._flops_of_call))
 
     @abstractmethod
     def new_result(self, *arguments: Any, **_: Any) -> Tensor:
@@ -98,6 +86,13 @@ class Operator(ABC):
 
     @abstractmethod
     def labels(self, *arguments: Any, **_: Any) -> Labels: ...
+
+    @abstractmethod
+    def flops(self, a: Shape, b: Shape, result: Shape) -> int:
+        """As PyTorch's FlopCounterMode counts them, with one sum for each element of the result."""
+
+    def _flops_of_call(self, a: Shape, b: Shape, *options: Any, out_shape: Shape) -> int:
+        return self.flops(a, b, out_shape) * (2 if options[-3] == "swiglu" else 1)
 
     def apply(self, *arguments: Any) -> Tensor:
         """The operator's result. A plain call skips the dispatcher, which costs the host more than a launch."""
@@ -157,4 +152,4 @@ class Operator(ABC):
 
     def _with_defaults(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The dispatcher leaves out the last arguments if they have their default values."""
-        return lambda *arguments: function(*arguments, *self._defaults[len(arguments) :])
+        return lambda *arguments, **named: function(*arguments, *self._defaults[len(arguments) :], **named)

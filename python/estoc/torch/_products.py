@@ -11,11 +11,13 @@ from torch._C import _any_requires_grad, _is_any_autocast_enabled
 from estoc._arguments import math_code
 from estoc._errors import ArgumentError
 from estoc._fusion import ACTIVATION_CODES
+from estoc._matmul import grouped_matmul
+from estoc._torch_tensors import is_watched
 from estoc.torch._activations import halved
-from estoc.torch._autograd import Form
-from estoc.torch._library import CALLS, activation_code, check_types
-from estoc.torch._operator import Operator, is_watched
-from estoc.torch._sharding import Labels
+from estoc.torch._autograd import Form, is_in_forward_mode
+from estoc.torch._library import CALLS, activation_code, check_types, sum_type
+from estoc.torch._operator import Operator, Shape
+from estoc.torch._sharding import DISTRIBUTED_TYPES, Labels
 
 _multiply, _usual_product = CALLS.multiply, CALLS.usual_product
 
@@ -26,6 +28,15 @@ def _product(a: Tensor, b: Tensor, math: str | None) -> Tensor:
 
 def _grouped(a: Tensor, b: Tensor, offsets: Tensor, math: str | None) -> Tensor:
     return GROUPED_MATMUL.apply(a, b, offsets, None, "identity", 0.0, math)
+
+
+def sums_of_groups(rows: Tensor, offsets: Tensor) -> Tensor:
+    """(G, 1, N), in the accumulator's type. Unlike index_add, a product adds in a fixed order."""
+    if not isinstance(rows, DISTRIBUTED_TYPES) and not is_in_forward_mode():
+        return grouped_matmul(rows.new_ones(rows.shape[0], 1).mT, rows, offsets, out_dtype=sum_type(rows))
+    rows = rows.to(sum_type(rows))  # for the operator with sharding rules, whose result has the type of its inputs
+    with torch._C._DisableAutocast():
+        return _grouped(rows.new_ones(rows.shape[0], 1).mT, rows, offsets, None)
 
 
 def _rows(x: Tensor) -> Tensor:
@@ -45,6 +56,20 @@ def _check_depths(a_name: str, a: Sequence[int], b_name: str, b: Sequence[int], 
         )
 
 
+def shape_of_product(a: Shape, b: Shape) -> tuple[int, ...]:
+    if not a or not b:
+        raise ArgumentError(f"{'b' if a else 'a'} is a scalar, but a product needs at least one dimension")
+    depth, *columns = b[-2:]
+    _check_depths("a", a, "b", b, depth)
+    try:
+        batch = a[:-2] if len(b) <= 2 or a[:-2] == b[:-2] else torch.broadcast_shapes(a[:-2], b[:-2])
+    except RuntimeError:
+        raise ArgumentError(
+            f"the batch dimensions of a {tuple(a)} and b {tuple(b)} do not broadcast; each pair must be equal or 1"
+        ) from None
+    return *batch, *a[-2:-1], *columns
+
+
 def _check_bias(bias: Tensor, *shapes: tuple[int, ...]) -> None:
     if not any(bias.shape == shape for shape in shapes):
         raise ArgumentError(
@@ -60,16 +85,24 @@ def _column_label(activation: str) -> str | None:
 class _Product(Operator):
     transposes_b: bool
 
+    def usual(
+        self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
+    ) -> Tensor | None:
+        """The result of a plain call that needs no gradient, or None. Decoding is bound by the host."""
+        if is_watched() or _is_any_autocast_enabled() or (is_grad_enabled() and _any_requires_grad(a, b, bias)):
+            return None
+        return _usual_product(
+            a, b, self.transposes_b, bias, ACTIVATION_CODES[activation], slope, math_code(math) if math else 0
+        )
+
     def apply(
         self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
     ) -> Tensor:
-        # Decoding is bound by the host, where each Python frame counts.
-        if not (is_watched() or _is_any_autocast_enabled() or (is_grad_enabled() and _any_requires_grad(a, b, bias))):
-            code, mode = ACTIVATION_CODES[activation], math_code(math) if math else 0
-            result = _usual_product(a, b, self.transposes_b, bias, code, slope, mode)
-            if result is not None:
-                return result
-        return super().apply(a, b, bias, activation, slope, math)
+        result = self.usual(a, b, bias, activation, slope, math)
+        return super().apply(a, b, bias, activation, slope, math) if result is None else result
+
+    def flops(self, a: Shape, b: Shape, result: Shape) -> int:
+        return 2 * prod(result) * a[-1]
 
     def compute(
         self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
@@ -91,28 +124,13 @@ class Matmul(_Product):
 
     def new_result(self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, *_: Any) -> Tensor:
         check_types("a", a, "b", b)
-        a_shape, b_shape = a.shape, b.shape
-        if not a_shape or not b_shape:
-            raise ArgumentError(f"{'b' if a_shape else 'a'} is a scalar, but a product needs at least one dimension")
-        depth, *columns = b_shape[-2:]
-        _check_depths("a", a_shape, "b", b_shape, depth)
+        shape = shape_of_product(a.shape, b.shape)
         if bias is not None:
-            _check_bias(bias, tuple(columns) or (1,))
+            _check_bias(bias, shape[-1:] if b.dim() > 1 else (1,))
         if activation == "swiglu":
             self.check_swiglu(b)
-            columns = [halved(columns[0])]
-        batch = a_shape[:-2] if len(b_shape) <= 2 else self._broadcast(a_shape, b_shape)
-        return a.new_empty((*batch, *a_shape[-2:-1], *columns))
-
-    @staticmethod
-    def _broadcast(a: Sequence[int], b: Sequence[int]) -> Sequence[int]:
-        try:
-            batch: Sequence[int] = a[:-2] if a[:-2] == b[:-2] else torch.broadcast_shapes(a[:-2], b[:-2])
-        except RuntimeError:
-            raise ArgumentError(
-                f"the batch dimensions of a {tuple(a)} and b {tuple(b)} do not broadcast; each pair must be equal or 1"
-            ) from None
-        return batch
+            shape = *shape[:-1], halved(shape[-1])
+        return a.new_empty(shape)
 
     def gradient_of_a(self, dy: Tensor, b: Tensor, a: Form, math: str | None) -> Tensor:
         if b.dim() == 1:
@@ -192,8 +210,7 @@ class GroupedMatmul(Operator):
             _check_bias(bias, (columns,), (groups, columns))
         if activation == "swiglu":
             columns = halved(columns)
-        # The kernel does not write the rows past the last offset, and only the GPU knows where that is.
-        return a.new_zeros(rows, columns) if b.dim() == 3 else a.new_empty(groups, rows, columns)
+        return a.new_empty(rows, columns) if b.dim() == 3 else a.new_empty(groups, rows, columns)
 
     def compute(
         self,
@@ -219,8 +236,11 @@ class GroupedMatmul(Operator):
 
     def gradient_of_bias(self, dy: Tensor, bias: Form, b: Form, *offsets: Tensor) -> Tensor:
         if len(b.shape) == 3:
-            dy = _grouped(dy.new_ones(dy.shape[0], 1).mT, dy, offsets[0], None)
+            dy = sums_of_groups(dy, offsets[0])
         return dy.sum(1 if len(bias.shape) == 2 else (0, 1), dtype=bias.dtype)
+
+    def flops(self, a: Shape, b: Shape, result: Shape) -> int:
+        return 2 * a[0] * a[1] * result[-1]
 
     def labels(self, a: Any, b: Any, offsets: Any, bias: Any, activation: str, *_: Any) -> Labels:
         column = _column_label(activation)

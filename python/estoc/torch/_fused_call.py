@@ -1,0 +1,167 @@
+"""A call of estoc.matmul, grouped_matmul or a convolution, as the arguments of the operator estoc::fused."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from estoc._call import run_on_memory
+from estoc._config import Config
+from estoc._errors import ArgumentError
+from estoc._fusion import Fusion
+from estoc._geometry import LAYOUTS, PRODUCT, Geometry, geometry_from_fields
+from estoc._torch_tensors import CODES, TYPES
+from estoc._types import DEFAULT_RESULT_CODES, unsupported_type
+from estoc.epilogue._tracing import Program, Step
+from estoc.torch._activations import halved
+from estoc.torch._convolutions import CONV2D, DGRAD, WGRAD, is_channels_last, new_images
+from estoc.torch._operator import Operator
+from estoc.torch._products import GROUPED_MATMUL, MATMUL, shape_of_product
+
+SCHEMA = """(
+    Tensor a, Tensor b, Tensor? c, Tensor? bias, Tensor? scale_a, Tensor? scale_b, Tensor? scale_d, Tensor? offsets,
+    Tensor[] arrays, float alpha, float beta, float[] scales, str activation, float slope, str steps, float[] numbers,
+    str names, int[] convolution, SymInt[]? shape, ScalarType? dtype, str? math, bool batch_invariant, int[] config,
+    str? device) -> Tensor"""
+SINGLE_TENSORS = 8  # the arguments before `arrays`
+
+
+@lru_cache(maxsize=256)
+def _parsed(steps: str) -> list[Step]:
+    return [
+        (name, int(first), int(second), int(third)) for name, first, second, third in map(str.split, steps.splitlines())
+    ]
+
+
+class FusedCall(NamedTuple):
+    a: Tensor
+    b: Tensor
+    c: Tensor | None
+    bias: Tensor | None
+    scale_a: Tensor | None
+    scale_b: Tensor | None
+    scale_d: Tensor | None
+    offsets: Tensor | None
+    arrays: Sequence[Tensor]  # of the epilogue
+    alpha: float
+    beta: float
+    scales: Sequence[float]  # scale_a, scale_b and scale_d where they are numbers, else 1
+    activation: str
+    slope: float
+    steps: str  # of the epilogue, one in each line
+    numbers: Sequence[float]
+    names: str  # of the arrays, one in each line
+    convolution: Sequence[int]  # the library's geometry; empty for a product
+    shape: Sequence[int] | None  # of the result, if the caller gave one
+    dtype: torch.dtype | None
+    math: str | None
+    batch_invariant: bool
+    config: Sequence[int]
+    device: str | None
+
+    @property
+    def tensors(self) -> tuple[Tensor | None, ...]:
+        return *self[:SINGLE_TENSORS], *self.arrays
+
+    def with_tensors(self, tensors: Sequence[Tensor | None]) -> "FusedCall":
+        return self._make((*tensors[:SINGLE_TENSORS], list(tensors[SINGLE_TENSORS:]), *self[SINGLE_TENSORS + 1 :]))
+
+    @property
+    def program(self) -> Program:
+        return Program(_parsed(self.steps), list(self.numbers), self.names.split("\n")[: len(self.arrays)])
+
+    @property
+    def geometry(self) -> Geometry:
+        return geometry_from_fields(self.convolution, self.shape) if self.convolution else PRODUCT
+
+    @property
+    def operator(self) -> Operator:
+        """The one that computes the same product, and knows its gradients."""
+        if self.convolution:
+            return (CONV2D, DGRAD, WGRAD)[self.convolution[0]]
+        return MATMUL if self.offsets is None else GROUPED_MATMUL
+
+    @property
+    def is_nhwc(self) -> bool:
+        return bool(self.convolution) and LAYOUTS[self.convolution[-1]] == "nhwc"
+
+    @property
+    def window(self) -> tuple[Sequence[int], Sequence[int], Sequence[int], int]:
+        """A convolution's stride, padding, dilation and groups."""
+        return self.convolution[1:3], self.convolution[3:5], self.convolution[5:7], self.convolution[7]
+
+    def as_nchw(self, shape: Sequence[int]) -> tuple[int, ...]:
+        return (shape[0], shape[3], shape[1], shape[2]) if self.is_nhwc else tuple(shape)
+
+    def new_result(self) -> Tensor:
+        """For real and for fake tensors. The library checks the rest when the call runs."""
+        a_name, b_name = self.geometry[:2]
+        if self.a.dtype not in CODES:
+            raise unsupported_type(a_name, self.a.dtype)
+        for name, tensor in zip(
+            (b_name, *self._fields[2:SINGLE_TENSORS], *self.program.arrays), self.tensors[1:], strict=True
+        ):
+            if tensor is not None and tensor.device != self.a.device:
+                raise ArgumentError(f"{a_name} is on {self.a.device} but {name} is on {tensor.device}; move one")
+        dtype = self.dtype or TYPES[DEFAULT_RESULT_CODES[CODES[self.a.dtype]]]
+        shape = self._shape_of_images() if self.convolution else self._shape_of_matrices()
+        if self.shape is not None and tuple(self.shape) != shape:
+            raise ArgumentError(f"out has shape {tuple(self.shape)} but must have the result's, {shape}")
+        if not self.convolution or self.is_nhwc:
+            return self.a.new_empty(shape, dtype=dtype)
+        followed, other = (self.b, self.a) if self.operator is WGRAD else (self.a, self.b)
+        fits_both_formats = followed.shape[1] == 1 or followed.shape[2] * followed.shape[3] == 1
+        channels_last = is_channels_last(followed.shape, followed.stride()) or (
+            fits_both_formats and is_channels_last(other.shape, other.stride())
+        )
+        return new_images(self.a, shape, channels_last, dtype)
+
+    def _shape_of_matrices(self) -> tuple[int, ...]:
+        shape = shape_of_product(self.a.shape, self.b.shape)
+        if self.offsets is not None:
+            shape = shape[-2:] if self.b.dim() == 3 else (self.offsets.numel(), *shape)
+        elif self.c is not None:
+            try:
+                shape = tuple(torch.broadcast_shapes(shape, self.c.shape))
+            except RuntimeError:
+                raise ArgumentError(f"c {tuple(self.c.shape)} does not broadcast against the result {shape}") from None
+        if self.activation != "swiglu":
+            return shape
+        self.operator.check_swiglu(self.b)
+        return *shape[:-1], halved(shape[-1])
+
+    def _shape_of_images(self) -> tuple[int, ...]:
+        if self.a.dim() != 4 or self.b.dim() != 4:
+            a_name, b_name = self.geometry[:2]
+            raise ArgumentError(
+                f"{a_name} is {tuple(self.a.shape)} and {b_name} is {tuple(self.b.shape)}, but each needs 4 dimensions"
+            )
+        if self.operator is not CONV2D:
+            return tuple(self.shape or ())
+        images, filters, height, width = CONV2D.shape_of(
+            self.as_nchw(self.a.shape), self.as_nchw(self.b.shape), *self.window
+        )
+        return (images, height, width, filters) if self.is_nhwc else (images, filters, height, width)
+
+    def run(self) -> Tensor:
+        result, program = self.new_result(), self.program
+        scale_a, scale_b, scale_d = (
+            number if array is None else array
+            for array, number in zip((self.scale_a, self.scale_b, self.scale_d), self.scales, strict=True)
+        )
+        fusion = Fusion(
+            bias=self.bias,
+            activation=(self.activation, self.slope) if self.activation == "leaky_relu" else self.activation,
+            scale_a=scale_a,
+            scale_b=scale_b,
+            scale_d=scale_d,
+            epilogue=program if self.steps else None,
+            inputs=dict(zip(program.arrays, self.arrays, strict=True)),
+            offsets=self.offsets,
+        )
+        config = Config._from_fields(tuple(self.config)) if self.config else None
+        options = self.alpha, self.beta, None, self.math, config, self.device, self.batch_invariant
+        run_on_memory(self.a, self.b, self.c, result, fusion, self.geometry, options, out_is_new=True)  # type: ignore[arg-type]
+        return result
