@@ -19,10 +19,7 @@ struct Fusion {
   // The call must not outlive this.
   template <class Call> void add_to(Call& call) const {
     call.bias = bias;
-    if constexpr (std::is_same_v<Call, GemmCall>) {
-      call.offsets = offsets;
-      call.d_is_new = d_is_new;
-    }
+    if constexpr (std::is_same_v<Call, GemmCall>) call.offsets = offsets;
     call.activation = activation;
     call.slope = slope;
     call.scale_a = scale_a;

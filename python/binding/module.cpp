@@ -33,7 +33,7 @@ namespace estoc::python {
 namespace {
 
 using namespace nb::literals;
-using detail::common_part, detail::kind_of;
+using detail::CallKind, detail::common_part, detail::kind_of;
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 constexpr const char* result_name = "out";
@@ -57,8 +57,8 @@ Call make_call(const View& a, const View& b, const View* c, const View& d, doubl
   return call;
 }
 
-// Binds body(call, extra...) as a function of the arguments of make_call, with the extra ones before `math`.
-// With a geometry the call is a Conv2dCall, and otherwise a GemmCall.
+// Binds body(call, kind, extra...) as a function of the arguments of make_call, with the extra ones before `math`.
+// With a geometry the call is a convolution.
 template <class... Extra, class Body, class... Names>
 void def_call(nb::module_& module, const char* name, Body body, Names... names) {
   module.def(
@@ -68,22 +68,23 @@ void def_call(nb::module_& module, const char* name, Body body, Names... names) 
              const Fusion* fusion, const std::optional<Geometry>& geometry, bool batch_invariant) {
         if (!geometry) {
           auto product = make_call<GemmCall>(a, b, c, d, alpha, beta, config, device, math, fusion, batch_invariant);
-          return body(product, extra...);
+          return body(product, {.d_name = result_name, .d_is_new = fusion != nullptr && fusion->d_is_new}, extra...);
         }
         auto convolution =
             make_call<Conv2dCall>(a, b, c, d, alpha, beta, config, device, math, fusion, batch_invariant);
         set_geometry(convolution, *geometry);
-        return body(convolution, extra...);
+        GemmCall common = common_part(convolution);
+        return body(common, kind_of(convolution, result_name), extra...);
       },
       "a"_a, "b"_a, "c"_a.none(), "d"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a, names...,
       "math"_a = 0, "fusion"_a = nb::none(), "geometry"_a = nb::none(), "batch_invariant"_a = false);
 }
 
-constexpr auto run = [](auto& call, std::uintptr_t stream, nb::handle allocate) {
+constexpr auto run = [](GemmCall& call, const CallKind& kind, std::uintptr_t stream, nb::handle allocate) {
   Workspace workspace(allocate);
   workspace.supply(call);
   const nb::gil_scoped_release unlocked;
-  detail::run_call(common_part(call), as_pointer(stream), kind_of(call, result_name));
+  detail::run_call(call, as_pointer(stream), kind);
 };
 
 void gemm_list(const std::vector<std::array<nb::handle, 4>>& problems, double alpha, std::optional<double> beta,
@@ -111,8 +112,8 @@ nb::tuple result_shape(const View& a, const View& b, const View* c, const Fusion
   return new_result_shape(detail::result_shape_of(call, {result_name}));
 }
 
-constexpr auto explain = [](const auto& call) {
-  const Explanation explanation = detail::explain_call(common_part(call), kind_of(call, result_name));
+constexpr auto explain = [](const GemmCall& call, const CallKind& kind) {
+  const Explanation explanation = detail::explain_call(call, kind);
   nb::list candidates;
   for (const auto& [config, predicted_us] : explanation.candidates)
     candidates.append(nb::make_tuple(fields_of(config), predicted_us));
@@ -120,16 +121,17 @@ constexpr auto explain = [](const auto& call) {
                         explanation.workspace_bytes, candidates, explanation.text, explanation.tuned);
 };
 
-constexpr auto sources = [](const auto& call, bool load) {
+constexpr auto sources = [](const GemmCall& call, const CallKind& kind, bool load) {
   const nb::gil_scoped_release unlocked;
   std::vector<std::pair<std::string, std::string>> named;
-  for (const auto& [name, code] : detail::sources_of_call(common_part(call), load, kind_of(call, result_name)))
+  for (const auto& [name, code] : detail::sources_of_call(call, load, kind))
     named.emplace_back(name, code);
   return named;
 };
 
-constexpr auto problem = [](const auto& call) {
-  return Problem{detail::lowered(common_part(call), kind_of(call, result_name)), call.config};
+constexpr auto problem = [](const GemmCall& call, CallKind kind) {
+  kind.d_is_new = true;  // such a call needs all the kernels of one with `out`, and more
+  return Problem{detail::lowered(call, kind), call.config};
 };
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {

@@ -81,7 +81,6 @@ class TorchCalls {
     Views views;
     GemmCall call{.a = read("a", a, views), .b = read("b", b, views), .d = read(unnamed_result, d, views)};
     if (!offsets.is_none()) call.offsets = read("offsets", offsets, views);
-    call.d_is_new = true;
     if (!bias.is_none()) call.bias = read("bias", bias, views);
     run(call, activation, slope, math);
   }
@@ -160,8 +159,10 @@ class TorchCalls {
     const auto stream = location == Tensor::host ? 0 : nb::cast<std::uintptr_t>(current_stream_(location));
     Workspace workspace(allocate_workspace_);
     workspace.supply(call);
+    detail::CallKind kind = detail::kind_of(call, unnamed_result);
+    kind.d_is_new = true;
     const nb::gil_scoped_release unlocked;
-    detail::run_call(detail::common_part(call), reinterpret_cast<void*>(stream), detail::kind_of(call, unnamed_result));
+    detail::run_call(detail::common_part(call), reinterpret_cast<void*>(stream), kind);
   }
 
   [[nodiscard]] bool can_allocate(const Tensor& beside) const {

@@ -43,7 +43,7 @@ def conv2d(
     layout: the order of every array's dimensions, whatever its strides. With "nhwc", w is (K, R, S, C / groups).
     c, inputs: broadcast against the result.
     bias: one value for each channel of the result.
-    scale_a, scale_b, scale_d: a number or an f32 array of one element. scale_b may instead be like bias.
+    scale_a, scale_b, scale_d: a number or an array of one element. scale_b may instead be like bias.
     out: where to write. Default: a new (N, K, P, Q) array of x's kind, which is channels-last in memory if x is.
     batch_invariant: an image's bits do not depend on the other images or on their count.
 

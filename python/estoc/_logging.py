@@ -1,7 +1,7 @@
 import logging
 
 logger = logging.getLogger("estoc")
-logger.setLevel(logging.WARNING)
+logger.setLevel(logging.ERROR)
 
 
 def set_log_level(level: int | str) -> None:

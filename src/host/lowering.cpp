@@ -187,7 +187,7 @@ GemmProblem lowered(const GemmCall& call, const CallKind& kind) {
   if (const std::optional<Tensor>& ends = call.offsets)
     problem.groups = {.ragged = shape.ragged,
                       .offsets = {ends->data, ends->strides[0], int(ends->shape[0]), ends->dtype == DType::s64},
-                      .clears_rest = shape.ragged == Ragged::m && call.d_is_new};
+                      .clears_rest = shape.ragged == Ragged::m && kind.d_is_new};
   if (!only_scales(call) || has_scale_array(call) || factor_of_sum(call) * number_in(call.scale_d) != 1)
     EpilogueLowering(call, shape, problem).run();
   simplify(problem, call.config);

@@ -127,7 +127,7 @@ def test_images_under_all_the_tiles_of_a_card(size, channels, taps, stride, rand
 
 
 @pytest.mark.parametrize("device", ["cpu", "emulator:sm90"])
-@pytest.mark.parametrize("config", [estoc.Config(split_k=2), estoc.Config(schedule="gemv")], ids=repr)
+@pytest.mark.parametrize("config", [estoc.Config(reduction="stream_k"), estoc.Config(schedule="gemv")], ids=repr)
 def test_a_config_that_would_break_it_is_refused(config, device):
     a, b = np.ones((1, 1024), F16), np.ones((1024, 64), F16)
     assert estoc.explain(a, b, config=config, device=device).kernels

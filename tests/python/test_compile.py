@@ -69,6 +69,10 @@ def test_the_foreseen_sources_are_those_of_real_calls(card):
         assert set(kernels_of_real_call(case, MODELS[card].capability)) <= set(foreseen), case
 
 
+def test_groups_of_rows_get_the_kernel_that_clears_a_new_result(capsys):
+    assert "estoc_clear_rest" in listed(capsys, "--m", 100, "--n", 64, "--k", 64, "--groups", 4, "--card", "h100-sxm")
+
+
 @pytest.mark.parametrize("invariant", [False, True])
 def test_max_m_covers_every_m(capsys, invariant):
     flags = ["--m", 1, "--n", 2048, "--k", 64, "--card", "h100-sxm", *["--batch-invariant"] * invariant]

@@ -44,7 +44,7 @@ CALLS = [
     ({"activation": ("leaky_relu", "2")}, DTypeError, "slope is a str"),
     ({"activation": "swiglu"}, ArgumentError, r"must have the result's, \(8, 4\)"),
     ({"activation": "swiglu", "b": ones(8, 17)}, ArgumentError, "swiglu needs an even number of columns"),
-    ({"scale_a": ones(8, 1)}, DTypeError, "scale_a is f16, but scales must be f32"),
+    ({"scale_a": ones(8, 1, dtype=np.int8)}, DTypeError, "scale_a is s8, but scales must be f32, f16, bf16 or e8m0"),
     ({"scale_a": ones(1, dtype=np.int64)}, DTypeError, "scale_a is int64, but must be f32"),
     ({"scale_a": ones(8, dtype=F32)}, ArgumentError, r"scale_a has shape \(8,\), but must .* \(8, 1\)"),
     ({"scale_b": ones(8, 1, dtype=F32)}, ArgumentError, r"scale_b has shape \(8, 1\)"),

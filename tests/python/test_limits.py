@@ -77,9 +77,8 @@ REFUSED = {
     "conv2d_dgrad((1, 8, 2**40, 8), filters, image)": "below 2^30",
     "conv2d_dgrad((1, 8, 2**70, 8), filters, image)": "x_shape",
     "conv2d_wgrad(image, (8, 8, 2**31, 3), image)": "below 2^30",
-    "matmul(x, x, epilogue=repeated(np.sin, 256))": "257 steps",
+    "matmul(x, x, epilogue=repeated(np.sin, 512))": "513 steps",
     "matmul(x, x, epilogue=repeated(lambda v: v * v + v, 10**12))": "chain of more than 10000 steps",
-    "matmul(x, x, **total(17, 1.0))": "17 numbers",
     "matmul(x, x, **total(21, x))": "21 arrays",
     "table('m,n,k\\n' + '1,1,1\\n' * 500_000)": "more than 500000 lines",
     "table('m,n,k' + ',' * 10**7)": "the most is 65536",
@@ -96,8 +95,8 @@ TOO_BIG_HERE = {
 
 AT_THE_LIMIT = [
     "matmul(huge(*[1] * 14, 8, 8), x)",
-    "matmul(x, x, epilogue=repeated(np.sin, 255))",
-    "matmul(x, x, **total(16, 1.0))",
+    "matmul(x, x, epilogue=repeated(np.sin, 511))",
+    "matmul(x, x, **total(250, 1.0))",
     "matmul(x, x, **total(20, x))",
     "estoc.explain(huge(1, 2**31 - 4096), huge(2**31 - 4096, 1), device=HOPPER)",
     "estoc.explain(huge(2**31 - 4096, 8), x, device=HOPPER)",

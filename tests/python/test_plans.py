@@ -178,11 +178,6 @@ def test_f32_plan_takes_a_description_for_f16(options_of_run, caplog):
     assert options_of_run(plan, F32)["config"].tile is None
 
 
-def test_what_is_not_followed_shows_by_default():
-    code = "import estoc; estoc.Gemm(element='f16', layout=estoc.LayoutType.RowMajor, cc=80).tile_description = "
-    assert "not followed" in output_of(code + "{'warp_count': [7, 9, 1]}")
-
-
 def test_tile_scheduler_and_math_instruction_are_followed(options_of_run):
     plan = f16_plan(cc=90)
     plan.tile_description = {"tile_scheduler": "StreamK"}

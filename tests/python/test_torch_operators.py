@@ -223,7 +223,7 @@ def ones(*shape, **keywords):
         ("matmul", (ones(2, 2, 3), ones(3, 3, 4)), {}, "do not broadcast"),
         ("matmul", (ones(), ones(3)), {}, "a is a scalar"),
         ("matmul", (ones(2, 4), ones(4, requires_grad=True)), {"activation": "swiglu"}, "swiglu needs an even"),
-        ("grouped_matmul", (ones(4, 3), ones(2, 3, 5), ones(2).long()), {}, "offsets is torch.int64"),
+        ("grouped_matmul", (ones(4, 3), ones(2, 3, 5), ones(2)), {}, "offsets is f32"),
         ("grouped_matmul", (ones(4, 3), ones(2, 3, 5), ones(3).int()), {}, "offsets has 3 elements"),
         ("grouped_matmul", (ones(3), ones(2, 3, 5), ones(2).int()), {}, r"must be \(M, K\)"),
         ("conv2d", (ones(1, 3, 5, 5), ones(2, 4, 3, 3)), {}, "where groups is 1"),

@@ -129,7 +129,7 @@ class Doubling(torch.Tensor):
         {"x": torch.Tensor.to_sparse_csr},
         {"x": lambda x: x.as_subclass(Doubling)},
         {"weight": lambda weight: weight.as_subclass(Doubling)},
-        {"weight": torch.Tensor.to_sparse},
+        {"weight": torch.Tensor.to_sparse, "bias": lambda _: None},
         {"weight": lambda weight: weight[0], "bias": lambda _: None},
         {"bias": lambda bias: bias[:1]},
         {"bias": lambda bias: bias.expand(3, 4)},

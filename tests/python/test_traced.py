@@ -133,7 +133,7 @@ X = np.ones((8, 8), F32)
 
 
 def source_of(epilogue, inputs):
-    fusion, _ = Fusion(epilogue=epilogue, inputs=inputs).lowered(None)
+    fusion = Fusion(epilogue=epilogue, inputs=inputs).lowered(None)
     a, d = view_of("a", X), view_of("out", X.copy())
     return _core.sources(a, a, None, d, 1.0, None, None, "emulator:sm90", False, 0, fusion)
 
@@ -151,9 +151,10 @@ def test_names_and_numbers_never_reach_the_source():
     assert_exact(estoc.matmul(X, X, epilogue=total, inputs=hostile), reference(X, X) + 133.25)
 
 
-def test_traced_once_for_each_kind_of_input_and_not_kept_alive():
+def test_trace_once_traces_for_each_kind_of_input_and_is_not_kept_alive():
     traces = []
 
+    @e.trace_once
     def shifted(x, shift):
         traces.append(shift)
         return x + shift
@@ -219,8 +220,7 @@ def long_chain(x):
         (lambda x: x, {"y": 1}, "unexpected keyword argument 'y'"),
         (lambda x: None, {}, "returns None"),
         (lambda x: (x, x), {}, "returns a tuple"),
-        (long_chain, {}, "needs 5002 steps"),
-        (lambda x, **all: x + sum(all.values()), {f"n{i}": i for i in range(17)}, "needs 17 numbers"),
+        (long_chain, {}, "needs 10001 steps"),
         (lambda x, **all: x + sum(all.values()), {f"a{i}": X for i in range(21)}, "needs 21 arrays"),
     ],
 )

@@ -53,13 +53,12 @@ struct GemmCall {
   Activation activation = Activation::identity;
   double slope = 0.01;  // of leaky_relu
   Scale scale_a = 1.0, scale_b = 1.0, scale_d = 1.0;
-  // Makes it a grouped product: s32 or s64, the end of each group. a (M, K) with b (G, K, N) splits the rows of d (M,
-  // N), and with b (K, N) it splits K, for d (G, M, N).
+  // Makes it a grouped product: s32 or s64, the end of each group. a (M, K) with b (G, K, N) splits the rows of
+  // d (M, N), and with b (K, N) it splits K, for d (G, M, N).
   std::optional<Tensor> offsets{};
   const detail::TracedEpilogue* traced = nullptr;  // for the Python package only
   // A row's bits do not depend on M or on the batch. This rules out the kernels that are fastest for few rows.
   bool batch_invariant = false;
-  bool d_is_new = false;  // for the Python package only: d is dense, and rows past the last offset become zeros
 };
 
 // What a call would do.

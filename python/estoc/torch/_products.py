@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled
 from torch._C import _any_requires_grad, _is_any_autocast_enabled
+from torch._C._functorch import is_legacy_batchedtensor
 
 from estoc._arguments import math_code
 from estoc._errors import ArgumentError
 from estoc._fusion import ACTIVATION_CODES
 from estoc._matmul import grouped_matmul
-from estoc._torch_tensors import is_watched
+from estoc._torch_tensors import TORCH, is_watched
 from estoc.torch._activations import halved
 from estoc.torch._autograd import Form, is_in_forward_mode
 from estoc.torch._library import CALLS, activation_code, check_types, sum_type
@@ -32,9 +33,9 @@ def _grouped(a: Tensor, b: Tensor, offsets: Tensor, math: str | None) -> Tensor:
 
 def sums_of_groups(rows: Tensor, offsets: Tensor) -> Tensor:
     """(G, 1, N), in the accumulator's type. Unlike index_add, a product adds in a fixed order."""
-    if not isinstance(rows, DISTRIBUTED_TYPES) and not is_in_forward_mode():
+    if not (isinstance(rows, DISTRIBUTED_TYPES) or is_in_forward_mode() or is_legacy_batchedtensor(rows)):
         return grouped_matmul(rows.new_ones(rows.shape[0], 1).mT, rows, offsets, out_dtype=sum_type(rows))
-    rows = rows.to(sum_type(rows))  # for the operator with sharding rules, whose result has the type of its inputs
+    rows = rows.to(sum_type(rows))  # only this operator has rules for those, and its result has the type of its inputs
     with torch._C._DisableAutocast():
         return _grouped(rows.new_ones(rows.shape[0], 1).mT, rows, offsets, None)
 
@@ -111,6 +112,9 @@ class _Product(Operator):
         result = _usual_product(a, b, self.transposes_b, *epilogue)
         if result is None:
             result = self.new_result(a, b, bias, activation)
+            if not CALLS.are_plain((a, b)):  # names the fault, before PyTorch fails to make a view
+                TORCH.view("a", a, None)
+                TORCH.view("b", b, None)
             if a.dim() > 2 and b.dim() == 2:
                 a = _rows(a).view(a.shape)  # a copy if the rows are not evenly spaced, or each matrix would read b anew
             _multiply(a, b.T if self.transposes_b else b, None, result, *epilogue)
