@@ -124,8 +124,7 @@ constexpr auto explain = [](const GemmCall& call, const CallKind& kind) {
 constexpr auto sources = [](const GemmCall& call, const CallKind& kind, bool load) {
   const nb::gil_scoped_release unlocked;
   std::vector<std::pair<std::string, std::string>> named;
-  for (const auto& [name, code] : detail::sources_of_call(call, load, kind))
-    named.emplace_back(name, code);
+  for (const auto& [name, code] : detail::sources_of_call(call, load, kind)) named.emplace_back(name, code);
   return named;
 };
 

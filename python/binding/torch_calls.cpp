@@ -94,9 +94,9 @@ class TorchCalls {
     run(call, activation, slope, math);
   }
 
-  // Makes and fills the result of dense rows times one matrix. None leaves all that is unusual or wrong to the caller.
+  // Dense rows times one matrix, in `out` or a new tensor. None leaves all that is unusual or wrong to the caller.
   [[nodiscard]] nb::object usual_product(nb::handle a, nb::handle b, bool transposes_b, nb::handle bias, int activation,
-                                         double slope, int math) const {
+                                         double slope, int math, nb::handle out) const {
     const std::optional<Tensor> rows = read_plain(a), matrix = read_plain(b), addend = read_plain(bias);
     if (!rows || !matrix || matrix->shape.size() != 2 || !(addend || bias.is_none())) return nb::none();
     GemmCall call{.a = *rows, .b = transposes_b ? transposed(*matrix) : *matrix, .bias = addend};
@@ -104,7 +104,12 @@ class TorchCalls {
     if (!is_usual(call) || call.b.shape[1] % sums_for_each_result != 0 || !can_allocate(call.a)) return nb::none();
     Dims shape = call.a.shape;
     shape[shape.size() - 1] = call.b.shape[1] / sums_for_each_result;
-    return run_into_new(call, a, shape, dense_strides(shape), activation, slope, math);
+    if (out.is_none()) return run_into_new(call, a, shape, dense_strides(shape), activation, slope, math);
+    const std::optional<Tensor> d = read_plain(out);
+    if (!d || d->shape != shape || !are_like_floats(call.a, *d)) return nb::none();
+    call.d = *d;
+    run(call, activation, slope, math, {"out"});
+    return nb::borrow(out);
   }
 
   // The same for the forward pass on dense, channels-last images.
@@ -152,6 +157,12 @@ class TorchCalls {
   }
 
   void run(auto& call, int activation, double slope, int math) const {
+    detail::CallKind kind = detail::kind_of(call, unnamed_result);
+    kind.d_is_new = true;
+    run(call, activation, slope, math, kind);
+  }
+
+  void run(auto& call, int activation, double slope, int math, const detail::CallKind& kind) const {
     call.activation = Activation(activation);
     call.slope = slope;
     if (call.a.dtype == DType::f32) call.math = Math(math);  // autocast may have narrowed the inputs
@@ -159,8 +170,6 @@ class TorchCalls {
     const auto stream = location == Tensor::host ? 0 : nb::cast<std::uintptr_t>(current_stream_(location));
     Workspace workspace(allocate_workspace_);
     workspace.supply(call);
-    detail::CallKind kind = detail::kind_of(call, unnamed_result);
-    kind.d_is_new = true;
     const nb::gil_scoped_release unlocked;
     detail::run_call(detail::common_part(call), reinterpret_cast<void*>(stream), kind);
   }
@@ -200,7 +209,7 @@ void bind_torch_calls(nb::module_& module) {
       .def("multiply", &TorchCalls::multiply, given, given, maybe, given, maybe, given, given, given)
       .def("convolve", &TorchCalls::convolve, given, given, given, given, maybe, given, given, given)
       .def("usual_convolution", &TorchCalls::usual_convolution, given, given, given, maybe, given, given, given)
-      .def("usual_product", &TorchCalls::usual_product, maybe, maybe, given, maybe, given, given, given);
+      .def("usual_product", &TorchCalls::usual_product, maybe, maybe, given, maybe, given, given, given, maybe);
 }
 
 }  // namespace estoc::python

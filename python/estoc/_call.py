@@ -8,8 +8,8 @@ from estoc._arguments import Math, call_options, truth
 from estoc._config import Config
 from estoc._errors import DTypeError
 from estoc._frameworks import HOST, framework_of, torch_framework
-from estoc._fusion import Fusion
-from estoc._geometry import Geometry, check_out_shape
+from estoc._fusion import ACTIVATION_CODES, Fusion
+from estoc._geometry import PRODUCT, Geometry, check_out_shape
 from estoc._streams import ordered_on
 from estoc._types import DEFAULT_RESULT_CODES, DataType, type_code
 
@@ -22,16 +22,34 @@ def run_call(
     a: Any, b: Any, c: Any, out: Any, fusion: Fusion | None, geometry: Geometry, options: Options, stream: Any
 ) -> Any:
     arrays = (a, b, c, out) if fusion is None else (a, b, c, out, *fusion.arrays())
-    if hasattr(type(a if out is None else out), "__torch_function__") and (
-        sys.modules["torch"].compiler.is_dynamo_compiling() or torch_framework().needs_operator(arrays)
-    ):
-        from estoc.torch._recorded_call import record_call
+    if hasattr(type(a if out is None else out), "__torch_function__"):
+        if sys.modules["torch"].compiler.is_dynamo_compiling() or torch_framework().needs_operator(arrays):
+            from estoc.torch._recorded_call import record_call
 
-        return record_call(a, b, c, out, fusion, geometry, options, stream)
+            return record_call(a, b, c, out, fusion, geometry, options, stream)
+        if geometry is PRODUCT and c is stream is None:
+            result = _usual_product(a, b, out, fusion, options)
+            if result is not None:
+                return result
     if stream is None and framework_of(geometry[0], a).plain_types.issuperset(map(type, arrays)):
         return run_on_memory(a, b, c, out, fusion, geometry, options)
     with ordered_on(stream, geometry[0], a, arrays) as handle:
         return run_on_memory(a, b, c, out, fusion, geometry, options, handle)
+
+
+def _usual_product(a: Any, b: Any, out: Any, fusion: Fusion | None, options: tuple[Any, ...]) -> Any:
+    """The result of a layer's product on PyTorch's tensors, by the shortest way. None for any other call."""
+    alpha, beta, out_dtype, math, config, device, batch_invariant = options
+    has_defaults = beta is out_dtype is math is config is device is None and batch_invariant is False
+    if not (has_defaults and type(alpha) is float and alpha == 1):
+        return None
+    if fusion is None:
+        return torch_framework().usual_product(a, b, None, 0, 0.0, out)
+    bias, _, scale_a, scale_b, scale_d, epilogue, inputs, offsets = fusion
+    if not (scale_a is scale_b is scale_d is offsets is epilogue is None and inputs is None):
+        return None
+    activation, slope = fusion.activation_and_slope()
+    return torch_framework().usual_product(a, b, bias, ACTIVATION_CODES[activation], slope, out)
 
 
 def run_on_memory(

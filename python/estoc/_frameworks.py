@@ -231,6 +231,7 @@ def register_framework(kind: type, framework: Framework) -> None:
 
 
 @cache
+@cache
 def torch_framework() -> "Torch":
     from estoc._torch_tensors import TORCH
 

@@ -82,6 +82,12 @@ class Torch(Framework):
                 return True
         return False
 
+    def usual_product(self, a: Any, b: Any, bias: Any, activation: int, slope: float, out: Any) -> Any:
+        result = self.calls.usual_product(a, b, False, bias, activation, slope, 0, out)
+        if out is not None and result is out:
+            torch._C._increment_version((out,))
+        return result
+
     def view(self, name: str, array: Any, stream: int | None) -> _core.View:
         plain = self.calls.plain_view(array)
         if plain is not None and plain.dtype in TYPES:

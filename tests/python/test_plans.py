@@ -34,7 +34,6 @@ from support import (
     U8,
     assert_exact,
     integers,
-    output_of,
     poisoned,
     reference,
     run_python,

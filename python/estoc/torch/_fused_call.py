@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -62,11 +62,13 @@ class FusedCall(NamedTuple):
     device: str | None
 
     @property
-    def tensors(self) -> tuple[Tensor | None, ...]:
+    def tensors(self) -> tuple[Any, ...]:
+        """With None for each that is not given."""
         return *self[:SINGLE_TENSORS], *self.arrays
 
     def with_tensors(self, tensors: Sequence[Tensor | None]) -> "FusedCall":
-        return self._make((*tensors[:SINGLE_TENSORS], list(tensors[SINGLE_TENSORS:]), *self[SINGLE_TENSORS + 1 :]))
+        fields: list[Any] = [*tensors[:SINGLE_TENSORS], list(tensors[SINGLE_TENSORS:]), *self[SINGLE_TENSORS + 1 :]]
+        return FusedCall(*fields)
 
     @property
     def program(self) -> Program:

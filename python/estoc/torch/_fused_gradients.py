@@ -104,8 +104,8 @@ class Gradients:
         """Without the activation, and not rounded."""
         linear = call._replace(activation="identity", steps="", numbers=[], arrays=[], names="", scale_d=None)
         is_gradient = bool(call.convolution) and call.convolution[0] != 0
-        settings = {"scales": [*call.scales[:2], 1.0], "shape": call.shape if is_gradient else None, "config": []}
-        return self._apply(linear._replace(dtype=self._sum_type, **settings, **changes))
+        scales, shape = [*call.scales[:2], 1.0], call.shape if is_gradient else None
+        return self._apply(linear._replace(dtype=self._sum_type, scales=scales, shape=shape, config=[], **changes))
 
     def _through_function(
         self, call: FusedCall, dy: Tensor, wanted: Sequence[bool], written: Callable[[Tensor], Tensor]

@@ -93,7 +93,7 @@ class _Product(Operator):
         if is_watched() or _is_any_autocast_enabled() or (is_grad_enabled() and _any_requires_grad(a, b, bias)):
             return None
         return _usual_product(
-            a, b, self.transposes_b, bias, ACTIVATION_CODES[activation], slope, math_code(math) if math else 0
+            a, b, self.transposes_b, bias, ACTIVATION_CODES[activation], slope, math_code(math) if math else 0, None
         )
 
     def apply(
@@ -109,7 +109,7 @@ class _Product(Operator):
         self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
     ) -> Tensor:
         epilogue = bias, activation_code(activation), slope, math_code(math)
-        result = _usual_product(a, b, self.transposes_b, *epilogue)
+        result = _usual_product(a, b, self.transposes_b, *epilogue, None)
         if result is None:
             result = self.new_result(a, b, bias, activation)
             if not CALLS.are_plain((a, b)):  # names the fault, before PyTorch fails to make a view
