@@ -31,6 +31,7 @@ class Search {
       const bool mirror = mirrors(shape);
       // A tile across several blocks of B's scales has no registers left for them.
       if (request_.wanted.variant.scales_b.exists() && shape.tile.n > scale_block) continue;
+      if (request_.wanted.variant.scales_b.width == 1 && shape.tile.m * shape.tile.n > 128 * 128) continue;
       if (shape.only_if_it_fits && !fits(mirror ? request_.m : request_.n, shape.tile.n)) continue;
       Config config = given_;
       fill(config.tile.m, mirror ? shape.tile.n : shape.tile.m);

@@ -12,7 +12,7 @@ from convolutions import PASSES
 from convolutions import explain as explain_convolution
 from estoc import _core
 from repertoire import LAYOUTS, candidates, label, operands
-from support import BF16, E4M3, F16, F32, F64, S8, S32, THOROUGH, in_ci
+from support import BF16, E4M3, E8M0, F16, F32, F64, S8, S32, THOROUGH, in_ci
 
 # Input, result, C, alpha, and whether the result and C are aligned.
 VARIANTS = {
@@ -91,6 +91,9 @@ CALLS = {
     "s8": (S8, S32, {}),
     "fp8_rows": (E4M3, BF16, {"scale_a": zeros(256, 1), "scale_b": zeros(1, 256)}),
     "fp8_blocks": (E4M3, BF16, {"scale_a": zeros(256, 2), "scale_b": zeros(2, 2)}),
+    "fp8_narrow_blocks": (E4M3, F32, {"scale_a": zeros(256, 2), "scale_b": zeros(2, 256)}),
+    "fp8_e8m0_blocks": (E4M3, BF16, {"scale_a": zeros(256, 2, dtype=E8M0), "scale_b": zeros(2, 2, dtype=E8M0)}),
+    "s8_to_f32": (S8, F32, {"scale_a": zeros(256, 1), "scale_b": zeros(1, 256, dtype=BF16), "bias": zeros(256)}),
     "bias_gelu": (F16, F16, {"bias": zeros(256, dtype=F16), "activation": "gelu"}),
     "swiglu": (BF16, BF16, {"activation": "swiglu"}),
     "groups": (BF16, BF16, {"offsets": zeros(4, dtype=S32)}),

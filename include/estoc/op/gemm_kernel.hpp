@@ -41,8 +41,9 @@ template <Geometry g> struct HopperGemmParts {
   // A thread holds two of every eight columns, and tiles start on multiples of their width.
   static constexpr int run = g.column_scales.width == 1 ? 1 : power_of_two_in(g.result_columns(), scale_block) / 4;
   static constexpr int column_sharers = g.accumulators < 192 ? 8 : 1;  // sharing takes registers
-  using Scales = StageScales<ScaleLines{g.row_scales, 2 * g.strip.slabs, 4, 1},
-                             ScaleLines{g.column_scales, g.columns / 4 / run, column_sharers, 4}, run, g.depth>;
+  static constexpr ScaleLines of_columns{g.column_scales, g.columns / 4 / run, column_sharers, 4,
+                                         g.rows* g.columns / run > 64 * 64};
+  using Scales = StageScales<ScaleLines{g.row_scales, 2 * g.strip.slabs, 4, 1}, of_columns, run, g.depth>;
 
   ESTOC_DEVICE static Scales scales(const auto& arguments, const Work& work, Coordinate origin) {
     const auto row = [&](int i) { return origin.row + own_row<g.strip>(i / 2, i % 2); };

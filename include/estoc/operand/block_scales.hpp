@@ -14,6 +14,7 @@ struct ScaleLines {
   // Lanes that need the same ones, and how far apart they are. Each fetches those of another stage, which spares the
   // path to shared memory that wgmma keeps busy.
   int sharers = 1, lane_step = 1;
+  bool share_a_stage = false;  // in place of that, each fetches some of every stage's, which takes fewer registers
 };
 
 template <ScaleLines lines, int depth> class BlockScales {
@@ -23,23 +24,24 @@ template <ScaleLines lines, int depth> class BlockScales {
   // row_of(i) may lie past the edge.
   template <class RowOf>
   ESTOC_DEVICE BlockScales(const OperandArgument& matrix, int problem, int k, RowOf row_of)
-      : matrix_(matrix), k_(k + own_turn() * depth) {
+      : matrix_(matrix), k_(k + own_turn() % stages_shared * depth) {
     if constexpr (lines.scaling.exists()) {
       ESTOC_UNROLL
-      for (int i = 0; i < lines.count; ++i)
-        rows_[i] =
-            matrix.scales.address<const Stored>({problem, lesser(row_of(i), matrix.rows - 1) / lines.scaling.width, 0});
+      for (int i = 0; i < fetched; ++i) {
+        const int row = lesser(row_of(i * lines_shared + int(own_turn() % lines_shared)), matrix.rows - 1);
+        rows_[i] = matrix.scales.address<const Stored>({problem, row / lines.scaling.width, 0});
+      }
       fetch();
     }
   }
 
   // For the whole warp, in each step from 0.
   ESTOC_DEVICE void enter(u32 step) {
-    const u32 turn = step % lines.sharers;
+    const u32 turn = step % stages_shared;
     if (lines.scaling.exists() && turn == 0) {
       ESTOC_UNROLL
-      for (int i = 0; i < lines.count; ++i) held_[i] = promote<float>(next_[i]);
-      k_ += lines.sharers * depth;
+      for (int i = 0; i < fetched; ++i) held_[i] = promote<float>(next_[i]);
+      k_ += stages_shared * depth;
       fetch();
     }
     ESTOC_UNROLL
@@ -49,26 +51,29 @@ template <ScaleLines lines, int depth> class BlockScales {
       else if constexpr (lines.sharers == 1)
         values[i] = held_[i];
       else
-        values[i] = arch::shuffle(held_[i], arch::lane_index() + (turn - own_turn()) * lines.lane_step);
+        values[i] = arch::shuffle(held_[i / lines_shared],
+                                  arch::lane_index() + (turn + i % lines_shared - own_turn()) * lines.lane_step);
     }
   }
 
  private:
   using Stored = TypeOf<lines.scaling.type>;
+  static constexpr int lines_shared = lines.share_a_stage ? lines.sharers : 1;
+  static constexpr int stages_shared = lines.sharers / lines_shared, fetched = ceil_div(lines.count, lines_shared);
 
   ESTOC_DEVICE static u32 own_turn() { return arch::lane_index() / lines.lane_step % lines.sharers; }
 
   ESTOC_DEVICE void fetch() {
     const i64 offset = k_ / scale_block * matrix_.scales.column_stride;
     ESTOC_UNROLL
-    for (int i = 0; i < lines.count; ++i) next_[i] = arch::load_if(k_ < u32(matrix_.columns), rows_[i] + offset);
+    for (int i = 0; i < fetched; ++i) next_[i] = arch::load_if(k_ < u32(matrix_.columns), rows_[i] + offset);
   }
 
   const OperandArgument& matrix_;
   u32 k_;
-  const Stored* rows_[lines.count];
-  float held_[lines.count];
-  Stored next_[lines.count];
+  const Stored* rows_[fetched];
+  float held_[fetched];
+  Stored next_[fetched];
 };
 
 // What a thread multiplies a stage's sums by as it adds them up. Its columns come in runs of `run` that share a scale.
