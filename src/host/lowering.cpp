@@ -148,10 +148,15 @@ class EpilogueLowering {
     };
     std::optional<int> value;
     const auto add = [&](int term) { value = value ? builder_.apply(Operation::add, *value, term) : term; };
-    if (call_.alpha != 0) {  // as in BLAS, NaN in a or b does not pass an alpha of 0
-      const int scaled = builder_.scaled(builder_.apply(sum), row_factors_);
-      add(scale_b_.matrix ? builder_.apply(Operation::multiply, scaled, read(scale_b_)) : scaled);
-    }
+    const auto product = [&] {
+      // A sum of 8-bit values is far from both ends of f32, so it can take its row's factors first, which is quicker.
+      const bool is_paired = scale_b_.matrix && size_of(call_.a.dtype) > 1;
+      Factors factors = row_factors_;
+      if (is_paired) factors.add(read(scale_b_));
+      const int scaled = builder_.scaled(builder_.apply(sum), factors);
+      return scale_b_.matrix && !is_paired ? builder_.apply(Operation::multiply, scaled, read(scale_b_)) : scaled;
+    };
+    if (call_.alpha != 0) add(product());  // as in BLAS, NaN in a or b does not pass an alpha of 0
     if (c_.matrix) add(builder_.scaled(read(c_), beta_));
     if (bias_.matrix) add(read(bias_));
     return value ? *value : builder_.apply(Operation::zero);

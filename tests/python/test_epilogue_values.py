@@ -114,6 +114,13 @@ def test_scales_whose_product_is_out_of_range(kind, device):
         np.testing.assert_allclose(result, size * size * scale_a * scale_b, rtol=1e-6)
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_rows_scale_may_undo_a_columns(device):
+    a, rows = np.array([[1e18], [1e-15]], F32), np.array([[1e24], [1e-24]], F32)
+    result = estoc.matmul(a, a.T, scale_a=rows, scale_b=1 / rows.T, device=device)
+    np.testing.assert_allclose(result.diagonal(), [1e36, 1e-30], rtol=1e-6)
+
+
 @pytest.mark.parametrize("device", REAL_DEVICES)
 def test_other_factors_out_of_range(device):
     a, tiny = np.full((2, 1), 1e18, F32), np.full((2, 1), 1e-24, F32)

@@ -183,6 +183,7 @@ def exported(model, inputs):
     [
         exported,
         lambda model, _: torch.fx.symbolic_trace(model),
+        lambda model, _: torch.func.functionalize(model),
         *([torch.jit.trace] if torch.__version__ < "2.16" else []),
     ],
 )

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled
 from torch._C import _any_requires_grad, _are_functorch_transforms_active
+from torch._C._functorch import TransformType, peek_interpreter_stack
 from torch.utils.flop_counter import register_flop_formula
 
 from estoc._errors import ArgumentError
@@ -71,7 +72,8 @@ def apply(call: FusedCall) -> Tensor:
     """The operator's result. A call on plain tensors skips the dispatcher."""
     if torch.compiler.is_dynamo_compiling():
         return FUSED(*call)
-    if _are_functorch_transforms_active():
+    # functionalize has no rule for an autograd.Function, and needs none for an operator that writes no input.
+    if _are_functorch_transforms_active() and peek_interpreter_stack().key() != TransformType.Functionalize:
         return _recorded(_through_dispatcher, call)
     if is_watched() or not CALLS.are_plain(call.tensors):
         return FUSED(*call)
