@@ -29,13 +29,16 @@ i64 longest_slice(const Request& request, i64 k) {
   if (k <= longest_whole_k * groups_along_k) return 0;
   // With many slices the workspace would outgrow the operands, so a slice is longer where b is wider.
   if (request.batch_invariant) return std::clamp<i64>(request.n, short_slice, longest_whole_k / 2) * groups_along_k;
-  // The planner splits a plain product with a small result anyway.
-  constexpr double most_sums = 1 << 24;
   const double sums =
       double(wanted.variant.ragged == Ragged::m ? 1 : request.batches) * double(request.m) * double(request.n);
+  // Adding up the slices takes time, but the planner splits a small plain result anyway.
   const bool is_plain = wanted.variant.ragged == Ragged::none && !wanted.variant.listed;
-  const i64 affordable = i64(std::min<double>(double(k) * sums / most_sums, double(long_slice * groups_along_k)));
-  const i64 longest = is_plain ? long_slice : std::max(affordable, short_slice * groups_along_k);
+  constexpr double most_sums = 1 << 24;
+  const i64 longest =
+      is_plain
+          ? i64(std::clamp<double>(sums / 2, longest_whole_k, long_slice))
+          : groups_along_k *
+                i64(std::clamp<double>(double(k) * sums / most_sums / double(groups_along_k), short_slice, long_slice));
   return longest < k ? longest : 0;
 }
 

@@ -123,11 +123,12 @@ def relative_error(actual, exact):
 
 @on_gpu
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
-@pytest.mark.parametrize("k", [2**16, 2**18, 2**20])
-def test_floats_do_not_drift(dtype, k, device, torch):
+@pytest.mark.parametrize(("side", "k"), [(64, 2**16), (64, 2**18), (64, 2**20), (4, 2**24)])
+def test_floats_do_not_drift(dtype, side, k, device, torch):
     generator = torch.Generator(device).manual_seed(k)
     a, b = (
-        torch.rand(shape, generator=generator, device=device).to(getattr(torch, dtype)) for shape in ((64, k), (k, 64))
+        torch.rand(shape, generator=generator, device=device).to(getattr(torch, dtype))
+        for shape in ((side, k), (k, side))
     )
     exact, whole = a.double() @ b.double(), torch.tensor([k], device=device)
     pytorchs = relative_error(a @ b if dtype == "float32" else torch.mm(a, b, out_dtype=torch.float32), exact)
@@ -140,7 +141,7 @@ def test_floats_do_not_drift(dtype, k, device, torch):
     }
     errors = {name: relative_error(result, exact) for name, result in results.items()}
     assert max(errors.values()) <= 4 * pytorchs, (pytorchs, errors)
-    assert torch.equal(estoc.matmul(a[5:6], b, out_dtype=F32, batch_invariant=True), invariant[5:6])
+    assert torch.equal(estoc.matmul(a[2:3], b, out_dtype=F32, batch_invariant=True), invariant[2:3])
 
 
 @on_gpu

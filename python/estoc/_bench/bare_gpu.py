@@ -7,7 +7,8 @@ from typing import Any
 
 from estoc import _core
 from estoc._errors import ArgumentError, DeviceError
-from estoc._frameworks import Framework, NumPy, register_framework
+from estoc._frameworks import Framework, register_framework
+from estoc._types import SPECIAL_CODES, type_code
 
 
 class BareViews(Framework):
@@ -56,8 +57,9 @@ class BareGpu:
         self.call("cuMemcpyDtoH_v2", c_void_p(dense.ctypes.data), c_void_p(address), c_size_t(dense.nbytes))
 
     def view_like(self, array: Any, address: int) -> _core.View:
-        host = NumPy().view("array", array, None)
-        return _core.view("array", address, host.dtype, host.shape, host.strides, self._ordinal, True, ())
+        code = SPECIAL_CODES.get(array.dtype.name) or type_code("array", array.dtype)
+        strides = tuple(stride // array.itemsize for stride in array.strides)
+        return _core.view("array", address, code, array.shape, strides, self._ordinal, True, ())
 
     def copy_of(self, dense: Any) -> tuple[int, _core.View]:
         address = self.allocate(dense.nbytes)
