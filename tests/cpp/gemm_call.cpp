@@ -243,9 +243,9 @@ TEST(GemmCall, TracedEpilogue) {
                                  {less, {1, 2}},
                                  {source, {1}},
                                  {multiply, {1, 4}},
-                                 {constant, {}, 0.5},
+                                 {number, {1}},
                                  {where, {3, 5, 6}}},
-                                {5},
+                                {5, 0.5},
                                 {{"unused", unused}, {"old", d}}};
   const GemmCall call{.a = a, .b = b, .d = d, .alpha = 2, .device = "cpu", .traced = &traced};
   gemm(call);
@@ -262,7 +262,7 @@ TEST(GemmCall, GroupsOfRows) {
   const Array<float> scale_a({460, 1}, 4), scale_b({5, 1, 1}, 5);
   for (const auto& [offsets, ends] :
        {std::pair<std::array<int, 5>, std::array<int, 5>>{{0, 7, 7, 430, 450}, {0, 7, 7, 430, 450}},
-        {{-3, 30, 10, 999, 40}, {0, 30, 30, 460, 460}}}) {
+        {{0, 30, 30, 999, 999}, {0, 30, 30, 460, 460}}}) {
     const Array<float> d = poisoned({460, 70});
     gemm({.a = a,
           .b = b,
@@ -281,7 +281,7 @@ TEST(GemmCall, GroupsOfRows) {
 
 TEST(GemmCall, GroupsOfK) {
   const Array<f16> a({25, 600}, 1), b({600, 40}, 2), c({4, 1, 40}, 3);
-  const int offsets[] = {13, 5, 500, 700}, bounds[] = {0, 13, 13, 500, 600};
+  const int offsets[] = {13, 13, 500, 700}, bounds[] = {0, 13, 13, 500, 600};
   const Array<float> d = poisoned({4, 25, 40});
   gemm({.a = a, .b = b, .c = c, .d = d, .device = "cpu", .offsets = Tensor(offsets, DType::s32, {4}, {1})});
   EXPECT_TRUE(holds(d, [&](i64 g, i64 i, i64 j) { return dot(a, b, 0, i, j, bounds[g], bounds[g + 1]) + c(g, i, j); }));
@@ -315,6 +315,11 @@ TEST(GemmCall, BadFusionsAndListsWriteNothing) {
   EXPECT_TRUE(
       refuses({{.a = x, .b = x, .d = d, .activation = Activation::swiglu}}, {"must have the result's, (8, 4)"}));
   EXPECT_TRUE(refuses({{.a = x, .b = x, .d = d, .offsets = offsets}}, {"must have the result's, (2, 8, 8)"}));
+  const int sizes[] = {5, 3};
+  const Array<float> halves = poisoned({2, 8, 8});
+  EXPECT_TRUE(refuses({{.a = x, .b = x, .d = halves, .offsets = Tensor(sizes, DType::s32, {2}, {1})}},
+                      {"offsets[1] is 3", "cumulative sum"}));
+  EXPECT_TRUE(holds(halves, [](i64, i64, i64) { return unwritten_value; }));
   EXPECT_TRUE(refuses({{.a = x, .b = x, .d = d, .bias = row_major(d.values.data(), 1, 8)}}, {"d overlaps bias"}));
   const GemmCall good{.a = x, .b = x, .d = d};
   EXPECT_TRUE(refuses({good, {.a = deep, .b = x, .d = second}}, {"problem 1: a (8, 256)"}));
