@@ -37,9 +37,11 @@ inline void scale_panels(const Operand& operand, const Block& block, PanelShape 
     for (i64 k = block.column; k < end;) {
       float scales[longest_micro_side];
       with_source_type(operand.block_scales->dtype, [&]<class T>(T) {
-        for (i64 i = 0; i < rows; ++i)
-          scales[i] = float(
-              *operand.block_scales->at<const T>((block.row + first + i) / operand.rows_per_scale, k / scale_block));
+        const i64 column = k / scale_block;
+        for (i64 i = 0; i < rows; ++i) {
+          const i64 row = (block.row + first + i) / operand.rows_per_scale;
+          scales[i] = float(*operand.block_scales->at<const T>(row, column));
+        }
       });
       for (const i64 next = std::min(end, round_up<i64>(k + 1, scale_block)); k < next; ++k, to += panel.pitch)
         for (i64 i = 0; i < rows; ++i) to[i] *= scales[i];
