@@ -2,8 +2,8 @@ import itertools
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any, Literal, get_args
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
 from estoc._errors import ArgumentError, DTypeError
 
@@ -90,6 +90,9 @@ class Config:
     alignment: int | None = None
     addressing: Addressing | None = None
 
+    if TYPE_CHECKING:
+        _fields: ClassVar[tuple[int, ...]]
+
     def __post_init__(self) -> None:
         for name in ("tile", "warps"):
             if getattr(self, name) is not None:
@@ -107,13 +110,14 @@ class Config:
         for name, words in _WORDS.items():
             if getattr(self, name) not in words:
                 raise ArgumentError(f"config.{name} is {getattr(self, name)!r}, but must be one of {words}")
+        # No cached_property: before Python 3.12 it takes a lock, which torch.compile cannot trace.
+        object.__setattr__(self, "_fields", self._encode())
 
     def __repr__(self) -> str:
         chosen = (f"{name}={getattr(self, name)!r}" for name in _WIDTHS if getattr(self, name) is not None)
         return f"Config({', '.join(chosen)})"
 
-    @cached_property
-    def _fields(self) -> tuple[int, ...]:
+    def _encode(self) -> tuple[int, ...]:
         """As the library takes it, with 0 for what is left out."""
         fields: list[int] = []
         for name, width in _WIDTHS.items():

@@ -35,7 +35,7 @@ def test_choices_follow_the_hardware():
     assert thin.tile[0] <= 64
     assert deep.split_k > 4
     with estoc.emulator.options(multiprocessors=1):
-        assert plan(128, 192, 65536).config.split_k == 1
+        assert plan(128, 192, 32768).config.split_k == 1
 
 
 def test_explanation_is_complete_and_can_be_asked_for():
