@@ -67,10 +67,13 @@ template <int element_bytes> ESTOC_DEVICE void unfold(const UnfoldArguments& arg
   constexpr int count = 16 / element_bytes;
   for_own_pieces(arguments.grid, [&](Coordinate at) {
     const StridedView& view = arguments.from;
-    const auto [pixel, part] = arguments.pixel_pieces.divide(at.column);
+    const int after_gap = at.column - arguments.gap_pieces;
+    const auto [pixel, part] = arguments.pixel_pieces.divide(after_gap >= arguments.gap_start ? after_gap : at.column);
     auto [tap, channel] = arguments.channels.divide(count * part);
     const int w = arguments.first_w + int(pixel);
-    const u32 taps = u32(w) < u32(arguments.width) ? arguments.taps : 0, channels = arguments.channels.value;
+    const bool exists =
+        u32(w) < u32(arguments.width) && (at.column < arguments.gap_start || after_gap >= arguments.gap_start);
+    const u32 taps = exists ? arguments.taps : 0, channels = arguments.channels.value;
     u32 h = arguments.first_h + at.row * arguments.stride + tap * arguments.dilation;
     const Bits* from = static_cast<const Bits*>(view.data) + at.batch * view.outer_batch_stride +
                        int(h) * view.inner_batch_stride + w * view.row_stride + channel * view.column_stride;

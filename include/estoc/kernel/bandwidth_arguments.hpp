@@ -25,13 +25,14 @@ struct RepackArguments {
 };
 
 // Copies images so that each pixel holds the channels of all the taps along H, in whole pieces. A line holds the
-// pixels of one row of windows, from `first_w` on.
+// pixels of one row of windows, from `first_w` on, and may have a gap of zeros.
 struct UnfoldArguments {
   LineGrid grid;
   StridedView from;  // its images and their rows are the batches
   void* to;
   int height, width, first_h, first_w, taps, stride, dilation;
   Divisor channels, pixel_pieces;
+  int gap_start, gap_pieces;
 };
 
 struct ClearArguments {

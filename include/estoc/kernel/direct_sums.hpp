@@ -1,11 +1,12 @@
-// Two kinds of convolution kernel multiply values of B by zeros that belong to no window, and so would turn an infinity
+// Three kinds of convolution kernel multiply values by zeros that belong to no window, and so would turn an infinity
 // into NaN, or spread a NaN:
 //
 //   dgrad                  a tap that reaches past the edge of dy finds a zero, and has a real weight
 //   wgrad with tap reuse   dy is zero at the positions that end each row, and x has real pixels there
+//   unfolded fprop         the last stage repeats some pixels, and the filter has zeros for them
 //
-// Such a value spoils a whole column of the tile, so a thread need only look at one of its rows. If that is not finite,
-// it computes its NaN sums again from the terms that exist.
+// Such a value spoils a whole column of the tile, or in fprop a row, so a thread need only look at one sum of each. If
+// one is not finite, it computes its NaN sums again from the terms that exist.
 #pragma once
 
 #include <estoc/arch/math.hpp>
@@ -22,6 +23,7 @@ ESTOC_DEVICE int unhoisted(int value, int k) { return value + (k >> 31); }
 // The terms that a warp has multiplied, read from global memory one at a time.
 template <Geometry g, class Arguments> struct DirectTerms {
   using Sum = TypeOf<g.inputs.sum()>;
+  static constexpr bool spoils_rows = g.conv.pass == ConvPass::fprop;
 
   const Arguments& arguments;
   const Work& work;
@@ -29,7 +31,9 @@ template <Geometry g, class Arguments> struct DirectTerms {
 
   // Adds the term at `k`, if it exists, and returns the next k.
   ESTOC_DEVICE int add(Sum& sum, int row, int column, int k) const {
-    k += g.conv.pass == ConvPass::wgrad ? add_position(sum, row, column, k) : add_tap(sum, row, column, k);
+    if constexpr (g.conv.pass == ConvPass::fprop) k += add_unfolded(sum, row, column, k);
+    if constexpr (g.conv.pass == ConvPass::dgrad) k += add_tap(sum, row, column, k);
+    if constexpr (g.conv.pass == ConvPass::wgrad) k += add_position(sum, row, column, k);
     return !g.hopper && k % run == 0 ? k + g.depth - run : k;
   }
 
@@ -43,7 +47,15 @@ template <Geometry g, class Arguments> struct DirectTerms {
     return promote<Sum>(static_cast<const TypeOf<g.inputs.a>*>(view.data)[offset]);
   }
 
-  // These two return how far to move along K.
+  // These three return how far to move along K.
+
+  ESTOC_DEVICE int add_unfolded(Sum& sum, int position, int filter, int k) const {
+    const int stage_start = k - k % run, channel = lesser(stage_start, arguments.a.last_channel) + k % run;
+    if (channel < stage_start) return stage_start - channel;
+    const Pixel at = arguments.a.windows.position(position);
+    sum += element(arguments.a.view, at.image, at.h, at.w, channel) * element(arguments.b.view, 0, 0, filter, k);
+    return 1;
+  }
 
   ESTOC_DEVICE int add_tap(Sum& sum, int position, int channel, int k) const {
     const Windows& windows = arguments.a.windows;
@@ -82,17 +94,21 @@ ESTOC_DEVICE void recompute_nans(Value value, Row row, Column column, const Term
   using Sum = typename Terms::Sum;
   using arch::math::is_nan;
   const Work& work = terms.work;
+  // A line is a row or a column, whichever is spoiled whole.
+  constexpr bool by_rows = Terms::spoils_rows;
+  constexpr int lines = by_rows ? rows : columns, length = by_rows ? columns : rows;
+  const auto in_line = [&](int line, int i) { return by_rows ? value(line, i) : value(i, line); };
   Sum parts[4] = {};
   ESTOC_UNROLL
-  for (int j = 0; j < columns; ++j) parts[j % 4] = j < 4 ? value(0, j) : parts[j % 4] + value(0, j);
+  for (int j = 0; j < lines; ++j) parts[j % 4] = j < 4 ? in_line(j, 0) : parts[j % 4] + in_line(j, 0);
   if (is_nan(0 * ((parts[0] + parts[1]) + (parts[2] + parts[3])))) [[unlikely]] {
     // Past the product's edge a tile holds whatever was in shared memory.
     bool spoiled = false;
     ESTOC_UNROLL
-    for (int j = 0; j < columns; ++j) {
-      bool all = column(j) < work.columns;
+    for (int j = 0; j < lines; ++j) {
+      bool all = by_rows ? row(j) < work.rows : column(j) < work.columns;
       ESTOC_UNROLL
-      for (int i = 0; i < rows; ++i) all &= is_nan(0 * value(i, j));
+      for (int i = 0; i < length; ++i) all &= is_nan(0 * in_line(j, i));
       spoiled |= all;
     }
     // Registers need constant indices, so the sums rotate past the first one.

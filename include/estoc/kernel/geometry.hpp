@@ -104,7 +104,7 @@ ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, const Ker
   // A group's place is known only when the previous kernel has ended.
   g.fetches_ahead = !g.conv.on && spec.variant.ragged == Ragged::none;
   g.may_stream = !is_large(spec.config.tile) && !g.conv.on;
-  g.staggers = g.tile_warps == 8 && !g.promoted && !g.ragged_k && !g.conv.overlaps_stages;
+  g.staggers = g.tile_warps == 8 && !g.promoted && !g.ragged_k;
   const int beside_stages = g.inbox.reuses_stages ? 0 : g.inbox.bytes;
 
   // A second strip buffer is worth less than a stage when stages are few.

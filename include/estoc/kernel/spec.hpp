@@ -37,8 +37,7 @@ struct ConvVariant {
   bool reuses_taps = false;  // one load serves three taps along W
   bool leaves_sums = false;  // for a second kernel to apply the epilogue and store
   StencilAxis h{}, w{};      // for the depthwise kernel alone
-  // The last stage of K starts early enough to end with it, and the consumers clear what it repeats. TMA would be slow
-  // to fill that stage up with zeros.
+  // The image's last stage of K repeats part of the one before, and the filter has zeros there.
   bool overlaps_stages = false;
 
   // Whether the rows of a tile are other than the result's pixels, one after another.
@@ -47,7 +46,7 @@ struct ConvVariant {
   }
   // Whether the kernel multiplies real values by zeros that belong to no window.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_extra_terms() const {
-    return pass == ConvPass::dgrad || (reuses_taps && pass == ConvPass::wgrad);
+    return pass == ConvPass::dgrad || (reuses_taps && pass == ConvPass::wgrad) || overlaps_stages;
   }
   bool operator==(const ConvVariant&) const = default;
 };

@@ -126,7 +126,7 @@ template <Geometry g, class Parts> class WarpSpecialized {
     stages.drain();
   }
 
-  // TMA brings whole stages, and so at the ends of a group's K some of its neighbours', or some of the stage before.
+  // TMA brings whole stages, and so at the ends of a group's K some of its neighbours'.
   ESTOC_DEVICE void trim(u32 stage, int first, int end, u32 consumer) const {
     if (first <= 0 && end >= g.depth) return;
     constexpr u32 threads = g.tile_warps * arch::warp_size;
@@ -177,8 +177,6 @@ template <Geometry g, class Parts> class WarpSpecialized {
         stages.wait();
         if constexpr (const int k = work.k + step * g.depth; g.ragged_k)
           trim(stages.stage(), work.k_first - k, work.k_end - k, consumer);
-        else if constexpr (g.conv.overlaps_stages)
-          trim(stages.stage(), k - arguments.a.last_channel, g.depth, consumer);
         mma.multiply(sums, a_tile(stages.stage()), b_tile(stages.stage()), step, scales,
                      [&] { stages.release(stages.stage()); });
         if (!g.promoted && step > 0) stages.release(previous);

@@ -74,14 +74,15 @@ template <class Launcher> class ConvLaunch {
             {plan_.slices_to_finish() > 1 ? sums_.rows * sums_.pitch : 0, shape_.groups > 1 ? to_next_group : 0}};
   }
 
-  // The filter is unfolded as an image that holds one window.
-  MatrixBatch unfolded(const MatrixBatch& array, i64 images, const ConvAxis& h, const ConvAxis& w, char* memory) {
-    const i64 pitch = unfolded_pitch(shape_, plan_.kernel), length = unfolded_width(w) * pitch;
-    const int piece = plan_.kernel.inputs.in_bytes(16);
-    steps_.stream(UnfoldArguments{line_grid(images, h.outputs(), length / piece, 64), view_of(array, 1), memory,
-                                  int(h.size), int(w.size), int(-h.padding), int(-w.padding), int(h.taps),
-                                  int(h.stride), int(h.dilation), Divisor(u32(shape_.channels)),
-                                  Divisor(u32(pitch / piece))});
+  // The filter is unfolded as an image that holds one window, and has the `gap`.
+  MatrixBatch unfolded(const MatrixBatch& array, i64 images, const ConvAxis& h, const ConvAxis& w, char* memory,
+                       i64 gap = 0) {
+    const i64 pitch = unfolded_pitch(shape_, plan_.kernel), length = unfolded_width(w) * pitch + gap;
+    const int piece = plan_.kernel.inputs.in_bytes(16), line = plan_.kernel.inputs.in_bytes(128);
+    steps_.stream(UnfoldArguments{
+        line_grid(images, h.outputs(), length / piece, 64), view_of(array, 1), memory, int(h.size), int(w.size),
+        int(-h.padding), int(-w.padding), int(h.taps), int(h.stride), int(h.dilation), Divisor(u32(shape_.channels)),
+        Divisor(u32(pitch / piece)), gap != 0 ? int((length - line) / piece) : 0, int(gap / piece)});
     return {
         memory, array.dtype, w.outputs(), product_.shape.channels, w.stride * pitch, 1, {h.outputs() * length, length}};
   }
@@ -103,6 +104,9 @@ template <class Launcher> class ConvLaunch {
                             corner_step(windows, view_of(array, 1), plan_.kernel.config.tile.k)};
     argument.rows = int(rows);
     argument.columns = int(product_.k);
+    if (plan_.unfolds)
+      argument.last_channel =
+          int(std::max(array.columns - unfolded_overlap(shape_, plan_.kernel) - plan_.kernel.config.tile.k, 0LL));
     if (!plan_.kernel.uses_wgmma()) return argument;
     const WindowAxis &h = windows.h, &w = windows.w;
     const int bytes = size_of(array.dtype);
@@ -125,8 +129,9 @@ template <class Launcher> class ConvLaunch {
   WindowArgument filter_argument(const Geometry& g) {
     const bool dgrad = shape_.pass == ConvPass::dgrad;
     const i64 filters = shape_.groups * shape_.filters, r = shape_.h.taps, s = shape_.w.taps;
-    const MatrixBatch w =
-        plan_.unfolds ? unfolded(problem_.b, filters, {r, r, 0, 1, 1}, {s, s, 0, 1, 1}, steps_.b_memory()) : problem_.b;
+    const MatrixBatch w = plan_.unfolds ? unfolded(problem_.b, filters, {r, r, 0, 1, 1}, {s, s, 0, 1, 1},
+                                                   steps_.b_memory(), unfolded_overlap(shape_, plan_.kernel))
+                                        : problem_.b;
     MatrixBatch taps{
         w.data, w.dtype, filters, w.columns, w.batch_strides[0], w.column_stride, {w.batch_strides[1], w.row_stride}};
     if (dgrad) taps = transposed(taps);
@@ -171,8 +176,6 @@ template <class Launcher> class ConvLaunch {
         steps_.result(g, swapped_ ? transposed(d) : d, groups_),
         tile_order(g, plan_, rows, columns, product_.k, u32(shape_.groups), u32(product_.residues))};
     if (swapped_) std::swap(arguments.a, arguments.b);
-    if (g.conv.overlaps_stages)
-      arguments.a.last_channel = arguments.b.last_channel = product_.windows.channels - g.depth;
     arguments.d.rows = int(rows);
     arguments.shares = plan_.shares;
     if (plan_.counter_bytes != 0) arguments.split = steps_.cleared_split_workspace();

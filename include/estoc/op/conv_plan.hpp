@@ -102,10 +102,7 @@ inline KernelSpec completed(KernelSpec spec, const ConvForms& forms, int shared_
                                  shape.w.outputs() >= 16
                            : config.tile.k == reused_taps * spec.inputs.in_bytes(128);
   conv.reuses_taps = spec.uses_wgmma() && can_reuse_taps(shape) && asked;
-  if (shape.pass == ConvPass::fprop && unfolds(shape, spec)) {
-    const i64 window = shape.w.taps * unfolded_pitch(shape, spec), line = spec.inputs.in_bytes(128);
-    conv.overlaps_stages = window > line && window % line != 0;
-  }
+  conv.overlaps_stages = shape.pass == ConvPass::fprop && unfolds(shape, spec) && unfolded_overlap(shape, spec) != 0;
   conv.leaves_sums = !forms.writes_matrices ||
                      (wgrad && (unfolds(shape, spec) || ImplicitGemm(shape, spec).n != shape.taps() * shape.channels));
   if (spec.leaves_sums()) spec.aligned_output = has_aligned_sums(shape, spec);
@@ -188,7 +185,7 @@ inline GemmPlan plan_steps(const ConvForms& conv, const GemmForms& forms, const 
     const bool fprop = shape.pass == ConvPass::fprop;
     const i64 pixels = shape.images * shape.h.outputs() * unfolded_width(shape.w);
     (fprop ? plan.a_bytes : plan.b_bytes) =
-        copy_bytes(1, pixels * unfolded_pitch(shape, wanted) + unfolded_overhang(shape, wanted));
+        copy_bytes(1, pixels * unfolded_pitch(shape, wanted) + unfolded_overlap(shape, wanted));
     if (fprop) plan.b_bytes = copy_bytes(shape.filters, product.shape.channels);
   }
   if (!depthwise)

@@ -71,10 +71,11 @@ inline bool unfolds(const ConvShape& shape, const KernelSpec& spec) {
 inline i64 unfolded_pitch(const ConvShape& shape, const KernelSpec& spec) {
   return round_up<i64>(shape.h.taps * shape.channels, spec.inputs.in_bytes(16));
 }
-// TMA is slow to fill a line up with zeros, so wgrad loads on past the window, and drops those sums.
-inline i64 unfolded_overhang(const ConvShape& shape, const KernelSpec& spec) {
+// TMA is slow to fill a line up with zeros, so the last line of a window starts early enough to end with it, and the
+// filter has zeros for what is loaded twice. wgrad loads on past the window instead, and drops those sums.
+inline i64 unfolded_overlap(const ConvShape& shape, const KernelSpec& spec) {
   const i64 window = shape.w.taps * unfolded_pitch(shape, spec), line = spec.inputs.in_bytes(128);
-  return shape.pass == ConvPass::wgrad ? round_up(window, line) - window : 0;
+  return window > line || shape.pass == ConvPass::wgrad ? round_up(window, line) - window : 0;
 }
 inline i64 unfolded_width(const ConvAxis& axis) { return (axis.outputs() - 1) * axis.stride + axis.taps; }
 
@@ -87,7 +88,7 @@ struct ImplicitGemm {
   // For a completed spec.
   ImplicitGemm(const ConvShape& given, const KernelSpec& spec) : shape(given) {
     if (unfolds(given, spec)) {
-      shape.channels = given.w.taps * unfolded_pitch(given, spec) + unfolded_overhang(given, spec);
+      shape.channels = given.w.taps * unfolded_pitch(given, spec) + unfolded_overlap(given, spec);
       shape.h = {given.h.outputs(), 1, 0, 1, 1};
       shape.w = {given.w.outputs(), 1, 0, 1, 1};
     }

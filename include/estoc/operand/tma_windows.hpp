@@ -50,7 +50,7 @@ template <class One, int taps, bool residues> struct TapWalk {
 // The image of fprop and dgrad: a row for each position.
 template <class One, int taps, bool residues> class TmaWindowRows {
  public:
-  using Tile = Conditional<taps == 1, One, TileOfTaps<One, taps, 128>>;
+  using Tile = TileOfTaps<One, taps, 128>;
 
   ESTOC_DEVICE TmaWindowRows(const WindowArgument& image, Sharing /*sharing*/) : image_(image) {}
   ESTOC_DEVICE static void prefetch(const WindowArgument& image) { arch::prefetch_tensor_map(image.map); }
@@ -83,7 +83,7 @@ template <class One, int taps, bool residues> class TmaFilter {
   using Matrix = TmaMatrix<One, true>;
 
  public:
-  using Tile = Conditional<taps == 1, One, TileOfTaps<One, taps, One::bytes>>;
+  using Tile = TileOfTaps<One, taps, One::bytes>;
 
   ESTOC_DEVICE TmaFilter(const WindowArgument& filter, Sharing sharing) : filter_(filter), matrix_(filter, sharing) {}
   ESTOC_DEVICE static void prefetch(const WindowArgument& filter) { Matrix::prefetch(filter); }
@@ -106,7 +106,7 @@ template <class One, int taps, bool residues> class TmaFilter {
       // As in any matrix's map, a broadcast batch has extent 1.
       matrix_.move_to(
           {filter_.view.inner_batch_stride != 0 ? across : 0, filter_.view.outer_batch_stride != 0 ? down : 0}, row_,
-          first_channel_ + lesser(walk_.channel(), filter_.last_channel));
+          first_channel_ + walk_.channel());
       matrix_.load({tile.base + i * One::bytes}, barrier);
     }
   }
