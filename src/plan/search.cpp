@@ -146,8 +146,7 @@ class Search {
     const i64 k = request_.as_tiled_by(spec).k, longest = longest_slice(asked_, k), depth = spec.config.tile.k;
     if (longest == 0) return spec;
     const bool wraps = would_wrap(asked_);
-    const i64 slices =
-        std::min<i64>(ceil_div(ceil_div(k, depth), longest / depth), wraps ? max_gpu_extent : most_slices);
+    const i64 slices = std::min<i64>(slices_no_longer_than(longest, k, depth), wraps ? max_gpu_extent : most_slices);
     if (slices <= spec.config.split_k && (!wraps || spec.config.reduction == Reduction::parallel)) return spec;
     config.split_k = int(std::max<i64>(slices, spec.config.split_k));
     config.reduction = Reduction::parallel;

@@ -1,6 +1,7 @@
 // The header-only templates without wgmma: on NVIDIA and AMD, and on both emulators.
 #include <cmath>
 
+#include <estoc/op/conv2d.hpp>
 #include <estoc/op/gemv.hpp>
 
 #include "support.hpp"
@@ -46,6 +47,32 @@ TEST(PortableTemplate, DoublesWithStreamKAndASerialSplit) {
 
 TEST(PortableTemplate, FloatsAsTf32) {
   check_product<Config{.tile = {32, 32, 16}, .alignment = 1}, Math::tf32, float>(33, 40, 37);
+}
+
+// Of 2 x 3 results, whose terms all have one sign.
+template <class T, class Run> void check_long_sums(int k, int least, double tolerance, Run run) {
+  std::vector<T> values;
+  for (const int value : random_integers<int>(5 * k, 1)) values.push_back(T(least + std::abs(value)));
+  const DeviceBuffer device(values);
+  const DeviceBuffer d(filled_with_poison<float>(6));
+  run(device.data(), device.data() + 2 * i64(k), d.data());
+  const auto results = d.to_host();
+  for (i64 i = 0; i < 6; ++i)
+    EXPECT_NEAR(results[i] / dot(values, i / 3 * k, 1, values, (2 + i % 3) * k, k), 1, tolerance);
+}
+
+TEST(PortableTemplate, ALongKIsSplit) {
+  static constexpr Config config{.tile = {32, 32}, .schedule = Schedule::multistage};
+  constexpr int k = 40000;
+  check_long_sums<u8>(k, 245, 1e-7, [](const u8* a, const u8* b, float* d) {
+    gemm<config>(row_major(a, 2, k), column_major(b, k, 3), row_major(d, 2, 3));
+  });
+  check_long_sums<u8>(k, 245, 1e-7, [](const u8* a, const u8* b, float* d) {
+    conv2d<config>(Images{a, 2, 1, 1, k}, Images{b, 3, 1, 1, k}, Images{d, 2, 1, 1, 3});
+  });
+  check_long_sums<f16>(4 * k, 30, 1e-4, [](const f16* a, const f16* b, float* d) {
+    gemm<config>(row_major(a, 2, 4 * k), column_major(b, 4 * k, 3), row_major(d, 2, 3));
+  });
 }
 
 template <Layout layout> void check_gemv(int batches, int m, int k, float alpha, float beta) {

@@ -1,7 +1,7 @@
 // An epilogue is a functor `Result operator()(Sum sum, Coordinate at) const`. Sum is float, or double or int for such
-// inputs, and the result is converted to the output's type. It only sees coordinates inside the result. Where a tile
-// reaches past the edge it may also be called with a sum of 0, and that value is dropped, so it must be a pure
-// function.
+// inputs, or i64 where slices of integers were added, and the result is converted to the output's type. It only sees
+// coordinates inside the result. Where a tile reaches past the edge it may also be called with a sum of 0, and that
+// value is dropped, so it must be a pure function.
 #pragma once
 
 #include <estoc/epilogue/fused_arguments.hpp>

@@ -29,7 +29,7 @@ template <class Epilogue> struct AtPixels {
   Epilogue epilogue;
   int batch_rows, batch_columns;
 
-  template <class Sum> ESTOC_DEVICE auto operator()(Sum sum, Coordinate at) const {
+  template <class Sum> ESTOC_DEVICE auto operator()(Sum sum, Coordinate at) const -> decltype(epilogue(sum, at)) {
     return epilogue(sum, Coordinate{0, at.batch * batch_rows + at.row, at.batch * batch_columns + at.column});
   }
 };
@@ -55,7 +55,8 @@ constexpr KernelSpec conv_template_spec() {
 }
 
 template <KernelSpec wanted, bool is_fallback, class Epilogue>
-void run_conv_template(const GemmProblem& problem, const ConvShape& shape, const Epilogue& epilogue, void* stream) {
+void run_conv_template(const GemmProblem& problem, const ConvShape& shape, const Epilogue& epilogue, void* stream,
+                       int split_k) {
   if constexpr (refusal(kernel_for(wanted), template_shared_limit) == nullptr) {  // a refusal is a compile error
     const auto [conv, forms] = conv_forms_of(problem, shape);
     if (const char* reason = refusal(wanted, conv, forms))
@@ -65,7 +66,9 @@ void run_conv_template(const GemmProblem& problem, const ConvShape& shape, const
     const bool aligned =
         wanted.leaves_sums() ? has_aligned_sums(shape, wanted) : takes_wide_stores(forms.d, wanted.output);
     TemplateLauncher<wanted, AtPixels<Epilogue>, is_fallback> launcher{in_groups, in_rows, stream, aligned};
-    const GemmPlan plan = plan_steps(conv, forms, launcher.spec(aligned), launcher.multiprocessors());
+    KernelSpec spec = launcher.spec(aligned);
+    spec.config.split_k = split_k;
+    const GemmPlan plan = plan_steps(conv, forms, spec, launcher.multiprocessors());
     const TemplateWorkspace workspace(plan.workspace_bytes(), stream);
     const GemmProblem written = as_written(problem, plan);
     ConvLaunch(launcher, plan, written, shape, workspace.data()).run();
@@ -74,12 +77,17 @@ void run_conv_template(const GemmProblem& problem, const ConvShape& shape, const
 
 template <Config config, Math math, ConvPass pass, bool is_fallback, class A, class B, class D, class Epilogue>
 void run_conv_config(const GemmProblem& problem, const ConvShape& shape, const Epilogue& epilogue, void* stream) {
+  const auto run = [&]<KernelSpec wanted>() {
+    const i64 k = ImplicitGemm(reduced(shape), wanted).k;
+    split_if_long<config, wanted>(k, double(product(shape.d_extents())), [&]<KernelSpec spec>(int split_k) {
+      run_conv_template<spec, is_fallback>(problem, shape, epilogue, stream, split_k);
+    });
+  };
   constexpr KernelSpec plain = conv_template_spec<config, math, pass, false, A, B, D>();
   if constexpr (pass == ConvPass::dgrad && !plain.variant.conv.reuses_taps)
     if (has_residues(reduced(shape)))
-      return run_conv_template<conv_template_spec<config, math, pass, true, A, B, D>(), is_fallback>(problem, shape,
-                                                                                                     epilogue, stream);
-  run_conv_template<plain, is_fallback>(problem, shape, epilogue, stream);
+      return run.template operator()<conv_template_spec<config, math, pass, true, A, B, D>()>();
+  run.template operator()<plain>();
 }
 
 template <Config config, Math math, ConvPass pass, class A, class B, class D, class Epilogue>

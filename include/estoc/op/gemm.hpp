@@ -7,10 +7,9 @@
 namespace estoc {
 namespace detail {
 
-// The kernels for a split K serve any `split_k` above 1.
 template <KernelSpec wanted, bool is_fallback = false, class Epilogue>
 void run_template(const GemmProblem& problem, const GemmForms& forms, const Epilogue& epilogue, void* stream,
-                  int split_k = wanted.config.split_k) {
+                  int split_k) {
   if constexpr (refusal(kernel_for(wanted), template_shared_limit) == nullptr) {  // a refusal is a compile error
     TemplateLauncher<wanted, Epilogue, is_fallback> launcher{epilogue, epilogue, stream,
                                                              takes_wide_stores(forms.d, wanted.output)};
@@ -20,6 +19,14 @@ void run_template(const GemmProblem& problem, const GemmForms& forms, const Epil
     const TemplateWorkspace workspace(plan.workspace_bytes(), stream);
     GemmLaunch(launcher, plan, problem, workspace.data()).run();
   }
+}
+
+template <Config given, KernelSpec wanted, bool is_fallback = false, class Epilogue>
+void run_config(const GemmProblem& problem, const GemmForms& forms, const Epilogue& epilogue, void* stream) {
+  const double sums = double(kernel_batches(problem).total()) * double(problem.m()) * double(problem.n());
+  split_if_long<given, wanted>(problem.k(), sums, [&]<KernelSpec spec>(int split_k) {
+    run_template<spec, is_fallback>(problem, forms, epilogue, stream, split_k);
+  });
 }
 
 constexpr Config with_alignment(Config config, int alignment) {
@@ -47,15 +54,16 @@ void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Matr
     constexpr KernelSpec wide =
         template_spec<with_alignment(config, 16 / sizeof(A)), math, A, a_layout, B, b_layout, D, d_layout>();
     if (gemv_alignment(forms, swaps_operands(wide)) == wide.config.alignment)
-      return run_template<wide>(problem, forms, epilogue, stream);
+      return run_config<config, wide>(problem, forms, epilogue, stream);
   }
   constexpr KernelSpec wanted = template_spec<config, math, A, a_layout, B, b_layout, D, d_layout>();
   if constexpr (wanted.uses_wgmma())
     if (needs_fallback<config, wanted, Epilogue>())
       if constexpr (config.schedule == Schedule::automatic)
-        return run_template<template_spec<fallback_config(config), math, A, a_layout, B, b_layout, D, d_layout>(),
-                            true>(problem, forms, epilogue, stream);
-  run_template<wanted>(problem, forms, epilogue, stream);
+        return run_config<fallback_config(config),
+                          template_spec<fallback_config(config), math, A, a_layout, B, b_layout, D, d_layout>(), true>(
+            problem, forms, epilogue, stream);
+  run_config<config, wanted>(problem, forms, epilogue, stream);
 }
 
 template <Config config, class A, Layout a_layout, class B, Layout b_layout, class D, Layout d_layout,

@@ -5,6 +5,7 @@
 #include <estoc/epilogue/activations.hpp>
 #include <estoc/op/gemm_kernel.hpp>
 #include <estoc/op/gemm_plan.hpp>
+#include <estoc/op/long_sums.hpp>
 
 namespace estoc::detail {
 
@@ -55,7 +56,8 @@ __global__ void __launch_bounds__(geometry_of(Spec::value()).threads, 1)
 
 template <class Sum, class D, class Epilogue>
 __global__ void finish_kernel(FinishArguments arguments, Epilogue epilogue) {
-  finish<Sum, D>(arguments, epilogue);
+  constexpr bool widens = is_same<Sum, int> && std::is_invocable_v<const Epilogue&, i64, Coordinate>;
+  finish<Sum, D, Conditional<widens, i64, Sum>>(arguments, epilogue);
 }
 
 template <int element_bytes, bool splits_floats> __global__ void repack_kernel(RepackArguments arguments) {
@@ -113,6 +115,27 @@ template <Config given, KernelSpec wanted, class Epilogue> bool needs_fallback()
     raise<DeviceError>("config asks for the ", name_of(given.schedule),
                        " schedule, which needs a Hopper GPU and a build with -arch=sm_90a; leave the schedule out");
   return true;
+}
+
+// The kernels for a split K serve any `split_k` above 1. Their sums take more shared memory than a narrow result.
+constexpr KernelSpec with_slices(KernelSpec spec) {
+  spec.config.split_k = 2;
+  spec.config.reduction = Reduction::parallel;
+  if (spec.uses_wgmma()) spec.config.stages = 0;
+  return spec;
+}
+
+// Calls run<spec>(split_k), with a parallel split where K is too long for the config as it stands.
+template <Config given, KernelSpec wanted, class Run> void split_if_long(i64 k, double sums, Run run) {
+  constexpr bool integers = is_integer(wanted.inputs.a);
+  if constexpr (integers || splits_long_floats(wanted.inputs, given)) {
+    const i64 longest = integers ? most_integer_terms(wanted.inputs) : longest_slice_for(sums);
+    if (k > longest) {
+      const int slices = int(slices_no_longer_than(longest, k, wanted.config.tile.k));
+      return run.template operator()<with_slices(wanted)>(std::max(slices, wanted.config.split_k));
+    }
+  }
+  run.template operator()<wanted>(wanted.config.split_k);
 }
 
 template <KernelSpec wanted, class Epilogue, bool is_fallback> struct TemplateLauncher {
