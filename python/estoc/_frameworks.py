@@ -88,7 +88,7 @@ def channels_last_strides(nchw: tuple[int, ...]) -> tuple[int, ...]:
     return height * width * channels, 1, width * channels, channels
 
 
-def _element_strides(array: Any) -> tuple[int, ...]:
+def element_strides(array: Any) -> tuple[int, ...]:
     size = array.itemsize
     return tuple([stride // size for stride in array.strides])
 
@@ -109,7 +109,7 @@ class NumPy(Framework):
         if code is None:
             code = special_code(name, array.dtype)
         return _core.view(
-            name, array.ctypes.data, code, array.shape, _element_strides(array), HOST, array.flags.writeable, array
+            name, array.ctypes.data, code, array.shape, element_strides(array), HOST, array.flags.writeable, array
         )
 
     def output_view(self, array: Any, stream: int | None) -> _core.View:
@@ -135,7 +135,7 @@ class CuPy(Framework):
         if any(stride % array.itemsize for stride in array.strides):
             raise ArgumentError(f"{name} has strides {array.strides} that are not whole elements; use {name}.copy()")
         return _core.view(
-            name, array.data.ptr, code, array.shape, _element_strides(array), array.device.id, True, array
+            name, array.data.ptr, code, array.shape, element_strides(array), array.device.id, True, array
         )
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any:

@@ -78,6 +78,16 @@ u32 Warps::shuffle(Shuffle mode, u32 value, u32 operand) {
   return own.result;
 }
 
+bool Warps::any_lane(bool condition) {
+  together("a vote", condition, [size = cluster_.lanes()](auto lanes) {
+    bool any = false;
+    for (u32 i = 0; i < size; ++i) any |= lanes(i) != nullptr && *lanes(i);
+    for (u32 i = 0; i < size; ++i)
+      if (bool* result = lanes(i)) *result = any;
+  });
+  return condition;
+}
+
 void Warps::move_matrices(Access access, SharedAddress row, u32* registers, int count, bool transpose) {
   const char* what = access == Access::read ? "ldmatrix" : "stmatrix";
   cluster_.require_nvidia(what);

@@ -11,6 +11,7 @@ class Warps final : public WarpUnit, public Observer {
 
   void sync(const char* instruction) override;
   u32 shuffle(Shuffle mode, u32 value, u32 operand) override;
+  bool any_lane(bool condition) override;
   void move_matrices(Access access, SharedAddress row, u32* registers, int count, bool transpose) override;
   void mma(arch::MmaSpec spec, void* d, const void* a, const void* b) override;
   void thread_exited(const Thread& thread) override;

@@ -70,6 +70,17 @@ def test_f64_scales_keep_their_bits():
     assert estoc.matmul(np.ones((1, 1)), np.ones((1, 1)), scale_a=third) == third
 
 
+@pytest.mark.parametrize("device", [*DEVICES, "emulator:gfx942"])
+@pytest.mark.parametrize("width", [128, 1])
+@pytest.mark.parametrize(("value", "scale"), [(448, 2.0**-76), (2.0**-9, 2.0**66)])
+def test_block_scales_whose_product_f32_cannot_hold(value, scale, width, device, random):
+    a, b = (np.full(shape, value).astype(E4M3) for shape in [(70, 384), (256, 384)])
+    scale_a, scale_b = scale * powers_of_two(random, (70, 3)), scale * powers_of_two(random, (3, 256 // width))
+    scale_a[::3], scale_a[5] = 1 / scale, 0  # a thread also holds rows whose products are in range
+    out = estoc.matmul(a, b.T, scale_a=scale_a, scale_b=scale_b, out=poisoned((70, 256), F32), device=device)
+    assert_exact(out, dequantized(a, scale_a, (1, 128)) @ dequantized(b.T, scale_b, (128, width)))
+
+
 def weight_gradient(random, m, n, tokens):
     """dy.T @ x, each quantized in blocks of 128 tokens."""
     a, b = integers(random, (m, tokens), E4M3), integers(random, (n, tokens), E4M3).T

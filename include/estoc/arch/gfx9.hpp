@@ -110,6 +110,7 @@ template <class T> ESTOC_DEVICE T shuffle_down(T value, u32 delta) {
   const u32 lane = detail::lane_in_warp(), source = lane + delta % warp_size;
   return shuffle(value, source < warp_size ? source : lane);
 }
+ESTOC_DEVICE bool any_lane(bool condition) { return __builtin_amdgcn_ballot_w64(condition) != 0; }
 
 template <class T> ESTOC_DEVICE u32 pack(float low, float high) {
   if constexpr (dtype_of<T> == DType::f16)

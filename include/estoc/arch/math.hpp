@@ -48,6 +48,17 @@ template <class Real> ESTOC_HOST_DEVICE Real rsqrt(Real x) { return 1 / sqrt(x);
 
 template <class T> ESTOC_HOST_DEVICE bool is_nan(T x) { return x != x; }  // NOLINT(misc-redundant-expression)
 
+template <class Real> ESTOC_HOST_DEVICE bool is_normal(Real x) {
+  constexpr Real least = Real(detail::is_same<Real, float> ? 0x1p-126 : 0x1p-1022);
+  return abs(x) >= least && abs(x) <= 1 / least;
+}
+
+// x * first * second, also where the factors' own product is out of range. Many x can share the choice of order.
+template <class Real> ESTOC_HOST_DEVICE Real scaled(Real x, Real first, Real second) {
+  const Real both = first * second;
+  return x * (is_normal(both) ? 1 : first) * (is_normal(both) ? both : second);
+}
+
 // NaN if either is.
 template <class T> ESTOC_HOST_DEVICE T minimum(T x, T y) { return x < y || is_nan(x) ? x : y; }
 template <class T> ESTOC_HOST_DEVICE T maximum(T x, T y) { return x > y || is_nan(x) ? x : y; }

@@ -138,6 +138,7 @@ template <class T> ESTOC_DEVICE T shuffle(T value, u32 lane) { return __shfl_syn
 template <class T> ESTOC_DEVICE T shuffle_xor(T value, u32 mask) { return __shfl_xor_sync(~0U, value, int(mask)); }
 template <class T> ESTOC_DEVICE T shuffle_up(T value, u32 delta) { return __shfl_up_sync(~0U, value, delta); }
 template <class T> ESTOC_DEVICE T shuffle_down(T value, u32 delta) { return __shfl_down_sync(~0U, value, delta); }
+ESTOC_DEVICE bool any_lane(bool condition) { return __any_sync(~0U, int(condition)) != 0; }
 
 // Converts two floats to f16, bf16 or FP8 and packs them, the first in the lowest bits. FP8 saturates.
 template <class T> ESTOC_DEVICE u32 pack(float low, float high) {

@@ -6,14 +6,6 @@
 
 namespace estoc::detail {
 
-// The factors are the same along a row, so a kernel chooses once for many sums.
-template <class Scalar> ESTOC_HOST_DEVICE Scalar scaled(Scalar x, Scalar first, Scalar second) {
-  constexpr Scalar least = Scalar(is_same<Scalar, float> ? 0x1p-126 : 0x1p-1022);
-  const Scalar both = first * second, size = arch::math::abs(both);
-  const bool is_normal = size >= least && size <= 1 / least;
-  return x * (is_normal ? both : first) * (is_normal ? 1 : second);
-}
-
 // `Scalar` is float or double, or i64 for `add`, `multiply` and `relu`.
 template <Operation operation, class Scalar>
 ESTOC_HOST_DEVICE Scalar evaluate(Scalar x, [[maybe_unused]] Scalar y = {}, [[maybe_unused]] Scalar z = {}) {
@@ -52,7 +44,7 @@ ESTOC_HOST_DEVICE Scalar evaluate(Scalar x, [[maybe_unused]] Scalar y = {}, [[ma
   if constexpr (operation == Operation::not_equal) return x != y ? 1 : 0;
   if constexpr (operation == Operation::leaky_relu) return estoc::leaky_relu(x, y);
   if constexpr (operation == Operation::where) return x != 0 ? y : z;
-  if constexpr (operation == Operation::scale) return scaled(x, y, z);
+  if constexpr (operation == Operation::scale) return math::scaled(x, y, z);
 }
 
 }  // namespace estoc::detail

@@ -80,15 +80,6 @@ template <Geometry g, class Parts> class Multistage {
     arch::sync_block();
   }
 
-  template <class Scales>
-  ESTOC_DEVICE static void promote(typename Mma::Sums& sums, const typename Mma::Sums& partial, const Scales& scales) {
-    ESTOC_UNROLL
-    for (int i = 0; i < Mma::Sums::own_rows; ++i) {
-      ESTOC_UNROLL
-      for (int j = 0; j < Mma::Sums::own_columns; ++j) sums.values[i][j] += partial.values[i][j] * scales(i, j);
-    }
-  }
-
   // Leaves shared memory free for other uses.
   template <class Scales> ESTOC_DEVICE void accumulate(typename Mma::Sums& sums, const Work& work, Scales scales) {
     a_.seek(work, work.row);
@@ -122,7 +113,12 @@ template <Geometry g, class Parts> class Multistage {
       }
       if constexpr (g.promoted) {
         scales.enter(work.steps - left);
-        promote(sums, partial, scales);
+        constexpr int columns = Mma::Sums::own_columns;
+        const auto term_at = [&](int i) {
+          const int row = i / columns, column = i % columns;
+          return PromotedTerm{sums.values[row][column], partial.values[row][column], row, column};
+        };
+        scales.template promote<Mma::Sums::own_rows * columns>(term_at, [](bool /*is_last*/) {});
       }
     }
     arch::cp_async_wait<0>();

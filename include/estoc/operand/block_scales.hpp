@@ -1,6 +1,7 @@
 // The factors of each `scale_block` of K, which a thread fetches ahead of the stages that need them.
 #pragma once
 
+#include <estoc/arch/math.hpp>
 #include <estoc/core/config.hpp>
 #include <estoc/operand/matrix_argument.hpp>
 #include <estoc/tile/arithmetic.hpp>
@@ -24,23 +25,24 @@ template <ScaleLines lines, int depth> class BlockScales {
   // row_of(i) may lie past the edge.
   template <class RowOf>
   ESTOC_DEVICE BlockScales(const OperandArgument& matrix, int problem, int k, RowOf row_of)
-      : matrix_(matrix), k_(k + own_turn() % stages_shared * depth) {
+      : matrix_(matrix), problem_(problem), k_(k + own_turn() % stages_shared * depth) {
     if constexpr (lines.scaling.exists()) {
       ESTOC_UNROLL
       for (int i = 0; i < fetched; ++i) {
         const int row = lesser(row_of(i * lines_shared + int(own_turn() % lines_shared)), matrix.rows - 1);
-        rows_[i] = matrix.scales.address<const Stored>({problem, row / lines.scaling.width, 0});
+        rows_[i] = row / lines.scaling.width;
       }
       fetch();
     }
   }
 
-  // For the whole warp, in each step from 0.
-  ESTOC_DEVICE void enter(u32 step) {
+  // For the whole warp, in each step from 0. Two scales that are not extreme have a product in f32's normal range.
+  ESTOC_DEVICE void enter(u32 step, bool& saw_extreme) {
     const u32 turn = step % stages_shared;
     if (lines.scaling.exists() && turn == 0) {
       ESTOC_UNROLL
       for (int i = 0; i < fetched; ++i) held_[i] = promote<float>(next_[i]);
+      saw_extreme |= holds_extreme();
       k_ += stages_shared * depth;
       fetch();
     }
@@ -63,15 +65,24 @@ template <ScaleLines lines, int depth> class BlockScales {
 
   ESTOC_DEVICE static u32 own_turn() { return arch::lane_index() / lines.lane_step % lines.sharers; }
 
-  ESTOC_DEVICE void fetch() {
-    const i64 offset = k_ / scale_block * matrix_.scales.column_stride;
+  [[nodiscard]] ESTOC_DEVICE bool holds_extreme() const {
+    bool found = false;
     ESTOC_UNROLL
-    for (int i = 0; i < fetched; ++i) next_[i] = arch::load_if(k_ < u32(matrix_.columns), rows_[i] + offset);
+    for (const float scale : held_) found |= (scale != 0) & !arch::math::is_normal(scale * scale);
+    return found;
+  }
+
+  ESTOC_DEVICE void fetch() {
+    const Stored* const column = matrix_.scales.address<const Stored>({problem_, 0, int(k_ / scale_block)});
+    ESTOC_UNROLL
+    for (int i = 0; i < fetched; ++i)
+      next_[i] = arch::load_if(k_ < u32(matrix_.columns), column + rows_[i] * matrix_.scales.row_stride);
   }
 
   const OperandArgument& matrix_;
+  int problem_;
   u32 k_;
-  const Stored* rows_[fetched];
+  int rows_[fetched];  // addresses would take twice the registers
   float held_[fetched];
   Stored next_[fetched];
 };
@@ -80,13 +91,39 @@ template <ScaleLines lines, int depth> class BlockScales {
 template <ScaleLines rows, ScaleLines columns, int run, int depth> struct StageScales {
   BlockScales<rows, depth> of_rows;
   BlockScales<columns, depth> of_columns;
+  bool saw_extreme = false;
 
   ESTOC_DEVICE void enter(u32 step) {
-    of_rows.enter(step);
-    of_columns.enter(step);
+    of_rows.enter(step, saw_extreme);
+    of_columns.enter(step, saw_extreme);
   }
-  ESTOC_DEVICE float operator()(int row, int column) const {
-    return of_rows.values[row] * of_columns.values[column / run];
+
+  // For the whole warp. term_at(i) gives a PromotedTerm once wait(is last wait) has returned. A row takes part once in
+  // a stage.
+  template <int count, class TermAt, class Wait> ESTOC_DEVICE void promote(TermAt term_at, Wait wait) {
+    if (rows.scaling.exists() && columns.scaling.exists() && arch::any_lane(saw_extreme)) [[unlikely]] {
+      wait(false);
+      promote_scale_by_scale<count>(term_at);
+    }
+    wait(true);
+    ESTOC_UNROLL
+    for (int i = 0; i < count; ++i) {
+      const auto [sum, partial, row, column] = term_at(i);
+      sum += partial * (of_rows.values[row] * of_columns.values[column / run]);
+    }
+  }
+
+ private:
+  // Leaves zeros for the usual loop to add. As that loop's alternative, it would cost the loop its fused multiply-adds.
+  template <int count, class TermAt> ESTOC_DEVICE void promote_scale_by_scale(TermAt term_at) {
+    ESTOC_UNROLL
+    for (int i = 0; i < count; ++i) {
+      const auto [sum, partial, row, column] = term_at(i);
+      sum += arch::math::scaled(partial, of_rows.values[row], of_columns.values[column / run]);
+      partial = 0;
+    }
+    ESTOC_UNROLL
+    for (int i = 0; i < count; ++i) of_rows.values[term_at(i).row] = 0;
   }
 };
 

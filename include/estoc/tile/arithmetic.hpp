@@ -25,6 +25,12 @@ template <class Sum, class A, class B> ESTOC_DEVICE void add_product(Sum& sum, A
   sum = Sum(promote<Wide>(a) * promote<Wide>(b) + promote<Wide>(sum));
 }
 
+// An accumulator, a stage's sum for it, and their place among the thread's own rows and columns.
+struct PromotedTerm {
+  float &sum, &partial;
+  int row, column;
+};
+
 // `convert` for neighbours in the result.
 template <class D, class From, int count> ESTOC_DEVICE Vector<D, count> rounded(const From (&values)[count]) {
   if constexpr ((is_same<D, f16> || is_same<D, bf16> || is_fp8<D>) && count % 2 == 0) {

@@ -22,7 +22,7 @@ template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMm
     for (int i = 0; i < slabs * own; ++i) sums[i / own][i % own] = 0;
   }
 
-  // If promoted, this adds the stage's sums times scales(own row, own column), and calls `release` once it has read the
+  // If promoted, this adds the stage's sums times their scales, and calls `release` once it has read the
   // stage. Otherwise it leaves the multiplies in flight, and waits only for those of the stage before.
   template <class Scales, class Release>
   ESTOC_DEVICE void multiply(Accumulators& sums, ATile a, BTile b, u32 step, Scales& scales, Release release) const {
@@ -35,11 +35,14 @@ template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMm
         start(partial, a, b, slab, false);
         arch::wgmma_commit();
         if (slab == 0) scales.enter(step);
-        arch::wgmma_wait<0>();
-        arch::wgmma_pin(partial);
-        if (slab + 1 == slabs) release();
-        ESTOC_UNROLL
-        for (int i = 0; i < own; ++i) sums[slab][i] += partial[i] * scales(2 * slab + i / 2 % 2, i / 4 * 2 + i % 2);
+        const auto term_at = [&](int i) {
+          return PromotedTerm{sums[slab][i], partial[i], 2 * slab + i / 2 % 2, i / 4 * 2 + i % 2};
+        };
+        scales.template promote<own>(term_at, [&](bool is_last) {
+          arch::wgmma_wait<0>();
+          arch::wgmma_pin(partial);
+          if (is_last && slab + 1 == slabs) release();
+        });
       }
     } else if constexpr (sizeof(A) == 4 && ATile::major == arch::Major::mn) {
       multiply_through_registers(sums, a, b, step != 0);

@@ -7,7 +7,7 @@ from typing import Any
 
 from estoc import _core
 from estoc._errors import ArgumentError, DeviceError
-from estoc._frameworks import Framework, register_framework
+from estoc._frameworks import Framework, element_strides, register_framework
 from estoc._types import SPECIAL_CODES, type_code
 
 
@@ -58,8 +58,7 @@ class BareGpu:
 
     def view_like(self, array: Any, address: int) -> _core.View:
         code = SPECIAL_CODES.get(array.dtype.name) or type_code("array", array.dtype)
-        strides = tuple(stride // array.itemsize for stride in array.strides)
-        return _core.view("array", address, code, array.shape, strides, self._ordinal, True, ())
+        return _core.view("array", address, code, array.shape, element_strides(array), self._ordinal, True, ())
 
     def copy_of(self, dense: Any) -> tuple[int, _core.View]:
         address = self.allocate(dense.nbytes)

@@ -1,4 +1,4 @@
-// Conformance: shuffles, conversions and dot products.
+// Conformance: shuffles, votes, conversions and dot products.
 #include <algorithm>
 #include <cmath>
 
@@ -24,6 +24,13 @@ TEST(Shuffle, EveryMode) {
                                      lane < 5 ? lane : lane - 5, lane + 6 >= warp_size ? lane : lane + 6, lane};
               return 10 * (i % 128 - lane + sources[i / 128]);
             }));
+}
+
+__global__ void vote_for_one_thread(u32* out) { out[threadIdx.x] = u32(any_lane(threadIdx.x == 77)); }
+
+TEST(Vote, ReachesOneWarp) {
+  EXPECT_EQ(results_of<vote_for_one_thread>(128, {.block = {128}}),
+            tabulate(128, [](u32 i) { return u32(i / warp_size == 77 / warp_size); }));
 }
 
 template <class T> __global__ void round_and_widen(u32* out, const u32* floats) {

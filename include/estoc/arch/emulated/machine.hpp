@@ -76,6 +76,7 @@ struct WarpUnit {
   virtual ~WarpUnit() = default;
   virtual void sync(const char* instruction) = 0;
   virtual u32 shuffle(Shuffle mode, u32 value, u32 operand) = 0;
+  virtual bool any_lane(bool condition) = 0;
   virtual void move_matrices(Access access, SharedAddress row, u32* registers, int count, bool transpose) = 0;
   virtual void mma(arch::MmaSpec spec, void* d, const void* a, const void* b) = 0;
 };

@@ -69,6 +69,7 @@ template <class T> T shuffle(T value, u32 lane) { return emu::shuffle(emu::Shuff
 template <class T> T shuffle_xor(T value, u32 mask) { return emu::shuffle(emu::Shuffle::butterfly, value, mask); }
 template <class T> T shuffle_up(T value, u32 delta) { return emu::shuffle(emu::Shuffle::up, value, delta); }
 template <class T> T shuffle_down(T value, u32 delta) { return emu::shuffle(emu::Shuffle::down, value, delta); }
+inline bool any_lane(bool condition) { return execute(&emu::WarpUnit::any_lane, condition); }
 
 template <class T> u32 pack(float low, float high) { return detail::converted_pair<T>(low, high); }
 template <class T> float widen(T value) { return float(value); }
