@@ -1,5 +1,6 @@
-"""What a call costs the host: compiling a kernel, loading one from the disk cache, and an eager launch."""
+"""What a call costs the host: compiling a kernel, loading one from the cache, an eager launch, and a cold start."""
 
+import importlib
 import os
 import statistics
 import subprocess
@@ -11,6 +12,7 @@ from collections.abc import Callable
 import torch
 
 import estoc
+import estoc.torch
 
 # Without a C, each gets a kernel of its own.
 SHAPES = [
@@ -35,9 +37,9 @@ def first_calls() -> None:
     print("ms; the first also loads NVRTC, and the second half have a C")
 
 
-def eager_us(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
+def eager_us(calls: dict[str, Callable[[], object]], rounds: int = 31) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(31):
+    for _ in range(rounds):
         for name, call in calls.items():
             torch.cuda.synchronize()
             start = time.perf_counter()
@@ -47,6 +49,59 @@ def eager_us(calls: dict[str, Callable[[], object]]) -> dict[str, float]:
     return {name: round(statistics.median(values), 1) for name, values in times.items()}
 
 
+def first_training_step() -> None:
+    """Of ResNet-50, with the operators of `enable` already compiled."""
+    model = importlib.import_module("torchvision.models").resnet50().to("cuda", memory_format=torch.channels_last)
+    images = torch.randn(64, 3, 224, 224, device="cuda").contiguous(memory_format=torch.channels_last)
+
+    def step() -> None:
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = model(images).float().square().mean()
+        loss.backward()
+        torch.cuda.synchronize()
+
+    estoc.torch.enable()
+    start = time.perf_counter()
+    estoc.torch.precompile(step)
+    prepared = time.perf_counter()
+    step()
+    print(f"{prepared - start:.1f} s in precompile, and {time.perf_counter() - prepared:.2f} s for the next step")
+
+
+def tiny_layer_calls() -> dict[str, Callable[[], object]]:
+    calls: dict[str, Callable[[], object]] = {}
+    for name, layer, shape, memory_format in (
+        ("linear", torch.nn.Linear(64, 64), (8, 64), torch.contiguous_format),
+        ("convolution", torch.nn.Conv2d(64, 64, 3, padding=1), (1, 64, 8, 8), torch.contiguous_format),
+        ("channels-last convolution", torch.nn.Conv2d(64, 64, 3, padding=1), (1, 64, 8, 8), torch.channels_last),
+    ):
+        layer.to("cuda", torch.bfloat16, memory_format=memory_format)
+        x = torch.randn(shape, device="cuda", dtype=torch.bfloat16).contiguous(memory_format=memory_format)
+        dy = torch.randn_like(layer(x.requires_grad_()))
+
+        def infer(layer: torch.nn.Module = layer, x: torch.Tensor = x) -> None:
+            with torch.no_grad():
+                layer(x)
+
+        def train(layer: torch.nn.Module = layer, x: torch.Tensor = x, dy: torch.Tensor = dy) -> None:
+            torch.autograd.grad(layer(x), (x, layer.weight, layer.bias), dy)
+
+        calls |= {f"{name}, inference": infer, f"{name}, training": train}
+    return calls
+
+
+def tiny_layers() -> None:
+    calls = tiny_layer_calls()
+    plain, enabled = [], []
+    for _ in range(15):
+        plain.append(eager_us(calls, rounds=1))
+        with estoc.torch.enable():
+            enabled.append(eager_us(calls, rounds=1))
+    for name in calls:
+        ours, theirs = (statistics.median(times[name] for times in side) for side in (enabled, plain))
+        print(f"a tiny {name}: {ours:.1f} us under enable, {theirs:.1f} us in PyTorch")
+
+
 def main() -> None:
     print(torch.cuda.get_device_name())
     with tempfile.TemporaryDirectory() as cache:
@@ -54,6 +109,11 @@ def main() -> None:
             print(f"first calls, {state}:", end=" ", flush=True)
             environment = os.environ | {"ESTOC_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
             subprocess.run([sys.executable, __file__, "--first-calls"], env=environment, check=True)
+    with tempfile.TemporaryDirectory() as cache:
+        print("ResNet-50's first training step, empty cache:", end=" ", flush=True)
+        environment = os.environ | {"ESTOC_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
+        subprocess.run([sys.executable, __file__, "--first-step"], env=environment, check=True)
+    tiny_layers()
     a, b, d = (torch.zeros(64, 64, device="cuda", dtype=torch.bfloat16) for _ in range(3))
     calls: dict[str, Callable[[], object]] = {
         "estoc.matmul": lambda: estoc.matmul(a, b),
@@ -65,4 +125,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    first_calls() if "--first-calls" in sys.argv else main()
+    {"--first-calls": first_calls, "--first-step": first_training_step}.get(sys.argv[-1], main)()

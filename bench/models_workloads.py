@@ -1,99 +1,106 @@
-"""The steps that models.py checks and times."""
+"""The models of workloads/models.csv, with random weights and no dropout, and their steps."""
 
 import importlib
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models_llama import DecoderLayer, Sizes, rotations
-
 Step = Callable[[], list[Tensor]]  # gives the output, then any gradients
 
+_LLAMA_3_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8}
+_LANGUAGE_MODELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "bert": ("BertForMaskedLM", {}),
+    "distilbert": ("DistilBertForMaskedLM", {}),
+    "gpt2": ("GPT2LMHeadModel", {"use_cache": False}),
+    "llama": ("LlamaForCausalLM", {**_LLAMA_3_8B, "num_hidden_layers": 2, "vocab_size": 32000, "use_cache": False}),
+}
 
-class Workload(NamedTuple):
-    model: nn.Module
-    # Takes a copy of the model, and bfloat16 or the float32 of the reference.
-    step_for: Callable[[nn.Module, torch.dtype], Step]
+
+@dataclass(frozen=True)
+class Row:
+    suite: str
+    model: str
+    input: str
+    step: str
+    precision: str
+    format: str
+    mode: str
 
 
-def resnet_training(device: str, tiny: bool) -> Workload:
-    batch, side = (4, 64) if tiny else (128, 224)
-    model = importlib.import_module("torchvision.models").resnet50()
-    # With the default of 1, rounding swamps the gradients of a new network, and any would pass for right.
+def _two_convolutions(channels: int, filters: int) -> nn.Module:
+    layers: list[nn.Module] = []
+    for width in (channels, filters):
+        layers += [nn.Conv2d(width, filters, 3, padding=1, bias=False), nn.BatchNorm2d(filters), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers)
+
+
+class UNet(nn.Module):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(map(_two_convolutions, (3, 64, 128, 256), (64, 128, 256, 512)))
+        self.widen = nn.ModuleList(nn.ConvTranspose2d(2 * width, width, 2, 2) for width in (256, 128, 64))
+        self.up = nn.ModuleList(_two_convolutions(2 * width, width) for width in (256, 128, 64))
+        self.head = nn.Conv2d(64, 2, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        levels = [self.down[0](x)]
+        for level in self.down[1:]:
+            levels.append(level(functional.max_pool2d(levels[-1], 2)))
+        x = levels.pop()
+        for widen, level in zip(self.widen, self.up, strict=True):
+            x = level(torch.cat((levels.pop(), widen(x)), 1))
+        return self.head(x)
+
+
+def _architecture(name: str) -> nn.Module:
+    if name in _LANGUAGE_MODELS:
+        class_name, sizes = _LANGUAGE_MODELS[name]
+        model_class = getattr(importlib.import_module("transformers"), class_name)
+        return model_class(model_class.config_class(**sizes))
+    if name.startswith("timm/"):
+        return importlib.import_module("timm").create_model(name.removeprefix("timm/"))
+    return UNet() if name == "unet" else importlib.import_module("torchvision.models").get_model(name)
+
+
+def model_of(row: Row, device: str) -> nn.Module:
+    with torch.device(device):
+        model = _architecture(row.model).train(row.step == "train")
+    for module in model.modules():
+        if type(module).__name__ in ("Dropout", "StochasticDepth"):
+            module.p = 0.0
+    # With the default of 1, rounding swamps the gradients of a new ResNet, and any would pass for right.
     for name, scale in model.named_parameters():
         if name.endswith("bn3.weight"):
             nn.init.constant_(scale, 0.05)
-    images = torch.randn(batch, 3, side, side, device=device).contiguous(memory_format=torch.channels_last)
-    labels = torch.randint(1000, (batch,), device=device)
-
-    def step_for(network: nn.Module, dtype: torch.dtype) -> Step:
-        optimizer = torch.optim.SGD(network.parameters(), lr=0.01, momentum=0.9, weight_decay=1e-4)
-
-        def step() -> list[Tensor]:
-            optimizer.zero_grad()
-            with torch.autocast(device, torch.bfloat16, enabled=dtype == torch.bfloat16):
-                logits = network(images)
-                loss = functional.cross_entropy(logits, labels)
-            loss.backward()
-            optimizer.step()
-            return [logits.detach(), *(parameter.grad for parameter in network.parameters())]
-
-        return step
-
-    return Workload(model.to(device, memory_format=torch.channels_last), step_for)
+    if row.format == "channels_last":
+        model.to(memory_format=torch.channels_last)
+    return model.bfloat16() if row.precision == "bf16" else model
 
 
-def llama_layer(
-    device: str, tiny: bool, *, sequences: int = 1, decodes: bool = False, trains: bool = False
-) -> Workload:
-    sizes, context = (Sizes(64, 96, 4, 2), 16) if tiny else (Sizes(), 2048)
-    tokens = 1 if decodes else context
-    with torch.device(device):
-        model = DecoderLayer(sizes).bfloat16()
-        given, dy = torch.randn(2, sequences, tokens, sizes.width).bfloat16()
-        past = torch.randn(2, sequences, sizes.key_heads, context, sizes.head_width).bfloat16()
-
-    def step_for(layer: nn.Module, dtype: torch.dtype) -> Step:
-        layer.to(dtype)
-        x, cache = given.to(dtype, copy=True).requires_grad_(trains), past.to(dtype, copy=True) if decodes else None
-        rotation = rotations(context - tokens, tokens, sizes, x)
-
-        def infer() -> list[Tensor]:
-            with torch.inference_mode():
-                return [layer(x, rotation, cache)]
-
-        def train() -> list[Tensor]:
-            y = layer(x, rotation)
-            return [y.detach(), *torch.autograd.grad(y, [x, *layer.parameters()], dy.to(dtype))]
-
-        return train if trains else infer
-
-    return Workload(model, step_for)
+def input_of(row: Row, device: str) -> Tensor:
+    shape = [int(extent) for extent in row.input.split("x")]
+    if row.model in _LANGUAGE_MODELS:
+        return torch.randint(30000, shape, device=device)
+    x = torch.randn(shape, device=device, dtype=torch.bfloat16 if row.precision == "bf16" else torch.float32)
+    return x.contiguous(memory_format=torch.channels_last) if row.format == "channels_last" else x
 
 
-def small_layer(device: str, tiny: bool, *, convolves: bool) -> Workload:
-    """Eagerly, its time is what a call costs the host."""
-    model = nn.Conv2d(64, 64, 3, padding=1, bias=False) if convolves else nn.Linear(64, 64, bias=False)
-    given = torch.randn(1, 8, 8, 64).permute(0, 3, 1, 2) if convolves else torch.randn(1, 8, 64)
+def step_of(row: Row, model: nn.Module, x: Tensor) -> Step:
+    run = torch.compile(model) if row.mode == "compiled" else model
+    parameters, trains = list(model.parameters()), row.step == "train"
 
-    def step_for(layer: nn.Module, dtype: torch.dtype) -> Step:
-        layer.to(dtype).requires_grad_(False)
-        x = given.bfloat16().to(device, dtype)
-        return lambda: [layer(x)]
+    def step() -> list[Tensor]:
+        with torch.set_grad_enabled(trains), torch.autocast(x.device.type, torch.bfloat16, row.precision == "autocast"):
+            output = run(x)
+            logits = getattr(output, "logits", output)
+            if not trains:
+                return [logits]
+            rows = logits.flatten(0, -2)
+            loss = functional.cross_entropy(rows, torch.arange(len(rows), device=x.device) % rows.shape[1])
+        return [logits.detach(), *torch.autograd.grad(loss, parameters)]
 
-    return Workload(model.to(device, torch.bfloat16, memory_format=torch.channels_last), step_for)
-
-
-WORKLOADS: dict[str, Callable[[str, bool], Workload]] = {
-    "resnet50_training": resnet_training,
-    "llama_prefill": llama_layer,
-    "llama_prefill_backward": partial(llama_layer, trains=True),
-    "llama_decode_1": partial(llama_layer, decodes=True),
-    "llama_decode_16": partial(llama_layer, sequences=16, decodes=True),
-    "small_linear": partial(small_layer, convolves=False),
-    "small_conv2d": partial(small_layer, convolves=True),
-}
+    return step

@@ -12,10 +12,12 @@
 
 #include <estoc/estoc.hpp>
 
+#include "aten_calls.hpp"
 #include "convolution.hpp"
 #include "cpu/instruction_set.hpp"
 #include "cpu/thread_pool.hpp"
 #include "cuda/device.hpp"
+#include "deferral.hpp"
 #include "fusion.hpp"
 #include "host/call.hpp"
 #include "host/lowering.hpp"
@@ -221,6 +223,8 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_compilers(module);
   bind_preparation(module);
   bind_torch_calls(module);
+  bind_aten_calls(module);
+  bind_deferral(module);
   module.def("result_shape", result_shape, "a"_a, "b"_a, "c"_a.none(), "fusion"_a = nb::none());
   def_call<std::uintptr_t, nb::handle>(module, "run", run, "stream"_a, "allocate"_a.none());
   module.def("gemm_list", gemm_list, "problems"_a, "alpha"_a, "beta"_a.none(), "config"_a.none(), "device"_a,

@@ -6,6 +6,7 @@
 #include <estoc/op/conv_problem.hpp>
 
 #include "convolution.hpp"
+#include "deferral.hpp"
 #include "host/call.hpp"
 #include "workspace.hpp"
 
@@ -47,8 +48,10 @@ bool is_usual(const GemmCall& call) {
 
 class TorchCalls {
  public:
-  explicit TorchCalls(nb::handle torch)
-      : tensor_type_(torch.attr("tensor_type")),
+  // With `may_defer`, a call under `precompile` may give None or false, and leave the work to the caller.
+  TorchCalls(nb::handle torch, bool may_defer)
+      : may_defer_(may_defer),
+        tensor_type_(torch.attr("tensor_type")),
         parameter_type_(torch.attr("parameter_type")),
         exchange_(nb::object(torch.attr("exchange"))),
         view_(torch.attr("view")),
@@ -76,22 +79,22 @@ class TorchCalls {
     return plain ? std::optional(View{*plain, true, nb::borrow(tensor)}) : std::nullopt;
   }
 
-  void multiply(nb::handle a, nb::handle b, nb::handle offsets, nb::handle d, nb::handle bias, int activation,
+  bool multiply(nb::handle a, nb::handle b, nb::handle offsets, nb::handle d, nb::handle bias, int activation,
                 double slope, int math) const {
     Views views;
     GemmCall call{.a = read("a", a, views), .b = read("b", b, views), .d = read(unnamed_result, d, views)};
     if (!offsets.is_none()) call.offsets = read("offsets", offsets, views);
     if (!bias.is_none()) call.bias = read("bias", bias, views);
-    run(call, activation, slope, math);
+    return run(call, activation, slope, math);
   }
 
-  void convolve(nb::handle a, nb::handle b, const Geometry& geometry, nb::handle d, nb::handle bias, int activation,
+  bool convolve(nb::handle a, nb::handle b, const Geometry& geometry, nb::handle d, nb::handle bias, int activation,
                 double slope, int math) const {
     Views views;
     Conv2dCall call{.a = read("a", a, views), .b = read("b", b, views), .d = read(unnamed_result, d, views)};
     set_geometry(call, geometry);
     if (!bias.is_none()) call.bias = read("bias", bias, views);
-    run(call, activation, slope, math);
+    return run(call, activation, slope, math);
   }
 
   // Dense rows times one matrix, in `out` or a new tensor. None leaves all that is unusual or wrong to the caller.
@@ -108,8 +111,7 @@ class TorchCalls {
     const std::optional<Tensor> d = read_plain(out);
     if (!d || d->shape != shape || !are_like_floats(call.a, *d)) return nb::none();
     call.d = *d;
-    run(call, activation, slope, math, {"out"});
-    return nb::borrow(out);
+    return run(call, activation, slope, math, {"out"}) ? nb::borrow(out) : nb::none();
   }
 
   // The same for the forward pass on dense, channels-last images.
@@ -156,13 +158,13 @@ class TorchCalls {
     return nb::cast<const View&>(views.emplace_back(view_(name, tensor, nb::none()))).tensor;
   }
 
-  void run(auto& call, int activation, double slope, int math) const {
+  bool run(auto& call, int activation, double slope, int math) const {
     detail::CallKind kind = detail::kind_of(call, unnamed_result);
     kind.d_is_new = true;
-    run(call, activation, slope, math, kind);
+    return run(call, activation, slope, math, kind);
   }
 
-  void run(auto& call, int activation, double slope, int math, const detail::CallKind& kind) const {
+  bool run(auto& call, int activation, double slope, int math, const detail::CallKind& kind) const {
     call.activation = Activation(activation);
     call.slope = slope;
     if (call.a.dtype == DType::f32) call.math = Math(math);  // autocast may have narrowed the inputs
@@ -171,7 +173,10 @@ class TorchCalls {
     Workspace workspace(allocate_workspace_);
     workspace.supply(call);
     const nb::gil_scoped_release unlocked;
-    detail::run_call(detail::common_part(call), reinterpret_cast<void*>(stream), kind);
+    const GemmCall& common = detail::common_part(call);
+    if (may_defer_ && !common.offsets && defers(common, reinterpret_cast<void*>(stream), kind)) return false;
+    detail::run_call(common, reinterpret_cast<void*>(stream), kind);
+    return true;
   }
 
   [[nodiscard]] bool can_allocate(const Tensor& beside) const {
@@ -185,10 +190,10 @@ class TorchCalls {
     Views views;
     const std::optional<Tensor> d = exchange_.read(result);
     call.d = d ? *d : read(unnamed_result, result, views);
-    run(call, activation, slope, math);
-    return result;
+    return run(call, activation, slope, math) ? result : nb::none();
   }
 
+  bool may_defer_;
   nb::object tensor_type_, parameter_type_;
   Exchange exchange_;
   nb::object view_, current_gpu_, current_stream_, empty_on_host_, empty_on_gpu_, allocate_workspace_, is_neg_,
@@ -203,7 +208,7 @@ void bind_torch_calls(nb::module_& module) {
   const nb::arg given;
   const auto maybe = nb::arg().none();
   nb::class_<TorchCalls>(module, "TorchCalls")
-      .def(nb::init<nb::handle>())
+      .def(nb::init<nb::handle, bool>())
       .def("are_plain", &TorchCalls::are_plain)
       .def("plain_view", &TorchCalls::plain_view)
       .def("multiply", &TorchCalls::multiply, given, given, maybe, given, maybe, given, given, given)

@@ -134,9 +134,7 @@ class CuPy(Framework):
             code = special_code(name, array.dtype)
         if any(stride % array.itemsize for stride in array.strides):
             raise ArgumentError(f"{name} has strides {array.strides} that are not whole elements; use {name}.copy()")
-        return _core.view(
-            name, array.data.ptr, code, array.shape, element_strides(array), array.device.id, True, array
-        )
+        return _core.view(name, array.data.ptr, code, array.shape, element_strides(array), array.device.id, True, array)
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any:
         with like.device:

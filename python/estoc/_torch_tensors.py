@@ -55,19 +55,18 @@ class Torch(Framework):
         self._raw_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
         self.allocate_workspace = self._allocate
         allocators = torch._C._dynamo.guards  # compiled graphs allocate with these, which skip the dispatcher
-        self.calls = _core.TorchCalls(
-            SimpleNamespace(
-                tensor_type=Tensor,
-                parameter_type=torch.nn.Parameter,
-                exchange=getattr(Tensor, "__dlpack_c_exchange_api__", None),
-                view=self.view,
-                current_gpu=getattr(torch._C, "_cuda_getDevice", None),
-                current_stream=self._raw_stream,
-                empty_on_host=allocators._empty_strided_cpu,
-                empty_on_gpu=allocators._empty_strided_cuda,
-                allocate_workspace=self._allocate,
-            )
+        self.entry_points = SimpleNamespace(
+            tensor_type=Tensor,
+            parameter_type=torch.nn.Parameter,
+            exchange=getattr(Tensor, "__dlpack_c_exchange_api__", None),
+            view=self.view,
+            current_gpu=getattr(torch._C, "_cuda_getDevice", None),
+            current_stream=self._raw_stream,
+            empty_on_host=allocators._empty_strided_cpu,
+            empty_on_gpu=allocators._empty_strided_cuda,
+            allocate_workspace=self._allocate,
         )
+        self.calls = _core.TorchCalls(self.entry_points, False)
 
     def needs_operator(self, arrays: tuple[Any, ...]) -> bool:
         if is_watched():

@@ -4,6 +4,7 @@
 
 #include "cuda/context_limits.hpp"
 #include "cuda/driver.hpp"
+#include "jit/cache.hpp"
 #include "jit/nvrtc.hpp"
 #include "support/environment.hpp"
 
@@ -68,13 +69,10 @@ class CudaGpu final : public Gpu {
     work();
   }
 
-  void check_may_wait(void* stream) const override {
+  [[nodiscard]] bool is_capturing(void* stream) const override {
     int capturing = 0;
     api_.check(api_.is_capturing(stream, &capturing), "use the stream");
-    if (capturing != 0)
-      raise<ArgumentError>(
-          "the stream is being captured in a graph, but this call must wait for the GPU; use PyTorch or CuPy arrays "
-          "that are on the GPU, and sync=False in a plan");
+    return capturing != 0;
   }
 
   void* allocate(u64 bytes, void* stream) override {
@@ -152,6 +150,10 @@ class CudaGpu final : public Gpu {
     u64 kept_between_calls = u64{256} << 20;
     api_.check(api_.set_pool_attribute(pool_, pool_release_threshold, &kept_between_calls), "set up a memory pool");
     return pool_;
+  }
+
+  [[nodiscard]] bool is_in_cache(const KernelSource& source) const override {
+    return can_use_cache() && has_cached_cubin(source, hardware_.capability);
   }
 
   Kernel load(const KernelSource& source) override {

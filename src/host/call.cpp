@@ -57,6 +57,14 @@ void check_offsets_on_host(const Tensor& array) {
                            "; give the end of each group, which is the cumulative sum of their sizes");
 }
 
+bool launches_kernels(const CheckedCall& call) {
+  return !call.problem.empty() && call.placement.device.kind != Device::Kind::cpu;
+}
+
+std::vector<KernelKey> kernels_on(Gpu& gpu, const GemmProblem& problem, const Config& config) {
+  return kernels_of(decide(problem, config, gpu.hardware(), tuning_for(gpu)), problem);
+}
+
 }  // namespace
 
 Dims result_shape_of(const GemmCall& call, const CallKind& kind) { return shape_of(call, kind).result; }
@@ -102,14 +110,26 @@ void run_call(const GemmCall& call, void* stream, const CallKind& kind) {
 std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const CallKind& kind) {
   const CheckedCall checked = check_call(call, call.device, kind);
   std::vector<KernelSource> sources;
-  if (checked.problem.empty() || checked.placement.device.kind == Device::Kind::cpu) return sources;
+  if (!launches_kernels(checked)) return sources;
   Gpu& gpu = checked.placement.device.gpu();
-  const Decision decision = decide(checked.problem, call.config, gpu.hardware(), tuning_for(gpu));
-  for (const KernelKey& key : kernels_of(decision, checked.problem)) {
+  for (const KernelKey& key : kernels_on(gpu, checked.problem, call.config)) {
     sources.push_back(source_of(key));
     if (load) gpu.activate(nullptr, [&] { gpu.kernel(key); });
   }
   return sources;
+}
+
+std::vector<MissingKernel> missing_kernels(const GemmCall& call, void* stream, const CallKind& kind) {
+  const CheckedCall checked = check_call(call, call.device, kind);
+  std::vector<MissingKernel> missing;
+  if (!launches_kernels(checked)) return missing;
+  Gpu& gpu = checked.placement.device.gpu();
+  gpu.activate(stream, [&] {
+    if (gpu.is_capturing(stream)) return;
+    for (KernelKey& key : kernels_on(gpu, checked.problem, call.config))
+      if (!gpu.is_compiled(key)) missing.push_back({&gpu, std::move(key)});
+  });
+  return missing;
 }
 
 }  // namespace detail

@@ -26,6 +26,14 @@ Explanation explain_call(const GemmCall& call, const CallKind& kind);
 // The kernels that a call would launch on a GPU or the emulator. With `load`, also makes them ready there.
 std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const CallKind& kind);
 
+struct MissingKernel {
+  Gpu* gpu;
+  KernelKey key;
+  bool operator==(const MissingKernel&) const = default;
+};
+// Those that `run_call` would have to compile. None on a stream that is being captured, whose call cannot be put off.
+std::vector<MissingKernel> missing_kernels(const GemmCall& call, void* stream, const CallKind& kind);
+
 void run_calls(std::span<const GemmCall> calls, void* stream, const char* d_name);
 
 }  // namespace estoc::detail

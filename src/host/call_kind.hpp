@@ -38,9 +38,11 @@ inline GemmCall common_part(const Conv2dCall& call) {
           .batch_invariant = call.batch_invariant};
 }
 
+inline CallKind kind_of(const Convolution& conv, const char* d_name) {
+  return {d_name, conv.pass == ConvPass::fprop ? "x" : "dy", conv.pass == ConvPass::wgrad ? "x" : "w", conv};
+}
 inline CallKind kind_of(const Conv2dCall& call, const char* d_name) {
-  return {d_name, call.pass == ConvPass::fprop ? "x" : "dy", call.pass == ConvPass::wgrad ? "x" : "w",
-          Convolution{call.pass, {call.stride, call.padding, call.dilation, call.groups}, call.layout}};
+  return kind_of(Convolution{call.pass, {call.stride, call.padding, call.dilation, call.groups}, call.layout}, d_name);
 }
 
 inline ConvShape conv_shape_of(const GemmCall& call, const Convolution& conv, const CallKind& kind) {

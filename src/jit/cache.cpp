@@ -49,6 +49,8 @@ fs::path cache_directory() {
 
 int cache_limit_mib() { return environment_integer("ESTOC_CACHE_MIB", 1024, 1, 1 << 30); }
 
+bool can_use_cache() { return CacheFolder(kernels_path()).is_trusted(); }
+
 bool has_cached_binary(const KernelSource& source, const std::string& toolchain) {
   const CachedKernel kernel(source, toolchain);
   if (!kernel.is_trusted())

@@ -19,6 +19,7 @@ int cache_limit_mib();
 std::string cached_binary(const KernelSource& source, const std::string& toolchain,
                           const std::function<std::string()>& compile);
 
+bool can_use_cache();
 // For filling the cache, so it throws if the folder cannot be used.
 bool has_cached_binary(const KernelSource& source, const std::string& toolchain);
 

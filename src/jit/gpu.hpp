@@ -22,8 +22,14 @@ class Gpu {
 
   // Every call below must come from within `work`, and be for this stream.
   virtual void activate(void* /*stream*/, const std::function<void()>& work) { work(); }
-  // Throws if the stream is being captured, since waiting for it would spoil the graph.
-  virtual void check_may_wait(void* /*stream*/) const {}
+  [[nodiscard]] virtual bool is_capturing(void* /*stream*/) const { return false; }
+  // Waiting for a stream that is being captured would spoil the graph.
+  void check_may_wait(void* stream) const {
+    if (is_capturing(stream))
+      raise<ArgumentError>(
+          "the stream is being captured in a graph, but this call must wait for the GPU; use PyTorch or CuPy arrays "
+          "that are on the GPU, and sync=False in a plan");
+  }
 
   // Ordered on the stream, as are the copies, which also wait for it.
   virtual void* allocate(u64 bytes, void* stream) = 0;
@@ -45,8 +51,15 @@ class Gpu {
     return kernels_.emplace(key, loaded).first->second;
   }
 
+  // Whether `kernel` would give it without compiling.
+  [[nodiscard]] bool is_compiled(const KernelKey& key) {
+    if (const std::scoped_lock lock(mutex_); kernels_.contains(key)) return true;
+    return is_in_cache(source_of(key));
+  }
+
  private:
   virtual Kernel load(const KernelSource& source) = 0;
+  [[nodiscard]] virtual bool is_in_cache(const KernelSource& /*source*/) const { return false; }
 
   struct Hash {
     std::size_t operator()(const KernelKey& key) const {

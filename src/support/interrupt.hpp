@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <ctime>
+#include <utility>
 
 #include <estoc/core/base.hpp>
 #include <estoc/core/error.hpp>
@@ -11,12 +12,24 @@ namespace estoc::detail {
 
 // Throws to end the work. The Python binding's runs the signal handlers, and does nothing outside the main thread.
 inline std::atomic<void (*)()> interrupt_handler = nullptr;
-inline thread_local bool in_interrupt_handler = false;
+inline thread_local bool in_interrupt_handler = false, interrupts_are_held = false;
+
+// For a caller that could not pass on what the handler throws.
+class HeldInterrupts {
+ public:
+  HeldInterrupts() = default;
+  HeldInterrupts(const HeldInterrupts&) = delete;
+  HeldInterrupts& operator=(const HeldInterrupts&) = delete;
+  ~HeldInterrupts() { interrupts_are_held = before_; }
+
+ private:
+  bool before_ = std::exchange(interrupts_are_held, true);
+};
 
 // Costs a few nanoseconds, and calls the handler at most ten times a second. What it throws is no estoc::Error.
 inline void check_interrupt() {
   void (*const handler)() = interrupt_handler.load(std::memory_order_relaxed);
-  if (handler == nullptr || in_interrupt_handler) return;
+  if (handler == nullptr || in_interrupt_handler || interrupts_are_held) return;
   constexpr i64 period_ms = 100;
   thread_local i64 due_ms = 0;
   timespec now{};

@@ -1,6 +1,7 @@
 // Plans for cards that no emulator stands for.
 #include "plan/planner.hpp"
 
+#include "plan/missing_instructions.hpp"
 #include "support.hpp"
 
 namespace estoc::test {
@@ -31,6 +32,19 @@ TEST(Planner, EveryCandidateFitsItsCard) {
       EXPECT_EQ(best.cores, simt ? Cores::simt : Cores::tensor) << name_of(type) << " on sm_" << card.capability;
       EXPECT_GE(best.tile.m * best.tile.n, 64 * 128) << name_of(type) << " on sm_" << card.capability;
     }
+}
+
+TEST(Planner, OnlyLargeProductsAreBoundByMmaSync) {
+  const auto is_bound = [](i64 m, DType type) {
+    const void* const address = reinterpret_cast<void*>(256);
+    const Tensor rows(address, type, {m, 4096}, {4096, 1}), weights(address, type, {4096, 4096}, {1, 4096});
+    return is_bound_by_mma_sync(describe_gemm(rows, weights, nullptr, rows, "d"));
+  };
+  EXPECT_TRUE(is_bound(256, DType::bf16));
+  EXPECT_FALSE(is_bound(16, DType::bf16));
+  EXPECT_FALSE(is_bound(4096, DType::f32));
+  EXPECT_TRUE(lacks_fast_instructions(100) && lacks_fast_instructions(103));
+  EXPECT_FALSE(lacks_fast_instructions(90) || lacks_fast_instructions(120));
 }
 
 }  // namespace

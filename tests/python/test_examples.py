@@ -1,5 +1,6 @@
 """The Python examples and the models' benchmark, each of which checks its own results."""
 
+import csv
 import runpy
 
 import pytest
@@ -15,8 +16,13 @@ def test_example(torch, path, capsys):
 
 
 @pytest.mark.thorough
-def test_benchmark_of_models_on_the_cpu(torch):
-    workload = "llama_prefill_backward"
-    finished = run_python(ROOT / "bench/models.py", "--only", workload, "--rounds=2", CUDA_VISIBLE_DEVICES="")
+def test_benchmark_of_models_on_the_cpu(torch, tmp_path):
+    table, figures = tmp_path / "models.csv", tmp_path / "figures.csv"
+    table.write_text(
+        "suite,model,input,step,precision,format,mode\nsmall,unet,2x3x16x16,infer,default,contiguous,eager\n"
+    )
+    finished = run_python(ROOT / "bench/models.py", table, "--rounds=1", "--csv", figures, CUDA_VISIBLE_DEVICES="")
     assert finished.returncode == 0, finished.stdout + finished.stderr
-    assert f"{workload}  eager" in finished.stdout
+    (row,) = csv.DictReader(figures.read_text().splitlines())
+    assert float(row["share"]) == 1
+    assert "small, enable:" in finished.stdout

@@ -3,11 +3,12 @@
 import copy
 import io
 import warnings
+from types import SimpleNamespace
 
 import pytest
 
 import estoc
-from support import CUDA, REAL_DEVICES
+from support import CUDA, REAL_DEVICES, in_ci
 from torch_cases import assert_equal, assert_same, result_and_gradients, torch
 
 nn, parametrize = torch.nn, torch.nn.utils.parametrize
@@ -184,6 +185,50 @@ def test_layers_that_it_cannot_take_are_left_alone_and_reported():
 
     model["lazy"](torch.ones(3))
     assert type(estoc.torch.convert(model["lazy"])) is estoc.torch.Linear
+
+
+def test_other_products_and_convolutions_are_named():
+    def holding(**shapes):
+        return nn.ParameterDict({name: torch.ones(shape) for name, shape in shapes.items()})
+
+    named = [nn.Conv1d(1, 1, 1), nn.Conv3d(2, 2, 1), nn.ConvTranspose2d(2, 2, 1), nn.LSTM(2, 2), nn.Bilinear(2, 2, 2)]
+    named += [holding(weight=(4, 6)), holding(gate_up_proj=(2, 4, 6))]
+    others = [nn.Embedding(4, 4), nn.LayerNorm((2, 2)), holding(pos_embed=(5, 4), gamma=(4, 1, 1), cls=(1, 1, 4))]
+    with pytest.warns(estoc.torch.ConversionWarning, match="(?s)enable.*2: ConvTranspose2d is neither"):
+        model = estoc.torch.convert(nn.Sequential(*named, *others))
+    assert list(estoc.torch.left_alone(model)) == [str(index) for index in range(len(named))]
+
+
+def test_restore():
+    model = nn.Sequential(Scaled(3, 4), nn.utils.parametrizations.weight_norm(nn.Linear(4, 4)), nn.Conv2d(1, 1, 1))
+    x = torch.randn(1, 2, 3)
+    before, text, keys = model(x), repr(model), [set(vars(layer)) for layer in model]
+    assert estoc.torch.restore(estoc.torch.convert(model, math="tf32")) is model
+    assert torch.equal(model(x), before)
+    assert (repr(model), [set(vars(layer)) for layer in model]) == (text, keys)
+    parametrize.remove_parametrizations(model[1], "weight")
+    assert [type(layer) for layer in estoc.torch.restore(model)] == [Scaled, nn.Linear, nn.Conv2d]
+
+
+@pytest.mark.parametrize("device", [pytest.param("cpu", marks=in_ci), CUDA])
+def test_inductor_keeps_the_images_channels_last(device, monkeypatch):
+    operands, calls = [], estoc.torch._convolutions.CALLS
+
+    def convolve(a, b, geometry, result, *epilogue):
+        operands.extend((a, b, result))
+        return calls.convolve(a, b, geometry, result, *epilogue)
+
+    recorder = SimpleNamespace(usual_convolution=lambda *_: None, convolve=convolve)
+    monkeypatch.setattr(estoc.torch._convolutions, "CALLS", recorder)
+    torch.compiler.reset()
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 3), nn.Tanh()).to(device, torch.float64)
+    x = torch.randn(2, 3, 9, 9, dtype=torch.float64, device=device)
+    expected = outcome(model, x)
+    actual = outcome(torch.compile(estoc.torch.convert(model), fullgraph=True), x)
+    assert_same(actual, expected)
+    assert actual[0].is_contiguous()
+    assert len(operands) == 18
+    assert all(operand.is_contiguous(memory_format=torch.channels_last) for operand in operands)
 
 
 def test_refused_call_changes_nothing():

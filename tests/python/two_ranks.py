@@ -5,6 +5,7 @@ import itertools
 
 import torch
 from torch import distributed, nn
+from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor, init_device_mesh
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
@@ -95,6 +96,18 @@ def check_data_parallel(mesh):
     assert_same(outcome(model, images[distributed.get_rank()])[1:], mean_gradients)
 
 
+def check_sharded_models_under_enable(mesh):
+    plain, x = nn.Sequential(nn.Linear(6, 8), nn.GELU(), nn.Linear(8, 5)).double(), torch.randn(2, 3, 6).double()
+    expected = outcome(copy.deepcopy(plain), x)
+    parallel = parallelize_module(copy.deepcopy(plain), mesh, {"0": ColwiseParallel(), "2": RowwiseParallel()})
+    for module in (plain[0], plain[2], plain):
+        fully_shard(module, mesh=mesh)
+    for model in (parallel, plain):
+        with estoc.torch.enable("cpu"):
+            assert_same(outcome(model, x), expected)
+        assert (estoc.torch.report().calls, estoc.torch.report().left) == (5, {})
+
+
 def main():
     distributed.init_process_group("gloo")
     mesh = init_device_mesh("cpu", (2,))
@@ -103,6 +116,7 @@ def main():
         check_activations_wait_for_the_whole_sum,
         check_operators,
         check_data_parallel,
+        check_sharded_models_under_enable,
     ):
         torch.manual_seed(0)
         check(mesh)

@@ -1,9 +1,12 @@
-"""estoc's products and convolutions as PyTorch operators, and `convert`, which moves a model's layers to them."""
+"""estoc in PyTorch: `enable` for any model as it is, `convert` for one model's layers, and operators to call."""
 
 from estoc.torch import _fused_operator  # noqa: F401  (a saved graph needs it registered)
-from estoc.torch._convert import ConversionWarning, convert, left_alone
+from estoc.torch._convert import ConversionWarning, convert, left_alone, restore
+from estoc.torch._enable import disable, enable
 from estoc.torch._functions import conv2d, grouped_matmul, linear, matmul
 from estoc.torch._layers import Conv2d, Linear
+from estoc.torch._precompile import precompile
+from estoc.torch._report import report
 
 __all__ = [
     "Conv2d",
@@ -11,8 +14,13 @@ __all__ = [
     "Linear",
     "conv2d",
     "convert",
+    "disable",
+    "enable",
     "grouped_matmul",
     "left_alone",
     "linear",
     "matmul",
+    "precompile",
+    "report",
+    "restore",
 ]

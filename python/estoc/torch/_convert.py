@@ -1,5 +1,6 @@
 """Moves a model's layers to estoc by changing their classes, so that all that they hold stays as it is."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from functools import cache
@@ -10,13 +11,16 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from estoc._errors import DTypeError
-from estoc.torch._functions import Math, check_math
 from estoc.torch._layers import Conv2d, Linear
 from estoc.torch._library import FLOAT_TYPES
+from estoc.torch._math import Math, check_math
 from estoc.torch._sharding import DISTRIBUTED_TYPES
 
-ModelT = TypeVar("ModelT")
+ModelT = TypeVar("ModelT", bound=nn.Module)
 _MOST_NAMES_IN_WARNING = 3
+_OTHER_PRODUCTS = nn.modules.conv._ConvNd | nn.Bilinear | nn.RNNBase | nn.RNNCellBase
+_NO_PRODUCTS = nn.Embedding | nn.EmbeddingBag | nn.LayerNorm | nn.RMSNorm | parametrize.ParametrizationList
+_NAME_OF_AN_ADDEND = re.compile("bias|embed|pos|token|table")
 
 
 class ConversionWarning(UserWarning):
@@ -26,10 +30,10 @@ class ConversionWarning(UserWarning):
 def convert(model: ModelT, *, math: Math | None = None) -> ModelT:
     """Makes the model's nn.Linear and nn.Conv2d layers run on estoc, in place, and returns it.
 
-    Parameters, hooks and checkpoint keys stay as they were. Layers that it cannot take are left alone, and named in one
-    ConversionWarning.
+    Parameters, hooks and checkpoint keys stay as they were. The products and convolutions that it cannot take are left
+    alone, and named in one ConversionWarning.
 
-    math: "tf32" or "tf32x3" lets a GPU multiply float32 on its tensor cores. Other types ignore it.
+    math: "exact", "tf32" or "tf32x3" for float32. None follows PyTorch's TF32 switches at each call.
     """
     check_math(math)
     refused: dict[str, list[str]] = {}
@@ -41,17 +45,36 @@ def convert(model: ModelT, *, math: Math | None = None) -> ModelT:
             refused.setdefault(reason, []).append(name or "the model itself")
     if refused:  # first, so that nothing has changed if warnings are errors
         lines = (f"{_some(names)}: {reason}" for reason, names in refused.items())
-        warnings.warn("\n  ".join(("these layers stay with PyTorch:", *lines)), ConversionWarning, stacklevel=2)
+        heading = "these layers stay with PyTorch, unless estoc.torch.enable() is called:"
+        warnings.warn("\n  ".join((heading, *lines)), ConversionWarning, stacklevel=2)
     for layer in taken:
         if not isinstance(layer, Linear | Conv2d):
-            layer.__class__ = _class_for(layer)
+            _set_class(layer, _converted_class(parametrize.type_before_parametrizations(layer)))
         layer._estoc_math = math
     return model
 
 
+def restore(model: ModelT) -> ModelT:
+    """Undoes `convert`, in place, and returns the model."""
+    _check_model(model)
+    for layer in model.modules():
+        if isinstance(layer, Linear | Conv2d):
+            # A converted class has the original as its first base. A user's own subclass of estoc's layers stays.
+            converted = parametrize.type_before_parametrizations(layer)
+            if converted is _converted_class(original := converted.__bases__[0]):
+                _set_class(layer, original)
+                layer.__dict__.pop("_estoc_math", None)
+    return model
+
+
 def left_alone(model: nn.Module) -> dict[str, str]:
-    """The names of the nn.Linear and nn.Conv2d layers that `convert` does not take, each with the reason."""
+    """The names of the modules whose products or convolutions `convert` does not take, each with the reason."""
     return {name: reason for name, _, reason in _layers(model) if reason is not None}
+
+
+def _check_model(model: Any) -> None:
+    if not isinstance(model, nn.Module):
+        raise DTypeError(f"model is a {type(model).__name__}, but must be a torch.nn.Module")
 
 
 def _some(names: list[str]) -> str:
@@ -60,14 +83,32 @@ def _some(names: list[str]) -> str:
 
 
 def _layers(model: Any) -> Iterator[tuple[str, nn.Module, str | None]]:
-    if not isinstance(model, nn.Module):
-        raise DTypeError(f"model is a {type(model).__name__}, but must be a torch.nn.Module")
+    _check_model(model)
     never_called = {module.out_proj for module in model.modules() if _is_pytorchs_attention(module)}
     for name, layer in model.named_modules():
         if layer in never_called:
-            yield name, layer, "nn.MultiheadAttention reads its weight and never calls it"
+            yield name, layer, "nn.MultiheadAttention does all its products itself, and never calls it"
         elif isinstance(layer, nn.Linear | nn.Conv2d):
             yield name, layer, None if isinstance(layer, Linear | Conv2d) else _refusal(layer)
+        elif _multiplies_by_itself(layer):
+            kind = parametrize.type_before_parametrizations(layer).__name__
+            yield name, layer, f"{kind} is neither an nn.Linear nor an nn.Conv2d"
+
+
+def _multiplies_by_itself(module: nn.Module) -> bool:
+    """Any module may call a product, so this goes by its class, or by its holding a matrix of weights."""
+    if isinstance(module, _OTHER_PRODUCTS):
+        return True
+    if isinstance(module, _NO_PRODUCTS) or _is_pytorchs_attention(module):  # that is named by its out_proj
+        return False
+    return any(
+        not nn.parameter.is_lazy(weight)
+        and weight.dim() >= 2
+        and weight.shape[0] > 1
+        and weight.shape[1:].numel() > 1
+        and not _NAME_OF_AN_ADDEND.search(name)
+        for name, weight in module.named_parameters(recurse=False)
+    )
 
 
 def _is_pytorchs_attention(module: nn.Module) -> bool:
@@ -100,12 +141,10 @@ def _refusal_of_weight(weight: Tensor) -> str | None:
     return None
 
 
-def _class_for(layer: nn.Module) -> type:
-    converted = _converted_class(parametrize.type_before_parametrizations(layer))
-    if not parametrize.is_parametrized(layer):
-        return converted
+def _set_class(layer: nn.Module, new: type) -> None:
     # PyTorch keeps a layer's parametrizations in a class of their own, whose first base it restores on their removal.
-    return type(type(layer).__name__, (converted,), dict(vars(type(layer))))
+    is_parametrized = parametrize.is_parametrized(layer)
+    layer.__class__ = type(type(layer).__name__, (new,), dict(vars(type(layer)))) if is_parametrized else new
 
 
 @cache

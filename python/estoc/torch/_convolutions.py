@@ -1,18 +1,21 @@
 """The operator estoc::conv2d, and its two gradients, each of which has the other two passes as its own gradients."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils.flop_counter import conv_flop_count
 
-from estoc._arguments import math_code
 from estoc._errors import ArgumentError
 from estoc._frameworks import channels_last_strides
 from estoc.torch._autograd import Form
+from estoc.torch._inductor import prefer_channels_last
 from estoc.torch._library import CALLS, activation_code, check_types
+from estoc.torch._math import math_code
 from estoc.torch._operator import Operator, Shape
+from estoc.torch._precompile import compute_with_pytorch
 from estoc.torch._sharding import Labels
 
 Pair = Sequence[int]
@@ -60,12 +63,26 @@ class _Pass(Operator):
     def compute(self, a: Tensor, b: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
         (stride, padding, dilation, groups), (activation, slope, math) = options[:4], options[-3:]
         geometry = (self.code, *stride, *padding, *dilation, groups, _NCHW)
-        epilogue = bias, activation_code(activation), slope, math_code(math)
+        epilogue = bias, activation_code(activation), slope, math_code(math, a, "conv")
         result = CALLS.usual_convolution(a, b, geometry, *epilogue) if self.code == _FPROP else None
         if result is None:
             result = self.new_result(a, b, bias, *options)
-            CALLS.convolve(a, b, geometry, result, *epilogue)
+            if not CALLS.convolve(a, b, geometry, result, *epilogue):
+                product = partial(self._pytorchs_product, result.shape, options[:4])
+                addend = None if bias is None else bias[:, None, None]
+                compute_with_pytorch(product, a, b, addend, activation, slope, epilogue[-1], result)
         return result
+
+    def _pytorchs_product(self, shape: Shape, window: Sequence[Any], a: Tensor, b: Tensor) -> Tensor:
+        if self.code == _FPROP:
+            return torch.conv2d(a, b, None, *window)
+        if self.code == _DGRAD:
+            return torch.nn.grad.conv2d_input(shape, b, a, *window)
+        return torch.nn.grad.conv2d_weight(b, shape, a, *window)
+
+    def _fake_kernel(self, *arguments: Any) -> Tensor:
+        prefer_channels_last()
+        return super()._fake_kernel(*arguments)
 
     def gradient_of_bias(self, dy: Tensor, bias: Form, b: Form, *offsets: Tensor) -> Tensor:
         return dy.sum((0, 2, 3), dtype=bias.dtype)

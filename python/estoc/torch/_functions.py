@@ -1,26 +1,20 @@
 """The operators, with the arguments that people give."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 from torch import Tensor
 from torch.nn import functional
 from torch.overrides import is_tensor_like
 
 from estoc._config import positive_integer
-from estoc._errors import ArgumentError, DTypeError
+from estoc._errors import DTypeError
 from estoc._fusion import ActivationLike, parse_activation
 from estoc._geometry import Padding, Pair, named_padding, pair
 from estoc.epilogue._functions import DEFAULT_SLOPE
 from estoc.torch._convolutions import CONV2D
+from estoc.torch._math import Math, check_math
 from estoc.torch._products import GROUPED_MATMUL, LINEAR, MATMUL
-
-Math = Literal["tf32", "tf32x3"]
-
-
-def check_math(math: Any) -> None:
-    if math is not None and math not in ("tf32", "tf32x3"):
-        raise ArgumentError(f"math is {math!r}, but must be 'tf32' or 'tf32x3'; leave it out for exact products")
 
 
 def _check_tensors(bias: Any, **operands: Any) -> None:
@@ -48,8 +42,7 @@ def matmul(
     a, b: both float16, bfloat16, float32 or float64, after autocast, with any strides.
     bias: one value for each column of b. It may be float32 beside 16-bit inputs.
     activation: one of those of `estoc.matmul`. "swiglu" halves the columns.
-    math: "tf32" or "tf32x3" lets a GPU multiply float32 on its tensor cores, in the gradients too. Other types ignore
-        it. PyTorch's own settings for TF32 are not read.
+    math: "exact", "tf32" or "tf32x3" for float32, in the gradients too. None follows PyTorch's TF32 switches.
     """
     _check_tensors(bias, a=a, b=b)
     return MATMUL.apply(a, b, bias, *_epilogue(activation, math))

@@ -6,8 +6,9 @@ from torch._subclasses import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.nn import functional
 
-from estoc.torch._functions import Math, conv2d
+from estoc.torch._functions import conv2d
 from estoc.torch._library import FLOAT_TYPES
+from estoc.torch._math import Math
 from estoc.torch._operator import Operator
 from estoc.torch._products import LINEAR
 from estoc.torch._sharding import DISTRIBUTED_TYPES

@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
+from estoc import _core
 from estoc._errors import DTypeError
 from estoc._fusion import ACTIVATION_CODES, parse_activation
 from estoc._torch_tensors import TORCH
 
-CALLS = TORCH.calls
+CALLS = _core.TorchCalls(TORCH.entry_points, True)  # under `precompile`, they may leave a call to PyTorch
 LIBRARY = torch.library.Library("estoc", "DEF")
 FLOAT_TYPES = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
 

@@ -144,6 +144,8 @@ class Operator(ABC):
         if (is_grad_enabled() and _any_requires_grad(*arguments)) or is_in_forward_mode():
             recorder = record_under_transforms if _are_functorch_transforms_active() else record
             return self._record(recorder, self._below_autograd, arguments)
+        if not is_watched() and _are_plain(arguments):  # as a compiled graph calls it, which may be bound by the host
+            return self.compute(*arguments)
         return self._below_autograd(*arguments)
 
     def _below_autograd(self, *arguments: Any) -> Tensor:

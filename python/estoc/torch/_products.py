@@ -9,7 +9,6 @@ from torch import Tensor, is_grad_enabled
 from torch._C import _any_requires_grad, _is_any_autocast_enabled
 from torch._C._functorch import is_legacy_batchedtensor
 
-from estoc._arguments import math_code
 from estoc._errors import ArgumentError
 from estoc._fusion import ACTIVATION_CODES
 from estoc._matmul import grouped_matmul
@@ -17,7 +16,9 @@ from estoc._torch_tensors import TORCH, is_watched
 from estoc.torch._activations import halved
 from estoc.torch._autograd import Form, is_in_forward_mode
 from estoc.torch._library import CALLS, activation_code, check_types, sum_type
+from estoc.torch._math import math_code
 from estoc.torch._operator import Operator, Shape
+from estoc.torch._precompile import compute_with_pytorch
 from estoc.torch._sharding import DISTRIBUTED_TYPES, Labels
 
 _multiply, _usual_product = CALLS.multiply, CALLS.usual_product
@@ -92,9 +93,8 @@ class _Product(Operator):
         """The result of a plain call that needs no gradient, or None. Decoding is bound by the host."""
         if is_watched() or _is_any_autocast_enabled() or (is_grad_enabled() and _any_requires_grad(a, b, bias)):
             return None
-        return _usual_product(
-            a, b, self.transposes_b, bias, ACTIVATION_CODES[activation], slope, math_code(math) if math else 0, None
-        )
+        code = math_code(math, a, "matmul")
+        return _usual_product(a, b, self.transposes_b, bias, ACTIVATION_CODES[activation], slope, code, None)
 
     def apply(
         self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
@@ -108,7 +108,7 @@ class _Product(Operator):
     def compute(
         self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
     ) -> Tensor:
-        epilogue = bias, activation_code(activation), slope, math_code(math)
+        epilogue = bias, activation_code(activation), slope, math_code(math, a, "matmul")
         result = _usual_product(a, b, self.transposes_b, *epilogue, None)
         if result is None:
             result = self.new_result(a, b, bias, activation)
@@ -117,7 +117,9 @@ class _Product(Operator):
                 TORCH.view("b", b, None)
             if a.dim() > 2 and b.dim() == 2:
                 a = _rows(a).view(a.shape)  # a copy if the rows are not evenly spaced, or each matrix would read b anew
-            _multiply(a, b.T if self.transposes_b else b, None, result, *epilogue)
+            b = b.T if self.transposes_b else b
+            if not _multiply(a, b, None, result, *epilogue):
+                compute_with_pytorch(torch.matmul, a, b, bias, activation, slope, epilogue[-1], result)
         return result
 
 
@@ -227,7 +229,7 @@ class GroupedMatmul(Operator):
         math: str | None,
     ) -> Tensor:
         result = self.new_result(a, b, offsets, bias, activation)
-        _multiply(a, b, offsets, result, bias, activation_code(activation), slope, math_code(math))
+        _multiply(a, b, offsets, result, bias, activation_code(activation), slope, math_code(math, a, "matmul"))
         return result
 
     def gradient_of_a(self, dy: Tensor, b: Tensor, a: Form, math: str | None, offsets: Tensor) -> Tensor:

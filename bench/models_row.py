@@ -1,0 +1,111 @@
+"""The process of one row of models.py. It warms up, says so, and waits for its turn on the GPU."""
+
+import copy
+import json
+import statistics
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+import estoc.torch
+from models_workloads import Row, Step, input_of, model_of, step_of
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+ROUND_SECONDS = 0.03
+
+
+class Contender(NamedTuple):
+    step: Step
+    region: Callable[[], AbstractContextManager[Any]] = nullcontext
+
+
+def contenders_for(row: Row, model: nn.Module, x: Tensor) -> dict[str, Contender]:
+    """Under `enable` the very same model runs, and the same compiled graph."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", estoc.torch.ConversionWarning)
+        converted = estoc.torch.convert(copy.deepcopy(model))
+    step = step_of(row, model, x)
+    return {
+        "plain": Contender(step),
+        "enable": Contender(step, lambda: estoc.torch.enable(DEVICE)),
+        "convert": Contender(step_of(row, converted, x)),
+    }
+
+
+def seconds_of(contender: Contender, count: int) -> float:
+    with contender.region():
+        torch.get_device_module(DEVICE).synchronize()
+        start = time.perf_counter()
+        for _ in range(count):
+            contender.step()
+        torch.get_device_module(DEVICE).synchronize()
+        return (time.perf_counter() - start) / count
+
+
+def race(contenders: dict[str, Contender], rounds: int) -> dict[str, float]:
+    count = max(1, round(ROUND_SECONDS / seconds_of(contenders["plain"], 2)))
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for turn in range(rounds):
+        for name in times if turn % 2 else reversed(times):
+            times[name].append(seconds_of(contenders[name], count))
+    plain, enabled, converted = map(statistics.median, times.values())
+    return {"plain_ms": plain * 1e3, "enable": plain / enabled, "convert": plain / converted}
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+    torch.set_float32_matmul_precision(before)
+
+
+def exact_outcome(row: Row, model: nn.Module, x: Tensor) -> list[Tensor]:
+    """In float32, or in float64 where PyTorch's own run would be exact float32."""
+    dtype = torch.float64 if DEVICE == "cpu" else torch.float32
+    exact = replace(row, precision="default", mode="eager")
+    with without_tf32():
+        return step_of(exact, copy.deepcopy(model).to(dtype), x.to(dtype) if x.is_floating_point() else x)()
+
+
+def errors(actual: list[Tensor], expected: list[Tensor]) -> list[float]:
+    """Relative, in norm: of the output, and of all gradients together."""
+    misses = torch.stack([(ours - exact).norm() for ours, exact in zip(actual, expected, strict=True)])
+    sizes = torch.stack([exact.norm() for exact in expected])
+    return [float(misses[0] / sizes[0]), float(misses[1:].norm() / sizes[1:].norm()) if len(expected) > 1 else 0.0]
+
+
+def measure(row: Row, model: nn.Module, x: Tensor, contenders: dict[str, Contender], rounds: int) -> dict[str, float]:
+    figures, expected = {}, exact_outcome(row, model, x)
+    for name, contender in contenders.items():
+        with contender.region():
+            figures[f"{name}_output_error"], figures[f"{name}_gradient_error"] = errors(contender.step(), expected)
+    return {"share": estoc.torch.report().share} | race(contenders, rounds) | figures
+
+
+def main() -> None:
+    row, rounds = Row(**json.loads(sys.argv[1])), int(sys.argv[2])
+    answers, sys.stdout = sys.stdout, sys.stderr
+    torch.manual_seed(0)
+    torch.set_float32_matmul_precision("high" if row.precision == "high" else "highest")
+    model, x = model_of(row, DEVICE), input_of(row, DEVICE)
+    contenders = contenders_for(row, model, x)
+    for contender in contenders.values():
+        with contender.region():
+            estoc.torch.precompile(contender.step)
+        torch.cuda.empty_cache()  # all rows share the GPU's memory
+    print(torch.cuda.get_device_name() if DEVICE == "cuda" else "CPU", file=answers, flush=True)
+    if sys.stdin.readline():
+        print(json.dumps(measure(row, model, x, contenders, rounds)), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+#include "deferral.hpp"
+
+#include <atomic>
+
+#include "host/call.hpp"
+
+namespace estoc::python {
+namespace {
+
+std::atomic<bool> is_deferring = false;
+// Under Python's lock. The caller of `defer_kernels` keeps the function alive.
+nb::handle on_missing;
+std::vector<detail::MissingKernel> named;
+
+}  // namespace
+
+bool defers(const GemmCall& call, void* stream, const detail::CallKind& kind) {
+  if (!is_deferring.load(std::memory_order_relaxed)) return false;
+  const std::vector<detail::MissingKernel> missing = detail::missing_kernels(call, stream, kind);
+  const nb::gil_scoped_acquire locked;
+  for (const detail::MissingKernel& kernel : missing) {
+    if (!is_deferring || std::ranges::find(named, kernel) != named.end()) continue;
+    named.push_back(kernel);
+    on_missing(nb::cast(kernel, nb::rv_policy::copy));
+  }
+  return !missing.empty();
+}
+
+void bind_deferral(nb::module_& module) {
+  nb::class_<detail::MissingKernel>(module, "MissingKernel")
+      .def(
+          "load",
+          [](const detail::MissingKernel& kernel) {
+            kernel.gpu->activate(nullptr, [&] { kernel.gpu->kernel(kernel.key); });
+          },
+          nb::call_guard<nb::gil_scoped_release>());
+  module.def(
+      "defer_kernels",
+      [](nb::handle function) {
+        on_missing = function;
+        named.clear();
+        is_deferring = !function.is_none();
+      },
+      nb::arg().none());
+}
+
+}  // namespace estoc::python

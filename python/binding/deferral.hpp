@@ -1,0 +1,15 @@
+// For estoc.torch.precompile: a call whose kernels are missing names them to Python and is left to PyTorch, so that one
+// step finds all of a model's kernels without waiting for any.
+#pragma once
+
+#include "host/call_kind.hpp"
+#include "view.hpp"
+
+namespace estoc::python {
+
+// Without Python's lock. False at once unless `precompile` is running.
+bool defers(const GemmCall& call, void* stream, const detail::CallKind& kind);
+
+void bind_deferral(nb::module_& module);
+
+}  // namespace estoc::python

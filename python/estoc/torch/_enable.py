@@ -1,0 +1,83 @@
+"""Puts estoc's kernels beneath PyTorch's own operators."""
+
+import threading
+from typing import NamedTuple
+
+import torch
+
+from estoc import _core
+from estoc._arguments import truth
+from estoc._errors import ArgumentError, DeviceError
+from estoc.torch._math import Math, fixed_math_code
+from estoc.torch._native import native_library
+
+
+class _Settings(NamedTuple):
+    math: int | None
+    batch_invariant: bool
+
+
+_enabled: dict[str, _Settings] = {}
+_lock = threading.Lock()
+
+
+def _switch(kind: str, settings: _Settings | None) -> None:
+    with _lock:
+        if _enabled.pop(kind, None) is not None:
+            native_library().estoc_disable(kind == "cuda")
+        if settings is None:
+            return
+        math = -1 if settings.math is None else settings.math
+        failure = native_library().estoc_enable(kind == "cuda", _core.bridge_address(), math, settings.batch_invariant)
+        if failure is not None:
+            raise DeviceError(f"PyTorch {torch.__version__} refused estoc's kernels: {failure.decode()}")
+        _enabled[kind] = settings
+
+
+class _Region:
+    """At its end, the device is as it was before `enable`."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind, self._before = kind, _enabled.get(kind)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        _switch(self._kind, self._before)
+
+
+def _kind_of(device: object) -> str:
+    kind = str(device).partition(":")[0]
+    if kind not in ("cuda", "cpu"):
+        raise ArgumentError(
+            f"device is {device!r}, but must be 'cuda' or 'cpu'; for an emulator, give 'cpu' and set ESTOC_DEVICE"
+        )
+    if kind == "cpu":
+        _core.resolve_device("")  # a wrong ESTOC_DEVICE would leave every call to PyTorch
+    elif torch.version.hip or torch.cuda.device_count() == 0:  # unlike is_available, that lets a process fork later
+        raise DeviceError("device is 'cuda', but PyTorch sees no NVIDIA GPU; for host tensors, call enable('cpu')")
+    return kind
+
+
+def enable(device: str | torch.device = "cuda", *, math: Math | None = None, batch_invariant: bool = False) -> _Region:
+    """From now on, PyTorch's products and convolutions on that kind of device run on estoc, in every thread.
+
+    It is also a context manager. The first call on a machine compiles for about 20 s, with its C++ compiler.
+
+    device: "cuda", or "cpu" for host tensors, which run on the CPU device or where ESTOC_DEVICE says.
+    math: "exact", "tf32" or "tf32x3" for float32. None follows PyTorch's TF32 switches at each call.
+    batch_invariant: a row's or an image's bits do not depend on the rest of its batch.
+    """
+    settings = _Settings(fixed_math_code(math), truth("batch_invariant", batch_invariant))
+    kind = _kind_of(device)
+    native_library().estoc_clear_report()
+    region = _Region(kind)
+    _switch(kind, settings)
+    return region
+
+
+def disable() -> None:
+    """Gives PyTorch its own kernels back, on every device. The report stays."""
+    for kind in tuple(_enabled):
+        _switch(kind, None)
