@@ -1,5 +1,7 @@
 #include "plan/planner.hpp"
 
+#include <unordered_map>
+
 #include "plan/shared_kernels.hpp"
 #include "support/environment.hpp"
 
@@ -50,7 +52,7 @@ Choice predicted_choice(const Request& request) {
   return {best.config};
 }
 
-// Planning takes about as long as a launch, and a model repeats a few shapes.
+// Planning takes longer than a launch, and a model repeats its shapes. A layer's three passes may share their extents.
 Choice best_choice(const GemmProblem& problem, const Request& request, const Tuning& tuning) {
   struct Remembered {
     Request request;
@@ -58,18 +60,19 @@ Choice best_choice(const GemmProblem& problem, const Request& request, const Tun
     std::string card_name;
     Choice choice;
   };
-  thread_local std::vector<Remembered> recent(251);
-  const u64 shape = ((u64(request.m) * 8191 + request.n) * 127 + request.k) * 31 + request.batches;
-  Remembered& slot = recent[(shape + request.hardware.multiprocessors) % recent.size()];
+  constexpr std::size_t most_remembered = 4096;
+  thread_local std::unordered_multimap<u64, Remembered> remembered;
+  const u64 extents = ((u64(request.m) * 1000003 + request.n) * 1000003 + request.k) * 1000003 + request.batches;
   const u64 table = tuning.table != nullptr ? tuning.table->identity() : 0;
-  if (slot.request != request || slot.table != table || (table != 0 && slot.card_name != tuning.card_name)) {
-    const std::optional<Choice> stored = stored_choice(problem, request, tuning);
-    slot.choice = stored ? *stored : predicted_choice(request);
-    slot.card_name = tuning.card_name;
-    slot.table = table;
-    slot.request = request;
-  }
-  return slot.choice;
+  for (auto [next, end] = remembered.equal_range(extents); next != end; ++next)
+    if (const Remembered& old = next->second;
+        old.request == request && old.table == table && (table == 0 || old.card_name == tuning.card_name))
+      return old.choice;
+  const std::optional<Choice> stored = stored_choice(problem, request, tuning);
+  const Choice choice = stored ? *stored : predicted_choice(request);
+  if (remembered.size() == most_remembered) remembered.clear();
+  remembered.emplace(extents, Remembered{request, table, std::string(tuning.card_name), choice});
+  return choice;
 }
 
 }  // namespace

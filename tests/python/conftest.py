@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 import estoc
 from support import THOROUGH
 
+pytest.register_assert_rewrite("aten_cases")
 settings.register_profile(
     "estoc", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

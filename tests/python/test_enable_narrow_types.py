@@ -15,7 +15,7 @@ from support import needs_hopper  # noqa: E402
 
 E4M3, E5M2, BF16, F32 = torch.float8_e4m3fn, torch.float8_e5m2, torch.bfloat16, torch.float32
 HOPPER = pytest.param("cuda", marks=needs_hopper)
-M, N, K = 64, 256, 384
+M, N, K = 64, 256, 512
 ONE_ROUNDING = {"rtol": 2**-7, "atol": 0}
 
 
@@ -47,11 +47,11 @@ def test_integers(kind):
 def scale_forms(kind):
     """Each as the two versions of the operator lay it out."""
     blocks = K // 128
-    of_a, of_b = scales(kind, blocks, M).T, scales(kind, N // 128, 4).T
+    of_a, of_b = scales(kind, blocks, M).T, scales(kind, N // 128, blocks).T
     forms = {
         "tensors": [(scales(kind), scales(kind, 1))] * 2 + [(ScalingType.TensorWise,) * 2],
         "rows": [(scales(kind, M, 1), scales(kind, 1, N))] * 2 + [(ScalingType.RowWise,) * 2],
-        "blocks": [(of_a, of_b[:blocks]), (of_a, of_b), (ScalingType.BlockWise1x128, ScalingType.BlockWise128x128)],
+        "blocks": [(of_a, of_b), (of_a, of_b), (ScalingType.BlockWise1x128, ScalingType.BlockWise128x128)],
         "narrow blocks": [(of_a, (of_b := scales(kind, blocks, N))), (of_a, of_b.T), (ScalingType.BlockWise1x128,) * 2],
     }
     return forms if kind == "cuda" else {"tensors": forms["tensors"]}
@@ -95,6 +95,8 @@ def test_wrong_layouts_of_scaled_products(kind):
             for given in [(a, b.contiguous(), x, y), (a[:, :24], b[:24], x, y), (a, b, x.double(), y), (a, b, y, x)]:
                 compare(kind, call, *given, None, **ONE_ROUNDING)
             compare(kind, call, a, b, x.contiguous(), y.contiguous(), None, **ONE_ROUNDING)
+            if x.dim() == 2 and x.shape[1] > 1 and y.shape[1] == 2:  # three blocks, and scales that are padded to four
+                compare(kind, call, a[:, :384], b[:384], x[:, :3], y, None, **ONE_ROUNDING)
 
 
 # The batch dimensions of a and b, and the offsets.

@@ -231,6 +231,18 @@ def test_inductor_keeps_the_images_channels_last(device, monkeypatch):
     assert all(operand.is_contiguous(memory_format=torch.channels_last) for operand in operands)
 
 
+@pytest.mark.thorough
+def test_inductor_calls_the_operators_without_the_dispatcher():
+    from torch._inductor.utils import run_and_get_code
+
+    torch.compiler.reset()
+    model, expected = estoc.torch.convert(small_model()), outcome(small_model(), IMAGES)
+    actual, sources = run_and_get_code(outcome, torch.compile(model, fullgraph=True), IMAGES)
+    assert_same(actual, expected)
+    for call in ("conv2d", "linear", "matmul", "_conv2d_wgrad"):
+        assert f"torch.ops.estoc.{call}.default.compute(" in "".join(sources)
+
+
 def test_refused_call_changes_nothing():
     model = nn.Sequential(nn.Linear(2, 2), Doubled(2, 2))
     with pytest.raises(estoc.ArgumentError, match="math is 'fast'"):

@@ -129,10 +129,29 @@ template <int batch, class Total, class Sum> ESTOC_DEVICE Total add_slices(const
   return sum;
 }
 
+// A thread reads whole sectors of one row, and a warp writes neighbouring rows of each column.
+template <class Sum, class D, class Total, class Epilogue>
+ESTOC_DEVICE void finish_transposed_run(const FinishArguments& arguments, const Epilogue& epilogue, Coordinate at) {
+  constexpr int each = 16 / sizeof(Sum), pieces = transposed_run_bytes / 16;
+  at.column *= pieces * each;
+  const auto* const from = reinterpret_cast<const Vector<Sum, each>*>(arguments.partial.address<const Sum>(at));
+  const int left = arguments.transposed_columns - at.column;
+  Vector<Sum, each> sums[pieces];
+  ESTOC_UNROLL
+  for (int i = 0; i < pieces; ++i) sums[i] = arch::load_if(i * each < left, from + i);
+  D* to = arguments.d.address<D>(at);
+  ESTOC_UNROLL
+  for (int i = 0; i < pieces * each; ++i, ++at.column, to += arguments.d.column_stride) {
+    if (i >= left) return;
+    *to = convert<D>(apply_epilogue(epilogue, plus<Total>(0, sums[i / each].values[i % each]), Total(0), at));
+  }
+}
+
 // With a `Total` of i64, integer slices add up without wrapping.
 template <class Sum, class D, class Total = Sum, class Epilogue>
 ESTOC_DEVICE void finish(const FinishArguments& arguments, const Epilogue& epilogue) {
   for_own_pieces(arguments.grid, [&](Coordinate piece) {
+    if (arguments.transposed_columns != 0) return finish_transposed_run<Sum, D, Total>(arguments, epilogue, piece);
     Coordinate at = arguments.lines_are_columns ? Coordinate{piece.batch, piece.column, piece.row} : piece;
     if (arguments.row_groups.count != 0) {
       at.batch = arguments.row_groups.group_of(at.row);

@@ -6,7 +6,7 @@
 
 namespace estoc::detail {
 
-inline constexpr int bandwidth_threads = 256;
+inline constexpr int bandwidth_threads = 256, transposed_run_bytes = 64;
 
 // Threads are laid over the lines of a batch of matrices in rectangles, 2^width_log2 pieces wide.
 struct LineGrid {
@@ -50,13 +50,14 @@ struct ClearRestArguments {
 
 // Sums the slices of a split K in order, and applies the epilogue. With no slices it serves an empty K.
 struct FinishArguments {
-  LineGrid grid;  // a piece is one element
+  LineGrid grid;  // a piece is one element, or `transposed_run_bytes` of a row of sums
   StridedView partial, d;
   i64 slice_stride;
   int slices;
   int second_offset;  // in a gated product, the columns from a sum to its second; else 0
   bool lines_are_columns;
   GroupOffsets row_groups;  // if groups share out the rows
+  int transposed_columns;   // d's, if one slice of row-major sums goes to a column-major d in runs; else 0
 };
 
 }  // namespace estoc::detail

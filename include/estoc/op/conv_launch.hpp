@@ -30,6 +30,8 @@ void finish_convolution(const LaunchSteps<Launcher>& steps, const GemmProblem& p
   const MatrixBatch sums{steps.sum_memory(), steps.plan.kernel.output, d.rows, d.columns, strides[2],
                          strides[3],         {strides[0], strides[1]}};
   const bool turns = d.rows > 1 && std::abs(d.row_stride) < std::abs(d.column_stride);
+  if (turns && steps.plan.slices_to_finish() == 1 && steps.plan.kernel.variant.conv.pass != ConvPass::wgrad)
+    return steps.finish_transposed(sums, d, kernel_batches(problem));
   steps.finish(sums, steps.plan.slices_to_finish(), slice_stride, d, kernel_batches(problem),
                turns ? Layout::column_major : Layout::row_major);
 }

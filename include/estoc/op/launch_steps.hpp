@@ -157,7 +157,19 @@ template <class Launcher> struct LaunchSteps {
         .slices = slices,
         .second_offset = int(sums.columns - d.columns),
         .lines_are_columns = layout == Layout::column_major,
-        .row_groups = row_groups});
+        .row_groups = row_groups,
+        .transposed_columns = 0});
+  }
+
+  // For one slice of sums in rows that are padded to 16 bytes, and a d whose rows are neighbours.
+  void finish_transposed(const MatrixBatch& sums, const MatrixBatch& d, BatchCounts batches) const {
+    const i64 runs = ceil_div<i64>(d.columns * size_of(sums.dtype), transposed_run_bytes);
+    FinishArguments arguments{};
+    arguments.grid = line_grid(batches.total(), d.rows, runs, 1);
+    arguments.partial = view_of(sums, batches.inner);
+    arguments.d = view_of(d, batches.inner);
+    arguments.transposed_columns = int(d.columns);
+    stream(arguments);
   }
 };
 

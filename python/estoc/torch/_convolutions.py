@@ -11,7 +11,6 @@ from torch.utils.flop_counter import conv_flop_count
 from estoc._errors import ArgumentError
 from estoc._frameworks import channels_last_strides
 from estoc.torch._autograd import Form
-from estoc.torch._inductor import prefer_channels_last
 from estoc.torch._library import CALLS, activation_code, check_types
 from estoc.torch._math import math_code
 from estoc.torch._operator import Operator, Shape
@@ -57,6 +56,7 @@ def _convolved(x: Tensor, weight: Tensor, math: str | None, window: Sequence[Any
 class _Pass(Operator):
     """A window is the stride, the padding, the dilation and the groups."""
 
+    is_convolution = True
     code: int
     axes: tuple[str, str, str]  # the first two of a, b and the result: images, channels and filters
 
@@ -79,10 +79,6 @@ class _Pass(Operator):
         if self.code == _DGRAD:
             return torch.nn.grad.conv2d_input(shape, b, a, *window)
         return torch.nn.grad.conv2d_weight(b, shape, a, *window)
-
-    def _fake_kernel(self, *arguments: Any) -> Tensor:
-        prefer_channels_last()
-        return super()._fake_kernel(*arguments)
 
     def gradient_of_bias(self, dy: Tensor, bias: Form, b: Form, *offsets: Tensor) -> Tensor:
         return dy.sum((0, 2, 3), dtype=bias.dtype)

@@ -1,17 +1,16 @@
-"""Inductor chooses channels-last only around aten's convolutions, so this asks the same for estoc's."""
+"""How Inductor calls the operators: without the dispatcher, and with channels-last images.
+
+It chooses that format only around aten's own convolutions.
+"""
 
 import sys
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch.fx import Node
 
-_CHANNELS_LAST_ARGUMENT = 8  # of the two gradients
-
-
-def _passes() -> tuple[Any, ...]:
-    return torch.ops.estoc.conv2d.default, torch.ops.estoc._conv2d_dgrad.default, torch.ops.estoc._conv2d_wgrad.default
+_CHANNELS_LAST_ARGUMENT = 8  # of a convolution's two gradients
 
 
 def _keeps_images(node: Node) -> bool:
@@ -37,20 +36,29 @@ def _require_channels_last(node: Node, *arguments: Any, **named: Any) -> tuple[l
 
     _images_around(node, V.graph.nodes_prefer_channels_last)
     constrained = [*map(ExternKernel.require_channels_last, arguments[:2]), *arguments[2:]]
-    if node.target is not _passes()[0]:
+    if node.target is not torch.ops.estoc.conv2d.default:
         constrained[_CHANNELS_LAST_ARGUMENT] = True
     return constrained, named
 
 
+def _lower_to_direct_call(operator: Any, lower: Any, *arguments: Any, **named: Any) -> Any:
+    from torch._inductor.virtualized import V
+
+    result = lower(*arguments, **named)
+    call = next(call for call in reversed(V.graph.operations) if getattr(call, "op_overload", None) is operator)
+    call.python_kernel_name = f"torch.ops.{operator}.compute"
+    return result
+
+
 @cache
-def _register() -> None:
-    from torch._inductor.lowering import make_fallback
+def _register(operator: Any, is_convolution: bool) -> None:
+    from torch._inductor.lowering import constrain_to_fake_tensors, lowerings, make_fallback
 
-    for operator in _passes():
-        make_fallback(operator, _require_channels_last, warn=False)
+    make_fallback(operator, _require_channels_last if is_convolution else constrain_to_fake_tensors, warn=False)
+    lowerings[operator] = partial(_lower_to_direct_call, operator, lowerings[operator])
 
 
-def prefer_channels_last() -> None:
-    """For the fake kernels to call. Importing Inductor takes seconds, and it traces them anew once it is imported."""
+def register_lowering(operator: Any, is_convolution: bool) -> None:
+    """For a fake kernel to call. Importing Inductor takes seconds, and it traces the graph anew once it is imported."""
     if "torch._inductor.compile_fx" in sys.modules:
-        _register()
+        _register(operator, is_convolution)

@@ -21,6 +21,7 @@ from estoc._torch_tensors import is_watched
 from estoc.torch._activations import activate, result_gives_derivative
 from estoc.torch._autocast import autocast
 from estoc.torch._autograd import Form, is_in_forward_mode, record, record_under_transforms
+from estoc.torch._inductor import register_lowering
 from estoc.torch._library import CALLS, LIBRARY
 from estoc.torch._sharding import Labels, is_sharded_along, register_sharding
 
@@ -44,6 +45,7 @@ class Operator(ABC):
     name: str
     parameters: str  # those before the activation, in the language of PyTorch's schemas
     tensor_count = 3
+    is_convolution = False
     summed_axis_of_b: int | None = None
 
     def __init__(self) -> None:
@@ -51,8 +53,9 @@ class Operator(ABC):
         LIBRARY.define(f"{self.name}({self.parameters}, {epilogue}) -> Tensor", tags=(torch.Tag.pt2_compliant_tag,))
         self.op = getattr(torch.ops.estoc, self.name).default
         self._defaults = tuple(argument.default_value for argument in self.op._schema.arguments)
+        self.op.compute = self._with_defaults(self.compute)  # Inductor's cached graphs name it
         for key in ("CPU", "CUDA"):
-            LIBRARY.impl(self.name, self._with_defaults(self.compute), key)
+            LIBRARY.impl(self.name, self.op.compute, key)
             LIBRARY.impl(self.name, self._with_defaults(self._autocast_kernel), f"Autocast{key}")
         LIBRARY.impl(self.name, self._with_defaults(self._autograd_kernel), "Autograd")
         torch.library.register_fake(self.op, self._with_defaults(self._fake_kernel), lib=LIBRARY)
@@ -126,6 +129,7 @@ class Operator(ABC):
         return activate(compute(*operands, "identity", 0.0, math), activation, slope)
 
     def _fake_kernel(self, *arguments: Any) -> Tensor:
+        register_lowering(self.op, self.is_convolution)
         # One meta tensor among real ones also leads here, and would get a real result that nothing wrote.
         names = [argument.name for argument in self.op._schema.arguments]
         for name, tensor in zip(names, arguments[: self.tensor_count], strict=False):
@@ -144,8 +148,6 @@ class Operator(ABC):
         if (is_grad_enabled() and _any_requires_grad(*arguments)) or is_in_forward_mode():
             recorder = record_under_transforms if _are_functorch_transforms_active() else record
             return self._record(recorder, self._below_autograd, arguments)
-        if not is_watched() and _are_plain(arguments):  # as a compiled graph calls it, which may be bound by the host
-            return self.compute(*arguments)
         return self._below_autograd(*arguments)
 
     def _below_autograd(self, *arguments: Any) -> Tensor:

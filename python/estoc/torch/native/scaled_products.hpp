@@ -62,8 +62,8 @@ inline Tensor block_scales_of_b(const Scales& scales, std::int64_t blocks, std::
   const Tensor& given = scales.b->values;
   const bool is_second_version = scales.b->recipe.has_value();
   const std::int64_t padded = (blocks + 3) / 4 * 4;
-  if (scales.may_be(BlockWise1x128, BlockWise128x128) && n % 128 == 0 &&
-      has_columns(given, is_second_version ? padded : blocks, n / 128, padded))
+  if (scales.may_be(BlockWise1x128, BlockWise128x128) && n % 128 == 0 && (is_second_version || padded == blocks) &&
+      has_columns(given, padded, n / 128, padded))
     return given.narrow(0, 0, blocks);
   if (!scales.may_be(BlockWise1x128, BlockWise1x128)) return {};
   if (is_second_version) return has_columns(given, n, blocks, n) ? given.t() : Tensor();
