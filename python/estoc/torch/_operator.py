@@ -52,10 +52,11 @@ class Operator(ABC):
         epilogue = "str activation='identity', float slope=0.01, str? math=None"
         LIBRARY.define(f"{self.name}({self.parameters}, {epilogue}) -> Tensor", tags=(torch.Tag.pt2_compliant_tag,))
         self.op = getattr(torch.ops.estoc, self.name).default
+        self._names = tuple(argument.name for argument in self.op._schema.arguments)
         self._defaults = tuple(argument.default_value for argument in self.op._schema.arguments)
-        self.op.compute = self._with_defaults(self.compute)  # Inductor's cached graphs name it
+        self.op.compute = self._compute_by_schema  # Inductor's cached graphs name it
         for key in ("CPU", "CUDA"):
-            LIBRARY.impl(self.name, self.op.compute, key)
+            LIBRARY.impl(self.name, self._with_defaults(self.compute), key)
             LIBRARY.impl(self.name, self._with_defaults(self._autocast_kernel), f"Autocast{key}")
         LIBRARY.impl(self.name, self._with_defaults(self._autograd_kernel), "Autograd")
         torch.library.register_fake(self.op, self._with_defaults(self._fake_kernel), lib=LIBRARY)
@@ -131,7 +132,7 @@ class Operator(ABC):
     def _fake_kernel(self, *arguments: Any) -> Tensor:
         register_lowering(self.op, self.is_convolution)
         # One meta tensor among real ones also leads here, and would get a real result that nothing wrote.
-        names = [argument.name for argument in self.op._schema.arguments]
+        names = self._names
         for name, tensor in zip(names, arguments[: self.tensor_count], strict=False):
             if tensor is not None and tensor.device != arguments[0].device:
                 raise ArgumentError(
@@ -153,6 +154,10 @@ class Operator(ABC):
     def _below_autograd(self, *arguments: Any) -> Tensor:
         with torch._C._AutoDispatchBelowAutograd():
             return self.op(*arguments)
+
+    def _compute_by_schema(self, *arguments: Any, **named: Any) -> Tensor:
+        given = len(arguments)
+        return self.compute(*arguments, *map(named.get, self._names[given:], self._defaults[given:]))
 
     def _with_defaults(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """The dispatcher leaves out the last arguments if they have their default values."""
