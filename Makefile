@@ -10,7 +10,7 @@ THOROUGH := $(filter 1,$(ESTOC_TEST_ALL_KERNELS))
 
 export PATH := $(BIN):$(PATH)
 
-.PHONY: run test install dist test-cpp test-python test-packages sanitize sanitize-gpu campaign fuzz lint format clean
+.PHONY: run test install dist test-cpp test-python test-oldest-torch test-packages sanitize sanitize-gpu campaign fuzz lint format clean
 
 run: install
 	@$(BIN)/estoc info
@@ -41,7 +41,7 @@ dist: .venv/.check-tools
 
 # The GPU tests take their arrays from PyTorch.
 .venv/.test-tools: .venv/.tools
-	$(PIP) pytest pytest-xdist hypothesis $(if $(HAS_GPU),torch)
+	$(PIP) pytest pytest-xdist hypothesis $(if $(HAS_GPU),torch expecttest)
 	@touch $@
 
 # In the folder where pip built the library, so that it is built once.
@@ -54,6 +54,14 @@ test-cpp: install
 
 test-python: install .venv/.test-tools
 	ESTOC_CACHE_DIR=$(CURDIR)/build/kernel-cache $(BIN)/python -m pytest -q -n $(JOBS) --maxprocesses 8
+
+build/torch-2.11: | .venv/.tools
+	$(PIP) --no-compile --target $@ 'torch==2.11.*'
+
+# What is compiled against PyTorch, or uses its private names, on the oldest release too.
+test-oldest-torch: install .venv/.test-tools build/torch-2.11
+	PYTHONPATH=$(CURDIR)/build/torch-2.11 ESTOC_CACHE_DIR=$(CURDIR)/build/kernel-cache $(BIN)/python -m pytest -q \
+	  -n $(JOBS) --maxprocesses 8 tests/python/test_enable*.py tests/python/test_torch_convert.py tests/python/test_torch_distributed.py
 
 test-packages: .venv/.check-tools
 	bash .ci/packages

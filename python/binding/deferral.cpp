@@ -1,5 +1,7 @@
 #include "deferral.hpp"
 
+#include <nanobind/stl/string.h>
+
 #include <atomic>
 
 #include "host/call.hpp"
@@ -11,6 +13,17 @@ std::atomic<bool> is_deferring = false;
 // Under Python's lock. The caller of `defer_kernels` keeps the function alive.
 nb::handle on_missing;
 std::vector<detail::MissingKernel> named;
+
+nb::object for_nvrtc(const detail::MissingKernel& kernel) {
+  if (kernel.device.kind != detail::Device::Kind::cuda) return nb::none();
+  const auto [name, code] = detail::source_of(kernel.key);
+  return nb::make_tuple(name, code, kernel.device.gpu().capability());
+}
+
+void load(const detail::MissingKernel& kernel) {
+  detail::Gpu& gpu = kernel.device.gpu();
+  gpu.activate(nullptr, [&] { gpu.kernel(kernel.key); });
+}
 
 }  // namespace
 
@@ -28,12 +41,8 @@ bool defers(const GemmCall& call, void* stream, const detail::CallKind& kind) {
 
 void bind_deferral(nb::module_& module) {
   nb::class_<detail::MissingKernel>(module, "MissingKernel")
-      .def(
-          "load",
-          [](const detail::MissingKernel& kernel) {
-            kernel.gpu->activate(nullptr, [&] { kernel.gpu->kernel(kernel.key); });
-          },
-          nb::call_guard<nb::gil_scoped_release>());
+      .def("for_nvrtc", for_nvrtc)
+      .def("load", load, nb::call_guard<nb::gil_scoped_release>());
   module.def(
       "defer_kernels",
       [](nb::handle function) {

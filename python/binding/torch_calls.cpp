@@ -114,18 +114,30 @@ class TorchCalls {
     return run(call, activation, slope, math, {"out"}) ? nb::borrow(out) : nb::none();
   }
 
-  // The same for the forward pass on dense, channels-last images.
+  // The same for the forward pass on dense images.
   [[nodiscard]] nb::object usual_convolution(nb::handle x, nb::handle weight, const Geometry& geometry, nb::handle bias,
                                              int activation, double slope, int math) const {
     const std::optional<Tensor> images = read_plain(x), filters = read_plain(weight), addend = read_plain(bias);
     if (!images || !filters || !(addend || bias.is_none()) || !are_like_floats(*images, *filters)) return nb::none();
-    const bool is_channels_last =
-        images->shape.size() == 4 && images->shape[1] > 1 && images->strides == channels_last_strides(images->shape);
-    if (!is_channels_last || !can_allocate(*images)) return nb::none();
+    if (images->shape.size() != 4 || filters->shape.size() != 4 || !can_allocate(*images)) return nb::none();
+    const bool is_channels_last = images->shape[1] > 1 && images->strides == channels_last_strides(images->shape);
+    const auto is_contiguous = [](const Tensor& array) { return array.strides == dense_strides(array.shape); };
+    if (!is_channels_last && !(is_contiguous(*images) && is_contiguous(*filters))) return nb::none();
     Conv2dCall call{.a = *images, .b = *filters, .bias = addend};
     set_geometry(call, geometry);
     const Dims shape = detail::result_shape_of(detail::common_part(call), detail::kind_of(call, unnamed_result));
-    return run_into_new(call, x, shape, channels_last_strides(shape), activation, slope, math);
+    return run_into_new(call, x, shape, is_channels_last ? channels_last_strides(shape) : dense_strides(shape),
+                        activation, slope, math);
+  }
+
+  // The same for either gradient, which gets this shape and these strides.
+  [[nodiscard]] nb::object usual_gradient(nb::handle dy, nb::handle other, const Geometry& geometry, nb::handle shape,
+                                          nb::handle strides, int math) const {
+    const std::optional<Tensor> a = read_plain(dy), b = read_plain(other);
+    if (!a || !b || !are_like_floats(*a, *b) || !can_allocate(*a)) return nb::none();
+    Conv2dCall call{.a = *a, .b = *b};
+    set_geometry(call, geometry);
+    return run_into_new(call, dy, to_dims(shape, unnamed_result), to_dims(strides, unnamed_result), 0, 0, math);
   }
 
  private:
@@ -214,6 +226,7 @@ void bind_torch_calls(nb::module_& module) {
       .def("multiply", &TorchCalls::multiply, given, given, maybe, given, maybe, given, given, given)
       .def("convolve", &TorchCalls::convolve, given, given, given, given, maybe, given, given, given)
       .def("usual_convolution", &TorchCalls::usual_convolution, given, given, given, maybe, given, given, given)
+      .def("usual_gradient", &TorchCalls::usual_gradient)
       .def("usual_product", &TorchCalls::usual_product, maybe, maybe, given, maybe, given, given, given, maybe);
 }
 

@@ -127,7 +127,7 @@ std::vector<MissingKernel> missing_kernels(const GemmCall& call, void* stream, c
   gpu.activate(stream, [&] {
     if (gpu.is_capturing(stream)) return;
     for (KernelKey& key : kernels_on(gpu, checked.problem, call.config))
-      if (!gpu.is_compiled(key)) missing.push_back({&gpu, std::move(key)});
+      if (!gpu.is_compiled(key)) missing.push_back({checked.placement.device, std::move(key)});
   });
   return missing;
 }

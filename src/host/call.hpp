@@ -27,7 +27,7 @@ Explanation explain_call(const GemmCall& call, const CallKind& kind);
 std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const CallKind& kind);
 
 struct MissingKernel {
-  Gpu* gpu;
+  Device device;
   KernelKey key;
   bool operator==(const MissingKernel&) const = default;
 };

@@ -228,6 +228,18 @@ def test_precompile_leaves_nothing_to_compile(device, way, cache_with_only_the_o
     assert (during.count("compiled estoc_") >= 5, "compiled" in after) == (True, False), log
 
 
+@on_a_gpu
+def test_kernels_that_were_compiled_ahead_serve_enable(kind, cache_with_only_the_operators):
+    code = """
+import torch, estoc, estoc.torch
+x, weight, bias = (torch.ones(shape, dtype=torch.bfloat16, device="cuda") for shape in [(48, 256), (128, 256), (128,)])
+estoc.matmul(x, weight.T, bias=bias)
+estoc.torch.enable()
+assert (torch.nn.functional.linear(x, weight, bias) == torch.tensor(257).bfloat16()).all()
+"""
+    assert output_of(code, ESTOC_LOG="1", ESTOC_CACHE_DIR=cache_with_only_the_operators).count("compiled estoc_") == 1
+
+
 def test_precompile_passes_errors_on_and_can_run_again():
     with pytest.raises(estoc.DTypeError, match="must be a function"):
         estoc.torch.precompile(None)

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from functools import partial
 
 import pytest
 
@@ -146,6 +147,28 @@ def test_negated_views_and_lazy_clones(kind):
     assert_on_estoc(kind, lambda x, y: torch._lazy_clone(x).addmm_(y, y), a, b)
 
 
+def random_product(draw, kind):
+    def strided(*shape):
+        order = draw.sample(range(len(shape)), len(shape))
+        offset, stored = draw.randrange(3), [1 if draw.random() < 0.1 else shape[axis] for axis in order]
+        block = whole_numbers(*stored[:-1], stored[-1] + offset, dtype=dtype, device=kind)[..., offset:]
+        return block.permute(*map(order.index, range(len(shape)))).expand(shape)
+
+    dtype = draw.choice((torch.float16, torch.float32, torch.float64))
+    batch, (m, n, k) = draw.choice([(), (1,), (3,)]), (draw.choice((1, 2, 17, 64, 136)) for _ in range(3))
+    c = strided(*(draw.choice((1, extent)) for extent in (*batch, m, n)[draw.randrange(2) :]))
+    function = partial(torch.baddbmm if batch else torch.addmm, alpha=draw.choice((1, -1)), beta=draw.choice((0, 1, 2)))
+    return function, c, strided(*batch, m, k), strided(*batch, k, n)
+
+
+@on_each_kind
+@pytest.mark.parametrize("seed", range(4))
+def test_random_products(seed, kind):
+    draw = random.Random(seed)
+    for _ in range(10 if kind == "cuda" else 100):
+        assert_on_estoc(kind, *random_product(draw, kind))
+
+
 def random_convolution(draw, kind):
     axes, transposed, groups = draw.choice((1, 2, 2)), draw.random() < 0.3, draw.choice((1, 1, 2, 8))
     channels, filters = draw.choice((1, 3, 8)), draw.choice((1, 4, 8))
@@ -182,6 +205,30 @@ def test_random_convolutions_and_their_gradients(seed, kind):
     draw = random.Random(seed)
     for _ in range(10 if kind == "cuda" else 40):
         assert_on_estoc(kind, *random_convolution(draw, kind), rtol=0, atol=1e-3)  # cuDNN may use Winograd or FFT
+
+
+@pytest.mark.thorough
+def test_random_calls_on_the_emulator(monkeypatch):
+    monkeypatch.setenv("ESTOC_DEVICE", "emulator:sm90")
+    draw = random.Random(0)
+    for random_call in (random_product, random_convolution) * 3:
+        assert_on_estoc("cpu", *random_call(draw, "cpu"))
+
+
+@on_a_gpu
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(("channels", "filters"), [(1, 4), (4, 1), (1, 1)])
+def test_memory_formats_that_one_channel_leaves_open(channels, filters, transposed, kind):
+    shapes = [(2, channels, 6, 6), (channels, filters, 3, 3) if transposed else (filters, channels, 3, 3)]
+    shapes.append((2, filters, *[8 if transposed else 4] * 2))
+    options = [filters], [1, 1], [0, 0], [1, 1], transposed, [0, 0], 1, [True] * 3
+
+    def passes(x, weight, dy):
+        return aten.convolution(x, weight, None, *options[1:-1]), aten.convolution_backward(dy, x, weight, *options)
+
+    for formats in itertools.product((torch.contiguous_format, torch.channels_last), repeat=3):
+        given = [x.clone(memory_format=each) for x, each in zip(tensors(shapes, kind), formats, strict=True)]
+        assert_on_estoc(kind, passes, *given, rtol=0, atol=1e-3)
 
 
 @on_each_kind

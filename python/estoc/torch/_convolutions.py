@@ -1,15 +1,18 @@
 """The operator estoc::conv2d, and its two gradients, each of which has the other two passes as its own gradients."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
+from torch._C import _is_any_autocast_enabled
+from torch._prims_common import make_contiguous_strides_for
 from torch.utils.flop_counter import conv_flop_count
 
 from estoc._errors import ArgumentError
 from estoc._frameworks import channels_last_strides
+from estoc._torch_tensors import is_watched
 from estoc.torch._autograd import Form
 from estoc.torch._library import CALLS, activation_code, check_types
 from estoc.torch._math import math_code
@@ -41,10 +44,21 @@ def new_images(like: Tensor, shape: tuple[int, ...], channels_last: bool, dtype:
     return like.new_empty(*shape, dtype=dtype)
 
 
+@lru_cache(1024)
+def _strides_of_gradient(like: Form) -> Sequence[int]:
+    is_last = is_channels_last(like.shape, like.strides)
+    return channels_last_strides(like.shape) if is_last else make_contiguous_strides_for(like.shape)
+
+
 def _gradient(
-    operator: Operator, dy: Tensor, other: Tensor, like: Form, math: str | None, window: Sequence[Any]
+    operator: "_Pass", dy: Tensor, other: Tensor, like: Form, math: str | None, window: Sequence[Any]
 ) -> Tensor:
     """It is stored as its tensor is, so that neither autograd nor the layer before has to copy it."""
+    if not (is_grad_enabled() or is_watched() or _is_any_autocast_enabled()):  # a training step is often host-bound
+        geometry, strides = operator.geometry(*window[:4]), _strides_of_gradient(like)
+        result = CALLS.usual_gradient(dy, other, geometry, like.shape, strides, math_code(math, dy, "conv"))
+        if result is not None:
+            return result
     channels_last = is_channels_last(like.shape, like.strides)
     return operator.apply(dy, other, None, *window[:4], tuple(like.shape[2:]), channels_last, "identity", 0.0, math)
 
@@ -60,9 +74,11 @@ class _Pass(Operator):
     code: int
     axes: tuple[str, str, str]  # the first two of a, b and the result: images, channels and filters
 
+    def geometry(self, stride: Pair, padding: Pair, dilation: Pair, groups: int) -> tuple[int, ...]:
+        return self.code, *stride, *padding, *dilation, groups, _NCHW
+
     def compute(self, a: Tensor, b: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
-        (stride, padding, dilation, groups), (activation, slope, math) = options[:4], options[-3:]
-        geometry = (self.code, *stride, *padding, *dilation, groups, _NCHW)
+        geometry, (activation, slope, math) = self.geometry(*options[:4]), options[-3:]
         epilogue = bias, activation_code(activation), slope, math_code(math, a, "conv")
         result = CALLS.usual_convolution(a, b, geometry, *epilogue) if self.code == _FPROP else None
         if result is None:

@@ -21,7 +21,7 @@ from estoc._errors import CompileError
 _SOURCES = Path(__file__).with_name("native")
 _PYTORCH = Path(torch.__file__).parent
 _FLAGS = (
-    *("-std=c++20", "-O1", "-w", "-fPIC", "-shared", "-fvisibility=hidden"),
+    *("-std=c++20", "-O1", "-w", "-fPIC", "-shared", "-fvisibility=hidden", "-DAT_PER_OPERATOR_HEADERS"),
     f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
 )
 
@@ -41,7 +41,7 @@ def _compiler() -> str:
 def _compile() -> bytes:
     compiler = _compiler()
     print(
-        f"estoc: compiling its operators for PyTorch {torch.__version__}, once; about 20 s", file=sys.stderr, flush=True
+        f"estoc: compiling its operators for PyTorch {torch.__version__}, once; up to 20 s", file=sys.stderr, flush=True
     )
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "kernels.so")

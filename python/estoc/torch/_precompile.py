@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from estoc import _core
+from estoc._compiling_process import CompilingProcess
 from estoc._errors import ArgumentError, DTypeError
 from estoc._progress import progress_bar
 from estoc.torch._activations import activate
@@ -17,6 +18,30 @@ from estoc.torch._math import TF32
 
 ResultT = TypeVar("ResultT")
 _running = threading.Lock()
+
+
+class _Compilations:
+    """A thread for each core, which starts a process at its first kernel."""
+
+    def __init__(self) -> None:
+        self.started: list[Future[None]] = []
+        self._threads = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
+        self._processes: dict[int, CompilingProcess] = {}
+
+    def __call__(self, kernel: _core.MissingKernel) -> None:
+        self.started.append(self._threads.submit(self._load, kernel))
+
+    def _load(self, kernel: _core.MissingKernel) -> None:
+        if source := kernel.for_nvrtc():
+            if (thread := threading.get_ident()) not in self._processes:
+                self._processes[thread] = CompilingProcess()
+            self._processes[thread].compile(*source)
+        kernel.load()
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+        for process in self._processes.values():
+            process.close()
 
 
 def precompile(step: Callable[[], ResultT]) -> ResultT:
@@ -29,25 +54,21 @@ def precompile(step: Callable[[], ResultT]) -> ResultT:
         raise DTypeError(f"step is a {type(step).__name__}, but must be a function that runs the model")
     if not _running.acquire(blocking=False):
         raise ArgumentError("precompile is already running; put all the work in one step")
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)))
-    compilations: list[Future[None]] = []
-
-    def start(kernel: _core.MissingKernel) -> None:
-        compilations.append(pool.submit(kernel.load))
-
+    compilations = _Compilations()
     try:
-        _core.defer_kernels(start)
+        _core.defer_kernels(compilations)
         try:
             result = step()
         finally:
             _core.defer_kernels(None)
         with progress_bar() as progress:
-            for done in progress.track(as_completed(compilations), len(compilations), description="Compiling kernels"):
+            started = compilations.started
+            for done in progress.track(as_completed(started), len(started), description="Compiling kernels"):
                 done.result()
         return result
     finally:
         _running.release()
-        pool.shutdown(cancel_futures=True)
+        compilations.close()
 
 
 def compute_with_pytorch(

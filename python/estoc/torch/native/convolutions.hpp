@@ -10,6 +10,11 @@ namespace estoc::aten {
 // A convolution of one axis runs as one of two, with a height of 1.
 inline Tensor with_two_axes(const Tensor& images) { return images.dim() == 3 ? images.unsqueeze(2) : images; }
 
+// What `suggest_memory_format` would say after `contiguous(format)`. With one channel or one pixel that copies nothing.
+inline at::MemoryFormat suggested_once_in(at::MemoryFormat format, const Tensor& tensor) {
+  return tensor.is_contiguous(format) ? tensor.suggest_memory_format() : format;
+}
+
 class Convolution {
  public:
   explicit Convolution(Attempt& attempt)
@@ -87,8 +92,10 @@ class Convolution {
       return false;
     }
     format_ = at::native::_determine_backend_memory_format(x, weight_, backend);
+    is_cudnn_ = backend == ConvBackend::Cudnn || backend == ConvBackend::CudnnTranspose;
+    x_format_ = suggested_once_in(format_, x);
     if (x.scalar_type() != at::kFloat || backend == ConvBackend::CudaDepthwise2d) return true;
-    if (x.is_cuda() && backend != ConvBackend::Cudnn && backend != ConvBackend::CudnnTranspose)
+    if (x.is_cuda() && !is_cudnn_)
       uses_tf32_ = allows_tf32(at::Float32Op::MATMUL);
     else
       uses_tf32_ =
@@ -108,8 +115,18 @@ class Convolution {
     return y_shape_[2] > 0 && y_shape_[3] > 0;
   }
 
+  // Each of cuDNN's passes decides anew, from its two operands as PyTorch has prepared them.
+  [[nodiscard]] at::MemoryFormat format_of_pass(const Tensor& a, const Tensor& b) const {
+    const auto is_channels_last = [&](const Tensor& operand) {
+      const at::MemoryFormat format =
+          &operand == &x_ ? x_format_ : suggested_once_in(&operand == &weight_ ? format_ : x_format_, operand);
+      return format == at::MemoryFormat::ChannelsLast;
+    };
+    return !is_cudnn_ || is_channels_last(a) || is_channels_last(b) ? format_ : at::MemoryFormat::Contiguous;
+  }
+
   Reason run(bridge::Operation pass, const Tensor& a, const Tensor& b, at::IntArrayRef shape, const Tensor& bias = {}) {
-    const Tensor d = new_tensor(shape, a.scalar_type(), attempt_.device, format_);
+    const Tensor d = new_tensor(shape, a.scalar_type(), attempt_.device, format_of_pass(a, b));
     bridge::Call call{
         .operation = pass, .a = input_array(a), .b = input_array(b), .d = output_array(d), .window = window_};
     if (bias.defined()) call.bias = input_array(bias);
@@ -125,13 +142,13 @@ class Convolution {
 
   Attempt& attempt_;
   const Arguments& arguments_;
-  bool transposed_, uses_tf32_ = false;
+  bool transposed_, is_cudnn_ = false, uses_tf32_ = false;
   std::int64_t rank_ = 0;
   Tensor x_, weight_, bias_;
   bridge::Window window_{};
   Pair output_padding_{};
   at::DimVector y_shape_;
-  at::MemoryFormat format_ = at::MemoryFormat::Contiguous;
+  at::MemoryFormat format_ = at::MemoryFormat::Contiguous, x_format_ = format_;
 };
 
 inline Reason convolution(Attempt& attempt) { return Convolution(attempt).forward(); }

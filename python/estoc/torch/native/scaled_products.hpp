@@ -83,6 +83,7 @@ inline Reason set_scales(bridge::Call& call, const Attempt& attempt, at::ScalarT
   } else if (scales.may_be(RowWise, RowWise) && is_dense(of_a, {m, 1}) && is_dense(of_b, {1, n})) {
     if (!is_half(result_type) || call.b.type != bridge::Type::e4m3) return reasons::types;
   } else {
+    if (call.a.type != bridge::Type::e4m3 || call.b.type != bridge::Type::e4m3) return reasons::types;
     of_b = block_scales_of_b(scales, k / 128, n);
     const bool is_taken = k % 128 == 0 && m % 4 == 0 && has_columns(of_a, m, k / 128, m) && of_b.defined();
     if (!is_taken || call.math == bridge::Math::fp8_fast || attempt.arguments.has(Role::bias)) return reasons::scales;
