@@ -28,10 +28,12 @@ def main() -> None:
     images = torch.randn(64, 8, 16, 16, device=device).contiguous(memory_format=torch.channels_last)
     labels = torch.randint(16, (64,), device=device)
 
-    model = estoc.torch.convert(copy.deepcopy(plain))
+    with estoc.torch.enable(device):
+        losses = train(copy.deepcopy(plain), images, labels)
 
-    losses, plain_losses = train(model, images, labels), train(plain, images, labels)
+    plain_losses = train(plain, images, labels)
     print(f"On {device}, the loss fell from {losses[0]:.3f} to {losses[-1]:.3f}; PyTorch's to {plain_losses[-1]:.3f}.")
+    print(estoc.torch.report())
     torch.testing.assert_close(losses, plain_losses, rtol=0.03, atol=0.01)
     assert losses[-1] < losses[0] / 2
 

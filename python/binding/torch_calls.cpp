@@ -125,7 +125,12 @@ class TorchCalls {
     if (!is_channels_last && !(is_contiguous(*images) && is_contiguous(*filters))) return nb::none();
     Conv2dCall call{.a = *images, .b = *filters, .bias = addend};
     set_geometry(call, geometry);
-    const Dims shape = detail::result_shape_of(detail::common_part(call), detail::kind_of(call, unnamed_result));
+    Dims shape;
+    try {
+      shape = detail::result_shape_of(detail::common_part(call), detail::kind_of(call, unnamed_result));
+    } catch (const ArgumentError&) {
+      return nb::none();
+    }
     return run_into_new(call, x, shape, is_channels_last ? channels_last_strides(shape) : dense_strides(shape),
                         activation, slope, math);
   }

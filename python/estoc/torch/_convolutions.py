@@ -138,10 +138,15 @@ class Conv2d(_Pass):
     def shape_of(
         x_shape: Shape, w_shape: Shape, stride: Pair, padding: Pair, dilation: Pair, groups: int
     ) -> tuple[int, ...]:
-        if len(x_shape) != 4 or len(w_shape) != 4 or x_shape[1] != w_shape[1] * groups:
+        if len(x_shape) != 4 or len(w_shape) != 4:
             raise ArgumentError(
                 f"x is {tuple(x_shape)} and weight is {tuple(w_shape)}, "
                 f"but they must be (N, C, H, W) and (K, C / groups, R, S), where groups is {groups}"
+            )
+        if x_shape[1] != w_shape[1] * groups:
+            raise ArgumentError(
+                f"x {tuple(x_shape)} has {x_shape[1]} channels but w {tuple(w_shape)} has {w_shape[1] * groups}, "
+                f"where groups is {groups}; they must be (N, C, H, W) and (K, C / groups, R, S)"
             )
         if min(stride) < 1:
             raise ArgumentError(f"stride is {tuple(stride)}, but each must be at least 1")

@@ -70,7 +70,7 @@ class Attempt {
     call.batch_invariant = settings_.batch_invariant && call.operation != bridge::Operation::wgrad;
     if (device.is_cuda()) {
       const auto* const cuda = c10::impl::getDeviceGuardImpl(at::kCUDA);
-      call.location = device.index();
+      call.location = std::uint8_t(device.index());
       call.stream = cuda->getStreamNativeHandle(cuda->getStream(device));
       call.allocate = Workspace::allocate;
       call.allocator = &workspace;
