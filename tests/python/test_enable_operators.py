@@ -217,10 +217,11 @@ def test_random_calls_on_the_emulator(monkeypatch):
 
 @on_a_gpu
 @pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("taps", [1, 3])
 @pytest.mark.parametrize(("channels", "filters"), [(1, 4), (4, 1), (1, 1)])
-def test_memory_formats_that_one_channel_leaves_open(channels, filters, transposed, kind):
-    shapes = [(2, channels, 6, 6), (channels, filters, 3, 3) if transposed else (filters, channels, 3, 3)]
-    shapes.append((2, filters, *[8 if transposed else 4] * 2))
+def test_memory_formats_that_one_channel_leaves_open(channels, filters, taps, transposed, kind):
+    shapes = [(2, channels, 6, 6), (*((channels, filters) if transposed else (filters, channels)), taps, taps)]
+    shapes.append((2, filters, *[5 + taps if transposed else 7 - taps] * 2))
     options = [filters], [1, 1], [0, 0], [1, 1], transposed, [0, 0], 1, [True] * 3
 
     def passes(x, weight, dy):

@@ -113,7 +113,7 @@ def test_converting_again_sets_the_math():
 @pytest.mark.parametrize("device", REAL_DEVICES)
 def test_model_made_on_meta_and_moved_later(device):
     with torch.device("meta"):
-        model = estoc.torch.convert(small_model())
+        model = estoc.torch.convert(small_model(), math="exact")
     assert model(IMAGES.to("meta")).shape == (2, 8)
     model.load_state_dict(small_model().state_dict(), assign=True)
     model.to(device, torch.float32, memory_format=torch.channels_last)

@@ -110,6 +110,14 @@ def test_compiles_as_one_node(case, random):
     assert counts == {1}
 
 
+@pytest.mark.thorough
+def test_gradients_ignore_pytorchs_tf32_switches(random, monkeypatch):
+    monkeypatch.setenv("ESTOC_DEVICE", "emulator:sm90")
+    assert torch.backends.cudnn.allow_tf32
+    case = CASES["dgrad"]
+    assert_same_gradients(case.call, case.formula, tensors_of(case, random, torch.float32), 1e-5)
+
+
 @pytest.mark.parametrize("device", [pytest.param("cpu", marks=in_ci), CUDA])
 @pytest.mark.parametrize("name", ["scales", "epilogue", "groups of rows into out", "conv2d nhwc", "dgrad"])
 def test_inductor(name, device, random):

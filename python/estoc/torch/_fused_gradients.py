@@ -234,7 +234,7 @@ class Gradients:
         self, call: FusedCall, side: int, d_product: Tensor, other: Tensor, form: Form, dtype: torch.dtype
     ) -> Tensor:
         gradient_of = self._operator.gradient_of_b if side == B else self._operator.gradient_of_a
-        math = None if call.math == "fp8_fast" else call.math
+        math = "exact" if call.math in (None, "fp8_fast") else call.math  # estoc's own calls ignore PyTorch's switches
         if call.offsets is not None:
             return gradient_of(d_product.to(dtype), other, form, math, call.offsets)
         if call.is_nhwc:

@@ -38,7 +38,7 @@ def sums_of_groups(rows: Tensor, offsets: Tensor) -> Tensor:
         return grouped_matmul(rows.new_ones(rows.shape[0], 1).mT, rows, offsets, out_dtype=sum_type(rows))
     rows = rows.to(sum_type(rows))  # only this operator has rules for those, and its result has the type of its inputs
     with torch._C._DisableAutocast():
-        return _grouped(rows.new_ones(rows.shape[0], 1).mT, rows, offsets, None)
+        return _grouped(rows.new_ones(rows.shape[0], 1).mT, rows, offsets, "exact")
 
 
 def _rows(x: Tensor) -> Tensor:

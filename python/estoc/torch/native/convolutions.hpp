@@ -117,12 +117,13 @@ class Convolution {
 
   // Each of cuDNN's passes decides anew, from its two operands as PyTorch has prepared them.
   [[nodiscard]] at::MemoryFormat format_of_pass(const Tensor& a, const Tensor& b) const {
-    const auto is_channels_last = [&](const Tensor& operand) {
-      const at::MemoryFormat format =
-          &operand == &x_ ? x_format_ : suggested_once_in(&operand == &weight_ ? format_ : x_format_, operand);
-      return format == at::MemoryFormat::ChannelsLast;
+    using enum at::MemoryFormat;
+    if (!is_cudnn_ || a.scalar_type() == at::kDouble) return format_;
+    const auto format_of = [&](const Tensor& operand) {
+      if (&operand == &weight_) return suggested_once_in(format_, weight_);
+      return &operand == &x_ || !transposed_ ? x_format_ : suggested_once_in(x_format_, operand);
     };
-    return !is_cudnn_ || is_channels_last(a) || is_channels_last(b) ? format_ : at::MemoryFormat::Contiguous;
+    return format_of(a) == ChannelsLast || format_of(b) == ChannelsLast ? ChannelsLast : Contiguous;
   }
 
   Reason run(bridge::Operation pass, const Tensor& a, const Tensor& b, at::IntArrayRef shape, const Tensor& bias = {}) {
