@@ -1,4 +1,4 @@
-"""Checks and times whole models under enable() and convert(), beside plain PyTorch. docs/pytorch.md has the method.
+"""Checks and times whole models under enable() and convert(), beside plain PyTorch. docs/models.md has the method.
 
 It needs torchvision, timm and transformers. The exit status is 1 if a row fails or does not agree.
 """

@@ -69,7 +69,7 @@ def without_tf32() -> Iterator[None]:
 
 
 def exact_outcome(row: Row, model: nn.Module, x: Tensor) -> list[Tensor]:
-    """In float32, or in float64 where PyTorch's own run would be exact float32."""
+    """In exact float32, or in float64 on the CPU, where PyTorch's own run has no TF32."""
     dtype = torch.float64 if DEVICE == "cpu" else torch.float32
     exact = replace(row, precision="default", mode="eager")
     with without_tf32():

@@ -229,7 +229,9 @@ def test_memory_formats_that_one_channel_leaves_open(channels, filters, taps, tr
 
     for formats in itertools.product((torch.contiguous_format, torch.channels_last), repeat=3):
         given = [x.clone(memory_format=each) for x, each in zip(tensors(shapes, kind), formats, strict=True)]
-        assert_on_estoc(kind, passes, *given, rtol=0, atol=1e-3)
+        assert_on_estoc(kind, passes, *given, rtol=0, atol=torch.inf)
+        with estoc.torch.enable(kind):  # the values are the CPU's, since cuDNN misreads some of these layouts
+            torch.testing.assert_close(passes(*given), passes(*(x.cpu() for x in given)), check_device=False)
 
 
 @on_each_kind

@@ -208,6 +208,8 @@ def test_restore():
     assert (repr(model), [set(vars(layer)) for layer in model]) == (text, keys)
     parametrize.remove_parametrizations(model[1], "weight")
     assert [type(layer) for layer in estoc.torch.restore(model)] == [Scaled, nn.Linear, nn.Conv2d]
+    own = type("Own", (estoc.torch.Linear,), {})
+    assert type(estoc.torch.restore(own(2, 2))) is own
 
 
 @pytest.mark.parametrize("device", [pytest.param("cpu", marks=in_ci), CUDA])

@@ -18,6 +18,7 @@ from estoc.torch._sharding import DISTRIBUTED_TYPES
 
 ModelT = TypeVar("ModelT", bound=nn.Module)
 _MOST_NAMES_IN_WARNING = 3
+_originals: dict[type, type] = {Linear: nn.Linear, Conv2d: nn.Conv2d}  # of the converted classes
 _OTHER_PRODUCTS = nn.modules.conv._ConvNd | nn.Bilinear | nn.RNNBase | nn.RNNCellBase
 _NO_PRODUCTS = nn.Embedding | nn.EmbeddingBag | nn.LayerNorm | nn.RMSNorm | parametrize.ParametrizationList
 _NAME_OF_AN_ADDEND = re.compile("bias|embed|pos|token|table")
@@ -58,12 +59,9 @@ def restore(model: ModelT) -> ModelT:
     """Undoes `convert`, in place, and returns the model."""
     _check_model(model)
     for layer in model.modules():
-        if isinstance(layer, Linear | Conv2d):
-            # A converted class has the original as its first base. A user's own subclass of estoc's layers stays.
-            converted = parametrize.type_before_parametrizations(layer)
-            if converted is _converted_class(original := converted.__bases__[0]):
-                _set_class(layer, original)
-                layer.__dict__.pop("_estoc_math", None)
+        if original := _originals.get(parametrize.type_before_parametrizations(layer)):
+            _set_class(layer, original)
+            layer.__dict__.pop("_estoc_math", None)
     return model
 
 
@@ -156,7 +154,9 @@ def _converted_class(original: type) -> type:
     def reduce(layer: nn.Module, protocol: int) -> tuple[Any, ...]:
         return new_layer, (original,), layer.__getstate__()  # pickle cannot find this class by its name
 
-    return type(original.__name__, (original, ours), {"__reduce_ex__": reduce, "__module__": original.__module__})
+    converted = type(original.__name__, (original, ours), {"__reduce_ex__": reduce, "__module__": original.__module__})
+    _originals[converted] = original
+    return converted
 
 
 def new_layer(original: type) -> Any:

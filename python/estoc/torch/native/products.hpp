@@ -47,6 +47,9 @@ template <int a_rank, int b_rank> Reason product(Attempt& attempt) {
     using enum bridge::Activation;
     call.activation = !arguments.flag(Role::use_gelu) ? relu : attempt.device.is_cuda() ? gelu_tanh : gelu;
   }
+  // Whether the overloads with `out_dtype` resize is left to PyTorch.
+  if (arguments.has(Role::out_dtype) && arguments.has(Role::out) && arguments.tensor(Role::out).sizes() != shape)
+    return reasons::shapes;
   attempt.choose_math(call, b_rank > 1 && allows_tf32(at::Float32Op::MATMUL));
   if (const Reason reason = attempt.add_result(shape, result_type)) return reason;
   call.d = output_array(attempt.results[0]);
