@@ -245,6 +245,14 @@ def test_inductor_calls_the_operators_without_the_dispatcher():
         assert f"torch.ops.estoc.{call}.default.compute(" in "".join(sources)
 
 
+@pytest.mark.thorough
+def test_inductors_cpp_wrapper():
+    torch.compiler.reset()
+    compiled = torch.compile(estoc.torch.convert(small_model()), fullgraph=True, options={"cpp_wrapper": True})
+    with torch.no_grad():
+        assert_same([compiled(IMAGES)], [small_model()(IMAGES)])
+
+
 def test_refused_call_changes_nothing():
     model = nn.Sequential(nn.Linear(2, 2), Doubled(2, 2))
     with pytest.raises(estoc.ArgumentError, match="math is 'fast'"):

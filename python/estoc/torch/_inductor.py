@@ -45,6 +45,8 @@ def _lower_to_direct_call(operator: Any, lower: Any, *arguments: Any, **named: A
     from torch._inductor.virtualized import V
 
     result = lower(*arguments, **named)
+    if V.graph.cpp_wrapper:  # it looks the operator up by this name
+        return result
     call = next(call for call in reversed(V.graph.operations) if getattr(call, "op_overload", None) is operator)
     call.python_kernel_name = f"torch.ops.{operator}.compute"
     return result
