@@ -75,9 +75,9 @@ std::optional<Variables> find_variables(const LoadedObject& object) {
     if (ELF64_ST_TYPE(symbol.st_info) != STT_OBJECT || !object.writable.holds(range.begin, range.bytes) ||
         name.starts_with(guard_prefix))
       continue;
-    if (name.find(tag) != name.npos)
-      variables.shared.push_back(range);
-    else if (name.find("N5estoc6detail") > 3)  // what is declared in that namespace is the library's
+    if (name.find(tag) != name.npos) variables.shared.push_back(range);
+    // What is declared in that namespace is the library's, and a reserved name, such as UBSan's cache, the compiler's.
+    else if (name.find("N5estoc6detail") > 3 && !name.starts_with("__"))
       variables.own.push_back(range);
   }
   std::ranges::sort(variables.shared, {}, &Range::begin);
