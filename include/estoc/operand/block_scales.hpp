@@ -42,20 +42,20 @@ template <ScaleLines lines, int depth> class BlockScales {
 
   // Takes what was fetched. A scale outside [2^-64, 2^64), but for 0, sets the top bit of `extremes`.
   ESTOC_DEVICE void take(u32& extremes) {
-    if constexpr (!lines.scaling.exists()) return;
-    ESTOC_UNROLL
-    for (int i = 0; i < fetched; ++i) {
-      // After a plain copy, ptxas would load into another register and at once wait to move the value.
-      held_[i] = is_inside() ? promote<float>(next_[i]) : 0;
-      const u32 magnitude = 2 * reinterpret_bits<u32>(held_[i]);
-      extremes |= magnitude != 0 ? magnitude - (63U << 24) : 0;
+    if constexpr (lines.scaling.exists()) {
+      ESTOC_UNROLL
+      for (int i = 0; i < fetched; ++i) {
+        // After a plain copy, ptxas would load into another register and at once wait to move the value.
+        held_[i] = is_inside() ? promote<float>(next_[i]) : 0;
+        const u32 magnitude = 2 * reinterpret_bits<u32>(held_[i]);
+        extremes |= magnitude != 0 ? magnitude - (63U << 24) : 0;
+      }
     }
   }
 
   ESTOC_DEVICE void fetch_next() {
-    if constexpr (!lines.scaling.exists()) return;
     k_ += stages_shared * depth;
-    fetch();
+    if constexpr (lines.scaling.exists()) fetch();
   }
 
   ESTOC_DEVICE void spread(u32 step) {
