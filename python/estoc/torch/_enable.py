@@ -1,6 +1,7 @@
 """Puts estoc's kernels beneath PyTorch's own operators."""
 
 import threading
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import torch
@@ -34,19 +35,6 @@ def _switch(kind: str, settings: _Settings | None) -> None:
         _enabled[kind] = settings
 
 
-class _Region:
-    """At its end, the device is as it was before `enable`."""
-
-    def __init__(self, kind: str) -> None:
-        self._kind, self._before = kind, _enabled.get(kind)
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *_: object) -> None:
-        _switch(self._kind, self._before)
-
-
 def _kind_of(device: object) -> str:
     kind = str(device).partition(":")[0]
     if kind not in ("cuda", "cpu"):
@@ -60,7 +48,9 @@ def _kind_of(device: object) -> str:
     return kind
 
 
-def enable(device: str | torch.device = "cuda", *, math: Math | None = None, batch_invariant: bool = False) -> _Region:
+def enable(
+    device: str | torch.device = "cuda", *, math: Math | None = None, batch_invariant: bool = False
+) -> ExitStack:
     """From now on, PyTorch's products and convolutions on that kind of device run on estoc, in every thread.
 
     It is also a context manager. The first call on a machine compiles for up to 20 s, with its C++ compiler.
@@ -72,7 +62,8 @@ def enable(device: str | torch.device = "cuda", *, math: Math | None = None, bat
     settings = _Settings(fixed_math_code(math), truth("batch_invariant", batch_invariant))
     kind = _kind_of(device)
     native_library().estoc_clear_report()
-    region = _Region(kind)
+    region = ExitStack()
+    region.callback(_switch, kind, _enabled.get(kind))
     _switch(kind, settings)
     return region
 

@@ -1,17 +1,18 @@
 """How exactly float32 is multiplied: as `math` says, or else as PyTorch's switches say at each call."""
 
 import os
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
 from torch._C import _get_fp32_precision_getter
 
+from estoc import _arguments
 from estoc._errors import ArgumentError
 
 Math = Literal["exact", "tf32", "tf32x3"]
-EXACT, TF32 = 0, 1
-_CODES = {"exact": EXACT, "tf32": TF32, "tf32x3": 2}  # the library's
+_CODES = {name: _arguments.math_code(None if name == "exact" else name) for name in get_args(Math)}
+EXACT, TF32 = _CODES["exact"], _CODES["tf32"]
 _TF32_IS_VETOED = os.environ.get("NVIDIA_TF32_OVERRIDE") == "0"  # cuBLAS and cuDNN obey it over PyTorch's switches
 
 
