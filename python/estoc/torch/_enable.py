@@ -53,7 +53,7 @@ def enable(
 ) -> ExitStack:
     """From now on, PyTorch's products and convolutions on that kind of device run on estoc, in every thread.
 
-    It is also a context manager. The first call on a machine compiles for up to 20 s, with its C++ compiler.
+    It is also a context manager. The first call on a machine compiles for about 10 s, with its C++ compiler.
 
     device: "cuda", or "cpu" for host tensors, which run on the CPU device or where ESTOC_DEVICE says.
     math: "exact", "tf32" or "tf32x3" for float32. None follows PyTorch's TF32 switches at each call.

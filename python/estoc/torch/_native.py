@@ -41,7 +41,7 @@ def _compiler() -> str:
 def _compile() -> bytes:
     compiler = _compiler()
     print(
-        f"estoc: compiling its operators for PyTorch {torch.__version__}, once; up to 20 s", file=sys.stderr, flush=True
+        f"estoc: compiling its operators for PyTorch {torch.__version__}, once; about 10 s", file=sys.stderr, flush=True
     )
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "kernels.so")
