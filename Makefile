@@ -61,7 +61,7 @@ build/torch-2.11: | .venv/.tools
 # What is compiled against PyTorch, or uses its private names, on the oldest release too.
 test-oldest-torch: install .venv/.test-tools build/torch-2.11
 	PYTHONPATH=$(CURDIR)/build/torch-2.11 ESTOC_CACHE_DIR=$(CURDIR)/build/kernel-cache $(BIN)/python -m pytest -q \
-	  -n $(JOBS) --maxprocesses 8 tests/python/test_enable*.py tests/python/test_torch_convert.py tests/python/test_torch_distributed.py
+	  -n $(JOBS) --maxprocesses 8 $(addprefix tests/python/pytorch/,test_enable*.py test_convert.py test_distributed.py)
 
 test-packages: .venv/.check-tools
 	bash .ci/packages
@@ -71,7 +71,7 @@ sanitize: preset-sanitize preset-races
 # Needs a Hopper GPU and the CUDA toolkit.
 sanitize-gpu: install .venv/.test-tools
 	for tool in memcheck synccheck racecheck; do \
-	  compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python -m pytest -q tests/python/test_kernel_families.py || exit; \
+	  compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python -m pytest -q tests/python/kernels/test_kernel_families.py || exit; \
 	done
 
 preset-%: .venv/.tools
@@ -82,7 +82,7 @@ preset-%: .venv/.tools
 # Random calls against float64. For example: make campaign COUNT=20000 FLAGS='--device cuda --seed 7'
 COUNT ?= 2000
 campaign: install .venv/.test-tools
-	ESTOC_CACHE_DIR=$(CURDIR)/build/kernel-cache $(BIN)/python tests/python/campaign.py --count $(COUNT) $(FLAGS)
+	ESTOC_CACHE_DIR=$(CURDIR)/build/kernel-cache $(BIN)/python tests/python/helpers/campaign.py --count $(COUNT) $(FLAGS)
 
 # Each reader of files, for this many seconds. Needs clang-19 and libclang-rt-19-dev.
 SECONDS ?= 60

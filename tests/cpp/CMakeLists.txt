@@ -25,12 +25,12 @@ set(portable conformance/copies.cu conformance/mma.cu conformance/signals.cu con
 estoc_add_kernel_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable}
   conformance/barriers.cu conformance/cluster.cu conformance/matrices.cu conformance/tma.cu conformance/wgmma.cu)
 estoc_add_amd_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable} conformance/gfx942_refusals.cu)
-estoc_add_kernel_program(templates LIBRARIES GTest::gtest_main SOURCES conv_template.cu gemm_template.cu portable_template.cu)
+estoc_add_kernel_program(templates LIBRARIES GTest::gtest_main SOURCES op/conv2d.cu op/gemm.cu op/portable.cu)
 if(ESTOC_TEST_EVERYWHERE)
-  estoc_add_amd_program(templates LIBRARIES GTest::gtest_main SOURCES portable_template.cu)
+  estoc_add_amd_program(templates LIBRARIES GTest::gtest_main SOURCES op/portable.cu)
 endif()
 
-estoc_join_sources(source emulator_tests.cpp planted_bugs.cpp emulator_launch.cpp host_utilities.cpp)
+estoc_join_sources(source emulator_tests.cpp emulator/planted_bugs.cpp emulator/launch.cpp host/utilities.cpp)
 add_executable(emulator_tests ${source})
 target_link_libraries(emulator_tests PRIVATE estoc::emulator GTest::gtest_main)
 target_compile_options(emulator_tests PRIVATE -O1 -Wall -Wextra)
@@ -53,7 +53,7 @@ function(estoc_add_library_test name)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT ESTOC_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
 endfunction()
-estoc_add_library_test(library_tests conv_call.cpp core.cpp gemm_call.cpp planner.cpp tuning.cpp)
+estoc_add_library_test(library_tests api/conv2d.cpp api/gemm.cpp core/arithmetic.cpp plan/planner.cpp plan/tuning.cpp)
 estoc_add_library_test(runtime_tests runtime/contexts_and_failures.cpp runtime/fake_cuda.cpp
   runtime/later_gpus.cpp runtime/threads.cpp)
 target_link_options(runtime_tests PRIVATE -rdynamic -Wl,-soname,libcuda.so.1)
@@ -61,7 +61,7 @@ target_link_options(runtime_tests PRIVATE -rdynamic -Wl,-soname,libcuda.so.1)
 if(ESTOC_TEST_EVERYWHERE AND NOT ESTOC_SANITIZE)
   add_test(NAME driver_declarations COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -I${PROJECT_SOURCE_DIR}/include
     -I${PROJECT_SOURCE_DIR}/src -x c++ -c ${CMAKE_CURRENT_SOURCE_DIR}/runtime/declarations.cu -o declarations.o)
-  set(source ${CMAKE_CURRENT_SOURCE_DIR}/every_target.cu)
+  set(source ${CMAKE_CURRENT_SOURCE_DIR}/op/every_target.cu)
   foreach(gpu sm_80 sm_89 sm_90a sm_100 sm_120)
     add_test(NAME every_target_${gpu} COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -I${PROJECT_SOURCE_DIR}/include -arch=${gpu}
       -Werror all-warnings -cubin ${source} -o every_target_${gpu}.cubin)

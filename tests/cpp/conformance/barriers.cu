@@ -1,6 +1,6 @@
 // The conformance suite runs on a Hopper card and on the emulator. Both must give, bit for bit, what the host works
 // out from the PTX ISA's description of each instruction. This file: indices, and barriers within a block.
-#include "../kernel_support.hpp"
+#include "../helpers/kernel_support.hpp"
 
 namespace estoc::test {
 namespace {

@@ -1,5 +1,5 @@
 // Conformance: cluster barriers and distributed shared memory.
-#include "../kernel_support.hpp"
+#include "../helpers/kernel_support.hpp"
 
 namespace estoc::test {
 namespace {

@@ -1,5 +1,5 @@
 // Conformance: cp.async, loads from global memory, and static shared variables.
-#include "../kernel_support.hpp"
+#include "../helpers/kernel_support.hpp"
 
 namespace estoc::test {
 namespace {

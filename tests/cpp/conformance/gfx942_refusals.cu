@@ -1,5 +1,5 @@
 // What the emulated gfx942 refuses. HIP clang refuses the same instructions when it compiles.
-#include "../kernel_support.hpp"
+#include "../helpers/kernel_support.hpp"
 
 #if defined(ESTOC_EMULATED_GFX942)
 

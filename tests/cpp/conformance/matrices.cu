@@ -1,5 +1,5 @@
 // Conformance: ldmatrix, stmatrix and mma_m16n8k16.
-#include "../kernel_support.hpp"
+#include "../helpers/kernel_support.hpp"
 
 namespace estoc::test {
 namespace {

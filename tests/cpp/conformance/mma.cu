@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "../kernel_support.hpp"
+#include "../helpers/kernel_support.hpp"
 #include "lane_maps.hpp"
 
 namespace estoc::test {

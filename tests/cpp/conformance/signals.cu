@@ -1,5 +1,5 @@
 // Conformance: atomics, and blocks that signal each other through global memory.
-#include "../kernel_support.hpp"
+#include "../helpers/kernel_support.hpp"
 
 namespace estoc::test {
 namespace {

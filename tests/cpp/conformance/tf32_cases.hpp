@@ -1,7 +1,7 @@
 // Floats that tell the ways of rounding to tf32 apart.
 #pragma once
 
-#include "../support.hpp"
+#include "../helpers/support.hpp"
 
 namespace estoc::test {
 

@@ -1,7 +1,7 @@
 // Conformance: TMA, and the driver's limits on tensor maps.
 #include <functional>
 
-#include "../kernel_support.hpp"
+#include "../helpers/kernel_support.hpp"
 #include "tf32_cases.hpp"
 
 namespace estoc::test {

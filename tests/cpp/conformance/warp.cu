@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "../kernel_support.hpp"
+#include "../helpers/kernel_support.hpp"
 #include "tf32_cases.hpp"
 
 namespace estoc::test {

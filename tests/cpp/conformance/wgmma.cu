@@ -1,7 +1,7 @@
 // Conformance: wgmma, through descriptors of every swizzle and both majors, and in every type.
 #include <cstring>
 
-#include "../kernel_support.hpp"
+#include "../helpers/kernel_support.hpp"
 
 namespace estoc::test {
 namespace {

@@ -9,7 +9,7 @@
 
 #include <estoc/estoc.hpp>
 
-#include "../reference.hpp"
+#include "../helpers/gemm_reference.hpp"
 #include "fake_cuda.hpp"
 
 namespace estoc::test {

@@ -1,7 +1,7 @@
 // The header-only template, on a card and on the emulator.
 #include <estoc/op/gemm.hpp>
 
-#include "reference.hpp"
+#include "../helpers/gemm_reference.hpp"
 
 namespace estoc::test {
 namespace {

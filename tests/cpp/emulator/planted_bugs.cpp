@@ -1,7 +1,7 @@
 // One small, correct kernel for each family of instructions, and the emulator's report on each way to break it.
 #include <array>
 
-#include "kernel_support.hpp"
+#include "../helpers/kernel_support.hpp"
 
 namespace estoc::test {
 namespace {

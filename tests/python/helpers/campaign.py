@@ -1,7 +1,7 @@
 """Seeded random calls against float64, between guard bytes.
 
-python tests/python/campaign.py --count 2000
-python tests/python/campaign.py --count 20000 --device cuda
+python tests/python/helpers/campaign.py --count 2000
+python tests/python/helpers/campaign.py --count 20000 --device cuda
 """
 
 import argparse
@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).parents[1] / "cutlass_helpers"))
+sys.path.append(str(Path(__file__).parents[2] / "cutlass_helpers"))
 
 import numpy as np
 

@@ -3,10 +3,10 @@
 
 #include <estoc/estoc.hpp>
 
+#include "../helpers/support.hpp"
 #include "emulator/device.hpp"
 #include "host/tuning_file.hpp"
 #include "jit/cache.hpp"
-#include "support.hpp"
 
 namespace estoc::test {
 namespace {

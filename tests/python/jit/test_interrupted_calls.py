@@ -1,32 +1,16 @@
 """A signal whose handler raises ends a call that compiles or emulates, and leaves the library usable."""
 
 import signal
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import estoc
+from alarms import alarm, interrupt
 from estoc import _core
 from estoc._cache_filling import Kernel, compile_all
 from support import F16, assert_exact, integers, output_of, reference
-
-
-@contextmanager
-def alarm(handler, every=0.05):
-    before = signal.signal(signal.SIGALRM, lambda *_: handler())
-    signal.setitimer(signal.ITIMER_REAL, every, every)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
-
-
-def interrupt():
-    signal.setitimer(signal.ITIMER_REAL, 0)
-    raise KeyboardInterrupt
 
 
 def is_running(pid):

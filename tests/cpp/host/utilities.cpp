@@ -3,7 +3,7 @@
 
 #include <estoc/host/testing.hpp>
 
-#include "support.hpp"
+#include "../helpers/support.hpp"
 
 namespace estoc::test {
 namespace {

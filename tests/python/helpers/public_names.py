@@ -1,6 +1,6 @@
 """Every public name with its signature, one in a line, as tests/api holds them.
 
-python tests/python/public_names.py adds the new ones there. A line is never changed or taken out.
+python tests/python/helpers/public_names.py adds the new ones there. A line is never changed or taken out.
 """
 
 import argparse

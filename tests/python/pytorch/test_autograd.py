@@ -16,7 +16,7 @@ torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 
-from recorded_cases import CASES  # noqa: E402
+from autograd_cases import CASES  # noqa: E402
 
 every_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 E4M3 = torch.float8_e4m3fn

@@ -1,8 +1,8 @@
 // Plans for cards that no emulator stands for.
 #include "plan/planner.hpp"
 
+#include "../helpers/support.hpp"
 #include "plan/missing_instructions.hpp"
-#include "support.hpp"
 
 namespace estoc::test {
 namespace {

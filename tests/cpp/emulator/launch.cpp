@@ -1,7 +1,7 @@
 // What the emulator promises about launches, apart from single instructions.
 #include <cstdlib>
 
-#include "kernel_support.hpp"
+#include "../helpers/kernel_support.hpp"
 
 namespace estoc::test {
 namespace {

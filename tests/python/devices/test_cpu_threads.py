@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import estoc
+from alarms import alarm, interrupt
 from support import F32, assert_exact, integers, reference
-from test_interrupted_calls import alarm, interrupt
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@
 
 #include <estoc/estoc.hpp>
 
-#include "conv_reference.hpp"
+#include "../helpers/conv_reference.hpp"
 
 namespace estoc::test {
 namespace {

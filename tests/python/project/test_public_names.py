@@ -16,4 +16,6 @@ def test_public_names_stay(name, request):
         pytest.skip(f"{CLANG} is not installed")
     released, present = set(path_of(name).read_text().splitlines()), set(LISTS[name]())
     assert sorted(released - present) == [], "these are gone or changed, which breaks users' programs"
-    assert sorted(present - released) == [], "make these private, or promise them: python tests/python/public_names.py"
+    assert sorted(present - released) == [], (
+        "run tests/python/helpers/public_names.py to record these"
+    )

@@ -12,7 +12,7 @@ import pytest
 import estoc
 from estoc._devices import gpu_count
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 F16, BF16, F32, F64 = (np.dtype(kind) for kind in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64))
 S8, U8, S32 = (np.dtype(kind) for kind in (np.int8, np.uint8, np.int32))
 E4M3, E5M2 = np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2)

@@ -6,9 +6,9 @@ import pytest
 
 import estoc
 from estoc import Config
-from repertoire import LAYOUTS, candidates, label
 from strategies import aligned_products, any_products, for_all
 from support import BF16, F16, F32, F64, HOPPERS, THOROUGH, in_ci, needs_gpu, needs_hopper
+from tile_candidates import LAYOUTS, candidates, label
 
 
 @pytest.mark.parametrize("instruction_set", ["avx512", "avx2", "portable"])

@@ -1,7 +1,7 @@
 // The header-only convolutions, on a card and on the emulator.
 #include <estoc/op/conv2d.hpp>
 
-#include "conv_reference.hpp"
+#include "../helpers/conv_reference.hpp"
 
 namespace estoc::test {
 namespace {

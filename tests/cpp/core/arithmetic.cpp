@@ -8,7 +8,7 @@
 #include <estoc/core/overlap.hpp>
 #include <estoc/schedule/tile_order.hpp>
 
-#include "support.hpp"
+#include "../helpers/support.hpp"
 
 namespace estoc::test {
 namespace {

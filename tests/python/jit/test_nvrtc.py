@@ -11,8 +11,8 @@ from conv2d_reference import Problem
 from convolutions import PASSES
 from convolutions import explain as explain_convolution
 from estoc import _core
-from repertoire import LAYOUTS, candidates, label, operands
 from support import BF16, E4M3, E8M0, F16, F32, F64, S8, S32, THOROUGH, in_ci
+from tile_candidates import LAYOUTS, candidates, label, operands
 
 # Input, result, C, alpha, and whether the result and C are aligned.
 VARIANTS = {

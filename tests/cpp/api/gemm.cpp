@@ -3,7 +3,7 @@
 
 #include <estoc/estoc.hpp>
 
-#include "reference.hpp"
+#include "../helpers/gemm_reference.hpp"
 
 namespace estoc::test {
 namespace {

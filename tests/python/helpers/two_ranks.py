@@ -1,4 +1,4 @@
-"""What each of two gloo ranks checks. test_torch_distributed.py starts it under torchrun."""
+"""What each of two gloo ranks checks. pytorch/test_distributed.py starts it under torchrun."""
 
 import copy
 import itertools

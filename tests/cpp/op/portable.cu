@@ -4,7 +4,7 @@
 #include <estoc/op/conv2d.hpp>
 #include <estoc/op/gemv.hpp>
 
-#include "support.hpp"
+#include "../helpers/support.hpp"
 
 namespace estoc::test {
 namespace {
