@@ -31,13 +31,7 @@ add_custom_command(
           -P ${PROJECT_SOURCE_DIR}/cmake/EmbedHeaders.cmake
   DEPENDS ${headers} cmake/EmbedHeaders.cmake)
 
-# Headers take most of the time, so a folder's sources are compiled as one. The CPU's kernels have flags of their own.
-file(GLOB sources CONFIGURE_DEPENDS src/cpu/*.cpp)
-foreach(folder host emulator plan jit cuda)
-  file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/${folder}/*.cpp)
-  estoc_join_sources(${folder}_source ${folder}.cpp ${parts})
-  list(APPEND sources ${${folder}_source})
-endforeach()
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 
 # The planner, the compilers and the devices. It links to no part of CUDA.
 add_library(estoc STATIC ${sources} ${embedded})
@@ -51,15 +45,19 @@ target_link_libraries(estoc PUBLIC estoc::headers PRIVATE Threads::Threads ${CMA
 target_compile_options(estoc PRIVATE -Wall -Wextra -Wno-psabi)
 # GCC takes an included source for a header, and version 12 sees overlaps within std::string.
 target_compile_options(estoc PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-restrict>")
-target_compile_definitions(estoc PRIVATE $<$<BOOL:${ESTOC_SANITIZE}>:ESTOC_SANITIZED>)
-if(ESTOC_PORTABLE_FIBERS)
-  set_source_files_properties(${emulator_source} PROPERTIES COMPILE_DEFINITIONS ESTOC_PORTABLE_FIBERS)
-endif()
-set_source_files_properties(src/cpu/gemv.cpp src/cpu/microkernel.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast")
+target_compile_definitions(estoc PRIVATE
+  $<$<BOOL:${ESTOC_SANITIZE}>:ESTOC_SANITIZED> $<$<BOOL:${ESTOC_PORTABLE_FIBERS}>:ESTOC_PORTABLE_FIBERS>
+  "ESTOC_GCC_FLAGS=\"${ESTOC_EMULATOR_FLAGS_GNU}\"" "ESTOC_CLANG_FLAGS=\"${ESTOC_EMULATOR_FLAGS_Clang}\"")
+# Parsing headers takes most of the time, so each folder is one translation unit. The CPU's kernels have their own flags.
+set_target_properties(estoc PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+foreach(folder api plan jit device/cuda device/emulator)
+  file(GLOB_RECURSE members CONFIGURE_DEPENDS src/${folder}/*.cpp)
+  cmake_path(GET folder FILENAME group)
+  set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${group})
+endforeach()
+set_source_files_properties(src/device/cpu/gemv.cpp src/device/cpu/microkernel.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast")
 # A loop's vectors and its tail could fuse different products, and a row's bits would depend on its place.
-set_source_files_properties(src/cpu/epilogue.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=off")
-set_source_files_properties(${jit_source} PROPERTIES COMPILE_DEFINITIONS
-  "ESTOC_GCC_FLAGS=\"${ESTOC_EMULATOR_FLAGS_GNU}\";ESTOC_CLANG_FLAGS=\"${ESTOC_EMULATOR_FLAGS_Clang}\"")
+set_source_files_properties(src/device/cpu/epilogue.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=off")
 if(ESTOC_SANITIZE)
   separate_arguments(sanitizer_flags UNIX_COMMAND "${ESTOC_SANITIZER_FLAGS}")
   target_compile_options(estoc PUBLIC ${sanitizer_flags})

@@ -3,10 +3,10 @@
 #include <nanobind/stl/string.h>
 
 #include "../estoc/torch/native/bridge.hpp"
-#include "cuda/device.hpp"
+#include "api/call.hpp"
+#include "api/lowering.hpp"
 #include "deferral.hpp"
-#include "host/call.hpp"
-#include "host/lowering.hpp"
+#include "device/cuda/device.hpp"
 #include "jit/cache.hpp"
 #include "plan/missing_instructions.hpp"
 #include "support/interrupt.hpp"

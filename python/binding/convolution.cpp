@@ -4,8 +4,8 @@
 
 #include <cstdlib>
 
+#include "api/call.hpp"
 #include "fusion.hpp"
-#include "host/call.hpp"
 
 namespace estoc::python {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "host/call.hpp"
+#include "api/call.hpp"
 
 namespace estoc::python {
 namespace {

@@ -2,7 +2,7 @@
 // step finds all of a model's kernels without waiting for any.
 #pragma once
 
-#include "host/call_kind.hpp"
+#include "api/call_kind.hpp"
 #include "view.hpp"
 
 namespace estoc::python {

@@ -12,15 +12,15 @@
 
 #include <estoc/estoc.hpp>
 
+#include "api/call.hpp"
+#include "api/lowering.hpp"
 #include "aten_calls.hpp"
 #include "convolution.hpp"
-#include "cpu/instruction_set.hpp"
-#include "cpu/thread_pool.hpp"
-#include "cuda/device.hpp"
 #include "deferral.hpp"
+#include "device/cpu/instruction_set.hpp"
+#include "device/cpu/thread_pool.hpp"
+#include "device/cuda/device.hpp"
 #include "fusion.hpp"
-#include "host/call.hpp"
-#include "host/lowering.hpp"
 #include "jit/cache.hpp"
 #include "jit/cancellable.hpp"
 #include "jit/host_compiler.hpp"

@@ -7,9 +7,9 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "host/devices.hpp"
-#include "host/foreseen_kernels.hpp"
-#include "host/tuning_file.hpp"
+#include "api/devices.hpp"
+#include "api/foreseen_kernels.hpp"
+#include "api/tuning_file.hpp"
 #include "jit/nvrtc.hpp"
 #include "support/environment.hpp"
 

@@ -5,9 +5,9 @@
 
 #include <estoc/op/conv_problem.hpp>
 
+#include "api/call.hpp"
 #include "convolution.hpp"
 #include "deferral.hpp"
-#include "host/call.hpp"
 #include "workspace.hpp"
 
 namespace estoc::python {

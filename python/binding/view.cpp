@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "cuda/driver.hpp"
+#include "device/cuda/driver.hpp"
 
 namespace estoc::python {
 namespace {

@@ -20,15 +20,15 @@ Varies variation_of(const MatrixBatch& source, const GemmPlan& plan, bool is_onl
                      has_aligned_lines(source, Layout::row_major, 2 * size_of(source.dtype));
   if (!pairs) return Varies::both_ways;
   const Geometry g = geometry_of(kernel);
-  if (size_of(source.dtype) != 2 || !g.strip.reads_pieces() || source.columns % 8 != 0 ||
+  if (size_of(source.dtype) != 2 || !g.subtile.reads_vectors() || source.columns % 8 != 0 ||
       !has_aligned_lines(source, Layout::row_major) || !is_only_matrix)
     return Varies::in_pairs;
-  return g.spare_registers ? Varies::held : Varies::in_pieces;
+  return g.spare_registers ? Varies::held : Varies::in_vectors;
 }
 
-Scaling scaling_of(const Step& step, Scaling of_program) { return step.in_f64 ? Scaling::f64 : of_program; }
+ComputeType scaling_of(const Step& step, ComputeType of_program) { return step.in_f64 ? ComputeType::f64 : of_program; }
 
-const char* scalar_of(const Step& step, Scaling of_program) {
+const char* scalar_of(const Step& step, ComputeType of_program) {
   constexpr const char* scalars[] = {"float", "double", "i64"};
   return scalars[int(scaling_of(step, of_program))];
 }
@@ -47,9 +47,9 @@ std::string expression_of(const Step& step, const char* scalar) {
   return call + ')';
 }
 
-Factor factor_of(double value, Scaling scaling) {
-  if (scaling == Scaling::whole) return {.whole = i64(value)};
-  return scaling == Scaling::f64 ? Factor{.f64 = value} : Factor{.f32 = float(value)};
+Factor factor_of(double value, ComputeType scaling) {
+  if (scaling == ComputeType::s64) return {.s64 = i64(value)};
+  return scaling == ComputeType::f64 ? Factor{.f64 = value} : Factor{.f32 = float(value)};
 }
 
 std::size_t offset_of_numbers(const EpilogueProgram& program) {
@@ -60,7 +60,7 @@ std::size_t offset_of_numbers(const EpilogueProgram& program) {
 
 EpilogueKey epilogue_key(const EpilogueProgram& program, const GemmPlan& plan) {
   if (program.steps.empty()) return {};
-  EpilogueKey key{program.steps, {}, program.scaling};
+  EpilogueKey key{program.steps, {}, program.compute_type};
   const auto matrices = std::ranges::count_if(
       program.sources, [](const MatrixBatch& source) { return source.row_stride != 0 && source.column_stride != 0; });
   for (const MatrixBatch& source : program.sources)
@@ -71,14 +71,14 @@ EpilogueKey epilogue_key(const EpilogueProgram& program, const GemmPlan& plan) {
 EpilogueText epilogue_text(const EpilogueKey& key) {
   if (key.steps.empty()) return {"using Epilogue = Identity;\n", ""};
   std::string code = text(
-      "struct Steps {\n  using Scalar = ", scalar_of(key.steps.back(), key.scaling),
+      "struct Steps {\n  using Scalar = ", scalar_of(key.steps.back(), key.compute_type),
       ";\n  static constexpr int number_count = ", std::ranges::count(key.steps, Operation::number, &Step::operation),
       ";\n  ESTOC_DEVICE static Scalar apply(auto sum, auto second, const Factor* numbers");
   for (std::size_t i = 0; i < key.sources.size(); ++i) code += text(", auto source", i);
   code += ") {\n";
   for (std::size_t i = 0; i < key.steps.size(); ++i)
-    code +=
-        text("    const auto v", i, " = ", expression_of(key.steps[i], scalar_of(key.steps[i], key.scaling)), ";\n");
+    code += text("    const auto v", i, " = ", expression_of(key.steps[i], scalar_of(key.steps[i], key.compute_type)),
+                 ";\n");
   code += text("    return v", key.steps.size() - 1, ";\n  }\n};\nusing Epilogue = Fused<Steps");
   for (std::size_t i = 0; i < key.sources.size(); ++i)
     code +=
@@ -95,7 +95,7 @@ void fill_epilogue_arguments(EpilogueArguments& arguments, const GemmProblem& pr
   }
   for (const Step& step : program.steps) {
     if (step.operation != Operation::number) continue;
-    const Factor factor = factor_of(program.numbers[step.operands[0]], scaling_of(step, program.scaling));
+    const Factor factor = factor_of(program.numbers[step.operands[0]], scaling_of(step, program.compute_type));
     std::memcpy(arguments.bytes + offset_of_numbers(program) + step.operands[0] * sizeof factor, &factor,
                 sizeof factor);
   }

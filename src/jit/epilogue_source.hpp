@@ -18,7 +18,7 @@ struct EpilogueKey {
   };
   std::vector<Step> steps;
   std::vector<Source> sources;
-  Scaling scaling = Scaling::f32;
+  ComputeType compute_type = ComputeType::f32;
   bool operator==(const EpilogueKey&) const = default;
 };
 

@@ -22,7 +22,7 @@ std::string stencil(const ConvVariant& conv, const char* within, const char* bet
 }
 
 std::string spelled(const ConvVariant& conv) {
-  return text(std::boolalpha, "{true, ConvPass::", name_of(conv.pass), ", ", conv.residues, ", ", conv.reuses_taps,
+  return text(std::boolalpha, "{true, ConvPass::", name_of(conv.pass), ", ", conv.stride_phases, ", ", conv.reuses_taps,
               ", false, {", stencil(conv, ", ", "}, {"), "}, ", conv.overlaps_stages, "}");
 }
 
@@ -63,7 +63,7 @@ std::string kernel_name(const KernelSpec& spec) {
       {c.reduction == Reduction::serial, "_serial"},
       {c.reduction == Reduction::stream_k, "_streamk"},
       {c.reduction == Reduction::cluster, c.split_k > 4 ? "_split8" : "_split4"},
-      {v.conv.residues, "_residues"},
+      {v.conv.stride_phases, "_phases"},
       {v.conv.reuses_taps, "_reuse"},
       {v.conv.overlaps_stages, "_overlap"},
       {v.gated, "_gated"},
@@ -116,7 +116,7 @@ KernelSource source_of(const KernelKey& key) {
   if (key.kind == KernelKind::finish)
     return bandwidth_source(
         text("estoc_finish_", in.sum() == DType::f32 ? "" : text(name_of(in.sum()), '_'), name_of(spec.output)), key,
-        "const FinishArguments arguments, const Epilogue epilogue",
+        "const SplitKReduceArguments arguments, const Epilogue epilogue",
         text("finish<", type_of(in.sum()), ", ", type_of(spec.output), is_integer(in.a) ? ", i64" : "",
              ">(arguments, epilogue)"));
   const bool listed = spec.variant.listed, conv = spec.variant.conv.on,

@@ -35,7 +35,7 @@ constexpr double window_cached_bytes = 2.31e6, window_miss_share = 0.0242;
 constexpr double hidden_bytes = 3.47e6, evicted_sums_share = 0.565;
 
 // The epilogue. Results are those of one thread, and the shares are those that no main loop hides.
-constexpr double between_tiles_cycles = 218, cycles_per_strip = 118, source_cycles_per_strip = 1090;
+constexpr double between_tiles_cycles = 218, cycles_per_subtile = 118, source_cycles_per_subtile = 1090;
 constexpr double cycles_per_instruction = 1.85, few_registers_loss = 0.147;
 constexpr double element_store_cycles = 20.8, realigned_store_cycles = 8.74, narrow_realigned_store_cycles = 19.5;
 constexpr double scattered_store_cycles = 7.93, drain_cycles_per_byte = 0.0258, shared_tpc_drain_loss = 0.195;
@@ -43,8 +43,8 @@ constexpr double deferred_share = 0.561, pingpong_share = 0.233, short_pingpong_
 
 // The start, and the ways of sharing out work.
 constexpr double late_start_us = 0.186, in_step_start_us = 0.227, first_step_share = 1.29;
-constexpr double crowding_loss = 0.126, sliced_crowding_loss = 0.0762, residue_imbalance = 0.387;
-constexpr double cluster_slice_us = 0.0711, inbox_bytes_per_us = 0.0213e6;
+constexpr double crowding_loss = 0.126, sliced_crowding_loss = 0.0762, stride_phase_imbalance = 0.387;
+constexpr double cluster_slice_us = 0.0711, reduce_buffer_bytes_per_us = 0.0213e6;
 constexpr double stream_us = 5.86, take_in_bytes_per_us = 0.0643e6;
 
 class HopperCost {
@@ -88,14 +88,14 @@ class HopperCost {
   }
 
   [[nodiscard]] bool is_wgrad() const { return g_.conv.on && g_.conv.pass == ConvPass::wgrad; }
-  [[nodiscard]] int cluster_slices() const { return g_.inbox.exists() ? config_.split_k : 1; }
+  [[nodiscard]] int cluster_slices() const { return g_.reduce_buffer.exists() ? config_.split_k : 1; }
   [[nodiscard]] double taps() const { return g_.depth * g_.inputs.bytes() / 128.0; }
   // Such a block can set itself up beside the last kernel's, but may also have to share its multiprocessor.
   [[nodiscard]] bool fits_twice() const { return g_.shared_bytes <= hopper_half_shared_bytes; }
   [[nodiscard]] bool shares_tpcs(double blocks) const { return 2 * blocks > request_.hardware.multiprocessors; }
   // The tiles of a weight gradient's slice.
   [[nodiscard]] bool run_in_step() const {
-    return g_.a_major == arch::Major::mn && config_.split_k > 1 && !g_.inbox.exists();
+    return g_.a_major == arch::Major::mn && config_.split_k > 1 && !g_.reduce_buffer.exists();
   }
 
   // The share of an operand's lines that TMA must fill up with zeros.
@@ -178,21 +178,21 @@ class HopperCost {
   // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
   [[nodiscard]] double multiply_cycles() const {
     const bool alone = g_.tile_warps == 4, turns = g_.inputs.bytes() == 4 && g_.a_major == arch::Major::mn;
-    const double loss = (g_.cluster_blocks() > 1 ? pair_loss : 0) + (g_.strip.slabs > 2 ? tall_loss : 0) +
-                        (g_.promoted && g_.strip.slabs > 1 ? promoted_slab_loss : 0) + (g_.stream_k ? stream_loss : 0) +
-                        (spec_.leaves_sums() ? slice_loss : 0) +
+    const double loss = (g_.cluster_blocks() > 1 ? pair_loss : 0) + (g_.subtile.slabs > 2 ? tall_loss : 0) +
+                        (g_.promoted && g_.subtile.slabs > 1 ? promoted_slab_loss : 0) +
+                        (g_.stream_k ? stream_loss : 0) + (spec_.leaves_sums() ? slice_loss : 0) +
                         (turns ? turning_loss * (256.0 / std::max(g_.columns, 64) - 1) : 0) +
                         (g_.conv.reuses_taps ? reuse_multiply_loss * 128 / g_.columns : 0);
     return taps() * std::max({g_.rows * g_.columns / 32.0, g_.rows / 64.0 * (64 + g_.columns), shortest_step_cycles}) *
                (1 + loss) +
-           (g_.promoted && alone ? g_.strip.slabs * g_.columns : 0);
+           (g_.promoted && alone ? g_.subtile.slabs * g_.columns : 0);
   }
 
   // For each block.
   [[nodiscard]] double l2_us() const {
     const double us = 128 * (l2_lines_of(a_) + l2_lines_of(b_)) / l2_bytes_per_us;
     if (!g_.conv.on || is_wgrad()) return us;
-    const double readers = g_.conv.residues ? 4 : std::min(load_.across, 4.0);
+    const double readers = g_.conv.stride_phases ? 4 : std::min(load_.across, 4.0);
     const double own_lines = lines_of(a_) * (cluster_slices() > 1 ? sliced_window_share : 1);
     return std::max(us, 128 * own_lines / std::pow(readers, sharing_exponent) / own_pixel_bytes_per_us);
   }
@@ -218,10 +218,11 @@ class HopperCost {
 
   [[nodiscard]] double last_wave_us(double left_over) const {
     if (left_over == 0) return 0;
-    const StreamShares shares =
-        g_.stream_k ? stream_shares(spec_, request_.batches, request_.m, request_.n, request_.k, int(width_))
-                    : StreamShares();
-    if (shares.pieces() == 0) return load_.steps * step_us(left_over) * (g_.conv.residues ? 1 + residue_imbalance : 1);
+    const StreamKPartition shares =
+        g_.stream_k ? stream_k_partition(spec_, request_.batches, request_.m, request_.n, request_.k, int(width_))
+                    : StreamKPartition();
+    if (shares.partial_tiles() == 0)
+      return load_.steps * step_us(left_over) * (g_.conv.stride_phases ? 1 + stride_phase_imbalance : 1);
     return load_.steps * shares.tiles / shares.workers.value * step_us(shares.workers.value * g_.cluster_blocks()) +
            stream_us + 4.0 * g_.rows * g_.columns * (shares.squares - 1) / take_in_bytes_per_us;
   }
@@ -235,37 +236,38 @@ class HopperCost {
   [[nodiscard]] double cluster_split_us() const {
     const double slices = cluster_slices();
     if (slices == 1) return 0;
-    return cluster_slice_us * slices + 4.0 * g_.rows * g_.columns * (slices - 1) / slices / inbox_bytes_per_us;
+    return cluster_slice_us * slices + 4.0 * g_.rows * g_.columns * (slices - 1) / slices / reduce_buffer_bytes_per_us;
   }
 
   // For one result of a thread.
   [[nodiscard]] double store_cycles() const {
-    const StripShape& strip = g_.strip;
-    if (strip.scattered) return scattered_store_cycles;
-    if (strip.aligned) return 0;
-    if (!strip.realigns()) return element_store_cycles;
-    return strip.width() < 64 ? narrow_realigned_store_cycles : realigned_store_cycles;
+    const SubtileShape& subtile = g_.subtile;
+    if (subtile.scattered) return scattered_store_cycles;
+    if (subtile.aligned) return 0;
+    if (!subtile.realigns()) return element_store_cycles;
+    return subtile.width() < 64 ? narrow_realigned_store_cycles : realigned_store_cycles;
   }
 
   [[nodiscard]] double epilogues_us(double waves, double tile_us) const {
-    const StripShape& strip = g_.strip;
-    const double columns = std::min<double>(swaps_operands(spec_) ? load_.m : load_.n, strip.columns);
-    const double strips = strip.slabs * std::ceil(columns / strip.width()), results = strips * strip.width() / 2;
+    const SubtileShape& subtile = g_.subtile;
+    const double columns = std::min<double>(swaps_operands(spec_) ? load_.m : load_.n, subtile.columns);
+    const double subtiles = subtile.slabs * std::ceil(columns / subtile.width()),
+                 results = subtiles * subtile.width() / 2;
     const double sharers = g_.tile_warps / 4.0;
     double fused = 0;
     if (!spec_.leaves_sums()) {
-      const bool held = g_.spare_registers && strip.reads_pieces() && strip.layout == Layout::row_major;
+      const bool held = g_.spare_registers && subtile.reads_vectors() && subtile.layout == Layout::row_major;
       fused = results * request_.instructions * cycles_per_instruction * sharers *
                   (g_.accumulators > 160 ? 1 + few_registers_loss : 1) +
-              (request_.source_bytes != 0 && !held ? strips * source_cycles_per_strip : 0);
+              (request_.source_bytes != 0 && !held ? subtiles * source_cycles_per_subtile : 0);
     }
-    const double storing = results * store_cycles() * sharers + strips * cycles_per_strip;
+    const double storing = results * store_cycles() * sharers + subtiles * cycles_per_subtile;
     const double whole = between_tiles_cycles + fused + storing;
     const double pingpong_left = load_.steps <= g_.stages ? short_pingpong_share : pingpong_share;
     const double between = g_.pingpong       ? whole * pingpong_left
                            : g_.defer_stores ? whole - std::min(storing * (1 - deferred_share), tile_us * cycles_per_us)
                                              : whole;
-    const double last_bytes = results * 32 * g_.tile_warps * size_of(strip.type) / cluster_slices();
+    const double last_bytes = results * 32 * g_.tile_warps * size_of(subtile.type) / cluster_slices();
     const double last = last_tile_share * (fused + storing) +
                         drain_cycles_per_byte * last_bytes * (shares_tpcs(load_.tiles) ? 1 + shared_tpc_drain_loss : 1);
     return ((waves - 1) * between + last) / cycles_per_us;

@@ -59,12 +59,12 @@ Load::Load(const Request& request, const KernelSpec& spec, double slices)
   if (spec.leaves_sums()) result_bytes = 0;
 }
 
-// Windows overlap, so memory sees only the arrays. Residues share out the taps.
+// Windows overlap, so memory sees only the arrays. Stride phases share out the taps.
 void Load::take_windows(const Request& request, const ConvShape& shape, const KernelSpec& spec) {
   const ImplicitGemm product(shape, spec);
-  if (product.residues > 1)
-    steps *=
-        double(shape.taps()) / double(product.residues * product.windows.h.taps.count * product.windows.w.taps.count);
+  if (product.stride_phases > 1)
+    steps *= double(shape.taps()) /
+             double(product.stride_phases * product.windows.h.taps.count * product.windows.w.taps.count);
   const bool dgrad = shape.pass == ConvPass::dgrad, wgrad = shape.pass == ConvPass::wgrad;
   const double x_share = dgrad ? 1 : std::min(1.0, double(shape.taps()) / double(shape.h.stride * shape.w.stride));
   const double x =

@@ -18,7 +18,7 @@ Decision decision_for(const GemmProblem& problem, const Request& request, const 
   const int multiprocessors = request.hardware.multiprocessors;
   GemmPlan plan = request.conv ? plan_steps(*request.conv, request.forms, spec, multiprocessors)
                                : plan_steps(problem, request.forms, spec, multiprocessors);
-  if (!plan.finishes) plan.kernel = with_inbox_if_free(plan.kernel);
+  if (!plan.finishes) plan.kernel = with_reduce_buffer_if_free(plan.kernel);
   return {plan, choice.config, multiprocessors, choice.tuned};
 }
 

@@ -72,7 +72,7 @@ Request Request::as_tiled_by(const KernelSpec& spec) const {
   tiled.m = product.m;
   tiled.n = product.n;
   tiled.k = product.k;
-  tiled.batches = conv->shape.groups * product.residues;
+  tiled.batches = conv->shape.groups * product.stride_phases;
   return tiled;
 }
 

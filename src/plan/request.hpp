@@ -20,7 +20,7 @@ struct Request {
   bool sum_may_wrap = true;
 
   [[nodiscard]] KernelSpec spec_for(const Config& config) const;  // completed
-  // With the extents that this kernel works on, which for a convolution depend on it. Residues count as batches.
+  // With the extents that this kernel works on, which for a convolution depend on it. Stride phases count as batches.
   [[nodiscard]] Request as_tiled_by(const KernelSpec& spec) const;
   bool operator==(const Request&) const = default;
 };

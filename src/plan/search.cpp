@@ -171,7 +171,8 @@ class Search {
         given_.tile.n == 0)
       return false;
     // So does a strided dgrad with more than a light epilogue.
-    if (g.conv.residues && !kernel.light_epilogue && g.accumulators >= 192 && given_.tile.m == 0 && given_.tile.n == 0)
+    if (g.conv.stride_phases && !kernel.light_epilogue && g.accumulators >= 192 && given_.tile.m == 0 &&
+        given_.tile.n == 0)
       return false;
     if (asked_.wanted.config == Config{} && g.schedule != Schedule::depthwise && tiles() > max_gpu_extent) return false;
     KernelSpec spec = last_;
@@ -212,7 +213,8 @@ class Search {
   void consider_stream_k(Config config) {
     if (!may_split() || given_.reduction != Reduction::automatic) return;
     const int multiprocessors = request_.hardware.multiprocessors;
-    if (stream_shares(last_, tiled_.batches, tiled_.m, tiled_.n, tiled_.k, multiprocessors).pieces() == 0) return;
+    if (stream_k_partition(last_, tiled_.batches, tiled_.m, tiled_.n, tiled_.k, multiprocessors).partial_tiles() == 0)
+      return;
     const KernelSpec unshared = last_;
     config.reduction = Reduction::stream_k;
     consider(config);

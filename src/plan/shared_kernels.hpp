@@ -11,7 +11,7 @@ inline bool is_plain_wgmma(const KernelSpec& kernel) {
 }
 
 // A small tile's kernel that a cluster can split K with serves as well unsplit.
-inline KernelSpec with_inbox_if_free(const KernelSpec& kernel) {
+inline KernelSpec with_reduce_buffer_if_free(const KernelSpec& kernel) {
   const Config& config = kernel.config;
   if (!is_plain_wgmma(kernel) || config.schedule != Schedule::cooperative || config.cluster != ClusterShape{1, 1} ||
       config.reduction != Reduction::parallel || config.tile.m * config.tile.n > most_sums_beside_stages)

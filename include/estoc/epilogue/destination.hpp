@@ -28,7 +28,7 @@ template <bool scattered> struct Destination {
 template <bool scattered, class Arguments>
 ESTOC_DEVICE Destination<scattered> destination_of(const Arguments& arguments, const Work& work, Coordinate origin) {
   if constexpr (scattered)
-    return {arguments.d, origin, work.output, work.rows, work.columns, {arguments.a.windows, work.residue}};
+    return {arguments.d, origin, work.output, work.rows, work.columns, {arguments.a.windows, work.stride_phase}};
   else
     return {arguments.d, origin, work.output, work.rows, work.columns};
 }

@@ -10,7 +10,7 @@ namespace estoc::detail {
 union Factor {
   float f32;
   double f64;
-  i64 whole;
+  i64 s64;
 
   template <class Scalar> [[nodiscard]] ESTOC_HOST_DEVICE Scalar as() const {
     if constexpr (is_same<Scalar, float>)
@@ -18,14 +18,14 @@ union Factor {
     else if constexpr (is_same<Scalar, double>)
       return f64;
     else
-      return whole;
+      return s64;
   }
 };
 
 // How an array changes within one matrix of the result. With `in_pairs` it changes both ways, and two neighbours in a
-// row are always one aligned load; with `in_pieces`, eight of 16 bits. With `held` a tile of those also fits the
+// row are always one aligned load; with `in_vectors`, eight of 16 bits. With `held` a tile of those also fits the
 // registers that the main loop can spare.
-enum class Varies { never, by_row, by_column, both_ways, in_pairs, in_pieces, held };
+enum class Varies { never, by_row, by_column, both_ways, in_pairs, in_vectors, held };
 
 // A kernel takes only as many as it reads. Where it computes the transposed product, the sources come transposed.
 template <int source_count, int number_count> struct FusedArguments {

@@ -131,7 +131,8 @@ template <int batch, class Total, class Sum> ESTOC_DEVICE Total add_slices(const
 
 // A thread reads whole sectors of one row, and a warp writes neighbouring rows of each column.
 template <class Sum, class D, class Total, class Epilogue>
-ESTOC_DEVICE void finish_transposed_run(const FinishArguments& arguments, const Epilogue& epilogue, Coordinate at) {
+ESTOC_DEVICE void finish_transposed_run(const SplitKReduceArguments& arguments, const Epilogue& epilogue,
+                                        Coordinate at) {
   constexpr int each = 16 / sizeof(Sum), pieces = transposed_run_bytes / 16;
   at.column *= pieces * each;
   const auto* const from = reinterpret_cast<const Vector<Sum, each>*>(arguments.partial.address<const Sum>(at));
@@ -149,7 +150,7 @@ ESTOC_DEVICE void finish_transposed_run(const FinishArguments& arguments, const 
 
 // With a `Total` of i64, integer slices add up without wrapping.
 template <class Sum, class D, class Total = Sum, class Epilogue>
-ESTOC_DEVICE void finish(const FinishArguments& arguments, const Epilogue& epilogue) {
+ESTOC_DEVICE void finish(const SplitKReduceArguments& arguments, const Epilogue& epilogue) {
   for_own_pieces(arguments.grid, [&](Coordinate piece) {
     if (arguments.transposed_columns != 0) return finish_transposed_run<Sum, D, Total>(arguments, epilogue, piece);
     Coordinate at = arguments.lines_are_columns ? Coordinate{piece.batch, piece.column, piece.row} : piece;

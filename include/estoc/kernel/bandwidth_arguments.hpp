@@ -2,7 +2,7 @@
 #pragma once
 
 #include <estoc/core/view.hpp>
-#include <estoc/schedule/group_offsets.hpp>
+#include <estoc/scheduler/group_offsets.hpp>
 
 namespace estoc::detail {
 
@@ -49,7 +49,7 @@ struct ClearRestArguments {
 };
 
 // Sums the slices of a split K in order, and applies the epilogue. With no slices it serves an empty K.
-struct FinishArguments {
+struct SplitKReduceArguments {
   LineGrid grid;  // a piece is one element, or `transposed_run_bytes` of a row of sums
   StridedView partial, d;
   i64 slice_stride;

@@ -59,7 +59,7 @@ template <Geometry g, class Arguments> struct DirectTerms {
 
   ESTOC_DEVICE int add_tap(Sum& sum, int position, int channel, int k) const {
     const Windows& windows = arguments.a.windows;
-    const auto taps = Taps<g.conv.residues>::of(windows, unhoisted(work.residue, k));
+    const auto taps = Taps<g.conv.stride_phases>::of(windows, unhoisted(work.stride_phase, k));
     const Pixel corner = windows.corner(position);
     TapIndex tap = taps.at(windows, k);
     const int to_next_tap = lesser(run - k % run, int(windows.tap_pitch.value) - tap.channel);

@@ -5,7 +5,7 @@
 #include <estoc/epilogue/functors.hpp>
 #include <estoc/kernel/geometry.hpp>
 #include <estoc/operand/matrix_argument.hpp>
-#include <estoc/schedule/tile_order.hpp>
+#include <estoc/scheduler/tile_order.hpp>
 #include <estoc/tile/gemv.hpp>
 
 namespace estoc::detail {

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <estoc/epilogue/staging_shape.hpp>
-#include <estoc/epilogue/strip_shape.hpp>
+#include <estoc/epilogue/subtile_shape.hpp>
 #include <estoc/kernel/warp_layout.hpp>
 #include <estoc/operand/windows.hpp>
-#include <estoc/schedule/tile_order.hpp>
+#include <estoc/scheduler/tile_order.hpp>
 
 namespace estoc::detail {
 
@@ -42,10 +42,10 @@ struct Geometry {
   int consumer_warps;
   int producer_registers, consumer_registers;  // 0 when none change hands
   bool spare_registers;                        // for a whole tile of 16-bit values
-  bool defer_stores;                           // a tile's strips leave during the next tile's main loop
-  StripShape strip;
-  int strip_offset, barrier_offset;
-  Inbox inbox;
+  bool defer_stores;                           // a tile's subtiles leave during the next tile's main loop
+  SubtileShape subtile;
+  int subtile_offset, barrier_offset;
+  ClusterReduceBuffer reduce_buffer;
   bool fetches_ahead;  // of the previous kernel's end
   bool may_stream;     // an operand that is read once
   bool staggers;       // the two consumers of the last tile
@@ -72,7 +72,7 @@ ESTOC_HOST_DEVICE constexpr bool is_large(TileShape tile) { return tile.m * i64(
 // A small tile's sums travel sooner if they need not wait for the stages.
 inline constexpr int most_sums_beside_stages = 64 * 64;
 
-ESTOC_HOST_DEVICE constexpr Inbox inbox_for(const Geometry& g, int most_slices) {
+ESTOC_HOST_DEVICE constexpr ClusterReduceBuffer reduce_buffer_for(const Geometry& g, int most_slices) {
   int most_warps = 0;
   for (int slices = 2; slices <= most_slices; ++slices)
     most_warps = greater(most_warps, ceil_div(g.tile_warps, slices) * (slices - 1));
@@ -86,10 +86,10 @@ ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, const Ker
   const int consumers = g.pingpong || g.rows % 128 == 0 ? 2 : 1;
   g.consumer_warps = 4 * consumers;
   g.tile_warps = g.pingpong ? 4 : g.consumer_warps;
-  g.strip.slabs = g.rows / (16 * g.tile_warps);
-  g.strip.slab_pitch = 64;
-  g.strip.columns = g.result_columns();
-  g.accumulators = (g.strip.slabs + (g.promoted ? 1 : 0)) * g.columns / 2;
+  g.subtile.slabs = g.rows / (16 * g.tile_warps);
+  g.subtile.slab_pitch = 64;
+  g.subtile.columns = g.result_columns();
+  g.accumulators = (g.subtile.slabs + (g.promoted ? 1 : 0)) * g.columns / 2;
 
   // Large tiles need the producer's registers, and only a whole warpgroup can give them up.
   const bool rebalance = consumers > 1 && g.accumulators > 64;
@@ -98,33 +98,33 @@ ESTOC_HOST_DEVICE constexpr void lay_out_warp_specialized(Geometry& g, const Ker
                              !spec.variant.listed && !g.conv.on;
   g.producer_registers = !rebalance ? 0 : lean_producer ? 24 : 40;
   g.consumer_registers = !rebalance ? 0 : lean_producer ? 240 : 232;
-  if (spec.config.reduction == Reduction::cluster) g.inbox = inbox_for(g, spec.config.split_k);
-  g.spare_registers = g.accumulators <= 128 && !g.inbox.reuses_stages && !g.stream_k;
-  g.defer_stores = g.spare_registers && spec.light_epilogue && plain && !g.pingpong && size_of(g.strip.type) == 2;
+  if (spec.config.reduction == Reduction::cluster) g.reduce_buffer = reduce_buffer_for(g, spec.config.split_k);
+  g.spare_registers = g.accumulators <= 128 && !g.reduce_buffer.reuses_stages && !g.stream_k;
+  g.defer_stores = g.spare_registers && spec.light_epilogue && plain && !g.pingpong && size_of(g.subtile.type) == 2;
   // A group's place is known only when the previous kernel has ended.
   g.fetches_ahead = !g.conv.on && spec.variant.ragged == Ragged::none;
   g.may_stream = !is_large(spec.config.tile) && !g.conv.on;
   g.staggers = g.tile_warps == 8 && !g.promoted && !g.ragged_k;
-  const int beside_stages = g.inbox.reuses_stages ? 0 : g.inbox.bytes;
+  const int beside_stages = g.reduce_buffer.reuses_stages ? 0 : g.reduce_buffer.bytes;
 
-  // A second strip buffer is worth less than a stage when stages are few.
+  // A second subtile buffer is worth less than a stage when stages are few.
   constexpr int barrier_bytes = 512, most_stages = 12;
   const int room = hopper_shared_bytes - barrier_bytes - beside_stages,
-            buffer_bytes = g.consumer_warps * g.strip.bytes();
+            buffer_bytes = g.consumer_warps * g.subtile.bytes();
   const int with_one = (room - buffer_bytes) / g.stage_bytes, with_two = (room - 2 * buffer_bytes) / g.stage_bytes;
   // Narrow stages leave half the memory for the next kernel, which can then start early.
   const int in_half = (hopper_half_shared_bytes - barrier_bytes - beside_stages - 2 * buffer_bytes) / g.stage_bytes;
   g.stages = stages != 0 ? stages
-                         : clamped(in_half >= 9                              ? in_half
-                                   : with_two < (g.strip.realigns() ? 4 : 5) ? with_one
-                                                                             : with_two,
+                         : clamped(in_half >= 9                                ? in_half
+                                   : with_two < (g.subtile.realigns() ? 4 : 5) ? with_one
+                                                                               : with_two,
                                    2, most_stages);
-  g.strip.buffers = g.stages <= with_two ? 2 : 1;
-  g.strip_offset = greater(g.stages * g.stage_bytes, g.inbox.bytes - beside_stages);
-  const int strips_end = g.strip_offset + g.strip.buffers * buffer_bytes;
-  g.barrier_offset = strips_end + beside_stages;
-  g.inbox.offset = g.inbox.reuses_stages ? 0 : strips_end;
-  g.inbox.barrier_offset = g.barrier_offset + barrier_bytes - 8;
+  g.subtile.buffers = g.stages <= with_two ? 2 : 1;
+  g.subtile_offset = greater(g.stages * g.stage_bytes, g.reduce_buffer.bytes - beside_stages);
+  const int subtiles_end = g.subtile_offset + g.subtile.buffers * buffer_bytes;
+  g.barrier_offset = subtiles_end + beside_stages;
+  g.reduce_buffer.offset = g.reduce_buffer.reuses_stages ? 0 : subtiles_end;
+  g.reduce_buffer.barrier_offset = g.barrier_offset + barrier_bytes - 8;
   g.shared_bytes = g.barrier_offset + barrier_bytes;
 }
 
@@ -182,19 +182,18 @@ ESTOC_HOST_DEVICE constexpr Geometry geometry_of(const KernelSpec& spec) {
   g.conv = variant.conv;
   g.addressing = config.addressing;
   if (g.conv.reuses_taps)
-    g.stage_bytes =
-        128 * (g.rows + spare_pixels + (g.conv.pass == ConvPass::wgrad ? g.depth : reused_taps * g.columns));
+    g.stage_bytes = 128 * (g.rows + halo_pixels + (g.conv.pass == ConvPass::wgrad ? g.depth : reused_taps * g.columns));
   g.hopper = spec.uses_wgmma();
   if (g.hopper) {
     g.promoted = is_promoted(spec, false);
-    g.strip.gated = g.gated;
-    g.strip.ragged = variant.ragged == Ragged::m;
-    g.strip.scattered = g.conv.scatters();
+    g.subtile.gated = g.gated;
+    g.subtile.ragged = variant.ragged == Ragged::m;
+    g.subtile.scattered = g.conv.scatters();
     g.pingpong = config.schedule == Schedule::pingpong;
-    g.strip.sum = g.inputs.sum();
-    g.strip.type = spec.output;
-    g.strip.layout = swap ? transposed(spec.d) : spec.d;
-    g.strip.aligned = spec.aligned_output;
+    g.subtile.sum = g.inputs.sum();
+    g.subtile.type = spec.output;
+    g.subtile.layout = swap ? transposed(spec.d) : spec.d;
+    g.subtile.aligned = spec.aligned_output;
     lay_out_warp_specialized(g, spec);
   } else if (config.schedule == Schedule::gemv) {
     lay_out_gemv(g);

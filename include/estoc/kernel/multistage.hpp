@@ -5,7 +5,7 @@
 #include <estoc/epilogue/destination.hpp>
 #include <estoc/kernel/geometry.hpp>
 #include <estoc/operand/block_scales.hpp>
-#include <estoc/schedule/work.hpp>
+#include <estoc/scheduler/work.hpp>
 
 namespace estoc::detail {
 

@@ -164,7 +164,7 @@ constexpr const char* stream_k_refusal(const KernelSpec& spec) {
   if (config.split_k > 1) return config_is_refused("stream_k chooses its own slices; leave split_k out");
   if (config.schedule == Schedule::gemv || config.schedule == Schedule::depthwise || config.warps.k > 1)
     return config_is_refused("stream_k is not for the gemv and depthwise schedules, nor for warps along K");
-  if (spec.variant.ragged != Ragged::none || spec.variant.listed || spec.variant.conv.residues)
+  if (spec.variant.ragged != Ragged::none || spec.variant.listed || spec.variant.conv.stride_phases)
     return config_is_refused("stream_k is not for groups, lists or a strided dgrad, whose tiles differ in their work");
   return nullptr;
 }

@@ -33,16 +33,16 @@ struct StencilAxis {
 struct ConvVariant {
   bool on = false;
   ConvPass pass = ConvPass::fprop;
-  bool residues = false;     // dgrad with a stride: each residue of a pixel's place has taps of its own
-  bool reuses_taps = false;  // one load serves three taps along W
-  bool leaves_sums = false;  // for a second kernel to apply the epilogue and store
-  StencilAxis h{}, w{};      // for the depthwise kernel alone
+  bool stride_phases = false;  // dgrad with a stride: each stride phase of a pixel's place has taps of its own
+  bool reuses_taps = false;    // one load serves three taps along W
+  bool leaves_sums = false;    // for a second kernel to apply the epilogue and store
+  StencilAxis h{}, w{};        // for the depthwise kernel alone
   // The image's last stage of K repeats part of the one before, and the filter has zeros there.
   bool overlaps_stages = false;
 
   // Whether the rows of a tile are other than the result's pixels, one after another.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scatters() const {
-    return residues || (reuses_taps && pass != ConvPass::wgrad);
+    return stride_phases || (reuses_taps && pass != ConvPass::wgrad);
   }
   // Whether the kernel multiplies real values by zeros that belong to no window.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_extra_terms() const {
@@ -122,7 +122,7 @@ ESTOC_HOST_DEVICE constexpr bool turns_in_registers(const KernelSpec& spec, int 
 }
 
 // wgmma's rows come in 64s and its columns in 8s, so a small M goes on the columns. A column-major result is also
-// computed as the transposed product where the tile allows, since its strips then leave in whole lines. The GEMV
+// computed as the transposed product where the tile allows, since its subtiles then leave in whole lines. The GEMV
 // kernel streams its B. An operand that is turned in registers must be A, and in wgrad those are the windows.
 ESTOC_HOST_DEVICE constexpr bool swaps_operands(const KernelSpec& spec) {
   const TileShape tile = spec.config.tile;

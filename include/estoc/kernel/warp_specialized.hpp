@@ -6,7 +6,7 @@
 #include <estoc/kernel/geometry.hpp>
 #include <estoc/operand/block_scales.hpp>
 #include <estoc/operand/tma_matrix.hpp>
-#include <estoc/schedule/work.hpp>
+#include <estoc/scheduler/work.hpp>
 #include <estoc/tile/pipeline.hpp>
 
 namespace estoc::detail {
@@ -14,7 +14,7 @@ namespace estoc::detail {
 template <Geometry g, class Parts> class WarpSpecialized {
  public:
   template <class Schedule> ESTOC_DEVICE static void run(Schedule schedule) {
-    const WarpSpecialized block(place_in_cluster<Parts::tiling>(schedule.arguments()));
+    const WarpSpecialized block(cluster_position<Parts::tiling>(schedule.arguments()));
     const u32 warp = arch::warp_index();
     block.set_up(schedule.arguments(), warp);
     // The consumers find their first work again later, as keeping it would make the largest tiles spill.
@@ -23,11 +23,12 @@ template <Geometry g, class Parts> class WarpSpecialized {
     const bool has_work = (g.fetches_ahead || warp == g.consumer_warps) && ahead.next(work);
     arch::sync_block();
     // The producer could start loading before it waits, but an H100 can then hang.
-    const bool opens_inbox = g.inbox.exists() && !g.inbox.reuses_stages && schedule.arguments().order.slices.value > 1;
-    const bool meets_cluster = block.place_.blocks() > 1 || opens_inbox;
+    const bool opens_reduce_buffer =
+        g.reduce_buffer.exists() && !g.reduce_buffer.reuses_stages && schedule.arguments().order.slices.value > 1;
+    const bool meets_cluster = block.place_.blocks() > 1 || opens_reduce_buffer;
     if (meets_cluster) arch::cluster_arrive<true>();
     if constexpr (g.fetches_ahead)
-      if (has_work && warp < g.consumer_warps) fetch_ahead(ahead.arguments(), work);
+      if (has_work && warp < g.consumer_warps) prefetch_l2(ahead.arguments(), work);
     if (meets_cluster) arch::cluster_wait();
     if (warp >= g.consumer_warps) {
       if constexpr (g.producer_registers != 0) arch::release_registers<g.producer_registers>();
@@ -45,9 +46,9 @@ template <Geometry g, class Parts> class WarpSpecialized {
   using Writer = typename Parts::Writer;
   using Ring = Pipeline<g.stages, g.cluster_blocks()>;
 
-  ESTOC_DEVICE explicit WarpSpecialized(PlaceInCluster place) : place_(place) {}
+  ESTOC_DEVICE explicit WarpSpecialized(ClusterPosition place) : place_(place) {}
 
-  PlaceInCluster place_;
+  ClusterPosition place_;
   arch::SharedAddress shared_ = arch::shared_address(arch::shared_memory());
 
   ESTOC_DEVICE typename A::Tile a_tile(u32 stage) const { return {shared_ + stage * g.stage_bytes}; }
@@ -62,13 +63,13 @@ template <Geometry g, class Parts> class WarpSpecialized {
       if (arch::elect_one()) {
         for (u32 consumer = 0; g.pingpong && consumer < 2; ++consumer)
           arch::mbarrier_init(turn(consumer), g.tile_warps);
-        if (g.inbox.exists()) arch::mbarrier_init(shared_ + g.inbox.barrier_offset, 1);
+        if (g.reduce_buffer.exists()) arch::mbarrier_init(shared_ + g.reduce_buffer.barrier_offset, 1);
       }
       ring().init(g.tile_warps);
     } else if (warp == 1 && arch::elect_one()) {
-      A::prefetch(arguments.a);
-      B::prefetch(arguments.b);
-      Writer::prefetch(arguments.d);
+      A::prefetch_descriptor(arguments.a);
+      B::prefetch_descriptor(arguments.b);
+      Writer::prefetch_descriptor(arguments.d);
     }
   }
 
@@ -81,8 +82,8 @@ template <Geometry g, class Parts> class WarpSpecialized {
   template <class Arguments> ESTOC_DEVICE Operands operands_for(const Arguments& arguments, const Work& work) const {
     const u32 row = place_.row(), column = place_.column(), down = 1U << place_.m;
     const u32 first_row = (place_.m == 0 ? 0xff : place_.m == 1 ? 0x55 : 0x11) & ((1U << place_.blocks()) - 1);
-    Operands operands{A(arguments.a, Sharing{column, u16(first_row << row), place_.n}),
-                      B(arguments.b, Sharing{row, u16(((1U << down) - 1) << column * down), place_.m})};
+    Operands operands{A(arguments.a, Multicast{column, u16(first_row << row), place_.n}),
+                      B(arguments.b, Multicast{row, u16(((1U << down) - 1) << column * down), place_.m})};
     operands.a.seek(work, work.row);
     operands.b.seek(work, work.column);
     return operands;
@@ -90,10 +91,12 @@ template <Geometry g, class Parts> class WarpSpecialized {
 
   // Memory would stand idle while one kernel ends and the next starts, so the consumers ask L2 for the first stages
   // before they wait. The tiles that need the same ones take turns.
-  ESTOC_DEVICE static void fetch_ahead(const auto& arguments, const Work& work) {
+  ESTOC_DEVICE static void prefetch_l2(const auto& arguments, const Work& work) {
     constexpr int threads = g.consumer_warps * arch::warp_size, columns = g.result_columns();
-    A::fetch_ahead(arguments.a, work, work.row, Turns{work.column / columns, ceil_div(work.columns, columns), threads});
-    B::fetch_ahead(arguments.b, work, work.column, Turns{work.row / g.rows, ceil_div(work.rows, +g.rows), threads});
+    A::prefetch_l2(arguments.a, work, work.row,
+                   PrefetchShare{work.column / columns, ceil_div(work.columns, columns), threads});
+    B::prefetch_l2(arguments.b, work, work.column,
+                   PrefetchShare{work.row / g.rows, ceil_div(work.rows, +g.rows), threads});
   }
 
   // A kernel that streams an operand lets the next one start just in time to fetch ahead: any sooner, and L2 would
@@ -149,7 +152,7 @@ template <Geometry g, class Parts> class WarpSpecialized {
     constexpr int giving_way = 3, consumer_threads = g.consumer_warps * arch::warp_size;  // a barrier
     const u32 consumer = warp / 4;
     const Mma mma{warp % g.tile_warps};
-    Writer writer(shared_ + g.strip_offset + warp * Writer::bytes_per_warp);
+    Writer writer(shared_ + g.subtile_offset + warp * Writer::bytes_per_warp);
     Ring stages = ring();
     Work work{};
     for (u32 count = 0; schedule.next(work); ++count) {
@@ -160,12 +163,12 @@ template <Geometry g, class Parts> class WarpSpecialized {
       if (count < 2) arch::wait_for_previous_kernel();
       const auto& arguments = schedule.arguments();
       const auto to =
-          destination_of<g.strip.scattered>(arguments, work, {work.problem, work.row + mma.first_row(), work.column});
+          destination_of<g.subtile.scattered>(arguments, work, {work.problem, work.row + mma.first_row(), work.column});
       typename Writer::template Prepared<typename Schedule::Epilogue> epilogue(schedule.epilogue(), to);
       auto scales = Parts::scales(arguments, work, to.origin);
-      // Otherwise the first step overwrites the sums. A residue may have no step.
+      // Otherwise the first step overwrites the sums. A stride phase may have no step.
       typename Mma::Accumulators sums;
-      if constexpr (g.promoted || g.conv.residues) mma.clear(sums);
+      if constexpr (g.promoted || g.conv.stride_phases) mma.clear(sums);
       if constexpr (g.pingpong) arch::mbarrier_wait(turn(consumer), (count / 2 + consumer + 1) % 2);
       const int give_way_at = step_to_give_way(schedule, work);
 
@@ -182,14 +185,14 @@ template <Geometry g, class Parts> class WarpSpecialized {
         if (!g.promoted && step > 0) stages.release(previous);
         previous = stages.stage();
         stages.advance();
-        if constexpr (g.defer_stores) writer.flush(arguments.d, step + 1 < work.steps ? 1 : Writer::strips);
+        if constexpr (g.defer_stores) writer.flush(arguments.d, step + 1 < work.steps ? 1 : Writer::subtiles);
       }
       if (give_way_at >= 0 && consumer == 0) arch::barrier_arrive(giving_way, consumer_threads);
-      if constexpr (g.conv.residues) arch::sync_warp();  // with no step, a lane might not have seen its turn yet
+      if constexpr (g.conv.stride_phases) arch::sync_warp();  // with no step, a lane might not have seen its turn yet
       if (g.pingpong && arch::lane_index() == 0) arch::mbarrier_arrive(turn(1 - consumer));
       if constexpr (!g.promoted) {
         mma.wait_for_all(sums);
-        if (!g.conv.residues || work.steps > 0) stages.release(previous);
+        if (!g.conv.stride_phases || work.steps > 0) stages.release(previous);
       }
 
       if constexpr (g.conv.has_extra_terms()) Parts::drop_extra_terms(sums, arguments, work, to.origin);

@@ -35,7 +35,7 @@ template <class Epilogue> struct AtPixels {
 };
 
 // wgrad's result is small, and which of its shapes can be written at once is known only at run time.
-template <Config given, Math math, ConvPass pass, bool residues, class A, class B, class D>
+template <Config given, Math math, ConvPass pass, bool stride_phases, class A, class B, class D>
 constexpr KernelSpec conv_template_spec() {
   constexpr bool wgrad = pass == ConvPass::wgrad;
   constexpr Config config = [] {
@@ -46,7 +46,7 @@ constexpr KernelSpec conv_template_spec() {
   }();
   KernelSpec spec = template_spec < config, math, A, wgrad ? Layout::column_major : Layout::row_major, B,
              pass == ConvPass::fprop ? Layout::column_major : Layout::row_major, D,
-             Layout::row_major > ({true, pass, residues, false, wgrad});
+             Layout::row_major > ({true, pass, stride_phases, false, wgrad});
   spec.variant.conv.reuses_taps =
       spec.uses_wgmma() && !wgrad && spec.config.tile.k == reused_taps * spec.inputs.in_bytes(128);
   if (!spec.uses_wgmma() && spec.config.addressing == Addressing::automatic)
@@ -85,7 +85,7 @@ void run_conv_config(const GemmProblem& problem, const ConvShape& shape, const E
   };
   constexpr KernelSpec plain = conv_template_spec<config, math, pass, false, A, B, D>();
   if constexpr (pass == ConvPass::dgrad && !plain.variant.conv.reuses_taps)
-    if (has_residues(reduced(shape)))
+    if (has_stride_phases(reduced(shape)))
       return run.template operator()<conv_template_spec<config, math, pass, true, A, B, D>()>();
   run.template operator()<plain>();
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <estoc/operand/windows.hpp>
-#include <estoc/schedule/stream_shares.hpp>
-#include <estoc/schedule/tile_order.hpp>
+#include <estoc/scheduler/stream_k_partition.hpp>
+#include <estoc/scheduler/tile_order.hpp>
 
 namespace estoc::detail {
 
@@ -12,8 +12,8 @@ struct ConvArguments {
   MatrixArgument d;
   TileOrder order;
   SplitWorkspace split{};
-  StreamShares shares{};
-  Divisor residues{}, wave{};  // the units of a tile, and those that run at once
+  StreamKPartition stream_k{};
+  Divisor stride_phases{}, wave{};  // the units of a tile, and those that run at once
 };
 
 }  // namespace estoc::detail

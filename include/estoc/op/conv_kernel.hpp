@@ -11,7 +11,7 @@
 #include <estoc/op/gemm_kernel.hpp>
 #include <estoc/operand/tma_windows.hpp>
 #include <estoc/operand/window_maps.hpp>
-#include <estoc/schedule/residues.hpp>
+#include <estoc/scheduler/stride_phases.hpp>
 
 namespace estoc::detail {
 
@@ -30,16 +30,16 @@ template <Geometry g> struct HopperConvParts : HopperGemmParts<g> {
   static constexpr bool swapped = wgrad && g.b_major == arch::Major::k;
 
   using A = Conditional<swapped, TmaWindowsAlongK<ATile, g.rows / g.depth>,
-                        Conditional<wgrad, Gradient, TmaWindowRows<ATile, taps, g.conv.residues>>>;
-  using B =
-      Conditional<swapped, typename Product::B, Conditional<wgrad, Input, TmaFilter<BTile, taps, g.conv.residues>>>;
-  using Mma = WarpgroupMma<typename A::Tile, typename B::Tile, g.strip.slabs, g.promoted>;
+                        Conditional<wgrad, Gradient, TmaWindowRows<ATile, taps, g.conv.stride_phases>>>;
+  using B = Conditional<swapped, typename Product::B,
+                        Conditional<wgrad, Input, TmaFilter<BTile, taps, g.conv.stride_phases>>>;
+  using Mma = WarpgroupMma<typename A::Tile, typename B::Tile, g.subtile.slabs, g.promoted>;
 
   ESTOC_DEVICE static void drop_extra_terms(typename Mma::Accumulators& sums, const ConvArguments& arguments,
                                             const Work& work, Coordinate origin) {
-    recompute_nans<2 * g.strip.slabs, g.columns / 4>(
+    recompute_nans<2 * g.subtile.slabs, g.columns / 4>(
         [&](int i, int j) -> auto& { return sums[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2]; },
-        [&](int i) { return origin.row + own_row<g.strip>(i / 2, i % 2); },
+        [&](int i) { return origin.row + own_row<g.subtile>(i / 2, i % 2); },
         [&](int j) { return own_column(origin.column + j / 2 * 8 + j % 2); },
         DirectTerms<g, ConvArguments>{arguments, work, 0});
   }
@@ -49,8 +49,8 @@ template <Geometry g> struct MultistageConvParts : MultistageGemmParts<g> {
   using Product = MultistageGemmParts<g>;
   static constexpr bool wgrad = g.conv.pass == ConvPass::wgrad;
 
-  using AMap = Conditional<wgrad, MatrixMap, WindowRowsMap<g.addressing, g.conv.residues>>;
-  using BMap = Conditional<wgrad, WindowsAlongKMap<g.addressing>, FilterMap<g.addressing, g.conv.residues>>;
+  using AMap = Conditional<wgrad, MatrixMap, WindowRowsMap<g.addressing, g.conv.stride_phases>>;
+  using BMap = Conditional<wgrad, WindowsAlongKMap<g.addressing>, FilterMap<g.addressing, g.conv.stride_phases>>;
   using A = typename Product::template Operand<g.inputs.a, g.rows, g.a_major, g.warps.a, AMap>;
   using B = typename Product::template Operand<g.inputs.b, g.columns, g.b_major, g.warps.b, BMap>;
   using Sums = typename Product::Sums;

@@ -166,7 +166,7 @@ template <class Launcher> class ConvLaunch {
 
   void multiply() {
     const Geometry g = geometry_of(plan_.kernel);
-    const int spare = g.conv.reuses_taps ? spare_pixels : 0, multiprocessors = steps_.launcher.multiprocessors();
+    const int spare = g.conv.reuses_taps ? halo_pixels : 0, multiprocessors = steps_.launcher.multiprocessors();
     const MatrixBatch a = swapped_ ? problem_.a : prepared_image(problem_.a, shape_.a_extents(), 0);
     const MatrixBatch d = plan_.finishes ? sum_matrices() : problem_.d;
     const i64 rows = swapped_ ? product_.n : product_.m, columns = swapped_ ? product_.m : product_.n;
@@ -176,14 +176,14 @@ template <class Launcher> class ConvLaunch {
                                     g.depth + spare)
                    : filter_argument(g),
         steps_.result(g, swapped_ ? transposed(d) : d, groups_),
-        tile_order(g, plan_, rows, columns, product_.k, u32(shape_.groups), u32(product_.residues))};
+        tile_order(g, plan_, rows, columns, product_.k, u32(shape_.groups), u32(product_.stride_phases))};
     if (swapped_) std::swap(arguments.a, arguments.b);
     arguments.d.rows = int(rows);
-    arguments.shares = plan_.shares;
+    arguments.stream_k = plan_.stream_k;
     if (plan_.counter_bytes != 0) arguments.split = steps_.cleared_split_workspace();
-    arguments.residues = Divisor(u32(product_.residues));
+    arguments.stride_phases = Divisor(u32(product_.stride_phases));
     arguments.wave = Divisor(multiprocessors);
-    steps_.launcher.launch(launch_shape(g, arguments.order, multiprocessors, plan_.shares), arguments);
+    steps_.launcher.launch(launch_shape(g, arguments.order, multiprocessors, plan_.stream_k), arguments);
   }
 
   LaunchSteps<Launcher> steps_;

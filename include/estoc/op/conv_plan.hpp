@@ -61,12 +61,12 @@ inline void complete_depthwise(KernelSpec& spec, const ConvForms& forms) {
   fill(spec.config.tile.k, 1);
 }
 
-inline bool has_residues(const ConvShape& shape) {
+inline bool has_stride_phases(const ConvShape& shape) {
   return shape.pass == ConvPass::dgrad && shape.h.stride * shape.w.stride > 1;
 }
 
 inline bool can_reuse_taps(const ConvShape& shape) {
-  return shape.w.taps == reused_taps && shape.w.stride == 1 && shape.w.dilation == 1 && !has_residues(shape);
+  return shape.w.taps == reused_taps && shape.w.stride == 1 && shape.w.dilation == 1 && !has_stride_phases(shape);
 }
 
 // The sums that a kernel leaves have their groups side by side, and only their rows are padded.
@@ -96,7 +96,7 @@ inline KernelSpec completed(KernelSpec spec, const ConvForms& forms, int shared_
   }
   if (config.schedule == Schedule::multistage && config.addressing == Addressing::automatic)
     config.addressing = default_addressing(shape, config);
-  conv.residues = has_residues(shape);
+  conv.stride_phases = has_stride_phases(shape);
   // In wgrad three taps are a tile's width. The positions that they add to each row must be few.
   const bool asked = wgrad ? config.tile.n == reused_taps * 64 && shape.channels > 16 && shape.channels <= 64 &&
                                  shape.w.outputs() >= 16
@@ -189,7 +189,7 @@ inline GemmPlan plan_steps(const ConvForms& conv, const GemmForms& forms, const 
     if (fprop) plan.b_bytes = copy_bytes(shape.filters, product.shape.channels);
   }
   if (!depthwise)
-    plan.reserve_for_tiles(double(product.residues) * tile_count(shape.groups, product.m, product.n, config.tile));
+    plan.reserve_for_tiles(double(product.stride_phases) * tile_count(shape.groups, product.m, product.n, config.tile));
   plan.share_out(shape.groups, product.m, product.n, product.k, multiprocessors);
   if (const SumsShape sums(shape, wanted); plan.finishes)
     plan.sum_bytes = plan.slices_to_finish() * sums.rows * sums.pitch * size_of(wanted.inputs.sum());

@@ -10,7 +10,7 @@
 namespace estoc::detail {
 
 // What the steps compute in: float, double or i64. An integer result passes through no float unless it has to.
-enum class Scaling { f32, f64, whole };
+enum class ComputeType { f32, f64, s64 };
 
 struct Step {
   Operation operation;
@@ -26,7 +26,7 @@ struct EpilogueProgram {
   std::vector<Step> steps;           // the last is the result; with none, the sum itself is
   std::vector<double> numbers;       // they change without a new kernel
   std::vector<MatrixBatch> sources;  // each has the result's extents, and strides of 0 where it is broadcast
-  Scaling scaling = Scaling::f32;
+  ComputeType compute_type = ComputeType::f32;
   bool gated = false;  // b has twice the result's columns: column j has the sums of b's columns j and j + N
 };
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <estoc/operand/matrix_argument.hpp>
-#include <estoc/schedule/group_offsets.hpp>
-#include <estoc/schedule/stream_shares.hpp>
-#include <estoc/schedule/tile_order.hpp>
+#include <estoc/scheduler/group_offsets.hpp>
+#include <estoc/scheduler/stream_k_partition.hpp>
+#include <estoc/scheduler/tile_order.hpp>
 
 namespace estoc::detail {
 
@@ -13,7 +13,7 @@ struct GemmArguments {
   MatrixArgument d;
   TileOrder order;
   SplitWorkspace split{};
-  StreamShares shares{};
+  StreamKPartition stream_k{};
   GroupOffsets groups{};
   int sharers_log2 = 0;  // GEMV: of the threads that share a sum
 };

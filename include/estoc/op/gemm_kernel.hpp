@@ -1,26 +1,26 @@
 // A matrix product in terms of operands, a multiply, a schedule and a writer. Device code only.
 #pragma once
 
-#include <estoc/epilogue/staged_writer.hpp>
-#include <estoc/epilogue/strip_writer.hpp>
+#include <estoc/epilogue/generic_writer.hpp>
+#include <estoc/epilogue/wgmma_writer.hpp>
 #include <estoc/kernel/bandwidth.hpp>
 #include <estoc/kernel/gemv.hpp>
 #include <estoc/kernel/multistage.hpp>
 #include <estoc/kernel/warp_specialized.hpp>
 #include <estoc/op/gemm_arguments.hpp>
-#include <estoc/operand/gathered.hpp>
-#include <estoc/operand/halves.hpp>
+#include <estoc/operand/cp_async_loader.hpp>
+#include <estoc/operand/gate_up_loader.hpp>
 #include <estoc/operand/tma_matrix.hpp>
-#include <estoc/schedule/grouped.hpp>
-#include <estoc/schedule/split.hpp>
-#include <estoc/schedule/stream_k.hpp>
+#include <estoc/scheduler/grouped.hpp>
+#include <estoc/scheduler/split_k.hpp>
+#include <estoc/scheduler/stream_k.hpp>
 #include <estoc/tile/warp_mma.hpp>
 #include <estoc/tile/warpgroup_mma.hpp>
 
 namespace estoc::detail {
 
 template <Geometry g>
-inline constexpr Tiling tiling_of{{g.rows, g.result_columns(), g.depth}, g.cluster, g.conv.residues};
+inline constexpr Tiling tiling_of{{g.rows, g.result_columns(), g.depth}, g.cluster, g.conv.stride_phases};
 
 // The column of B behind a warp's column, where it holds `columns` of them from the result's column `first`.
 template <Geometry g, int columns> ESTOC_DEVICE int column_of_b(const auto& arguments, int first, int column) {
@@ -34,19 +34,19 @@ template <Geometry g> struct HopperGemmParts {
   using BPart = TmaMatrix<Tile<g.inputs.b, g.result_columns(), g.b_major>, !g.ragged_columns && !g.gated>;
 
   using A = TmaMatrix<Tile<g.inputs.a, g.rows, g.a_major>, !g.ragged_rows>;
-  using B = Conditional<g.gated, Halves<BPart, Tile<g.inputs.b, g.columns, g.b_major>>, BPart>;
-  using Mma = WarpgroupMma<typename A::Tile, typename B::Tile, g.strip.slabs, g.promoted>;
-  using Writer = StripWriter<g.strip>;
+  using B = Conditional<g.gated, GateUpLoader<BPart, Tile<g.inputs.b, g.columns, g.b_major>>, BPart>;
+  using Mma = WarpgroupMma<typename A::Tile, typename B::Tile, g.subtile.slabs, g.promoted>;
+  using Writer = WgmmaWriter<g.subtile>;
 
   // A thread holds two of every eight columns, and tiles start on multiples of their width.
   static constexpr int run = g.column_scales.width == 1 ? 1 : power_of_two_in(g.result_columns(), scale_block) / 4;
   static constexpr int column_sharers = g.accumulators < 192 ? 8 : 1;  // sharing takes registers
   static constexpr ScaleLines of_columns{g.column_scales, g.columns / 4 / run, column_sharers, 4,
                                          g.rows* g.columns / run > 64 * 64};
-  using Scales = StageScales<ScaleLines{g.row_scales, 2 * g.strip.slabs, 4, 1}, of_columns, run, g.depth>;
+  using Scales = StageScales<ScaleLines{g.row_scales, 2 * g.subtile.slabs, 4, 1}, of_columns, run, g.depth>;
 
   ESTOC_DEVICE static Scales scales(const auto& arguments, const Work& work, Coordinate origin) {
-    const auto row = [&](int i) { return origin.row + own_row<g.strip>(i / 2, i % 2); };
+    const auto row = [&](int i) { return origin.row + own_row<g.subtile>(i / 2, i % 2); };
     const auto column = [&](int i) {
       return column_of_b<g, g.columns>(arguments, own_column(origin.column), i * run / 2 * 8 + i * run % 2);
     };
@@ -67,14 +67,14 @@ template <Inputs in, WarpLayout warps> ESTOC_HOST_DEVICE auto instruction_for() 
 
 template <Geometry g> struct MultistageGemmParts {
   template <DType type, int extent, arch::Major source, StageLayout stage, class Map = MatrixMap>
-  using Operand = Gathered<SharedTile<TypeOf<type>, extent, stage.major, g.depth, stage.granule>, source, g.alignment,
-                           g.threads, Map>;
+  using Operand = CpAsyncLoader<SharedTile<TypeOf<type>, extent, stage.major, g.depth, stage.granule>, source,
+                                g.alignment, g.threads, Map>;
   using BPart = Operand<g.inputs.b, g.result_columns(), g.b_major, g.warps.b>;
 
   using A = Operand<g.inputs.a, g.rows, g.a_major, g.warps.a>;
-  using B = Conditional<g.gated, Halves<BPart, HalvesByWarp<typename BPart::Tile, g.warps.tile.n>>, BPart>;
+  using B = Conditional<g.gated, GateUpLoader<BPart, GateUpTile<typename BPart::Tile, g.warps.tile.n>>, BPart>;
   using Mma = WarpMma<decltype(instruction_for<g.inputs, g.warps>()), g.warps.tile.m, g.warps.tile.n, g.warps.step>;
-  using Writer = StagedWriter<g.staging>;
+  using Writer = GenericWriter<g.staging>;
 
   using Sums = typename Mma::Sums;
   using Scales =
@@ -108,17 +108,17 @@ ESTOC_DEVICE void run_one(const Arguments& arguments, const Epilogue& epilogue) 
   if constexpr (g.schedule == Schedule::gemv)
     Gemv<g>::run(arguments, epilogue);
   else if constexpr (g.serial)
-    run_main_loop<g, Parts>(SerialSplit<tiling, Problem>(problem));
+    run_main_loop<g, Parts>(SerialSplitKScheduler<tiling, Problem>(problem));
   else if constexpr (g.stream_k)
-    run_main_loop<g, Parts>(StreamK<tiling, g.tile_warps, Problem>(problem));
-  else if constexpr (g.inbox.exists())
-    run_main_loop<g, Parts>(ClusterSplit<tiling, g.inbox, Problem>(problem));
+    run_main_loop<g, Parts>(StreamKScheduler<tiling, g.tile_warps, Problem>(problem));
+  else if constexpr (g.reduce_buffer.exists())
+    run_main_loop<g, Parts>(ClusterSplitKScheduler<tiling, g.reduce_buffer, Problem>(problem));
   else if constexpr (g.ragged_rows || g.ragged_columns)
-    run_main_loop<g, Parts>(RaggedTiles<tiling, g.ragged_columns, Problem>(problem));
+    run_main_loop<g, Parts>(GroupedMScheduler<tiling, g.ragged_columns, Problem>(problem));
   else if constexpr (g.ragged_k)  // a TMA box starts on a multiple of 16 bytes
-    run_main_loop<g, Parts>(RaggedDepth<tiling, g.hopper ? g.inputs.in_bytes(16) : 1, Problem>(problem));
+    run_main_loop<g, Parts>(GroupedKScheduler<tiling, g.hopper ? g.inputs.in_bytes(16) : 1, Problem>(problem));
   else
-    run_main_loop<g, Parts>(PersistentSchedule<tiling, Problem>(problem));
+    run_main_loop<g, Parts>(PersistentScheduler<tiling, Problem>(problem));
 }
 
 template <KernelSpec spec, class Epilogue>
@@ -130,7 +130,7 @@ ESTOC_DEVICE void multiply(const GemmArguments& arguments, const Epilogue& epilo
 // For the library's epilogues, which need no transposing.
 template <KernelSpec spec, class Epilogue> ESTOC_DEVICE void multiply(const GemmList<Epilogue>& list) {
   constexpr Geometry g = geometry_of(spec);
-  run_main_loop<g, GemmParts<g>>(ListSchedule<tiling_of<g>, GemmList<Epilogue>>(list));
+  run_main_loop<g, GemmParts<g>>(ListScheduler<tiling_of<g>, GemmList<Epilogue>>(list));
 }
 
 }  // namespace estoc::detail

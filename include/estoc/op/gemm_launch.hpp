@@ -72,10 +72,10 @@ template <class Launcher> class GemmLaunch {
                             steps_.result(g, d, batches_),
                             tile_order(g, plan_, d.rows, d.columns, plan_.kernel.depth_for(problem_.k()), groups)};
     arguments.groups = problem_.groups.offsets;
-    arguments.shares = plan_.shares;
+    arguments.stream_k = plan_.stream_k;
     if (plan_.counter_bytes != 0) arguments.split = steps_.cleared_split_workspace();
     const int multiprocessors = steps_.launcher.multiprocessors();
-    LaunchShape shape = launch_shape(g, arguments.order, multiprocessors, plan_.shares,
+    LaunchShape shape = launch_shape(g, arguments.order, multiprocessors, plan_.stream_k,
                                      has_uneven_tiles(g, arguments.d, arguments.order));
     if (g.schedule == Schedule::gemv) {
       const int sharers = gemv_sharers(g, shape.grid.x, arguments.order.steps_per_slice, multiprocessors);

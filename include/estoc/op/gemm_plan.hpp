@@ -5,7 +5,7 @@
 #include <estoc/kernel/defaults.hpp>
 #include <estoc/kernel/refusal.hpp>
 #include <estoc/op/gemm_forms.hpp>
-#include <estoc/schedule/stream_shares.hpp>
+#include <estoc/scheduler/stream_k_partition.hpp>
 
 namespace estoc::detail {
 
@@ -63,13 +63,13 @@ constexpr void choose_layouts(KernelSpec& spec) {
       spec.b = Layout::column_major;
     return;
   }
-  const bool in_pieces = schedule == Schedule::multistage && spec.config.alignment > 1;
-  const bool widest = in_pieces && spec.config.alignment * bytes == 16;
+  const bool in_vectors = schedule == Schedule::multistage && spec.config.alignment > 1;
+  const bool widest = in_vectors && spec.config.alignment * bytes == 16;
   // Tensor cores want operands along K, unless ldmatrix or wgmma can turn them or their elements are wide. SIMT cores
   // want wide elements across K. A group can start anywhere, which a piece of a line cannot.
   const bool along = spec.uses_wgmma() ? bytes != 2 : widest && bytes == 1 && !uses_simt(spec);
   const bool across = (widest && bytes >= 4 && uses_simt(spec) && !spec.variant.gated) ||
-                      (in_pieces && spec.variant.ragged == Ragged::k);
+                      (in_vectors && spec.variant.ragged == Ragged::k);
   if (along || across) {
     const bool swaps = swaps_operands(spec);
     const bool turns = spec.uses_wgmma() && turns_in_registers(spec, swaps ? spec.config.tile.n : spec.config.tile.m);
@@ -100,7 +100,7 @@ constexpr KernelSpec kernel_for(KernelSpec spec) {
   }
   if (config.schedule == Schedule::gemv) spec.aligned_output = true;
   if (!spec.uses_wgmma()) spec.light_epilogue = true;
-  // These are run-time values, but a small tile's inbox has room for four slices or for more.
+  // These are run-time values, but a small tile's reduce_buffer has room for four slices or for more.
   const bool small = config.tile.m * config.tile.n <= most_sums_beside_stages;
   config.split_k = config.reduction != Reduction::cluster ? 0
                    : small && config.split_k <= 4         ? 4
@@ -141,7 +141,8 @@ inline double tile_count(i64 batches, i64 m, i64 n, TileShape tile) {
   return double(batches) * double(ceil_div<i64>(m, tile.m)) * double(ceil_div<i64>(n, tile.n));
 }
 
-inline StreamShares stream_shares(const KernelSpec& spec, i64 batches, i64 m, i64 n, i64 k, int multiprocessors) {
+inline StreamKPartition stream_k_partition(const KernelSpec& spec, i64 batches, i64 m, i64 n, i64 k,
+                                           int multiprocessors) {
   const Config& config = spec.config;
   const double units = tile_count(batches, m, n, {config.tile.m * config.cluster.m, config.tile.n * config.cluster.n});
   return {u32(std::min<double>(units, max_gpu_extent)), int(ceil_div<i64>(spec.depth_for(k), config.tile.k)),
@@ -155,7 +156,7 @@ struct GemmPlan {
   // The parts of the workspace, in this order: repacked operands, sums to finish, a SplitWorkspace.
   i64 a_bytes = 0, b_bytes = 0, sum_bytes = 0, split_bytes = 0, counter_bytes = 0;
   bool unfolds = false;  // a convolution's x and w are repacked by `unfold`
-  StreamShares shares{};
+  StreamKPartition stream_k{};
 
   [[nodiscard]] i64 workspace_bytes() const { return a_bytes + b_bytes + sum_bytes + split_bytes + counter_bytes; }
 
@@ -177,9 +178,11 @@ struct GemmPlan {
   void share_out(i64 batches, i64 m, i64 n, i64 k, int multiprocessors) {
     if (kernel.config.reduction != Reduction::stream_k) return;
     const Geometry g = geometry_of(kernel);
-    shares = stream_shares(kernel, batches, m, n, k, multiprocessors);
-    split_bytes = i64(shares.pieces()) * g.cluster_blocks() * g.rows * g.columns * size_of(kernel.inputs.sum());
-    counter_bytes = shares.pieces() == 0 ? 0 : 2 * i64(sizeof(u32)) * shares.tiles * g.cluster_blocks() * g.tile_warps;
+    stream_k = stream_k_partition(kernel, batches, m, n, k, multiprocessors);
+    split_bytes =
+        i64(stream_k.partial_tiles()) * g.cluster_blocks() * g.rows * g.columns * size_of(kernel.inputs.sum());
+    counter_bytes =
+        stream_k.partial_tiles() == 0 ? 0 : 2 * i64(sizeof(u32)) * stream_k.tiles * g.cluster_blocks() * g.tile_warps;
   }
 };
 

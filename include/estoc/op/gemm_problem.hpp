@@ -8,7 +8,7 @@
 #include <estoc/core/overlap.hpp>
 #include <estoc/op/conv_shape.hpp>
 #include <estoc/op/epilogue_program.hpp>
-#include <estoc/schedule/group_offsets.hpp>
+#include <estoc/scheduler/group_offsets.hpp>
 
 namespace estoc::detail {
 

@@ -7,7 +7,7 @@
 #include <estoc/kernel/bandwidth_arguments.hpp>
 #include <estoc/op/gemm_plan.hpp>
 #include <estoc/operand/matrix_argument.hpp>
-#include <estoc/schedule/tile_order.hpp>
+#include <estoc/scheduler/tile_order.hpp>
 
 namespace estoc::detail {
 
@@ -30,7 +30,7 @@ inline bool is_walked_by_rows(i64 m, i64 n, i64 batches, i64 tiles_across) {
 // Fewer than there is room for can be faster. With `uneven` tiles, those at the edges of a matrix have much less work.
 inline u32 persistent_clusters(const Geometry& g, const TileOrder& order, bool uneven, int multiprocessors) {
   const u32 room = g.resident_clusters(multiprocessors), waves = ceil_div(order.units, room);
-  if (waves <= 1 || g.conv.residues) return std::min(room, order.units);
+  if (waves <= 1 || g.conv.stride_phases) return std::min(room, order.units);
   // Each block must get its share of the light tiles, or the others fall behind. Row by row, tiles go there and back.
   const bool batched = order.problems.value > 1;
   const bool keeps_place = batched ? std::gcd(room, order.units_per_matrix.value) > 1
@@ -49,15 +49,16 @@ inline bool has_uneven_tiles(const Geometry& g, const MatrixArgument& d, const T
 }
 
 inline LaunchShape launch_shape(const Geometry& g, const TileOrder& order, int multiprocessors,
-                                const StreamShares& shares = {}, bool uneven = false) {
+                                const StreamKPartition& shares = {}, bool uneven = false) {
   LaunchShape shape{.grid = {order.units}, .block = {u32(g.threads)}, .shared_bytes = u32(g.shared_bytes)};
   // Blocks that start early crowd onto the first multiprocessors to come free. Long ones would stay crowded.
   shape.dependent = g.schedule != Schedule::multistage || order.steps_per_slice <= 16;
   // It also scatters them, and the tiles of a weight gradient's slice share their loads only within a GPC.
-  if (g.hopper && g.a_major == arch::Major::mn && order.slices.value > 1 && order.tiles() > 1 && !g.inbox.exists())
+  if (g.hopper && g.a_major == arch::Major::mn && order.slices.value > 1 && order.tiles() > 1 &&
+      !g.reduce_buffer.exists())
     shape.dependent = false;
   shape.cluster = g.cluster_blocks();
-  if (g.inbox.exists() && order.slices.value > 1)
+  if (g.reduce_buffer.exists() && order.slices.value > 1)
     shape.cluster = order.slices.value;
   else if (g.stream_k)
     shape.grid.x =

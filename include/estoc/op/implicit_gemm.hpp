@@ -20,7 +20,7 @@ inline WindowAxis forward_axis(const ConvAxis& axis, int extra = 0) {
           .tap_count = Divisor(u32(axis.taps)),
           .offset_step = int(axis.dilation),
           .tap_step = 1,
-          .residues = {},
+          .stride_phases = {},
           .tap_period = {},
           .longest_runs = 1,
           .dilation = 0,
@@ -29,8 +29,8 @@ inline WindowAxis forward_axis(const ConvAxis& axis, int extra = 0) {
 }
 
 // The windows over dy. Row h of dx reads it at (h + padding - tap * dilation) / stride, for the taps that make that
-// whole. One walk, from the furthest that any of them reaches back, serves all the residues.
-inline WindowAxis backward_axis(const ConvAxis& axis, bool residues, int extra = 0) {
+// whole. One walk, from the furthest that any of them reaches back, serves all the stride phases.
+inline WindowAxis backward_axis(const ConvAxis& axis, bool stride_phases, int extra = 0) {
   const i64 common = std::gcd(axis.stride, axis.dilation), period = axis.stride / common;
   const i64 longest = ceil_div(axis.taps, period), ahead = ceil_div(axis.padding, axis.stride);
   const i64 bias = ahead * axis.stride - axis.padding, greatest_offset = (axis.span() - 1 + bias) / axis.stride;
@@ -42,13 +42,13 @@ inline WindowAxis backward_axis(const ConvAxis& axis, bool residues, int extra =
                     .tap_count = Divisor(u32(longest)),
                     .offset_step = int(axis.dilation / common),
                     .tap_step = int(-period),
-                    .residues = Divisor(u32(axis.stride)),
+                    .stride_phases = Divisor(u32(axis.stride)),
                     .tap_period = Divisor(u32(period)),
                     .longest_runs = int(axis.taps - (longest - 1) * period),
                     .dilation = int(axis.dilation),
                     .bias = int(bias),
                     .result_size = int(axis.size)};
-  if (!residues) result.taps = result.taps_of(0);
+  if (!stride_phases) result.taps = result.taps_of(0);
   return result;
 }
 
@@ -82,8 +82,8 @@ inline i64 unfolded_width(const ConvAxis& axis) { return (axis.outputs() - 1) * 
 struct ImplicitGemm {
   ConvShape shape;  // after any unfolding
   Windows windows;
-  i64 m, n, k;  // of one group; with residues, of the deepest
-  i64 residues;
+  i64 m, n, k;  // of one group; with stride phases, of the deepest
+  i64 stride_phases;
 
   // For a completed spec.
   ImplicitGemm(const ConvShape& given, const KernelSpec& spec) : shape(given) {
@@ -100,8 +100,8 @@ struct ImplicitGemm {
                      : by_stages       ? spec.config.tile.k
                                        : spec.config.alignment;
     const i64 pitch = together * round_up<i64>(tap_channels(shape), std::max(unit, 1));
-    windows = {dgrad ? backward_axis(shape.h, conv.residues) : forward_axis(shape.h),
-               dgrad ? backward_axis(shape.w, conv.residues, together - 1) : forward_axis(shape.w, together - 1),
+    windows = {dgrad ? backward_axis(shape.h, conv.stride_phases) : forward_axis(shape.h),
+               dgrad ? backward_axis(shape.w, conv.stride_phases, together - 1) : forward_axis(shape.w, together - 1),
                int(shape.images), int(tap_channels(shape)), Divisor(std::max(u32(pitch), 1U))};
     if (conv.reuses_taps) windows.w.tap_count = Divisor(windows.w.taps.count = 1);
     const i64 positions = shape.images * windows.h.positions.value * windows.w.positions.value;
@@ -109,7 +109,7 @@ struct ImplicitGemm {
     m = wgrad ? shape.filters : positions;
     n = wgrad ? depth : dgrad ? shape.channels : shape.filters;
     k = product(given.a_extents()) == 0 || product(given.b_extents()) == 0 ? 0 : wgrad ? positions : depth;
-    residues = i64(windows.h.residues.value) * windows.w.residues.value;
+    stride_phases = i64(windows.h.stride_phases.value) * windows.w.stride_phases.value;
   }
 
   // Whether an im2col map can walk the windows.

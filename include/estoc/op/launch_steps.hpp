@@ -32,7 +32,7 @@ inline MatrixBatch packed_at(char* memory, MatrixBatch matrix, Layout layout, DT
 }
 
 inline TileOrder tile_order(const Geometry& g, const GemmPlan& plan, i64 m, i64 n, i64 k, u32 batches,
-                            u32 residues = 1) {
+                            u32 stride_phases = 1) {
   const u32 rows = ceil_div<i64>(m, i64(g.rows) * g.cluster.m);
   const u32 columns = ceil_div<i64>(n, i64(g.result_columns()) * g.cluster.n);
   const int steps = int(ceil_div<i64>(k, g.depth));
@@ -44,10 +44,10 @@ inline TileOrder tile_order(const Geometry& g, const GemmPlan& plan, i64 m, i64 
     order.steps_per_slice = ceil_div(steps, plan.slices);
     return order;
   }
-  const bool by_rows = plan.swizzle == 0 && (g.schedule == Schedule::gemv || residues > 1 ||
+  const bool by_rows = plan.swizzle == 0 && (g.schedule == Schedule::gemv || stride_phases > 1 ||
                                              is_walked_by_rows(m, n, batches, i64(columns) * g.cluster.n));
   const u32 band = by_rows ? 1 : std::clamp(tiles_in_band / g.cluster.m, 1U, rows);
-  TileOrder order(rows, columns * residues, band, batches, steps, plan.slices);
+  TileOrder order(rows, columns * stride_phases, band, batches, steps, plan.slices);
   order.cluster = {g.cluster.m, g.cluster.n};
   return order;
 }
@@ -138,8 +138,8 @@ template <class Launcher> struct LaunchSteps {
     if (double(batches.total()) * double(d.rows) * double(d.columns) * size_of(d.dtype) > cached_bytes)
       argument.hint = arch::L2Hint::evict_first;
     if (plan.finishes) batches.outer *= plan.slices_to_finish();
-    if (g.strip.uses_tma())
-      argument.map = map_of(as_lines(d, g.strip.layout), batches, g.strip.line_length(), g.strip.lines());
+    if (g.subtile.uses_tma())
+      argument.map = map_of(as_lines(d, g.subtile.layout), batches, g.subtile.line_length(), g.subtile.lines());
     return argument;
   }
 
@@ -149,7 +149,7 @@ template <class Launcher> struct LaunchSteps {
     const MatrixBatch lines = as_lines(d, layout);
     // Where the sums lie the other way, a block takes enough lines to read whole sectors of them.
     const int widest = layout == plan.kernel.d ? bandwidth_threads : 32;
-    stream(FinishArguments{
+    stream(SplitKReduceArguments{
         .grid = line_grid(row_groups.count != 0 ? 1 : batches.total(), lines.rows, lines.columns, widest),
         .partial = view_of(sums, batches.inner),
         .d = view_of(d, batches.inner),
@@ -164,7 +164,7 @@ template <class Launcher> struct LaunchSteps {
   // For one slice of sums in rows that are padded to 16 bytes, and a d whose rows are neighbours.
   void finish_transposed(const MatrixBatch& sums, const MatrixBatch& d, BatchCounts batches) const {
     const i64 runs = ceil_div<i64>(d.columns * size_of(sums.dtype), transposed_run_bytes);
-    FinishArguments arguments{};
+    SplitKReduceArguments arguments{};
     arguments.grid = line_grid(batches.total(), d.rows, runs, 1);
     arguments.partial = view_of(sums, batches.inner);
     arguments.d = view_of(d, batches.inner);

@@ -45,7 +45,7 @@ using Flattened = FlatSpec<s.config.schedule, s.config.reduction, s.config.cores
                            s.config.cluster.m, s.config.cluster.n, s.config.stages, s.config.warps.m, s.config.warps.n,
                            s.config.warps.k, s.config.instruction.m, s.config.instruction.n, s.config.instruction.k,
                            s.config.alignment, s.config.split_k, int(s.config.addressing), s.variant.conv.on,
-                           int(s.variant.conv.pass), s.variant.conv.residues, s.variant.conv.reuses_taps>;
+                           int(s.variant.conv.pass), s.variant.conv.stride_phases, s.variant.conv.reuses_taps>;
 
 // A fallback is not compiled for the GPUs that have no use for it.
 template <class Spec, class Arguments, class Epilogue, bool is_fallback>
@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(geometry_of(Spec::value()).threads, 1)
 }
 
 template <class Sum, class D, class Epilogue>
-__global__ void finish_kernel(FinishArguments arguments, Epilogue epilogue) {
+__global__ void finish_kernel(SplitKReduceArguments arguments, Epilogue epilogue) {
   constexpr bool widens = is_same<Sum, int> && std::is_invocable_v<const Epilogue&, i64, Coordinate>;
   finish<Sum, D, Conditional<widens, i64, Sum>>(arguments, epilogue);
 }
@@ -162,7 +162,7 @@ template <KernelSpec wanted, class Epilogue, bool is_fallback> struct TemplateLa
     if constexpr (wanted.config.reduction == Reduction::serial || wanted.config.reduction == Reduction::stream_k)
       launch_on<clear_kernel<>>(stream, shape, arguments);
   }
-  void launch(const LaunchShape& shape, const FinishArguments& arguments) const {
+  void launch(const LaunchShape& shape, const SplitKReduceArguments& arguments) const {
     launch_on<finish_kernel<TypeOf<wanted.inputs.sum()>, TypeOf<wanted.output>, Epilogue>>(stream, shape, arguments,
                                                                                            finish_epilogue);
   }

@@ -7,14 +7,14 @@
 namespace estoc::detail {
 
 // The blocks of a cluster that need the same tile of an operand.
-struct Sharing {
+struct Multicast {
   u32 index;   // of this block among them
   u16 blocks;  // a bit for each one's rank
   u32 count_log2;
 };
 
 // The blocks that fetch the same stages ahead, each with its first `threads` threads.
-struct Turns {
+struct PrefetchShare {
   int index, count, threads;
 };
 
@@ -24,16 +24,17 @@ template <class Tile_, bool on_grid> class TmaMatrix {
  public:
   using Tile = Tile_;
 
-  ESTOC_DEVICE TmaMatrix(const OperandArgument& matrix, Sharing sharing) : matrix_(matrix), sharing_(sharing) {}
+  ESTOC_DEVICE TmaMatrix(const OperandArgument& matrix, Multicast sharing) : matrix_(matrix), sharing_(sharing) {}
 
-  ESTOC_DEVICE static void prefetch(const OperandArgument& matrix) {
+  ESTOC_DEVICE static void prefetch_descriptor(const OperandArgument& matrix) {
     arch::prefetch_tensor_map(matrix.map);
     if (k_major && on_grid && matrix.rows % Tile::extent != 0) arch::prefetch_tensor_map(matrix.edge_map);
   }
 
   // Brings this block's turns of the first stages into L2, a line of 128 bytes for each thread. Unlike TMA, that does
   // not wait for the tensor map. Later writes are still seen.
-  ESTOC_DEVICE static void fetch_ahead(const OperandArgument& matrix, const Work& work, int first_row, Turns turns) {
+  ESTOC_DEVICE static void prefetch_l2(const OperandArgument& matrix, const Work& work, int first_row,
+                                       PrefetchShare turns) {
     const int steps = matrix.hint == arch::L2Hint::evict_first ? 6 : 4;
     const int end = lesser(work.k_end - work.k, steps * Tile::depth);
     ESTOC_NO_UNROLL
@@ -90,7 +91,7 @@ template <class Tile_, bool on_grid> class TmaMatrix {
   static constexpr bool k_major = Tile::major == arch::Major::k;
 
   const OperandArgument& matrix_;
-  Sharing sharing_;
+  Multicast sharing_;
   MatrixArgument::MapBatch batch_{};
   int row_ = 0, rows_ = 0, k_ = 0;  // the tile's first row, and how many of its rows exist
 };

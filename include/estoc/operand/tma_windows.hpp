@@ -25,7 +25,7 @@ template <class One, int taps, int step> struct TileOfTaps {
 template <class T> struct ShiftedBoxes {
   using Element = T;
   static constexpr arch::Major major = arch::Major::mn;
-  static constexpr int depth = 64, extent = reused_taps * depth, bytes = 128 * (depth + spare_pixels);
+  static constexpr int depth = 64, extent = reused_taps * depth, bytes = 128 * (depth + halo_pixels);
 
   arch::SharedAddress base;
 
@@ -35,12 +35,12 @@ template <class T> struct ShiftedBoxes {
 };
 
 // Where a walk through the taps stands. With several `taps` in a stage, `index.channel` runs that many times as fast.
-template <class One, int taps, bool residues> struct TapWalk {
-  Taps<residues> runs{};
+template <class One, int taps, bool stride_phases> struct TapWalk {
+  Taps<stride_phases> runs{};
   TapIndex index{};
 
   ESTOC_DEVICE void seek(const Windows& windows, const Work& work) {
-    runs = runs.of(windows, work.residue);
+    runs = runs.of(windows, work.stride_phase);
     index = work.k == 0 ? TapIndex{} : runs.at(windows, work.k);
   }
   ESTOC_DEVICE void advance(const Windows& windows) { runs.advance(windows, index, taps * One::depth); }
@@ -48,12 +48,12 @@ template <class One, int taps, bool residues> struct TapWalk {
 };
 
 // The image of fprop and dgrad: a row for each position.
-template <class One, int taps, bool residues> class TmaWindowRows {
+template <class One, int taps, bool stride_phases> class TmaWindowRows {
  public:
   using Tile = TileOfTaps<One, taps, 128>;
 
-  ESTOC_DEVICE TmaWindowRows(const WindowArgument& image, Sharing /*sharing*/) : image_(image) {}
-  ESTOC_DEVICE static void prefetch(const WindowArgument& image) { arch::prefetch_tensor_map(image.map); }
+  ESTOC_DEVICE TmaWindowRows(const WindowArgument& image, Multicast /*sharing*/) : image_(image) {}
+  ESTOC_DEVICE static void prefetch_descriptor(const WindowArgument& image) { arch::prefetch_tensor_map(image.map); }
 
   ESTOC_DEVICE void seek(const Work& work, int first_row) {
     corner_ = image_.windows.corner(first_row);
@@ -75,18 +75,18 @@ template <class One, int taps, bool residues> class TmaWindowRows {
   const WindowArgument& image_;
   Pixel corner_{};
   int first_channel_ = 0;
-  TapWalk<One, taps, residues> walk_;
+  TapWalk<One, taps, stride_phases> walk_;
 };
 
 // Their filter: a matrix for each tap.
-template <class One, int taps, bool residues> class TmaFilter {
+template <class One, int taps, bool stride_phases> class TmaFilter {
   using Matrix = TmaMatrix<One, true>;
 
  public:
   using Tile = TileOfTaps<One, taps, One::bytes>;
 
-  ESTOC_DEVICE TmaFilter(const WindowArgument& filter, Sharing sharing) : filter_(filter), matrix_(filter, sharing) {}
-  ESTOC_DEVICE static void prefetch(const WindowArgument& filter) { Matrix::prefetch(filter); }
+  ESTOC_DEVICE TmaFilter(const WindowArgument& filter, Multicast sharing) : filter_(filter), matrix_(filter, sharing) {}
+  ESTOC_DEVICE static void prefetch_descriptor(const WindowArgument& filter) { Matrix::prefetch_descriptor(filter); }
 
   ESTOC_DEVICE void seek(const Work& work, int first_row) {
     matrix_.seek(work, first_row);
@@ -115,7 +115,7 @@ template <class One, int taps, bool residues> class TmaFilter {
   const WindowArgument& filter_;
   Matrix matrix_;
   int row_ = 0, first_channel_ = 0;
-  TapWalk<One, taps, residues> walk_;
+  TapWalk<One, taps, stride_phases> walk_;
 };
 
 // An image of wgrad: positions run along K, and each of the tile's `boxes` has one tap's block of channels.
@@ -123,8 +123,8 @@ template <class Tile_, int boxes> class TmaWindowsAlongK {
  public:
   using Tile = Tile_;
 
-  ESTOC_DEVICE TmaWindowsAlongK(const WindowArgument& image, Sharing /*sharing*/) : image_(image) {}
-  ESTOC_DEVICE static void prefetch(const WindowArgument& image) { arch::prefetch_tensor_map(image.map); }
+  ESTOC_DEVICE TmaWindowsAlongK(const WindowArgument& image, Multicast /*sharing*/) : image_(image) {}
+  ESTOC_DEVICE static void prefetch_descriptor(const WindowArgument& image) { arch::prefetch_tensor_map(image.map); }
 
   ESTOC_DEVICE void seek(const Work& work, int first_row) {
     constexpr int box_rows = Tile::extent / boxes;

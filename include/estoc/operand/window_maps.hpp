@@ -1,26 +1,26 @@
-// How the threads of a Gathered operand find a convolution's windows and its filter.
+// How the threads of a CpAsyncLoader operand find a convolution's windows and its filter.
 #pragma once
 
 #include <estoc/core/config.hpp>
-#include <estoc/operand/gathered.hpp>
+#include <estoc/operand/cp_async_loader.hpp>
 #include <estoc/operand/windows.hpp>
 
 namespace estoc::detail {
 
 inline constexpr int outside_any_image = -(1 << 30);
 
-template <GatherShare share> ESTOC_DEVICE i64 offset_in(const StridedView& image, int h, int w, int channel) {
+template <ThreadCopies share> ESTOC_DEVICE i64 offset_in(const StridedView& image, int h, int w, int channel) {
   return h * image.inner_batch_stride + w * image.row_stride +
          channel * (share.alignment > 1 ? 1 : image.column_stride);
 }
 
 // The taps at a thread's places along K. A stage lies within one tap, unless the channels are few or fixed.
-template <Addressing addressing, bool residues, GatherShare share> class OwnTaps {
+template <Addressing addressing, bool stride_phases, ThreadCopies share> class OwnTaps {
  public:
-  Taps<residues> runs{};
+  Taps<stride_phases> runs{};
 
   ESTOC_DEVICE void seek(const Windows& windows, const Work& work, int k) {
-    runs = runs.of(windows, work.residue);
+    runs = runs.of(windows, work.stride_phase);
     k_ = by_stages ? k : work.k + k;
     depth_left_ = work.k_end - work.k - k;
     if constexpr (by_stages)
@@ -63,10 +63,10 @@ template <Addressing addressing, bool residues, GatherShare share> class OwnTaps
 };
 
 // The image of fprop and dgrad: a row for each position.
-template <Addressing addressing, bool residues> struct WindowRowsMap {
+template <Addressing addressing, bool stride_phases> struct WindowRowsMap {
   static constexpr int most_along = 8;  // which leaves a thread few rows to remember
 
-  template <class T, GatherShare share> class Cursor {
+  template <class T, ThreadCopies share> class Cursor {
    public:
     ESTOC_DEVICE explicit Cursor(const WindowArgument& image) : image_(image) {}
 
@@ -122,15 +122,15 @@ template <Addressing addressing, bool residues> struct WindowRowsMap {
     Pixel corners_[share.rows] = {};
     const T* from_[share.rows] = {};
     u32 masks_[share.rows][2] = {};
-    OwnTaps<addressing, residues, share> taps_;
+    OwnTaps<addressing, stride_phases, share> taps_;
   };
 };
 
 // Their filter.
-template <Addressing addressing, bool residues> struct FilterMap {
+template <Addressing addressing, bool stride_phases> struct FilterMap {
   static constexpr int most_along = 32;
 
-  template <class T, GatherShare share> class Cursor {
+  template <class T, ThreadCopies share> class Cursor {
    public:
     ESTOC_DEVICE explicit Cursor(const WindowArgument& filter) : filter_(filter) {}
 
@@ -163,7 +163,7 @@ template <Addressing addressing, bool residues> struct FilterMap {
     const WindowArgument& filter_;
     const T* from_ = nullptr;
     int rows_left_ = 0;
-    OwnTaps<addressing, residues, share> taps_;
+    OwnTaps<addressing, stride_phases, share> taps_;
   };
 };
 
@@ -172,7 +172,7 @@ template <Addressing addressing, bool residues> struct FilterMap {
 template <Addressing addressing> struct WindowsAlongKMap {
   static constexpr int most_along = 16;
 
-  template <class T, GatherShare share> class Cursor {
+  template <class T, ThreadCopies share> class Cursor {
    public:
     ESTOC_DEVICE explicit Cursor(const WindowArgument& image) : image_(image) {}
 

@@ -9,7 +9,7 @@ namespace estoc::detail {
 
 // With tap reuse a walk takes in the padding at the end of each row, so that the next tap's pixels are the same ones,
 // a line further on. A load has some to spare for that, as many as keep the swizzle's pattern whole.
-inline constexpr int reused_taps = 3, spare_pixels = 8;
+inline constexpr int reused_taps = 3, halo_pixels = 8;
 
 // Along one axis, tap j reads the image `first_offset + j * offset_step` beyond a position, and the filter at
 // `first_tap + j * tap_step`.
@@ -21,26 +21,27 @@ struct WindowAxis {
   int size;  // of the image
   Divisor positions;
   int lower, stride;  // position i lies at lower + i * stride
-  TapRun taps;        // with residues, the longest run's count, and the greatest offset
+  TapRun taps;        // with stride phases, the longest run's count, and the greatest offset
   Divisor tap_count;
   int offset_step, tap_step;
 
-  // In a strided dgrad, only every so many taps meet a result. Results with the same ones form a residue: one of
-  // `residues` neighbours at each position. Residues are numbered by their lowest tap; those with none come last.
-  Divisor residues, tap_period;
+  // In a strided dgrad, only every so many taps meet a result. Results with the same ones form a stride phase: one of
+  // `stride phases` neighbours at each position. Stride phases are numbered by their lowest tap; those with none come
+  // last.
+  Divisor stride_phases, tap_period;
   int longest_runs;  // the others have one tap less
   int dilation, bias;
   int result_size;
 
-  // Which of the neighbours a residue is, and how many positions its lowest tap lies back.
-  [[nodiscard]] ESTOC_HOST_DEVICE Divisor::Result place_of(int residue) const {
-    const auto [between, lowest_tap] = tap_period.divide(residue);
-    return residues.divide(lowest_tap * dilation + between + bias);
+  // Which of the neighbours a stride phase is, and how many positions its lowest tap lies back.
+  [[nodiscard]] ESTOC_HOST_DEVICE Divisor::Result place_of(int stride_phase) const {
+    const auto [between, lowest_tap] = tap_period.divide(stride_phase);
+    return stride_phases.divide(lowest_tap * dilation + between + bias);
   }
-  [[nodiscard]] ESTOC_HOST_DEVICE TapRun taps_of(int residue) const {
-    const int count = residue >= int(tap_period.value) ? 0 : taps.count - int(residue >= longest_runs);
-    return {count, taps.first_offset - int(place_of(residue).quotient) - (count - 1) * offset_step,
-            residue - (count - 1) * tap_step};
+  [[nodiscard]] ESTOC_HOST_DEVICE TapRun taps_of(int stride_phase) const {
+    const int count = stride_phase >= int(tap_period.value) ? 0 : taps.count - int(stride_phase >= longest_runs);
+    return {count, taps.first_offset - int(place_of(stride_phase).quotient) - (count - 1) * offset_step,
+            stride_phase - (count - 1) * tap_step};
   }
 };
 
@@ -76,17 +77,17 @@ struct TapIndex {
 };
 
 // The taps of one piece of work.
-template <bool residues> struct Taps {
+template <bool stride_phases> struct Taps {
   TapRun h, w;
 
-  ESTOC_HOST_DEVICE static Taps of(const Windows& windows, int residue) {
-    if constexpr (!residues) return {windows.h.taps, windows.w.taps};
-    const auto [down, across] = windows.w.residues.divide(residue);
+  ESTOC_HOST_DEVICE static Taps of(const Windows& windows, int stride_phase) {
+    if constexpr (!stride_phases) return {windows.h.taps, windows.w.taps};
+    const auto [down, across] = windows.w.stride_phases.divide(stride_phase);
     return {windows.h.taps_of(down), windows.w.taps_of(across)};
   }
 
   [[nodiscard]] ESTOC_HOST_DEVICE TapIndex at(const Windows& windows, u32 tap, int channel) const {
-    if (residues) return {int(tap / greater(w.count, 1)), int(tap % greater(w.count, 1)), channel};
+    if (stride_phases) return {int(tap / greater(w.count, 1)), int(tap % greater(w.count, 1)), channel};
     const auto [down, across] = windows.w.tap_count.divide(tap);
     return {int(down), int(across), channel};
   }
@@ -109,16 +110,16 @@ template <bool residues> struct Taps {
 // From a position to its pixel of the result, counted over all images, or to -1 past the end of a row or column.
 class ResultPixels {
  public:
-  ESTOC_HOST_DEVICE ResultPixels(const Windows& windows, int residue) : windows_(windows) {
-    const auto [down, across] = windows.w.residues.divide(residue);
+  ESTOC_HOST_DEVICE ResultPixels(const Windows& windows, int stride_phase) : windows_(windows) {
+    const auto [down, across] = windows.w.stride_phases.divide(stride_phase);
     first_h_ = int(windows.h.place_of(int(down)).remainder);
     first_w_ = int(windows.w.place_of(int(across)).remainder);
   }
 
   ESTOC_HOST_DEVICE int operator()(int position) const {
     const Pixel at = windows_.position(position);
-    const int h = first_h_ + at.h * int(windows_.h.residues.value), height = windows_.h.result_size;
-    const int w = first_w_ + at.w * int(windows_.w.residues.value), width = windows_.w.result_size;
+    const int h = first_h_ + at.h * int(windows_.h.stride_phases.value), height = windows_.h.result_size;
+    const int w = first_w_ + at.w * int(windows_.w.stride_phases.value), width = windows_.w.result_size;
     return h < height && w < width ? (at.image * height + h) * width + w : -1;
   }
 

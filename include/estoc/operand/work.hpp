@@ -6,10 +6,10 @@ namespace estoc::detail {
 struct Work {
   int problem, output;  // matrices of the operands, and of the output
   int row, column;
-  int rows, columns;   // where the result ends, or the group
-  int k, steps;        // where loading starts, and how many stages it takes
-  int k_first, k_end;  // what lies outside these must count as zero
-  int residue = 0;     // of a strided dgrad
+  int rows, columns;     // where the result ends, or the group
+  int k, steps;          // where loading starts, and how many stages it takes
+  int k_first, k_end;    // what lies outside these must count as zero
+  int stride_phase = 0;  // of a strided dgrad
 };
 
 }  // namespace estoc::detail

@@ -6,7 +6,7 @@
 #include <set>
 
 #include <estoc/core/overlap.hpp>
-#include <estoc/schedule/tile_order.hpp>
+#include <estoc/scheduler/tile_order.hpp>
 
 #include "../helpers/support.hpp"
 

@@ -47,7 +47,7 @@ __global__ void __launch_bounds__(256) strided_dgrad(const ConvArguments argumen
     KernelSpec plain = spec<DType::f16, Math::exact, Schedule::multistage, Layout::row_major, Reduction::parallel>;
     plain.b = Layout::row_major;
     plain.config.addressing = Addressing::optimized;
-    plain.variant.conv = {.on = true, .pass = ConvPass::dgrad, .residues = true};
+    plain.variant.conv = {.on = true, .pass = ConvPass::dgrad, .stride_phases = true};
     return plain;
   }();
   multiply<chosen>(arguments, Identity{});

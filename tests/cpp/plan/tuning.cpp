@@ -4,8 +4,8 @@
 #include <estoc/estoc.hpp>
 
 #include "../helpers/support.hpp"
-#include "emulator/device.hpp"
-#include "host/tuning_file.hpp"
+#include "api/tuning_file.hpp"
+#include "device/emulator/device.hpp"
 #include "jit/cache.hpp"
 
 namespace estoc::test {

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "cuda/driver.hpp"
+#include "device/cuda/driver.hpp"
 
 using namespace estoc::detail::cuda;
 

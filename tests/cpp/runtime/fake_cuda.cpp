@@ -7,9 +7,9 @@
 
 #include <estoc/arch/emulated/host.hpp>
 
-#include "cuda/driver.hpp"
-#include "emulator/global_memory.hpp"
-#include "emulator/image.hpp"
+#include "device/cuda/driver.hpp"
+#include "device/emulator/global_memory.hpp"
+#include "device/emulator/image.hpp"
 #include "jit/host_compiler.hpp"
 
 namespace estoc::test {

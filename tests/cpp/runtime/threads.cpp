@@ -2,8 +2,8 @@
 #include <latch>
 #include <thread>
 
-#include "emulator/device.hpp"
-#include "host/tuning_file.hpp"
+#include "api/tuning_file.hpp"
+#include "device/emulator/device.hpp"
 #include "product.hpp"
 
 namespace estoc::test {

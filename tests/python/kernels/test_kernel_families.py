@@ -71,7 +71,7 @@ CONVOLUTIONS = [
     *((f"{kind}.*multistage", kind, STRIDED, {"schedule": "multistage"}) for kind in ("fprop", "dgrad", "wgrad")),
     *(("depthwise", kind, DEPTHWISE, {"schedule": "depthwise"}) for kind in ("fprop", "dgrad", "wgrad")),
     ("reuse", "fprop", PLAIN, TILE | {"tile": (64, 64, 192)}),
-    ("residues", "dgrad", STRIDED, TILE),
+    ("phases", "dgrad", STRIDED, TILE),
     ("unfold", "fprop", Problem(1, (20, 22), 3, 16, (7, 7), (3, 3), (2, 2)), TILE),
 ]
 

@@ -1,0 +1,53 @@
+// Schedules that deal units to the clusters of the grid in turn. Every role of a block walks its own copy.
+#pragma once
+
+#include <estoc/scheduler/work.hpp>
+
+namespace estoc::detail {
+
+template <Tiling tiling, class Problem> class PersistentScheduler : public SchedulerBase<Problem> {
+ public:
+  using SchedulerBase<Problem>::SchedulerBase;
+
+  ESTOC_DEVICE bool next(Work& work) {
+    const auto& arguments = this->arguments();
+    if (unit_ >= arguments.order.units) return false;
+    work = work_of<tiling>(arguments.order[unit_], arguments);
+    unit_ += cluster_position<tiling>(this->arguments()).unit_step();
+    return true;
+  }
+
+  [[nodiscard]] ESTOC_DEVICE bool has_ended() const { return unit_ >= this->arguments().order.units; }
+
+ private:
+  u32 unit_ = cluster_position<tiling>(this->arguments()).first_unit();
+};
+
+// The units of several unrelated problems, one problem after another.
+template <Tiling tiling, class List> class ListScheduler {
+ public:
+  using Epilogue = typename List::Epilogue;
+
+  ESTOC_DEVICE explicit ListScheduler(const List& list) : list_(list) {}
+
+  [[nodiscard]] ESTOC_DEVICE const auto& arguments() const { return list_.entries[entry_].arguments; }
+  [[nodiscard]] ESTOC_DEVICE const Epilogue& epilogue() const { return list_.entries[entry_].epilogue; }
+  template <class Sums> ESTOC_DEVICE bool complete(Sums& /*sums*/, const Work& /*work*/) const { return true; }
+
+  ESTOC_DEVICE bool next(Work& work) {
+    for (; unit_ >= arguments().order.units; ++entry_) {
+      if (entry_ + 1 == list_.count) return false;
+      unit_ -= arguments().order.units;
+    }
+    work = work_of<tiling>(arguments().order[unit_], arguments());
+    unit_ += cluster_position<tiling>(this->arguments()).unit_step();
+    return true;
+  }
+
+ private:
+  const List& list_;
+  int entry_ = 0;
+  u32 unit_ = cluster_position<tiling>(list_.entries[0].arguments).first_unit();  // counted from the entry's first
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,143 @@
+#include "api/call.hpp"
+
+#include "api/call_inputs.hpp"
+#include "api/call_shape.hpp"
+#include "api/gpu_gemm.hpp"
+#include "api/lowering.hpp"
+#include "api/staged_call.hpp"
+#include "api/tuning_file.hpp"
+#include "device/cpu/gemm.hpp"
+
+namespace estoc {
+namespace detail {
+namespace {
+
+bool is_taken(const Config& config, const GemmProblem& problem, int capability) {
+  try {
+    return !ranked_candidates(request_for(problem, config, typical_hardware(capability))).empty();
+  } catch (const ArgumentError&) {
+    return false;
+  }
+}
+
+GemmProblem plain_product(bool batch_invariant) {
+  const void* aligned = reinterpret_cast<void*>(256);
+  const Tensor by_rows(aligned, DType::f16, {64, 64}, {64, 1}), by_columns(aligned, DType::f16, {64, 64}, {1, 64});
+  GemmProblem problem = describe_gemm(by_rows, by_columns, nullptr, by_rows, "d");
+  problem.batch_invariant = batch_invariant;
+  return problem;
+}
+
+// The CPU has no use for a config, but refuses one that no GPU would take, for this problem or for a plain product of
+// f16.
+void check_config_on_cpu(const Config& config, const GemmProblem& problem) {
+  if (!problem.conv && is_taken(config, plain_product(problem.batch_invariant), 90)) return;
+  if (problem.conv && !problem.empty() && is_taken(config, problem, 80)) return;
+  if (problem.empty() || is_taken(config, problem, gfx942_capability)) return;
+  ranked_candidates(request_for(problem, config, typical_hardware(90)));
+}
+
+void check_device(const Config& config, const GemmProblem& problem, const Device& device) {
+  if (device.kind == Device::Kind::cpu) {
+    if (config != Config{}) check_config_on_cpu(config, problem);
+    return;
+  }
+  if (const int capability = device.gpu().capability(); capability < 80)
+    raise<DeviceError>(device.name(), " is sm_", capability,
+                       ", but the kernels need sm_80 or later; use host arrays on the device cpu");
+  problem.conv ? check_gpu_extents(*problem.conv) : check_gpu_extents(problem);
+}
+
+// Only on the host can they be read without waiting for the GPU.
+void check_offsets_on_host(const Tensor& array) {
+  const GroupOffsets offsets{array.data, array.strides[0], int(array.shape[0]), array.dtype == DType::s64};
+  for (i64 group = 0, begin = 0; group < offsets.count; begin = offsets[group++])
+    if (offsets[group] < begin)
+      raise<ArgumentError>("offsets[", group, "] is ", offsets[group], ", but its group starts at ", begin,
+                           "; give the end of each group, which is the cumulative sum of their sizes");
+}
+
+bool launches_kernels(const CheckedCall& call) {
+  return !call.problem.empty() && call.placement.device.kind != Device::Kind::cpu;
+}
+
+std::vector<KernelKey> kernels_on(Gpu& gpu, const GemmProblem& problem, const Config& config) {
+  return kernels_of(decide(problem, config, gpu.hardware(), tuning_for(gpu)), problem);
+}
+
+}  // namespace
+
+Dims result_shape_of(const GemmCall& call, const CallKind& kind) { return shape_of(call, kind).result; }
+
+CheckedCall check_call(const GemmCall& call, std::string_view device_name, const CallKind& kind) {
+  CheckedCall checked{.placement = {}, .problem = lowered(call, kind)};
+  checked.placement = place(call, device_name, kind);
+  if (checked.placement.staged) checked.problem = as_staged(call, kind);
+  check_device(call.config, checked.problem, checked.placement.device);
+  return checked;
+}
+
+void check_overlap(const GemmCall& call, const CallKind& kind) {
+  check_distinct_elements(call.d, kind.d_name);
+  const Tensor* in_place_c = call.c && !is_gated(call) ? &*call.c : nullptr;
+  for_each_built_in_input(call, kind, [&](const char* name, const Tensor& input) {
+    check_apart(name, input, &input == in_place_c, call.d, kind.d_name);
+  });
+  if (call.traced != nullptr)
+    for (const auto& [name, input] : call.traced->arrays) check_apart(name.c_str(), input, true, call.d, kind.d_name);
+}
+
+void run_call(const GemmCall& call, void* stream, const CallKind& kind) {
+  const CheckedCall checked = check_call(call, call.device, kind);
+  const GemmProblem& problem = checked.problem;
+  check_overlap(call, kind);
+  const bool on_cpu = checked.placement.device.kind == Device::Kind::cpu;
+  if (call.offsets && (on_cpu || checked.placement.staged)) check_offsets_on_host(*call.offsets);
+  if (problem.empty()) return;
+  if (on_cpu) return cpu::gemm(problem);
+  Gpu& gpu = checked.placement.device.gpu();
+  const auto work = [&] {
+    const Decision decision = decide(problem, call.config, gpu.hardware(), tuning_for(gpu));
+    if (!checked.placement.staged) return run_on_gpu(gpu, problem, decision, call.allocate_workspace, stream);
+    gpu.check_may_wait(stream);
+    const StagedCall staged(gpu, call, kind, stream);
+    run_on_gpu(gpu, staged.problem(), decision, {}, stream);
+    staged.download();
+  };
+  gpu.activate(stream, std::cref(work));
+}
+
+std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const CallKind& kind) {
+  const CheckedCall checked = check_call(call, call.device, kind);
+  std::vector<KernelSource> sources;
+  if (!launches_kernels(checked)) return sources;
+  Gpu& gpu = checked.placement.device.gpu();
+  for (const KernelKey& key : kernels_on(gpu, checked.problem, call.config)) {
+    sources.push_back(source_of(key));
+    if (load) gpu.activate(nullptr, [&] { gpu.kernel(key); });
+  }
+  return sources;
+}
+
+std::vector<MissingKernel> missing_kernels(const GemmCall& call, void* stream, const CallKind& kind) {
+  const CheckedCall checked = check_call(call, call.device, kind);
+  std::vector<MissingKernel> missing;
+  if (!launches_kernels(checked)) return missing;
+  Gpu& gpu = checked.placement.device.gpu();
+  gpu.activate(stream, [&] {
+    if (gpu.is_capturing(stream)) return;
+    for (KernelKey& key : kernels_on(gpu, checked.problem, call.config))
+      if (!gpu.is_compiled(key)) missing.push_back({checked.placement.device, std::move(key)});
+  });
+  return missing;
+}
+
+}  // namespace detail
+
+void gemm(const GemmCall& call, void* stream) { detail::run_call(call, stream, {"d"}); }
+
+void conv2d(const Conv2dCall& call, void* stream) {
+  detail::run_call(detail::common_part(call), stream, detail::kind_of(call, "d"));
+}
+
+}  // namespace estoc

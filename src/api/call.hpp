@@ -1,0 +1,39 @@
+// The way of a call: arrays, a checked problem, a device, a plan, kernels, launches.
+#pragma once
+
+#include <span>
+
+#include "api/devices.hpp"
+
+namespace estoc::detail {
+
+// A call that nothing can be wrong with any more, but its config.
+struct CheckedCall {
+  Placement placement;
+  GemmProblem problem;  // simplified, and as the device will see it
+};
+
+// The shape that d must have, in the call's layout. Only a gradient's is taken from d, and checked.
+Dims result_shape_of(const GemmCall& call, const CallKind& kind);
+
+// With `device_name` in place of the call's own.
+CheckedCall check_call(const GemmCall& call, std::string_view device_name, const CallKind& kind);
+// Apart from `check_call`, which also serves arrays that are only imagined.
+void check_overlap(const GemmCall& call, const CallKind& kind);
+
+void run_call(const GemmCall& call, void* stream, const CallKind& kind);
+Explanation explain_call(const GemmCall& call, const CallKind& kind);
+// The kernels that a call would launch on a GPU or the emulator. With `load`, also makes them ready there.
+std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const CallKind& kind);
+
+struct MissingKernel {
+  Device device;
+  KernelKey key;
+  bool operator==(const MissingKernel&) const = default;
+};
+// Those that `run_call` would have to compile. None on a stream that is being captured, whose call cannot be put off.
+std::vector<MissingKernel> missing_kernels(const GemmCall& call, void* stream, const CallKind& kind);
+
+void run_calls(std::span<const GemmCall> calls, void* stream, const char* d_name);
+
+}  // namespace estoc::detail

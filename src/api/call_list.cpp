@@ -1,0 +1,108 @@
+// A list of unrelated calls.
+#include "api/call.hpp"
+#include "api/call_inputs.hpp"
+#include "api/gpu_list.hpp"
+#include "api/staged_call.hpp"
+#include "device/cpu/gemm.hpp"
+
+namespace estoc {
+namespace detail {
+namespace {
+
+CheckedCall check_member(std::span<const GemmCall> calls, std::size_t index, const char* d_name) {
+  const GemmCall &call = calls[index], &first = calls.front();
+  try {
+    if (call.offsets) raise<ArgumentError>("offsets are given, but a list takes no grouped product; call it by itself");
+    if (call.config != Config{} && call.config != first.config)
+      raise<ArgumentError>("config differs from that of problem 0, which serves the whole list; leave it out");
+    CheckedCall checked = check_call(call, call.device.empty() ? first.device : call.device, {d_name});
+    check_overlap(call, {d_name});
+    return checked;
+  } catch (const ArgumentError& error) {
+    raise<ArgumentError>("problem ", index, ": ", error.what());
+  } catch (const DTypeError& error) {
+    raise<DTypeError>("problem ", index, ": ", error.what());
+  }
+}
+
+std::string place_in_words(const Placement& placement) {
+  return placement.staged ? "host arrays for " + placement.device.name() : "arrays on " + placement.device.name();
+}
+
+Span addresses_of(const Tensor& tensor) {
+  const i64 first = i64(reinterpret_cast<std::uintptr_t>(tensor.data));
+  const Span span = span_of(tensor);
+  return {first + span.begin, first + span.end};
+}
+
+// The results are sorted by address, so that a long list does not compare all pairs.
+void check_results_apart(std::span<const GemmCall> calls, const std::vector<std::size_t>& members, const char* d_name) {
+  struct Result {
+    i64 begin, reach;  // the furthest end of this one and those before it
+    std::size_t member;
+  };
+  std::vector<Result> results;
+  for (const std::size_t member : members) {
+    const Span span = addresses_of(calls[member].d);
+    results.push_back({span.begin, span.end, member});
+  }
+  std::ranges::sort(results, {}, &Result::begin);
+  for (std::size_t i = 1; i < results.size(); ++i) results[i].reach = std::max(results[i].reach, results[i - 1].reach);
+
+  for (const std::size_t member : members) {
+    const auto check = [&](const char* name, const Tensor& array) {
+      const Span span = addresses_of(array);
+      const auto beyond = std::ranges::lower_bound(results, span.end, {}, &Result::begin);
+      for (auto result = std::make_reverse_iterator(beyond); result != results.rend() && result->reach > span.begin;
+           ++result)
+        if (result->member != member && may_overlap(calls[result->member].d, array))
+          raise<ArgumentError>(d_name, " of problem ", result->member, " overlaps ", name, " of problem ", member,
+                               ", but the problems of a list run in any order; use separate memory, or separate calls");
+    };
+    for_each_input(calls[member], {d_name}, check);
+    check(d_name, calls[member].d);
+  }
+}
+
+}  // namespace
+
+void run_calls(std::span<const GemmCall> calls, void* stream, const char* d_name) {
+  std::vector<std::size_t> members;  // the calls that are not empty
+  std::vector<GemmProblem> problems;
+  problems.reserve(calls.size());
+  Placement placement{};
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    CheckedCall checked = check_member(calls, i, d_name);
+    if (checked.problem.empty()) continue;
+    if (!members.empty() && checked.placement != placement)
+      raise<ArgumentError>("problem ", i, " has ", place_in_words(checked.placement), " but problem ", members.front(),
+                           " has ", place_in_words(placement),
+                           "; a list has one device and its arrays one place, so move them or split the list");
+    placement = checked.placement;
+    members.push_back(i);
+    problems.push_back(std::move(checked.problem));
+  }
+  check_results_apart(calls, members, d_name);
+
+  if (placement.device.kind == Device::Kind::cpu) {
+    for (const GemmProblem& problem : problems) cpu::gemm(problem);
+    return;
+  }
+  Gpu& gpu = placement.device.gpu();
+  const GemmCall& first = calls.front();
+  gpu.activate(stream, [&] {
+    if (!placement.staged) return run_list_on_gpu(gpu, problems, first.config, first.allocate_workspace, stream);
+    gpu.check_may_wait(stream);
+    std::deque<StagedCall> staged;
+    for (std::size_t i = 0; i < members.size(); ++i)
+      problems[i] = staged.emplace_back(gpu, calls[members[i]], CallKind{d_name}, stream).problem();
+    run_list_on_gpu(gpu, problems, first.config, {}, stream);
+    for (const StagedCall& call : staged) call.download();
+  });
+}
+
+}  // namespace detail
+
+void gemm(std::span<const GemmCall> calls, void* stream) { detail::run_calls(calls, stream, "d"); }
+
+}  // namespace estoc

@@ -1,0 +1,32 @@
+// Which device a call runs on.
+#pragma once
+
+#include "api/call_kind.hpp"
+#include "jit/gpu.hpp"
+
+namespace estoc::detail {
+
+struct Device {
+  enum class Kind { cpu, cuda, emulator };
+  static constexpr int current = -1;
+
+  Kind kind = Kind::cpu;
+  int number = 0;  // a card's ordinal, or the emulator's capability
+
+  bool operator==(const Device&) const = default;
+  [[nodiscard]] std::string name() const;
+  [[nodiscard]] Gpu& gpu() const;
+};
+
+// An empty name means ESTOC_DEVICE, else the CPU. Plain "cuda" is the thread's current GPU.
+Device device_for_host_arrays(std::string_view name);
+
+struct Placement {
+  Device device;
+  bool staged;  // host arrays that go to a GPU and back
+  bool operator==(const Placement&) const = default;
+};
+
+Placement place(const GemmCall& call, std::string_view device_name, const CallKind& kind);
+
+}  // namespace estoc::detail

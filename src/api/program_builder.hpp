@@ -1,0 +1,70 @@
+// Appends to an epilogue's program. A value is the index of its step.
+#pragma once
+
+#include <cmath>
+
+#include <estoc/op/gemm_problem.hpp>
+
+namespace estoc::detail {
+
+class ProgramBuilder {
+ public:
+  // Values that a sum is multiplied by. They stay apart, since their product may be out of range where the result is
+  // not.
+  struct Factors {
+    int values[5]{};
+    int count = 0;
+
+    void add(int value) { values[count++] = value; }
+  };
+
+  explicit ProgramBuilder(GemmProblem& problem) : program_(problem.epilogue), m_(problem.m()), n_(problem.n()) {
+    program_.steps.reserve(16);
+    program_.numbers.reserve(4);
+  }
+
+  int append(const Step& step) {
+    program_.steps.push_back(step);
+    return int(program_.steps.size()) - 1;
+  }
+
+  int apply(Operation operation, int x = 0, int y = 0, int z = 0) { return append({operation, {x, y, z}}); }
+
+  int scaled(int x, const Factors& factors) {
+    const auto& [values, count] = factors;
+    if (count % 2 != 0) x = apply(Operation::multiply, values[0], x);
+    for (int i = count % 2; i < count; i += 2) x = apply(Operation::scale, x, values[i], values[i + 1]);
+    return x;
+  }
+
+  int number(double value) {
+    program_.numbers.push_back(value);
+    return apply(Operation::number, int(program_.numbers.size()) - 1);
+  }
+
+  // None for 1, and two for a number that f32 cannot hold.
+  Factors factors(double value) {
+    Factors factors;
+    const bool splits =
+        program_.compute_type == ComputeType::f32 && std::isnormal(value) && !std::isnormal(float(value));
+    const double root = splits ? std::sqrt(std::abs(value)) : 1;
+    if (splits) factors.add(number(root));
+    if (value != 1) factors.add(number(value / root));
+    return factors;
+  }
+
+  // As many of its columns as the result has.
+  int source(const MatrixBatch& matrix, i64 first_column = 0) {
+    MatrixBatch& part = program_.sources.emplace_back(matrix);
+    part.data += first_column * part.column_stride * size_of(part.dtype);
+    part.rows = m_;
+    part.columns = n_;
+    return apply(Operation::source, int(program_.sources.size()) - 1);
+  }
+
+ private:
+  EpilogueProgram& program_;
+  i64 m_, n_;
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,70 @@
+#include "api/step_precision.hpp"
+
+namespace estoc::detail {
+namespace {
+
+using enum Operation;
+
+bool is_comparison(Operation operation) { return operation >= less && operation <= not_equal; }
+bool is_rounding(Operation operation) { return operation >= floor && operation <= round; }
+
+// Whether it is cheap in f64.
+bool is_arithmetic(Operation operation) {
+  return (operation >= negate && operation <= round) || operation == relu || (operation >= add && operation != power);
+}
+
+// What a value is computed from.
+struct Origin {
+  bool no_floats = false;  // only integers and numbers, by arithmetic
+  bool has_s32 = false;
+  bool uniform = false;  // only numbers
+};
+
+// The condition of `where` does not reach the value.
+int first_value_operand(const Step& step) { return step.operation == where ? 1 : 0; }
+
+Origin origin_of(const Step& step, const std::vector<Origin>& earlier, const GemmProblem& problem) {
+  if (step.operation == zero || step.operation == number) return {.no_floats = true, .uniform = true};
+  if (operand_count(step.operation) == 0) {
+    const DType type =
+        step.operation == source ? problem.epilogue.sources[step.operands[0]].dtype : sum_type(problem.a.dtype);
+    return {.no_floats = is_integer(type), .has_s32 = type == DType::s32};
+  }
+  if (!is_arithmetic(step.operation)) return {};
+  Origin all{.no_floats = true, .uniform = earlier[step.operands[0]].uniform};
+  for (int i = first_value_operand(step); i < operand_count(step.operation); ++i) {
+    const Origin& operand = earlier[step.operands[i]];
+    all = {all.no_floats && operand.no_floats, all.has_s32 || operand.has_s32, all.uniform && operand.uniform};
+  }
+  if (is_comparison(step.operation)) return {.no_floats = true, .uniform = all.uniform};
+  return all.no_floats ? all : Origin{};
+}
+
+bool needs_f64(const Step& step, const Origin& origin, const std::vector<Origin>& origins) {
+  if (is_comparison(step.operation))
+    return origin.uniform || origins[step.operands[0]].has_s32 || origins[step.operands[1]].has_s32;
+  const bool may_cancel = step.operation == add || step.operation == subtract || is_rounding(step.operation);
+  return may_cancel && (origin.has_s32 || origin.uniform);
+}
+
+}  // namespace
+
+void mark_f64_steps(GemmProblem& problem) {
+  std::vector<Step>& steps = problem.epilogue.steps;
+  if (steps.empty()) return;
+  std::vector<Origin> origins;
+  origins.reserve(steps.size());
+  for (const Step& step : steps) origins.push_back(origin_of(step, origins, problem));
+
+  steps.back().in_f64 = problem.d.dtype == DType::s32 && origins.back().has_s32;
+  for (std::size_t i = steps.size(); i-- > 0;) {
+    Step& step = steps[i];
+    step.in_f64 = step.in_f64 || needs_f64(step, origins[i], origins);
+    for (int j = first_value_operand(step); step.in_f64 && j < operand_count(step.operation); ++j) {
+      Step& operand = steps[step.operands[j]];
+      operand.in_f64 = operand.in_f64 || (origins[step.operands[j]].no_floats && !is_comparison(operand.operation));
+    }
+  }
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,161 @@
+#include "device/cpu/epilogue.hpp"
+
+#include <utility>
+
+#include <estoc/epilogue/evaluate.hpp>
+
+#include "device/cpu/microkernel.hpp"
+
+namespace estoc::detail::cpu {
+namespace {
+
+// Calls visit(element, value) over a block, in a loop that vectorises where the matrix's rows are contiguous.
+template <class T, class Value, class Visit>
+void for_elements(const Strided& matrix, const Block& block, Value* values, i64 pitch, Visit visit) {
+  if constexpr (!is_same<Value, i64> || is_whole<T>) {
+    const i64 columns = block.columns, stride = matrix.column_stride;
+    for (i64 i = 0; i < block.rows; ++i, values += pitch) {
+      T* line = matrix.at<T>(block.row + i, block.column);
+      if (stride == 1)
+        for (i64 j = 0; j < columns; ++j) visit(line[j], values[j]);
+      else
+        for (i64 j = 0; j < columns; ++j) visit(line[j * stride], values[j]);
+    }
+  }
+}
+
+template <class Value, class Visit>
+void for_source_elements(const Strided& source, const Block& block, Value* values, i64 pitch, Visit visit) {
+  with_source_type(source.dtype, [&]<class T>(T) { for_elements<T>(source, block, values, pitch, visit); });
+}
+
+template <class Value> void store_scaled(const Strided& d, const Block& block, Value* values, i64 pitch, Value scale) {
+  with_type(d.dtype, [&]<class D>(D) {
+    for_elements<D>(d, block, values, pitch, [=](D& element, Value value) {
+      element = convert<D>(evaluate<Operation::multiply>(scale, value));
+    });
+  });
+}
+
+// Integers are summed without a sign.
+template <class Value, class Sum> Value value_of(Sum sum) {
+  return Value(Conditional<is_same<Sum, u32>, int, Sum>(sum));
+}
+
+template <Operation operation, class Value>
+void apply(i64 count, const Value* x, const Value* y, const Value* z, Value* __restrict to) {
+  constexpr bool whole =
+      operation == Operation::add || operation == Operation::multiply || operation == Operation::relu;
+  if constexpr (operand_count(operation) != 0 && (whole || !is_same<Value, i64>))
+    for (i64 i = 0; i < count; ++i)
+      to[i] = evaluate<operation, Value>(x[i], operand_count(operation) > 1 ? y[i] : 0,
+                                         operand_count(operation) > 2 ? z[i] : 0);
+}
+
+template <class Value>
+constexpr auto appliers = []<int... operation>(std::integer_sequence<int, operation...>) {
+  return std::array{&apply<Operation(operation), Value>...};
+}(std::make_integer_sequence<int, operation_count>{});
+
+}  // namespace
+
+Epilogue::Epilogue(const EpilogueProgram& program, i64 pitch)
+    : program_(program),
+      linear_(as_linear(program)),
+      pitch_(pitch),
+      has_f64_steps_(std::ranges::any_of(program.steps, &Step::in_f64)) {}
+
+std::optional<Epilogue::Linear> Epilogue::as_linear(const EpilogueProgram& program) {
+  const std::vector<Step>& steps = program.steps;
+  if (steps.empty()) return Linear{};
+  const auto as_term = [&](const Step& step) {
+    const bool scaled = step.operation == Operation::multiply && steps[step.operands[0]].operation == Operation::number;
+    return scaled ? std::pair{program.numbers[steps[step.operands[0]].operands[0]], steps[step.operands[1]]}
+                  : std::pair{1.0, step};
+  };
+  const bool adds = steps.back().operation == Operation::add;
+  const auto [alpha, first] = as_term(adds ? steps[steps.back().operands[0]] : steps.back());
+  if (first.operation != Operation::sum) return std::nullopt;
+  if (!adds) return Linear{alpha};
+  const auto [beta, second] = as_term(steps[steps.back().operands[1]]);
+  if (second.operation != Operation::source) return std::nullopt;
+  return Linear{alpha, beta, second.operands[0]};
+}
+
+i64 Epilogue::scratch_bytes() const {
+  return linear_ ? 0
+                 : i64(program_.steps.size()) * largest_micro_tile *
+                       (program_.compute_type == ComputeType::f32 && !has_f64_steps_ ? 4 : 8);
+}
+
+template <class Value>
+void Epilogue::store_linear(const EpilogueArrays& arrays, const Block& block, Value* sums) const {
+  const Value alpha = Value(linear_->alpha), beta = Value(linear_->beta);
+  if (linear_->source)
+    for_source_elements(arrays.sources[*linear_->source], block, sums, pitch_, [=](auto c, Value& sum) {
+      sum = evaluate<Operation::add>(evaluate<Operation::multiply>(alpha, sum), beta * convert<Value>(c));
+    });
+  store_scaled<Value>(arrays.d, block, sums, pitch_, linear_->source ? 1 : alpha);
+}
+
+// Each step's values follow the last one's in `scratch`, with no gaps between rows.
+template <class Value, class Sum>
+Value* Epilogue::interpret(const EpilogueArrays& arrays, const Block& block, const Sum* sums, Value* scratch) const {
+  const i64 columns = block.columns, count = block.rows * columns;
+  Value* to = scratch;
+  for (const Step& step : program_.steps) {
+    const auto [x, y, z] = step.operands;
+    switch (step.operation) {
+      case Operation::sum:
+      case Operation::second_sum: {
+        const Sum* from = step.operation == Operation::sum ? sums : sums + pitch_ / 2;
+        for (i64 i = 0; i < block.rows; ++i)
+          for (i64 j = 0; j < columns; ++j) to[i * columns + j] = value_of<Value>(from[i * pitch_ + j]);
+        break;
+      }
+      case Operation::zero: std::fill_n(to, count, Value(0)); break;
+      case Operation::number: std::fill_n(to, count, Value(program_.numbers[x])); break;
+      case Operation::source:
+        for_source_elements(arrays.sources[x], block, to, columns,
+                            [](auto from, Value& value) { value = convert<Value>(from); });
+        break;
+      default:
+        appliers<Value>[int(step.operation)](count, scratch + x * count, scratch + y * count, scratch + z * count, to);
+    }
+    if (has_f64_steps_ && !step.in_f64)
+      for (i64 i = 0; i < count; ++i) to[i] = Value(float(to[i]));
+    to += count;
+  }
+  return to - count;
+}
+
+template <class Value, class Sum>
+void Epilogue::store_as(const EpilogueArrays& arrays, const Block& block, Sum* sums, Value* scratch) const {
+  if (!linear_) return store_scaled<Value>(arrays.d, block, interpret(arrays, block, sums, scratch), block.columns, 1);
+  if constexpr (is_same<Value, Sum>) {
+    store_linear(arrays, block, sums);
+  } else {
+    alignas(64) Value values[largest_micro_tile];
+    for (i64 i = 0, count = (block.rows - 1) * pitch_ + block.columns; i < count; ++i)
+      values[i] = value_of<Value>(sums[i]);
+    store_linear(arrays, block, values);
+  }
+}
+
+template <class Sum>
+void Epilogue::store(const EpilogueArrays& arrays, const Block& block, Sum* sums, void* scratch) const {
+  if (has_f64_steps_) return store_as(arrays, block, sums, static_cast<double*>(scratch));
+  if constexpr (std::is_floating_point_v<Sum>)
+    store_as(arrays, block, sums, static_cast<Sum*>(scratch));
+  else if (program_.compute_type == ComputeType::s64)
+    store_as(arrays, block, sums, static_cast<i64*>(scratch));
+  else
+    store_as(arrays, block, sums, static_cast<float*>(scratch));
+}
+
+template void Epilogue::store(const EpilogueArrays&, const Block&, float*, void*) const;
+template void Epilogue::store(const EpilogueArrays&, const Block&, double*, void*) const;
+template void Epilogue::store(const EpilogueArrays&, const Block&, u32*, void*) const;
+template void Epilogue::store(const EpilogueArrays&, const Block&, i64*, void*) const;
+
+}  // namespace estoc::detail::cpu

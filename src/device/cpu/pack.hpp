@@ -1,0 +1,98 @@
+// Packing absorbs an operand's type, strides, windows and block scales, so one loop nest and one microkernel serve them
+// all.
+#pragma once
+
+#include "device/cpu/microkernel.hpp"
+#include "device/cpu/panels.hpp"
+#include "device/cpu/windows.hpp"
+
+namespace estoc::detail::cpu {
+
+// a, or b transposed: its columns run along K.
+struct Operand {
+  Strided matrix;
+  std::optional<Strided> block_scales;
+  i64 rows_per_scale;
+};
+
+// The same for a convolution.
+struct WindowedOperand {
+  const MatrixBatch* array;
+  i64 height;  // the extent of its dimension 1
+  Windows windows;
+};
+
+// Calls visit(T{}) for the input type that `type` names, which must be one whose products are added in `Sum`.
+template <class Sum, class Visit> void with_input_type(DType type, Visit visit) {
+  constexpr DType sum = is_same<Sum, u32> ? DType::s32 : is_same<Sum, double> ? DType::f64 : DType::f32;
+  with_type(type, [&]<class T>(T) {
+    if constexpr (sum_type(dtype_of<T>) == sum) visit(T{});
+  });
+}
+
+inline void scale_panels(const Operand& operand, const Block& block, PanelShape panel, float* to) {
+  const i64 end = block.column + block.columns;
+  for (i64 first = 0; first < block.rows; first += panel.rows) {
+    const i64 rows = std::min(panel.rows, block.rows - first);
+    for (i64 k = block.column; k < end;) {
+      float scales[longest_micro_side];
+      with_source_type(operand.block_scales->dtype, [&]<class T>(T) {
+        const i64 column = k / scale_block;
+        for (i64 i = 0; i < rows; ++i) {
+          const i64 row = (block.row + first + i) / operand.rows_per_scale;
+          scales[i] = float(*operand.block_scales->at<const T>(row, column));
+        }
+      });
+      for (const i64 next = std::min(end, round_up<i64>(k + 1, scale_block)); k < next; ++k, to += panel.pitch)
+        for (i64 i = 0; i < rows; ++i) to[i] *= scales[i];
+    }
+  }
+}
+
+template <class Sum> void pack(const Operand& operand, const Block& block, PanelShape panel, Sum* to) {
+  const Panels<Sum> panels{to, panel, block.columns};
+  const Strided& matrix = operand.matrix;
+  panels.pad_after(block.rows);
+  with_input_type<Sum>(matrix.dtype, [&]<class T>(T) {
+    panels.fill({0, 0, block.rows, block.columns}, matrix.at<const T>(block.row, block.column), matrix.row_stride,
+                matrix.column_stride);
+  });
+  if constexpr (is_same<Sum, float>)
+    if (operand.block_scales) scale_panels(operand, block, panel, to);
+}
+
+// Fills the part of a piece that lies inside the array from there, and the rest with zeros.
+template <class T, class Sum>
+void gather(const WindowedOperand& operand, const Run& down, const Run& across, const Panels<Sum>& panels) {
+  const Affine &heights = operand.windows.index[1], &widths = operand.windows.index[2];
+  const bool slides_down = widths.by_row[2] != 0;
+  const i64 length = (slides_down ? down : across).length, step = widths.by_row[2] + widths.by_column[2];
+  const i64 y = heights.at(down, across), x = widths.at(down, across), width = operand.array->rows;
+  i64 begin = 0, end = y < 0 || y >= operand.height || x >= width ? 0 : length;
+  if (end != 0 && x + (length - 1) * step >= width) end = ceil_div(width - x, step);
+  if (x < 0) begin = std::min(end, ceil_div(-x, step));
+
+  const auto fill = [&](i64 from, i64 to, bool inside) {
+    if (from == to) return;
+    const Run rows = slides_down ? down.part(from, to) : down, steps = slides_down ? across : across.part(from, to);
+    const Block place{rows.skipped, steps.skipped, rows.length, steps.length};
+    static constexpr T zero{};
+    if (!inside) return panels.fill(place, &zero, 0, 0);
+    const Strided piece = operand.windows.piece(*operand.array, rows, steps);
+    panels.fill(place, piece.at<const T>(0, 0), piece.row_stride, piece.column_stride);
+  };
+  fill(0, begin, false);
+  fill(begin, end, true);
+  fill(end, length, false);
+}
+
+template <class Sum> void pack(const WindowedOperand& operand, const Block& block, PanelShape panel, Sum* to) {
+  const Panels<Sum> panels{to, panel, block.columns};
+  panels.pad_after(block.rows);
+  with_input_type<Sum>(operand.array->dtype, [&]<class T>(T) {
+    operand.windows.for_each_piece(
+        block, [&](const Run& down, const Run& across) { gather<T>(operand, down, across, panels); });
+  });
+}
+
+}  // namespace estoc::detail::cpu

@@ -1,0 +1,156 @@
+// The loop nest that computes any problem.
+#include <cmath>
+#include <tuple>
+
+#include "device/cpu/long_sums.hpp"
+#include "device/cpu/members.hpp"
+#include "device/cpu/method.hpp"
+
+namespace estoc::detail::cpu {
+namespace {
+
+Sizes sizes_of(const GemmProblem& problem) {
+  return problem.conv ? conv_sizes(*problem.conv)
+                      : Sizes{product(problem.batch), problem.m(), problem.n(), problem.k()};
+}
+
+// The microkernel's vectors run along rows, so a result that is column-major, or too narrow to fill half of them, is
+// computed as the transposed product. Gates pair columns and groups share out rows, so those products stay as they are.
+bool is_better_transposed(const GemmProblem& problem, const Sizes& sizes, i64 micro_rows, i64 micro_columns) {
+  if (problem.epilogue.gated || problem.groups.ragged == Ragged::m || sizes.m == 1) return false;
+  const auto padded = [&](i64 m, i64 n) {
+    return double(round_up(m, micro_rows)) * double(round_up(n, micro_columns));
+  };
+  const double straight = padded(sizes.m, sizes.n), turned = padded(sizes.n, sizes.m);
+  if (std::max(straight, turned) >= 2 * std::min(straight, turned)) return turned < straight;
+  return sizes.n == 1 || std::abs(problem.d.column_stride) > (problem.conv ? 1 : std::abs(problem.d.row_stride));
+}
+
+// A thread packs what its task needs itself, so none waits for another.
+template <class Sum> class Product {
+ public:
+  explicit Product(const GemmProblem& problem) : problem_(problem) {
+    const Ragged ragged = problem.groups.ragged;
+    const i64 batches = sizes_.batches, k = sizes_.k;
+    const i64 usual_m = ragged == Ragged::m ? ceil_div(m_, batches) : m_,
+              usual_k = ragged == Ragged::k ? k / batches : k;
+    const double work = double(batches) * double(usual_m + 16) * double(n_ * halves_ + 16) * double(usual_k + 16);
+    workers_ = workers_for(work / (1 << 20));
+    cut(usual_m, batches);
+    // Each task packs b again, so a group that is larger than usual must not fall into slivers.
+    if (ragged == Ragged::m) rows_ = std::max(rows_, std::min(round_up<i64>(m_, micro_.rows), 16LL * micro_.rows));
+    depth_ = std::clamp<i64>(k, 1, micro_.depth);
+    panel_rows_ = std::min(rows_, round_up<i64>(packed_a_bytes / sizeof(Sum) / micro_.depth, micro_.rows));
+  }
+
+  [[nodiscard]] Summary summary() const {
+    return {kernel_name(problem_, micro_.set, text(micro_.rows, 'x', micro_.columns)), workers_,
+            workers_ * scratch_size() * i64(sizeof(Sum))};
+  }
+
+  void run() const {
+    const TaskList tasks(problem_, {sizes_.batches, m_, n_, sizes_.k}, rows_, columns_);
+    const Workspace<Sum> scratch(workers_ * scratch_size());
+    const auto work = problem_.conv ? &Product::multiply<ConvMember> : &Product::multiply<PlainMember>;
+    parallel_for(tasks.size(), workers_, [&](const Worker& worker, i64 task) {
+      (this->*work)(tasks[task], scratch.at(worker.index * scratch_size()), worker);
+    });
+  }
+
+ private:
+  static constexpr i64 packed_a_bytes = 144 << 10;  // stays in L2
+  static constexpr i64 longest_side = 1536;         // bounds a task's packed B
+  static constexpr i64 largest_task = 1100 << 10;   // and this its sums
+
+  // Tries more and more tasks, cutting the longer side each time, and keeps the cut that should finish first.
+  void cut(i64 m, i64 batches) {
+    constexpr double packing = 20;  // an element takes as long as this many multiply-adds
+    const i64 n = n_ * halves_;
+    double best = INFINITY;
+    const auto consider = [&](i64 down, i64 across) {
+      const i64 rows = round_up<i64>(ceil_div(m, down), micro_.rows);
+      const i64 columns = round_up(ceil_div(n_, across), tile_columns_), packed = columns * halves_;
+      const double waves = double(ceil_div<i64>(batches * ceil_div(m, rows) * ceil_div(n_, columns), workers_));
+      const double time = waves * (double(rows * packed) + packing * double(rows + packed));
+      if (time < best) std::tie(best, rows_, columns_) = std::tuple(time, rows, columns);
+    };
+    // With few rows, packing B is much of the work, and is quicker if it stays in L2.
+    const i64 widest = std::clamp<i64>(4 * m, 1024 / sizeof(Sum), longest_side);
+    i64 down = ceil_div(m, longest_side), across = ceil_div(n, widest);
+    const auto cut_longer = [&] { ++(m / down > n / across ? down : across); };
+    while (m / down * (n / across) > largest_task) cut_longer();
+    consider(down, across);
+    for (int tries = 1; tries < workers_; ++tries) {
+      consider(down + 1, across);
+      consider(down, across + 1);
+      cut_longer();
+    }
+    workers_ = int(std::min<i64>(workers_, batches * ceil_div(m, rows_) * ceil_div(n_, columns_)));
+  }
+
+  // The parts of a worker's scratch, in their order.
+  [[nodiscard]] i64 a_size() const { return round_up(panel_rows_ * depth_, 16LL); }
+  [[nodiscard]] i64 b_size() const { return round_up(columns_ * halves_ * depth_, 16LL); }
+  [[nodiscard]] i64 epilogue_size() const { return epilogue_.scratch_bytes() / i64(sizeof(Sum)); }
+  [[nodiscard]] i64 kept_count() const { return rows_ * columns_ * halves_; }
+  [[nodiscard]] i64 kept_size() const { return KeptSums<Sum>::size(kept_count(), ceil_div(sizes_.k, depth_)); }
+  [[nodiscard]] i64 scratch_size() const { return a_size() + b_size() + epilogue_size() + kept_size(); }
+
+  template <class Member> void multiply(const Task& listed, Sum* scratch, const Worker& worker) const {
+    const Member member(problem_, listed.batch, transposed_);
+    const Task task = member.clipped(listed);
+    if (task.block.rows <= 0 || task.block.columns <= 0) return;
+
+    Sum *const a = scratch, *const b = a + a_size(), *const for_epilogue = b + b_size();
+    const Block& block = task.block;
+    // Passes are equally deep, by the length of this task's own sums.
+    const i64 length = std::max(task.end_k - task.first_k, 1LL), passes = ceil_div(length, depth_);
+    const i64 step = ceil_div(length, passes);
+    for (i64 pass = 0; pass < passes; ++pass) {
+      if (pass != 0) worker.check_interrupt();
+      const i64 k = task.first_k + pass * step, depth = std::min(step, task.end_k - k);
+      for (i64 half = 0; half < halves_ && depth != 0; ++half)
+        pack(member.right(), {block.column + half * n_, k, block.columns, depth}, {tile_columns_, micro_.columns},
+             b + half * tile_columns_);
+      KeptSums<Sum> kept(for_epilogue + epilogue_size(), kept_count(), pass, passes);
+      for (i64 top = 0; top < block.rows; top += panel_rows_) {
+        const i64 rows = std::min(panel_rows_, block.rows - top);
+        if (depth != 0) pack(member.left(), {block.row + top, k, rows, depth}, {micro_.rows, micro_.rows}, a);
+        for (i64 j = 0; j < block.columns; j += tile_columns_)
+          for (i64 i = 0; i < rows; i += micro_.rows) {
+            const Block tile{block.row + top + i, block.column + j, std::min<i64>(micro_.rows, rows - i),
+                             std::min(tile_columns_, block.columns - j)};
+            kept.add_tile(
+                micro_.rows * micro_.columns,
+                [&](const Sum* from, Sum* to) {
+                  micro_.multiply(depth, a + i * depth, b + j * halves_ * depth, from, to);
+                },
+                [&](auto* sums) {
+                  if constexpr (requires { member.drop_extra_terms(tile, sums, 0, worker); })
+                    member.drop_extra_terms(tile, sums, micro_.columns, worker);
+                  member.store(epilogue_, tile, sums, for_epilogue);
+                });
+          }
+      }
+    }
+  }
+
+  const GemmProblem& problem_;
+  Sizes sizes_ = sizes_of(problem_);
+  Microkernel<Sum> micro_{best_instruction_set()};
+  bool transposed_ = is_better_transposed(problem_, sizes_, micro_.rows, micro_.columns);
+  i64 m_ = transposed_ ? sizes_.n : sizes_.m, n_ = transposed_ ? sizes_.m : sizes_.n;
+  // In a gated product, a panel of b has columns of its left half beside the same ones of its right half.
+  i64 halves_ = problem_.epilogue.gated ? 2 : 1;
+  i64 tile_columns_ = micro_.columns / halves_;  // of the result, from one panel of b
+  Epilogue epilogue_{problem_.epilogue, micro_.columns};
+  int workers_;
+  i64 rows_ = 0, columns_ = 0;  // of a task
+  i64 depth_, panel_rows_;      // the most that is packed at once
+};
+
+}  // namespace
+
+const Method packed_product = method_of<Product>();
+
+}  // namespace estoc::detail::cpu

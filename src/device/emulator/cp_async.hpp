@@ -1,0 +1,50 @@
+// cp.async. A copy lands only when its thread waits for it, except on AMD, where it is a plain load and store.
+#pragma once
+
+#include <cstring>
+
+#include "device/emulator/commit_groups.hpp"
+#include "device/emulator/memory.hpp"
+
+namespace estoc::detail::emulated {
+
+class CpAsync final : public CpAsyncUnit {
+ public:
+  CpAsync(Cluster& cluster, Memory& memory) : cluster_(cluster), memory_(memory), threads_(cluster.all_threads()) {}
+
+  void copy(SharedAddress to, const void* from, u32 bytes, u32 valid_bytes) override {
+    if (valid_bytes > bytes) cluster_.fail("asks cp.async for ", valid_bytes, " bytes in a copy of ", bytes);
+    if (valid_bytes != 0) memory_.check_global(from, valid_bytes, bytes, Access::read, "cp.async");
+    const SharedPlace place = memory_.locate(to, bytes, bytes, false, "cp.async");
+    memory_.begin_write(place, bytes, "cp.async");
+    threads_[cluster_.current().id].add({place, from, bytes, valid_bytes});
+    if (cluster_.is_amd()) {
+      commit();
+      wait(0);
+    }
+  }
+
+  void commit() override { threads_[cluster_.current().id].commit(); }
+
+  void wait(int pending) override {
+    threads_[cluster_.current().id].retire(pending, [&](const Copy& copy) {
+      u8 value[16] = {};
+      if (copy.valid_bytes != 0) std::memcpy(value, copy.from, copy.valid_bytes);
+      memory_.end_write(copy.to, value, copy.bytes);
+      memory_.mark_unfenced(copy.to);
+    });
+  }
+
+ private:
+  struct Copy {
+    SharedPlace to;
+    const void* from;
+    u32 bytes, valid_bytes;
+  };
+
+  Cluster& cluster_;
+  Memory& memory_;
+  std::vector<CommitGroups<Copy>> threads_;
+};
+
+}  // namespace estoc::detail::emulated

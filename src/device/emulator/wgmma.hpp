@@ -1,0 +1,66 @@
+// wgmma. Shared memory is read only when a thread waits, and until then that thread's accumulators hold NaN, or -1.
+#pragma once
+
+#include <deque>
+
+#include "device/emulator/commit_groups.hpp"
+#include "device/emulator/warps.hpp"
+
+namespace estoc::detail::emulated {
+
+class Wgmma final : public WgmmaUnit, public Observer {
+ public:
+  Wgmma(Cluster& cluster, Memory& memory, Warps& warps);
+
+  void fence() override;
+  void multiply(WgmmaOperands operands, void* accumulators, const void* a_registers) override;
+  void commit() override { threads_[cluster_.current().id].shares.commit(); }
+  void wait(int pending) override;
+  void thread_exited(const Thread& thread) override;
+
+ private:
+  // One instruction of a whole warpgroup.
+  struct Product {
+    WgmmaOperands operands;
+    int issued = 0, retired = 0;  // by this many threads
+    std::vector<float> values{};  // 64 rows; empty until computed
+    std::vector<float> a{};       // by K, if it came in registers
+  };
+  struct Warpgroup final : Waitable {
+    std::deque<Product> products;
+    u64 dropped = 0;  // from the front
+    [[nodiscard]] std::string describe(u32 detail) const override;
+  };
+  // One thread's part in a product.
+  struct Share {
+    u64 product;
+    float* registers;
+  };
+  // The true values of registers that products in flight are writing. Integer sums lie here as their bits.
+  struct Accumulators {
+    float* registers;
+    std::vector<float> values;
+    int in_flight;
+  };
+  struct ThreadState {
+    bool fenced = false;
+    u64 issued = 0;
+    CommitGroups<Share> shares;
+    std::vector<Accumulators> accumulators;
+  };
+
+  Warpgroup& own_warpgroup();
+  template <class Visit> void for_chunks(u64 descriptor, arch::Major major, int extent, Visit visit);
+  void read_operand(DType type, u64 descriptor, arch::Major major, int extent, float* by_k);
+  void compute(Product& product);
+  void hold(float* registers, int count);
+  void retire(const Share& share);
+
+  Cluster& cluster_;
+  Memory& memory_;
+  Warps& warps_;
+  std::vector<Warpgroup> warpgroups_;
+  std::vector<ThreadState> threads_;
+};
+
+}  // namespace estoc::detail::emulated
