@@ -16,7 +16,9 @@ run: install
 	@$(BIN)/estoc info
 	@$(BIN)/estoc bench
 
+# Ends with the count of each reason to skip: pytest's, then those of the C++ test programs.
 test: test-cpp test-python
+	@sed -n 's/^SKIPPED:/SKIPPED (C++):/p' build/default/Testing/Temporary/LastTest.log | sort | uniq -c | sort -rn
 
 install: .venv/.estoc
 
@@ -50,7 +52,6 @@ test-cpp: install
 	  -DESTOC_CUDA_PROGRAMS=$(if $(THOROUGH)$(HAS_GPU),ON,OFF) -DESTOC_HIP_PROGRAMS=$(if $(THOROUGH),ON,OFF)
 	$(BIN)/cmake --build --preset default --parallel $(JOBS)
 	$(BIN)/ctest --preset default --parallel $(JOBS)
-	@grep -hE '^[0-9/]+ Test: |^SKIPPED' build/default/Testing/Temporary/LastTest.log | grep -B1 '^SKIPPED' || true
 
 test-python: install .venv/.test-tools
 	ESTOC_CACHE_DIR=$(CURDIR)/build/kernel-cache $(BIN)/python -m pytest -q -n $(JOBS) --maxprocesses 8

@@ -1,5 +1,6 @@
 import os
 import zlib
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -26,6 +27,13 @@ def pytest_collection_modifyitems(config, items):
     if not THOROUGH:
         config.hook.pytest_deselected(items=[item for item in items if "thorough" in item.keywords])
         items[:] = [item for item in items if "thorough" not in item.keywords]
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each reason to skip. pytest's own -rs prints one for each place."""
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", []))
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count:7} SKIPPED: {reason.removeprefix('Skipped: ')}")
 
 
 @pytest.fixture

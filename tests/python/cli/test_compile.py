@@ -149,7 +149,11 @@ def test_it_allocates_no_operands(capsys):
         (["--arch", "sm90", "--max-m", "0"], "--max-m is 0"),
         (["--arch", "sm90", "--max-m", "2000000000"], "lower --max-m"),
         (["--arch", "sm90", "--n", "2147483647"], "too large for one GPU call"),
-        pytest.param([], "name the server's with --card or --arch", marks=pytest.mark.skipif(HAS_GPU, reason="a GPU")),
+        pytest.param(
+            [],
+            "name the server's with --card or --arch",
+            marks=pytest.mark.skipif(HAS_GPU, reason="it needs a machine without a GPU"),
+        ),
     ],
 )
 def test_bad_input(flags, message, capsys):
