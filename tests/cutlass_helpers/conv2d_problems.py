@@ -1,6 +1,6 @@
-"""The geometries that CUTLASS's convolution tests run.
+"""The problem sizes of CUTLASS's convolution tests. README.md gives their source and licence.
 
-The arguments are images, size, channels, filters, taps, padding and stride.
+The arguments are N, (H, W), C, K, (R, S), padding and stride.
 """
 
 from conv2d_reference import Problem
