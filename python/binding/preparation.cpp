@@ -44,8 +44,13 @@ void bind_tuning(nb::module_& module) {
 
 void bind_foresight(nb::module_& module) {
   nb::class_<Hardware>(module, "Hardware").def_ro("shared_bytes", &Hardware::shared_bytes);
-  module.def("hardware_with", [](int capability, int multiprocessors, int shared_bytes, double bytes_per_us) {
-    return Hardware{allowed_capability(capability), multiprocessors, shared_bytes, bytes_per_us};
+  module.def("hardware_with", [](std::string_view name, int capability, int multiprocessors, int shared_bytes,
+                                 double bytes_per_us) {
+    std::vector<Hardware> possible;
+    for (const GpuModel* model :
+         name.empty() ? nvidia_models(capability, multiprocessors) : std::vector{&nvidia_model(capability, name)})
+      possible.push_back({model, allowed_capability(capability), multiprocessors, shared_bytes, bytes_per_us});
+    return possible;
   });
   module.def("hardware_of", [](std::string_view device) { return device_for_host_arrays(device).gpu().hardware(); });
   nb::class_<ForeseenKernels>(module, "ForeseenKernels")

@@ -12,9 +12,9 @@ namespace estoc {
 namespace detail {
 namespace {
 
-bool is_taken(const Config& config, const GemmProblem& problem, int capability) {
+bool is_taken(const Config& config, const GemmProblem& problem, arch::Target target) {
   try {
-    return !ranked_candidates(request_for(problem, config, typical_hardware(capability))).empty();
+    return !ranked_candidates(request_for(problem, config, typical_hardware(target))).empty();
   } catch (const ArgumentError&) {
     return false;
   }
@@ -31,10 +31,11 @@ GemmProblem plain_product(bool batch_invariant) {
 // The CPU has no use for a config, but refuses one that no GPU would take, for this problem or for a plain product of
 // f16.
 void check_config_on_cpu(const Config& config, const GemmProblem& problem) {
-  if (!problem.conv && is_taken(config, plain_product(problem.batch_invariant), 90)) return;
-  if (problem.conv && !problem.empty() && is_taken(config, problem, 80)) return;
-  if (problem.empty() || is_taken(config, problem, gfx942_capability)) return;
-  ranked_candidates(request_for(problem, config, typical_hardware(90)));
+  using enum arch::Target;
+  if (!problem.conv && is_taken(config, plain_product(problem.batch_invariant), sm90)) return;
+  if (problem.conv && !problem.empty() && is_taken(config, problem, sm80)) return;
+  if (problem.empty() || is_taken(config, problem, gfx942)) return;
+  ranked_candidates(request_for(problem, config, typical_hardware(sm90)));
 }
 
 void check_device(const Config& config, const GemmProblem& problem, const Device& device) {

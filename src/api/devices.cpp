@@ -12,9 +12,9 @@ namespace {
 Device parse(std::string_view name, const char* source) {
   if (name == "cpu") return {};
   if (name == "cuda") return {Device::Kind::cuda, Device::current};
-  if (name == "emulator:sm80") return {Device::Kind::emulator, 80};
-  if (name == "emulator:sm90") return {Device::Kind::emulator, 90};
-  if (name == "emulator:gfx942") return {Device::Kind::emulator, gfx942_capability};
+  if (name == "emulator:sm80") return {Device::Kind::emulator, 0, arch::Target::sm80};
+  if (name == "emulator:sm90") return {Device::Kind::emulator, 0, arch::Target::sm90};
+  if (name == "emulator:gfx942") return {Device::Kind::emulator, 0, arch::Target::gfx942};
   if (int ordinal = 0; name.starts_with("cuda:") && parse_integer(name.substr(5), ordinal) && ordinal >= 0)
     return {Device::Kind::cuda, ordinal};
   raise<ArgumentError>(source, " is '", name,
@@ -48,11 +48,11 @@ int common_location(const GemmCall& call, const CallKind& kind) {
 }  // namespace
 
 std::string Device::name() const {
-  if (kind == Kind::emulator) return text(number == gfx942_capability ? "emulator:gfx" : "emulator:sm", number);
+  if (kind == Kind::emulator) return "emulator:" + typical_hardware(emulated).architecture();
   return kind == Kind::cpu ? "cpu" : text("cuda:", number);
 }
 
-Gpu& Device::gpu() const { return kind == Kind::cuda ? cuda_gpu(number) : emulated_gpu(number); }
+Gpu& Device::gpu() const { return kind == Kind::cuda ? cuda_gpu(number) : emulated_gpu(emulated); }
 
 Device device_for_host_arrays(std::string_view name) {
   const std::string_view chosen = name.empty() ? environment("ESTOC_DEVICE") : name;

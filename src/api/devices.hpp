@@ -11,7 +11,8 @@ struct Device {
   static constexpr int current = -1;
 
   Kind kind = Kind::cpu;
-  int number = 0;  // a card's ordinal, or the emulator's capability
+  int number = 0;  // a GPU's ordinal
+  arch::Target emulated = arch::Target::sm90;
 
   bool operator==(const Device&) const = default;
   [[nodiscard]] std::string name() const;

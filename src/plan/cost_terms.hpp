@@ -1,4 +1,4 @@
-// What the cost models of the kernels share. Their constants are fitted to bench/sweep.py's timings on an H100.
+// What the cost models of the kernels share.
 #pragma once
 
 #include <cmath>
@@ -7,9 +7,6 @@
 
 namespace estoc::detail {
 
-inline constexpr double cycles_per_us = 1870;
-inline constexpr double memory_efficiency = 0.932;
-
 // Limits that are close to each other add up a little, since they never overlap perfectly.
 inline double slowest(std::initializer_list<double> times) {
   double sum = 0;
@@ -17,15 +14,13 @@ inline double slowest(std::initializer_list<double> times) {
   return std::sqrt(std::sqrt(sum));
 }
 
-inline double memory_rate(const Request& request) { return memory_efficiency * request.hardware.bytes_per_us; }
-
-// The product as a batch of like matrices, cut into tiles. Groups are taken to be of random sizes.
-struct Load {
+// The product as a batch of equal matrices, cut into tiles. Groups are taken to be of random sizes.
+struct TiledProblem {
   double m, n, k, batches;
-  double down, across, tiles, steps;
-  double a_bytes, b_bytes, result_bytes;  // that memory moves
+  double tiles_m, tiles_n, tiles, steps;
+  double a_bytes, b_bytes, result_bytes;  // to or from device memory
 
-  Load(const Request& request, const KernelSpec& spec, double slices);
+  TiledProblem(const Request& request, const KernelSpec& spec, double slices);
   [[nodiscard]] double bytes() const { return a_bytes + b_bytes + result_bytes; }
 
  private:
@@ -33,8 +28,9 @@ struct Load {
 };
 
 // Without the launch. `spec` has the caller's config, and `g` is its kernel's.
-double warp_specialized_us(const Request& request, const KernelSpec& spec, const Geometry& g, const Load& load);
-double multistage_us(const Request& request, const KernelSpec& spec, const Geometry& g, const Load& load);
-double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g, const Load& load);
+double warp_specialized_us(const Request& request, const KernelSpec& spec, const Geometry& g,
+                           const TiledProblem& tiled);
+double multistage_us(const Request& request, const KernelSpec& spec, const Geometry& g, const TiledProblem& tiled);
+double gemv_us(const Request& request, const KernelSpec& spec, const Geometry& g, const TiledProblem& tiled);
 
 }  // namespace estoc::detail

@@ -123,8 +123,8 @@ bool read_value(std::string_view word, std::same_as<int> auto&... members) {
 }  // namespace
 
 std::string card_in_words(std::string_view name, const Hardware& hardware) {
-  return std::string(name) + (hardware.capability == gfx942_capability ? ", gfx" : ", sm") +
-         to_string(hardware.capability) + ", " + to_string(hardware.multiprocessors) + " multiprocessors";
+  return std::string(name) + ", " + hardware.architecture() + ", " + to_string(hardware.multiprocessors) +
+         " multiprocessors";
 }
 
 Words words_of(const Request& request) {

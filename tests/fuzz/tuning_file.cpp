@@ -22,7 +22,7 @@ std::vector<GemmProblem> problems() {
 
 void plan_with(const Config& config, const GemmProblem& problem) {
   try {
-    decide(problem, config, typical_hardware(90), {});
+    decide(problem, config, typical_hardware(arch::Target::sm90), {});
   } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch)
   }
 }
@@ -42,7 +42,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     for (const auto& [problem, winner] : card.winners)
       if (winner.config) plan_with(*winner.config, known[size % known.size()]);
 
-  const Request request = request_for(known[0], {}, typical_hardware(90));
+  const Request request = request_for(known[0], {}, typical_hardware(arch::Target::sm90));
   const Config config{.tile = {64, 64, 64}, .stages = 2, .schedule = Schedule::multistage};
   const TuningTable grown(table->text_with("card", request, config, "note"));
   if (grown.find("card", request)->config != config) std::abort();

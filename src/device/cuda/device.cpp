@@ -28,16 +28,19 @@ class CudaGpu final : public Gpu {
  public:
   explicit CudaGpu(int ordinal) : ordinal_(ordinal) {
     api_.check(api_.device_get(&device_, ordinal), "open the GPU");
-    hardware_ = {.capability = 10 * attribute(DeviceAttribute::major) + attribute(DeviceAttribute::minor),
-                 .multiprocessors = attribute(DeviceAttribute::multiprocessors),
-                 .shared_bytes = attribute(DeviceAttribute::shared_bytes),
-                 .bytes_per_us =
-                     2e-3 * attribute(DeviceAttribute::memory_khz) * attribute(DeviceAttribute::memory_bus_bits) / 8};
-    // A GPU that shares the host's memory may report no clock for it, and the cost model divides by this.
-    if (hardware_.bytes_per_us <= 0) hardware_.bytes_per_us = shared_host_memory_bytes_per_us;
     char name[256] = {};
     api_.check(api_.device_name(name, sizeof name - 1, device_), "name the GPU");
     name_ = name;
+    const int capability = 10 * attribute(DeviceAttribute::major) + attribute(DeviceAttribute::minor);
+    const double bytes_per_us =
+        2e-3 * attribute(DeviceAttribute::memory_khz) * attribute(DeviceAttribute::memory_bus_bits) / 8;
+    // A GPU that shares the host's memory may report no clock for it, and the cost model divides by the bandwidth.
+    hardware_ = {.model = &nvidia_model(capability, name_),
+                 .capability = capability,
+                 .multiprocessors = attribute(DeviceAttribute::multiprocessors),
+                 .shared_bytes = attribute(DeviceAttribute::shared_bytes),
+                 .bytes_per_us = bytes_per_us > 0 ? bytes_per_us : shared_host_memory_bytes_per_us,
+                 .l2_bytes = attribute(DeviceAttribute::l2_bytes)};
   }
 
   [[nodiscard]] int capability() const override { return hardware_.capability; }

@@ -14,6 +14,7 @@ enum class DeviceAttribute {
   multiprocessors = 16,
   memory_khz = 36,
   memory_bus_bits = 37,
+  l2_bytes = 38,
   major = 75,
   minor = 76,
   shared_bytes = 97,

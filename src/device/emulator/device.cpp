@@ -12,11 +12,11 @@ namespace {
 
 class EmulatedGpu final : public Gpu {
  public:
-  explicit EmulatedGpu(int capability) : capability_(capability) {}
+  explicit EmulatedGpu(arch::Target target) : target_(target) {}
 
   [[nodiscard]] Hardware hardware() const override {
-    Hardware hardware = typical_hardware(capability_);
-    if (capability_ != gfx942_capability) hardware.capability = allowed_capability(capability_);
+    Hardware hardware = typical_;
+    if (hardware.vendor() == Vendor::nvidia) hardware.capability = allowed_capability(hardware.capability);
     hardware.multiprocessors = emulator_options().multiprocessors;
     return hardware;
   }
@@ -35,7 +35,7 @@ class EmulatedGpu final : public Gpu {
   arch::TensorMap encode(const arch::TensorMapSpec& spec) override { return emulated::encode(spec); }
 
   void launch(Kernel kernel, const LaunchShape& shape, void** parameters, void* /*stream*/) override {
-    emulated::run_kernel(reinterpret_cast<emulated::Entry>(kernel), shape, capability_, parameters);
+    emulated::run_kernel(reinterpret_cast<emulated::Entry>(kernel), shape, target_, parameters);
   }
 
  private:
@@ -47,14 +47,16 @@ class EmulatedGpu final : public Gpu {
     return reinterpret_cast<Kernel>(load_for_emulator(source, hardware().target(), read_symbols));
   }
 
-  int capability_;
+  arch::Target target_;
+  Hardware typical_ = typical_hardware(target_);
 };
 
 }  // namespace
 
-Gpu& emulated_gpu(int capability) {
-  static EmulatedGpu ampere(80), hopper(90), amd(gfx942_capability);
-  return capability == gfx942_capability ? amd : capability == 90 ? hopper : ampere;
+Gpu& emulated_gpu(arch::Target target) {
+  using enum arch::Target;
+  static EmulatedGpu ampere(sm80), hopper(sm90), amd(gfx942);
+  return target == gfx942 ? amd : target == sm90 ? hopper : ampere;
 }
 
 }  // namespace estoc::detail

@@ -4,7 +4,7 @@
 
 namespace estoc::detail {
 
-// `capability` is 80, 90 or gfx942_capability.
-Gpu& emulated_gpu(int capability);
+// `target` is sm80, sm90 or gfx942.
+Gpu& emulated_gpu(arch::Target target);
 
 }  // namespace estoc::detail

@@ -113,10 +113,9 @@ class DefaultFloatingPointMode {
 
 }  // namespace
 
-void run_kernel(Entry entry, const LaunchShape& shape, int capability, void* const* parameters) {
+void run_kernel(Entry entry, const LaunchShape& shape, arch::Target target, void* const* parameters) {
   const EmulatorOptions options = emulator_options();
-  const Hardware hardware = typical_hardware(capability);
-  Launch launch{entry, shape, hardware.target(), u32(hardware.shared_bytes), parameters, options.seed};
+  Launch launch{entry, shape, target, u32(typical_hardware(target).shared_bytes), parameters, options.seed};
   check_launch(launch);
   const auto lock = lock_global_memory();
   const DefaultFloatingPointMode mode;

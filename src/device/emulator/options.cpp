@@ -4,7 +4,6 @@
 
 #include <estoc/arch/emulated/host.hpp>
 
-#include "plan/hardware.hpp"
 #include "support/environment.hpp"
 
 namespace estoc {
@@ -41,8 +40,9 @@ void set_emulator_options(const EmulatorOptions& options) {
 
 int detail::emulated::multiprocessors(void* /*stream*/) { return emulator_options().multiprocessors; }
 
-int detail::emulated::default_capability(arch::Target target) {
-  return arch::is_amd(target) ? gfx942_capability : allowed_capability(90);
+arch::Target detail::emulated::emulated_target(arch::Target target) {
+  using enum arch::Target;
+  return arch::is_amd(target) ? gfx942 : allowed_capability(90) == 90 ? sm90 : sm80;
 }
 
 }  // namespace estoc

@@ -10,11 +10,11 @@ namespace {
 using namespace detail;
 
 TEST(Planner, EveryCandidateFitsItsCard) {
-  const Hardware cards[] = {{80, 108, 166912, 2e6},
-                            {86, 82, 101376, 0.9e6},
-                            {89, 128, 101376, 1e6},
-                            {100, 148, 232448, 8e6},
-                            {120, 170, 101376, 1.8e6}};
+  const Hardware cards[] = {{&nvidia_model(80), 80, 108, 166912, 2e6},
+                            {&nvidia_model(86), 86, 82, 101376, 0.9e6},
+                            {&nvidia_model(89), 89, 128, 101376, 1e6},
+                            {&nvidia_model(100), 100, 148, 232448, 8e6},
+                            {&nvidia_model(120), 120, 170, 101376, 1.8e6}};
   constexpr i64 size = 16384;  // so many waves that how full the last one is does not decide
   const void* const address = reinterpret_cast<void*>(256);
   for (const Hardware& card : cards)

@@ -18,7 +18,7 @@ const Config winner{.tile = {64, 64, 64}, .stages = 2, .schedule = Schedule::mul
 
 TEST(Tuning, APlanDependsOnlyOnWhatItIsGiven) {
   const GemmProblem problem = describe_gemm(operand, operand, nullptr, operand, "d");
-  const Hardware hardware = typical_hardware(90);
+  const Hardware hardware = typical_hardware(arch::Target::sm90);
   const TuningTable empty;
   const TuningTable table(
       empty.text_with(card_in_words("one", hardware), request_for(problem, {}, hardware), winner, ""));
@@ -35,7 +35,7 @@ TEST(Tuning, TheCallReadsTheFile) {
   setenv("ESTOC_CACHE_DIR", folder.c_str(), 1);
   const GemmCall call{.a = operand, .b = operand, .d = operand, .device = "emulator:sm90"};
   EXPECT_FALSE(explain(call).tuned);
-  store_winner(emulated_gpu(90), describe_gemm(operand, operand, nullptr, operand, "d"), winner, "");
+  store_winner(emulated_gpu(arch::Target::sm90), describe_gemm(operand, operand, nullptr, operand, "d"), winner, "");
   use_tuning(true);
   EXPECT_TRUE(explain(call).tuned);
   EXPECT_EQ(explain(call).config.tile, winner.tile);

@@ -106,6 +106,7 @@ int cuDeviceGetAttribute(int* value, DeviceAttribute which, int) {
                                               {major, state.capability / 10},
                                               {minor, state.capability % 10},
                                               {memory_bus_bits, 5120},
+                                              {l2_bytes, 50 << 20},
                                               {has_pools, state.has_pools},
                                               {shared_bytes, state.capability == 90 ? 232'448 : 166'912}};
   return give(value, values.at(which));
@@ -202,7 +203,7 @@ int cuLaunchKernelEx(const LaunchConfig* config, emulated::Entry kernel, void** 
   const std::scoped_lock lock(state_mutex);
   state.launches.push_back(context);
   state.shapes.push_back(shape);
-  emulated::run_kernel(kernel, shape, state.capability >= 90 ? 90 : 80, parameters);
+  emulated::run_kernel(kernel, shape, state.capability >= 90 ? arch::Target::sm90 : arch::Target::sm80, parameters);
   return 0;
 }
 

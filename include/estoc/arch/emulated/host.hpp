@@ -14,14 +14,14 @@ inline void synchronize() {}
 void copy(void* to, const void* from, u64 bytes);
 arch::TensorMap encode(const arch::TensorMapSpec& spec);
 
-// Of a program built for `target`: gfx942's, or else 80 under ESTOC_ARCH=sm80, or else 90.
-int default_capability(arch::Target target);
-template <class Tag> bool runs_wgmma() { return default_capability(arch::target) == 90; }
-void run_kernel(Entry entry, const LaunchShape& shape, int capability, void* const* parameters);
+// What a program built for `target` runs on: gfx942 for AMD, else sm80 under ESTOC_ARCH=sm80, else sm90.
+arch::Target emulated_target(arch::Target target);
+template <class Tag> bool runs_wgmma() { return emulated_target(arch::target) == arch::Target::sm90; }
+void run_kernel(Entry entry, const LaunchShape& shape, arch::Target target, void* const* parameters);
 
 template <auto kernel> void launch(const LaunchShape& shape, void* /*stream*/, void** parameters) {
   const Entry entry = [](const Machine* machine, void* const* arguments) { enter(kernel, machine, arguments); };
-  run_kernel(entry, shape, default_capability(arch::target), parameters);
+  run_kernel(entry, shape, emulated_target(arch::target), parameters);
 }
 
 }  // namespace estoc::detail::emulated
