@@ -43,7 +43,9 @@ MODELS = {
     "h100-pcie": Model(90, 114, 2039),
     "h100-sxm": Model(90, 132, 3352),
     "h100-nvl": Model(90, 132, 3938),
+    "h20": Model(90, 78, 4023),
     "h200": Model(90, 132, 4814),
+    "h800": Model(90, 132, 3352),
     "b200": Model(100, 148, 7672),
     "b300": Model(103, 148, 7672),
     "jetson-agx-thor": Model(110, 20, 273),
@@ -69,8 +71,11 @@ def absent_card(name: str, model: Model) -> Card:
     # For an arch that is not listed, each size that a card has had is planned for.
     sizes = {size} if (size := shared_kib or _SHARED_KIB.get(capability)) else set(_SHARED_KIB.values())
     descriptions = (
-        _core.hardware_with(capability, multiprocessors, 1024 * kib, gigabytes_per_s * 1e3 * factor)
+        hardware
         for kib in sorted(sizes)
         for factor in (0.97, 1, 1.03)
+        for hardware in _core.hardware_with(
+            name if name in MODELS else "", capability, multiprocessors, 1024 * kib, gigabytes_per_s * 1e3 * factor
+        )
     )
     return Card(name, capability, tuple(descriptions))

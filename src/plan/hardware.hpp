@@ -10,7 +10,7 @@ namespace estoc::detail {
 
 // All that planning knows of a GPU, or of the part of it that a context has. Every call copies and compares one.
 struct Hardware {
-  const GpuModel* model;
+  const GpuModel* model = &nvidia_model(90);
   int capability;  // of the kernels that it may run: the model's, unless ESTOC_ARCH lowers it
   int multiprocessors;
   int shared_bytes;     // that one block can have

@@ -26,22 +26,7 @@ bool is_default_stream(void* stream) { return reinterpret_cast<std::uintptr_t>(s
 
 class CudaGpu final : public Gpu {
  public:
-  explicit CudaGpu(int ordinal) : ordinal_(ordinal) {
-    api_.check(api_.device_get(&device_, ordinal), "open the GPU");
-    char name[256] = {};
-    api_.check(api_.device_name(name, sizeof name - 1, device_), "name the GPU");
-    name_ = name;
-    const int capability = 10 * attribute(DeviceAttribute::major) + attribute(DeviceAttribute::minor);
-    const double bytes_per_us =
-        2e-3 * attribute(DeviceAttribute::memory_khz) * attribute(DeviceAttribute::memory_bus_bits) / 8;
-    // A GPU that shares the host's memory may report no clock for it, and the cost model divides by the bandwidth.
-    hardware_ = {.model = &nvidia_model(capability, name_),
-                 .capability = capability,
-                 .multiprocessors = attribute(DeviceAttribute::multiprocessors),
-                 .shared_bytes = attribute(DeviceAttribute::shared_bytes),
-                 .bytes_per_us = bytes_per_us > 0 ? bytes_per_us : shared_host_memory_bytes_per_us,
-                 .l2_bytes = attribute(DeviceAttribute::l2_bytes)};
-  }
+  explicit CudaGpu(int ordinal) : ordinal_(ordinal) {}
 
   [[nodiscard]] int capability() const override { return hardware_.capability; }
 
@@ -116,6 +101,31 @@ class CudaGpu final : public Gpu {
   }
 
  private:
+  [[nodiscard]] int open_device() const {
+    int device = 0;
+    api_.check(api_.device_get(&device, ordinal_), "open the GPU");
+    return device;
+  }
+
+  [[nodiscard]] std::string read_name() const {
+    char name[256] = {};
+    api_.check(api_.device_name(name, sizeof name - 1, device_), "name the GPU");
+    return name;
+  }
+
+  [[nodiscard]] Hardware read_hardware() const {
+    const int capability = 10 * attribute(DeviceAttribute::major) + attribute(DeviceAttribute::minor);
+    const double bytes_per_us =
+        2e-3 * attribute(DeviceAttribute::memory_khz) * attribute(DeviceAttribute::memory_bus_bits) / 8;
+    // A GPU that shares the host's memory may report no clock for it, and the cost model divides by the bandwidth.
+    return {.model = &nvidia_model(capability, name_),
+            .capability = capability,
+            .multiprocessors = attribute(DeviceAttribute::multiprocessors),
+            .shared_bytes = attribute(DeviceAttribute::shared_bytes),
+            .bytes_per_us = bytes_per_us > 0 ? bytes_per_us : shared_host_memory_bytes_per_us,
+            .l2_bytes = attribute(DeviceAttribute::l2_bytes)};
+  }
+
   // The graphs of older drivers have no edge for a dependent launch.
   [[nodiscard]] bool can_start_early(void* stream) const {
     int capturing = 0;
@@ -169,10 +179,10 @@ class CudaGpu final : public Gpu {
   }
 
   const Driver& api_ = driver();
-  int ordinal_, device_ = 0;
-  Hardware hardware_{};
+  int ordinal_, device_ = open_device();
+  std::string name_ = read_name();
+  Hardware hardware_ = read_hardware();
   mutable ContextLimits limits_;
-  std::string name_;
   std::mutex mutex_;  // over the two below
   Handle context_ = nullptr, pool_ = nullptr;
 };
