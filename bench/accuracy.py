@@ -10,12 +10,12 @@ from typing import Any
 import torch
 
 from estoc import matmul
-from estoc._bench.calls import multiply
-from estoc._bench.cases import Case
-from estoc._bench.checking import Reference
-from estoc._bench.operands import Operands
-from estoc._bench.torch_peers import peer_forms, peer_settings, scaled_product
-from estoc._bench.torch_rig import torch_operands
+from estoc._cli.benchmark.calls import multiply
+from estoc._cli.benchmark.checking import Reference
+from estoc._cli.benchmark.operands import Operands
+from estoc._cli.benchmark.torch_harness import torch_operands
+from estoc._cli.benchmark.torch_peers import peer_forms, peer_settings, scaled_product
+from estoc._cli.workloads.cases import Case
 
 # Each mode's input, epilogue and further options. Results are f32, so that their rounding hides nothing.
 MODES: dict[str, tuple[str, str, dict[str, Any]]] = {

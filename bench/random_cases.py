@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterator
 from dataclasses import replace
 
-from estoc._bench.cases import LAYOUTS, PASSES, AnyCase, Case, ConvCase, default_result
+from estoc._cli.workloads.cases import LAYOUTS, PASSES, AnyCase, Case, ConvCase, default_result
 
 # A kind comes as often as it is named.
 KINDS = ("dense", "decode", "conv", "fp8", "awkward", "batched", "dense", "conv", "gemv", "types", "fused")

@@ -14,13 +14,19 @@ from pathlib import Path
 from typing import Any
 
 import estoc
-from estoc._bench.candidates import HOPELESS, checked_timers, compile_ahead, predictions_for, rested
-from estoc._bench.cases import AnyCase
-from estoc._bench.rig import race
-from estoc._bench.tables import in_suites, read_table
-from estoc._bench.torch_rig import TorchRig
+from estoc._cli.benchmark.candidates import (
+    DEFAULT_WITHIN,
+    checked_timers,
+    compile_ahead,
+    predictions_for,
+    with_cooldown,
+)
+from estoc._cli.benchmark.harness import median_times
+from estoc._cli.benchmark.torch_harness import TorchHarness
+from estoc._cli.tuning import tuned_configs
+from estoc._cli.workloads.cases import AnyCase
+from estoc._cli.workloads.tables import in_suites, read_table
 from estoc._progress import progress_bar
-from estoc._tuning import stored_winners
 from random_cases import KINDS, random_cases
 
 DEVICE = "cuda:0"
@@ -28,17 +34,19 @@ MOST_LOSS, MOST_MEAN_LOSS = 1.2, 1.04
 
 
 def sweep(
-    rig: TorchRig, case: AnyCase, predictions: dict[estoc.Config, float], arguments: argparse.Namespace
+    harness: TorchHarness, case: AnyCase, predictions: dict[estoc.Config, float], arguments: argparse.Namespace
 ) -> list[dict[str, Any]]:
     """One row for each config that runs."""
-    workbench = rig.workbench(case)
-    checked = checked_timers(rig, workbench, case, predictions)
+    prepared = harness.prepare(case)
+    checked = checked_timers(harness, prepared, case, predictions)
     timers = {repr(config): timer for config, (_, timer) in checked.items()}
-    peers = {} if arguments.no_peer else rig.peers(case, workbench.sets)
+    peers = {} if arguments.no_peer else harness.peers(case, prepared.sets)
     if arguments.quick:
-        times = race(timers | peers, arguments.rounds or 2, pause_s=0)
+        times = median_times(timers | peers, arguments.rounds or 2, pause_s=0)
     else:
-        times = race({name: rested(timer) for name, timer in (timers | peers).items()}, arguments.rounds or 3, 0.02)
+        times = median_times(
+            {name: with_cooldown(timer) for name, timer in (timers | peers).items()}, arguments.rounds or 3, 0.02
+        )
     peer_us = min((times[name] for name in peers), default=None)
     return [
         case.cells
@@ -85,7 +93,7 @@ def argument_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--best", type=count, metavar="N", help="only the planner's N best candidates")
     parser.add_argument(
-        "--within", type=float, default=HOPELESS, help="only configs predicted within this factor of the best"
+        "--within", type=float, default=DEFAULT_WITHIN, help="only configs predicted within this factor of the best"
     )
     parser.add_argument("--quick", action="store_true", help="no pauses, so the card may throttle")
     parser.add_argument("--rounds", type=count, help="default: 3, or 2 with --quick")
@@ -116,12 +124,12 @@ def main() -> None:
     except estoc.ArgumentError as error:
         parser.error(str(error))
 
-    rig = TorchRig(DEVICE)
+    harness = TorchHarness(DEVICE)
     plans = {
-        case: predictions_for(case, rig.device, arguments.best, arguments.within, arguments.also) for case in cases
+        case: predictions_for(case, harness.device, arguments.best, arguments.within, arguments.also) for case in cases
     }
     with progress_bar() as progress:
-        compile_ahead(rig, plans, None, progress)
+        compile_ahead(harness, plans, None, progress)
     columns = [
         *dict.fromkeys(column for case in cases for column in case.cells),
         *(field.name for field in dataclasses.fields(estoc.Config)),
@@ -132,7 +140,7 @@ def main() -> None:
         writer = csv.DictWriter(file, columns)
         writer.writeheader()
         for case, predictions in plans.items():
-            rows = sweep(rig, case, predictions, arguments)
+            rows = sweep(harness, case, predictions, arguments)
             if not rows:
                 print(f"{case.label}: no config ran", file=sys.stderr)
                 continue
@@ -145,7 +153,7 @@ def main() -> None:
                 ratios.append(rows[0]["peer_us"] / rows[0]["us"])
     if not losses:
         sys.exit("nothing was timed")
-    print(f"{rig.title}: {len(losses)} shapes")
+    print(f"{harness.title}: {len(losses)} shapes")
     print(f"the choice takes {statistics.geometric_mean(losses):.3f}x the best's time, and at worst {max(losses):.3f}x")
     if ratios:
         print(f"it runs at {statistics.geometric_mean(ratios):.3f}x the peer, and at worst {min(ratios):.3f}x")
@@ -154,5 +162,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with stored_winners(False):
+    with tuned_configs(False):
         main()

@@ -1,17 +1,18 @@
 """Matrix products and convolutions on GPUs, their emulator and the CPU. Importing this loads no driver or framework."""
 
 from estoc import emulator, epilogue, op, swizzle
+from estoc._calls.conv2d import conv2d, conv2d_dgrad, conv2d_wgrad
+from estoc._calls.explain import Explanation, explain
+from estoc._calls.explain_conv2d import explain_conv2d, explain_conv2d_dgrad, explain_conv2d_wgrad
+from estoc._calls.matmul import grouped_matmul, matmul
 from estoc._config import Config
-from estoc._conv2d import conv2d, conv2d_dgrad, conv2d_wgrad
 from estoc._devices import device_cc
 from estoc._devices import suggest_nvrtc_of_wheels as _suggest_nvrtc_of_wheels
 from estoc._errors import ArgumentError, CompileError, DeviceError, DTypeError, Error, KernelError
-from estoc._explain import Explanation, explain
-from estoc._explain_conv2d import explain_conv2d, explain_conv2d_dgrad, explain_conv2d_wgrad
 from estoc._logging import logger, set_log_level
-from estoc._matmul import grouped_matmul, matmul
-from estoc._types import DataType, EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
+from estoc._types import DataType
 from estoc.op import Conv2d, Conv2dDgrad, Conv2dFprop, Conv2dWgrad, Gemm, GroupedGemm
+from estoc.op._enums import EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
 
 __version__ = "0.1.0"
 

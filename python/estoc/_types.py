@@ -1,4 +1,4 @@
-"""Enumerations, and the names that frameworks give to element types."""
+"""Element types, and the names that frameworks give them."""
 
 import enum
 from typing import Any
@@ -23,33 +23,6 @@ class DataType(enum.Enum):
     u8 = 8
     s32 = 9
     void = 10
-
-
-class LayoutType(enum.Enum):
-    RowMajor = enum.auto()
-    ColumnMajor = enum.auto()
-    TensorNHWC = enum.auto()
-
-
-class OpcodeClass(enum.Enum):
-    Simt = enum.auto()
-    TensorOp = enum.auto()
-
-
-class KernelScheduleType(enum.Enum):
-    ScheduleAuto = enum.auto()
-    Multistage = enum.auto()
-    Tma = enum.auto()
-    TmaWarpSpecialized = enum.auto()
-    TmaWarpSpecializedPingpong = enum.auto()
-    TmaWarpSpecializedCooperative = enum.auto()
-
-
-class EpilogueScheduleType(enum.Enum):
-    ScheduleAuto = enum.auto()
-    NoSmemWarpSpecialized = enum.auto()
-    TmaWarpSpecialized = enum.auto()
-    TmaWarpSpecializedCooperative = enum.auto()
 
 
 # What NumPy, PyTorch, CuPy and JAX all call them.

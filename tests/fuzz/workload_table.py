@@ -9,7 +9,7 @@ import atheris
 from estoc import ArgumentError
 
 with atheris.instrument_imports():
-    from estoc._bench.tables import read_table
+    from estoc._cli.workloads.tables import read_table
 
 
 def read(data):

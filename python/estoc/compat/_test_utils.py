@@ -8,8 +8,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from estoc._types import NUMPY_TYPES, DataType, EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
+from estoc._types import NUMPY_TYPES, DataType
 from estoc.op import Gemm
+from estoc.op._enums import EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
 from estoc.op._operands import array_type
 from estoc.swizzle import SwizzlingFunctor
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, get_args
 
+from estoc._calls.conv2d import conv2d, conv2d_dgrad, conv2d_wgrad
+from estoc._calls.geometry import Layout, Pair, Pass, four_extents, pair
 from estoc._config import Addressing, Config, positive_integer
-from estoc._conv2d import conv2d, conv2d_dgrad, conv2d_wgrad
 from estoc._errors import ArgumentError
-from estoc._geometry import Layout, Pair, Pass, four_extents, pair
-from estoc._types import LayoutType
+from estoc.op._enums import LayoutType
 from estoc.op._kernel_choice import ConvKernelChoice
 from estoc.op._operands import view_of
 from estoc.op._plan import Arguments, Plan

@@ -1,8 +1,8 @@
 from functools import partial
 from typing import Any
 
+from estoc._calls.matmul import matmul
 from estoc._errors import ArgumentError
-from estoc._matmul import matmul
 from estoc.op._plan import Arguments, Plan
 
 

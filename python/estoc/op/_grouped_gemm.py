@@ -3,12 +3,12 @@ from functools import partial
 from typing import Any
 
 from estoc import _core
-from estoc._arguments import call_options
+from estoc._calls.arguments import call_options
+from estoc._calls.frameworks import HOST, framework_of, torch_framework
+from estoc._calls.fusion import Fusion
+from estoc._calls.matmul import grouped_matmul, matmul
+from estoc._calls.streams import ordered_on
 from estoc._errors import ArgumentError, DTypeError
-from estoc._frameworks import HOST, framework_of, torch_framework
-from estoc._fusion import Fusion
-from estoc._matmul import grouped_matmul, matmul
-from estoc._streams import ordered_on
 from estoc.op._plan import Arguments, Plan
 
 

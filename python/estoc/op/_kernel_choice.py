@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from estoc._arguments import Math, call_options
+from estoc._calls.arguments import Math, call_options
+from estoc._calls.explain import Explanation, explanation_of, meta_view
+from estoc._calls.frameworks import HOST
+from estoc._calls.geometry import Pass, geometry_of
 from estoc._config import Addressing, Config
 from estoc._core import View
 from estoc._errors import ArgumentError, DTypeError
-from estoc._explain import Explanation, explanation_of, imagined
-from estoc._frameworks import HOST
-from estoc._geometry import Pass, geometry_of
 from estoc._logging import logger
-from estoc._types import NUMPY_TYPES, DataType, LayoutType, OpcodeClass
+from estoc._types import NUMPY_TYPES, DataType
+from estoc.op._enums import LayoutType, OpcodeClass
 from estoc.op._operands import Operand
 from estoc.op._tile_description import MathInstruction, TileDescription, config_of, with_warps_of
 
@@ -54,7 +55,7 @@ class KernelChoice:
 
     def _typical_array(self, role: str, operand: Operand) -> View:
         strides = (_TYPICAL_SIZE, 1) if operand.layout is LayoutType.RowMajor else (1, _TYPICAL_SIZE)
-        return imagined((_TYPICAL_SIZE, _TYPICAL_SIZE), operand.element.value, HOST, strides)
+        return meta_view((_TYPICAL_SIZE, _TYPICAL_SIZE), operand.element.value, HOST, strides)
 
     def descriptions(self, c: Operand | None) -> list[TileDescription]:
         """Warps and instruction are left open, so that a description stays valid when its tile is changed."""
@@ -159,7 +160,7 @@ class ConvKernelChoice(KernelChoice):
         return {"fprop": (x, w, y), "dgrad": (y, w, x), "wgrad": (y, x, w)}[self.kind]["abd".index(role)]
 
     def _typical_array(self, role: str, operand: Operand) -> View:
-        return imagined(self._typical_shape(role), operand.element.value, HOST)
+        return meta_view(self._typical_shape(role), operand.element.value, HOST)
 
     @cached_property
     def _general(self) -> Config:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from estoc import _core
+from estoc._calls.frameworks import framework_of
 from estoc._errors import ArgumentError, DTypeError
-from estoc._frameworks import framework_of
-from estoc._types import FP8_TYPES, INTEGER_TYPES, DataType, LayoutType, type_code, unsupported_type
+from estoc._types import FP8_TYPES, INTEGER_TYPES, DataType, type_code, unsupported_type
+from estoc.op._enums import LayoutType
 
 
 @dataclass(frozen=True)

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from estoc import _core
-from estoc._arguments import Math, math_code, real_number, stream_handle, truth
+from estoc._calls.arguments import Math, math_code, real_number, stream_handle, truth
+from estoc._calls.frameworks import HOST, framework_of
+from estoc._calls.fusion import ActivationLike, Fusion, parse_activation
 from estoc._config import positive_integer
 from estoc._devices import best_device, device_cc
 from estoc._errors import ArgumentError, DTypeError
-from estoc._frameworks import HOST, framework_of
-from estoc._fusion import ActivationLike, Fusion, parse_activation
 from estoc._logging import logger
-from estoc._types import FP8_TYPES, NUMPY_TYPES, DataType, LayoutType, OpcodeClass
+from estoc._types import FP8_TYPES, NUMPY_TYPES, DataType
 from estoc.epilogue._functions import ACTIVATIONS
+from estoc.op._enums import LayoutType, OpcodeClass
 from estoc.op._kernel_choice import GFX942, KernelChoice
 from estoc.op._operands import Operand, check_product, names_tf32, resolve, view_of
 from estoc.op._tile_description import MathInstruction, TileDescription

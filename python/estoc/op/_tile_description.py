@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from estoc._config import Config, Schedule
 from estoc._errors import ArgumentError
-from estoc._types import EpilogueScheduleType, KernelScheduleType, OpcodeClass
+from estoc.op._enums import EpilogueScheduleType, KernelScheduleType, OpcodeClass
 
 _SCHEDULES: dict[KernelScheduleType, Schedule | None] = {
     KernelScheduleType.ScheduleAuto: None,

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from estoc._calls.fusion import parse_activation
 from estoc._errors import ArgumentError
-from estoc._fusion import parse_activation
 
 aten = torch.ops.aten
 

@@ -10,9 +10,9 @@ from torch._C import _is_any_autocast_enabled
 from torch._prims_common import make_contiguous_strides_for
 from torch.utils.flop_counter import conv_flop_count
 
+from estoc._calls.frameworks import channels_last_strides
+from estoc._calls.torch_tensors import is_watched
 from estoc._errors import ArgumentError
-from estoc._frameworks import channels_last_strides
-from estoc._torch_tensors import is_watched
 from estoc.torch._autograd import Form
 from estoc.torch._library import CALLS, activation_code, check_types
 from estoc.torch._math import math_code

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 from estoc import _core
-from estoc._arguments import truth
+from estoc._calls.arguments import truth
 from estoc._errors import ArgumentError, DeviceError
 from estoc.torch._math import Math, fixed_math_code
 from estoc.torch._native import native_library

@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import is_tensor_like
 
+from estoc._calls.fusion import ActivationLike, parse_activation
+from estoc._calls.geometry import Padding, Pair, named_padding, pair
 from estoc._config import positive_integer
 from estoc._errors import DTypeError
-from estoc._fusion import ActivationLike, parse_activation
-from estoc._geometry import Padding, Pair, named_padding, pair
 from estoc.epilogue._functions import DEFAULT_SLOPE
 from estoc.torch._convolutions import CONV2D
 from estoc.torch._math import Math, check_math

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from estoc._call import run_on_memory
+from estoc._calls.call import run_on_memory
+from estoc._calls.fusion import Fusion
+from estoc._calls.geometry import LAYOUTS, PRODUCT, Geometry, geometry_from_fields
+from estoc._calls.torch_tensors import CODES, TYPES
 from estoc._config import Config
 from estoc._errors import ArgumentError
-from estoc._fusion import Fusion
-from estoc._geometry import LAYOUTS, PRODUCT, Geometry, geometry_from_fields
-from estoc._torch_tensors import CODES, TYPES
 from estoc._types import DEFAULT_RESULT_CODES, unsupported_type
 from estoc.epilogue._tracing import Program, Step
 from estoc.torch._activations import halved

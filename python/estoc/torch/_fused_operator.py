@@ -10,8 +10,8 @@ from torch._C import _any_requires_grad, _are_functorch_transforms_active
 from torch._C._functorch import TransformType, peek_interpreter_stack
 from torch.utils.flop_counter import register_flop_formula
 
+from estoc._calls.torch_tensors import is_watched
 from estoc._errors import ArgumentError
-from estoc._torch_tensors import is_watched
 from estoc.torch._autograd import dense, is_in_forward_mode
 from estoc.torch._fused_call import SCHEMA, SINGLE_TENSORS, FusedCall
 from estoc.torch._fused_gradients import Gradients

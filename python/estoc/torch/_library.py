@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from estoc import _core
+from estoc._calls.fusion import ACTIVATION_CODES, parse_activation
+from estoc._calls.torch_tensors import TORCH
 from estoc._errors import DTypeError
-from estoc._fusion import ACTIVATION_CODES, parse_activation
-from estoc._torch_tensors import TORCH
 
 CALLS = _core.TorchCalls(TORCH.entry_points, True)  # under `precompile`, they may leave a call to PyTorch
 LIBRARY = torch.library.Library("estoc", "DEF")

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch._C import _get_fp32_precision_getter
 
-from estoc import _arguments
+from estoc._calls import arguments
 from estoc._errors import ArgumentError
 
 Math = Literal["exact", "tf32", "tf32x3"]
-_CODES = {name: _arguments.math_code(None if name == "exact" else name) for name in get_args(Math)}
+_CODES = {name: arguments.math_code(None if name == "exact" else name) for name in get_args(Math)}
 EXACT, TF32 = _CODES["exact"], _CODES["tf32"]
 _TF32_IS_VETOED = os.environ.get("NVIDIA_TF32_OVERRIDE") == "0"  # cuBLAS and cuDNN obey it over PyTorch's switches
 

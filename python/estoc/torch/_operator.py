@@ -16,8 +16,8 @@ from torch._C import (
 from torch.compiler import is_dynamo_compiling
 from torch.utils.flop_counter import register_flop_formula
 
+from estoc._calls.torch_tensors import is_watched
 from estoc._errors import ArgumentError
-from estoc._torch_tensors import is_watched
 from estoc.torch._activations import activate, result_gives_derivative
 from estoc.torch._autocast import autocast
 from estoc.torch._autograd import Form, is_in_forward_mode, record, record_under_transforms

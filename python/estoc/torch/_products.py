@@ -9,10 +9,10 @@ from torch import Tensor, is_grad_enabled
 from torch._C import _any_requires_grad, _is_any_autocast_enabled
 from torch._C._functorch import is_legacy_batchedtensor
 
+from estoc._calls.fusion import ACTIVATION_CODES
+from estoc._calls.matmul import grouped_matmul
+from estoc._calls.torch_tensors import TORCH, is_watched
 from estoc._errors import ArgumentError
-from estoc._fusion import ACTIVATION_CODES
-from estoc._matmul import grouped_matmul
-from estoc._torch_tensors import TORCH, is_watched
 from estoc.torch._activations import halved
 from estoc.torch._autograd import Form, is_in_forward_mode
 from estoc.torch._library import CALLS, activation_code, check_types, sum_type

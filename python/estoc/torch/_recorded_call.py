@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from estoc._arguments import call_options, truth
-from estoc._call import Options
+from estoc._calls.arguments import call_options, truth
+from estoc._calls.call import Options
+from estoc._calls.frameworks import framework_of
+from estoc._calls.fusion import Fusion, is_number
+from estoc._calls.geometry import Geometry
+from estoc._calls.streams import ordered_on
+from estoc._calls.torch_tensors import TYPES, is_watched
 from estoc._errors import ArgumentError, DTypeError
-from estoc._frameworks import framework_of
-from estoc._fusion import Fusion, is_number
-from estoc._geometry import Geometry
-from estoc._streams import ordered_on
-from estoc._torch_tensors import TYPES, is_watched
 from estoc._types import type_code
 from estoc.torch._fused_call import FusedCall
 from estoc.torch._fused_gradients import rows_in_groups

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 import estoc
-from estoc._bench import calls, command, host_rig, rig
-from estoc._bench.cases import PASSES, ConvCase, default_result
-from estoc._bench.checking import Reference
-from estoc._bench.exact_conv import exact_convolution
-from estoc._bench.operands import host_operands
-from estoc._bench.tables import in_suites, read_table
-from estoc._cli import main
+from estoc._cli import bench, main
+from estoc._cli.benchmark import calls, harness, host_harness
+from estoc._cli.benchmark.checking import Reference
+from estoc._cli.benchmark.exact_conv import exact_convolution
+from estoc._cli.benchmark.operands import host_operands
+from estoc._cli.workloads.cases import PASSES, ConvCase, default_result
+from estoc._cli.workloads.tables import in_suites, read_table
 from support import ROOT, needs_gpu
 
 WORKLOADS = ROOT / "bench/workloads/conv2d.csv"
@@ -54,18 +54,18 @@ def table(tmp_path):
 @pytest.fixture
 def untimed(monkeypatch):
     """Each contender runs once, and is said to take a microsecond."""
-    monkeypatch.setattr(host_rig, "_timer", lambda call, settle_s=0: lambda: (call(), 1.0)[1])
-    monkeypatch.setattr(host_rig.HostRig, "_ceilings", (1e5, 1e4))
-    monkeypatch.setattr(rig, "race", partial(rig.race, rounds=1, pause_s=0))
+    monkeypatch.setattr(host_harness, "_timer", lambda call, settle_s=0: lambda: (call(), 1.0)[1])
+    monkeypatch.setattr(host_harness.HostHarness, "_ceilings", (1e5, 1e4))
+    monkeypatch.setattr(harness, "median_times", partial(harness.median_times, rounds=1, pause_s=0))
 
 
 @pytest.mark.parametrize("pass_", PASSES)
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 def test_reference_and_peer_agree_in_float64(torch, geometry, pass_):
-    from estoc._bench import torch_peers, torch_rig
+    from estoc._cli.benchmark import torch_harness, torch_peers
 
     case = case_of(pass_, "f64", **GEOMETRIES[geometry])
-    tensors = torch_rig.torch_operands(case, "cpu")
+    tensors = torch_harness.torch_operands(case, "cpu")
     expected = torch_peers.convolution(case, tensors).numpy()
     for a, b in ((tensors["a"], tensors["b"]), (tensors["a"].numpy(), tensors["b"].numpy())):
         np.testing.assert_allclose(exact_convolution(case, a, b).tolist(), expected, atol=1e-12)
@@ -73,15 +73,15 @@ def test_reference_and_peer_agree_in_float64(torch, geometry, pass_):
 
 @pytest.mark.parametrize("kind", ["tf32", "f32"])
 def test_peer_is_tuned_and_takes_tf32_only_when_asked(torch, kind):
-    from estoc._bench import torch_peers, torch_rig
+    from estoc._cli.benchmark import torch_harness, torch_peers
 
     case, cudnn = case_of("dgrad", kind), torch.backends.cudnn
     before = cudnn.benchmark, cudnn.allow_tf32
     (library,), (form,) = torch_peers.peer_libraries(case), torch_peers.peer_forms(case).values()
     with torch_peers.peer_settings(case, library):
         assert (cudnn.benchmark, cudnn.allow_tf32) == (True, kind == "tf32")
-        operands = torch_rig.torch_operands(case, "cpu")
-        assert Reference(case, operands).agrees(torch_rig.fresh_result(case, form, operands))
+        operands = torch_harness.torch_operands(case, "cpu")
+        assert Reference(case, operands).agrees(torch_harness.fresh_result(case, form, operands))
     assert (cudnn.benchmark, cudnn.allow_tf32) == before
 
 
@@ -166,14 +166,14 @@ def test_bad_input(text, message, table, capsys):
 
 def test_sweep_has_a_row_for_each_chosen_config(torch, table, tmp_path, monkeypatch):
     """The CPU stands in for the card, and stages for the planner's candidates."""
-    from estoc._bench import rig, torch_rig
+    from estoc._cli.benchmark import harness, torch_harness
 
-    class CpuRig(torch_rig.TorchRig):
+    class CpuRig(torch_harness.TorchHarness):
         def __init__(self, device):
             self.device, self.title, self._torch_compile = "cpu", "cpu", False
 
         def operand_sets(self, case):
-            return [torch_rig.torch_operands(case, "cpu")]
+            return [torch_harness.torch_operands(case, "cpu")]
 
         def timer(self, call, sets):
             return lambda: (call(sets[0]), 1.0)[1]
@@ -181,16 +181,16 @@ def test_sweep_has_a_row_for_each_chosen_config(torch, table, tmp_path, monkeypa
     explain, multiply = calls.explain, calls.multiply
     candidates = tuple((estoc.Config(stages=stages), 10.0 + stages) for stages in (2, 3, 4))
     monkeypatch.setattr(
-        "estoc._bench.candidates.explain",
+        "estoc._cli.benchmark.candidates.explain",
         lambda *call, device: dataclasses.replace(explain(*call), candidates=candidates),
     )
-    monkeypatch.setattr(rig, "multiply", lambda case, operands, config: multiply(case, operands, device="cpu"))
-    monkeypatch.setattr(torch_rig, "TorchRig", CpuRig)
+    monkeypatch.setattr(harness, "multiply", lambda case, operands, config: multiply(case, operands, device="cpu"))
+    monkeypatch.setattr(torch_harness, "TorchHarness", CpuRig)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     table.write_text(HEADER + "net,small,2,9,8,4,8,3,3,1,2,1,,f32\nnet,other,1,1,1,1,1,1,1,0,1,1,,f32\n")
     flags = ["--suite", "net", "--name", "sm*", "--best", "2", "--quick", "--csv", str(tmp_path / "sweep.csv")]
     monkeypatch.setattr(sys, "argv", ["sweep.py", str(table), *flags])
-    monkeypatch.setattr("estoc._bench.candidates.compile_ahead", lambda *arguments: None)
+    monkeypatch.setattr("estoc._cli.benchmark.candidates.compile_ahead", lambda *arguments: None)
     monkeypatch.syspath_prepend(ROOT / "bench")
     runpy.run_path(str(ROOT / "bench/sweep.py"), run_name="__main__")
     columns = ("pass", "stages", "predicted_us", "peer_us", "correct")
@@ -204,6 +204,6 @@ def test_on_the_gpu(with_torch, table, tmp_path, monkeypatch, request):
     if with_torch:
         request.getfixturevalue("torch")
     else:
-        monkeypatch.setattr(command, "_has_torch_for_cuda", lambda: False)
+        monkeypatch.setattr(bench, "_has_torch_for_cuda", lambda: False)
     assert main(["bench", str(table), "--csv", str(tmp_path / "result.csv")]) == 0
     assert [bool(row["ratio"]) for row in rows_of(tmp_path / "result.csv")] == [with_torch] * 3

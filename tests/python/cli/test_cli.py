@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import estoc
-from estoc._bench import calls, command
-from estoc._bench.cases import EPILOGUES, RESULTS, Case, default_result
-from estoc._bench.checking import Reference
-from estoc._bench.host_rig import HostRig
-from estoc._bench.operands import host_operands
-from estoc._bench.tables import read_table
-from estoc._cli import main
+from estoc._cli import bench, main
+from estoc._cli.benchmark import calls
+from estoc._cli.benchmark.checking import Reference
+from estoc._cli.benchmark.host_harness import HostHarness
+from estoc._cli.benchmark.operands import host_operands
+from estoc._cli.workloads.cases import EPILOGUES, RESULTS, Case, default_result
+from estoc._cli.workloads.tables import read_table
 from support import HAS_GPU, ROOT, needs_gpu, needs_hopper
 
 SHAPE = ["--m", "40", "--n", "24", "--k", "72"]
@@ -48,7 +48,7 @@ def test_plot(tmp_path):
 
 def test_many_cases_are_plotted_by_suite(tmp_path, monkeypatch):
     pytest.importorskip("matplotlib", reason="matplotlib is not installed")
-    monkeypatch.setattr("estoc._bench.plots.MOST_BARS", 0)
+    monkeypatch.setattr("estoc._cli.benchmark.plots.MOST_BARS", 0)
     assert main(["bench", *SHAPE, "--device", "cpu", "--plot", str(tmp_path / "plot.svg")]) == 0
     assert "geometric mean" in (tmp_path / "plot.svg").read_text()
 
@@ -103,33 +103,33 @@ def test_check_tells_tf32_from_f32(kind, half, k):
 
 @pytest.mark.parametrize("kind", ["tf32", "tf32x3", "f32", "f64", "s8"])
 def test_peer_of_each_type(torch, kind):
-    from estoc._bench import torch_peers, torch_rig
+    from estoc._cli.benchmark import torch_harness, torch_peers
 
     case = case_of(kind)
     with torch_peers.peer_settings(case, "cublaslt"):
         assert torch.backends.cuda.matmul.allow_tf32 == (kind == "tf32")
     assert not torch.backends.cuda.matmul.allow_tf32
     (form,) = torch_peers.peer_forms(case).values()
-    operands = torch_rig.torch_operands(case, "cpu")
-    assert Reference(case, operands).agrees(torch_rig.fresh_result(case, form, operands))
+    operands = torch_harness.torch_operands(case, "cpu")
+    assert Reference(case, operands).agrees(torch_harness.fresh_result(case, form, operands))
 
 
 @pytest.mark.parametrize(
     "case", [case for case in FUSED if case.epilogue.startswith(("bias", "scale_tensor", "none"))], ids=name_of
 )
 def test_fused_peers_compute_the_same_function(torch, case):
-    from estoc._bench import torch_peers, torch_rig
+    from estoc._cli.benchmark import torch_harness, torch_peers
 
-    operands = torch_rig.torch_operands(case, "cpu")
+    operands = torch_harness.torch_operands(case, "cpu")
     reference, forms = Reference(case, operands), torch_peers.peer_forms(case)
     assert forms
     assert not reference.resembles(torch.ones_like(operands["out"]))
     for name, form in forms.items():
-        assert reference.resembles(torch_rig.fresh_result(case, form, operands)), name
+        assert reference.resembles(torch_harness.fresh_result(case, form, operands)), name
 
 
 def test_traced_row_races_the_built_in_form():
-    assert list(HostRig("cpu").contenders(case_of("bf16", epilogue="traced_bias_relu"))) == ["estoc", calls.BUILT_IN]
+    assert list(HostHarness("cpu").timers(case_of("bf16", epilogue="traced_bias_relu"))) == ["estoc", calls.BUILT_IN]
 
 
 def test_floor_counts_only_groups_with_rows():
@@ -163,7 +163,7 @@ def test_on_the_gpu(with_torch, kind, tmp_path, monkeypatch, request):
     if with_torch:
         request.getfixturevalue("torch")
     else:
-        monkeypatch.setattr(command, "_has_torch_for_cuda", lambda: False)
+        monkeypatch.setattr(bench, "_has_torch_for_cuda", lambda: False)
     size = ["--k", "1008"] if kind == "s8" else ["--k", "1001", "--batch", "2"]  # the peer of s8 takes no other
     assert (
         main(["bench", "--m", "304", "--n", "200", *size, "--input", kind, "--csv", str(tmp_path / "result.csv")]) == 0
@@ -176,13 +176,13 @@ def test_on_the_gpu(with_torch, kind, tmp_path, monkeypatch, request):
 
 @pytest.mark.parametrize("case", [pytest.param(case, marks=needs_hopper) for case in FUSED[:-2]], ids=name_of)
 def test_fused_cases_on_the_gpu(torch, case):
-    from estoc._bench.driver_rig import DriverRig
-    from estoc._bench.torch_rig import TorchRig
+    from estoc._cli.benchmark.driver_harness import DriverHarness
+    from estoc._cli.benchmark.torch_harness import TorchHarness
 
-    measured = TorchRig("cuda:0").measure(case)
+    measured = TorchHarness("cuda:0").measure(case)
     assert measured.correct
     assert measured.peer_form or case.epilogue == "scale_block"  # not every version of PyTorch takes those
-    assert DriverRig("cuda:0").measure(case).correct
+    assert DriverHarness("cuda:0").measure(case).correct
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,14 @@ import pytest
 
 import estoc
 from estoc import _core
-from estoc._bench import calls
-from estoc._bench.cases import EPILOGUES, Case, ConvCase
-from estoc._bench.imagined import problem_of
-from estoc._bench.operands import host_operands
-from estoc._cache_filling import Kernel, kernels_for
-from estoc._cards import MODELS, absent_card
 from estoc._cli import main
-from estoc._tuning import stored_winners
+from estoc._cli.benchmark import calls
+from estoc._cli.benchmark.meta_arrays import problem_of
+from estoc._cli.benchmark.operands import host_operands
+from estoc._cli.cache_filling import Kernel, kernels_for
+from estoc._cli.gpu_models import MODELS, described_gpu
+from estoc._cli.tuning import tuned_configs
+from estoc._cli.workloads.cases import EPILOGUES, Case, ConvCase
 from support import HAS_GPU, needs_gpu, output_of
 
 pytestmark = [pytest.mark.full_size_emulator, pytest.mark.usefixtures("nvrtc", "tuning_file")]
@@ -29,7 +29,7 @@ def kernels_of_real_call(case, capability=90, **options):
     def instead_of_running(*call):
         found.extend(Kernel(*source, capability) for source in _core.sources(*call[:8], False, *call[10:]))
 
-    with pytest.MonkeyPatch.context() as patch, stored_winners(True):
+    with pytest.MonkeyPatch.context() as patch, tuned_configs(True):
         patch.setattr(_core, "run", instead_of_running)
         calls.multiply(case, host_operands(case), device=f"emulator:sm{capability}", **options)
     assert found
@@ -65,7 +65,7 @@ def test_the_foreseen_sources_are_those_of_real_calls(card):
         *(dataclasses.replace(STEM, pass_=name) for name in ("fprop", "dgrad", "wgrad")),
     ]
     for case in cases:
-        foreseen = kernels_for([problem_of(case)], [absent_card(card, MODELS[card])])
+        foreseen = kernels_for([problem_of(case)], [described_gpu(card, MODELS[card])])
         assert set(kernels_of_real_call(case, MODELS[card].capability)) <= set(foreseen), case
 
 
@@ -170,7 +170,7 @@ def test_a_cache_that_calls_would_not_trust_is_refused(tuning_file, capsys):
 
 def test_a_cache_that_is_too_small_is_reported(monkeypatch, capsys):
     large = [Kernel("kernel", f'extern "C" __global__ void kernel() {{}} // {name * 600_000}', 80) for name in "ab"]
-    monkeypatch.setattr("estoc._compile.kernels_for", lambda problems, cards: large)
+    monkeypatch.setattr("estoc._cli.compile.kernels_for", lambda problems, cards: large)
     monkeypatch.setenv("ESTOC_CACHE_MIB", "1")
     assert main(["compile", "--m", "8", "--n", "8", "--k", "8", "--arch", "sm80", "--jobs", "1"]) == 2
     assert "1 of the 2 kernels were pushed out again" in capsys.readouterr().err

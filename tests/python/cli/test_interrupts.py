@@ -10,18 +10,18 @@ from contextlib import contextmanager
 import pytest
 
 from estoc import _core
-from estoc._bench.tables import read_table
+from estoc._cli.workloads.tables import read_table
 
 # Says when each case starts. Every timer gives less than the one before, so that tuning always finds a winner.
 COMMAND = """
 import itertools, signal, sys
-from estoc._bench import host_rig
+from estoc._cli.benchmark import host_harness
 from estoc._cli import main
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
-operands, counter = host_rig.host_operands, itertools.count(1)
-host_rig.host_operands = lambda case: print("starting", case.m, flush=True) or operands(case)
-host_rig._timer = lambda call, settle_s=0: (lambda us: lambda: us)(1 / next(counter))
+operands, counter = host_harness.host_operands, itertools.count(1)
+host_harness.host_operands = lambda case: print("starting", case.m, flush=True) or operands(case)
+host_harness._timer = lambda call, settle_s=0: (lambda us: lambda: us)(1 / next(counter))
 sys.exit(main())
 """
 

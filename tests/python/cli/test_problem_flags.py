@@ -5,11 +5,12 @@ import itertools
 
 import pytest
 
-from estoc._bench import rig, selection
-from estoc._bench.cases import Case, ConvCase
-from estoc._bench.host_rig import HostRig
-from estoc._bench.tables import read_table
 from estoc._cli import main
+from estoc._cli.benchmark import harness
+from estoc._cli.benchmark.host_harness import HostHarness
+from estoc._cli.workloads import selection
+from estoc._cli.workloads.cases import Case, ConvCase
+from estoc._cli.workloads.tables import read_table
 
 GEMM = "--m=8 --n=16 --k=24"
 CONV = "--n=2 --h=9 --w=8 --c=4 --k=6 --r=3 --s=5"
@@ -79,8 +80,8 @@ def test_convolution(capsys):
     ],
 )
 def test_they_run_and_are_saved(flags, tmp_path, monkeypatch):
-    monkeypatch.setattr(rig, "race", lambda timers: dict.fromkeys(timers, 1.0))
-    monkeypatch.setattr(HostRig, "floor_us", lambda rig, case: None)
+    monkeypatch.setattr(harness, "median_times", lambda timers: dict.fromkeys(timers, 1.0))
+    monkeypatch.setattr(HostHarness, "floor_us", lambda harness, case: None)
     assert main(["bench", *flags.split(), "--device", "cpu", f"--output={tmp_path / 'report.csv'}"]) == 0
     assert read_table(tmp_path / "report.csv") == chosen(flags)[0]
 
@@ -141,15 +142,15 @@ def test_what_a_kernels_name_says(flags, variant, result, capsys):
 @pytest.mark.parametrize("sizes", [GEMM, CONV])
 def test_a_factor_is_checked(sizes, dropped):
     case, *_ = chosen(f"{sizes} --input=f32 --alpha=1.25 --beta=0.5")[0]
-    bench = HostRig("cpu")
-    workbench = bench.workbench(case)
-    assert workbench.is_right(bench.product(case))
-    assert not workbench.is_right(bench.product(case, **{dropped: 1}))
+    bench = HostHarness("cpu")
+    prepared = bench.prepare(case)
+    assert prepared.is_right(bench.product(case))
+    assert not prepared.is_right(bench.product(case, **{dropped: 1}))
 
 
 def test_an_output_with_no_ending_is_a_file_for_the_profiler(tmp_path, monkeypatch):
-    monkeypatch.setattr(rig, "race", lambda timers: dict.fromkeys(timers, 1.0))
-    monkeypatch.setattr(HostRig, "floor_us", lambda rig, case: None)
+    monkeypatch.setattr(harness, "median_times", lambda timers: dict.fromkeys(timers, 1.0))
+    monkeypatch.setattr(HostHarness, "floor_us", lambda harness, case: None)
     (tmp_path / "list.csv").write_text("KernelName,m,n,k,A,B\ncutlass_simt_sgemm,8,16,24,f32:row,f32:row\n")
     flags = f"--operation=Gemm --testlist-file={tmp_path / 'list.csv'} --alpha=1 --output={tmp_path / 'report'}"
     assert main(["bench", "--device=cpu", *flags.split()]) == 0

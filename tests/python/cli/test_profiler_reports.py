@@ -3,11 +3,11 @@
 import pytest
 
 import estoc
-from estoc._bench import rig
-from estoc._bench.cases import Case, ConvCase
-from estoc._bench.host_rig import HostRig
-from estoc._bench.tables import read_table
 from estoc._cli import main
+from estoc._cli.benchmark import harness
+from estoc._cli.benchmark.host_harness import HostHarness
+from estoc._cli.workloads.cases import Case, ConvCase
+from estoc._cli.workloads.tables import read_table
 
 KERNEL = "op_class,accum,cta_m,cta_n,cta_k,cluster_m,cluster_m_fallback,stages,warps_m,inst_m,min_cc,max_cc"
 
@@ -94,8 +94,8 @@ def test_each_problem_runs_once(name, path, monkeypatch, capsys):
     path.write_text(text)
     assert read_table(path) == cases
     assert capsys.readouterr().err == (f"estoc: {path}: these columns are not used: 'date'\n" if name == "tags" else "")
-    monkeypatch.setattr(rig, "race", lambda timers: dict.fromkeys(timers, 1.0))
-    monkeypatch.setattr(HostRig, "floor_us", lambda rig, case: None)
+    monkeypatch.setattr(harness, "median_times", lambda timers: dict.fromkeys(timers, 1.0))
+    monkeypatch.setattr(HostHarness, "floor_us", lambda harness, case: None)
     assert main(["bench", str(path), "--device=cpu", f"--csv={path.with_name('ours.csv')}"]) == 0
     assert read_table(path.with_name("ours.csv")) == cases
 

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import estoc
-from estoc._bench import report
-from estoc._bench.cases import Case, ConvCase
-from estoc._bench.host_rig import HostRig
-from estoc._bench.rig import Measurement
-from estoc._bench.sheets import guarded, unguarded
-from estoc._bench.tables import in_suites, read_table
+from estoc._cli.benchmark import report
+from estoc._cli.benchmark.harness import Measurement
+from estoc._cli.benchmark.host_harness import HostHarness
+from estoc._cli.workloads.cases import Case, ConvCase
+from estoc._cli.workloads.sheets import guarded, unguarded
+from estoc._cli.workloads.tables import in_suites, read_table
 
 TEXT = "name,m,n,k,input,groups\ngröße,16,4096,128,f16,\nmoe,512,256,14336,e4m3,8\n"
 CASES = [
@@ -154,7 +154,7 @@ def test_results_stay_text_and_read_back(tmp_path):
     names = [*RISKY_NAMES, "TRUE", "'tis", "#N/A", *PLAIN_NAMES]
     cases = [Case(m=1, n=2, k=3, layout="rcc", suite=name, name=name) for name in names]
     cases.append(ConvCase(n=1, h=9, w=9, c=2, k=2, r=1, s=7, pad=(0, 3), output="f32", name="a;=1"))
-    report.write_csv(tmp_path / "out.csv", [Measurement(case, True, 1.0) for case in cases], HostRig("cpu"))
+    report.write_csv(tmp_path / "out.csv", [Measurement(case, True, 1.0) for case in cases], HostHarness("cpu"))
     text = (tmp_path / "out.csv").read_text("utf-8")
     assert text.startswith("\ufeff")
     *rows, last = csv.DictReader(text[1:].splitlines())
@@ -171,7 +171,7 @@ def test_a_guard_comes_off_again(name):
 def test_a_plot_takes_any_name(tmp_path):
     pytest.importorskip("matplotlib", reason="matplotlib is not installed")
     report.write_plot(
-        tmp_path / "plot.svg", [Measurement(replace(CASES[0], name="$x^$"), True, 1.0, 2.0)], HostRig("cpu")
+        tmp_path / "plot.svg", [Measurement(replace(CASES[0], name="$x^$"), True, 1.0, 2.0)], HostHarness("cpu")
     )
     assert "x^" in (tmp_path / "plot.svg").read_text()
 

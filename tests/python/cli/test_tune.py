@@ -7,16 +7,16 @@ from pathlib import Path
 import pytest
 
 import estoc
-from estoc import _core, _tune
-from estoc._bench import calls, command
-from estoc._bench.candidates import predictions_for
-from estoc._bench.cases import Case
-from estoc._bench.host_rig import HostRig
-from estoc._bench.imagined import imagined_operands, problem_of
-from estoc._bench.operands import host_operands
-from estoc._bench.tables import read_table
-from estoc._cli import main
-from estoc._tuning import stored_winners
+from estoc import _core
+from estoc._cli import bench, main, tune
+from estoc._cli.benchmark import calls
+from estoc._cli.benchmark.candidates import predictions_for
+from estoc._cli.benchmark.host_harness import HostHarness
+from estoc._cli.benchmark.meta_arrays import meta_operands, problem_of
+from estoc._cli.benchmark.operands import host_operands
+from estoc._cli.tuning import tuned_configs
+from estoc._cli.workloads.cases import Case
+from estoc._cli.workloads.tables import read_table
 from support import needs_gpu
 
 DEVICE = "emulator:sm90"
@@ -31,7 +31,7 @@ def table(tmp_path, request, monkeypatch):
     if kernels.is_dir():
         request.getfixturevalue("tuning_file").with_name(kernels.name).symlink_to(kernels)
     request.getfixturevalue("tuning_file")
-    monkeypatch.setattr("estoc._bench.rig.time.sleep", lambda seconds: None)
+    monkeypatch.setattr("estoc._cli.benchmark.harness.time.sleep", lambda seconds: None)
     (tmp_path / "table.csv").write_text("name,m,n,k,input\nfirst,64,64,64,f16\nsecond,64,64,72,f16\n")
     return str(tmp_path / "table.csv")
 
@@ -40,14 +40,14 @@ def table(tmp_path, request, monkeypatch):
 def runner_up(monkeypatch):
     """The planner's second choice, which this makes twice as fast as any other."""
     config = list(predictions_for(CASE, DEVICE, 2, 99))[1]
-    timer = lambda rig, call, operands: lambda: 5.0 if call.keywords.get("config") == config else 10.0  # noqa: E731
-    monkeypatch.setattr(HostRig, "_estoc_timer", timer)
+    timer = lambda harness, call, operands: lambda: 5.0 if call.keywords.get("config") == config else 10.0  # noqa: E731
+    monkeypatch.setattr(HostHarness, "_estoc_timer", timer)
     return config
 
 
 def planned(case, device=DEVICE):
-    with stored_winners(True):
-        return calls.explain(case, imagined_operands(case), device=device)
+    with tuned_configs(True):
+        return calls.explain(case, meta_operands(case), device=device)
 
 
 def test_later_calls_use_the_winner_and_bench_only_if_told(table, runner_up, tmp_path, monkeypatch, capfd):
@@ -56,10 +56,10 @@ def test_later_calls_use_the_winner_and_bench_only_if_told(table, runner_up, tmp
     assert planned(CASE).config == runner_up
 
     monkeypatch.setenv("ESTOC_LOG", "1")
-    monkeypatch.setattr(HostRig, "floor_us", lambda rig, case: None)
-    monkeypatch.setattr(HostRig, "peers", lambda rig, case, sets: {})
+    monkeypatch.setattr(HostHarness, "floor_us", lambda harness, case: None)
+    monkeypatch.setattr(HostHarness, "peers", lambda harness, case, sets: {})
     for flags in ([], ["--tuned"]):
-        with stored_winners(True):
+        with tuned_configs(True):
             assert main(["bench", table, "--device", DEVICE, "--csv", str(tmp_path / "result.csv"), *flags]) == 0
         assert ("stored by estoc tune" in capfd.readouterr().err) == bool(flags)
         row = next(csv.DictReader((tmp_path / "result.csv").read_text().splitlines()))
@@ -68,7 +68,7 @@ def test_later_calls_use_the_winner_and_bench_only_if_told(table, runner_up, tmp
 
 def test_a_default_that_wins_takes_an_old_winner_out(table, runner_up, monkeypatch):
     _core.store_winner(DEVICE, problem_of(CASE), runner_up._fields, "")
-    monkeypatch.setattr(HostRig, "_estoc_timer", lambda rig, call, operands: lambda: 10.0)
+    monkeypatch.setattr(HostHarness, "_estoc_timer", lambda harness, call, operands: lambda: 10.0)
     assert planned(CASE).tuned
     assert main(["tune", table, *TWO_BEST]) == 0
     assert not planned(CASE).tuned
@@ -88,17 +88,17 @@ def test_ctrl_c_keeps_the_finished_rows(table, runner_up, monkeypatch):
             raise KeyboardInterrupt
         return host_operands(case)
 
-    monkeypatch.setattr("estoc._bench.host_rig.host_operands", interrupted)
+    monkeypatch.setattr("estoc._cli.benchmark.host_harness.host_operands", interrupted)
     assert main(["tune", table, *TWO_BEST]) == 130
     assert [planned(case).tuned for case in read_table(Path(table))] == [True, False]
 
 
 @pytest.mark.parametrize(("later_us", "wins"), [(11.0, False), (9.9, False), (9.0, True)])
 def test_a_lucky_first_race_is_not_enough(later_us, wins, monkeypatch):
-    monkeypatch.setattr("estoc._bench.rig.time.sleep", lambda seconds: None)
+    monkeypatch.setattr("estoc._cli.benchmark.harness.time.sleep", lambda seconds: None)
     default, lucky = estoc.Config(stages=2), estoc.Config(stages=3)
     times = itertools.chain([5.0] * 3, itertools.repeat(later_us))
-    outcome = _tune.fastest({default: lambda: 10.0, lucky: lambda: next(times)}, default)
+    outcome = tune.fastest({default: lambda: 10.0, lucky: lambda: next(times)}, default)
     assert outcome == ((lucky, later_us, 10.0) if wins else (None, 10.0, 10.0))
 
 
@@ -129,8 +129,8 @@ def test_on_the_gpu(with_torch, table, monkeypatch, request):
     if with_torch:
         request.getfixturevalue("torch")
     else:
-        monkeypatch.setattr(command, "_has_torch_for_cuda", lambda: False)
-    monkeypatch.setattr(_tune, "_LEAST_GAIN", 0)
+        monkeypatch.setattr(bench, "_has_torch_for_cuda", lambda: False)
+    monkeypatch.setattr(tune, "_LEAST_GAIN", 0)
     Path(table).write_text("m,n,h,w,c,k,r,s,pass\n48,256,,,,4096,,,\n,2,14,14,64,64,3,3,wgrad\n")
     assert main(["tune", table, "--best", "2", "--within", "99"]) == 0
     assert all(planned(case, "cuda").tuned for case in read_table(Path(table)))

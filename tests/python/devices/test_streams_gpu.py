@@ -36,7 +36,7 @@ KINDS_OF_STREAM = {
 def test_a_temporary_is_awaited_and_kept(library, kind, host, torch, cupy):
     upload = cupy.asarray if library == "cupy" else lambda array: torch.from_numpy(array).cuda()
     x, w, stream = *map(upload, host), kind(torch, cupy)
-    for stalled in (None, 0, estoc._arguments.stream_handle(stream)):  # the first pass compiles
+    for stalled in (None, 0, estoc._calls.arguments.stream_handle(stream)):  # the first pass compiles
         for _ in range(4):  # so that free blocks hold no earlier x * 2
             [x * 0 for _ in range(8)]
         torch.cuda.synchronize()

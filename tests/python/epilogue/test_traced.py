@@ -10,7 +10,7 @@ import pytest
 import estoc
 from estoc import ArgumentError, Config, _core
 from estoc import epilogue as e
-from estoc._fusion import Fusion
+from estoc._calls.fusion import Fusion
 from estoc.epilogue._tracing import program_of
 from estoc.op._operands import view_of
 from formula import ACTIVATIONS, check, erf

@@ -173,9 +173,9 @@ def test_wgrad_does_not_take_it():
 def test_bench_says_so_and_skips_wgrad(tmp_path, capsys, monkeypatch):
     asked, conv2d = set(), estoc.conv2d
     monkeypatch.setattr(estoc, "conv2d", lambda **call: (asked.add(call.get("batch_invariant")), conv2d(**call))[1])
-    monkeypatch.setattr("estoc._bench.rig.race", lambda timers: {"estoc": timers["estoc"]()})
-    monkeypatch.setattr("estoc._bench.host_rig.HostRig.peer_of", lambda rig, case: None)
-    monkeypatch.setattr("estoc._bench.host_rig.HostRig.floor_us", lambda rig, case: None)
+    monkeypatch.setattr("estoc._cli.benchmark.harness.median_times", lambda timers: {"estoc": timers["estoc"]()})
+    monkeypatch.setattr("estoc._cli.benchmark.host_harness.HostHarness.peer_of", lambda harness, case: None)
+    monkeypatch.setattr("estoc._cli.benchmark.host_harness.HostHarness.floor_us", lambda harness, case: None)
     table, result = tmp_path / "table.csv", tmp_path / "result.csv"
     table.write_text("n,h,w,c,k,r,s\n2,5,5,4,4,3,3\n")
     assert main(["bench", str(table), "--batch-invariant", "--device", "cpu", "--csv", str(result)]) == 0

@@ -6,7 +6,7 @@ import pytest
 
 import estoc
 from estoc import ArgumentError, Config, DataType, DTypeError
-from estoc._explain import explanation_of, imagined
+from estoc._calls.explain import explanation_of, meta_view
 from support import E4M3, F16, F32, F64, HAS_GPU, S8, S32, output_of
 
 
@@ -108,7 +108,7 @@ def test_refused_call(changes, kind, message):
 
 @pytest.mark.parametrize(("code", "name"), [(4, "tf32"), (10, "s4"), (12, "b1")])
 def test_types_that_only_a_cpp_tensor_can_have(code, name):
-    odd, plain, sums = (imagined((8, 8), kind, -1) for kind in (code, DataType.s8.value, DataType.s32.value))
+    odd, plain, sums = (meta_view((8, 8), kind, -1) for kind in (code, DataType.s8.value, DataType.s32.value))
     for role, arrays in [
         ("a", (odd, odd, None, sums)),
         ("c", (plain, plain, odd, sums)),

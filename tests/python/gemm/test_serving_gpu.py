@@ -4,9 +4,9 @@ import pytest
 
 import estoc
 from estoc import Config
-from estoc._bench import calls
-from estoc._bench.cases import Case
-from estoc._bench.checking import Reference
+from estoc._cli.benchmark import calls
+from estoc._cli.benchmark.checking import Reference
+from estoc._cli.workloads.cases import Case
 from support import needs_hopper
 
 pytestmark = needs_hopper
@@ -33,7 +33,7 @@ KINDS = [
 
 
 def assert_right(case, configs_of):
-    from estoc._bench.torch_rig import fresh_result, torch_operands
+    from estoc._cli.benchmark.torch_harness import fresh_result, torch_operands
 
     operands = torch_operands(case, "cuda")
     reference, configs = Reference(case, operands), configs_of(operands)

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from estoc._bench.bare_gpu import BareGpu, BareViews
+from estoc._cli.benchmark.driver_arrays import DriverArrays, DriverMemory
 from support import Embedded
 
 
@@ -23,13 +23,13 @@ def host_views(arguments):
 
 @cache
 def card():
-    return BareGpu(0)
+    return DriverMemory(0)
 
 
 def _run_on_card(function, arguments):
     """Whole buffers go there and back, so that the guards lie beside the kernel's own arrays."""
     gpu, addresses = card(), {}
-    BareViews(0)
+    DriverArrays(0)
 
     def on_card(array):
         host_address = array.buffer.ctypes.data

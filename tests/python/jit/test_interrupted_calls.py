@@ -9,7 +9,7 @@ import pytest
 import estoc
 from alarms import alarm, interrupt
 from estoc import _core
-from estoc._cache_filling import Kernel, compile_all
+from estoc._cli.cache_filling import Kernel, compile_all
 from support import F16, assert_exact, integers, output_of, reference
 
 

@@ -10,10 +10,10 @@ import pytest
 
 import estoc
 from estoc import _core
-from estoc._bench.cases import Case, ConvCase
-from estoc._bench.imagined import problem_of
-from estoc._cache_filling import kernels_for
-from estoc._cards import MODELS, absent_card
+from estoc._cli.benchmark.meta_arrays import problem_of
+from estoc._cli.cache_filling import kernels_for
+from estoc._cli.gpu_models import MODELS, described_gpu
+from estoc._cli.workloads.cases import Case, ConvCase
 from support import in_ci
 
 
@@ -81,7 +81,7 @@ CALLS = {
     ("case", "config"), [pytest.param(*call, id=name, marks=in_ci * (name != "gemv")) for name, call in CALLS.items()]
 )
 def test_the_librarys_kernels_have_no_load_that_can_be_moved(case, config, loads_and_waits):
-    for name, code, _ in kernels_for([problem_of(case, config)], [absent_card("h100", MODELS["h100-sxm"])]):
+    for name, code, _ in kernels_for([problem_of(case, config)], [described_gpu("h100", MODELS["h100-sxm"])]):
         instructions = loads_and_waits(name, code)
         assert "ACQBULK" in instructions
         assert not [load for load in instructions if "CONSTANT" in load], name

@@ -8,11 +8,11 @@ import pytest
 
 import estoc
 from estoc import _config, _core
-from estoc._bench import calls
-from estoc._bench.cases import Case, ConvCase
-from estoc._bench.imagined import imagined_operands, problem_of
 from estoc._cli import main
-from estoc._tuning import stored_winners
+from estoc._cli.benchmark import calls
+from estoc._cli.benchmark.meta_arrays import meta_operands, problem_of
+from estoc._cli.tuning import tuned_configs
+from estoc._cli.workloads.cases import Case, ConvCase
 from support import ROOT, output_of
 
 DEVICE = "emulator:sm90"
@@ -32,8 +32,8 @@ WINNER = estoc.Config(tile=(64, 128, 64), cluster=(1, 1), stages=3, schedule="co
 
 
 def explain(case=PLAIN, device=DEVICE, **options):
-    with stored_winners(True):
-        return calls.explain(case, imagined_operands(case), device=device, **options)
+    with tuned_configs(True):
+        return calls.explain(case, meta_operands(case), device=device, **options)
 
 
 def store(case, config=WINNER):
@@ -160,8 +160,8 @@ def test_a_winner_is_replaced_or_taken_out(tuning_file):
 
 STORE = f"""
 import estoc
-from estoc._bench.cases import Case
-from estoc._bench.imagined import problem_of
+from estoc._cli.workloads.cases import Case
+from estoc._cli.benchmark.meta_arrays import problem_of
 def store(m):
     estoc._core.store_winner("{DEVICE}", problem_of(Case(m=m, n=8, k=8)), estoc.Config(stages=2)._fields, "")
 """

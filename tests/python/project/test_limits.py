@@ -11,7 +11,7 @@ import json, os, resource, signal, sys, tempfile
 import numpy as np
 import estoc
 from estoc import Config, conv2d, conv2d_dgrad, conv2d_wgrad, grouped_matmul, matmul
-from estoc._bench.tables import read_table
+from estoc._cli.workloads.tables import read_table
 from pathlib import Path
 
 def huge(*shape, dtype=np.float16):

@@ -1,0 +1,1 @@
+"""The way from `matmul`, the convolutions and `explain` to the C++ library."""

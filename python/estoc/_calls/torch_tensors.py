@@ -1,0 +1,174 @@
+"""How to read, make and order PyTorch's tensors. It is imported when the first one is seen."""
+
+from contextlib import AbstractContextManager
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor, is_grad_enabled
+from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+from torch.utils import _python_dispatch
+
+from estoc import _core
+from estoc._calls.frameworks import HOST, NOT_ARRAYS, Framework, channels_last_strides
+from estoc._errors import ArgumentError, DTypeError
+from estoc._types import FRAMEWORK_NAMES, special_code
+
+TYPES = {kind.value: getattr(torch, name) for kind, name in FRAMEWORK_NAMES.items()}
+CODES = {dtype: code for code, dtype in TYPES.items()}
+
+
+def is_watched() -> bool:
+    """Whether a tracer, a transform or a mode must see the operators."""
+    return bool(
+        is_dynamo_compiling()
+        or _python_dispatch._is_in_torch_dispatch_mode
+        or _len_torch_dispatch_stack()
+        or _are_functorch_transforms_active()
+        or _is_tracing()
+        or forward_ad._current_level >= 0
+    )
+
+
+def _check_memory(name: str, tensor: Tensor) -> None:
+    if tensor.numel() == 0:
+        return
+    last = tensor.storage_offset() + sum(
+        (size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True)
+    )
+    needed, storage = (last + 1) * tensor.element_size(), tensor.untyped_storage()
+    present = storage.nbytes() if storage.data_ptr() else 0
+    if present < needed:
+        raise ArgumentError(
+            f"{name} needs {needed} bytes of storage but has {present}; its memory was freed, or it only wraps another "
+            "tensor, so pass one that holds its elements"
+        )
+
+
+class Torch(Framework):
+    plain_types = NOT_ARRAYS | {Tensor, torch.nn.Parameter}
+
+    def __init__(self) -> None:
+        # The public call builds a Stream object, which takes longer than the rest of a launch.
+        self._raw_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        self.allocate_workspace = self._allocate
+        allocators = torch._C._dynamo.guards  # compiled graphs allocate with these, which skip the dispatcher
+        self.entry_points = SimpleNamespace(
+            tensor_type=Tensor,
+            parameter_type=torch.nn.Parameter,
+            exchange=getattr(Tensor, "__dlpack_c_exchange_api__", None),
+            view=self.view,
+            current_gpu=getattr(torch._C, "_cuda_getDevice", None),
+            current_stream=self._raw_stream,
+            empty_on_host=allocators._empty_strided_cpu,
+            empty_on_gpu=allocators._empty_strided_cuda,
+            allocate_workspace=self._allocate,
+        )
+        self.calls = _core.TorchCalls(self.entry_points, False)
+
+    def needs_operator(self, arrays: tuple[Any, ...]) -> bool:
+        if is_watched():
+            return True
+        records = is_grad_enabled()
+        for array in arrays:
+            kind = type(array)
+            if kind is Tensor or kind is torch.nn.Parameter:
+                if (records and array.requires_grad) or array.is_meta:
+                    return True
+            elif array is not None and hasattr(kind, "__torch_function__"):
+                return True
+        return False
+
+    def usual_product(self, a: Any, b: Any, bias: Any, activation: int, slope: float, out: Any) -> Any:
+        result = self.calls.usual_product(a, b, False, bias, activation, slope, 0, out)
+        if out is not None and result is out:
+            torch._C._increment_version((out,))
+        return result
+
+    def view(self, name: str, array: Any, stream: int | None) -> _core.View:
+        plain = self.calls.plain_view(array)
+        if plain is not None and plain.dtype in TYPES:
+            return plain
+        code = CODES.get(array.dtype)
+        if code is None:
+            code = special_code(name, array.dtype)
+        if not (array.is_cuda or array.is_cpu):
+            raise ArgumentError(f"{name} is on {array.device}, but must be on the CPU or a CUDA GPU; move it")
+        location = array.get_device() if array.is_cuda else HOST
+        try:
+            if array._is_zerotensor() and name != "out":
+                array = torch.zeros(array.shape, dtype=array.dtype, device=array.device)
+            _check_memory(name, array)
+            array = array.resolve_neg()
+            # The weights of some safetensors files are mapped at any byte. `out` must stay itself, and is refused.
+            if location == HOST and name != "out" and array.data_ptr() % array.element_size():
+                array = array.detach().clone()
+            return _core.view(name, array.data_ptr(), code, array.shape, array.stride(), location, True, array)
+        except RuntimeError as error:
+            raise DTypeError(f"{name} is not a dense, strided tensor ({error}); use {name}.to_dense()") from None
+
+    def output_view(self, array: Any, stream: int | None) -> _core.View:
+        if array.is_neg() or (array.requires_grad and is_grad_enabled()):
+            raise ArgumentError(
+                "out requires a gradient or is a negated view, so it cannot be written; use a plain tensor"
+            )
+        torch._C._increment_version((array,))  # so that autograd notices if it had saved `out`
+        return self.view("out", array, stream)
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any:
+        return like.new_empty(shape, dtype=TYPES[dtype])
+
+    def new_result(
+        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None
+    ) -> tuple[Any, _core.View]:
+        """Asks the new tensor only for its address, since each question costs a fifth of a microsecond."""
+        array = like.new_empty(*shape) if shape and dtype == like_view.dtype else self.empty(like, shape, dtype)
+        return array, _core.view("out", array.data_ptr(), dtype, shape, (), like_view.location, True, array)
+
+    def new_channels_last(
+        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None
+    ) -> tuple[Any, _core.View]:
+        strides = channels_last_strides(shape)
+        if dtype == like_view.dtype:
+            array = like.new_empty_strided(shape, strides)
+        else:
+            array = like.new_empty_strided(shape, strides, dtype=TYPES[dtype])
+        return array, _core.view("out", array.data_ptr(), dtype, shape, strides, like_view.location, True, array)
+
+    def current_stream(self, location: int) -> int:
+        stream: int = self._raw_stream(location)
+        return stream
+
+    def on_stream(self, location: int, stream: int) -> AbstractContextManager[Any]:
+        context: AbstractContextManager[Any] = torch.cuda.stream(self.stream_object(location, stream))
+        return context
+
+    def stream_object(self, location: int, stream: int) -> Any:
+        return torch.cuda.ExternalStream(stream, location) if stream else torch.cuda.default_stream(location)
+
+    def record_event(self, location: int, stream: int) -> Any:
+        return self.stream_object(location, stream).record_event()
+
+    def has_passed(self, event: Any) -> bool:
+        return bool(event.query())
+
+    def is_capturing(self, location: int, stream: int) -> bool:
+        with self.on_stream(location, stream):
+            return bool(torch.cuda.is_current_stream_capturing())
+
+    def record_use(self, arrays: list[Any], stream: Any) -> bool:
+        """The allocator uses the stream when a tensor is freed, and by then another library's may be gone."""
+        if not isinstance(stream, torch.Stream) or isinstance(stream, torch.cuda.ExternalStream):
+            return False
+        for array in arrays:
+            array.record_stream(stream)
+        return True
+
+    def _allocate(self, location: int, size: int) -> _core.View:
+        memory = torch.empty(size, dtype=torch.uint8, device=location)
+        return _core.view("workspace", memory.data_ptr(), 0, (), (), location, True, memory)
+
+
+TORCH = Torch()

@@ -1,0 +1,107 @@
+"""Whether a result is right. Arrays are NumPy's or PyTorch's."""
+
+import math
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from estoc._cli.benchmark.exact_conv import exact_convolution
+from estoc._cli.benchmark.operands import Operands
+from estoc._cli.workloads.cases import SCALE_BLOCK, AnyCase, Case, ConvCase
+
+
+def _summing_error(case: AnyCase) -> float:
+    """A bound for sums of K products of standard normal values.
+
+    TF32's inputs cost about 4e-4 * sqrt(K) in a typical element, and five times that in the worst. The bound for f32
+    lies below that. That for tf32x3 also grows with K, since tensor cores truncate their sums. FP8's sums keep
+    about 14 bits until they are promoted.
+    """
+    if case.is_integer:
+        return 0.0
+    if case.input in ("f32", "tf32x3"):
+        return math.sqrt(case.depth) * (1e-4 + (case.depth * 1e-7 if case.math else 0.0))
+    return math.sqrt(case.depth) * {"f64": 1e-11, "tf32": 1e-2, "e4m3": 1e-2, "e5m2": 1e-2}.get(case.input, 2e-3)
+
+
+def _wide(array: Any) -> Any:
+    return array.astype(np.float64) if isinstance(array, np.ndarray) else array.double()
+
+
+def _tanh(x: Any) -> Any:
+    return np.tanh(x) if isinstance(x, np.ndarray) else x.tanh()
+
+
+def _scaled(case: Case, matrix: Any, scale: Any, block: tuple[int, int]) -> Any:
+    if scale is None:
+        return _wide(matrix)
+    if case.function == "scale_block":
+        rows, columns = (
+            [index // side for index in range(n)] for n, side in zip(matrix.shape[-2:], block, strict=True)
+        )
+        scale = scale[..., rows, :][..., columns]
+    return _wide(matrix) * _wide(scale)
+
+
+def _product(case: AnyCase, operands: Operands) -> Any:
+    if isinstance(case, ConvCase):
+        return exact_convolution(case, _wide(operands["a"]), _wide(operands["b"]))
+    a = _scaled(case, operands["a"], operands.get("scale_a"), (1, SCALE_BLOCK))
+    b, scale_b, block = operands["b"], operands.get("scale_b"), (SCALE_BLOCK, SCALE_BLOCK)
+    if not case.groups:
+        return a @ _scaled(case, b, scale_b, block)
+    product, start = a[:, [0] * case.n], 0  # an array of the right kind and shape
+    for group, rows in enumerate(case.group_rows):
+        scale = scale_b[group] if scale_b is not None and scale_b.ndim == 3 else scale_b
+        product[start : start + rows] = a[start : start + rows] @ _scaled(case, b[group], scale, block)
+        start += rows
+    return product
+
+
+class Reference:
+    """A case's result in float64."""
+
+    def __init__(self, case: AnyCase, operands: Operands) -> None:
+        x, error = _product(case, operands), _summing_error(case) * abs(case.alpha)
+        x *= case.alpha
+        if "c" in operands:
+            addend = (case.beta or 1) * _wide(operands["c"])
+            if case.beta and case.output_type.kind not in "iu":  # each term is rounded before they cancel
+                error += (abs(x) + abs(addend)) * (2.0**-52 if case.input == "f64" else 2.0**-23)
+            x += addend
+        if "bias" in operands:
+            x += _wide(operands["bias"])
+        if case.function == "bias_relu":
+            x = x.clip(0, None)
+        elif case.function == "bias_gelu":
+            x = x * (1 + _tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+            error += 1e-3
+        elif case.function == "swiglu":
+            gate, up = x[..., : x.shape[-1] // 2], x[..., x.shape[-1] // 2 :]
+            x = gate * (1 + _tanh(gate / 2)) / 2 * up
+            error = (error + 1e-6) * (1 + abs(gate) + abs(up))
+        self._case, self._exact, self._error = case, x, error
+
+    def agrees(self, result: Any) -> bool:
+        """Each element is within its rounding and the error of its sum. NaN never agrees."""
+        case, exact, result = self._case, self._exact, _wide(result)
+        if case.output == "s32":
+            exact = (exact + 2.0**31) % 2.0**32 - 2.0**31
+        if case.output_type.kind in "iu":
+            limits = np.iinfo(case.output_type)
+            return bool((result == exact.clip(limits.min, limits.max)).all())
+        format_ = ml_dtypes.finfo(case.output_type)
+        exact, result = (x.clip(-float(format_.max), float(format_.max)) for x in (exact, result))
+        rounding = float(format_.eps) + (2.0**-9 if case.input == "tf32" else 0.0)
+        return bool(
+            (abs(result - exact) <= rounding * abs(exact) + float(format_.smallest_subnormal) + self._error).all()
+        )
+
+    def relative_error(self, result: Any) -> float:
+        """The norm of the error over that of the exact result."""
+        return math.sqrt(float(((_wide(result) - self._exact) ** 2).sum() / (self._exact**2).sum()))
+
+    def resembles(self, result: Any) -> bool:
+        """It is the same function, though it may round between its steps as a peer does."""
+        return self.agrees(result) or self.relative_error(result) < 0.02

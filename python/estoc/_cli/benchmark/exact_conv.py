@@ -1,0 +1,49 @@
+"""A convolution's three passes by their definition, one tap at a time. Arrays are NumPy's or PyTorch's."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from estoc._cli.workloads.cases import ConvCase
+
+
+def _by_group(pixels: Any, groups: int, batches: int = 1) -> Any:
+    """(images, rows, columns, channels) as (batches, groups, pixels, channels of a group)."""
+    return pixels.reshape(batches, -1, groups, pixels.shape[-1] // groups).swapaxes(1, 2)
+
+
+def _mixed(pixels: Any, matrices: Any) -> Any:
+    """Each group of each pixel's channels times that group's matrix."""
+    groups, rows, columns = matrices.shape
+    if rows == columns == 1:  # BLAS is slow on so many products of numbers
+        return pixels * matrices.reshape(-1)
+    return (_by_group(pixels, groups)[0] @ matrices).swapaxes(0, 1).reshape(*pixels.shape[:-1], -1)
+
+
+def _correlated(dy: Any, x: Any, groups: int) -> Any:
+    """The sum over pixels, as (filters, channels of a group)."""
+    images, rows, columns, filters = dy.shape
+    if filters == x.shape[-1] == groups:
+        return (dy * x).reshape(-1, groups).sum(0)[:, None]
+    batches = images if rows * columns > filters else 1  # one long, thin product would leave a GPU idle
+    products = _by_group(dy, groups, batches).swapaxes(2, 3) @ _by_group(x, groups, batches)
+    return products.sum(0).reshape(filters, -1)
+
+
+def exact_convolution(case: ConvCase, a: Any, b: Any) -> Any:
+    """In the type of a and b."""
+    shape = case.extents[case.roles["out"]]
+    result = np.zeros(shape, a.dtype) if isinstance(a, np.ndarray) else a.new_zeros(shape)
+    taps = itertools.product(*(axis.meetings for axis in case.axes))
+    for (r, x_rows, y_rows), (s, x_columns, y_columns) in taps:
+        of_x, of_y = np.s_[:, x_rows, x_columns], np.s_[:, y_rows, y_columns]
+        if case.pass_ == "wgrad":
+            result[:, r, s] = _correlated(a[of_y], b[of_x], case.groups)
+            continue
+        weights = b[:, r, s].reshape(case.groups, case.k // case.groups, -1)
+        if case.pass_ == "fprop":
+            result[of_y] += _mixed(a[of_x], weights.swapaxes(1, 2))
+        else:
+            result[of_x] += _mixed(a[of_y], weights)
+    return result

@@ -1,0 +1,151 @@
+"""The method, apart from where arrays live and how time is read."""
+
+import math
+import statistics
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from estoc import _core
+from estoc._cli.benchmark.calls import multiply
+from estoc._cli.benchmark.operands import Operands
+from estoc._cli.workloads.cases import AnyCase
+
+ROUNDS = 9
+PAUSE_S = 0.2
+FLUSH_BYTES = 128 << 20
+ROTATION_BYTES = 400e6
+
+# By capability: the multiprocessors of an H100 SXM or an A100, and its dense operations in a microsecond.
+_PEAKS = {
+    90: (
+        132,
+        {
+            "f16": 989e6,
+            "bf16": 989e6,
+            "tf32": 494e6,
+            "f32": 67e6,
+            "f64": 67e6,
+            "s8": 1979e6,
+            "u8": 1979e6,
+            "e4m3": 1979e6,
+            "e5m2": 1979e6,
+        },
+    ),
+    80: (108, {"f16": 312e6, "bf16": 312e6, "tf32": 156e6, "f32": 19.5e6, "f64": 19.5e6, "s8": 624e6, "u8": 624e6}),
+}
+
+# Runs one contender's calls once, and returns the microseconds that one call took.
+Timer = Callable[[], float]
+Product = Callable[[Operands], Any]  # returns the result
+Contender = TypeVar("Contender")
+
+
+class PreparedCase(NamedTuple):
+    """A case's arrays on the device, and what can be done with any call on them."""
+
+    sets: Sequence[Operands]
+    is_right: Callable[[Product], bool]
+    timer: Callable[[Product], Timer]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    case: AnyCase
+    correct: bool
+    us: float = math.nan  # a wrong result is not timed
+    peer_us: float | None = None
+    floor_us: float | None = None
+    peer_form: str = ""  # the fastest
+
+    @property
+    def ratio(self) -> float | None:
+        return None if self.peer_us is None else self.peer_us / self.us
+
+
+class Harness(ABC):
+    device: str
+    title: str
+    roofline: str  # where its ceilings come from
+    batch_invariant = False  # of estoc's calls, and never of a peer's
+
+    def product(self, case: AnyCase, **options: Any) -> Product:
+        """estoc's call."""
+        if self.batch_invariant:
+            options["batch_invariant"] = True
+        return partial(multiply, case, **options)
+
+    @abstractmethod
+    def peer_of(self, case: AnyCase) -> str | None:
+        """Its name, or None if it needs a PyTorch that is not here."""
+
+    def scope(self) -> AbstractContextManager[Any]:
+        """A workbench and its timers last until the end of this."""
+        return nullcontext()
+
+    @abstractmethod
+    def prepare(self, case: AnyCase) -> PreparedCase: ...
+
+    def peers(self, case: AnyCase, sets: Sequence[Operands]) -> dict[str, Timer]:
+        """A timer for each form of the peer."""
+        return {}
+
+    def timers(self, case: AnyCase) -> Mapping[str, Timer] | None:
+        """Timers for "estoc" and for each form of the peer, or None if estoc's result is wrong."""
+        product, prepared = self.product(case), self.prepare(case)
+        if not prepared.is_right(product):
+            return None
+        return {"estoc": prepared.timer(product), **self.peers(case, prepared.sets)}
+
+    @abstractmethod
+    def floor_us(self, case: AnyCase) -> float | None: ...
+
+    def measure(self, case: AnyCase) -> Measurement:
+        with self.scope():
+            timers = self.timers(case)
+            if timers is None:
+                return Measurement(case, correct=False)
+            medians = median_times(timers)
+        us = medians.pop("estoc")
+        form = min(medians, key=medians.__getitem__, default="")
+        return Measurement(case, True, us, medians.get(form), self.floor_us(case), form)
+
+
+def median_times(
+    timers: Mapping[Contender, Timer], rounds: int = ROUNDS, pause_s: float = PAUSE_S
+) -> dict[Contender, float]:
+    """Median times, from rounds in alternating order after a pause that lets the card cool."""
+    times: dict[Contender, list[float]] = {name: [] for name in timers}
+    time.sleep(pause_s)
+    for index in range(rounds):
+        for name in list(timers)[:: -1 if index % 2 else 1]:
+            times[name].append(timers[name]())
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def rotation(case: AnyCase) -> tuple[int, int]:
+    """How many sets of inputs keep them out of the L2, and how many calls a graph makes."""
+    sets = min(max(math.ceil(ROTATION_BYTES / case.input_bytes), 2), 64)
+    return sets, sets * math.ceil(8 / sets)
+
+
+class GpuHarness(Harness):
+    roofline = "the data sheet"
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.ordinal = int(device.partition(":")[2])
+        name, self._capability = _core.gpu_identity(self.ordinal)
+        self.title = f"{name}, CUDA driver {_core.driver_version()}, NVRTC {_core.nvrtc_version()}"
+
+    def floor_us(self, case: AnyCase) -> float | None:
+        if self._capability not in _PEAKS:
+            return None
+        _, multiprocessors, bytes_per_us = _core.hardware(self.device)
+        listed, peaks = _PEAKS[self._capability]
+        peak = peaks["tf32"] / 3 if case.input == "tf32x3" else peaks.get(case.input, peaks["f16"])
+        return max(case.operations / (peak * multiprocessors / listed), case.bytes / bytes_per_us)

@@ -1,0 +1,97 @@
+"""The arrays of a case."""
+
+import itertools
+import math
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from estoc._cli.workloads.cases import SCALE_BLOCK, AnyCase, ConvCase
+
+Operands = dict[str, Any]  # by the names of matmul's arguments, for a convolution too
+_F32 = np.dtype(np.float32)
+
+
+class Specification(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    values: Literal["random", "scales", "offsets", "poison"] = "random"  # scales lie between 0.5 and 1
+    by_columns: bool = False
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        return (*self.shape[:-2], self.shape[-1], self.shape[-2]) if self.by_columns else self.shape
+
+
+def specifications(case: AnyCase) -> dict[str, Specification]:
+    if isinstance(case, ConvCase):
+        a, b, out = (case.extents[role] for role in case.roles.values())
+        addend = {"c": Specification(out, case.output_type)} if case.beta else {}
+        return addend | {
+            "a": Specification(a, case.input_type),
+            "b": Specification(b, case.input_type),
+            "out": Specification(out, case.output_type, "poison"),
+        }
+    m, n, k = case.m, case.n, case.k
+    batch = (case.batch,) if case.batch > 1 else ()
+    groups = (case.groups,) if case.groups else ()
+    arrays = {
+        "a": Specification((*batch, m, k), case.input_type, by_columns=case.layout[0] == "c"),
+        "b": Specification((*batch, *groups, k, n), case.input_type, by_columns=case.layout[1] == "c"),
+        "out": Specification((*batch, m, case.result_columns), case.output_type, "poison", case.layout[2:] == "c"),
+    }
+    if case.groups:
+        arrays["offsets"] = Specification(groups, np.dtype(np.int32), "offsets")
+    if case.function.startswith("bias_"):
+        arrays["bias"] = Specification((n,), case.output_type)
+    if case.function == "bias_residual" or case.beta:
+        arrays["c"] = arrays["out"]._replace(values="random")
+    k_blocks, n_blocks = math.ceil(k / SCALE_BLOCK), math.ceil(n / SCALE_BLOCK)
+    scales: dict[str, tuple[tuple[int, ...], ...]] = {
+        "scale_tensor": ((1,), (1,)),
+        "scale_rowwise": ((m, 1), (*groups, 1, n)),
+        "scale_block": ((m, k_blocks), (*groups, k_blocks, n_blocks)),
+    }
+    for name, shape in zip(("scale_a", "scale_b"), scales.get(case.function, ()), strict=False):
+        # PyTorch takes block scales only by columns.
+        arrays[name] = Specification(shape, _F32, "scales", by_columns=case.function == "scale_block")
+    return arrays
+
+
+def integer_range(case: AnyCase) -> tuple[int, int]:
+    """Of random inputs, without the upper end. Narrow results get small ones, or nearly all would saturate."""
+    if case.output in ("s32", "f32", "bf16"):
+        return (-128, 128) if case.input == "s8" else (0, 256)
+    return (-1, 2) if case.input == "s8" else (0, 2)
+
+
+def poison(case: AnyCase) -> float:
+    """What a result holds before the call."""
+    return {"s32": 0x5A5A5A5A, "s8": 0x5A, "u8": 0x5A}.get(case.output, math.nan)
+
+
+def group_ends(case: AnyCase) -> list[int]:
+    return [] if isinstance(case, ConvCase) else list(itertools.accumulate(case.group_rows))
+
+
+def host_operands(case: AnyCase) -> Operands:
+    random = np.random.default_rng()
+
+    def array(wanted: Specification) -> Any:
+        values: Any
+        if wanted.values == "offsets":
+            values = np.array(group_ends(case))
+        elif wanted.values == "poison":
+            values = np.full(wanted.stored_shape, poison(case), wanted.dtype)
+        elif wanted.values == "scales":
+            values = random.uniform(0.5, 1, wanted.stored_shape)
+        elif case.is_integer:
+            values = random.integers(*integer_range(case), wanted.stored_shape, np.int16)
+        elif case.input == "f64":
+            values = random.standard_normal(wanted.stored_shape)
+        else:
+            values = random.standard_normal(wanted.stored_shape, np.float32)
+        values = values.astype(wanted.dtype, copy=False)
+        return values.swapaxes(-1, -2) if wanted.by_columns else values
+
+    return {name: array(wanted) for name, wanted in specifications(case).items()}

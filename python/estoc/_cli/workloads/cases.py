@@ -1,0 +1,368 @@
+"""What to time: a product, or one pass of a convolution."""
+
+import math
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from estoc._calls.arguments import Math
+from estoc._calls.geometry import Pass
+from estoc._types import NUMPY_TYPES, DataType
+
+LAYOUTS = ("rr", "rc", "cr", "cc")
+_FLOATS = ("f16", "bf16", "f32")
+_FP8 = ("e4m3", "e5m2")
+_MATH: dict[str, Math] = {"tf32": "tf32", "tf32x3": "tf32x3"}
+# Each input, and its results with the default first. tf32 and tf32x3 are f32 arrays with that `math`.
+RESULTS = {
+    "f16": _FLOATS,
+    "bf16": ("bf16", "f16", "f32"),
+    **dict.fromkeys(("f32", *_MATH), ("f32", "f16", "bf16")),
+    "f64": ("f64", "f32"),
+    **dict.fromkeys(_FP8, ("bf16", "f16", "f32", *_FP8)),
+    **dict.fromkeys(("s8", "u8"), ("s32", "s8", "u8", *_FLOATS)),
+}
+_WITH_BIAS = ("bias_gelu", "bias_relu", "bias_residual")
+_TRACED = "traced_"  # before a name, the same function as the caller's own
+EPILOGUES = (
+    *("none", "scale_tensor", "scale_rowwise", "scale_block", "swiglu"),
+    *_WITH_BIAS,
+    *(_TRACED + name for name in _WITH_BIAS),
+)
+SCALE_BLOCK = 128
+# For each pass of a convolution: its two inputs, a and b, and its result.
+PASSES: dict[Pass, tuple[str, str, str]] = {
+    "fprop": ("x", "w", "y"),
+    "dgrad": ("y", "w", "x"),
+    "wgrad": ("y", "x", "w"),
+}
+
+
+def default_result(kind: str) -> str:
+    return RESULTS.get(kind, (kind,))[0]
+
+
+class _Typed:
+    """What follows from the names of a case's types, and from its factors."""
+
+    input: str
+    output: str
+    alpha: float
+    beta: float
+
+    @property
+    def factors(self) -> dict[str, float]:
+        """Those of alpha and beta that are not a plain product's."""
+        usual = {"alpha": (self.alpha, 1), "beta": (self.beta, 0)}
+        return {name: value for name, (value, plain) in usual.items() if value != plain}
+
+    def _with_factors(self, words: str) -> str:
+        return words + "".join(f" {name}={value:g}" for name, value in self.factors.items())
+
+    def _without_plain_factors(self, cells: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in cells.items() if name not in {"alpha", "beta"} - self.factors.keys()}
+
+    def _unsupported_factors(self) -> str | None:
+        if self.is_integer and any(value % 1 or abs(value) >= 2**15 for value in self.factors.values()):
+            return f"no benchmark of {self.input} with an alpha or a beta that is not a small whole number"
+        return None
+
+    @property
+    def math(self) -> Math | None:
+        return _MATH.get(self.input)
+
+    @property
+    def input_type(self) -> np.dtype[Any]:
+        return NUMPY_TYPES[DataType["f32" if self.math else self.input].value]
+
+    @property
+    def output_type(self) -> np.dtype[Any]:
+        return NUMPY_TYPES[DataType[self.output].value]
+
+    @property
+    def is_integer(self) -> bool:
+        return self.input in ("s8", "u8")
+
+    @property
+    def is_fp8(self) -> bool:
+        return self.input in _FP8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case(_Typed):
+    m: int
+    n: int
+    k: int
+    batch: int = 1
+    layout: str = "rc"  # how A, then B, is stored; D is row-major unless a third letter, c, follows
+    input: str = "bf16"
+    output: str = "bf16"
+    epilogue: str = "none"
+    groups: int = 0  # if any, they share out the m rows, and each has a B of its own
+    given_rows: tuple[int, ...] = ()  # of each group, if they are not left to chance
+    alpha: float = 1.0
+    beta: float = 0.0  # of a C like the result
+    suite: str = ""
+    name: str = ""
+
+    @property
+    def shape(self) -> str:
+        groups = f" g{self.groups}" if self.given_rows else ""
+        return f"{f'{self.batch}x' if self.batch > 1 else ''}{self.m}x{self.n}x{self.k}{groups}"
+
+    @property
+    def label(self) -> str:
+        return self.name or self.shape
+
+    @property
+    def variant(self) -> str:
+        return self._with_factors(f"{self.input} {self.layout}")
+
+    @property
+    def cells(self) -> dict[str, Any]:
+        """As a row of a workload table."""
+        cells = self._without_plain_factors(asdict(self))
+        sizes = "".join(f"[{rows}x{self.n}x{self.k}]" for rows in cells.pop("given_rows"))
+        return cells | {"problem_sizes": sizes} if sizes else cells
+
+    @property
+    def suites(self) -> tuple[str, ...]:
+        """The names that select it."""
+        return (self.suite,)
+
+    @property
+    def depth(self) -> int:
+        """How many products one sum has."""
+        return self.k
+
+    @property
+    def is_traced(self) -> bool:
+        return self.epilogue.startswith(_TRACED)
+
+    @property
+    def function(self) -> str:
+        """What the epilogue computes, whether it is built in or traced."""
+        return self.epilogue.removeprefix(_TRACED)
+
+    @property
+    def result_columns(self) -> int:
+        return self.n // 2 if self.epilogue == "swiglu" else self.n
+
+    @cached_property
+    def group_rows(self) -> tuple[int, ...]:
+        """As given, or else uneven, as a router's are, and the same in every run."""
+        if self.given_rows:
+            return self.given_rows
+        random = np.random.default_rng([self.groups, self.m])
+        return tuple(random.multinomial(self.m, random.dirichlet([2.0] * self.groups)).tolist())
+
+    @property
+    def operations(self) -> int:
+        return 2 * self.batch * self.m * self.n * self.k
+
+    @property
+    def input_bytes(self) -> int:
+        """A group with no rows reads nothing."""
+        weights = sum(rows > 0 for rows in self.group_rows) if self.groups else 1
+        return self.batch * (self.m + weights * self.n) * self.k * self.input_type.itemsize
+
+    @property
+    def bytes(self) -> int:
+        passes = 2 if self.function == "bias_residual" or self.beta else 1
+        return self.input_bytes + passes * self.batch * self.m * self.result_columns * self.output_type.itemsize
+
+    def unsupported(self, device: str, batch_invariant: bool = False) -> str | None:
+        """Why this case cannot run, if it cannot."""
+        if self.input not in RESULTS:
+            return f"no {self.input} kernels on {device}"
+        if self.output not in RESULTS[self.input]:
+            return f"no {self.output} results of {self.input}"
+        if self.epilogue not in EPILOGUES:
+            return f"no {self.epilogue} epilogue"
+        if (self.is_integer and self.epilogue != "none") or (self.epilogue == "scale_block" and not self.is_fp8):
+            return f"no {self.epilogue} benchmark of {self.input}"
+        if self.epilogue == "swiglu" and self.n % 2:
+            return "no swiglu of an odd n"
+        if self.factors and self.epilogue != "none" and not self.epilogue.startswith("scale_"):
+            return f"no {self.epilogue} benchmark with an alpha or a beta"
+        return "no batches of groups" if self.groups and self.batch > 1 else self._unsupported_factors()
+
+
+PerAxis = int | tuple[int, int]  # a pair only where the height's and the width's differ
+
+
+def per_axis(height: int, width: int) -> PerAxis:
+    return height if height == width else (height, width)
+
+
+def sides(value: PerAxis) -> tuple[int, int]:
+    return value if isinstance(value, tuple) else (value, value)
+
+
+def _spelled(value: PerAxis) -> int | str:
+    return f"{value[0]}x{value[1]}" if isinstance(value, tuple) else value
+
+
+class Axis(NamedTuple):
+    """A convolution along its height or its width."""
+
+    size: int
+    taps: int
+    pad: int
+    stride: int
+    dilation: int
+
+    @property
+    def span(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+    @property
+    def outputs(self) -> int:
+        return (self.size + 2 * self.pad - self.span) // self.stride + 1
+
+    @property
+    def meetings(self) -> list[tuple[int, slice, slice]]:
+        """Each tap that reaches past the padding, the part of x that it meets, and that of y."""
+        found = []
+        for tap in range(self.taps):
+            offset = tap * self.dilation - self.pad
+            first = max(-(offset // self.stride), 0)
+            end = min((self.size - 1 - offset) // self.stride + 1, self.outputs)
+            if first < end:
+                of_x = slice(first * self.stride + offset, (end - 1) * self.stride + offset + 1, self.stride)
+                found.append((tap, of_x, slice(first, end)))
+        return found
+
+    @property
+    def positions_read(self) -> int:
+        return len({index for _, of_x, _ in self.meetings for index in range(self.size)[of_x]})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvCase(_Typed):
+    """x is (n, h, w, c), w is (k, r, s, c / groups) and y is (n, p, q, k), each stored in that order."""
+
+    n: int
+    h: int
+    w: int
+    c: int
+    k: int
+    r: int
+    s: int
+    pad: PerAxis = 0
+    stride: PerAxis = 1
+    dilation: PerAxis = 1
+    groups: int = 1
+    input: str = "f16"
+    output: str = "f16"
+    pass_: Pass = "fprop"
+    alpha: float = 1.0
+    beta: float = 0.0  # of a C like the result
+    suite: str = ""
+    name: str = ""
+
+    # A plain product's, so that the rigs need not tell the two apart.
+    epilogue = function = "none"
+    is_traced = False
+
+    @property
+    def shape(self) -> str:
+        unusual = {"p": self.pad, "s": self.stride, "d": self.dilation, "g": self.groups}
+        geometry = "".join(
+            f" {letter}{_spelled(value)}" for letter, value in unusual.items() if value != int(letter != "p")
+        )
+        return f"{self.n}x{self.h}x{self.w}x{self.c} k{self.k} {self.r}x{self.s}{geometry}"
+
+    @property
+    def label(self) -> str:
+        return f"{self.name or self.shape} {self.pass_}"
+
+    @property
+    def variant(self) -> str:
+        return self._with_factors(f"{self.input} {self.pass_}")
+
+    @property
+    def cells(self) -> dict[str, Any]:
+        columns = {"input": "type", "pass_": "pass"}
+        cells = self._without_plain_factors(asdict(self))
+        return {columns.get(name, name): _spelled(value) for name, value in cells.items()}
+
+    @property
+    def suites(self) -> tuple[str, ...]:
+        return self.suite.removesuffix(f"_{self.pass_}"), self.suite
+
+    @property
+    def axes(self) -> list[Axis]:
+        """The height, then the width."""
+        return list(map(Axis, (self.h, self.w), (self.r, self.s), *map(sides, (self.pad, self.stride, self.dilation))))
+
+    @property
+    def extents(self) -> dict[str, tuple[int, ...]]:
+        return {
+            "x": (self.n, self.h, self.w, self.c),
+            "w": (self.k, self.r, self.s, self.c // self.groups),
+            "y": (self.n, *(axis.outputs for axis in self.axes), self.k),
+        }
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """Which of x, w and y, or their gradients, each operand is."""
+        return dict(zip(("a", "b", "out"), PASSES[self.pass_], strict=True))
+
+    @property
+    def depth(self) -> int:
+        if self.pass_ == "wgrad":
+            return math.prod(self.extents["y"][:3])
+        return self.r * self.s * (self.c if self.pass_ == "fprop" else self.k) // self.groups
+
+    @property
+    def operations(self) -> int:
+        return 2 * math.prod(self.extents["y"]) * math.prod(self.extents["w"][1:])
+
+    @property
+    def input_bytes(self) -> int:
+        """A pixel of x that no window covers is not read."""
+        pixels = self.n * math.prod(axis.positions_read for axis in self.axes)
+        elements = {name: math.prod(shape) for name, shape in self.extents.items()} | {"x": pixels * self.c}
+        return (elements[self.roles["a"]] + elements[self.roles["b"]]) * self.input_type.itemsize
+
+    @property
+    def bytes(self) -> int:
+        passes = 2 if self.beta else 1
+        return self.input_bytes + passes * math.prod(self.extents[self.roles["out"]]) * self.output_type.itemsize
+
+    def unsupported(self, device: str, batch_invariant: bool = False) -> str | None:
+        if batch_invariant and self.pass_ == "wgrad":
+            return "no batch-invariant wgrad, which sums over the batch"
+        if self.input in (*_FLOATS, "tf32") or (self.input, self.pass_) == ("s8", "fprop"):
+            if self.output not in RESULTS[self.input]:
+                return f"no {self.output} results of {self.input}"
+            return self._unsupported_factors()
+        return f"no {self.pass_} benchmark of {self.input}"
+
+
+AnyCase = Case | ConvCase
+
+
+def layer_cases(device: str) -> list[Case]:
+    """The linear layers of a model of a size that suits the device."""
+    kinds: tuple[str, ...]
+    tokens: tuple[int, ...]
+    if device.startswith("cuda"):
+        model, kinds, tokens = "llama8b", ("bf16",), (16, 512, 2048)
+        layers = {"qkv": (6144, 4096), "o": (4096, 4096), "gate_up": (28672, 4096), "down": (4096, 14336)}
+    else:
+        model, kinds, tokens = (
+            "gpt2",
+            ("f32", "bf16") if device == "cpu" else ("bf16",),
+            (512 if device == "cpu" else 64,),
+        )
+        layers = {"qkv": (2304, 768), "o": (768, 768), "up": (3072, 768), "down": (768, 3072)}
+    return [
+        Case(suite=model, name=f"{layer}_m{m}", m=m, n=n, k=k, input=kind, output=kind)
+        for kind in kinds
+        for m in tokens
+        for layer, (n, k) in layers.items()
+    ]
