@@ -19,7 +19,7 @@ settings.load_profile("estoc")
 def pytest_configure():
     for name in ("ESTOC_DEVICE", "ESTOC_ARCH", "ESTOC_LOG"):
         os.environ.pop(name, None)
-    estoc._core.use_tuning(False)  # the user's own winners would change the plans
+    estoc._core.use_tuning(False)  # the user's tuned configs would change the plans
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
@@ -43,7 +43,7 @@ def random(request):
 
 @pytest.fixture(autouse=True)
 def small_emulator(request):
-    """Few multiprocessors, so that kernels run several waves. Each test has an order of threads of its own."""
+    """Emulates few SMs, so that kernels run several waves. Each test gets its own thread interleaving."""
     if "full_size_emulator" in request.keywords:
         yield
         return
@@ -58,7 +58,7 @@ def torch():
 
 @pytest.fixture
 def tuning_file(tmp_path, monkeypatch):
-    """Where it would be, in a cache folder of the test's own."""
+    """The path of the tuning file in an empty cache folder. The file does not exist yet."""
     (tmp_path / "cache").mkdir()
     monkeypatch.setenv("ESTOC_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache/tuning.txt"

@@ -141,8 +141,8 @@ def test_explain(device, kind):
     assert explanation.device == device
     assert all(name in str(explanation) for name in explanation.kernels)
     assert explain(device, kind, problem, config=explanation.config).kernels == explanation.kernels
-    whole, split = (explain(device, kind, problem, config=Config(split_k=n, reduction="parallel")) for n in (1, 3))
-    assert split.workspace_bytes - whole.workspace_bytes >= 3 * 4 * np.prod(problem.shapes(kind)[2])
+    unsplit, split = (explain(device, kind, problem, config=Config(split_k=n, reduction="parallel")) for n in (1, 3))
+    assert split.workspace_bytes - unsplit.workspace_bytes >= 3 * 4 * np.prod(problem.shapes(kind)[2])
 
 
 @every_pass

@@ -31,7 +31,7 @@ def tensors(torch, kind, problem):
 
 
 def exact(kind, problem, a, b):
-    """cuDNN may take an FFT, whose sums of integers are not quite whole."""
+    """Rounded, since cuDNN may use an FFT, which is not exact on integers."""
     return torch_pass(kind, problem, a.double(), b.double()).round().to(a.dtype)
 
 

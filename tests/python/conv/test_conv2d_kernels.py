@@ -1,4 +1,4 @@
-"""What convolution's special paths promise: right results from every tile, bounded workspace, contained NaNs."""
+"""Convolution's special kernels: every tile is correct, the workspace is bounded, and NaN does not spread."""
 
 import dataclasses
 import math
@@ -71,11 +71,11 @@ def test_a_nan_reaches_only_the_windows_that_hold_it(device, problem, random):
 
 @every_pass
 @pytest.mark.parametrize("device", HOPPER)
-def test_far_paddings_and_dilations(device, kind, random):
+def test_very_large_padding_and_dilation(device, kind, random):
     far = 1 << 27
     problem = Problem(2, (5, 4), 8, 8, (3, 3), (far, far), dilation=(far, far))
     a, b = operands(random, kind, problem)
-    # Only the middle tap meets the image.
+    # Only the middle tap falls inside the image.
     middle = Problem(2, (5, 4), 8, 8, (1, 1))
     expected = reference(kind, middle, a, b if kind == "wgrad" else b[:, 1:2, 1:2])
     if kind == "wgrad":
@@ -85,7 +85,7 @@ def test_far_paddings_and_dilations(device, kind, random):
 
 
 def stated_bound(problem, kind, element_bytes, multiprocessors):
-    """That of docs/convolution.md."""
+    """The workspace bound that docs/convolution.md states."""
 
     def rounded(channels):
         return math.ceil(channels * element_bytes / 128) * 128 // element_bytes
@@ -102,7 +102,7 @@ def stated_bound(problem, kind, element_bytes, multiprocessors):
 @every_pass
 @pytest.mark.parametrize(("device", "multiprocessors"), [("emulator:sm90", 132), ("emulator:sm80", 108)])
 def test_workspace_keeps_to_its_bound(device, multiprocessors, kind, random):
-    def imagined(shape, dtype, channels_last):
+    def empty(shape, dtype, channels_last):
         n, h, w, c = shape
         return np.empty(shape, dtype) if channels_last else np.empty((n, c, h, w), dtype).transpose(0, 2, 3, 1)
 
@@ -110,7 +110,7 @@ def test_workspace_keeps_to_its_bound(device, multiprocessors, kind, random):
         problem = any_problem(random, (1, 3, 8, 30, 64, 250), groups=(1, 1, 1, 4), largest=120)
         problem = dataclasses.replace(problem, images=int(random.choice([1, 7, 32])))
         dtype, channels_last = random.choice([F16, F32]), random.random() < 0.5
-        a, b, out = (imagined(shape, dtype, channels_last) for shape in problem.shapes(kind))
+        a, b, out = (empty(shape, dtype, channels_last) for shape in problem.shapes(kind))
         keywords = geometry_of(problem) | {"layout": "nhwc", "device": device, "out": out}
         used = call(kind, a, b, out.shape, explain=True, **keywords).workspace_bytes
         assert used <= stated_bound(problem, kind, a.itemsize, multiprocessors), problem

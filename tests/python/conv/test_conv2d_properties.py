@@ -13,7 +13,7 @@ from estoc import Config
 from formula import ACTIVATIONS, scales
 from support import BF16, CUDA, DEVICES, F16, F32, F64, REAL_DEVICES, S8, S32, U8, in_ci, integers, needs_gpu
 
-WHOLE_PIECES = (8, 16, 40, 64, 72)  # of 16 bytes, so that the problems share kernels
+ALIGNED_CHANNELS = (8, 16, 40, 64, 72)  # multiples of 16 bytes, so that the problems share kernels
 EMULATORS = ["emulator:sm90", "emulator:sm80"]
 EMULATORS_IN_CI = [pytest.param(device, marks=in_ci) for device in EMULATORS]
 MULTISTAGE_IN_CI = pytest.param("emulator:sm80", marks=in_ci)
@@ -26,7 +26,7 @@ def examples(device, on_emulators):
 
 
 def small_tile(device):
-    """The planner would choose many tiles for many shapes."""
+    """Fixes the tile on an emulator, where each tile that the planner chose would be another kernel to compile."""
     return Config(tile=(64, 64)) if device.startswith("emulator") else None
 
 
@@ -42,7 +42,7 @@ def test_the_two_references_agree(torch, kind, random):
 @pytest.mark.parametrize("device", DEVICES)
 def test_any_geometry(device, kind, random):
     for _ in range(examples(device, 12)):
-        check(device, kind, any_problem(random, WHOLE_PIECES), random, config=small_tile(device))
+        check(device, kind, any_problem(random, ALIGNED_CHANNELS), random, config=small_tile(device))
 
 
 @every_pass
@@ -56,7 +56,7 @@ def test_any_channels_groups_and_strides(device, kind, random):
 
 @every_pass
 @pytest.mark.parametrize("device", [*REAL_DEVICES, "emulator:sm90", MULTISTAGE_IN_CI])
-def test_groups_of_whole_pieces(device, kind, random):
+def test_groups_with_aligned_channels(device, kind, random):
     for storage in ["nhwc", "padded"] * examples(device, 2):
         problem = any_problem(random, (8, 16, 64), groups=(2, 3), largest=8)
         check(device, kind, problem, random, storages=[storage] * 3, config=small_tile(device))
@@ -242,7 +242,7 @@ def test_traced_epilogue(device, kind, random):
 
 
 ADDRESSINGS = [
-    *((addressing, kind, WHOLE_PIECES) for addressing in ("analytic", "optimized") for kind in PASSES),
+    *((addressing, kind, ALIGNED_CHANNELS) for addressing in ("analytic", "optimized") for kind in PASSES),
     ("few_channels", "fprop", (1, 3, 5)),
     ("fixed_channels", "fprop", (4,)),
 ]
@@ -270,7 +270,7 @@ def test_every_addressing(device, addressing, kind, channels, random):
     ],
 )
 def test_split_k_applies_the_epilogue_once(device, reduction, kind, random):
-    """The last has more slices than work."""
+    """The last problem has more split-K slices than K tiles."""
     for problem, slices in [(STRIDED, 2), (Problem(3, (7, 9), 72, 72, (3, 3), (1, 1)), 3), (STRIDED, 19)]:
         config = Config(tile=(64, 64), split_k=slices, reduction=reduction)
         check(

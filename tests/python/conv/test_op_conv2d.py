@@ -21,7 +21,7 @@ every_pass = pytest.mark.parametrize("kind", PASSES)
 
 @pytest.fixture
 def planned(monkeypatch):
-    """Gives the config that the planner completes for a run on an emulator, and compiles nothing."""
+    """Returns the config that the planner would run on an emulator, without compiling it."""
 
     def config(plan, problem=PROBLEM, dtype=F16, **options):
         calls = []

@@ -1,4 +1,4 @@
-"""The CPU's own paths, in each instruction set. Each is an upper limit: a processor that lacks one runs the next."""
+"""The CPU device in each instruction set. A processor that lacks one uses the next lower one."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ def instruction_set(request, monkeypatch):
 
 
 def matrix(random, shape, dtype, layout):
-    """Misaligned, with gaps between its lines."""
+    """Misaligned, with a padded leading dimension."""
     return Embedded(integers(random, shape, dtype), [0, 1] if layout == "r" else [1, 0], padding=3, offset=1).view
 
 
@@ -31,7 +31,7 @@ def kernel_of(explanation):
 
 @pytest.mark.parametrize("dtype", [F32, F64, F16, BF16, E4M3, S8, U8], ids=str)
 def test_vector_times_matrix(dtype, random):
-    """The last three sizes have several pieces of the result, slices of K, and parts of the vector."""
+    """The last three sizes are split into chunks: of the result, of K, and of the vector."""
     for n, k in [(2, 2), (7, 5), (37, 59), (8203, 3), (131, 1031), (2, 8211)]:
         for layout in "rc":
             a, b = matrix(random, (1, k), dtype, layout), matrix(random, (k, n), dtype, layout)
@@ -61,7 +61,7 @@ def test_packing_at_every_edge(dtype, random):
 
 @pytest.mark.parametrize("kind", convolutions.PASSES)
 def test_depthwise(kind, random):
-    """The last three have several tasks along each axis, several passes over the taps, and several parts of groups."""
+    """The last three problems need several tasks per axis, several passes over the taps, and chunks of groups."""
     problems = [convolutions.any_problem(random, (1,), groups=(2, 7, 37), taps=(3, 2)) for _ in range(9)]
     problems += [
         Problem(2, (37, 67), 5, 5, (3, 3), (1, 1), (2, 1), groups=5),

@@ -1,4 +1,4 @@
-"""On the CPU, long sums neither drift nor wrap. Each path is given sums of the same two vectors."""
+"""On the CPU, sums over a long K neither drift nor wrap. Every code path computes the same dot product."""
 
 import itertools
 
@@ -11,7 +11,7 @@ from support import BF16, E4M3, F16, F32, F64, S8, U8
 
 
 def twice(vector, axis):
-    """Two copies along a new axis, in no more memory."""
+    """Two copies along a new axis, as a broadcast view."""
     return np.broadcast_to(np.expand_dims(vector, axis), (2, len(vector)) if axis == 0 else (len(vector), 2))
 
 
@@ -28,7 +28,7 @@ def as_taps(vector, count):
 
 
 def wgrad(u, v, groups, **options):
-    """Of the middle tap, which meets every pixel."""
+    """The gradient of the middle tap, which sees every pixel."""
     x, dy = as_images(u, 2), as_images(v, 2)
     return estoc.conv2d_wgrad(x, (2, 3, 1, 2 // groups), dy, padding=(1, 0), groups=groups, layout="nhwc", **options)[
         :, 1
@@ -49,8 +49,8 @@ def depthwise(u, v, **options):
 PATHS = {
     "packed": lambda u, v, **options: estoc.matmul(twice(u, 0), twice(v, 1), **options),
     "batch_invariant": lambda u, v, **options: estoc.matmul(u, v, batch_invariant=True, **options),
-    "gemv_along_k": lambda u, v, **options: estoc.matmul(u, twice(v, 1), **options),
-    "gemv_across_k": lambda u, v, **options: estoc.matmul(u, np.stack([v, v], 1), **options),
+    "gemv_k_major": lambda u, v, **options: estoc.matmul(u, twice(v, 1), **options),
+    "gemv_mn_major": lambda u, v, **options: estoc.matmul(u, np.stack([v, v], 1), **options),
     "groups_of_k": lambda u, v, **options: estoc.grouped_matmul(
         twice(u, 0), twice(v, 1), np.array([0, len(u)], np.int32), **options
     )[1],
@@ -71,7 +71,7 @@ def test_twenty_million_ones(path):
 
 @pytest.mark.parametrize(
     ("path", "dtype"),
-    [*itertools.product(PATHS, [F32, BF16, F16, F64]), ("packed", E4M3), ("gemv_across_k", E4M3)],
+    [*itertools.product(PATHS, [F32, BF16, F16, F64]), ("packed", E4M3), ("gemv_mn_major", E4M3)],
     ids=str,
 )
 def test_a_million_positive_terms(path, dtype, random):
@@ -82,7 +82,7 @@ def test_a_million_positive_terms(path, dtype, random):
 
 
 @pytest.mark.parametrize("path", FOR_INTEGERS)
-def test_integers_do_not_wrap_on_their_way_to_floats(path, random):
+def test_integer_sums_do_not_wrap_before_conversion(path, random):
     pixels = np.full(50_176, 220, U8)
     assert (PATHS[path](pixels, pixels, out_dtype="f32") == np.float32(220 * 220 * 50_176)).all()
     u, v = random.integers(200, 256, 320_000).astype(U8), random.integers(-128, -100, 320_000).astype(S8)
@@ -92,7 +92,7 @@ def test_integers_do_not_wrap_on_their_way_to_floats(path, random):
     assert (PATHS[path](u, v) == exact.astype(np.int32)).all()
 
 
-def test_many_long_sums_keep_their_places_and_their_bits(random, monkeypatch):
+def test_many_long_sums_are_correct_and_batch_invariant(random, monkeypatch):
     a, b = random.standard_normal((31, 40_000), F32), random.standard_normal((40_000, 70), F32)
     together = estoc.matmul(a, b, activation="relu", batch_invariant=True)
     np.testing.assert_allclose(together, np.maximum(a.astype(F64) @ b.astype(F64), 0), atol=1e-3)

@@ -1,4 +1,4 @@
-"""The CPU's threads follow their caller: into its floating-point mode, and out of a call that is interrupted."""
+"""The CPU's worker threads use their caller's floating-point mode, and stop when the call is interrupted."""
 
 import ctypes
 import ctypes.util
@@ -54,7 +54,7 @@ def test_workers_round_as_the_caller_does(random, monkeypatch):
     assert (together > nearest).mean() > 0.9
 
 
-def test_the_emulator_keeps_a_cards_mode(torch):
+def test_the_emulator_ignores_the_hosts_flush_to_zero(torch):
     a, b = np.full((8, 8), 1e-39, F32), np.eye(8, dtype=F32)
     with flushing_to_zero(torch):
         result = estoc.matmul(a, b, device="emulator:sm80")
@@ -73,7 +73,7 @@ def rows_of_ones(count, length):
 ENDLESS = {
     "one_long_task": lambda: estoc.matmul(ones(2, 1 << 40), ones(1 << 40, 2)),
     "long_tasks": lambda: estoc.matmul(ones(600, 1 << 32), ones(1 << 32, 600)),
-    "a_helpers_task_alone": lambda: estoc.grouped_matmul(
+    "long_task_on_a_worker": lambda: estoc.grouped_matmul(
         ones(48, 1 << 30), ones(1 << 30, 48), np.array([1 << 16, 1 << 30], np.int32)
     ),
     "gemv": lambda: estoc.matmul(ones(1 << 36), rows_of_ones(1 << 36, 64)),

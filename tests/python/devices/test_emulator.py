@@ -1,4 +1,4 @@
-"""The emulator's settings from Python. tests/cpp holds its instructions and its reports."""
+"""The emulator's options from Python. tests/cpp tests its instructions and its error reports."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from support import assert_exact, integers, reference
 
 
 @pytest.mark.full_size_emulator
-def test_default_runs_several_orders(random):
+def test_default_options_run_two_thread_interleavings(random):
     assert _core.emulator_options() == (132, 0, 2)
     a, b = integers(random, (40, 72)), integers(random, (72, 24))
     assert_exact(estoc.matmul(a, b, device="emulator:sm90"), reference(a, b))

@@ -70,7 +70,7 @@ def test_chain_of_dependent_launches(torch):
     assert torch.equal(x, start.roll(200, 1))
 
 
-def test_weights_that_are_fetched_ahead_are_those_that_the_last_kernel_wrote(torch):
+def test_prefetched_weights_are_those_that_the_previous_kernel_wrote(torch):
     x, weights, expected, results = tensor(torch, 8, 4096), tensor(torch, 2048, 4096), [], []
     factors = [(tensor(torch, 2048, 8), tensor(torch, 8, 4096)) for _ in range(30)]
     for left, right in factors:

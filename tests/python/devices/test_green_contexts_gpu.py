@@ -1,4 +1,4 @@
-"""Calls on the streams of real green contexts, which have a part of the GPU."""
+"""Calls on the streams of real green contexts, which own a subset of the GPU's SMs."""
 
 import ctypes
 import re
@@ -20,20 +20,20 @@ def driver(name, *arguments):
 
 @contextmanager
 def green_context(torch, multiprocessors, flags):
-    """Yields its stream, the context and its true count of multiprocessors."""
+    """Yields its stream, the context and the number of SMs that it really got."""
     if tuple(map(int, estoc._core.driver_version().split("."))) < (12, 5):
         pytest.skip("the driver has no green streams")
     torch.zeros(1, device="cuda")
-    whole, part, groups = (ctypes.c_uint32 * 36)(), (ctypes.c_uint32 * 36)(), ctypes.c_uint32(1)
+    all_sms, subset, groups = (ctypes.c_uint32 * 36)(), (ctypes.c_uint32 * 36)(), ctypes.c_uint32(1)
     description, green, context, stream = (ctypes.c_void_p() for _ in range(4))
-    driver("cuDeviceGetDevResource", 0, whole, SM_RESOURCE)
-    driver("cuDevSmResourceSplitByCount", part, ctypes.byref(groups), whole, None, flags, multiprocessors)
-    driver("cuDevResourceGenerateDesc", ctypes.byref(description), part, 1)
+    driver("cuDeviceGetDevResource", 0, all_sms, SM_RESOURCE)
+    driver("cuDevSmResourceSplitByCount", subset, ctypes.byref(groups), all_sms, None, flags, multiprocessors)
+    driver("cuDevResourceGenerateDesc", ctypes.byref(description), subset, 1)
     driver("cuGreenCtxCreate", ctypes.byref(green), description, 0, DEFAULT_STREAM)
     driver("cuCtxFromGreenCtx", ctypes.byref(context), green)
     driver("cuGreenCtxStreamCreate", ctypes.byref(stream), green, NON_BLOCKING, 0)
     try:
-        yield torch.cuda.ExternalStream(stream.value), context, part[24]
+        yield torch.cuda.ExternalStream(stream.value), context, subset[24]
     finally:
         driver("cuStreamSynchronize", stream)
         driver("cuStreamDestroy_v2", stream)
@@ -56,7 +56,7 @@ def operands(torch, m, n, k):
     return a, b.T, out, expected
 
 
-PARTS = [(2, IGNORE_COSCHEDULING), (6, IGNORE_COSCHEDULING), (64, IGNORE_COSCHEDULING), (16, 0), (64, 0)]
+PARTITIONS = [(2, IGNORE_COSCHEDULING), (6, IGNORE_COSCHEDULING), (64, IGNORE_COSCHEDULING), (16, 0), (64, 0)]
 CALLS = [
     ((16, 64, 7168), None),
     ((16, 1024, 7168), None),
@@ -66,7 +66,7 @@ CALLS = [
 ]
 
 
-@pytest.mark.parametrize(("multiprocessors", "flags"), PARTS)
+@pytest.mark.parametrize(("multiprocessors", "flags"), PARTITIONS)
 def test_products_are_planned_for_the_context(multiprocessors, flags, torch):
     with green_context(torch, multiprocessors, flags) as (stream, context, count):
         for sizes, config in CALLS:

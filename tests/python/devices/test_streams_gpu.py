@@ -1,4 +1,4 @@
-"""A call on a stream other than those of its arrays: order, and how long their memory lives."""
+"""A call on another stream than that of its arrays: ordering, and the lifetime of their memory."""
 
 import pytest
 
@@ -6,7 +6,7 @@ import estoc
 from support import F32, assert_exact, integers, needs_gpu, reference
 
 pytestmark = needs_gpu
-WHILE = 200_000_000  # clock cycles
+STALL_CYCLES = 200_000_000
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def host(random):
 
 def stall(torch, handle):
     with torch.cuda.stream(torch.cuda.ExternalStream(handle) if handle else torch.cuda.default_stream()):
-        torch.cuda._sleep(WHILE)
+        torch.cuda._sleep(STALL_CYCLES)
 
 
 KINDS_OF_STREAM = {
@@ -87,7 +87,7 @@ def test_another_frameworks_array_does_not_break_a_capture(host, torch, cupy):
     assert_exact(result.cpu().numpy(), reference(*host))
 
 
-def test_a_recorded_call_on_a_given_stream(host, torch):
+def test_autograd_on_a_given_stream(host, torch):
     a, b = (torch.from_numpy(array).cuda().requires_grad_() for array in host)
     result = estoc.matmul(a * 1, b, stream=torch.cuda.Stream())
     torch.cuda.synchronize()

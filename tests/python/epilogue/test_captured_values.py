@@ -1,4 +1,4 @@
-"""What an epilogue reads from outside, and values that f32 alone would lose."""
+"""Values that an epilogue captures, and values that f32 arithmetic would lose."""
 
 from functools import partial
 from types import SimpleNamespace
@@ -38,7 +38,7 @@ class Cooled:
         Cooled().method,
     ],
 )
-def test_an_epilogue_follows_what_it_reads(epilogue):
+def test_an_epilogue_sees_changes_to_captured_values(epilogue):
     for t in (1.0, 2.0, 1.0):
         settings.t = settings.table["t"] = settings.array[0] = t
         assert (estoc.matmul(A, B, epilogue=epilogue) == 8 / t).all()
@@ -115,7 +115,7 @@ def test_scales_whose_product_is_out_of_range(kind, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_rows_scale_may_undo_a_columns(device):
+def test_a_row_scale_may_cancel_a_column_scale(device):
     a, rows = np.array([[1e18], [1e-15]], F32), np.array([[1e24], [1e-24]], F32)
     result = estoc.matmul(a, a.T, scale_a=rows, scale_b=1 / rows.T, device=device)
     np.testing.assert_allclose(result.diagonal(), [1e36, 1e-30], rtol=1e-6)
@@ -135,7 +135,7 @@ def test_other_factors_out_of_range(device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_with_alpha_0_the_product_does_not_count(device, random):
+def test_alpha_0_ignores_nan_in_the_product(device, random):
     a, b, c = poisoned((8, 16), F16), np.full((16, 8), np.inf, F16), integers(random, (8, 8))
     options = {"alpha": 0, "beta": 2, "device": device}
     assert_exact(estoc.matmul(a, b, c=c, scale_a=poisoned((8, 1), F32), out=poisoned((8, 8), F16), **options), 2 * c)

@@ -1,4 +1,4 @@
-"""Each function of an epilogue is within a few units in the last place, over the whole range of its type."""
+"""Each epilogue function is within a few ulps, over the full range of its type."""
 
 import math
 
@@ -22,7 +22,7 @@ def logistic(x, largest):
     return np.where(np.exp(-x) > largest, 0, 1 / (1 + np.exp(-x)))
 
 
-# The function, its exact value from (x, y, the type's largest number), and the most units of error.
+# The function, its exact value from (x, y, the type's largest number), and the largest error in ulps.
 FUNCTIONS = {
     "exp": (lambda x, y: e.exp(x), lambda x, y, _: np.exp(x), 3),
     "log": (lambda x, y: e.log(x), lambda x, y, _: np.log(x), 2),
@@ -58,7 +58,7 @@ FUNCTIONS = {
         3,
     ),
 }
-# PyTorch adds 1 to a value near -1, so its error too is some units of x.
+# The error is measured in ulps of x: these add 1 to a value near -1, as PyTorch does.
 MEASURED_BY_ARGUMENT = ("gelu", "gelu_tanh")
 
 
@@ -103,20 +103,20 @@ def computed(device, function, **inputs):
     return estoc.matmul(a, b, epilogue=epilogue, inputs=inputs, out=out, device=device)
 
 
-def units_of_error(name, actual, x, y):
+def ulps_of_error(name, actual, x, y):
     info = np.finfo(actual.dtype)
     with np.errstate(all="ignore"):
         exact = FUNCTIONS[name][1](x.astype(WIDE), y.astype(WIDE), info.max)
         rounded = exact.astype(actual.dtype)
         size = np.minimum(abs(x if name in MEASURED_BY_ARGUMENT else rounded), info.max / 2)
-        units = np.nan_to_num(abs(actual - exact) / np.spacing(size), nan=np.inf)
-    return np.where((actual == rounded) | (np.isnan(actual) & np.isnan(exact)), 0, units)
+        ulps = np.nan_to_num(abs(actual - exact) / np.spacing(size), nan=np.inf)
+    return np.where((actual == rounded) | (np.isnan(actual) & np.isnan(exact)), 0, ulps)
 
 
 def check(name, actual, x, y):
-    units = units_of_error(name, actual, x, y)
-    at = np.unravel_index(units.argmax(), units.shape)
-    assert units[at] <= FUNCTIONS[name][2], f"{name} of {x[at]!r}, {y[at]!r} is {actual[at]!r}"
+    ulps = ulps_of_error(name, actual, x, y)
+    at = np.unravel_index(ulps.argmax(), ulps.shape)
+    assert ulps[at] <= FUNCTIONS[name][2], f"{name} of {x[at]!r}, {y[at]!r} is {actual[at]!r}"
 
 
 @pytest.mark.parametrize("device", REAL_DEVICES)
@@ -150,7 +150,9 @@ def test_an_exponent_in_inputs(device):
 
 
 @pytest.mark.parametrize("device", REAL_DEVICES)
-def test_whole_roots_and_quotients_are_exact(device):
-    whole = np.arange(1, 4097, dtype=F32).reshape(-1, COLUMNS)
-    np.testing.assert_array_equal(computed(device, e.sqrt, x=whole * whole), whole)
-    np.testing.assert_array_equal(computed(device, lambda x, y: x / y, x=whole * whole[::-1], y=whole[::-1]), whole)
+def test_integer_roots_and_quotients_are_exact(device):
+    integers = np.arange(1, 4097, dtype=F32).reshape(-1, COLUMNS)
+    np.testing.assert_array_equal(computed(device, e.sqrt, x=integers * integers), integers)
+    np.testing.assert_array_equal(
+        computed(device, lambda x, y: x / y, x=integers * integers[::-1], y=integers[::-1]), integers
+    )

@@ -1,4 +1,4 @@
-"""Bias, residual and the built-in activations, and the split of K inside a cluster."""
+"""Bias, residual and the built-in activations, and split-K within a cluster."""
 
 import numpy as np
 import pytest
@@ -99,7 +99,7 @@ def test_swiglu(device, name, random):
 
 
 @pytest.mark.parametrize("device", REAL_DEVICES)
-@pytest.mark.parametrize("shapes", [((70, 1), (1, 512)), ((70, 2), (2, 4))], ids=["lines", "blocks"])
+@pytest.mark.parametrize("shapes", [((70, 1), (1, 512)), ((70, 2), (2, 4))], ids=["rowwise", "blocks"])
 def test_swiglu_of_scaled_fp8(device, shapes, random):
     a, b = operands(random, 70, 512, 256, dtype=E4M3)
     scale_a, scale_b = (scales(random, *shape) / 4 for shape in shapes)
@@ -118,7 +118,7 @@ def test_result_of_swiglu_has_half_the_columns(random):
 )
 def test_split_inside_a_cluster(device, slices, dtype, random):
     config = Config(reduction="cluster", split_k=slices, schedule="cooperative")
-    for m, k in ((13, 1168), (16, 144)):  # the second has fewer steps of K than slices
+    for m, k in ((13, 1168), (16, 144)):  # the second has fewer K tiles than split-K slices
         a, b = operands(random, m, 200, k, (2,), dtype)
         check(device, a, b, bias=integers(random, 200), activation="relu", config=config, out_dtype=BF16)
 

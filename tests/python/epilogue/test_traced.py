@@ -1,4 +1,4 @@
-"""The caller's own epilogue."""
+"""Epilogues that are traced from a Python function."""
 
 import gc
 import math
@@ -30,10 +30,10 @@ from support import (
     reference,
 )
 
-# Each with what it is in NumPy, or alone if it is that itself.
+# Each epilogue, followed by its NumPy reference unless NumPy can run the epilogue itself.
 FUNCTIONS = {
     "arithmetic": (lambda x, y: (2 - x) * y / 4 + 3 / (1 + abs(-y)) - (+x) + 0.5 * x,),
-    "whole powers": (lambda x, y: x**3 + y**2 + x**1 + x**0 + (abs(y) + 1) ** -2 + (y / 4) ** 7,),
+    "integer powers": (lambda x, y: x**3 + y**2 + x**1 + x**0 + (abs(y) + 1) ** -2 + (y / 4) ** 7,),
     "other powers": (lambda x, y: abs(x) ** 0.5 + abs(x) ** 1.5 + 2**y + (abs(x) + 1) ** (y / 2),),
     "comparisons": (
         lambda x, y: 1.0 * (x < y) + 2 * (x <= y) + 4 * (x > y) + 8 * (x >= 1) + 16 * (x == y) + 32 * (x != 0),
@@ -79,21 +79,27 @@ def operands(random, dtype=F16, m=70, n=48):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_functions(device, dtype, name, random):
     a, b = operands(random, dtype)
-    traced = {"epilogue": FUNCTIONS[name][0], "meaning": FUNCTIONS[name][-1], "inputs": {"y": integers(random, 48)}}
+    traced = {
+        "epilogue": FUNCTIONS[name][0],
+        "numpy_epilogue": FUNCTIONS[name][-1],
+        "inputs": {"y": integers(random, 48)},
+    }
     check(device, a, b, alpha=1 / 16, out_dtype=dtype, **traced)
 
 
 @pytest.mark.parametrize("device", HOPPERS)
 def test_all_functions_in_one_kernel(device, random):
-    distinct = [forms for name, forms in FUNCTIONS.items() if name not in ("ufuncs", "numpy", "logic", "identity")]
+    distinct = [
+        versions for name, versions in FUNCTIONS.items() if name not in ("ufuncs", "numpy", "logic", "identity")
+    ]
 
     def chosen(side):
         return lambda x, y, column: sum(
-            np.where(column == index, forms[side](x, y), 0) for index, forms in enumerate(distinct)
+            np.where(column == index, versions[side](x, y), 0) for index, versions in enumerate(distinct)
         )
 
     inputs = {"y": integers(random, (70, 1)), "column": np.arange(48, dtype=S32)}
-    check(device, *operands(random), alpha=1 / 16, epilogue=chosen(0), meaning=chosen(-1), inputs=inputs)
+    check(device, *operands(random), alpha=1 / 16, epilogue=chosen(0), numpy_epilogue=chosen(-1), inputs=inputs)
 
 
 def every_kind_of_input(random, m, n):

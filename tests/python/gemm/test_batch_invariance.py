@@ -1,4 +1,4 @@
-"""The values here are real and the results as wide as the sums, so that any change in the order of a sum shows."""
+"""Batch invariance. Inputs are not integers and results are not narrowed, so any change of summation order shows."""
 
 import csv
 from functools import partial
@@ -19,11 +19,11 @@ def normal(random, shape, dtype=F16):
 
 
 def differing(call, items, counts, random, **options):
-    """The counts for which some of that many items, drawn in any order, get other bits than they do among all."""
-    whole = call(items, **options)
-    assert np.isfinite(whole).all()
+    """The batch sizes at which a random subset of the items gets other bits than it does in the full batch."""
+    full = call(items, **options)
+    assert np.isfinite(full).all()
     picks = {count: random.permutation(len(items))[:count] for count in counts}
-    return [count for count, pick in picks.items() if call(items[pick], **options).tobytes() != whole[pick].tobytes()]
+    return [count for count, pick in picks.items() if call(items[pick], **options).tobytes() != full[pick].tobytes()]
 
 
 @pytest.mark.parametrize("device", FEWER_DEVICES)
@@ -31,16 +31,16 @@ def test_a_row_does_not_depend_on_the_others(device, random):
     x, b = normal(random, (260, 1024)), normal(random, (64, 1024)).T
     product = partial(estoc.matmul, b=b, out_dtype=F32, device=device, batch_invariant=True)
     assert differing(product, x, (1, 2, 15, 17, 65, 129), random) == []
-    whole = product(x)
-    np.testing.assert_allclose(whole, x.astype(F64) @ b.astype(F64), atol=1e-2)
-    assert product(x[5]).tobytes() == whole[5].tobytes()
-    assert product(x.reshape(4, 65, -1)[:, :3]).tobytes() == whole.reshape(4, 65, -1)[:, :3].tobytes()
+    full = product(x)
+    np.testing.assert_allclose(full, x.astype(F64) @ b.astype(F64), atol=1e-2)
+    assert product(x[5]).tobytes() == full[5].tobytes()
+    assert product(x.reshape(4, 65, -1)[:, :3]).tobytes() == full.reshape(4, 65, -1)[:, :3].tobytes()
 
 
 @pytest.mark.parametrize("device", FEWER_DEVICES[1:])
-def test_without_it_a_row_can(device, random):
-    rows, depth = (8192, 8192) if device == "cuda" else (260, 1024)
-    x, b = normal(random, (rows, depth)), normal(random, (64, depth)).T
+def test_without_batch_invariance_a_row_can_depend_on_the_others(device, random):
+    rows, k = (8192, 8192) if device == "cuda" else (260, 1024)
+    x, b = normal(random, (rows, k)), normal(random, (64, k)).T
     assert differing(partial(estoc.matmul, b=b, out_dtype=F32, device=device), x, (1,), random) == [1]
 
 
@@ -62,9 +62,9 @@ def test_a_row_does_not_depend_on_the_sizes_of_the_groups(device, random):
         rows, ends = np.concatenate([x[:first], x[start:end]]), np.array([first, first + end - start], np.int32)
         return estoc.grouped_matmul(rows, b, ends, out_dtype=F32, device=device, batch_invariant=True)[first:]
 
-    whole = second_group(70, 0, 80)
+    full = second_group(70, 0, 80)
     for first, start, end in ((0, 7, 8), (1, 3, 20), (33, 0, 80)):
-        assert second_group(first, start, end).tobytes() == whole[start:end].tobytes()
+        assert second_group(first, start, end).tobytes() == full[start:end].tobytes()
 
 
 @pytest.mark.parametrize("device", FEWER_DEVICES)
@@ -107,7 +107,7 @@ def test_an_image_does_not_depend_on_the_others(device, kind, random):
         )
     ],
 )
-def test_rows_under_all_the_tiles_of_a_card(dtype, options, random):
+def test_rows_across_the_tile_shapes_of_a_gpu(dtype, options, random):
     x, b = normal(random, (3000, 2048), dtype), normal(random, (2048, 2048), dtype).T
     product = partial(estoc.matmul, b=b, out_dtype=F64 if dtype == F64 else F32, device="cuda", batch_invariant=True)
     assert differing(product, x, (1, 16, 50, 128, 400, 1100), random, **options) == []
@@ -120,7 +120,7 @@ def test_rows_under_all_the_tiles_of_a_card(dtype, options, random):
         for layer in ((28, 64, 3, 1), (7, 512, 3, 1), (14, 256, 1, 1), (32, 3, 7, 2))
     ],
 )
-def test_images_under_all_the_tiles_of_a_card(size, channels, taps, stride, random):
+def test_images_across_the_tile_shapes_of_a_gpu(size, channels, taps, stride, random):
     x, w = normal(random, (160, size, size, channels)), normal(random, (128, taps, taps, channels))
     options = {"stride": stride, "padding": taps // 2, "layout": "nhwc", "out_dtype": F32, "device": "cuda"}
     assert differing(partial(estoc.conv2d, w=w, batch_invariant=True), x, (1, 4, 33), random, **options) == []
@@ -128,7 +128,7 @@ def test_images_under_all_the_tiles_of_a_card(size, channels, taps, stride, rand
 
 @pytest.mark.parametrize("device", ["cpu", "emulator:sm90"])
 @pytest.mark.parametrize("config", [estoc.Config(reduction="stream_k"), estoc.Config(schedule="gemv")], ids=repr)
-def test_a_config_that_would_break_it_is_refused(config, device):
+def test_a_config_that_is_not_batch_invariant_is_refused(config, device):
     a, b = np.ones((1, 1024), F16), np.ones((1024, 64), F16)
     assert estoc.explain(a, b, config=config, device=device).kernels
     with pytest.raises(estoc.ArgumentError, match=r"batch.invarian"):
@@ -136,7 +136,7 @@ def test_a_config_that_would_break_it_is_refused(config, device):
 
 
 @pytest.mark.parametrize("kind", ["gemm", "list", "fprop", "dgrad"])
-def test_plans_pass_it_on(kind, monkeypatch):
+def test_plans_forward_batch_invariant(kind, monkeypatch):
     seen = []
     monkeypatch.setattr(estoc._core, "gemm_list" if kind == "list" else "run", lambda *call: seen.append(call[-1]))
     array = np.ones((1, 1, 1, 1), F16)
@@ -153,7 +153,7 @@ def test_plans_pass_it_on(kind, monkeypatch):
     assert seen == [False, True]
 
 
-def test_only_true_or_false():
+def test_batch_invariant_must_be_a_bool():
     a = np.ones((2, 2), F32)
     assert (estoc.matmul(a, a, batch_invariant=np.True_) == 2).all()
     for call in (estoc.matmul, estoc.explain):
@@ -161,7 +161,7 @@ def test_only_true_or_false():
             call(a, a, batch_invariant="no")
 
 
-def test_wgrad_does_not_take_it():
+def test_wgrad_refuses_batch_invariant():
     x = np.ones((1, 1, 3, 3), F64)
     for call in (estoc.conv2d_wgrad, estoc.explain_conv2d_wgrad):
         with pytest.raises(TypeError, match="batch_invariant"):
@@ -170,7 +170,7 @@ def test_wgrad_does_not_take_it():
         estoc.op.Conv2dWgrad(element=F16).batch_invariant = True
 
 
-def test_bench_says_so_and_skips_wgrad(tmp_path, capsys, monkeypatch):
+def test_bench_records_batch_invariance_and_skips_wgrad(tmp_path, capsys, monkeypatch):
     asked, conv2d = set(), estoc.conv2d
     monkeypatch.setattr(estoc, "conv2d", lambda **call: (asked.add(call.get("batch_invariant")), conv2d(**call))[1])
     monkeypatch.setattr("estoc._cli.benchmark.harness.median_times", lambda timers: {"estoc": timers["estoc"]()})

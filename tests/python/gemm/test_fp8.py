@@ -77,8 +77,8 @@ SCALES = {
     "number": lambda random, shapes: 0.5,
     "scalar": lambda random, shapes: np.array(0.25, F32),
     "element": lambda random, shapes: np.array([2], F32),
-    "lines": lambda random, shapes: scales(random, *shapes[0]),
-    "batched lines": lambda random, shapes: scales(random, 2, *shapes[0]),
+    "rowwise": lambda random, shapes: scales(random, *shapes[0]),
+    "batched rowwise": lambda random, shapes: scales(random, 2, *shapes[0]),
     "blocks": lambda random, shapes: scales(random, *shapes[1]),
     "batched blocks by columns": lambda random, shapes: stored(scales(random, 2, *shapes[1]), "c"),
 }
@@ -143,8 +143,8 @@ def test_kernels_on_less_than_a_tile_and_on_several(device, config, math, random
 
 
 @pytest.mark.parametrize("device", ["cpu", *HOPPERS])
-def test_sums_are_promoted(device):
-    """The tensor cores alone would lose the small products behind the large sum."""
+def test_accumulators_are_promoted(device):
+    """Without promotion to f32, the tensor cores would drop small products that follow a large partial sum."""
     a, b = np.ones((64, 1024), E4M3), np.ones((64, 1024), E4M3)
     a[:, :128] = b[:, :128] = 32
     check(device, a, b.T, config=Config(split_k=1))

@@ -1,4 +1,4 @@
-"""Grouped products, and lists of unrelated ones."""
+"""Grouped products, and lists of products with unrelated sizes."""
 
 import numpy as np
 import pytest
@@ -86,7 +86,7 @@ def test_decreasing_offsets_on_the_host_are_refused(offsets, operands, device, r
 def test_decreasing_offsets_on_a_gpu_make_empty_groups(operands, device, random, torch):
     a, b = operands(random, F16)
     for offsets in DECREASING:
-        torch.full((1 << 20,), torch.nan, device=device)  # what a new result's memory held before
+        torch.full((1 << 20,), torch.nan, device=device)  # so that a new result starts as NaN
         result = estoc.grouped_matmul(*(torch.as_tensor(array, device=device) for array in (a, b, offsets)))
         assert_exact(result.cpu().numpy(), np.nan_to_num(expected_of(a, b, offsets)))
 

@@ -1,6 +1,6 @@
-"""Kinds of fault that users have met in other libraries, each with the values that show it, and its relatives.
+"""Classes of bug that users have met in other libraries, with inputs that expose them.
 
-Those that need a card are in test_hard_cases_gpu.py, a cold cache is in test_cache.py, and a second GPU is in
+Those that need a GPU are in test_hard_cases_gpu.py, a cold cache is in jit/test_cache.py, and a second GPU is in
 tests/cpp/runtime.
 """
 
@@ -14,7 +14,7 @@ from support import BF16, CUDA, DEVICES, E4M3, F16, F32, S8, S32, Embedded, asse
 
 HOPPER, AMPERE = (pytest.param(f"emulator:{name}", marks=in_ci) for name in ("sm90", "sm80"))
 everywhere = pytest.mark.parametrize("device", ["cpu", HOPPER, AMPERE, CUDA])
-# The emulator would take minutes over these, or a kernel for each of many variants.
+# On the emulator these would take minutes, or compile a kernel for each of many variants.
 on_real_devices = pytest.mark.parametrize("device", ["cpu", CUDA])
 
 
@@ -33,7 +33,7 @@ def assert_gives(expected, device, function, **arguments):
 
 @on_real_devices
 @pytest.mark.parametrize("schedule", [None, "multistage", "gemv"])
-def test_more_batches_than_a_grid_has_rows(device, schedule):
+def test_more_batches_than_the_limit_of_grid_y(device, schedule):
     batches = np.arange(65537).reshape(-1, 1, 1)
     a, b, out = full(batches, (65537, 16, 8), F32), full(1, (8, 16), F32), blank((65537, 16, 16), F32)
     b = full(1, (65537, 8, 16), F32) if schedule else b
@@ -42,7 +42,7 @@ def test_more_batches_than_a_grid_has_rows(device, schedule):
 
 @on_real_devices
 @pytest.mark.parametrize("channels", [1, 2])
-def test_more_groups_than_a_grid_has_rows(device, channels):
+def test_more_groups_than_the_limit_of_grid_y(device, channels):
     groups = np.arange(65537).repeat(channels)
     x, w = full(groups, (1, 2, 2, groups.size), F32), full(1, (groups.size, 2, 2, channels), F32)
     out = blank((1, 1, 1, groups.size), F32)
@@ -51,7 +51,7 @@ def test_more_groups_than_a_grid_has_rows(device, channels):
 
 @everywhere
 @pytest.mark.parametrize("shifted", ["a", "b", "c", "out", "bias"])
-def test_one_array_starts_one_element_in(device, shifted):
+def test_one_array_is_offset_by_one_element(device, shifted):
     values = {"a": 1, "b": 1, "c": 0, "out": np.nan, "bias": np.arange(64)}
     arrays = {
         name: full(value, (64,) if name == "bias" else (64, 64), offset=int(name == shifted))
@@ -122,7 +122,7 @@ def test_f32_is_not_rounded_to_tf32(device):
 
 @everywhere
 @pytest.mark.parametrize("reduction", [None, "parallel", "serial"])
-def test_the_epilogue_follows_the_sum_of_all_slices(device, reduction):
+def test_the_epilogue_runs_after_the_split_k_reduction(device, reduction):
     arrays = {"a": full(np.repeat([-1, 2], 128), (64, 256)), "b": full(1, (256, 64)), "bias": full(1, (64,))}
     config = Config(split_k=2, reduction=reduction)
     assert_gives(129, device, matmul, **arrays, activation="relu", out=blank((64, 64), F32), config=config)
@@ -155,7 +155,7 @@ def test_scales_are_not_read_past_their_ends(device):
 
 @pytest.mark.parametrize(("device", "side"), [("cpu", 1408), pytest.param("emulator:sm90", 192, marks=in_ci)])
 def test_groups_with_an_odd_count_of_tiles(device, side):
-    """Two neighbouring tiles are then of two groups, with different depths."""
+    """Two neighbouring tiles then belong to different groups, with different K."""
     arrays = {"a": full(1, (side, 640), BF16), "b": full(1, (640, side), BF16), "offsets": full([384, 640], (2,), S32)}
     assert_gives([[[384]], [[256]]], device, grouped_matmul, **arrays, out=blank((2, side, side), BF16))
 
@@ -202,7 +202,7 @@ print("libcuda" in maps, "libnvrtc" in maps, "torch" in sys.modules)
 
 
 @pytest.mark.parametrize("device", ["cpu", HOPPER, CUDA])
-def test_planning_adds_the_product_once(device):
+def test_planning_does_not_run_an_in_place_product(device):
     """No call times its candidates: only `estoc tune` does, on arrays of its own."""
     a, c = np.ones((64, 64), F16), np.ones((64, 64), F16)
     estoc.explain(a, a, c=c, out=c, device=device)

@@ -1,4 +1,4 @@
-"""The hard cases that need a card: arrays past 2^31 elements, streams, graphs and a lack of memory."""
+"""The hard cases that need a GPU: arrays past 2^31 elements, streams, graphs and a lack of memory."""
 
 import threading
 
@@ -18,7 +18,7 @@ def seeded(torch):
 
 
 @pytest.fixture
-def room(torch):
+def enough_memory(torch):
     if torch.cuda.mem_get_info()[0] < 20 * 2**30:
         pytest.skip("the GPU has less than 20 GiB free")
     yield
@@ -41,7 +41,7 @@ def exact(a, b):
     return (a.double() @ b.double()).half()
 
 
-@pytest.mark.usefixtures("room")
+@pytest.mark.usefixtures("enough_memory")
 @pytest.mark.parametrize("schedule", [None, "multistage"])
 def test_an_input_past_32_bits(torch, schedule):
     a = torch.zeros(2, 32769, 65536, device="cuda", dtype=torch.int8)
@@ -51,7 +51,7 @@ def test_an_input_past_32_bits(torch, schedule):
     assert torch.equal(out, a[:, :, :1].int().expand_as(out))
 
 
-@pytest.mark.usefixtures("room")
+@pytest.mark.usefixtures("enough_memory")
 @pytest.mark.parametrize(("n", "k"), [(16, 65537), (1, 65536)], ids=["repacked", "vector"])
 def test_the_last_column_of_an_input_past_32_bits(torch, n, k):
     a = torch.zeros(65537, k, device="cuda", dtype=torch.float16)
@@ -59,7 +59,7 @@ def test_the_last_column_of_an_input_past_32_bits(torch, n, k):
     assert torch.equal(estoc.matmul(a, ones(torch, k, n), out=blank(torch, 65537, n)), a[:, -1:].expand(-1, n))
 
 
-@pytest.mark.usefixtures("room")
+@pytest.mark.usefixtures("enough_memory")
 @pytest.mark.parametrize(("n", "schedule"), [(65536, None), (65537, None), (65536, "multistage")])
 def test_a_result_and_c_past_32_bits(torch, n, schedule):
     a, b, out = small(torch, 65600, 8), small(torch, 8, n), ones(torch, 65600, n)
@@ -68,7 +68,7 @@ def test_a_result_and_c_past_32_bits(torch, n, schedule):
         assert torch.equal(results, exact(rows, b) + 1)
 
 
-@pytest.mark.usefixtures("room")
+@pytest.mark.usefixtures("enough_memory")
 def test_groups_past_32_bits(torch):
     a, b = ones(torch, 65600, 65536), torch.zeros(2, 8, 65536, device="cuda", dtype=torch.float16)
     a[-1], b[0, :, -1], b[1, :, -1] = 5, 1, 2
@@ -77,7 +77,7 @@ def test_groups_past_32_bits(torch):
     assert out[:, 0].tolist() == [1] * 65540 + [2] * 59 + [10]
 
 
-@pytest.mark.usefixtures("room")
+@pytest.mark.usefixtures("enough_memory")
 @pytest.mark.parametrize("memory_format", ["contiguous_format", "channels_last"])
 def test_an_image_past_32_bits(torch, memory_format):
     options = {"device": "cuda", "dtype": torch.float16, "memory_format": getattr(torch, memory_format)}
@@ -131,14 +131,14 @@ def test_one_plan_on_two_streams(torch, config):
     b = small(torch, 1024, 7168).T
     work = [(torch.cuda.Stream(), small(torch, 16, 7168), blank(torch, 5000, 16, 1024)) for _ in range(2)]
     torch.cuda.synchronize()
-    for turn in range(5000):
+    for repeat in range(5000):
         for stream, a, results in work:
-            estoc.matmul(a, b, out=results[turn], config=config, stream=stream)
+            estoc.matmul(a, b, out=results[repeat], config=config, stream=stream)
     torch.cuda.synchronize()
     assert all((results == exact(a, b)).all() for _, a, results in work)
 
 
-def test_a_call_that_must_wait_leaves_a_capture_whole(torch):
+def test_a_call_that_must_synchronize_leaves_a_graph_capture_valid(torch):
     a, host = small(torch, 64, 64), np.ones((64, 64), F16)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):

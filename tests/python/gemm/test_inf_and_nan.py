@@ -1,4 +1,4 @@
-"""Infinities and NaN land where a direct sum puts them, also in kernels that pad with zeros of their own."""
+"""Convolutions give infinities and NaN where a direct sum does, even in kernels that pad with zeros."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ HOPPER_IN_CI = [pytest.param("emulator:sm90", marks=in_ci), pytest.param("cuda",
 
 
 def check(device, kind, problem, random, dtype=F16, **options):
-    """With what is not finite in either input alone, and in both."""
+    """With non-finite values in the first input, in the second, and in both."""
     a_shape, b_shape, shape = problem.shapes(kind)
     terms = np.prod(a_shape[:3]) if kind == "wgrad" else np.prod(problem.taps) * a_shape[3]
     options |= geometry_of(problem) | {"layout": "nhwc", "device": device}
@@ -107,7 +107,7 @@ def test_wgmma(device, kind, problem, options, random):
     ],
 )
 @pytest.mark.parametrize("device", HOPPER_IN_CI)
-def test_more_forms_of_wgmma(device, kind, problem, options, random):
+def test_more_wgmma_configs(device, kind, problem, options, random):
     check(device, kind, problem, random, **options)
 
 

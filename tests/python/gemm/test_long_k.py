@@ -100,13 +100,13 @@ def test_groups_can_be_split(tile, device, random):
     assert_exact(
         estoc.grouped_matmul(a, experts, np.array(ends), **options), np.concatenate([*by_rows, np.zeros((5, 72))])
     )
-    by_depth = [reference(a[:20, i:j], experts[0, i:j], bias[group]) for group, (i, j) in enumerate(spans)]
-    assert_exact(estoc.grouped_matmul(a[:20], experts[0], np.array(ends), **options), by_depth)
+    by_k = [reference(a[:20, i:j], experts[0, i:j], bias[group]) for group, (i, j) in enumerate(spans)]
+    assert_exact(estoc.grouped_matmul(a[:20], experts[0], np.array(ends), **options), by_k)
 
 
 @pytest.mark.parametrize("device", ["emulator:sm90", "emulator:sm80", "emulator:gfx942"])
 @pytest.mark.parametrize("dtype", [BF16, F32], ids=str)
-def test_invariant_slices_do_not_depend_on_the_rows(dtype, device):
+def test_batch_invariant_split_k_does_not_depend_on_m(dtype, device):
     def plan(rows):
         a, b = np.broadcast_to(np.zeros(2**20, dtype), (rows, 2**20)), np.zeros((16, 2**20), dtype).T
         config = estoc.explain(a, b, batch_invariant=True, device=device).config
@@ -130,14 +130,14 @@ def test_floats_do_not_drift(dtype, side, k, device, torch):
         torch.rand(shape, generator=generator, device=device).to(getattr(torch, dtype))
         for shape in ((side, k), (k, side))
     )
-    exact, whole = a.double() @ b.double(), torch.tensor([k], device=device)
+    exact, one_group = a.double() @ b.double(), torch.tensor([k], device=device)
     pytorchs = relative_error(a @ b if dtype == "float32" else torch.mm(a, b, out_dtype=torch.float32), exact)
     invariant = estoc.matmul(a, b, out_dtype=F32, batch_invariant=True)
     results = {
         "default": estoc.matmul(a, b, out_dtype=F32),
         "batch_invariant": invariant,
-        "groups of rows": estoc.grouped_matmul(a, b[None], whole, out_dtype=F32),
-        "groups along K": estoc.grouped_matmul(a, b, whole, out_dtype=F32)[0],
+        "groups of rows": estoc.grouped_matmul(a, b[None], one_group, out_dtype=F32),
+        "groups along K": estoc.grouped_matmul(a, b, one_group, out_dtype=F32)[0],
     }
     errors = {name: relative_error(result, exact) for name, result in results.items()}
     assert max(errors.values()) <= 4 * pytorchs, (pytorchs, errors)
@@ -147,7 +147,7 @@ def test_floats_do_not_drift(dtype, side, k, device, torch):
 @on_gpu
 @pytest.mark.parametrize("dtype", [F16, F32], ids=str)
 @pytest.mark.parametrize("batch_invariant", [False, True])
-def test_ones_are_counted(dtype, batch_invariant, device):
+def test_a_sum_of_ones_is_exact_past_2_to_the_24(dtype, batch_invariant, device):
     ones = np.ones((2, 20_000_000), dtype)
     assert (
         estoc.matmul(ones, ones.T, out_dtype=F32, batch_invariant=batch_invariant, device=device) == 20_000_000

@@ -48,7 +48,7 @@ def test_empty_work(device):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("shifted", ["a", "b", "c", "out"])
-def test_each_operand_misaligned_in_turn(device, shifted, random):
+def test_one_misaligned_operand(device, shifted, random):
     arrays = {
         name: Embedded(integers(random, (64, 64)), offset=int(name == shifted)) for name in ("a", "b", "c", "out")
     }
@@ -58,7 +58,7 @@ def test_each_operand_misaligned_in_turn(device, shifted, random):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_aligned_rows_that_end_inside_sixteen_bytes(device, random):
+def test_aligned_rows_that_end_inside_a_vector(device, random):
     a, b = integers(random, (20, 16)), integers(random, (16, 21))
     out = Embedded(np.full((20, 21), np.nan, F16), padding=3)
     assert_exact(estoc.matmul(a, b, out=out.view, device=device), reference(a, b))
@@ -85,8 +85,8 @@ def test_nan_and_infinity_stay_in_their_rows(device):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("split_k", [1, 4])
-def test_sums_are_f32_and_rounded_once(device, split_k):
-    """2048 + 1 + ... + 1 stays 2048 in f16, and slices rounded on the way lose the odd ones."""
+def test_accumulators_are_f32_and_rounded_once(device, split_k):
+    """2048 + 1 + ... + 1 stays 2048 in f16, and partial sums rounded to f16 would lose their last bit."""
     a, b = np.ones((8, 256), F16), np.ones((256, 8), F16)
     a[:, 0] = 2048
     result = estoc.matmul(a, b, c=np.full(8, -2048, F16), config=Config(split_k=split_k), device=device)

@@ -100,7 +100,7 @@ def test_tile_description_selects_the_kernel(random, monkeypatch, capsys):
     assert_exact(d, reference(a, b))
 
 
-def test_older_kernels(monkeypatch, capsys):
+def test_kernel_cc_80_selects_multistage(monkeypatch, capsys):
     monkeypatch.setenv("ESTOC_DEVICE", "emulator:sm90")
     f16_plan(kernel_cc=80).compile(print_module=True)
     assert "multistage" in capsys.readouterr().out
@@ -113,7 +113,7 @@ def test_integer_plan(random):
     assert_exact(d, reference(a, b, c, beta=2))
 
 
-def test_opclass_and_math_follow_each_other(options_of_run):
+def test_opclass_and_math_stay_consistent(options_of_run):
     assert all(plan_of(element).opclass is OpcodeClass.TensorOp for element in ("f16", "bf16", "f64", "s8", "u8"))
     x = np.ones((8, 8), F32)
     assert plan_of("tf32").math == Gemm(x, x, x, x, element=DataType.tf32).math == "tf32"
@@ -193,7 +193,7 @@ def test_tile_scheduler_and_math_instruction_are_followed(options_of_run):
     assert options_of_run(plan)["config"].cores is None
 
 
-def test_generated_tests_never_hide_each_other():
+def test_generated_tests_have_distinct_names():
     class Tests:
         pass
 

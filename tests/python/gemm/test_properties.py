@@ -13,7 +13,7 @@ from tile_candidates import LAYOUTS, candidates, label
 
 @pytest.mark.parametrize("instruction_set", ["avx512", "avx2", "portable"])
 def test_any_product_on_the_cpu(instruction_set, monkeypatch):
-    """Each is an upper limit: a processor that lacks one runs the next."""
+    """ESTOC_CPU_ISA is an upper limit: a processor without that instruction set uses the next lower one."""
     monkeypatch.setenv("ESTOC_CPU_ISA", instruction_set)
     narrow = [F16, BF16, F32]
     for_all(any_products(narrow, narrow, [None, *narrow], largest=300), 150, device="cpu")
@@ -48,10 +48,10 @@ def test_any_product_on_the_gpu(arch, group, largest, monkeypatch):
     for_all(any_products([dtype], [output], [addend], [alpha], largest=largest), 60, device="cuda")
 
 
-def planned_kernels(emulator, on_gpu, in_turns):
-    """Every config in every layout. Types and C take turns, since each combination is a kernel to compile.
+def planned_kernels(emulator, on_gpu, sample_every):
+    """Every config in every layout. The types rotate, since each combination is a kernel to compile.
 
-    The emulator takes one in every `in_turns` in CI, and one in six otherwise.
+    The emulator runs one case in `sample_every` in CI, and one in six otherwise.
     """
     types = itertools.cycle(
         [(F16, F16, None), (BF16, BF16, None), (BF16, F32, None), (F16, F16, F16), (F16, BF16, None)]
@@ -60,7 +60,7 @@ def planned_kernels(emulator, on_gpu, in_turns):
         for column, config in enumerate(candidates(layouts, emulator)):
             chosen, name = next(types), f"{layouts}-{label(config)}"
             yield pytest.param("cuda", layouts, config, chosen, id=f"{name}-cuda", marks=on_gpu)
-            if (row + column) % in_turns == 0:
+            if (row + column) % sample_every == 0:
                 marks = in_ci if (row + column) % 6 else []
                 yield pytest.param(emulator, layouts, config, chosen, id=f"{name}-{emulator}", marks=marks)
 
@@ -70,8 +70,8 @@ def planned_kernels(emulator, on_gpu, in_turns):
 )
 def test_every_hopper_kernel_of_the_planner(device, layouts, config, types):
     dtype, output, addend = types
-    reach = [side * blocks for side, blocks in zip(config.tile, config.cluster, strict=False)]
-    tile = config.tile if device != "cuda" else [6 * side for side in reach]
+    cluster_tile = [side * blocks for side, blocks in zip(config.tile, config.cluster, strict=False)]
+    tile = config.tile if device != "cuda" else [6 * side for side in cluster_tile]
     for_all(aligned_products(layouts, dtype, output, tile, addend), 4, device=device, config=config)
 
 
@@ -101,7 +101,7 @@ UNPLANNED = [
     ("layouts", "config"), UNPLANNED, ids=[f"{layouts}-{label(config)}" for layouts, config in UNPLANNED]
 )
 @pytest.mark.parametrize("device", HOPPERS)
-def test_configs_that_only_a_caller_picks(device, layouts, config):
+def test_configs_that_the_planner_never_picks(device, layouts, config):
     with estoc.emulator.options(multiprocessors=8):
         for_all(
             aligned_products(layouts, F16, F16, (90, 90) if device != "cuda" else (500, 500), F16),

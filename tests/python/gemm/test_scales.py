@@ -147,7 +147,7 @@ def test_only_a_vector_of_scales_is_told_to_reshape(random):
 
 @pytest.mark.parametrize("columns", [1, 16])
 @pytest.mark.parametrize("grouped", [True, False])
-def test_a_shape_with_two_readings_is_refused(columns, grouped, random):
+def test_an_ambiguous_scale_shape_is_refused(columns, grouped, random):
     a, b, scales = (
         integers(random, (4, 256), E4M3),
         integers(random, (2, 256, 16), E4M3),

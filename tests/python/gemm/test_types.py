@@ -78,7 +78,7 @@ def multiply(device, mode, a, b, output=None, **options):
     return estoc.matmul(a, b, out=out, math=math, config=config, device=device, **options)
 
 
-def whole_range(random, shape, dtype):
+def full_range(random, shape, dtype):
     return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
 
@@ -134,7 +134,7 @@ def test_any_product_on_the_gpu(arch, mode, output, addend, monkeypatch):
 
 @pytest.mark.parametrize("device", ["cpu", *EMULATORS, CUDA])
 @pytest.mark.parametrize("mode", FLOAT_MODES)
-def test_error_is_that_of_the_mode(device, mode, random):
+def test_error_matches_the_math_mode(device, mode, random):
     """TF32 keeps 11 bits of each input, and three products restore all but about 2 of f32's 24."""
     dtype = MODES[mode][1]
     a, b = random.standard_normal((48, 64)).astype(dtype), random.standard_normal((64, 48)).astype(dtype)
@@ -176,9 +176,9 @@ def test_infinities_and_nan_propagate(device, mode):
         *(pytest.param("cuda", mode, marks=needs_gpu) for mode in MODES if mode not in FLOAT_MODES),
     ],
 )
-def test_whole_range_of_integers(device, mode, random):
+def test_full_range_of_integers(device, mode, random):
     a_type, b_type = MODES[mode][0]
-    a, b = whole_range(random, (48, 200), a_type), whole_range(random, (200, 32), b_type)
+    a, b = full_range(random, (48, 200), a_type), full_range(random, (200, 32), b_type)
     np.testing.assert_array_equal(multiply(device, mode, a, b), exact_sums(a, b))
 
 
@@ -194,9 +194,9 @@ def test_integer_sums_wrap(device, mode):
 
 
 @pytest.mark.parametrize("device", ["cpu", "emulator:sm90", CUDA])
-def test_whole_factors_never_pass_through_a_float(device, random):
-    a, b = whole_range(random, (48, 200), S8), whole_range(random, (200, 32), S8)
-    c = aligned(whole_range(random, (48, 32), S32), layouts_on(device, "s8")[2])
+def test_integer_alpha_and_beta_never_pass_through_a_float(device, random):
+    a, b = full_range(random, (48, 200), S8), full_range(random, (200, 32), S8)
+    c = aligned(full_range(random, (48, 32), S32), layouts_on(device, "s8")[2])
     for alpha, beta in [(1, 1), (-3, 2), (2**24 + 1, -(2**24) - 3)]:
         expected = (alpha * exact_sums(a, b) + beta * c.astype(np.int64)).astype(S32)
         np.testing.assert_array_equal(multiply(device, "s8", a, b, c=c, alpha=alpha, beta=beta), expected)
@@ -229,7 +229,7 @@ def test_fractional_alpha_rounds_to_nearest_even_and_saturates(device):
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_default_result_and_a_config_that_can_be_given_back(mode):
+def test_default_result_type_and_config_round_trip(mode):
     (a_type, b_type), output, math = MODES[mode]
     assert estoc.matmul(np.ones((3, 5), a_type), np.ones((5, 2), b_type), math=math).dtype == output
     for device, shapes in itertools.product(EMULATORS, [((300, 200), (200, 500)), ((512, 1, 64), (512, 64, 64))]):

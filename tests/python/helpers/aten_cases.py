@@ -12,7 +12,7 @@ from support import CUDA
 KINDS = ["cpu", CUDA]
 
 
-def whole_numbers(*shape, dtype=torch.float32, device="cpu"):
+def small_integers(*shape, dtype=torch.float32, device="cpu"):
     """Small enough that every sum is exact in f32 and in TF32."""
     return torch.randint(-3, 4, shape).to(device, dtype)
 
@@ -24,7 +24,7 @@ def same_layout_copy(tensor):
 
 
 def poison_free_memory(device):
-    """A new result is likely to get this block."""
+    """The allocator is likely to reuse this block for the next result."""
     torch.full((1 << 16,), torch.nan, device=device)
 
 
@@ -41,12 +41,12 @@ def outcome_of(call, arguments):
     return None, tree_leaves((result, arguments)), resized
 
 
-def steps_that_matter(tensor):
+def significant_strides(tensor):
     return [step for step, extent in zip(tensor.stride(), tensor.shape, strict=True) if extent > 1 and tensor.numel()]
 
 
 def compare(kind, call, *arguments, **tolerances):
-    """Gives the report, or None if both raise the same error. Values must be equal unless tolerances are given."""
+    """Returns enable's report, or None if both raise the same error. Without tolerances, values must be equal."""
     expected_error, expected, expected_warnings = outcome_of(call, arguments)
     with estoc.torch.enable(kind):
         poison_free_memory(kind)
@@ -57,7 +57,7 @@ def compare(kind, call, *arguments, **tolerances):
     assert actual_warnings == expected_warnings
     for ours, theirs in zip(actual, expected, strict=True):
         if isinstance(theirs, torch.Tensor):
-            assert (ours.dtype, steps_that_matter(ours)) == (theirs.dtype, steps_that_matter(theirs))
+            assert (ours.dtype, significant_strides(ours)) == (theirs.dtype, significant_strides(theirs))
             wide = torch.complex128 if theirs.is_complex() else torch.float64
             torch.testing.assert_close(
                 ours.to(wide), theirs.to(wide), equal_nan=True, **(tolerances or {"rtol": 0, "atol": 0})

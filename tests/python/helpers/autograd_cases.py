@@ -1,4 +1,4 @@
-"""Calls of estoc itself on PyTorch's tensors, each beside the same formula in PyTorch's own functions."""
+"""estoc's top-level calls on PyTorch tensors, each with the same formula in PyTorch's functions."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class Case(NamedTuple):
     formula: Callable
 
 
-ENDS = [3, 3, 7]  # of 9 rows, or of 9 along K
+ENDS = [3, 3, 7]  # group offsets into 9 rows, or into K = 9
 
 
 def ends(like, dtype=torch.int32):
@@ -31,7 +31,7 @@ def by_rows(of_group, like):
     return functional.pad(torch.cat(parts), (0, 0, 0, like.shape[0] - ENDS[-1]))
 
 
-def by_depth(a, b):
+def by_k(a, b):
     return torch.stack([a[:, begin:end] @ b[begin:end] for begin, end in zip([0, *ENDS], ENDS, strict=False)])
 
 
@@ -141,7 +141,7 @@ CASES = {
     "groups along K": Case(
         {"a": (5, 9), "b": (9, 6), "bias": (3, 6), "sb": (3, 1, 1)},
         lambda a, b, bias, sb: estoc.grouped_matmul(a, b, ends(a), bias=bias, scale_b=sb, activation="sigmoid"),
-        lambda a, b, bias, sb: (sb * by_depth(a, b) + bias[:, None]).sigmoid(),
+        lambda a, b, bias, sb: (sb * by_k(a, b) + bias[:, None]).sigmoid(),
     ),
     "conv2d": Case(
         {"x": X, "w": W, "bias": (6,), "sb": (6,), "c": (3, 5)},

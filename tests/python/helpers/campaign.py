@@ -33,14 +33,14 @@ def check(call, device, config):
         assert_within(result, call.expected, call.error)
     elif call.is_exact:
         assert_exact(result, call.expected)
-    else:  # a few roundings of the activation's own
-        own = 1e-13 if result.dtype == F64 else 1e-5
-        assert_within(result, call.expected, own * (1 + abs(np.nan_to_num(call.expected))))
+    else:  # allow for rounding inside the activation
+        tolerance = 1e-13 if result.dtype == F64 else 1e-5
+        assert_within(result, call.expected, tolerance * (1 + abs(np.nan_to_num(call.expected))))
 
 
-def in_words(value):
+def describe(value):
     if isinstance(value, dict):
-        return ", ".join(f"{name}={in_words(each)}" for name, each in value.items())
+        return ", ".join(f"{name}={describe(each)}" for name, each in value.items())
     if not isinstance(value, Embedded):
         return getattr(value, "__name__", None) or repr(value)
     view = value.view
@@ -51,7 +51,7 @@ def in_words(value):
 def run_family(seed, device, family, indices):
     """Returns the count of calls for each schedule, and a report of each failure."""
     largest = 600 if device == "cuda" else 200 if device == "cpu" else 110
-    # The CPU has no use for a config, and must take any GPU's.
+    # The CPU ignores a config, but must accept any GPU's.
     wanted = config_of(seed, family, largest, "emulator:sm90" if device == "cpu" else device)
     schedules, failures = collections.Counter(), []
     for index in indices:
@@ -60,13 +60,13 @@ def run_family(seed, device, family, indices):
             with estoc.emulator.options(multiprocessors=4, seed=index, schedules=1):
                 try:
                     plan = explain(call, device, config)
-                except estoc.ArgumentError:  # it does not suit this shape
+                except estoc.ArgumentError:  # the config does not suit this shape
                     config, plan = None, explain(call, device, None)
                 check(call, device, config)
             schedules[f"{device} {plan.config.schedule}" if plan.config else device] += 1
         except (AssertionError, estoc.Error):
             failures.append(
-                f"estoc.{call.function.__name__}({in_words(call.arguments | {'config': config})})\n"
+                f"estoc.{call.function.__name__}({describe(call.arguments | {'config': config})})\n"
                 f"{traceback.format_exc(limit=0)}"
                 f"Repeat it with: python {__file__} --device {device} --seed {seed} --only {family}:{index}\n"
             )
@@ -74,7 +74,7 @@ def run_family(seed, device, family, indices):
 
 
 def families(count, size, devices):
-    """The device, the number and the calls of each."""
+    """Yields each family's device, its number and the indices of its calls."""
     for family, first in enumerate(range(0, count, size)):
         yield devices[family % len(devices)], family, range(min(size, count - first))
 

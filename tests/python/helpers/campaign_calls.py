@@ -1,7 +1,7 @@
 """Random calls for the campaign.
 
 A family fixes what decides a kernel: the operation, the types, the layouts, the epilogue and the config. Its calls
-differ in all the rest, so that one compilation serves many of them. Most families multiply small integers, whose sums
+differ in everything else, so one compilation serves many of them. Most families multiply small integers, whose sums
 are exact. The others multiply real values, with infinities and NaN among them.
 """
 
@@ -55,11 +55,11 @@ class Call:
     arguments: dict  # with an Embedded for each array
     expected: np.ndarray
     is_exact: bool
-    error: np.ndarray | None = None  # for real values, the most that each result may have before it is rounded
+    error: np.ndarray | None = None  # for real values, the bound on each result's error before rounding
 
 
 class Draw:
-    """The choices of one call. A trait is the same in all the calls of its family."""
+    """The random choices of one call. `trait` and `has` give the same answer for every call of a family."""
 
     def __init__(self, seed, family, index, largest):
         self._family, self.largest = (seed, family), largest
@@ -95,12 +95,12 @@ class Draw:
         return [*order[:-2], *order[:-3:-1]] if rank > 1 and self.has(f"{name} by columns", 0.4) else order
 
     def placed(self, name, values, order=None):
-        """Among NaN, which a stray read would spread even if it were multiplied by zero."""
+        """Embeds the values among NaN, so that an out-of-bounds read shows even if it is multiplied by zero."""
         order = self.matrix_order(name, values.ndim) if order is None else order
-        piece, steps = 16 // values.itemsize, [1] * values.ndim
+        vector, steps = 16 // values.itemsize, [1] * values.ndim
         if self.aligned or self.has(f"{name} aligned", 0.3):
-            padding = -values.shape[order[-1]] % piece + piece * self.one_of(0, 0, 1, 3)
-            offset = piece * self.up_to(3, 0)
+            padding = -values.shape[order[-1]] % vector + vector * self.one_of(0, 0, 1, 3)
+            offset = vector * self.up_to(3, 0)
             steps[order[0]] = self.one_of(1, 1, 1, 2) if values.ndim > 1 else 1
         else:
             padding, offset = self.up_to(3, 0), self.one_of(1, 1, 3, 7)
@@ -132,17 +132,17 @@ def _activation(draw, a_type, may_gate):
 
 
 def _with_epilogue(draw, arguments, a_type, activation, result_shape, c_shape, bias_shape, order=None):
-    """Adds all that products and convolutions share, and returns the poisoned result."""
-    whole, is_exact = a_type in (S8, U8), activation in EXACT
+    """Adds the epilogue arguments that products and convolutions share, and returns the poisoned result."""
+    is_integer, is_exact = a_type in (S8, U8), activation in EXACT
     results = [F64, F64, F32] if a_type == F64 else [F32, F32, BF16, F16]
     if is_exact and a_type != F64:
-        results = [*results, *([S32, S32, S32, S8, U8] if whole else [E4M3, E5M2])]
+        results = [*results, *([S32, S32, S32, S8, U8] if is_integer else [E4M3, E5M2])]
     out_type = draw.trait("result", results)
-    addends = [S32, F32] if whole else [F32, BF16, F16]
+    addends = [S32, F32] if is_integer else [F32, BF16, F16]
     if not is_exact:
         arguments["alpha"] = draw.one_of(1 / 16, -1 / 32)
     elif draw.has("alpha", 0.3):
-        arguments["alpha"] = draw.one_of(2, -3) if whole else draw.one_of(-2, 0.5)
+        arguments["alpha"] = draw.one_of(2, -3) if is_integer else draw.one_of(-2, 0.5)
     elif "x" not in arguments and "dy" not in arguments and draw.has("alpha of 0", 0.03):
         arguments["alpha"] = 0
     if draw.has("bias", 0.35):
@@ -177,8 +177,7 @@ def _with_epilogue(draw, arguments, a_type, activation, result_shape, c_shape, b
     return out
 
 
-def _meaning(arguments):
-    """As the reference takes them."""
+def _reference_arguments(arguments):
     views = host_views(arguments)
     if views.get("beta") == 0:
         del views["c"]
@@ -186,15 +185,15 @@ def _meaning(arguments):
 
 
 def _error(formula, arguments, a_type, terms):
-    """The bound for real values. `formula` is the reference, which here adds up the magnitudes of all terms."""
-    meaning = _meaning(arguments)
+    """The error bound for real values. `formula` is the reference, applied here to the magnitudes of all terms."""
+    given = _reference_arguments(arguments)
     numbers = ["a", "b", "c", "alpha", "beta", "bias", "scale_a", "scale_b", "scale_d"]
-    positive = {name: magnitudes(value) for name, value in meaning.items() if name in numbers}
-    if "epilogue" in meaning:  # gates are at most 3 in size, and floors 5
+    positive = {name: magnitudes(value) for name, value in given.items() if name in numbers}
+    if "epilogue" in given:  # gates are at most 3 in size, and floors 5
         positive |= {"epilogue": lambda x: 3 * x + 5, "inputs": {}}
-    if "offsets" in meaning:
-        positive["offsets"] = meaning["offsets"]
-    return relative_error(a_type, terms, meaning.get("math")) * formula(**positive)
+    if "offsets" in given:
+        positive["offsets"] = given["offsets"]
+    return relative_error(a_type, terms, given.get("math")) * formula(**positive)
 
 
 def _product(draw, operation):
@@ -232,7 +231,7 @@ def _product(draw, operation):
     bias_shape = (groups, n) if operation != "matmul" and draw.has("bias by group", 0.5) else (n,)
     out = _with_epilogue(draw, arguments, a_type, activation, (*of_result, m, columns), c_shape, bias_shape)
 
-    expected = expected_of(**_meaning(arguments))
+    expected = expected_of(**_reference_arguments(arguments))
     error = _error(expected_of, arguments, a_type, k) if draw.is_real(a_type) else None
     in_no_group = np.isnan(expected if error is None else error)  # such rows stay as they were
     expected = np.where(in_no_group, out.view.astype(F64), expected)
@@ -282,7 +281,9 @@ def _convolution(draw, kind):
     if draw.has("scales", 0.2):
         arguments["scale_b"] = draw.placed("scale_b", scales(draw.random, result_shape[3]))
     out = _with_epilogue(draw, arguments, a_type, activation, result_shape, result_shape, result_shape[3:], order("d"))
-    expected = expected_from(convolve(kind, problem, a.view.astype(F64), b.view.astype(F64)), **_meaning(arguments))
+    expected = expected_from(
+        convolve(kind, problem, a.view.astype(F64), b.view.astype(F64)), **_reference_arguments(arguments)
+    )
     error = None
     if draw.is_real(a_type):
         sums = convolve(kind, problem, magnitudes(a.view), magnitudes(b.view))
@@ -307,7 +308,7 @@ def random_call(seed, family, index, largest):
 
 
 def config_of(seed, family, largest, device):
-    """Any that the planner weighs for the family's first call, or None to let it choose for each."""
+    """One of the planner's candidates for the family's first call, or None to let it choose for each call."""
     draw = Draw(seed, family, 0, largest)
     if draw.has("planned", 0.12):
         return None

@@ -14,7 +14,7 @@ PASSES = ["fprop", "dgrad", "wgrad"]
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 TO_NCHW = (0, 3, 1, 2)
 
-# How NHWC values lie in memory, as arguments of Embedded.
+# Memory layouts for NHWC values, as arguments of Embedded.
 STORAGES = {
     "nhwc": {},
     "nchw": {"order": TO_NCHW},
@@ -29,7 +29,7 @@ def geometry_of(problem):
 
 
 def torch_pass(kind, problem, a, b):
-    """Of NCHW tensors."""
+    """Runs a pass in PyTorch, on NCHW tensors."""
     import torch
 
     shape = [problem.shapes(kind)[2][axis] for axis in TO_NCHW]
@@ -53,7 +53,7 @@ def reference(kind, problem, a, b):
 
 
 def call(kind, a, b, result_shape, explain=False, **keywords):
-    """A pass by its name, with its inputs in the order of Problem.shapes."""
+    """Calls the pass named `kind`, with its inputs in the order of Problem.shapes."""
     name = "explain_" * explain + ("conv2d" if kind == "fprop" else f"conv2d_{kind}")
     arguments = {"fprop": (a, b), "dgrad": (result_shape, b, a), "wgrad": (b, result_shape, a)}[kind]
     return getattr(estoc, name)(*arguments, **keywords)
@@ -114,9 +114,9 @@ def check(
     in_place=False,
     **arguments,
 ):
-    """Runs a pass into a poisoned result between guards. It must be exact unless it has a function that rounds.
+    """Runs a pass into a poisoned result between guards. It must be exact unless its epilogue rounds.
 
-    storages: those of the two inputs, and of c and the result. in_place: the result is c.
+    storages: keys of STORAGES for a, for b, and for both c and the result. in_place: the result is c.
     """
 
     def logical(array):

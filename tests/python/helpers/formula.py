@@ -1,4 +1,4 @@
-"""The whole formula of a call in float64, and a check of a call against it."""
+"""The float64 reference for matmul and its epilogue, and a check of a call against it."""
 
 import math
 
@@ -61,7 +61,7 @@ def _spans(offsets, extent):
 
 
 def expected_of(a, b, offsets=None, *, c=0, alpha=1, beta=1, bias=0, scale_a=1, scale_b=1, scale_d=1, **last):
-    """Takes the arguments of matmul, with an `epilogue` for NumPy. Rows of no group are NaN, as poison is."""
+    """Takes the arguments of matmul, with an `epilogue` for NumPy. Rows outside every group are NaN."""
     a, b, bias = alpha * _scaled(a, scale_a), _scaled(b, scale_b), _wide(bias)
     if alpha == 0:
         a, b = np.zeros_like(a), np.zeros_like(b)
@@ -90,22 +90,22 @@ def expected_of(a, b, offsets=None, *, c=0, alpha=1, beta=1, bias=0, scale_a=1, 
 
 
 def assert_close(actual, expected):
-    """Within one rounding to its type, and a few of the functions' own."""
+    """Allows one rounding to the result's type, and a small error in the epilogue's functions."""
     assert actual.shape == expected.shape
-    own = 1e-13 if actual.dtype == F64 else 1e-5
+    function_error = 1e-13 if actual.dtype == F64 else 1e-5
     limits = ml_dtypes.finfo(actual.dtype)
-    rtol, atol = float(limits.eps) / 2 + own, float(limits.smallest_subnormal) + own
+    rtol, atol = float(limits.eps) / 2 + function_error, float(limits.smallest_subnormal) + function_error
     np.testing.assert_allclose(actual.astype(F64), saturated(expected, actual.dtype), rtol=rtol, atol=atol)
 
 
-def check(device, a, b, offsets=None, *, out_dtype=F32, out_order=None, meaning=None, **arguments):
-    """Runs a call into a poisoned result between guards. It must be exact unless it has a function that rounds.
+def check(device, a, b, offsets=None, *, out_dtype=F32, out_order=None, numpy_epilogue=None, **arguments):
+    """Runs a call into a poisoned result between guards. It must be exact unless its epilogue rounds.
 
-    meaning: what the epilogue is in NumPy, if it is not that itself.
+    numpy_epilogue: the reference for an epilogue that NumPy cannot run.
     """
-    expected = expected_of(a, b, offsets, **arguments | ({"epilogue": meaning} if meaning else {}))
+    expected = expected_of(a, b, offsets, **arguments | ({"epilogue": numpy_epilogue} if numpy_epilogue else {}))
     out = Embedded(poisoned(expected.shape, out_dtype), out_order)
-    expected = np.where(np.isnan(expected), out.view.astype(F64), expected)  # an integer's poison is a number
+    expected = np.where(np.isnan(expected), out.view.astype(F64), expected)  # integers are poisoned with 0x5A, not NaN
     call = estoc.matmul if offsets is None else estoc.grouped_matmul
     call(a, b, *([] if offsets is None else [offsets]), out=out.view, device=device, **arguments)
     rounds = "epilogue" in arguments or arguments.get("activation", "identity") not in ("identity", "relu")

@@ -7,7 +7,7 @@ from support import Embedded
 
 
 def replaced(arguments, replace):
-    """With replace(array) for each Embedded."""
+    """The arguments with replace(array) in place of each Embedded."""
 
     def one(value):
         if isinstance(value, dict):
@@ -22,16 +22,16 @@ def host_views(arguments):
 
 
 @cache
-def card():
+def first_gpu():
     return DriverMemory(0)
 
 
-def _run_on_card(function, arguments):
-    """Whole buffers go there and back, so that the guards lie beside the kernel's own arrays."""
-    gpu, addresses = card(), {}
+def _run_on_gpu(function, arguments):
+    """Copies whole buffers to the GPU and back, so that the guard bytes surround the arrays there too."""
+    gpu, addresses = first_gpu(), {}
     DriverArrays(0)
 
-    def on_card(array):
+    def on_gpu(array):
         host_address = array.buffer.ctypes.data
         if array not in addresses:
             addresses[array] = gpu.allocate(array.buffer.nbytes + 64) + host_address % 64
@@ -39,7 +39,7 @@ def _run_on_card(function, arguments):
         return gpu.view_like(array.view, addresses[array] + array.view.ctypes.data - host_address)
 
     with gpu.cleanup:
-        function(**replaced(arguments, on_card))
+        function(**replaced(arguments, on_gpu))
         for array, address in addresses.items():
             gpu.download(array.buffer, address)
 
@@ -48,7 +48,7 @@ def guarded_result(device, function, **arguments):
     out, before = arguments["out"], {}
     replaced(arguments, lambda array: before.setdefault(array, array.buffer.tobytes()))
     if device == "cuda":
-        _run_on_card(function, arguments)
+        _run_on_gpu(function, arguments)
     else:
         function(**host_views(arguments), device=device)
     result = out.view.copy()

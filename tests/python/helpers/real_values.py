@@ -1,4 +1,4 @@
-"""Real-valued arrays with infinities and NaN among them, and what a sum of their products may be."""
+"""Real-valued arrays with infinities and NaN among them, and error bounds for their products."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ NOT_FINITE = (np.inf, -np.inf, np.inf, -np.inf, np.nan)
 
 
 def reals(random, shape, dtype, not_finite=0):
-    """Normal values. Those that are not finite often lie at an edge, where kernels pad."""
+    """Normally distributed values. The non-finite ones often lie at an edge, where kernels pad."""
     values = random.standard_normal(shape)
     for _ in range(not_finite if values.size else 0):
         place = tuple(random.choice([0, extent - 1, *random.integers(extent, size=2)]) for extent in shape)
@@ -21,15 +21,15 @@ def magnitudes(values):
 
 
 def relative_error(dtype, terms, math=None):
-    """The most by which a result may be off, over the sum of the magnitudes of its terms.
+    """The bound on a result's error, relative to the sum of the magnitudes of its terms.
 
     Each addition, and each of an epilogue's few steps, loses at most a unit in the last place, since tensor cores
     truncate. For f64 the reference loses the other half of that unit.
     """
     additions = (terms + 8) * (2.0**-52 if dtype == F64 else 2.0**-23)
-    if dtype in (E4M3, E5M2):  # Hopper keeps 13 bits after the point until the sums move to f32
+    if dtype in (E4M3, E5M2):  # Hopper keeps 13 fraction bits until promotion to f32
         return additions + (terms if math == "fp8_fast" else min(terms, 128)) * 2.0**-13
-    # Two factors are rounded to 11 bits. With three products their low parts are, and the smallest is left out.
+    # tf32 rounds both factors to 11 bits. tf32x3 rounds their low parts, and omits the low-times-low product.
     return additions + {"tf32": 2.0**-10 + 2.0**-22, "tf32x3": 2 * additions + 2.0**-19}.get(math, 0)
 
 

@@ -45,11 +45,11 @@ def for_all(strategy, examples, **options):
 
 
 def _of_a_and_b(dtype):
-    """An input type is one for both, or a pair."""
+    """`dtype` is one type for both inputs, or a pair."""
     return dtype if isinstance(dtype, tuple) else (dtype, dtype)
 
 
-def _piece(dtype):
+def _vector_length(dtype):
     """A count of elements that is a multiple of 16 bytes."""
     return max(8, 16 // np.dtype(dtype).itemsize)
 
@@ -64,10 +64,10 @@ def _broadcast_from(draw, shape):
     return tuple(extent if draw(st.integers(0, 3)) else 1 for extent in kept)
 
 
-def _anyhow(draw, values):
+def _with_any_strides(draw, values):
     order = draw(st.permutations(range(values.ndim)))
     steps = [draw(st.sampled_from([1, 1, 1, 1, 1, -1, 2])) for _ in range(values.ndim)]
-    to_alignment = -values.shape[order[-1]] % _piece(values.dtype) if values.ndim else 0
+    to_alignment = -values.shape[order[-1]] % _vector_length(values.dtype) if values.ndim else 0
     return Embedded(
         values,
         order,
@@ -96,7 +96,7 @@ def any_products(draw, inputs, outputs, addends, alphas=(1.0, -2.0, 0.5), larges
         c = integers(random, _broadcast_from(draw, batch + matrix), addend)
         c = poisoned(np.shape(c), addend) if beta == 0 else np.asarray(c)
     out = poisoned(np.shape(reference(a, b, c)), draw(st.sampled_from(outputs)))
-    embedded = [None if array is None else _anyhow(draw, array) for array in (a, b, c, out)]
+    embedded = [None if array is None else _with_any_strides(draw, array) for array in (a, b, c, out)]
     return Product(*embedded, draw(st.sampled_from(alphas)), beta)
 
 
@@ -105,16 +105,20 @@ def aligned_products(draw, layouts, dtype, output, tile, addend=None):
     """Products that need no repacking, so that all share one kernel: from less than a tile to several waves."""
     random = np.random.default_rng(draw(st.integers(0, 2**32)))
     batch = draw(st.sampled_from([(), (), (2,), (2, 2)]))
-    reach = 1.3 if batch else 3.3
-    m, n = (draw(st.integers(2, int(side * reach))) for side in tile[:2])
-    # The result's lines are whole pieces of 16 bytes, and C comes in pairs either way round.
-    m, n = (m + m % 2, n + -n % _piece(output)) if layouts[2] == "r" else (m + -m % _piece(output), n + n % 2)
+    max_tiles = 1.3 if batch else 3.3
+    m, n = (draw(st.integers(2, int(side * max_tiles))) for side in tile[:2])
+    # The result's contiguous dimension is a multiple of 16 bytes. Both are even, so C is read in pairs.
+    m, n = (
+        (m + m % 2, n + -n % _vector_length(output))
+        if layouts[2] == "r"
+        else (m + -m % _vector_length(output), n + n % 2)
+    )
     k = draw(st.sampled_from([2, 64, 72, 200, 520]) if not batch else st.integers(2, 140))
 
     def embedded(values, layout):
         order = [*range(values.ndim - 2), *((values.ndim - 2, values.ndim - 1)[:: 1 if layout == "r" else -1])]
-        piece = _piece(values.dtype)
-        return Embedded(values, order, padding=-values.shape[order[-1]] % piece + piece)
+        vector = _vector_length(values.dtype)
+        return Embedded(values, order, padding=-values.shape[order[-1]] % vector + vector)
 
     a_type, b_type = _of_a_and_b(dtype)
     a = embedded(integers(random, (*batch, m, k), a_type), layouts[0])

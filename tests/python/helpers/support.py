@@ -23,7 +23,7 @@ HAS_HOPPER = HAS_GPU and estoc.device_cc(0) == 90
 needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not HAS_GPU, reason="there is no NVIDIA GPU")]
 needs_hopper = [pytest.mark.gpu, pytest.mark.skipif(not HAS_HOPPER, reason="there is no Hopper GPU")]
 
-# What takes too long for every run. Without the variable such tests are left out, not skipped.
+# For tests too slow for every run. Without the variable they are deselected, not skipped.
 in_ci = [pytest.mark.thorough]
 THOROUGH = os.environ.get("ESTOC_TEST_ALL_KERNELS") == "1"
 
@@ -31,7 +31,7 @@ CUDA = pytest.param("cuda", marks=needs_gpu)
 HOPPERS = ["emulator:sm90", pytest.param("cuda", marks=needs_hopper)]
 GPU_LIKE = ["emulator:sm90", "emulator:sm80", CUDA]
 DEVICES = ["cpu", *GPU_LIKE]
-# Each new kernel takes a second to compile for the emulator, so tests of breadth leave it out.
+# Each new kernel takes a second to compile for the emulator, so tests with many cases leave it out.
 REAL_DEVICES = ["cpu", CUDA]
 
 
@@ -82,7 +82,7 @@ class Embedded:
     guard: elements on either side, at least; a multiple of 64.
     """
 
-    FILLER = 80  # every type holds it
+    FILLER = 80  # exact in every element type
 
     def __init__(self, values, order=None, padding=0, offset=0, steps=None, guard=64, filler=FILLER):
         order = list(range(values.ndim)) if order is None else list(order)

@@ -59,9 +59,9 @@ class Case(NamedTuple):
     plain: Callable
     shapes: tuple
 
-    def inputs(self, dtype=torch.float64, device="cpu", whole=False):
+    def inputs(self, dtype=torch.float64, device="cpu", integers=False):
         torch.manual_seed(len(str(self.shapes)))
-        draw = (lambda shape: torch.randint(-2, 3, shape)) if whole else torch.randn
+        draw = (lambda shape: torch.randint(-2, 3, shape)) if integers else torch.randn
         return [draw(shape).to(device, dtype).requires_grad_() for shape in self.shapes]
 
 
@@ -84,15 +84,15 @@ def conv2d(*shapes, **window):
 def transposed(case):
     """With b stored by columns, as weights are."""
     a, (*batch, rows, columns), *bias = case.shapes
-    turned = [lambda a, b, *bias, call=call, **keywords: call(a, b.mT, *bias, **keywords) for call in case[:2]]
-    return Case(*turned, (a, (*batch, columns, rows), *bias))
+    calls = [lambda a, b, *bias, call=call, **keywords: call(a, b.mT, *bias, **keywords) for call in case[:2]]
+    return Case(*calls, (a, (*batch, columns, rows), *bias))
 
 
 MAIN = {
     "matmul": matmul((2, 1, 3, 5), (3, 5, 4), (4,)),
     "linear": linear((2, 3, 5), (4, 5), (4,)),
     "rows": grouped((7, 3), (3, 3, 4), (3, 4), ends=[2, 2, 5]),
-    "depth": grouped((3, 7), (7, 4), (3, 4), ends=[2, 2, 5]),
+    "ragged k": grouped((3, 7), (7, 4), (3, 4), ends=[2, 2, 5]),
     "conv2d": conv2d((2, 4, 6, 5), (2, 2, 3, 2), (2,), stride=(2, 1), padding=(1, 0), dilation=(1, 2), groups=2),
 }
 OTHERS = {
@@ -104,7 +104,7 @@ OTHERS = {
     "vector, batch": matmul((5,), (2, 5, 4), (4,)),
     "batch, vector": matmul((2, 3, 5), (5,), (1,)),
     "no rows": matmul((2, 0, 5), (5, 4), (4,)),
-    "no depth": matmul((2, 3, 0), (2, 0, 4), (4,)),
+    "k is 0": matmul((2, 3, 0), (2, 0, 4), (4,)),
     "no columns": matmul((3, 5), (5, 0), (0,)),
     "no batch": matmul((0, 3, 5), (1, 5, 4)),
     "one token": linear((5,), (4, 5), (4,)),
@@ -113,7 +113,7 @@ OTHERS = {
     "rows, one bias": grouped((7, 3), (3, 3, 4), (4,), ends=[0, 4, 6]),
     "rows by columns": transposed(grouped((7, 3), (2, 3, 4), ends=[3, 7])),
     "no rows in any group": grouped((3, 3), (2, 3, 4), (2, 4), ends=[0, 0]),
-    "depth, one bias": grouped((3, 7), (7, 4), (4,), ends=[1, 7]),
+    "ragged k, one bias": grouped((3, 7), (7, 4), (4,), ends=[1, 7]),
     "pointwise": conv2d((2, 3, 4, 4), (5, 3, 1, 1)),
     "unread pixels": conv2d((1, 2, 6, 6), (3, 2, 1, 1), stride=[4]),
     "depthwise": conv2d((2, 3, 5, 5), (3, 1, 3, 3), (3,), padding=1, groups=3),

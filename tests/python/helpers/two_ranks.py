@@ -14,14 +14,14 @@ import estoc.torch
 from torch_cases import MAIN, assert_same, conv2d, plain_linear, result_and_gradients
 
 
-def whole(tensors):
+def gathered(tensors):
     return [tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor for tensor in tensors]
 
 
 def outcome(model, x):
     result = model(x)
     result.square().sum().backward()
-    return whole([result, *(parameter.grad for parameter in model.parameters())])
+    return gathered([result, *(parameter.grad for parameter in model.parameters())])
 
 
 def check_parallel_layers(mesh):
@@ -38,12 +38,12 @@ def check_parallel_layers(mesh):
         assert [layer.weight.grad.placements for layer in model[::2]] == [(Shard(0),), (Shard(1),)]
         with CommDebugMode() as communication:
             model(x).sum().backward()
-        assert communication.get_total_counts() == 1  # the all-reduce of the second layer's sums
+        assert communication.get_total_counts() == 1  # the all-reduce of the second layer's partial sums
     compiled = torch.compile(parallelize(estoc.torch.convert(plain)), backend="aot_eager", fullgraph=True)
     assert_same(outcome(compiled, x), expected)
 
 
-def check_activations_wait_for_the_whole_sum(mesh):
+def check_activations_follow_the_all_reduce(mesh):
     inputs = MAIN["linear"].inputs()
     sharded = [
         distribute_tensor(x.detach(), mesh, [p]) for x, p in zip(inputs, (Shard(2), Shard(1), Replicate()), strict=True)
@@ -52,7 +52,7 @@ def check_activations_wait_for_the_whole_sum(mesh):
     for activation in ("relu", "swiglu"):
         expected = plain_linear(*inputs, activation)
         direct = torch.ops.estoc.linear(*sharded, activation)
-        assert_same(whole([estoc.torch.linear(*sharded, activation=activation), direct]), [expected] * 2)
+        assert_same(gathered([estoc.torch.linear(*sharded, activation=activation), direct]), [expected] * 2)
 
 
 def check_placements(mesh, ours, plain, inputs, axes):
@@ -80,7 +80,7 @@ def check_operators(mesh):
         (None, MAIN["matmul"], [(0, None), (None, 0), (3, 1), (2, 2)]),
         (None, MAIN["linear"], [(0, None), (None, 0), (2, 1)]),
         (grouped, MAIN["rows"], [(0, 0), (None, 2), (1, 1)]),
-        (grouped, MAIN["depth"], [(0, None), (1, 0)]),
+        (grouped, MAIN["ragged k"], [(0, None), (1, 0)]),
         (None, dense, [(0, None), (None, 0), (1, 1)]),
         (None, MAIN["conv2d"], [(0, 0)]),
     ):
@@ -113,7 +113,7 @@ def main():
     mesh = init_device_mesh("cpu", (2,))
     for check in (
         check_parallel_layers,
-        check_activations_wait_for_the_whole_sum,
+        check_activations_follow_the_all_reduce,
         check_operators,
         check_data_parallel,
         check_sharded_models_under_enable,

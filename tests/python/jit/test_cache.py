@@ -1,4 +1,4 @@
-"""The disk cache, through the emulator, whose kernels go the same way as the GPU's."""
+"""The disk cache. Most tests use the emulator, whose kernels are cached like the GPU's."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -44,8 +44,8 @@ def test_processes_and_threads_start_together_on_an_empty_cache(tmp_path):
 def test_damaged_entry_is_compiled_again(tmp_path):
     compilations(tmp_path)
     (entry,) = entries(tmp_path)
-    whole = entry.read_bytes()
-    for damaged in (whole[: len(whole) // 2], whole[:-99] + bytes([whole[-99] ^ 1]) + whole[-98:]):
+    intact = entry.read_bytes()
+    for damaged in (intact[: len(intact) // 2], intact[:-99] + bytes([intact[-99] ^ 1]) + intact[-98:]):
         entry.write_bytes(damaged)
         assert compilations(tmp_path) == 1
     assert compilations(tmp_path) == 0
@@ -107,10 +107,10 @@ def test_what_another_user_could_have_written_is_not_loaded(compiles, tmp_path, 
     assert compiles("a")
 
 
-def test_the_kernels_used_longest_ago_make_room(compiles, tmp_path, monkeypatch):
+def test_the_least_recently_used_kernels_are_evicted(compiles, tmp_path, monkeypatch):
     monkeypatch.setenv("ESTOC_CACHE_MIB", "1")
     assert all(compiles(name, 300) for name in "abc")
-    for entry in entries(tmp_path):  # further apart than the file system's clock can tell
+    for entry in entries(tmp_path):  # distinct times, even on a file system with a coarse clock
         os.utime(entry, (0, b"abc".index(entry.read_bytes()[1000])))
     (tmp_path / "kernels-v1/notes.txt").write_bytes(bytes(2**21))
     assert [compiles(name, 300) for name in "adacdb"] == [False, True, False, False, False, True]

@@ -1,4 +1,4 @@
-"""Which of several NVRTCs is used. Each is a small library that only knows its version, and so is the driver."""
+"""Which of several NVRTCs is used. Each NVRTC and driver is a stub library that only reports its version."""
 
 import subprocess
 

@@ -1,4 +1,4 @@
-"""No load is moved above the wait for the previous kernel. Only the machine code can show that."""
+"""Programmatic dependent launch: in the SASS, no load is hoisted above the wait for the previous kernel."""
 
 import importlib.util
 import re
@@ -71,7 +71,10 @@ CALLS = {
     "gemv": (Case(m=1, n=64, k=64, batch=64), estoc.Config(schedule="gemv")),
     "block_scales": (Case(m=64, n=128, k=256, input="e4m3", epilogue="scale_block"), None),
     "groups": (Case(m=64, n=64, k=64, groups=4), None),
-    "repack_and_finish": (Case(m=64, n=64, k=301, epilogue="bias_residual"), estoc.Config(tile=(64, 64), split_k=2)),
+    "repack_and_splitk_reduce": (
+        Case(m=64, n=64, k=301, epilogue="bias_residual"),
+        estoc.Config(tile=(64, 64), split_k=2),
+    ),
     "multistage": (Case(m=64, n=64, k=64, input="f32", epilogue="bias_relu"), None),
     "depthwise": (ConvCase(**DEPTHWISE), None),
 }

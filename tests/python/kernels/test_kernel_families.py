@@ -39,7 +39,7 @@ def given(**arguments):
     return lambda *_: arguments
 
 
-# What the kernels' names must hold, the inputs' type, M, N and K, the config, and further arguments.
+# A pattern for the kernels' names, the inputs' type, M, N and K, the config, and further arguments.
 PRODUCTS = [
     ("cooperative", BF16, (300, 520, 456), COOPERATIVE | {"cluster": (2, 2)}, residual),
     ("pingpong", BF16, (2100, 1160, 200), {"tile": (64, 128), "schedule": "pingpong"}, traced),

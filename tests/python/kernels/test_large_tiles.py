@@ -1,4 +1,4 @@
-"""What Hopper's large tiles do in ways of their own: K split within a cluster, and C read in pieces of 16 bytes."""
+"""Hopper's large tiles: split-K within a cluster, and 16-byte vector loads of C."""
 
 import pytest
 
@@ -20,11 +20,11 @@ def check(random, batch, m, n, k, output, padding=8, **call):
 
 @pytest.mark.parametrize("tile", [(128, 128), (64, 192), (128, 192)])
 @pytest.mark.parametrize("device", HOPPER)
-def test_a_cluster_shares_out_the_warps(device, tile, random):
+def test_split_k_in_a_cluster(device, tile, random):
     for slices in range(1, 9) if device == "cuda" else (2, 5):
-        steps = 12 if device == "cuda" or slices == 2 else 2  # more than the stages, or fewer
+        k_tiles = 12 if device == "cuda" or slices == 2 else 2  # more K tiles than stages, or fewer
         config = Config(tile=tile, schedule="cooperative", split_k=slices, reduction="cluster")
-        check(random, 1 + slices % 2, 150, 136, 64 * (steps * slices - 1) - 8, F32, config=config, device=device)
+        check(random, 1 + slices % 2, 150, 136, 64 * (k_tiles * slices - 1) - 8, F32, config=config, device=device)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_a_cluster_shares_out_the_warps(device, tile, random):
     ],
 )
 @pytest.mark.parametrize("device", HOPPER)
-def test_c_in_pieces(device, tile, schedule, output, padding, random):
+def test_vector_loads_of_c(device, tile, schedule, output, padding, random):
     for m, n in [(9, 8), (140, 40), (70, tile[1] + 24), (270, 2 * tile[1])]:
         config = Config(tile=tile, schedule=schedule, split_k=1)
         check(random, 2, m, n, 72, output, padding, config=config, device=device)

@@ -1,4 +1,4 @@
-"""tf32 that is stored across K, which Hopper's kernel turns in its registers."""
+"""MN-major tf32. wgmma reads tf32 from shared memory only K-major, so the kernel transposes it in registers."""
 
 import numpy as np
 import pytest
@@ -32,11 +32,11 @@ def test_tiles(device, layouts, tile, cluster, schedule):
 def test_every_layout_rounds_alike_and_only_one_needs_a_copy(device, random):
     a, b = random.standard_normal((72, 200), F32), random.standard_normal((200, 88), F32)
     call = {"math": "tf32", "config": Config(tile=(64, 64), schedule="cooperative", split_k=1), "device": device}
-    along_k = estoc.matmul(a, stored(b, "c"), **call)
+    k_major = estoc.matmul(a, stored(b, "c"), **call)
     for layouts in ("rr", "cc", "cr"):
         operands = stored(a, layouts[0]), stored(b, layouts[1])
         assert (estoc.explain(*operands, **call).workspace_bytes != 0) == (layouts == "cr")
-        np.testing.assert_array_equal(estoc.matmul(*operands, **call), along_k)
+        np.testing.assert_array_equal(estoc.matmul(*operands, **call), k_major)
 
 
 @pytest.mark.parametrize(("tile", "split_k"), [((64, 128), 1), ((128, 256), 3)])

@@ -1,4 +1,4 @@
-"""The choices of the multistage and GEMV kernels, each in a config that only a caller would pick."""
+"""The multistage and GEMV kernels, in configs that the planner never picks."""
 
 import numpy as np
 import pytest
@@ -23,14 +23,14 @@ QUICK = {
     "serial": ("rcr", F32, F32, F32, multistage((32, 16, 8), (1, 1), split_k=3, reduction="serial", swizzle=2), SM80),
     "simt-halves": ("rrc", F16, F16, None, multistage((64, 32, 8), (4, 2), cores="simt", alignment=1), SM80),
     "mfma-32": ("crr", F16, F32, F16, multistage((64, 32, 16), (2, 1), instruction=(32, 32, 8), split_k=2), AMD),
-    "gemv-along-k": ("rcr", BF16, BF16, F32, Config(schedule="gemv", tile=(1, 3, 16), alignment=8, split_k=2), SM80),
+    "gemv-k-major": ("rcr", BF16, BF16, F32, Config(schedule="gemv", tile=(1, 3, 16), alignment=8, split_k=2), SM80),
     "gemv-of-a": ("ccc", F64, F64, None, Config(schedule="gemv", tile=(4, 1, 2), alignment=2), AMD),
 }
 MORE = {
-    "deep-doubles": ("ccr", F64, F64, F64, multistage((32, 24, 32), (2, 1), instruction=(16, 8, 16)), SM90),
+    "long-k-doubles": ("ccr", F64, F64, F64, multistage((32, 24, 32), (2, 1), instruction=(16, 8, 16)), SM90),
     "small-doubles": ("rrc", F64, F32, None, multistage((8, 8, 4), (1, 1), instruction=(8, 8, 4), stages=2), SM80),
     "simt-doubles": ("rrr", F64, F64, None, multistage((32, 32, 8), cores="simt", alignment=1), SM80),
-    "short-lines": ("rcr", F16, F32, None, multistage((32, 32, 2), cores="simt"), SM80),
+    "short-k-tile": ("rcr", F16, F32, None, multistage((32, 32, 2), cores="simt"), SM80),
     "simt-bytes": ("rrr", (S8, U8), S32, None, multistage((32, 64, 16), cores="simt", alignment=4), SM80),
     "floats-in-pairs": ("rcc", F32, BF16, BF16, multistage((40, 24, 12), (1, 3), alignment=2), SM80),
     "many-warps": ("rcr", F16, F16, None, multistage((128, 128, 32), (4, 8), stages=4), SM80),
@@ -53,13 +53,13 @@ def test_config(layouts, dtype, output, addend, config, device):
     if device == "cuda" and config.instruction == (16, 8, 16) and estoc.device_cc() < 90:
         pytest.skip("this instruction needs sm_90")
     on_gpu = device == "cuda"
-    reach = (12, 12) if config.schedule == "gemv" else [side * (8 if on_gpu else 1) for side in config.tile[:2]]
-    for_all(aligned_products(layouts, dtype, output, reach, addend), 20 if on_gpu else 4, device=device, config=config)
+    tile = (12, 12) if config.schedule == "gemv" else [side * (8 if on_gpu else 1) for side in config.tile[:2]]
+    for_all(aligned_products(layouts, dtype, output, tile, addend), 20 if on_gpu else 4, device=device, config=config)
 
 
 @pytest.mark.parametrize("device", [CUDA])
-def test_a_serial_split_waits_for_its_turn_and_repeats_its_bits(device, random):
-    """Far more blocks than run at once, and sums whose order shows."""
+def test_serial_split_k_is_deterministic(device, random):
+    """Far more blocks than can be resident, and values for which the order of summation matters."""
     a, b = random.standard_normal((1500, 3000), F32), random.standard_normal((3000, 1100), F32)
     config = multistage((64, 64), split_k=37, reduction="serial")
     first = estoc.matmul(a, b, config=config, device=device)

@@ -96,5 +96,5 @@ def test_integers_of_four_bits_both_ways(convert, name, dtype):
     pairs = np.arange(256).astype(np.uint8)
     nibbles = np.stack([pairs & 15, pairs >> 4], axis=1).ravel()
     np.testing.assert_array_equal(convert(f"from_{name}", pairs, np.int32, 512), nibbles.view(dtype).astype(np.int32))
-    whole = np.arange(-40, 40, dtype=np.int32)
-    np.testing.assert_array_equal(convert(f"to_{name}", whole, np.uint8), whole.astype(dtype).view(np.uint8) & 15)
+    integers = np.arange(-40, 40, dtype=np.int32)
+    np.testing.assert_array_equal(convert(f"to_{name}", integers, np.uint8), integers.astype(dtype).view(np.uint8) & 15)

@@ -1,4 +1,4 @@
-"""Stream-K in both main loops. The emulated GPU has few multiprocessors, so that small products fill its waves."""
+"""Stream-K in both main loops. The emulated GPU has few SMs, so that small products fill its waves."""
 
 from contextlib import nullcontext
 
@@ -59,23 +59,23 @@ def test_any_count_of_tiles(dtype, output, config, device, random):
     rows, columns = (side * blocks for side, blocks in zip(config.tile, config.cluster or (1, 1), strict=True))
     shapes = [(1, 1, 1), (1, 3, 1), (2, 1, 2), (1, 5, 1), (1, 3, 3), (1, 1, 17)]
     shapes += [(1, 9, 8), (3, 5, 7), (2, 9, 9), (1, 23, 13)] * (device == "cuda")
-    shared = 0
-    for batch, down, across in shapes[: 4 if device != "cuda" and rows * columns > 128 * 128 else None]:
-        m, n, k = down * rows - 3, across * columns - 8, 7680 // dtype.itemsize - 16
+    stream_k_plans = 0
+    for batch, tiles_m, tiles_n in shapes[: 4 if device != "cuda" and rows * columns > 128 * 128 else None]:
+        m, n, k = tiles_m * rows - 3, tiles_n * columns - 8, 7680 // dtype.itemsize - 16
         a, b = integers(random, (batch, m, k), dtype), integers(random, (batch, n, k), dtype).swapaxes(1, 2)
         c = integers(random, (batch, m, n), output)
         out = Embedded(poisoned(c.shape, output), padding=16)
         call = {"c": c, "beta": 2, "out": out.view, "config": config, "device": device}
         with few_multiprocessors(device):
-            shared += "stream-K" in str(estoc.explain(a, b, **call))
+            stream_k_plans += "stream-K" in str(estoc.explain(a, b, **call))
             estoc.matmul(a, b, **call)
         assert_exact(out.view, reference(a, b, c, beta=2))
         out.assert_only_the_view_was_written()
-    assert shared >= 3
+    assert stream_k_plans >= 3
 
 
 @pytest.mark.parametrize("device", [SM80, CUDA])
-def test_the_bits_do_not_depend_on_who_comes_last(device, random):
+def test_the_bits_do_not_depend_on_the_order_of_blocks(device, random):
     size = 700 if device == "cuda" else 64
     a, b = (random.standard_normal((rows, 8192)).astype(F16) for rows in (size, 96))
     call = {"c": np.zeros((size, 96), F32), "out_dtype": F32, "config": QUICK["multistage"][2], "device": device}

@@ -28,7 +28,7 @@ SAMPLE_CASES = [
     LAYER,
     dataclasses.replace(LAYER, r=3, s=3, pad=1, stride=2, pass_="dgrad"),
 ]
-WINNER = estoc.Config(tile=(64, 128, 64), cluster=(1, 1), stages=3, schedule="cooperative")
+TUNED = estoc.Config(tile=(64, 128, 64), cluster=(1, 1), stages=3, schedule="cooperative")
 
 
 def explain(case=PLAIN, device=DEVICE, **options):
@@ -36,11 +36,11 @@ def explain(case=PLAIN, device=DEVICE, **options):
         return calls.explain(case, meta_operands(case), device=device, **options)
 
 
-def store(case, config=WINNER):
+def store(case, config=TUNED):
     _core.store_winner(DEVICE, problem_of(case), config and config._fields, "a note")
 
 
-def in_words(config):
+def spelled_fields(config):
     fields = {name: value for name, value in dataclasses.asdict(config).items() if value is not None}
     return {f"{name}={'x'.join(map(str, value)) if type(value) is tuple else value}" for name, value in fields.items()}
 
@@ -53,10 +53,10 @@ def test_version_1_opens_whole(tuning_file, saved):
     for case, line in zip(SAMPLE_CASES, lines[:-1], strict=True):
         explanation = explain(case)
         assert explanation.tuned, line
-        assert in_words(explanation.config) >= set(line.partition(" -> ")[2].partition("#")[0].split())
+        assert spelled_fields(explanation.config) >= set(line.partition(" -> ")[2].partition("#")[0].split())
 
 
-def test_a_winner_serves_only_its_card_and_its_problem(tuning_file):
+def test_a_tuned_config_serves_only_its_gpu_and_its_problem(tuning_file):
     tuning_file.write_text(SAMPLE)
     assert f"estoc tune measured, and stored in {tuning_file}" in str(explain())
     others = ({"m": 17}, {"layout": "rr"}, {"output": "f32"}, {"batch": 2})
@@ -89,7 +89,7 @@ def test_a_winner_serves_only_its_card_and_its_problem(tuning_file):
 def test_every_field_and_word_of_a_config_is_stored_as_python_spells_it(tuning_file, name, value):
     config = estoc.Config(**{name: value})
     store(PLAIN, config)
-    assert f" -> {in_words(config).pop()}  # a note\n" in tuning_file.read_text()
+    assert f" -> {spelled_fields(config).pop()}  # a note\n" in tuning_file.read_text()
     assert _core.count_winners() == (1, 0, 1)
 
 
@@ -102,9 +102,7 @@ def test_every_field_and_word_of_a_config_is_stored_as_python_spells_it(tuning_f
         ("stages=3", "stages=99", "is impossible"),
     ],
 )
-def test_a_config_that_this_release_cannot_use_is_passed_over_and_kept(
-    tuning_file, monkeypatch, capfd, old, new, reason
-):
+def test_a_config_that_this_release_cannot_use_is_ignored_and_kept(tuning_file, monkeypatch, capfd, old, new, reason):
     monkeypatch.setenv("ESTOC_LOG", "1")
     text = SAMPLE.replace(old, new, 1).replace("\nend", "conv3d d=4 -> later=1\n\nend")
     tuning_file.write_text(text)
@@ -150,10 +148,10 @@ def test_a_folder_in_its_place_is_reported(tuning_file, capfd):
     assert f"{tuning_file} cannot be read: Is a directory" in capfd.readouterr().err
 
 
-def test_a_winner_is_replaced_or_taken_out(tuning_file):
+def test_a_tuned_config_is_replaced_or_removed(tuning_file):
     tuning_file.write_text(SAMPLE)
     store(PLAIN)
-    assert (explain().config.tile, _core.count_winners()[0]) == (WINNER.tile, 11)
+    assert (explain().config.tile, _core.count_winners()[0]) == (TUNED.tile, 11)
     store(PLAIN, None)
     assert (explain().tuned, _core.count_winners()[0]) == (False, 10)
 

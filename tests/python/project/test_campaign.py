@@ -1,4 +1,4 @@
-"""A short run of the campaign, and that it can fail."""
+"""A short run of the campaign, and a check that it detects wrong results."""
 
 import dataclasses
 
@@ -32,7 +32,7 @@ def test_on_the_gpu(first):
 
 
 def test_every_call_has_a_plan():
-    """Planning is cheap, so it can meet rarer kinds of call than the runs above do."""
+    """Planning is cheap, so this reaches rarer kinds of call than the runs above do."""
     for family in range(1000):
         call = random_call(1, family, 0, 40)
         invariance = {} if "w_shape" in call.arguments else {"batch_invariant": True}

@@ -41,7 +41,7 @@ in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize(
 resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**29,) * 2)
 outcomes = {}
 for code in json.loads(os.environ["CALLS"]):
-    signal.setitimer(signal.ITIMER_PROF, 5)  # of its own work, so that a busy machine does not matter
+    signal.setitimer(signal.ITIMER_PROF, 5)  # CPU time, so that a busy machine does not matter
     try:
         eval(code)
         outcomes[code] = "accepted"

@@ -24,7 +24,7 @@ def test_folders_depend_only_on_earlier_ones(root, order, pattern):
 
 def test_only_arch_has_assembly_and_target_conditionals():
     for folder in HEADERS[2:]:
-        for path in (ROOT / "include/estoc" / folder).glob("*.hpp"):
+        for path in (ROOT / "include/estoc" / folder).rglob("*.hpp"):
             assert not re.search(r"\basm\b|^#\s*if", path.read_text(), re.MULTILINE), path
 
 

@@ -17,7 +17,7 @@ from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 
 import estoc  # noqa: E402
 import estoc.torch  # noqa: E402
-from aten_cases import KINDS, whole_numbers  # noqa: E402
+from aten_cases import KINDS, small_integers  # noqa: E402
 from support import CUDA, HAS_GPU, in_ci, needs_gpu, output_of, run_python  # noqa: E402
 
 on_a_gpu = pytest.mark.parametrize("kind", [pytest.param("cuda", marks=needs_gpu)])
@@ -163,7 +163,7 @@ def test_compiled_models(kind):
 
 @on_a_gpu
 def test_streams_and_graphs(kind):
-    x, weight = (whole_numbers(*shape, device=kind) for shape in [(4, 5, 9, 9), (7, 5, 3, 3)])
+    x, weight = (small_integers(*shape, device=kind) for shape in [(4, 5, 9, 9), (7, 5, 3, 3)])
 
     def model():
         return functional.conv2d(x, weight).flatten(1) @ torch.ones(343, 3, device=kind)

@@ -10,7 +10,7 @@ from torch.nn import functional  # noqa: E402
 from torch.nn.functional import ScalingType  # noqa: E402
 
 import estoc.torch  # noqa: E402
-from aten_cases import KINDS, assert_on_estoc, compare, whole_numbers  # noqa: E402
+from aten_cases import KINDS, assert_on_estoc, compare, small_integers  # noqa: E402
 from support import needs_hopper  # noqa: E402
 
 E4M3, E5M2, BF16, F32 = torch.float8_e4m3fn, torch.float8_e5m2, torch.bfloat16, torch.float32
@@ -26,8 +26,8 @@ def _seeded():
 
 def fp8_operands(kind, types=(E4M3, E4M3), batches=((), ())):
     return (
-        whole_numbers(*batches[0], M, K, dtype=types[0], device=kind),
-        whole_numbers(*batches[1], N, K, dtype=types[1], device=kind).mT,
+        small_integers(*batches[0], M, K, dtype=types[0], device=kind),
+        small_integers(*batches[1], N, K, dtype=types[1], device=kind).mT,
     )
 
 
@@ -71,7 +71,7 @@ def scaled_calls(kind, form, **options):
 @pytest.mark.parametrize("kind", ["cpu", HOPPER])
 def test_usual_scaled_products_run_on_estoc(kind):
     for name, form in scale_forms(kind).items():
-        bias = None if "blocks" in name else whole_numbers(N, dtype=BF16, device=kind)
+        bias = None if "blocks" in name else small_integers(N, dtype=BF16, device=kind)
         for call, given in scaled_calls(kind, form, out_dtype=BF16):
             assert_on_estoc(kind, call, *fp8_operands(kind), *given, bias, **ONE_ROUNDING)
 
@@ -81,7 +81,7 @@ def test_usual_scaled_products_run_on_estoc(kind):
 @pytest.mark.parametrize("out_dtype", [BF16, torch.float16, F32, E4M3], ids=str)
 def test_scaled_products_follow_pytorchs_rules(out_dtype, types, kind):
     a, b = fp8_operands(kind, types)
-    biases = [None, *(whole_numbers(N, dtype=dtype, device=kind) for dtype in (torch.float16, F32))]
+    biases = [None, *(small_integers(N, dtype=dtype, device=kind) for dtype in (torch.float16, F32))]
     for form, bias, is_fast in itertools.product(scale_forms(kind).values(), biases, (False, True)):
         for call, given in scaled_calls(kind, form, out_dtype=out_dtype, use_fast_accum=is_fast):
             compare(kind, call, a, b, *given, bias, **ONE_ROUNDING)
@@ -127,7 +127,7 @@ def test_grouped_products_and_their_gradients(split, dtype, kind):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("columns", [16, 13])
 def test_rows_past_the_last_offset_are_zero(columns, kind):
-    a, b = whole_numbers(24, 16, dtype=BF16, device=kind), whole_numbers(2, columns, 16, dtype=BF16, device=kind).mT
+    a, b = small_integers(24, 16, dtype=BF16, device=kind), small_integers(2, columns, 16, dtype=BF16, device=kind).mT
     offsets = torch.tensor([8, 16], dtype=torch.int32, device=kind)
     expected = torch.cat((a[:8] @ b[0], a[8:16] @ b[1], a.new_zeros(8, columns)))
     with estoc.torch.enable(kind):

@@ -11,7 +11,7 @@ torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 from torch.nn import functional  # noqa: E402
 
 import estoc.torch  # noqa: E402
-from aten_cases import KINDS, assert_on_estoc, compare, whole_numbers  # noqa: E402
+from aten_cases import KINDS, assert_on_estoc, compare, small_integers  # noqa: E402
 from support import THOROUGH, needs_gpu  # noqa: E402
 
 aten = torch.ops.aten
@@ -36,7 +36,7 @@ def _seeded():
 
 
 def tensors(shapes, kind, dtype=torch.float32):
-    return [whole_numbers(*shape, dtype=dtype, device=kind) for shape in shapes]
+    return [small_integers(*shape, dtype=dtype, device=kind) for shape in shapes]
 
 
 def with_out(function, **options):
@@ -151,7 +151,7 @@ def random_product(draw, kind):
     def strided(*shape):
         order = draw.sample(range(len(shape)), len(shape))
         offset, stored = draw.randrange(3), [1 if draw.random() < 0.1 else shape[axis] for axis in order]
-        block = whole_numbers(*stored[:-1], stored[-1] + offset, dtype=dtype, device=kind)[..., offset:]
+        block = small_integers(*stored[:-1], stored[-1] + offset, dtype=dtype, device=kind)[..., offset:]
         return block.permute(*map(order.index, range(len(shape)))).expand(shape)
 
     dtype = draw.choice((torch.float16, torch.float32, torch.float64))

@@ -8,7 +8,7 @@ pytest.importorskip("expecttest", reason="PyTorch's OpInfo database needs expect
 from torch.utils._pytree import tree_leaves, tree_map_only  # noqa: E402
 
 import estoc.torch  # noqa: E402
-from aten_cases import KINDS, steps_that_matter  # noqa: E402
+from aten_cases import KINDS, significant_strides  # noqa: E402
 
 pytestmark = pytest.mark.parametrize("kind", KINDS)
 NAMES = [
@@ -61,10 +61,10 @@ def test_samples_and_their_gradients(name, dtype, kind):
                 "empty" in reason or "three axes" in reason or "conv_transpose" in name for reason in report.left
             )
             for ours, theirs, expected in zip(actual, plain, exact, strict=True):
-                assert (ours.shape, ours.dtype, steps_that_matter(ours)) == (
+                assert (ours.shape, ours.dtype, significant_strides(ours)) == (
                     theirs.shape,
                     dtype,
-                    steps_that_matter(theirs),
+                    significant_strides(theirs),
                 )
                 ours_off, theirs_off = ((x.double() - expected).nan_to_num(torch.inf).norm() for x in (ours, theirs))
                 assert torch.equal(ours.isnan(), expected.isnan())

@@ -13,7 +13,7 @@ from torch.utils import checkpoint  # noqa: E402
 from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
 
 import estoc.torch  # noqa: E402
-from aten_cases import KINDS, whole_numbers  # noqa: E402
+from aten_cases import KINDS, small_integers  # noqa: E402
 from support import in_ci  # noqa: E402
 
 
@@ -84,7 +84,7 @@ def test_dynamic_quantization(model, images):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", KINDS)
 def test_nested_and_sparse_inputs(kind):
-    weight, parts = whole_numbers(8, 16, device=kind), [whole_numbers(rows, 16, device=kind) for rows in (3, 5)]
+    weight, parts = small_integers(8, 16, device=kind), [small_integers(rows, 16, device=kind) for rows in (3, 5)]
 
     def nested():
         layouts = torch.strided, torch.jagged

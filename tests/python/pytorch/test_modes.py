@@ -19,9 +19,9 @@ def under_autocast(function, device, **options):
 @each_of(MAIN)
 @pytest.mark.parametrize("device", REAL_DEVICES)
 def test_autocast(case, device):
-    actual = result_and_gradients(under_autocast(case.ours, device), case.inputs(torch.float32, device, whole=True))
+    actual = result_and_gradients(under_autocast(case.ours, device), case.inputs(torch.float32, device, integers=True))
     assert [tensor.dtype for tensor in actual] == [torch.bfloat16, *[torch.float32] * 3]
-    assert_equal(actual, result_and_gradients(case.plain, case.inputs(whole=True)))
+    assert_equal(actual, result_and_gradients(case.plain, case.inputs(integers=True)))
 
 
 def test_autocast_leaves_f64_and_other_devices_alone():
@@ -37,7 +37,7 @@ def cast_of_weight(result):
 @pytest.mark.parametrize("device", REAL_DEVICES)
 @pytest.mark.parametrize("linear", [estoc.torch.linear, torch.ops.estoc.linear], ids=["function", "operator"])
 def test_autocast_casts_a_weight_once_in_each_region(linear, device):
-    x, weight, _ = MAIN["linear"].inputs(torch.float32, device, whole=True)
+    x, weight, _ = MAIN["linear"].inputs(torch.float32, device, integers=True)
     with torch.autocast(device, torch.bfloat16):
         with torch.no_grad():
             linear(x, weight)  # its cast has no gradient, and must not serve the others
@@ -55,7 +55,7 @@ def test_autocast_casts_a_weight_once_in_each_region(linear, device):
 
 
 def test_autocast_sees_a_step_inside_its_region_and_works_in_inference_mode():
-    x, weight, _ = MAIN["linear"].inputs(torch.float32, whole=True)
+    x, weight, _ = MAIN["linear"].inputs(torch.float32, integers=True)
     with torch.autocast("cpu"), torch.inference_mode():
         before = estoc.torch.linear(x, weight)
         weight.mul_(2)
@@ -66,7 +66,7 @@ def test_autocast_sees_a_step_inside_its_region_and_works_in_inference_mode():
 @pytest.mark.parametrize("reentrant", [False, True])
 def test_checkpoints_under_autocast(case, reentrant):
     def gradients(wrap):
-        inputs = case.inputs(torch.float32, whole=True)
+        inputs = case.inputs(torch.float32, integers=True)
         with torch.autocast("cpu"):
             first = wrap(partial(case.ours, activation="relu"), *inputs)
             second = wrap(partial(case.ours, activation="relu"), *inputs)

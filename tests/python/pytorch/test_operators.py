@@ -28,8 +28,8 @@ def test_estoc_alone_imports_no_framework():
 @each_of(MAIN | OTHERS)
 @pytest.mark.parametrize("device", REAL_DEVICES)
 def test_results_and_gradients_are_exact(case, device):
-    actual = result_and_gradients(case.ours, case.inputs(torch.bfloat16, device, whole=True))
-    assert_equal(actual, result_and_gradients(case.plain, case.inputs(whole=True)))
+    actual = result_and_gradients(case.ours, case.inputs(torch.bfloat16, device, integers=True))
+    assert_equal(actual, result_and_gradients(case.plain, case.inputs(integers=True)))
     assert all(tensor.dtype == torch.bfloat16 for tensor in actual)
 
 
@@ -122,11 +122,11 @@ def test_function_transforms(case):
     assert_same(transformed(case.ours), transformed(case.plain))
 
 
-@pytest.mark.parametrize("name", ["rows", "depth"])
+@pytest.mark.parametrize("name", ["rows", "ragged k"])
 @pytest.mark.parametrize("device", REAL_DEVICES)
 def test_what_lies_past_the_last_offset_reaches_nothing(name, device):
     case = MAIN[name]
-    inputs, clean = case.inputs(torch.bfloat16, device, whole=True), case.inputs(whole=True)
+    inputs, clean = case.inputs(torch.bfloat16, device, integers=True), case.inputs(integers=True)
     with torch.no_grad():
         for past_the_end in [inputs[0][5:]] if name == "rows" else [inputs[0][:, 5:], inputs[1][5:]]:
             past_the_end.fill_(torch.nan)
