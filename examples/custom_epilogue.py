@@ -1,4 +1,4 @@
-"""Your own function in a product's kernel: a language model's logits, soft-capped, tempered and masked."""
+"""A custom epilogue fused into a GEMM: a language model's logits with a soft cap, a temperature and a mask."""
 
 import math
 
@@ -9,7 +9,7 @@ from estoc.epilogue import Value, tanh, where
 
 
 def sampling_logits(x: Value, cap: Value, temperature: Value, allowed: Value) -> Value:
-    """It is traced once, and then runs on each f32 sum before that is stored."""
+    """estoc traces this function, and the kernel applies it to each f32 accumulator before the store."""
     return where(allowed, cap * tanh(x / cap) / temperature, -math.inf)
 
 
@@ -18,7 +18,7 @@ def main() -> None:
     states = torch.randn(16, 256, device=device, dtype=torch.bfloat16)
     embeddings = torch.randn(8000, 256, device=device, dtype=torch.bfloat16)
     temperature = 0.5 + torch.rand(16, 1, device=device)  # one for each request
-    allowed = torch.rand(8000, device=device) < 0.9  # one for each word
+    allowed = torch.rand(8000, device=device) < 0.9  # one for each vocabulary entry
 
     inputs = {"cap": 30.0, "temperature": temperature, "allowed": allowed}
     logits = estoc.matmul(states, embeddings.T, epilogue=sampling_logits, inputs=inputs, out_dtype=torch.float32)

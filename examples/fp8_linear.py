@@ -9,7 +9,7 @@ FP8 = torch.float8_e4m3fn
 
 
 def quantized(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows in FP8, and a column of the scales that bring them back."""
+    """The rows in FP8, and a column of their dequantization scales."""
     scales = rows.abs().amax(-1, keepdim=True).float().clamp(min=1e-12) / torch.finfo(FP8).max
     return (rows / scales).to(FP8), scales
 
@@ -22,7 +22,7 @@ class Fp8Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         tokens, scales = quantized(x)
-        # Both scales and the bias are applied to the f32 sums, in the product's kernel.
+        # The GEMM's epilogue applies both scales and the bias to the f32 accumulators.
         return estoc.matmul(
             tokens, self.weight.T, scale_a=scales, scale_b=self.scales.T, bias=self.bias, out_dtype=x.dtype
         )
@@ -35,7 +35,7 @@ def main() -> None:
     exact = layer(x.float())
     error = ((Fp8Linear(layer)(x) - exact).norm() / exact.norm()).item()
     print(f"On {device}, FP8 is within {error:.1%} of f32.")
-    assert error < 0.05  # e4m3 keeps four bits
+    assert error < 0.05  # e4m3 has four significant bits
 
 
 if __name__ == "__main__":

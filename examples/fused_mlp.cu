@@ -21,21 +21,21 @@ using Instruction = estoc::BestInstruction<f16>;
 using FirstLayer = estoc::WarpMma<Instruction, warp_rows, hidden>;
 using SecondLayer = estoc::WarpMma<Instruction, warp_rows, outputs>;
 
-// A tile holds rows of a left operand, or columns of a right one, each `depth` long.
-template <int count, int depth> using Tile = estoc::SharedTile<f16, count, arch::Major::k, depth>;
+// A K-major tile in shared memory: `count` rows of A, or columns of B, each with K = `k`.
+template <int count, int k> using Tile = estoc::SharedTile<f16, count, arch::Major::k, k>;
 using XTile = Tile<block_rows, inputs>;
 using W1Tile = Tile<hidden, inputs>;
 using HiddenTile = Tile<block_rows, hidden>;
 using W2Tile = Tile<outputs, hidden>;
 
-// The block copies 16 bytes a thread at a time. Lines past `valid_lines` become zeros.
-template <class Tile> __device__ void copy_lines(const Tile& to, const f16* from, estoc::i64 valid_lines) {
-  struct alignas(16) Piece {
+// Each thread copies 16-byte vectors. Rows past `valid_rows` are filled with zeros.
+template <class Tile> __device__ void load_tile(const Tile& to, const f16* from, estoc::i64 valid_rows) {
+  struct alignas(16) Vector {
     f16 values[8];
   };
   for (int i = 8 * threadIdx.x; i < Tile::extent * Tile::depth; i += 8 * blockDim.x) {
-    const int line = i / Tile::depth, k = i % Tile::depth;
-    arch::store_shared(to.address(line, k), line < valid_lines ? *reinterpret_cast<const Piece*>(from + i) : Piece{});
+    const int row = i / Tile::depth, k = i % Tile::depth;
+    arch::store_shared(to.address(row, k), row < valid_rows ? *reinterpret_cast<const Vector*>(from + i) : Vector{});
   }
 }
 
@@ -48,9 +48,9 @@ __global__ void mlp(Matrix<f16, Layout::row_major> x, Matrix<f16, Layout::column
   const HiddenTile hidden_tile{w2_tile.base + W2Tile::bytes};
 
   const int block_row = blockIdx.x * block_rows, warp_row = arch::warp_index() * warp_rows;
-  copy_lines(x_tile, &x[{0, block_row, 0}], x.rows - block_row);
-  copy_lines(w1_tile, w1.data, hidden);
-  copy_lines(w2_tile, w2.data, outputs);
+  load_tile(x_tile, &x[{0, block_row, 0}], x.rows - block_row);
+  load_tile(w1_tile, w1.data, hidden);
+  load_tile(w2_tile, w2.data, outputs);
   __syncthreads();
 
   FirstLayer::Sums activations{};

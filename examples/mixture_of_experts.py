@@ -1,4 +1,4 @@
-"""A mixture-of-experts layer in two grouped products. It trains, and it never waits for the GPU."""
+"""A mixture-of-experts layer as two grouped GEMMs, with gradients and without host synchronization."""
 
 import torch
 from torch import Tensor, nn
@@ -16,28 +16,28 @@ class MixtureOfExperts(nn.Module):
         self.down = nn.Parameter(torch.randn(experts, hidden, width) / hidden**0.5)
 
     def route(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """For each token, its experts' shares and their numbers."""
+        """For each token, the routing weights and the indices of its experts."""
         scores, chosen = self.router(tokens).topk(self.experts_per_token)
         return scores.softmax(-1), chosen
 
     def forward(self, tokens: Tensor) -> Tensor:
-        shares, chosen = self.route(tokens)
+        weights, chosen = self.route(tokens)
         sorted_experts, order = chosen.flatten().sort()
         experts = torch.arange(len(self.down), device=tokens.device)
         ends = torch.searchsorted(sorted_experts, experts, right=True, out_int32=True)
 
         rows = tokens[order // self.experts_per_token]
         hidden = estoc.torch.grouped_matmul(rows, self.gate_and_up, ends, activation="swiglu")
-        answers = estoc.torch.grouped_matmul(hidden, self.down, ends)
-        return (answers[order.argsort()].unflatten(0, shares.shape) * shares[..., None]).sum(1)
+        outputs = estoc.torch.grouped_matmul(hidden, self.down, ends)
+        return (outputs[order.argsort()].unflatten(0, weights.shape) * weights[..., None]).sum(1)
 
 
 def with_every_expert(layer: MixtureOfExperts, tokens: Tensor) -> Tensor:
     """The same in plain PyTorch."""
-    shares, chosen = layer.route(tokens)
+    weights, chosen = layer.route(tokens)
     gate, up = (tokens @ layer.gate_and_up).chunk(2, -1)
-    answers = (functional.silu(gate) * up) @ layer.down
-    return (answers[chosen, torch.arange(len(tokens), device=tokens.device)[:, None]] * shares[..., None]).sum(1)
+    outputs = (functional.silu(gate) * up) @ layer.down
+    return (outputs[chosen, torch.arange(len(tokens), device=tokens.device)[:, None]] * weights[..., None]).sum(1)
 
 
 def main() -> None:

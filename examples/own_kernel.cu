@@ -1,5 +1,5 @@
-// A kernel of one's own from the building blocks: the Gram matrix X * X^T of 64 long rows, by TMA and wgmma.
-// The same source runs on Hopper and on the emulator. Take out a wait or a release and see what the emulator says.
+// A kernel of your own from the building blocks: the Gram matrix X * X^T of 64 long rows, with TMA and wgmma.
+// The same source runs on Hopper and on the emulator. Remove a wait or a release, and the emulator reports the bug.
 #include <iostream>
 
 #include <estoc/arch/launch.hpp>
@@ -16,7 +16,7 @@ using Tile = estoc::SharedTile<f16, rows>;
 using Pipeline = estoc::Pipeline<stages>;
 
 // Warps 0 to 3 multiply, and one thread of warp 4 loads.
-__global__ void __launch_bounds__(160, 1) gram(const __grid_constant__ arch::TensorMap x, int steps, float* result) {
+__global__ void __launch_bounds__(160, 1) gram(const __grid_constant__ arch::TensorMap x, int k_tiles, float* result) {
   const arch::SharedAddress shared = arch::shared_address(arch::shared_memory());
   Pipeline pipeline(shared + stages * Tile::bytes);
   const auto tile = [&] { return Tile{shared + pipeline.stage() * Tile::bytes}; };
@@ -26,30 +26,30 @@ __global__ void __launch_bounds__(160, 1) gram(const __grid_constant__ arch::Ten
 
   if (warp == 4) {
     if (!arch::elect_one()) return;
-    for (int step = 0; step < steps; ++step, pipeline.advance())
-      arch::tma_load(tile().base, x, {step * Tile::depth, 0}, pipeline.acquire(Tile::bytes));
+    for (int k_tile = 0; k_tile < k_tiles; ++k_tile, pipeline.advance())
+      arch::tma_load(tile().base, x, {k_tile * Tile::depth, 0}, pipeline.acquire(Tile::bytes));
     return;
   }
 
-  float sums[rows / 2] = {};
-  for (int step = 0; step < steps; ++step, pipeline.advance()) {
+  float accumulators[rows / 2] = {};
+  for (int k_tile = 0; k_tile < k_tiles; ++k_tile, pipeline.advance()) {
     pipeline.wait();
     arch::wgmma_fence();
     for (int k = 0; k < Tile::depth; k += 16)
-      arch::wgmma<f16>(sums, tile().descriptor(0, k), tile().descriptor(0, k), true);
+      arch::wgmma<f16>(accumulators, tile().descriptor(0, k), tile().descriptor(0, k), true);
     arch::wgmma_commit();
     arch::wgmma_wait<0>();
     pipeline.release(pipeline.stage());
   }
-  arch::wgmma_pin(sums);
+  arch::wgmma_pin(accumulators);
   for (int i = 0; i < rows / 2; ++i)
-    result[(16 * warp + lane / 4 + i / 2 % 2 * 8) * rows + i / 4 * 8 + lane % 4 * 2 + i % 2] = sums[i];
+    result[(16 * warp + lane / 4 + i / 2 % 2 * 8) * rows + i / 4 * 8 + lane % 4 * 2 + i % 2] = accumulators[i];
 }
 
 }  // namespace
 
 int main() try {
-  constexpr int length = 1000;  // TMA fills the rest of the last step with zeros
+  constexpr int length = 1000;  // TMA fills the rest of the last K tile with zeros
   std::vector<f16> x(std::size_t{rows} * length);
   for (std::size_t i = 0; i < x.size(); ++i) x[i] = f16(float(i * i % 7) - 2);
   const estoc::DeviceBuffer device_x(x);

@@ -1,4 +1,4 @@
-"""Trains a small network under autocast, after one line has moved it to estoc."""
+"""Trains a small network under autocast, with its products and convolutions running on estoc."""
 
 import copy
 

@@ -1,4 +1,4 @@
-// No bytes but those that were stored come out of a cache entry.
+// A cache entry yields exactly the binary that was stored, or nothing.
 #include "jit/cache_entry.hpp"
 
 #include <cstdlib>
@@ -10,12 +10,12 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   if (const auto binary = binary_in(bytes, key); binary && entry_of(key, *binary) != bytes) std::abort();
   if (size < 2) return 0;
 
-  // A checksum is hard to guess, so the input also serves as a binary, and as the damage to its entry.
+  // The fuzzer rarely guesses a checksum, so the input is also stored as a binary, and its entry is then corrupted.
   std::string entry = entry_of(key, bytes);
   if (binary_in(entry, key) != bytes) std::abort();
-  const std::size_t place = estoc::u8(data[0]) * entry.size() / 256;
-  if (binary_in(std::string_view(entry).substr(0, place), key)) std::abort();
-  entry[place] = char(entry[place] ^ data[1]);
+  const std::size_t offset = estoc::u8(data[0]) * entry.size() / 256;
+  if (binary_in(std::string_view(entry).substr(0, offset), key)) std::abort();
+  entry[offset] = char(entry[offset] ^ data[1]);
   if (data[1] != 0 && binary_in(entry, key)) std::abort();
   return 0;
 }

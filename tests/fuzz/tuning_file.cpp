@@ -1,4 +1,5 @@
-// Any text is refused, or is a table whose winners the planner takes or refuses, and that survives a new winner.
+// Any text is refused, or parses as a tuning file. The planner then takes or refuses each of its configs, and storing a
+// new config loses none of them.
 #include <cstdlib>
 
 #include "plan/planner.hpp"

@@ -1,4 +1,4 @@
-"""Any bytes are refused with the file's name, or are a table of cases that have sizes."""
+"""Any bytes are refused with an error that names the file, or parse as cases with positive sizes."""
 
 import sys
 import tempfile

@@ -53,7 +53,7 @@ def table(tmp_path):
 
 @pytest.fixture
 def untimed(monkeypatch):
-    """Each contender runs once, and is said to take a microsecond."""
+    """Runs estoc and each peer once, and reports one microsecond for each."""
     monkeypatch.setattr(host_harness, "_timer", lambda call, settle_s=0: lambda: (call(), 1.0)[1])
     monkeypatch.setattr(host_harness.HostHarness, "_ceilings", (1e5, 1e4))
     monkeypatch.setattr(harness, "median_times", partial(harness.median_times, rounds=1, pause_s=0))
@@ -101,7 +101,7 @@ def test_check_passes_a_right_result_and_no_other(pass_, kind):
     assert calls.explain(case, operands, device="cpu").device == "cpu"
 
 
-def test_floor_counts_only_pixels_that_are_read():
+def test_roofline_counts_only_pixels_that_are_read():
     x, w, y = 2 * 9 * 8 * 4, 6 * 4, 2 * 5 * 4 * 6
     read = 2 * 5 * 4 * 4
     for pass_, elements in {"fprop": read + w + y, "dgrad": x + w + y, "wgrad": read + w + y}.items():
@@ -121,7 +121,7 @@ def test_workload_table():
 
 
 @pytest.mark.parametrize("with_torch", [True, False])
-def test_results_are_a_table_again(with_torch, untimed, table, tmp_path, capsys, monkeypatch, request):
+def test_results_can_be_read_as_a_workload_table(with_torch, untimed, table, tmp_path, capsys, monkeypatch, request):
     if with_torch:
         request.getfixturevalue("torch")
     else:
@@ -136,7 +136,7 @@ def test_results_are_a_table_again(with_torch, untimed, table, tmp_path, capsys,
     assert read_table(result) == read_table(table) + read_table(products)
 
 
-def test_wrong_pass_is_reported(untimed, table, monkeypatch, capsys):
+def test_a_wrong_result_of_a_pass_is_reported(untimed, table, monkeypatch, capsys):
     monkeypatch.setattr(estoc, "conv2d_dgrad", lambda **arguments: None)
     assert main(["bench", str(table), "--suite", "net_dgrad", "--device", "cpu"]) == 1
     assert capsys.readouterr().out.count("WRONG") == 1
@@ -165,10 +165,10 @@ def test_bad_input(text, message, table, capsys):
 
 
 def test_sweep_has_a_row_for_each_chosen_config(torch, table, tmp_path, monkeypatch):
-    """The CPU stands in for the card, and stages for the planner's candidates."""
+    """The CPU stands in for the GPU, and configs that differ in `stages` for the planner's candidates."""
     from estoc._cli.benchmark import harness, torch_harness
 
-    class CpuRig(torch_harness.TorchHarness):
+    class CpuHarness(torch_harness.TorchHarness):
         def __init__(self, device):
             self.device, self.title, self._torch_compile = "cpu", "cpu", False
 
@@ -185,7 +185,7 @@ def test_sweep_has_a_row_for_each_chosen_config(torch, table, tmp_path, monkeypa
         lambda *call, device: dataclasses.replace(explain(*call), candidates=candidates),
     )
     monkeypatch.setattr(harness, "multiply", lambda case, operands, config: multiply(case, operands, device="cpu"))
-    monkeypatch.setattr(torch_harness, "TorchHarness", CpuRig)
+    monkeypatch.setattr(torch_harness, "TorchHarness", CpuHarness)
     monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
     table.write_text(HEADER + "net,small,2,9,8,4,8,3,3,1,2,1,,f32\nnet,other,1,1,1,1,1,1,1,0,1,1,,f32\n")
     flags = ["--suite", "net", "--name", "sm*", "--best", "2", "--quick", "--csv", str(tmp_path / "sweep.csv")]

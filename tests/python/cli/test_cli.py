@@ -128,11 +128,11 @@ def test_fused_peers_compute_the_same_function(torch, case):
         assert reference.resembles(torch_harness.fresh_result(case, form, operands)), name
 
 
-def test_traced_row_races_the_built_in_form():
+def test_a_traced_epilogue_is_timed_against_the_built_in_one():
     assert list(HostHarness("cpu").timers(case_of("bf16", epilogue="traced_bias_relu"))) == ["estoc", calls.BUILT_IN]
 
 
-def test_floor_counts_only_groups_with_rows():
+def test_roofline_counts_only_groups_with_rows():
     assert case_of("bf16", m=1, groups=64).bytes == case_of("bf16", m=1).bytes
 
 
@@ -164,7 +164,9 @@ def test_on_the_gpu(with_torch, kind, tmp_path, monkeypatch, request):
         request.getfixturevalue("torch")
     else:
         monkeypatch.setattr(bench, "_has_torch_for_cuda", lambda: False)
-    size = ["--k", "1008"] if kind == "s8" else ["--k", "1001", "--batch", "2"]  # the peer of s8 takes no other
+    size = (
+        ["--k", "1008"] if kind == "s8" else ["--k", "1001", "--batch", "2"]
+    )  # the s8 peer needs an aligned K and no batch
     assert (
         main(["bench", "--m", "304", "--n", "200", *size, "--input", kind, "--csv", str(tmp_path / "result.csv")]) == 0
     )

@@ -57,7 +57,7 @@ def test_afterwards_a_call_finds_every_kernel_in_the_cache(capsys):
 
 
 @pytest.mark.parametrize("card", ["h100-sxm", "a100-80gb-sxm"])
-def test_the_foreseen_sources_are_those_of_real_calls(card):
+def test_the_sources_compiled_ahead_of_time_are_those_of_real_calls(card):
     cases = [
         *(Case(m=48, n=256, k=512, input="e4m3" if "scale" in name else "bf16", epilogue=name) for name in EPILOGUES),
         *(Case(m=33, n=35, k=37, batch=3, layout=layout, input="tf32x3", output="f32") for layout in ("rr", "cc")),
@@ -65,8 +65,8 @@ def test_the_foreseen_sources_are_those_of_real_calls(card):
         *(dataclasses.replace(STEM, pass_=name) for name in ("fprop", "dgrad", "wgrad")),
     ]
     for case in cases:
-        foreseen = kernels_for([problem_of(case)], [described_gpu(card, MODELS[card])])
-        assert set(kernels_of_real_call(case, MODELS[card].capability)) <= set(foreseen), case
+        ahead_of_time = kernels_for([problem_of(case)], [described_gpu(card, MODELS[card])])
+        assert set(kernels_of_real_call(case, MODELS[card].capability)) <= set(ahead_of_time), case
 
 
 def test_groups_of_rows_get_the_kernel_that_clears_a_new_result(capsys):
@@ -95,7 +95,7 @@ def test_max_batch_covers_every_count_of_images(capsys, tmp_path):
     assert listed(capsys, *flags) < needed <= listed(capsys, *flags, "--max-batch", 64)
 
 
-def test_an_arch_covers_its_cards(capsys):
+def test_an_arch_covers_its_gpu_models(capsys):
     layer = ["--m", 1, "--n", 6144, "--k", 4096, "--max-m", 300]
     pcie, sxm = (listed(capsys, *layer, "--card", card) for card in ("h100-pcie", "h100-sxm"))
     assert pcie != sxm
@@ -103,11 +103,11 @@ def test_an_arch_covers_its_cards(capsys):
     assert pcie == listed(capsys, *layer, "--arch", "sm90", "--multiprocessors", 114, "--bandwidth", 2039)
 
 
-def test_a_stored_winner_is_compiled_beside_the_default(capsys):
+def test_a_tuned_config_is_compiled_beside_the_default(capsys):
     case, flags = Case(m=256, n=256, k=256), ["--m", 256, "--n", 256, "--k", 256, "--card", "h100-sxm"]
     default = names(kernels_of_real_call(case))
-    winner = estoc.Config(schedule="multistage", split_k=2, reduction="serial")
-    _core.store_winner("emulator:sm90", problem_of(case), winner._fields, "")
+    tuned_config = estoc.Config(schedule="multistage", split_k=2, reduction="serial")
+    _core.store_winner("emulator:sm90", problem_of(case), tuned_config._fields, "")
     tuned = names(kernels_of_real_call(case))
     assert "estoc_clear" in tuned - default
     assert default | tuned <= listed(capsys, *flags)
@@ -117,12 +117,12 @@ TINY = ["--m", "8", "--n", "8", "--k", "8"]
 
 
 @pytest.mark.parametrize("arch", ["sm87", "sm103", "sm110", "sm121"])
-def test_archs_beside_the_common_ones(arch, capsys):
+def test_less_common_archs(arch, capsys):
     assert main(["compile", *TINY, "--arch", arch, "--jobs", "1"]) == 0
     assert f"] {arch} estoc_" in capsys.readouterr().out
 
 
-def test_cards_that_nvrtc_does_not_know(tuning_file, capsys):
+def test_gpus_that_nvrtc_does_not_know(tuning_file, capsys):
     def compiled_for(arch):
         figures = ["--multiprocessors", "100", "--bandwidth", "2000", "--shared-kib", "99"]
         assert main(["compile", *TINY, "--arch", arch, *figures, "--jobs", "1"]) == 0
@@ -188,7 +188,7 @@ for m in range(1, 41):
 def test_real_calls_compile_nothing(by_arch):
     name, capability = _core.gpu_identity(0)
     if by_arch and not re.search("[AH]100|H200", name):
-        pytest.skip(f"{name} may not be among the listed cards")
+        pytest.skip(f"{name} may not be among the known GPU models")
     flags = ["--arch", f"sm{capability}"] if by_arch else []
     layer = ["--m", "1", "--n", "256", "--k", "4099", "--input", "f16", "--output", "f32", "--max-m", "40"]
     assert main(["compile", *layer, *flags]) == 0

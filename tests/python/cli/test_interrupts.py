@@ -12,7 +12,7 @@ import pytest
 from estoc import _core
 from estoc._cli.workloads.tables import read_table
 
-# Says when each case starts. Every timer gives less than the one before, so that tuning always finds a winner.
+# Prints when each case starts. Each timer reports less than the last, so that tuning always stores a config.
 COMMAND = """
 import itertools, signal, sys
 from estoc._cli.benchmark import host_harness
@@ -28,7 +28,7 @@ sys.exit(main())
 
 @contextmanager
 def interrupted(arguments, at):
-    """Yields the process once it has printed that and been sent the signal."""
+    """Yields the process after it has printed `at` and has been sent SIGINT."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(
         [sys.executable, "-c", COMMAND, *arguments.split()], start_new_session=True, **pipes
@@ -53,7 +53,7 @@ def test_bench_shows_and_saves_its_rows(tmp_path):
     assert f"Stopped after {len(saved)} of 999 cases." in shown
 
 
-def test_tune_keeps_its_winners(tuning_file):
+def test_tune_keeps_its_tuned_configs(tuning_file):
     flags = "--m 60:159 --n 8 --k 8 --device emulator:sm80 --best 2 --within 99"
     with interrupted(f"tune {flags}", at="[1/100]") as child:
         child.stdout.read()
@@ -84,13 +84,13 @@ TINY_BENCH = "bench --device cpu --m 8 --n 8 --k 8"
 
 @pytest.mark.parametrize("unbuffered", ["", "1"])
 @pytest.mark.parametrize("arguments", ["info", TINY_BENCH])
-def test_a_reader_that_leaves_early_causes_no_complaint(arguments, unbuffered, monkeypatch):
+def test_a_closed_pipe_prints_no_error(arguments, unbuffered, monkeypatch):
     monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
     done = run_into_closed_pipe(*arguments.split())
     assert (done.returncode, done.stderr) == (141, b"")
 
 
-def test_a_reader_that_leaves_early_costs_no_file(tmp_path):
+def test_a_closed_pipe_still_leaves_the_output_files(tmp_path):
     pytest.importorskip("matplotlib", reason="matplotlib is not installed")
     rows, plot = tmp_path / "rows.csv", tmp_path / "ratios.png"
     assert run_into_closed_pipe(*TINY_BENCH.split(), "--csv", rows, "--plot", plot).returncode == 141

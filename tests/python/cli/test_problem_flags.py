@@ -79,7 +79,7 @@ def test_convolution(capsys):
         f"{CONV} --pad_h=0 --stride_w=2 --dilation_h=2 --Activation=f16:nhwc --Output=f32:nhwc",
     ],
 )
-def test_they_run_and_are_saved(flags, tmp_path, monkeypatch):
+def test_problems_run_and_are_saved(flags, tmp_path, monkeypatch):
     monkeypatch.setattr(harness, "median_times", lambda timers: dict.fromkeys(timers, 1.0))
     monkeypatch.setattr(HostHarness, "floor_us", lambda harness, case: None)
     assert main(["bench", *flags.split(), "--device", "cpu", f"--output={tmp_path / 'report.csv'}"]) == 0
@@ -140,7 +140,7 @@ def test_what_a_kernels_name_says(flags, variant, result, capsys):
 
 @pytest.mark.parametrize("dropped", ["alpha", "beta"])
 @pytest.mark.parametrize("sizes", [GEMM, CONV])
-def test_a_factor_is_checked(sizes, dropped):
+def test_the_check_covers_alpha_and_beta(sizes, dropped):
     case, *_ = chosen(f"{sizes} --input=f32 --alpha=1.25 --beta=0.5")[0]
     bench = HostHarness("cpu")
     prepared = bench.prepare(case)
@@ -148,7 +148,7 @@ def test_a_factor_is_checked(sizes, dropped):
     assert not prepared.is_right(bench.product(case, **{dropped: 1}))
 
 
-def test_an_output_with_no_ending_is_a_file_for_the_profiler(tmp_path, monkeypatch):
+def test_an_output_without_an_extension_gets_csv(tmp_path, monkeypatch):
     monkeypatch.setattr(harness, "median_times", lambda timers: dict.fromkeys(timers, 1.0))
     monkeypatch.setattr(HostHarness, "floor_us", lambda harness, case: None)
     (tmp_path / "list.csv").write_text("KernelName,m,n,k,A,B\ncutlass_simt_sgemm,8,16,24,f32:row,f32:row\n")

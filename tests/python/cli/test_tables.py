@@ -32,7 +32,7 @@ def read(tmp_path):
     return cases_in
 
 
-FORMS = {
+FORMATS = {
     "utf8_mark": TEXT.encode("utf-8-sig"),
     "excel_unicode_text": TEXT.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "big_endian": ("\ufeff" + TEXT).encode("utf-16-be"),
@@ -54,9 +54,9 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_forms(form, read, capsys):
-    assert read(FORMS[form]) == CASES
+@pytest.mark.parametrize("name", FORMATS)
+def test_file_formats(name, read, capsys):
+    assert read(FORMATS[name]) == CASES
     assert capsys.readouterr().err == ""
 
 
@@ -68,7 +68,7 @@ def test_forms(form, read, capsys):
         (HEADER.replace("\n", ",layot\n") + FIRST + SECOND.replace("\n", ",rr\n"), "not used: 'layot'"),
     ],
 )
-def test_what_is_passed_over_is_noted(text, remark, read, capsys):
+def test_ignored_lines_and_columns_are_noted(text, remark, read, capsys):
     assert read(text) == CASES
     assert remark in capsys.readouterr().err
 
@@ -164,7 +164,7 @@ def test_results_stay_text_and_read_back(tmp_path):
 
 
 @given(st.text("='\";\t\n -1ea"))
-def test_a_guard_comes_off_again(name):
+def test_the_spreadsheet_escape_round_trips(name):
     assert unguarded(guarded(name)) == name
 
 

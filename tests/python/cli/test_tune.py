@@ -1,4 +1,4 @@
-"""`estoc tune`. The emulator's own times mean nothing, so where the winner matters a test supplies the clock."""
+"""`estoc tune`. The emulator's times mean nothing, so tests that depend on the ranking supply a fake timer."""
 
 import csv
 import itertools
@@ -26,7 +26,7 @@ TWO_BEST = ["--device", DEVICE, "--best", "2", "--within", "99"]
 
 @pytest.fixture
 def table(tmp_path, request, monkeypatch):
-    """Two rows. Their cache is new but for the kernels, which are slow to compile."""
+    """A table of two rows, and a fresh cache folder that shares only the kernels, which are slow to compile."""
     kernels = Path(_core.cache_directory(), "kernels-v1")
     if kernels.is_dir():
         request.getfixturevalue("tuning_file").with_name(kernels.name).symlink_to(kernels)
@@ -38,7 +38,7 @@ def table(tmp_path, request, monkeypatch):
 
 @pytest.fixture
 def runner_up(monkeypatch):
-    """The planner's second choice, which this makes twice as fast as any other."""
+    """The planner's second choice. The fake timer makes it twice as fast as any other."""
     config = list(predictions_for(CASE, DEVICE, 2, 99))[1]
     timer = lambda harness, call, operands: lambda: 5.0 if call.keywords.get("config") == config else 10.0  # noqa: E731
     monkeypatch.setattr(HostHarness, "_estoc_timer", timer)
@@ -50,7 +50,7 @@ def planned(case, device=DEVICE):
         return calls.explain(case, meta_operands(case), device=device)
 
 
-def test_later_calls_use_the_winner_and_bench_only_if_told(table, runner_up, tmp_path, monkeypatch, capfd):
+def test_later_calls_use_the_tuned_config_and_bench_only_if_told(table, runner_up, tmp_path, monkeypatch, capfd):
     assert main(["tune", table, *TWO_BEST]) == 0
     assert f"[1/2] first, of 2 candidates: stored {runner_up}, 5.0 us, against 10.0 us" in capfd.readouterr().out
     assert planned(CASE).config == runner_up
@@ -66,7 +66,7 @@ def test_later_calls_use_the_winner_and_bench_only_if_told(table, runner_up, tmp
         assert (f"{_core.count_winners()[0]} stored winners" in row["machine"]) == bool(flags)
 
 
-def test_a_default_that_wins_takes_an_old_winner_out(table, runner_up, monkeypatch):
+def test_a_fastest_default_removes_the_old_tuned_config(table, runner_up, monkeypatch):
     _core.store_winner(DEVICE, problem_of(CASE), runner_up._fields, "")
     monkeypatch.setattr(HostHarness, "_estoc_timer", lambda harness, call, operands: lambda: 10.0)
     assert planned(CASE).tuned
@@ -94,7 +94,7 @@ def test_ctrl_c_keeps_the_finished_rows(table, runner_up, monkeypatch):
 
 
 @pytest.mark.parametrize(("later_us", "wins"), [(11.0, False), (9.9, False), (9.0, True)])
-def test_a_lucky_first_race_is_not_enough(later_us, wins, monkeypatch):
+def test_a_lucky_first_timing_is_not_enough(later_us, wins, monkeypatch):
     monkeypatch.setattr("estoc._cli.benchmark.harness.time.sleep", lambda seconds: None)
     default, lucky = estoc.Config(stages=2), estoc.Config(stages=3)
     times = itertools.chain([5.0] * 3, itertools.repeat(later_us))
@@ -125,7 +125,7 @@ def test_a_cache_that_cannot_be_made_is_refused_before_any_timing(table, monkeyp
 
 @pytest.mark.parametrize("with_torch", [pytest.param(choice, marks=needs_gpu) for choice in (True, False)])
 def test_on_the_gpu(with_torch, table, monkeypatch, request):
-    """Whichever is faster by any margin wins here, the default too, so that there is a winner to store."""
+    """With no minimum gain, the fastest config is always stored, even if it is the default."""
     if with_torch:
         request.getfixturevalue("torch")
     else:

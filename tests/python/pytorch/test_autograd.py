@@ -80,7 +80,7 @@ def test_second_derivatives(case, random):
 
 
 @every_case
-def test_recording_changes_no_bit(case, random):
+def test_recording_for_autograd_changes_no_bit(case, random):
     tensors = tensors_of(case, random, torch.float32)
     with torch.no_grad():
         plain = case.call(*tensors)
@@ -139,7 +139,7 @@ def test_dynamic_shapes_need_one_graph(random):
         assert_same_gradients(compiled, lambda x, w, scale: torch.nn.functional.gelu(x @ w.T * scale), tensors)
 
 
-def test_a_compiled_epilogue_follows_what_it_reads(random):
+def test_a_compiled_epilogue_sees_changes_to_captured_values(random):
     settings, a, b = SimpleNamespace(t=1.0), normal(random, (2, 8)), normal(random, (8, 2))
     compiled = torch.compile(
         lambda a, b: estoc.matmul(a, b, epilogue=lambda x: x / settings.t), fullgraph=True, backend="aot_eager"
@@ -294,7 +294,7 @@ def test_other_frameworks_arrays_join_a_recorded_call(random):
     )
 
 
-def test_plans_record_too(random):
+def test_plans_support_autograd(random):
     plans = [
         kind(element=torch.float64, layout=estoc.LayoutType.RowMajor) for kind in (estoc.op.Gemm, estoc.op.GroupedGemm)
     ]
@@ -311,7 +311,7 @@ def test_plans_record_too(random):
     assert_same_gradients(call, lambda a, b: 3 * a @ b, [tensor.requires_grad_() for tensor in tensors])
 
 
-def test_a_reused_out_lets_go_of_earlier_calls(random):
+def test_a_reused_out_releases_the_graph_of_earlier_calls(random):
     weight, out, x = normal(random, (7, 6)).requires_grad_(), normal(random, (5, 6)), normal(random, (5, 7))
     estoc.matmul(x, weight, out=out)
     first, x = weakref.ref(x), normal(random, (5, 7))

@@ -32,7 +32,7 @@ def _seeded_and_disabled_afterwards():
 
 @pytest.fixture(params=["emulator:sm90", CUDA])
 def gpu_like(request, monkeypatch):
-    """The kind of the tensors that run there."""
+    """The PyTorch device type whose tensors run on the emulator or the GPU."""
     if request.param == "cuda":
         return "cuda"
     monkeypatch.setenv("ESTOC_DEVICE", request.param)

@@ -44,21 +44,21 @@ def test_integers(kind):
     assert compare(kind, lambda a, b, out: torch._int_mm(a, b, out=out), a, b.T, out[1:]) is None
 
 
-def scale_forms(kind):
-    """Each as the two versions of the operator lay it out."""
+def scale_layouts(kind):
+    """For each kind of scaling: the scales for torch._scaled_mm, those for scaled_mm, and the latter's recipes."""
     blocks = K // 128
     of_a, of_b = scales(kind, blocks, M).T, scales(kind, N // 128, blocks).T
-    forms = {
+    layouts = {
         "tensors": [(scales(kind), scales(kind, 1))] * 2 + [(ScalingType.TensorWise,) * 2],
         "rows": [(scales(kind, M, 1), scales(kind, 1, N))] * 2 + [(ScalingType.RowWise,) * 2],
         "blocks": [(of_a, of_b), (of_a, of_b), (ScalingType.BlockWise1x128, ScalingType.BlockWise128x128)],
         "narrow blocks": [(of_a, (of_b := scales(kind, blocks, N))), (of_a, of_b.T), (ScalingType.BlockWise1x128,) * 2],
     }
-    return forms if kind == "cuda" else {"tensors": forms["tensors"]}
+    return layouts if kind == "cuda" else {"tensors": layouts["tensors"]}
 
 
-def scaled_calls(kind, form, **options):
-    first, second, recipes = form
+def scaled_calls(kind, layout, **options):
+    first, second, recipes = layout
     yield (lambda a, b, x, y, bias: torch._scaled_mm(a, b, x, y, bias, **options)), first
     if kind == "cuda":
         renamed = {name.replace("out_dtype", "output_dtype"): value for name, value in options.items()}
@@ -70,9 +70,9 @@ def scaled_calls(kind, form, **options):
 
 @pytest.mark.parametrize("kind", ["cpu", HOPPER])
 def test_usual_scaled_products_run_on_estoc(kind):
-    for name, form in scale_forms(kind).items():
+    for name, layout in scale_layouts(kind).items():
         bias = None if "blocks" in name else small_integers(N, dtype=BF16, device=kind)
-        for call, given in scaled_calls(kind, form, out_dtype=BF16):
+        for call, given in scaled_calls(kind, layout, out_dtype=BF16):
             assert_on_estoc(kind, call, *fp8_operands(kind), *given, bias, **ONE_ROUNDING)
 
 
@@ -82,16 +82,16 @@ def test_usual_scaled_products_run_on_estoc(kind):
 def test_scaled_products_follow_pytorchs_rules(out_dtype, types, kind):
     a, b = fp8_operands(kind, types)
     biases = [None, *(small_integers(N, dtype=dtype, device=kind) for dtype in (torch.float16, F32))]
-    for form, bias, is_fast in itertools.product(scale_forms(kind).values(), biases, (False, True)):
-        for call, given in scaled_calls(kind, form, out_dtype=out_dtype, use_fast_accum=is_fast):
+    for layout, bias, is_fast in itertools.product(scale_layouts(kind).values(), biases, (False, True)):
+        for call, given in scaled_calls(kind, layout, out_dtype=out_dtype, use_fast_accum=is_fast):
             compare(kind, call, a, b, *given, bias, **ONE_ROUNDING)
 
 
 @pytest.mark.parametrize("kind", [HOPPER])
 def test_wrong_layouts_of_scaled_products(kind):
     a, b = fp8_operands(kind)
-    for form in scale_forms(kind).values():
-        for call, (x, y) in scaled_calls(kind, form, out_dtype=BF16):
+    for layout in scale_layouts(kind).values():
+        for call, (x, y) in scaled_calls(kind, layout, out_dtype=BF16):
             for given in [(a, b.contiguous(), x, y), (a[:, :24], b[:24], x, y), (a, b, x.double(), y), (a, b, y, x)]:
                 compare(kind, call, *given, None, **ONE_ROUNDING)
             compare(kind, call, a, b, x.contiguous(), y.contiguous(), None, **ONE_ROUNDING)
@@ -102,7 +102,7 @@ def test_wrong_layouts_of_scaled_products(kind):
 # The batch dimensions of a and b, and the offsets.
 GROUPS = {
     "rows": (((), (3,)), [16, 16, M]),
-    "depth": (((), ()), [128, 160, K]),
+    "k": (((), ()), [128, 160, K]),
     "columns": (((3,), ()), [32, 128, N]),
     "batch": (((3,), (3,)), None),
 }
@@ -142,7 +142,7 @@ def test_rows_past_the_last_offset_are_zero(columns, kind):
 def test_scaled_grouped_products(split, kind):
     batches, ends = GROUPS[split]
     offsets = ends and torch.tensor(ends, dtype=torch.int32, device=kind)
-    copies = 3 if split == "depth" else 1
+    copies = 3 if split == "k" else 1
     given = (
         *fp8_operands(kind, batches=batches),
         scales(kind, *batches[0], copies * M),

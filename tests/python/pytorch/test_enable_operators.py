@@ -46,7 +46,7 @@ def with_out(function, **options):
 @on_each_kind
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("name", PRODUCTS)
-def test_every_form_of_a_product(name, dtype, kind):
+def test_every_overload_of_a_product(name, dtype, kind):
     (shapes, shape), function = PRODUCTS[name], getattr(torch, name)
     given = tensors(shapes, kind, dtype)
     assert_on_estoc(kind, function, *given)
@@ -68,7 +68,7 @@ def test_gelu_is_that_of_the_device(kind):
 
 @on_a_gpu
 @pytest.mark.parametrize("name", ["mm", "addmm", "bmm", "baddbmm"])
-def test_dtype_forms(name, kind):
+def test_out_dtype_overloads(name, kind):
     (shapes, shape), function = PRODUCTS[name], getattr(torch, name)
     given = tensors([*([shape] if len(shapes) == 3 else []), *shapes[-2:]], kind, torch.bfloat16)
     if len(shapes) == 3:
@@ -219,7 +219,7 @@ def test_random_calls_on_the_emulator(monkeypatch):
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("taps", [1, 3])
 @pytest.mark.parametrize(("channels", "filters"), [(1, 4), (4, 1), (1, 1)])
-def test_memory_formats_that_one_channel_leaves_open(channels, filters, taps, transposed, kind):
+def test_memory_formats_that_are_ambiguous_with_one_channel(channels, filters, taps, transposed, kind):
     shapes = [(2, channels, 6, 6), (*((channels, filters) if transposed else (filters, channels)), taps, taps)]
     shapes.append((2, filters, *[5 + taps if transposed else 7 - taps] * 2))
     options = [filters], [1, 1], [0, 0], [1, 1], transposed, [0, 0], 1, [True] * 3

@@ -1,4 +1,4 @@
-"""PyTorch's tools give the same under `enable`, since the model is untouched."""
+"""PyTorch's tools give the same results under `enable`, since it leaves the model unchanged."""
 
 import copy
 import functools

@@ -1,4 +1,4 @@
-"""Tensors that are more, or less, than strided memory, and PyTorch's tools on a converted model."""
+"""Unusual tensors (freed, zero, sparse, nested, subclassed), and PyTorch's tools on a converted model."""
 
 import copy
 
@@ -112,7 +112,7 @@ def test_an_encoder_with_a_padding_mask_and_a_hook():
 
 
 class Doubling(torch.Tensor):
-    """As a quantized weight does, it knows PyTorch's own function only."""
+    """Like a quantized weight, it overrides only PyTorch's own linear function."""
 
     @classmethod
     def __torch_function__(cls, function, types, arguments=(), options=None):
@@ -137,7 +137,7 @@ class Doubling(torch.Tensor):
         dict.fromkeys(("x", "weight", "bias"), lambda tensor: (9 * tensor).long()),
     ],
 )
-def test_what_a_layer_took_before_convert(changes):
+def test_a_converted_layer_takes_what_the_original_took(changes):
     given = {"x": torch.randn(3, 8), "weight": torch.randn(4, 8), "bias": torch.randn(4)}
     given |= {name: change(given[name]) for name, change in changes.items()}
     x = given.pop("x")
