@@ -27,7 +27,7 @@ install: .venv/.estoc
 	$(PIP) cmake ninja 'scikit-build-core>=0.11' 'nanobind>=3.1,<4'
 	@touch $@
 
-# With the NVRTC that the kernels are measured with.
+# Pins the NVRTC version that the kernels were measured with.
 .venv/.estoc: .venv/.tools $(SOURCES)
 	@echo "Building estoc; the first time takes a minute or two."
 	$(PIP) --no-build-isolation --config-settings=build-dir=build/default '.[cuda]' 'nvidia-cuda-nvrtc==13.0.*'
@@ -46,7 +46,7 @@ dist: .venv/.check-tools
 	$(PIP) pytest pytest-xdist hypothesis $(if $(HAS_GPU),torch expecttest)
 	@touch $@
 
-# In the folder where pip built the library, so that it is built once.
+# Reuses pip's build folder, so that the library is built once.
 test-cpp: install
 	$(BIN)/cmake --preset default --log-level=WARNING -DESTOC_TEST_EVERYWHERE=$(if $(THOROUGH),ON,OFF) \
 	  -DESTOC_CUDA_PROGRAMS=$(if $(THOROUGH)$(HAS_GPU),ON,OFF) -DESTOC_HIP_PROGRAMS=$(if $(THOROUGH),ON,OFF)
@@ -59,7 +59,7 @@ test-python: install .venv/.test-tools
 build/torch-2.11: | .venv/.tools
 	$(PIP) --no-compile --target $@ 'torch==2.11.*'
 
-# What is compiled against PyTorch, or uses its private names, on the oldest release too.
+# The parts that compile against PyTorch or use its private names, on the oldest supported release.
 test-oldest-torch: install .venv/.test-tools build/torch-2.11
 	PYTHONPATH=$(CURDIR)/build/torch-2.11 ESTOC_CACHE_DIR=$(CURDIR)/build/kernel-cache $(BIN)/python -m pytest -q \
 	  -n $(JOBS) --maxprocesses 8 $(addprefix tests/python/pytorch/,test_enable*.py test_convert.py test_distributed.py)
@@ -85,7 +85,7 @@ COUNT ?= 2000
 campaign: install .venv/.test-tools
 	ESTOC_CACHE_DIR=$(CURDIR)/build/kernel-cache $(BIN)/python tests/python/helpers/campaign.py --count $(COUNT) $(FLAGS)
 
-# Each reader of files, for this many seconds. Needs clang-19 and libclang-rt-19-dev.
+# Fuzzes each file parser for this many seconds. Needs clang-19 and libclang-rt-19-dev.
 SECONDS ?= 60
 fuzz: install .venv/.test-tools
 	$(PIP) atheris

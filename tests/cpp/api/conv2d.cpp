@@ -8,7 +8,7 @@
 namespace estoc::test {
 namespace {
 
-// With `fused`, d = relu(2 * scale * sum - c + bias), where c is the same for each index 0. Returns what explain says.
+// With `fused`, d = relu(2 * scale * conv - c + bias), with c broadcast along dimension 0. Returns explain's text.
 template <class T, class D>
 std::string check(const ConvCase& test, ConvPass pass, bool fused, const char* device = "cpu") {
   const auto [first, second, written] = test.arrays_of(pass);
@@ -44,9 +44,10 @@ std::string check(const ConvCase& test, ConvPass pass, bool fused, const char* d
     });
   }
   conv2d(call);
-  const std::string words = explain_conv2d(call).text;
-  EXPECT_TRUE(std::ranges::equal(d.values, expected.values, [](D x, double y) { return double(x) == y; })) << words;
-  return words;
+  const std::string explanation = explain_conv2d(call).text;
+  EXPECT_TRUE(std::ranges::equal(d.values, expected.values, [](D x, double y) { return double(x) == y; }))
+      << explanation;
+  return explanation;
 }
 
 ConvCase random_case(std::mt19937& random) {
@@ -125,7 +126,7 @@ TEST(ConvCall, EachPassOnTheEmulators) {
     for (const ConvPass pass : passes) check<f16, float>(test, pass, pass == ConvPass::fprop, device);
 }
 
-TEST(ConvCall, EmptyResultsAndEmptySums) {
+TEST(ConvCall, EmptyResultsAndEmptyReductions) {
   for (const ConvPass pass : passes)
     for (const i64 taps : {1, 3}) {
       check<float, float>({.x = {0, 3, 4, 4}, .w = {2, 3, taps, taps}}, pass, true);
@@ -136,9 +137,10 @@ TEST(ConvCall, EmptyResultsAndEmptySums) {
 
 TEST(ConvCall, PointwiseBecomesProductsWhereStridesAllow) {
   const auto says = [](Storage storage, ConvPass pass, const char* phrase) {
-    const std::string words =
+    const std::string explanation =
         check<float, float>({.x = {2, 3, 4, 5}, .w = {6, 3, 1, 1}, .storage = storage}, pass, true);
-    return words.find(phrase) != std::string::npos ? testing::AssertionSuccess() : testing::AssertionFailure() << words;
+    return explanation.find(phrase) != std::string::npos ? testing::AssertionSuccess()
+                                                         : testing::AssertionFailure() << explanation;
   };
   EXPECT_TRUE(says(Storage::channels_first, ConvPass::fprop, "as the product 2 x (20 x 6 x 3)"));
   EXPECT_TRUE(says(Storage::channels_last, ConvPass::wgrad, "as the product 1 x (6 x 3 x 40)"));

@@ -126,7 +126,7 @@ TEST(GemmCall, Fp8WithEveryTerm) {
   const Array<bf16> c({3, 21, 45}, 3);
   const Array<float> scale_b({1, 45}, 4);
   const float scale_d = 0.25F;
-  // The batch becomes more rows only in the first case.
+  // Only in the first case can the batch be folded into M.
   for (const auto& [scale_shape, bias_shape] :
        {std::pair<Dims, Dims>{{3, 21, 1}, {45}}, {{21, 1}, {45}}, {{3, 21, 1}, {3, 1, 45}}}) {
     const Array<float> scale_a(scale_shape, 5);
@@ -301,7 +301,7 @@ TEST(GemmCall, List) {
 }
 
 TEST(GemmCall, BadFusionsAndListsWriteNothing) {
-  const Array<float> x({8, 8}, 1), seven({7}, 2), deep({8, 256}, 3), tall({256, 8}, 4), blocks({8, 2}, 5);
+  const Array<float> x({8, 8}, 1), seven({7}, 2), long_k_a({8, 256}, 3), long_k_b({256, 8}, 4), blocks({8, 2}, 5);
   const Array<float> d = poisoned({8, 8}), second = poisoned({8, 8});
   const Array<int> offsets({2}, 6);
   const auto refuses = [](std::initializer_list<GemmCall> calls, std::initializer_list<const char*> phrases) {
@@ -310,7 +310,7 @@ TEST(GemmCall, BadFusionsAndListsWriteNothing) {
   EXPECT_TRUE(refuses({{.a = x, .b = x, .d = d, .bias = seven}}, {"bias has shape (7,)", "(8,)"}));
   EXPECT_TRUE(refuses({{.a = x, .b = x, .d = d, .scale_b = x}}, {"scale_b has shape (8, 8)", "(1, 8)"}));
   EXPECT_TRUE(refuses({{.a = x, .b = x, .d = d, .scale_d = offsets}}, {"scale_d is s32"}));
-  EXPECT_TRUE(refuses({{.a = deep, .b = tall, .d = d, .scale_a = blocks}}, {"block scales need FP8"}));
+  EXPECT_TRUE(refuses({{.a = long_k_a, .b = long_k_b, .d = d, .scale_a = blocks}}, {"block scales need FP8"}));
   EXPECT_TRUE(refuses({{.a = x, .b = x, .d = d, .math = Math::fp8_fast}}, {"for FP8 inputs"}));
   EXPECT_TRUE(
       refuses({{.a = x, .b = x, .d = d, .activation = Activation::swiglu}}, {"must have the result's, (8, 4)"}));
@@ -322,7 +322,7 @@ TEST(GemmCall, BadFusionsAndListsWriteNothing) {
   EXPECT_TRUE(holds(halves, [](i64, i64, i64) { return unwritten_value; }));
   EXPECT_TRUE(refuses({{.a = x, .b = x, .d = d, .bias = row_major(d.values.data(), 1, 8)}}, {"d overlaps bias"}));
   const GemmCall good{.a = x, .b = x, .d = d};
-  EXPECT_TRUE(refuses({good, {.a = deep, .b = x, .d = second}}, {"problem 1: a (8, 256)"}));
+  EXPECT_TRUE(refuses({good, {.a = long_k_a, .b = x, .d = second}}, {"problem 1: a (8, 256)"}));
   EXPECT_TRUE(refuses({good, {.a = x, .b = d, .d = second}}, {"d of problem 0 overlaps b of problem 1"}));
   EXPECT_TRUE(refuses({good, {.a = x, .b = x, .d = second, .config = {.stages = 3}}}, {"config differs"}));
   EXPECT_TRUE(holds(d, [](i64, i64, i64) { return unwritten_value; }));

@@ -60,7 +60,7 @@ TEST(CompatGemv, BetaInPlace) {
       half_t(1.5), half_t(-2), p.a.to_device(), p.a.stride, p.b.to_device(), p.b.stride, p.d.to_device(), p.d.stride);
 }
 
-TEST(CompatGemv, OperandsOfAZeroDoNotCount) {
+TEST(CompatGemv, AZeroFactorLeavesItsOperandsUnread) {
   for (const float alpha : {0.0F, 2.0F}) {
     Problem<GemmShape<1, 2, 1>, float, RowMajor, RowMajor, float, RowMajor> p{{1, 5, 3, 2}, 0};
     p.prepare(alpha, 0);

@@ -78,7 +78,7 @@ TEST(CompatHost, UniformFillTakesTheMaximumFirstAndKeepsBits) {
   EXPECT_TRUE(TensorEquals(tensor.host_view(), copy.host_view()));
 }
 
-TEST(CompatHost, ReferenceSumsInTheComputeTypeAndScales) {
+TEST(CompatHost, ReferenceAccumulatesInTheComputeTypeAndScales) {
   HostTensor<half_t, RowMajor> a({1, 4}, false), b({4, 1}, false), c({1, 1}, false);
   TensorFill(a.host_view(), half_t(1));
   TensorFill(b.host_view(), half_t(1));

@@ -15,11 +15,11 @@ template <class Gemm> void call() { Gemm()(typename Gemm::Arguments()); }
 
 template <class Mma> void multiply() {
   typename Mma::FragmentA a;
-  typename Mma::FragmentC sums;
-  sums.clear();
+  typename Mma::FragmentC accumulators;
+  accumulators.clear();
   (++typename Mma::IteratorA({}, 0)).load(a);
-  Mma()(sums, a, typename Mma::FragmentB(), sums);
-  typename Mma::IteratorC({}, 0).store(sums);
+  Mma()(accumulators, a, typename Mma::FragmentB(), accumulators);
+  typename Mma::IteratorC({}, 0).store(accumulators);
 }
 
 template <class AB, class C, class... More>

@@ -1,4 +1,4 @@
-// MmaSimt and DefaultMmaTensorOp: two warps down and two across, adding to a C.
+// MmaSimt and DefaultMmaTensorOp on 2 x 2 warps, accumulating onto a C.
 #include <cutlass/aligned_buffer.h>
 #include <cutlass/gemm/warp/default_mma_tensor_op.h>
 #include <cutlass/gemm/warp/mma_simt.h>
@@ -32,19 +32,19 @@ template <class Mma, class A, class B, class C> __global__ void multiply(A a, B 
   typename Mma::IteratorB from_b({shared_b.data(), b.layout()}, lane);
   from_a.add_tile_offset({tile.row(), 0});
   from_b.add_tile_offset({0, tile.column()});
-  typename Mma::FragmentC sums;
-  typename Mma::IteratorC(c, lane).add_tile_offset(tile).load(sums);
+  typename Mma::FragmentC accumulators;
+  typename Mma::IteratorC(c, lane).add_tile_offset(tile).load(accumulators);
   for (int k = 0; k < Shape::kK; k += Mma::Policy::MmaShape::kK, ++from_a, from_b.add_tile_offset({1, 0})) {
     typename Mma::FragmentA x;
     typename Mma::FragmentB y;
     from_a.load(x);
     from_b.load(y);
-    Mma()(sums, x, y, sums);
+    Mma()(accumulators, x, y, accumulators);
   }
-  typename Mma::IteratorC(d, lane).add_tile_offset(tile).store(sums);
+  typename Mma::IteratorC(d, lane).add_tile_offset(tile).store(accumulators);
 }
 
-// With `near_limit`, positive products are added to a C that leaves room for only some of the sums.
+// With `near_limit`, C is so close to INT_MAX that some of the results overflow.
 template <class Mma, estoc::arch::Combine combine = estoc::arch::Combine::multiply_add>
 void check(bool near_limit = false) {
   using Shape = typename Mma::Shape;

@@ -1,4 +1,4 @@
-// The conformance suite runs on a Hopper card and on the emulator. Both must give, bit for bit, what the host works
+// The conformance suite runs on a Hopper GPU and on the emulator. Both must give, bit for bit, what the host works
 // out from the PTX ISA's description of each instruction. This file: indices, and barriers within a block.
 #include "../helpers/kernel_support.hpp"
 
@@ -57,7 +57,7 @@ TEST(Barrier, BlockOrdersSharedMemory) {
             tabulate(96, [](u32 i) { return (95 - i) * 3; }));
 }
 
-// Warp 0 hands warp 1 four values in turn, while warp 2 takes no part.
+// Warp 0 hands warp 1 four values, one per round, while warp 2 takes no part.
 __global__ void hand_over_by_named_barriers(u32* out) {
   const SharedAddress slot = shared_start() + 4 * lane_index();
   const u32 warp = warp_index();
@@ -74,7 +74,7 @@ __global__ void hand_over_by_named_barriers(u32* out) {
   }
 }
 
-TEST(Barrier, NamedOnesPairProducerAndConsumer) {
+TEST(Barrier, NamedBarriersPairProducerAndConsumer) {
   EXPECT_EQ(results_of<hand_over_by_named_barriers>(128, {.block = {96}, .shared_bytes = 128}),
             tabulate(128, [](u32 i) { return i / 32 * 100 + i % 32; }));
 }

@@ -9,7 +9,7 @@ constexpr LaunchShape two_clusters_of_four{.grid = {8}, .block = {32}, .cluster 
 ESTOC_DEVICE u32 next_rank() { return (cluster_rank() + 1) % 4; }
 ESTOC_DEVICE u32 own_number() { return blockIdx.x * 32 + threadIdx.x; }
 
-// The number of the same thread in the block that is `step` further round its cluster.
+// For each thread, the global index of the same thread in the block `step` ranks later in its cluster.
 std::vector<u32> neighbours(u32 step) {
   return tabulate(256, [step](u32 i) { return i / 128 * 128 + (i + 32 * step) % 128; });
 }

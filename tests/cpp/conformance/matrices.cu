@@ -46,15 +46,15 @@ template <int count, bool transpose> void check_stmatrix() {
   EXPECT_EQ((results_of<store_matrices<count, transpose>, u16>(256, one_warp, from.data())), expected);
 }
 
-template <int... counts> void check_ldmatrix_forms() {
+template <int... counts> void check_ldmatrix_variants() {
   ((check_ldmatrix<counts, false>(), check_ldmatrix<counts, true>()), ...);
 }
-template <int... counts> void check_stmatrix_forms() {
+template <int... counts> void check_stmatrix_variants() {
   ((check_stmatrix<counts, false>(), check_stmatrix<counts, true>()), ...);
 }
 
-TEST(Ldmatrix, EveryCountPlainAndTransposed) { check_ldmatrix_forms<1, 2, 4>(); }
-TEST(Stmatrix, EveryCountPlainAndTransposed) { check_stmatrix_forms<1, 2, 4>(); }
+TEST(Ldmatrix, EveryCountPlainAndTransposed) { check_ldmatrix_variants<1, 2, 4>(); }
+TEST(Stmatrix, EveryCountPlainAndTransposed) { check_stmatrix_variants<1, 2, 4>(); }
 
 template <int count> __global__ void load_matrices_from_a_variable(u16* out, const u16* from) {
   __shared__ detail::Vector<u16, 8> rows[32];
@@ -75,8 +75,8 @@ TEST(Ldmatrix, ReadsAStaticVariable) {
 // a is 16x16 by rows, b is 16x8 by columns, and out is 16x8 by rows.
 template <class T> __global__ void multiply_in_warp(float* out, const T* a, const T* b) {
   const u32 group = threadIdx.x / 4, pair = threadIdx.x % 4 * 2;
-  const auto word = [&](const T* matrix, u32 line, u32 k) {
-    return *reinterpret_cast<const u32*>(&matrix[16 * line + k + pair]);
+  const auto word = [&](const T* matrix, u32 mn, u32 k) {
+    return *reinterpret_cast<const u32*>(&matrix[16 * mn + k + pair]);
   };
   float d[4] = {1, 1, 1, 1};
   mma_m16n8k16<T>(d, {word(a, group, 0), word(a, group + 8, 0), word(a, group, 8), word(a, group + 8, 8)},

@@ -1,4 +1,4 @@
-// Conformance: every form of arch::mma, as mma.sync or as MFMA.
+// Conformance: every variant of arch::mma, as mma.sync or as MFMA.
 #include <climits>
 #include <cmath>
 #include <cstring>
@@ -9,14 +9,14 @@
 namespace estoc::test {
 namespace {
 
-struct Forms {
+struct Variants {
   MmaSpec specs[80];
   int count;
 };
 
-// Of the vendor, since the host and the device must number them alike.
-constexpr Forms list_forms() {
-  Forms found{};
+// Every variant of the target's vendor, so that the host pass and the device pass number them alike.
+constexpr Variants list_variants() {
+  Variants found{};
   const auto add = [&](const MmaSpec& spec) {
     if (is_amd(target) ? has_mma(Target::gfx90a, spec) || has_mma(Target::gfx942, spec) : has_mma(Target::sm90, spec))
       found.specs[found.count++] = spec;
@@ -34,7 +34,7 @@ constexpr Forms list_forms() {
   }
   return found;
 }
-constexpr Forms forms = list_forms();
+constexpr Variants variants = list_variants();
 
 struct alignas(8) LaneRegisters {
   u8 d[64], a[64], b[32];
@@ -51,14 +51,16 @@ template <MmaSpec spec> ESTOC_DEVICE void multiply_registers([[maybe_unused]] La
   }
 }
 
-template <int form = 0> ESTOC_DEVICE void multiply_by_number(int wanted, LaneRegisters& own) {
-  if (wanted == form)
-    multiply_registers<forms.specs[form]>(own);
-  else if constexpr (form + 1 < forms.count)
-    multiply_by_number<form + 1>(wanted, own);
+template <int variant = 0> ESTOC_DEVICE void multiply_by_number(int wanted, LaneRegisters& own) {
+  if (wanted == variant)
+    multiply_registers<variants.specs[variant]>(own);
+  else if constexpr (variant + 1 < variants.count)
+    multiply_by_number<variant + 1>(wanted, own);
 }
 
-__global__ void multiply_in_form(LaneRegisters* lanes, int form) { multiply_by_number(form, lanes[threadIdx.x]); }
+__global__ void multiply_in_variant(LaneRegisters* lanes, int variant) {
+  multiply_by_number(variant, lanes[threadIdx.x]);
+}
 
 // Stores element i of a register array, which starts as zeros.
 void put(u8* registers, DType type, int i, double value) {
@@ -87,8 +89,8 @@ struct Matrices {
   std::vector<double> a, b, c;
 };
 
-std::vector<double> run_form(int form, const Matrices& in) {
-  const MmaSpec& spec = forms.specs[form];
+std::vector<double> run_variant(int variant, const Matrices& in) {
+  const MmaSpec& spec = variants.specs[variant];
   const auto for_elements = [&](char matrix, int rows, int columns, auto visit) {
     for (int lane = 0; lane < warp_size; ++lane)
       for (int i = 0; i < rows * columns / warp_size; ++i) {
@@ -101,21 +103,21 @@ std::vector<double> run_form(int form, const Matrices& in) {
   for_elements('B', spec.k, spec.n, [&](int lane, int i, int at) { put(lanes[lane].b, spec.b, i, in.b[at]); });
   for_elements('D', spec.m, spec.n, [&](int lane, int i, int at) { put(lanes[lane].d, spec.sum, i, in.c[at]); });
   const DeviceBuffer on_device(lanes);
-  launch<multiply_in_form>({.block = {warp_size}}, on_device.data(), form);
+  launch<multiply_in_variant>({.block = {warp_size}}, on_device.data(), variant);
   lanes = on_device.to_host();
   std::vector<double> d(in.c.size());
   for_elements('D', spec.m, spec.n, [&](int lane, int i, int at) { d[at] = get(lanes[lane].d, spec.sum, i); });
   return d;
 }
 
-// `in` goes to the instruction, and `meant` to the reference.
-void check_form(int form, const Matrices& in, const Matrices& meant) {
-  const MmaSpec& spec = forms.specs[form];
-  const std::vector<double> d = run_form(form, in);
+// `in` goes to the instruction, and `reference` to the reference.
+void check_variant(int variant, const Matrices& in, const Matrices& reference) {
+  const MmaSpec& spec = variants.specs[variant];
+  const std::vector<double> d = run_variant(variant, in);
   for (int at = 0; at < spec.m * spec.n; ++at) {
-    double exact = meant.c[at];
+    double exact = reference.c[at];
     for (int k = 0; k < spec.k; ++k) {
-      const double a = meant.a[at / spec.n * spec.k + k], b = meant.b[k * spec.n + at % spec.n];
+      const double a = reference.a[at / spec.n * spec.k + k], b = reference.b[k * spec.n + at % spec.n];
       exact = spec.combine == Combine::xor_count ? exact + (a != b) : std::fma(a, b, exact);
     }
     const double expected = spec.combine == Combine::saturate ? std::clamp<double>(exact, INT_MIN, INT_MAX)
@@ -123,61 +125,62 @@ void check_form(int form, const Matrices& in, const Matrices& meant) {
                                                               : exact;
     ASSERT_EQ(d[at], expected) << detail::text(
         name_of(spec.a), " x ", name_of(spec.b), " -> ", name_of(spec.sum), ", ", spec.m, 'x', spec.n, 'x', spec.k,
-        ", combine ", int(spec.combine), ", row ", at / spec.n, ", column ", at % spec.n, ": from ", i64(meant.c[at]),
-        " the exact sum is ", i64(exact), ", but it gave ", i64(d[at]));
+        ", combine ", int(spec.combine), ", row ", at / spec.n, ", column ", at % spec.n, ": from ",
+        i64(reference.c[at]), " the exact sum is ", i64(exact), ", but it gave ", i64(d[at]));
   }
 }
 
 // Integers over their whole range, and floating-point values small enough for exact sums.
-Matrices random_matrices(int form) {
-  std::mt19937 random(form);
+Matrices random_matrices(int variant) {
+  std::mt19937 random(variant);
   const auto values = [&](int count, DType type) {
-    const bool whole_range = is_integer(type) && type != DType::s32;
-    const int span = whole_range ? 1 << bits_in(type) : 15;
+    const bool full_range = is_integer(type) && type != DType::s32;
+    const int span = full_range ? 1 << bits_in(type) : 15;
     const int least = type == DType::u8 || type == DType::u4 || type == DType::b1 ? 0 : -span / 2;
     return tabulate<double>(count, [&](u32 /*i*/) { return least + int(random() % span); });
   };
-  const MmaSpec& spec = forms.specs[form];
+  const MmaSpec& spec = variants.specs[variant];
   return {values(spec.m * spec.k, spec.a), values(spec.k * spec.n, spec.b), values(spec.m * spec.n, spec.sum)};
 }
 
-template <class Check> void for_forms(Check check) {
-  for (int form = 0; form < forms.count; ++form)
-    if (has_mma(target, forms.specs[form])) check(form, forms.specs[form], random_matrices(form));
+template <class Check> void for_variants(Check check) {
+  for (int variant = 0; variant < variants.count; ++variant)
+    if (has_mma(target, variants.specs[variant])) check(variant, variants.specs[variant], random_matrices(variant));
 }
 
-TEST(Mma, EveryForm) {
-  EXPECT_EQ(forms.count, is_amd(target) ? 13 : 73);
-  for_forms([](int form, const MmaSpec& /*spec*/, const Matrices& in) { check_form(form, in, in); });
+TEST(Mma, EveryVariant) {
+  EXPECT_EQ(variants.count, is_amd(target) ? 13 : 73);
+  for_variants([](int variant, const MmaSpec& /*spec*/, const Matrices& in) { check_variant(variant, in, in); });
 }
 
-// A sum that passes a limit and turns back is clamped only at the end.
-TEST(Mma, IntegerSumsWrapOrSaturate) {
-  for_forms([](int form, const MmaSpec& spec, Matrices in) {
+// Saturation applies only to the final sum, even if a partial sum passes the limit.
+TEST(Mma, IntegerAccumulatorsWrapOrSaturate) {
+  for_variants([](int variant, const MmaSpec& spec, Matrices in) {
     if (!is_integer(spec.a)) return;
-    const int reach = spec.k << 2 * (bits_in(spec.a) - 1) >> 4;
-    for (int i = 0; i < int(in.c.size()); ++i) in.c[i] = i % 2 == 0 ? INT_MAX - i * i % reach : INT_MIN + i * i % reach;
-    check_form(form, in, in);
+    const int margin = spec.k << 2 * (bits_in(spec.a) - 1) >> 4;
+    for (int i = 0; i < int(in.c.size()); ++i)
+      in.c[i] = i % 2 == 0 ? INT_MAX - i * i % margin : INT_MIN + i * i % margin;
+    check_variant(variant, in, in);
   });
 }
 
 TEST(Mma, Tf32DropsTheLow13Bits) {
-  for_forms([](int form, const MmaSpec& spec, const Matrices& meant) {
+  for_variants([](int variant, const MmaSpec& spec, const Matrices& reference) {
     if (spec.a != DType::tf32) return;
-    Matrices in = meant;
+    Matrices in = reference;
     for (auto* operand : {&in.a, &in.b})
       for (double& value : *operand)
         if (value != 0) value = detail::reinterpret_bits<float>(detail::reinterpret_bits<u32>(float(value)) | 0x1fff);
-    check_form(form, in, meant);
+    check_variant(variant, in, reference);
   });
 }
 
 TEST(Mma, F64IsFusedInOrderOfK) {
-  for_forms([](int form, const MmaSpec& spec, Matrices in) {
+  for_variants([](int variant, const MmaSpec& spec, Matrices in) {
     if (spec.a != DType::f64) return;
     for (auto* operand : {&in.a, &in.b})
       for (double& value : *operand) value *= 0x1p27 / 7;
-    check_form(form, in, in);
+    check_variant(variant, in, in);
   });
 }
 

@@ -13,24 +13,24 @@ TEST(Atomics, EachThreadDrawsAnotherTicket) {
 }
 
 // Each block waits for the one before, and then appends its digit to every thread's number.
-__global__ void take_turns(u32* out, u32* turn) {
+__global__ void append_in_block_order(u32* out, u32* lock) {
   if (threadIdx.x == 0)
-    while (load_acquire(turn) != blockIdx.x) spin_pause();
+    while (load_acquire(lock) != blockIdx.x) spin_pause();
   sync_block();
   out[threadIdx.x] = (blockIdx.x == 0 ? threadIdx.x : load_coherent(out + threadIdx.x)) * 10 + blockIdx.x;
   __threadfence();
   sync_block();
-  if (threadIdx.x == 0) store_release(turn, blockIdx.x + 1);
+  if (threadIdx.x == 0) store_release(lock, blockIdx.x + 1);
 }
 
 TEST(Spin, BlocksWaitForEarlierOnes) {
-  const DeviceBuffer turn(std::vector<u32>{0});
-  EXPECT_EQ(results_of<take_turns>(128, {.grid = {6}, .block = {128}}, turn.data()),
+  const DeviceBuffer lock(std::vector<u32>{0});
+  EXPECT_EQ(results_of<append_in_block_order>(128, {.grid = {6}, .block = {128}}, lock.data()),
             tabulate(128, [](u32 i) { return i * 1000000 + 12345; }));
 }
 
-// Two warps count in turns, for longer than the emulator lets a spin go with no write.
-__global__ void count_in_turns(u32* count) {
+// Two warps increment alternately. In total they spin for longer than the emulator allows between two writes.
+__global__ void count_alternately(u32* count) {
   for (u32 next = threadIdx.x / warp_size; next < 3000 && lane_index() == 0; next += 2) {
     while (load_acquire(count) != unwritten + next) spin_pause();
     store_release(count, unwritten + next + 1);
@@ -38,7 +38,7 @@ __global__ void count_in_turns(u32* count) {
 }
 
 TEST(Spin, WarpsWaitForEachOther) {
-  EXPECT_EQ(results_of<count_in_turns>(1, {.block = {2 * warp_size}})[0], unwritten + 3000);
+  EXPECT_EQ(results_of<count_alternately>(1, {.block = {2 * warp_size}})[0], unwritten + 3000);
 }
 
 }  // namespace

@@ -103,7 +103,7 @@ template <int rank> void check_store(Transfer transfer) {
   const DeviceBuffer device_tile(tile), tensor(expected);
   transfer.spec.data = tensor.data();
   transfer.spec.rank = rank;
-  // The PTX ISA does not say so, but a store is clipped only to whole pieces of 16 bytes.
+  // The PTX ISA does not say so, but a store is clipped only at multiples of 16 bytes.
   Transfer overrun = transfer;
   overrun.spec.extents[0] = round_up<u64>(transfer.spec.extents[0], 16 / transfer.spec.element_bytes);
   for_box_bytes(overrun, [&](u32 shared, i64 global) {
@@ -117,12 +117,12 @@ template <int rank> void check_store(Transfer transfer) {
                                          actual.begin();
 }
 
-// A box of `line_bytes` by 24 in a 16-bit matrix of `columns` by 50, whose rows are padded to 256 bytes.
-Transfer in_matrix(Swizzle swizzle, u32 line_bytes, Corner corner, u64 columns = 104) {
+// A box of `row_bytes` by 24 in a 16-bit matrix of `columns` by 50, whose rows are padded to 256 bytes.
+Transfer in_matrix(Swizzle swizzle, u32 row_bytes, Corner corner, u64 columns = 104) {
   return {{.element_bytes = 2,
            .extents = {columns, 50},
            .byte_strides = {256},
-           .box = {line_bytes / 2, 24},
+           .box = {row_bytes / 2, 24},
            .swizzle = swizzle},
           corner};
 }
@@ -144,7 +144,7 @@ TEST(TmaLoad, EverySwizzle) {
   check_load<2>(in_matrix(Swizzle::none, 176, {{8, 3}}));
 }
 
-TEST(TmaLoad, LineNarrowerThanItsSwizzle) { check_load<2>(in_matrix(Swizzle::bytes128, 48, {{8, 3}})); }
+TEST(TmaLoad, RowNarrowerThanItsSwizzle) { check_load<2>(in_matrix(Swizzle::bytes128, 48, {{8, 3}})); }
 
 TEST(TmaLoad, SwizzleFollowsTheAddress) {
   Transfer transfer = in_matrix(Swizzle::bytes128, 128, {{0, 0}});
@@ -182,7 +182,7 @@ TEST(TmaStore, ClipsToTheTensor) {
     check_store<2>(in_matrix(Swizzle::bytes128, 128, corner));
 }
 
-TEST(TmaStore, OverrunsALineThatEndsInsideSixteenBytes) {
+TEST(TmaStore, OverrunsARowThatEndsInsideSixteenBytes) {
   check_store<2>(in_matrix(Swizzle::bytes128, 128, {{72, 40}}, 101));
 }
 
@@ -239,11 +239,12 @@ TEST(TmaLoad, RoundsToTheNearestEvenTf32) {
 
 constexpr u32 im2col_pixels = 40;
 
-__global__ void load_pixels(u16* out, const __grid_constant__ TensorMap map, Corner corner, int across, int down) {
+__global__ void load_pixels(u16* out, const __grid_constant__ TensorMap map, Corner corner, int offset_w,
+                            int offset_h) {
   const SharedAddress barrier = make_mbarrier(shared_start() + tile_bytes, 1);
   if (threadIdx.x == 0) {
     mbarrier_arrive_expect(barrier, 32 * im2col_pixels);
-    tma_load_im2col(shared_start(), map, {corner.at[0], corner.at[1], corner.at[2], corner.at[3]}, {across, down},
+    tma_load_im2col(shared_start(), map, {corner.at[0], corner.at[1], corner.at[2], corner.at[3]}, {offset_w, offset_h},
                     barrier);
   }
   mbarrier_wait(barrier, 0);
@@ -262,18 +263,18 @@ TEST(Tma, Im2colWalksWThenHThenImagesAndFillsWithZeros) {
                        .byte_strides = {2ULL * channels, 2ULL * channels * width, 2ULL * channels * width * height},
                        .box = {16, im2col_pixels},
                        .im2col = {{-2, -1}, {1, -2}, {2, 3}}});
-  constexpr std::ptrdiff_t first_pixel = 7, across = 1, down = 2;
+  constexpr std::ptrdiff_t first_pixel = 7, offset_w = 1, offset_h = 2;
   std::vector<u16> walk;
   for (int n = 0; n < 6; ++n)
-    for (i64 h = -1 + down; h < height - 2 + down; h += 3)
-      for (i64 w = -2 + across; w < width + 1 + across; w += 2)
+    for (i64 h = -1 + offset_h; h < height - 2 + offset_h; h += 3)
+      for (i64 w = -2 + offset_w; w < width + 1 + offset_w; w += 2)
         for (int c = 16; c < 32; ++c) {
           const bool inside = n < images && h >= 0 && h < height && w >= 0 && w < width && c < channels;
           walk.push_back(inside ? tensor[((i64{n} * height + h) * width + w) * channels + c] : 0);
         }
   const std::vector<u16> expected(walk.begin() + 16 * first_pixel, walk.begin() + 16 * (first_pixel + im2col_pixels));
   EXPECT_EQ((results_of<load_pixels, u16>(expected.size(), {.block = {64}, .shared_bytes = tile_bytes + 8}, map,
-                                          Corner{{16, 2, 2, 0}}, int(across), int(down))),
+                                          Corner{{16, 2, 2, 0}}, int(offset_w), int(offset_h))),
             expected);
 }
 

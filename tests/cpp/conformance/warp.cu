@@ -62,7 +62,7 @@ TEST(Convert, InstructionsMatchTheNumberTypes) {
   check_conversions<bf16>();
 }
 
-// Every value, and each midpoint between neighbours, also with the sign turned and beyond the largest.
+// Every value, and each midpoint between neighbours, also negated, and beyond the largest.
 template <class T> void check_fp8_conversions() {
   const auto value = [](u32 bits) { return float(detail::reinterpret_bits<T>(u8(bits))); };
   const auto floats = tabulate(512, [&](u32 i) {

@@ -8,8 +8,8 @@ namespace {
 
 constexpr u32 operand_bytes = 1 << 15;
 
-// How an operand of 16 steps of K lies in shared memory, in the terms of the PTX ISA.
-struct Arrangement {
+// The shared-memory layout of an operand with K = 16, in the terms of the PTX ISA's matrix descriptor.
+struct OperandLayout {
   Swizzle swizzle;
   u32 start, leading, stride;
 
@@ -29,11 +29,11 @@ struct Arrangement {
 
 // Two groups in flight: first = a * b, overwriting, and second = 1 + 2 * a * b. Writes first + 16 * second.
 template <class T, Major a_major, Major b_major, int n>
-__global__ void __launch_bounds__(128, 1) multiply_in_warpgroup(float* out, const T* both, Arrangement layout) {
+__global__ void __launch_bounds__(128, 1) multiply_in_warpgroup(float* out, const T* both, OperandLayout layout) {
   fill_shared(shared_start(), both, 2 * operand_bytes);
   const u64 a = matrix_descriptor(shared_start() + layout.start, layout.leading, layout.stride, layout.swizzle);
   const u64 b = a + operand_bytes / 16;
-  constexpr int second_count = n > 128 ? 4 : n / 2;  // there are not registers enough for two wide ones
+  constexpr int second_count = n > 128 ? 4 : n / 2;  // two wide accumulators would not fit in registers
   float first[n / 2], second[second_count];
   for (float& value : first) value = 99;
   for (float& value : second) value = 1;
@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(128, 1) multiply_in_warpgroup(float* out, cons
   for (int i = 0; i < second_count; ++i) own(i) += 16 * second[i];
 }
 
-template <class T, Major a_major, Major b_major, int n> void check_wgmma(Arrangement layout) {
+template <class T, Major a_major, Major b_major, int n> void check_wgmma(OperandLayout layout) {
   const auto both = random_integers<T>(operand_bytes, n);
   const DeviceBuffer device_both(both);
   const auto expected = tabulate<float>(64 * n, [&](u32 i) {
@@ -73,51 +73,53 @@ template <class T, Major a_major, Major b_major, int n> void check_wgmma(Arrange
       << "swizzle " << int(layout.swizzle) << ", start " << layout.start;
 }
 
-constexpr Major by_k = Major::k, by_mn = Major::mn;
+constexpr Major k_major = Major::k, mn_major = Major::mn;
 
 TEST(Wgmma, KMajorUnderEverySwizzle) {
-  for (const Arrangement layout : {Arrangement{Swizzle::none, 16, 128, 256},
-                                   {Swizzle::none, 0, 2048, 128},
-                                   {Swizzle::bytes32, 0, 16, 256},
-                                   {Swizzle::bytes64, 32, 16, 512},
-                                   {Swizzle::bytes128, 96, 16, 1024},
-                                   {Swizzle::bytes128, 1024, 16, 2048}})
-    check_wgmma<f16, by_k, by_k, 72>(layout);
+  for (const OperandLayout layout : {OperandLayout{Swizzle::none, 16, 128, 256},
+                                     {Swizzle::none, 0, 2048, 128},
+                                     {Swizzle::bytes32, 0, 16, 256},
+                                     {Swizzle::bytes64, 32, 16, 512},
+                                     {Swizzle::bytes128, 96, 16, 1024},
+                                     {Swizzle::bytes128, 1024, 16, 2048}})
+    check_wgmma<f16, k_major, k_major, 72>(layout);
 }
 
 TEST(Wgmma, MnMajorUnderEverySwizzle) {
-  for (const Arrangement layout : {Arrangement{Swizzle::none, 0, 128, 256},
-                                   {Swizzle::none, 0, 2048, 128},
-                                   {Swizzle::bytes32, 0, 512, 256},
-                                   {Swizzle::bytes64, 0, 1024, 512},
-                                   {Swizzle::bytes128, 2048, 8192, 1024},
-                                   {Swizzle::bytes128, 0, 1024, 4096}})
-    check_wgmma<bf16, by_mn, by_mn, 128>(layout);
+  for (const OperandLayout layout : {OperandLayout{Swizzle::none, 0, 128, 256},
+                                     {Swizzle::none, 0, 2048, 128},
+                                     {Swizzle::bytes32, 0, 512, 256},
+                                     {Swizzle::bytes64, 0, 1024, 512},
+                                     {Swizzle::bytes128, 2048, 8192, 1024},
+                                     {Swizzle::bytes128, 0, 1024, 4096}})
+    check_wgmma<bf16, mn_major, mn_major, 128>(layout);
 }
 
 TEST(Wgmma, MixedMajors) {
-  check_wgmma<bf16, by_k, by_mn, 64>({Swizzle::bytes128, 0, 8192, 1024});
-  check_wgmma<f16, by_mn, by_k, 24>({Swizzle::bytes128, 0, 8192, 1024});
+  check_wgmma<bf16, k_major, mn_major, 64>({Swizzle::bytes128, 0, 8192, 1024});
+  check_wgmma<f16, mn_major, k_major, 24>({Swizzle::bytes128, 0, 8192, 1024});
 }
 
 TEST(Wgmma, NarrowestAndWidest) {
-  check_wgmma<bf16, by_k, by_k, 8>({Swizzle::bytes128, 0, 16, 1024});
-  check_wgmma<f16, by_k, by_k, 256>({Swizzle::bytes128, 64, 16, 1024});
+  check_wgmma<bf16, k_major, k_major, 8>({Swizzle::bytes128, 0, 16, 1024});
+  check_wgmma<f16, k_major, k_major, 256>({Swizzle::bytes128, 64, 16, 1024});
 }
 
-TEST(Wgmma, StartInsideTheSwizzlePattern) { check_wgmma<f16, by_k, by_k, 72>({Swizzle::bytes128, 256, 16, 1024}); }
+TEST(Wgmma, StartInsideTheSwizzlePattern) {
+  check_wgmma<f16, k_major, k_major, 72>({Swizzle::bytes128, 256, 16, 1024});
+}
 
 // d = start + a * b, for operands of 32 bytes of K.
 template <class A, class B, int n>
 __global__ void __launch_bounds__(128, 1)
-    multiply_any_type(SumOf<A>* out, const u8* both, Arrangement layout, SumOf<A> start) {
+    multiply_any_type(SumOf<A>* out, const u8* both, OperandLayout layout, SumOf<A> start) {
   fill_shared(shared_start(), both, 2 * operand_bytes);
   const u64 a = matrix_descriptor(shared_start() + layout.start, layout.leading, layout.stride, layout.swizzle);
   SumOf<A> d[n / 2];
   for (auto& sum : d) sum = start;
   wgmma_pin(d);
   wgmma_fence();
-  wgmma<A, by_k, by_k, B>(d, a, a + operand_bytes / 16, start != 0);
+  wgmma<A, k_major, k_major, B>(d, a, a + operand_bytes / 16, start != 0);
   wgmma_commit();
   wgmma_wait<0>();
   wgmma_pin(d);
@@ -127,7 +129,7 @@ __global__ void __launch_bounds__(128, 1)
         d[i];
 }
 
-// Integers take their whole range, and tf32 gets 13 low bits that must not count.
+// Integers span their full range, and tf32 gets 13 low bits that the instruction must ignore.
 template <class T> std::vector<T> operand_for_wgmma(unsigned seed) {
   if constexpr (is_integer(dtype_of<T>)) return random_bits<T>(operand_bytes, seed);
   auto values = random_integers<T>(operand_bytes / sizeof(T), seed);
@@ -143,8 +145,10 @@ template <class A, class B, int n> void check_wgmma_types(SumOf<A> start) {
   std::memcpy(both.data(), a.data(), operand_bytes);
   std::memcpy(&both[operand_bytes], b.data(), operand_bytes);
   const DeviceBuffer device_both(both);
-  for (const Arrangement layout : {Arrangement{Swizzle::none, 0, 128, 256}, {Swizzle::bytes128, 96, 16, 1024}}) {
-    const auto at = [&](u32 mn, u32 byte) { return (2 * layout.element(by_k, mn, byte / 2) + byte % 2) / sizeof(A); };
+  for (const OperandLayout layout : {OperandLayout{Swizzle::none, 0, 128, 256}, {Swizzle::bytes128, 96, 16, 1024}}) {
+    const auto at = [&](u32 mn, u32 byte) {
+      return (2 * layout.element(k_major, mn, byte / 2) + byte % 2) / sizeof(A);
+    };
     EXPECT_EQ((results_of<multiply_any_type<A, B, n>, SumOf<A>>(
                   64 * n, {.block = {128}, .shared_bytes = 2 * operand_bytes}, device_both.data(), layout, start)),
               tabulate<SumOf<A>>(64 * n,

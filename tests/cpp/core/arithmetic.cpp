@@ -73,7 +73,7 @@ TEST(Conversion, RoundsToEvenAndSaturates) {
   EXPECT_TRUE(std::isnan(float(convert<e4m3>(NAN))));
 }
 
-TEST(TileOrder, CoversEveryStepOfEveryTileOnce) {
+TEST(TileOrder, CoversEveryKTileOfEveryTileOnce) {
   for (const u32 rows : {1, 5, 16, 19})
     for (const u32 band : {1U, std::min(rows, 8U), rows}) {
       const detail::TileOrder order(rows, 3, band, 2, 7, 3);

@@ -67,7 +67,7 @@ TEST(EmulatorLaunch, ASpinWithoutAPauseIsReported) {
 
 __global__ void record_order(u32* out, u32* counter) { out[(*counter)++] = threadIdx.x; }
 
-TEST(EmulatorLaunch, OrdersAreSeededAndDiffer) {
+TEST(EmulatorLaunch, ThreadOrdersAreSeededAndDiffer) {
   const EmulatorOptions before = emulator_options();
   const auto order = [](int seed) {
     set_emulator_options({.seed = seed, .schedules = 1});
@@ -95,7 +95,7 @@ testing::AssertionResult is_refused(const LaunchShape& shape, const char* phrase
   return throws<DeviceError>([&] { launch<elect_a_lane>(shape); }, {"would refuse", phrase});
 }
 
-TEST(EmulatorLaunch, RefusesWhatTheCardWould) {
+TEST(EmulatorLaunch, RefusesWhatAGpuWould) {
   EXPECT_TRUE(is_refused({.block = {1025}}, "1025"));
   EXPECT_TRUE(is_refused({.block = {64, 32}}, "1 to 1024"));
   EXPECT_TRUE(is_refused({.grid = {0}}, "a grid of 0"));
@@ -106,7 +106,7 @@ TEST(EmulatorLaunch, RefusesWhatTheCardWould) {
   EXPECT_NO_THROW(launch<elect_a_lane>({.grid = {8}, .block = {32}, .cluster = 8, .shared_bytes = 232448}));
 }
 
-__global__ void multiply_in_newer_forms(bool fp8) {
+__global__ void multiply_with_newer_instructions(bool fp8) {
   float narrow[4] = {};
   double wide[4] = {};
   if (fp8)
@@ -121,7 +121,7 @@ TEST(EmulatorLaunch, AmpereLacksWhatHopperAdded) {
   EXPECT_TRUE(is_refused({.grid = {2}, .cluster = 2}, "the most is 1"));
   EXPECT_TRUE(is_refused({.shared_bytes = 200000}, "166912"));
   for (const bool fp8 : {true, false})
-    EXPECT_TRUE(throws<KernelError>([&] { launch<multiply_in_newer_forms>({.block = {32}}, fp8); },
+    EXPECT_TRUE(throws<KernelError>([&] { launch<multiply_with_newer_instructions>({.block = {32}}, fp8); },
                                     {fp8 ? "16x8x32 on e4m3 and e5m2" : "16x8x4 on f64", "sm_80 does not have"}));
   unsetenv("ESTOC_ARCH");
 }

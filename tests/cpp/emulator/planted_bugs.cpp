@@ -41,7 +41,7 @@ enum class Bug {
   only_another_thread_waits,
 };
 
-// Under each of several orders alone, so that none of them is let off.
+// Each of several thread orders must catch the bug on its own.
 template <class Run> void expect_caught(Run run, Bug bug, std::initializer_list<const char*> phrases) {
   const EmulatorOptions before = emulator_options();
   for (int seed = 0; seed < 4; ++seed) {
@@ -51,14 +51,14 @@ template <class Run> void expect_caught(Run run, Bug bug, std::initializer_list<
   set_emulator_options(before);
 }
 
-// For races, which only some orders show: the default orders together must.
+// For races, which only some thread orders expose: one of the default orders must catch it.
 template <class Run> void expect_caught_by_default(Run run, Bug bug, std::initializer_list<const char*> phrases) {
   EXPECT_TRUE(throws<KernelError>([&] { run(bug); }, phrases));
 }
 
 // ---- TMA and wgmma: X * X^T for 64 rows, through one stage. Warp 4 loads, and warps 0 to 3 multiply.
 
-constexpr int steps = 3;
+constexpr int k_tiles = 3;
 constexpr u32 stage_bytes = 64 * 128, result_bytes = 64 * 64 * 4;
 
 __global__ void gram(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap result, Bug bug) {
@@ -71,32 +71,32 @@ __global__ void gram(const __grid_constant__ TensorMap x, const __grid_constant_
   if (bug != Bug::no_barrier_after_init) sync_block();
 
   if (threadIdx.x >= 128) {
-    for (int step = 0; step < steps && threadIdx.x == 128; ++step) {
-      mbarrier_wait(empty, (step + 1) % 2);
+    for (int k_tile = 0; k_tile < k_tiles && threadIdx.x == 128; ++k_tile) {
+      mbarrier_wait(empty, (k_tile + 1) % 2);
       mbarrier_arrive_expect(full, bug == Bug::too_many_bytes  ? stage_bytes + 64
                                    : bug == Bug::too_few_bytes ? stage_bytes / 2
                                                                : stage_bytes);
-      for (int half = 0; half < 2; ++half) tma_load(stage + half * stage_bytes / 2, x, {64 * step, 32 * half}, full);
+      for (int half = 0; half < 2; ++half) tma_load(stage + half * stage_bytes / 2, x, {64 * k_tile, 32 * half}, full);
     }
     return;
   }
 
-  float sums[32] = {};
-  for (int step = 0; step < steps; ++step) {
-    if (bug != Bug::no_wait_for_load || step != 1) mbarrier_wait(full, bug == Bug::wrong_phase ? 0 : step % 2);
+  float accumulators[32] = {};
+  for (int k_tile = 0; k_tile < k_tiles; ++k_tile) {
+    if (bug != Bug::no_wait_for_load || k_tile != 1) mbarrier_wait(full, bug == Bug::wrong_phase ? 0 : k_tile % 2);
     wgmma_fence();
     for (u32 k = 0; k < 128; k += 32) {
       const u64 descriptor =
           matrix_descriptor(stage + k, 16, 1024, bug == Bug::wrong_swizzle ? Swizzle::bytes64 : Swizzle::bytes128);
-      wgmma<f16>(sums, descriptor, descriptor, true);
+      wgmma<f16>(accumulators, descriptor, descriptor, true);
     }
     wgmma_commit();
     if (bug == Bug::stage_reused_early) {
       mbarrier_arrive(empty);
       barrier_sync(1, 128);
-      mbarrier_wait(full, (step + 1) % 2);
+      mbarrier_wait(full, (k_tile + 1) % 2);
     }
-    if (bug != Bug::accumulator_read_early || step + 1 < steps) wgmma_wait<0>();
+    if (bug != Bug::accumulator_read_early || k_tile + 1 < k_tiles) wgmma_wait<0>();
     mbarrier_arrive(empty);
     barrier_sync(1, 128);
   }
@@ -104,7 +104,7 @@ __global__ void gram(const __grid_constant__ TensorMap x, const __grid_constant_
   for (u32 i = 0; i < 32; ++i)
     store_shared(buffer + (threadIdx.x / 32 * 16 + lane_index() / 4 + i / 2 % 2 * 8) * 256 +
                      (i / 4 * 8 + lane_index() % 4 * 2 + i % 2) * 4,
-                 sums[i]);
+                 accumulators[i]);
   wgmma_wait<0>();
   if (bug != Bug::no_fence_before_store) fence_async_shared();
   barrier_sync(1, 128);
@@ -116,7 +116,7 @@ __global__ void gram(const __grid_constant__ TensorMap x, const __grid_constant_
 }
 
 void run_gram(Bug bug) {
-  constexpr u64 length = u64{64} * steps;
+  constexpr u64 length = u64{64} * k_tiles;
   const auto x = random_integers<f16>(64 * length, 1);
   const DeviceBuffer device_x(x);
   const DeviceBuffer<float> result(4096);
@@ -133,7 +133,8 @@ void run_gram(Bug bug) {
 
 TEST(PlantedBug, TheGramKernelIsRightWithoutOne) { EXPECT_NO_THROW(run_gram(Bug::none)); }
 
-// Consumers that do not wait read a stage in flight if the producer is ahead, and strand the producer if it is behind.
+// A consumer that skips its wait reads a stage that is still loading if the producer is ahead. If the producer is
+// behind, it deadlocks.
 void expect_consumers_caught(Bug bug) {
   expect_caught(run_gram, bug, {"thread 128 of block 0"});
   const EmulatorOptions before = emulator_options();
@@ -250,7 +251,7 @@ TEST(PlantedBug, MisalignedSharedStore) {
   expect_caught(run_reverse, Bug::misaligned_shared, {"thread 63 of block 1", "misaligned", "16"});
 }
 
-// Under a real sanitizer it is the one that stops these.
+// In a build with a real sanitizer, the sanitizer reports these in place of the emulator.
 void expect_pointer_fault(Bug bug, [[maybe_unused]] std::initializer_list<const char*> phrases,
                           [[maybe_unused]] const char* sanitizer) {
 #if defined(ESTOC_CHECK_POINTERS)
@@ -280,27 +281,27 @@ TEST(PlantedBug, MisalignedGlobalStore) {
 
 // ---- Static variables, mma and spins: each block copies a word, multiplies, and hands over to the next.
 
-__global__ void relay(u32* turn, Bug bug) {
+__global__ void relay(u32* lock, Bug bug) {
   __shared__ u32 words[32];
   const u32 lane = threadIdx.x;
-  cp_async<4>(shared_address(words) + 4 * (bug == Bug::past_variable ? lane + 1 : lane), turn + 1);
+  cp_async<4>(shared_address(words) + 4 * (bug == Bug::past_variable ? lane + 1 : lane), lock + 1);
   cp_async_commit();
   if (bug != Bug::no_wait_for_cp_async) cp_async_wait<0>();
   const u32 word = load_acquire(words + lane);
-  int sums[2] = {};
+  int accumulators[2] = {};
   if (bug == Bug::divergent_mma && lane == 7)
-    mma<u8, u8, 8, 8, 16>(sums, {word}, {word});
+    mma<u8, u8, 8, 8, 16>(accumulators, {word}, {word});
   else
-    mma<s8, s8, 8, 8, 16>(sums, {word}, {word});
+    mma<s8, s8, 8, 8, 16>(accumulators, {word}, {word});
   if (lane != 0) return;
-  if (bug == Bug::misaligned_load) load_streaming(reinterpret_cast<const std::array<u32, 2>*>(turn + 1));
-  while (load_acquire(turn) != (bug == Bug::waits_for_later_block ? (blockIdx.x + 1) % 3 : blockIdx.x)) spin_pause();
-  atomic_add(turn, 1);
+  if (bug == Bug::misaligned_load) load_streaming(reinterpret_cast<const std::array<u32, 2>*>(lock + 1));
+  while (load_acquire(lock) != (bug == Bug::waits_for_later_block ? (blockIdx.x + 1) % 3 : blockIdx.x)) spin_pause();
+  atomic_add(lock, 1);
 }
 
 void run_relay(Bug bug) {
-  const DeviceBuffer turn(std::vector<u32>(4));
-  launch<relay>({.grid = {3}, .block = {32}}, turn.data(), bug);
+  const DeviceBuffer lock(std::vector<u32>(4));
+  launch<relay>({.grid = {3}, .block = {32}}, lock.data(), bug);
 }
 
 TEST(PlantedBug, TheRelayKernelIsRightWithoutOne) { EXPECT_NO_THROW(run_relay(Bug::none)); }
@@ -346,7 +347,7 @@ TEST(PlantedBug, BlockExitsBeforeAMulticastLands) {
   expect_caught(run_share, Bug::exit_before_multicast_lands, {"block 1", "exit"});
 }
 
-// ---- Dependent launch: thread 0 waits for the block, and thread 32 then reaches global memory by one route.
+// ---- Dependent launch: thread 0 waits on behalf of the block, and thread 32 then accesses global memory by one route.
 
 enum class Route {
   load,

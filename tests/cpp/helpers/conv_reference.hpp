@@ -77,12 +77,12 @@ struct ConvCase {
     return pass == ConvPass::dgrad ? std::array{y(), w, x} : std::array{y(), x, w};
   }
 
-  // Leaves any gaps in `sums` as they are.
-  template <class T> void convolve(ConvPass pass, ConvArray<T>& a, ConvArray<T>& b, ConvArray<double>& sums) const {
+  // Leaves any gaps in `result` as they are.
+  template <class T> void convolve(ConvPass pass, ConvArray<T>& a, ConvArray<T>& b, ConvArray<double>& result) const {
     const bool fprop = pass == ConvPass::fprop, wgrad = pass == ConvPass::wgrad;
-    for_each_index(sums.extents, [&](const Index& at) { sums[at] = 0; });
+    for_each_index(result.extents, [&](const Index& at) { result[at] = 0; });
     for_each_term([&](const Index& in_x, const Index& in_w, const Index& in_y) {
-      sums[fprop ? in_y : wgrad ? in_w : in_x] += double(a[fprop ? in_x : in_y]) * double(b[wgrad ? in_x : in_w]);
+      result[fprop ? in_y : wgrad ? in_w : in_x] += double(a[fprop ? in_x : in_y]) * double(b[wgrad ? in_x : in_w]);
     });
   }
 };

@@ -8,7 +8,8 @@
 
 namespace estoc::test {
 
-// A batch of host matrices of small random integers, `padding` elements apart and starting `offset` into their buffer.
+// A batch of host matrices of small random integers. `padding` extends the leading dimension, and the first matrix
+// starts `offset` elements into the buffer.
 template <class T, Layout layout> struct HostMatrices {
   std::vector<T> buffer;
   Matrix<T, layout> shape;
@@ -28,7 +29,7 @@ template <class T, Layout layout> struct HostMatrices {
   }
   Matrix<T, layout> view() { return at(buffer.data()); }
 
-  // Only the matrices' own elements; the gaps keep their numbers, so that a stray write shows.
+  // Poisons only the matrices' elements. The gaps keep their values, so that a stray write shows.
   void poison() {
     for_each([&](Coordinate at) { view()[at] = T(std::numeric_limits<float>::quiet_NaN()); });
   }

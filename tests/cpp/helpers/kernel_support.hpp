@@ -12,7 +12,7 @@ inline constexpr u32 unwritten = 0xdeadbeef;
 
 ESTOC_DEVICE SharedAddress shared_start() { return shared_address(shared_memory()); }
 
-// One mbarrier, ready for the whole block.
+// Initializes an mbarrier, and synchronizes the block so that every thread may use it.
 ESTOC_DEVICE SharedAddress make_mbarrier(SharedAddress at, u32 arrivals) {
   if (threadIdx.x == 0) {
     mbarrier_init(at, arrivals);
@@ -23,7 +23,7 @@ ESTOC_DEVICE SharedAddress make_mbarrier(SharedAddress at, u32 arrivals) {
   return at;
 }
 
-// By the whole block, and visible to TMA and wgmma.
+// The whole block copies to shared memory, and fences so that TMA and wgmma see the data.
 ESTOC_DEVICE void fill_shared(SharedAddress to, const void* from, u32 bytes) {
   for (u32 i = threadIdx.x; i < bytes / 4; i += blockDim.x) store_shared(to + 4 * i, static_cast<const u32*>(from)[i]);
   fence_async_shared();

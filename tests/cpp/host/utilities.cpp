@@ -1,4 +1,4 @@
-// The utilities that other tests rely on, against values worked out by hand.
+// The utilities that other tests rely on, against literal values.
 #include <set>
 
 #include <estoc/host/testing.hpp>

@@ -141,10 +141,10 @@ __global__ void warp_product(Matrix<f16, Layout::row_major> x, Matrix<f16, Layou
   constexpr int depth = k, batch = 0, first_row = 0, first_column = 0;
   const SharedTile<f16, 32, arch::Major::k, depth> a_tile{arch::shared_address(arch::shared_memory())};
   const SharedTile<f16, 64, arch::Major::k, depth> b_tile{a_tile.base + a_tile.bytes};
-  for (int line = 0; line < 64; ++line) {
+  for (int mn = 0; mn < 64; ++mn) {
     const int lane = int(threadIdx.x);
-    if (line < 32) arch::store_shared(a_tile.address(line, lane), x[{0, line, lane}]);
-    arch::store_shared(b_tile.address(line, lane), weights[{0, lane, line}]);
+    if (mn < 32) arch::store_shared(a_tile.address(mn, lane), x[{0, mn, lane}]);
+    arch::store_shared(b_tile.address(mn, lane), weights[{0, lane, mn}]);
   }
   __syncthreads();
 #include "kernels-2.inc"

@@ -1,4 +1,4 @@
-// The header-only convolutions, on a card and on the emulator.
+// The header-only convolutions, on a GPU and on the emulator.
 #include <estoc/op/conv2d.hpp>
 
 #include "../helpers/conv_reference.hpp"
@@ -18,10 +18,10 @@ template <Config config, ConvPass pass> void check_convolutions(std::initializer
   for (const ConvCase& test : cases) {
     const std::array<Index, 3> extents = test.arrays_of(pass);
     ConvArray<f16> a(extents[0], Storage::channels_last, 1), b(extents[1], Storage::channels_last, 2);
-    ConvArray<double> sums(extents[2], Storage::channels_last, 0);
-    test.convolve(pass, a, b, sums);
+    ConvArray<double> exact(extents[2], Storage::channels_last, 0);
+    test.convolve(pass, a, b, exact);
     std::vector<float> expected;
-    for (const double sum : sums.values) {
+    for (const double sum : exact.values) {
       const auto index = int(expected.size()), channels = int(extents[2][1]);
       expected.push_back(ByPixelAndChannel{}(float(sum), {0, index / channels, index % channels}));
     }
@@ -46,7 +46,7 @@ const ConvCase grouped{.x = {1, 128, 5, 6}, .w = {128, 64, 2, 2}, .groups = 2};
 
 TEST(ConvTemplate, Fprop) { check_convolutions<small_tile, ConvPass::fprop>({strided, stem, grouped}); }
 
-TEST(ConvTemplate, DgradWithASplitAppliesTheEpilogueOnce) {
+TEST(ConvTemplate, DgradWithSplitKAppliesTheEpilogueOnce) {
   check_convolutions<Config{.tile = {32, 32}, .schedule = Schedule::multistage, .split_k = 2}, ConvPass::dgrad>(
       {strided, stem, grouped});
 }

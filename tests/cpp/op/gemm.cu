@@ -1,4 +1,4 @@
-// The header-only template, on a card and on the emulator.
+// The header-only template, on a GPU and on the emulator.
 #include <estoc/op/gemm.hpp>
 
 #include "../helpers/gemm_reference.hpp"
@@ -8,7 +8,7 @@ namespace {
 
 constexpr Layout by_rows = Layout::row_major, by_columns = Layout::column_major;
 
-// Every coordinate counts differently, and `bias` has exactly one value for each column.
+// Depends on each coordinate in a different way. `bias` has exactly one value per column, so an overrun shows.
 struct Mixed {
   const float* bias;
   ESTOC_HOST_DEVICE float operator()(float sum, Coordinate at) const {
@@ -16,7 +16,7 @@ struct Mixed {
   }
 };
 
-// Past the edge there may be further calls, but only with a sum of 0.
+// Counts calls with a nonzero accumulator. Past the edge of the result, the accumulator must be 0.
 template <class Epilogue> struct Counted {
   Epilogue epilogue;
   u32* calls;

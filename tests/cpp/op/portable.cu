@@ -39,7 +39,7 @@ template <Config config, Math math, class T> void check_product(int m, int n, in
   EXPECT_EQ(d.to_host(), expected);
 }
 
-TEST(PortableTemplate, DoublesWithStreamKAndASerialSplit) {
+TEST(PortableTemplate, DoublesWithStreamKAndSerialSplitK) {
   check_product<Config{.tile = {32, 32}, .reduction = Reduction::stream_k}, Math::exact, double>(45, 38, 500);
   check_product<Config{.tile = {32, 32}, .split_k = 3, .reduction = Reduction::serial}, Math::exact, double>(45, 38,
                                                                                                              150);
@@ -49,8 +49,8 @@ TEST(PortableTemplate, FloatsAsTf32) {
   check_product<Config{.tile = {32, 32, 16}, .alignment = 1}, Math::tf32, float>(33, 40, 37);
 }
 
-// Of 2 x 3 results, whose terms all have one sign.
-template <class T, class Run> void check_long_sums(int k, int least, double tolerance, Run run) {
+// Checks a 2 x 3 result whose terms all have the same sign.
+template <class T, class Run> void check_long_k(int k, int least, double tolerance, Run run) {
   std::vector<T> values;
   for (const int value : random_integers<int>(5 * k, 1)) values.push_back(T(least + std::abs(value)));
   const DeviceBuffer device(values);
@@ -64,13 +64,13 @@ template <class T, class Run> void check_long_sums(int k, int least, double tole
 TEST(PortableTemplate, ALongKIsSplit) {
   static constexpr Config config{.tile = {32, 32}, .schedule = Schedule::multistage};
   constexpr int k = 40000;
-  check_long_sums<u8>(k, 245, 1e-7, [](const u8* a, const u8* b, float* d) {
+  check_long_k<u8>(k, 245, 1e-7, [](const u8* a, const u8* b, float* d) {
     gemm<config>(row_major(a, 2, k), column_major(b, k, 3), row_major(d, 2, 3));
   });
-  check_long_sums<u8>(k, 245, 1e-7, [](const u8* a, const u8* b, float* d) {
+  check_long_k<u8>(k, 245, 1e-7, [](const u8* a, const u8* b, float* d) {
     conv2d<config>(Images{a, 2, 1, 1, k}, Images{b, 3, 1, 1, k}, Images{d, 2, 1, 1, 3});
   });
-  check_long_sums<f16>(4 * k, 30, 1e-4, [](const f16* a, const f16* b, float* d) {
+  check_long_k<f16>(4 * k, 30, 1e-4, [](const f16* a, const f16* b, float* d) {
     gemm<config>(row_major(a, 2, 4 * k), column_major(b, 4 * k, 3), row_major(d, 2, 3));
   });
 }

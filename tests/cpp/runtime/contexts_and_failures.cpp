@@ -62,7 +62,7 @@ TEST_F(Runtime, AfterAResetOfTheContext) {
   EXPECT_TRUE(product.is_right());
 }
 
-TEST_F(Runtime, ACallThatMustWaitLeavesACaptureWhole) {
+TEST_F(Runtime, ACallThatMustSynchronizeLeavesACaptureValid) {
   FakeStream stream{&cuda.primary[0], true};
   EXPECT_TRUE(throws<ArgumentError>([&] { Product(on_host).run(&stream); }, {"being captured"}));
   Product(0).run(&stream);
@@ -73,18 +73,18 @@ TEST_F(Runtime, ACallThatMustWaitLeavesACaptureWhole) {
 TEST_F(Runtime, OutOfMemoryAtEachAllocation) {
   for (const u64 room : {0, 2000, 15000, 23000}) {  // the result, a, b and the workspace
     Product product(on_host);
-    expect_passing_failure<DeviceError>(product, cuda.free_bytes, room, {"cuda:0 has no room for"});
+    expect_transient_failure<DeviceError>(product, cuda.free_bytes, room, {"cuda:0 has no room for"});
   }
 }
 
 TEST_F(Runtime, AFailedCompilation) {
   Product<f16> product(0);
-  expect_passing_failure<CompileError>(product, cuda.compiler_fails, true, {"could not compile", "the log"});
+  expect_transient_failure<CompileError>(product, cuda.compiler_fails, true, {"could not compile", "the log"});
 }
 
 TEST_F(Runtime, AForkedChild) {
   Product product(0);
-  expect_passing_failure<DeviceError>(product, cuda.forked, true, {"forked child"});
+  expect_transient_failure<DeviceError>(product, cuda.forked, true, {"forked child"});
 }
 
 TEST_F(Runtime, AnOldDriverOrOneWithoutPools) {
@@ -93,10 +93,10 @@ TEST_F(Runtime, AnOldDriverOrOneWithoutPools) {
     cuda.driver_version = 12000;
     EXPECT_TRUE(throws<DeviceError>([&] { first.run(); }, {"CUDA 12.0", "too old", "12.1 or later"}));
     cuda.driver_version = 12040;
-    expect_passing_failure<DeviceError>(second, cuda.load_status, 200,
-                                        {"CUDA 12.4", "NVRTC 13.99", "nvidia-cuda-nvrtc-cu12==12.9"});
+    expect_transient_failure<DeviceError>(second, cuda.load_status, 200,
+                                          {"CUDA 12.4", "NVRTC 13.99", "nvidia-cuda-nvrtc-cu12==12.9"});
     EXPECT_EQ(cuda.libraries, 2);
-    expect_passing_failure<DeviceError>(third, cuda.has_pools, false, {"no stream-ordered memory pools"});
+    expect_transient_failure<DeviceError>(third, cuda.has_pools, false, {"no stream-ordered memory pools"});
   });
 }
 

@@ -1,4 +1,4 @@
-// The library declares the driver's interface itself. This holds that to NVIDIA's header.
+// The library declares the driver API itself. This checks those declarations against NVIDIA's header.
 #include <cuda.h>
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-// From sm_90 on: green contexts and their clusters, dependent launches in graphs, and cards that NVRTC does not know.
+// From sm_90 on: green contexts and their clusters, dependent launches in graphs, and GPUs that NVRTC does not know.
 #include "product.hpp"
 
 namespace estoc::test {
@@ -14,7 +14,7 @@ class Hopper : public Runtime {
     cuda.multiprocessors = 132;
   }
 
-  // Of a product that the planner is free to plan.
+  // The launch shape of a product with no config, so that the planner chooses freely.
   LaunchShape planned_shape(FakeStream* stream) {
     Product product(0, {}, long_k);
     cuda.shapes.clear();
@@ -28,18 +28,18 @@ TEST_F(Hopper, EachContextGetsClustersThatItCanRun) {
   in_a_new_process([&] {
     cuda.driver_version = 12060;
     EXPECT_EQ(planned_shape(nullptr).cluster, 4);
-    FakeContext fine{.device = 0, .active = true, .green_multiprocessors = 64, .largest_cluster = 2, .id = 1};
-    FakeStream stream{&fine};
+    FakeContext green{.device = 0, .active = true, .green_multiprocessors = 64, .largest_cluster = 2, .id = 1};
+    FakeStream stream{&green};
     EXPECT_LE(planned_shape(&stream).cluster, 2);
-    EXPECT_EQ(cuda.launches.back(), &fine);
+    EXPECT_EQ(cuda.launches.back(), &green);
     EXPECT_EQ(planned_shape(nullptr).cluster, 4);
 
     Product given(0, {.tile = {64, 64}, .split_k = 4, .reduction = Reduction::cluster});
     EXPECT_TRUE(throws<ArgumentError>([&] { given.run(&stream); }, {"cluster has more blocks", "CUDA context"}));
     EXPECT_TRUE(given.is_unwritten());
 
-    fine = {.device = 0, .active = true, .green_multiprocessors = 2, .id = 2};  // another, at the same address
-    FakeCuda::stack().push_back(&fine);
+    green = {.device = 0, .active = true, .green_multiprocessors = 2, .id = 2};  // another, at the same address
+    FakeCuda::stack().push_back(&green);
     EXPECT_LE(planned_shape(nullptr).grid.x, 2);
   });
 }
@@ -64,15 +64,15 @@ TEST_F(Hopper, OnlyLaterDriversCaptureDependentLaunches) {
     });
 }
 
-TEST_F(Runtime, CardsThatNvrtcDoesNotKnow) {
-  for (const auto& card : {std::pair{107, "sm_100"}, {130, "compute_120"}})
+TEST_F(Runtime, GpusThatNvrtcDoesNotKnow) {
+  for (const auto& gpu : {std::pair{107, "sm_100"}, {130, "compute_120"}})
     in_a_new_process([&] {
-      cuda.capability = card.first;
+      cuda.capability = gpu.first;
       cuda.memory_khz = 0;
       Product product(0, {.tile = {32, 32}, .split_k = 1});
       product.run();
       EXPECT_TRUE(product.is_right());
-      EXPECT_EQ(cuda.arch, card.second);
+      EXPECT_EQ(cuda.arch, gpu.second);
     });
 }
 

@@ -16,7 +16,8 @@ namespace estoc::test {
 
 inline constexpr int on_host = -1;
 
-// By default K is split, so it takes a workspace and two kernels. Each type of result has a second kernel of its own.
+// The default config uses split-K, so a call needs a workspace and two kernels. Each result type compiles its own
+// reduction kernel.
 template <class D = float> class Product {
  public:
   explicit Product(int device, Config config = {.tile = {32, 32}, .split_k = 2}, int k = 256)
@@ -84,7 +85,7 @@ class Runtime : public testing::Test {
   void SetUp() override {
     cuda = {};
     EmulatorOptions options;
-    options.schedules = 1;  // more would put back all memory, that of other threads too
+    options.schedules = 1;  // replaying another order would restore all memory, other threads' too
     set_emulator_options(options);
     cuda.primary[0].active = true;
     FakeCuda::stack() = {&cuda.primary[0]};
@@ -98,8 +99,8 @@ class Runtime : public testing::Test {
 
   // The failure must write nothing, and the same call must work once its cause is gone.
   template <class Kind, class D, class Cause>
-  void expect_passing_failure(Product<D>& product, Cause& cause, Cause value,
-                              std::initializer_list<const char*> phrases) {
+  void expect_transient_failure(Product<D>& product, Cause& cause, Cause value,
+                                std::initializer_list<const char*> phrases) {
     const Cause before = std::exchange(cause, value);
     EXPECT_TRUE(throws<Kind>([&] { product.run(); }, phrases));
     EXPECT_TRUE(product.is_unwritten());

@@ -23,7 +23,7 @@ template <class Work> void together(int count, Work work) {
 TEST_F(Runtime, ThreadsShareGpusAndTheEmulator) {
   together(4, [](int thread) {
     const bool emulated = thread == 3;
-    for (int turn = 0; turn < 3; ++turn) {
+    for (int repeat = 0; repeat < 3; ++repeat) {
       Product<bf16> product(emulated ? on_host : thread % 2);
       product.run(nullptr, emulated ? "emulator:sm80" : "cuda");
       EXPECT_TRUE(product.is_right());
@@ -37,7 +37,7 @@ TEST_F(Runtime, ThreadsShareTheCpusWorkers) {
     HostMatrices<float, Layout::row_major> a(1, thread == 0 ? 1 : 130, 1100, 0, 0, 1), b(1, 1100, 200, 0, 0, 2),
         d(1, a.shape.rows, 200, 0, 0, 3);
     const auto expected = expected_buffer(a, b, d, [](float sum, Coordinate) { return sum; });
-    for (int turn = 0; turn < 3; ++turn) {
+    for (int repeat = 0; repeat < 3; ++repeat) {
       d.poison();
       gemm({.a = a.view(), .b = b.view(), .d = d.view(), .device = "cpu"});
       EXPECT_EQ(d.buffer, expected);
@@ -45,14 +45,14 @@ TEST_F(Runtime, ThreadsShareTheCpusWorkers) {
   });
 }
 
-TEST_F(Runtime, ThreadsPlanWhileOthersStoreWinners) {
-  constexpr Config winner{.tile = {64, 64, 64}, .stages = 2, .schedule = Schedule::multistage};
+TEST_F(Runtime, ThreadsPlanWhileOthersStoreTunedConfigs) {
+  constexpr Config tuned{.tile = {64, 64, 64}, .stages = 2, .schedule = Schedule::multistage};
   together(4, [&](int thread) {
     const i64 side = 512 + (64 * thread);
     const Tensor x(reinterpret_cast<void*>(256), DType::f16, {side, side}, {side, 1}, Tensor::host);
     const GemmCall call{.a = x, .b = x, .d = x, .device = "emulator:sm90"};
     EXPECT_FALSE(explain(call).tuned);
-    detail::store_winner(detail::emulated_gpu(arch::Target::sm90), detail::describe_gemm(x, x, nullptr, x, "d"), winner,
+    detail::store_winner(detail::emulated_gpu(arch::Target::sm90), detail::describe_gemm(x, x, nullptr, x, "d"), tuned,
                          "");
     detail::use_tuning(true);
     EXPECT_TRUE(explain(call).tuned);

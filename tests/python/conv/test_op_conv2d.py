@@ -39,15 +39,15 @@ def planned(monkeypatch):
 @pytest.mark.parametrize("framework", ["numpy", "torch"])
 def test_run(framework, kind, random, request):
     a, b = operands(random, kind, PROBLEM)
-    sums = reference(kind, PROBLEM, a, b)
-    c, d = integers(random, sums.shape), poisoned(sums.shape, F16)
+    accumulators = reference(kind, PROBLEM, a, b)
+    c, d = integers(random, accumulators.shape), poisoned(accumulators.shape, F16)
     arrays = [a, b, c, d]
     if framework == "torch":
         arrays = [request.getfixturevalue("torch").from_numpy(array).permute(TO_NCHW) for array in arrays]
     plan = getattr(estoc, f"Conv2d{kind.title()}")(*arrays, beta=0.5)
     plan.activation = ("leaky_relu", 0.5)
     plan.run(**GEOMETRY, alpha=2, split_k=("parallel", 2), sync=False).sync()
-    before = 2 * sums + 0.5 * c
+    before = 2 * accumulators + 0.5 * c
     assert_exact(d, np.maximum(before, 0.5 * before))
 
 

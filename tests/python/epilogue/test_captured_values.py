@@ -93,11 +93,14 @@ def test_int32_inputs_stay_exact(device, random):
 @pytest.mark.parametrize("device", ["cpu", *DEVICES[1::2]])
 def test_integer_sums_stay_exact(device, random):
     a, b = random.integers(100, 128, (16, 2048), S8), random.integers(100, 128, (2048, 16), S8)
-    sums = reference(a, b)
-    assert sums.min() > 2**24
-    assert_exact(estoc.matmul(a, b, epilogue=lambda x: abs(x) + 1, device=device), sums + 1)
-    assert_exact(estoc.matmul(a, b, alpha=0.5, device=device), sums / 2)
-    assert_exact(estoc.matmul(a, b, bias=-sums[0].astype(S32), out_dtype=F32, device=device), sums - sums[0])
+    accumulators = reference(a, b)
+    assert accumulators.min() > 2**24
+    assert_exact(estoc.matmul(a, b, epilogue=lambda x: abs(x) + 1, device=device), accumulators + 1)
+    assert_exact(estoc.matmul(a, b, alpha=0.5, device=device), accumulators / 2)
+    assert_exact(
+        estoc.matmul(a, b, bias=-accumulators[0].astype(S32), out_dtype=F32, device=device),
+        accumulators - accumulators[0],
+    )
 
 
 @pytest.mark.parametrize("device", DEVICES)

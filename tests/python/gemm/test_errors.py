@@ -108,10 +108,10 @@ def test_refused_call(changes, kind, message):
 
 @pytest.mark.parametrize(("code", "name"), [(4, "tf32"), (10, "s4"), (12, "b1")])
 def test_types_that_only_a_cpp_tensor_can_have(code, name):
-    odd, plain, sums = (meta_view((8, 8), kind, -1) for kind in (code, DataType.s8.value, DataType.s32.value))
+    odd, plain, result = (meta_view((8, 8), kind, -1) for kind in (code, DataType.s8.value, DataType.s32.value))
     for role, arrays in [
-        ("a", (odd, odd, None, sums)),
-        ("c", (plain, plain, odd, sums)),
+        ("a", (odd, odd, None, result)),
+        ("c", (plain, plain, odd, result)),
         ("out", (plain, plain, None, odd)),
     ]:
         with pytest.raises(DTypeError, match=f"{role} is {name}, but"):

@@ -286,9 +286,9 @@ def _convolution(draw, kind):
     )
     error = None
     if draw.is_real(a_type):
-        sums = convolve(kind, problem, magnitudes(a.view), magnitudes(b.view))
+        accumulators = convolve(kind, problem, magnitudes(a.view), magnitudes(b.view))
         terms = np.prod(a_shape[:3]) if kind == "wgrad" else np.prod(problem.taps) * a_shape[3] // problem.groups
-        error = _error(partial(expected_from, sums), arguments, a_type, terms)
+        error = _error(partial(expected_from, accumulators), arguments, a_type, terms)
     function = getattr(estoc, "conv2d" if kind == "fprop" else f"conv2d_{kind}")
     arguments |= geometry_of(problem) | {"layout": "nhwc", "out": out}
     return Call(function, arguments, expected, activation in EXACT, error)

@@ -90,11 +90,13 @@ def any_problem(random, channels=range(1, 21), groups=(1,), largest=12, **fixed)
     return problem if all(problem.outputs) else any_problem(random, channels, groups, largest, **fixed)
 
 
-def expected_from(sums, c=0, alpha=1, beta=1, bias=0, scale_a=1, scale_b=1, scale_d=1, activation="identity", **rest):
+def expected_from(
+    accumulators, c=0, alpha=1, beta=1, bias=0, scale_a=1, scale_b=1, scale_d=1, activation="identity", **rest
+):
     def wide(value):
         return np.asarray(value).astype(F64)
 
-    x = alpha * wide(scale_a) * wide(scale_b) * sums + (beta * wide(c) if beta else 0) + wide(bias)
+    x = alpha * wide(scale_a) * wide(scale_b) * accumulators + (beta * wide(c) if beta else 0) + wide(bias)
     if "epilogue" in rest:
         return wide(scale_d) * rest["epilogue"](x, **{name: wide(value) for name, value in rest["inputs"].items()})
     name, *slope = activation if isinstance(activation, tuple) else (activation,)

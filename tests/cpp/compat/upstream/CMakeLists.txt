@@ -35,7 +35,7 @@ target_include_directories(upstream_testbeds SYSTEM INTERFACE ${CMAKE_CURRENT_BI
 target_link_libraries(upstream_testbeds INTERFACE estoc::compat GTest::gtest)
 
 estoc_add_kernel_program(upstream_gemv LIBRARIES upstream_testbeds SOURCES gemv.cu)
-# Its threads share nothing, and each further order of them would add a minute.
+# Its threads share nothing, and each further thread interleaving would add a minute.
 set_tests_properties(upstream_gemv_emulated PROPERTIES ENVIRONMENT ESTOC_EMULATOR_SCHEDULES=1)
 estoc_add_kernel_program(upstream_warp_simt AMD LIBRARIES upstream_testbeds SOURCES warp_simt.cu)
 estoc_add_kernel_program(upstream_warp_tensor AMD LIBRARIES upstream_testbeds SOURCES warp_tensor.cu)
