@@ -14,7 +14,6 @@ endif()
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 include(cmake/EmulatorFlags.cmake)
-include(cmake/JoinSources.cmake)
 find_package(Threads REQUIRED)
 
 # The kernels as templates, and the building blocks.

@@ -23,9 +23,20 @@ function(estoc_add_skipped_test name reason)
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED: ")
 endfunction()
 
-function(estoc_add_emulated_program name source)
-  add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE ${ARGN})
+# Headers take most of the time, so a program's sources are compiled as one unit.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+# Adds a program and its test, compiled as C++ by the host compiler.
+function(estoc_add_host_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  # CMake gives a path one language, and nvcc's programs need CUDA. So C++ gets a second path, through a link.
+  set(link ${CMAKE_CURRENT_BINARY_DIR}/as_cpp)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${link} SYMBOLIC)
+  list(TRANSFORM arg_SOURCES PREPEND ${link}/ REGEX "[.]cu$")
+  set_source_files_properties(${arg_SOURCES} PROPERTIES LANGUAGE CXX)
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
   target_compile_options(${name} PRIVATE -O1 -Wall -Wextra)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
@@ -33,16 +44,17 @@ endfunction()
 # Adds the program and test NAME_gfx942_emulated, and the test NAME_hip, which only compiles for gfx90a.
 function(estoc_add_amd_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
-  estoc_join_sources(source ${name}_amd.cpp ${arg_SOURCES})
-  estoc_add_emulated_program(${name}_gfx942_emulated ${source} estoc::emulator_gfx942 ${arg_LIBRARIES})
+  estoc_add_host_program(${name}_gfx942_emulated
+    SOURCES ${arg_SOURCES} LIBRARIES estoc::emulator_gfx942 ${arg_LIBRARIES})
 
   if(NOT ESTOC_HIP_PROGRAMS OR ESTOC_SANITIZE)
     return()
   elseif(ESTOC_HIP_CLANG AND ESTOC_ROCM AND ESTOC_ROCM_BITCODE)
     set(folders "$<TARGET_PROPERTY:${name}_gfx942_emulated,INCLUDE_DIRECTORIES>")
+    list(TRANSFORM arg_SOURCES PREPEND --include=${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE sources)
     add_test(NAME ${name}_hip COMMAND_EXPAND_LISTS COMMAND
       ${ESTOC_HIP_CLANG} -std=c++20 -O1 -Xarch_host -O0 -x hip --offload-arch=gfx90a --rocm-path=${ESTOC_ROCM}
-      --rocm-device-lib-path=${ESTOC_ROCM_BITCODE} "-I$<JOIN:${folders},;-I>" -c ${source} -o ${name}_hip.o)
+      --rocm-device-lib-path=${ESTOC_ROCM_BITCODE} "-I$<JOIN:${folders},;-I>" ${sources} -c /dev/null -o ${name}_hip.o)
   else()
     estoc_add_skipped_test(${name}_hip "it needs clang++-19, HIP's headers and ROCm's device libraries")
   endif()
@@ -51,15 +63,13 @@ endfunction()
 # Adds the programs and tests NAME_emulated and NAME_cuda, and with the option AMD those of estoc_add_amd_program.
 function(estoc_add_kernel_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "AMD" "" "SOURCES;LIBRARIES")
-  estoc_join_sources(source ${name}.cpp ${arg_SOURCES})
-  estoc_add_emulated_program(${name}_emulated ${source} estoc::emulator ${arg_LIBRARIES})
+  estoc_add_host_program(${name}_emulated SOURCES ${arg_SOURCES} LIBRARIES estoc::emulator ${arg_LIBRARIES})
   if(arg_AMD)
     estoc_add_amd_program(${name} SOURCES ${arg_SOURCES} LIBRARIES ${arg_LIBRARIES})
   endif()
 
   if(ESTOC_HAS_NVCC)
-    estoc_join_sources(source ${name}.cu ${arg_SOURCES})
-    add_executable(${name}_cuda ${source})
+    add_executable(${name}_cuda ${arg_SOURCES})
     target_link_libraries(${name}_cuda PRIVATE estoc::headers ${arg_LIBRARIES})
     target_compile_options(${name}_cuda PRIVATE -Xcompiler=-O0)
     add_test(NAME ${name}_cuda COMMAND sh ${PROJECT_SOURCE_DIR}/cmake/on_hopper.sh $<TARGET_FILE:${name}_cuda>)
