@@ -5,13 +5,55 @@ namespace {
 
 using enum Operation;
 
-bool is_comparison(Operation operation) { return operation >= less && operation <= not_equal; }
-bool is_rounding(Operation operation) { return operation >= floor && operation <= round; }
+// A `function` is too slow in f64, so it always runs in the program's compute type.
+enum class OperationKind { leaf, comparison, rounding, arithmetic, function };
 
-// Whether it is cheap in f64.
-bool is_arithmetic(Operation operation) {
-  return (operation >= negate && operation <= round) || operation == relu || (operation >= add && operation != power);
+OperationKind operation_kind(Operation operation) {
+  switch (operation) {
+    case sum:
+    case second_sum:
+    case zero:
+    case number:
+    case source: return OperationKind::leaf;
+    case less:
+    case less_equal:
+    case equal:
+    case not_equal: return OperationKind::comparison;
+    case floor:
+    case ceil:
+    case round: return OperationKind::rounding;
+    case negate:
+    case abs:
+    case relu:
+    case leaky_relu:
+    case add:
+    case subtract:
+    case multiply:
+    case divide:
+    case minimum:
+    case maximum:
+    case where:
+    case scale: return OperationKind::arithmetic;
+    case sqrt:
+    case rsqrt:
+    case exp:
+    case log:
+    case sin:
+    case cos:
+    case erf:
+    case tanh:
+    case sigmoid:
+    case gelu:
+    case gelu_tanh:
+    case silu:
+    case hardswish:
+    case power: return OperationKind::function;
+  }
+  return OperationKind::function;
 }
+
+bool is_comparison(Operation operation) { return operation_kind(operation) == OperationKind::comparison; }
+bool is_rounding(Operation operation) { return operation_kind(operation) == OperationKind::rounding; }
 
 // What a value is computed from.
 struct Origin {
@@ -25,12 +67,12 @@ int first_value_operand(const Step& step) { return step.operation == where ? 1 :
 
 Origin origin_of(const Step& step, const std::vector<Origin>& earlier, const GemmProblem& problem) {
   if (step.operation == zero || step.operation == number) return {.no_floats = true, .uniform = true};
-  if (operand_count(step.operation) == 0) {
+  if (operation_kind(step.operation) == OperationKind::leaf) {
     const DType type =
         step.operation == source ? problem.epilogue.sources[step.operands[0]].dtype : sum_type(problem.a.dtype);
     return {.no_floats = is_integer(type), .has_s32 = type == DType::s32};
   }
-  if (!is_arithmetic(step.operation)) return {};
+  if (operation_kind(step.operation) == OperationKind::function) return {};
   Origin all{.no_floats = true, .uniform = earlier[step.operands[0]].uniform};
   for (int i = first_value_operand(step); i < operand_count(step.operation); ++i) {
     const Origin& operand = earlier[step.operands[i]];

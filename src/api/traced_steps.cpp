@@ -12,8 +12,7 @@ void check_steps(const TracedEpilogue& traced) {
         raise<ArgumentError>("step ", i, " of epilogue has the operand ", index, ", but there are ", count, " ", what,
                              "; it must be an index into those");
     };
-    if (step.operation < Operation::sum || int(step.operation) >= operation_count ||
-        step.operation == Operation::second_sum)
+    if (operand_count(step.operation) < 0 || step.operation == Operation::second_sum)
       raise<ArgumentError>("step ", i, " of epilogue has the operation ", int(step.operation),
                            ", which a traced function cannot use; trace it again with this version of estoc");
     if (step.operation == Operation::number) check_index(step.operands[0], traced.numbers.size(), "numbers");

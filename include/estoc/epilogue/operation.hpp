@@ -8,13 +8,11 @@ namespace estoc::detail {
 // A comparison gives 1 or 0, and `where` takes anything but 0 as true. NaN passes through `minimum`, `maximum` and the
 // activations.
 enum class Operation {
-  // No operands.
   sum,
   second_sum,  // of the right half's column, in a gated product
   zero,
   number,
   source,
-  // One.
   negate,
   abs,
   floor,
@@ -34,7 +32,6 @@ enum class Operation {
   gelu_tanh,
   silu,
   hardswish,
-  // Two.
   add,
   subtract,
   multiply,
@@ -47,15 +44,53 @@ enum class Operation {
   equal,
   not_equal,
   leaky_relu,
-  // Three.
   where,
   scale,  // x * y * z, also where y * z alone would overflow or underflow
 };
 
-inline constexpr int operation_count = int(Operation::scale) + 1;
-
+// How many earlier steps an operation reads, or -1 if the value is no enumerator.
 ESTOC_HOST_DEVICE constexpr int operand_count(Operation operation) {
-  return int(operation >= Operation::negate) + int(operation >= Operation::add) + int(operation >= Operation::where);
+  switch (operation) {
+    case Operation::sum:
+    case Operation::second_sum:
+    case Operation::zero:
+    case Operation::number:
+    case Operation::source: return 0;
+    case Operation::negate:
+    case Operation::abs:
+    case Operation::floor:
+    case Operation::ceil:
+    case Operation::round:
+    case Operation::sqrt:
+    case Operation::rsqrt:
+    case Operation::exp:
+    case Operation::log:
+    case Operation::sin:
+    case Operation::cos:
+    case Operation::erf:
+    case Operation::tanh:
+    case Operation::sigmoid:
+    case Operation::relu:
+    case Operation::gelu:
+    case Operation::gelu_tanh:
+    case Operation::silu:
+    case Operation::hardswish: return 1;
+    case Operation::add:
+    case Operation::subtract:
+    case Operation::multiply:
+    case Operation::divide:
+    case Operation::power:
+    case Operation::minimum:
+    case Operation::maximum:
+    case Operation::less:
+    case Operation::less_equal:
+    case Operation::equal:
+    case Operation::not_equal:
+    case Operation::leaky_relu: return 2;
+    case Operation::where:
+    case Operation::scale: return 3;
+  }
+  return -1;
 }
 
 }  // namespace estoc::detail

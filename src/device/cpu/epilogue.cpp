@@ -52,6 +52,13 @@ void apply(i64 count, const Value* x, const Value* y, const Value* z, Value* __r
                                          operand_count(operation) > 2 ? z[i] : 0);
 }
 
+constexpr int operation_count = [] {
+  int count = 0;
+  while (operand_count(Operation(count)) >= 0) ++count;
+  return count;
+}();
+
+// `apply` for each operation, indexed by its value.
 template <class Value>
 constexpr auto appliers = []<int... operation>(std::integer_sequence<int, operation...>) {
   return std::array{&apply<Operation(operation), Value>...};
