@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include <estoc/spec/fields.hpp>
+
 #include "support/environment.hpp"
 
 namespace estoc::detail {
@@ -78,46 +80,37 @@ void add_epilogue(Words& words, const Request& request) {
              variant.scales_b.width == 1 ? "1" : ""));
 }
 
-// Calls visit(name, members...) for each field. `Whole` is Config, const or not.
-template <class Whole, class Visit> void for_each_field(Whole& config, Visit visit) {
-  visit("tile", config.tile.m, config.tile.n, config.tile.k);
-  visit("cluster", config.cluster.m, config.cluster.n);
-  visit("stages", config.stages);
-  visit("schedule", config.schedule);
-  visit("split_k", config.split_k);
-  visit("reduction", config.reduction);
-  visit("swizzle", config.swizzle);
-  visit("cores", config.cores);
-  visit("warps", config.warps.m, config.warps.n, config.warps.k);
-  visit("instruction", config.instruction.m, config.instruction.n, config.instruction.k);
-  visit("alignment", config.alignment);
-  visit("addressing", config.addressing);
-}
-
 template <class Enum>
 concept Named = std::is_enum_v<Enum>;
 
-std::string value_in_words(Named auto choice) { return name_of(choice); }
-std::string value_in_words(std::same_as<int> auto... sides) { return sides_in_words({sides...}); }
+// Empty for a field that is left to the planner.
+std::string value_in_words(Named auto choice) { return choice == decltype(choice)::automatic ? "" : name_of(choice); }
+std::string value_in_words(int number) { return number == 0 ? "" : to_string(number); }
+template <OneOf<TileShape, ClusterShape, WarpCount> Shape> std::string value_in_words(const Shape& shape) {
+  std::string words;
+  for_each_field(shape, [&](const char* /*name*/, int side) { words += (words.empty() ? "" : "x") + to_string(side); });
+  return shape == Shape{} ? "" : words;
+}
 
-// Past its last name, `name_of` is no constant expression. So a new name is found with no change here.
-template <Named Enum, int code = 0> bool read_value(std::string_view word, Enum& choice) {
-  if constexpr (requires { typename std::bool_constant<*name_of(Enum(code)) != 0>; }) {
-    choice = Enum(code);
-    return word == name_of(choice) || read_value<Enum, code + 1>(word, choice);
-  }
+template <Named Enum> bool read_value(std::string_view word, Enum& choice) {
+  for (choice = Enum(); *name_of(choice) != 0; choice = Enum(int(choice) + 1))
+    if (word == name_of(choice)) return true;
   return false;
 }
 
-bool read_value(std::string_view word, std::same_as<int> auto&... members) {
-  const std::array<int*, sizeof...(members)> sides{&members...};
-  std::size_t count = 0;
-  for (const auto digits : std::views::split(word, 'x')) {
-    int side = 0;
-    if (count == sides.size() || !parse_integer({digits.begin(), digits.end()}, side) || side < 1) return false;
-    *sides[count++] = side;
-  }
-  return count != 0;
+bool read_value(std::string_view word, int& number) { return parse_integer(word, number) && number >= 1; }
+
+// The last sides may be left out.
+bool read_value(std::string_view word, OneOf<TileShape, ClusterShape, WarpCount> auto& shape) {
+  auto sides = std::views::split(word, 'x');
+  auto next = sides.begin();
+  bool valid = !word.empty();
+  for_each_field(shape, [&](const char* /*name*/, int& side) {
+    if (next == sides.end()) return;
+    const auto digits = *next++;
+    valid = valid && read_value({digits.begin(), digits.end()}, side);
+  });
+  return valid && next == sides.end();
 }
 
 }  // namespace
@@ -136,8 +129,8 @@ Words words_of(const Request& request) {
 
 Words words_of(const Config& config) {
   Words words;
-  for_each_field(config, [&](const char* name, auto... members) {
-    if (((int(members) != 0) || ...)) add(words, name, value_in_words(members...));
+  for_each_field(config, [&](const char* name, const auto& field) {
+    if (const std::string value = value_in_words(field); !value.empty()) add(words, name, value);
   });
   return words;
 }
@@ -147,8 +140,8 @@ std::optional<Config> config_in(std::span<const std::string> words) {
   for (const std::string_view word : words) {
     const std::size_t equals = word.find('=');
     bool understood = false;
-    for_each_field(config, [&](std::string_view name, auto&... members) {
-      if (name == word.substr(0, equals)) understood = read_value(word.substr(equals + 1), members...);
+    for_each_field(config, [&](std::string_view name, auto& field) {
+      if (name == word.substr(0, equals)) understood = read_value(word.substr(equals + 1), field);
     });
     if (!understood) return std::nullopt;
   }

@@ -8,7 +8,17 @@ namespace estoc::arch {
 // An NVIDIA card counts as the newest of these that it is not older than.
 enum class Target { sm80, sm89, sm90, gfx906, gfx90a, gfx942 };
 
-ESTOC_HOST_DEVICE constexpr bool is_amd(Target of) { return of >= Target::gfx906; }
+ESTOC_HOST_DEVICE constexpr bool is_amd(Target of) {
+  switch (of) {
+    case Target::sm80:
+    case Target::sm89:
+    case Target::sm90: return false;
+    case Target::gfx906:
+    case Target::gfx90a:
+    case Target::gfx942: break;
+  }
+  return true;
+}
 ESTOC_HOST_DEVICE constexpr int lanes_of(Target of) { return is_amd(of) ? 64 : 32; }
 
 // What this code is being compiled for. The host's pass over a GPU program sees only the right vendor. The library

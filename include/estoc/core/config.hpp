@@ -17,16 +17,17 @@ struct ClusterShape {
   bool operator==(const ClusterShape&) const = default;
 };
 
+// The kernel's main loop.
 enum class Schedule {
   automatic,
   cooperative,  // Hopper: the consumer warpgroups split the rows of one tile
   pingpong,     // Hopper: two consumers take a tile each, so one's epilogue hides behind the other's main loop
   multistage,   // any GPU: every warp both loads and multiplies
-  gemv,         // any GPU: no tiles and no reuse, for a product that only streams one of its operands
+  gemv,         // any GPU: no shared-memory tiles, for a product that reads its large operand once
   depthwise,    // any GPU: the same, for a convolution whose groups have one channel and one filter each
 };
 
-// How the warps of a block share its tile. Those along K each sum a part of every stage.
+// How the warps of a block share its tile. Warps along K each multiply a part of every stage.
 struct WarpCount {
   int m = 0, n = 0, k = 0;
   bool operator==(const WarpCount&) const = default;
@@ -37,10 +38,10 @@ enum class Cores { automatic, simt, tensor };
 // How the slices of a split K are added, always in the same order and before the epilogue.
 enum class Reduction {
   automatic,
-  parallel,  // each writes sums of its own, and a second kernel adds them
-  serial,    // they take turns to add to one set of sums; multistage only
+  parallel,  // each writes its partial sums to the workspace, and a second kernel adds them
+  serial,    // one after another, under a lock, into one set of partial sums; multistage only
   cluster,   // up to 8, as the blocks of a cluster, through shared memory; cooperative only
-  stream_k,  // in place of `split_k`: the tiles of the last wave are shared out along K, so that no block is idle
+  stream_k,  // in place of `split_k`: the last wave's tiles are split along K, so that no block is idle
 };
 
 // Which array of a convolution is computed from the other two: y, the gradient of x, or the gradient of w.
@@ -60,13 +61,14 @@ enum class Math { exact, tf32, tf32x3, fp8_fast };
 
 namespace detail {
 
-// Which extent the groups of a grouped product share out.
+// The extent that a grouped product's offsets divide into groups.
 enum class Ragged { none, m, k };
 
-inline constexpr int scale_block = 128;
+inline constexpr int scale_block = 128;  // the elements of K that share a block scale
 
 }  // namespace detail
 
+// spec/fields.hpp lists the fields by name, for whatever stores or binds a Config.
 struct Config {
   TileShape tile{};
   ClusterShape cluster{};
@@ -85,34 +87,67 @@ struct Config {
   bool operator==(const Config&) const = default;
 };
 
+// Each gives "" for a value that is no enumerator.
 ESTOC_HOST_DEVICE constexpr const char* name_of(Schedule schedule) {
-  constexpr const char* names[] = {"automatic", "cooperative", "pingpong", "multistage", "gemv", "depthwise"};
-  return names[int(schedule)];
+  switch (schedule) {
+    case Schedule::automatic: return "automatic";
+    case Schedule::cooperative: return "cooperative";
+    case Schedule::pingpong: return "pingpong";
+    case Schedule::multistage: return "multistage";
+    case Schedule::gemv: return "gemv";
+    case Schedule::depthwise: return "depthwise";
+  }
+  return "";
 }
 
 ESTOC_HOST_DEVICE constexpr const char* name_of(Reduction reduction) {
-  constexpr const char* names[] = {"automatic", "parallel", "serial", "cluster", "stream_k"};
-  return names[int(reduction)];
+  switch (reduction) {
+    case Reduction::automatic: return "automatic";
+    case Reduction::parallel: return "parallel";
+    case Reduction::serial: return "serial";
+    case Reduction::cluster: return "cluster";
+    case Reduction::stream_k: return "stream_k";
+  }
+  return "";
 }
 
 ESTOC_HOST_DEVICE constexpr const char* name_of(Cores cores) {
-  constexpr const char* names[] = {"automatic", "simt", "tensor"};
-  return names[int(cores)];
+  switch (cores) {
+    case Cores::automatic: return "automatic";
+    case Cores::simt: return "simt";
+    case Cores::tensor: return "tensor";
+  }
+  return "";
 }
 
 ESTOC_HOST_DEVICE constexpr const char* name_of(Addressing addressing) {
-  constexpr const char* names[] = {"automatic", "analytic", "optimized", "few_channels", "fixed_channels"};
-  return names[int(addressing)];
+  switch (addressing) {
+    case Addressing::automatic: return "automatic";
+    case Addressing::analytic: return "analytic";
+    case Addressing::optimized: return "optimized";
+    case Addressing::few_channels: return "few_channels";
+    case Addressing::fixed_channels: return "fixed_channels";
+  }
+  return "";
 }
 
 ESTOC_HOST_DEVICE constexpr const char* name_of(ConvPass pass) {
-  constexpr const char* names[] = {"fprop", "dgrad", "wgrad"};
-  return names[int(pass)];
+  switch (pass) {
+    case ConvPass::fprop: return "fprop";
+    case ConvPass::dgrad: return "dgrad";
+    case ConvPass::wgrad: return "wgrad";
+  }
+  return "";
 }
 
 ESTOC_HOST_DEVICE constexpr const char* name_of(Math math) {
-  constexpr const char* names[] = {"exact", "tf32", "tf32x3", "fp8_fast"};
-  return names[int(math)];
+  switch (math) {
+    case Math::exact: return "exact";
+    case Math::tf32: return "tf32";
+    case Math::tf32x3: return "tf32x3";
+    case Math::fp8_fast: return "fp8_fast";
+  }
+  return "";
 }
 
 }  // namespace estoc

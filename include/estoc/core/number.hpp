@@ -9,19 +9,43 @@ namespace estoc {
 
 enum class DType { f16, bf16, f32, f64, tf32, e4m3, e5m2, s8, u8, s32, s4, u4, b1, e8m0, s64 };
 
-ESTOC_HOST_DEVICE constexpr int bits_in(DType type) {
-  constexpr int bits[] = {16, 16, 32, 64, 32, 8, 8, 8, 8, 32, 4, 4, 1, 8, 64};
-  return bits[int(type)];
+namespace detail {
+
+struct TypeInfo {
+  const char* name;
+  int bits;
+  bool is_integer;
+};
+
+// With no default, so that the compiler asks for the row of a new type.
+ESTOC_HOST_DEVICE constexpr TypeInfo info_of(DType type) {
+  switch (type) {
+    case DType::f16: return {"f16", 16, false};
+    case DType::bf16: return {"bf16", 16, false};
+    case DType::f32: return {"f32", 32, false};
+    case DType::f64: return {"f64", 64, false};
+    case DType::tf32: return {"tf32", 32, false};
+    case DType::e4m3: return {"e4m3", 8, false};
+    case DType::e5m2: return {"e5m2", 8, false};
+    case DType::s8: return {"s8", 8, true};
+    case DType::u8: return {"u8", 8, true};
+    case DType::s32: return {"s32", 32, true};
+    case DType::s4: return {"s4", 4, true};
+    case DType::u4: return {"u4", 4, true};
+    case DType::b1: return {"b1", 1, true};
+    case DType::e8m0: return {"e8m0", 8, false};
+    case DType::s64: return {"s64", 64, true};
+  }
+  return {"no type", 8, false};
 }
+
+}  // namespace detail
+
+ESTOC_HOST_DEVICE constexpr const char* name_of(DType type) { return detail::info_of(type).name; }
+ESTOC_HOST_DEVICE constexpr int bits_in(DType type) { return detail::info_of(type).bits; }
 // In bytes, rounded up.
 ESTOC_HOST_DEVICE constexpr int size_of(DType type) { return ceil_div(bits_in(type), 8); }
-ESTOC_HOST_DEVICE constexpr bool is_integer(DType type) { return type >= DType::s8 && type != DType::e8m0; }
-
-ESTOC_HOST_DEVICE constexpr const char* name_of(DType type) {
-  constexpr const char* names[] = {"f16", "bf16", "f32", "f64", "tf32", "e4m3", "e5m2", "s8",
-                                   "u8",  "s32",  "s4",  "u4",  "b1",   "e8m0", "s64"};
-  return names[int(type)];
-}
+ESTOC_HOST_DEVICE constexpr bool is_integer(DType type) { return detail::info_of(type).is_integer; }
 
 // What products of a type are summed in.
 ESTOC_HOST_DEVICE constexpr DType sum_type(DType input) {

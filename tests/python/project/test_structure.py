@@ -7,8 +7,8 @@ import pytest
 import estoc
 from support import ROOT
 
-HEADERS = ["core", "arch", "tile", "operand", "schedule", "epilogue", "kernel", "op", "host"]
-SOURCES = ["support", "plan", "jit", "cuda", "emulator", "cpu", "host"]
+HEADERS = ["core", "arch", "tile", "spec", "operand", "scheduler", "epilogue", "kernel", "op", "host"]
+SOURCES = ["support", "plan", "jit", "device", "api"]
 
 
 @pytest.mark.parametrize(
