@@ -16,6 +16,7 @@
 #include "api/lowering.hpp"
 #include "aten_calls.hpp"
 #include "convolution.hpp"
+#include "cost_model.hpp"
 #include "deferral.hpp"
 #include "device/cpu/instruction_set.hpp"
 #include "device/cpu/thread_pool.hpp"
@@ -222,6 +223,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_devices(module);
   bind_compilers(module);
   bind_preparation(module);
+  bind_cost_model(module);
   bind_torch_calls(module);
   bind_aten_calls(module);
   bind_deferral(module);

@@ -1,0 +1,89 @@
+#include "cost_model.hpp"
+
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "plan/search.hpp"
+#include "preparation.hpp"
+
+namespace estoc::python {
+namespace {
+
+using detail::CostCoefficients, detail::Hardware, detail::Request;
+using CoefficientValues = std::map<std::string, double>;
+
+struct Coefficient {
+  const char *name, *unit, *meaning;
+  double CostCoefficients::* field;
+};
+
+constexpr Coefficient all_coefficients[] = {
+#define ESTOC_COEFFICIENT(name, unit, meaning) {#name, #unit, meaning, &CostCoefficients::name},
+#include "plan/cost_coefficients.def"
+#undef ESTOC_COEFFICIENT
+};
+
+CostCoefficients coefficients_from(const CoefficientValues& values) {
+  CostCoefficients coefficients{};
+  for (const Coefficient& coefficient : all_coefficients) {
+    const auto found = values.find(coefficient.name);
+    if (found == values.end()) detail::raise<ArgumentError>("the coefficient ", coefficient.name, " has no value");
+    coefficients.*coefficient.field = found->second;
+  }
+  return coefficients;
+}
+
+// The planner's candidates for each of some problems. Coefficients change their ranking, but never the set.
+class Candidates {
+ public:
+  Candidates(const std::vector<Problem>& problems, const Hardware& hardware) {
+    for (const Problem& problem : problems) {
+      const Request& request = requests_.emplace_back(request_for(problem.lowered, problem.config, hardware));
+      std::vector<Config>& configs = configs_.emplace_back();
+      for (const Explanation::Candidate& candidate : ranked_candidates(request)) configs.push_back(candidate.config);
+    }
+  }
+
+  [[nodiscard]] std::vector<ConfigFields> configs(std::size_t problem) const {
+    std::vector<ConfigFields> fields;
+    for (const Config& config : configs_.at(problem)) fields.push_back(std::bit_cast<ConfigFields>(config));
+    return fields;
+  }
+
+  [[nodiscard]] std::vector<double> predict_us(const CoefficientValues& values,
+                                               const std::vector<std::size_t>& problems) const {
+    const CostCoefficients coefficients = coefficients_from(values);
+    std::vector<double> times;
+    for (const std::size_t problem : problems) {
+      Request request = requests_.at(problem);
+      request.hardware.coefficients = &coefficients;
+      const std::vector<Explanation::Candidate> ranked = ranked_candidates(request);
+      for (const Config& config : configs_[problem])
+        times.push_back(std::ranges::find(ranked, config, &Explanation::Candidate::config)->predicted_us);
+    }
+    return times;
+  }
+
+ private:
+  std::vector<Request> requests_;
+  std::vector<std::vector<Config>> configs_;
+};
+
+}  // namespace
+
+void bind_cost_model(nb::module_& module) {
+  module.def("cost_coefficients", [](const Hardware& hardware) {
+    nb::list listed;
+    for (const auto& [name, unit, meaning, field] : all_coefficients)
+      listed.append(nb::make_tuple(name, unit, meaning, hardware.coefficients->*field));
+    return listed;
+  });
+  nb::class_<Candidates>(module, "Candidates")
+      .def(nb::init<const std::vector<Problem>&, const Hardware&>())
+      .def("configs", &Candidates::configs)
+      .def("predict_us", &Candidates::predict_us, nb::call_guard<nb::gil_scoped_release>());
+}
+
+}  // namespace estoc::python
