@@ -29,11 +29,11 @@ class CachedKernel {
   void write(const std::string& binary) const {
     if (const std::error_code error = folder_.write(name_, entry_of(key_, binary)))
       return log_line("could not store ", kernels_path() / name_, ": ", error.message());
-    folder_.trim(most_bytes_);
+    folder_.trim(max_bytes_);
   }
 
  private:
-  u64 most_bytes_ = u64(cache_limit_mib()) << 20;
+  u64 max_bytes_ = u64(cache_limit_mib()) << 20;
   CacheFolder folder_{kernels_path()};
   std::string key_, name_;
 };
@@ -55,7 +55,7 @@ bool has_cached_binary(const KernelSource& source, const std::string& toolchain)
   const CachedKernel kernel(source, toolchain);
   if (!kernel.is_trusted())
     raise<ArgumentError>("the kernel cache ", kernels_path(),
-                         " cannot be made, or other users can write it; mend that, or set ESTOC_CACHE_DIR");
+                         " cannot be made, or other users can write it; fix that, or set ESTOC_CACHE_DIR");
   return kernel.read().has_value();
 }
 

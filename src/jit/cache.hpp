@@ -11,7 +11,7 @@ namespace estoc::detail {
 
 // ESTOC_CACHE_DIR, else the user's cache folder. Empty if there is neither.
 std::filesystem::path cache_directory();
-// Past this size, the kernels that were used longest ago are deleted.
+// Past this size, the least recently used kernels are deleted.
 int cache_limit_mib();
 
 // The stored binary for this source under this `toolchain` (compiler, version and options), else what `compile` gives.
@@ -20,7 +20,7 @@ std::string cached_binary(const KernelSource& source, const std::string& toolcha
                           const std::function<std::string()>& compile);
 
 bool can_use_cache();
-// For filling the cache, so it throws if the folder cannot be used.
+// For compiling ahead of time, so it throws if the folder cannot be used.
 bool has_cached_binary(const KernelSource& source, const std::string& toolchain);
 
 }  // namespace estoc::detail

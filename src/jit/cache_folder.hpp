@@ -1,4 +1,4 @@
-// A folder of files that hold code. Only what no other user could have written is read.
+// The kernel cache's folder. Its files hold code, so only those that no other user could have written are read.
 #pragma once
 
 #include <filesystem>
@@ -11,17 +11,17 @@ namespace estoc::detail {
 
 class CacheFolder {
  public:
-  // Makes it if need be. An empty path stands for no folder.
+  // Creates the folder if it is missing. An empty path stands for no folder.
   explicit CacheFolder(std::filesystem::path path);
 
   [[nodiscard]] bool is_trusted() const { return trusted_; }
 
-  // Counts as a use of the file.
+  // Also marks the file as recently used.
   [[nodiscard]] std::optional<std::string> read(const std::string& name) const;
-  // By a rename, so processes that race for a name need no lock.
+  // Writes by an atomic rename, so processes that race for a name need no lock.
   [[nodiscard]] std::error_code write(const std::string& name, std::string_view contents) const;
-  // Deletes the entries that were used longest ago, until the rest fit.
-  void trim(std::uintmax_t most_bytes) const;
+  // Deletes the least recently used entries until the rest fit.
+  void trim(std::uintmax_t max_bytes) const;
 
  private:
   std::filesystem::path path_;

@@ -22,14 +22,14 @@ struct Job {
 std::mutex cancelled_mutex;
 std::vector<std::unique_ptr<Job>> cancelled_jobs;
 
-// With a stack of its own size, since a compiler recurses deeply and the default can be 2 MiB.
+// Sets the stack size, since a compiler recurses deeply and the default can be 2 MiB.
 bool start(Job& job) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, std::size_t{64} << 20);
   const auto body = [](void* argument) -> void* {
-    Job& own = *static_cast<Job*>(argument);
-    own.work(own.cancelled);
+    Job& self = *static_cast<Job*>(argument);
+    self.work(self.cancelled);
     return nullptr;
   };
   const bool started = pthread_create(&job.thread, &attributes, body, &job) == 0;
@@ -38,7 +38,7 @@ bool start(Job& job) {
 }
 
 void abandon(std::unique_ptr<Job> job) {
-  // A forked child would have the work's locks without its thread.
+  // A forked child would inherit the work's locks, but not the thread that holds them.
   [[maybe_unused]] static const int registered = pthread_atfork(wait_for_cancelled_work, nullptr, nullptr);
   job->cancelled = true;
   const std::scoped_lock lock(cancelled_mutex);

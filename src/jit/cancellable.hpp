@@ -1,4 +1,4 @@
-// For work that can stop only now and then, such as NVRTC between its passes.
+// Lets Ctrl-C leave work that can stop only now and then, such as NVRTC between its passes.
 #pragma once
 
 #include <atomic>

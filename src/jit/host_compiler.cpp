@@ -20,7 +20,7 @@ namespace estoc::detail {
 namespace {
 
 namespace fs = std::filesystem;
-using Words = std::vector<std::string>;
+using Arguments = std::vector<std::string>;
 
 class TemporaryFolder {
  public:
@@ -61,9 +61,9 @@ struct Outcome {
   std::string output;
 };
 
-std::vector<char*> null_terminated(Words& words) {
+std::vector<char*> null_terminated(Arguments& arguments) {
   std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
+  for (std::string& argument : arguments) pointers.push_back(argument.data());
   pointers.push_back(nullptr);
   return pointers;
 }
@@ -87,9 +87,9 @@ int wait_for(pid_t child, bool interruptible) {
 }
 
 // No shell is involved. Under an interrupt handler the child has its own process group, which Ctrl-C does not reach.
-Outcome run(Words command, bool interruptible = false) {
+Outcome run(Arguments command, bool interruptible = false) {
   const TemporaryFolder folder;
-  Words variables{"TMPDIR=" + folder / ""};  // a killed compiler cannot delete its files
+  Arguments variables{"TMPDIR=" + folder / ""};  // a killed compiler cannot delete its files
   for (char** variable = environ; *variable != nullptr; ++variable)
     if (!std::string_view(*variable).starts_with("TMPDIR=")) variables.emplace_back(*variable);
   posix_spawnattr_t attributes;
@@ -110,25 +110,25 @@ Outcome run(Words command, bool interruptible = false) {
   return {succeeded, folder.read("output")};
 }
 
-Words split(std::string_view line) {
-  std::istringstream words{std::string(line)};
-  return {std::istream_iterator<std::string>(words), {}};
+Arguments split(std::string_view line) {
+  std::istringstream arguments{std::string(line)};
+  return {std::istream_iterator<std::string>(arguments), {}};
 }
 
 struct Compiler {
-  Words command;  // with its options
+  Arguments command;  // with its options
   std::string version;
 };
 
 Compiler find_compiler() {
   const std::string_view chosen = environment("ESTOC_CXX");
-  const Words names = chosen.empty() ? Words{"c++", "g++", "clang++"} : Words{std::string(chosen)};
+  const Arguments names = chosen.empty() ? Arguments{"c++", "g++", "clang++"} : Arguments{std::string(chosen)};
   for (const std::string& name : names) {
     const Outcome outcome = run({name, "--version"});
     if (!outcome.succeeded) continue;
     const bool is_clang = outcome.output.find("clang") != std::string::npos;
-    Words command = split(text("-std=c++20 -O1 -w -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic ",
-                               is_clang ? ESTOC_CLANG_FLAGS : ESTOC_GCC_FLAGS));
+    Arguments command = split(text("-std=c++20 -O1 -w -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic ",
+                                   is_clang ? ESTOC_CLANG_FLAGS : ESTOC_GCC_FLAGS));
     command.insert(command.begin(), name);
     return {command, outcome.output.substr(0, outcome.output.find('\n'))};
   }
@@ -147,7 +147,7 @@ std::string compile(const KernelSource& source) {
   const TemporaryFolder folder;
   for (const EmbeddedHeader& header : embedded_headers()) folder.write(header.name, header.text);
   folder.write("kernel.cpp", source.code);
-  Words command = compiler().command;
+  Arguments command = compiler().command;
   command.insert(command.end(), {"-I", folder / "", folder / "kernel.cpp", "-o", folder / "kernel.so"});
   const Outcome outcome = run(command, true);
   if (!outcome.succeeded)
@@ -160,17 +160,17 @@ std::string compile(const KernelSource& source) {
 std::string host_compiler_version() { return compiler().version; }
 
 emulated::Entry load_for_emulator(const KernelSource& source, arch::Target target, void (*inspect)(emulated::Entry)) {
-  KernelSource whole = source;
-  if (arch::is_amd(target)) whole.code.insert(0, "#define ESTOC_EMULATED_GFX942\n");
-  whole.code +=
+  KernelSource with_entry = source;
+  if (arch::is_amd(target)) with_entry.code.insert(0, "#define ESTOC_EMULATED_GFX942\n");
+  with_entry.code +=
       text("\nextern \"C\" __attribute__((visibility(\"default\")))\n",
            "void estoc_entry(const emulated::Machine* machine, void* const* parameters) {\n  emulated::enter(",
            source.name, ", machine, parameters);\n}\n");
   std::string toolchain = compiler().version;
-  for (const std::string& word : compiler().command) toolchain += ' ' + word;
+  for (const std::string& argument : compiler().command) toolchain += ' ' + argument;
   // A private copy is loaded, so the bytes that run are the bytes that were checked.
   const TemporaryFolder folder;
-  folder.write(source.name + ".so", cached_binary(whole, toolchain, [&] { return compile(whole); }));
+  folder.write(source.name + ".so", cached_binary(with_entry, toolchain, [&] { return compile(with_entry); }));
   const SharedLibrary library(folder / (source.name + ".so"));
   if (!library)
     raise<CompileError>("the emulator could not load ", source.name, " (", library.failure(),

@@ -28,7 +28,7 @@ struct Nvrtc {
   int (*log)(Program, char*) = symbol("nvrtcGetProgramLog");
   int (*cubin_size)(Program, std::size_t*) = symbol("nvrtcGetCUBINSize");
   int (*cubin)(Program, char*) = symbol("nvrtcGetCUBIN");
-  // Without these it still compiles for the cards that it knows.
+  // Without these it still compiles for the GPUs that it knows.
   int (*ptx_size)(Program, std::size_t*) = found.library.find("nvrtcGetPTXSize");
   int (*ptx)(Program, char*) = found.library.find("nvrtcGetPTX");
   int (*set_flow_callback)(Program, int (*)(void*, void*), void*) = found.library.find("nvrtcSetFlowCallback");
@@ -56,7 +56,7 @@ const Nvrtc& nvrtc() {
   return loaded;
 }
 
-// A card that NVRTC does not know runs the cubins of its major version, or else PTX, which the driver compiles.
+// A GPU that NVRTC does not know runs the cubins of its major version, or else PTX, which the driver compiles.
 std::string arch_for(int capability) {
   const std::vector<int>& archs = nvrtc().archs;
   if (capability == 90) return "sm_90a";

@@ -10,7 +10,7 @@ namespace estoc::detail {
 std::string nvrtc_version();
 
 struct Compilation {
-  std::string cubin;  // or PTX, for a card of a later major version than NVRTC knows
+  std::string cubin;  // or PTX, for a GPU of a later major version than NVRTC knows
   std::string log;    // with ptxas's report of registers and spills
 };
 

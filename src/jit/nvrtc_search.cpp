@@ -13,15 +13,15 @@ namespace {
 std::mutex suggestions_mutex;
 std::vector<std::string> suggestions;
 
-// This question does not initialise the driver, so a later fork is safe.
+// This call does not initialise the driver, so a later fork is safe.
 int installed_driver_version() {
-  int (*const ask)(int*) = SharedLibrary("libcuda.so.1").find("cuDriverGetVersion");
+  int (*const query)(int*) = SharedLibrary("libcuda.so.1").find("cuDriverGetVersion");
   int version = 0;
-  return ask != nullptr && ask(&version) == 0 ? version : 0;
+  return query != nullptr && query(&version) == 0 ? version : 0;
 }
 
-// The loader gives only one file for a bare name, and one that is already loaded if there is any. So the folders that
-// it would search are listed too.
+// For a bare name dlopen gives only one file, preferring one that is already loaded. So the folders that it would
+// search are listed too.
 std::vector<std::string> system_folders() {
   std::vector<std::string> folders;
   std::istringstream search_path{std::string(environment("LD_LIBRARY_PATH"))};
@@ -37,7 +37,7 @@ std::vector<std::string> system_folders() {
   return folders;
 }
 
-std::vector<std::string> places_to_try() {
+std::vector<std::string> paths_to_try() {
   if (const std::string_view chosen = environment("ESTOC_NVRTC"); !chosen.empty()) return {std::string(chosen)};
   const std::scoped_lock lock(suggestions_mutex);
   std::vector<std::string> paths = suggestions;
@@ -53,7 +53,7 @@ std::vector<std::string> places_to_try() {
 
 FoundNvrtc open_nvrtc(const std::string& path) {
   FoundNvrtc found{SharedLibrary(path)};
-  if (int (*const ask)(int*, int*) = found.library.find("nvrtcVersion")) ask(&found.major, &found.minor);
+  if (int (*const query)(int*, int*) = found.library.find("nvrtcVersion")) query(&found.major, &found.minor);
   return found;
 }
 
@@ -77,7 +77,7 @@ std::string nvrtc_remedy(int driver_version) {
 FoundNvrtc find_nvrtc() {
   const int driver = installed_driver_version();
   std::string too_new, too_old, first_failure;
-  for (const std::string& path : places_to_try()) {
+  for (const std::string& path : paths_to_try()) {
     FoundNvrtc found = open_nvrtc(path);
     if (found.major == 0) {
       if (first_failure.empty()) first_failure = found.library ? path + " is not NVRTC" : found.library.failure();
@@ -88,7 +88,7 @@ FoundNvrtc find_nvrtc() {
     } else {
       return found;
     }
-    found.library.unload();  // or it would answer for its bare name
+    found.library.unload();  // or dlopen would return it again for its bare name
   }
   if (!too_new.empty()) return open_nvrtc(too_new);
   if (!too_old.empty()) raise<CompileError>(too_old, "; ", nvrtc_remedy(driver));

@@ -1,3 +1,4 @@
+// Environment variables, and the log that ESTOC_LOG turns on.
 #pragma once
 
 #include <charconv>
@@ -20,15 +21,15 @@ inline bool parse_integer(std::string_view digits, int& value) {
   return error == std::errc() && end == digits.data() + digits.size();
 }
 
-inline int environment_integer(const char* name, int fallback, int least, int most) {
+inline int environment_integer(const char* name, int fallback, int min, int max) {
   const std::string_view digits = environment(name);
   int value = fallback;
-  if (!digits.empty() && (!parse_integer(digits, value) || value < least || value > most))
-    raise<ArgumentError>(name, " is '", digits, "' but must be a whole number from ", least, " to ", most);
+  if (!digits.empty() && (!parse_integer(digits, value) || value < min || value > max))
+    raise<ArgumentError>(name, " is '", digits, "' but must be an integer from ", min, " to ", max);
   return value;
 }
 
-// The generation that ESTOC_ARCH allows on a device, as 10 * major + minor.
+// A device's compute capability, as 10 * major + minor, capped by ESTOC_ARCH.
 inline int allowed_capability(int of_device) {
   const std::string_view wanted = environment("ESTOC_ARCH");
   if (wanted.empty()) return of_device;

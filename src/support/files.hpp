@@ -1,3 +1,4 @@
+// POSIX file helpers: a descriptor that closes itself, private folders, and atomic replacement of a file.
 #pragma once
 
 #include <fcntl.h>
@@ -26,7 +27,7 @@ class Descriptor {
   int number_;
 };
 
-// One that exists stays as it is, and those above it get the usual mode.
+// Creates a folder that only this user can open. An existing one keeps its mode, and parents get the usual mode.
 inline std::error_code make_private_folder(const std::filesystem::path& folder) {
   std::error_code error;
   if (folder.has_parent_path()) std::filesystem::create_directories(folder.parent_path(), error);

@@ -10,11 +10,11 @@
 
 namespace estoc::detail {
 
-// Throws to end the work. The Python binding's runs the signal handlers, and does nothing outside the main thread.
+// Throws to end the work. The Python binding's handler runs Python's signal handlers, on the main thread only.
 inline std::atomic<void (*)()> interrupt_handler = nullptr;
 inline thread_local bool in_interrupt_handler = false, interrupts_are_held = false;
 
-// For a caller that could not pass on what the handler throws.
+// Defers interrupts within a scope, for a caller that could not pass on what the handler throws.
 class HeldInterrupts {
  public:
   HeldInterrupts() = default;

@@ -1,3 +1,4 @@
+// Shared libraries loaded at run time, with dlopen.
 #pragma once
 
 #include <dlfcn.h>
@@ -6,7 +7,7 @@
 
 namespace estoc::detail {
 
-// A library loaded at run time. It outlives this object, since its code may still be queued or cached.
+// The library stays loaded after this object is gone, since its code may still be queued or cached.
 class SharedLibrary {
  public:
   SharedLibrary() = default;
@@ -32,7 +33,7 @@ class SharedLibrary {
     return symbol;
   }
 
-  // Only for one that was merely looked at.
+  // Only for a library of which no function is in use.
   void unload() {
     if (handle_ != nullptr) dlclose(handle_);
     handle_ = nullptr;

@@ -14,12 +14,12 @@ struct DefaultGemmConfiguration {
   static constexpr bool simt = std::is_same_v<OperatorClass, arch::OpClassSimt>;
   static constexpr int bits = estoc::bits_of<ElementA>;
   static constexpr int packed = bits <= 8 ? 32 / bits : 1;
-  static constexpr int depth = simt ? 8 * packed : bits == 64 ? 16 : 512 / bits;
-  static constexpr int side = !simt && bits == 64 ? 64 : 128;
+  static constexpr int tile_k = simt ? 8 * packed : bits == 64 ? 16 : 512 / bits;
+  static constexpr int tile_mn = !simt && bits == 64 ? 64 : 128;
 
  public:
-  using ThreadblockShape = GemmShape<side, side, depth>;
-  using WarpShape = GemmShape<simt ? 32 : side / 2, side / 2, depth>;
+  using ThreadblockShape = GemmShape<tile_mn, tile_mn, tile_k>;
+  using WarpShape = GemmShape<simt ? 32 : tile_mn / 2, tile_mn / 2, tile_k>;
   using InstructionShape =
       std::conditional_t<simt, GemmShape<1, 1, packed>, GemmShape<bits == 64 ? 8 : 16, 8, 256 / bits>>;
   static constexpr int kStages = simt ? 2 : 3;

@@ -12,7 +12,7 @@ enum class Unsupported { nothing, layout, inputs, output, accumulator, operation
 
 template <class T, class... Choices> inline constexpr bool is_one_of = (std::is_same_v<T, Choices> || ...);
 
-// A refusal is not a constant expression.
+// For a refused spec the call is not a constant expression, so the concept is false.
 template <estoc::detail::KernelSpec spec>
 concept is_accepted =
     std::bool_constant<refusal(kernel_for(spec), estoc::detail::template_shared_limit) == nullptr>::value;
@@ -25,7 +25,7 @@ struct DeviceKernel {
   using A = Input<EA>;
   using B = Input<EB>;
   using C = Native<EC>;
-  static constexpr estoc::Layout a_layout = LA::lines, b_layout = LB::lines, c_layout = LC::lines;
+  static constexpr estoc::Layout a_layout = LA::order, b_layout = LB::order, c_layout = LC::order;
   static constexpr bool simt = std::is_same_v<Class, arch::OpClassSimt>;
   static constexpr bool saturates = std::is_same_v<Operator, arch::OpMultiplyAddSaturate>;
 
@@ -93,8 +93,8 @@ template <Unsupported what> struct Diagnosis {
   static_assert(
       what != Unsupported::kernel,
       "device::Gemm: no kernel has these shapes and stages. There must be 2 to 30 stages that fit shared "
-      "memory, at most 1024 threads with 192 registers of sums each, whole instructions in a warp's tile, and "
-      "whole pieces of 16 bytes in a tile's lines; estoc::gemm<config> says which rule fails");
+      "memory, at most 1024 threads with 192 accumulator registers each, a warp tile that the instruction divides, and "
+      "a multiple of 16 bytes along a tile's contiguous dimension; estoc::gemm<config> says which rule fails");
 };
 
 }  // namespace cutlass::detail

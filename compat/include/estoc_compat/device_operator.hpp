@@ -6,7 +6,7 @@
 
 namespace cutlass::detail {
 
-// How a problem repeats. Strides count elements.
+// A problem's batches and split-K slices. Strides count elements.
 struct Repetition {
   int batches = 1, slices = 1;
   std::int64_t a_stride = 0, b_stride = 0, c_stride = 0, d_stride = 0;
@@ -32,7 +32,7 @@ class DeviceOperator : Diagnosis<Kernel::unsupported()> {
     if constexpr (supported) {
       const int slices = repetition_of(arguments).slices;
       if (slices < 1 || (slices > 1 && !may_split)) return Status::kErrorInvalidProblem;
-      if (Kernel::saturates && arguments.problem_size.k() > longest_without_overflow) return Status::kErrorNotSupported;
+      if (Kernel::saturates && arguments.problem_size.k() > max_k_without_overflow) return Status::kErrorNotSupported;
       return status_of([&] { Call(arguments).checked_problem(); });
     }
     return Status::kErrorNotSupported;
@@ -61,11 +61,11 @@ class DeviceOperator : Diagnosis<Kernel::unsupported()> {
   }
 
  private:
-  // The kernel's sums wrap, which equals saturation only while they cannot overflow.
+  // The kernel's accumulators wrap, which equals saturation only while they cannot overflow.
   template <class T> static constexpr int largest = std::is_signed_v<T> ? 128 : 255;
-  static constexpr int longest_without_overflow = INT_MAX / largest<typename Kernel::A> / largest<typename Kernel::B>;
+  static constexpr int max_k_without_overflow = INT_MAX / largest<typename Kernel::A> / largest<typename Kernel::B>;
 
-  // A KernelError passes: only the emulator throws one, and its message is what the caller needs.
+  // A KernelError is not caught: only the emulator throws one, and its message is what the caller needs.
   template <class Action> static Status status_of(Action action) try {
     action();
     return Status::kSuccess;

@@ -1,4 +1,4 @@
-// CUTLASS's batched product of a row and a matrix, on estoc::gemv_accumulate. The caller launches it, with blocks of
+// CUTLASS's batched GEMV, on estoc::gemv_accumulate. The caller launches it, with blocks of
 // (ThreadBlockShape::kN / ThreadShape::kN, batches in a block, 1) threads.
 #pragma once
 
@@ -13,32 +13,33 @@ namespace detail {
 template <class Block, class Thread, class EA, class LA, class EB, class LB, class Sum> struct ThreadBlockGemv {
   using Shape = Block;
 
-  // One thread's sums, for the batch that `a` and `b` point to.
-  ESTOC_DEVICE static void accumulate(Native<Sum> (&sums)[Thread::kN], TensorRef<const EA, LA> a,
+  // One thread's accumulators, for the batch that `a` and `b` point to.
+  ESTOC_DEVICE static void accumulate(Native<Sum> (&acc)[Thread::kN], TensorRef<const EA, LA> a,
                                       TensorRef<const EB, LB> b, gemm::GemmCoord problem, int first_column) {
     const estoc::GemvOperands<Native<EA>, Native<EB>> operands{a.data(),         a.offset({0, 1}), b.data(),
                                                                b.offset({1, 0}), b.offset({0, 1}), problem.n()};
     const bool aligned =
-        along_k ? is_aligned(b.data(), b.stride(0) | problem.k()) && operands.x_stride == 1 && is_aligned(a.data(), 0)
+        k_major ? is_aligned(b.data(), b.stride(0) | problem.k()) && operands.x_stride == 1 && is_aligned(a.data(), 0)
                 : is_aligned(b.data(), b.stride(0) | problem.n());
     if (alignment > 1 && aligned)
-      estoc::gemv_accumulate<Thread::kK, major, alignment>(sums, operands, first_column, {0, problem.k()});
+      estoc::gemv_accumulate<Thread::kK, major, alignment>(acc, operands, first_column, {0, problem.k()});
     else
-      estoc::gemv_accumulate<Thread::kK, major>(sums, operands, first_column, {0, problem.k()});
+      estoc::gemv_accumulate<Thread::kK, major>(acc, operands, first_column, {0, problem.k()});
   }
 
  private:
-  static constexpr bool along_k = LB::lines == estoc::Layout::column_major;
-  static constexpr auto major = along_k ? estoc::arch::Major::k : estoc::arch::Major::mn;
+  static constexpr bool k_major = LB::order == estoc::Layout::column_major;
+  static constexpr auto major = k_major ? estoc::arch::Major::k : estoc::arch::Major::mn;
   static constexpr int alignment = estoc::detail::power_of_two_in(
-      along_k ? Thread::kK : Thread::kN, 16 / int(estoc::detail::greater(sizeof(EA), sizeof(EB))));
+      k_major ? Thread::kK : Thread::kN, 16 / int(estoc::detail::greater(sizeof(EA), sizeof(EB))));
 
   template <class T> ESTOC_DEVICE static bool is_aligned(const T* start, std::int64_t lengths) {
     return (reinterpret_cast<std::uintptr_t>(start) / sizeof(T) | lengths) % alignment == 0;
   }
 };
 
-// d = alpha * a * b + beta * c, where c is read only if `reads_c`. As in BLAS, no operand of a 0 is read.
+// d = alpha * a * b + beta * c, where c is read only if `reads_c`. As in BLAS, an operand whose factor is 0 is not
+// read.
 template <class Kernel, bool reads_c, class Scalar>
 ESTOC_DEVICE void gemv(gemm::BatchedGemmCoord problem, Scalar alpha, Scalar beta, typename Kernel::RefA a,
                        std::int64_t a_stride, typename Kernel::RefB b, std::int64_t b_stride, typename Kernel::RefC c,
@@ -58,16 +59,16 @@ ESTOC_DEVICE void gemv(gemm::BatchedGemmCoord problem, Scalar alpha, Scalar beta
     const int first = blockIdx.x * Block::kN + threadIdx.x * count;
     if (batch >= problem.batch() || first >= problem.n()) return;
 
-    Native<Sum> sums[count] = {};
+    Native<Sum> acc[count] = {};
     if (Sum(alpha) != Sum(0))
-      Kernel::ThreadBlockGemv::accumulate(sums, a.add_pointer_offset(batch * a_stride),
+      Kernel::ThreadBlockGemv::accumulate(acc, a.add_pointer_offset(batch * a_stride),
                                           b.add_pointer_offset(batch * b_stride), problem.mnk(), first);
     if constexpr (reads_c) c.add_pointer_offset(batch * c_stride);
     d.add_pointer_offset(batch * d_stride);
     ESTOC_UNROLL
     for (int j = 0; j < count; ++j) {
       if (first + j >= problem.n()) break;
-      Sum value = Sum(alpha) * Sum(sums[j]);
+      Sum value = Sum(alpha) * Sum(acc[j]);
       if (reads_c && Sum(beta) != Sum(0)) value += Sum(beta) * Sum(c.at({0, first + j}));
       d.at({0, first + j}) = estoc::convert<typename Kernel::ElementCD>(value);
     }

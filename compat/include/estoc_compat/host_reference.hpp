@@ -1,4 +1,4 @@
-// The naive product on the host, and comparison with it.
+// The naive GEMM on the host, and comparison with it.
 #pragma once
 
 #include <estoc_compat/tags.hpp>
@@ -14,7 +14,7 @@ bool TensorEquals(const TensorView<X, XLayout>& x, const TensorView<Y, YLayout>&
   return bool(estoc::compare(detail::AnyLayoutMatrix(x), detail::AnyLayoutMatrix(y)));
 }
 
-// Sums in Compute, in order of K, and scales in Scalar. A term with a factor of 0 does not count.
+// Accumulates in Compute, in order of K, and scales in Scalar. A term with a factor of 0 does not count.
 template <class ElementA, class LayoutA, class ElementB, class LayoutB, class ElementC, class LayoutC, class Scalar,
           class Compute, class Operator = arch::OpMultiplyAdd>
 struct Gemm {

@@ -9,14 +9,15 @@
 namespace cutlass {
 namespace detail {
 
-// A matrix is a set of lines, its rows or its columns. A Pattern places them:
+// As in CUTLASS's pitch-linear layouts, an element has a strided index (its row if row-major, else its column) and a
+// contiguous one. A Pattern maps them to memory:
 //
-//   stride_for(length)              the least stride for lines of that length
-//   capacity(lines, stride)         the elements that they take
-//   offset(line, position, stride)
-//   across, run                     whether neighbours in memory lie in different lines, and how many stay together;
-//                                   0 for a whole line
-template <estoc::Layout lines_, class Pattern_> class LineLayout {
+//   stride_for(length)                  the least stride for that contiguous extent
+//   capacity(strided_extent, stride)    the elements that the matrix takes
+//   offset(strided, contiguous, stride)
+//   is_interleaved                      whether consecutive elements in memory differ in their strided index
+//   vector_length                       how many elements stay consecutive in memory; 0 for the contiguous extent
+template <estoc::Layout order_, class Pattern_> class MatrixLayout {
  public:
   using Index = int;
   using LongIndex = std::int64_t;
@@ -24,41 +25,41 @@ template <estoc::Layout lines_, class Pattern_> class LineLayout {
   using Stride = Coord<1, LongIndex>;
   using Pattern = Pattern_;
   static constexpr int kRank = 2, kStrideRank = 1;
-  static constexpr estoc::Layout lines = lines_;
+  static constexpr estoc::Layout order = order_;
 
-  ESTOC_HOST_DEVICE constexpr LineLayout(LongIndex leading_dimension = 0) : stride_{{leading_dimension}} {}
-  ESTOC_HOST_DEVICE constexpr LineLayout(Stride stride) : stride_(stride) {}
+  ESTOC_HOST_DEVICE constexpr MatrixLayout(LongIndex leading_dimension = 0) : stride_{{leading_dimension}} {}
+  ESTOC_HOST_DEVICE constexpr MatrixLayout(Stride stride) : stride_(stride) {}
 
-  ESTOC_HOST_DEVICE static constexpr LineLayout packed(MatrixCoord extent) {
-    return Pattern::stride_for(extent[1 - line_axis]);
+  ESTOC_HOST_DEVICE static constexpr MatrixLayout packed(MatrixCoord extent) {
+    return Pattern::stride_for(extent[1 - strided_axis]);
   }
 
   ESTOC_HOST_DEVICE constexpr LongIndex operator()(MatrixCoord at) const {
-    return Pattern::offset(at[line_axis], at[1 - line_axis], stride_[0]);
+    return Pattern::offset(at[strided_axis], at[1 - strided_axis], stride_[0]);
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr LongIndex capacity(MatrixCoord extent) const {
-    return Pattern::capacity(extent[line_axis], stride_[0]);
+    return Pattern::capacity(extent[strided_axis], stride_[0]);
   }
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr Stride stride() const { return stride_; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr LongIndex stride(int dimension) const { return stride_[dimension]; }
 
  private:
-  static constexpr int line_axis = lines == estoc::Layout::row_major ? 0 : 1;
+  static constexpr int strided_axis = order == estoc::Layout::row_major ? 0 : 1;
 
   Stride stride_;
 };
 
 template <int group> struct Interleaved {
-  static constexpr bool across = group > 1;
-  static constexpr int run = across ? group : 0;
+  static constexpr bool is_interleaved = group > 1;
+  static constexpr int vector_length = is_interleaved ? group : 0;
 
   ESTOC_HOST_DEVICE static constexpr estoc::i64 stride_for(estoc::i64 length) { return length * group; }
-  ESTOC_HOST_DEVICE static constexpr estoc::i64 capacity(int lines, estoc::i64 stride) {
-    return estoc::ceil_div(lines, group) * stride;
+  ESTOC_HOST_DEVICE static constexpr estoc::i64 capacity(int strided_extent, estoc::i64 stride) {
+    return estoc::ceil_div(strided_extent, group) * stride;
   }
-  ESTOC_HOST_DEVICE static constexpr estoc::i64 offset(unsigned line, estoc::i64 position, estoc::i64 stride) {
-    return line / group * stride + position * group + line % group;
+  ESTOC_HOST_DEVICE static constexpr estoc::i64 offset(unsigned strided, estoc::i64 contiguous, estoc::i64 stride) {
+    return strided / group * stride + contiguous * group + strided % group;
   }
 };
 
@@ -67,9 +68,9 @@ template <int group> struct Interleaved {
 namespace layout {
 
 template <int Interleave>
-using RowMajorInterleaved = detail::LineLayout<estoc::Layout::row_major, detail::Interleaved<Interleave>>;
+using RowMajorInterleaved = detail::MatrixLayout<estoc::Layout::row_major, detail::Interleaved<Interleave>>;
 template <int Interleave>
-using ColumnMajorInterleaved = detail::LineLayout<estoc::Layout::column_major, detail::Interleaved<Interleave>>;
+using ColumnMajorInterleaved = detail::MatrixLayout<estoc::Layout::column_major, detail::Interleaved<Interleave>>;
 using RowMajor = RowMajorInterleaved<1>;
 using ColumnMajor = ColumnMajorInterleaved<1>;
 

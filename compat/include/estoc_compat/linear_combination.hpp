@@ -27,20 +27,21 @@ struct LinearEpilogue {
   using ElementCompute = Compute;
   static constexpr int kCount = Count;
 
-  // A pointer, which is to the device's memory, takes the place of the value.
+  // A pointer, which is to device memory, overrides the value.
   struct Params {
     Compute alpha = Compute(1), beta = Compute(0), threshold = Compute(0);
     const Compute *alpha_ptr = nullptr, *beta_ptr = nullptr;
 
     Params() = default;
-    ESTOC_HOST_DEVICE Params(Compute times_sum, Compute times_c = Compute(0)) : alpha(times_sum), beta(times_c) {}
-    ESTOC_HOST_DEVICE Params(Compute times_sum, Compute times_c, Compute least)
+    ESTOC_HOST_DEVICE Params(Compute alpha_value, Compute beta_value = Compute(0))
+        : alpha(alpha_value), beta(beta_value) {}
+    ESTOC_HOST_DEVICE Params(Compute alpha_value, Compute beta_value, Compute threshold_value)
       requires relu
-        : alpha(times_sum), beta(times_c), threshold(least) {}
+        : alpha(alpha_value), beta(beta_value), threshold(threshold_value) {}
     // A template, so that a literal 0 is a value.
     template <class Factor>
-    ESTOC_HOST_DEVICE Params(Factor* times_sum, const Compute* times_c = nullptr)
-        : alpha_ptr(times_sum), beta_ptr(times_c) {}
+    ESTOC_HOST_DEVICE Params(Factor* alpha_at, const Compute* beta_at = nullptr)
+        : alpha_ptr(alpha_at), beta_ptr(beta_at) {}
   };
 
   // Whether C must exist.
@@ -74,7 +75,8 @@ inline constexpr bool is_linear_epilogue<LinearEpilogue<Output, Count, Accumulat
 
 namespace epilogue::thread {
 
-// Count, the width of an access, is the kernel's own affair. Results round to nearest even, and 8-bit ones saturate.
+// Count, the width of an access, is ignored: the kernel chooses its own. Results round to nearest even, and 8-bit ones
+// saturate.
 template <class ElementOutput, int Count, class ElementAccumulator = ElementOutput,
           class ElementCompute = ElementOutput, ScaleType::Kind Scale = ScaleType::Default>
 using LinearCombination =

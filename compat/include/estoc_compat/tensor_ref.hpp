@@ -7,7 +7,7 @@
 namespace cutlass {
 namespace detail {
 
-// Of packed elements, `count` must make whole bytes.
+// For sub-byte elements, `count` must end on a byte boundary.
 template <class T> ESTOC_HOST_DEVICE T* advanced(T* pointer, std::int64_t count) {
   return pointer + (estoc::bits_of<T> < 8 ? count * estoc::bits_of<T> / 8 : count);
 }

@@ -13,14 +13,16 @@ enum class Operand { a, b };
 
 template <Operand operand, class Layout>
 inline constexpr bool is_k_major =
-    ((Layout::lines == estoc::Layout::row_major) == (operand == Operand::a)) != Layout::Pattern::across;
+    ((Layout::order == estoc::Layout::row_major) == (operand == Operand::a)) != Layout::Pattern::is_interleaved;
 
-// A tile as estoc::Fragment loads it. The caller vouches that `aligned_run` neighbours can move in one access.
-template <Operand operand, class Element_, class Layout, int aligned_run> struct LaidOutTile {
+// A tile as estoc::Fragment loads it. The caller guarantees that `aligned_length` consecutive elements can move in one
+// access.
+template <Operand operand, class Element_, class Layout, int aligned_length> struct LaidOutTile {
   using Element = Native<Element_>;
   static constexpr auto major = is_k_major<operand, Layout> ? estoc::arch::Major::k : estoc::arch::Major::mn;
-  static constexpr int run = Layout::Pattern::run == 0 ? aligned_run : Layout::Pattern::run;
-  static constexpr int piece_bytes = estoc::detail::power_of_two_in(int(estoc::bytes_for<Element>(run)), 16);
+  static constexpr int vector_length =
+      Layout::Pattern::vector_length == 0 ? aligned_length : Layout::Pattern::vector_length;
+  static constexpr int piece_bytes = estoc::detail::power_of_two_in(int(estoc::bytes_for<Element>(vector_length)), 16);
 
   estoc::arch::SharedAddress base;
   Layout layout;
@@ -32,7 +34,7 @@ template <Operand operand, class Element_, class Layout, int aligned_run> struct
 };
 
 // Over shared memory. A tile is one fragment.
-template <Operand operand, class Fragment_, class Element, class Layout, int aligned_run> class OperandIterator {
+template <Operand operand, class Fragment_, class Element, class Layout, int aligned_length> class OperandIterator {
  public:
   using Fragment = Fragment_;
 
@@ -56,23 +58,24 @@ template <Operand operand, class Fragment_, class Element, class Layout, int ali
   }
 
  private:
-  LaidOutTile<operand, Element, Layout, aligned_run> tile_;
+  LaidOutTile<operand, Element, Layout, aligned_length> tile_;
   int mn_ = 0, k_ = 0;
 };
 
 // estoc's accumulators, in a block of any shape.
-template <class Sums> struct AccumulatorFragment : Sums {
+template <class Accumulators> struct AccumulatorFragment : Accumulators {
   template <class Visit> ESTOC_DEVICE void for_each(Visit visit) { visit_all(*this, visit); }
   template <class Visit> ESTOC_DEVICE void for_each(Visit visit) const { visit_all(*this, visit); }
 
  private:
   template <class Self, class Visit> ESTOC_DEVICE static void visit_all(Self& self, Visit& visit) {
-    if constexpr (Sums::rows > 0) {  // a refused product has none
+    if constexpr (Accumulators::rows > 0) {  // RefusedMma has none
       const int lane = arch::LaneId();
       ESTOC_UNROLL
-      for (int i = 0; i < Sums::own_rows; ++i) {
+      for (int i = 0; i < Accumulators::own_rows; ++i) {
         ESTOC_UNROLL
-        for (int j = 0; j < Sums::own_columns; ++j) visit(self.values[i][j], Sums::row(lane, i), Sums::column(lane, j));
+        for (int j = 0; j < Accumulators::own_columns; ++j)
+          visit(self.values[i][j], Accumulators::row(lane, i), Accumulators::column(lane, j));
       }
     }
   }
@@ -85,11 +88,11 @@ template <class Fragment_, class Element, class Layout> class AccumulatorIterato
 
   ESTOC_DEVICE AccumulatorIterator(TensorRef<Element, Layout> ref, int /*lane*/) : ref_(ref) {}
 
-  ESTOC_DEVICE void load(Fragment& sums) const {
-    sums.for_each([&](Native<Element>& sum, int row, int column) { sum = at(row, column); });
+  ESTOC_DEVICE void load(Fragment& acc) const {
+    acc.for_each([&](Native<Element>& value, int row, int column) { value = at(row, column); });
   }
-  ESTOC_DEVICE void store(const Fragment& sums) const {
-    sums.for_each([&](Native<Element> sum, int row, int column) { at(row, column) = sum; });
+  ESTOC_DEVICE void store(const Fragment& acc) const {
+    acc.for_each([&](Native<Element> value, int row, int column) { at(row, column) = value; });
   }
 
   ESTOC_DEVICE AccumulatorIterator& add_tile_offset(MatrixCoord tiles) {

@@ -1,4 +1,4 @@
-// CUTLASS's warp-level products, on estoc::WarpMma.
+// CUTLASS's warp-level MMAs, on estoc::WarpMma.
 #pragma once
 
 #include <estoc_compat/arch.hpp>
@@ -8,7 +8,7 @@
 namespace cutlass {
 namespace detail {
 
-// Takes the place of the native product after a static_assert has failed, so that no second error follows.
+// Takes the place of estoc::WarpMma after a static_assert has failed, so that no second error follows.
 struct RefusedMma {
   struct A {
     static constexpr int extent = 0, depth = 0, rows = 0, columns = 0;
@@ -20,7 +20,7 @@ struct RefusedMma {
   ESTOC_DEVICE static void multiply(Sums& /*sums*/, const A& /*a*/, const B& /*b*/) {}
 };
 
-// `Access` is a GemmShape: how many neighbours along each dimension a plain layout keeps aligned.
+// `Access` is a GemmShape: how many consecutive elements along each dimension a plain layout keeps aligned.
 template <class Mma, class Shape_, class Access, class EA, class LA, class EB, class LB, class EC, class LC>
 struct WarpMmaAdapter {
   using Shape = Shape_;
@@ -63,15 +63,15 @@ template <class Shape, class EA, class EB, class EC, class Policy> struct SimtCh
                                  RefusedMma>;
 };
 
-// The instruction that is asked for if the target has it, or else the best of its own that tiles `whole`.
+// The instruction that is asked for if the target has it, or else the best of its own that tiles `tile`.
 template <class Wanted, class EA, class EB, class EC>
-ESTOC_HOST_DEVICE constexpr estoc::TileShape nearest_instruction(estoc::TileShape whole, estoc::arch::Combine combine) {
+ESTOC_HOST_DEVICE constexpr estoc::TileShape nearest_instruction(estoc::TileShape tile, estoc::arch::Combine combine) {
   if constexpr (has_dtype<EA> && has_dtype<EB> && has_dtype<EC>) {
     using estoc::arch::target, estoc::dtype_of;
     constexpr estoc::DType a = dtype_of<Native<EA>>, b = dtype_of<Native<EB>>, sum = dtype_of<Native<EC>>;
     if (has_mma(target, {a, b, sum, Wanted::kM, Wanted::kN, Wanted::kK, combine}))
       return {Wanted::kM, Wanted::kN, Wanted::kK};
-    return best_instruction(target, a, b, sum, whole, combine);
+    return best_instruction(target, a, b, sum, tile, combine);
   }
   return {};
 }
@@ -114,7 +114,7 @@ struct MmaTensorOp : WarpMmaAdapter<typename TensorOpChoice<Shape, Step, EA, LA,
 
 namespace gemm::warp {
 
-// Which lane holds what is private to the product, so the LaneLayout changes nothing.
+// Which lane holds what is private to the MMA, so the LaneLayout changes nothing.
 template <class WarpShape_, class LaneLayout_, class LaneMmaShape_> struct MmaSimtPolicy {
   using WarpShape = WarpShape_;
   using LaneLayout = LaneLayout_;

@@ -27,23 +27,23 @@ template <class Function> Function driver_function(const char* name, int version
 // Null for a stream that has the whole GPU.
 inline void* green_context_of(void* stream) {
   if (driver_version() < driver_with_green_contexts) return nullptr;
-  static const auto ask = driver_function<int (*)(void*, void**)>("cuStreamGetGreenCtx", driver_with_green_contexts);
+  static const auto query = driver_function<int (*)(void*, void**)>("cuStreamGetGreenCtx", driver_with_green_contexts);
   void* green = nullptr;
-  return ask(stream, &green) == 0 ? green : nullptr;
+  return query(stream, &green) == 0 ? green : nullptr;
 }
 
 inline int multiprocessors(void* stream) {
   if (void* const green = green_context_of(stream)) {
-    static const auto ask =
+    static const auto query =
         driver_function<int (*)(void*, SmResource*, int)>("cuGreenCtxGetDevResource", driver_with_green_contexts);
-    if (SmResource own{}; ask(green, &own, SmResource::sm_type) == 0) return int(own.count);
+    if (SmResource resource{}; query(green, &resource, SmResource::sm_type) == 0) return int(resource.count);
   }
   return device_attribute(cudaDevAttrMultiProcessorCount);
 }
 
-// Code built for an older GPU has no wait for the previous kernel in it, whichever card runs it. And the graphs of
-// older drivers have no edge for a dependent launch.
-inline bool can_start_early(const void* kernel, Stream stream) {
+// Code built for a GPU before sm_90 has no griddepcontrol.wait, whichever GPU runs it. And older drivers cannot capture
+// a dependent launch into a graph.
+inline bool supports_dependent_launch(const void* kernel, Stream stream) {
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, kernel), "find a kernel built for this GPU");
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
@@ -52,10 +52,11 @@ inline bool can_start_early(const void* kernel, Stream stream) {
   return attributes.ptxVersion >= 90 && capture == cudaStreamCaptureStatusNone;
 }
 
-// Its bound tells the host which of a program's builds the current GPU runs.
+// A program may hold code for several targets. This kernel's launch bound tells the host whether the code that the
+// current GPU runs has wgmma.
 template <class Tag> __global__ void __launch_bounds__(arch::has_wgmma ? 64 : 32) wgmma_probe() {}
 
-// `Tag` is that of the kernels in question, since a program's sources may be built for different GPUs.
+// `Tag` gives each caller its own probe, since a program's sources may be built for different GPUs.
 template <class Tag> bool runs_wgmma() {
   thread_local int known_device = -1;
   thread_local bool answer = false;
@@ -68,14 +69,14 @@ template <class Tag> bool runs_wgmma() {
   return answer = attributes.maxThreadsPerBlock == 64;
 }
 
-// Asks first, since a refused launch would spoil a capture, and would not name the cause.
+// Checks before the launch, since a failed launch would invalidate a graph capture and would not name the cause.
 inline void check_cluster(const void* kernel, const cudaLaunchConfig_t& config, u32 blocks) {
   if (green_context_of(config.stream) == nullptr) return;
-  int most = 0;
-  check(cudaOccupancyMaxPotentialClusterSize(&most, kernel, &config), "find the largest cluster");
-  if (int(blocks) > most)
+  int max_blocks = 0;
+  check(cudaOccupancyMaxPotentialClusterSize(&max_blocks, kernel, &config), "find the largest cluster");
+  if (int(blocks) > max_blocks)
     raise<DeviceError>("the launch asks for a cluster of ", blocks, " blocks, but the stream's green context can run ",
-                       most, " together; use a smaller cluster");
+                       max_blocks, " together; use a smaller cluster");
 }
 
 inline arch::TensorMap encode(const arch::TensorMapSpec& spec) {
@@ -101,7 +102,7 @@ template <auto kernel> void launch(const LaunchShape& shape, void* stream, void*
     attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
     attributes[config.numAttrs++].val.clusterDim = {shape.cluster, 1, 1};
   }
-  if (shape.dependent && can_start_early(function, config.stream)) {
+  if (shape.dependent && supports_dependent_launch(function, config.stream)) {
     attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
     attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
   }

@@ -57,12 +57,12 @@ template <class T> ESTOC_DEVICE T load_streaming(const T* from) {
   return detail::reinterpret_bits<T>(
       __builtin_nontemporal_load(reinterpret_cast<const detail::Word<sizeof(T)>*>(from)));
 }
-// Only an atomic load is sure to pass the caches, and it has at most 8 bytes.
+// Only an atomic load is sure to bypass the caches, and it moves at most 8 bytes.
 template <class T> ESTOC_DEVICE T load_coherent(const T* from) {
-  using Piece = detail::Conditional<(sizeof(T) < 8), detail::Word<sizeof(T)>, u64>;
-  detail::Vector<Piece, (sizeof(T) + 7) / 8> bits;
-  const auto* next = reinterpret_cast<const Piece*>(from);
-  for (Piece& piece : bits.values) piece = __hip_atomic_load(next++, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+  using Chunk = detail::Conditional<(sizeof(T) < 8), detail::Word<sizeof(T)>, u64>;
+  detail::Vector<Chunk, (sizeof(T) + 7) / 8> bits;
+  const auto* next = reinterpret_cast<const Chunk*>(from);
+  for (Chunk& chunk : bits.values) chunk = __hip_atomic_load(next++, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
   return detail::reinterpret_bits<T>(bits);
 }
 
@@ -142,8 +142,8 @@ template <class A, class B> ESTOC_DEVICE int dot4(u32 a, u32 b, int sum) {
 // A plain load and store, so there is nothing to wait for.
 template <int bytes> ESTOC_DEVICE void cp_async(SharedAddress to, const void* from, u32 valid_bytes = bytes) {
   static_assert(bytes == 4 || bytes == 8 || bytes == 16);
-  using Piece = detail::Vector<u8, bytes>;
-  store_shared(to, load_if(valid_bytes == bytes, static_cast<const Piece*>(from)));
+  using Chunk = detail::Vector<u8, bytes>;
+  store_shared(to, load_if(valid_bytes == bytes, static_cast<const Chunk*>(from)));
   if (valid_bytes == bytes) return;
 #pragma clang loop unroll(disable) vectorize(disable)
   for (u32 i = 0; i < valid_bytes; ++i) store_shared(to + i, static_cast<const u8*>(from)[i]);

@@ -1,4 +1,4 @@
-// The words of CUDA C++ that a kernel needs, under HIP clang.
+// The keywords and built-in variables of CUDA C++, under HIP clang.
 #pragma once
 
 #include <estoc/arch/types.hpp>
@@ -12,8 +12,8 @@
 #define __shared__ __attribute__((shared))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __forceinline__ __attribute__((always_inline)) inline
-#define ESTOC_MOST_THREADS(threads, ...) __attribute__((amdgpu_flat_work_group_size(1, threads)))
-#define __launch_bounds__(...) ESTOC_MOST_THREADS(__VA_ARGS__, 0)
+#define ESTOC_MAX_THREADS(threads, ...) __attribute__((amdgpu_flat_work_group_size(1, threads)))
+#define __launch_bounds__(...) ESTOC_MAX_THREADS(__VA_ARGS__, 0)
 
 #define ESTOC_DIM3(of) (::estoc::arch::Dim3{of(x), of(y), of(z)})
 #define ESTOC_THREAD(axis) __builtin_amdgcn_workitem_id_##axis()

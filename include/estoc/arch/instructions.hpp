@@ -20,13 +20,13 @@
 
 namespace estoc::arch {
 
-// These two take a block to be one-dimensional.
+// These two assume a one-dimensional block.
 ESTOC_DEVICE u32 lane_index() { return threadIdx.x % warp_size; }
 
 // The shuffle tells the compiler that all lanes agree, which keeps descriptors in uniform registers.
 ESTOC_DEVICE u32 warp_index() { return shuffle(threadIdx.x / warp_size, 0); }
 
-// wgmma with its count of sums spelled out.
+// wgmma with the number of accumulators as an explicit template argument.
 template <class T, Major a_major, Major b_major, int count>
 ESTOC_DEVICE void wgmma(detail::Conditional<true, float[count], void>& d, u64 a_descriptor, u64 b_descriptor,
                         bool accumulate) {
@@ -42,7 +42,7 @@ ESTOC_DEVICE void sync_cluster() {
 
 namespace estoc::detail {
 
-// Whether this build of a kernel runs only where wgmma does. The emulator's also stands for sm_80.
+// Whether every GPU that can run this build of a kernel has wgmma. An emulated build may also run as sm_80.
 #if defined(__CUDACC__)
 inline constexpr bool always_has_wgmma = arch::has_wgmma;
 #else

@@ -40,12 +40,12 @@ template <auto kernel, class... Arguments> void launch(const LaunchShape& shape,
   launch_on<kernel>(nullptr, shape, arguments...);
 }
 
-// Of the current context, which has only some of the card's if it is a green one.
+// The SMs of the current context. A green context has only some of the GPU's.
 inline int multiprocessor_count() { return detail::target::multiprocessors(nullptr); }
 
 inline arch::TensorMap make_tensor_map(const arch::TensorMapSpec& spec) { return detail::target::encode(spec); }
 
-// Global memory. The emulator starts it as NaN, and reports accesses past its ends.
+// An array in global memory. The emulator fills it with NaN, and reports out-of-bounds accesses.
 template <class T> class DeviceBuffer {
  public:
   static_assert(std::is_trivially_copyable_v<T>);

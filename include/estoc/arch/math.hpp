@@ -1,6 +1,6 @@
-// Elementary functions of float and double, for every target, each within a few units in the last place. They are the
-// target's library functions, but for some of float on NVIDIA GPUs. There the library's have slow paths or use local
-// memory, and an epilogue repeats a function for each of a thread's accumulators.
+// Elementary functions of float and double, for every target, each within a few ulp. Most are the target's library
+// functions. On NVIDIA GPUs some float functions are replaced: the library's have slow paths or use local memory, and
+// an epilogue inlines a function once for each of a thread's accumulators.
 #pragma once
 
 #include <estoc/arch/sine.hpp>
@@ -49,21 +49,22 @@ template <class Real> ESTOC_HOST_DEVICE Real rsqrt(Real x) { return 1 / sqrt(x);
 template <class T> ESTOC_HOST_DEVICE bool is_nan(T x) { return x != x; }  // NOLINT(misc-redundant-expression)
 
 template <class Real> ESTOC_HOST_DEVICE bool is_normal(Real x) {
-  constexpr Real least = Real(detail::is_same<Real, float> ? 0x1p-126 : 0x1p-1022);
-  return abs(x) >= least && abs(x) <= 1 / least;
+  constexpr Real min_normal = Real(detail::is_same<Real, float> ? 0x1p-126 : 0x1p-1022);
+  return abs(x) >= min_normal && abs(x) <= 1 / min_normal;
 }
 
-// x * first * second, also where the factors' own product is out of range. Many x can share the choice of order.
+// x * first * second, even where first * second would overflow or underflow. The order does not depend on x, so the
+// compiler can hoist the choice.
 template <class Real> ESTOC_HOST_DEVICE Real scaled(Real x, Real first, Real second) {
-  const Real both = first * second;
-  return x * (is_normal(both) ? 1 : first) * (is_normal(both) ? both : second);
+  const Real product = first * second;
+  return x * (is_normal(product) ? 1 : first) * (is_normal(product) ? product : second);
 }
 
-// NaN if either is.
+// These two propagate NaN.
 template <class T> ESTOC_HOST_DEVICE T minimum(T x, T y) { return x < y || is_nan(x) ? x : y; }
 template <class T> ESTOC_HOST_DEVICE T maximum(T x, T y) { return x > y || is_nan(x) ? x : y; }
 
-// To [0, 1], and NaN to 0.
+// Clamps to [0, 1], and gives 0 for NaN.
 template <class Real> ESTOC_HOST_DEVICE Real saturate(Real x) { return x > 1 ? 1 : x > 0 ? x : 0; }
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
@@ -81,38 +82,38 @@ template <class Real> ESTOC_HOST_DEVICE Real saturate(Real x) { return x > 1 ? 1
     return result;                                                   \
   }
 
-// The first two take and give 0 in place of subnormal numbers. All four are within 2 units in the last place.
+// The first two flush subnormal numbers to zero. The four approximations are within 2 ulp.
 ESTOC_FROM_PTX(exp2, "ex2.approx.ftz.f32")
 ESTOC_FROM_PTX(reciprocal, "rcp.approx.ftz.f32")
-ESTOC_FROM_PTX(rough_root, "sqrt.approx.f32")
+ESTOC_FROM_PTX(sqrt_approx, "sqrt.approx.f32")
 ESTOC_FROM_PTX(rsqrt, "rsqrt.approx.f32")
 ESTOC_FROM_PTX(saturate, "cvt.sat.f32.f32")
 ESTOC_FROM_BINARY_PTX(minimum, "min.NaN.f32")
 ESTOC_FROM_BINARY_PTX(maximum, "max.NaN.f32")
-ESTOC_FROM_BINARY_PTX(rough_quotient, "div.full.f32")
+ESTOC_FROM_BINARY_PTX(divide_approx, "div.full.f32")
 
 #undef ESTOC_FROM_PTX
 #undef ESTOC_FROM_BINARY_PTX
 
-// Within 1 unit in the last place, or 2 at the ends of the range. The correction makes whole quotients exact, which
-// matters to a `floor` or a comparison after it.
+// Within 1 ulp, or 2 at the ends of the range. The Newton step makes integer quotients exact, which matters to a
+// `floor` or a comparison after it.
 ESTOC_HOST_DEVICE float divide(float x, float y) {
-  const float quotient = rough_quotient(x, y), correction = fmaf(-quotient, y, x) * reciprocal(y);
+  const float quotient = divide_approx(x, y), correction = fmaf(-quotient, y, x) * reciprocal(y);
   return abs(correction) < abs(quotient) ? quotient + correction : quotient;
 }
 
 // Corrected likewise, so that the roots of squares are exact.
 ESTOC_HOST_DEVICE float sqrt(float x) {
-  const float root = rough_root(x), correction = fmaf(-root, root, x) * reciprocal(2 * root);
+  const float root = sqrt_approx(x), correction = fmaf(-root, root, x) * reciprocal(2 * root);
   return abs(correction) < root ? root + correction : root;
 }
 
-// A copy of these for each accumulator would triple a kernel's compile time.
-#define ESTOC_CALLED [[maybe_unused]] static __host__ __device__ __noinline__
-ESTOC_CALLED float sin(float x) { return detail::sine_or_cosine<false>(x); }
-ESTOC_CALLED float cos(float x) { return detail::sine_or_cosine<true>(x); }
-ESTOC_CALLED float power(float x, float y) { return powf(x, y); }
-#undef ESTOC_CALLED
+// Inlining these for each accumulator would triple a kernel's compile time.
+#define ESTOC_NOINLINE [[maybe_unused]] static __host__ __device__ __noinline__
+ESTOC_NOINLINE float sin(float x) { return detail::sine_or_cosine<false>(x); }
+ESTOC_NOINLINE float cos(float x) { return detail::sine_or_cosine<true>(x); }
+ESTOC_NOINLINE float power(float x, float y) { return powf(x, y); }
+#undef ESTOC_NOINLINE
 
 #endif
 

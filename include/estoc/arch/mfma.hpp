@@ -19,12 +19,13 @@ template <class T, int count> ESTOC_DEVICE auto mfma_operand(const arch::Registe
   }
 }
 
-template <class T, int m, class Operand, class Sums> ESTOC_DEVICE Sums mfma(Operand a, Operand b, Sums sums) {
-#define ESTOC_MFMA(of_16, of_32)                               \
-  if constexpr (m == 16)                                       \
-    return __builtin_amdgcn_mfma_##of_16(a, b, sums, 0, 0, 0); \
-  else                                                         \
-    return __builtin_amdgcn_mfma_##of_32(a, b, sums, 0, 0, 0)
+template <class T, int m, class Operand, class Accumulators>
+ESTOC_DEVICE Accumulators mfma(Operand a, Operand b, Accumulators acc) {
+#define ESTOC_MFMA(of_16, of_32)                              \
+  if constexpr (m == 16)                                      \
+    return __builtin_amdgcn_mfma_##of_16(a, b, acc, 0, 0, 0); \
+  else                                                        \
+    return __builtin_amdgcn_mfma_##of_32(a, b, acc, 0, 0, 0)
   if constexpr (is_same<T, f16>) {
     ESTOC_MFMA(f32_16x16x16f16, f32_32x32x8f16);
   } else if constexpr (is_same<T, bf16>) {
@@ -36,7 +37,7 @@ template <class T, int m, class Operand, class Sums> ESTOC_DEVICE Sums mfma(Oper
   } else if constexpr (is_same<Operand, long>) {
     ESTOC_MFMA(i32_16x16x32_i8, i32_32x32x16_i8);
   } else {
-    return __builtin_amdgcn_mfma_f64_16x16x4f64(a, b, sums, 0, 0, 0);
+    return __builtin_amdgcn_mfma_f64_16x16x4f64(a, b, acc, 0, 0, 0);
   }
 #undef ESTOC_MFMA
 }
@@ -52,10 +53,10 @@ template <class A, class B, int m, int n, int k, Combine combine = Combine::mult
 ESTOC_DEVICE void mma(Sum (&d)[m * n / warp_size], const Register<A> (&a)[operand_registers<A, m, k>],
                       const Register<B> (&b)[operand_registers<B, n, k>]) {
   if constexpr (detail::require_mma<A, B, Sum, m, n, k, combine>()) {
-    detail::NativeVector<Sum, m * n / warp_size> sums;
-    __builtin_memcpy(&sums, d, sizeof sums);
-    sums = detail::mfma<A, m>(detail::mfma_operand<A>(a), detail::mfma_operand<B>(b), sums);
-    __builtin_memcpy(d, &sums, sizeof sums);
+    detail::NativeVector<Sum, m * n / warp_size> acc;
+    __builtin_memcpy(&acc, d, sizeof acc);
+    acc = detail::mfma<A, m>(detail::mfma_operand<A>(a), detail::mfma_operand<B>(b), acc);
+    __builtin_memcpy(d, &acc, sizeof acc);
   }
 }
 

@@ -6,11 +6,11 @@
 
 namespace estoc::detail {
 
-template <class Opcode, class Sum, int sums, class Word, int a_words, int b_words>
-ESTOC_DEVICE void mma_sync(Sum (&d)[sums], const Word (&a)[a_words], const Word (&b)[b_words]) {
-  // The opcode follows the sums; then come eight operands for A and four for B, of which the text uses the first.
+template <class Opcode, class Sum, int d_words, class Word, int a_words, int b_words>
+ESTOC_DEVICE void mma_sync(Sum (&d)[d_words], const Word (&a)[a_words], const Word (&b)[b_words]) {
+  // The asm operands are D, the opcode, eight slots for A and four for B. Each form uses only the first slots.
 #define ESTOC_MMA_CASE(d_count, a_count, text, in, ...)                                             \
-  if constexpr (sums == (d_count) && a_words == (a_count))                                          \
+  if constexpr (d_words == (d_count) && a_words == (a_count))                                       \
     asm("mma.sync.aligned." text                                                                    \
         : __VA_ARGS__                                                                               \
         : "C"(Opcode::value), in(a[0]), in(a[1 % a_words]), in(a[2 % a_words]), in(a[3 % a_words]), \

@@ -1,4 +1,5 @@
-// What AMD GPUs lack. It is declared so that code for both vendors parses; a call that remains is a compile error.
+// The instructions that AMD GPUs lack. They are declared so that portable code parses; a call that survives dead-code
+// elimination is a compile error.
 #pragma once
 
 #include <estoc/arch/types.hpp>

@@ -15,16 +15,16 @@ struct PtxText {
     return *this;
   }
   ESTOC_HOST_DEVICE constexpr PtxText& operator<<(int value) {
-    for (int place = 100; place > 0; place /= 10) {
-      const char digit[] = {char('0' + value / place % 10), 0};
-      if (value >= place || place == 1) *this << digit;
+    for (int power = 100; power > 0; power /= 10) {
+      const char digit[] = {char('0' + value / power % 10), 0};
+      if (value >= power || power == 1) *this << digit;
     }
     return *this;
   }
   ESTOC_HOST_DEVICE constexpr PtxText& operator<<(DType type) { return *this << "." << name_of(type); }
 };
 
-// The constraint takes only a whole array variable, so the characters are copied into one.
+// The constraint takes only an array variable, not a member, so the characters are copied into one.
 template <PtxText text, int... index> struct Spliced : Spliced<text, index..., sizeof...(index)> {};
 template <PtxText text, int... index>
   requires(text.chars[sizeof...(index)] == 0)

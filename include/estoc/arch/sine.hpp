@@ -6,8 +6,8 @@
 namespace estoc::detail {
 
 // The fraction of |x| / (2 pi) in 64 bits, for |x| >= 1: Payne and Hanek's reduction. The mantissa is multiplied by the
-// 96 bits of 1 / (2 pi) that matter for its exponent, since earlier bits give whole turns.
-ESTOC_HOST_DEVICE u64 fraction_of_turn(u32 float_bits) {
+// 96 bits of 1 / (2 pi) that matter for its exponent, since earlier bits add only full periods.
+ESTOC_HOST_DEVICE u64 fraction_of_period(u32 float_bits) {
   const u32 mantissa = (float_bits & 0x7fffff) | 0x800000, exponent = (float_bits >> 23) - 127;
   // 2^-23 / (2 pi).
   u32 words[] = {0x00000051, 0x7cc1b727, 0x220a94fe, 0x13abe8fa, 0x9a6ee06d, 0xb14acc9e, 0x21c820ff};
@@ -22,12 +22,12 @@ ESTOC_HOST_DEVICE u64 fraction_of_turn(u32 float_bits) {
 
 template <bool cosine> ESTOC_HOST_DEVICE float sine_or_cosine(float x) {
   const u32 bits = reinterpret_bits<u32>(x), sign = bits & 0x80000000;
-  const float size = reinterpret_bits<float>(bits ^ sign);
-  const u64 turn = fraction_of_turn(bits);
+  const float magnitude = reinterpret_bits<float>(bits ^ sign);
+  const u64 fraction = fraction_of_period(bits);
   // |x| is angle + quadrant * pi / 2. The difference is NaN where x is not finite.
-  const float reduced = float(i64(turn << 2)) * 0x1.921fb6p-64F + (x - x);  // NOLINT(misc-redundant-expression)
-  const float angle = size < 1 ? size : reduced;
-  const u32 quadrant = (size < 1 ? 0 : (u32(turn >> 61) + 1) / 2) + (cosine ? 1 : 0);
+  const float reduced = float(i64(fraction << 2)) * 0x1.921fb6p-64F + (x - x);  // NOLINT(misc-redundant-expression)
+  const float angle = magnitude < 1 ? magnitude : reduced;
+  const u32 quadrant = (magnitude < 1 ? 0 : (u32(fraction >> 61) + 1) / 2) + (cosine ? 1 : 0);
 
   // Minimax fits on [-1, 1].
   const float square = angle * angle;

@@ -26,7 +26,8 @@ template <class T> ESTOC_DEVICE void store_shared(SharedAddress to, T value) {
   *static_cast<T*>(__cvta_shared_to_generic(to)) = value;
 }
 
-// Calls load(type and operands, the number of the next operand, outputs) for the size of T, and returns the T.
+// Expands to the load for the size of T, and returns the value. `load` gets the PTX type and operands, the number of
+// the next asm operand, and the outputs.
 #define ESTOC_LOAD_SIZED(load, mode)                                                                         \
   static_assert(sizeof(T) <= 16 && (sizeof(T) & (sizeof(T) - 1)) == 0, "a load has 1, 2, 4, 8 or 16 bytes"); \
   if constexpr (sizeof(T) == 1) {                                                                            \
@@ -55,7 +56,7 @@ template <class T> ESTOC_DEVICE void store_shared(SharedAddress to, T value) {
   asm volatile("{.reg .pred p; setp.ne.b32 p, " flag ", 0; @p ld.global." text "}" \
                : __VA_ARGS__                                                       \
                : "l"(from), "r"(int(condition)))
-// Not .nc: the assembler would move that above wait_for_previous_kernel, volatile or not.
+// Not .nc: ptxas would hoist such a load above wait_for_previous_kernel, volatile or not.
 #define ESTOC_LOAD_STREAMING(text, flag, ...) asm volatile("ld.global.L1::no_allocate." text : __VA_ARGS__ : "l"(from))
 #define ESTOC_LOAD_COHERENT(text, flag, ...) asm volatile("ld.global.cg." text : __VA_ARGS__ : "l"(from) : "memory")
 
@@ -64,7 +65,7 @@ template <class T> ESTOC_DEVICE void store_shared(SharedAddress to, T value) {
 template <class T> ESTOC_DEVICE T load_if(bool condition, const T* from) { ESTOC_LOAD_SIZED(ESTOC_LOAD_IF, "+"); }
 // For data that is read once, and that this kernel does not write.
 template <class T> ESTOC_DEVICE T load_streaming(const T* from) { ESTOC_LOAD_SIZED(ESTOC_LOAD_STREAMING, "="); }
-// For data that another block wrote, of which this multiprocessor's cache may hold an older copy.
+// For data that another block wrote, of which this SM's L1 may hold a stale copy.
 template <class T> ESTOC_DEVICE T load_coherent(const T* from) { ESTOC_LOAD_SIZED(ESTOC_LOAD_COHERENT, "="); }
 
 #undef ESTOC_LOAD_COHERENT
@@ -94,10 +95,10 @@ template <class T> ESTOC_DEVICE void store_if(bool condition, T* to, T value) {
 #undef ESTOC_STORE_IF
 }
 
-// Gives the value before. It orders no other access.
+// Returns the old value. It is relaxed, and orders no other access.
 ESTOC_DEVICE u32 atomic_add(u32* at, u32 value) { return atomicAdd(at, value); }
 
-// These order accesses as all threads of the GPU see them.
+// Acquire, release and fence at GPU scope.
 ESTOC_DEVICE u32 load_acquire(const u32* from) {
   u32 value = 0;
   asm volatile("ld.acquire.gpu.b32 %0, [%1];" : "=r"(value) : "l"(from) : "memory");
@@ -108,10 +109,10 @@ ESTOC_DEVICE void store_release(u32* to, u32 value) {
 }
 ESTOC_DEVICE void fence_device() { __threadfence(); }
 
-// For each turn of a loop that waits for another thread's write.
+// Call this in each iteration of a loop that waits for another thread's write.
 ESTOC_DEVICE void spin_pause() { asm volatile("nanosleep.u32 20;" ::: "memory"); }
 
-// Says that what lies there no longer matters, so that the emulator lets it depend on the order of threads.
+// Marks scratch memory as dead, so that the emulator's race check ignores its final value.
 template <class T> ESTOC_DEVICE void forget(T* /*at*/) {}
 
 ESTOC_DEVICE void prefetch_l2(const void* pointer) { asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer)); }
@@ -157,7 +158,7 @@ template <class T> ESTOC_DEVICE u32 pack(float low, float high) {
   return pair | bytes;
 }
 
-// The same value as float(value), in as few instructions as there can be.
+// The same value as float(value), in the fewest instructions.
 template <class T> ESTOC_DEVICE float widen(T value) {
   float wide = 0;
   if constexpr (dtype_of<T> == DType::f16) {

@@ -12,7 +12,7 @@ ESTOC_DEVICE bool elect_one() {
   return chosen != 0;
 }
 
-// A warpgroup gives registers back, or waits for more. Needs __launch_bounds__(threads, 1).
+// setmaxnreg: a warpgroup gives registers back, or waits for more. Needs __launch_bounds__(threads, 1).
 template <int count> ESTOC_DEVICE void release_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count));
 }
@@ -20,9 +20,10 @@ template <int count> ESTOC_DEVICE void acquire_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
 }
 
-// A dependent launch must wait before it touches global memory. Before Hopper every launch waits anyway.
-// The compiler moves read-only loads (__ldg, const __restrict__) above a plain wait, but not above a possible exit.
-// This exit is never taken. The library's run-time kernels have no such loads, and do without it.
+// A kernel with a programmatic dependent launch must wait before it touches global memory. Before Hopper every launch
+// waits anyway. The compiler hoists read-only loads (__ldg, const __restrict__) above a plain wait, but not above a
+// possible exit, so the wait has an exit that is never taken. Kernels compiled at run time have no such loads, and omit
+// it.
 ESTOC_DEVICE void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900 && defined(ESTOC_NO_READ_ONLY_LOADS)
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -86,11 +87,11 @@ ESTOC_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "mem
 #define ESTOC_WAIT_ORDER "acquire"
 #define ESTOC_ACQUIRE_SHARED ""
 #endif
-// Before a relaxed cluster_arrive: this thread's accesses to its block's shared memory come before the peers' later
-// ones.
+// Before a relaxed cluster_arrive, this orders the thread's accesses to its block's shared memory before the peers'
+// later accesses.
 ESTOC_DEVICE void fence_release_shared() { asm volatile(ESTOC_RELEASE_SHARED ::: "memory"); }
 
-// The same place in another block of the cluster, for the functions named "remote".
+// mapa: the same offset in another block of the cluster, as the functions named "remote" take it.
 ESTOC_DEVICE SharedAddress in_block(SharedAddress address, u32 rank) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
   return address;
@@ -114,7 +115,7 @@ ESTOC_DEVICE void store_remote_async(SharedAddress to, const float (&values)[4],
       : "memory");
 }
 
-// ---- mbarriers: 8 bytes each. A phase ends when its arrivals and its expected bytes have all come.
+// ---- mbarriers: 8 bytes each. A phase completes when all its arrivals and its expected bytes are in.
 
 ESTOC_DEVICE void mbarrier_init(SharedAddress barrier, u32 arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
@@ -193,7 +194,7 @@ ESTOC_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const int (&a
             "r"(to), "l"(&map), "r"(barrier), "l"(u64(hint)))
 }
 
-// The same, into the same place and onto the same barrier in every block whose bit is set in `blocks`.
+// The same, to the same offset and the same mbarrier in every block whose bit is set in `blocks`.
 template <int rank>
 ESTOC_DEVICE void tma_load_multicast(SharedAddress to, const TensorMap& map, const int (&at)[rank],
                                      SharedAddress barrier, u16 blocks){
@@ -211,7 +212,7 @@ ESTOC_DEVICE void tma_load_im2col(SharedAddress to, const TensorMap& map, const 
       : "memory");
 }
 
-// Starts storing one box, clipped to the tensor in pieces of 16 bytes: a line that ends inside one is overrun.
+// Starts storing one box. It is clipped to the tensor in units of 16 bytes, so a row that ends inside one is overrun.
 template <int rank> ESTOC_DEVICE void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from) {
   ESTOC_TMA("", ".global.shared::cta.bulk_group [%5, ", "], [%6];", "l"(&map), "r"(from))
 }
@@ -227,11 +228,11 @@ ESTOC_DEVICE void tma_store_commit() {
   asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }
 
-// Waits until all but `pending` of this thread's groups have read their shared memory,
+// Waits until all but `pending` of this thread's commit groups have read their shared memory.
 template <int pending> ESTOC_DEVICE void tma_store_wait_read() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(pending) : "memory");
 }
-// or have also written global memory.
+// The same, until they have also written global memory.
 template <int pending> ESTOC_DEVICE void tma_store_wait() {
   asm volatile("cp.async.bulk.wait_group %0;" ::"n"(pending) : "memory");
 }

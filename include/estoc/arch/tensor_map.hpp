@@ -35,9 +35,9 @@ inline void check_tensor_map(const arch::TensorMapSpec& spec) {
             "an im2col corner must be -128 to 127");
     require(walk.lower[i] < i64(spec.extents[i + 1]) + walk.upper[i], "an im2col walk must have a position");
   }
-  const u32 line_bytes = spec.box[0] * spec.element_bytes;
-  require(line_bytes % 16 == 0, "the inner side of its box must be a multiple of 16 bytes");
-  require(spec.swizzle == arch::Swizzle::none || line_bytes <= u32(spec.swizzle),
+  const u32 inner_bytes = spec.box[0] * spec.element_bytes;
+  require(inner_bytes % 16 == 0, "the inner side of its box must be a multiple of 16 bytes");
+  require(spec.swizzle == arch::Swizzle::none || inner_bytes <= u32(spec.swizzle),
           "the inner side of its box must not be wider than its swizzle");
 }
 
@@ -51,7 +51,7 @@ using EncodeIm2col = int (*)(void* map, int type, u32 rank, const void* data, co
 
 inline arch::TensorMap encode_tensor_map(EncodeTiled tiled, EncodeIm2col im2col, const arch::TensorMapSpec& spec) {
   const arch::Im2colWalk& walk = spec.im2col;
-  const u32 steps[] = {1, std::max<u32>(walk.stride[0], 1), std::max<u32>(walk.stride[1], 1), 1, 1};
+  const u32 element_strides[] = {1, std::max<u32>(walk.stride[0], 1), std::max<u32>(walk.stride[1], 1), 1, 1};
   const int lower[] = {walk.lower[0], walk.lower[1]}, upper[] = {walk.upper[0], walk.upper[1]};
   constexpr int promote_128_bytes = 2, tf32_type = 11, no_such_type = -1;
   const int bytes = spec.element_bytes;
@@ -59,10 +59,11 @@ inline arch::TensorMap encode_tensor_map(EncodeTiled tiled, EncodeIm2col im2col,
   const int type = !spec.round_to_tf32 ? unsigned_type : bytes == 4 ? tf32_type : no_such_type;
   alignas(128) arch::TensorMap map{};
   const int swizzle = std::countr_zero(u32(spec.swizzle) / 16);
-  const int status = spec.is_im2col() ? im2col(&map, type, spec.rank, spec.data, spec.extents, spec.byte_strides, lower,
-                                               upper, spec.box[0], spec.box[1], steps, 0, swizzle, promote_128_bytes, 0)
-                                      : tiled(&map, type, spec.rank, spec.data, spec.extents, spec.byte_strides,
-                                              spec.box, steps, 0, swizzle, promote_128_bytes, 0);
+  const int status = spec.is_im2col()
+                         ? im2col(&map, type, spec.rank, spec.data, spec.extents, spec.byte_strides, lower, upper,
+                                  spec.box[0], spec.box[1], element_strides, 0, swizzle, promote_128_bytes, 0)
+                         : tiled(&map, type, spec.rank, spec.data, spec.extents, spec.byte_strides, spec.box,
+                                 element_strides, 0, swizzle, promote_128_bytes, 0);
   if (status == 0) return map;
   check_tensor_map(spec);  // the driver gives no reason
   raise<DeviceError>("the CUDA driver refused a tensor map with error ", status);

@@ -1,4 +1,4 @@
-// Values that the instructions and their emulation share.
+// The types that the instructions and their emulation share.
 #pragma once
 
 #include <estoc/arch/target.hpp>
@@ -18,8 +18,8 @@ ESTOC_HOST_DEVICE constexpr SharedAddress swizzled(SharedAddress address, Swizzl
   return address ^ (address >> 7 & (u32(swizzle) / 16 - 1)) << 4;
 }
 
-// Which dimension of a wgmma operand is contiguous in shared memory.
-enum class Major { k, mn };
+// Which dimension of a wgmma operand is contiguous in shared memory. The values are wgmma's transpose flags.
+enum class Major { k = 0, mn = 1 };
 
 // wgmma's description of a tile in shared memory. Offsets are in bytes.
 ESTOC_HOST_DEVICE constexpr u64 matrix_descriptor(SharedAddress start, u32 leading_offset, u32 stride_offset,
@@ -39,8 +39,9 @@ struct alignas(64) TensorMap {
 // How long L2 should keep what a TMA load brings. The values are the hardware's.
 enum class L2Hint : u64 { normal = 0x1000000000000000, evict_first = 0x12F0000000000000 };
 
-// Makes a map of (C, W, H, N) an im2col map, whose box is {channels, pixels}. Along W and H, in that order, a load
-// walks from `lower` to the last index plus `upper` in steps of `stride`, and wraps from W to H to N.
+// Makes a map of (C, W, H, N) an im2col map, whose box is {channels, pixels}. `lower` and `upper` are the corners of
+// the bounding box, along W and then H. A load walks from `lower` to the last index plus `upper` in steps of `stride`,
+// and wraps from W to H to N.
 struct Im2colWalk {
   short lower[2] = {}, upper[2] = {};
   u8 stride[2] = {};  // 0 for a tiled map
@@ -71,12 +72,12 @@ struct Dim3 {
 
 namespace estoc::detail {
 
-// arch::pack without an instruction.
+// arch::pack in software.
 template <class T> ESTOC_HOST_DEVICE u32 converted_pair(float low, float high) {
   return convert<T>(low).bits | u32(convert<T>(high).bits) << bits_of<T>;
 }
 
-// arch::round_to_tf32 where there is no instruction for it.
+// arch::round_to_tf32 in software.
 ESTOC_HOST_DEVICE tf32 round_half_away(float value) {
   const u32 word = reinterpret_bits<u32>(value);
   return reinterpret_bits<tf32>(((word & 0x7fffffff) < 0x7f800000 ? word + 0x1000 : word) & ~0x1fffU);

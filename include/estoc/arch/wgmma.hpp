@@ -15,7 +15,7 @@ inline constexpr bool has_wgmma = false;
 inline constexpr bool has_wgmma = true;
 #endif
 
-// Starts d = a * b, or d += a * b, for 64 rows, 2 * count columns and 32 bytes of K. Integer sums wrap.
+// Starts d = a * b, or d += a * b, for 64 rows, 2 * count columns and 32 bytes of K. Integer accumulators wrap.
 // In warp w, lane l holds in d[i] row 16w + l/4 + 8(i/2 % 2) and column 8(i/4) + 2(l % 4) + i % 2.
 template <class A, Major a_major = Major::k, Major b_major = Major::k, class B = A, class Sum, int count>
 ESTOC_DEVICE void wgmma(Sum (&d)[count], u64 a_descriptor, u64 b_descriptor, bool accumulate) {

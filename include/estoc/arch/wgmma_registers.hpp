@@ -1,4 +1,4 @@
-// Inline PTX has no way to name an array of registers, so each width of wgmma needs its own operand list.
+// The asm operand lists of wgmma. Inline PTX cannot name an array of registers, so each N needs its own list.
 #pragma once
 
 // clang-format off
@@ -56,7 +56,7 @@
   X(F, 25, 100, 101, 102, 103, 104, 105, 106, 107) X(F, 27, 108, 109, 110, 111, 112, 113, 114, 115) \
   X(F, 29, 116, 117, 118, 119, 120, 121, 122, 123) X(F, 31, 124, 125, 126, 127, 128, 129, 130, 131)
 
-// Applies X to each width that sums of type Sum can have, with the macro that makes their operands.
+// Applies X to each width that accumulators of type Sum can have, with the macro that makes their operands.
 #define ESTOC_WG_EACH(X) \
   if constexpr (detail::is_same<Sum, int>) { ESTOC_WG_COMMON_WIDTHS(X, ESTOC_WG_INTS) } \
   else { ESTOC_WG_COMMON_WIDTHS(X, ESTOC_WG_FLOATS) ESTOC_WG_FLOAT_WIDTHS(X, ESTOC_WG_FLOATS) }

@@ -54,7 +54,7 @@ template <class Then, class Else> struct Choose<false, Then, Else> {
 };
 template <bool condition, class Then, class Else> using Conditional = typename Choose<condition, Then, Else>::type;
 
-// Neighbours in memory that move in one access.
+// Consecutive elements that move in one vector access.
 template <class T, int count> struct alignas(count * sizeof(T)) Vector {
   T values[count];
 };
@@ -62,8 +62,8 @@ template <class T, int count> struct alignas(count * sizeof(T)) Vector {
 template <class T> ESTOC_HOST_DEVICE constexpr T lesser(T a, T b) { return b < a ? b : a; }
 template <class T> ESTOC_HOST_DEVICE constexpr T greater(T a, T b) { return a < b ? b : a; }
 
-// The largest power of two, up to `most`, that divides `value`.
-ESTOC_HOST_DEVICE constexpr int power_of_two_in(int value, int most) { return lesser(value & -value, most); }
+// The largest power of two, up to `limit`, that divides `value`.
+ESTOC_HOST_DEVICE constexpr int power_of_two_in(int value, int limit) { return lesser(value & -value, limit); }
 
 template <class To, class From> ESTOC_HOST_DEVICE To reinterpret_bits(From from) {
   static_assert(sizeof(To) == sizeof(From));

@@ -1,10 +1,11 @@
+// Complex numbers, for host and device.
 #pragma once
 
 #include <estoc/core/base.hpp>
 
 namespace estoc {
 
-// Laid out like std::complex, but aligned to its whole size, so that it moves in one access.
+// Laid out like std::complex, but aligned to its full size, so that it moves in one access.
 template <class T> struct alignas(2 * sizeof(T)) Complex {
   Complex() = default;
   ESTOC_HOST_DEVICE constexpr Complex(T real, T imag = T(0)) : real_(real), imag_(imag) {}

@@ -1,10 +1,11 @@
+// Fast integer division by a run-time constant.
 #pragma once
 
 #include <estoc/core/base.hpp>
 
 namespace estoc::detail {
 
-// Division by a run-time constant as one multiplication and a shift. Exact for dividends below 2^31.
+// One multiplication and a shift. Exact for dividends below 2^31.
 struct Divisor {
   u32 value = 1, multiplier = 1U << 31, shift = 31;
 

@@ -1,4 +1,4 @@
-// Host only.
+// Host only: the library's exceptions, and how their messages are built.
 #pragma once
 
 #include <sstream>

@@ -44,7 +44,7 @@ struct bf16 {
   ESTOC_HOST_DEVICE operator float() const { return detail::reinterpret_bits<float>(u32(bits) << 16); }
 };
 
-// A float with 10 bits after the point. Tensor cores ignore the 13 bits below them.
+// A float with 10 mantissa bits. Tensor cores ignore the 13 bits below them.
 struct tf32 {
   u32 bits;
 
@@ -68,7 +68,8 @@ template <int mantissa_bits> struct Float8 {
   ESTOC_HOST_DEVICE explicit Float8(float value) {
     const u32 word = detail::reinterpret_bits<u32>(value), magnitude = word & 0x7fffffff;
     u32 rounded = nan;
-    if (magnitude < rebias + (1U << 23)) {  // subnormal: floats next to `anchor` have the same spacing
+    if (magnitude <
+        rebias + (1U << 23)) {  // subnormal: floats next to `anchor` have the same spacing, so adding it rounds
       constexpr u32 anchor = rebias + ((dropped + 1) << 23);
       const float sum = detail::reinterpret_bits<float>(magnitude) + detail::reinterpret_bits<float>(anchor);
       rounded = detail::reinterpret_bits<u32>(sum) - anchor;

@@ -22,17 +22,17 @@ inline Span span_of(const Tensor& tensor) {
   return {span.begin * size_of(tensor.dtype), span.end * size_of(tensor.dtype)};
 }
 
-// Decides whether a target is a sum of terms, each a step taken 0 to `most` times. The general question is hard, so
-// the search is bounded, and answers yes when it runs out.
+// Decides whether a target is a sum of terms, each a `step` taken 0 to `max_count` times. This is NP-hard, so the
+// search has a budget, and answers yes when that runs out.
 class BoundedSum {
  public:
-  void add(i64 step, i64 most) {
-    if (step == 0 || most == 0) return;
+  void add(i64 step, i64 max_count) {
+    if (step == 0 || max_count == 0) return;
     const auto same = std::find_if(terms_.begin(), terms_.end(), [&](const Term& term) { return term.step == step; });
     if (same != terms_.end())
-      same->most += most;
+      same->max_count += max_count;
     else
-      terms_.push_back({step, most});
+      terms_.push_back({step, max_count});
   }
 
   bool may_reach(i64 target) {
@@ -42,19 +42,19 @@ class BoundedSum {
 
  private:
   struct Term {
-    i64 step, most;
+    i64 step, max_count;
   };
 
   bool search(std::size_t first, i64 target) {
     if (first == terms_.size()) return target == 0;
-    const auto [step, most] = terms_[first];
+    const auto [step, max_count] = terms_[first];
     i64 rest = 0, divisor = step;
     for (std::size_t i = first + 1; i < terms_.size(); ++i) {
-      rest += terms_[i].step * terms_[i].most;
+      rest += terms_[i].step * terms_[i].max_count;
       divisor = std::gcd(divisor, terms_[i].step);
     }
     if (target < 0 || target % divisor != 0) return false;
-    for (i64 times = std::min(most, target / step); times >= 0 && target - times * step <= rest; --times)
+    for (i64 times = std::min(max_count, target / step); times >= 0 && target - times * step <= rest; --times)
       if (--budget_ < 0 || search(first + 1, target - times * step)) return true;
     return false;
   }
@@ -68,7 +68,7 @@ inline bool may_overlap(const Tensor& x, const Tensor& y) {
   const auto address = [](const Tensor& tensor) { return i64(reinterpret_cast<std::uintptr_t>(tensor.data)); };
   const i64 x_begin = address(x) + span_of(x).begin, y_end = address(y) + span_of(y).end;
   if (x_begin >= y_end || address(y) + span_of(y).begin >= address(x) + span_of(x).end) return false;
-  // Steps up from x's lowest byte and down from y's highest must meet.
+  // They overlap if the distance from x's lowest byte to y's highest is a sum of strides of the two.
   BoundedSum sum;
   for (const Tensor* tensor : {&x, &y}) {
     const int bytes = size_of(tensor->dtype);
@@ -84,7 +84,7 @@ inline bool may_overlap_itself(const Tensor& tensor) {
   const auto step = [&](int i) { return std::abs(tensor.strides[i]); };
   for (int i = 0; i < rank; ++i) {
     if (tensor.shape[i] == 1) continue;
-    // Two indices collide if steps along i, their longest stride that differs, are undone by shorter ones.
+    // Two indices collide if steps along i, the largest stride in which they differ, are cancelled by smaller strides.
     const auto is_shorter = [&](int j) { return step(j) < step(i) || (step(j) == step(i) && j > i); };
     i64 reach = 0;
     for (int j = 0; j < rank; ++j) reach += is_shorter(j) ? step(j) * (tensor.shape[j] - 1) : 0;

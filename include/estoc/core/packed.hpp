@@ -19,7 +19,7 @@ using s4 = NarrowInteger<4, true>;
 using u4 = NarrowInteger<4, false>;
 using b1 = NarrowInteger<1, false>;
 
-// Of an element in an array.
+// The bits that an element takes in an array.
 template <class T> inline constexpr int bits_of = 8 * sizeof(T);
 template <int width, bool is_signed> inline constexpr int bits_of<NarrowInteger<width, is_signed>> = width;
 template <int width, bool is_signed> inline constexpr int bits_of<const NarrowInteger<width, is_signed>> = width;

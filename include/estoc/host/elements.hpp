@@ -1,5 +1,5 @@
-// Host only: what the test utilities ask of a matrix. Any type serves that has, as Matrix does, the members `data`,
-// `rows`, `columns` and `batches`, and [Coordinate].
+// Host only: how the test utilities reach a matrix's elements. They take any type that has, as Matrix does, the members
+// `data`, `rows`, `columns` and `batches`, and operator[](Coordinate).
 #pragma once
 
 #include <type_traits>

@@ -1,4 +1,4 @@
-// The product from plain C++. The library plans it, and compiles its kernel on first use.
+// GEMM from plain C++. The library plans it, and compiles its kernel on first use.
 #pragma once
 
 #include <functional>
@@ -14,7 +14,8 @@
 
 namespace estoc {
 
-// Each has PyTorch's values. `swiglu` gives silu(left half) * right half of the columns, so d has N / 2 of them.
+// Each computes what PyTorch's does. `swiglu` gives silu(left half) * right half of the columns, so d has N / 2 of
+// them.
 enum class Activation { identity, relu, leaky_relu, gelu, gelu_tanh, silu, sigmoid, tanh, hardswish, swiglu };
 
 // A number, or an array of f32, f16, bf16 or e8m0: one element; (M, 1) for a or (1, N) for b; or for blocks,
@@ -24,7 +25,7 @@ using Scale = std::variant<double, Tensor>;
 
 namespace detail {
 
-// A Python function of the value before the activation. Here `sum` stands for that value, and `source` indexes
+// A traced Python epilogue. In its steps `sum` stands for the value before the activation, and `source` indexes
 // `arrays`.
 struct TracedEpilogue {
   std::vector<Step> steps;
@@ -74,7 +75,7 @@ struct Explanation {
   i64 workspace_bytes = 0;
   std::vector<Candidate> candidates;  // fastest first
   std::string text;                   // all of this in words
-  bool tuned = false;                 // `config` is a winner that `estoc tune` stored
+  bool tuned = false;                 // `config` is one that `estoc tune` stored
 };
 
 // With GPU arrays this only queues work on `stream`, a CUstream or cudaStream_t. With host arrays it also waits.

@@ -22,7 +22,7 @@ template <class T> class MirroredArray {
   // Null until `mirror`.
   [[nodiscard]] T* device() const { return device_ ? device_->data() : nullptr; }
 
-  // A new copy starts with the host's values. Returns whether it is new.
+  // Allocates the device's copy from the host's values, unless there is one. Returns whether it did.
   bool mirror() {
     if (device_) return false;
     device_ = std::make_unique<DeviceBuffer<T>>(host_.size());
@@ -81,8 +81,8 @@ template <class T, Layout layout = Layout::row_major> class HostTensor : public 
     if (row_count < 0 || column_count < 0 || batch_count < 0)
       detail::raise<ArgumentError>(batch_count, " matrices of ", row_count, " x ", column_count,
                                    " were asked for; extents must not be negative");
-    const i64 line = layout == Layout::row_major ? column_count : row_count;
-    return Matrix<T, layout>{nullptr, row_count, column_count, line}.batched(batch_count);
+    const i64 leading_dimension = layout == Layout::row_major ? column_count : row_count;
+    return Matrix<T, layout>{nullptr, row_count, column_count, leading_dimension}.batched(batch_count);
   }
 
   detail::MirroredArray<T> memory_;

@@ -1,4 +1,4 @@
-// Host only: the product by its definition, to check kernels against.
+// Host only: a naive GEMM, to check kernels against.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +11,8 @@
 namespace estoc {
 namespace detail {
 
-// Adds to `sum` in order of K, rounding to its type at each step. A single matrix serves every batch.
+// Adds to `sum` in order of K, rounding to its type at each step. An operand with one matrix is broadcast over the
+// batch.
 template <arch::Combine combine, class Sum, class A, class B>
 Sum inner_product(const A& a, const B& b, Coordinate at, Sum sum) {
   for (int k = 0; k < a.columns; ++k) {

@@ -1,4 +1,4 @@
-// A part of the result in the registers of a warp.
+// The accumulators of a warp: a tile of the result, in registers.
 #pragma once
 
 #include <estoc/arch/instructions.hpp>
@@ -12,12 +12,13 @@ template <class T, int rows_, int columns_, LaneMap map_> struct Accumulators {
   using Element = T;
   static constexpr LaneMap map = map_;
   static constexpr int rows = rows_, columns = columns_;
+  // How many rows and columns each lane holds.
   static constexpr int own_rows = rows / map_.rows.lanes(), own_columns = columns / map_.columns.lanes();
   static_assert(rows % map_.rows.period() == 0 && columns % map_.columns.period() == 0);
 
   T values[own_rows][own_columns];
 
-  // Where values[i][j] of a lane lies.
+  // The row and the column of a lane's values[i][j].
   ESTOC_HOST_DEVICE static constexpr int row(u32 lane, int i) {
     constexpr LaneAxis axis = map_.rows;
     return axis.first(lane) + axis.offset(i);
@@ -35,18 +36,18 @@ template <class T, int rows_, int columns_, LaneMap map_> struct Accumulators {
 
   // Converts and writes the values that fall inside the matrix.
   template <class D, Layout layout> ESTOC_DEVICE void store(const Matrix<D, layout>& to, Coordinate corner) const {
-    for_each([&](T value, int down, int across) {
-      const Coordinate at{corner.batch, corner.row + down, corner.column + across};
+    for_each([&](T value, int tile_row, int tile_column) {
+      const Coordinate at{corner.batch, corner.row + tile_row, corner.column + tile_column};
       if (at.row < to.rows && at.column < to.columns) to[at] = convert<D>(value);
     });
   }
 
-  // The same into a shared tile, as the A of a further product.
+  // The same into a shared tile, as the A of a following GEMM.
   template <class Tile> ESTOC_DEVICE void store(const Tile& to, u32 first_row, u32 first_k) const {
     using Stored = typename Tile::Element;
     static_assert(bits_of<Stored> >= 8, "lanes cannot write parts of one byte");
-    for_each([&](T value, int down, int across) {
-      arch::store_shared(to.address(first_row + down, first_k + across), convert<Stored>(value));
+    for_each([&](T value, int tile_row, int tile_column) {
+      arch::store_shared(to.address(first_row + tile_row, first_k + tile_column), convert<Stored>(value));
     });
   }
 

@@ -1,4 +1,4 @@
-// Arithmetic on single elements, the same for every kernel. Integer sums wrap.
+// Arithmetic on single elements, the same for every kernel. Integer accumulators wrap.
 #pragma once
 
 #include <estoc/arch/instructions.hpp>
@@ -31,7 +31,7 @@ struct PromotedTerm {
   int row, column;
 };
 
-// `convert` for neighbours in the result.
+// `convert` for a vector of results, two at a time where there is an instruction for that.
 template <class D, class From, int count> ESTOC_DEVICE Vector<D, count> rounded(const From (&values)[count]) {
   if constexpr ((is_same<D, f16> || is_same<D, bf16> || is_fp8<D>) && count % 2 == 0) {
     Vector<Conditional<is_fp8<D>, u16, u32>, count / 2> pairs;

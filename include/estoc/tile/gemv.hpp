@@ -1,4 +1,4 @@
-// One thread's part of a vector times a matrix, straight from global memory.
+// One thread's part of a GEMV, read straight from global memory.
 #pragma once
 
 #include <estoc/tile/arithmetic.hpp>
@@ -14,7 +14,7 @@ template <class X, class T> struct GemvOperands {
   int columns;
 };
 
-// The part of K that a thread sums. `sharers` threads, numbered by `index`, take turns within [begin, end).
+// The part of K that a thread accumulates. `sharers` threads, numbered by `index`, interleave over [begin, end).
 struct GemvRange {
   int begin, end;
   int index = 0, sharers = 1;
@@ -22,51 +22,52 @@ struct GemvRange {
 
 namespace detail {
 
-// Pieces of 16 bytes are whole halves of a sector, so nothing is gained by keeping them in L1.
-template <int count, bool read_once, class T> ESTOC_DEVICE Vector<T, count> load_piece(bool exists, const T* from) {
-  const auto* piece = reinterpret_cast<const Vector<T, count>*>(from);
-  if constexpr (read_once && sizeof(*piece) == 16)
-    return exists ? arch::load_streaming(piece) : Vector<T, count>{};
+// A 16-byte vector of a matrix that is read once gains nothing from L1, so its load bypasses it.
+template <int count, bool read_once, class T> ESTOC_DEVICE Vector<T, count> load_vector(bool in_bounds, const T* from) {
+  const auto* vector = reinterpret_cast<const Vector<T, count>*>(from);
+  if constexpr (read_once && sizeof(*vector) == 16)
+    return in_bounds ? arch::load_streaming(vector) : Vector<T, count>{};
   else
-    return exists ? *piece : Vector<T, count>{};
+    return in_bounds ? *vector : Vector<T, count>{};
 }
 
 }  // namespace detail
 
-// sums[j] += x * (column `first_column` + j of the matrix), `depth` of K at a time. The sums of columns past the last
-// are meaningless. With an `alignment` above 1, that many elements along `major` are one load: the lines that way, and
-// for Major::k also x, must be contiguous, and must start and end on multiples of it.
+// acc[j] += x * (column `first_column` + j of the matrix), `depth` of K at a time. The accumulators of columns past the
+// last are meaningless. With an `alignment` above 1, one load takes that many elements along `major`. The matrix must
+// then be contiguous that way, as must x for Major::k, and each such row or column must start and end on a multiple of
+// it.
 template <int depth, arch::Major major = arch::Major::k, int alignment = 1, class Sum, int count, class X, class T>
-ESTOC_DEVICE void gemv_accumulate(Sum (&sums)[count], const GemvOperands<X, T>& in, int first_column, GemvRange range) {
-  constexpr int deep = major == arch::Major::k ? alignment : 1, wide = alignment / deep;
-  static_assert(depth % deep == 0 && count % wide == 0, "the alignment must divide the thread's part");
-  const i64 x_stride = deep > 1 ? 1 : in.x_stride, row_stride = deep > 1 ? 1 : in.row_stride;
-  const T* columns[count / wide];
+ESTOC_DEVICE void gemv_accumulate(Sum (&acc)[count], const GemvOperands<X, T>& in, int first_column, GemvRange range) {
+  constexpr int vector_k = major == arch::Major::k ? alignment : 1, vector_n = alignment / vector_k;
+  static_assert(depth % vector_k == 0 && count % vector_n == 0, "the alignment must divide the thread's part");
+  const i64 x_stride = vector_k > 1 ? 1 : in.x_stride, row_stride = vector_k > 1 ? 1 : in.row_stride;
+  const T* columns[count / vector_n];
   ESTOC_UNROLL
-  for (int j = 0; j < count / wide; ++j) {
-    const int column = detail::lesser(first_column + j * wide, (in.columns - 1) / wide * wide);
-    columns[j] = in.matrix + column * (wide > 1 ? 1 : in.column_stride);
+  for (int j = 0; j < count / vector_n; ++j) {
+    const int column = detail::lesser(first_column + j * vector_n, (in.columns - 1) / vector_n * vector_n);
+    columns[j] = in.matrix + column * (vector_n > 1 ? 1 : in.column_stride);
   }
-  const u32 turn = range.sharers * deep, end = range.end;
+  const u32 k_stride = range.sharers * vector_k, end = range.end;
   ESTOC_NO_UNROLL
-  for (u32 first = range.begin + range.index * deep; first < end; first += range.sharers * depth) {
+  for (u32 first = range.begin + range.index * vector_k; first < end; first += range.sharers * depth) {
     // All loads come first, so that they are in flight together.
-    detail::Vector<X, deep> x[depth / deep];
-    detail::Vector<T, alignment> pieces[depth / deep][count / wide];
+    detail::Vector<X, vector_k> x[depth / vector_k];
+    detail::Vector<T, alignment> vectors[depth / vector_k][count / vector_n];
     ESTOC_UNROLL
-    for (int i = 0; i < depth / deep; ++i) {
-      const u32 k = first + i * turn;
+    for (int i = 0; i < depth / vector_k; ++i) {
+      const u32 k = first + i * k_stride;
       ESTOC_UNROLL
-      for (int j = 0; j < count / wide; ++j)
-        pieces[i][j] = detail::load_piece<alignment, true>(k < end, columns[j] + k * row_stride);
-      x[i] = detail::load_piece<deep, false>(k < end, in.x + k * x_stride);
+      for (int j = 0; j < count / vector_n; ++j)
+        vectors[i][j] = detail::load_vector<alignment, true>(k < end, columns[j] + k * row_stride);
+      x[i] = detail::load_vector<vector_k, false>(k < end, in.x + k * x_stride);
     }
     ESTOC_UNROLL
     for (int k = 0; k < depth; ++k) {
       ESTOC_UNROLL
       for (int j = 0; j < count; ++j)
-        detail::add_product(sums[j], x[k / deep].values[k % deep],
-                            pieces[k / deep][j / wide].values[k % deep + j % wide]);
+        detail::add_product(acc[j], x[k / vector_k].values[k % vector_k],
+                            vectors[k / vector_k][j / vector_n].values[k % vector_k + j % vector_n]);
     }
   }
 }

@@ -1,4 +1,4 @@
-// Plain C++, for the host too.
+// Chooses the shape of a tensor-core instruction. Plain C++, for the host too.
 #pragma once
 
 #include <estoc/arch/target.hpp>

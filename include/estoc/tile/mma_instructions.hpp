@@ -1,5 +1,6 @@
-// What a WarpMma is built from. An instruction has the types A, B and Sum, the shape m, n and k, a LaneMap for each
-// matrix, and multiply(sums, a, b) over one lane's registers: sums row by row, and operands with K slowest.
+// The MMA instructions that a WarpMma is built from. Each has the types A, B and Sum, the shape m, n and k, a LaneMap
+// for each matrix, and multiply(acc, a, b) over one lane's registers: accumulators row by row, and operands with K
+// slowest.
 #pragma once
 
 #include <estoc/tile/arithmetic.hpp>
@@ -8,7 +9,7 @@
 
 namespace estoc {
 
-// The ordinary ALUs, for any number type. With `k` 4, 8-bit integers take one instruction.
+// FMAs on the CUDA cores, for any number type. With `k` = 4, 8-bit integers use dp4a.
 template <class A_, class B_ = A_, class Sum_ = SumOf<A_>, LaneMap map = lane_grid(arch::warp_size / 8, 8),
           int k_ = bits_of<A_> <= 8 ? 32 / bits_of<A_> : 1>
 struct Simt {
@@ -19,14 +20,14 @@ struct Simt {
   static constexpr LaneMap a_map{map.rows, {k}}, b_map{map.columns, {k}}, sum_map = map;
 
   template <class ARegister, class BRegister, int a_count, int b_count>
-  ESTOC_DEVICE static void multiply(Sum (&sums)[map.rows.run * map.columns.run], const ARegister (&a)[a_count],
+  ESTOC_DEVICE static void multiply(Sum (&acc)[map.rows.run * map.columns.run], const ARegister (&a)[a_count],
                                     const BRegister (&b)[b_count]) {
     constexpr int rows = map.rows.run, columns = map.columns.run, steps = a_count / rows;
     static_assert(b_count / columns == steps, "the elements of A and B must have one size");
     ESTOC_UNROLL
     for (int i = 0; i < steps * rows * columns; ++i) {
       const int step = i / (rows * columns), row = i / columns % rows, column = i % columns;
-      add<k / steps>(sums[row * columns + column], a[step * rows + row], b[step * columns + column]);
+      add<k / steps>(acc[row * columns + column], a[step * rows + row], b[step * columns + column]);
     }
   }
 
@@ -68,47 +69,48 @@ struct TensorCore {
   static constexpr LaneMap sum_map =
       mfma ? LaneMap{{sizeof(Sum) == 8 ? 1 : 4, high}, {1, low}} : LaneMap{{1, high}, {2, low}};
 
-  template <class Sums, class ARegisters, class BRegisters>
-  ESTOC_DEVICE static void multiply(Sums& sums, const ARegisters& a, const BRegisters& b) {
-    arch::mma<A, B, m, n, k, combine>(sums, a, b);
+  template <class Accumulators, class ARegisters, class BRegisters>
+  ESTOC_DEVICE static void multiply(Accumulators& acc, const ARegisters& a, const BRegisters& b) {
+    arch::mma<A, B, m, n, k, combine>(acc, a, b);
   }
 };
 
-// Floats on an instruction for tf32: rounded to it, or with Math::tf32x3 split into two tf32 each, of whose four
-// products only the smallest is left out.
+// Floats on a tf32 instruction. They are rounded to tf32, or with Math::tf32x3 split into a high and a low tf32; of the
+// four products, low * low is left out.
 template <class Instruction, Math math> struct FloatsAsTf32 : Instruction {
   using A = float;
   using B = float;
 
   template <int count, int a_count, int b_count>
-  ESTOC_DEVICE static void multiply(float (&sums)[count], const float (&a)[a_count], const float (&b)[b_count]) {
-    const Parts<a_count> x(a);
-    const Parts<b_count> y(b);
+  ESTOC_DEVICE static void multiply(float (&acc)[count], const float (&a)[a_count], const float (&b)[b_count]) {
+    const Split<a_count> x(a);
+    const Split<b_count> y(b);
     if constexpr (math == Math::tf32x3) {
-      // Tensor cores truncate as they add, so over a long K they would lose what the small parts bring.
+      // Tensor cores truncate as they accumulate, so over a long K the small products would be lost. They go into a
+      // zeroed partial sum, which is then added in f32.
       float partial[count] = {};
       Instruction::multiply(partial, x.low, y.high);
       Instruction::multiply(partial, x.high, y.low);
-      // An infinity makes NaN of the small products. The large one has the right answer.
+      // An infinite input makes the small products NaN, while high * high is right.
       ESTOC_UNROLL
       for (float& value : partial) value = value == value ? value : 0;  // NOLINT(misc-redundant-expression)
       Instruction::multiply(partial, x.high, y.high);
       ESTOC_UNROLL
-      for (int i = 0; i < count; ++i) sums[i] += partial[i];
+      for (int i = 0; i < count; ++i) acc[i] += partial[i];
     } else {
-      Instruction::multiply(sums, x.high, y.high);
+      Instruction::multiply(acc, x.high, y.high);
     }
   }
 
  private:
-  template <int count> struct Parts {
+  template <int count> struct Split {
     tf32 high[count], low[count];
 
-    ESTOC_DEVICE explicit Parts(const float (&values)[count]) {
+    ESTOC_DEVICE explicit Split(const float (&values)[count]) {
       ESTOC_UNROLL
       for (int i = 0; i < count; ++i) {
         high[i] = math == Math::tf32x3 ? truncated(values[i]) : arch::round_to_tf32(values[i]);
-        low[i] = half_up(values[i] - float(high[i]));
+        low[i] = rounded_half_up(values[i] - float(high[i]));
       }
     }
   };
@@ -116,7 +118,7 @@ template <class Instruction, Math math> struct FloatsAsTf32 : Instruction {
   // Unlike rounding, this cannot overflow. Adding zero first sets the bit that keeps a NaN a NaN.
   ESTOC_DEVICE static tf32 truncated(float value) { return detail::reinterpret_bits<tf32>(value + 0.0F); }
   // The instruction drops the low bits, which completes the rounding.
-  ESTOC_DEVICE static tf32 half_up(float value) {
+  ESTOC_DEVICE static tf32 rounded_half_up(float value) {
     return detail::reinterpret_bits<tf32>(detail::reinterpret_bits<u32>(value) + 0x1000);
   }
 };
@@ -132,7 +134,7 @@ template <class A, class B, class Sum> ESTOC_HOST_DEVICE constexpr TileShape bes
 
 }  // namespace detail
 
-// The tensor cores if the target has them for these types, else SIMT. Its sides divide 16 by 16 by 32 bytes of K.
+// The tensor cores if the target has them for these types, else SIMT. Its shape divides 16 x 16 x 32 bytes of K.
 template <class A, class B = A, class Sum = SumOf<A>, TileShape shape = detail::best_instruction_here<A, B, Sum>()>
 using BestInstruction =
     detail::Conditional<shape.m != 0, TensorCore<A, B, Sum, shape.m, shape.n, shape.k>, Simt<A, B, Sum>>;

@@ -1,4 +1,5 @@
-// A ring of shared-memory stages between one producer thread and the consumer warps of a cluster.
+// A ring of shared-memory stages between one producer thread and the consumer warps of a cluster. Each stage has two
+// mbarriers: `full`, on which its loads land, and `empty`, on which the consumers release it.
 #pragma once
 
 #include <estoc/arch/instructions.hpp>
@@ -17,7 +18,8 @@ template <int stages, int blocks = 1> class Pipeline {
 
   // For one whole warp, before a block or cluster barrier. `consumer_warps` of each block release each stage.
   ESTOC_DEVICE void init(u32 consumer_warps) const {
-    // With a lane for each stage, the instructions would run one by one with a fence each, and take 0.5 us.
+    // One lane does all stages. With a lane for each, the instructions would be serialized with a fence each, and take
+    // 0.5 us.
     if (arch::elect_one()) {
       ESTOC_UNROLL
       for (int stage = 0; stage < stages; ++stage) {

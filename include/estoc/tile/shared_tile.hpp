@@ -1,9 +1,11 @@
-// One operand's part of shared memory: rows of A, or columns of B, by a stretch of K. Fragments load from any type with
-// these members:
+// Layouts of an operand tile in shared memory: rows of A, or columns of B, by a range of K. Fragments load from any
+// type with these members:
 //
-//   Element, major      the type, and the dimension along which neighbours in memory lie
-//   piece_bytes         each aligned piece of this size along that dimension is contiguous and aligned in memory
+//   Element, major      the element type, and the dimension that is contiguous in memory
+//   piece_bytes         the widest vector access: each aligned group of this many bytes is contiguous and aligned
 //   address(mn, k)      where an element starts
+//
+// A "line" here runs along the contiguous dimension: all K of one row if K-major, and all MN of one k if MN-major.
 #pragma once
 
 #include <estoc/arch/instructions.hpp>
@@ -11,14 +13,14 @@
 namespace estoc {
 namespace detail {
 
-// Adding within the low word keeps the high word a constant.
+// Moves a wgmma descriptor's start address. Adding in the low word alone keeps the high word a constant.
 ESTOC_DEVICE u64 advanced(u64 descriptor, u32 bytes) {
   return (descriptor & ~0xffffffffULL) | (u32(descriptor) + bytes / 16);
 }
 
 }  // namespace detail
 
-// Lines of any pitch. They and `base` start on multiples of `alignment` bytes.
+// Not swizzled, with any pitch. `base` and the pitch are multiples of `alignment` bytes.
 template <class T, arch::Major major_ = arch::Major::k, int alignment = 16> struct PlainTile {
   using Element = T;
   static constexpr arch::Major major = major_;
@@ -32,8 +34,8 @@ template <class T, arch::Major major_ = arch::Major::k, int alignment = 16> stru
   }
 };
 
-// Free of bank conflicts without padding. Lines are cut into boxes up to 128 bytes wide, and in a box each line
-// permutes its pieces of `granule` bytes in its own way. With a granule of 16 this is the layout of TMA and wgmma.
+// Swizzled, so free of bank conflicts without padding. The lines are cut into boxes up to 128 bytes wide, and in a box
+// each line XOR-permutes its chunks of `granule` bytes. With a granule of 16 this is the layout of TMA and wgmma.
 template <class T, int extent_, arch::Major major_ = arch::Major::k, int depth_ = 1024 / bits_of<T>, int granule = 16>
 struct SharedTile {
   using Element = T;
@@ -53,22 +55,24 @@ struct SharedTile {
   arch::SharedAddress base;  // a multiple of 128; for TMA and wgmma, of 1024
 
   // Before the swizzle: where TMA boxes and wgmma descriptors start.
-  ESTOC_DEVICE static constexpr u32 offset(u32 mn, u32 k) { return place(mn, k, 0); }
+  ESTOC_DEVICE static constexpr u32 offset(u32 mn, u32 k) { return byte_offset(mn, k, 0); }
 
   ESTOC_DEVICE arch::SharedAddress address(u32 mn, u32 k) const {
     const u32 line = major == arch::Major::k ? mn : k;
-    return base + place(mn, k, line % period / (128 / box_bytes) * granule);
+    return base + byte_offset(mn, k, line % period / (128 / box_bytes) * granule);
   }
 
-  // The same as address(mn + more_mn, k + more_k). With constants for those, whole periods become an immediate offset.
-  ESTOC_DEVICE arch::SharedAddress address(u32 mn, u32 k, u32 more_mn, u32 more_k) const {
-    constexpr u32 along = 8 * box_bytes / bits_of<T>;
-    const u32 rest_mn = more_mn % (major == arch::Major::k ? period : along),
-              rest_k = more_k % (major == arch::Major::k ? along : period);
-    return address(mn + rest_mn, k + rest_k) + offset(more_mn - rest_mn, more_k - rest_k);
+  // The same as address(mn + mn_offset, k + k_offset). With constant offsets, full periods of the swizzle become an
+  // immediate.
+  ESTOC_DEVICE arch::SharedAddress address(u32 mn, u32 k, u32 mn_offset, u32 k_offset) const {
+    constexpr u32 box_length = 8 * box_bytes / bits_of<T>;
+    const u32 rest_mn = mn_offset % (major == arch::Major::k ? period : box_length),
+              rest_k = k_offset % (major == arch::Major::k ? box_length : period);
+    return address(mn + rest_mn, k + rest_k) + offset(mn_offset - rest_mn, k_offset - rest_k);
   }
 
-  // `shift` moves its start on by that many bytes, which may be whole lines inside the swizzle's pattern.
+  // wgmma's descriptor. `shift` advances its start by that many bytes, which may be some lines into the swizzle
+  // pattern.
   ESTOC_DEVICE u64 descriptor(u32 mn, u32 k, u32 shift = 0) const {
     static_assert(granule == 16 && lines % 8 == 0 && box_bytes > 16);
     return detail::advanced(
@@ -77,9 +81,9 @@ struct SharedTile {
   }
 
  private:
-  ESTOC_DEVICE static constexpr u32 place(u32 mn, u32 k, u32 permutation) {
-    const u32 line = major == arch::Major::k ? mn : k, along = major == arch::Major::k ? k : mn;
-    const u32 byte = bits_of<T> >= 8 ? along * u32(sizeof(T)) : along / (8 / detail::lesser(bits_of<T>, 8));
+  ESTOC_DEVICE static constexpr u32 byte_offset(u32 mn, u32 k, u32 permutation) {
+    const u32 line = major == arch::Major::k ? mn : k, position = major == arch::Major::k ? k : mn;
+    const u32 byte = bits_of<T> >= 8 ? position * u32(sizeof(T)) : position / (8 / detail::lesser(bits_of<T>, 8));
     if constexpr (line_bytes == box_bytes) return line * box_bytes + (byte ^ permutation);
     return (byte / box_bytes * lines + line) * box_bytes + (byte % box_bytes ^ permutation);
   }
@@ -87,31 +91,32 @@ struct SharedTile {
 
 namespace detail {
 
-// Makes zeros of what lies outside [first, end) of K. `threads` share the work.
+// Zeroes the elements whose K lies outside [first, end). `threads` share the work.
 template <class Tile> ESTOC_DEVICE void clear_outside(Tile tile, int first, int end, u32 thread, u32 threads) {
   using T = typename Tile::Element;
   constexpr bool k_major = Tile::major == arch::Major::k;
-  constexpr int length = 16 / sizeof(T), pieces = Tile::line_length / length, deep = k_major ? length : 1;
+  constexpr int vector_length = 16 / sizeof(T), vectors = Tile::line_length / vector_length,
+                vector_k = k_major ? vector_length : 1;
   ESTOC_NO_UNROLL
-  for (u32 i = thread; i < Tile::lines * pieces; i += threads) {
-    const int line = i / pieces, along = i % pieces * length, k = k_major ? along : line;
-    const arch::SharedAddress at = tile.address(k_major ? line : along, k);
-    if (k + deep <= first || k >= end) {
+  for (u32 i = thread; i < Tile::lines * vectors; i += threads) {
+    const int line = i / vectors, position = i % vectors * vector_length, k = k_major ? position : line;
+    const arch::SharedAddress at = tile.address(k_major ? line : position, k);
+    if (k + vector_k <= first || k >= end) {
       arch::store_shared(at, Vector<u32, 4>{});
-    } else if (k < first || k + deep > end) {
+    } else if (k < first || k + vector_k > end) {
       ESTOC_NO_UNROLL
-      for (int j = 0; j < deep; ++j)
+      for (int j = 0; j < vector_k; ++j)
         if (k + j < first || k + j >= end) arch::store_shared(at + j * u32(sizeof(T)), T{});
     }
   }
 }
 
 template <class Tile>
-ESTOC_DEVICE arch::SharedAddress address_from(const Tile& tile, u32 mn, u32 k, u32 more_mn, u32 more_k) {
-  if constexpr (requires { tile.address(mn, k, more_mn, more_k); })
-    return tile.address(mn, k, more_mn, more_k);
+ESTOC_DEVICE arch::SharedAddress address_from(const Tile& tile, u32 mn, u32 k, u32 mn_offset, u32 k_offset) {
+  if constexpr (requires { tile.address(mn, k, mn_offset, k_offset); })
+    return tile.address(mn, k, mn_offset, k_offset);
   else
-    return tile.address(mn + more_mn, k + more_k);
+    return tile.address(mn + mn_offset, k + k_offset);
 }
 
 }  // namespace detail

@@ -1,4 +1,4 @@
-// The product of one warp, on any instruction and any target. This header brings the whole warp layer.
+// The MMA of one warp, on any instruction and any target. This header includes the whole warp layer.
 #pragma once
 
 #include <estoc/tile/accumulators.hpp>
@@ -23,15 +23,15 @@ template <class Instruction_, int rows_, int columns_, int depth_ = Instruction_
   using B = Fragment<typename I::B, columns, depth, I::b_map, b_rows>;
   using Sums = Accumulators<typename I::Sum, rows, columns, I::sum_map>;
 
-  // sums += a * b, for the whole warp.
-  ESTOC_DEVICE static void multiply(Sums& sums, const A& a, const B& b) {
+  // acc += a * b, for the whole warp.
+  ESTOC_DEVICE static void multiply(Sums& acc, const A& a, const B& b) {
     ESTOC_UNROLL
     for (int step = 0; step < steps; ++step) {
       ESTOC_UNROLL
-      for (int i = 0; i < down; ++i) {
-        // Back and forth, so that each instruction shares an operand with the one before it.
+      for (int i = 0; i < m_tiles; ++i) {
+        // In serpentine order, so that each instruction shares an operand with the one before it.
         ESTOC_UNROLL
-        for (int j = 0; j < across; ++j) multiply_one(sums, a, b, i, i % 2 == 0 ? j : across - 1 - j, step);
+        for (int j = 0; j < n_tiles; ++j) multiply_one(acc, a, b, i, i % 2 == 0 ? j : n_tiles - 1 - j, step);
       }
     }
   }
@@ -39,7 +39,7 @@ template <class Instruction_, int rows_, int columns_, int depth_ = Instruction_
   // Loads and multiplies the first `k` of K of two shared tiles, from row `first_row` of A and column `first_column`
   // of B.
   template <int k, class ATile, class BTile>
-  ESTOC_DEVICE static void multiply_tiles(Sums& sums, const ATile& a_tile, const BTile& b_tile, u32 first_row = 0,
+  ESTOC_DEVICE static void multiply_tiles(Sums& acc, const ATile& a_tile, const BTile& b_tile, u32 first_row = 0,
                                           u32 first_column = 0) {
     static_assert(k % depth == 0);
     ESTOC_UNROLL
@@ -48,32 +48,35 @@ template <class Instruction_, int rows_, int columns_, int depth_ = Instruction_
       B b;
       a.load(a_tile, first_row, 0, step);
       b.load(b_tile, first_column, 0, step);
-      multiply(sums, a, b);
+      multiply(acc, a, b);
     }
   }
 
  private:
-  static constexpr int down = rows / I::m, across = columns / I::n, steps = depth / I::k;
+  static constexpr int m_tiles = rows / I::m, n_tiles = columns / I::n, steps = depth / I::k;
 
   template <int count, class Operand, class Registers>
-  ESTOC_DEVICE static void pick(Registers& to, const Operand& from, int index, int step) {
-    constexpr int along = Operand::row_registers / steps;
+  ESTOC_DEVICE static void select_registers(Registers& to, const Operand& from, int index, int step) {
+    constexpr int k_registers = Operand::row_registers / steps;
     ESTOC_UNROLL
-    for (int r = 0; r < count * along; ++r) to[r] = from.registers[index * count + r % count][step * along + r / count];
+    for (int r = 0; r < count * k_registers; ++r)
+      to[r] = from.registers[index * count + r % count][step * k_registers + r / count];
   }
 
-  ESTOC_DEVICE static void multiply_one(Sums& sums, const A& a, const B& b, int i, int j, int step) {
-    constexpr int high = Sums::own_rows / down, wide = Sums::own_columns / across;
+  ESTOC_DEVICE static void multiply_one(Sums& acc, const A& a, const B& b, int i, int j, int step) {
+    constexpr int acc_rows = Sums::own_rows / m_tiles, acc_columns = Sums::own_columns / n_tiles;
     typename A::Register x[a_rows * A::row_registers / steps];
     typename B::Register y[b_rows * B::row_registers / steps];
-    typename I::Sum part[high * wide];
-    pick<a_rows>(x, a, i, step);
-    pick<b_rows>(y, b, j, step);
+    typename I::Sum d[acc_rows * acc_columns];
+    select_registers<a_rows>(x, a, i, step);
+    select_registers<b_rows>(y, b, j, step);
     ESTOC_UNROLL
-    for (int v = 0; v < high * wide; ++v) part[v] = sums.values[i * high + v / wide][j * wide + v % wide];
-    I::multiply(part, x, y);
+    for (int v = 0; v < acc_rows * acc_columns; ++v)
+      d[v] = acc.values[i * acc_rows + v / acc_columns][j * acc_columns + v % acc_columns];
+    I::multiply(d, x, y);
     ESTOC_UNROLL
-    for (int v = 0; v < high * wide; ++v) sums.values[i * high + v / wide][j * wide + v % wide] = part[v];
+    for (int v = 0; v < acc_rows * acc_columns; ++v)
+      acc.values[i * acc_rows + v / acc_columns][j * acc_columns + v % acc_columns] = d[v];
   }
 };
 

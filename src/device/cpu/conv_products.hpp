@@ -1,4 +1,4 @@
-// The three passes of a convolution as batches of products.
+// The three passes of a convolution as batches of implicit GEMMs.
 #pragma once
 
 #include "device/cpu/windows.hpp"
@@ -13,29 +13,29 @@ struct Progression {
   [[nodiscard]] Progression part(i64 from, i64 items) const { return {items, (*this)[from], step}; }
 };
 
-// Pixel i and tap j meet at the index origin + i * per_pixel + j * per_tap.
+// Pixel i and tap j read the image at the index origin + i * per_pixel + j * per_tap.
 struct Sliding {
   i64 pixels, taps, origin, per_pixel, per_tap;
 };
 
-// A pass along one axis: the items of the result, those of the weights that they meet, and where both meet the image.
-// In wgrad, dy plays the weights.
+// A pass along one axis: the pixels of the result, the taps of the weights, and the index in the image for each pair of
+// them. In wgrad the result is the filter, and dy takes the role of the weights.
 struct AxisProduct {
   Progression pixels, taps;
   Sliding in_image;
 };
 
-// Only dgrad has residues other than 0.
-inline i64 residues_of(const ConvAxis& axis) { return std::min(axis.stride, axis.size); }
-AxisProduct axis_product(ConvPass pass, const ConvAxis& axis, i64 residue);
+// A strided dgrad splits into stride phases. The other passes have only phase 0.
+inline i64 stride_phases(const ConvAxis& axis) { return std::min(axis.stride, axis.size); }
+AxisProduct axis_product(ConvPass pass, const ConvAxis& axis, i64 phase);
 
-// d (M, N) = a (M, K) * transposed b (N, K). The epilogue's sources go as d does.
+// d (M, N) = a (M, K) * transposed b (N, K). The epilogue's sources are indexed like d.
 struct ConvProduct {
   Windows a, b, d;
 };
 
-// There is a product for each group. A strided dgrad has one for each residue of its pixels too, since each meets
-// other taps; the sizes are then those of the largest.
+// There is a GEMM for each group. A strided dgrad has one for each stride phase too, since each phase uses other taps;
+// the sizes are then those of the largest.
 Sizes conv_sizes(const ConvShape& shape);
 ConvProduct conv_product(const ConvShape& shape, i64 index);
 

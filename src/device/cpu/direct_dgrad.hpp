@@ -1,5 +1,6 @@
-// In dgrad, a tap that reaches past the edge of dy belongs to no window. Packing puts a zero there, which makes NaN of
-// a weight that is not finite. So sums that are NaN are computed again from the terms that exist.
+// Recomputes elements of dgrad by their definition. A tap that reaches past the edge of dy contributes nothing, but
+// packing puts a zero there, and zero times a non-finite weight is NaN. So each NaN is computed again without those
+// terms.
 #pragma once
 
 #include <cmath>
@@ -9,28 +10,28 @@
 
 namespace estoc::detail::cpu {
 
-template <class Sum> bool are_finite(const Sum* sums, i64 count) {
-  int others = 0;
-  for (i64 i = 0; i < count; ++i) others |= int(!std::isfinite(sums[i]));
-  return others == 0;
+template <class Acc> bool are_finite(const Acc* acc, i64 count) {
+  int non_finite = 0;
+  for (i64 i = 0; i < count; ++i) non_finite |= int(!std::isfinite(acc[i]));
+  return non_finite == 0;
 }
 
-// The place in dy from which a tap reaches a pixel of x, or -1.
+// The index in dy from which a tap reaches a pixel of x, or -1.
 inline i64 output_for(const ConvAxis& axis, i64 pixel, i64 tap) {
   const i64 start = pixel + axis.padding - tap * axis.dilation;
   return start >= 0 && start % axis.stride == 0 && start / axis.stride < axis.outputs() ? start / axis.stride : -1;
 }
 
-template <class Sum>
-Sum direct_dgrad(const GemmProblem& problem, i64 image, i64 h, i64 w, i64 channel, const Worker& worker) {
+template <class Acc>
+Acc direct_dgrad(const GemmProblem& problem, i64 image, i64 h, i64 w, i64 channel, const Worker& worker) {
   const ConvShape& shape = *problem.conv;
   const MatrixBatch &dy = problem.a, &weights = problem.b;
   const i64 first_filter = channel / shape.channels * shape.filters;
   double sum = 0;
-  with_input_type<Sum>(dy.dtype, [&]<class T>(T) {
+  with_input_type<Acc>(dy.dtype, [&]<class T>(T) {
     const auto at = [](const MatrixBatch& array, i64 i, i64 j, i64 row, i64 column) {
       return double(
-          convert<Sum>(reinterpret_cast<const T*>(array.data)[i * array.batch_strides[0] + j * array.batch_strides[1] +
+          convert<Acc>(reinterpret_cast<const T*>(array.data)[i * array.batch_strides[0] + j * array.batch_strides[1] +
                                                               row * array.row_stride + column * array.column_stride]));
     };
     for (i64 r = 0; r < shape.h.taps && !std::isnan(sum); ++r)
@@ -41,7 +42,7 @@ Sum direct_dgrad(const GemmProblem& problem, i64 image, i64 h, i64 w, i64 channe
         worker.check_interrupt();
       }
   });
-  return Sum(sum);
+  return Acc(sum);
 }
 
 }  // namespace estoc::detail::cpu

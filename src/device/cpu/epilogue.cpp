@@ -15,11 +15,11 @@ void for_elements(const Strided& matrix, const Block& block, Value* values, i64 
   if constexpr (!is_same<Value, i64> || is_whole<T>) {
     const i64 columns = block.columns, stride = matrix.column_stride;
     for (i64 i = 0; i < block.rows; ++i, values += pitch) {
-      T* line = matrix.at<T>(block.row + i, block.column);
+      T* row = matrix.at<T>(block.row + i, block.column);
       if (stride == 1)
-        for (i64 j = 0; j < columns; ++j) visit(line[j], values[j]);
+        for (i64 j = 0; j < columns; ++j) visit(row[j], values[j]);
       else
-        for (i64 j = 0; j < columns; ++j) visit(line[j * stride], values[j]);
+        for (i64 j = 0; j < columns; ++j) visit(row[j * stride], values[j]);
     }
   }
 }
@@ -37,16 +37,16 @@ template <class Value> void store_scaled(const Strided& d, const Block& block, V
   });
 }
 
-// Integers are summed without a sign.
-template <class Value, class Sum> Value value_of(Sum sum) {
-  return Value(Conditional<is_same<Sum, u32>, int, Sum>(sum));
+// Integer accumulators are unsigned, so that they wrap.
+template <class Value, class Acc> Value value_of(Acc sum) {
+  return Value(Conditional<is_same<Acc, u32>, int, Acc>(sum));
 }
 
 template <Operation operation, class Value>
 void apply(i64 count, const Value* x, const Value* y, const Value* z, Value* __restrict to) {
-  constexpr bool whole =
+  constexpr bool takes_integers =
       operation == Operation::add || operation == Operation::multiply || operation == Operation::relu;
-  if constexpr (operand_count(operation) != 0 && (whole || !is_same<Value, i64>))
+  if constexpr (operand_count(operation) != 0 && (takes_integers || !is_same<Value, i64>))
     for (i64 i = 0; i < count; ++i)
       to[i] = evaluate<operation, Value>(x[i], operand_count(operation) > 1 ? y[i] : 0,
                                          operand_count(operation) > 2 ? z[i] : 0);
@@ -91,23 +91,22 @@ std::optional<Epilogue::Linear> Epilogue::as_linear(const EpilogueProgram& progr
 
 i64 Epilogue::scratch_bytes() const {
   return linear_ ? 0
-                 : i64(program_.steps.size()) * largest_micro_tile *
+                 : i64(program_.steps.size()) * max_micro_tile *
                        (program_.compute_type == ComputeType::f32 && !has_f64_steps_ ? 4 : 8);
 }
 
-template <class Value>
-void Epilogue::store_linear(const EpilogueArrays& arrays, const Block& block, Value* sums) const {
+template <class Value> void Epilogue::store_linear(const EpilogueArrays& arrays, const Block& block, Value* acc) const {
   const Value alpha = Value(linear_->alpha), beta = Value(linear_->beta);
   if (linear_->source)
-    for_source_elements(arrays.sources[*linear_->source], block, sums, pitch_, [=](auto c, Value& sum) {
+    for_source_elements(arrays.sources[*linear_->source], block, acc, pitch_, [=](auto c, Value& sum) {
       sum = evaluate<Operation::add>(evaluate<Operation::multiply>(alpha, sum), beta * convert<Value>(c));
     });
-  store_scaled<Value>(arrays.d, block, sums, pitch_, linear_->source ? 1 : alpha);
+  store_scaled<Value>(arrays.d, block, acc, pitch_, linear_->source ? 1 : alpha);
 }
 
-// Each step's values follow the last one's in `scratch`, with no gaps between rows.
-template <class Value, class Sum>
-Value* Epilogue::interpret(const EpilogueArrays& arrays, const Block& block, const Sum* sums, Value* scratch) const {
+// Each step's values follow the previous step's in `scratch`, with no gaps between rows.
+template <class Value, class Acc>
+Value* Epilogue::interpret(const EpilogueArrays& arrays, const Block& block, const Acc* acc, Value* scratch) const {
   const i64 columns = block.columns, count = block.rows * columns;
   Value* to = scratch;
   for (const Step& step : program_.steps) {
@@ -115,7 +114,7 @@ Value* Epilogue::interpret(const EpilogueArrays& arrays, const Block& block, con
     switch (step.operation) {
       case Operation::sum:
       case Operation::second_sum: {
-        const Sum* from = step.operation == Operation::sum ? sums : sums + pitch_ / 2;
+        const Acc* from = step.operation == Operation::sum ? acc : acc + pitch_ / 2;
         for (i64 i = 0; i < block.rows; ++i)
           for (i64 j = 0; j < columns; ++j) to[i * columns + j] = value_of<Value>(from[i * pitch_ + j]);
         break;
@@ -136,28 +135,28 @@ Value* Epilogue::interpret(const EpilogueArrays& arrays, const Block& block, con
   return to - count;
 }
 
-template <class Value, class Sum>
-void Epilogue::store_as(const EpilogueArrays& arrays, const Block& block, Sum* sums, Value* scratch) const {
-  if (!linear_) return store_scaled<Value>(arrays.d, block, interpret(arrays, block, sums, scratch), block.columns, 1);
-  if constexpr (is_same<Value, Sum>) {
-    store_linear(arrays, block, sums);
+template <class Value, class Acc>
+void Epilogue::store_as(const EpilogueArrays& arrays, const Block& block, Acc* acc, Value* scratch) const {
+  if (!linear_) return store_scaled<Value>(arrays.d, block, interpret(arrays, block, acc, scratch), block.columns, 1);
+  if constexpr (is_same<Value, Acc>) {
+    store_linear(arrays, block, acc);
   } else {
-    alignas(64) Value values[largest_micro_tile];
+    alignas(64) Value values[max_micro_tile];
     for (i64 i = 0, count = (block.rows - 1) * pitch_ + block.columns; i < count; ++i)
-      values[i] = value_of<Value>(sums[i]);
+      values[i] = value_of<Value>(acc[i]);
     store_linear(arrays, block, values);
   }
 }
 
-template <class Sum>
-void Epilogue::store(const EpilogueArrays& arrays, const Block& block, Sum* sums, void* scratch) const {
-  if (has_f64_steps_) return store_as(arrays, block, sums, static_cast<double*>(scratch));
-  if constexpr (std::is_floating_point_v<Sum>)
-    store_as(arrays, block, sums, static_cast<Sum*>(scratch));
+template <class Acc>
+void Epilogue::store(const EpilogueArrays& arrays, const Block& block, Acc* acc, void* scratch) const {
+  if (has_f64_steps_) return store_as(arrays, block, acc, static_cast<double*>(scratch));
+  if constexpr (std::is_floating_point_v<Acc>)
+    store_as(arrays, block, acc, static_cast<Acc*>(scratch));
   else if (program_.compute_type == ComputeType::s64)
-    store_as(arrays, block, sums, static_cast<i64*>(scratch));
+    store_as(arrays, block, acc, static_cast<i64*>(scratch));
   else
-    store_as(arrays, block, sums, static_cast<float*>(scratch));
+    store_as(arrays, block, acc, static_cast<float*>(scratch));
 }
 
 template void Epilogue::store(const EpilogueArrays&, const Block&, float*, void*) const;

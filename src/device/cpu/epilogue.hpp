@@ -1,4 +1,4 @@
-// Runs a program over one tile of the microkernel's sums, a step at a time, and stores the results.
+// Interprets an epilogue program over one tile of accumulators, a step at a time, and stores the results.
 #pragma once
 
 #include "device/cpu/strided.hpp"
@@ -13,14 +13,14 @@ struct EpilogueArrays {
 
 class Epilogue {
  public:
-  // `pitch` is the length of a row of sums. In a gated product the second sums are its right half.
+  // `pitch` is the length of a row of accumulators. With SwiGLU its right half holds the `second_sum`s.
   Epilogue(const EpilogueProgram& program, i64 pitch);
 
   [[nodiscard]] i64 pitch() const { return pitch_; }
   [[nodiscard]] i64 scratch_bytes() const;
 
-  // `Sum` is float, double, u32 or, for long sums of integers, i64. The sums are overwritten.
-  template <class Sum> void store(const EpilogueArrays& arrays, const Block& block, Sum* sums, void* scratch) const;
+  // `Acc` is float, double, u32 or, for long sums of integers, i64. The accumulators are overwritten.
+  template <class Acc> void store(const EpilogueArrays& arrays, const Block& block, Acc* acc, void* scratch) const;
 
  private:
   // alpha * sum + beta * source, which needs no interpreter.
@@ -31,11 +31,11 @@ class Epilogue {
 
   static std::optional<Linear> as_linear(const EpilogueProgram& program);
 
-  template <class Value, class Sum>
-  void store_as(const EpilogueArrays& arrays, const Block& block, Sum* sums, Value* scratch) const;
-  template <class Value> void store_linear(const EpilogueArrays& arrays, const Block& block, Value* sums) const;
-  template <class Value, class Sum>
-  Value* interpret(const EpilogueArrays& arrays, const Block& block, const Sum* sums, Value* scratch) const;
+  template <class Value, class Acc>
+  void store_as(const EpilogueArrays& arrays, const Block& block, Acc* acc, Value* scratch) const;
+  template <class Value> void store_linear(const EpilogueArrays& arrays, const Block& block, Value* acc) const;
+  template <class Value, class Acc>
+  Value* interpret(const EpilogueArrays& arrays, const Block& block, const Acc* acc, Value* scratch) const;
 
   const EpilogueProgram& program_;
   std::optional<Linear> linear_;

@@ -1,4 +1,5 @@
-// Products and convolutions on the CPU. No sum's order depends on the threads, so a call's bits never change.
+// GEMM and convolution on the CPU. The order of accumulation does not depend on the threads, so results are
+// reproducible bit for bit.
 #pragma once
 
 #include <estoc/op/gemm_problem.hpp>

@@ -1,7 +1,7 @@
-// A vector times a matrix, which is read once and where it lies.
+// GEMV: the matrix is read once, in place, with no packing.
+#include "device/cpu/batch_items.hpp"
 #include "device/cpu/gemv_kernels.hpp"
 #include "device/cpu/long_sums.hpp"
-#include "device/cpu/members.hpp"
 #include "device/cpu/method.hpp"
 
 namespace estoc::detail::cpu {
@@ -13,127 +13,127 @@ Strided matrix_of(const GemmProblem& problem) {
   return select(matrix, {}, 0, problem.m() == 1);
 }
 
-// The cuts depend on the sizes alone, so the bits do not depend on the threads.
-template <class Sum> class Gemv {
+// The partition depends on the sizes alone, so the bits do not depend on the threads.
+template <class Acc> class Gemv {
  public:
   explicit Gemv(const GemmProblem& problem) : problem_(problem) {
-    const i64 widest = along_k_ ? std::clamp(least_task / k_, 16LL, longest_line) : longest_line;
-    width_ = round_up(ceil_div(n_, ceil_div(n_, widest)), 16LL);
-    across_ = ceil_div(n_, width_);
+    const i64 max_width = k_major_ ? std::clamp(min_task / k_, 16LL, max_length) : max_length;
+    width_ = round_up(ceil_div(n_, ceil_div(n_, max_width)), 16LL);
+    chunks_ = ceil_div(n_, width_);
     const i64 slices =
-        std::min({enough_tasks / (batches_ * across_), std::min(width_, n_) * k_ / least_task, k_ / least_slice});
-    slice_depth_ = round_up(ceil_div(k_, std::max(slices, 1LL)), 16LL);
-    slices_ = ceil_div(k_, slice_depth_);
+        std::min({enough_tasks / (batches_ * chunks_), std::min(width_, n_) * k_ / min_task, k_ / min_slice_k});
+    slice_k_ = round_up(ceil_div(k_, std::max(slices, 1LL)), 16LL);
+    slices_ = ceil_div(k_, slice_k_);
     const double elements = double(batches_) * double(n_ * halves_ + 16) * double(k_ + 16);
-    workers_ = int(std::min<i64>(workers_for(elements / (2 * least_task)), batches_ * across_ * slices_));
+    workers_ = int(std::min<i64>(workers_for(elements / (2 * min_task)), batches_ * chunks_ * slices_));
   }
 
   [[nodiscard]] Summary summary() const {
     return {kernel_name(problem_, set_, "gemv"), workers_,
-            workers_ * scratch_size() * i64(sizeof(Sum)) + totals_size() * i64(sizeof(Total<Sum>))};
+            workers_ * scratch_size() * i64(sizeof(Acc)) + totals_size() * i64(sizeof(Total<Acc>))};
   }
 
   void run() const {
-    const Workspace<Sum> scratch(workers_ * scratch_size());
-    const Workspace<Total<Sum>> all_totals(totals_size());
-    parallel_for(batches_ * across_ * slices_, workers_, [&](const Worker& worker, i64 task) {
-      Sum *const sums = scratch.at(worker.index * scratch_size()), *const rest = sums + sums_size();
-      const Piece piece = piece_at(task / slices_);
+    const Workspace<Acc> scratch(workers_ * scratch_size());
+    const Workspace<Total<Acc>> all_totals(totals_size());
+    parallel_for(batches_ * chunks_ * slices_, workers_, [&](const Worker& worker, i64 task) {
+      Acc *const acc = scratch.at(worker.index * scratch_size()), *const rest = acc + acc_size();
+      const Chunk chunk = chunk_at(task / slices_);
       if (is_one_pass()) {
-        multiply(piece, 0, k_, sums, rest);
-        return store(piece, sums, rest);
+        multiply(chunk, 0, k_, acc, rest);
+        return store(chunk, acc, rest);
       }
-      Total<Sum>* const totals = all_totals.at((slices_ == 1 ? worker.index : task) * sums_size());
-      std::fill_n(totals, sums_size(), 0);
-      for (i64 k = task % slices_ * slice_depth_, end = std::min(k_, k + slice_depth_); k < end; k += pass_depth_) {
+      Total<Acc>* const totals = all_totals.at((slices_ == 1 ? worker.index : task) * acc_size());
+      std::fill_n(totals, acc_size(), 0);
+      for (i64 k = task % slices_ * slice_k_, end = std::min(k_, k + slice_k_); k < end; k += pass_k_) {
         worker.check_interrupt();
-        multiply(piece, k, std::min(pass_depth_, end - k), sums, rest);
-        add_to_totals(sums, sums_size(), totals);
+        multiply(chunk, k, std::min(pass_k_, end - k), acc, rest);
+        add_to_totals(acc, acc_size(), totals);
       }
-      if (slices_ == 1) store_whole(piece, totals, sums);
+      if (slices_ == 1) store_totals(chunk, totals, acc);
     });
-    for (i64 index = 0; slices_ > 1 && index < batches_ * across_; ++index) {
-      Total<Sum>* const totals = all_totals.at(index * slices_ * sums_size());
-      for (i64 slice = 1, size = sums_size(); slice < slices_; ++slice)
+    for (i64 index = 0; slices_ > 1 && index < batches_ * chunks_; ++index) {
+      Total<Acc>* const totals = all_totals.at(index * slices_ * acc_size());
+      for (i64 slice = 1, size = acc_size(); slice < slices_; ++slice)
         for (i64 j = 0; j < size; ++j) totals[j] += totals[slice * size + j];
-      store_whole(piece_at(index), totals, scratch.at(0));
+      store_totals(chunk_at(index), totals, scratch.at(0));
     }
   }
 
  private:
-  static constexpr i64 longest_line = 32768 / sizeof(Sum);  // of sums, or of the vector, which stay in cache
-  static constexpr i64 least_task = 1 << 16;                // in elements of the matrix
-  static constexpr i64 enough_tasks = 32;                   // with fewer, K is sliced
-  static constexpr i64 least_slice = 64;                    // or adding the slices would cost as much as making them
+  static constexpr i64 max_length = 32768 / sizeof(Acc);  // of the accumulators or the vector, to stay in cache
+  static constexpr i64 min_task = 1 << 16;                // in elements of the matrix
+  static constexpr i64 enough_tasks = 32;                 // with fewer, K is sliced
+  static constexpr i64 min_slice_k = 64;                  // or adding the slices would cost as much as computing them
 
-  // Some of the results of one member.
-  struct Piece {
-    PlainMember member;
+  // Consecutive results of one batch item.
+  struct Chunk {
+    MatrixItem item;
     i64 first, count;
   };
 
-  [[nodiscard]] Piece piece_at(i64 index) const {
-    const i64 first = index % across_ * width_;
-    return {{problem_, index / across_, problem_.m() != 1}, first, std::min(width_, n_ - first)};
+  [[nodiscard]] Chunk chunk_at(i64 index) const {
+    const i64 first = index % chunks_ * width_;
+    return {{problem_, index / chunks_, problem_.m() != 1}, first, std::min(width_, n_ - first)};
   }
 
-  [[nodiscard]] Epilogue epilogue() const { return {problem_.epilogue, sums_size()}; }
-  [[nodiscard]] i64 sums_size() const { return halves_ * width_; }
-  // After a worker's sums, the vector and then the epilogue use the same memory.
+  [[nodiscard]] Epilogue epilogue() const { return {problem_.epilogue, acc_size()}; }
+  [[nodiscard]] i64 acc_size() const { return halves_ * width_; }
+  // After a worker's accumulators, the vector and then the epilogue use the same memory.
   [[nodiscard]] i64 scratch_size() const {
-    return sums_size() + std::max(std::min(slice_depth_, pass_depth_), epilogue().scratch_bytes() / i64(sizeof(Sum)));
+    return acc_size() + std::max(std::min(slice_k_, pass_k_), epilogue().scratch_bytes() / i64(sizeof(Acc)));
   }
-  [[nodiscard]] bool is_one_pass() const { return slices_ == 1 && k_ <= pass_depth_; }
+  [[nodiscard]] bool is_one_pass() const { return slices_ == 1 && k_ <= pass_k_; }
   [[nodiscard]] i64 totals_size() const {
-    return is_one_pass() ? 0 : (slices_ == 1 ? workers_ : batches_ * across_ * slices_) * sums_size();
+    return is_one_pass() ? 0 : (slices_ == 1 ? workers_ : batches_ * chunks_ * slices_) * acc_size();
   }
 
   // One pass, from zero.
-  void multiply(const Piece& piece, i64 k, i64 depth, Sum* sums, Sum* scratch) const {
-    const Strided &vector = piece.member.left().matrix, &matrix = piece.member.right().matrix;
+  void multiply(const Chunk& chunk, i64 k, i64 k_count, Acc* acc, Acc* scratch) const {
+    const Strided &vector = chunk.item.left().matrix, &matrix = chunk.item.right().matrix;
     const bool is_ready = vector.dtype == sum_type(vector.dtype) && vector.column_stride == 1;
-    std::fill_n(sums, sums_size(), Sum{});
+    std::fill_n(acc, acc_size(), Acc{});
     if (!is_ready)
-      with_input_type<Sum>(vector.dtype, [&]<class T>(T) {
-        widen_vector(set_, vector.at<const T>(0, k), vector.column_stride, depth, scratch);
+      with_input_type<Acc>(vector.dtype, [&]<class T>(T) {
+        widen_vector(set_, vector.at<const T>(0, k), vector.column_stride, k_count, scratch);
       });
     for (i64 half = 0; half < halves_; ++half)
-      with_input_type<Sum>(matrix.dtype, [&]<class T>(T) {
-        const T* lines = matrix.at<const T>(piece.first + half * n_, k);
-        const Sum* x = is_ready ? vector.at<const Sum>(0, k) : scratch;
-        if (along_k_)
-          dot_lines(set_, Lines<T>{lines, matrix.row_stride, piece.count, depth}, x, sums + half * width_);
+      with_input_type<Acc>(matrix.dtype, [&]<class T>(T) {
+        const T* rows = matrix.at<const T>(chunk.first + half * n_, k);
+        const Acc* x = is_ready ? vector.at<const Acc>(0, k) : scratch;
+        if (k_major_)
+          dot_rows(set_, Rows<T>{rows, matrix.row_stride, chunk.count, k_count}, x, acc + half * width_);
         else
-          add_lines(set_, Lines<T>{lines, matrix.column_stride, depth, piece.count}, x, sums + half * width_);
+          axpy_rows(set_, Rows<T>{rows, matrix.column_stride, k_count, chunk.count}, x, acc + half * width_);
       });
   }
 
   // `scratch` is a worker's, from its start.
-  void store_whole(const Piece& piece, Total<Sum>* totals, Sum* scratch) const {
-    store(piece, for_epilogue<Sum>(totals, sums_size(), scratch), scratch + sums_size());
+  void store_totals(const Chunk& chunk, Total<Acc>* totals, Acc* scratch) const {
+    store(chunk, for_epilogue<Acc>(totals, acc_size(), scratch), scratch + acc_size());
   }
 
-  template <class Whole> void store(const Piece& piece, Whole* sums, Sum* scratch) const {
+  template <class Value> void store(const Chunk& chunk, Value* acc, Acc* scratch) const {
     const Epilogue program = epilogue();
-    for (i64 j = 0; j < piece.count; j += largest_micro_tile)
-      piece.member.store(program, {0, piece.first + j, 1, std::min<i64>(largest_micro_tile, piece.count - j)}, sums + j,
-                         scratch);
+    for (i64 j = 0; j < chunk.count; j += max_micro_tile)
+      chunk.item.store(program, {0, chunk.first + j, 1, std::min<i64>(max_micro_tile, chunk.count - j)}, acc + j,
+                       scratch);
   }
 
   const GemmProblem& problem_;
   InstructionSet set_ = std::min(best_instruction_set(), widest_for_streaming);
   i64 batches_ = product(problem_.batch), n_ = problem_.m() * problem_.n(), k_ = problem_.k();
   i64 halves_ = problem_.epilogue.gated ? 2 : 1;
-  bool along_k_ = matrix_of(problem_).column_stride == 1;  // which way the matrix is contiguous
-  i64 width_, across_;                                     // results in a piece, and pieces in a member
-  i64 slice_depth_, slices_;
-  i64 pass_depth_ = along_k_ ? longest_line : longest_pass;  // along K, the lanes share out a pass
+  bool k_major_ = matrix_of(problem_).column_stride == 1;  // the matrix is contiguous along K
+  i64 width_, chunks_;                                     // results in a chunk, and chunks in a batch item
+  i64 slice_k_, slices_;
+  i64 pass_k_ = k_major_ ? max_length : max_pass_k;  // if K-major, the SIMD lanes split a pass
   int workers_;
 };
 
 }  // namespace
 
-// Its sums go in another order than the packed product's, which batch invariance forbids.
+// GEMV accumulates in another order than the packed product, which batch invariance forbids.
 bool suits_gemv(const GemmProblem& problem) {
   if (problem.conv || problem.batch_invariant || problem.groups.ragged != Ragged::none || problem.block_scale_a ||
       problem.block_scale_b || problem.k() == 0)

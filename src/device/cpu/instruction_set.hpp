@@ -1,4 +1,4 @@
-// Kernels are written once, and compiled for each width of vector that the processor may turn out to have.
+// Run-time dispatch on the SIMD instruction set. Each kernel is written once, and compiled for every vector width.
 #pragma once
 
 #include <type_traits>
@@ -36,7 +36,8 @@ template <class Kernel> [[gnu::target("avx512f,fma"), gnu::flatten]] void run_av
 }
 #endif
 
-// Calls kernel(Using<set>{}). Only what is inlined takes the instruction set, so its loops must be `always_inline`.
+// Calls kernel(Using<set>{}). Only inlined code is compiled for that instruction set, so its loops must be
+// `always_inline`.
 template <InstructionSet widest = InstructionSet::avx512, class Kernel>
 void run_with([[maybe_unused]] InstructionSet set, const Kernel& kernel) {
 #if defined(__x86_64__)

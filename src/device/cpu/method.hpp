@@ -1,4 +1,4 @@
-// The ways to compute a problem, and what they share.
+// The CPU's three methods (packed product, GEMV and depthwise), and what they share.
 #pragma once
 
 #include <cstdlib>
@@ -15,18 +15,18 @@ struct Method {
   void (*run)(const GemmProblem&);
 };
 
-// The first takes any problem. The others are for work in which it would use each packed element only once.
+// The first takes any problem. The other two are for problems in which it would use each packed element only once.
 extern const Method packed_product, gemv, depthwise;
 bool suits_gemv(const GemmProblem& problem);
 bool suits_depthwise(const GemmProblem& problem);
 
-// Integers are summed without a sign, for which wrapping around is defined.
+// Integers accumulate as u32, for which wrapping around is defined.
 template <template <class> class Work, class Visit> auto with_work(const GemmProblem& problem, Visit visit) {
   if (is_integer(problem.a.dtype)) return visit(Work<u32>(problem));
   return problem.a.dtype == DType::f64 ? visit(Work<double>(problem)) : visit(Work<float>(problem));
 }
 
-// `Work<Sum>` is made from a problem, and has `summary` and `run`.
+// `Work<Acc>` is made from a problem, and has `summary` and `run`.
 template <template <class> class Work> constexpr Method method_of() {
   return {[](const GemmProblem& problem) { return with_work<Work>(problem, [](auto&& w) { return w.summary(); }); },
           [](const GemmProblem& problem) { with_work<Work>(problem, [](auto&& w) { w.run(); }); }};
@@ -36,24 +36,24 @@ inline std::string kernel_name(const GemmProblem& problem, InstructionSet set, s
   return text("cpu_", name_of(set), '_', estoc::name_of(sum_type(problem.a.dtype)), '_', kind);
 }
 
-// A share is the least work that pays for waking a thread.
+// One share is the least work that pays for waking a thread.
 inline int workers_for(double shares) { return shares < 2 ? 1 : int(std::min<double>(thread_count(), shares)); }
 
 // Uninitialised, and aligned to a cache line.
-template <class Sum> class Workspace {
+template <class Acc> class Workspace {
  public:
-  explicit Workspace(i64 size) : memory_(std::malloc(size * sizeof(Sum) + line), &std::free) {
+  explicit Workspace(i64 size) : memory_(std::malloc(size * sizeof(Acc) + cache_line), &std::free) {
     if (!memory_)
-      raise<DeviceError>("the CPU has no room for ", size * sizeof(Sum),
+      raise<DeviceError>("the CPU has no room for ", size * sizeof(Acc),
                          " bytes of packing buffers; lower ESTOC_NUM_THREADS");
   }
 
-  [[nodiscard]] Sum* at(i64 offset) const {
-    return reinterpret_cast<Sum*>(round_up(reinterpret_cast<std::uintptr_t>(memory_.get()), line)) + offset;
+  [[nodiscard]] Acc* at(i64 offset) const {
+    return reinterpret_cast<Acc*>(round_up(reinterpret_cast<std::uintptr_t>(memory_.get()), cache_line)) + offset;
   }
 
  private:
-  static constexpr std::uintptr_t line = 64;
+  static constexpr std::uintptr_t cache_line = 64;
 
   std::unique_ptr<void, decltype(&std::free)> memory_;
 };

@@ -1,5 +1,5 @@
-// Packing absorbs an operand's type, strides, windows and block scales, so one loop nest and one microkernel serve them
-// all.
+// Packs an operand into panels. Packing absorbs its type, strides, im2col and block scales, so one loop nest and one
+// microkernel serve them all.
 #pragma once
 
 #include "device/cpu/microkernel.hpp"
@@ -22,9 +22,9 @@ struct WindowedOperand {
   Windows windows;
 };
 
-// Calls visit(T{}) for the input type that `type` names, which must be one whose products are added in `Sum`.
-template <class Sum, class Visit> void with_input_type(DType type, Visit visit) {
-  constexpr DType sum = is_same<Sum, u32> ? DType::s32 : is_same<Sum, double> ? DType::f64 : DType::f32;
+// Calls visit(T{}) for the input type that `type` names, which must be one whose accumulator type is `Acc`.
+template <class Acc, class Visit> void with_input_type(DType type, Visit visit) {
+  constexpr DType sum = is_same<Acc, u32> ? DType::s32 : is_same<Acc, double> ? DType::f64 : DType::f32;
   with_type(type, [&]<class T>(T) {
     if constexpr (sum_type(dtype_of<T>) == sum) visit(T{});
   });
@@ -35,7 +35,7 @@ inline void scale_panels(const Operand& operand, const Block& block, PanelShape 
   for (i64 first = 0; first < block.rows; first += panel.rows) {
     const i64 rows = std::min(panel.rows, block.rows - first);
     for (i64 k = block.column; k < end;) {
-      float scales[longest_micro_side];
+      float scales[max_micro_side];
       with_source_type(operand.block_scales->dtype, [&]<class T>(T) {
         const i64 column = k / scale_block;
         for (i64 i = 0; i < rows; ++i) {
@@ -49,49 +49,50 @@ inline void scale_panels(const Operand& operand, const Block& block, PanelShape 
   }
 }
 
-template <class Sum> void pack(const Operand& operand, const Block& block, PanelShape panel, Sum* to) {
-  const Panels<Sum> panels{to, panel, block.columns};
+template <class Acc> void pack(const Operand& operand, const Block& block, PanelShape panel, Acc* to) {
+  const Panels<Acc> panels{to, panel, block.columns};
   const Strided& matrix = operand.matrix;
   panels.pad_after(block.rows);
-  with_input_type<Sum>(matrix.dtype, [&]<class T>(T) {
+  with_input_type<Acc>(matrix.dtype, [&]<class T>(T) {
     panels.fill({0, 0, block.rows, block.columns}, matrix.at<const T>(block.row, block.column), matrix.row_stride,
                 matrix.column_stride);
   });
-  if constexpr (is_same<Sum, float>)
+  if constexpr (is_same<Acc, float>)
     if (operand.block_scales) scale_panels(operand, block, panel, to);
 }
 
-// Fills the part of a piece that lies inside the array from there, and the rest with zeros.
-template <class T, class Sum>
-void gather(const WindowedOperand& operand, const Run& down, const Run& across, const Panels<Sum>& panels) {
+// Packs one rectangle: from the array where it lies inside it, and zeros where it lies in the padding.
+template <class T, class Acc>
+void gather(const WindowedOperand& operand, const Run& row_run, const Run& column_run, const Panels<Acc>& panels) {
   const Affine &heights = operand.windows.index[1], &widths = operand.windows.index[2];
-  const bool slides_down = widths.by_row[2] != 0;
-  const i64 length = (slides_down ? down : across).length, step = widths.by_row[2] + widths.by_column[2];
-  const i64 y = heights.at(down, across), x = widths.at(down, across), width = operand.array->rows;
+  const bool slides_by_row = widths.by_row[2] != 0;
+  const i64 length = (slides_by_row ? row_run : column_run).length, step = widths.by_row[2] + widths.by_column[2];
+  const i64 y = heights.at(row_run, column_run), x = widths.at(row_run, column_run), width = operand.array->rows;
   i64 begin = 0, end = y < 0 || y >= operand.height || x >= width ? 0 : length;
   if (end != 0 && x + (length - 1) * step >= width) end = ceil_div(width - x, step);
   if (x < 0) begin = std::min(end, ceil_div(-x, step));
 
   const auto fill = [&](i64 from, i64 to, bool inside) {
     if (from == to) return;
-    const Run rows = slides_down ? down.part(from, to) : down, steps = slides_down ? across : across.part(from, to);
-    const Block place{rows.skipped, steps.skipped, rows.length, steps.length};
+    const Run rows = slides_by_row ? row_run.part(from, to) : row_run,
+              steps = slides_by_row ? column_run : column_run.part(from, to);
+    const Block target{rows.skipped, steps.skipped, rows.length, steps.length};
     static constexpr T zero{};
-    if (!inside) return panels.fill(place, &zero, 0, 0);
-    const Strided piece = operand.windows.piece(*operand.array, rows, steps);
-    panels.fill(place, piece.at<const T>(0, 0), piece.row_stride, piece.column_stride);
+    if (!inside) return panels.fill(target, &zero, 0, 0);
+    const Strided rectangle = operand.windows.rectangle(*operand.array, rows, steps);
+    panels.fill(target, rectangle.at<const T>(0, 0), rectangle.row_stride, rectangle.column_stride);
   };
   fill(0, begin, false);
   fill(begin, end, true);
   fill(end, length, false);
 }
 
-template <class Sum> void pack(const WindowedOperand& operand, const Block& block, PanelShape panel, Sum* to) {
-  const Panels<Sum> panels{to, panel, block.columns};
+template <class Acc> void pack(const WindowedOperand& operand, const Block& block, PanelShape panel, Acc* to) {
+  const Panels<Acc> panels{to, panel, block.columns};
   panels.pad_after(block.rows);
-  with_input_type<Sum>(operand.array->dtype, [&]<class T>(T) {
-    operand.windows.for_each_piece(
-        block, [&](const Run& down, const Run& across) { gather<T>(operand, down, across, panels); });
+  with_input_type<Acc>(operand.array->dtype, [&]<class T>(T) {
+    operand.windows.for_each_rectangle(
+        block, [&](const Run& row_run, const Run& column_run) { gather<T>(operand, row_run, column_run, panels); });
   });
 }
 

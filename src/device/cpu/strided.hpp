@@ -1,10 +1,11 @@
+// Sizes, rectangles and strided matrices, as the CPU's methods pass them around.
 #pragma once
 
 #include <estoc/op/gemm_problem.hpp>
 
 namespace estoc::detail::cpu {
 
-// Of a batch of products.
+// The sizes of a batched GEMM.
 struct Sizes {
   i64 batches, m, n, k;
 };

@@ -17,9 +17,9 @@
 namespace estoc::detail::cpu {
 namespace {
 
-constexpr int most_threads = 1024;
+constexpr int max_threads = 1024;
 
-// Ends a helper's task when the caller has been interrupted.
+// Ends a pool thread's task when the caller has been interrupted.
 struct Cancelled {};
 
 // Waking a thread costs about as much as a small product, so it stays awake for a moment before it sleeps.
@@ -61,7 +61,7 @@ class Pool {
   }
 
  private:
-  // Under a cap on threads or memory, those that there are do the work.
+  // Under a cap on threads or memory, the threads that exist do the work.
   bool add_thread() try {
     std::thread(&Pool::serve, this).detach();
     return true;
@@ -89,7 +89,7 @@ class Pool {
   std::mutex mutex_;
   std::condition_variable started_, finished_;
   const std::function<void(int)>* job_ = nullptr;
-  std::fenv_t mode_{};  // the caller's rounding and flushing to zero
+  std::fenv_t mode_{};  // the caller's rounding and flush-to-zero modes
   int threads_ = 0;
   std::atomic<int> unclaimed_ = 0, running_ = 0;  // changed only under `mutex_`
 };
@@ -112,7 +112,7 @@ int thread_count() {
     count = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                 : int(std::thread::hardware_concurrency());
   }
-  return environment_integer("ESTOC_NUM_THREADS", std::clamp(count, 1, most_threads), 1, most_threads);
+  return environment_integer("ESTOC_NUM_THREADS", std::clamp(count, 1, max_threads), 1, max_threads);
 }
 
 void Worker::check_interrupt() const {

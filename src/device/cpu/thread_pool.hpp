@@ -1,3 +1,4 @@
+// The CPU's thread pool, behind parallel_for.
 #pragma once
 
 #include <atomic>

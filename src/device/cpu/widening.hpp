@@ -1,4 +1,4 @@
-// From the type of an input to that of its sums.
+// Converts inputs to the accumulator type.
 #pragma once
 
 #include <array>
@@ -15,16 +15,16 @@
 namespace estoc::detail::cpu {
 
 // A table for FP8, whose conversion has branches.
-template <class T, class Sum> auto widening() {
+template <class T, class Acc> auto widening() {
   if constexpr (is_same<T, e4m3> || is_same<T, e5m2>) {
     static const std::array<float, 256> table = [] {
       std::array<float, 256> values{};
       for (int bits = 0; bits < 256; ++bits) values[bits] = std::bit_cast<T>(u8(bits));
       return values;
     }();
-    return [values = table.data()](T value) { return Sum(values[value.bits]); };
+    return [values = table.data()](T value) { return Acc(values[value.bits]); };
   } else {
-    return [](T value) { return convert<Sum>(value); };
+    return [](T value) { return convert<Acc>(value); };
   }
 }
 
@@ -43,24 +43,24 @@ template <class T> [[gnu::target("avx2,f16c")]] void widen_eight(const T* from, 
 #endif
 
 // Reads one vector's worth of elements.
-template <InstructionSet set, class T, class Sum> struct VectorReader {
-  using Vector = typename VectorOf<Sum, int(set)>::Type;
-  static constexpr int lanes = int(set) / sizeof(Sum);
+template <InstructionSet set, class T, class Acc> struct VectorReader {
+  using Vector = typename VectorOf<Acc, int(set)>::Type;
+  static constexpr int lanes = int(set) / sizeof(Acc);
 
   [[gnu::always_inline]] void read(const T* from, Vector& to) const {
 #if defined(__x86_64__)
-    if constexpr (set == InstructionSet::avx2 && sizeof(T) < sizeof(Sum) && !is_fp8<T>) return widen_eight(from, &to);
+    if constexpr (set == InstructionSet::avx2 && sizeof(T) < sizeof(Acc) && !is_fp8<T>) return widen_eight(from, &to);
 #endif
-    if constexpr (is_same<T, Sum>) {
+    if constexpr (is_same<T, Acc>) {
       to = *reinterpret_cast<const Vector*>(from);
     } else {
-      Sum values[lanes];
+      Acc values[lanes];
       for (int lane = 0; lane < lanes; ++lane) values[lane] = widen(from[lane]);
       to = *reinterpret_cast<const Vector*>(values);
     }
   }
 
-  decltype(widening<T, Sum>()) widen = widening<T, Sum>();
+  decltype(widening<T, Acc>()) widen = widening<T, Acc>();
 };
 
 }  // namespace estoc::detail::cpu

@@ -1,11 +1,11 @@
-// An array of a convolution seen as a matrix, without copying it.
+// Implicit im2col: an array of a convolution seen as a matrix, without copying it.
 #pragma once
 
 #include "device/cpu/strided.hpp"
 
 namespace estoc::detail::cpu {
 
-// A row or a column is a number of three digits: image, height and width, or two taps and a channel.
+// A row or a column is a mixed-radix number of three digits: image, height and width, or two taps and a channel.
 using Digits = std::array<i64, 3>;
 
 inline i64 count_of(const Digits& extents) { return extents[0] * extents[1] * extents[2]; }
@@ -43,7 +43,7 @@ struct Affine {
 };
 
 // The array's four indices for each element of a matrix. Those whose indices 1 or 2 lie outside it are padding.
-// Within a piece index 1 is constant, and index 2 rises along at most one of the two runs.
+// Within a rectangle index 1 is constant, and index 2 rises along at most one of the two runs.
 struct Windows {
   Digits rows, columns;  // extents
   std::array<Affine, 4> index;
@@ -53,22 +53,22 @@ struct Windows {
         columns, rows, {index[0].transposed(), index[1].transposed(), index[2].transposed(), index[3].transposed()}};
   }
 
-  // Calls visit(down, across) for pairs of runs that cover the block. Each piece has plain strides.
-  template <class Visit> void for_each_piece(const Block& block, Visit visit) const {
-    for_each_run(rows, block.row, block.rows, [&](const Run& down) {
-      for_each_run(columns, block.column, block.columns, [&](const Run& across) { visit(down, across); });
+  // Calls visit(row_run, column_run) for the rectangles that cover the block. Each has plain strides.
+  template <class Visit> void for_each_rectangle(const Block& block, Visit visit) const {
+    for_each_run(rows, block.row, block.rows, [&](const Run& row_run) {
+      for_each_run(columns, block.column, block.columns, [&](const Run& column_run) { visit(row_run, column_run); });
     });
   }
 
-  // The piece of `array` that starts where two runs do, which must not be in the padding.
-  [[nodiscard]] Strided piece(const MatrixBatch& array, const Run& down, const Run& across) const {
+  // The rectangle of `array` that starts where two runs do, which must not be in the padding.
+  [[nodiscard]] Strided rectangle(const MatrixBatch& array, const Run& row_run, const Run& column_run) const {
     const i64 strides[] = {array.batch_strides[0], array.batch_strides[1], array.row_stride, array.column_stride};
     Strided matrix{array.data, array.dtype, 0, 0};
     i64 offset = 0;
     for (int i = 0; i < 4; ++i) {
-      offset += index[i].at(down, across) * strides[i];
-      if (down.length > 1) matrix.row_stride += index[i].by_row[2] * strides[i];
-      if (across.length > 1) matrix.column_stride += index[i].by_column[2] * strides[i];
+      offset += index[i].at(row_run, column_run) * strides[i];
+      if (row_run.length > 1) matrix.row_stride += index[i].by_row[2] * strides[i];
+      if (column_run.length > 1) matrix.column_stride += index[i].by_column[2] * strides[i];
     }
     matrix.data += offset * size_of(array.dtype);
     return matrix;

@@ -1,5 +1,5 @@
-// What a context has of its GPU. A green context, a MIG slice or an MPS client may have fewer multiprocessors than the
-// card, and too few of them side by side for a large cluster.
+// The part of a GPU that a context may use. A green context, a MIG slice or an MPS client may have fewer SMs than the
+// GPU, and too few in one GPC for a large cluster.
 #pragma once
 
 #include <mutex>
@@ -11,8 +11,8 @@ namespace estoc::detail::cuda {
 
 class ContextLimits {
  public:
-  // `whole` as the thread's current context has it. Unchanged if there is none on `device`.
-  Hardware narrowed(Hardware whole, int device);
+  // `hardware`, limited to what the thread's current context may use. Unchanged if there is no context on `device`.
+  Hardware narrowed(Hardware hardware, int device);
 
  private:
   int largest_cluster(const Hardware& hardware, int device, int if_unknown);

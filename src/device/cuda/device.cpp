@@ -95,7 +95,7 @@ class CudaGpu final : public Gpu {
     LaunchAttribute attributes[2];
     LaunchConfig config{shape.grid, shape.block, shape.shared_bytes, stream, attributes, 0};
     if (shape.cluster != 1) attributes[config.attribute_count++] = {LaunchAttribute::cluster, {shape.cluster, 1, 1}};
-    if (shape.dependent && hardware_.capability >= 90 && can_start_early(stream))
+    if (shape.dependent && hardware_.capability >= 90 && supports_dependent_launch(stream))
       attributes[config.attribute_count++] = {LaunchAttribute::dependent, {1}};
     api_.check(api_.launch(&config, kernel, parameters, nullptr), "launch a kernel");
   }
@@ -126,8 +126,8 @@ class CudaGpu final : public Gpu {
             .l2_bytes = attribute(DeviceAttribute::l2_bytes)};
   }
 
-  // The graphs of older drivers have no edge for a dependent launch.
-  [[nodiscard]] bool can_start_early(void* stream) const {
+  // Older drivers cannot capture a dependent launch into a graph.
+  [[nodiscard]] bool supports_dependent_launch(void* stream) const {
     int capturing = 0;
     return api_.version >= driver_with_dependent_graph_edges ||
            (api_.is_capturing(stream, &capturing) == 0 && capturing == 0);
@@ -139,7 +139,7 @@ class CudaGpu final : public Gpu {
     return value;
   }
 
-  // cudaDeviceReset destroys it, and retaining it makes it anew. Libraries and pools outlive that.
+  // cudaDeviceReset destroys the primary context, and retaining it creates it again. Libraries and pools survive that.
   Handle primary_context() {
     const std::scoped_lock lock(mutex_);
     u32 flags = 0;
@@ -183,7 +183,7 @@ class CudaGpu final : public Gpu {
   std::string name_ = read_name();
   Hardware hardware_ = read_hardware();
   mutable ContextLimits limits_;
-  std::mutex mutex_;  // over the two below
+  std::mutex mutex_;  // guards the two below
   Handle context_ = nullptr, pool_ = nullptr;
 };
 

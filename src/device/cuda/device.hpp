@@ -1,3 +1,4 @@
+// NVIDIA GPUs, through the CUDA driver.
 #pragma once
 
 #include "jit/gpu.hpp"
@@ -12,7 +13,7 @@ std::string cuda_driver_version();
 void check_nvrtc_for_driver();  // also throws if NVRTC is of a later major version
 void cuda_synchronize(int ordinal, void* stream);
 
-// That of the thread's current context, else 0.
+// The ordinal of the thread's current context, or 0 if it has none.
 int current_cuda_ordinal();
 
 }  // namespace estoc::detail

@@ -44,7 +44,7 @@ Handle Driver::context_of(Handle stream) const {
   return context;
 }
 
-// compute-sanitizer would report a question that fails.
+// Tests for null first, since compute-sanitizer reports every driver call that fails.
 int Driver::device_of_thread(Handle current) const {
   int device = 0;
   return current != nullptr && context_device(&device) == 0 ? device : -1;
@@ -80,17 +80,17 @@ const Driver& driver() {
 }
 
 int locate_pointer(const void* pointer) {
-  using Ask = int (*)(u32, const int*, void**, const void*);
-  static std::atomic<Ask> ask = nullptr;
-  if (ask == nullptr) {
+  using Query = int (*)(u32, const int*, void**, const void*);
+  static std::atomic<Query> query = nullptr;
+  if (query == nullptr) {
     void* already_loaded = dlopen(file_name, RTLD_LAZY | RTLD_NOLOAD);
-    if (already_loaded != nullptr) ask = reinterpret_cast<Ask>(dlsym(already_loaded, "cuPointerGetAttributes"));
-    if (ask == nullptr) return -1;
+    if (already_loaded != nullptr) query = reinterpret_cast<Query>(dlsym(already_loaded, "cuPointerGetAttributes"));
+    if (query == nullptr) return -1;
   }
-  constexpr int questions[] = {pointer_memory_type, pointer_device_ordinal};
+  constexpr int attributes[] = {pointer_memory_type, pointer_device_ordinal};
   int type = 0, ordinal = 0;
-  void* answers[] = {&type, &ordinal};
-  return ask.load()(2, questions, answers, pointer) == 0 && type == device_memory ? ordinal : -1;
+  void* values[] = {&type, &ordinal};
+  return query.load()(2, attributes, values, pointer) == 0 && type == device_memory ? ordinal : -1;
 }
 
 }  // namespace estoc::detail::cuda

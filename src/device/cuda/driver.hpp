@@ -105,7 +105,7 @@ struct Driver {
   int version = 0;  // 1000 * major + 10 * minor, of the newest CUDA that it serves
   [[nodiscard]] std::string version_name() const { return text(version / 1000, '.', version % 1000 / 10); }
 
-  // `action` goes on from "CUDA could not".
+  // The message is "CUDA could not " followed by `action`.
   [[noreturn]] void fail(int status, const char* action) const;
   void check(int status, const char* action) const {
     if (status != 0) fail(status, action);

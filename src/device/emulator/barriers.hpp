@@ -1,4 +1,4 @@
-// Block, named and cluster barriers. As on a card, a barrier for all threads does not wait for those that have exited.
+// Block, named and cluster barriers. As on a GPU, a barrier for all threads does not wait for those that have exited.
 #pragma once
 
 #include "device/emulator/cluster.hpp"

@@ -34,9 +34,9 @@ Cluster::Cluster(const Launch& launch, arch::Dim3 first_block, u64 serial)
       random_(u32(serial * 7919 + launch.order)) {
   for (u32 id = 0; id < blocks() * block_threads_; ++id)
     threads_.push_back({id, id / block_threads_, id % block_threads_, &pooled_fiber(id)});
-  // Under a random order some warps stay ahead throughout, which finds more than an even shuffle does.
-  warp_ranks_.resize(ceil_div<u32>(all_threads(), lanes()));
-  for (u32& rank : warp_ranks_) rank = random_() % 4096;
+  // Under a random order some warps stay ahead throughout, which finds more races than a uniform shuffle does.
+  warp_priorities_.resize(ceil_div<u32>(all_threads(), lanes()));
+  for (u32& priority : warp_priorities_) priority = random_() % 4096;
 }
 
 BlockName Cluster::block_name(u32 rank) const { return {{first_block_.x + rank, first_block_.y, first_block_.z}}; }
@@ -45,7 +45,7 @@ ThreadName Cluster::name(u32 thread_id) const {
   return {block_name(threads_[thread_id].block), threads_[thread_id].index};
 }
 
-Place Cluster::place() {
+ThreadInfo Cluster::thread_info() {
   const arch::Dim3 size = launch_.shape.block;
   const u32 index = current_->index;
   return {.thread = {index % size.x, index / size.x % size.y, index / size.x / size.y},
@@ -56,10 +56,10 @@ Place Cluster::place() {
 }
 
 void Cluster::make_ready(const Thread& thread) {
-  const u64 rank = launch_.order == 0   ? 0
-                   : launch_.order == 1 ? all_threads() - thread.id
-                                        : warp_ranks_[thread.id / lanes()] + random_() % 2048;
-  ready_.push(rank << 32 | thread.id);
+  const u64 priority = launch_.order == 0   ? 0
+                       : launch_.order == 1 ? all_threads() - thread.id
+                                            : warp_priorities_[thread.id / lanes()] + random_() % 2048;
+  ready_.push(priority << 32 | thread.id);
 }
 
 std::size_t Cluster::choose(std::size_t count) {

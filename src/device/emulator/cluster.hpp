@@ -52,7 +52,7 @@ struct Observer {
   virtual ~Observer() = default;
   virtual void thread_exited(const Thread& /*thread*/) {}
   virtual void block_exited(const Thread& /*last*/) {}
-  // No thread can run: the moment for the work that was put off. True if some was done.
+  // Called when no thread can run, to complete deferred asynchronous work. True if any was completed.
   virtual bool make_progress() { return false; }
 };
 
@@ -74,7 +74,7 @@ class Cluster final : public ThreadUnit {
   void observe(Observer& observer) { observers_.push_back(&observer); }
   void run(const Machine& machine);
 
-  Place place() override;
+  ThreadInfo thread_info() override;
   void trap(const char* reason) override { fail("traps: ", reason); }
   void require_hopper(const char* instruction) override { require(launch_.target == arch::Target::sm90, instruction); }
   void require_nvidia(const char* instruction) { require(!is_amd(), instruction); }
@@ -98,14 +98,14 @@ class Cluster final : public ThreadUnit {
   // Returns when woken, which does not promise that the condition holds.
   void suspend(Waitable& on, u32 detail = 0);
   void wake_all(Waitable& on);
-  // Lets any thread that the order prefers go first.
+  // Lets the threads that come earlier in the thread order run first.
   void yield();
-  // One of `count` alternatives, by the order: the first, the last, or any.
+  // Picks one of `count` alternatives by the thread order: the first, the last, or a random one.
   std::size_t choose(std::size_t count);
 
   [[nodiscard]] std::string deadlock_report() const;
 
-  // Ends the launch with a KernelError. The parts go on from "thread T of block B".
+  // Ends the launch with a KernelError. The message is "thread T of block B " followed by the parts.
   template <class... Parts> [[noreturn]] void fail(const Parts&... parts) { blame(current_->id, parts...); }
   template <class... Parts> [[noreturn]] void blame(u32 thread_id, const Parts&... parts) {
     fault_ = text(name(thread_id), ' ', parts...);
@@ -121,8 +121,8 @@ class Cluster final : public ThreadUnit {
   arch::Dim3 first_block_;
   u32 block_threads_;
   std::vector<Thread> threads_;
-  std::vector<u32> live_, warp_ranks_;
-  std::priority_queue<u64, std::vector<u64>, std::greater<>> ready_;  // a rank above, a thread's id below
+  std::vector<u32> live_, warp_priorities_;
+  std::priority_queue<u64, std::vector<u64>, std::greater<>> ready_;  // priority << 32 | thread id
   std::mt19937 random_;
   std::vector<Observer*> observers_;
   const Machine* machine_ = nullptr;

@@ -1,3 +1,4 @@
+// Commit groups, as cp.async, TMA stores and wgmma have them.
 #pragma once
 
 #include <vector>

@@ -15,9 +15,9 @@ class CpAsync final : public CpAsyncUnit {
   void copy(SharedAddress to, const void* from, u32 bytes, u32 valid_bytes) override {
     if (valid_bytes > bytes) cluster_.fail("asks cp.async for ", valid_bytes, " bytes in a copy of ", bytes);
     if (valid_bytes != 0) memory_.check_global(from, valid_bytes, bytes, Access::read, "cp.async");
-    const SharedPlace place = memory_.locate(to, bytes, bytes, false, "cp.async");
-    memory_.begin_write(place, bytes, "cp.async");
-    threads_[cluster_.current().id].add({place, from, bytes, valid_bytes});
+    const SharedLocation location = memory_.locate(to, bytes, bytes, false, "cp.async");
+    memory_.begin_write(location, bytes, "cp.async");
+    threads_[cluster_.current().id].add({location, from, bytes, valid_bytes});
     if (cluster_.is_amd()) {
       commit();
       wait(0);
@@ -37,7 +37,7 @@ class CpAsync final : public CpAsyncUnit {
 
  private:
   struct Copy {
-    SharedPlace to;
+    SharedLocation to;
     const void* from;
     u32 bytes, valid_bytes;
   };

@@ -1,3 +1,4 @@
+// The emulator as a Gpu.
 #pragma once
 
 #include "jit/gpu.hpp"

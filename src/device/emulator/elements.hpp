@@ -1,4 +1,4 @@
-// The values of the tensor cores' operands.
+// Decodes the tensor cores' operands, whose type is a run-time value.
 #pragma once
 
 #include <cstring>

@@ -38,11 +38,11 @@ constexpr std::size_t guard_bytes = std::size_t{64} << 10, stack_bytes = std::si
 
 thread_local Fiber* resumed = nullptr;
 
-void leaving(void** fake_stack, const void* to, std::size_t bytes) {
+void start_switch(void** fake_stack, const void* to, std::size_t bytes) {
   if (__sanitizer_start_switch_fiber != nullptr) __sanitizer_start_switch_fiber(fake_stack, to, bytes);
 }
 
-void arrived(void* fake_stack, const void** from, std::size_t* bytes) {
+void finish_switch(void* fake_stack, const void** from, std::size_t* bytes) {
   if (__sanitizer_finish_switch_fiber != nullptr) __sanitizer_finish_switch_fiber(fake_stack, from, bytes);
 }
 
@@ -72,18 +72,18 @@ void Fiber::reset(void (*body)(void*), void* argument) {
   char* stack = mapping_ + guard_bytes;
   unpoison(stack);
 #if defined(ESTOC_PORTABLE_FIBERS)
-  getcontext(&own_);
-  own_.uc_stack.ss_sp = stack;
-  own_.uc_stack.ss_size = stack_bytes;
-  own_.uc_link = nullptr;
-  makecontext(&own_, start, 0);
+  getcontext(&context_);
+  context_.uc_stack.ss_sp = stack;
+  context_.uc_stack.ss_size = stack_bytes;
+  context_.uc_link = nullptr;
+  makecontext(&context_, start, 0);
 #else
-  // Tops are staggered, or every thread's busiest lines would compete for the same cache sets.
+  // The stack tops are staggered, or every thread's hottest cache lines would compete for the same sets.
   const std::size_t stagger = reinterpret_cast<std::uintptr_t>(mapping_) / (guard_bytes + stack_bytes) % 61 * 64;
   void** top = reinterpret_cast<void**>(stack + stack_bytes - stagger);
   top[-1] = nullptr;  // where a call would have left its return address
   top[-2] = reinterpret_cast<void*>(start);
-  own_ = static_cast<void*>(top - 8);
+  context_ = static_cast<void*>(top - 8);
 #endif
 }
 
@@ -97,27 +97,27 @@ void Fiber::switch_context(Context& from, Context& to) {
 
 void Fiber::start() {
   Fiber& self = *resumed;
-  arrived(nullptr, &self.caller_stack_, &self.caller_stack_bytes_);
+  finish_switch(nullptr, &self.caller_stack_, &self.caller_stack_bytes_);
   self.body_(self.argument_);
   self.finished_ = true;
-  leaving(nullptr, self.caller_stack_, self.caller_stack_bytes_);
-  switch_context(self.own_, self.caller_);
+  start_switch(nullptr, self.caller_stack_, self.caller_stack_bytes_);
+  switch_context(self.context_, self.caller_);
 }
 
 bool Fiber::resume() {
   resumed = this;
   void* fake_stack = nullptr;
-  leaving(&fake_stack, mapping_ + guard_bytes, stack_bytes);
-  switch_context(caller_, own_);
-  arrived(fake_stack, nullptr, nullptr);
+  start_switch(&fake_stack, mapping_ + guard_bytes, stack_bytes);
+  switch_context(caller_, context_);
+  finish_switch(fake_stack, nullptr, nullptr);
   return finished_;
 }
 
 void Fiber::suspend() {
   void* fake_stack = nullptr;
-  leaving(&fake_stack, caller_stack_, caller_stack_bytes_);
-  switch_context(own_, caller_);
-  arrived(fake_stack, &caller_stack_, &caller_stack_bytes_);
+  start_switch(&fake_stack, caller_stack_, caller_stack_bytes_);
+  switch_context(context_, caller_);
+  finish_switch(fake_stack, &caller_stack_, &caller_stack_bytes_);
 }
 
 bool Fiber::holds(const void* address) const {

@@ -39,7 +39,7 @@ class Fiber {
   static void switch_context(Context& from, Context& to);
 
   char* mapping_ = nullptr;
-  Context own_{}, caller_{};
+  Context context_{}, caller_{};
   void (*body_)(void*) = nullptr;
   void* argument_ = nullptr;
   bool finished_ = false;

@@ -28,10 +28,10 @@ struct Range {
 // Held for the whole of a launch, so that no other thread allocates, frees or copies meanwhile.
 std::unique_lock<std::mutex> lock_global_memory();
 
-// By address. Needs the lock.
+// Sorted by address. Needs the lock.
 const std::vector<Range>& allocations();
 
-// Of `ranges`, which go by address, the one that holds these bytes, or null.
+// The range that holds these bytes, or null. `ranges` are sorted by address.
 const Range* find_range(const std::vector<Range>& ranges, std::uintptr_t address, u64 bytes);
 
 }  // namespace estoc::detail::emulated

@@ -12,7 +12,7 @@ namespace estoc::detail::emulated {
 namespace {
 
 struct LoadedObject {
-  std::uintptr_t code;  // that it must hold
+  std::uintptr_t code;  // an address that it must hold
   std::uintptr_t base = 0;
   std::string path{};
   std::vector<Range> segments{};
@@ -27,7 +27,7 @@ LoadedObject object_of(Entry entry) {
         base = object->dlpi_addr;
         path = *object->dlpi_name != 0 ? object->dlpi_name : "/proc/self/exe";
         segments.clear();
-        std::uintptr_t begin = 0, end = 0;  // the last writable segment, less its constants that hold addresses
+        std::uintptr_t begin = 0, end = 0;  // the last writable segment, without its RELRO part
         for (int i = 0; i < object->dlpi_phnum; ++i) {
           const auto& header = object->dlpi_phdr[i];
           if (header.p_type == PT_LOAD) segments.push_back({base + header.p_vaddr, header.p_memsz});
@@ -54,11 +54,11 @@ template <class T> std::vector<T> read_records(std::istream& file, u64 offset, u
 }
 
 struct Variables {
-  std::vector<Range> shared, own;
+  std::vector<Range> shared, program;
 };
 
-// A section of their own would be simpler, but GCC before 14 ignores a section's name inside a template.
-// Nothing if the file has no symbols.
+// Finds the variables in the ELF symbol table, or nothing if the file is stripped. A separate section for __shared__
+// variables would be simpler, but GCC before 14 ignores the section attribute inside a template.
 std::optional<Variables> find_variables(const LoadedObject& object) {
   constexpr std::string_view tag = "B12estoc_shared", guard_prefix = "_ZGV";
   std::ifstream file(object.path, std::ios::binary);
@@ -76,9 +76,9 @@ std::optional<Variables> find_variables(const LoadedObject& object) {
         name.starts_with(guard_prefix))
       continue;
     if (name.find(tag) != name.npos) variables.shared.push_back(range);
-    // What is declared in that namespace is the library's, and a reserved name, such as UBSan's cache, the compiler's.
+    // Symbols in estoc::detail are the library's, and reserved names, such as UBSan's cache, are the compiler's.
     else if (name.find("N5estoc6detail") > 3 && !name.starts_with("__"))
-      variables.own.push_back(range);
+      variables.program.push_back(range);
   }
   std::ranges::sort(variables.shared, {}, &Range::begin);
   return variables;
@@ -89,7 +89,7 @@ std::optional<Variables> find_variables(const LoadedObject& object) {
 // Other threads may be writing the host's variables, and a symbol's size may count a sanitizer's red zone.
 __attribute__((no_sanitize("address", "thread"))) u64 fingerprint(const Image& image) {
   u64 hash = 0;
-  for (const Range& variable : image.own_variables) {
+  for (const Range& variable : image.program_variables) {
     const auto* bytes = reinterpret_cast<const volatile u8*>(variable.begin);
     for (u64 i = 0; i < variable.bytes; ++i) hash = (hash ^ bytes[i]) * 0x100000001b3;
   }
@@ -103,7 +103,7 @@ Image image_of(Entry entry) {
   std::optional<Variables>& variables = found->second;
   if (is_new) variables = find_variables(object);
   if (!variables) return {object.segments, {}, {object.writable}, {}};
-  return {object.segments, variables->shared, variables->own, object.writable};
+  return {object.segments, variables->shared, variables->program, object.writable};
 }
 
 }  // namespace estoc::detail::emulated

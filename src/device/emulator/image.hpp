@@ -1,4 +1,4 @@
-// The program or library that holds a kernel.
+// The variables of the program or library that holds a kernel.
 #pragma once
 
 #include <estoc/arch/emulated/machine.hpp>
@@ -8,13 +8,13 @@
 namespace estoc::detail::emulated {
 
 struct Image {
-  std::vector<Range> segments;          // its constants and its __device__ variables
-  std::vector<Range> shared_variables;  // of all its kernels, by address; none if its file is stripped or gone
-  std::vector<Range> own_variables;     // the program's, among them those marked __device__
-  Range writable;                       // its writable data; empty if the shared variables in it cannot be told apart
+  std::vector<Range> segments;           // its constants and its __device__ variables
+  std::vector<Range> shared_variables;   // of all its kernels, by address; none if its file is stripped or gone
+  std::vector<Range> program_variables;  // the program's, among them those marked __device__
+  Range writable;                        // its writable data; empty if the shared variables in it cannot be told apart
 };
 
-// Changes when a kernel writes one of `own_variables`.
+// Changes when a kernel writes one of `program_variables`.
 u64 fingerprint(const Image& image);
 
 // Needs the lock on global memory.

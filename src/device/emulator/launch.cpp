@@ -20,7 +20,7 @@ void check_launch(const Launch& launch) {
   const auto require = [&](bool holds, const auto&... rule) {
     if (!holds)
       raise<DeviceError>(arch::is_amd(launch.target) ? "a " : "an ", gpu_name(launch.target),
-                         " card would refuse this launch: ", rule...);
+                         " GPU would refuse this launch: ", rule...);
   };
   const auto [x, y, z] = shape.block;
   require(x >= 1 && y >= 1 && z >= 1 && x <= 1024 && y <= 1024 && z <= 64 && x * y * z <= 1024, "a block of ", x, " x ",
@@ -69,7 +69,7 @@ void restore(const Snapshot& snapshot) {
   for (std::size_t i = 0; i < snapshot.size(); ++i) std::ranges::copy(snapshot[i], allocations()[i].data());
 }
 
-// Odd orders run the clusters backwards, unless one turns out to wait for an earlier one, which cards start first.
+// Odd orders run the clusters backwards, unless one turns out to wait for an earlier one, which a GPU starts first.
 void run_grid(const Launch& launch, const Image& image, const Snapshot& before) {
   const arch::Dim3 grid = launch.shape.grid;
   const u64 clusters = u64(grid.x / launch.shape.cluster) * grid.y * grid.z;
@@ -98,7 +98,7 @@ void compare(const Snapshot& expected, int first_order, int order) {
   }
 }
 
-// A card knows nothing of the host's rounding mode, or of its flushing to zero.
+// A GPU ignores the host's rounding mode and its flush-to-zero setting.
 class DefaultFloatingPointMode {
  public:
   DefaultFloatingPointMode() {

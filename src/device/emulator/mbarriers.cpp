@@ -3,7 +3,7 @@
 namespace estoc::detail::emulated {
 namespace {
 
-constexpr u32 largest_count = (1 << 20) - 1;
+constexpr u32 max_count = (1 << 20) - 1;
 
 }  // namespace
 
@@ -16,22 +16,22 @@ std::string Mbarrier::describe(u32 parity) const {
 
 void Mbarriers::init(SharedAddress address, u32 arrivals) {
   cluster_.require_hopper("an mbarrier");
-  const SharedPlace place = memory_.locate(address, 8, 8, false, "mbarrier_init");
-  if (arrivals < 1 || arrivals > largest_count)
+  const SharedLocation location = memory_.locate(address, 8, 8, false, "mbarrier_init");
+  if (arrivals < 1 || arrivals > max_count)
     cluster_.fail("gives an mbarrier ", arrivals, " arrivals; the range is 1 to 2^20 - 1");
-  memory_.touch(place, 8, Access::write, "mbarrier_init");
-  memory_.mark_mbarrier(place);
-  Mbarrier& barrier = barriers_[place.block][place.address];
-  barrier.offset = place.address - shared_base;
+  memory_.touch(location, 8, Access::write, "mbarrier_init");
+  memory_.mark_mbarrier(location);
+  Mbarrier& barrier = barriers_[location.block][location.address];
+  barrier.offset = location.address - shared_base;
   barrier.count = barrier.missing_arrivals = arrivals;
   barrier.missing_bytes = barrier.phase = 0;
 }
 
-Mbarrier& Mbarriers::find(SharedPlace place) {
-  if (!memory_.holds_mbarrier(place))
-    cluster_.fail("uses the mbarrier at shared offset ", place.address - shared_base, " of ",
-                  cluster_.block_name(place.block), ", which is not initialised yet or has been overwritten");
-  return barriers_[place.block][place.address];
+Mbarrier& Mbarriers::find(SharedLocation location) {
+  if (!memory_.holds_mbarrier(location))
+    cluster_.fail("uses the mbarrier at shared offset ", location.address - shared_base, " of ",
+                  cluster_.block_name(location.block), ", which is not initialised yet or has been overwritten");
+  return barriers_[location.block][location.address];
 }
 
 void Mbarriers::end_phase_if_complete(Mbarrier& barrier) {
@@ -47,7 +47,7 @@ void Mbarriers::arrive(SharedAddress address, u32 expected_bytes, bool remote) {
     cluster_.fail("arrives on the mbarrier at shared offset ", barrier.offset, ", whose phase already has all its ",
                   barrier.count, " arrivals and lacks ", barrier.missing_bytes, " bytes");
   barrier.missing_bytes += expected_bytes;
-  if (barrier.missing_bytes > largest_count) cluster_.fail("makes an mbarrier expect more than 2^20 - 1 bytes");
+  if (barrier.missing_bytes > max_count) cluster_.fail("makes an mbarrier expect more than 2^20 - 1 bytes");
   --barrier.missing_arrivals;
   end_phase_if_complete(barrier);
   cluster_.yield();
@@ -61,7 +61,7 @@ void Mbarriers::complete_bytes(Mbarrier& barrier, u32 bytes) {
 void Mbarriers::wait(SharedAddress address, u32 parity) {
   if (parity > 1) cluster_.fail("waits for parity ", parity, ", which must be 0 or 1");
   Mbarrier& barrier = find(memory_.locate(address, 8, 8, false, "mbarrier_wait"));
-  // Tested again on waking: as on a card, a thread that sleeps through two phases sees neither.
+  // Tested again on waking: as on a GPU, a thread that sleeps through two phases sees neither.
   while (barrier.phase % 2 == parity) cluster_.suspend(barrier, parity);
 }
 

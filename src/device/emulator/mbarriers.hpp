@@ -1,3 +1,4 @@
+// mbarriers: their arrivals, transaction bytes and phases.
 #pragma once
 
 #include <unordered_map>
@@ -21,7 +22,7 @@ class Mbarriers final : public MbarrierUnit {
   void arrive(SharedAddress address, u32 expected_bytes, bool remote) override;
   void wait(SharedAddress address, u32 parity) override;
 
-  Mbarrier& find(SharedPlace place);
+  Mbarrier& find(SharedLocation location);
   void complete_bytes(Mbarrier& barrier, u32 bytes);
 
  private:

@@ -43,9 +43,9 @@ void Memory::check_pointer(const void* pointer, u64 bytes, Access access) {
       if (registers.holds(address, 1))
         cluster_.fail(verb(access), "an accumulator that a wgmma is still writing; wgmma_wait must come first");
   } else if (shared_range().holds(address, bytes) || find_range(image_.shared_variables, address, 1) != nullptr) {
-    const SharedPlace place{thread.block, shared_address(pointer)};
-    check_shared(place, bytes, "a pointer");
-    touch(place, bytes, access, "a pointer");
+    const SharedLocation location{thread.block, shared_address(pointer)};
+    check_shared(location, bytes, "a pointer");
+    touch(location, bytes, access, "a pointer");
   } else {
     check_global(pointer, bytes, 1, access, "a pointer");
   }
@@ -71,7 +71,7 @@ SharedAddress Memory::address_of(const Range& variable) {
   if (used > cluster_.launch().shared_limit)
     cluster_.fail("uses ", used, " bytes of static and dynamic shared memory; a block can have ",
                   cluster_.launch().shared_limit);
-  // A gap lies before it, and it is as well aligned as on the host.
+  // It gets a gap before it, to catch overruns, and the alignment that it has on the host.
   std::vector<Chunk>& chunks = blocks_[0].chunks;
   const u32 offset = round_up(u32(chunks.size()) * 16 + 256, 1024U) + variable.begin % 1024;
   chunks.resize(ceil_div<u64>(offset + variable.bytes, 16));
@@ -85,14 +85,14 @@ void Memory::check_shared_variables() const {
       raise<KernelError>("the kernel ", variable_in_cluster);
 }
 
-// Threads switch only when one waits, so nothing could ever end such a loop.
+// Threads switch only when one waits, so a spin loop without spin_pause would never end.
 void Memory::watch_for_spin(u64 address) {
-  constexpr u64 most_repeats = 1 << 22;
+  constexpr u64 max_repeats = 1 << 22;
   repeats_ = address == last_address_ && &cluster_.current() == last_thread_ ? repeats_ + 1 : 0;
   last_address_ = address;
   last_thread_ = &cluster_.current();
-  if (repeats_ > most_repeats)
-    cluster_.fail("has accessed one address ", most_repeats, " times in a row; a loop that waits must call spin_pause");
+  if (repeats_ > max_repeats)
+    cluster_.fail("has accessed one address ", max_repeats, " times in a row; a loop that waits must call spin_pause");
 }
 
 void Memory::check_global(const void* pointer, u64 bytes, u32 alignment, Access access, const char* what) {
@@ -145,69 +145,72 @@ SharedAddress Memory::in_block(SharedAddress address, u32 rank) {
   return (rank + 1) << rank_shift | address % (1U << rank_shift);
 }
 
-SharedPlace Memory::locate(SharedAddress address, u32 bytes, u32 alignment, bool remote, const char* what) {
-  const u32 own = cluster_.current().block, tag = address >> rank_shift;
+SharedLocation Memory::locate(SharedAddress address, u32 bytes, u32 alignment, bool remote, const char* what) {
+  const u32 this_block = cluster_.current().block, tag = address >> rank_shift;
   const bool mapped = tag >= 1 && tag <= cluster_.blocks();
-  const SharedPlace place = mapped ? SharedPlace{tag - 1, address % (1U << rank_shift)} : SharedPlace{own, address};
-  if (place.block != own && !remote)
+  const SharedLocation location =
+      mapped ? SharedLocation{tag - 1, address % (1U << rank_shift)} : SharedLocation{this_block, address};
+  if (location.block != this_block && !remote)
     cluster_.fail("gives ", what, " an address in another block, which it cannot reach");
-  check_shared(place, bytes, what);
-  if (place.address % alignment != 0)
+  check_shared(location, bytes, what);
+  if (location.address % alignment != 0)
     cluster_.fail("makes a misaligned access: ", what, " needs a multiple of ", alignment, ", but has shared offset ",
-                  place.address - shared_base);
-  return place;
+                  location.address - shared_base);
+  return location;
 }
 
-void Memory::check_shared(SharedPlace place, u32 bytes, const char* what) {
-  if (!Range{shared_base, shared_bytes_}.holds(place.address, bytes) && variable_at(place.address, bytes) == nullptr) {
+void Memory::check_shared(SharedLocation location, u32 bytes, const char* what) {
+  if (!Range{shared_base, shared_bytes_}.holds(location.address, bytes) &&
+      variable_at(location.address, bytes) == nullptr) {
     for (const Variable& variable : variables_)
-      if (Range{variable.address, variable.host->bytes}.distance(place.address) < 256)
+      if (Range{variable.address, variable.host->bytes}.distance(location.address) < 256)
         cluster_.fail("uses ", what, " outside any allocation: ", bytes, " bytes at offset ",
-                      i64(place.address) - variable.address, " of a __shared__ variable of ", variable.host->bytes,
+                      i64(location.address) - variable.address, " of a __shared__ variable of ", variable.host->bytes,
                       " bytes");
     cluster_.fail("uses ", what, " outside any allocation: ", bytes, " bytes at offset ",
-                  i64(place.address) - shared_base, " of a shared memory of ", shared_bytes_, " bytes");
+                  i64(location.address) - shared_base, " of a shared memory of ", shared_bytes_, " bytes");
   }
-  if (cluster_.live_threads(place.block) == 0)
-    cluster_.fail("aims ", what, " at ", cluster_.block_name(place.block),
+  if (cluster_.live_threads(location.block) == 0)
+    cluster_.fail("aims ", what, " at ", cluster_.block_name(location.block),
                   ", which has exited; a block must stay until its peers have finished with its shared memory");
 }
 
 void Memory::access_shared(SharedAddress address, void* value, u32 bytes, Access access, bool remote) {
   const char* what = access == Access::read ? "a shared load" : "a shared store";
   if (remote) cluster_.require_hopper("a remote access");
-  const SharedPlace place = locate(address, bytes, lesser(bytes & -bytes, 16U), remote, what);
-  touch(place, bytes, access, what);
+  const SharedLocation location = locate(address, bytes, lesser(bytes & -bytes, 16U), remote, what);
+  touch(location, bytes, access, what);
   if (access == Access::read)
-    std::memcpy(value, data(place), bytes);
+    std::memcpy(value, data(location), bytes);
   else
-    std::memcpy(data(place), value, bytes);
+    std::memcpy(data(location), value, bytes);
 }
 
-Memory::Chunk& Memory::check_hazards(SharedPlace place, u32 bytes, Access access, const char* what) {
-  Chunk& state = chunk(place);
-  if ((state.arriving_bytes & byte_mask(place, bytes)) != 0)
-    cluster_.fail(verb(access), "shared offset ", place.address - shared_base, " through ", what, " while ",
+Memory::Chunk& Memory::check_hazards(SharedLocation location, u32 bytes, Access access, const char* what) {
+  Chunk& state = chunk(location);
+  if ((state.arriving_bytes & byte_mask(location, bytes)) != 0)
+    cluster_.fail(verb(access), "shared offset ", location.address - shared_base, " through ", what, " while ",
                   state.writing, " from ", cluster_.name(state.writer),
                   " is still writing it; a wait is missing, or waits for the wrong thing");
   if (access == Access::write && state.readers != 0)
-    cluster_.fail("overwrites shared offset ", place.address - shared_base, " through ", what, " while ", state.reading,
-                  " from ", cluster_.name(state.reader), " is still reading it; the buffer was reused too early");
-  if (access == Access::write) state.mbarrier_bytes &= ~byte_mask(place, bytes);
+    cluster_.fail("overwrites shared offset ", location.address - shared_base, " through ", what, " while ",
+                  state.reading, " from ", cluster_.name(state.reader),
+                  " is still reading it; the buffer was reused too early");
+  if (access == Access::write) state.mbarrier_bytes &= ~byte_mask(location, bytes);
   return state;
 }
 
-void Memory::touch(SharedPlace place, u32 bytes, Access access, const char* what) {
-  watch_for_spin(place.address);
-  for (u32 done = 0, piece = 0; done < bytes; done += piece) {
-    piece = lesser(bytes - done, 16 - (place.address + done) % 16);
-    check_hazards(place + done, piece, access, what);
-    if (access == Access::write) mark_unfenced(place + done);
+void Memory::touch(SharedLocation location, u32 bytes, Access access, const char* what) {
+  watch_for_spin(location.address);
+  for (u32 done = 0, chunk_bytes = 0; done < bytes; done += chunk_bytes) {
+    chunk_bytes = lesser(bytes - done, 16 - (location.address + done) % 16);
+    check_hazards(location + done, chunk_bytes, access, what);
+    if (access == Access::write) mark_unfenced(location + done);
   }
 }
 
-void Memory::mark_unfenced(SharedPlace place) {
-  Chunk& state = chunk(place);
+void Memory::mark_unfenced(SharedLocation location) {
+  Chunk& state = chunk(location);
   state.unfenced_since = ++clock_;
   state.writer = cluster_.current().id;
   state.swizzle = arch::Swizzle::none;
@@ -218,31 +221,31 @@ void Memory::fence_async_shared() {
   threads_[cluster_.current().id].fenced_at = ++clock_;
 }
 
-void Memory::begin_write(SharedPlace place, u32 bytes, const char* what, arch::Swizzle swizzle) {
-  check_shared(place, bytes, what);
-  Chunk& state = check_hazards(place, bytes, Access::write, what);
-  state.arriving_bytes |= byte_mask(place, bytes);
+void Memory::begin_write(SharedLocation location, u32 bytes, const char* what, arch::Swizzle swizzle) {
+  check_shared(location, bytes, what);
+  Chunk& state = check_hazards(location, bytes, Access::write, what);
+  state.arriving_bytes |= byte_mask(location, bytes);
   state.writing = what;
   state.writer = cluster_.current().id;
   state.unfenced_since = 0;
   state.swizzle = swizzle;
 }
 
-void Memory::end_write(SharedPlace place, const void* from, u32 bytes) {
-  chunk(place).arriving_bytes &= ~byte_mask(place, bytes);
-  std::memcpy(data(place), from, bytes);
+void Memory::end_write(SharedLocation location, const void* from, u32 bytes) {
+  chunk(location).arriving_bytes &= ~byte_mask(location, bytes);
+  std::memcpy(data(location), from, bytes);
 }
 
-void Memory::begin_read(SharedPlace place, const char* what, arch::Swizzle swizzle) {
-  check_shared(place, 16, what);
-  Chunk& state = check_hazards(place, 16, Access::read, what);
+void Memory::begin_read(SharedLocation location, const char* what, arch::Swizzle swizzle) {
+  check_shared(location, 16, what);
+  Chunk& state = check_hazards(location, 16, Access::read, what);
   const u32 reader = cluster_.current().id;
   // Either the writer fences before it signals, or the reader fences after.
   if (state.unfenced_since > greater(threads_[state.writer].fenced_at, threads_[reader].fenced_at))
-    cluster_.fail("reads shared offset ", place.address - shared_base, " through ", what, ", but ",
+    cluster_.fail("reads shared offset ", location.address - shared_base, " through ", what, ", but ",
                   cluster_.name(state.writer), " wrote it and no fence_async_shared has followed");
   if (state.swizzle != arch::Swizzle::none && state.swizzle != swizzle)
-    cluster_.fail("reads shared offset ", place.address - shared_base, " through ", what,
+    cluster_.fail("reads shared offset ", location.address - shared_base, " through ", what,
                   " with the wrong swizzle: ", state.writing, " wrote it with the ", int(state.swizzle), "-byte one");
   ++state.readers;
   state.reading = what;

@@ -10,14 +10,14 @@
 
 namespace estoc::detail::emulated {
 
-// As on a card, where the system keeps the first KiB.
+// As on a GPU, where the system reserves the first KiB.
 inline constexpr SharedAddress shared_base = 1024;
 
-struct SharedPlace {
+struct SharedLocation {
   u32 block;
   SharedAddress address;
 
-  SharedPlace operator+(u32 bytes) const { return {block, address + bytes}; }
+  SharedLocation operator+(u32 bytes) const { return {block, address + bytes}; }
 };
 
 class Memory final : public MemoryUnit {
@@ -34,15 +34,15 @@ class Memory final : public MemoryUnit {
   void fence_async_shared() override;
   void wait_for_previous_kernel() override { previous_.wait(); }
 
-  // In what follows `what` names the instruction, for messages, and the current thread takes the blame.
+  // In what follows `what` names the instruction, for messages, and a fault is reported for the current thread.
   void check_global(const void* pointer, u64 bytes, u32 alignment, Access access, const char* what);
-  SharedPlace locate(SharedAddress address, u32 bytes, u32 alignment, bool remote, const char* what);
-  void check_shared(SharedPlace place, u32 bytes, const char* what);
-  [[nodiscard]] u8* data(SharedPlace place) const {
-    if (place.address - shared_base < shared_bytes_)
-      return blocks_[place.block].bytes.get() + (place.address - shared_base);
-    const Variable& variable = *variable_at(place.address, 1);
-    return reinterpret_cast<u8*>(variable.host->data()) + (place.address - variable.address);
+  SharedLocation locate(SharedAddress address, u32 bytes, u32 alignment, bool remote, const char* what);
+  void check_shared(SharedLocation location, u32 bytes, const char* what);
+  [[nodiscard]] u8* data(SharedLocation location) const {
+    if (location.address - shared_base < shared_bytes_)
+      return blocks_[location.block].bytes.get() + (location.address - shared_base);
+    const Variable& variable = *variable_at(location.address, 1);
+    return reinterpret_cast<u8*>(variable.host->data()) + (location.address - variable.address);
   }
   [[nodiscard]] u64 global_writes() const { return global_writes_; }
 
@@ -50,18 +50,20 @@ class Memory final : public MemoryUnit {
   void check_shared_variables() const;
 
   // An ordinary load or store.
-  void touch(SharedPlace place, u32 bytes, Access access, const char* what);
+  void touch(SharedLocation location, u32 bytes, Access access, const char* what);
 
   // Asynchronous work, at most one aligned 16-byte chunk at a time. `swizzle` is the pattern that it uses.
-  void begin_write(SharedPlace place, u32 bytes, const char* what, arch::Swizzle swizzle = arch::Swizzle::none);
-  void end_write(SharedPlace place, const void* from, u32 bytes);
-  void begin_read(SharedPlace place, const char* what, arch::Swizzle swizzle);
-  void end_read(SharedPlace place) { --chunk(place).readers; }
-  // What an ordinary write, or a cp.async, leaves behind: TMA and wgmma cannot see it until a fence.
-  void mark_unfenced(SharedPlace place);
+  void begin_write(SharedLocation location, u32 bytes, const char* what, arch::Swizzle swizzle = arch::Swizzle::none);
+  void end_write(SharedLocation location, const void* from, u32 bytes);
+  void begin_read(SharedLocation location, const char* what, arch::Swizzle swizzle);
+  void end_read(SharedLocation location) { --chunk(location).readers; }
+  // Records an ordinary write or a cp.async, which TMA and wgmma cannot see before a proxy fence.
+  void mark_unfenced(SharedLocation location);
 
-  void mark_mbarrier(SharedPlace place) { chunk(place).mbarrier_bytes |= byte_mask(place, 8); }
-  bool holds_mbarrier(SharedPlace place) { return (~chunk(place).mbarrier_bytes & byte_mask(place, 8)) == 0; }
+  void mark_mbarrier(SharedLocation location) { chunk(location).mbarrier_bytes |= byte_mask(location, 8); }
+  bool holds_mbarrier(SharedLocation location) {
+    return (~chunk(location).mbarrier_bytes & byte_mask(location, 8)) == 0;
+  }
 
   // Registers that a wgmma is writing; the thread must not touch them.
   std::vector<Range>& busy_registers(const Thread& thread) { return threads_[thread.id].busy_registers; }
@@ -93,13 +95,15 @@ class Memory final : public MemoryUnit {
     std::vector<Range> busy_registers;
   };
 
-  static u16 byte_mask(SharedPlace place, u32 bytes) { return u16(((1U << bytes) - 1) << place.address % 16); }
-  Chunk& chunk(SharedPlace place) { return blocks_[place.block].chunks[(place.address - shared_base) / 16]; }
+  static u16 byte_mask(SharedLocation location, u32 bytes) { return u16(((1U << bytes) - 1) << location.address % 16); }
+  Chunk& chunk(SharedLocation location) {
+    return blocks_[location.block].chunks[(location.address - shared_base) / 16];
+  }
   [[nodiscard]] Range shared_range() const;
   [[nodiscard]] const Variable* variable_at(SharedAddress address, u32 bytes) const;
   SharedAddress address_of(const Range& variable);
   void watch_for_spin(u64 address);
-  Chunk& check_hazards(SharedPlace place, u32 bytes, Access access, const char* what);
+  Chunk& check_hazards(SharedLocation location, u32 bytes, Access access, const char* what);
   [[noreturn]] void report_stray(std::uintptr_t address, u64 bytes, Access access, const char* what);
 
   Cluster& cluster_;

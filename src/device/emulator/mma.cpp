@@ -7,47 +7,48 @@
 namespace estoc::detail::emulated {
 namespace {
 
-constexpr int most_in_operand = 16 * 256, most_in_lane = most_in_operand / 32, most_sums = 32 * 32;
+constexpr int max_operand_elements = 16 * 256, max_lane_elements = max_operand_elements / 32,
+              max_accumulators = 32 * 32;
 
-// Lays an operand of `lines` rows, or columns, out by K.
+// Gathers an operand of `extent` rows of A, or columns of B, from the lanes into by_k[k * extent + mn].
 template <class Value>
-void gather(std::span<const MmaRegisters> lanes, const void* MmaRegisters::* operand, DType type, int lines, int depth,
-            Value* by_k) {
+void gather(std::span<const MmaRegisters> lanes, const void* MmaRegisters::* operand, DType type, int extent,
+            int k_extent, Value* by_k) {
   const bool is_mfma = lanes.size() == 64;
-  const int in_lane = lines * depth / int(lanes.size()), halves = lines / 8;
-  const int run = is_mfma ? in_lane : greater(32 / bits_in(type), 1);  // of neighbours along K
+  const int per_lane = extent * k_extent / int(lanes.size()), halves = extent / 8;
+  const int contiguous = is_mfma ? per_lane : greater(32 / bits_in(type), 1);  // elements along K
   for (int lane = 0; lane < int(lanes.size()); ++lane) {
-    Value values[most_in_lane];
-    decode(type, lanes[lane].*operand, in_lane, values);
-    for (int i = 0; i * run < in_lane; ++i) {
-      const int line = is_mfma ? lane % lines : lane / 4 + i % halves * 8;
-      const int k = run * (is_mfma ? lane / lines : lane % 4 + i / halves * 4);
-      for (int j = 0; j < run; ++j) by_k[(k + j) * lines + line] = values[i * run + j];
+    Value values[max_lane_elements];
+    decode(type, lanes[lane].*operand, per_lane, values);
+    for (int i = 0; i * contiguous < per_lane; ++i) {
+      const int mn = is_mfma ? lane % extent : lane / 4 + i % halves * 8;
+      const int k = contiguous * (is_mfma ? lane / extent : lane % 4 + i / halves * 4);
+      for (int j = 0; j < contiguous; ++j) by_k[(k + j) * extent + mn] = values[i * contiguous + j];
     }
   }
 }
 
-// Where a lane's sum `i` lies in the result, by rows.
-int sum_position(const MmaSpec& spec, int lanes, int lane, int i) {
+// The row-major index in the result of a lane's accumulator `i`.
+int accumulator_index(const MmaSpec& spec, int lanes, int lane, int i) {
   if (lanes == 32) return (lane / 4 + i / 2 * 8) * 8 + lane % 4 * 2 + i % 2;
   const int group = lane / spec.n, groups = lanes / spec.n;
   const int row = spec.sum == DType::f64 ? group + i * groups : 4 * (group + i / 4 * groups) + i % 4;
   return row * spec.n + lane % spec.n;
 }
 
-// step(a, b, partial) runs in order of K. It starts from the old sum if `chained`, and else `finish` adds that.
+// step(a, b, partial) runs in order of K. It starts from the old accumulator if `chained`, and else `finish` adds that.
 template <class Sum, class Value, class Step, class Finish>
 void multiply(const MmaSpec& spec, std::span<const MmaRegisters> lanes, bool chained, Step step, Finish finish) {
-  const auto for_sums = [&, count = int(lanes.size())](auto visit) {
+  const auto for_accumulators = [&, count = int(lanes.size())](auto visit) {
     for (int lane = 0; lane < count; ++lane)
       for (int i = 0; i * count < spec.m * spec.n; ++i)
-        visit(static_cast<Sum*>(lanes[lane].d)[i], sum_position(spec, count, lane, i));
+        visit(static_cast<Sum*>(lanes[lane].d)[i], accumulator_index(spec, count, lane, i));
   };
-  Value a[most_in_operand], b[most_in_operand / 2], partials[most_sums];
+  Value a[max_operand_elements], b[max_operand_elements / 2], partials[max_accumulators];
   gather(lanes, &MmaRegisters::a, spec.a, spec.m, spec.k, a);
   gather(lanes, &MmaRegisters::b, spec.b, spec.n, spec.k, b);
   if (chained)
-    for_sums([&](Sum sum, int position) { partials[position] = Value(sum); });
+    for_accumulators([&](Sum sum, int position) { partials[position] = Value(sum); });
   else
     std::memset(partials, 0, sizeof(Value) * spec.m * spec.n);
   for (int k = 0; k < spec.k; ++k)
@@ -57,7 +58,8 @@ void multiply(const MmaSpec& spec, std::span<const MmaRegisters> lanes, bool cha
           Value& partial = partials[row * spec.n + first + i];
           partial = step(a[k * spec.m + row], b[k * spec.n + first + i], partial);
         }
-  for_sums([&](Sum& sum, int position) { sum = chained ? Sum(partials[position]) : finish(sum, partials[position]); });
+  for_accumulators(
+      [&](Sum& sum, int position) { sum = chained ? Sum(partials[position]) : finish(sum, partials[position]); });
 }
 
 }  // namespace
@@ -66,7 +68,7 @@ void multiply_in_warp(const MmaSpec& spec, std::span<const MmaRegisters> lanes) 
   const auto product = [](auto a, auto b, auto partial) { return partial + a * b; };
   const auto fused = [](auto a, auto b, auto partial) { return std::fma(a, b, partial); };
   const auto add = [](auto sum, auto partial) { return decltype(sum)(sum + partial); };
-  const auto add_whole = [&](int sum, int partial) {
+  const auto add_integers = [&](int sum, int partial) {
     const i64 exact = i64(sum) + partial;
     return int(spec.combine == Combine::saturate ? clamped(exact, -(1LL << 31), (1LL << 31) - 1) : exact);
   };
@@ -80,9 +82,9 @@ void multiply_in_warp(const MmaSpec& spec, std::span<const MmaRegisters> lanes) 
   else if (spec.sum == DType::f16)
     multiply<f16, float>(spec, lanes, false, product, add);
   else if (spec.combine == Combine::xor_count)
-    multiply<int, int>(spec, lanes, false, differ, add_whole);
+    multiply<int, int>(spec, lanes, false, differ, add_integers);
   else
-    multiply<int, int>(spec, lanes, false, product, add_whole);
+    multiply<int, int>(spec, lanes, false, product, add_integers);
 }
 
 std::ostream& operator<<(std::ostream& out, const MmaName& name) {

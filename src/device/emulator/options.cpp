@@ -1,3 +1,4 @@
+// The emulator's settings, from set_emulator_options or the environment.
 #include <climits>
 #include <mutex>
 #include <optional>
@@ -9,7 +10,7 @@
 namespace estoc {
 namespace {
 
-constexpr int most_multiprocessors = 4096, most_schedules = 1000, largest_seed = INT_MAX - most_schedules;
+constexpr int max_multiprocessors = 4096, max_schedules = 1000, max_seed = INT_MAX - max_schedules;
 
 std::mutex mutex;
 std::optional<EmulatorOptions> chosen;
@@ -21,19 +22,19 @@ EmulatorOptions emulator_options() {
   if (chosen) return *chosen;
   using detail::environment_integer;
   constexpr EmulatorOptions defaults;
-  return {environment_integer("ESTOC_EMULATOR_MULTIPROCESSORS", defaults.multiprocessors, 1, most_multiprocessors),
-          environment_integer("ESTOC_EMULATOR_SEED", defaults.seed, 0, largest_seed),
-          environment_integer("ESTOC_EMULATOR_SCHEDULES", defaults.schedules, 1, most_schedules)};
+  return {environment_integer("ESTOC_EMULATOR_MULTIPROCESSORS", defaults.multiprocessors, 1, max_multiprocessors),
+          environment_integer("ESTOC_EMULATOR_SEED", defaults.seed, 0, max_seed),
+          environment_integer("ESTOC_EMULATOR_SCHEDULES", defaults.schedules, 1, max_schedules)};
 }
 
 void set_emulator_options(const EmulatorOptions& options) {
-  const auto require = [](const char* name, int value, int least, int most) {
-    if (value < least || value > most)
-      detail::raise<ArgumentError>("the emulator's ", name, " is ", value, " but must be from ", least, " to ", most);
+  const auto require = [](const char* name, int value, int min, int max) {
+    if (value < min || value > max)
+      detail::raise<ArgumentError>("the emulator's ", name, " is ", value, " but must be from ", min, " to ", max);
   };
-  require("multiprocessors", options.multiprocessors, 1, most_multiprocessors);
-  require("seed", options.seed, 0, largest_seed);
-  require("schedules", options.schedules, 1, most_schedules);
+  require("multiprocessors", options.multiprocessors, 1, max_multiprocessors);
+  require("seed", options.seed, 0, max_seed);
+  require("schedules", options.schedules, 1, max_schedules);
   const std::scoped_lock lock(mutex);
   chosen = options;
 }

@@ -1,11 +1,11 @@
-// Loops that wait for another thread's write. They take a turn only when nothing else can go on.
+// Spin loops that wait for another thread's write. They run another iteration only when no other thread can run.
 #pragma once
 
 #include "device/emulator/memory.hpp"
 
 namespace estoc::detail::emulated {
 
-// Perhaps for a block that has yet to run.
+// A spin that no write ends. It may be waiting for a block that has yet to run.
 struct EndlessSpin : KernelError {
   using KernelError::KernelError;
 };
@@ -18,15 +18,15 @@ class Spins final : public SpinUnit, public Observer, private Waitable {
 
   bool make_progress() override {
     if (waiters.empty()) return false;
-    idle_turns_ = memory_.global_writes() == writes_seen_ ? idle_turns_ + 1 : 0;
+    idle_rounds_ = memory_.global_writes() == writes_seen_ ? idle_rounds_ + 1 : 0;
     writes_seen_ = memory_.global_writes();
-    if (idle_turns_ > most_idle_turns) throw EndlessSpin(cluster_.deadlock_report());
+    if (idle_rounds_ > max_idle_rounds) throw EndlessSpin(cluster_.deadlock_report());
     cluster_.wake_all(*this);
     return true;
   }
 
  private:
-  static constexpr int most_idle_turns = 1000;
+  static constexpr int max_idle_rounds = 1000;
 
   [[nodiscard]] std::string describe(u32 /*detail*/) const override {
     return "a write to end its spin; a block can count only on those that started before it";
@@ -35,7 +35,7 @@ class Spins final : public SpinUnit, public Observer, private Waitable {
   Cluster& cluster_;
   const Memory& memory_;
   u64 writes_seen_ = 0;
-  int idle_turns_ = 0;
+  int idle_rounds_ = 0;
 };
 
 }  // namespace estoc::detail::emulated

@@ -9,7 +9,7 @@
 namespace estoc::detail::emulated {
 namespace {
 
-// A map is its spec, with this in the padding at the end.
+// An emulated TensorMap holds its TensorMapSpec, with this signature in the padding at the end.
 constexpr u32 signature = 0x636f7473;
 constexpr std::size_t signature_offset = sizeof(arch::TensorMap) - sizeof signature;
 static_assert(sizeof(arch::TensorMapSpec) <= sizeof(arch::TensorMap) &&
@@ -37,11 +37,11 @@ i64 pixel_offset(const arch::TensorMapSpec& spec, Box box, u32 pixel) {
   return offset;
 }
 
-// The global offset of one line of a box, or -1 if the line lies outside the tensor.
-i64 line_offset(const arch::TensorMapSpec& spec, const int* corner, u32 line) {
+// The global offset of one row of a box, or -1 if the row lies outside the tensor.
+i64 row_offset(const arch::TensorMapSpec& spec, const int* corner, u32 row) {
   i64 offset = 0;
-  for (int i = 1; i < spec.rank; line /= spec.box[i++]) {
-    const i64 index = i64(corner[i]) + line % spec.box[i];
+  for (int i = 1; i < spec.rank; row /= spec.box[i++]) {
+    const i64 index = i64(corner[i]) + row % spec.box[i];
     if (index < 0 || index >= i64(spec.extents[i])) return -1;
     offset += index * i64(spec.byte_strides[i - 1]);
   }
@@ -58,18 +58,19 @@ arch::TensorMap encode(const arch::TensorMapSpec& spec) {
   return map;
 }
 
-void Tma::check_walk(const arch::TensorMapSpec& spec, Box box) const {
+void Tma::check_im2col(const arch::TensorMapSpec& spec, Box box) const {
   for (int axis = 0; axis < 2; ++axis) {
     const int start = box.coordinates[axis + 1], lower = spec.im2col.lower[axis], offset = box.offsets[axis];
     if (start < lower || start > last_position(spec, axis) || (start - lower) % spec.im2col.stride[axis] != 0)
       cluster_.fail("starts an im2col load at ", start, ", which is no position of its walk");
     if (offset < 0 || offset > spec.im2col.most_offset)
-      cluster_.fail("gives an im2col load the offset ", offset, "; outside 0 to 255 the card loads wrong pixels");
+      cluster_.fail("gives an im2col load the offset ", offset, "; outside 0 to 255 the GPU loads wrong pixels");
   }
 }
 
 // Checks a box and lists its chunks.
-arch::Swizzle Tma::walk(Box box, SharedAddress tile, Access access, const char* what, std::vector<BoxChunk>& chunks) {
+arch::Swizzle Tma::split_box(Box box, SharedAddress tile, Access access, const char* what,
+                             std::vector<BoxChunk>& chunks) {
   cluster_.require_hopper("TMA");
   arch::TensorMapSpec spec;
   std::memcpy(static_cast<void*>(&spec), box.map, sizeof spec);
@@ -77,32 +78,32 @@ arch::Swizzle Tma::walk(Box box, SharedAddress tile, Access access, const char* 
     cluster_.fail("gives ", what, " a tensor map that make_tensor_map did not make");
   if (spec.is_im2col() != (box.offsets != nullptr))
     cluster_.fail("gives ", what, " the wrong kind of map; im2col maps are for tma_load_im2col alone");
-  if (spec.is_im2col()) check_walk(spec, box);
+  if (spec.is_im2col()) check_im2col(spec, box);
   if (box.rank != spec.rank)
     cluster_.fail("gives ", what, ' ', box.rank, " coordinates for a tensor map of rank ", spec.rank);
   const i64 first_byte = i64(box.coordinates[0]) * spec.element_bytes,
             extent_bytes = i64(spec.extents[0]) * spec.element_bytes;
   if (first_byte % 16 != 0)
     cluster_.fail("makes a misaligned access: ", what, " starts at byte ", first_byte,
-                  " of a line, which is not a multiple of 16");
+                  " of a row, which is not a multiple of 16");
   if (access == Access::write && *std::min_element(box.coordinates, box.coordinates + box.rank) < 0)
     cluster_.fail("gives ", what, " a negative coordinate, which only loads take");
 
-  u32 lines = 1;
-  for (int i = 1; i < (spec.is_im2col() ? 2 : spec.rank); ++i) lines *= spec.box[i];
-  // A line narrower than its swizzle still takes the swizzle's whole width.
-  const u32 line_bytes = spec.box[0] * spec.element_bytes, pitch = greater(line_bytes, u32(spec.swizzle));
-  const SharedAddress start = memory_.locate(tile, (lines - 1) * pitch + line_bytes, 128, false, what).address;
+  u32 rows = 1;
+  for (int i = 1; i < (spec.is_im2col() ? 2 : spec.rank); ++i) rows *= spec.box[i];
+  // A row narrower than its swizzle still takes the swizzle's whole width.
+  const u32 row_bytes = spec.box[0] * spec.element_bytes, pitch = greater(row_bytes, u32(spec.swizzle));
+  const SharedAddress start = memory_.locate(tile, (rows - 1) * pitch + row_bytes, 128, false, what).address;
   chunks.clear();
-  for (u32 line = 0; line < lines; ++line) {
-    const i64 offset = spec.is_im2col() ? pixel_offset(spec, box, line) : line_offset(spec, box.coordinates, line);
-    for (u32 along = 0; along < line_bytes; along += 16) {
-      const i64 byte = first_byte + along;
+  for (u32 row = 0; row < rows; ++row) {
+    const i64 offset = spec.is_im2col() ? pixel_offset(spec, box, row) : row_offset(spec, box.coordinates, row);
+    for (u32 in_row = 0; in_row < row_bytes; in_row += 16) {
+      const i64 byte = first_byte + in_row;
       u32 valid = offset < 0 || byte < 0 ? 0 : u32(std::clamp<i64>(extent_bytes - byte, 0, 16));
-      if (access == Access::write) valid = round_up(valid, 16U);  // as the card does
+      if (access == Access::write) valid = round_up(valid, 16U);  // as the GPU does
       char* global = valid != 0 ? const_cast<char*>(static_cast<const char*>(spec.data)) + offset + byte : nullptr;
       if (valid != 0) memory_.check_global(global, valid, 16, access, what);
-      chunks.push_back({arch::swizzled(start + line * pitch + along, spec.swizzle), valid, global, spec.round_to_tf32});
+      chunks.push_back({arch::swizzled(start + row * pitch + in_row, spec.swizzle), valid, global, spec.round_to_tf32});
     }
   }
   return spec.swizzle;
@@ -110,7 +111,7 @@ arch::Swizzle Tma::walk(Box box, SharedAddress tile, Access access, const char* 
 
 void Tma::load(SharedAddress to, Box box, SharedAddress barrier, bool multicast, u32 blocks) {
   const char* what = "a TMA load";
-  const arch::Swizzle swizzle = walk(box, to, Access::read, what, chunks_);
+  const arch::Swizzle swizzle = split_box(box, to, Access::read, what, chunks_);
   const SharedAddress counter = memory_.locate(barrier, 8, 8, false, what).address;
   if (!multicast) blocks = 1U << cluster_.current().block;
   if (blocks == 0 || blocks >> cluster_.blocks() != 0)
@@ -119,48 +120,49 @@ void Tma::load(SharedAddress to, Box box, SharedAddress barrier, bool multicast,
     if ((blocks >> block & 1) == 0) continue;
     for (const BoxChunk& chunk : chunks_) memory_.begin_write({block, chunk.shared}, 16, what, swizzle);
     Mbarrier& destination = mbarriers_.find({block, counter});
-    arrivals_.push_back({cluster_.current().id, block, &destination, chunks_, {}});
+    pending_loads_.push_back({cluster_.current().id, block, &destination, chunks_, {}});
   }
 }
 
 void Tma::store_remote(SharedAddress to, const float* values, SharedAddress barrier) {
   const char* what = "st.async";
   cluster_.require_hopper(what);
-  const SharedPlace place = memory_.locate(to, 16, 16, true, what), counter = memory_.locate(barrier, 8, 8, true, what);
-  if (place.block != counter.block) cluster_.fail("gives st.async a barrier in another block than its destination");
-  memory_.begin_write(place, 16, what);
+  const SharedLocation location = memory_.locate(to, 16, 16, true, what),
+                       counter = memory_.locate(barrier, 8, 8, true, what);
+  if (location.block != counter.block) cluster_.fail("gives st.async a barrier in another block than its destination");
+  memory_.begin_write(location, 16, what);
   Mbarrier& destination = mbarriers_.find(counter);
-  arrivals_.push_back({cluster_.current().id,
-                       place.block,
-                       &destination,
-                       {{place.address, 16, nullptr}},
-                       {values[0], values[1], values[2], values[3]}});
+  pending_loads_.push_back({cluster_.current().id,
+                            location.block,
+                            &destination,
+                            {{location.address, 16, nullptr}},
+                            {values[0], values[1], values[2], values[3]}});
 }
 
 bool Tma::make_progress() {
   std::vector<std::size_t> awaited;
-  for (std::size_t i = 0; i < arrivals_.size(); ++i)
-    if (!arrivals_[i].barrier->waiters.empty()) awaited.push_back(i);
+  for (std::size_t i = 0; i < pending_loads_.size(); ++i)
+    if (!pending_loads_[i].barrier->waiters.empty()) awaited.push_back(i);
   if (awaited.empty()) return false;
-  const auto arrival = arrivals_.begin() + i64(awaited[cluster_.choose(awaited.size())]);
-  for (const BoxChunk& chunk : arrival->chunks) {
+  const auto pending = pending_loads_.begin() + i64(awaited[cluster_.choose(awaited.size())]);
+  for (const BoxChunk& chunk : pending->chunks) {
     u32 value[4] = {};
-    std::memcpy(value, chunk.global != nullptr ? static_cast<void*>(chunk.global) : arrival->immediate,
+    std::memcpy(value, chunk.global != nullptr ? static_cast<void*>(chunk.global) : pending->immediate,
                 chunk.valid_bytes);
     if (chunk.round_to_tf32)
-      for (u32& word : value)  // the card has one NaN
+      for (u32& word : value)  // the GPU gives one canonical NaN
         word = (word & 0x7fffffff) > 0x7f800000 ? 0x7fffe000 : tf32(reinterpret_bits<float>(word)).bits;
-    memory_.end_write({arrival->block, chunk.shared}, value, 16);
+    memory_.end_write({pending->block, chunk.shared}, value, 16);
   }
-  mbarriers_.complete_bytes(*arrival->barrier, 16 * arrival->chunks.size());
-  arrivals_.erase(arrival);
+  mbarriers_.complete_bytes(*pending->barrier, 16 * pending->chunks.size());
+  pending_loads_.erase(pending);
   return true;
 }
 
 void Tma::store(Box box, SharedAddress from) {
   const char* what = "a TMA store";
   const Thread& thread = cluster_.current();
-  const arch::Swizzle swizzle = walk(box, from, Access::write, what, chunks_);
+  const arch::Swizzle swizzle = split_box(box, from, Access::write, what, chunks_);
   for (const BoxChunk& chunk : chunks_) memory_.begin_read({thread.block, chunk.shared}, what, swizzle);
   stores_[thread.id].add({thread.block, chunks_, {}});
 }
@@ -190,10 +192,10 @@ void Tma::wait(int pending, StoreWait until) {
 }
 
 void Tma::block_exited(const Thread& last) {
-  for (const Arrival& arrival : arrivals_)
-    if (arrival.block == last.block)
-      cluster_.blame(last.id, "is the last of its block to exit while a copy from ", cluster_.name(arrival.issuer),
-                     " is still to signal it; wait on the mbarrier at shared offset ", arrival.barrier->offset,
+  for (const PendingLoad& pending : pending_loads_)
+    if (pending.block == last.block)
+      cluster_.blame(last.id, "is the last of its block to exit while a copy from ", cluster_.name(pending.issuer),
+                     " is still to signal it; wait on the mbarrier at shared offset ", pending.barrier->offset,
                      " first");
   for (u32 id = last.id - last.index; id < last.id - last.index + cluster_.block_threads(); ++id) {
     stores_[id].commit();

@@ -29,7 +29,7 @@ class Tma final : public TmaUnit, public Observer {
   void block_exited(const Thread& last) override;
 
  private:
-  struct Arrival {
+  struct PendingLoad {
     u32 issuer, block;
     Mbarrier* barrier;
     std::vector<BoxChunk> chunks;
@@ -41,15 +41,15 @@ class Tma final : public TmaUnit, public Observer {
     std::vector<u8> data;  // empty until shared memory has been read
   };
 
-  void check_walk(const arch::TensorMapSpec& spec, Box box) const;
-  arch::Swizzle walk(Box box, SharedAddress tile, Access access, const char* what, std::vector<BoxChunk>& chunks);
+  void check_im2col(const arch::TensorMapSpec& spec, Box box) const;
+  arch::Swizzle split_box(Box box, SharedAddress tile, Access access, const char* what, std::vector<BoxChunk>& chunks);
   void read_shared(Store& store);
   void write_global(Store& store);
 
   Cluster& cluster_;
   Memory& memory_;
   Mbarriers& mbarriers_;
-  std::vector<Arrival> arrivals_;
+  std::vector<PendingLoad> pending_loads_;
   std::vector<CommitGroups<Store>> stores_;
   std::vector<BoxChunk> chunks_;  // scratch; on a thread's stack it would leak when the thread faults
 };

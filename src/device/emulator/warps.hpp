@@ -17,19 +17,19 @@ class Warps final : public WarpUnit, public Observer {
   void thread_exited(const Thread& thread) override;
 
  private:
-  static constexpr u32 most_lanes = 64;
+  static constexpr u32 max_lanes = 64;
 
   struct Warp final : Waitable {
-    u64 arrived = 0, gone = 0;  // a bit for each lane; those beyond the warp's size are gone
+    u64 arrived = 0, exited = 0;  // a bit for each lane; those beyond the warp's size count as exited
     u32 generation = 0;
     const char* instruction = nullptr;
-    void* operands[most_lanes] = {};
+    void* operands[max_lanes] = {};
     [[nodiscard]] std::string describe(u32 detail) const override;
   };
 
   Warp& warp_of(const Thread& thread) { return warps_[thread.block * per_block_ + thread.index / cluster_.lanes()]; }
   void require_all_lanes(const char* instruction);
-  template <class Operands, class Run> void together(const char* instruction, Operands& own, Run run);
+  template <class Operands, class Run> void run_collective(const char* instruction, Operands& operands, Run run);
 
   Cluster& cluster_;
   Memory& memory_;

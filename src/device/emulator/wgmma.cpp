@@ -10,7 +10,7 @@ namespace {
 
 using arch::warpgroup_size;
 
-constexpr int rows = 64, lanes = 32, depth_bytes = 32;
+constexpr int rows = 64, lanes = 32, k_bytes = 32;
 
 arch::Swizzle swizzle_of(u64 descriptor) {
   constexpr arch::Swizzle modes[] = {arch::Swizzle::none, arch::Swizzle::bytes128, arch::Swizzle::bytes64,
@@ -31,12 +31,12 @@ std::string Wgmma::Warpgroup::describe(u32 /*detail*/) const {
   return "all 128 threads of the warpgroup to issue a wgmma";
 }
 
-Wgmma::Warpgroup& Wgmma::own_warpgroup() {
+Wgmma::Warpgroup& Wgmma::current_warpgroup() {
   const Thread& thread = cluster_.current();
   return warpgroups_[thread.block * (warpgroups_.size() / cluster_.blocks()) + thread.index / warpgroup_size];
 }
 
-// Calls visit(place, mn, k) for each 16 bytes of an operand. They run along K or along MN, as `major` says.
+// Calls visit(location, mn, k) for each 16 bytes of an operand. They run along K or along MN, as `major` says.
 // k counts pairs of bytes, whatever the type.
 template <class Visit> void Wgmma::for_chunks(u64 descriptor, arch::Major major, int extent, Visit visit) {
   const auto field = [&](int shift) { return u32(descriptor >> shift & 0x3fff) * 16; };
@@ -45,11 +45,11 @@ template <class Visit> void Wgmma::for_chunks(u64 descriptor, arch::Major major,
   const u32 width = u32(swizzle);
   const bool plain = swizzle == arch::Swizzle::none;
   for (u32 mn = 0; mn < u32(extent); mn += major == arch::Major::k ? 1 : 8)
-    for (u32 k = 0; k < depth_bytes / 2; k += major == arch::Major::k ? 8 : 1) {
+    for (u32 k = 0; k < k_bytes / 2; k += major == arch::Major::k ? 8 : 1) {
       const u32 offset = major == arch::Major::k ? mn / 8 * stride + mn % 8 * width + k / 8 * (plain ? leading : 16)
                                                  : 2 * mn / width * (plain ? stride : leading) + 2 * mn % width +
                                                        k / 8 * (plain ? leading : stride) + k % 8 * width;
-      visit(SharedPlace{block, arch::swizzled(start + offset, swizzle)}, mn, k);
+      visit(SharedLocation{block, arch::swizzled(start + offset, swizzle)}, mn, k);
     }
 }
 
@@ -65,30 +65,31 @@ void Wgmma::multiply(WgmmaOperands operands, void* accumulators, const void* a_r
   if (!thread.fenced) cluster_.fail("issues its first wgmma with no wgmma_fence before it");
   if (((operands.a_descriptor | operands.b_descriptor) >> 49 & 7) != 0)
     cluster_.fail("gives wgmma a descriptor with a base offset, which the emulator does not model");
-  Warpgroup& group = own_warpgroup();
-  if (thread.issued - group.dropped == group.products.size()) {
+  Warpgroup& group = current_warpgroup();
+  if (thread.issued - group.dropped == group.instructions.size()) {
     const auto reserve = [&](u64 descriptor, arch::Major major, int extent) {
-      for_chunks(descriptor, major, extent,
-                 [&](SharedPlace place, u32, u32) { memory_.begin_read(place, "a wgmma", swizzle_of(descriptor)); });
+      for_chunks(descriptor, major, extent, [&](SharedLocation location, u32, u32) {
+        memory_.begin_read(location, "a wgmma", swizzle_of(descriptor));
+      });
     };
     if (!operands.a_in_registers) reserve(operands.a_descriptor, operands.a_major, rows);
     reserve(operands.b_descriptor, operands.b_major, operands.columns);
-    group.products.push_back({operands});
+    group.instructions.push_back({operands});
   }
-  Product& product = group.products[thread.issued - group.dropped];
-  if (product.operands != operands)
+  Instruction& instruction = group.instructions[thread.issued - group.dropped];
+  if (instruction.operands != operands)
     cluster_.fail("issues a wgmma whose shape or descriptors differ from the rest of its warpgroup's");
   if (operands.a_in_registers) {
-    float own[4];
-    decode(operands.a_type, static_cast<const char*>(a_registers), 4, own);
+    float fragment[4];
+    decode(operands.a_type, static_cast<const char*>(a_registers), 4, fragment);
     const std::size_t index = cluster_.current().index % warpgroup_size, lane = index % lanes;
-    product.a.resize(std::size_t{8} * rows);
+    instruction.a.resize(std::size_t{8} * rows);
     for (std::size_t i = 0; i < 4; ++i)
-      product.a[(lane % 4 + i / 2 * 4) * rows + index / lanes * 16 + lane / 4 + i % 2 * 8] = own[i];
+      instruction.a[(lane % 4 + i / 2 * 4) * rows + index / lanes * 16 + lane / 4 + i % 2 * 8] = fragment[i];
   }
   hold(registers, operands.columns / 2);
-  thread.shares.add({thread.issued++, registers});
-  if (++product.issued == warpgroup_size) cluster_.wake_all(group);
+  thread.thread_parts.add({thread.issued++, registers});
+  if (++instruction.issued == warpgroup_size) cluster_.wake_all(group);
 }
 
 void Wgmma::hold(float* registers, int count) {
@@ -109,84 +110,85 @@ void Wgmma::hold(float* registers, int count) {
 
 void Wgmma::read_operand(DType type, u64 descriptor, arch::Major major, int extent, float* by_k) {
   const int count = 16 / size_of(type), step = major == arch::Major::k ? extent : 1;
-  for_chunks(descriptor, major, extent, [&](SharedPlace place, u32 mn, u32 k) {
+  for_chunks(descriptor, major, extent, [&](SharedLocation location, u32 mn, u32 k) {
     float values[16];
-    decode(type, memory_.data(place), count, values);
+    decode(type, memory_.data(location), count, values);
     for (int i = 0; i < count; ++i) by_k[k * count / 8 * extent + mn + i * step] = values[i];
-    memory_.end_read(place);
+    memory_.end_read(location);
   });
 }
 
 // Floats serve integers too: one instruction's sum stays below 2^24.
-void Wgmma::compute(Product& product) {
-  const WgmmaOperands& operands = product.operands;
-  const i64 columns = operands.columns, depth = depth_bytes / size_of(operands.a_type);
-  product.values.resize(rows * columns + depth * (rows + columns));
-  float* const a = &product.values[rows * columns];
-  float* const b = a + depth * rows;
+void Wgmma::compute(Instruction& instruction) {
+  const WgmmaOperands& operands = instruction.operands;
+  const i64 columns = operands.columns, k_extent = k_bytes / size_of(operands.a_type);
+  instruction.values.resize(rows * columns + k_extent * (rows + columns));
+  float* const a = &instruction.values[rows * columns];
+  float* const b = a + k_extent * rows;
   if (operands.a_in_registers)
-    std::ranges::copy(product.a, a);
+    std::ranges::copy(instruction.a, a);
   else
     read_operand(operands.a_type, operands.a_descriptor, operands.a_major, rows, a);
   read_operand(operands.b_type, operands.b_descriptor, operands.b_major, operands.columns, b);
   using Vector = float __attribute__((vector_size(16), aligned(4), may_alias));
   for (i64 row = 0; row < rows; row += 4)
     for (i64 column = 0; column < columns; column += 8) {
-      Vector sums[4][2] = {};
-      for (i64 k = 0; k < depth; ++k) {
-        const auto* across = reinterpret_cast<const Vector*>(b + k * columns + column);
+      Vector acc[4][2] = {};
+      for (i64 k = 0; k < k_extent; ++k) {
+        const auto* b_row = reinterpret_cast<const Vector*>(b + k * columns + column);
 #pragma GCC unroll 8
-        for (int i = 0; i < 8; ++i) sums[i / 2][i % 2] += a[k * rows + row + i / 2] * across[i % 2];
+        for (int i = 0; i < 8; ++i) acc[i / 2][i % 2] += a[k * rows + row + i / 2] * b_row[i % 2];
       }
-      for (int i = 0; i < 4; ++i) std::memcpy(&product.values[(row + i) * columns + column], sums[i], sizeof sums[i]);
+      for (int i = 0; i < 4; ++i) std::memcpy(&instruction.values[(row + i) * columns + column], acc[i], sizeof acc[i]);
     }
 }
 
-void Wgmma::retire(const Share& share) {
-  Warpgroup& group = own_warpgroup();
-  while (group.products[share.product - group.dropped].issued < warpgroup_size) cluster_.suspend(group);
-  Product& product = group.products[share.product - group.dropped];
-  if (product.values.empty()) compute(product);
+void Wgmma::retire(const ThreadPart& thread_part) {
+  Warpgroup& group = current_warpgroup();
+  while (group.instructions[thread_part.instruction - group.dropped].issued < warpgroup_size) cluster_.suspend(group);
+  Instruction& instruction = group.instructions[thread_part.instruction - group.dropped];
+  if (instruction.values.empty()) compute(instruction);
 
   auto& held = threads_[cluster_.current().id].accumulators;
-  const auto sums = std::ranges::find(held, share.registers, &Accumulators::registers);
+  const auto acc = std::ranges::find(held, thread_part.registers, &Accumulators::registers);
   const std::size_t index = cluster_.current().index % warpgroup_size, lane = index % lanes;
-  const std::size_t columns = product.operands.columns;
-  const float* own = &product.values[(index / lanes * 16 + lane / 4) * columns + lane % 4 * 2];
-  const bool whole = is_integer(product.operands.a_type);
-  if (!product.operands.accumulate) std::ranges::fill(sums->values, 0.0F);
-  for (std::size_t i = 0; i < columns / 2; i += 4, own += 8) {
-    const float part[] = {own[0], own[1], own[8 * columns], own[8 * columns + 1]};
-    float* const values = &sums->values[i];
-    if (whole)
+  const std::size_t columns = instruction.operands.columns;
+  const float* result = &instruction.values[(index / lanes * 16 + lane / 4) * columns + lane % 4 * 2];
+  const bool integers = is_integer(instruction.operands.a_type);
+  if (!instruction.operands.accumulate) std::ranges::fill(acc->values, 0.0F);
+  for (std::size_t i = 0; i < columns / 2; i += 4, result += 8) {
+    const float part[] = {result[0], result[1], result[8 * columns], result[8 * columns + 1]};
+    float* const values = &acc->values[i];
+    if (integers)
       for (std::size_t j = 0; j < 4; ++j)
         values[j] = reinterpret_bits<float>(reinterpret_bits<u32>(values[j]) + int(part[j]));
     else
       for (std::size_t j = 0; j < 4; ++j) values[j] += part[j];
   }
 
-  if (--sums->in_flight == 0) {
+  if (--acc->in_flight == 0) {
     for (std::size_t i = 0; i < columns / 2; ++i)
-      if (reinterpret_bits<u32>(share.registers[i]) != ~0U)
+      if (reinterpret_bits<u32>(thread_part.registers[i]) != ~0U)
         cluster_.fail("wrote an accumulator that a wgmma was still writing; wgmma_wait must come first");
-    std::ranges::copy(sums->values, share.registers);
+    std::ranges::copy(acc->values, thread_part.registers);
     auto& busy = memory_.busy_registers(cluster_.current());
-    busy.erase(busy.begin() + (sums - held.begin()));
-    held.erase(sums);
+    busy.erase(busy.begin() + (acc - held.begin()));
+    held.erase(acc);
   }
-  if (++product.retired == warpgroup_size) {
-    group.products.pop_front();
+  if (++instruction.retired == warpgroup_size) {
+    group.instructions.pop_front();
     ++group.dropped;
   }
 }
 
 void Wgmma::wait(int pending) {
   warps_.sync("wgmma_wait");
-  threads_[cluster_.current().id].shares.retire(pending, [&](const Share& share) { retire(share); });
+  threads_[cluster_.current().id].thread_parts.retire(pending,
+                                                      [&](const ThreadPart& thread_part) { retire(thread_part); });
 }
 
 void Wgmma::thread_exited(const Thread& thread) {
-  if (!threads_[thread.id].shares.empty())
+  if (!threads_[thread.id].thread_parts.empty())
     cluster_.blame(thread.id,
                    "exits with a wgmma in flight; its accumulators are not ready before wgmma_commit and wgmma_wait");
 }

@@ -14,29 +14,29 @@ class Wgmma final : public WgmmaUnit, public Observer {
 
   void fence() override;
   void multiply(WgmmaOperands operands, void* accumulators, const void* a_registers) override;
-  void commit() override { threads_[cluster_.current().id].shares.commit(); }
+  void commit() override { threads_[cluster_.current().id].thread_parts.commit(); }
   void wait(int pending) override;
   void thread_exited(const Thread& thread) override;
 
  private:
   // One instruction of a whole warpgroup.
-  struct Product {
+  struct Instruction {
     WgmmaOperands operands;
     int issued = 0, retired = 0;  // by this many threads
     std::vector<float> values{};  // 64 rows; empty until computed
     std::vector<float> a{};       // by K, if it came in registers
   };
   struct Warpgroup final : Waitable {
-    std::deque<Product> products;
+    std::deque<Instruction> instructions;
     u64 dropped = 0;  // from the front
     [[nodiscard]] std::string describe(u32 detail) const override;
   };
-  // One thread's part in a product.
-  struct Share {
-    u64 product;
+  // One thread's part in an instruction.
+  struct ThreadPart {
+    u64 instruction;
     float* registers;
   };
-  // The true values of registers that products in flight are writing. Integer sums lie here as their bits.
+  // The true values of registers that instructions in flight are writing. Integers are kept as their bits.
   struct Accumulators {
     float* registers;
     std::vector<float> values;
@@ -45,16 +45,16 @@ class Wgmma final : public WgmmaUnit, public Observer {
   struct ThreadState {
     bool fenced = false;
     u64 issued = 0;
-    CommitGroups<Share> shares;
+    CommitGroups<ThreadPart> thread_parts;
     std::vector<Accumulators> accumulators;
   };
 
-  Warpgroup& own_warpgroup();
+  Warpgroup& current_warpgroup();
   template <class Visit> void for_chunks(u64 descriptor, arch::Major major, int extent, Visit visit);
   void read_operand(DType type, u64 descriptor, arch::Major major, int extent, float* by_k);
-  void compute(Product& product);
+  void compute(Instruction& instruction);
   void hold(float* registers, int count);
-  void retire(const Share& share);
+  void retire(const ThreadPart& thread_part);
 
   Cluster& cluster_;
   Memory& memory_;

@@ -13,7 +13,8 @@ namespace estoc::detail::emulated {
 
 using arch::SharedAddress;
 
-struct Place {
+// threadIdx, blockIdx, blockDim, gridDim and %cluster_ctarank.
+struct ThreadInfo {
   arch::Dim3 thread, block, block_size, grid_size;
   u32 cluster_rank;
 };
@@ -40,7 +41,7 @@ struct WgmmaOperands {
 
 struct ThreadUnit {
   virtual ~ThreadUnit() = default;
-  virtual Place place() = 0;
+  virtual ThreadInfo thread_info() = 0;
   virtual void trap(const char* reason) = 0;
   virtual void require_hopper(const char* instruction) = 0;
 };
@@ -129,6 +130,7 @@ using Entry = void (*)(const Machine* machine, void* const* parameters);
 // Set only while a kernel's own code runs: not in host code, and not inside the emulator.
 inline thread_local const Machine* running = nullptr;
 
+// Calls into the emulator, with the checks on pointers switched off meanwhile.
 template <class Unit, class Result, class... Parameters, class... Arguments>
 ESTOC_UNCHECKED Result execute(Result (Unit::*instruction)(Parameters...), Arguments... arguments) {
   const Machine* machine = running;

@@ -1,4 +1,4 @@
-// Host only.
+// Host only: the emulator's settings.
 #pragma once
 
 #include <estoc/core/base.hpp>

@@ -20,9 +20,8 @@ namespace estoc::arch {
 inline bool elect_one() {
   emu::hopper_only("elect");
   execute(&emu::WarpUnit::sync, "elect_one");
-  const emu::Place place = execute(&emu::ThreadUnit::place);
-  return (place.thread.x + place.block_size.x * (place.thread.y + place.block_size.y * place.thread.z)) % warp_size ==
-         0;
+  const emu::ThreadInfo info = execute(&emu::ThreadUnit::thread_info);
+  return (info.thread.x + info.block_size.x * (info.thread.y + info.block_size.y * info.thread.z)) % warp_size == 0;
 }
 
 template <int count> void release_registers() { emu::set_registers<count>(); }
@@ -39,7 +38,7 @@ template <bool transpose = false, int count> void stmatrix(SharedAddress row, co
 
 inline u32 cluster_rank() {
   emu::hopper_only("cluster_rank");
-  return execute(&emu::ThreadUnit::place).cluster_rank;
+  return execute(&emu::ThreadUnit::thread_info).cluster_rank;
 }
 template <bool relaxed = false> void cluster_arrive() { execute(&emu::BarrierUnit::cluster_arrive); }
 inline void cluster_wait() { execute(&emu::BarrierUnit::cluster_wait); }

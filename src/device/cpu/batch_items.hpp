@@ -1,4 +1,4 @@
-// One product of a batch, as the loop nest sees it: a left and a right operand to pack, and a place for the results.
+// One GEMM of a batch, as the loop nest sees it: a left and a right operand to pack, and a place for the results.
 #pragma once
 
 #include <concepts>
@@ -11,9 +11,9 @@
 
 namespace estoc::detail::cpu {
 
-class PlainMember {
+class MatrixItem {
  public:
-  PlainMember(const GemmProblem& problem, i64 batch, bool transposed)
+  MatrixItem(const GemmProblem& problem, i64 batch, bool transposed)
       : left_(operand(problem, batch, transposed)), right_(operand(problem, batch, !transposed)) {
     arrays_.d = select(problem.d, problem.batch, batch, transposed);
     for (std::size_t i = 0; i < problem.epilogue.sources.size(); ++i)
@@ -24,8 +24,8 @@ class PlainMember {
   [[nodiscard]] const Operand& right() const { return right_; }
   [[nodiscard]] static Task clipped(const Task& task) { return task; }
 
-  template <class Sum> void store(const Epilogue& epilogue, const Block& block, Sum* sums, void* scratch) const {
-    epilogue.store(arrays_, block, sums, scratch);
+  template <class Acc> void store(const Epilogue& epilogue, const Block& block, Acc* acc, void* scratch) const {
+    epilogue.store(arrays_, block, acc, scratch);
   }
 
  private:
@@ -40,9 +40,9 @@ class PlainMember {
   EpilogueArrays arrays_;
 };
 
-class ConvMember {
+class ConvItem {
  public:
-  ConvMember(const GemmProblem& problem, i64 batch, bool transposed) : problem_(problem) {
+  ConvItem(const GemmProblem& problem, i64 batch, bool transposed) : problem_(problem) {
     const ConvProduct product = conv_product(*problem.conv, batch);
     left_ = {&problem.a, problem.conv->a_extents()[1], product.a};
     right_ = {&problem.b, problem.conv->b_extents()[1], product.b};
@@ -53,7 +53,7 @@ class ConvMember {
   [[nodiscard]] const WindowedOperand& left() const { return left_; }
   [[nodiscard]] const WindowedOperand& right() const { return right_; }
 
-  // Tasks are cut for the largest member.
+  // Tasks are sized for the largest item of the batch.
   [[nodiscard]] Task clipped(Task task) const {
     task.block.rows = std::min(task.block.rows, count_of(d_.rows) - task.block.row);
     task.block.columns = std::min(task.block.columns, count_of(d_.columns) - task.block.column);
@@ -61,27 +61,29 @@ class ConvMember {
     return task;
   }
 
-  template <std::floating_point Sum>
-  void drop_extra_terms(const Block& block, Sum* sums, i64 pitch, const Worker& worker) const {
-    if (problem_.conv->pass != ConvPass::dgrad || are_finite(sums, block.rows * pitch)) return;
-    d_.for_each_piece(block, [&](const Run& down, const Run& across) {
-      for (i64 i = 0; i < down.length; ++i)
-        for (i64 j = 0; j < across.length; ++j) {
-          const auto index = [&](int axis) { return d_.index[axis].at(down.part(i, i + 1), across.part(j, j + 1)); };
-          Sum& sum = sums[(down.skipped + i) * pitch + across.skipped + j];
-          if (std::isnan(sum)) sum = direct_dgrad<Sum>(problem_, index(0), index(1), index(2), index(3), worker);
+  template <std::floating_point Acc>
+  void repair_dgrad_nans(const Block& block, Acc* acc, i64 pitch, const Worker& worker) const {
+    if (problem_.conv->pass != ConvPass::dgrad || are_finite(acc, block.rows * pitch)) return;
+    d_.for_each_rectangle(block, [&](const Run& row_run, const Run& column_run) {
+      for (i64 i = 0; i < row_run.length; ++i)
+        for (i64 j = 0; j < column_run.length; ++j) {
+          const auto index = [&](int axis) {
+            return d_.index[axis].at(row_run.part(i, i + 1), column_run.part(j, j + 1));
+          };
+          Acc& sum = acc[(row_run.skipped + i) * pitch + column_run.skipped + j];
+          if (std::isnan(sum)) sum = direct_dgrad<Acc>(problem_, index(0), index(1), index(2), index(3), worker);
         }
     });
   }
 
-  template <class Sum> void store(const Epilogue& epilogue, const Block& block, Sum* sums, void* scratch) const {
-    d_.for_each_piece(block, [&](const Run& down, const Run& across) {
+  template <class Acc> void store(const Epilogue& epilogue, const Block& block, Acc* acc, void* scratch) const {
+    d_.for_each_rectangle(block, [&](const Run& row_run, const Run& column_run) {
       EpilogueArrays arrays;
-      arrays.d = d_.piece(problem_.d, down, across);
+      arrays.d = d_.rectangle(problem_.d, row_run, column_run);
       for (std::size_t i = 0; i < problem_.epilogue.sources.size(); ++i)
-        arrays.sources[i] = d_.piece(problem_.epilogue.sources[i], down, across);
-      epilogue.store(arrays, {0, 0, down.length, across.length},
-                     sums + down.skipped * epilogue.pitch() + across.skipped, scratch);
+        arrays.sources[i] = d_.rectangle(problem_.epilogue.sources[i], row_run, column_run);
+      epilogue.store(arrays, {0, 0, row_run.length, column_run.length},
+                     acc + row_run.skipped * epilogue.pitch() + column_run.skipped, scratch);
     });
   }
 
