@@ -51,7 +51,7 @@ template <Tiling tiling, int warps, class Problem> class StreamKScheduler : publ
   // Calls visit(piece, whether it is this block's) for the pieces of the tile, in the order of K.
   template <class Visit> ESTOC_DEVICE void for_each_piece(Visit visit) const {
     ESTOC_NO_UNROLL
-    for (StreamKSquare square = this->arguments().shares.first_square(); square.tile <= tile_; square.advance())
+    for (StreamKSquare square = this->arguments().stream_k.first_square(); square.tile <= tile_; square.advance())
       if (square.has_tile(tile_)) visit(square.piece + tile_ - square.tile, square.cell == cell_);
   }
 
