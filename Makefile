@@ -4,7 +4,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-SOURCES := pyproject.toml CMakeLists.txt $(shell find cmake include src python -type f -not -name '*.pyc')
+SOURCES := pyproject.toml CMakeLists.txt $(shell find cmake include src python third_party -type f -not -name '*.pyc')
 HAS_GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo yes)
 THOROUGH := $(filter 1,$(ESTOC_TEST_ALL_KERNELS))
 

@@ -3,9 +3,10 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core STABLE_ABI NOMINSIZE binding/aten_calls.cpp binding/convolution.cpp binding/cost_model.cpp
-                    binding/deferral.cpp binding/fusion.cpp binding/module.cpp binding/preparation.cpp
-                    binding/torch_calls.cpp binding/view.cpp)
+file(GLOB binding CONFIGURE_DEPENDS binding/*.cpp)
+nanobind_add_module(_core STABLE_ABI NOMINSIZE ${binding})
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)  # parsing headers takes most of the time
+target_include_directories(_core SYSTEM PRIVATE ${PROJECT_SOURCE_DIR}/third_party)
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(_core PRIVATE estoc::estoc)
 install(TARGETS _core LIBRARY DESTINATION estoc COMPONENT python)

@@ -16,16 +16,43 @@ namespace {
 
 using bridge::Outcome, bridge::Status;
 
-// By the bridge's codes.
-constexpr DType bridged_types[] = {DType::f16,  DType::bf16, DType::f32, DType::f64,
-                                   DType::e4m3, DType::e5m2, DType::s8,  DType::s32};
-constexpr Math bridged_maths[] = {Math::exact, Math::tf32, Math::tf32x3, Math::fp8_fast};
-constexpr Activation bridged_activations[] = {Activation::identity, Activation::relu, Activation::gelu,
-                                              Activation::gelu_tanh};
+DType from_bridge(bridge::Type value) {
+  switch (value) {
+    case bridge::Type::f16: return DType::f16;
+    case bridge::Type::bf16: return DType::bf16;
+    case bridge::Type::f32: return DType::f32;
+    case bridge::Type::f64: return DType::f64;
+    case bridge::Type::e4m3: return DType::e4m3;
+    case bridge::Type::e5m2: return DType::e5m2;
+    case bridge::Type::s8: return DType::s8;
+    case bridge::Type::s32: return DType::s32;
+  }
+  __builtin_unreachable();
+}
+
+Math from_bridge(bridge::Math value) {
+  switch (value) {
+    case bridge::Math::exact: return Math::exact;
+    case bridge::Math::tf32: return Math::tf32;
+    case bridge::Math::tf32x3: return Math::tf32x3;
+    case bridge::Math::fp8_fast: return Math::fp8_fast;
+  }
+  __builtin_unreachable();
+}
+
+Activation from_bridge(bridge::Activation value) {
+  switch (value) {
+    case bridge::Activation::identity: return Activation::identity;
+    case bridge::Activation::relu: return Activation::relu;
+    case bridge::Activation::gelu: return Activation::gelu;
+    case bridge::Activation::gelu_tanh: return Activation::gelu_tanh;
+  }
+  __builtin_unreachable();
+}
 
 GemmCall common_part_of(const bridge::Call& given) {
   const auto tensor = [&](const bridge::Array& array) {
-    Tensor result(array.data, bridged_types[int(array.type)], {}, {}, given.location);
+    Tensor result(array.data, from_bridge(array.type), {}, {}, given.location);
     for (int i = 0; i < array.rank; ++i) {
       result.shape.push_back(array.shape[i]);
       result.strides.push_back(array.strides[i]);
@@ -40,8 +67,8 @@ GemmCall common_part_of(const bridge::Call& given) {
                 .d = tensor(given.d),
                 .alpha = given.alpha,
                 .beta = given.beta,
-                .math = bridged_maths[int(given.math)],
-                .activation = bridged_activations[int(given.activation)],
+                .math = from_bridge(given.math),
+                .activation = from_bridge(given.activation),
                 .batch_invariant = given.batch_invariant};
   set(call.c, given.c);
   set(call.bias, given.bias);

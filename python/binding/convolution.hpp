@@ -1,18 +1,18 @@
-// What makes a call a convolution, and the form of its new result.
+// A convolution's parameters, and the memory format of its new result.
 #pragma once
 
-#include <array>
-
-#include <estoc/host/conv2d.hpp>
+#include <estoc/op/conv_problem.hpp>
 
 #include "view.hpp"
 
 namespace estoc::python {
 
-// The pass; the stride, the padding and the dilation, each as height and width; the groups; the layout.
-using Geometry = std::array<i64, 9>;
+// For an NCHW shape.
+bool is_channels_last(const Tensor& array);
+Dims channels_last_strides(const Dims& nchw);
 
-void set_geometry(Conv2dCall& call, const Geometry& geometry);
+// Whether a new result has an NCHW shape and is stored channels-last. The shapes of a and b must have been checked.
+bool result_is_channels_last(const detail::Convolution& conv, const Tensor& a, const Tensor& b);
 
 void bind_convolution(nb::module_& module);
 

@@ -1,12 +1,11 @@
 #include "cost_model.hpp"
 
-#include <nanobind/stl/array.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "ahead_of_time.hpp"
 #include "plan/search.hpp"
-#include "preparation.hpp"
 
 namespace estoc::python {
 namespace {
@@ -46,11 +45,7 @@ class Candidates {
     }
   }
 
-  [[nodiscard]] std::vector<ConfigFields> configs(std::size_t problem) const {
-    std::vector<ConfigFields> fields;
-    for (const Config& config : configs_.at(problem)) fields.push_back(std::bit_cast<ConfigFields>(config));
-    return fields;
-  }
+  [[nodiscard]] std::vector<Config> configs(std::size_t problem) const { return configs_.at(problem); }
 
   [[nodiscard]] std::vector<double> predict_us(const CoefficientValues& values,
                                                const std::vector<std::size_t>& problems) const {

@@ -1,5 +1,6 @@
 #include "deferral.hpp"
 
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
 #include <atomic>
@@ -10,14 +11,18 @@ namespace estoc::python {
 namespace {
 
 std::atomic<bool> is_deferring = false;
-// Under Python's lock. The caller of `defer_kernels` keeps the function alive.
+// Guarded by the GIL. The caller of `defer_kernels` keeps the function alive.
 nb::handle on_missing;
-std::vector<detail::MissingKernel> named;
+std::vector<detail::MissingKernel> reported;
 
-nb::object for_nvrtc(const detail::MissingKernel& kernel) {
-  if (kernel.device.kind != detail::Device::Kind::cuda) return nb::none();
+// The CUDA capability that NVRTC compiles it for, or 0 for an emulator's kernel.
+int nvrtc_capability(const detail::MissingKernel& kernel) {
+  return kernel.device.kind == detail::Device::Kind::cuda ? kernel.device.gpu().capability() : 0;
+}
+
+std::pair<std::string, std::string> source(const detail::MissingKernel& kernel) {
   const auto [name, code] = detail::source_of(kernel.key);
-  return nb::make_tuple(name, code, kernel.device.gpu().capability());
+  return {name, code};
 }
 
 void load(const detail::MissingKernel& kernel) {
@@ -32,8 +37,8 @@ bool defers(const GemmCall& call, void* stream, const detail::CallKind& kind) {
   const std::vector<detail::MissingKernel> missing = detail::missing_kernels(call, stream, kind);
   const nb::gil_scoped_acquire locked;
   for (const detail::MissingKernel& kernel : missing) {
-    if (!is_deferring || std::ranges::find(named, kernel) != named.end()) continue;
-    named.push_back(kernel);
+    if (!is_deferring || std::ranges::find(reported, kernel) != reported.end()) continue;
+    reported.push_back(kernel);
     on_missing(nb::cast(kernel, nb::rv_policy::copy));
   }
   return !missing.empty();
@@ -41,13 +46,14 @@ bool defers(const GemmCall& call, void* stream, const detail::CallKind& kind) {
 
 void bind_deferral(nb::module_& module) {
   nb::class_<detail::MissingKernel>(module, "MissingKernel")
-      .def("for_nvrtc", for_nvrtc)
+      .def_prop_ro("nvrtc_capability", nvrtc_capability)
+      .def("source", source)
       .def("load", load, nb::call_guard<nb::gil_scoped_release>());
   module.def(
       "defer_kernels",
       [](nb::handle function) {
         on_missing = function;
-        named.clear();
+        reported.clear();
         is_deferring = !function.is_none();
       },
       nb::arg().none());

@@ -1,5 +1,5 @@
-// For estoc.torch.precompile: a call whose kernels are missing names them to Python and is left to PyTorch, so that one
-// step finds all of a model's kernels without waiting for any.
+// For estoc.torch.precompile: a call whose kernels are missing reports them to Python and is left to PyTorch, so that
+// one step finds all of a model's kernels without waiting for any.
 #pragma once
 
 #include "api/call_kind.hpp"
@@ -7,7 +7,7 @@
 
 namespace estoc::python {
 
-// Without Python's lock. False at once unless `precompile` is running.
+// Call it without the GIL. It returns false at once unless `precompile` is running.
 bool defers(const GemmCall& call, void* stream, const detail::CallKind& kind);
 
 void bind_deferral(nb::module_& module);

@@ -1,9 +1,6 @@
 #include "torch_calls.hpp"
 
-#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
-
-#include <estoc/op/conv_problem.hpp>
 
 #include "api/call.hpp"
 #include "convolution.hpp"
@@ -13,6 +10,7 @@
 namespace estoc::python {
 namespace {
 
+using detail::CallKind, detail::Convolution;
 using Views = std::vector<nb::object>;
 
 constexpr const char* unnamed_result = "the result";
@@ -30,25 +28,24 @@ Tensor transposed(Tensor matrix) {
   return matrix;
 }
 
-Dims channels_last_strides(const Dims& nchw) {
-  return detail::in_layout(dense_strides(detail::channels_last(nchw, ConvLayout::nchw)), ConvLayout::nchw);
-}
-
-bool are_like_floats(const Tensor& a, const Tensor& b) {
+// And are on one device.
+bool have_one_float_type(const Tensor& a, const Tensor& b) {
   using enum DType;
   const bool is_float = a.dtype == f16 || a.dtype == bf16 || a.dtype == f32 || a.dtype == f64;
   return is_float && b.dtype == a.dtype && b.location == a.location;
 }
 
-bool is_usual(const GemmCall& call) {
+bool is_linear_layer(const GemmCall& call) {
   const Tensor &a = call.a, &b = call.b;
-  return are_like_floats(a, b) && detail::from_end(a.shape, 0, -1) == b.shape[0] &&
+  return have_one_float_type(a, b) && detail::from_end(a.shape, 0, -1) == b.shape[0] &&
          (a.shape.size() <= 2 || is_dense(a)) && (!call.bias || call.bias->shape == Dims{b.shape[1]});
 }
 
+CallKind new_product() { return {.d_name = unnamed_result, .d_is_new = true}; }
+
 class TorchCalls {
  public:
-  // With `may_defer`, a call under `precompile` may give None or false, and leave the work to the caller.
+  // With `may_defer`, a call under `precompile` may return None or false, which leaves the work to the caller.
   TorchCalls(nb::handle torch, bool may_defer)
       : may_defer_(may_defer),
         tensor_type_(torch.attr("tensor_type")),
@@ -62,11 +59,10 @@ class TorchCalls {
         allocate_workspace_(torch.attr("allocate_workspace")),
         is_neg_(tensor_type_.attr("is_neg")),
         storage_offset_(tensor_type_.attr("storage_offset")),
-        storage_(tensor_type_.attr("untyped_storage")) {
-    nb::set_leak_warnings(false);  // PyTorch keeps its operators, and so this, beyond the interpreter's end
-  }
+        storage_(tensor_type_.attr("untyped_storage")) {}
 
-  // Whether each tensor among the arguments is no more than its memory. The first two must be tensors.
+  // Whether each tensor among the arguments is plain: no subclass or negated view, and with all of its storage. The
+  // first two arguments must be tensors.
   [[nodiscard]] bool are_plain(const nb::tuple& arguments) const {
     int position = 0;
     for (const nb::handle argument : arguments)
@@ -79,70 +75,91 @@ class TorchCalls {
     return plain ? std::optional(View{*plain, true, nb::borrow(tensor)}) : std::nullopt;
   }
 
-  bool multiply(nb::handle a, nb::handle b, nb::handle offsets, nb::handle d, nb::handle bias, int activation,
-                double slope, int math) const {
+  bool multiply(nb::handle a, nb::handle b, nb::handle offsets, nb::handle d, nb::handle bias, Activation activation,
+                double slope, Math math) const {
     Views views;
-    GemmCall call{.a = read("a", a, views), .b = read("b", b, views), .d = read(unnamed_result, d, views)};
+    GemmCall call{.a = read("a", a, views),
+                  .b = read("b", b, views),
+                  .d = read(unnamed_result, d, views),
+                  .math = math,
+                  .activation = activation,
+                  .slope = slope};
     if (!offsets.is_none()) call.offsets = read("offsets", offsets, views);
     if (!bias.is_none()) call.bias = read("bias", bias, views);
-    return run(call, activation, slope, math);
+    return run(call, new_product());
   }
 
-  bool convolve(nb::handle a, nb::handle b, const Geometry& geometry, nb::handle d, nb::handle bias, int activation,
-                double slope, int math) const {
+  bool convolve(nb::handle a, nb::handle b, const Convolution& conv, nb::handle d, nb::handle bias,
+                Activation activation, double slope, Math math) const {
     Views views;
-    Conv2dCall call{.a = read("a", a, views), .b = read("b", b, views), .d = read(unnamed_result, d, views)};
-    set_geometry(call, geometry);
+    GemmCall call{.a = read("a", a, views),
+                  .b = read("b", b, views),
+                  .d = read(unnamed_result, d, views),
+                  .math = math,
+                  .activation = activation,
+                  .slope = slope};
     if (!bias.is_none()) call.bias = read("bias", bias, views);
-    return run(call, activation, slope, math);
+    return run(call, detail::kind_of(conv, unnamed_result));
   }
 
-  // Dense rows times one matrix, in `out` or a new tensor. None leaves all that is unusual or wrong to the caller.
-  [[nodiscard]] nb::object usual_product(nb::handle a, nb::handle b, bool transposes_b, nb::handle bias, int activation,
-                                         double slope, int math, nb::handle out) const {
-    const std::optional<Tensor> rows = read_plain(a), matrix = read_plain(b), addend = read_plain(bias);
-    if (!rows || !matrix || matrix->shape.size() != 2 || !(addend || bias.is_none())) return nb::none();
-    GemmCall call{.a = *rows, .b = transposes_b ? transposed(*matrix) : *matrix, .bias = addend};
-    const int sums_for_each_result = Activation(activation) == Activation::swiglu ? 2 : 1;
-    if (!is_usual(call) || call.b.shape[1] % sums_for_each_result != 0 || !can_allocate(call.a)) return nb::none();
+  // Dense rows times one matrix, into `out` or a new tensor. Each `fast_` call returns None for any other arguments,
+  // wrong ones included, and the caller then takes the general path.
+  [[nodiscard]] nb::object fast_product(nb::handle a, nb::handle b, bool transposes_b, nb::handle bias,
+                                        Activation activation, double slope, Math math, nb::handle out) const {
+    const std::optional<Tensor> matrix = read_plain(b);
+    if (!matrix || matrix->shape.size() != 2) return nb::none();
+    const std::optional<Tensor> rows = read_plain(a);
+    if (!rows) return nb::none();
+    GemmCall call{.a = *rows,
+                  .b = transposes_b ? transposed(*matrix) : *matrix,
+                  .math = math,
+                  .bias = read_plain(bias),
+                  .activation = activation,
+                  .slope = slope};
+    if (!call.bias && !bias.is_none()) return nb::none();
+    const int columns_for_each_result = activation == Activation::swiglu ? 2 : 1;
+    if (!is_linear_layer(call) || call.b.shape[1] % columns_for_each_result != 0 || !can_allocate(call.a))
+      return nb::none();
     Dims shape = call.a.shape;
-    shape[shape.size() - 1] = call.b.shape[1] / sums_for_each_result;
-    if (out.is_none()) return run_into_new(call, a, shape, dense_strides(shape), activation, slope, math);
+    shape[shape.size() - 1] = call.b.shape[1] / columns_for_each_result;
+    if (out.is_none()) return run_into_new(call, new_product(), a, shape, dense_strides(shape));
     const std::optional<Tensor> d = read_plain(out);
-    if (!d || d->shape != shape || !are_like_floats(call.a, *d)) return nb::none();
+    if (!d || d->shape != shape || !have_one_float_type(call.a, *d)) return nb::none();
     call.d = *d;
-    return run(call, activation, slope, math, {"out"}) ? nb::borrow(out) : nb::none();
+    return run(call, {"out"}) ? nb::borrow(out) : nb::none();
   }
 
-  // The same for the forward pass on dense images.
-  [[nodiscard]] nb::object usual_convolution(nb::handle x, nb::handle weight, const Geometry& geometry, nb::handle bias,
-                                             int activation, double slope, int math) const {
+  // The forward pass on dense images.
+  [[nodiscard]] nb::object fast_convolution(nb::handle x, nb::handle weight, const Convolution& conv, nb::handle bias,
+                                            Activation activation, double slope, Math math) const {
     const std::optional<Tensor> images = read_plain(x), filters = read_plain(weight), addend = read_plain(bias);
-    if (!images || !filters || !(addend || bias.is_none()) || !are_like_floats(*images, *filters)) return nb::none();
+    if (!images || !filters || !(addend || bias.is_none()) || !have_one_float_type(*images, *filters))
+      return nb::none();
     if (images->shape.size() != 4 || filters->shape.size() != 4 || !can_allocate(*images)) return nb::none();
-    const bool is_channels_last = images->shape[1] > 1 && images->strides == channels_last_strides(images->shape);
-    const auto is_contiguous = [](const Tensor& array) { return array.strides == dense_strides(array.shape); };
-    if (!is_channels_last && !(is_contiguous(*images) && is_contiguous(*filters))) return nb::none();
-    Conv2dCall call{.a = *images, .b = *filters, .bias = addend};
-    set_geometry(call, geometry);
+    // Only where the result's format is beyond doubt, since it must be the one that the operator's fake kernel gives.
+    const bool channels_last = is_channels_last(*images);
+    const auto strides_for = channels_last ? channels_last_strides : dense_strides;
+    if (images->strides != strides_for(images->shape)) return nb::none();
+    if (!channels_last && filters->strides != dense_strides(filters->shape)) return nb::none();
+    GemmCall call{.a = *images, .b = *filters, .math = math, .bias = addend, .activation = activation, .slope = slope};
+    const CallKind kind = detail::kind_of(conv, unnamed_result);
     Dims shape;
     try {
-      shape = detail::result_shape_of(detail::common_part(call), detail::kind_of(call, unnamed_result));
+      shape = detail::result_shape_of(call, kind);
     } catch (const ArgumentError&) {
       return nb::none();
     }
-    return run_into_new(call, x, shape, is_channels_last ? channels_last_strides(shape) : dense_strides(shape),
-                        activation, slope, math);
+    return run_into_new(call, kind, x, shape, strides_for(shape));
   }
 
-  // The same for either gradient, which gets this shape and these strides.
-  [[nodiscard]] nb::object usual_gradient(nb::handle dy, nb::handle other, const Geometry& geometry, nb::handle shape,
-                                          nb::handle strides, int math) const {
+  // Either gradient of a convolution, into a new tensor with this shape and these strides.
+  [[nodiscard]] nb::object fast_gradient(nb::handle dy, nb::handle other, const Convolution& conv, nb::handle shape,
+                                         nb::handle strides, Math math) const {
     const std::optional<Tensor> a = read_plain(dy), b = read_plain(other);
-    if (!a || !b || !are_like_floats(*a, *b) || !can_allocate(*a)) return nb::none();
-    Conv2dCall call{.a = *a, .b = *b};
-    set_geometry(call, geometry);
-    return run_into_new(call, dy, to_dims(shape, unnamed_result), to_dims(strides, unnamed_result), 0, 0, math);
+    if (!a || !b || !have_one_float_type(*a, *b) || !can_allocate(*a)) return nb::none();
+    GemmCall call{.a = *a, .b = *b, .math = math};
+    return run_into_new(call, detail::kind_of(conv, unnamed_result), dy, to_dims(shape, unnamed_result),
+                        to_dims(strides, unnamed_result));
   }
 
  private:
@@ -169,45 +186,37 @@ class TorchCalls {
     return exchanged;
   }
 
-  // The slow way names what is wrong with a tensor, or mends it in a copy, which `views` then keeps alive.
+  // For any other tensor, Python raises an error that names the fault, or makes a copy that `views` keeps alive.
   [[nodiscard]] Tensor read(const char* name, nb::handle tensor, Views& views) const {
     if (const std::optional<Tensor> exchanged = read_memory(tensor)) return *exchanged;
     return nb::cast<const View&>(views.emplace_back(view_(name, tensor, nb::none()))).tensor;
   }
 
-  bool run(auto& call, int activation, double slope, int math) const {
-    detail::CallKind kind = detail::kind_of(call, unnamed_result);
-    kind.d_is_new = true;
-    return run(call, activation, slope, math, kind);
-  }
-
-  bool run(auto& call, int activation, double slope, int math, const detail::CallKind& kind) const {
-    call.activation = Activation(activation);
-    call.slope = slope;
-    if (call.a.dtype == DType::f32) call.math = Math(math);  // autocast may have narrowed the inputs
+  bool run(GemmCall& call, const CallKind& kind) const {
+    if (call.a.dtype != DType::f32) call.math = Math::exact;  // autocast may have narrowed the inputs
     const int location = call.a.location;
     const auto stream = location == Tensor::host ? 0 : nb::cast<std::uintptr_t>(current_stream_(location));
     Workspace workspace(allocate_workspace_);
     workspace.supply(call);
     const nb::gil_scoped_release unlocked;
-    const GemmCall& common = detail::common_part(call);
-    if (may_defer_ && !common.offsets && defers(common, reinterpret_cast<void*>(stream), kind)) return false;
-    detail::run_call(common, reinterpret_cast<void*>(stream), kind);
+    if (may_defer_ && !call.offsets && defers(call, as_pointer(stream), kind)) return false;
+    detail::run_call(call, as_pointer(stream), kind);
     return true;
   }
 
+  // `empty_on_gpu_` allocates on the current GPU.
   [[nodiscard]] bool can_allocate(const Tensor& beside) const {
     return beside.location == Tensor::host || nb::cast<int>(current_gpu_()) == beside.location;
   }
 
-  nb::object run_into_new(auto& call, nb::handle a, const Dims& shape, const Dims& strides, int activation,
-                          double slope, int math) const {
+  nb::object run_into_new(GemmCall& call, const CallKind& kind, nb::handle a, const Dims& shape,
+                          const Dims& strides) const {
     const nb::handle empty = call.a.location == Tensor::host ? empty_on_host_ : empty_on_gpu_;
     nb::object result = empty(to_tuple(shape), to_tuple(strides), nb::object(a.attr(dtype_)));
     Views views;
     const std::optional<Tensor> d = exchange_.read(result);
     call.d = d ? *d : read(unnamed_result, result, views);
-    return run(call, activation, slope, math) ? result : nb::none();
+    return run(call, kind) ? result : nb::none();
   }
 
   bool may_defer_;
@@ -230,9 +239,9 @@ void bind_torch_calls(nb::module_& module) {
       .def("plain_view", &TorchCalls::plain_view)
       .def("multiply", &TorchCalls::multiply, given, given, maybe, given, maybe, given, given, given)
       .def("convolve", &TorchCalls::convolve, given, given, given, given, maybe, given, given, given)
-      .def("usual_convolution", &TorchCalls::usual_convolution, given, given, given, maybe, given, given, given)
-      .def("usual_gradient", &TorchCalls::usual_gradient)
-      .def("usual_product", &TorchCalls::usual_product, maybe, maybe, given, maybe, given, given, given, maybe);
+      .def("fast_convolution", &TorchCalls::fast_convolution, given, given, given, maybe, given, given, given)
+      .def("fast_gradient", &TorchCalls::fast_gradient)
+      .def("fast_product", &TorchCalls::fast_product, maybe, maybe, given, maybe, given, given, given, maybe);
 }
 
 }  // namespace estoc::python

@@ -1,4 +1,4 @@
-// Calls on PyTorch's tensors that make no Python object on their way, since decoding is bound by the host.
+// The fast path for PyTorch's tensors. It makes no View or Call, since small calls such as decoding's are host-bound.
 #pragma once
 
 #include "view.hpp"

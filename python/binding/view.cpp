@@ -10,57 +10,41 @@ namespace {
 
 using detail::raise;
 
-// DLPack's structures, as far as they are read.
-struct DlTensor {
-  char* data;
-  std::int32_t device_type, device_id, rank;
-  std::uint8_t type_code, bits;
-  std::uint16_t lanes;
-  const std::int64_t *shape, *strides;
-  std::uint64_t byte_offset;
-};
-struct DlVersioned {
-  std::uint32_t major, minor;
-  void *context, *deleter;
-  std::uint64_t flags;
-  DlTensor tensor;
-};
-struct DlExchangeApi {
-  std::uint32_t major, minor;
-  const DlExchangeApi* older;
-  void *allocate, *to_managed, *from_managed;
-  int (*describe)(void* array, void* dl_tensor);
-};
-
-std::optional<DType> dtype_from(const DlTensor& from) {
-  constexpr int with_sign = 0, without_sign = 1, ieee = 2, brain = 4, finite_e4m3 = 10, ieee_e5m2 = 12,
-                exponent_only = 14;
-  if (from.lanes != 1) return {};
-  if (from.type_code == with_sign && from.bits == 8) return DType::s8;
-  if (from.type_code == without_sign && from.bits == 8) return DType::u8;
-  if (from.type_code == with_sign && from.bits == 32) return DType::s32;
-  if (from.type_code == with_sign && from.bits == 64) return DType::s64;
-  if (from.type_code == exponent_only && from.bits == 8) return DType::e8m0;
-  if (from.type_code == finite_e4m3 && from.bits == 8) return DType::e4m3;
-  if (from.type_code == ieee_e5m2 && from.bits == 8) return DType::e5m2;
-  if (from.type_code == brain && from.bits == 16) return DType::bf16;
-  if (from.type_code == ieee && from.bits >= 16 && from.bits <= 64)
-    return from.bits == 16 ? DType::f16 : from.bits == 32 ? DType::f32 : DType::f64;
+std::optional<DType> dtype_from(DLDataType type) {
+  struct Known {
+    DLDataTypeCode code;
+    DType dtype;
+  };
+  static constexpr Known known[] = {{kDLBfloat, DType::bf16},
+                                    {kDLFloat, DType::f16},
+                                    {kDLFloat, DType::f32},
+                                    {kDLFloat, DType::f64},
+                                    {kDLFloat8_e4m3fn, DType::e4m3},
+                                    {kDLFloat8_e5m2, DType::e5m2},
+                                    {kDLFloat8_e8m0fnu, DType::e8m0},
+                                    {kDLInt, DType::s8},
+                                    {kDLInt, DType::s32},
+                                    {kDLInt, DType::s64},
+                                    {kDLUInt, DType::u8}};
+  for (const auto [code, dtype] : known)
+    if (type.code == code && type.bits == bits_in(dtype) && type.lanes == 1) return dtype;
   return {};
 }
 
-std::optional<int> location_from(const DlTensor& from) {
-  constexpr int cpu = 1, cuda = 2, pinned = 3, managed = 13;
-  if (from.device_type == cpu || from.device_type == pinned) return Tensor::host;
-  if (from.device_type == cuda) return from.device_id;
-  // DLPack gives managed memory the device 0, whichever GPU it was allocated on.
-  if (from.device_type == managed) return std::max(detail::cuda::locate_pointer(from.data), 0);
-  return {};
+std::optional<int> location_from(const DLTensor& from) {
+  switch (from.device.device_type) {
+    case kDLCPU:
+    case kDLCUDAHost: return Tensor::host;
+    case kDLCUDA: return from.device.device_id;
+    // DLPack gives managed memory the device 0, whichever GPU it was allocated on.
+    case kDLCUDAManaged: return std::max(detail::cuda::locate_pointer(from.data), 0);
+    default: return {};
+  }
 }
 
-Tensor tensor_from(const DlTensor& from, DType dtype, int location) {
-  Tensor tensor(from.data + from.byte_offset, dtype, {}, {}, location);
-  for (int i = 0; i < from.rank; ++i) {
+Tensor tensor_from(const DLTensor& from, DType dtype, int location) {
+  Tensor tensor(static_cast<char*>(from.data) + from.byte_offset, dtype, {}, {}, location);
+  for (int i = 0; i < from.ndim; ++i) {
     tensor.shape.push_back(from.shape[i]);
     if (from.strides != nullptr) tensor.strides.push_back(from.strides[i]);
   }
@@ -71,21 +55,31 @@ Tensor tensor_from(const DlTensor& from, DType dtype, int location) {
 // The capsule is borrowed and not consumed, so its own destructor releases the array.
 View from_dlpack(const char* name, const nb::capsule& capsule) {
   const bool versioned = PyCapsule_IsValid(capsule.ptr(), "dltensor_versioned") != 0;
-  const auto* managed = versioned ? static_cast<const DlVersioned*>(capsule.data()) : nullptr;
-  if (versioned ? managed->major != 1 : PyCapsule_IsValid(capsule.ptr(), "dltensor") == 0)
+  const auto* managed = versioned ? static_cast<const DLManagedTensorVersioned*>(capsule.data()) : nullptr;
+  if (versioned ? managed->version.major != DLPACK_MAJOR_VERSION : PyCapsule_IsValid(capsule.ptr(), "dltensor") == 0)
     raise<DTypeError>(
         name, " does not give a DLPack capsule of version 0 or 1; convert it to a NumPy, PyTorch or CuPy array");
-  const DlTensor& from = versioned ? managed->tensor : *static_cast<const DlTensor*>(capsule.data());
-  const std::optional<DType> dtype = dtype_from(from);
+  const DLTensor& from =
+      versioned ? managed->dl_tensor : static_cast<const DLManagedTensor*>(capsule.data())->dl_tensor;
+  const std::optional<DType> dtype = dtype_from(from.dtype);
   if (!dtype)
-    raise<DTypeError>(name, " has DLPack type code ", int(from.type_code), " with ", int(from.bits),
+    raise<DTypeError>(name, " has DLPack type code ", int(from.dtype.code), " with ", int(from.dtype.bits),
                       " bits, but must be f16, bf16, f32, f64, e4m3, e5m2, s8, u8 or s32; convert it");
   const std::optional<int> location = location_from(from);
   if (!location)
-    raise<ArgumentError>(name, " is on DLPack device type ", from.device_type,
+    raise<ArgumentError>(name, " is on DLPack device type ", int(from.device.device_type),
                          ", but must be on the host or a CUDA GPU; move it");
-  constexpr u64 read_only_or_copied = 3;
+  constexpr u64 read_only_or_copied = DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED;
   return {tensor_from(from, *dtype, *location), !versioned || (managed->flags & read_only_or_copied) == 0, capsule};
+}
+
+// Asks for no format, which NumPy cannot give for the types of ml_dtypes.
+std::uintptr_t address_of(nb::handle array) {
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_STRIDES) != 0) throw nb::python_error();
+  const auto address = reinterpret_cast<std::uintptr_t>(buffer.buf);
+  PyBuffer_Release(&buffer);
+  return address;
 }
 
 }  // namespace
@@ -100,18 +94,19 @@ Dims dense_strides(const Dims& shape) {
 Exchange::Exchange(nb::handle capsule) {
   constexpr const char* name = "dlpack_exchange_api";
   if (PyCapsule_IsValid(capsule.ptr(), name) == 0) return;
-  const auto* api = static_cast<const DlExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), name));
-  while (api != nullptr && api->major > 1) api = api->older;
-  if (api != nullptr && api->major == 1) describe_ = api->describe;
+  const auto* header = static_cast<const DLPackExchangeAPIHeader*>(PyCapsule_GetPointer(capsule.ptr(), name));
+  while (header != nullptr && header->version.major > DLPACK_MAJOR_VERSION) header = header->prev_api;
+  if (header != nullptr && header->version.major == DLPACK_MAJOR_VERSION)
+    describe_ = reinterpret_cast<const DLPackExchangeAPI*>(header)->dltensor_from_py_object_no_sync;
 }
 
 std::optional<Tensor> Exchange::read(nb::handle array) const {
-  DlTensor from{};
+  DLTensor from{};
   if (describe_ == nullptr || describe_(array.ptr(), &from) != 0) {
     PyErr_Clear();
     return {};
   }
-  const std::optional<DType> dtype = dtype_from(from);
+  const std::optional<DType> dtype = dtype_from(from.dtype);
   const std::optional<int> location = location_from(from);
   if (!dtype || !location || from.data == nullptr) return {};
   if ((reinterpret_cast<std::uintptr_t>(from.data) + from.byte_offset) % size_of(*dtype) != 0) return {};
@@ -143,19 +138,19 @@ nb::tuple new_result_shape(const Dims& dims) {
 
 void bind_view(nb::module_& module) {
   nb::class_<View>(module, "View")
-      .def_prop_ro("dtype", [](const View& view) { return int(view.tensor.dtype); })
+      .def_prop_ro("dtype", [](const View& view) { return view.tensor.dtype; })
       .def_prop_ro("shape", [](const View& view) { return to_tuple(view.tensor.shape); })
       .def_prop_ro("strides", [](const View& view) { return to_tuple(view.tensor.strides); })
       .def_prop_ro("location", [](const View& view) { return view.tensor.location; })
       .def_ro("writable", &View::writable);
-  module.def("view", [](const char* name, std::uintptr_t address, int dtype, nb::handle shape, nb::handle strides,
+  module.def("view", [](const char* name, std::uintptr_t address, DType dtype, nb::handle shape, nb::handle strides,
                         int location, bool writable, nb::object owner) {
     const Dims extents = to_dims(shape, name);
     const Dims steps = PyTuple_Size(strides.ptr()) == 0 ? dense_strides(extents) : to_dims(strides, name);
-    return View{Tensor(reinterpret_cast<void*>(address), DType(dtype), extents, steps, location), writable,
-                std::move(owner)};
+    return View{Tensor(as_pointer(address), dtype, extents, steps, location), writable, std::move(owner)};
   });
   module.def("view_of_dlpack", from_dlpack);
+  module.def("address_of", address_of);
 }
 
 }  // namespace estoc::python

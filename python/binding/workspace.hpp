@@ -3,6 +3,8 @@
 
 #include <vector>
 
+#include <estoc/host/gemm.hpp>
+
 #include "view.hpp"
 
 namespace estoc::python {
@@ -11,7 +13,7 @@ class Workspace {
  public:
   explicit Workspace(nb::handle allocate) : allocate_(allocate) {}
 
-  void supply(auto& call) {
+  void supply(GemmCall& call) {
     if (allocate_.is_none()) return;
     call.allocate_workspace = [this, location = call.a.location](std::size_t bytes) {
       const nb::gil_scoped_acquire locked;

@@ -1,10 +1,11 @@
 import itertools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
+from typing import Any, Literal, get_args
 
+from estoc import _core
 from estoc._errors import ArgumentError, DTypeError
 
 Schedule = Literal["cooperative", "pingpong", "multistage", "gemv", "depthwise"]
@@ -12,35 +13,20 @@ Reduction = Literal["parallel", "serial", "cluster", "stream_k"]
 Cores = Literal["simt", "tensor"]
 Addressing = Literal["analytic", "optimized", "few_channels", "fixed_channels"]
 
-# The fields in the library's order, each with the count of integers that it has there.
-_WIDTHS = {
-    "tile": 3,
-    "cluster": 2,
-    "stages": 1,
-    "schedule": 1,
-    "split_k": 1,
-    "reduction": 1,
-    "swizzle": 1,
-    "cores": 1,
-    "warps": 3,
-    "instruction": 3,
-    "alignment": 1,
-    "addressing": 1,
-}
-# A word's index is the library's code for it.
-_WORDS = {
+_CHOICES = {
     "schedule": (None, *get_args(Schedule)),
     "reduction": (None, *get_args(Reduction)),
     "cores": (None, *get_args(Cores)),
     "addressing": (None, *get_args(Addressing)),
 }
+_SHAPES = ("tile", "cluster", "warps", "instruction")
 
 
 def positive_integer(name: str, value: Any, least: int = 1, bits: int = 31) -> int:
     try:
         number = operator.index(value)
     except TypeError:
-        raise DTypeError(f"{name} is {value!r}, but must be a whole number") from None
+        raise DTypeError(f"{name} is {value!r}, but must be an integer") from None
     if not least <= number < 2**bits:
         raise ArgumentError(f"{name} is {number}, but must be at least {least} and below 2^{bits}")
     return number
@@ -58,13 +44,13 @@ class Config:
 
     tile: (M, N) or (M, N, K), the part of the result that one block computes.
     cluster: (M, N), blocks that fetch operand tiles together.
-    stages: how many steps of K shared memory holds.
+    stages: how many K tiles the pipeline holds in shared memory.
     schedule: "cooperative" or "pingpong" on Hopper; on any GPU "multistage", "gemv" for a product with a vector, or
         "depthwise" for a convolution whose groups have one channel and one filter each.
-    split_k: slices of K, summed at full width.
-    reduction: "parallel" adds the slices in a second kernel; with "serial" they take turns (multistage only);
-        with "cluster" up to 8 are the blocks of a cluster, and need no workspace (cooperative only).
-        "stream_k", in place of split_k, shares out the tiles of the last wave along K, so that no block is idle.
+    split_k: slices of K, whose partial sums are added in the accumulator type.
+    reduction: "parallel" adds the slices in a second kernel; with "serial" they add one after another, under a lock
+        (multistage only); with "cluster" up to 8 are the blocks of a cluster, and need no workspace (cooperative
+        only). "stream_k", in place of split_k, splits the tiles of the last wave along K, so that no block is idle.
     swizzle: tiles are visited in bands of this many rows of tiles.
     cores: "simt" for the ordinary ALUs, or "tensor". f32 needs `math` for the latter.
     warps: (M, N) or (M, N, K), how the warps of a block share its tile.
@@ -90,9 +76,6 @@ class Config:
     alignment: int | None = None
     addressing: Addressing | None = None
 
-    if TYPE_CHECKING:
-        _fields: ClassVar[tuple[int, ...]]
-
     def __post_init__(self) -> None:
         for name in ("tile", "warps"):
             if getattr(self, name) is not None:
@@ -107,36 +90,35 @@ class Config:
         for name in ("stages", "split_k", "swizzle", "alignment"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, positive_integer(f"config.{name}", getattr(self, name)))
-        for name, words in _WORDS.items():
-            if getattr(self, name) not in words:
-                raise ArgumentError(f"config.{name} is {getattr(self, name)!r}, but must be one of {words}")
-        # No cached_property: before Python 3.12 it takes a lock, which torch.compile cannot trace.
-        object.__setattr__(self, "_fields", self._encode())
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise ArgumentError(f"config.{name} is {getattr(self, name)!r}, but must be one of {choices}")
 
     def __repr__(self) -> str:
-        chosen = (f"{name}={getattr(self, name)!r}" for name in _WIDTHS if getattr(self, name) is not None)
-        return f"Config({', '.join(chosen)})"
+        return f"Config({', '.join(f'{name}={value!r}' for name, value in _chosen(self).items())})"
 
-    def _encode(self) -> tuple[int, ...]:
-        """As the library takes it, with 0 for what is left out."""
-        fields: list[int] = []
-        for name, width in _WIDTHS.items():
-            value = getattr(self, name)
-            if name in _WORDS:
-                fields.append(_WORDS[name].index(value))
-            else:
-                fields += (*(value or ()), 0, 0, 0)[:width] if width > 1 else (value or 0,)
-        return tuple(fields)
 
-    @classmethod
-    @lru_cache(maxsize=1024)  # an explanation has dozens, and mostly the same ones
-    def _from_fields(cls, fields: tuple[int, ...]) -> "Config":
-        rest = iter(fields)
-        chosen: dict[str, Any] = {}
-        for name, width in _WIDTHS.items():
-            numbers = tuple(itertools.takewhile(bool, tuple(itertools.islice(rest, width))))
-            if len(numbers) > 1:
-                chosen[name] = numbers
-            elif numbers and width == 1:
-                chosen[name] = _WORDS[name][numbers[0]] if name in _WORDS else numbers[0]
-        return cls(**chosen)
+def _chosen(config: Config) -> dict[str, Any]:
+    return {field.name: value for field in fields(config) if (value := getattr(config, field.name)) is not None}
+
+
+@lru_cache(maxsize=1024)
+def library_config(config: Config) -> _core.Config:
+    """It crosses by name, as the tuning file spells it: "tile=128x256", "schedule=pingpong" and so on."""
+    chosen = _chosen(config).items()
+    return _core.Config([f"{name}={'x'.join(map(str, value)) if name in _SHAPES else value}" for name, value in chosen])
+
+
+def public_config(config: _core.Config) -> Config:
+    return _config_in(tuple(config.words))
+
+
+@lru_cache(maxsize=1024)  # an explanation has dozens, and mostly the same ones
+def _config_in(words: tuple[str, ...]) -> Config:
+    chosen: dict[str, Any] = {}
+    for name, _, text in (word.partition("=") for word in words):
+        if name not in _SHAPES:
+            chosen[name] = text if name in _CHOICES else int(text)
+        elif len(sides := tuple(itertools.takewhile(bool, map(int, text.split("x"))))) > 1:  # 0 is an open side
+            chosen[name] = sides
+    return Config(**chosen)

@@ -1,11 +1,41 @@
-"""The C++ library. Types are the values of DataType; a location is a GPU's ordinal, or -1 for the host."""
+"""The C++ library. A location is a GPU's ordinal, or -1 for the host."""
 
 from collections.abc import Callable, Sequence
+from enum import IntEnum
 from typing import Any
+
+# Only the names of these enumerations' members mean anything. Most are looked up by name, and are not listed here.
+class DType(IntEnum):
+    bf16 = ...
+    e8m0 = ...
+    s32 = ...
+    s64 = ...
+    u8 = ...
+
+class Math(IntEnum):
+    exact = ...
+
+class Activation(IntEnum):
+    identity = ...
+
+class Operation(IntEnum):
+    sum = ...
+
+class ConvPass(IntEnum):
+    fprop = ...
+
+class ConvLayout(IntEnum):
+    nchw = ...
+
+# A word is a field as the tuning file spells it, such as "tile=128x256". Fields that are left open have none.
+class Config:
+    def __init__(self, words: Sequence[str], /) -> None: ...
+    @property
+    def words(self) -> list[str]: ...
 
 class View:
     @property
-    def dtype(self) -> int: ...
+    def dtype(self) -> DType: ...
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
@@ -19,7 +49,7 @@ class View:
 def view(
     name: str,
     address: int,
-    dtype: int,
+    dtype: DType,
     shape: tuple[int, ...],
     strides: tuple[int, ...],
     location: int,
@@ -29,74 +59,114 @@ def view(
 ) -> View: ...
 def view_of_dlpack(name: str, capsule: object, /) -> View: ...
 
-class Fusion: ...
+# Of the first element of a host array that has the buffer protocol.
+def address_of(array: object, /) -> int: ...
 
-# A step is an operation's code and three operands. With no steps there is no traced epilogue.
-def fusion(
-    bias: View | None,
-    offsets: View | None,
-    activation: int,
-    slope: float,
-    scale_a: View | float,
-    scale_b: View | float,
-    scale_d: View | float,
-    steps: Sequence[tuple[int, int, int, int]],
-    numbers: Sequence[float],
-    arrays: Sequence[tuple[str, View]],
-    d_is_new: bool,
-) -> Fusion: ...
-def result_shape(a: View, b: View, c: View | None, fusion: Fusion | None = None) -> tuple[int, ...]: ...
+# Each pair is a height and a width.
+class Convolution:
+    def __init__(
+        self,
+        *,
+        kind: ConvPass,
+        stride: tuple[int, int],
+        padding: tuple[int, int],
+        dilation: tuple[int, int],
+        groups: int,
+        layout: ConvLayout,
+    ) -> None: ...
 
-# The pass; the stride, the padding and the dilation, each as height and width; the groups; the layout.
-_Geometry = Sequence[int]
+# A product, or with `convolution` a convolution. A field that is never set has the default of estoc.matmul.
+class Call:
+    c: View | None
+    out: View | None
+    out_is_new: bool  # rows past a grouped product's last offset must become zeros
+    convolution: Convolution | None
+    alpha: float
+    beta: float | None
+    bias: View | None
+    offsets: View | None
+    activation: Activation
+    slope: float
+    scale_a: View | float | None
+    scale_b: View | float | None
+    scale_d: View | float | None
+    math: Math
+    batch_invariant: bool
+    config: Config
+    device: str
+    def __init__(self, a: View, b: View, /) -> None: ...
+    # A step is an operation and its three operands. An array comes with its name for messages.
+    def set_epilogue(
+        self,
+        steps: Sequence[tuple[Operation, int, int, int]],
+        numbers: Sequence[float],
+        arrays: Sequence[tuple[str, View]],
+    ) -> None: ...
+    # It checks the operands' shapes. A convolution's gradient must be given its shape, which is checked too.
+    def result_shape(self, gradient_shape: tuple[int, ...] | None, /) -> tuple[int, ...]: ...
+    # Whether a new result is NCHW and stored channels-last. Only after `result_shape`.
+    def result_is_channels_last(self) -> bool: ...
 
-# The result's shape, which a gradient must be given, and whether a new one is NCHW with its channels last in memory.
-def conv2d_result(
-    a: View, b: View, c: View | None, fusion: Fusion | None, geometry: _Geometry, shape: tuple[int, ...] | None
-) -> tuple[tuple[int, ...], bool]: ...
+# It takes a location and a size in bytes.
+_Allocate = Callable[[int, int], View]
 
-# Here and in `explain` and `sources`, a geometry makes the call a convolution.
-def run(
-    a: View,
-    b: View,
-    c: View | None,
-    d: View,
-    alpha: float,
-    beta: float | None,
-    config: Sequence[int] | None,
-    device: str,
-    stream: int,
-    allocate: Callable[[int, int], View] | None,
-    math: int = 0,
-    fusion: Fusion | None = None,
-    geometry: _Geometry | None = None,
-    batch_invariant: bool = False,
-) -> None: ...
+def run(call: Call, stream: int, allocate_workspace: _Allocate | None, /) -> None: ...
+def run_all(products: Sequence[Call], stream: int, allocate_workspace: _Allocate | None, /) -> None: ...
 
-# `torch` has what it needs of PyTorch as attributes. The `usual` calls make their results, or give None.
+class Candidate:
+    config: Config
+    predicted_us: float
+
+class Explanation:
+    device: str
+    config: Config
+    kernels: list[str]
+    workspace_bytes: int
+    candidates: list[Candidate]
+    text: str
+    tuned: bool
+
+def explain(call: Call, /) -> Explanation: ...
+
+# The name and the code of each kernel that the call would launch. With `load`, they are also compiled and loaded.
+def sources(call: Call, load: bool) -> list[tuple[str, str]]: ...
+
+# `torch` has what it needs of PyTorch as attributes. The `fast_` calls allocate their results, or return None.
 class TorchCalls:
     def __init__(self, torch: object, may_defer: bool, /) -> None: ...
     def are_plain(self, arguments: tuple[Any, ...], /) -> bool: ...
     def plain_view(self, tensor: Any, /) -> View | None: ...
-    def usual_product(
-        self, a: Any, b: Any, transposes_b: bool, bias: Any, activation: int, slope: float, math: int, out: Any, /
+    def fast_product(
+        self,
+        a: Any,
+        b: Any,
+        transposes_b: bool,
+        bias: Any,
+        activation: Activation,
+        slope: float,
+        math: Math,
+        out: Any,
+        /,
     ) -> Any: ...
-    def usual_convolution(
-        self, x: Any, weight: Any, geometry: _Geometry, bias: Any, activation: int, slope: float, math: int, /
+    def fast_convolution(
+        self, x: Any, weight: Any, conv: Convolution, bias: Any, activation: Activation, slope: float, math: Math, /
     ) -> Any: ...
-    def usual_gradient(
-        self, dy: Any, other: Any, geometry: _Geometry, shape: Sequence[int], strides: Sequence[int], math: int, /
+    def fast_gradient(
+        self, dy: Any, other: Any, conv: Convolution, shape: Sequence[int], strides: Sequence[int], math: Math, /
     ) -> Any: ...
     def multiply(
-        self, a: Any, b: Any, offsets: Any, d: Any, bias: Any, activation: int, slope: float, math: int, /
+        self, a: Any, b: Any, offsets: Any, d: Any, bias: Any, activation: Activation, slope: float, math: Math, /
     ) -> bool: ...
     def convolve(
-        self, a: Any, b: Any, geometry: _Geometry, d: Any, bias: Any, activation: int, slope: float, math: int, /
+        self, a: Any, b: Any, conv: Convolution, d: Any, bias: Any, activation: Activation, slope: float, math: Math, /
     ) -> bool: ...
 
 class MissingKernel:
-    # The arguments of `cached_cubin_size`, or None for an emulator's kernel.
-    def for_nvrtc(self) -> tuple[str, str, int] | None: ...
+    # 0 for an emulator's kernel.
+    @property
+    def nvrtc_capability(self) -> int: ...
+    # Its name and its code.
+    def source(self) -> tuple[str, str]: ...
     def load(self) -> None: ...
 
 # Until it is called with None, the function gets each kernel that estoc.torch lacks. The caller keeps it alive.
@@ -105,69 +175,55 @@ def defer_kernels(on_missing: Callable[[MissingKernel], None] | None, /) -> None
 # Of the function that estoc/torch/native calls.
 def bridge_address() -> int: ...
 def cached_binary(name: str, code: str, toolchain: str, compile: Callable[[], bytes], /) -> bytes: ...
-
-# Each problem is a, b, c and d.
-def gemm_list(
-    problems: Sequence[tuple[View, View, View | None, View]],
-    alpha: float,
-    beta: float | None,
-    config: Sequence[int] | None,
-    device: str,
-    stream: int,
-    allocate: Callable[[int, int], View] | None,
-    math: int,
-    fusion: Fusion,
-    batch_invariant: bool,
-    /,
-) -> None: ...
-def explain(
-    a: View,
-    b: View,
-    c: View | None,
-    d: View,
-    alpha: float,
-    beta: float | None,
-    config: Sequence[int] | None,
-    device: str,
-    math: int = 0,
-    fusion: Fusion | None = None,
-    geometry: _Geometry | None = None,
-    batch_invariant: bool = False,
-) -> tuple[str, list[int], list[str], int, list[tuple[list[int], float]], str, bool]: ...
-def sources(
-    a: View,
-    b: View,
-    c: View | None,
-    d: View,
-    alpha: float,
-    beta: float | None,
-    config: Sequence[int] | None,
-    device: str,
-    load: bool,
-    math: int = 0,
-    fusion: Fusion | None = None,
-    geometry: _Geometry | None = None,
-    batch_invariant: bool = False,
-) -> list[tuple[str, str]]: ...
 def resolve_device(name: str, /) -> str: ...
 
-# Capability, multiprocessors, and peak bytes in a microsecond.
-def hardware(device: str, /) -> tuple[int, int, float]: ...
-def gpu_count() -> int: ...
+class Hardware:
+    capability: int  # of the kernels that it runs, which ESTOC_ARCH may lower
+    multiprocessors: int
+    shared_bytes: int  # that one block can have
+    bytes_per_us: float  # at the peak
 
-# Name, and capability whatever ESTOC_ARCH says.
-def gpu_identity(ordinal: int, /) -> tuple[str, int]: ...
+def hardware_of(device: str, /) -> Hardware: ...
+def gpu_count() -> int: ...
+def gpu_name(ordinal: int, /) -> str: ...
+
+# Whatever ESTOC_ARCH says.
+def gpu_capability(ordinal: int, /) -> int: ...
 def driver_version() -> str: ...
 def synchronize(ordinal: int, stream: int, /) -> None: ...
 
-# Instruction set and threads.
-def cpu() -> tuple[str, int]: ...
-def emulator_options() -> tuple[int, int, int]: ...
-def set_emulator_options(multiprocessors: int, seed: int, schedules: int, /) -> None: ...
+class TimedGraph:
+    # Launches it, waits, and returns the time that it took on the GPU.
+    def replay_us(self) -> float: ...
+
+# A new stream, and memory that is ordered on it. The copies take addresses, and wait for the stream.
+class DriverStream:
+    def __init__(self, ordinal: int, /) -> None: ...
+    @property
+    def handle(self) -> int: ...
+    def allocate(self, size: int, /) -> int: ...
+    def release(self, address: int, /) -> None: ...
+    def upload(self, to: int, source: int, size: int, /) -> None: ...
+    def download(self, to: int, source: int, size: int, /) -> None: ...
+    def capture(self, work: Callable[[], object], /) -> TimedGraph: ...
+
+def cpu_instruction_set() -> str: ...
+def cpu_threads() -> int: ...
+
+class EmulatorOptions:
+    multiprocessors: int
+    seed: int
+    schedules: int
+
+def emulator_options() -> EmulatorOptions: ...
+def set_emulator_options(options: EmulatorOptions, /) -> None: ...
 def suggest_nvrtc(paths: Sequence[str], /) -> None: ...
 def nvrtc_version() -> str: ...
 def check_nvrtc_for_driver() -> None: ...
 def host_compiler_version() -> str: ...
+
+# The program. If there is none, the error's message starts with `needed_by`.
+def host_compiler(needed_by: str, /) -> str: ...
 def cache_directory() -> str: ...
 def cache_limit_mib() -> int: ...
 def compiler_log(name: str, code: str, capability: int, /) -> str: ...
@@ -176,31 +232,25 @@ def has_cubin(name: str, code: str, capability: int, /) -> bool: ...
 
 class Problem: ...
 
-# Takes the arguments of `explain`.
-def problem(*call: Any) -> Problem: ...
+def problem(call: Call, /) -> Problem: ...
 
-class Hardware:
-    @property
-    def shared_bytes(self) -> int: ...
-
-# As planning sees a card, which ESTOC_ARCH may limit.
+# As planning sees a GPU, which ESTOC_ARCH may limit.
 # With an empty name, one for each model of GPU that the figures fit.
 def hardware_with(
     name: str, capability: int, multiprocessors: int, shared_bytes: int, bytes_per_us: float, /
 ) -> list[Hardware]: ...
-def hardware_of(device: str, /) -> Hardware: ...
 
 # The name, unit, meaning and value of each.
 def cost_coefficients(hardware: Hardware, /) -> list[tuple[str, str, str, float]]: ...
 
 class Candidates:
     def __init__(self, problems: Sequence[Problem], hardware: Hardware, /) -> None: ...
-    def configs(self, problem: int, /) -> list[list[int]]: ...
+    def configs(self, problem: int, /) -> list[Config]: ...
     # For each of these problems in turn, the times of its `configs`.
     def predict_us(self, coefficients: dict[str, float], problems: Sequence[int], /) -> list[float]: ...
 
-class ForeseenKernels:
-    def __init__(self, cards: Sequence[Hardware], /) -> None: ...
+class AotKernels:
+    def __init__(self, gpus: Sequence[Hardware], /) -> None: ...
     def add(self, problem: Problem, /) -> None: ...
     def sources(self) -> list[tuple[str, str]]: ...
 
@@ -209,11 +259,15 @@ def tuning_path() -> str: ...
 # The file is read anew at the next plan. Returns the previous setting.
 def use_tuning(wanted: bool, /) -> bool: ...
 
-# Raises what `store_winner` would raise for the file's sake.
+# Raises what `store_tuned_config` would raise for the file's sake.
 def check_tuning_file() -> None: ...
 
-# All of them, those with words that this release does not know, and their cards.
-def count_winners() -> tuple[int, int, int]: ...
+class TuningSummary:
+    configs: int
+    unknown: int  # configs with words that this release does not know
+    gpus: int  # models
 
-# With no config, the problem's old winner is taken out.
-def store_winner(device: str, problem: Problem, config: Sequence[int] | None, note: str, /) -> None: ...
+def tuning_summary() -> TuningSummary: ...
+
+# With no config, the problem's old one is removed.
+def store_tuned_config(device: str, problem: Problem, config: Config | None, note: str, /) -> None: ...

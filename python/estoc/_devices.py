@@ -26,11 +26,11 @@ def device_cc(device: int = -1) -> int:
     -1 is the emulator if ESTOC_DEVICE names it, else the current GPU. The answer is 0 when there is neither.
     """
     if device >= 0:
-        return _core.hardware(f"cuda:{device}")[0]
+        return _core.hardware_of(f"cuda:{device}").capability
     name = best_device()
     if name == "cpu":
-        return _core.hardware("cuda")[0] if gpu_count() else 0
-    return _core.hardware(name)[0]
+        return _core.hardware_of("cuda").capability if gpu_count() else 0
+    return _core.hardware_of(name).capability
 
 
 def suggest_nvrtc_of_wheels() -> None:

@@ -1,4 +1,4 @@
-"""Element types, and the names that frameworks give them."""
+"""Element types: the public `DataType`, the library's `DType`, and each framework's. They are matched by name."""
 
 import enum
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from estoc._core import DType
 from estoc._errors import DTypeError
 
 
@@ -38,34 +39,46 @@ FRAMEWORK_NAMES = {
     DataType.s32: "int32",
 }
 
-# Those that an array may have. A type's value is the library's code for it.
-ARRAY_TYPES = tuple(FRAMEWORK_NAMES)
 FP8_TYPES = (DataType.e4m3, DataType.e5m2)
 INTEGER_TYPES = (DataType.s8, DataType.u8, DataType.s32)
-NUMPY_TYPES: dict[int, np.dtype[Any]] = {
-    kind.value: np.dtype(getattr(ml_dtypes, FRAMEWORK_NAMES[kind], FRAMEWORK_NAMES[kind])) for kind in ARRAY_TYPES
+
+# These tables hold the types that any array may have.
+LIBRARY_TYPES = {kind: DType[kind.name] for kind in FRAMEWORK_NAMES}
+PUBLIC_TYPES = {dtype: kind for kind, dtype in LIBRARY_TYPES.items()}
+NUMPY_TYPES: dict[DataType, np.dtype[Any]] = {
+    kind: np.dtype(getattr(ml_dtypes, name, name)) for kind, name in FRAMEWORK_NAMES.items()
 }
-_WIDER_RESULTS = dict.fromkeys(INTEGER_TYPES, DataType.s32) | dict.fromkeys(FP8_TYPES, DataType.bf16)
-DEFAULT_RESULT_CODES = {kind.value: _WIDER_RESULTS.get(kind, kind).value for kind in ARRAY_TYPES}
+_WIDER_RESULTS = dict.fromkeys(INTEGER_TYPES, DType.s32) | dict.fromkeys(FP8_TYPES, DType.bf16)
+DEFAULT_RESULT_TYPES = {dtype: _WIDER_RESULTS.get(kind, dtype) for kind, dtype in LIBRARY_TYPES.items()}
+_TO_NUMPY = {LIBRARY_TYPES[kind]: dtype for kind, dtype in NUMPY_TYPES.items()}
+_FROM_NUMPY = {dtype: LIBRARY_TYPES[kind] for kind, dtype in NUMPY_TYPES.items()}
+_BY_NAME = {name: dtype for kind, dtype in LIBRARY_TYPES.items() for name in (kind.name, FRAMEWORK_NAMES[kind])}
 
-_CODES_BY_NAME = {name: kind.value for kind in ARRAY_TYPES for name in (kind.name, FRAMEWORK_NAMES[kind])}
+# Only offsets and scales may have these.
+SPECIAL_TYPES = {"float8_e8m0fnu": DType.e8m0, "int64": DType.s64}
+_SPECIAL_ARGUMENTS = {"offsets": "int64"} | dict.fromkeys(("scale_a", "scale_b", "scale_d"), "float8_e8m0fnu")
 
 
-# The library's codes for the types that only offsets and scales may have.
-SPECIAL_CODES = {"float8_e8m0fnu": 13, "int64": 14}
-_SPECIAL_TYPES = {"offsets": "int64"} | dict.fromkeys(("scale_a", "scale_b", "scale_d"), "float8_e8m0fnu")
+def numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    return _TO_NUMPY[dtype]
 
 
-def special_code(name: str, dtype: object) -> int:
-    """For an argument whose type is none of ARRAY_TYPES."""
+def dtype_of_numpy(name: str, dtype: np.dtype[Any]) -> DType:
+    """For the argument of this name."""
+    known = _FROM_NUMPY.get(dtype)
+    return special_type(name, dtype) if known is None else known
+
+
+def special_type(name: str, dtype: object) -> DType:
+    """For an argument whose type is not in LIBRARY_TYPES. Raises unless that argument may have it."""
     spelled = str(dtype).removeprefix("torch.")
-    if _SPECIAL_TYPES.get(name) != spelled:
+    if _SPECIAL_ARGUMENTS.get(name) != spelled:
         raise unsupported_type(name, dtype)
-    return SPECIAL_CODES[spelled]
+    return SPECIAL_TYPES[spelled]
 
 
 def unsupported_type(name: str, dtype: object) -> DTypeError:
-    if name in _SPECIAL_TYPES:
+    if name in _SPECIAL_ARGUMENTS:
         taken = "int32 or int64" if name == "offsets" else "f32, f16, bf16 or e8m0"
         return DTypeError(f"{name} is {dtype}, but must be {taken}; convert it")
     integers = "s8 or u8" if name.removeprefix("element_").lower() in ("a", "b", "x", "w", "dy") else "s8, u8 or s32"
@@ -74,8 +87,8 @@ def unsupported_type(name: str, dtype: object) -> DTypeError:
     )
 
 
-def type_code(name: str, dtype: Any) -> int:
-    """The library's code for a DataType, a framework's dtype, or the name of either."""
+def library_type(name: str, dtype: Any) -> DType:
+    """From a DataType, a framework's dtype, or the name of either."""
     if isinstance(dtype, DataType):
         spelled = dtype.name
     elif isinstance(dtype, str) or type(dtype).__module__ == "torch":
@@ -85,6 +98,6 @@ def type_code(name: str, dtype: Any) -> int:
             spelled = np.dtype(dtype).name
         except (TypeError, ValueError):
             spelled = repr(dtype)
-    if spelled not in _CODES_BY_NAME:
+    if spelled not in _BY_NAME:
         raise unsupported_type(name, spelled)
-    return _CODES_BY_NAME[spelled]
+    return _BY_NAME[spelled]

@@ -18,15 +18,12 @@ def options(
     multiprocessors: with few, a small product runs several waves of a persistent kernel.
     seed, schedules: each launch runs under `schedules` orders of its threads, numbered from `seed`, and all must agree.
     """
-    before = _core.emulator_options()
-    given = {"multiprocessors": multiprocessors, "seed": seed, "schedules": schedules}
-    _core.set_emulator_options(
-        *(
-            old if new is None else _positive_integer(name, new, least=0)
-            for (name, new), old in zip(given.items(), before, strict=True)
-        )
-    )
+    before, wanted = _core.emulator_options(), _core.emulator_options()
+    for name, value in {"multiprocessors": multiprocessors, "seed": seed, "schedules": schedules}.items():
+        if value is not None:
+            setattr(wanted, name, _positive_integer(name, value, least=0))
+    _core.set_emulator_options(wanted)
     try:
         yield
     finally:
-        _core.set_emulator_options(*before)
+        _core.set_emulator_options(before)

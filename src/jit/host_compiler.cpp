@@ -121,21 +121,11 @@ struct Compiler {
 };
 
 Compiler find_compiler() {
-  const std::string_view chosen = environment("ESTOC_CXX");
-  const Arguments names = chosen.empty() ? Arguments{"c++", "g++", "clang++"} : Arguments{std::string(chosen)};
-  for (const std::string& name : names) {
-    const Outcome outcome = run({name, "--version"});
-    if (!outcome.succeeded) continue;
-    const bool is_clang = outcome.output.find("clang") != std::string::npos;
-    Arguments command = split(text("-std=c++20 -O1 -w -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic ",
-                                   is_clang ? ESTOC_CLANG_FLAGS : ESTOC_GCC_FLAGS));
-    command.insert(command.begin(), name);
-    return {command, outcome.output.substr(0, outcome.output.find('\n'))};
-  }
-  raise<CompileError>("the emulator needs a host C++20 compiler, and ",
-                      chosen.empty() ? "none of c++, g++ and clang++ is on PATH"
-                                     : text("ESTOC_CXX is '", chosen, "', which does not run"),
-                      "; install GCC or Clang, or name one in ESTOC_CXX");
+  const HostCompiler found = find_host_compiler("the emulator");
+  Arguments command = split(text("-std=c++20 -O1 -w -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic ",
+                                 found.is_clang ? ESTOC_CLANG_FLAGS : ESTOC_GCC_FLAGS));
+  command.insert(command.begin(), found.program);
+  return {command, found.version};
 }
 
 const Compiler& compiler() {
@@ -156,6 +146,20 @@ std::string compile(const KernelSource& source) {
 }
 
 }  // namespace
+
+HostCompiler find_host_compiler(std::string_view needed_by) {
+  const std::string_view chosen = environment("ESTOC_CXX");
+  const Arguments names = chosen.empty() ? Arguments{"c++", "g++", "clang++"} : Arguments{std::string(chosen)};
+  for (const std::string& name : names)
+    if (const auto [succeeded, output] = run({name, "--version"}); succeeded)
+      return {.program = name,
+              .version = output.substr(0, output.find('\n')),
+              .is_clang = output.find("clang") != std::string::npos};
+  raise<CompileError>(needed_by, " needs a host C++20 compiler, and ",
+                      chosen.empty() ? "none of c++, g++ and clang++ is on PATH"
+                                     : text("ESTOC_CXX is '", chosen, "', which does not run"),
+                      "; install GCC or Clang, or name one in ESTOC_CXX");
+}
 
 std::string host_compiler_version() { return compiler().version; }
 

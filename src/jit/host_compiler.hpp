@@ -7,6 +7,15 @@
 
 namespace estoc::detail {
 
+struct HostCompiler {
+  std::string program;
+  std::string version;  // the first line of its --version
+  bool is_clang;
+};
+
+// ESTOC_CXX, else the first of c++, g++ and clang++ that runs. If there is none, the error starts with `needed_by`.
+HostCompiler find_host_compiler(std::string_view needed_by);
+
 // The first line of its --version. Throws if there is no compiler.
 std::string host_compiler_version();
 

@@ -50,7 +50,7 @@ def check_problems(
     split_k: tuple[str, int] = ("serial", 1),
 ) -> None:
     """Runs a plan on integers up to `largest` in size, and raises unless every result is exact."""
-    inputs, output = NUMPY_TYPES[element.value], NUMPY_TYPES[element_output.value]
+    inputs, output = NUMPY_TYPES[element], NUMPY_TYPES[element_output]
     plan.activation = (activation, _SLOPE) if activation == "leaky_relu" else activation
     for problem in problems:
         a, b, c, exact = _case(plan.kind, problem, largest)

@@ -1,54 +1,44 @@
 """Checks and converts the arguments that are not arrays."""
 
 import numbers
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
+from estoc import _core
 from estoc._config import Config
 from estoc._errors import ArgumentError, DTypeError
 
 Math = Literal["tf32", "tf32x3", "fp8_fast"]
-_LEGACY_STREAM = 1  # another name of the stream 0, which PyTorch does not know
-_MATH_CODES = {"tf32": 1, "tf32x3": 2, "fp8_fast": 3}
+_LEGACY_STREAM = 1  # CU_STREAM_LEGACY is the stream 0 under a handle that PyTorch does not know
+_LIBRARY_MATH = {name: _core.Math[name] for name in get_args(Math)}
 
 
 def real_number(name: str, value: Any) -> float:
-    if not isinstance(value, numbers.Real):
+    if type(value) is not float and not isinstance(value, numbers.Real):  # the first test is far quicker
         raise DTypeError(f"{name} is a {type(value).__name__}, but must be a real number; use float({name})")
     return float(value)
 
 
-def truth(name: str, value: Any) -> bool:
+def boolean(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise DTypeError(f"{name} is {value!r}, but must be True or False")
     return bool(value)
 
 
-def math_code(math: Any) -> int:
-    if math is None:
-        return 0
-    if not isinstance(math, str) or math not in _MATH_CODES:
+def library_math(math: Any) -> _core.Math:
+    if not isinstance(math, str) or math not in _LIBRARY_MATH:
         raise ArgumentError(
             f"math is {math!r}, but must be 'tf32' or 'tf32x3' for f32, or 'fp8_fast' for FP8; "
             "leave it out for exact products"
         )
-    return _MATH_CODES[math]
+    return _LIBRARY_MATH[math]
 
 
-def call_options(
-    alpha: Any, beta: Any, config: Any, device: Any, math: Any
-) -> tuple[float, float | None, tuple[int, ...] | None, str, int]:
-    """The five as the library takes them."""
-    if config is not None and not isinstance(config, Config):
+def checked_config(config: Any) -> Config:
+    if not isinstance(config, Config):
         raise DTypeError(f"config is a {type(config).__name__}, but must be an estoc.Config")
-    return (
-        alpha if type(alpha) is float else real_number("alpha", alpha),
-        beta if beta is None or type(beta) is float else real_number("beta", beta),
-        None if config is None else config._fields,
-        "" if device is None else str(device),
-        0 if math is None else math_code(math),
-    )
+    return config
 
 
 def stream_handle(stream: Any) -> int:

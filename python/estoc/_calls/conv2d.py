@@ -2,9 +2,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from estoc._calls.arguments import Math
-from estoc._calls.call import run_call
+from estoc._calls.call import Call
+from estoc._calls.dispatch import dispatch
 from estoc._calls.fusion import ActivationLike, fusion_if_any
-from estoc._calls.geometry import Layout, Padding, Pair, geometry_of
+from estoc._calls.geometry import Layout, Padding, Pair, convolution_of
 from estoc._config import Config
 
 
@@ -49,10 +50,11 @@ def conv2d(
 
     The other keywords are those of `matmul`.
     """
-    geometry = geometry_of("fprop", w, None, stride, padding, dilation, groups, layout)
+    convolution = convolution_of("fprop", w, None, stride, padding, dilation, groups, layout)
     fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
-    options = alpha, beta, out_dtype, math, config, device, batch_invariant
-    return run_call(x, w, c, out, fusion, geometry, options, stream)
+    return dispatch(
+        Call(x, w, c, out, alpha, beta, fusion, out_dtype, math, batch_invariant, config, device, stream, convolution)
+    )
 
 
 def conv2d_dgrad(
@@ -83,14 +85,15 @@ def conv2d_dgrad(
     device: str | None = None,
     stream: Any = None,
 ) -> Any:
-    """The gradient of `conv2d` with respect to x, given the gradient dy of its result. The keywords are its own.
+    """The gradient of `conv2d` with respect to x, given the gradient dy of its result. It has the same keywords.
 
     This is also the transposed convolution. A new result is of dy's kind, and channels-last in memory if dy is.
     """
-    geometry = geometry_of("dgrad", w, x_shape, stride, padding, dilation, groups, layout)
+    convolution = convolution_of("dgrad", w, x_shape, stride, padding, dilation, groups, layout)
     fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
-    options = alpha, beta, out_dtype, math, config, device, batch_invariant
-    return run_call(dy, w, c, out, fusion, geometry, options, stream)
+    return dispatch(
+        Call(dy, w, c, out, alpha, beta, fusion, out_dtype, math, batch_invariant, config, device, stream, convolution)
+    )
 
 
 def conv2d_wgrad(
@@ -120,12 +123,13 @@ def conv2d_wgrad(
     device: str | None = None,
     stream: Any = None,
 ) -> Any:
-    """The gradient of `conv2d` with respect to w, given the gradient dy of its result. The keywords are its own.
+    """The gradient of `conv2d` with respect to w, given the gradient dy of its result. It has the same keywords.
 
     It sums over the batch, so it lacks `batch_invariant`. A new result is of dy's kind, and channels-last in memory if
     x is.
     """
-    geometry = geometry_of("wgrad", x, w_shape, stride, padding, dilation, groups, layout)
+    convolution = convolution_of("wgrad", x, w_shape, stride, padding, dilation, groups, layout)
     fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
-    options = alpha, beta, out_dtype, math, config, device, False
-    return run_call(dy, x, c, out, fusion, geometry, options, stream)
+    return dispatch(
+        Call(dy, x, c, out, alpha, beta, fusion, out_dtype, math, False, config, device, stream, convolution)
+    )

@@ -3,13 +3,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from estoc import _core
-from estoc._calls.arguments import Math, call_options, truth
-from estoc._calls.call import check_out_dtype
-from estoc._calls.frameworks import channels_last_strides, framework_of
+from estoc._calls.arguments import Math
+from estoc._calls.call import Call
 from estoc._calls.fusion import ActivationLike, Fusion
-from estoc._calls.geometry import PRODUCT, Geometry, check_out_shape
-from estoc._config import Config
-from estoc._types import DEFAULT_RESULT_CODES, type_code
+from estoc._calls.lowering import lower_for_planning
+from estoc._config import Config, public_config
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +19,7 @@ class Explanation:
     kernels: their names, in the order of launch.
     workspace_bytes: all the memory that the call takes beyond its arrays.
     candidates: the configs considered, with their predicted microseconds, fastest first.
-    tuned: `config` is a winner that `estoc tune` stored, in place of the first candidate.
+    tuned: `config` comes from `estoc tune`, in place of the first candidate.
     """
 
     device: str
@@ -36,21 +34,20 @@ class Explanation:
         return self._text
 
 
-def meta_view(shape: tuple[int, ...], dtype: int, location: int, strides: tuple[int, ...] = ()) -> _core.View:
-    """A view of no memory, aligned like a new array, for planning."""
-    return _core.view("out", 256, dtype, shape, strides, location, True, ())
+Explanation.__module__ = "estoc"  # pickles then name the public path
 
 
-def explanation_of(*call: Any) -> Explanation:
-    device, config, kernels, workspace_bytes, candidates, text, tuned = _core.explain(*call)
+def explain_call(call: Call) -> Explanation:
+    explained = _core.explain(lower_for_planning(call))
+    config = public_config(explained.config)
     return Explanation(
-        device=device,
-        config=Config._from_fields(tuple(config)) if any(config) else None,
-        kernels=tuple(kernels),
-        workspace_bytes=workspace_bytes,
-        candidates=tuple((Config._from_fields(tuple(fields)), us) for fields, us in candidates),
-        tuned=tuned,
-        _text=text,
+        device=explained.device,
+        config=None if config == Config() else config,
+        kernels=tuple(explained.kernels),
+        workspace_bytes=explained.workspace_bytes,
+        candidates=tuple((public_config(each.config), each.predicted_us) for each in explained.candidates),
+        tuned=explained.tuned,
+        _text=explained.text,
     )
 
 
@@ -82,44 +79,4 @@ def explain(
     It compiles, launches and allocates nothing.
     """
     fusion = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, offsets)
-    options = out, out_dtype, math, config, device, PRODUCT, batch_invariant
-    return explanation_of(*library_arguments(a, b, c, alpha, beta, fusion, *options))
-
-
-def library_arguments(
-    a: Any,
-    b: Any,
-    c: Any,
-    alpha: float,
-    beta: float | None,
-    fusion: Fusion,
-    out: Any,
-    out_dtype: Any,
-    math: Math | None,
-    config: Config | None,
-    device: str | None,
-    geometry: Geometry,
-    batch_invariant: bool,
-) -> tuple[Any, ...]:
-    """Those of `_core.explain`, for a call that is not run."""
-
-    def view(name: str, array: Any) -> _core.View:
-        return framework_of(name, array).view(name, array, None)
-
-    a_name, b_name, convolution, given_shape = geometry
-    a_view, b_view, c_view = view(a_name, a), view(b_name, b), None if c is None else view("c", c)
-    fused = fusion.lowered(d_is_new=out is None)
-    if out is None:
-        dtype = DEFAULT_RESULT_CODES[a_view.dtype] if out_dtype is None else type_code("out_dtype", out_dtype)
-        if convolution is None:
-            shape, channels_last = _core.result_shape(a_view, b_view, c_view, fused), False
-        else:
-            shape, channels_last = _core.conv2d_result(a_view, b_view, c_view, fused, convolution, given_shape)
-        d_view = meta_view(shape, dtype, a_view.location, channels_last_strides(shape) if channels_last else ())
-    else:
-        d_view = view("out", out)
-        check_out_dtype(d_view, out_dtype)
-        if given_shape is not None:
-            check_out_shape(d_view, geometry)
-    options = call_options(alpha, beta, config, device, math)
-    return a_view, b_view, c_view, d_view, *options, fused, convolution, truth("batch_invariant", batch_invariant)
+    return explain_call(Call(a, b, c, out, alpha, beta, fusion, out_dtype, math, batch_invariant, config, device))

@@ -1,4 +1,4 @@
-"""The arguments of a product beyond alpha * a @ b + beta * c, and their form for the library."""
+"""The arguments of a call beyond alpha * a @ b + beta * c."""
 
 import numbers
 import sys
@@ -9,19 +9,20 @@ import numpy as np
 
 from estoc import _core
 from estoc._calls.arguments import real_number
-from estoc._calls.frameworks import framework_of
 from estoc._errors import ArgumentError, DTypeError
 from estoc.epilogue._functions import ACTIVATIONS, DEFAULT_SLOPE
-from estoc.epilogue._tracing import NO_PROGRAM, OPERATION_CODES, InputKind, Program, program_of
+from estoc.epilogue._tracing import NO_PROGRAM, InputKind, Program, program_of
 
 ActivationLike = str | Callable[..., Any] | tuple[str | Callable[..., Any], float]
 
 _NAMES = ("identity", "relu", "leaky_relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", "hardswish", "swiglu")
-ACTIVATION_CODES = {name: code for code, name in enumerate(_NAMES)}
+LIBRARY_ACTIVATIONS = {name: _core.Activation[name] for name in _NAMES}
 
 
 def parse_activation(activation: Any) -> tuple[str, float | None]:
     """Its name, and the slope if one is given."""
+    if type(activation) is str and activation in LIBRARY_ACTIVATIONS:
+        return activation, None
     is_pair = isinstance(activation, tuple | list) and len(activation) == 2
     named, slope = activation if is_pair else (activation, None)
     if callable(named):
@@ -46,12 +47,15 @@ def _kind_of(value: Any) -> InputKind:
     return "mask" if is_mask else "array"
 
 
-def _as_bytes(mask: Any) -> Any:
-    return mask.view(np.uint8 if isinstance(mask.dtype, np.dtype) else sys.modules["torch"].uint8)
+def masks_as_bytes(array: Any) -> Any:
+    """A boolean array as uint8, which the library reads. Any other array stays as it is."""
+    if _kind_of(array) != "mask":
+        return array
+    return array.view(np.uint8 if isinstance(array.dtype, np.dtype) else sys.modules["torch"].uint8)
 
 
 class Fusion(NamedTuple):
-    """As the caller gave them."""
+    """The fields are as the caller gave them, and mean what they do in `matmul` and `grouped_matmul`."""
 
     bias: Any = None
     activation: ActivationLike | None = None
@@ -63,7 +67,7 @@ class Fusion(NamedTuple):
     offsets: Any = None
 
     def arrays(self) -> tuple[Any, ...]:
-        """Its arrays, among other values."""
+        """All of its arrays, among Nones and numbers."""
         built_in = self.bias, self.scale_a, self.scale_b, self.scale_d, self.offsets
         return built_in if self.inputs is None else (*built_in, *self._checked_inputs().values())
 
@@ -78,35 +82,6 @@ class Fusion(NamedTuple):
             return NO_PROGRAM, inputs
         return program_of(self.epilogue, {name: _kind_of(value) for name, value in inputs.items()}), inputs
 
-    def lowered(self, stream: int | None = None, d_is_new: bool = False) -> _core.Fusion:
-        """As the library takes them."""
-
-        def view(name: str, array: Any) -> _core.View:
-            return framework_of(name, array).view(name, array, stream)
-
-        def scale(name: str, given: Any) -> _core.View | float:
-            return 1.0 if given is None else float(given) if is_number(given) else view(name, given)
-
-        def named_view(name: str) -> tuple[str, _core.View]:
-            label, array = f"inputs[{name!a}]", inputs[name]
-            return label, view(label, _as_bytes(array) if _kind_of(array) == "mask" else array)
-
-        activation, slope = self.activation_and_slope()
-        program, inputs = self.traced()
-        return _core.fusion(
-            None if self.bias is None else view("bias", self.bias),
-            None if self.offsets is None else view("offsets", self.offsets),
-            ACTIVATION_CODES[activation],
-            slope,
-            scale("scale_a", self.scale_a),
-            scale("scale_b", self.scale_b),
-            scale("scale_d", self.scale_d),
-            [(OPERATION_CODES[name], first, second, third) for name, first, second, third in program.steps],
-            program.values_of_numbers(inputs),
-            [named_view(name) for name in program.arrays],
-            d_is_new,
-        )
-
     def _checked_inputs(self) -> Mapping[str, Any]:
         if self.inputs is None:
             return {}
@@ -120,7 +95,7 @@ class Fusion(NamedTuple):
 def fusion_if_any(
     bias: Any, activation: Any, scale_a: Any, scale_b: Any, scale_d: Any, epilogue: Any, inputs: Any
 ) -> Fusion | None:
-    """None for a plain call, which is spared the lowering."""
+    """None if nothing is fused, which later steps can test at once."""
     if bias is activation is scale_a is scale_b is scale_d is epilogue is inputs is None:
         return None
     return Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)

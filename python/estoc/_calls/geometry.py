@@ -3,10 +3,9 @@
 import sys
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
-from estoc import _core
-from estoc._calls.frameworks import framework_of
+from estoc._calls.frameworks import view_of
 from estoc._config import positive_integer
 from estoc._errors import ArgumentError, DTypeError
 
@@ -15,13 +14,22 @@ Padding = Pair | Literal["valid", "same"]
 Layout = Literal["nchw", "nhwc"]
 Pass = Literal["fprop", "dgrad", "wgrad"]
 
-# The names of a and b, the library's geometry, and the shape that the caller gave for a gradient.
-Geometry = tuple[str, str, tuple[int, ...] | None, tuple[int, ...] | None]
-PRODUCT: Geometry = ("a", "b", None, None)
-
 LAYOUTS = get_args(Layout)
-# The library's code, and the names of a, b and the result's shape.
-_PASSES = {"fprop": (0, "x", "w", ""), "dgrad": (1, "dy", "w", "x_shape"), "wgrad": (2, "dy", "x", "w_shape")}
+# What each pass calls a and b, and the shape of its result.
+OPERAND_NAMES = {"fprop": ("x", "w"), "dgrad": ("dy", "w"), "wgrad": ("dy", "x")}
+SHAPE_NAMES = {"dgrad": "x_shape", "wgrad": "w_shape"}
+
+
+class Convolution(NamedTuple):
+    """Checked arguments. Each pair is a height and a width."""
+
+    kind: Pass
+    stride: tuple[int, int]
+    padding: tuple[int, int]
+    dilation: tuple[int, int]
+    groups: int
+    layout: Layout
+    gradient_shape: tuple[int, ...] | None = None  # x_shape or w_shape
 
 
 def _extent(name: str, value: Any, least: int = 1) -> int:
@@ -34,7 +42,7 @@ def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
         try:
             both = _extent(name, value, least)
         except DTypeError:
-            raise DTypeError(f"{name} is {value!r}, but must be a whole number or a pair of them") from None
+            raise DTypeError(f"{name} is {value!r}, but must be an integer or a pair of them") from None
         return both, both
     if len(value) != 2:
         raise ArgumentError(f"{name} is {value!r}, but must be one number or a pair (height, width)")
@@ -56,7 +64,7 @@ def named_padding(
     """The rows and columns that it adds, on both sides together."""
     if name not in ("valid", "same"):
         raise ArgumentError(f"padding is {name!r}, but must be a number, a pair, 'valid' or 'same'")
-    if name == "valid" or len(taps) != 2:  # the latter is refused later
+    if name == "valid" or len(taps) != 2:  # a filter of another rank is refused later
         return 0, 0
     if stride != (1, 1):
         raise ArgumentError(f"padding is 'same', which needs a stride of 1, but that is {stride}; give it in pixels")
@@ -76,52 +84,34 @@ def _even_padding(
     return height // 2, width // 2
 
 
-def _geometry(
+def _checked(
     kind: Pass, w_shape: Any, result_shape: Any, stride: Any, padding: Any, dilation: Any, groups: Any, layout: Layout
-) -> Geometry:
-    code, a_name, b_name, shape_name = _PASSES[kind]
+) -> Convolution:
     if layout not in LAYOUTS:
         raise ArgumentError(f"layout is {layout!r}, but must be 'nchw' or 'nhwc'")
-    shape = four_extents(shape_name, result_shape) if shape_name else None
+    shape = four_extents(SHAPE_NAMES[kind], result_shape) if kind in SHAPE_NAMES else None
     stride, dilation = pair("stride", stride), pair("dilation", dilation)
     if isinstance(padding, str):
         padding = _even_padding(padding, shape if shape and kind == "wgrad" else w_shape, layout, stride, dilation)
     groups = _extent("groups", groups)
-    fields = (code, *stride, *pair("padding", padding, 0), *dilation, groups, LAYOUTS.index(layout))
-    return a_name, b_name, fields, shape
+    return Convolution(kind, stride, pair("padding", padding, 0), dilation, groups, layout, shape)
 
 
-def geometry_from_fields(fields: Sequence[int], result_shape: Sequence[int] | None) -> Geometry:
-    _, a_name, b_name, shape_name = list(_PASSES.values())[fields[0]]
-    return a_name, b_name, tuple(fields), tuple(result_shape or ()) if shape_name else None
+_cached = lru_cache(maxsize=1024, typed=True)(_checked)  # the checks take as long as a launch
 
 
-_known_geometry = lru_cache(maxsize=1024, typed=True)(_geometry)  # the checks take as long as a launch
-
-
-def geometry_of(
+def convolution_of(
     kind: Pass, w: Any, result_shape: Any, stride: Any, padding: Any, dilation: Any, groups: Any, layout: Layout
-) -> Geometry:
-    """`result_shape` is looked at only for a gradient, and `w` may be any of wgrad's arrays."""
+) -> Convolution:
+    """`result_shape` is read only for a gradient. wgrad has no `w`, and may pass any of its arrays for it."""
     w_shape = None
     if isinstance(padding, str) and kind != "wgrad":
-        w_shape = tuple(w.shape) if hasattr(w, "shape") else framework_of("w", w).view("w", w, None).shape
-    if (
-        (torch := sys.modules.get("torch"))
-        and isinstance(w, getattr(torch, "Tensor", ()))
-        and torch.compiler.is_compiling()
-    ):
-        return _geometry(kind, w_shape, result_shape, stride, padding, dilation, groups, layout)  # it warns of a cache
-    try:
-        return _known_geometry(kind, w_shape, result_shape, stride, padding, dilation, groups, layout)
-    except TypeError:  # a list cannot be a key
-        pass
-    return _geometry(kind, w_shape, result_shape, stride, padding, dilation, groups, layout)
-
-
-def check_out_shape(out: _core.View, geometry: Geometry) -> None:
-    """The library knows a gradient's shape only from `out`, so it cannot compare the two."""
-    _, b_name, _, shape = geometry
-    if out.shape != shape:
-        name = "x_shape" if b_name == "w" else "w_shape"
-        raise ArgumentError(f"out has shape {out.shape}, but {name} is {shape}; they must be the same")
+        w_shape = tuple(w.shape) if hasattr(w, "shape") else view_of("w", w).shape
+    torch = sys.modules.get("torch")
+    # torch.compile warns when it meets an lru_cache.
+    if not (torch and isinstance(w, getattr(torch, "Tensor", ())) and torch.compiler.is_compiling()):
+        try:
+            return _cached(kind, w_shape, result_shape, stride, padding, dilation, groups, layout)
+        except TypeError:  # a list cannot be a key
+            pass
+    return _checked(kind, w_shape, result_shape, stride, padding, dilation, groups, layout)

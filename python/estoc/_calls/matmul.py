@@ -2,9 +2,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, overload
 
 from estoc._calls.arguments import Math
-from estoc._calls.call import run_call
+from estoc._calls.call import Call
+from estoc._calls.dispatch import dispatch
 from estoc._calls.fusion import ActivationLike, Fusion, fusion_if_any
-from estoc._calls.geometry import PRODUCT
 from estoc._config import Config
 from estoc._errors import ArgumentError
 
@@ -81,13 +81,13 @@ def matmul(
 ) -> Any:
     """scale_d * activation(alpha * scale_a * scale_b * a @ b + beta * c + bias), with the shapes of numpy.matmul.
 
-    Sums are f32 (f64 for f64; exact for integers), and are rounded once. int32 results wrap, and 8-bit ones saturate.
-    With PyTorch's tensors, gradients flow and tracers record the call.
+    It accumulates in f32 (f64 for f64; exactly for integers), and rounds once. int32 results wrap, and 8-bit ones
+    saturate. With PyTorch's tensors, gradients flow and tracers record the call.
 
     a, b: from PyTorch, NumPy, CuPy, JAX or anything with DLPack, with any strides. Both f16, bf16, f32 or f64, or
         each e4m3 or e5m2, or each int8 or uint8.
     c: broadcasts against the result, and may add batch dimensions.
-    alpha: with 0, a and b do not count.
+    alpha: with 0, the values of a and b are ignored.
     beta: 1 when c is given. With 0, c is not read.
     bias: one value for each column of b.
     activation: "identity", "relu", "leaky_relu" or ("leaky_relu", slope), "gelu", "gelu_tanh", "silu", "sigmoid",
@@ -100,17 +100,16 @@ def matmul(
     inputs: its arguments by name: numbers, or arrays that broadcast against the result.
     out: where to write. It may be c, but must not overlap a or b. Default: a new array of a's kind, on a's device.
     out_dtype: the result's type. Default: a's, or bf16 for FP8 and int32 for integers.
-    math: "tf32" or "tf32x3" lets a GPU multiply f32 on its tensor cores, and "fp8_fast" lets it keep FP8 sums there
-        for all of K. Each is faster and less exact.
+    math: "tf32" or "tf32x3" lets a GPU multiply f32 on its tensor cores, and "fp8_fast" lets it accumulate FP8 there
+        for all of K, with no promotion to f32. Each is faster and less exact.
     batch_invariant: a row's bits do not depend on M, on the batch or on the row's place in them. Few rows are slower.
     config: choices for the GPU kernel. Default: the planner's.
     device: for host arrays, "cpu", "cuda", "emulator:sm80", "emulator:sm90" or "emulator:gfx942".
         Default: ESTOC_DEVICE, else "cpu".
-    stream: default, the current stream of a's framework. Another first waits for that one. The host never waits.
+    stream: by default the current stream of a's framework. Any other first waits for that one. The host never waits.
     """
     fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
-    options = alpha, beta, out_dtype, math, config, device, batch_invariant
-    return run_call(a, b, c, out, fusion, PRODUCT, options, stream)
+    return dispatch(Call(a, b, c, out, alpha, beta, fusion, out_dtype, math, batch_invariant, config, device, stream))
 
 
 def grouped_matmul(
@@ -142,12 +141,11 @@ def grouped_matmul(
         result, and are not written in `out`.
     a (M, K) with b (K, N) splits K, and gives (G, M, N).
 
-    offsets: int32 or int64, the end of each group, on the arrays' device, where it is read. One past the extent stands
-        for the extent. One below the one before it is an error on the host, and makes an empty group on a GPU.
+    offsets: int32 or int64, the end of each group, on the arrays' device, where it is read. An offset beyond the extent
+        is clamped to it. One that is less than its predecessor is an error on the host, and an empty group on a GPU.
     bias: (N,), or (G, N) for one in each group.
     """
     if offsets is None:
         raise ArgumentError("offsets is None, but must hold the end of each group; use matmul for a single product")
     fusion = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, offsets)
-    options = alpha, beta, out_dtype, math, config, device, batch_invariant
-    return run_call(a, b, c, out, fusion, PRODUCT, options, stream)
+    return dispatch(Call(a, b, c, out, alpha, beta, fusion, out_dtype, math, batch_invariant, config, device, stream))

@@ -1,4 +1,4 @@
-"""Orders a call with the streams of its arrays, where it runs on another."""
+"""Synchronizes a call with the current streams of its arrays' frameworks, when it runs on another stream."""
 
 import threading
 from collections.abc import Iterable, Iterator
@@ -7,15 +7,16 @@ from typing import Any
 
 from estoc import _core
 from estoc._calls.arguments import stream_handle
-from estoc._calls.frameworks import HOST, Framework, framework_of
+from estoc._calls.frameworks import framework_of
+from estoc._calls.frameworks.base import HOST, Framework
 
-# Arrays that an allocator would hand out again too early, each with the event after their last use.
+# Arrays kept alive until an event, since their allocator does not know that another stream still uses them.
 _held: list[tuple[Framework, Any, list[Any]]] = []
 _lock = threading.Lock()
 
 
 def _by_framework(arrays: Iterable[Any]) -> dict[Framework, list[Any]]:
-    """What is no array is left for the call to refuse by its name."""
+    """It skips what is not an array, so that the call can refuse that by its argument's name."""
     owners: dict[Framework, list[Any]] = {}
     for array in arrays:
         if hasattr(array, "__dlpack_device__"):
@@ -37,16 +38,16 @@ def _hold(framework: Framework, arrays: list[Any], location: int, stream: int) -
     if _is_capturing(framework, location, stream):
         return
     with _lock:
-        _held[:] = [entry for entry in _held if not entry[0].has_passed(entry[1])]
+        _held[:] = [entry for entry in _held if not entry[0].is_complete(entry[1])]
         _held.append((framework, framework.record_event(location, stream), arrays))
 
 
 @contextmanager
 def ordered_on(stream: Any, name: str, first: Any, arrays: Iterable[Any]) -> Iterator[int | None]:
-    """Gives the handle of `stream`, or by default that of the first array's framework.
+    """Yields the handle of `stream`, or by default that of the current stream of the first array's framework.
 
-    The work comes after what each array's framework has queued on its current stream. By default, what those queue next
-    comes after the work; on a given stream that is the caller's affair, but the arrays' memory outlasts the work.
+    The work waits for what each framework has queued on its current stream. By default, what they queue later waits
+    for the work. With a given stream that is left to the caller, but the arrays' memory still outlasts the work.
     """
     framework = framework_of(name, first)
     given = None if stream is None else stream_handle(stream)

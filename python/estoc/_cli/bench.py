@@ -94,7 +94,7 @@ def run(arguments: argparse.Namespace) -> int:
         harness.batch_invariant = True
         harness.title += ", estoc with batch_invariant=True"
     if arguments.tuned:
-        harness.title += f", estoc with {_core.count_winners()[0]} stored winners"
+        harness.title += f", estoc with {_core.tuning_summary().configs} tuned configs"
     rows: list[Measurement] = []
     try:
         with progress_bar() as progress, tuned_configs(arguments.tuned):

@@ -61,7 +61,7 @@ class TargetGpu(NamedTuple):
 
 
 def local_gpu(ordinal: int) -> TargetGpu:
-    name, capability = _core.gpu_identity(ordinal)
+    name, capability = _core.gpu_name(ordinal), _core.gpu_capability(ordinal)
     return TargetGpu(name, capability, (_core.hardware_of(f"cuda:{ordinal}"),))
 
 

@@ -12,17 +12,18 @@ from estoc._errors import Error
 
 
 def _cpu() -> str:
-    instruction_set, threads = _core.cpu()
-    return f"{instruction_set}, {threads} threads"
+    return f"{_core.cpu_instruction_set()}, {_core.cpu_threads()} threads"
 
 
 def _gpu(ordinal: int) -> str:
-    name, capability = _core.gpu_identity(ordinal)
-    allowed, multiprocessors, bytes_per_us = _core.hardware(f"cuda:{ordinal}")
+    hardware = _core.hardware_of(f"cuda:{ordinal}")
+    allowed = hardware.capability  # ESTOC_ARCH may lower it
     kernels = "too old for the kernels" if allowed < 80 else f"runs the sm_{90 if allowed == 90 else 80} kernels"
-    shared_kib = _core.hardware_of(f"cuda:{ordinal}").shared_bytes // 1024
-    figures = f"{multiprocessors} multiprocessors, {bytes_per_us / 1e3:.0f} GB/s, {shared_kib} KiB of shared memory"
-    return f"{name}, sm_{capability}, {figures}; {kernels}"
+    figures = (
+        f"{hardware.multiprocessors} multiprocessors, {hardware.bytes_per_us / 1e3:.0f} GB/s, "
+        f"{hardware.shared_bytes // 1024} KiB of shared memory"
+    )
+    return f"{_core.gpu_name(ordinal)}, sm_{_core.gpu_capability(ordinal)}, {figures}; {kernels}"
 
 
 def _nvrtc() -> str:
@@ -43,11 +44,11 @@ def _tuning() -> str:
     if not _core.tuning_path():
         return "none, since there is no cache folder"
     try:
-        winners, unknown, cards = _core.count_winners()
+        summary = _core.tuning_summary()
     except Error as error:
         return f"not used, since {error}"
-    unused = f", of which {unknown} have words that this release does not know" if unknown else ""
-    return f"{_core.tuning_path()}: {winners} winners for {cards} cards{unused}"
+    unused = f", of which {summary.unknown} have words that this release does not know" if summary.unknown else ""
+    return f"{_core.tuning_path()}: {summary.configs} tuned configs for {summary.gpus} GPU models{unused}"
 
 
 def run(_arguments: argparse.Namespace) -> int:

@@ -15,7 +15,7 @@ from estoc._cli.benchmark.candidates import (
 )
 from estoc._cli.benchmark.harness import GpuHarness, Harness, Timer, median_times
 from estoc._cli.benchmark.meta_arrays import problem_of
-from estoc._cli.tuning import tuned_configs
+from estoc._cli.tuning import store_tuned_config, tuned_configs
 from estoc._cli.workloads import selection
 from estoc._cli.workloads.cases import AnyCase
 from estoc._config import Config, positive_integer
@@ -27,7 +27,7 @@ _LEAST_GAIN = 1.02  # less than this is within the noise
 
 
 class Outcome(NamedTuple):
-    winner: Config | None  # None if the default stays
+    tuned: Config | None  # None if the default stays
     us: float
     default_us: float
 
@@ -66,10 +66,10 @@ def _tune(harness: Harness, case: AnyCase, configs: Sequence[Config]) -> tuple[s
         timers = {config: timer for config, (is_right, timer) in checked.items() if is_right}
         if configs[0] not in timers:
             return "the default plan failed, so nothing is stored", False
-        winner, us, default_us = fastest(timers, configs[0])
+        tuned, us, default_us = fastest(timers, configs[0])
     measured = f"{us:.1f} us, against {default_us:.1f} us by default"
-    _core.store_winner(harness.device, problem_of(case), None if winner is None else winner._fields, measured)
-    words = f"the default stays, {us:.1f} us" if winner is None else f"stored {winner}, {measured}"
+    store_tuned_config(harness.device, problem_of(case), tuned, measured)
+    words = f"the default stays, {us:.1f} us" if tuned is None else f"stored {tuned}, {measured}"
     return words, len(timers) == len(checked)
 
 
@@ -95,5 +95,5 @@ def run(arguments: argparse.Namespace) -> int:
             words, is_right = _tune(harness, case, plans[case])
             all_right &= is_right
             print(f"[{done}/{len(plans)}] {case.label}, of {len(plans[case])} candidates: {words}", flush=True)
-    print(f"Winners in {_core.tuning_path()}: {_core.count_winners()[0]}.")
+    print(f"Tuned configs in {_core.tuning_path()}: {_core.tuning_summary().configs}.")
     return 0 if all_right else 1

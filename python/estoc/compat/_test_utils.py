@@ -23,18 +23,18 @@ class LayoutCombination:
     NNN, NNT, NTN, NTT, TNN, TNT, TTN, TTT = itertools.product((_N, _T), repeat=3)
 
 
-def _sizes(alignment: int, depth: int, stages: int) -> Iterator[tuple[int, int, int, int]]:
+def _sizes(alignment: int, tile_k: int, stages: int) -> Iterator[tuple[int, int, int, int]]:
     """Batch, M, N and K."""
-    ks = (alignment, depth * stages - alignment, 3 * depth * stages - alignment)
+    ks = (alignment, tile_k * stages - alignment, 3 * tile_k * stages - alignment)
     for m, n, k, batch in itertools.product(
         (alignment, 512 - 3 * alignment), (alignment, 512 - 2 * alignment), ks, (1, 2, 3, 5, 7)
     ):
-        if k // batch >= 2 * depth:
+        if k // batch >= 2 * tile_k:
             yield batch, m, n, k
 
 
 def _numpy_type(element: Any) -> np.dtype[Any]:
-    return NUMPY_TYPES[array_type("element", element).value]
+    return NUMPY_TYPES[array_type("element", element)]
 
 
 def _rounded(exact: Any, dtype: np.dtype[Any]) -> Any:
@@ -80,9 +80,9 @@ def add_test_gemm(
     *,
     check: Callable[[Any, Any, Any, Any, float], None] = _check,
 ) -> None:
-    """Attaches one test to `cls` for each compilation mode, under a name that no other has. Modes reach only names.
+    """Attaches one test to `cls` for each compilation mode, under a name that no other has.
 
-    check(a, b, c, d, beta) raises if a product's result is wrong.
+    A mode changes only the test's name.     check(a, b, c, d, beta) raises if a product's result is wrong.
     """
     d_type = element_output or element
     types = (element_A or element, element_B or element, element_C or d_type)

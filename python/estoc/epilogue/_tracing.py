@@ -8,17 +8,9 @@ from estoc._errors import ArgumentError, DTypeError
 from estoc.epilogue._value import Value, as_value, untraceable
 
 InputKind = Literal["number", "array", "mask"]
-# An operation and three operands. They index earlier steps, or for "number" and "source" the program's lists.
+# The name of one of the library's operations, and three operands.
+# They index earlier steps, or for "number" and "source" the program's lists.
 Step = tuple[str, int, int, int]
-
-_OPERATIONS = (
-    *("sum", "second_sum", "zero", "number", "source"),
-    *("negate", "abs", "floor", "ceil", "round", "sqrt", "rsqrt", "exp", "log", "sin", "cos", "erf"),
-    *("tanh", "sigmoid", "relu", "gelu", "gelu_tanh", "silu", "hardswish"),
-    *("add", "subtract", "multiply", "divide", "power", "minimum", "maximum"),
-    *("less", "less_equal", "equal", "not_equal", "leaky_relu", "where"),
-)
-OPERATION_CODES = {name: code for code, name in enumerate(_OPERATIONS)}  # the library's Operation
 
 
 class Program(NamedTuple):

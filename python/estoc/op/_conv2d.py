@@ -5,12 +5,12 @@ from functools import lru_cache
 from typing import Any, get_args
 
 from estoc._calls.conv2d import conv2d, conv2d_dgrad, conv2d_wgrad
+from estoc._calls.frameworks import view_of
 from estoc._calls.geometry import Layout, Pair, Pass, four_extents, pair
 from estoc._config import Addressing, Config, positive_integer
 from estoc._errors import ArgumentError
 from estoc.op._enums import LayoutType
 from estoc.op._kernel_choice import ConvKernelChoice
-from estoc.op._operands import view_of
 from estoc.op._plan import Arguments, Plan
 from estoc.op._tile_description import TileDescription
 
@@ -146,7 +146,7 @@ class Conv2d(Plan):
 
         return self._run(convolve, a, alpha, beta, sync, print_module, stream)
 
-    def _sums_over_batch(self) -> bool:
+    def _reduces_over_batch(self) -> bool:
         return self.kind == "wgrad"
 
     def _check_shape(self, name: str, shape: tuple[int, ...]) -> None:

@@ -10,8 +10,8 @@ class Gemm(Plan):
     """A plan for D = activation(alpha * A @ B + beta * C).
 
     Tensors, alpha and beta given here become the defaults of `run`. Host arrays run on ESTOC_DEVICE, else on the GPU
-    if there is one, else on the CPU. Sums are f32 (f64 for f64, s32 for integers), even where `element_accumulator`
-    would allow less. The element type tf32 means f32 arrays that are multiplied as TF32.
+    if there is one, else on the CPU. Accumulators are f32 (f64 for f64, s32 for integers), even where
+    `element_accumulator` would allow less. The element type tf32 means f32 arrays that are multiplied as TF32.
     """
 
     __slots__ = ()
@@ -29,7 +29,7 @@ class Gemm(Plan):
         visitor_args: None = None,
         stream: Any = None,
     ) -> Arguments:
-        """Writes D. Its batch shape rules: A, B and C each have that shape or broadcast to it. Any strides will do."""
+        """Writes D. A, B and C must each have its batch shape, or broadcast to that. Any strides will do."""
         if visitor_args is not None:
             raise ArgumentError("visitor_args is given, but the plan has no epilogue visitor; leave it out")
         a, b, c, d = self._arrays(A, B, C, D)

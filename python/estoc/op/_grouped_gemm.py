@@ -2,9 +2,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from estoc import _core
-from estoc._calls.arguments import call_options
-from estoc._calls.frameworks import HOST, framework_of, torch_framework
+from estoc._calls.call import Call
+from estoc._calls.eager import run_all_eagerly
+from estoc._calls.frameworks import torch_framework
+from estoc._calls.frameworks.base import HOST
 from estoc._calls.fusion import Fusion
 from estoc._calls.matmul import grouped_matmul, matmul
 from estoc._calls.streams import ordered_on
@@ -64,30 +65,12 @@ class GroupedGemm(Plan):
         return problems
 
 
-def _multiply_all(
-    problems: list[Sequence[Any]], *, activation: Any, stream: Any, batch_invariant: bool, **options: Any
-) -> None:
-    first, arrays = problems[0][0], [array for problem in problems for array in problem]
-    if any(hasattr(type(d), "__torch_function__") for *_, d in problems) and torch_framework().needs_operator(
-        tuple(arrays)
-    ):
+def _multiply_all(problems: list[Sequence[Any]], *, activation: Any, stream: Any, **options: Any) -> None:
+    arrays = tuple(array for problem in problems for array in problem)
+    if any(hasattr(type(d), "__torch_function__") for *_, d in problems) and torch_framework().needs_operator(arrays):
         for a, b, c, d in problems:  # PyTorch must record each
-            matmul(a, b, c=c, out=d, activation=activation, stream=stream, batch_invariant=batch_invariant, **options)
+            matmul(a, b, c=c, out=d, activation=activation, stream=stream, **options)
         return
-    alpha, beta, fields, device, math = call_options(**options)
-    fusion, allocate = Fusion(activation=activation).lowered(), framework_of("A", first).allocate_workspace
-    with ordered_on(stream, "A", first, arrays) as handle:
-
-        def view(name: str, array: Any) -> _core.View:
-            return framework_of(name, array).view(name, array, handle)
-
-        views = [
-            (
-                view("A", a),
-                view("B", b),
-                None if c is None else view("C", c),
-                framework_of("D", d).output_view(d, handle),
-            )
-            for a, b, c, d in problems
-        ]
-        _core.gemm_list(views, alpha, beta, fields, device, handle or 0, allocate, math, fusion, batch_invariant)
+    fusion = None if activation is None else Fusion(activation=activation)
+    with ordered_on(stream, "A", problems[0][0], arrays) as handle:
+        run_all_eagerly([Call(a, b, c, d, fusion=fusion, **options) for a, b, c, d in problems], handle)

@@ -2,24 +2,23 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
-from estoc._calls.arguments import Math, call_options
-from estoc._calls.explain import Explanation, explanation_of, meta_view
-from estoc._calls.frameworks import HOST
-from estoc._calls.geometry import Pass, geometry_of
+from estoc._calls.arguments import Math
+from estoc._calls.call import Call
+from estoc._calls.explain import Explanation, explain_call
+from estoc._calls.frameworks.meta_arrays import MetaArray
+from estoc._calls.geometry import Convolution, Pass, convolution_of
 from estoc._config import Addressing, Config
-from estoc._core import View
 from estoc._errors import ArgumentError, DTypeError
 from estoc._logging import logger
-from estoc._types import NUMPY_TYPES, DataType
+from estoc._types import LIBRARY_TYPES, NUMPY_TYPES, DataType
 from estoc.op._enums import LayoutType, OpcodeClass
 from estoc.op._operands import Operand
 from estoc.op._tile_description import MathInstruction, TileDescription, config_of, with_warps_of
 
 GFX942 = 942
 
-# Kernels do not depend on sizes, but their choice does. Without arrays, a plan chooses as for this cube.
+# Kernels do not depend on sizes, but their choice does. Without arrays, a plan chooses as if M, N and K were this.
 _TYPICAL_SIZE = 4096
 
 
@@ -41,21 +40,30 @@ class KernelChoice:
         return OpcodeClass.Simt if self.simt or exact_f32 else OpcodeClass.TensorOp
 
     @property
-    def geometry(self) -> tuple[int, ...] | None:
-        """That of the typical call, if it is a convolution."""
+    def _convolution(self) -> Convolution | None:
+        """That of the typical call. None for a product."""
         return None
 
     def typical_call(
         self, config: Config | None, device: str, c: Operand | None = None, alpha: float = 1.0, beta: float = 0.0
-    ) -> tuple[Any, ...]:
-        """The library's arguments for a large, aligned problem, up to `math`."""
-        options = call_options(alpha, beta if c else None, config, device, self.math)
-        a, b, d = self._typical_array("a", self.a), self._typical_array("b", self.b), self._typical_array("d", self.d)
-        return a, b, self._typical_array("d", c) if c else None, d, *options
+    ) -> Call:
+        """A large, aligned problem on meta arrays."""
+        return Call(
+            a=self._typical_array("a", self.a),
+            b=self._typical_array("b", self.b),
+            c=self._typical_array("d", c) if c else None,
+            out=self._typical_array("d", self.d),
+            alpha=alpha,
+            beta=beta if c else None,
+            math=self.math,
+            config=config,
+            device=device,
+            convolution=self._convolution,
+        )
 
-    def _typical_array(self, role: str, operand: Operand) -> View:
+    def _typical_array(self, role: str, operand: Operand) -> MetaArray:
         strides = (_TYPICAL_SIZE, 1) if operand.layout is LayoutType.RowMajor else (1, _TYPICAL_SIZE)
-        return meta_view((_TYPICAL_SIZE, _TYPICAL_SIZE), operand.element.value, HOST, strides)
+        return MetaArray((_TYPICAL_SIZE, _TYPICAL_SIZE), LIBRARY_TYPES[operand.element], strides)
 
     def descriptions(self, c: Operand | None) -> list[TileDescription]:
         """Warps and instruction are left open, so that a description stays valid when its tile is changed."""
@@ -84,7 +92,7 @@ class KernelChoice:
 
     @cached_property
     def _general(self) -> Config:
-        """What holds with any description."""
+        """The fields that do not come from a tile description."""
         return Config(
             schedule=None if self.cc == 90 else "multistage",
             cores="simt" if self.simt else None,
@@ -94,7 +102,7 @@ class KernelChoice:
 
     def _explain(self, config: Config, c: Operand | None = None) -> Explanation:
         emulator = {90: "emulator:sm90", GFX942: "emulator:gfx942"}.get(self.cc, "emulator:sm80")
-        return explanation_of(*self.typical_call(config, emulator, c, beta=1.0), None, self.geometry)
+        return explain_call(self.typical_call(config, emulator, c, beta=1.0))
 
     def _planned(self, config: Config) -> Config | None:
         """None if no kernel fits."""
@@ -148,19 +156,20 @@ class ConvKernelChoice(KernelChoice):
     addressing: Addressing | None = None
 
     @property
-    def geometry(self) -> tuple[int, ...] | None:
-        _, _, fields, _ = geometry_of(self.kind, None, self._typical_shape("d"), 1, 1, 1, 1, "nhwc")
-        return fields
+    def _convolution(self) -> Convolution | None:
+        return convolution_of(
+            self.kind, None, self._typical_shape("d"), stride=1, padding=1, dilation=1, groups=1, layout="nhwc"
+        )
 
     def _typical_shape(self, role: str) -> tuple[int, ...]:
         channels = 256
         if self.addressing in ("few_channels", "fixed_channels"):
-            channels = self.alignment or 16 // NUMPY_TYPES[self.a.element.value].itemsize
+            channels = self.alignment or 16 // NUMPY_TYPES[self.a.element].itemsize
         x, w, y = (64, 32, 32, channels), (256, 3, 3, channels), (64, 32, 32, 256)
         return {"fprop": (x, w, y), "dgrad": (y, w, x), "wgrad": (y, x, w)}[self.kind]["abd".index(role)]
 
-    def _typical_array(self, role: str, operand: Operand) -> View:
-        return meta_view(self._typical_shape(role), operand.element.value, HOST)
+    def _typical_array(self, role: str, operand: Operand) -> MetaArray:
+        return MetaArray(self._typical_shape(role), LIBRARY_TYPES[operand.element])
 
     @cached_property
     def _general(self) -> Config:

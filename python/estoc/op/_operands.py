@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from estoc import _core
-from estoc._calls.frameworks import framework_of
+from estoc._calls.frameworks import view_of
 from estoc._errors import ArgumentError, DTypeError
-from estoc._types import FP8_TYPES, INTEGER_TYPES, DataType, type_code, unsupported_type
+from estoc._types import FP8_TYPES, INTEGER_TYPES, PUBLIC_TYPES, DataType, library_type, unsupported_type
 from estoc.op._enums import LayoutType
 
 
@@ -16,17 +15,13 @@ class Operand:
     layout: LayoutType
 
 
-def view_of(name: str, array: Any) -> _core.View:
-    return framework_of(name, array).view(name, array, None)
-
-
 def names_tf32(element: Any) -> bool:
     return element is DataType.tf32 or (isinstance(element, str) and element == "tf32")
 
 
 def array_type(name: str, element: Any) -> DataType:
     """TF32 is a way to multiply, so its arrays are f32."""
-    return DataType.f32 if names_tf32(element) else DataType(type_code(name, element))
+    return DataType.f32 if names_tf32(element) else PUBLIC_TYPES[library_type(name, element)]
 
 
 def resolve(name: str, tensor: Any, element: Any, layout: Any, defaults: tuple[Any, Any]) -> Operand:
@@ -35,8 +30,8 @@ def resolve(name: str, tensor: Any, element: Any, layout: Any, defaults: tuple[A
         if element is not None or layout is not None:
             raise ArgumentError(f"{name} has its own type and layout; leave out element_{name} and layout_{name}")
         view = view_of(name, tensor[0] if isinstance(tensor, list | tuple) and tensor else tensor)
-        by_columns = len(view.strides) > 1 and view.strides[-2] == 1 and view.strides[-1] != 1
-        return Operand(DataType(view.dtype), LayoutType.ColumnMajor if by_columns else LayoutType.RowMajor)
+        is_column_major = len(view.strides) > 1 and view.strides[-2] == 1 and view.strides[-1] != 1
+        return Operand(PUBLIC_TYPES[view.dtype], LayoutType.ColumnMajor if is_column_major else LayoutType.RowMajor)
     element = defaults[0] if element is None else element
     layout = defaults[1] if layout is None else layout
     if element is None:
@@ -47,7 +42,7 @@ def resolve(name: str, tensor: Any, element: Any, layout: Any, defaults: tuple[A
 
 
 def check_product(a: DataType, b: DataType, accumulator: Any) -> None:
-    """An accumulator narrower than the library's sums is accepted, since those are at least as exact."""
+    """An accumulator type narrower than the library's is accepted, since the result is then at least as exact."""
     if DataType.s32 in (a, b):
         raise unsupported_type("A" if a is DataType.s32 else "B", "s32")
     if a is not b and not any(a in family and b in family for family in (INTEGER_TYPES, FP8_TYPES)):
@@ -55,9 +50,9 @@ def check_product(a: DataType, b: DataType, accumulator: Any) -> None:
     if accumulator is None:
         return
     asked = array_type("element_accumulator", accumulator)
-    sums = DataType.s32 if a in INTEGER_TYPES else DataType.f64 if a is DataType.f64 else DataType.f32
-    if (asked in INTEGER_TYPES) != (a in INTEGER_TYPES) or (asked is DataType.f64 and sums is not asked):
+    actual = DataType.s32 if a in INTEGER_TYPES else DataType.f64 if a is DataType.f64 else DataType.f32
+    if (asked in INTEGER_TYPES) != (a in INTEGER_TYPES) or (asked is DataType.f64 and actual is not asked):
         raise DTypeError(
-            f"element_accumulator is {asked.name}, but sums of {a.name} are {sums.name}; "
+            f"element_accumulator is {asked.name}, but {a.name} accumulates in {actual.name}; "
             "leave it out, or convert A and B"
         )

@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from estoc import _core
-from estoc._calls.arguments import Math, math_code, real_number, stream_handle, truth
-from estoc._calls.frameworks import HOST, framework_of
+from estoc._calls.arguments import Math, boolean, library_math, real_number, stream_handle
+from estoc._calls.frameworks import framework_of, view_of
+from estoc._calls.frameworks.base import HOST
 from estoc._calls.fusion import ActivationLike, Fusion, parse_activation
+from estoc._calls.lowering import lower_for_planning
 from estoc._config import positive_integer
 from estoc._devices import best_device, device_cc
 from estoc._errors import ArgumentError, DTypeError
 from estoc._logging import logger
-from estoc._types import FP8_TYPES, NUMPY_TYPES, DataType
+from estoc._types import FP8_TYPES, NUMPY_TYPES, PUBLIC_TYPES, DataType
 from estoc.epilogue._functions import ACTIVATIONS
 from estoc.op._enums import LayoutType, OpcodeClass
 from estoc.op._kernel_choice import GFX942, KernelChoice
-from estoc.op._operands import Operand, check_product, names_tf32, resolve, view_of
+from estoc.op._operands import Operand, check_product, names_tf32, resolve
 from estoc.op._tile_description import MathInstruction, TileDescription
 from estoc.swizzle import SwizzlingFunctor
 
@@ -122,7 +124,7 @@ class Plan:
 
     @staticmethod
     def activations() -> list[Callable[..., Any]]:
-        """CUTLASS's eight. `activation` also takes gelu_tanh."""
+        """The eight that CUTLASS lists. `activation` also takes gelu_tanh."""
         return [function for name, function in ACTIVATIONS.items() if name != "gelu_tanh"]
 
     @property
@@ -161,7 +163,9 @@ class Plan:
     def math(self, wanted: Math | None) -> None:
         element = self._choice.a.element
         kind, fitting = ("FP8", FP8_TYPES) if wanted == "fp8_fast" else ("f32", (DataType.f32,))
-        if math_code(wanted) and element not in fitting:
+        if wanted is not None:
+            library_math(wanted)  # refuses an unknown name
+        if wanted is not None and element not in fitting:
             raise ArgumentError(
                 f"math is {wanted}, which is for {kind} inputs, but A is {element.name}; leave it unset"
             )
@@ -174,7 +178,7 @@ class Plan:
 
     @batch_invariant.setter
     def batch_invariant(self, wanted: bool) -> None:
-        if truth("batch_invariant", wanted) and self._sums_over_batch():
+        if boolean("batch_invariant", wanted) and self._reduces_over_batch():
             raise ArgumentError("batch_invariant is True, but wgrad sums over the batch; leave it unset")
         self._batch_invariant = bool(wanted)
 
@@ -217,7 +221,7 @@ class Plan:
         The multistage kernel loads with the lesser of A's and B's. Any other alignment is found from `run`'s arrays.
         """
         for name, operand, alignment in (("A", "A", alignment_A), ("B", "B", alignment_B), ("C", "D", alignment_C)):
-            most = 16 // NUMPY_TYPES[self._operands[operand].element.value].itemsize
+            most = 16 // NUMPY_TYPES[self._operands[operand].element].itemsize
             if alignment is not None and most % positive_integer(f"alignment_{name}", alignment):
                 raise ArgumentError(
                     f"alignment_{name} is {alignment}, but must divide {most}, the elements in 128 bits"
@@ -251,7 +255,7 @@ class Plan:
         print_module: bool,
         stream: Any,
     ) -> Arguments:
-        """`multiply` takes the keywords of `matmul` other than arrays. `first` is an array that says where they are."""
+        """`multiply` takes the keywords of `matmul` other than arrays. All arrays are where `first` is."""
         location = view_of("A", first).location
         device = best_device() if location == HOST else None
         config = self._choice.config(self._description)
@@ -274,7 +278,7 @@ class Plan:
             arguments.sync()
         return arguments
 
-    def _sums_over_batch(self) -> bool:
+    def _reduces_over_batch(self) -> bool:
         return False
 
     def _activation_of_calls(self) -> ActivationLike | None:
@@ -296,8 +300,8 @@ class Plan:
                 return None
             raise ArgumentError(f"{name} is missing; give it to run or to the plan")
         view = view_of(name, tensor)
-        if name in self._operands and view.dtype != self._operands[name].element.value:
-            actual, planned = DataType(view.dtype).name, self._operands[name].element.name
+        if name in self._operands and PUBLIC_TYPES[view.dtype] is not self._operands[name].element:
+            actual, planned = view.dtype.name, self._operands[name].element.name
             raise DTypeError(f"{name} is {actual} but the plan's is {planned}; convert it, or make another plan")
         self._check_shape(name, view.shape)
         return tensor
@@ -329,12 +333,10 @@ class Plan:
         return self._operands.get("C") if self.beta else None
 
     def _build(self, print_module: bool, load: bool) -> None:
-        a, b, c, d, alpha, beta, fields, device, math = self._choice.typical_call(
+        call = self._choice.typical_call(
             self._choice.config(self._description), best_device(), self._c_if_read(), self.alpha, self.beta
         )
-        fusion = Fusion(activation=self._activation_of_calls()).lowered()
-        for _, code in _core.sources(
-            a, b, c, d, alpha, beta, fields, device, load, math, fusion, self._choice.geometry, self._batch_invariant
-        ):
+        call.fusion, call.batch_invariant = Fusion(activation=self._activation_of_calls()), self._batch_invariant
+        for _, code in _core.sources(lower_for_planning(call), load):
             if print_module:
                 print(code)

@@ -1,4 +1,4 @@
-"""The activations apart from a product: their values, and their derivatives."""
+"""The activations and their derivatives in PyTorch's own functions, for when they are not fused."""
 
 from collections.abc import Callable
 

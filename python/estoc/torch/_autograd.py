@@ -1,7 +1,7 @@
 """Derivatives of activation(product(a, b) + bias), for any product that is linear in a and in b."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,24 +9,21 @@ from torch.autograd import forward_ad
 
 from estoc.torch._activations import times_derivative
 
-if TYPE_CHECKING:
-    from estoc.torch._operator import Operator
 
-
-class Form(NamedTuple):
-    """What the gradient of a tensor must know of it."""
+class Metadata(NamedTuple):
+    """What the backward pass needs of a tensor that it does not save."""
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     dtype: torch.dtype
 
 
-def form_of(tensor: Tensor) -> Form:
-    return Form(tensor.shape, tensor.stride(), tensor.dtype)
+def metadata_of(tensor: Tensor) -> Metadata:
+    return Metadata(tensor.shape, tensor.stride(), tensor.dtype)
 
 
 def dense(gradient: Tensor) -> Tensor:
-    """An embedding or a gather may give a sparse one."""
+    """An embedding or a gather may give a sparse gradient."""
     return gradient if gradient.layout is torch.strided else gradient.to_dense()
 
 
@@ -35,12 +32,12 @@ def is_in_forward_mode() -> bool:
 
 
 class EstocProduct(torch.autograd.Function):  # type: ignore[misc]
-    """Its inputs are the operator, the function that computes the result, and the operator's arguments."""
+    """Its inputs are the `Operator`, the function that computes the result, and the operator's arguments."""
 
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(operator: "Operator", compute: Callable[..., Tensor], *arguments: Any) -> Tensor:
+    def forward(operator: Any, compute: Callable[..., Tensor], *arguments: Any) -> Tensor:
         return compute(*arguments)
 
     @staticmethod
@@ -48,7 +45,7 @@ class EstocProduct(torch.autograd.Function):  # type: ignore[misc]
         operator, _, *arguments, context.activation, context.slope, context.math = inputs
         a, b, *offsets, bias = arguments[: operator.tensor_count]
         context.operator, context.geometry = operator, arguments[operator.tensor_count :]
-        context.forms = form_of(a), form_of(b), None if bias is None else form_of(bias)
+        context.operands = metadata_of(a), metadata_of(b), None if bias is None else metadata_of(bias)
         result = None if context.activation == "identity" else output
         if is_in_forward_mode():
             context.save_for_forward(a, b, result, *offsets)
@@ -59,16 +56,16 @@ class EstocProduct(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(context: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        operator, (a_form, b_form, bias_form), wanted = context.operator, context.forms, context.needs_input_grad
+        operator, (a_meta, b_meta, bias_meta), wanted = context.operator, context.operands, context.needs_input_grad
         a, b, result, *offsets = context.saved_tensors
         dy = times_derivative(dense(dy), result, context.activation, context.slope)
         gradients: list[Tensor | None] = [None] * len(wanted)
         if wanted[2]:
-            gradients[2] = operator.gradient_of_a(dy, b, a_form, context.math, *offsets, *context.geometry)
+            gradients[2] = operator.gradient_of_a(dy, b, a_meta, context.math, *offsets, *context.geometry)
         if wanted[3]:
-            gradients[3] = operator.gradient_of_b(dy, a, b_form, context.math, *offsets, *context.geometry)
+            gradients[3] = operator.gradient_of_b(dy, a, b_meta, context.math, *offsets, *context.geometry)
         if wanted[4 + len(offsets)]:
-            gradients[4 + len(offsets)] = operator.gradient_of_bias(dy, bias_form, b_form, *offsets)
+            gradients[4 + len(offsets)] = operator.gradient_of_bias(dy, bias_meta, b_meta, *offsets)
         return tuple(gradients)
 
     @staticmethod

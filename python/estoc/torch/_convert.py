@@ -1,4 +1,4 @@
-"""Moves a model's layers to estoc by changing their classes, so that all that they hold stays as it is."""
+"""Moves a model's layers to estoc by changing their classes, which keeps their parameters, buffers and hooks."""
 
 import re
 import warnings
@@ -21,7 +21,7 @@ _MOST_NAMES_IN_WARNING = 3
 _originals: dict[type, type] = {Linear: nn.Linear, Conv2d: nn.Conv2d}  # of the converted classes
 _OTHER_PRODUCTS = nn.modules.conv._ConvNd | nn.Bilinear | nn.RNNBase | nn.RNNCellBase
 _NO_PRODUCTS = nn.Embedding | nn.EmbeddingBag | nn.LayerNorm | nn.RMSNorm | parametrize.ParametrizationList
-_NAME_OF_AN_ADDEND = re.compile("bias|embed|pos|token|table")
+_NOT_MULTIPLIED = re.compile("bias|embed|pos|token|table")
 
 
 class ConversionWarning(UserWarning):
@@ -97,14 +97,14 @@ def _multiplies_by_itself(module: nn.Module) -> bool:
     """Any module may call a product, so this goes by its class, or by its holding a matrix of weights."""
     if isinstance(module, _OTHER_PRODUCTS):
         return True
-    if isinstance(module, _NO_PRODUCTS) or _is_pytorchs_attention(module):  # that is named by its out_proj
+    if isinstance(module, _NO_PRODUCTS) or _is_pytorchs_attention(module):  # attention is listed by its out_proj
         return False
     return any(
         not nn.parameter.is_lazy(weight)
         and weight.dim() >= 2
         and weight.shape[0] > 1
         and weight.shape[1:].numel() > 1
-        and not _NAME_OF_AN_ADDEND.search(name)
+        and not _NOT_MULTIPLIED.search(name)
         for name, weight in module.named_parameters(recurse=False)
     )
 

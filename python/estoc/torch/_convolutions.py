@@ -1,4 +1,4 @@
-"""The operator estoc::conv2d, and its two gradients, each of which has the other two passes as its own gradients."""
+"""The operator estoc::conv2d, and its two gradients, each of which is differentiated by the other two passes."""
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
@@ -10,19 +10,20 @@ from torch._C import _is_any_autocast_enabled
 from torch._prims_common import make_contiguous_strides_for
 from torch.utils.flop_counter import conv_flop_count
 
-from estoc._calls.frameworks import channels_last_strides
-from estoc._calls.torch_tensors import is_watched
+from estoc import _core
+from estoc._calls.frameworks.base import channels_last_strides
+from estoc._calls.frameworks.torch_tensors import is_traced
+from estoc._calls.geometry import Convolution, Pass
+from estoc._calls.lowering import library_convolution
 from estoc._errors import ArgumentError
-from estoc.torch._autograd import Form
-from estoc.torch._library import CALLS, activation_code, check_types
-from estoc.torch._math import math_code
+from estoc.torch._autograd import Metadata
+from estoc.torch._library import CALLS, check_types, library_activation
+from estoc.torch._math import math_for
 from estoc.torch._operator import Operator, Shape
 from estoc.torch._precompile import compute_with_pytorch
 from estoc.torch._sharding import Labels
 
 Pair = Sequence[int]
-_FPROP, _DGRAD, _WGRAD = range(3)  # the library's codes
-_NCHW = 0
 _GRADIENT_GEOMETRY = "int[2] stride, int[2] padding, int[2] dilation, int groups, SymInt[2] size, bool channels_last"
 
 
@@ -45,58 +46,63 @@ def new_images(like: Tensor, shape: tuple[int, ...], channels_last: bool, dtype:
 
 
 @lru_cache(1024)
-def _strides_of_gradient(like: Form) -> Sequence[int]:
+def _strides_of_gradient(like: Metadata) -> Sequence[int]:
     is_last = is_channels_last(like.shape, like.strides)
     return channels_last_strides(like.shape) if is_last else make_contiguous_strides_for(like.shape)
 
 
+@lru_cache(1024)
+def _convolution(kind: Pass, stride: Any, padding: Any, dilation: Any, groups: int) -> _core.Convolution:
+    return library_convolution(Convolution(kind, stride, padding, dilation, groups, "nchw"))
+
+
 def _gradient(
-    operator: "_Pass", dy: Tensor, other: Tensor, like: Form, math: str | None, window: Sequence[Any]
+    operator: "_Pass", dy: Tensor, other: Tensor, like: Metadata, math: str | None, geometry: Sequence[Any]
 ) -> Tensor:
-    """It is stored as its tensor is, so that neither autograd nor the layer before has to copy it."""
-    if not (is_grad_enabled() or is_watched() or _is_any_autocast_enabled()):  # a training step is often host-bound
-        geometry, strides = operator.geometry(*window[:4]), _strides_of_gradient(like)
-        result = CALLS.usual_gradient(dy, other, geometry, like.shape, strides, math_code(math, dy, "conv"))
+    """It gets its tensor's memory format, so that neither autograd nor the layer before has to copy it."""
+    if not (is_grad_enabled() or is_traced() or _is_any_autocast_enabled()):  # a training step is often host-bound
+        convolution, strides = operator.convolution(*geometry[:4]), _strides_of_gradient(like)
+        result = CALLS.fast_gradient(dy, other, convolution, like.shape, strides, math_for(math, dy, "conv"))
         if result is not None:
             return result
     channels_last = is_channels_last(like.shape, like.strides)
-    return operator.apply(dy, other, None, *window[:4], tuple(like.shape[2:]), channels_last, "identity", 0.0, math)
+    return operator.apply(dy, other, None, *geometry[:4], tuple(like.shape[2:]), channels_last, "identity", 0.0, math)
 
 
-def _convolved(x: Tensor, weight: Tensor, math: str | None, window: Sequence[Any]) -> Tensor:
-    return CONV2D.apply(x, weight, None, *window[:4], "identity", 0.0, math)
+def _convolved(x: Tensor, weight: Tensor, math: str | None, geometry: Sequence[Any]) -> Tensor:
+    return CONV2D.apply(x, weight, None, *geometry[:4], "identity", 0.0, math)
 
 
 class _Pass(Operator):
-    """A window is the stride, the padding, the dilation and the groups."""
+    """Its geometry is the stride, the padding, the dilation and the groups."""
 
     is_convolution = True
-    code: int
-    axes: tuple[str, str, str]  # the first two of a, b and the result: images, channels and filters
+    kind: Pass
+    axes: tuple[str, str, str]  # labels of the first two axes of a, b and the result: n images, c channels, k filters
 
-    def geometry(self, stride: Pair, padding: Pair, dilation: Pair, groups: int) -> tuple[int, ...]:
-        return self.code, *stride, *padding, *dilation, groups, _NCHW
+    def convolution(self, stride: Pair, padding: Pair, dilation: Pair, groups: int) -> _core.Convolution:
+        return _convolution(self.kind, tuple(stride), tuple(padding), tuple(dilation), groups)
 
     def compute(self, a: Tensor, b: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
-        geometry, (activation, slope, math) = self.geometry(*options[:4]), options[-3:]
-        epilogue = bias, activation_code(activation), slope, math_code(math, a, "conv")
-        result = CALLS.usual_convolution(a, b, geometry, *epilogue) if self.code == _FPROP else None
+        convolution, (activation, slope, math) = self.convolution(*options[:4]), options[-3:]
+        epilogue = bias, library_activation(activation), slope, math_for(math, a, "conv")
+        result = CALLS.fast_convolution(a, b, convolution, *epilogue) if self.kind == "fprop" else None
         if result is None:
             result = self.new_result(a, b, bias, *options)
-            if not CALLS.convolve(a, b, geometry, result, *epilogue):
+            if not CALLS.convolve(a, b, convolution, result, *epilogue):
                 product = partial(self._pytorchs_product, result.shape, options[:4])
                 addend = None if bias is None else bias[:, None, None]
                 compute_with_pytorch(product, a, b, addend, activation, slope, epilogue[-1], result)
         return result
 
-    def _pytorchs_product(self, shape: Shape, window: Sequence[Any], a: Tensor, b: Tensor) -> Tensor:
-        if self.code == _FPROP:
-            return torch.conv2d(a, b, None, *window)
-        if self.code == _DGRAD:
-            return torch.nn.grad.conv2d_input(shape, b, a, *window)
-        return torch.nn.grad.conv2d_weight(b, shape, a, *window)
+    def _pytorchs_product(self, shape: Shape, geometry: Sequence[Any], a: Tensor, b: Tensor) -> Tensor:
+        if self.kind == "fprop":
+            return torch.conv2d(a, b, None, *geometry)
+        if self.kind == "dgrad":
+            return torch.nn.grad.conv2d_input(shape, b, a, *geometry)
+        return torch.nn.grad.conv2d_weight(b, shape, a, *geometry)
 
-    def gradient_of_bias(self, dy: Tensor, bias: Form, b: Form, *offsets: Tensor) -> Tensor:
+    def gradient_of_bias(self, dy: Tensor, bias: Metadata, b: Metadata, *offsets: Tensor) -> Tensor:
         return dy.sum((0, 2, 3), dtype=bias.dtype)
 
     def check_swiglu(self, b: Tensor) -> None:
@@ -113,7 +119,7 @@ class Conv2d(_Pass):
     parameters = (
         "Tensor x, Tensor weight, Tensor? bias=None, int[2] stride=1, int[2] padding=0, int[2] dilation=1, int groups=1"
     )
-    code, axes, summed_axis_of_b = _FPROP, ("nc", "kc", "nk"), -3
+    kind, axes, summed_axis_of_b = "fprop", ("nc", "kc", "nk"), -3
 
     def new_result(
         self,
@@ -162,17 +168,17 @@ class Conv2d(_Pass):
     def flops(self, x: Shape, weight: Shape, y: Shape) -> int:
         return int(conv_flop_count(x, weight, y, False))
 
-    def gradient_of_a(self, dy: Tensor, weight: Tensor, x: Form, math: str | None, *window: Any) -> Tensor:
-        return _gradient(DGRAD, dy, weight, x, math, window)
+    def gradient_of_a(self, dy: Tensor, weight: Tensor, x: Metadata, math: str | None, *geometry: Any) -> Tensor:
+        return _gradient(DGRAD, dy, weight, x, math, geometry)
 
-    def gradient_of_b(self, dy: Tensor, x: Tensor, weight: Form, math: str | None, *window: Any) -> Tensor:
-        return _gradient(WGRAD, dy, x, weight, math, window)
+    def gradient_of_b(self, dy: Tensor, x: Tensor, weight: Metadata, math: str | None, *geometry: Any) -> Tensor:
+        return _gradient(WGRAD, dy, x, weight, math, geometry)
 
 
 class Dgrad(_Pass):
     name = "_conv2d_dgrad"
     parameters = f"Tensor dy, Tensor weight, Tensor? bias, {_GRADIENT_GEOMETRY}"
-    code, axes = _DGRAD, ("nk", "kc", "nc")
+    kind, axes = "dgrad", ("nk", "kc", "nc")
 
     def new_result(self, dy: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
         groups, size, channels_last = options[3:6]
@@ -181,17 +187,17 @@ class Dgrad(_Pass):
     def flops(self, dy: Shape, weight: Shape, dx: Shape) -> int:
         return int(conv_flop_count(dx, weight, dy, False))
 
-    def gradient_of_a(self, ddx: Tensor, weight: Tensor, dy: Form, math: str | None, *window: Any) -> Tensor:
-        return _convolved(ddx, weight, math, window)
+    def gradient_of_a(self, ddx: Tensor, weight: Tensor, dy: Metadata, math: str | None, *geometry: Any) -> Tensor:
+        return _convolved(ddx, weight, math, geometry)
 
-    def gradient_of_b(self, ddx: Tensor, dy: Tensor, weight: Form, math: str | None, *window: Any) -> Tensor:
-        return _gradient(WGRAD, dy, ddx, weight, math, window)
+    def gradient_of_b(self, ddx: Tensor, dy: Tensor, weight: Metadata, math: str | None, *geometry: Any) -> Tensor:
+        return _gradient(WGRAD, dy, ddx, weight, math, geometry)
 
 
 class Wgrad(_Pass):
     name = "_conv2d_wgrad"
     parameters = f"Tensor dy, Tensor x, Tensor? bias, {_GRADIENT_GEOMETRY}"
-    code, axes = _WGRAD, ("nk", "nc", "kc")
+    kind, axes = "wgrad", ("nk", "nc", "kc")
 
     def new_result(self, dy: Tensor, x: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
         groups, size, channels_last = options[3:6]
@@ -201,11 +207,11 @@ class Wgrad(_Pass):
         """PyTorch counts this pass as if it had no groups."""
         return int(conv_flop_count(x, (dw[0], x[1], *dw[2:]), dy, False))
 
-    def gradient_of_a(self, ddw: Tensor, x: Tensor, dy: Form, math: str | None, *window: Any) -> Tensor:
-        return _convolved(x, ddw, math, window)
+    def gradient_of_a(self, ddw: Tensor, x: Tensor, dy: Metadata, math: str | None, *geometry: Any) -> Tensor:
+        return _convolved(x, ddw, math, geometry)
 
-    def gradient_of_b(self, ddw: Tensor, dy: Tensor, x: Form, math: str | None, *window: Any) -> Tensor:
-        return _gradient(DGRAD, dy, ddw, x, math, window)
+    def gradient_of_b(self, ddw: Tensor, dy: Tensor, x: Metadata, math: str | None, *geometry: Any) -> Tensor:
+        return _gradient(DGRAD, dy, ddw, x, math, geometry)
 
 
 CONV2D, DGRAD, WGRAD = Conv2d(), Dgrad(), Wgrad()

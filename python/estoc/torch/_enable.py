@@ -1,4 +1,4 @@
-"""Puts estoc's kernels beneath PyTorch's own operators."""
+"""Registers estoc's kernels for aten's own operators, below autograd."""
 
 import threading
 from contextlib import ExitStack
@@ -7,14 +7,14 @@ from typing import NamedTuple
 import torch
 
 from estoc import _core
-from estoc._calls.arguments import truth
+from estoc._calls.arguments import boolean
 from estoc._errors import ArgumentError, DeviceError
-from estoc.torch._math import Math, fixed_math_code
+from estoc.torch._math import Math, fixed_math
 from estoc.torch._native import native_library
 
 
 class _Settings(NamedTuple):
-    math: int | None
+    math: Math | None
     batch_invariant: bool
 
 
@@ -28,7 +28,7 @@ def _switch(kind: str, settings: _Settings | None) -> None:
             native_library().estoc_disable(kind == "cuda")
         if settings is None:
             return
-        math = -1 if settings.math is None else settings.math
+        math = None if settings.math is None else settings.math.encode()
         failure = native_library().estoc_enable(kind == "cuda", _core.bridge_address(), math, settings.batch_invariant)
         if failure is not None:
             raise DeviceError(f"PyTorch {torch.__version__} refused estoc's kernels: {failure.decode()}")
@@ -43,7 +43,7 @@ def _kind_of(device: object) -> str:
         )
     if kind == "cpu":
         _core.resolve_device("")  # a wrong ESTOC_DEVICE would leave every call to PyTorch
-    elif torch.version.hip or torch.cuda.device_count() == 0:  # unlike is_available, that lets a process fork later
+    elif torch.version.hip or torch.cuda.device_count() == 0:  # is_available would prevent a later fork
         raise DeviceError("device is 'cuda', but PyTorch sees no NVIDIA GPU; for host tensors, call enable('cpu')")
     return kind
 
@@ -59,7 +59,7 @@ def enable(
     math: "exact", "tf32" or "tf32x3" for float32. None follows PyTorch's TF32 switches at each call.
     batch_invariant: a row's or an image's bits do not depend on the rest of its batch.
     """
-    settings = _Settings(fixed_math_code(math), truth("batch_invariant", batch_invariant))
+    settings = _Settings(fixed_math(math), boolean("batch_invariant", batch_invariant))
     kind = _kind_of(device)
     native_library().estoc_clear_report()
     region = ExitStack()

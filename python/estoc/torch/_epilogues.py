@@ -30,7 +30,7 @@ _BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 def evaluate(program: Program, x: Tensor, arrays: Sequence[Tensor]) -> Tensor:
-    """Numbers and int32 arrays are f64, as they are in the kernel where that matters."""
+    """Numbers and int32 arrays become f64, which holds them exactly, as the kernel's own steps do."""
     values: list[Tensor] = []
     for operation, first, second, third in program.steps:
         if operation == "sum":

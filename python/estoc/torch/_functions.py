@@ -1,4 +1,4 @@
-"""The operators, with the arguments that people give."""
+"""The public functions, which check and normalize their arguments and then call the operators."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -106,10 +106,10 @@ def conv2d(
         if rows % 2 or columns % 2:
             x = functional.pad(x, (0, columns % 2, 0, rows % 2))
         padding = rows // 2, columns // 2
-    window = stride, _pair("padding", padding, 0), dilation, positive_integer("groups", groups)
+    geometry = stride, _pair("padding", padding, 0), dilation, positive_integer("groups", groups)
     if x.dim() == 3:
-        return CONV2D.apply(x.unsqueeze(0), weight, bias, *window, *_epilogue(activation, math)).squeeze(0)
-    return CONV2D.apply(x, weight, bias, *window, *_epilogue(activation, math))
+        return CONV2D.apply(x.unsqueeze(0), weight, bias, *geometry, *_epilogue(activation, math)).squeeze(0)
+    return CONV2D.apply(x, weight, bias, *geometry, *_epilogue(activation, math))
 
 
 def _pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:

@@ -7,16 +7,18 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from estoc._calls.call import run_on_memory
+from estoc._calls.arguments import Math
+from estoc._calls.call import Call
+from estoc._calls.eager import run_eagerly
+from estoc._calls.frameworks.torch_tensors import DTYPES_OF_TORCH, TORCH_DTYPES
 from estoc._calls.fusion import Fusion
-from estoc._calls.geometry import LAYOUTS, PRODUCT, Geometry, geometry_from_fields
-from estoc._calls.torch_tensors import CODES, TYPES
-from estoc._config import Config
+from estoc._calls.geometry import OPERAND_NAMES, Convolution
 from estoc._errors import ArgumentError
-from estoc._types import DEFAULT_RESULT_CODES, unsupported_type
+from estoc._types import DEFAULT_RESULT_TYPES, unsupported_type
 from estoc.epilogue._tracing import Program, Step
 from estoc.torch._activations import halved
 from estoc.torch._convolutions import CONV2D, DGRAD, WGRAD, is_channels_last, new_images
+from estoc.torch._fused_encoding import decoded_config, decoded_convolution
 from estoc.torch._operator import Operator
 from estoc.torch._products import GROUPED_MATMUL, MATMUL, shape_of_product
 
@@ -26,6 +28,7 @@ SCHEMA = """(
     str names, int[] convolution, SymInt[]? shape, ScalarType? dtype, str? math, bool batch_invariant, int[] config,
     str? device) -> Tensor"""
 SINGLE_TENSORS = 8  # the arguments before `arrays`
+_PASSES = {operator.kind: operator for operator in (CONV2D, DGRAD, WGRAD)}
 
 
 @lru_cache(maxsize=256)
@@ -36,6 +39,8 @@ def _parsed(steps: str) -> list[Step]:
 
 
 class FusedCall(NamedTuple):
+    """The fields are those of SCHEMA, in its order. Exported graphs store them, so neither may change."""
+
     a: Tensor
     b: Tensor
     c: Tensor | None
@@ -53,12 +58,12 @@ class FusedCall(NamedTuple):
     steps: str  # of the epilogue, one in each line
     numbers: Sequence[float]
     names: str  # of the arrays, one in each line
-    convolution: Sequence[int]  # the library's geometry; empty for a product
+    convolution: Sequence[int]  # encoded; empty for a product
     shape: Sequence[int] | None  # of the result, if the caller gave one
     dtype: torch.dtype | None
-    math: str | None
+    math: Math | None
     batch_invariant: bool
-    config: Sequence[int]
+    config: Sequence[int]  # encoded; empty if there is none
     device: str | None
 
     @property
@@ -75,39 +80,44 @@ class FusedCall(NamedTuple):
         return Program(_parsed(self.steps), list(self.numbers), self.names.split("\n")[: len(self.arrays)])
 
     @property
-    def geometry(self) -> Geometry:
-        return geometry_from_fields(self.convolution, self.shape) if self.convolution else PRODUCT
+    def decoded_convolution(self) -> Convolution:
+        return decoded_convolution(tuple(self.convolution))
+
+    @property
+    def operand_names(self) -> tuple[str, str]:
+        return OPERAND_NAMES[self.decoded_convolution.kind] if self.convolution else ("a", "b")
 
     @property
     def operator(self) -> Operator:
         """The one that computes the same product, and knows its gradients."""
         if self.convolution:
-            return (CONV2D, DGRAD, WGRAD)[self.convolution[0]]
+            return _PASSES[self.decoded_convolution.kind]
         return MATMUL if self.offsets is None else GROUPED_MATMUL
 
     @property
     def is_nhwc(self) -> bool:
-        return bool(self.convolution) and LAYOUTS[self.convolution[-1]] == "nhwc"
+        return bool(self.convolution) and self.decoded_convolution.layout == "nhwc"
 
     @property
-    def window(self) -> tuple[Sequence[int], Sequence[int], Sequence[int], int]:
+    def geometry(self) -> tuple[Sequence[int], Sequence[int], Sequence[int], int]:
         """A convolution's stride, padding, dilation and groups."""
-        return self.convolution[1:3], self.convolution[3:5], self.convolution[5:7], self.convolution[7]
+        convolution = self.decoded_convolution
+        return convolution.stride, convolution.padding, convolution.dilation, convolution.groups
 
     def as_nchw(self, shape: Sequence[int]) -> tuple[int, ...]:
         return (shape[0], shape[3], shape[1], shape[2]) if self.is_nhwc else tuple(shape)
 
     def new_result(self) -> Tensor:
         """For real and for fake tensors. The library checks the rest when the call runs."""
-        a_name, b_name = self.geometry[:2]
-        if self.a.dtype not in CODES:
+        a_name, b_name = self.operand_names
+        if self.a.dtype not in DTYPES_OF_TORCH:
             raise unsupported_type(a_name, self.a.dtype)
         for name, tensor in zip(
             (b_name, *self._fields[2:SINGLE_TENSORS], *self.program.arrays), self.tensors[1:], strict=True
         ):
             if tensor is not None and tensor.device != self.a.device:
                 raise ArgumentError(f"{a_name} is on {self.a.device} but {name} is on {tensor.device}; move one")
-        dtype = self.dtype or TYPES[DEFAULT_RESULT_CODES[CODES[self.a.dtype]]]
+        dtype = self.dtype or TORCH_DTYPES[DEFAULT_RESULT_TYPES[DTYPES_OF_TORCH[self.a.dtype]]]
         shape = self._shape_of_images() if self.convolution else self._shape_of_matrices()
         if self.shape is not None and tuple(self.shape) != shape:
             raise ArgumentError(f"out has shape {tuple(self.shape)} but must have the result's, {shape}")
@@ -136,14 +146,14 @@ class FusedCall(NamedTuple):
 
     def _shape_of_images(self) -> tuple[int, ...]:
         if self.a.dim() != 4 or self.b.dim() != 4:
-            a_name, b_name = self.geometry[:2]
+            a_name, b_name = self.operand_names
             raise ArgumentError(
                 f"{a_name} is {tuple(self.a.shape)} and {b_name} is {tuple(self.b.shape)}, but each needs 4 dimensions"
             )
         if self.operator is not CONV2D:
             return tuple(self.shape or ())
         images, filters, height, width = CONV2D.shape_of(
-            self.as_nchw(self.a.shape), self.as_nchw(self.b.shape), *self.window
+            self.as_nchw(self.a.shape), self.as_nchw(self.b.shape), *self.geometry
         )
         return (images, height, width, filters) if self.is_nhwc else (images, filters, height, width)
 
@@ -163,7 +173,19 @@ class FusedCall(NamedTuple):
             inputs=dict(zip(program.arrays, self.arrays, strict=True)),
             offsets=self.offsets,
         )
-        config = Config._from_fields(tuple(self.config)) if self.config else None
-        options = self.alpha, self.beta, None, self.math, config, self.device, self.batch_invariant
-        run_on_memory(self.a, self.b, self.c, result, fusion, self.geometry, options, out_is_new=True)  # type: ignore[arg-type]
+        call = Call(
+            self.a,
+            self.b,
+            self.c,
+            result,
+            self.alpha,
+            self.beta,
+            fusion,
+            math=self.math,
+            batch_invariant=self.batch_invariant,
+            config=decoded_config(tuple(self.config)) if self.config else None,
+            device=self.device,
+            convolution=self.decoded_convolution if self.convolution else None,
+        )
+        run_eagerly(call, out_is_new=True)
         return result

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from estoc.torch._activations import activate, times_derivative
-from estoc.torch._autograd import Form, form_of
+from estoc.torch._autograd import Metadata, metadata_of
 from estoc.torch._epilogues import evaluate
 from estoc.torch._fused_call import SINGLE_TENSORS, FusedCall
-from estoc.torch._library import sum_type
+from estoc.torch._library import accumulator_type
 from estoc.torch._products import shape_of_product, sums_of_groups
 
 A, B, C, BIAS, SCALE_A, SCALE_B, SCALE_D, OFFSETS = range(SINGLE_TENSORS)
@@ -21,7 +21,7 @@ _BLOCK = 128  # of K, for block scales
 
 
 def _ends(offsets: Tensor) -> Tensor:
-    """As the kernel reads them: none lies below the one before it."""
+    """The offsets as the kernel reads them: none is less than its predecessor."""
     return offsets.cummax(0).values.long()
 
 
@@ -31,14 +31,14 @@ def rows_in_groups(offsets: Tensor, rows: int) -> Tensor:
 
 
 def _summed_to(gradient: Tensor, shape: Sequence[int]) -> Tensor:
-    """Over the axes along which `shape` broadcasts, in the accumulator's type."""
+    """Sums over the axes along which `shape` broadcasts, in the accumulator type."""
     padded = [*[1] * (gradient.dim() - len(shape)), *shape]
     axes = [
         axis
         for axis, extent in enumerate(padded[len(padded) - gradient.dim() :])
         if extent == 1 and gradient.shape[axis] != 1
     ]
-    return (gradient.sum(axes, dtype=sum_type(gradient)) if axes else gradient).reshape(shape)
+    return (gradient.sum(axes, dtype=accumulator_type(gradient)) if axes else gradient).reshape(shape)
 
 
 def _times(gradient: Tensor, factor: float) -> Tensor:
@@ -46,16 +46,16 @@ def _times(gradient: Tensor, factor: float) -> Tensor:
 
 
 class Gradients:
-    """Made in the forward pass. It holds no tensor, since autograd must keep those."""
+    """Made in the forward pass. It holds no tensor, since those must go through `save_for_backward`."""
 
     def __init__(self, call: FusedCall, result_type: torch.dtype, apply: Callable[[FusedCall], Tensor]) -> None:
         self._call = call.with_tensors([None] * len(call.tensors))
-        self._forms: list[Any] = [None if tensor is None else form_of(tensor) for tensor in call.tensors]
-        self._operator, self._apply, self._sum_type = call.operator, apply, sum_type(call.a)
+        self._metadata: list[Any] = [None if tensor is None else metadata_of(tensor) for tensor in call.tensors]
+        self._operator, self._apply, self._accumulator_type = call.operator, apply, accumulator_type(call.a)
         self._has_row_groups = call.offsets is not None and call.b.dim() == 3
         self._factor = call.alpha * call.scales[0] * call.scales[1]
         self._is_linear = call.activation == "identity" and not call.steps and call.scale_d is None
-        # Only its sign, which rounding keeps.
+        # These derivatives need only the sign of the result, which rounding keeps.
         self._uses_result = (
             not call.steps
             and call.scale_d is None
@@ -82,6 +82,7 @@ class Gradients:
         in_groups = rows_in_groups(call.offsets, dy.shape[0]) if self._has_row_groups and any(wanted[C:]) else None
 
         def written(gradient: Tensor) -> Tensor:
+            """Zero in the rows past the last offset, which the kernel does not compute."""
             return gradient if in_groups is None else torch.where(in_groups, gradient, 0)
 
         if self._is_linear:
@@ -91,21 +92,23 @@ class Gradients:
         else:
             dz, of_others = self._through_function(call, dy, wanted, written)
             for index, gradient in of_others.items():
-                gradients[index] = _summed_to(written(gradient), self._forms[index].shape)
+                gradients[index] = _summed_to(written(gradient), self._metadata[index].shape)
         dz = written(dz)
         if wanted[C]:
-            gradients[C] = _times(_summed_to(dz, self._forms[C].shape), call.beta)
+            gradients[C] = _times(_summed_to(dz, self._metadata[C].shape), call.beta)
         if wanted[A] or wanted[B] or wanted[BIAS] or wanted[SCALE_A] or wanted[SCALE_B]:
             for index, gradient in self._of_product(call, self._as_matrices(dz), wanted, written).items():
                 gradients[index] = gradient
         return gradients
 
     def _recomputed(self, call: FusedCall, **changes: Any) -> Tensor:
-        """Without the activation, and not rounded."""
+        """The call's result before the activation, in the accumulator type."""
         linear = call._replace(activation="identity", steps="", numbers=[], arrays=[], names="", scale_d=None)
-        is_gradient = bool(call.convolution) and call.convolution[0] != 0
+        is_gradient = bool(call.convolution) and call.decoded_convolution.kind != "fprop"
         scales, shape = [*call.scales[:2], 1.0], call.shape if is_gradient else None
-        return self._apply(linear._replace(dtype=self._sum_type, scales=scales, shape=shape, config=[], **changes))
+        return self._apply(
+            linear._replace(dtype=self._accumulator_type, scales=scales, shape=shape, config=[], **changes)
+        )
 
     def _through_function(
         self, call: FusedCall, dy: Tensor, wanted: Sequence[bool], written: Callable[[Tensor], Tensor]
@@ -134,19 +137,19 @@ class Gradients:
         return dz, dict(zip(varied, others, strict=True))
 
     def _as_matrices(self, result: Tensor) -> Tensor:
-        """With the axes that a vector lacks, against which the bias and the scales broadcast."""
-        if len(self._forms[B].shape) == 1:
+        """Restores the axes that a vector operand drops, since the bias and the scales broadcast against them."""
+        if len(self._metadata[B].shape) == 1:
             result = result.unsqueeze(-1)
-        return result.unsqueeze(-2) if len(self._forms[A].shape) == 1 else result
+        return result.unsqueeze(-2) if len(self._metadata[A].shape) == 1 else result
 
     def _broadcast_shape(self, index: int) -> tuple[int, ...]:
-        """Of the bias, or of a scale that has no blocks."""
-        shape = tuple(self._forms[index].shape)
+        """The shape in which the bias, or a scale that has no blocks, broadcasts against z."""
+        shape = tuple(self._metadata[index].shape)
         if all(extent == 1 for extent in shape):
             return ()
         if self._call.convolution:
             return shape[-1:] if self._call.is_nhwc else (shape[-1], 1, 1)
-        is_bias_of_groups = index == BIAS and self._forms[OFFSETS] is not None and len(shape) == 2
+        is_bias_of_groups = index == BIAS and self._metadata[OFFSETS] is not None and len(shape) == 2
         return (shape[0], 1, shape[1]) if is_bias_of_groups else shape
 
     def _is_by_group(self, index: int) -> bool:
@@ -154,56 +157,56 @@ class Gradients:
         return self._has_row_groups and len(shape) >= 3 and shape[-3] != 1
 
     def _has_blocks(self, index: int) -> bool:
-        if self._forms[index] is None or self._call.convolution or not self._broadcast_shape(index):
+        if self._metadata[index] is None or self._call.convolution or not self._broadcast_shape(index):
             return False
-        rows, columns = self._forms[index].shape[-2:]
+        rows, columns = self._metadata[index].shape[-2:]
         if index == SCALE_A:
             return bool(columns != 1)
-        return bool(rows != 1 or (columns != 1 and columns != self._forms[B].shape[-1]))
+        return bool(rows != 1 or (columns != 1 and columns != self._metadata[B].shape[-1]))
 
     def _spread(self, call: FusedCall, index: int) -> Tensor:
-        """A scale of rows or columns, broadcasting against z."""
-        scale = call.tensors[index].to(self._sum_type).reshape(self._broadcast_shape(index))
+        """A scale of each row or column, in a shape that broadcasts against z."""
+        scale = call.tensors[index].to(self._accumulator_type).reshape(self._broadcast_shape(index))
         if not self._has_row_groups or scale.dim() < 3:
             return scale
         if not self._is_by_group(index):
             return scale.reshape(scale.shape[-2:])
-        rows = torch.arange(self._forms[A].shape[0], device=scale.device)
+        rows = torch.arange(self._metadata[A].shape[0], device=scale.device)
         groups = torch.searchsorted(_ends(call.offsets), rows, right=True).clamp(max=scale.shape[-3] - 1)
         return scale.flatten(0, -2)[groups]
 
-    def _gathered(self, call: FusedCall, index: int, gradient: Tensor) -> Tensor:
-        """From one value for each element of z to one for each of the bias or the scale."""
+    def _reduced(self, call: FusedCall, index: int, gradient: Tensor) -> Tensor:
+        """Sums a gradient that has z's shape down to the shape of the bias or the scale."""
         if self._is_by_group(index):
             gradient = sums_of_groups(gradient, call.offsets)
-        return _summed_to(gradient, self._broadcast_shape(index)).reshape(self._forms[index].shape)
+        return _summed_to(gradient, self._broadcast_shape(index)).reshape(self._metadata[index].shape)
 
     def _of_product(
         self, call: FusedCall, dz: Tensor, wanted: Sequence[bool], written: Callable[[Tensor], Tensor]
     ) -> dict[int, Tensor]:
-        gradients = {BIAS: self._gathered(call, BIAS, dz)} if wanted[BIAS] else {}
+        gradients = {BIAS: self._reduced(call, BIAS, dz)} if wanted[BIAS] else {}
         blocks = [index for index in (SCALE_A, SCALE_B) if self._has_blocks(index)]
-        lines = {
+        vectors = {
             index: self._spread(call, index)
             for index in (SCALE_A, SCALE_B)
-            if self._forms[index] is not None and index not in blocks
+            if self._metadata[index] is not None and index not in blocks
         }
-        if any(wanted[index] for index in lines):
-            without = {call._fields[index]: None for index in lines}
+        if any(wanted[index] for index in vectors):
+            without = {call._fields[index]: None for index in vectors}
             weighted = dz * self._as_matrices(self._recomputed(call, c=None, beta=0.0, bias=None, **without))
-            for index in (index for index in lines if wanted[index]):
-                other = lines.get(SCALE_A + SCALE_B - index)
-                gradients[index] = self._gathered(call, index, weighted if other is None else written(weighted * other))
+            for index in (index for index in vectors if wanted[index]):
+                other = vectors.get(SCALE_A + SCALE_B - index)
+                gradients[index] = self._reduced(call, index, weighted if other is None else written(weighted * other))
         if wanted[A] or wanted[B] or any(wanted[index] for index in blocks):
-            for scale in lines.values():
-                dz = dz.to(self._sum_type) * scale
+            for scale in vectors.values():
+                dz = dz.to(self._accumulator_type) * scale
             gradients |= self._of_operands(call, dz, wanted, blocks)
         return gradients
 
     def _of_operands(
         self, call: FusedCall, d_product: Tensor, wanted: Sequence[bool], blocks: list[int]
     ) -> dict[int, Tensor]:
-        dtype = self._forms[A].dtype
+        dtype = self._metadata[A].dtype
         if dtype.itemsize == 1:
             dtype = torch.float32 if call.dtype is torch.float32 else torch.bfloat16
         factors = {index - SCALE_A: self._block_factors(call, index) for index in blocks}
@@ -216,45 +219,49 @@ class Gradients:
             wants_scale = side in factors and wanted[SCALE_A + side]
             if not (wanted[side] or wants_scale):
                 continue
-            form = self._forms[side]
+            metadata = self._metadata[side]
             if side in factors:  # the scales may add batch dimensions
-                form = form_of(operands[side])
-            gradient = _times(self._of_operand(call, side, d_product, operands[1 - side], form, dtype), self._factor)
+                metadata = metadata_of(operands[side])
+            gradient = _times(
+                self._of_operand(call, side, d_product, operands[1 - side], metadata, dtype), self._factor
+            )
             if wants_scale:
                 gradients[SCALE_A + side] = self._of_block_scales(
                     SCALE_A + side, gradient.float() * call.tensors[side].float()
                 )
             if wanted[side]:
                 gradients[side] = (
-                    _summed_to(gradient * factors[side], self._forms[side].shape) if side in factors else gradient
+                    _summed_to(gradient * factors[side], self._metadata[side].shape) if side in factors else gradient
                 )
         return gradients
 
     def _of_operand(
-        self, call: FusedCall, side: int, d_product: Tensor, other: Tensor, form: Form, dtype: torch.dtype
+        self, call: FusedCall, side: int, d_product: Tensor, other: Tensor, metadata: Metadata, dtype: torch.dtype
     ) -> Tensor:
         gradient_of = self._operator.gradient_of_b if side == B else self._operator.gradient_of_a
         math = "exact" if call.math in (None, "fp8_fast") else call.math  # estoc's own calls ignore PyTorch's switches
         if call.offsets is not None:
-            return gradient_of(d_product.to(dtype), other, form, math, call.offsets)
+            return gradient_of(d_product.to(dtype), other, metadata, math, call.offsets)
         if call.is_nhwc:
-            form = Form(call.as_nchw(form.shape), call.as_nchw(form.strides), form.dtype)
+            metadata = Metadata(call.as_nchw(metadata.shape), call.as_nchw(metadata.strides), metadata.dtype)
             images = (tensor.permute(0, 3, 1, 2) for tensor in (d_product.to(dtype), other))
-            return gradient_of(*images, form, math, *call.window).permute(0, 2, 3, 1)
+            return gradient_of(*images, metadata, math, *call.geometry).permute(0, 2, 3, 1)
         if call.convolution:
-            return gradient_of(d_product.to(dtype), other, form, math, *call.window)
-        a, b = (other.shape, form.shape) if side == B else (form.shape, other.shape)
+            return gradient_of(d_product.to(dtype), other, metadata, math, *call.geometry)
+        a, b = (other.shape, metadata.shape) if side == B else (metadata.shape, other.shape)
         matrices = shape_of_product((1, *a) if len(a) == 1 else a, (*b, 1) if len(b) == 1 else b)  # c may add a batch
-        return gradient_of(_summed_to(d_product, matrices).reshape(shape_of_product(a, b)).to(dtype), other, form, math)
+        return gradient_of(
+            _summed_to(d_product, matrices).reshape(shape_of_product(a, b)).to(dtype), other, metadata, math
+        )
 
     def _block_extents(self, index: int) -> tuple[int, int]:
         if index == SCALE_A:
             return 1, _BLOCK
-        return _BLOCK, 1 if self._forms[index].shape[-1] == self._forms[B].shape[-1] else _BLOCK
+        return _BLOCK, 1 if self._metadata[index].shape[-1] == self._metadata[B].shape[-1] else _BLOCK
 
     def _block_factors(self, call: FusedCall, index: int) -> Tensor:
-        """One for each element of the operand."""
-        (down, across), shape = self._block_extents(index), self._forms[index - SCALE_A].shape
+        """The block scales, repeated so that each element of the operand has one."""
+        (down, across), shape = self._block_extents(index), self._metadata[index - SCALE_A].shape
         factors = call.tensors[index].float().repeat_interleave(down, -2).repeat_interleave(across, -1)
         if len(shape) == 1:
             return factors.flatten()[: shape[0]]
@@ -262,7 +269,7 @@ class Gradients:
         return factors.reshape(shape) if index == SCALE_A and self._has_row_groups else factors
 
     def _of_block_scales(self, index: int, of_factors: Tensor) -> Tensor:
-        (down, across), shape = self._block_extents(index), self._forms[index].shape
+        (down, across), shape = self._block_extents(index), self._metadata[index].shape
         if of_factors.dim() == 1:
             of_factors = of_factors.unsqueeze(0 if index == SCALE_A else 1)
         rows, columns = shape[-2:]

@@ -10,7 +10,7 @@ from torch._C import _any_requires_grad, _are_functorch_transforms_active
 from torch._C._functorch import TransformType, peek_interpreter_stack
 from torch.utils.flop_counter import register_flop_formula
 
-from estoc._calls.torch_tensors import is_watched
+from estoc._calls.frameworks.torch_tensors import is_traced
 from estoc._errors import ArgumentError
 from estoc.torch._autograd import dense, is_in_forward_mode
 from estoc.torch._fused_call import SCHEMA, SINGLE_TENSORS, FusedCall
@@ -75,7 +75,7 @@ def apply(call: FusedCall) -> Tensor:
     # functionalize has no rule for an autograd.Function, and needs none for an operator that writes no input.
     if _are_functorch_transforms_active() and peek_interpreter_stack().key() != TransformType.Functionalize:
         return _recorded(_through_dispatcher, call)
-    if is_watched() or not CALLS.are_plain(call.tensors):
+    if is_traced() or not CALLS.are_plain(call.tensors):
         return FUSED(*call)
     return _recorded(FusedCall.run, call)
 

@@ -1,6 +1,6 @@
 """How Inductor calls the operators: without the dispatcher, and with channels-last images.
 
-It chooses that format only around aten's own convolutions.
+By itself, Inductor chooses that format only around aten's own convolutions.
 """
 
 import sys
@@ -21,7 +21,10 @@ def _keeps_images(node: Node) -> bool:
 
 
 def _images_around(convolution: Node, known: Any) -> None:
-    """Otherwise the activations that are saved for the backward pass would be copied back to their traced strides."""
+    """Adds the 4-D nodes that are connected to a convolution to `known`, which Inductor keeps channels-last.
+
+    Otherwise the activations that are saved for the backward pass would be copied back to their traced strides.
+    """
     waiting = [convolution]
     while waiting:
         node = waiting.pop()

@@ -38,7 +38,7 @@ class Linear(nn.Linear):  # type: ignore[misc]
 
     def forward(self, input: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
-        result = LINEAR.usual(input, weight, bias, "identity", 0.0, self._estoc_math)
+        result = LINEAR.fast_path(input, weight, bias, "identity", 0.0, self._estoc_math)
         if result is not None:
             return result
         if not _takes(input, weight, bias, weight_rank=2):

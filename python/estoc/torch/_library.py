@@ -1,11 +1,11 @@
-"""The library, as the operators call it, and the types that they take."""
+"""What the operators share: their entry points into the C++ library, and the types that they take."""
 
 import torch
 from torch import Tensor
 
 from estoc import _core
-from estoc._calls.fusion import ACTIVATION_CODES, parse_activation
-from estoc._calls.torch_tensors import TORCH
+from estoc._calls.frameworks.torch_tensors import TORCH
+from estoc._calls.fusion import LIBRARY_ACTIVATIONS, parse_activation
 from estoc._errors import DTypeError
 
 CALLS = _core.TorchCalls(TORCH.entry_points, True)  # under `precompile`, they may leave a call to PyTorch
@@ -24,9 +24,9 @@ def check_types(a_name: str, a: Tensor, b_name: str, b: Tensor) -> None:
         raise DTypeError(f"{a_name} is {dtype} but {b_name} is {b.dtype}; convert one, or use torch.autocast")
 
 
-def sum_type(tensor: Tensor) -> torch.dtype:
+def accumulator_type(tensor: Tensor) -> torch.dtype:
     return torch.float64 if tensor.dtype is torch.float64 else torch.float32
 
 
-def activation_code(name: str) -> int:
-    return ACTIVATION_CODES[name if name in ACTIVATION_CODES else parse_activation(name)[0]]
+def library_activation(name: str) -> _core.Activation:
+    return LIBRARY_ACTIVATIONS[name if name in LIBRARY_ACTIVATIONS else parse_activation(name)[0]]

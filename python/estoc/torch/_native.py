@@ -4,7 +4,6 @@ import ctypes
 import fcntl
 import os
 import platform
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -27,15 +26,10 @@ _FLAGS = (
 
 
 def _compiler() -> str:
-    chosen = os.environ.get("ESTOC_CXX")
-    found = next(filter(None, map(shutil.which, [chosen] if chosen else ["c++", "g++", "clang++"])), None)
-    if found is None:
-        cause = f"ESTOC_CXX is {chosen!r}, which is no program" if chosen else "none of c++, g++ and clang++ is on PATH"
-        raise CompileError(
-            f"the first estoc.torch.enable() needs a C++20 compiler, and {cause}; install GCC or Clang, or name one in "
-            "ESTOC_CXX. estoc.torch.convert needs none"
-        )
-    return found
+    try:
+        return _core.host_compiler("the first estoc.torch.enable()")
+    except CompileError as error:
+        raise CompileError(f"{error}. estoc.torch.convert needs none") from None
 
 
 def _compile() -> bytes:
@@ -61,7 +55,7 @@ def _compile() -> bytes:
 
 @contextmanager
 def _one_rank_at_a_time() -> Iterator[None]:
-    """The others then find the library in the cache. Where the lock cannot be had, each compiles its own."""
+    """The others then find the library in the cache. If the lock cannot be taken, each compiles its own."""
     with ExitStack() as stack:
         with suppress(OSError):
             os.makedirs(folder := _core.cache_directory(), 0o700, exist_ok=True)
@@ -78,12 +72,12 @@ def native_library() -> ctypes.CDLL:
     toolchain = repr((torch.__version__, torch.version.git_version, platform.machine(), platform.libc_ver(), _FLAGS))
     with _one_rank_at_a_time():
         binary = _core.cached_binary("estoc_torch", code, toolchain, _compile)
-    # A private copy is loaded, so the bytes that run are the bytes that were checked. It stays open to keep its name.
+    # A private copy is loaded, so the bytes that run are the bytes that were checked. It stays open to keep its path.
     copy = os.memfd_create("estoc_torch")
     with open(copy, "wb", closefd=False) as file:
         file.write(binary)
     library = ctypes.CDLL(f"/proc/self/fd/{copy}")
-    library.estoc_enable.argtypes = ctypes.c_bool, ctypes.c_void_p, ctypes.c_int, ctypes.c_bool
+    library.estoc_enable.argtypes = ctypes.c_bool, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_bool
     library.estoc_enable.restype = ctypes.c_char_p
     library.estoc_disable.argtypes = (ctypes.c_bool,)
     return library

@@ -1,4 +1,4 @@
-"""What the operators share: their registration with PyTorch, and the way round its dispatcher."""
+"""What the operators share: their registration with PyTorch, and the path that skips its dispatcher."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -16,11 +16,11 @@ from torch._C import (
 from torch.compiler import is_dynamo_compiling
 from torch.utils.flop_counter import register_flop_formula
 
-from estoc._calls.torch_tensors import is_watched
+from estoc._calls.frameworks.torch_tensors import is_traced
 from estoc._errors import ArgumentError
 from estoc.torch._activations import activate, result_gives_derivative
 from estoc.torch._autocast import autocast
-from estoc.torch._autograd import Form, is_in_forward_mode, record, record_under_transforms
+from estoc.torch._autograd import Metadata, is_in_forward_mode, record, record_under_transforms
 from estoc.torch._inductor import register_lowering
 from estoc.torch._library import CALLS, LIBRARY
 from estoc.torch._sharding import Labels, is_sharded_along, register_sharding
@@ -72,14 +72,14 @@ class Operator(ABC):
 
     @abstractmethod
     def gradient_of_a(self, *arguments: Any, **_: Any) -> Tensor:
-        """From dy, b, a's form, the math, and the offsets or the geometry."""
+        """From dy, b, a's metadata, the math, and the offsets or the geometry."""
 
     @abstractmethod
     def gradient_of_b(self, *arguments: Any, **_: Any) -> Tensor:
-        """From dy, a, b's form, the math, and the offsets or the geometry."""
+        """From dy, a, b's metadata, the math, and the offsets or the geometry."""
 
-    def gradient_of_bias(self, dy: Tensor, bias: Form, b: Form, *offsets: Tensor) -> Tensor:
-        """For one value in each column."""
+    def gradient_of_bias(self, dy: Tensor, bias: Metadata, b: Metadata, *offsets: Tensor) -> Tensor:
+        """For a bias with one value in each column."""
         rows = tuple(range(dy.dim() - (len(b.shape) > 1)))
         return (dy.sum(rows, dtype=bias.dtype) if rows else dy).reshape(bias.shape)
 
@@ -93,14 +93,14 @@ class Operator(ABC):
 
     @abstractmethod
     def flops(self, a: Shape, b: Shape, result: Shape) -> int:
-        """As PyTorch's FlopCounterMode counts them, with one sum for each element of the result."""
+        """As PyTorch's FlopCounterMode counts them, with one dot product for each element of the result."""
 
     def _flops_of_call(self, a: Shape, b: Shape, *options: Any, out_shape: Shape) -> int:
         return self.flops(a, b, out_shape) * (2 if options[-3] == "swiglu" else 1)
 
     def apply(self, *arguments: Any) -> Tensor:
         """The operator's result. A plain call skips the dispatcher, which costs the host more than a launch."""
-        if is_watched() or not _are_plain(arguments):
+        if is_traced() or not _are_plain(arguments):
             return self._dispatch(arguments)
         if _is_any_autocast_enabled():
             arguments = _autocast(arguments, is_plain=True)
@@ -110,7 +110,7 @@ class Operator(ABC):
 
     def _dispatch(self, arguments: tuple[Any, ...]) -> Tensor:
         if arguments[-3] != "identity" and is_sharded_along(arguments[1], self.summed_axis_of_b):
-            return self._then_activated(self.apply, arguments)  # once the ranks' parts of the sum are added
+            return self._then_activated(self.apply, arguments)  # after the ranks' partial sums are added
         if not is_dynamo_compiling() and _are_functorch_transforms_active():
             return self._record(record_under_transforms, self.op, _autocast(arguments, is_plain=False))
         return self.op(*arguments)
@@ -141,7 +141,7 @@ class Operator(ABC):
         return self.new_result(*arguments)
 
     def _autocast_kernel(self, *arguments: Any) -> Tensor:
-        arguments = _autocast(arguments, is_plain=not is_watched() and _are_plain(arguments))
+        arguments = _autocast(arguments, is_plain=not is_traced() and _are_plain(arguments))
         with torch._C._ExcludeDispatchKeyGuard(_AUTOCAST_KEYS):
             return self.op(*arguments)
 

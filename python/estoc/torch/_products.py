@@ -7,21 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor, is_grad_enabled
 from torch._C import _any_requires_grad, _is_any_autocast_enabled
-from torch._C._functorch import is_legacy_batchedtensor
 
-from estoc._calls.fusion import ACTIVATION_CODES
-from estoc._calls.matmul import grouped_matmul
-from estoc._calls.torch_tensors import TORCH, is_watched
+from estoc._calls.frameworks.torch_tensors import TORCH, is_traced
+from estoc._calls.fusion import LIBRARY_ACTIVATIONS
 from estoc._errors import ArgumentError
 from estoc.torch._activations import halved
-from estoc.torch._autograd import Form, is_in_forward_mode
-from estoc.torch._library import CALLS, activation_code, check_types, sum_type
-from estoc.torch._math import math_code
+from estoc.torch._autograd import Metadata
+from estoc.torch._library import CALLS, accumulator_type, check_types, library_activation
+from estoc.torch._math import math_for
 from estoc.torch._operator import Operator, Shape
 from estoc.torch._precompile import compute_with_pytorch
-from estoc.torch._sharding import DISTRIBUTED_TYPES, Labels
+from estoc.torch._sharding import Labels
 
-_multiply, _usual_product = CALLS.multiply, CALLS.usual_product
+_multiply, _fast_product = CALLS.multiply, CALLS.fast_product
 
 
 def _product(a: Tensor, b: Tensor, math: str | None) -> Tensor:
@@ -33,12 +31,14 @@ def _grouped(a: Tensor, b: Tensor, offsets: Tensor, math: str | None) -> Tensor:
 
 
 def sums_of_groups(rows: Tensor, offsets: Tensor) -> Tensor:
-    """(G, 1, N), in the accumulator's type. Unlike index_add, a product adds in a fixed order."""
-    if not (isinstance(rows, DISTRIBUTED_TYPES) or is_in_forward_mode() or is_legacy_batchedtensor(rows)):
-        return grouped_matmul(rows.new_ones(rows.shape[0], 1).mT, rows, offsets, out_dtype=sum_type(rows))
-    rows = rows.to(sum_type(rows))  # only this operator has rules for those, and its result has the type of its inputs
+    """The sum of each group's rows as (G, 1, N), in the accumulator type.
+
+    Unlike index_add, a product adds in a fixed order.
+    """
     with torch._C._DisableAutocast():
-        return _grouped(rows.new_ones(rows.shape[0], 1).mT, rows, offsets, "exact")
+        return _WIDE_GROUPED_MATMUL.apply(
+            rows.new_ones(rows.shape[0], 1).mT, rows, offsets, None, "identity", 0.0, "exact"
+        )
 
 
 def _rows(x: Tensor) -> Tensor:
@@ -46,14 +46,14 @@ def _rows(x: Tensor) -> Tensor:
     return x if x.dim() == 2 else x.reshape(prod(x.shape[:-1]), x.shape[-1])
 
 
-def _is_by_columns(matrices: Form) -> bool:
+def _is_column_major(matrices: Metadata) -> bool:
     return matrices.strides[-2] == 1 and matrices.strides[-1] != 1
 
 
-def _check_depths(a_name: str, a: Sequence[int], b_name: str, b: Sequence[int], b_depth: int) -> None:
-    if a[-1] != b_depth:
+def _check_k(a_name: str, a: Sequence[int], b_name: str, b: Sequence[int], b_k: int) -> None:
+    if a[-1] != b_k:
         raise ArgumentError(
-            f"{a_name} {tuple(a)} has {a[-1]} columns but {b_name} {tuple(b)} takes {b_depth}; "
+            f"{a_name} {tuple(a)} has {a[-1]} columns but {b_name} {tuple(b)} takes {b_k}; "
             "they must be equal, so check whether one needs transposing"
         )
 
@@ -61,8 +61,8 @@ def _check_depths(a_name: str, a: Sequence[int], b_name: str, b: Sequence[int], 
 def shape_of_product(a: Shape, b: Shape) -> tuple[int, ...]:
     if not a or not b:
         raise ArgumentError(f"{'b' if a else 'a'} is a scalar, but a product needs at least one dimension")
-    depth, *columns = b[-2:]
-    _check_depths("a", a, "b", b, depth)
+    k, *columns = b[-2:]
+    _check_k("a", a, "b", b, k)
     try:
         batch = a[:-2] if len(b) <= 2 or a[:-2] == b[:-2] else torch.broadcast_shapes(a[:-2], b[:-2])
     except RuntimeError:
@@ -81,25 +81,25 @@ def _check_bias(bias: Tensor, *shapes: tuple[int, ...]) -> None:
 
 
 def _column_label(activation: str) -> str | None:
-    return None if activation == "swiglu" else "n"  # a shard would part the gates from their values
+    return None if activation == "swiglu" else "n"  # a shard would separate the gates from their values
 
 
 class _Product(Operator):
     transposes_b: bool
 
-    def usual(
+    def fast_path(
         self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
     ) -> Tensor | None:
-        """The result of a plain call that needs no gradient, or None. Decoding is bound by the host."""
-        if is_watched() or _is_any_autocast_enabled() or (is_grad_enabled() and _any_requires_grad(a, b, bias)):
+        """The result of a plain call that needs no gradient, or None. It serves decoding, which is host-bound."""
+        if is_traced() or _is_any_autocast_enabled() or (is_grad_enabled() and _any_requires_grad(a, b, bias)):
             return None
-        code = math_code(math, a, "matmul")
-        return _usual_product(a, b, self.transposes_b, bias, ACTIVATION_CODES[activation], slope, code, None)
+        chosen = math_for(math, a, "matmul")
+        return _fast_product(a, b, self.transposes_b, bias, LIBRARY_ACTIVATIONS[activation], slope, chosen, None)
 
     def apply(
         self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
     ) -> Tensor:
-        result = self.usual(a, b, bias, activation, slope, math)
+        result = self.fast_path(a, b, bias, activation, slope, math)
         return super().apply(a, b, bias, activation, slope, math) if result is None else result
 
     def flops(self, a: Shape, b: Shape, result: Shape) -> int:
@@ -108,11 +108,11 @@ class _Product(Operator):
     def compute(
         self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
     ) -> Tensor:
-        epilogue = bias, activation_code(activation), slope, math_code(math, a, "matmul")
-        result = _usual_product(a, b, self.transposes_b, *epilogue, None)
+        epilogue = bias, library_activation(activation), slope, math_for(math, a, "matmul")
+        result = _fast_product(a, b, self.transposes_b, *epilogue, None)
         if result is None:
             result = self.new_result(a, b, bias, activation)
-            if not CALLS.are_plain((a, b)):  # names the fault, before PyTorch fails to make a view
+            if not CALLS.are_plain((a, b)):  # raises an error that names the fault, before a view below would fail
                 TORCH.view("a", a, None)
                 TORCH.view("b", b, None)
             if a.dim() > 2 and b.dim() == 2:
@@ -138,22 +138,22 @@ class Matmul(_Product):
             shape = *shape[:-1], halved(shape[-1])
         return a.new_empty(shape)
 
-    def gradient_of_a(self, dy: Tensor, b: Tensor, a: Form, math: str | None) -> Tensor:
+    def gradient_of_a(self, dy: Tensor, b: Tensor, a: Metadata, math: str | None) -> Tensor:
         if b.dim() == 1:
             dy, b = dy.unsqueeze(-1), b.unsqueeze(-1)
         if len(a.shape) == 1:
             dy = dy.unsqueeze(-2)
         return _product(dy, b.mT, math).sum_to_size(a.shape)
 
-    def gradient_of_b(self, dy: Tensor, a: Tensor, b: Form, math: str | None) -> Tensor:
+    def gradient_of_b(self, dy: Tensor, a: Tensor, b: Metadata, math: str | None) -> Tensor:
         if len(b.shape) == 1:
             return _product(dy.reshape(dy.numel()), _rows(a), math)
         if len(b.shape) == 2:
             a, dy = _rows(a), _rows(dy)
         elif a.dim() == 1:
             a, dy = a.unsqueeze(0), dy.unsqueeze(-2)
-        # A gradient that is stored as its weight is needs no copy to be accumulated.
-        gradient = _product(dy.mT, a, math).mT if _is_by_columns(b) else _product(a.mT, dy, math)
+        # A gradient in its weight's layout can be accumulated without a copy.
+        gradient = _product(dy.mT, a, math).mT if _is_column_major(b) else _product(a.mT, dy, math)
         return gradient.sum_to_size(b.shape)
 
     def labels(self, a: Any, b: Any, bias: Any, activation: str, *_: Any) -> Labels:
@@ -177,16 +177,16 @@ class Linear(_Product):
             raise ArgumentError(
                 f"x is {tuple(x.shape)} and weight is {tuple(weight.shape)}, but they must be (..., K) and (N, K)"
             )
-        columns, depth = weight.shape
-        _check_depths("x", x.shape, "weight", weight.shape, depth)
+        columns, k = weight.shape
+        _check_k("x", x.shape, "weight", weight.shape, k)
         if bias is not None:
             _check_bias(bias, (columns,))
         return x.new_empty(*x.shape[:-1], halved(columns) if activation == "swiglu" else columns)
 
-    def gradient_of_a(self, dy: Tensor, weight: Tensor, x: Form, math: str | None) -> Tensor:
+    def gradient_of_a(self, dy: Tensor, weight: Tensor, x: Metadata, math: str | None) -> Tensor:
         return _product(dy, weight, math)
 
-    def gradient_of_b(self, dy: Tensor, x: Tensor, weight: Form, math: str | None) -> Tensor:
+    def gradient_of_b(self, dy: Tensor, x: Tensor, weight: Metadata, math: str | None) -> Tensor:
         return _product(_rows(dy).mT, _rows(x), math)
 
     def labels(self, x: Any, weight: Any, bias: Any, activation: str, *_: Any) -> Labels:
@@ -195,11 +195,14 @@ class Linear(_Product):
 
 
 class GroupedMatmul(Operator):
-    """The groups share out the rows if b has three dimensions, and K if it has two."""
+    """The groups split the rows if b has three dimensions, and K if it has two."""
 
     name = "grouped_matmul"
     parameters = "Tensor a, Tensor b, Tensor offsets, Tensor? bias=None"
     tensor_count = 4
+
+    def result_type(self, a: Tensor) -> torch.dtype:
+        return a.dtype
 
     def new_result(
         self, a: Tensor, b: Tensor, offsets: Tensor, bias: Tensor | None, activation: str, *_: Any
@@ -210,13 +213,14 @@ class GroupedMatmul(Operator):
                 f"a, b and offsets are {tuple(a.shape)}, {tuple(b.shape)} and {tuple(offsets.shape)}, but must be "
                 "(M, K); (G, K, N) to split the rows or (K, N) to split K; and (G,)"
             )
-        rows, (depth, columns), groups = a.shape[0], b.shape[-2:], offsets.shape[0]
-        _check_depths("a", a.shape, "b", b.shape, depth)
+        rows, (k, columns), groups = a.shape[0], b.shape[-2:], offsets.shape[0]
+        _check_k("a", a.shape, "b", b.shape, k)
         if bias is not None:
             _check_bias(bias, (columns,), (groups, columns))
         if activation == "swiglu":
             columns = halved(columns)
-        return a.new_empty(rows, columns) if b.dim() == 3 else a.new_empty(groups, rows, columns)
+        shape = (rows, columns) if b.dim() == 3 else (groups, rows, columns)
+        return a.new_empty(shape, dtype=self.result_type(a))
 
     def compute(
         self,
@@ -229,18 +233,18 @@ class GroupedMatmul(Operator):
         math: str | None,
     ) -> Tensor:
         result = self.new_result(a, b, offsets, bias, activation)
-        _multiply(a, b, offsets, result, bias, activation_code(activation), slope, math_code(math, a, "matmul"))
+        _multiply(a, b, offsets, result, bias, library_activation(activation), slope, math_for(math, a, "matmul"))
         return result
 
-    def gradient_of_a(self, dy: Tensor, b: Tensor, a: Form, math: str | None, offsets: Tensor) -> Tensor:
+    def gradient_of_a(self, dy: Tensor, b: Tensor, a: Metadata, math: str | None, offsets: Tensor) -> Tensor:
         return _grouped(dy, b.mT, offsets, math) if b.dim() == 3 else _grouped(b, dy.mT, offsets, math).mT
 
-    def gradient_of_b(self, dy: Tensor, a: Tensor, b: Form, math: str | None, offsets: Tensor) -> Tensor:
-        if len(b.shape) == 3 and _is_by_columns(b):
+    def gradient_of_b(self, dy: Tensor, a: Tensor, b: Metadata, math: str | None, offsets: Tensor) -> Tensor:
+        if len(b.shape) == 3 and _is_column_major(b):
             return _grouped(dy.mT, a, offsets, math).mT
         return _grouped(a.mT, dy, offsets, math)
 
-    def gradient_of_bias(self, dy: Tensor, bias: Form, b: Form, *offsets: Tensor) -> Tensor:
+    def gradient_of_bias(self, dy: Tensor, bias: Metadata, b: Metadata, *offsets: Tensor) -> Tensor:
         if len(b.shape) == 3:
             dy = sums_of_groups(dy, offsets[0])
         return dy.sum(1 if len(bias.shape) == 2 else (0, 1), dtype=bias.dtype)
@@ -256,4 +260,20 @@ class GroupedMatmul(Operator):
         return Labels(["m", None], [None, column], bias_axes, [None, "m", column], activation)
 
 
+class _WideGroupedMatmul(GroupedMatmul):
+    """Its result stays in the accumulator type."""
+
+    name = "_wide_grouped_matmul"
+
+    def result_type(self, a: Tensor) -> torch.dtype:
+        return accumulator_type(a)
+
+    def gradient_of_a(self, dy: Tensor, b: Tensor, a: Metadata, math: str | None, offsets: Tensor) -> Tensor:
+        return super().gradient_of_a(dy.to(b.dtype), b, a, math, offsets)
+
+    def gradient_of_b(self, dy: Tensor, a: Tensor, b: Metadata, math: str | None, offsets: Tensor) -> Tensor:
+        return super().gradient_of_b(dy.to(a.dtype), a, b, math, offsets)
+
+
 MATMUL, LINEAR, GROUPED_MATMUL = Matmul(), Linear(), GroupedMatmul()
+_WIDE_GROUPED_MATMUL = _WideGroupedMatmul()

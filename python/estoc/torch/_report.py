@@ -23,7 +23,7 @@ class Report:
 
     @property
     def calls(self) -> int:
-        """That ran on estoc."""
+        """How many ran on estoc."""
         return self._on_estoc.calls
 
     @property
@@ -38,7 +38,7 @@ class Report:
 
     @property
     def left(self) -> dict[str, int]:
-        """The number of calls for each reason that left some with PyTorch, those of most FLOPs first."""
+        """The number of calls for each reason that left some with PyTorch, the reason with the most FLOPs first."""
         return {reason: count.calls for reason, count in self._left.items()}
 
     def _share_of(self, count: _Count) -> float:

@@ -18,7 +18,7 @@ Axes = Sequence[Hashable | None]
 
 
 class Labels(NamedTuple):
-    """Axes with one label are sharded together, as in einsum. None marks an axis that must stay whole."""
+    """Axes with one label are sharded together, as in einsum. None marks an axis that cannot be sharded."""
 
     a: Axes
     b: Axes
@@ -46,7 +46,7 @@ def _choices(labels: Labels) -> list[tuple[Any, dict[str, Any]]]:
         if label is not None and label not in labels.result:
             if labels.activation != "identity":
                 continue
-            bias = result = Partial()  # each rank adds its share of the bias to its part of the sum
+            bias = result = Partial()  # each rank adds its share of the bias to its partial sum
         choices.append((result, {"a": a, "b": b, "bias": bias}))
     return choices
 

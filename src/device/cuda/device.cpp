@@ -37,7 +37,6 @@ class CudaGpu final : public Gpu {
   }
 
   [[nodiscard]] std::string_view name() const override { return name_; }
-  [[nodiscard]] std::pair<std::string, int> identity() const { return {name_, hardware_.capability}; }
 
   // A kernel runs in its stream's context. A default stream has none of its own, so it takes the current one if that is
   // on this GPU, and otherwise the primary one.
@@ -201,8 +200,6 @@ CudaGpu& open(int ordinal) {
 }  // namespace
 
 Gpu& cuda_gpu(int ordinal) { return open(ordinal); }
-
-std::pair<std::string, int> cuda_gpu_identity(int ordinal) { return open(ordinal).identity(); }
 
 int cuda_gpu_count() {
   int count = 0;

@@ -7,7 +7,6 @@ namespace estoc::detail {
 
 // These throw if there is no driver, or no such GPU.
 Gpu& cuda_gpu(int ordinal);
-std::pair<std::string, int> cuda_gpu_identity(int ordinal);  // its name, and its capability whatever ESTOC_ARCH says
 int cuda_gpu_count();
 std::string cuda_driver_version();
 void check_nvrtc_for_driver();  // also throws if NVRTC is of a later major version

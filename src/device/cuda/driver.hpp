@@ -115,6 +115,25 @@ struct Driver {
 // Loads and initialises the driver at the first call. Throws if there is none, or no GPU.
 const Driver& driver();
 
+inline constexpr int global_capture = 0;
+inline constexpr u32 default_stream_flags = 0, default_event_flags = 0;
+
+// Streams, graphs and events. Only the benchmarks use them, so they are looked up apart from the rest.
+struct GraphApi {
+  int (*create_stream)(Handle*, u32) = driver().symbol("cuStreamCreate");
+  int (*begin_capture)(Handle, int) = driver().symbol("cuStreamBeginCapture_v2");
+  int (*end_capture)(Handle, Handle*) = driver().symbol("cuStreamEndCapture");
+  int (*instantiate)(Handle*, Handle, u64) = driver().symbol("cuGraphInstantiateWithFlags");
+  int (*launch_graph)(Handle, Handle) = driver().symbol("cuGraphLaunch");
+  int (*destroy_graph)(Handle) = driver().symbol("cuGraphDestroy");
+  int (*destroy_executable)(Handle) = driver().symbol("cuGraphExecDestroy");
+  int (*create_event)(Handle*, u32) = driver().symbol("cuEventCreate");
+  int (*record_event)(Handle, Handle) = driver().symbol("cuEventRecord");
+  int (*synchronize_event)(Handle) = driver().symbol("cuEventSynchronize");
+  int (*elapsed_time)(float*, Handle, Handle) = driver().symbol("cuEventElapsedTime");
+  int (*destroy_event)(Handle) = driver().symbol("cuEventDestroy_v2");
+};
+
 // One-time set-up is no part of a graph, so within this scope it may go on while a stream is being captured.
 class RelaxedCapture {
  public:

@@ -2,6 +2,7 @@
 #include <cuda.h>
 
 #include <cstddef>
+#include <type_traits>
 
 #include "device/cuda/driver.hpp"
 
@@ -45,3 +46,24 @@ static_assert(sizeof(SmResource) == sizeof(CUdevResource) && SmResource::sm_type
 static_assert(offsetof(SmResource, count) == offsetof(CUdevResource, sm.smCount));
 
 static_assert(sizeof(estoc::arch::TensorMap) == sizeof(CUtensorMap));
+
+static_assert(global_capture == CU_STREAM_CAPTURE_MODE_GLOBAL);
+static_assert(default_stream_flags == CU_STREAM_DEFAULT && default_event_flags == CU_EVENT_DEFAULT);
+
+// The library's handles are void*, and its enumerations int, so only each parameter's size and kind can be compared.
+template <class... Ours, class... Theirs>
+constexpr bool same_parameters(int (*GraphApi::*)(Ours...), CUresult (*)(Theirs...)) {
+  return ((sizeof(Ours) == sizeof(Theirs) && std::is_pointer_v<Ours> == std::is_pointer_v<Theirs>) && ...);
+}
+static_assert(same_parameters(&GraphApi::create_stream, cuStreamCreate));
+static_assert(same_parameters(&GraphApi::begin_capture, cuStreamBeginCapture_v2));
+static_assert(same_parameters(&GraphApi::end_capture, cuStreamEndCapture));
+static_assert(same_parameters(&GraphApi::instantiate, cuGraphInstantiateWithFlags));
+static_assert(same_parameters(&GraphApi::launch_graph, cuGraphLaunch));
+static_assert(same_parameters(&GraphApi::destroy_graph, cuGraphDestroy));
+static_assert(same_parameters(&GraphApi::destroy_executable, cuGraphExecDestroy));
+static_assert(same_parameters(&GraphApi::create_event, cuEventCreate));
+static_assert(same_parameters(&GraphApi::record_event, cuEventRecord));
+static_assert(same_parameters(&GraphApi::synchronize_event, cuEventSynchronize));
+static_assert(same_parameters(&GraphApi::elapsed_time, cuEventElapsedTime));
+static_assert(same_parameters(&GraphApi::destroy_event, cuEventDestroy_v2));

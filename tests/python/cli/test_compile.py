@@ -11,10 +11,11 @@ from estoc._cli import main
 from estoc._cli.benchmark import calls
 from estoc._cli.benchmark.meta_arrays import problem_of
 from estoc._cli.benchmark.operands import host_operands
-from estoc._cli.cache_filling import Kernel, kernels_for
+from estoc._cli.cache_filling import kernels_for
 from estoc._cli.gpu_models import MODELS, described_gpu
-from estoc._cli.tuning import tuned_configs
+from estoc._cli.tuning import store_tuned_config, tuned_configs
 from estoc._cli.workloads.cases import EPILOGUES, Case, ConvCase
+from estoc._compiler_pool import Kernel
 from support import HAS_GPU, needs_gpu, output_of
 
 pytestmark = [pytest.mark.full_size_emulator, pytest.mark.usefixtures("nvrtc", "tuning_file")]
@@ -26,8 +27,8 @@ def kernels_of_real_call(case, capability=90, **options):
     """What the call would ask the cache for, on real arrays."""
     found = []
 
-    def instead_of_running(*call):
-        found.extend(Kernel(*source, capability) for source in _core.sources(*call[:8], False, *call[10:]))
+    def instead_of_running(call, stream, allocate):
+        found.extend(Kernel(*source, capability) for source in _core.sources(call, load=False))
 
     with pytest.MonkeyPatch.context() as patch, tuned_configs(True):
         patch.setattr(_core, "run", instead_of_running)
@@ -107,7 +108,7 @@ def test_a_tuned_config_is_compiled_beside_the_default(capsys):
     case, flags = Case(m=256, n=256, k=256), ["--m", 256, "--n", 256, "--k", 256, "--card", "h100-sxm"]
     default = names(kernels_of_real_call(case))
     tuned_config = estoc.Config(schedule="multistage", split_k=2, reduction="serial")
-    _core.store_winner("emulator:sm90", problem_of(case), tuned_config._fields, "")
+    store_tuned_config("emulator:sm90", problem_of(case), tuned_config, "")
     tuned = names(kernels_of_real_call(case))
     assert "estoc_clear" in tuned - default
     assert default | tuned <= listed(capsys, *flags)
@@ -186,7 +187,7 @@ for m in range(1, 41):
 
 @pytest.mark.parametrize("by_arch", [pytest.param(choice, marks=needs_gpu) for choice in (False, True)])
 def test_real_calls_compile_nothing(by_arch):
-    name, capability = _core.gpu_identity(0)
+    name, capability = _core.gpu_name(0), _core.gpu_capability(0)
     if by_arch and not re.search("[AH]100|H200", name):
         pytest.skip(f"{name} may not be among the known GPU models")
     flags = ["--arch", f"sm{capability}"] if by_arch else []

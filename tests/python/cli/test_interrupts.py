@@ -59,7 +59,7 @@ def test_tune_keeps_its_tuned_configs(tuning_file):
         child.stdout.read()
     assert child.returncode == 130
     assert "gemm m=60 " in tuning_file.read_text()
-    assert 1 <= _core.count_winners()[0] < 100
+    assert 1 <= _core.tuning_summary().configs < 100
 
 
 @pytest.mark.parametrize("jobs", [1, 2])

@@ -14,7 +14,7 @@ from estoc._cli.benchmark.candidates import predictions_for
 from estoc._cli.benchmark.host_harness import HostHarness
 from estoc._cli.benchmark.meta_arrays import meta_operands, problem_of
 from estoc._cli.benchmark.operands import host_operands
-from estoc._cli.tuning import tuned_configs
+from estoc._cli.tuning import store_tuned_config, tuned_configs
 from estoc._cli.workloads.cases import Case
 from estoc._cli.workloads.tables import read_table
 from support import needs_gpu
@@ -63,11 +63,11 @@ def test_later_calls_use_the_tuned_config_and_bench_only_if_told(table, runner_u
             assert main(["bench", table, "--device", DEVICE, "--csv", str(tmp_path / "result.csv"), *flags]) == 0
         assert ("stored by estoc tune" in capfd.readouterr().err) == bool(flags)
         row = next(csv.DictReader((tmp_path / "result.csv").read_text().splitlines()))
-        assert (f"{_core.count_winners()[0]} stored winners" in row["machine"]) == bool(flags)
+        assert (f"{_core.tuning_summary().configs} tuned configs" in row["machine"]) == bool(flags)
 
 
 def test_a_fastest_default_removes_the_old_tuned_config(table, runner_up, monkeypatch):
-    _core.store_winner(DEVICE, problem_of(CASE), runner_up._fields, "")
+    store_tuned_config(DEVICE, problem_of(CASE), runner_up, "")
     monkeypatch.setattr(HostHarness, "_estoc_timer", lambda harness, call, operands: lambda: 10.0)
     assert planned(CASE).tuned
     assert main(["tune", table, *TWO_BEST]) == 0
@@ -79,7 +79,7 @@ def test_a_wrong_result_never_wins(table, runner_up, monkeypatch, capsys):
     monkeypatch.setattr(estoc, "matmul", lambda **call: call["out"] if call["config"] == runner_up else matmul(**call))
     assert main(["tune", table, *TWO_BEST]) == 1
     assert f"WRONG with {runner_up}" in capsys.readouterr().err
-    assert _core.count_winners()[0] == 0
+    assert _core.tuning_summary().configs == 0
 
 
 def test_ctrl_c_keeps_the_finished_rows(table, runner_up, monkeypatch):

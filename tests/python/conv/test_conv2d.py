@@ -170,7 +170,7 @@ X, W, DY = np.ones((1, 4, 4, 4), F16), np.ones((6, 4, 3, 3), F16), np.ones((1, 6
         ({"w": W.astype(np.int16)}, DTypeError, "w is int16"),
         ({"x": [1]}, DTypeError, "x is a list"),
         ({"stride": 0}, ArgumentError, "stride is 0, but must be at least 1"),
-        ({"stride": 1.5}, DTypeError, "stride is 1.5, but must be a whole number or a pair"),
+        ({"stride": 1.5}, DTypeError, "stride is 1.5, but must be an integer or a pair"),
         ({"stride": (1, 1, 1)}, ArgumentError, "one number or a pair"),
         ({"padding": (0, -1)}, ArgumentError, r"padding\[1\] is -1"),
         ({"dilation": 2**70}, ArgumentError, "dilation .* below 2"),

@@ -10,9 +10,10 @@ import pytest
 import estoc
 from estoc import ArgumentError, Config, _core
 from estoc import epilogue as e
+from estoc._calls.call import Call
 from estoc._calls.fusion import Fusion
+from estoc._calls.lowering import lower_for_planning
 from estoc.epilogue._tracing import program_of
-from estoc.op._operands import view_of
 from formula import ACTIVATIONS, check, erf
 from support import (
     BF16,
@@ -139,9 +140,8 @@ X = np.ones((8, 8), F32)
 
 
 def source_of(epilogue, inputs):
-    fusion = Fusion(epilogue=epilogue, inputs=inputs).lowered(None)
-    a, d = view_of("a", X), view_of("out", X.copy())
-    return _core.sources(a, a, None, d, 1.0, None, None, "emulator:sm90", False, 0, fusion)
+    call = Call(X, X, out=X.copy(), fusion=Fusion(epilogue=epilogue, inputs=inputs), device="emulator:sm90")
+    return _core.sources(lower_for_planning(call), load=False)
 
 
 def test_names_and_numbers_never_reach_the_source():

@@ -138,7 +138,8 @@ def test_a_config_that_is_not_batch_invariant_is_refused(config, device):
 @pytest.mark.parametrize("kind", ["gemm", "list", "fprop", "dgrad"])
 def test_plans_forward_batch_invariant(kind, monkeypatch):
     seen = []
-    monkeypatch.setattr(estoc._core, "gemm_list" if kind == "list" else "run", lambda *call: seen.append(call[-1]))
+    monkeypatch.setattr(estoc._core, "run", lambda call, *_: seen.append(call.batch_invariant))
+    monkeypatch.setattr(estoc._core, "run_all", lambda calls, *_: seen.extend(call.batch_invariant for call in calls))
     array = np.ones((1, 1, 1, 1), F16)
     if kind in ("gemm", "list"):
         plan = (estoc.op.Gemm if kind == "gemm" else estoc.op.GroupedGemm)(

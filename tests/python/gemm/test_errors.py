@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 import estoc
-from estoc import ArgumentError, Config, DataType, DTypeError
-from estoc._calls.explain import explanation_of, meta_view
+from estoc import ArgumentError, Config, DTypeError
+from estoc._calls.frameworks.meta_arrays import MetaArray
+from estoc._core import DType
 from support import E4M3, F16, F32, F64, HAS_GPU, S8, S32, output_of
 
 
@@ -106,16 +107,16 @@ def test_refused_call(changes, kind, message):
     assert (out == 5).all()
 
 
-@pytest.mark.parametrize(("code", "name"), [(4, "tf32"), (10, "s4"), (12, "b1")])
-def test_types_that_only_a_cpp_tensor_can_have(code, name):
-    odd, plain, result = (meta_view((8, 8), kind, -1) for kind in (code, DataType.s8.value, DataType.s32.value))
-    for role, arrays in [
+@pytest.mark.parametrize("name", ["tf32", "s4", "b1"])
+def test_types_that_only_a_cpp_tensor_can_have(name):
+    odd, plain, result = (MetaArray((8, 8), DType[kind]) for kind in (name, "s8", "s32"))
+    for role, (a, b, c, out) in [
         ("a", (odd, odd, None, result)),
         ("c", (plain, plain, odd, result)),
         ("out", (plain, plain, None, odd)),
     ]:
         with pytest.raises(DTypeError, match=f"{role} is {name}, but"):
-            explanation_of(*arrays, 1.0, None, None, "cpu")
+            estoc.explain(a, b, c=c, out=out, device="cpu")
 
 
 @pytest.mark.parametrize("device", ["cpu", "emulator:sm90"])

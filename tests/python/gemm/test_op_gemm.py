@@ -325,9 +325,9 @@ def test_misuse():
         (lambda: setattr(plan, "math", "fp8_fast"), ArgumentError, "for FP8 inputs, but A is f16"),
         (lambda: setattr(plan, "activation", "swiglu"), ArgumentError, "must be elementwise"),
         (lambda: setattr(plan, "activation", "swish"), ArgumentError, "activation is 'swish'"),
-        (lambda: plan_of("s8", element_accumulator="f32"), DTypeError, "sums of s8 are s32"),
-        (lambda: f16_plan(element_accumulator="s32"), DTypeError, "sums of f16 are f32"),
-        (lambda: plan_of("f32", element_accumulator="f64"), DTypeError, "sums of f32 are f32"),
+        (lambda: plan_of("s8", element_accumulator="f32"), DTypeError, "s8 accumulates in s32"),
+        (lambda: f16_plan(element_accumulator="s32"), DTypeError, "f16 accumulates in f32"),
+        (lambda: plan_of("f32", element_accumulator="f64"), DTypeError, "f32 accumulates in f32"),
         (lambda: setattr(plan, "tile_description", {"stage": 3}), ArgumentError, "no field 'stage'"),
         (lambda: setattr(plan, "tile_description", {"stages": 20}), ArgumentError, "shared memory"),
         (

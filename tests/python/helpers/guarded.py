@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from estoc._cli.benchmark.driver_arrays import DriverArrays, DriverMemory
+from estoc._cli.benchmark.driver_arrays import DriverMemory
 from support import Embedded
 
 
@@ -29,7 +29,6 @@ def first_gpu():
 def _run_on_gpu(function, arguments):
     """Copies whole buffers to the GPU and back, so that the guard bytes surround the arrays there too."""
     gpu, addresses = first_gpu(), {}
-    DriverArrays(0)
 
     def on_gpu(array):
         host_address = array.buffer.ctypes.data

@@ -9,7 +9,8 @@ import pytest
 import estoc
 from alarms import alarm, interrupt
 from estoc import _core
-from estoc._cli.cache_filling import Kernel, compile_all
+from estoc._cli.cache_filling import compile_all
+from estoc._compiler_pool import Kernel
 from support import F16, assert_exact, integers, output_of, reference
 
 

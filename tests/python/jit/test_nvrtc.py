@@ -43,9 +43,9 @@ def compile_cleanly(monkeypatch):
 
     def check(capability, *arguments, through=estoc.explain, **options):
         calls = []
-        monkeypatch.setattr(_core, "explain", lambda *call: calls.append(call) or explain(*call))
+        monkeypatch.setattr(_core, "explain", lambda call: calls.append(call) or explain(call))
         through(*arguments, **options)
-        sources = _core.sources(*calls[0][:8], False, *calls[0][8:])
+        sources = _core.sources(calls[0], load=False)
         assert sources
         for name, code in sources:
             log = _core.compiler_log(name, code, capability)

@@ -11,7 +11,7 @@ from estoc import _config, _core
 from estoc._cli import main
 from estoc._cli.benchmark import calls
 from estoc._cli.benchmark.meta_arrays import meta_operands, problem_of
-from estoc._cli.tuning import tuned_configs
+from estoc._cli.tuning import store_tuned_config, tuned_configs
 from estoc._cli.workloads.cases import Case, ConvCase
 from support import ROOT, output_of
 
@@ -37,7 +37,12 @@ def explain(case=PLAIN, device=DEVICE, **options):
 
 
 def store(case, config=TUNED):
-    _core.store_winner(DEVICE, problem_of(case), config and config._fields, "a note")
+    store_tuned_config(DEVICE, problem_of(case), config, "a note")
+
+
+def counts():
+    summary = _core.tuning_summary()
+    return summary.configs, summary.unknown, summary.gpus
 
 
 def spelled_fields(config):
@@ -48,7 +53,7 @@ def spelled_fields(config):
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["plain", "windows"])
 def test_version_1_opens_whole(tuning_file, saved):
     tuning_file.write_bytes(saved(SAMPLE).encode())
-    assert _core.count_winners() == (11, 0, 2)
+    assert counts() == (11, 0, 2)
     lines = [line for line in SAMPLE.splitlines()[2:] if " -> " in line]
     for case, line in zip(SAMPLE_CASES, lines[:-1], strict=True):
         explanation = explain(case)
@@ -78,10 +83,11 @@ def test_a_tuned_config_serves_only_its_gpu_and_its_problem(tuning_file):
             for kind in ("Schedule", "Reduction", "Cores", "Addressing")
             for word in get_args(getattr(_config, kind))
         ),
+        *((name, (2, 4) if name == "cluster" else (2, 4, 8)) for name in _config._SHAPES),
         *(
-            (name, (2, 4, 8)[:width] if width > 1 else 2)
-            for name, width in _config._WIDTHS.items()
-            if name not in _config._WORDS
+            (field.name, 2)
+            for field in dataclasses.fields(estoc.Config)
+            if field.name not in (*_config._SHAPES, *_config._CHOICES)
         ),
     ],
     ids=str,
@@ -90,7 +96,7 @@ def test_every_field_and_word_of_a_config_is_stored_as_python_spells_it(tuning_f
     config = estoc.Config(**{name: value})
     store(PLAIN, config)
     assert f" -> {spelled_fields(config).pop()}  # a note\n" in tuning_file.read_text()
-    assert _core.count_winners() == (1, 0, 1)
+    assert counts() == (1, 0, 1)
 
 
 @pytest.mark.parametrize(
@@ -151,24 +157,25 @@ def test_a_folder_in_its_place_is_reported(tuning_file, capfd):
 def test_a_tuned_config_is_replaced_or_removed(tuning_file):
     tuning_file.write_text(SAMPLE)
     store(PLAIN)
-    assert (explain().config.tile, _core.count_winners()[0]) == (TUNED.tile, 11)
+    assert (explain().config.tile, _core.tuning_summary().configs) == (TUNED.tile, 11)
     store(PLAIN, None)
-    assert (explain().tuned, _core.count_winners()[0]) == (False, 10)
+    assert (explain().tuned, _core.tuning_summary().configs) == (False, 10)
 
 
 STORE = f"""
 import estoc
 from estoc._cli.workloads.cases import Case
 from estoc._cli.benchmark.meta_arrays import problem_of
+from estoc._cli.tuning import store_tuned_config
 def store(m):
-    estoc._core.store_winner("{DEVICE}", problem_of(Case(m=m, n=8, k=8)), estoc.Config(stages=2)._fields, "")
+    store_tuned_config("{DEVICE}", problem_of(Case(m=m, n=8, k=8)), estoc.Config(stages=2), "")
 """
 
 
 def test_processes_that_store_together_lose_nothing(tuning_file):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda first: output_of(f"{STORE}for m in range({first}, 91, 3): store(m)"), (1, 2, 3)))
-    assert _core.count_winners() == (90, 0, 1)
+    assert counts() == (90, 0, 1)
     assert sorted(path.name for path in tuning_file.parent.iterdir()) == ["tuning.lock", "tuning.txt"]
 
 
@@ -189,7 +196,10 @@ except estoc.ArgumentError as error:
 
 
 def test_info_shows_the_file(tuning_file, capsys):
-    for text, words in ((SAMPLE, f"{tuning_file}: 11 winners for 2 cards"), ("", "not used, since the tuning file")):
+    for text, words in (
+        (SAMPLE, f"{tuning_file}: 11 tuned configs for 2 GPU models"),
+        ("", "not used, since the tuning file"),
+    ):
         tuning_file.write_text(text)
         assert main(["info"]) == 0
         assert words in capsys.readouterr().out

@@ -220,7 +220,7 @@ def test_inductor_keeps_the_images_channels_last(device, monkeypatch):
         operands.extend((a, b, result))
         return calls.convolve(a, b, geometry, result, *epilogue)
 
-    recorder = SimpleNamespace(usual_convolution=lambda *_: None, convolve=convolve)
+    recorder = SimpleNamespace(fast_convolution=lambda *_: None, convolve=convolve)
     monkeypatch.setattr(estoc.torch._convolutions, "CALLS", recorder)
     torch.compiler.reset()
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, 3), nn.Tanh()).to(device, torch.float64)

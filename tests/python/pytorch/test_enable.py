@@ -268,7 +268,7 @@ print(estoc.torch.report().calls)
 def test_a_compiler_is_needed_only_once(tmp_path, cache_with_only_the_operators):
     assert output_of(ENABLE, PATH="", ESTOC_CACHE_DIR=cache_with_only_the_operators) == "1\n"
     finished = run_python("-c", ENABLE, PATH="", ESTOC_CACHE_DIR=str(tmp_path / "empty"))
-    assert "CompileError: the first estoc.torch.enable() needs a C++20 compiler" in finished.stderr
+    assert "CompileError: the first estoc.torch.enable() needs a host C++20 compiler" in finished.stderr
 
 
 @pytest.mark.thorough

@@ -23,25 +23,31 @@ def built_in(case: AnyCase) -> AnyCase:
     return case if isinstance(case, ConvCase) else dataclasses.replace(case, epilogue=case.function)
 
 
-def _conv_arguments(case: ConvCase, operands: Operands) -> dict[str, Any]:
-    a, b, out = operands["a"], operands["b"], operands["out"]
-    arrays = {
+def _operands_by_name(case: AnyCase, operands: Operands) -> dict[str, Any]:
+    """a and b, and a gradient's shape, by the names of the function's parameters."""
+    a, b = operands["a"], operands["b"]
+    if isinstance(case, Case):
+        return {"a": a, "b": b}
+    shape = operands["out"].shape
+    passes = {
         "fprop": {"x": a, "w": b},
-        "dgrad": {"x_shape": out.shape, "w": b, "dy": a},
-        "wgrad": {"x": b, "w_shape": out.shape, "dy": a},
+        "dgrad": {"x_shape": shape, "w": b, "dy": a},
+        "wgrad": {"x": b, "w_shape": shape, "dy": a},
     }
-    geometry = {"stride": case.stride, "padding": case.pad, "dilation": case.dilation, "groups": case.groups}
-    return arrays[case.pass_] | geometry | {"layout": "nhwc", "c": operands.get("c"), "out": out, "math": case.math}
+    return passes[case.pass_]
 
 
-def arguments_of(case: AnyCase, operands: Operands) -> dict[str, Any]:
+def keywords_of(case: AnyCase, operands: Operands) -> dict[str, Any]:
+    """All the other arguments."""
+    keywords = {name: array for name, array in operands.items() if name not in ("a", "b")}
+    keywords |= {"math": case.math} | case.factors
     if isinstance(case, ConvCase):
-        return _conv_arguments(case, operands) | case.factors
-    arguments = operands | {"math": case.math} | case.factors
+        geometry = {"stride": case.stride, "padding": case.pad, "dilation": case.dilation, "groups": case.groups}
+        return keywords | geometry | {"layout": "nhwc"}
     if not case.is_traced:
-        return arguments | {"activation": _ACTIVATIONS.get(case.function)}
-    inputs = {name: arguments.pop(name) for name in ("c", "bias") if name in arguments}
-    return arguments | {"epilogue": _TRACED[case.function], "inputs": inputs}
+        return keywords | {"activation": _ACTIVATIONS.get(case.function)}
+    inputs = {name: keywords.pop(name) for name in ("c", "bias") if name in keywords}
+    return keywords | {"epilogue": _TRACED[case.function], "inputs": inputs}
 
 
 def _functions(case: AnyCase) -> tuple[Callable[..., Any], Callable[..., estoc.Explanation]]:
@@ -57,9 +63,9 @@ def _functions(case: AnyCase) -> tuple[Callable[..., Any], Callable[..., estoc.E
 
 def multiply(case: AnyCase, operands: Operands, **options: Any) -> Any:
     call, _ = _functions(case)
-    return call(**arguments_of(case, operands) | options)
+    return call(**_operands_by_name(case, operands) | keywords_of(case, operands) | options)
 
 
 def explain(case: AnyCase, operands: Operands, **options: Any) -> estoc.Explanation:
     _, call = _functions(case)
-    return call(**arguments_of(case, operands) | options)
+    return call(**_operands_by_name(case, operands) | keywords_of(case, operands) | options)

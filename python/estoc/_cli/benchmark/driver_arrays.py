@@ -1,66 +1,62 @@
-"""A GPU's memory straight from the driver, for machines without PyTorch."""
+"""GPU arrays for machines without PyTorch. Each is a plain `View` of memory that the library itself allocated."""
 
-import ctypes
 from contextlib import ExitStack
-from ctypes import byref, c_size_t, c_void_p
+from functools import cache
 from typing import Any
 
 from estoc import _core
-from estoc._calls.frameworks import Framework, element_strides, register_framework
-from estoc._errors import ArgumentError, DeviceError
-from estoc._types import SPECIAL_CODES, type_code
+from estoc._calls.frameworks import register_framework
+from estoc._calls.frameworks.base import Framework, element_strides
+from estoc._errors import ArgumentError
+from estoc._types import SPECIAL_TYPES, library_type
+
+
+@cache
+def stream_of(ordinal: int) -> _core.DriverStream:
+    """All work on these arrays goes to it. The default stream could not be captured in a graph."""
+    return _core.DriverStream(ordinal)
 
 
 class DriverArrays(Framework):
-    """Lets views of the driver's memory pass for arrays."""
+    def view(self, name: str, array: _core.View, stream: int | None) -> _core.View:
+        return array
 
-    def __init__(self, stream: int) -> None:
-        self._stream = stream
-        register_framework(_core.View, self)
-
-    def view(self, name: str, array: Any, stream: int | None) -> _core.View:
-        view: _core.View = array
-        return view
-
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any:
-        raise ArgumentError("a is a bare view, which cannot make a new array; pass out")
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: _core.DType) -> Any:
+        raise ArgumentError("a belongs to no framework, so it cannot make a new array; pass out")
 
     def current_stream(self, location: int) -> int:
-        return self._stream
+        return stream_of(location).handle
+
+
+DRIVER_ARRAYS = DriverArrays()
+register_framework(_core.View, DRIVER_ARRAYS)
 
 
 class DriverMemory:
+    """Its host arrays are NumPy's, and must be dense in some order of their axes."""
+
     def __init__(self, ordinal: int) -> None:
-        self._ordinal, self._driver = ordinal, ctypes.CDLL("libcuda.so.1")
+        self._ordinal, self._stream = ordinal, stream_of(ordinal)
         self.cleanup = ExitStack()  # frees what was allocated
-        self.call("cuInit", 0)
-        self.call("cuCtxSetCurrent", self.create("cuDevicePrimaryCtxRetain", ordinal))
-
-    def call(self, name: str, *arguments: Any) -> None:
-        if status := getattr(self._driver, name)(*arguments):
-            raise DeviceError(f"{name} failed with CUDA error {status}")
-
-    def create(self, name: str, *arguments: Any) -> c_void_p:
-        handle = c_void_p()
-        self.call(name, byref(handle), *arguments)
-        return handle
 
     def allocate(self, size: int) -> int:
-        memory = self.create("cuMemAlloc_v2", c_size_t(max(size, 1)))
-        self.cleanup.callback(self.call, "cuMemFree_v2", memory)
-        return memory.value or 0
+        address = self._stream.allocate(size)
+        self.cleanup.callback(self._stream.release, address)
+        return address
 
-    def upload(self, address: int, dense: Any) -> None:
-        self.call("cuMemcpyHtoD_v2", c_void_p(address), c_void_p(dense.ctypes.data), c_size_t(dense.nbytes))
+    def upload(self, address: int, array: Any) -> None:
+        self._stream.upload(address, _core.address_of(array), array.nbytes)
 
-    def download(self, dense: Any, address: int) -> None:
-        self.call("cuMemcpyDtoH_v2", c_void_p(dense.ctypes.data), c_void_p(address), c_size_t(dense.nbytes))
+    def download(self, array: Any, address: int) -> None:
+        self._stream.download(_core.address_of(array), address, array.nbytes)
 
     def view_like(self, array: Any, address: int) -> _core.View:
-        code = SPECIAL_CODES.get(array.dtype.name) or type_code("array", array.dtype)
-        return _core.view("array", address, code, array.shape, element_strides(array), self._ordinal, True, ())
+        name = array.dtype.name
+        dtype = SPECIAL_TYPES[name] if name in SPECIAL_TYPES else library_type("array", array.dtype)
+        return _core.view("array", address, dtype, array.shape, element_strides(array), self._ordinal, True, ())
 
-    def copy_of(self, dense: Any) -> tuple[int, _core.View]:
-        address = self.allocate(dense.nbytes)
-        self.upload(address, dense)
-        return address, self.view_like(dense, address)
+    def copy_of(self, array: Any) -> tuple[int, _core.View]:
+        """The address of the copy, and its view."""
+        address = self.allocate(array.nbytes)
+        self.upload(address, array)
+        return address, self.view_like(array, address)

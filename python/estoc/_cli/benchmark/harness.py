@@ -139,13 +139,13 @@ class GpuHarness(Harness):
     def __init__(self, device: str) -> None:
         self.device = device
         self.ordinal = int(device.partition(":")[2])
-        name, self._capability = _core.gpu_identity(self.ordinal)
+        name, self._capability = _core.gpu_name(self.ordinal), _core.gpu_capability(self.ordinal)
         self.title = f"{name}, CUDA driver {_core.driver_version()}, NVRTC {_core.nvrtc_version()}"
 
     def floor_us(self, case: AnyCase) -> float | None:
         if self._capability not in _PEAKS:
             return None
-        _, multiprocessors, bytes_per_us = _core.hardware(self.device)
+        hardware = _core.hardware_of(self.device)
         listed, peaks = _PEAKS[self._capability]
         peak = peaks["tf32"] / 3 if case.input == "tf32x3" else peaks.get(case.input, peaks["f16"])
-        return max(case.operations / (peak * multiprocessors / listed), case.bytes / bytes_per_us)
+        return max(case.operations / (peak * hardware.multiprocessors / listed), case.bytes / hardware.bytes_per_us)

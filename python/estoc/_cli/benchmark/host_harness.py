@@ -42,8 +42,7 @@ class HostHarness(Harness):
 
     def __init__(self, device: str) -> None:
         self.device = device
-        instruction_set, threads = _core.cpu()
-        self.title = f"cpu, {instruction_set}, {threads} threads" if device == "cpu" else device
+        self.title = f"cpu, {_core.cpu_instruction_set()}, {_core.cpu_threads()} threads" if device == "cpu" else device
 
     def peer_of(self, case: AnyCase) -> str | None:
         if not isinstance(case, ConvCase):

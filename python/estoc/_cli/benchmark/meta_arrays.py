@@ -1,58 +1,33 @@
-"""A case's call on arrays that have no memory, for planning."""
+"""A case's call on meta arrays, which have no memory. That is all that planning needs."""
 
 import math
-from typing import Any, NamedTuple
 
 from estoc import _core
-from estoc._calls.explain import library_arguments, meta_view
-from estoc._calls.frameworks import HOST, Framework, register_framework
-from estoc._calls.fusion import Fusion
-from estoc._calls.geometry import PRODUCT, geometry_of
-from estoc._cli.benchmark.calls import arguments_of
+from estoc._calls.call import call_of_keywords
+from estoc._calls.frameworks.meta_arrays import MetaArray
+from estoc._calls.lowering import lower_for_planning
+from estoc._cli.benchmark.calls import keywords_of
 from estoc._cli.benchmark.operands import Operands, Specification, specifications
 from estoc._cli.workloads.cases import AnyCase, ConvCase
 from estoc._config import Config
-from estoc._errors import ArgumentError
-from estoc._types import NUMPY_TYPES
-
-_CODES = {dtype: code for code, dtype in NUMPY_TYPES.items()}
+from estoc._types import dtype_of_numpy
 
 
-class _Array(NamedTuple):
-    shape: tuple[int, ...]
-    view: _core.View
-
-
-class _Imagined(Framework):
-    def view(self, name: str, array: _Array, stream: int | None) -> _core.View:
-        return array.view
-
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any:
-        raise ArgumentError("a has no memory, so it cannot make a new array; pass out")
-
-
-register_framework(_Array, _Imagined())
-
-
-def _array(wanted: Specification) -> _Array:
+def _meta_array(name: str, wanted: Specification) -> MetaArray:
     shape, strides = wanted.shape, []
-    if wanted.by_columns:
+    if wanted.column_major:
         strides = [*(math.prod(shape[axis + 1 :]) for axis in range(len(shape) - 2)), 1, shape[-2]]
-    return _Array(shape, meta_view(shape, _CODES[wanted.dtype], HOST, tuple(strides)))
+    return MetaArray(shape, dtype_of_numpy(name, wanted.dtype), tuple(strides))
 
 
 def meta_operands(case: AnyCase) -> Operands:
-    """They can be explained, but must never be run."""
-    return {name: _array(wanted) for name, wanted in specifications(case).items()}
+    """A call on them can be explained, but must never run."""
+    return {name: _meta_array(name, wanted) for name, wanted in specifications(case).items()}
 
 
 def problem_of(case: AnyCase, config: Config | None = None, batch_invariant: bool = False) -> _core.Problem:
     operands = meta_operands(case)
-    a, b, out, given = operands["a"], operands["b"], operands["out"], arguments_of(case, operands)
-    geometry = PRODUCT
-    if isinstance(case, ConvCase):
-        settings = (given[name] for name in ("stride", "padding", "dilation", "groups", "layout"))
-        geometry = geometry_of(case.pass_, b, out.shape, *settings)
-    fusion = Fusion(*map(given.get, Fusion._fields))
-    options = out, None, case.math, config, None, geometry, batch_invariant
-    return _core.problem(*library_arguments(a, b, given.get("c"), case.alpha, given.get("beta"), fusion, *options))
+    keywords = keywords_of(case, operands) | {"config": config, "batch_invariant": batch_invariant}
+    kind = case.pass_ if isinstance(case, ConvCase) else None
+    call = call_of_keywords(operands["a"], operands["b"], keywords, kind, operands["out"].shape)
+    return _core.problem(lower_for_planning(call))

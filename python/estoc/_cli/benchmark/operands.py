@@ -16,11 +16,11 @@ class Specification(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     values: Literal["random", "scales", "offsets", "poison"] = "random"  # scales lie between 0.5 and 1
-    by_columns: bool = False
+    column_major: bool = False
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
-        return (*self.shape[:-2], self.shape[-1], self.shape[-2]) if self.by_columns else self.shape
+        return (*self.shape[:-2], self.shape[-1], self.shape[-2]) if self.column_major else self.shape
 
 
 def specifications(case: AnyCase) -> dict[str, Specification]:
@@ -36,8 +36,8 @@ def specifications(case: AnyCase) -> dict[str, Specification]:
     batch = (case.batch,) if case.batch > 1 else ()
     groups = (case.groups,) if case.groups else ()
     arrays = {
-        "a": Specification((*batch, m, k), case.input_type, by_columns=case.layout[0] == "c"),
-        "b": Specification((*batch, *groups, k, n), case.input_type, by_columns=case.layout[1] == "c"),
+        "a": Specification((*batch, m, k), case.input_type, column_major=case.layout[0] == "c"),
+        "b": Specification((*batch, *groups, k, n), case.input_type, column_major=case.layout[1] == "c"),
         "out": Specification((*batch, m, case.result_columns), case.output_type, "poison", case.layout[2:] == "c"),
     }
     if case.groups:
@@ -54,7 +54,7 @@ def specifications(case: AnyCase) -> dict[str, Specification]:
     }
     for name, shape in zip(("scale_a", "scale_b"), scales.get(case.function, ()), strict=False):
         # PyTorch takes block scales only by columns.
-        arrays[name] = Specification(shape, _F32, "scales", by_columns=case.function == "scale_block")
+        arrays[name] = Specification(shape, _F32, "scales", column_major=case.function == "scale_block")
     return arrays
 
 
@@ -92,6 +92,6 @@ def host_operands(case: AnyCase) -> Operands:
         else:
             values = random.standard_normal(wanted.stored_shape, np.float32)
         values = values.astype(wanted.dtype, copy=False)
-        return values.swapaxes(-1, -2) if wanted.by_columns else values
+        return values.swapaxes(-1, -2) if wanted.column_major else values
 
     return {name: array(wanted) for name, wanted in specifications(case).items()}

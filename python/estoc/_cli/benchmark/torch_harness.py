@@ -32,7 +32,7 @@ def torch_operands(case: AnyCase, device: str) -> Operands:
         else:
             drawn = dtype if dtype.itemsize > 1 else torch.float16
             values = torch.randn(wanted.stored_shape, device=device, dtype=drawn).to(dtype)
-        return values.mT if wanted.by_columns else values
+        return values.mT if wanted.column_major else values
 
     return {name: array(wanted) for name, wanted in specifications(case).items()}
 

@@ -75,11 +75,11 @@ class _Typed:
 
     @property
     def input_type(self) -> np.dtype[Any]:
-        return NUMPY_TYPES[DataType["f32" if self.math else self.input].value]
+        return NUMPY_TYPES[DataType["f32" if self.math else self.input]]
 
     @property
     def output_type(self) -> np.dtype[Any]:
-        return NUMPY_TYPES[DataType[self.output].value]
+        return NUMPY_TYPES[DataType[self.output]]
 
     @property
     def is_integer(self) -> bool:

@@ -3,13 +3,15 @@
 import csv
 import io
 import itertools
-import json
+import math
 import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import charset_normalizer
 
 from estoc._errors import ArgumentError
 
@@ -18,6 +20,9 @@ _MOST_LINES = 500_000
 _LONGEST_LINE = 65_536
 _MOST_TITLE_LINES = 100
 _SEPARATORS = ",;\t|"
+# The likelier first. cp1252 is Excel's plain CSV, and latin_1 takes any bytes.
+_ONE_BYTE_ASCII = ["utf_8", "cp1252", "latin_1"]
+_ENCODINGS = [*_ONE_BYTE_ASCII, "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 # A spreadsheet that expects another separator would start a cell at any of these.
@@ -48,10 +53,12 @@ def _text_of(path: Path) -> str:
         raise ArgumentError(f"{path} is larger than {_MOST_BYTES >> 20} MiB, which is the most for a table")
     if data.startswith(_WORKBOOK_MARKS):
         raise ArgumentError(f"{path} is a spreadsheet's workbook or an archive; save the sheet as CSV")
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:  # Excel's plain CSV
-        return data.decode("cp1252", "replace")
+    return str(min(charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf), key=_unlikeliness))
+
+
+def _unlikeliness(match: charset_normalizer.CharsetMatch) -> tuple[bool, ...]:
+    """The library ranks by how much a text looks like prose, which for a short table is often wrong."""
+    return "\0" in str(match), *(name not in match.could_be_from_charset for name in _ONE_BYTE_ASCII)
 
 
 def lines_of(path: Path) -> list[str]:

@@ -146,6 +146,12 @@ void add_kernels(torch::Library& library, bool on_cuda, const Settings& settings
     add_kernel<ContiguousLinear>(library, "linear", each, linear.getComputedKernelForDispatchKey(each));
 }
 
+std::optional<bridge::Math> math_named(const char* name) {
+  if (name == nullptr) return {};
+  const std::string_view word = name;
+  return word == "tf32" ? bridge::Math::tf32 : word == "tf32x3" ? bridge::Math::tf32x3 : bridge::Math::exact;
+}
+
 // PyTorch warns of a kernel that replaces another.
 struct Silence final : c10::WarningHandler {
   void process(const c10::Warning& /*warning*/) override {}
@@ -161,16 +167,15 @@ using namespace estoc;
 
 void estoc_disable(bool on_cuda) { aten::libraries[int(on_cuda)].reset(); }
 
-// A negative `math` follows PyTorch's switches. Gives null, or what went wrong.
-const char* estoc_enable(bool on_cuda, bridge::Run run, int math, bool batch_invariant) {
+// `math` is "exact", "tf32", "tf32x3", or null to follow PyTorch's switches. Returns null, or what went wrong.
+const char* estoc_enable(bool on_cuda, bridge::Run run, const char* math, bool batch_invariant) {
   static std::string failure;
   estoc_disable(on_cuda);
   try {
     aten::Silence silence;
     const c10::WarningUtils::WarningHandlerGuard guard(&silence);
     auto library = std::make_unique<torch::Library>(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
-    aten::add_kernels(*library, on_cuda,
-                      {run, math < 0 ? std::nullopt : std::optional(bridge::Math(math)), batch_invariant});
+    aten::add_kernels(*library, on_cuda, {run, aten::math_named(math), batch_invariant});
     aten::libraries[int(on_cuda)] = std::move(library);
     return nullptr;
   } catch (const std::exception& error) {

@@ -1,4 +1,4 @@
-"""How to read, make and order PyTorch's tensors. It is imported when the first one is seen."""
+"""PyTorch's tensors and streams. This is imported when the first tensor is seen."""
 
 from contextlib import AbstractContextManager
 from types import SimpleNamespace
@@ -6,22 +6,24 @@ from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
-from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
+from torch._C import _any_requires_grad, _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 from torch.utils import _python_dispatch
 
 from estoc import _core
-from estoc._calls.frameworks import HOST, NOT_ARRAYS, Framework, channels_last_strides
+from estoc._calls.frameworks.base import HOST, NOT_ARRAYS, Framework, channels_last_strides
+from estoc._core import Activation, DType, Math
 from estoc._errors import ArgumentError, DTypeError
-from estoc._types import FRAMEWORK_NAMES, special_code
+from estoc._types import FRAMEWORK_NAMES, LIBRARY_TYPES, special_type
 
-TYPES = {kind.value: getattr(torch, name) for kind, name in FRAMEWORK_NAMES.items()}
-CODES = {dtype: code for code, dtype in TYPES.items()}
+TORCH_DTYPES = {LIBRARY_TYPES[kind]: getattr(torch, name) for kind, name in FRAMEWORK_NAMES.items()}
+DTYPES_OF_TORCH = {torch_dtype: dtype for dtype, torch_dtype in TORCH_DTYPES.items()}
+_EXACT, _U8 = Math.exact, DType.u8  # reading a member from its enumeration is slow
 
 
-def is_watched() -> bool:
-    """Whether a tracer, a transform or a mode must see the operators."""
+def is_traced() -> bool:
+    """Whether a tracer, a torch.func transform, a dispatch mode or forward-mode autograd must see each operator."""
     return bool(
         is_dynamo_compiling()
         or _python_dispatch._is_in_torch_dispatch_mode
@@ -69,31 +71,37 @@ class Torch(Framework):
         self.calls = _core.TorchCalls(self.entry_points, False)
 
     def needs_operator(self, arrays: tuple[Any, ...]) -> bool:
-        if is_watched():
+        """Whether a call must go through an operator that PyTorch knows, and not straight to the arrays' memory."""
+        if is_traced():
             return True
         records = is_grad_enabled()
         for array in arrays:
+            if array is None:
+                continue
             kind = type(array)
             if kind is Tensor or kind is torch.nn.Parameter:
                 if (records and array.requires_grad) or array.is_meta:
                     return True
-            elif array is not None and hasattr(kind, "__torch_function__"):
+            elif hasattr(kind, "__torch_function__"):
                 return True
         return False
 
-    def usual_product(self, a: Any, b: Any, bias: Any, activation: int, slope: float, out: Any) -> Any:
-        result = self.calls.usual_product(a, b, False, bias, activation, slope, 0, out)
+    def fast_product(self, a: Any, b: Any, bias: Any, activation: Activation, slope: float, out: Any) -> Any:
+        """The result if this is a linear layer on plain tensors that PyTorch need not see. Otherwise None."""
+        if is_traced() or (is_grad_enabled() and _any_requires_grad(a, b, bias, out)):
+            return None
+        result = self.calls.fast_product(a, b, False, bias, activation, slope, _EXACT, out)
         if out is not None and result is out:
             torch._C._increment_version((out,))
         return result
 
     def view(self, name: str, array: Any, stream: int | None) -> _core.View:
         plain = self.calls.plain_view(array)
-        if plain is not None and plain.dtype in TYPES:
+        if plain is not None and plain.dtype in TORCH_DTYPES:
             return plain
-        code = CODES.get(array.dtype)
-        if code is None:
-            code = special_code(name, array.dtype)
+        dtype = DTYPES_OF_TORCH.get(array.dtype)
+        if dtype is None:
+            dtype = special_type(name, array.dtype)
         if not (array.is_cuda or array.is_cpu):
             raise ArgumentError(f"{name} is on {array.device}, but must be on the CPU or a CUDA GPU; move it")
         location = array.get_device() if array.is_cuda else HOST
@@ -102,10 +110,10 @@ class Torch(Framework):
                 array = torch.zeros(array.shape, dtype=array.dtype, device=array.device)
             _check_memory(name, array)
             array = array.resolve_neg()
-            # The weights of some safetensors files are mapped at any byte. `out` must stay itself, and is refused.
+            # The weights of some safetensors files are misaligned, so they are copied. `out` cannot be, and is refused.
             if location == HOST and name != "out" and array.data_ptr() % array.element_size():
                 array = array.detach().clone()
-            return _core.view(name, array.data_ptr(), code, array.shape, array.stride(), location, True, array)
+            return _core.view(name, array.data_ptr(), dtype, array.shape, array.stride(), location, True, array)
         except RuntimeError as error:
             raise DTypeError(f"{name} is not a dense, strided tensor ({error}); use {name}.to_dense()") from None
 
@@ -117,24 +125,24 @@ class Torch(Framework):
         torch._C._increment_version((array,))  # so that autograd notices if it had saved `out`
         return self.view("out", array, stream)
 
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: int) -> Any:
-        return like.new_empty(shape, dtype=TYPES[dtype])
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: DType) -> Any:
+        return like.new_empty(shape, dtype=TORCH_DTYPES[dtype])
 
     def new_result(
-        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None
+        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: DType, stream: int | None
     ) -> tuple[Any, _core.View]:
-        """Asks the new tensor only for its address, since each question costs a fifth of a microsecond."""
+        """Asks the new tensor only for its address, since each query of a tensor costs about 0.2 microseconds."""
         array = like.new_empty(*shape) if shape and dtype == like_view.dtype else self.empty(like, shape, dtype)
         return array, _core.view("out", array.data_ptr(), dtype, shape, (), like_view.location, True, array)
 
     def new_channels_last(
-        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: int, stream: int | None
+        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: DType, stream: int | None
     ) -> tuple[Any, _core.View]:
         strides = channels_last_strides(shape)
         if dtype == like_view.dtype:
             array = like.new_empty_strided(shape, strides)
         else:
-            array = like.new_empty_strided(shape, strides, dtype=TYPES[dtype])
+            array = like.new_empty_strided(shape, strides, dtype=TORCH_DTYPES[dtype])
         return array, _core.view("out", array.data_ptr(), dtype, shape, strides, like_view.location, True, array)
 
     def current_stream(self, location: int) -> int:
@@ -151,7 +159,7 @@ class Torch(Framework):
     def record_event(self, location: int, stream: int) -> Any:
         return self.stream_object(location, stream).record_event()
 
-    def has_passed(self, event: Any) -> bool:
+    def is_complete(self, event: Any) -> bool:
         return bool(event.query())
 
     def is_capturing(self, location: int, stream: int) -> bool:
@@ -159,7 +167,7 @@ class Torch(Framework):
             return bool(torch.cuda.is_current_stream_capturing())
 
     def record_use(self, arrays: list[Any], stream: Any) -> bool:
-        """The allocator uses the stream when a tensor is freed, and by then another library's may be gone."""
+        """Only for PyTorch's own streams, since another library's may be destroyed before the tensor is freed."""
         if not isinstance(stream, torch.Stream) or isinstance(stream, torch.cuda.ExternalStream):
             return False
         for array in arrays:
@@ -168,7 +176,7 @@ class Torch(Framework):
 
     def _allocate(self, location: int, size: int) -> _core.View:
         memory = torch.empty(size, dtype=torch.uint8, device=location)
-        return _core.view("workspace", memory.data_ptr(), 0, (), (), location, True, memory)
+        return _core.view("workspace", memory.data_ptr(), _U8, (), (), location, True, memory)
 
 
 TORCH = Torch()

@@ -1,6 +1,5 @@
-#include "preparation.hpp"
+#include "ahead_of_time.hpp"
 
-#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -9,8 +8,9 @@
 
 #include "api/devices.hpp"
 #include "api/foreseen_kernels.hpp"
+#include "api/lowering.hpp"
 #include "api/tuning_file.hpp"
-#include "jit/nvrtc.hpp"
+#include "call.hpp"
 #include "support/environment.hpp"
 
 namespace estoc::python {
@@ -18,32 +18,43 @@ namespace {
 
 using namespace detail;
 
+struct TuningSummary {
+  std::size_t configs = 0, unknown = 0, gpus = 0;
+};
+
+Problem problem_of(const Call& call) {
+  CallKind kind = call.kind();
+  kind.d_is_new = true;  // such a call needs all the kernels of one with `out`, and more
+  return {lowered(call.arguments(), kind), call.config};
+}
+
 void bind_tuning(nb::module_& module) {
   module.def("tuning_path", [] { return tuning_path().string(); });
   module.def("use_tuning", use_tuning);
   module.def("check_tuning_file", check_tuning_file_is_writable, nb::call_guard<nb::gil_scoped_release>());
-  module.def("count_winners", [] {
+  nb::class_<TuningSummary>(module, "TuningSummary")
+      .def_ro("configs", &TuningSummary::configs)
+      .def_ro("unknown", &TuningSummary::unknown)
+      .def_ro("gpus", &TuningSummary::gpus);
+  module.def("tuning_summary", [] {
     const TuningTable table = read_tuning_file();
-    std::size_t all = 0, unknown = 0;
+    TuningSummary summary{.gpus = table.cards().size()};
     for (const auto& [name, card] : table.cards()) {
-      all += card.winners.size();
-      unknown += std::ranges::count_if(card.winners, [](const auto& entry) { return !entry.second.config; });
+      summary.configs += card.winners.size();
+      summary.unknown += std::ranges::count_if(card.winners, [](const auto& entry) { return !entry.second.config; });
     }
-    return std::tuple(all, unknown, table.cards().size());
+    return summary;
   });
   module.def(
-      "store_winner",
-      [](std::string_view device, const Problem& problem, const std::optional<ConfigFields>& fields,
-         std::string_view note) {
+      "store_tuned_config",
+      [](std::string_view device, const Problem& problem, const std::optional<Config>& config, std::string_view note) {
         const nb::gil_scoped_release unlocked;
-        store_winner(device_for_host_arrays(device).gpu(), problem.lowered,
-                     fields ? std::optional(std::bit_cast<Config>(*fields)) : std::nullopt, note);
+        store_winner(device_for_host_arrays(device).gpu(), problem.lowered, config, note);
       },
       nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
 
-void bind_foresight(nb::module_& module) {
-  nb::class_<Hardware>(module, "Hardware").def_ro("shared_bytes", &Hardware::shared_bytes);
+void bind_aot_kernels(nb::module_& module) {
   module.def("hardware_with", [](std::string_view name, int capability, int multiprocessors, int shared_bytes,
                                  double bytes_per_us) {
     std::vector<Hardware> possible;
@@ -52,8 +63,7 @@ void bind_foresight(nb::module_& module) {
       possible.push_back({model, allowed_capability(capability), multiprocessors, shared_bytes, bytes_per_us});
     return possible;
   });
-  module.def("hardware_of", [](std::string_view device) { return device_for_host_arrays(device).gpu().hardware(); });
-  nb::class_<ForeseenKernels>(module, "ForeseenKernels")
+  nb::class_<ForeseenKernels>(module, "AotKernels")
       .def(nb::init<std::vector<Hardware>>())
       .def("add",
            [](ForeseenKernels& kernels, const Problem& problem) { kernels.add(problem.lowered, problem.config); })
@@ -62,17 +72,15 @@ void bind_foresight(nb::module_& module) {
         for (const auto& [name, code] : kernels.sources()) named.emplace_back(name, code);
         return named;
       });
-  module.def("has_cubin", [](const std::string& name, const std::string& code, int capability) {
-    return has_cached_cubin({name, code}, capability);
-  });
 }
 
 }  // namespace
 
-void bind_preparation(nb::module_& module) {
+void bind_ahead_of_time(nb::module_& module) {
   const nb::class_<Problem> opaque(module, "Problem");
+  module.def("problem", problem_of);
   bind_tuning(module);
-  bind_foresight(module);
+  bind_aot_kernels(module);
 }
 
 }  // namespace estoc::python

@@ -1,0 +1,18 @@
+// What `estoc tune` and `estoc compile` need: the tuning file, and the kernels of problems that are only described.
+#pragma once
+
+#include <estoc/op/gemm_problem.hpp>
+
+#include "view.hpp"
+
+namespace estoc::python {
+
+// A call that has been checked, and whose memory is never touched.
+struct Problem {
+  detail::GemmProblem lowered;
+  Config config;
+};
+
+void bind_ahead_of_time(nb::module_& module);
+
+}  // namespace estoc::python

@@ -1,0 +1,83 @@
+"""What a call needs of a framework: views of its arrays, new arrays, and its streams."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from estoc import _core
+from estoc._core import DType
+
+HOST = -1  # the location of host memory; a GPU's is its ordinal
+NOT_ARRAYS = frozenset((type(None), float, int))
+
+
+class Framework(ABC):
+    # Takes a location and a size in bytes, and allocates on the current stream. With None, the library's pool does.
+    allocate_workspace: Callable[[int, int], _core.View] | None = None
+    # False if nothing can be queued after our kernel on the framework's own streams, so the call must wait for it.
+    shares_streams = True
+    # A call whose arguments all have these types involves no other framework.
+    plain_types: frozenset[type] = frozenset()
+
+    @abstractmethod
+    def view(self, name: str, array: Any, stream: int | None) -> _core.View: ...
+
+    @abstractmethod
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: DType) -> Any: ...
+
+    def new_result(
+        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: DType, stream: int | None
+    ) -> tuple[Any, _core.View]:
+        array = self.empty(like, shape, dtype)
+        return array, self.view("out", array, stream)
+
+    def new_channels_last(
+        self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: DType, stream: int | None
+    ) -> tuple[Any, _core.View]:
+        """`new_result` for an NCHW shape that is stored as NHWC."""
+        images, channels, height, width = shape
+        array = self.empty(like, (images, height, width, channels), dtype).transpose(0, 3, 1, 2)
+        return array, self.view("out", array, stream)
+
+    def output_view(self, array: Any, stream: int | None) -> _core.View:
+        """A view of the caller's `out`, which must be the array itself and never a copy."""
+        return self.view("out", array, stream)
+
+    def result(self, like: Any, written: Any) -> Any:
+        """The array from `empty`, converted to the kind that the caller expects."""
+        return written
+
+    def current_stream(self, location: int) -> int:
+        return 0
+
+    def on_stream(self, location: int, stream: int) -> AbstractContextManager[Any]:
+        """Makes allocations belong to a stream."""
+        return nullcontext()
+
+    def stream_object(self, location: int, stream: int) -> Any:
+        """The framework's own object for a stream's handle. None if the framework has no streams of its own."""
+        return None
+
+    def record_event(self, location: int, stream: int) -> Any:
+        raise NotImplementedError
+
+    def is_complete(self, event: Any) -> bool:
+        raise NotImplementedError
+
+    def is_capturing(self, location: int, stream: int) -> bool:
+        return False
+
+    def record_use(self, arrays: list[Any], stream: Any) -> bool:
+        """Tells the allocator that the caller's stream uses the arrays. False if it cannot be told."""
+        return False
+
+
+def channels_last_strides(nchw: tuple[int, ...]) -> tuple[int, ...]:
+    _, channels, height, width = nchw
+    return height * width * channels, 1, width * channels, channels
+
+
+def element_strides(array: Any) -> tuple[int, ...]:
+    size = array.itemsize
+    return tuple([stride // size for stride in array.strides])

@@ -1,0 +1,25 @@
+"""Arrays that have a shape, strides and a type but no memory. A call on them can be planned, and must never run."""
+
+from typing import Any, NamedTuple
+
+from estoc import _core
+from estoc._calls.frameworks.base import HOST, Framework
+from estoc._core import DType
+from estoc._errors import ArgumentError
+
+_ALIGNED_ADDRESS = 256  # as that of a new array
+
+
+class MetaArray(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: DType
+    strides: tuple[int, ...] = ()  # in elements; empty for dense and row-major
+    location: int = HOST
+
+
+class MetaArrays(Framework):
+    def view(self, name: str, array: MetaArray, stream: int | None) -> _core.View:
+        return _core.view(name, _ALIGNED_ADDRESS, array.dtype, array.shape, array.strides, array.location, True, ())
+
+    def empty(self, like: Any, shape: tuple[int, ...], dtype: DType) -> Any:
+        raise ArgumentError("a has no memory, so it cannot make a new array; pass out")

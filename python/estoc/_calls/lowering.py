@@ -1,0 +1,123 @@
+"""Checks a call's arguments, and sets them by name in the library's own `Call`."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from estoc import _core
+from estoc._calls.arguments import boolean, checked_config, library_math, real_number
+from estoc._calls.call import Call
+from estoc._calls.frameworks import view_of
+from estoc._calls.frameworks.base import channels_last_strides
+from estoc._calls.frameworks.meta_arrays import MetaArray
+from estoc._calls.fusion import LIBRARY_ACTIVATIONS, Fusion, is_number, masks_as_bytes
+from estoc._calls.geometry import SHAPE_NAMES, Convolution
+from estoc._config import library_config
+from estoc._errors import ArgumentError, DTypeError
+from estoc._types import DEFAULT_RESULT_TYPES, library_type
+from estoc.epilogue._tracing import Program
+
+_OPERATIONS = dict(_core.Operation.__members__)
+
+
+def lower(call: Call, a: _core.View, b: _core.View, stream: int | None, out_is_new: bool = False) -> _core.Call:
+    """All but `out`. Setting a field takes time, so those with their default values are left alone."""
+    lowered = _core.Call(a, b)
+    if call.c is not None:
+        lowered.c = view_of("c", call.c, stream)
+    if call.convolution is not None:
+        lowered.convolution = library_convolution(call.convolution)
+    if call.fusion is not None:
+        _lower_fusion(call.fusion, lowered, stream)
+        lowered.out_is_new = out_is_new or call.out is None
+    if call.config is not None:
+        lowered.config = library_config(checked_config(call.config))
+    if type(call.alpha) is not float or call.alpha != 1:
+        lowered.alpha = real_number("alpha", call.alpha)
+    if call.beta is not None:
+        lowered.beta = real_number("beta", call.beta)
+    if call.device is not None:
+        lowered.device = str(call.device)
+    if call.math is not None:
+        lowered.math = library_math(call.math)
+    if call.batch_invariant is not False:
+        lowered.batch_invariant = boolean("batch_invariant", call.batch_invariant)
+    return lowered
+
+
+def lower_for_planning(call: Call) -> _core.Call:
+    """For a call that will not run. Without `out`, a meta array stands for the result that it would allocate."""
+    a_name, b_name = call.operand_names()
+    a = view_of(a_name, call.a)
+    lowered = lower(call, a, view_of(b_name, call.b), None)
+    if call.out is None:
+        dtype, shape = result_dtype(call, a), result_shape(call, lowered)
+        strides = channels_last_strides(shape) if lowered.result_is_channels_last() else ()
+        lowered.out = view_of("out", MetaArray(shape, dtype, strides, a.location))
+    else:
+        lowered.out = checked_out(call, view_of("out", call.out))
+    return lowered
+
+
+def result_dtype(call: Call, a: _core.View) -> _core.DType:
+    return DEFAULT_RESULT_TYPES[a.dtype] if call.out_dtype is None else library_type("out_dtype", call.out_dtype)
+
+
+def result_shape(call: Call, lowered: _core.Call) -> tuple[int, ...]:
+    return lowered.result_shape(None if call.convolution is None else call.convolution.gradient_shape)
+
+
+def checked_out(call: Call, out: _core.View) -> _core.View:
+    """Compares it with `out_dtype`, `x_shape` and `w_shape`, which the library never sees."""
+    if call.out_dtype is not None and library_type("out_dtype", call.out_dtype) is not out.dtype:
+        raise DTypeError(f"out is {out.dtype.name} but out_dtype is {call.out_dtype}; leave out_dtype out")
+    if call.convolution is not None and (shape := call.convolution.gradient_shape) is not None and out.shape != shape:
+        name = SHAPE_NAMES[call.convolution.kind]
+        raise ArgumentError(f"out has shape {out.shape}, but {name} is {shape}; they must be the same")
+    return out
+
+
+@lru_cache(maxsize=1024)
+def library_convolution(convolution: Convolution) -> _core.Convolution:
+    return _core.Convolution(
+        kind=_core.ConvPass[convolution.kind],
+        stride=convolution.stride,
+        padding=convolution.padding,
+        dilation=convolution.dilation,
+        groups=convolution.groups,
+        layout=_core.ConvLayout[convolution.layout],
+    )
+
+
+def _lower_fusion(fusion: Fusion, lowered: _core.Call, stream: int | None) -> None:
+    if fusion.activation is not None:
+        activation, lowered.slope = fusion.activation_and_slope()
+        lowered.activation = LIBRARY_ACTIVATIONS[activation]
+    if fusion.epilogue is not None or fusion.inputs is not None:
+        _lower_epilogue(*fusion.traced(), lowered, stream)
+    if fusion.bias is not None:
+        lowered.bias = view_of("bias", fusion.bias, stream)
+    if fusion.offsets is not None:
+        lowered.offsets = view_of("offsets", fusion.offsets, stream)
+    if fusion.scale_a is not None:
+        lowered.scale_a = _scale("scale_a", fusion.scale_a, stream)
+    if fusion.scale_b is not None:
+        lowered.scale_b = _scale("scale_b", fusion.scale_b, stream)
+    if fusion.scale_d is not None:
+        lowered.scale_d = _scale("scale_d", fusion.scale_d, stream)
+
+
+def _scale(name: str, given: Any, stream: int | None) -> _core.View | float:
+    return float(given) if is_number(given) else view_of(name, given, stream)
+
+
+def _lower_epilogue(program: Program, inputs: Mapping[str, Any], lowered: _core.Call, stream: int | None) -> None:
+    arrays = []
+    for name in program.arrays:
+        label = f"inputs[{name!a}]"
+        arrays.append((label, view_of(label, masks_as_bytes(inputs[name]), stream)))
+    lowered.set_epilogue(
+        steps=[(_OPERATIONS[name], first, second, third) for name, first, second, third in program.steps],
+        numbers=program.values_of_numbers(inputs),
+        arrays=arrays,
+    )
