@@ -46,12 +46,12 @@ def peer_error(case: Case, operands: Operands, reference: Reference, fast: bool)
     return f"{reference.relative_error(result):.1e}"
 
 
-def print_products(device: str, size: int, depths: list[int]) -> None:
+def print_products(device: str, size: int, k_values: list[int]) -> None:
     print(f"Norm of the error over norm of the result, M = N = {size}, normal inputs; PyTorch's in brackets\n")
-    print(f"| Mode | {' | '.join(f'K = {k}' for k in depths)} |\n|---|{'---|' * len(depths)}")
+    print(f"| Mode | {' | '.join(f'K = {k}' for k in k_values)} |\n|---|{'---|' * len(k_values)}")
     for mode, (kind, epilogue, options) in MODES.items():
         cells = []
-        for k in depths:
+        for k in k_values:
             case = Case(m=size, n=size, k=k, input=kind, output="f32", epilogue=epilogue)
             operands = torch_operands(case, device)
             reference = Reference(case, operands)

@@ -14,7 +14,7 @@ import torch
 import estoc
 import estoc.torch
 
-# Without a C, each gets a kernel of its own.
+# Each of these needs a different kernel, so each first call compiles or loads one.
 SHAPES = [
     (1024, 1024, 1024),
     (4096, 4096, 4096),

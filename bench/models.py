@@ -52,14 +52,14 @@ def run(rows: list[dict[str, str]], rounds: int) -> list[dict[str, Any]]:
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
             )
             processes.append(stack.enter_context(started))
-        card = max(process.stdout.readline().strip() for process in processes if process.stdout)
+        gpu = max(process.stdout.readline().strip() for process in processes if process.stdout)
         width = max(len(name_of(row)) for row in rows)
-        print(f"{card}, PyTorch {version('torch')}")
+        print(f"{gpu}, PyTorch {version('torch')}")
         print(f"{'':{width}} plain ms  enable convert  FLOPs  error of output, gradients (PyTorch's)", flush=True)
         results = []
         for row, process in zip(rows, processes, strict=True):
             if answer := process.communicate("\n")[0]:
-                results.append(row | json.loads(answer) | {"card": card})
+                results.append(row | json.loads(answer) | {"card": gpu})
             print(f"{name_of(row):{width}} {line_of(results[-1]) if answer else 'FAILED'}", flush=True)
         return results
 

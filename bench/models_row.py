@@ -1,4 +1,4 @@
-"""The process of one row of models.py. It warms up, says so, and waits for its turn on the GPU."""
+"""The process of one row of models.py. It warms up, says so, and waits until it may use the GPU alone."""
 
 import copy
 import json
@@ -21,40 +21,40 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 ROUND_SECONDS = 0.03
 
 
-class Contender(NamedTuple):
+class Variant(NamedTuple):
     step: Step
     region: Callable[[], AbstractContextManager[Any]] = nullcontext
 
 
-def contenders_for(row: Row, model: nn.Module, x: Tensor) -> dict[str, Contender]:
+def variants_for(row: Row, model: nn.Module, x: Tensor) -> dict[str, Variant]:
     """Under `enable` the very same model runs, and the same compiled graph."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", estoc.torch.ConversionWarning)
         converted = estoc.torch.convert(copy.deepcopy(model))
     step = step_of(row, model, x)
     return {
-        "plain": Contender(step),
-        "enable": Contender(step, lambda: estoc.torch.enable(DEVICE)),
-        "convert": Contender(step_of(row, converted, x)),
+        "plain": Variant(step),
+        "enable": Variant(step, lambda: estoc.torch.enable(DEVICE)),
+        "convert": Variant(step_of(row, converted, x)),
     }
 
 
-def seconds_of(contender: Contender, count: int) -> float:
-    with contender.region():
+def seconds_of(variant: Variant, count: int) -> float:
+    with variant.region():
         torch.get_device_module(DEVICE).synchronize()
         start = time.perf_counter()
         for _ in range(count):
-            contender.step()
+            variant.step()
         torch.get_device_module(DEVICE).synchronize()
         return (time.perf_counter() - start) / count
 
 
-def race(contenders: dict[str, Contender], rounds: int) -> dict[str, float]:
-    count = max(1, round(ROUND_SECONDS / seconds_of(contenders["plain"], 2)))
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for turn in range(rounds):
-        for name in times if turn % 2 else reversed(times):
-            times[name].append(seconds_of(contenders[name], count))
+def speedups(variants: dict[str, Variant], rounds: int) -> dict[str, float]:
+    count = max(1, round(ROUND_SECONDS / seconds_of(variants["plain"], 2)))
+    times: dict[str, list[float]] = {name: [] for name in variants}
+    for index in range(rounds):
+        for name in times if index % 2 else reversed(times):
+            times[name].append(seconds_of(variants[name], count))
     plain, enabled, converted = map(statistics.median, times.values())
     return {"plain_ms": plain * 1e3, "enable": plain / enabled, "convert": plain / converted}
 
@@ -83,12 +83,12 @@ def errors(actual: list[Tensor], expected: list[Tensor]) -> list[float]:
     return [float(misses[0] / sizes[0]), float(misses[1:].norm() / sizes[1:].norm()) if len(expected) > 1 else 0.0]
 
 
-def measure(row: Row, model: nn.Module, x: Tensor, contenders: dict[str, Contender], rounds: int) -> dict[str, float]:
+def measure(row: Row, model: nn.Module, x: Tensor, variants: dict[str, Variant], rounds: int) -> dict[str, float]:
     figures, expected = {}, exact_outcome(row, model, x)
-    for name, contender in contenders.items():
-        with contender.region():
-            figures[f"{name}_output_error"], figures[f"{name}_gradient_error"] = errors(contender.step(), expected)
-    return {"share": estoc.torch.report().share} | race(contenders, rounds) | figures
+    for name, variant in variants.items():
+        with variant.region():
+            figures[f"{name}_output_error"], figures[f"{name}_gradient_error"] = errors(variant.step(), expected)
+    return {"share": estoc.torch.report().share} | speedups(variants, rounds) | figures
 
 
 def main() -> None:
@@ -97,14 +97,14 @@ def main() -> None:
     torch.manual_seed(0)
     torch.set_float32_matmul_precision("high" if row.precision == "high" else "highest")
     model, x = model_of(row, DEVICE), input_of(row, DEVICE)
-    contenders = contenders_for(row, model, x)
-    for contender in contenders.values():
-        with contender.region():
-            estoc.torch.precompile(contender.step)
+    variants = variants_for(row, model, x)
+    for variant in variants.values():
+        with variant.region():
+            estoc.torch.precompile(variant.step)
         torch.cuda.empty_cache()  # all rows share the GPU's memory
     print(torch.cuda.get_device_name() if DEVICE == "cuda" else "CPU", file=answers, flush=True)
     if sys.stdin.readline():
-        print(json.dumps(measure(row, model, x, contenders, rounds)), file=answers, flush=True)
+        print(json.dumps(measure(row, model, x, variants, rounds)), file=answers, flush=True)
 
 
 if __name__ == "__main__":

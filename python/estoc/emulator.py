@@ -15,7 +15,7 @@ def options(
 ) -> Iterator[None]:
     """Changes the emulator's settings, for the whole process, inside a `with` block.
 
-    multiprocessors: with few, a small product runs several waves of a persistent kernel.
+    multiprocessors: the SM count. With few, a small product runs several waves of a persistent kernel.
     seed, schedules: each launch runs under `schedules` orders of its threads, numbered from `seed`, and all must agree.
     """
     before, wanted = _core.emulator_options(), _core.emulator_options()

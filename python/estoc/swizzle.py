@@ -19,7 +19,7 @@ class SwizzlingFunctor(enum.Enum):
     IdentitySwizzle4 = enum.auto()
     IdentitySwizzle8 = enum.auto()
     HorizontalSwizzle = enum.auto()  # row by row
-    ThreadblockSwizzleStreamK = enum.auto()  # the last wave of tiles is shared out along K
+    ThreadblockSwizzleStreamK = enum.auto()  # the last wave of tiles is split along K
 
 
 IdentitySwizzle1 = SwizzlingFunctor.IdentitySwizzle1

@@ -1,3 +1,5 @@
+"""The `estoc` command. Each subcommand is a module with `run`, and `add_arguments` if it takes any."""
+
 import argparse
 import io
 import os
@@ -16,7 +18,7 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("info", help="show devices, compilers and the cache").set_defaults(run=info.run)
     for name, command, summary in (
         ("bench", bench, "check and time products beside a peer"),
-        ("tune", tune, "time the candidate kernels, and store the winners for later calls"),
+        ("tune", tune, "time the candidate kernels, and store the fastest for later calls"),
         ("compile", compile, "fill the kernel cache ahead of time, with or without a GPU"),
     ):
         own_parser = commands.add_parser(name, help=summary, allow_abbrev=False)
@@ -33,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = int(arguments.run(arguments))
         print(end="", flush=True)  # so that a closed pipe shows here
         return status
-    except BrokenPipeError:  # the reader has had enough, as `head` does
+    except BrokenPipeError:  # the reader has closed the pipe, as `head` does
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush would complain
         return 141
     except (Error, MemoryError, OSError) as error:

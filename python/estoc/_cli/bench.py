@@ -1,3 +1,5 @@
+"""`estoc bench`: checks cases, and times them beside a peer."""
+
 import argparse
 import importlib.util
 import os
@@ -31,14 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--batch-invariant", action="store_true", help="call estoc, but not the peer, with that keyword"
     )
     parser.add_argument(
-        "--tuned", action="store_true", help="use the winners of `estoc tune`, which are otherwise ignored"
+        "--tuned", action="store_true", help="use the configs from `estoc tune`, which are otherwise ignored"
     )
     parser.add_argument("--csv", type=Path, metavar="FILE", help="also write the rows to this file")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw the ratios, as .png, .svg or .pdf")
 
 
 def _take_profiler_output(arguments: argparse.Namespace) -> None:
-    """cutlass_profiler's --output names a file, and ours a type."""
+    """cutlass_profiler's --output names a file, whereas estoc's names a type. This takes the former as --csv."""
     if not arguments.output or arguments.csv:
         return
     if arguments.output.lower().endswith(".csv"):
@@ -49,7 +51,7 @@ def _take_profiler_output(arguments: argparse.Namespace) -> None:
 
 
 def _check_outputs(arguments: argparse.Namespace) -> None:
-    """Before the run, so that its results are not lost at the end."""
+    """Called before the run, so that its results are not lost at the end."""
     for path in filter(None, (arguments.csv, arguments.plot)):
         if path.is_dir() or not os.access(path.parent, os.W_OK):
             raise ArgumentError(f"cannot write {path}; name a file in a folder that exists and is writable")

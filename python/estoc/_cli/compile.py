@@ -26,14 +26,14 @@ _MOST_SHARED_KIB = 4096
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     selection.add_arguments(parser)
-    cards = parser.add_argument_group("the cards; default: those of this machine")
-    cards.add_argument(
-        "--arch", action="append", choices=Archs(), metavar="smNN", help="all of --card's that have it; may be repeated"
+    gpus = parser.add_argument_group("the GPUs; default: those of this machine")
+    gpus.add_argument(
+        "--arch", action="append", choices=Archs(), metavar="smNN", help="every listed GPU of it; may be repeated"
     )
-    cards.add_argument("--card", action="append", type=str.lower, choices=MODELS, help="may be repeated")
-    cards.add_argument("--multiprocessors", type=int, metavar="N", help="with --arch and --bandwidth, any other card")
-    cards.add_argument("--bandwidth", type=int, metavar="GB/S", help="as `estoc info` shows it there")
-    cards.add_argument("--shared-kib", type=int, metavar="N", help="likewise; default: that of the arch")
+    gpus.add_argument("--card", action="append", type=str.lower, choices=MODELS, help="a GPU model; may be repeated")
+    gpus.add_argument("--multiprocessors", type=int, metavar="N", help="with --arch and --bandwidth, any other GPU")
+    gpus.add_argument("--bandwidth", type=int, metavar="GB/S", help="as `estoc info` shows it there")
+    gpus.add_argument("--shared-kib", type=int, metavar="N", help="likewise; default: that of the arch")
     parser.add_argument("--max-m", type=int, metavar="M", help="also every m from 1 to this, for each product")
     parser.add_argument(
         "--max-batch", type=int, metavar="N", help="likewise for a batched product's batch, and a convolution's n"
@@ -43,23 +43,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="only list the kernels that the cache lacks")
 
 
-def _cards(arguments: argparse.Namespace) -> list[TargetGpu]:
+def _target_gpus(arguments: argparse.Namespace) -> list[TargetGpu]:
     archs, names = arguments.arch or [], arguments.card or []
     capabilities = [int(arch.removeprefix("sm")) for arch in archs]
     if arguments.multiprocessors or arguments.bandwidth or arguments.shared_kib:
         if len(archs) != 1 or names or not (arguments.multiprocessors and arguments.bandwidth):
-            raise ArgumentError("to describe a card, give --multiprocessors, --bandwidth and one --arch, and no --card")
+            raise ArgumentError("to describe a GPU, give --multiprocessors, --bandwidth and one --arch, and no --card")
         model = Model(capabilities[0], arguments.multiprocessors, arguments.bandwidth, arguments.shared_kib)
         return [described_gpu(archs[0], model)]
     if unlisted := set(capabilities) - {model.capability for model in MODELS.values()}:
         raise ArgumentError(
-            f"no card of sm{min(unlisted)} is listed; give its --multiprocessors and --bandwidth, from `estoc info`"
+            f"no GPU of sm{min(unlisted)} is listed; give its --multiprocessors and --bandwidth, from `estoc info`"
         )
     if archs or names:
         chosen = (name for name, model in MODELS.items() if name in names or model.capability in capabilities)
         return [described_gpu(name, MODELS[name]) for name in chosen]
-    if cards := [card for card in map(local_gpu, range(gpu_count())) if card.capability >= 80]:
-        return cards
+    if gpus := [gpu for gpu in map(local_gpu, range(gpu_count())) if gpu.capability >= 80]:
+        return gpus
     raise ArgumentError("there is no GPU of sm80 or later here; name the server's with --card or --arch")
 
 
@@ -95,20 +95,20 @@ def run(arguments: argparse.Namespace) -> int:
             f"--shared-kib is {arguments.shared_kib}, but the most is {_MOST_SHARED_KIB}; it counts KiB"
         )
     cases, skipped = selection.chosen_cases(arguments, "cuda", arguments.batch_invariant)
-    cards, sweeps = _cards(arguments), _sweeps(cases, arguments.max_m, arguments.max_batch)
+    gpus, sweeps = _target_gpus(arguments), _sweeps(cases, arguments.max_m, arguments.max_batch)
     count = sum(math.prod(map(len, ranges.values())) for ranges in sweeps.values())
     if count > _MOST_SIZES:
         raise ArgumentError(
             f"there are {count} sizes to plan, but the most is {_MOST_SIZES}; lower --max-m or --max-batch"
         )
-    print(f"For {', '.join(dict.fromkeys(card.name for card in cards))}, with NVRTC {_core.nvrtc_version()}.")
+    print(f"For {', '.join(dict.fromkeys(gpu.name for gpu in gpus))}, with NVRTC {_core.nvrtc_version()}.")
     for line in skipped:
         print(line)
 
     failures = 0
     with progress_bar() as progress, tuned_configs(True):
         problems = _problems(sweeps, arguments.batch_invariant)
-        kernels = kernels_for(progress.track(problems, count, description="planning"), cards)
+        kernels = kernels_for(progress.track(problems, count, description="planning"), gpus)
         missing = [kernel for kernel in kernels if not kernel.is_cached]
         outcomes = ((kernel, None) for kernel in missing) if arguments.dry_run else compile_all(missing, arguments.jobs)
         for done, (kernel, failure) in enumerate(progress.track(outcomes, len(missing), description="compiling"), 1):
@@ -120,7 +120,7 @@ def run(arguments: argparse.Namespace) -> int:
                 print(f"estoc: {failure}", file=sys.stderr)
     if not arguments.dry_run and not failures and (lost := sum(not kernel.is_cached for kernel in kernels)):
         raise ArgumentError(
-            f"{lost} of the {len(kernels)} kernels were pushed out again, since the cache holds only "
+            f"{lost} of the {len(kernels)} kernels were evicted again, since the cache holds only "
             f"{_core.cache_limit_mib()} MiB; raise ESTOC_CACHE_MIB, here and on the server"
         )
     outcome = (

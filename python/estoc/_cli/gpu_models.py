@@ -1,4 +1,4 @@
-"""The GPUs to compile for. A plan depends on multiprocessors and bandwidth, and not only on the arch."""
+"""The GPUs to compile for. A plan depends on the SM count and the bandwidth, and not only on the arch."""
 
 import re
 from collections.abc import Iterator
@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from estoc import _core
 
-# That one block can have.
+# The most shared memory of one block, by compute capability.
 _SHARED_KIB = {80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 110: 227, 120: 99, 121: 99}
 
 
 class Archs:
-    """The choices of --arch. It lists those of known cards, and holds every name from sm80 on."""
+    """The choices of --arch. --help lists those of known GPUs, but any name from sm80 on is accepted."""
 
     def __iter__(self) -> Iterator[str]:
         return (f"sm{capability}" for capability in _SHARED_KIB)
@@ -66,9 +66,9 @@ def local_gpu(ordinal: int) -> TargetGpu:
 
 
 def described_gpu(name: str, model: Model) -> TargetGpu:
-    """The bandwidth that a driver reports is seldom exactly the data sheet's, so its neighbours are planned for too."""
+    """A driver seldom reports exactly the data sheet's bandwidth, so nearby values are planned for too."""
     capability, multiprocessors, gigabytes_per_s, shared_kib = model
-    # For an arch that is not listed, each size that a card has had is planned for.
+    # For an arch that is not listed, every known size is planned for.
     sizes = {size} if (size := shared_kib or _SHARED_KIB.get(capability)) else set(_SHARED_KIB.values())
     descriptions = (
         hardware

@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def fastest(timers: Mapping[Config, Timer], default: Config) -> Outcome:
-    """The best of many noisy times is flattered by its luck, so the few best race the default again, for longer."""
+    """The least of many noisy times is biased low, so the best few are timed again beside the default, for longer."""
     timers = {config: with_cooldown(timer) for config, timer in timers.items()}
     times = median_times(timers, rounds=3, pause_s=0.02)
     finalists = [config for config in sorted(times, key=times.__getitem__) if times[config] < times[default]]
@@ -60,7 +60,7 @@ def fastest(timers: Mapping[Config, Timer], default: Config) -> Outcome:
 
 
 def _tune(harness: Harness, case: AnyCase, configs: Sequence[Config]) -> tuple[str, bool]:
-    """What happened in words, and whether every result was right."""
+    """A line for the report, and whether every result was right."""
     with harness.scope():
         checked = checked_timers(harness, harness.prepare(case), case, configs)
         timers = {config: timer for config, (is_right, timer) in checked.items() if is_right}
@@ -69,8 +69,8 @@ def _tune(harness: Harness, case: AnyCase, configs: Sequence[Config]) -> tuple[s
         tuned, us, default_us = fastest(timers, configs[0])
     measured = f"{us:.1f} us, against {default_us:.1f} us by default"
     store_tuned_config(harness.device, problem_of(case), tuned, measured)
-    words = f"the default stays, {us:.1f} us" if tuned is None else f"stored {tuned}, {measured}"
-    return words, len(timers) == len(checked)
+    summary = f"the default stays, {us:.1f} us" if tuned is None else f"stored {tuned}, {measured}"
+    return summary, len(timers) == len(checked)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -92,8 +92,8 @@ def run(arguments: argparse.Namespace) -> int:
         if isinstance(harness, GpuHarness):
             compile_ahead(harness, plans, arguments.jobs, progress)
         for done, case in enumerate(progress.track(plans, description="checking and timing"), 1):
-            words, is_right = _tune(harness, case, plans[case])
+            summary, is_right = _tune(harness, case, plans[case])
             all_right &= is_right
-            print(f"[{done}/{len(plans)}] {case.label}, of {len(plans[case])} candidates: {words}", flush=True)
+            print(f"[{done}/{len(plans)}] {case.label}, of {len(plans[case])} candidates: {summary}", flush=True)
     print(f"Tuned configs in {_core.tuning_path()}: {_core.tuning_summary().configs}.")
     return 0 if all_right else 1

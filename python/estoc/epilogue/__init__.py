@@ -1,7 +1,7 @@
 """Functions for an `epilogue` of `matmul`. The activations also serve as the `activation` of a call or a plan.
 
-At each call an epilogue is traced: it gets a `Value` for the sum and one for each input. What it does to them is
-recorded, and becomes part of the kernel.
+At each call an epilogue is traced: it gets a `Value` for the linear result and one for each input. What it does to
+them is recorded, and becomes part of the kernel.
 """
 
 from estoc.epilogue._functions import (

@@ -16,10 +16,10 @@ def _unary(name: str, meaning: str) -> Callable[[Operand], Value]:
     return function
 
 
-abs = _unary("abs", "The size of x.")
-floor = _unary("floor", "The greatest whole number that is not above x.")
-ceil = _unary("ceil", "The least whole number that is not below x.")
-round = _unary("round", "The nearest whole number; a tie goes to the even one.")
+abs = _unary("abs", "The absolute value.")
+floor = _unary("floor", "The greatest integer that is not above x.")
+ceil = _unary("ceil", "The least integer that is not below x.")
+round = _unary("round", "The nearest integer; a tie goes to the even one.")
 sqrt = _unary("sqrt", "The square root.")
 rsqrt = _unary("rsqrt", "1 / sqrt(x).")
 exp = _unary("exp", "e ** x.")

@@ -69,12 +69,12 @@ def _check_signature(function: Callable[..., Any], names: list[str]) -> None:
     except TypeError as error:
         raise ArgumentError(
             f"the epilogue takes {signature}, but inputs has {names}: {error}; "
-            "its first parameter is the sum, and inputs must name each of the others, and no more"
+            "its first parameter is the product's result, and inputs must name each of the others, and no more"
         ) from None
 
 
 def program_of(epilogue: Callable[..., Any] | Program, kinds: Mapping[str, InputKind]) -> Program:
-    """torch.compile follows this code too, and so guards on all that the function reads."""
+    """torch.compile traces this code too, and so guards on all that the function reads."""
     if isinstance(epilogue, Program):
         return epilogue
     if isinstance(epilogue, TracedOnce):
@@ -99,7 +99,7 @@ def program_of(epilogue: Callable[..., Any] | Program, kinds: Mapping[str, Input
 
 
 def _linearized(result: Value, x: Value, inputs: Mapping[str, Value]) -> Program:
-    """The steps that the result depends on, equal ones once. It does not recurse, since a chain may be long."""
+    """The steps that the result depends on, with no duplicates. It does not recurse, since a chain may be long."""
     steps: list[Step] = []
     program = Program(steps, [], [])
     positions: dict[Step, int] = {}
@@ -124,7 +124,7 @@ def _linearized(result: Value, x: Value, inputs: Mapping[str, Value]) -> Program
 
 
 def _step_of(value: Value, program: Program) -> Step:
-    """Equal numbers stay apart, or the kernel would depend on their values."""
+    """Equal numbers are not merged, or the kernel would depend on their values."""
     if value._operation in ("number", "source"):
         leaves: list[Any] = program.numbers if value._operation == "number" else program.arrays
         leaves.append(value._leaf)

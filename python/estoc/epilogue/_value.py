@@ -43,7 +43,7 @@ def apply(operation: str, *operands: Any) -> "Value":
 
 
 def _power(base: Any, exponent: Any) -> "Value":
-    """Small whole powers become products, which are fast, and exact where the result is."""
+    """Small integer powers become products, which are fast, and exact where the result is."""
     base, exponent = as_value(base), as_value(exponent)
     constant = exponent._leaf if isinstance(exponent._leaf, float) else None
     if constant in (0.5, -0.5):
@@ -86,7 +86,7 @@ def _refusal(what: str, why: str, remedy: str) -> Callable[..., NoReturn]:
 
 
 class Value:
-    """One element of the sum, of an input, or of something computed from them. It has no number until the kernel runs.
+    """One element of the product, of an input, or of an expression in them. It has no number until the kernel runs.
 
     It takes + - * / **, unary -, abs, comparisons, & | ^ ~ on comparisons, and NumPy's elementwise functions.
     """
@@ -106,7 +106,7 @@ class Value:
         self._operation, self._operands = operation, operands
         self._leaf = leaf  # a number, or an input's name
         self._is_condition = is_condition  # always 0 or 1
-        self._trace: Value | None = None  # the sum of the last trace that took it, and at which step
+        self._trace: Value | None = None  # the x of the last trace that used it; `_position` is its step there
         self._position = 0
 
     def __repr__(self) -> str:
@@ -139,7 +139,9 @@ class Value:
 
     def __round__(self, digits: int | None = None) -> "Value":
         if digits:
-            raise untraceable("rounds to decimal digits", "only whole numbers are built in", "use round(x * 10) / 10")
+            raise untraceable(
+                "rounds to decimal digits", "only rounding to an integer is built in", "use round(x * 10) / 10"
+            )
         return apply("round", self)
 
     def clip(self, low: "Operand | None" = None, high: "Operand | None" = None) -> "Value":
@@ -148,7 +150,7 @@ class Value:
 
     __bool__ = _refusal(
         "branches on a value (if, and, or, not, a chain of comparisons, or Python's min and max)",
-        "each element would go its own way",
+        "each element could take a different branch",
         "use estoc.epilogue.where, minimum and maximum, and & | ~",
     )
     __float__ = __int__ = __index__ = __complex__ = __trunc__ = _refusal(

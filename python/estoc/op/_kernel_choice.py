@@ -66,7 +66,7 @@ class KernelChoice:
         return MetaArray((_TYPICAL_SIZE, _TYPICAL_SIZE), LIBRARY_TYPES[operand.element], strides)
 
     def descriptions(self, c: Operand | None) -> list[TileDescription]:
-        """Warps and instruction are left open, so that a description stays valid when its tile is changed."""
+        """Their warps and instruction are left unset, so that a description stays valid when its tile is changed."""
         candidates = self._explain(replace(self._general, split_k=1), c).candidates
         shapes = dict.fromkeys((config.tile, config.cluster or (1, 1)) for config, _ in candidates)
         return [

@@ -26,7 +26,7 @@ from estoc.swizzle import SwizzlingFunctor
 
 _OPCLASSES = {"simt": OpcodeClass.Simt, "tensor_op": OpcodeClass.TensorOp}
 _CUTLASS_SLOPE = 0.2
-_BANDS = {
+_SWIZZLES = {
     SwizzlingFunctor.IdentitySwizzle1: None,
     SwizzlingFunctor.IdentitySwizzle2: 2,
     SwizzlingFunctor.IdentitySwizzle4: 4,
@@ -187,14 +187,14 @@ class Plan:
         """The order of tiles, from `estoc.swizzle`. The default, IdentitySwizzle1, leaves it to the planner."""
         if self._choice.stream_k:
             return SwizzlingFunctor.ThreadblockSwizzleStreamK
-        return next(functor for functor, band in _BANDS.items() if band == self._choice.swizzle)
+        return next(functor for functor, swizzle in _SWIZZLES.items() if swizzle == self._choice.swizzle)
 
     @swizzling_functor.setter
     def swizzling_functor(self, wanted: SwizzlingFunctor) -> None:
         if not isinstance(wanted, SwizzlingFunctor):
             raise DTypeError(f"swizzling_functor is {wanted!r}, but must be one from estoc.swizzle")
         stream_k = wanted is SwizzlingFunctor.ThreadblockSwizzleStreamK
-        self._choose(self._description, swizzle=_BANDS.get(wanted), stream_k=stream_k)
+        self._choose(self._description, swizzle=_SWIZZLES.get(wanted), stream_k=stream_k)
 
     def tile_descriptions(self) -> list[TileDescription]:
         """New descriptions that are valid for this plan's types and opclass, the best for large products first."""

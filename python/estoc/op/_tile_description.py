@@ -1,4 +1,4 @@
-"""CUTLASS's way of spelling a Config."""
+"""CUTLASS's TileDescription, and its translation to a Config."""
 
 from dataclasses import dataclass, field, replace
 
@@ -28,7 +28,7 @@ class TileDescription:
     `threadblock_shape`, `cluster_shape`, `stages` (None or 0: as many as fit) and `kernel_schedule` are followed. So
     are `warp_count` and `instruction_shape` ([1, 1, 1] is SIMT) on the multistage kernel; Hopper's own kernels derive
     both from the tile. `tile_scheduler` may be "StreamK", and `math_instruction` may ask for SIMT. `epilogue_schedule`
-    must be automatic just if `kernel_schedule` is.
+    must be automatic if and only if `kernel_schedule` is.
     """
 
     threadblock_shape: list[int]

@@ -86,7 +86,7 @@ def _batched(info: Any, axes: tuple[Any, ...], *arguments: Any) -> tuple[Tensor,
     def member(index: int) -> Tensor:
         pairs = zip(call.tensors, tensor_axes, strict=True)
         return FUSED(
-            *call.with_tensors([whole if axis is None else whole.select(axis, index) for whole, axis in pairs])
+            *call.with_tensors([tensor if axis is None else tensor.select(axis, index) for tensor, axis in pairs])
         )
 
     return torch.stack([member(index) for index in range(info.batch_size)]), 0

@@ -145,7 +145,7 @@ def test_it_allocates_no_operands(capsys):
     ("flags", "message"),
     [
         (["--arch", "sm90", "--multiprocessors", "78"], "give --multiprocessors, --bandwidth and one --arch"),
-        (["--arch", "sm130"], "no card of sm130 is listed; give its --multiprocessors"),
+        (["--arch", "sm130"], "no GPU of sm130 is listed; give its --multiprocessors"),
         (["--arch", "sm90", "--shared-kib", "232448"], "it counts KiB"),
         (["--arch", "sm90", "--max-m", "0"], "--max-m is 0"),
         (["--arch", "sm90", "--max-m", "2000000000"], "lower --max-m"),
@@ -174,7 +174,7 @@ def test_a_cache_that_is_too_small_is_reported(monkeypatch, capsys):
     monkeypatch.setattr("estoc._cli.compile.kernels_for", lambda problems, cards: large)
     monkeypatch.setenv("ESTOC_CACHE_MIB", "1")
     assert main(["compile", "--m", "8", "--n", "8", "--k", "8", "--arch", "sm80", "--jobs", "1"]) == 2
-    assert "1 of the 2 kernels were pushed out again" in capsys.readouterr().err
+    assert "1 of the 2 kernels were evicted again" in capsys.readouterr().err
 
 
 SERVE = """

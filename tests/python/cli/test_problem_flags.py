@@ -184,7 +184,7 @@ def test_flags_of_the_kernel_and_the_method_are_noted(capsys):
         (f"{GEMM} --epilogue=softmax", "--epilogue is 'softmax'"),
         (f"{GEMM} --output=report", "--csv FILE"),
         (f"{GEMM} --beta=0,x", "--beta is 'x', but must be a finite number"),
-        (f"{GEMM} --A=s8 --alpha=0.5", "not a small whole number"),
+        (f"{GEMM} --A=s8 --alpha=0.5", "not a small integer"),
         (f"{GEMM} --C=void --beta=1", "with a void C"),
         (f"{GEMM} --gemm_kind=planar_complex", "no planar complex or sparse products"),
         (f"{GEMM} --operation=grouped_gemm", "needs --num_groups"),

@@ -125,8 +125,8 @@ def test_suites_in_any_letter_case(read):
         ("m,n,k\n1,4,096,1\n", "line 2, column 4: there are 4 cells, but the header has 3; if 4,096 is one number"),
         ("m,n,k,groups\n8,192,1,1,\n", "if 8,192 is one number"),
         ("m,n,k\n1,1,1.05E+06\n", "may have rounded"),
-        ("m,n,k\n1,1,1.5\n", "k is '1.5', but must be a positive whole number"),
-        ("m,n,k\n1,1,1.25e1\n", "k is '1.25e1', but must be a positive whole number"),
+        ("m,n,k\n1,1,1.5\n", "k is '1.5', but must be a positive integer"),
+        ("m,n,k\n1,1,1.25e1\n", "k is '1.25e1', but must be a positive integer"),
         ("m,n,k\n1,1,4k\n", "written out in digits"),
         ("m,n,k\n1,1,2147483648\n", "below 2\\^31"),
         ("m,n,k\n#DIV/0!,1,1\n", "line 2, column 1: m is '#DIV/0!'"),
@@ -187,3 +187,10 @@ def test_a_damaged_table_is_read_or_refused(tmp_path_factory, edits):
     except estoc.ArgumentError as error:
         outcome = path.name in str(error)
     assert outcome
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("name", ["a", "µ", "€5", "½", "a\u00d7b", "é", "größe"])
+def test_a_short_table_that_is_nothing_like_prose(name, encoding, tmp_path):
+    (tmp_path / "table.csv").write_text(f"name,m,n,k\n{name},1,2,3\n", encoding)
+    assert read_table(tmp_path / "table.csv") == [Case(name=name, m=1, n=2, k=3)]

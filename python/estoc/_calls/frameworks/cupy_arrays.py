@@ -21,7 +21,9 @@ class CuPy(Framework):
     def view(self, name: str, array: Any, stream: int | None) -> _core.View:
         dtype = dtype_of_numpy(name, array.dtype)
         if any(stride % array.itemsize for stride in array.strides):
-            raise ArgumentError(f"{name} has strides {array.strides} that are not whole elements; use {name}.copy()")
+            raise ArgumentError(
+                f"{name} has strides {array.strides} that are not multiples of its item size; use {name}.copy()"
+            )
         return _core.view(
             name, array.data.ptr, dtype, array.shape, element_strides(array), array.device.id, True, array
         )

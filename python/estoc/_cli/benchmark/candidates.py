@@ -1,4 +1,4 @@
-"""The planner's candidates for a case, checked and ready to race."""
+"""The planner's candidates for a case, checked and ready to be timed."""
 
 import sys
 import time
@@ -15,7 +15,7 @@ from estoc._cli.workloads.cases import AnyCase
 from estoc._config import Config
 from estoc._errors import ArgumentError, Error
 
-DEFAULT_WITHIN = 1.6  # times the best prediction
+DEFAULT_WITHIN = 1.6  # a candidate predicted slower than the best by more than this factor is not timed
 
 
 def predictions_for(
@@ -28,7 +28,7 @@ def predictions_for(
     for config in also:
         try:
             predictions.update(explain(case, operands, device=device, config=config).candidates[:1])
-        except ArgumentError:  # not in this layout
+        except ArgumentError:  # the config does not suit this case
             continue
     return {config: us for config, us in predictions.items() if us <= limit}
 
@@ -36,7 +36,7 @@ def predictions_for(
 def compile_ahead(
     harness: GpuHarness, plans: Mapping[AnyCase, Iterable[Config | None]], jobs: int | None, progress: Progress
 ) -> None:
-    """A kernel that fails here is reported in its turn."""
+    """Compiles in parallel. A kernel that fails here is reported later, when its case runs."""
     problems = (
         problem_of(case, config, harness.batch_invariant) for case, configs in plans.items() for config in configs
     )
@@ -69,7 +69,7 @@ def checked_timers(
 
 
 def with_cooldown(timer: Timer) -> Timer:
-    """With many contenders the card would throttle, and the order would decide."""
+    """Idles for as long as it ran. Otherwise the GPU would throttle, and later timers would seem slower."""
 
     def timed() -> float:
         start = time.perf_counter()

@@ -11,18 +11,18 @@ from estoc._cli.benchmark.operands import Operands
 from estoc._cli.workloads.cases import SCALE_BLOCK, AnyCase, Case, ConvCase
 
 
-def _summing_error(case: AnyCase) -> float:
-    """A bound for sums of K products of standard normal values.
+def _accumulation_error(case: AnyCase) -> float:
+    """A bound on the error of a dot product of K standard normal pairs.
 
-    TF32's inputs cost about 4e-4 * sqrt(K) in a typical element, and five times that in the worst. The bound for f32
-    lies below that. That for tf32x3 also grows with K, since tensor cores truncate their sums. FP8's sums keep
-    about 14 bits until they are promoted.
+    Rounding the inputs to TF32 causes about 4e-4 * sqrt(K) in a typical element, and five times that in the worst, so
+    the bound for f32 is tight enough to catch it. tf32x3's has a further term in K, since tensor cores truncate when
+    they accumulate. FP8 accumulators keep about 14 bits until they are promoted.
     """
     if case.is_integer:
         return 0.0
     if case.input in ("f32", "tf32x3"):
-        return math.sqrt(case.depth) * (1e-4 + (case.depth * 1e-7 if case.math else 0.0))
-    return math.sqrt(case.depth) * {"f64": 1e-11, "tf32": 1e-2, "e4m3": 1e-2, "e5m2": 1e-2}.get(case.input, 2e-3)
+        return math.sqrt(case.gemm_k) * (1e-4 + (case.gemm_k * 1e-7 if case.math else 0.0))
+    return math.sqrt(case.gemm_k) * {"f64": 1e-11, "tf32": 1e-2, "e4m3": 1e-2, "e5m2": 1e-2}.get(case.input, 2e-3)
 
 
 def _wide(array: Any) -> Any:
@@ -63,7 +63,7 @@ class Reference:
     """A case's result in float64."""
 
     def __init__(self, case: AnyCase, operands: Operands) -> None:
-        x, error = _product(case, operands), _summing_error(case) * abs(case.alpha)
+        x, error = _product(case, operands), _accumulation_error(case) * abs(case.alpha)
         x *= case.alpha
         if "c" in operands:
             addend = (case.beta or 1) * _wide(operands["c"])
@@ -84,7 +84,7 @@ class Reference:
         self._case, self._exact, self._error = case, x, error
 
     def agrees(self, result: Any) -> bool:
-        """Each element is within its rounding and the error of its sum. NaN never agrees."""
+        """Each element is within its rounding and the accumulation error. NaN never agrees."""
         case, exact, result = self._case, self._exact, _wide(result)
         if case.output == "s32":
             exact = (exact + 2.0**31) % 2.0**32 - 2.0**31
@@ -103,5 +103,5 @@ class Reference:
         return math.sqrt(float(((_wide(result) - self._exact) ** 2).sum() / (self._exact**2).sum()))
 
     def resembles(self, result: Any) -> bool:
-        """It is the same function, though it may round between its steps as a peer does."""
+        """A looser check for a peer, which may round between its kernels."""
         return self.agrees(result) or self.relative_error(result) < 0.02

@@ -13,10 +13,10 @@ def _by_group(pixels: Any, groups: int, batches: int = 1) -> Any:
     return pixels.reshape(batches, -1, groups, pixels.shape[-1] // groups).swapaxes(1, 2)
 
 
-def _mixed(pixels: Any, matrices: Any) -> Any:
+def _times_weights(pixels: Any, matrices: Any) -> Any:
     """Each group of each pixel's channels times that group's matrix."""
     groups, rows, columns = matrices.shape
-    if rows == columns == 1:  # BLAS is slow on so many products of numbers
+    if rows == columns == 1:  # BLAS is slow on a large batch of 1x1 matrices
         return pixels * matrices.reshape(-1)
     return (_by_group(pixels, groups)[0] @ matrices).swapaxes(0, 1).reshape(*pixels.shape[:-1], -1)
 
@@ -35,7 +35,7 @@ def exact_convolution(case: ConvCase, a: Any, b: Any) -> Any:
     """In the type of a and b."""
     shape = case.extents[case.roles["out"]]
     result = np.zeros(shape, a.dtype) if isinstance(a, np.ndarray) else a.new_zeros(shape)
-    taps = itertools.product(*(axis.meetings for axis in case.axes))
+    taps = itertools.product(*(axis.tap_slices for axis in case.axes))
     for (r, x_rows, y_rows), (s, x_columns, y_columns) in taps:
         of_x, of_y = np.s_[:, x_rows, x_columns], np.s_[:, y_rows, y_columns]
         if case.pass_ == "wgrad":
@@ -43,7 +43,7 @@ def exact_convolution(case: ConvCase, a: Any, b: Any) -> Any:
             continue
         weights = b[:, r, s].reshape(case.groups, case.k // case.groups, -1)
         if case.pass_ == "fprop":
-            result[of_y] += _mixed(a[of_x], weights.swapaxes(1, 2))
+            result[of_y] += _times_weights(a[of_x], weights.swapaxes(1, 2))
         else:
-            result[of_x] += _mixed(a[of_y], weights)
+            result[of_x] += _times_weights(a[of_y], weights)
     return result

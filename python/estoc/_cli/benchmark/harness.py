@@ -1,4 +1,4 @@
-"""The method, apart from where arrays live and how time is read."""
+"""How a case is checked and timed. A subclass says where its arrays live, and how time is measured."""
 
 import math
 import statistics
@@ -20,7 +20,7 @@ PAUSE_S = 0.2
 FLUSH_BYTES = 128 << 20
 ROTATION_BYTES = 400e6
 
-# By capability: the multiprocessors of an H100 SXM or an A100, and its dense operations in a microsecond.
+# By capability: the SM count of an H100 SXM or an A100, and its peak dense operations per microsecond.
 _PEAKS = {
     90: (
         132,
@@ -39,14 +39,14 @@ _PEAKS = {
     80: (108, {"f16": 312e6, "bf16": 312e6, "tf32": 156e6, "f32": 19.5e6, "f64": 19.5e6, "s8": 624e6, "u8": 624e6}),
 }
 
-# Runs one contender's calls once, and returns the microseconds that one call took.
+# Makes one measurement, and returns the microseconds per call.
 Timer = Callable[[], float]
 Product = Callable[[Operands], Any]  # returns the result
-Contender = TypeVar("Contender")
+Key = TypeVar("Key")
 
 
 class PreparedCase(NamedTuple):
-    """A case's arrays on the device, and what can be done with any call on them."""
+    """A case's sets of arrays on the device, with functions that check and time a call on them."""
 
     sets: Sequence[Operands]
     is_right: Callable[[Product], bool]
@@ -60,7 +60,7 @@ class Measurement:
     us: float = math.nan  # a wrong result is not timed
     peer_us: float | None = None
     floor_us: float | None = None
-    peer_form: str = ""  # the fastest
+    peer_form: str = ""  # which form of the peer was the fastest
 
     @property
     def ratio(self) -> float | None:
@@ -71,7 +71,7 @@ class Harness(ABC):
     device: str
     title: str
     roofline: str  # where its ceilings come from
-    batch_invariant = False  # of estoc's calls, and never of a peer's
+    batch_invariant = False  # applies to estoc's calls, and never to a peer's
 
     def product(self, case: AnyCase, **options: Any) -> Product:
         """estoc's call."""
@@ -81,10 +81,10 @@ class Harness(ABC):
 
     @abstractmethod
     def peer_of(self, case: AnyCase) -> str | None:
-        """Its name, or None if it needs a PyTorch that is not here."""
+        """The peer's name, or None if it needs a PyTorch that is not here."""
 
     def scope(self) -> AbstractContextManager[Any]:
-        """A workbench and its timers last until the end of this."""
+        """A prepared case and its timers stay valid until this context ends."""
         return nullcontext()
 
     @abstractmethod
@@ -102,7 +102,8 @@ class Harness(ABC):
         return {"estoc": prepared.timer(product), **self.peers(case, prepared.sets)}
 
     @abstractmethod
-    def floor_us(self, case: AnyCase) -> float | None: ...
+    def floor_us(self, case: AnyCase) -> float | None:
+        """The least time that the roofline allows, or None if the peak rates are unknown."""
 
     def measure(self, case: AnyCase) -> Measurement:
         with self.scope():
@@ -115,11 +116,9 @@ class Harness(ABC):
         return Measurement(case, True, us, medians.get(form), self.floor_us(case), form)
 
 
-def median_times(
-    timers: Mapping[Contender, Timer], rounds: int = ROUNDS, pause_s: float = PAUSE_S
-) -> dict[Contender, float]:
-    """Median times, from rounds in alternating order after a pause that lets the card cool."""
-    times: dict[Contender, list[float]] = {name: [] for name in timers}
+def median_times(timers: Mapping[Key, Timer], rounds: int = ROUNDS, pause_s: float = PAUSE_S) -> dict[Key, float]:
+    """Median times, from rounds in alternating order after a pause that lets the GPU cool."""
+    times: dict[Key, list[float]] = {name: [] for name in timers}
     time.sleep(pause_s)
     for index in range(rounds):
         for name in list(timers)[:: -1 if index % 2 else 1]:
@@ -128,7 +127,7 @@ def median_times(
 
 
 def rotation(case: AnyCase) -> tuple[int, int]:
-    """How many sets of inputs keep them out of the L2, and how many calls a graph makes."""
+    """How many sets of inputs to cycle through so that none stays in the L2, and how many calls a graph makes."""
     sets = min(max(math.ceil(ROTATION_BYTES / case.input_bytes), 2), 64)
     return sets, sets * math.ceil(8 / sets)
 

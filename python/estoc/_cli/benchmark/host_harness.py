@@ -53,7 +53,7 @@ class HostHarness(Harness):
         return super().product(case, device=self.device, **options)
 
     def _estoc_timer(self, call: Product, operands: Operands) -> Timer:
-        # OpenBLAS's threads spin for a while after a call, and would take ours' cores.
+        # OpenBLAS's threads spin for a while after a call, and would compete with estoc's for the cores.
         return _timer(lambda: call(operands), settle_s=0.15 if self.device == "cpu" else 0.0)
 
     def prepare(self, case: AnyCase) -> PreparedCase:

@@ -53,20 +53,20 @@ def specifications(case: AnyCase) -> dict[str, Specification]:
         "scale_block": ((m, k_blocks), (*groups, k_blocks, n_blocks)),
     }
     for name, shape in zip(("scale_a", "scale_b"), scales.get(case.function, ()), strict=False):
-        # PyTorch takes block scales only by columns.
+        # PyTorch takes block scales only column-major.
         arrays[name] = Specification(shape, _F32, "scales", column_major=case.function == "scale_block")
     return arrays
 
 
 def integer_range(case: AnyCase) -> tuple[int, int]:
-    """Of random inputs, without the upper end. Narrow results get small ones, or nearly all would saturate."""
+    """The half-open range of random inputs. It is small for narrow results, or nearly all would saturate."""
     if case.output in ("s32", "f32", "bf16"):
         return (-128, 128) if case.input == "s8" else (0, 256)
     return (-1, 2) if case.input == "s8" else (0, 2)
 
 
 def poison(case: AnyCase) -> float:
-    """What a result holds before the call."""
+    """What a result is filled with before the call, so that an element that is not written shows."""
     return {"s32": 0x5A5A5A5A, "s8": 0x5A, "u8": 0x5A}.get(case.output, math.nan)
 
 

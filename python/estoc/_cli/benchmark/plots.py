@@ -24,9 +24,9 @@ def dots_by_suite(ratios: Sequence[tuple[str, float]]) -> Figure:
     figure = Figure(figsize=(8, 1.5 + 0.25 * len(suites)), layout="constrained")
     axes = figure.subplots()
     means = [statistics.geometric_mean(values) for values in suites.values()]
-    for line, values in enumerate(suites.values()):
+    for row, values in enumerate(suites.values()):
         colours = ["tab:blue" if value >= 1 else "tab:red" for value in values]
-        axes.scatter(values, [line] * len(values), s=16, c=colours, alpha=0.6, linewidths=0)
+        axes.scatter(values, [row] * len(values), s=16, c=colours, alpha=0.6, linewidths=0)
     axes.scatter(means, range(len(means)), s=130, c="black", marker="|", label="geometric mean")
     axes.set_yticks(range(len(means)), [f"{suite}  {mean:.2f}x" for suite, mean in zip(suites, means, strict=True)])
     axes.set_xscale("log")

@@ -93,7 +93,7 @@ def _literal(name: str) -> str:
 
 
 def write_plot(path: Path, rows: Sequence[Measurement], harness: Harness) -> None:
-    """Ratios to the peer, or TFLOP/s when there is none. Many cases are drawn as a line of dots for each suite."""
+    """Ratios to the peer, or TFLOP/s when there is none. Many cases are drawn as a row of dots for each suite."""
     from estoc._cli.benchmark import plots
 
     peers = _peers(rows, harness)

@@ -104,7 +104,7 @@ class TorchHarness(GpuHarness):
                     if reference is not None and not reference.resembles(fresh_result(case, call, sets[0])):
                         raise ValueError("its result is wrong")
                     timers[name] = self.timer(call, sets)
-            except Exception as error:  # what is refused, and how, differs between versions and cards
+            except Exception as error:  # what is refused, and how, differs between versions and GPUs
                 reason = " ".join(str(error).split())[:300]
                 print(f"{case.label}: dropped the peer {name}: {reason}", file=sys.stderr)
         return timers

@@ -25,7 +25,7 @@ RESULTS = {
     **dict.fromkeys(("s8", "u8"), ("s32", "s8", "u8", *_FLOATS)),
 }
 _WITH_BIAS = ("bias_gelu", "bias_relu", "bias_residual")
-_TRACED = "traced_"  # before a name, the same function as the caller's own
+_TRACED = "traced_"  # this prefix asks for the same function as a traced epilogue
 EPILOGUES = (
     *("none", "scale_tensor", "scale_rowwise", "scale_block", "swiglu"),
     *_WITH_BIAS,
@@ -54,7 +54,7 @@ class _Typed:
 
     @property
     def factors(self) -> dict[str, float]:
-        """Those of alpha and beta that are not a plain product's."""
+        """alpha and beta, where they differ from 1 and 0."""
         usual = {"alpha": (self.alpha, 1), "beta": (self.beta, 0)}
         return {name: value for name, (value, plain) in usual.items() if value != plain}
 
@@ -66,7 +66,7 @@ class _Typed:
 
     def _unsupported_factors(self) -> str | None:
         if self.is_integer and any(value % 1 or abs(value) >= 2**15 for value in self.factors.values()):
-            return f"no benchmark of {self.input} with an alpha or a beta that is not a small whole number"
+            return f"no benchmark of {self.input} with an alpha or a beta that is not a small integer"
         return None
 
     @property
@@ -100,8 +100,8 @@ class Case(_Typed):
     input: str = "bf16"
     output: str = "bf16"
     epilogue: str = "none"
-    groups: int = 0  # if any, they share out the m rows, and each has a B of its own
-    given_rows: tuple[int, ...] = ()  # of each group, if they are not left to chance
+    groups: int = 0  # if any, they split the m rows, and each has a B of its own
+    given_rows: tuple[int, ...] = ()  # of each group, if they are not drawn at random
     alpha: float = 1.0
     beta: float = 0.0  # of a C like the result
     suite: str = ""
@@ -129,12 +129,12 @@ class Case(_Typed):
 
     @property
     def suites(self) -> tuple[str, ...]:
-        """The names that select it."""
+        """The values of --suite that select it."""
         return (self.suite,)
 
     @property
-    def depth(self) -> int:
-        """How many products one sum has."""
+    def gemm_k(self) -> int:
+        """K, which for a convolution is that of its implicit GEMM."""
         return self.k
 
     @property
@@ -152,7 +152,7 @@ class Case(_Typed):
 
     @cached_property
     def group_rows(self) -> tuple[int, ...]:
-        """As given, or else uneven, as a router's are, and the same in every run."""
+        """As given, or else random and uneven, like those of an MoE router. They are the same in every run."""
         if self.given_rows:
             return self.given_rows
         random = np.random.default_rng([self.groups, self.m])
@@ -223,8 +223,8 @@ class Axis(NamedTuple):
         return (self.size + 2 * self.pad - self.span) // self.stride + 1
 
     @property
-    def meetings(self) -> list[tuple[int, slice, slice]]:
-        """Each tap that reaches past the padding, the part of x that it meets, and that of y."""
+    def tap_slices(self) -> list[tuple[int, slice, slice]]:
+        """Each tap that reads more than padding, with the slices of x that it reads and of y that it adds to."""
         found = []
         for tap in range(self.taps):
             offset = tap * self.dilation - self.pad
@@ -237,7 +237,7 @@ class Axis(NamedTuple):
 
     @property
     def positions_read(self) -> int:
-        return len({index for _, of_x, _ in self.meetings for index in range(self.size)[of_x]})
+        return len({index for _, of_x, _ in self.tap_slices for index in range(self.size)[of_x]})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -263,7 +263,7 @@ class ConvCase(_Typed):
     suite: str = ""
     name: str = ""
 
-    # A plain product's, so that the rigs need not tell the two apart.
+    # A plain product's, so that the harnesses need not tell the two apart.
     epilogue = function = "none"
     is_traced = False
 
@@ -312,7 +312,7 @@ class ConvCase(_Typed):
         return dict(zip(("a", "b", "out"), PASSES[self.pass_], strict=True))
 
     @property
-    def depth(self) -> int:
+    def gemm_k(self) -> int:
         if self.pass_ == "wgrad":
             return math.prod(self.extents["y"][:3])
         return self.r * self.s * (self.c if self.pass_ == "fprop" else self.k) // self.groups

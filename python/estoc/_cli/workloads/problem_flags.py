@@ -33,7 +33,7 @@ MOST_PROBLEMS = 100_000
 _NUMBERS = {
     "m": ("--m --problem-size::m", "rows of the result"),
     "n": ("--n --problem-size::n --input_n", "columns of the result, or images"),
-    "k": ("--k --problem-size::k --filter_k", "terms of a sum, or filters"),
+    "k": ("--k --problem-size::k --filter_k", "columns of A, or filters"),
     "batch": ("--batch --batch_count --batch-count", "default: 1"),
     "groups": ("--groups --g", "of a product's rows, or of a convolution's channels"),
     "num_groups": ("--num_groups --num-groups", "of a grouped product, each with m rows"),
@@ -65,11 +65,11 @@ _GROUPS = {
 _WORDS = {
     "operation": ("--operation --function", f"{', '.join(OPERATIONS)}; default: as the sizes say"),
     "pass": ("--pass --conv_kind", "fprop, dgrad or wgrad; default: all three"),
-    "layout": ("--layout", "how A, B and optionally D are stored: r by rows, c by columns; default: rc"),
+    "layout": ("--layout", "how A, B and optionally D are stored: r is row-major, c column-major; default: rc"),
     "input": ("--input --dtype --type", f"{', '.join(RESULTS)}; default: bf16, or f16 for a convolution"),
     "output": ("--output", "the result's type; default: as the input's arrays, bf16 for FP8, s32 for integers"),
     "epilogue": ("--epilogue", f"{', '.join(EPILOGUES)}; default: none"),
-    "op_class": ("--op_class --opcode-class", "tensorop turns f32 into tf32"),
+    "op_class": ("--op_class --opcode-class", "tensorop multiplies f32 as tf32"),
     "gemm_kind": ("--gemm_kind", argparse.SUPPRESS),
     "conv_mode": ("--conv_mode", argparse.SUPPRESS),
     "kernels": ("--kernels --operation_names", argparse.SUPPRESS),
@@ -86,7 +86,7 @@ _FLAGS = _NUMBERS | _FACTORS | _GROUPS | _WORDS | _TENSORS
 _PRODUCT_DEFAULTS = dict.fromkeys(PRODUCT_SIZES, 1024)
 _CONV_DEFAULTS = dict(zip(CONV_SIZES, (1, 16, 16, 64, 64, 3, 3), strict=True))
 _ESTOC_FIELDS = {*PRODUCT_FIELDS, *CONV_FIELDS} - {"num_groups", "alpha", "beta"}
-# These say what holds anyway, so they may stand beside a table.
+# These values are the defaults, so they are accepted beside a table.
 _PLAIN_VALUES = {
     "alpha": ("1", "1.0"),
     "beta": ("0", "0.0"),
@@ -119,7 +119,7 @@ def given_flags(arguments: argparse.Namespace) -> dict[str, Cell]:
     if files := flags.pop("problem_sizes_file", None):
         if "problem_sizes" in flags:
             raise ArgumentError("give --problem-sizes or --problem-sizes-file, but not both")
-        flags["problem_sizes"] = files.holding(",".join(map(_sizes_in, files.text.split(","))))
+        flags["problem_sizes"] = files.with_text(",".join(map(_sizes_in, files.text.split(","))))
     return flags
 
 
@@ -148,7 +148,7 @@ def _sizes_in(path: str) -> str:
 
 
 def _range_of(item: Cell, least: int) -> range:
-    numbers = [integer(item.holding(text), least) for text in item.text.split(":")]
+    numbers = [integer(item.with_text(text), least) for text in item.text.split(":")]
     if len(numbers) == 1:
         numbers *= 2
     first, last, step, *rest = *numbers, 1
@@ -158,8 +158,8 @@ def _range_of(item: Cell, least: int) -> range:
 
 
 def _values_of(field: str, flag: Cell) -> list[Sequence[int | str]]:
-    """In runs, so that a range can be counted before it is listed."""
-    items = [flag.holding(text) for text in flag.text.split(",")]
+    """A range stays a range, so that its values can be counted without listing them."""
+    items = [flag.with_text(text) for text in flag.text.split(",")]
     if field not in _NUMBERS:
         return [[item.text for item in items]]
     if re.search(r",0\d", flag.text):
@@ -175,7 +175,7 @@ def _combinations(flags: Mapping[str, Cell]) -> Iterator[dict[str, Cell]]:
             f"the flags' lists and ranges make {count} problems, but the most is {MOST_PROBLEMS}; "
             "give a range a step, as in 1024:4096:256"
         )
-    cells = [[flags[field].holding(str(value)) for run in runs[field] for value in run] for field in flags]
+    cells = [[flags[field].with_text(str(value)) for run in runs[field] for value in run] for field in flags]
     return (dict(zip(flags, combination, strict=True)) for combination in itertools.product(*cells))
 
 
@@ -193,7 +193,7 @@ def _named_by(pattern: str, row: Mapping[str, Cell], is_convolution: bool) -> di
 
 
 def _is_convolution(flags: Mapping[str, Cell]) -> bool:
-    """Also checks that the flags suit the operation."""
+    """It also checks that the flags suit the operation."""
     names_a_pass = "kernels" in flags and "pass" in kernel_names.fields_in(flags["kernels"].text)
     is_convolution = "m" not in flags and (names_a_pass or any(field in flags for field in (*"hwcrs", "pass", *IMAGES)))
     if "operation" in flags:
@@ -225,7 +225,7 @@ def _check_output(flags: Mapping[str, Cell]) -> None:
 
 
 def cases_of(flags: Mapping[str, Cell], is_profilers: bool) -> tuple[list[AnyCase], list[str]]:
-    """Also a reason for each combination that is no case."""
+    """The cases, and a reason for each combination that cannot run."""
     is_convolution = _is_convolution(flags)
     _check_output(flags)
     cases: list[AnyCase] = []

@@ -20,7 +20,7 @@ def _for_each_side(*prefixes: str) -> str:
 _PLANNER = "the planner chooses the kernel, and `estoc tune` tries the others"
 _TRUE, _FALSE = ("", "true", "1"), ("false", "0")
 
-# To go on without one of these would be to do something other than was asked.
+# Ignoring one of these would change what the command does.
 _REFUSED = (
     _Unused(
         "enable_sm90_mixed_dtype_shuffle_test enable-sm90-mixed-dtype-shuffle-test", "A and B have one type", _FALSE
@@ -29,7 +29,7 @@ _REFUSED = (
     _Unused("device-info", "`estoc info` shows the devices"),
     _Unused("devices allocations", "one device, --device, holds and runs everything"),
     _Unused("compute-capability", "set ESTOC_ARCH=sm80 for older kernels, or give `estoc compile` an --arch"),
-    _Unused("sm-count", "every multiprocessor is used", ("0",)),
+    _Unused("sm-count", "every SM is used", ("0",)),
     _Unused("append", "the file of --csv is always replaced", _FALSE),
     _Unused("junit-output", "the results can be written only with --csv"),
 )
@@ -43,7 +43,7 @@ _NOTED = (
     _Unused("split_k_mode split-k-mode split_k_slices split-k-slices use_pdl use-pdl", _PLANNER),
     _Unused("min_cc max_cc minimum-compute-capability maximum-compute-capability", _PLANNER),
     _Unused("enable-kernel-performance-search enable-best-kernel-for-fixed-shape", _PLANNER),
-    _Unused("accum accumulator-type", "sums are f32, or f64 or s32 for such inputs", ("f32", "f64", "s32")),
+    _Unused("accum accumulator-type", "accumulators are f32, or f64 or s32 for such inputs", ("f32", "f64", "s32")),
     _Unused("initialization initialization-enabled initialization-provider dist seed", "the inputs are always random"),
     _Unused("verification-enabled verification-required", "every result is checked against float64", _TRUE),
     _Unused("epsilon nonzero-floor verification-providers", "every result is checked against float64"),
@@ -86,7 +86,7 @@ def are_given(arguments: argparse.Namespace) -> bool:
 
 
 def columns() -> set[str]:
-    """Those of the profiler's reports that describe its kernel or its result, and not the problem."""
+    """The columns of the profiler's reports that describe its kernel or its result, and not the problem."""
     flags = (flag for unused in (*_REFUSED, *_NOTED) for flag in unused.flags.split())
     results = "problem provider disposition status bytes flops flops_byte runtime gb_s gflops problem_sizes_file"
     return {*map(plain_word, flags), *results.split()}

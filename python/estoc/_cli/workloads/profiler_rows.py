@@ -35,9 +35,9 @@ def _type_text(row: Row, name: str) -> str:
 
 
 def types_of(row: Row, names: Sequence[str]) -> dict[str, str]:
-    """By each of these fields that names one."""
+    """The type in each of these fields that names one."""
     named = (name for name in names if _type_text(row, name) not in (*_ANY, "void"))
-    return {name: type_name(row[name].holding(row[name].text.partition(":")[0])) for name in named}
+    return {name: type_name(row[name].with_text(row[name].text.partition(":")[0])) for name in named}
 
 
 def _order_of(row: Row, name: str, orders: Mapping[str, str]) -> str | None:
@@ -57,7 +57,7 @@ def _set_type(row: dict[str, Cell], field: str, tensors: Sequence[str]) -> None:
             f"no benchmark of {' with '.join(f'{row[name].label}={kind}' for name, kind in kinds.items())}"
         )
     for name, kind in kinds.items():
-        row[field] = row[name].holding(kind)
+        row[field] = row[name].with_text(kind)
 
 
 def _set_types(row: dict[str, Cell], inputs: Sequence[str], result: str) -> None:
@@ -65,7 +65,7 @@ def _set_types(row: dict[str, Cell], inputs: Sequence[str], result: str) -> None
     _set_type(row, "output", [result])
     cores = one_of(row["op_class"], ("simt", "tensorop", "wmmatensorop", "wmma")) if "op_class" in row else "simt"
     if cores != "simt" and "input" in row and row["input"].text == "f32":
-        row["input"] = row["input"].holding("tf32")
+        row["input"] = row["input"].with_text("tf32")
 
 
 def _check_kind(row: Row, field: str, kinds: Sequence[str], reason: str) -> None:
@@ -78,7 +78,7 @@ def _set_runtime_types(row: dict[str, Cell]) -> None:
     for name, field in _RUNTIME_TYPES.items():
         if field in row and row[field].text.lower() != "invalid" and _type_text(row, name) in (*_ANY, "f8", "f6", "f4"):
             order = row[name].text.partition(":")[2] if name in row else ""
-            row[name] = row[field].holding(f"{row[field].text}:{order}")
+            row[name] = row[field].with_text(f"{row[field].text}:{order}")
 
 
 def _set_block_scales(row: dict[str, Cell]) -> None:
@@ -127,5 +127,5 @@ def convolutions_of(given: Row) -> Sequence[AnyCase]:
         _order_of(row, name, {"nhwc": "nhwc"})
     for axis in unpadded_axes(row):
         taps = row["r" if axis == "h" else "s"]
-        row[f"pad_{axis}"] = taps.holding(str(integer(taps) // 2))
+        row[f"pad_{axis}"] = taps.with_text(str(integer(taps) // 2))
     return passes_of(row)

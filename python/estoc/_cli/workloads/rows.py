@@ -144,5 +144,5 @@ def passes_of(row: Row) -> list[ConvCase]:
     suite = _label(row, "suite")
     if (only := row.get("pass")) is None:
         return [replace(case, pass_=name, suite=f"{suite}_{name}" if suite else name) for name in PASSES]
-    only = only.holding(_OTHER_PASS_NAMES.get(plain_word(only.text), only.text))
+    only = only.with_text(_OTHER_PASS_NAMES.get(plain_word(only.text), only.text))
     return [replace(case, pass_=one_of(only, PASSES), suite=suite)]

@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def chosen_device(arguments: argparse.Namespace) -> str:
-    """A bare number is a GPU's, as in cutlass_profiler."""
+    """A bare number is a GPU's ordinal, as in cutlass_profiler."""
     if not arguments.device:
         return best_device()
     return _core.resolve_device(f"cuda:{arguments.device}" if arguments.device.isdigit() else arguments.device)
@@ -48,7 +48,7 @@ def _cases(arguments: argparse.Namespace, device: str) -> tuple[list[AnyCase], l
 def chosen_cases(
     arguments: argparse.Namespace, device: str, batch_invariant: bool = False
 ) -> tuple[list[AnyCase], list[str]]:
-    """Those that can run, and a line for each kind of the others."""
+    """The cases that can run, and a message for each reason to skip others."""
     cases, reasons = _cases(arguments, device)
     skipped = Counter(reasons + [reason for case in cases if (reason := case.unsupported(device, batch_invariant))])
     runnable = [case for case in cases if not case.unsupported(device, batch_invariant)]

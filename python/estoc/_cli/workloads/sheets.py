@@ -26,7 +26,7 @@ _ENCODINGS = [*_ONE_BYTE_ASCII, "utf_16", "utf_16_le", "utf_16_be", "utf_32", "u
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 # A spreadsheet that expects another separator would start a cell at any of these.
-_PIECE = re.compile(r"[^;\t\r\n]+")
+_CELL_PART = re.compile(r"[^;\t\r\n]+")
 _WORD_OF_A_VALUE = re.compile(
     r"e|[ap]m?|t|z|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
     r"|(nov|dec)(ember)?"
@@ -72,7 +72,7 @@ def lines_of(path: Path) -> list[str]:
 
 
 def _cells_of(row: Iterable[str]) -> list[str]:
-    return [cell.replace("\ufeff", "").strip() for cell in row]  # files that were joined have a mark each
+    return [cell.replace("\ufeff", "").strip() for cell in row]  # concatenated files each have a byte order mark
 
 
 def read_sheet(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Sheet | None:
@@ -113,20 +113,20 @@ def _needs_guard(text: str) -> bool:
 
 def guarded(text: str) -> str:
     """With the apostrophe that keeps it text in a spreadsheet, where it needs one."""
-    return _PIECE.sub(lambda piece: "'" * _needs_guard(piece[0]) + piece[0], text)
+    return _CELL_PART.sub(lambda part: "'" * _needs_guard(part[0]) + part[0], text)
 
 
 def unguarded(text: str) -> str:
-    return _PIECE.sub(lambda piece: piece[0].removeprefix("'") if _needs_guard(piece[0][1:]) else piece[0], text)
+    return _CELL_PART.sub(lambda part: part[0].removeprefix("'") if _needs_guard(part[0][1:]) else part[0], text)
 
 
 def write_sheet(path: Path, columns: Iterable[str], records: Iterable[Mapping[str, object]]) -> None:
-    """The file appears whole or not at all."""
+    """Replaces the file atomically."""
     text = io.StringIO()
     writer = csv.DictWriter(text, list(columns), lineterminator="\n")
     writer.writeheader()
     writer.writerows(records)
-    encoding = "utf-8" if text.getvalue().isascii() else "utf-8-sig"  # Excel knows UTF-8 only by its mark
+    encoding = "utf-8" if text.getvalue().isascii() else "utf-8-sig"  # Excel recognizes UTF-8 only by a BOM
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         partial.write_text(text.getvalue(), encoding)

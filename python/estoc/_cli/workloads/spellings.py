@@ -32,14 +32,14 @@ _TYPES = {
     **{name.replace("_", ""): kind.name for kind, name in FRAMEWORK_NAMES.items()},
     **{other: name.removesuffix("fn") for name, others in _OTHER_TYPE_NAMES.items() for other in (name, *others)},
 }
-_TYPE_THAT_IS_LACKED = re.compile(
+_UNSUPPORTED_TYPE = re.compile(
     r"(b|c?[sui]|u?int|c?f|c[bt]f|(nv|mx)?fp|float|c|complex)(1|2|4|6|8|16|32|64|128)|(f|(f|fp|float)\d)?u?e\dm\d(fn)?(uz)?"
 )
 _ORDER = r"(r(?:ow)?|c(?:ol(?:umn)?)?)(?:_?major)?_?"
 
 # One point or comma before three digits may be either a decimal mark or a separator of thousands.
 _AMBIGUOUS_NUMBER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-_WHOLE_NUMBER = re.compile(r"\+?(\d+|\d{1,3}([., '\u2019_])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,]0*)?", re.ASCII)
+_INTEGER = re.compile(r"\+?(\d+|\d{1,3}([., '\u2019_])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,]0*)?", re.ASCII)
 _SCIENTIFIC = re.compile(r"(\d)(?:[.,](\d+))?[eE]\+?(\d\d?)", re.ASCII)
 
 
@@ -55,17 +55,17 @@ class Cell(NamedTuple):
     def error(self, rule: str) -> ArgumentError:
         return ArgumentError(f"{self.subject} is {self.text[:60]!r}, but {rule}")
 
-    def holding(self, text: str) -> "Cell":
+    def with_text(self, text: str) -> "Cell":
         return Cell(text.strip(), self.subject)
 
 
 def note(message: str) -> None:
-    """For what is passed over, since it must never be in silence."""
+    """Tells the user of input that is ignored, which must never happen silently."""
     print(f"estoc: {message}", file=sys.stderr)
 
 
 def plain_word(text: str) -> str:
-    """In lower case, with one underscore for whatever stands between its parts."""
+    """In lower case, with each run of other characters between its words as one underscore."""
     return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).lower()))
 
 
@@ -91,9 +91,9 @@ def integer(cell: Cell, least: int = 1) -> int:
     text = _written_out(cell)
     if _AMBIGUOUS_NUMBER.fullmatch(text):
         raise cell.error(f"that may be a fraction or thousands; write it without the {text[-4]!r}")
-    match = _WHOLE_NUMBER.fullmatch(text) if len(text) < 40 else None
+    match = _INTEGER.fullmatch(text) if len(text) < 40 else None
     if match is None or (number := int(re.sub(r"\D", "", match[1]))) < least:
-        wanted = "a positive whole number" if least else "a whole number, 0 or more"
+        wanted = "a positive integer" if least else "an integer, 0 or more"
         raise cell.error(f"must be {wanted}{', written out in digits' if re.match('[1-9]', text) else ''}")
     if number >= 2**31:
         raise cell.error("must be below 2^31")
@@ -125,7 +125,7 @@ def number_per_axis(cell: Cell, least: int) -> PerAxis:
     pair = re.fullmatch(r"(\d+) *[x\u00d7] *(\d+)|[(\[](\d+), *(\d+)[)\]]", cell.text.lower())
     if pair is None:
         return integer(cell, least)
-    return per_axis(*(integer(cell.holding(side), least) for side in pair.groups() if side))
+    return per_axis(*(integer(cell.with_text(side), least) for side in pair.groups() if side))
 
 
 def type_name(cell: Cell) -> str:
@@ -135,7 +135,7 @@ def type_name(cell: Cell) -> str:
         return _TYPES[word]
     if word in ("f8", "fp8", "float8"):
         raise cell.error("there are two such types; write e4m3 or e5m2")
-    if not _TYPE_THAT_IS_LACKED.fullmatch(word):
+    if not _UNSUPPORTED_TYPE.fullmatch(word):
         raise cell.error(f"must be a type: {', '.join(dict.fromkeys(_TYPES.values()))}")
     return word
 
@@ -144,6 +144,8 @@ def layout_letters(cell: Cell) -> str:
     """The result's letter is left out where it is r."""
     match = re.fullmatch(f"{_ORDER}{_ORDER}(?:{_ORDER})?", plain_word(cell.text))
     if match is None:
-        raise cell.error("must be r (by rows) or c (by columns) for A, for B and optionally for the result, as in rc")
+        raise cell.error(
+            "must be r (row-major) or c (column-major) for A, for B and optionally for the result, as in rc"
+        )
     a, b, result = (order[0] for order in match.groups("r"))
     return a + b + result.strip("r")

@@ -45,7 +45,7 @@ _FIELDS = {*PRODUCT_FIELDS, *CONV_FIELDS}
 _SIZES = {*PRODUCT_SIZES, *CONV_SIZES}
 _NO_VALUE = ("", "-", "\u2013", "\u2014", "na", "n/a", "nan", "null", "none")
 _TOTALS = ("total", "totals", "grand_total", "sum")
-_REMARK = re.compile(r"#(?![A-Z]+[/!?])")  # and not a spreadsheet's error, such as #REF!
+_COMMENT = re.compile(r"#(?![A-Z]+[/!?])")  # and not a spreadsheet's error, such as #REF!
 _SPLIT_NUMBER = re.compile(r"(?<![^,])[1-9]\d{0,2},\d{3}(?![^,])")
 
 
@@ -55,13 +55,13 @@ def _names_of(headings: Sequence[str]) -> list[str]:
 
 
 def _is_profilers(headings: Sequence[str]) -> bool:
-    """Whether they are those of cutlass_profiler's report, where B and C are matrices."""
+    """Whether the headings are those of cutlass_profiler's report, where B and C are matrices."""
     names = set(_names_of(headings))
     return "operationkind" in names or names >= {"a", "b"} or names >= {"activation", "filter"}
 
 
 def _fields_of(headings: Sequence[str]) -> list[str]:
-    """A field's own name goes before its others."""
+    """A heading that is a field's own name takes precedence over its aliases."""
     names = _names_of(headings)
     if _is_profilers(headings):
         tensors = {name.lower(): name for name in (IMAGES if "h" in names else MATRICES)}
@@ -110,11 +110,11 @@ class _Table:
     def _place(self, line: Line, index: int) -> str:
         return f"{self._path}, line {line.number}, column {index + 1}"
 
-    def _is_remark(self, line: Line) -> bool:
+    def _is_comment(self, line: Line) -> bool:
         sizes = [text for field, text in zip(self._fields, line.cells, strict=False) if field in _SIZES and text]
         if any(text for field, text in zip(self._fields, line.cells, strict=False) if field == "problem_sizes"):
             return False
-        if _REMARK.match(line.cells[0]):  # a name may start so too
+        if _COMMENT.match(line.cells[0]):  # a name may start so too
             return not sizes or not all(text[0].isdigit() for text in sizes)
         if line is self.lines[-1] and line is not self.lines[0] and plain_word(line.cells[0]) in _TOTALS:
             note(f"{self._path}, line {line.number} is a total, and is passed over")
@@ -137,7 +137,7 @@ class _Table:
 
     @property
     def _has_both_kinds(self) -> bool:
-        """As the results of several tables may."""
+        """Whether it has the columns of both products and convolutions, as the results of several tables do."""
         return set(self._fields) >= _SIZES
 
     def _cases_of(self, line: Line) -> Sequence[AnyCase]:
@@ -158,12 +158,12 @@ class _Table:
 
     @cached_property
     def _known_fields(self) -> set[str]:
-        """Beside a case's own."""
+        """Columns that are expected although no case uses them."""
         profilers = {*PROFILER_PRODUCT_FIELDS, *PROFILER_CONV_FIELDS, *profiler_flags.columns(), "kernel"}
         return {*RESULT_COLUMNS, *(profilers if self._is_profilers else ())}
 
     def cases(self) -> list[AnyCase]:
-        lines = [line for line in self.lines if not self._is_remark(line)]
+        lines = [line for line in self.lines if not self._is_comment(line)]
         shortest = min(len(line.cells) for line in lines) if len(lines) > 1 else 0
         cases: list[AnyCase] = []
         skipped: Counter[str] = Counter()
@@ -183,7 +183,7 @@ class _Table:
 
 
 def _tables_in(sheet: Sheet, path: Path) -> list[_Table]:
-    """Files that were joined have several."""
+    """Concatenated files have several headers, and so several tables."""
     tables = []
     for line in sheet.lines:
         if _is_header(line.cells):

@@ -1,4 +1,4 @@
-// One try at serving an operator's call on estoc.
+// One attempt to serve an operator's call on estoc.
 #pragma once
 
 #include <ATen/Context.h>

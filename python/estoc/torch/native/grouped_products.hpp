@@ -6,8 +6,8 @@
 
 namespace estoc::aten {
 
-// PyTorch's demand of each operand.
-inline bool has_aligned_lines(const Tensor& matrices) {
+// PyTorch demands of each operand that its rows, or its columns, are contiguous and start at multiples of 16 bytes.
+inline bool has_aligned_pitch(const Tensor& matrices) {
   const auto fits = [&](int along, int across) {
     const std::int64_t pitch = matrices.stride(across);
     return matrices.stride(along) == 1 && pitch >= std::max<std::int64_t>(matrices.size(along), 1) &&
@@ -32,16 +32,17 @@ struct GroupedProduct {
     if (!has_rank(a) || !has_rank(b) || offsets.defined() != (a.dim() == 2 || b.dim() == 2)) return false;
     if (offsets.defined() && (offsets.dim() != 1 || offsets.scalar_type() != at::kInt)) return false;
     const auto fits = [&](const Tensor& operand) {
-      return (operand.dim() == 2 || operand.size(0) == groups()) && has_aligned_lines(operand);
+      return (operand.dim() == 2 || operand.size(0) == groups()) && has_aligned_pitch(operand);
     };
     return groups() > 0 && a.size(-1) == b.size(-2) && fits(a) && fits(b);
   }
 
-  // One for each of an operand's rows or columns in each group, as (..., lines), or undefined.
-  [[nodiscard]] Tensor line_scales(const Tensor& given, const Tensor& operand, std::int64_t lines) const {
-    if (operand.dim() == 3) return is_dense(given, {groups(), lines}) ? given : Tensor();
-    if (a.dim() != b.dim()) return is_dense(given, {lines}) ? given : Tensor();
-    return is_dense(given, {groups() * lines}) ? given.view({groups(), lines}) : Tensor();
+  // A scale for each of an operand's `count` rows or columns in each group, as (..., count). Undefined if they do not
+  // fit.
+  [[nodiscard]] Tensor vector_scales(const Tensor& given, const Tensor& operand, std::int64_t count) const {
+    if (operand.dim() == 3) return is_dense(given, {groups(), count}) ? given : Tensor();
+    if (a.dim() != b.dim()) return is_dense(given, {count}) ? given : Tensor();
+    return is_dense(given, {groups() * count}) ? given.view({groups(), count}) : Tensor();
   }
 
   // PyTorch pads the rows of the result to 16 bytes.
@@ -103,8 +104,8 @@ inline Reason scaled_grouped_product(Attempt& attempt) {
     return reasons::shapes;
   const Scales scales(arguments);
   if (!scales.may_be(ScalingType::RowWise, ScalingType::RowWise)) return reasons::scales;
-  product.scale_a = product.line_scales(scales.a->values, a, a.size(-2));
-  product.scale_b = product.line_scales(scales.b->values, b, b.size(-1));
+  product.scale_a = product.vector_scales(scales.a->values, a, a.size(-2));
+  product.scale_b = product.vector_scales(scales.b->values, b, b.size(-1));
   if (!product.scale_a.defined() || !product.scale_b.defined()) return reasons::scales;
   return product.run(attempt, at::kBFloat16);
 }

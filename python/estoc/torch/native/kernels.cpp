@@ -17,7 +17,7 @@ using Serve = Reason (*)(Attempt&);
 struct Operator {
   const char* name;
   Serve serve;
-  bool has_overloads = true;  // a convolution's come to the plain one
+  bool has_overloads = true;  // a convolution's overloads all call the plain one
 };
 
 // `convolution` calls `_convolution`, which is the one that torch.jit.trace must see.
@@ -44,7 +44,7 @@ constexpr Operator operators[] = {{"mm", product<2, 2>},
 Report& report = *new Report;
 std::unique_ptr<torch::Library>* const libraries = new std::unique_ptr<torch::Library>[2];
 
-// PyTorch's kernels call one another, and a call that was left to it stays there.
+// PyTorch's kernels call one another, and a call that was left to PyTorch must not come back to estoc.
 thread_local bool is_in_pytorch = false;
 
 Reason check_tensors(const Arguments& arguments, at::Device device) {
@@ -54,7 +54,7 @@ Reason check_tensors(const Arguments& arguments, at::Device device) {
   for (const c10::IValue& value : arguments.all())
     if (value.isTensor() ? !is_taken(value.toTensor())
                          : value.isTensorList() && !std::ranges::all_of(value.toTensorVector(), is_taken))
-      return "a tensor that is more than its memory, such as a conjugate view or a subclass";
+      return "a tensor that is not plain strided memory, such as a conjugate view or a subclass";
   return arguments.are_all_known() ? nullptr : "an argument that estoc does not take, such as scale_result";
 }
 
@@ -137,8 +137,8 @@ void add_kernels(torch::Library& library, bool on_cuda, const Settings& settings
     for (const std::string overload : {"", "out", "dtype", "dtype_out"}) {
       const auto handle = dispatcher.findSchema({std::string("aten::") + name, overload});
       if (!handle || !handle->hasComputedKernelForDispatchKey(key) || (!has_overloads && !overload.empty())) continue;
-      const std::string whole = overload.empty() ? name : name + ('.' + overload);
-      add_kernel<Override>(library, whole.c_str(), key, *handle, key, serve, settings);
+      const std::string full_name = overload.empty() ? name : name + ('.' + overload);
+      add_kernel<Override>(library, full_name.c_str(), key, *handle, key, serve, settings);
     }
   if (!settings.batch_invariant) return;
   const c10::OperatorHandle linear = dispatcher.findSchemaOrThrow("aten::linear", "");

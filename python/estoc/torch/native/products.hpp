@@ -7,7 +7,7 @@
 
 namespace estoc::aten {
 
-// Of a product whose operands have these ranks, or empty if they do not fit.
+// The shape of a product whose operands have these ranks, or empty if they do not fit.
 inline at::DimVector product_shape(const Tensor& a, int a_rank, const Tensor& b, int b_rank) {
   if (a.dim() != a_rank || b.dim() != b_rank || a.size(-1) != b.size(b_rank == 1 ? 0 : -2)) return {};
   if (b_rank == 1) return {a.size(0)};

@@ -9,7 +9,7 @@
 
 namespace estoc::aten {
 
-// Of a call that may yet turn out to be wrong. A convolution's depend on the size of its result.
+// The FLOPs of a call whose arguments have not been checked yet. A convolution's depend on the size of its result.
 class Flops {
  public:
   explicit Flops(const Arguments& arguments) {
@@ -64,7 +64,7 @@ class Report {
   void for_each(Visit visit) {
     std::unique_lock lock(mutex_);
     const auto rows = rows_;
-    lock.unlock();  // `visit` takes Python's lock
+    lock.unlock();  // `visit` takes the GIL
     for (const auto& [reason, row] : rows) visit(reason.c_str(), row.calls, row.flops);
   }
 

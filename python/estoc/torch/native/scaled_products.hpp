@@ -50,7 +50,7 @@ inline bool is_dense(const Tensor& tensor, at::IntArrayRef shape) {
   return tensor.sizes() == shape && tensor.is_contiguous();
 }
 
-// Of a matrix that is stored by columns, `pitch` apart.
+// For a column-major matrix whose columns are `pitch` apart.
 inline bool has_columns(const Tensor& tensor, std::int64_t rows, std::int64_t columns, std::int64_t pitch) {
   return tensor.sizes() == at::IntArrayRef{rows, columns} && (rows == 1 || tensor.stride(0) == 1) &&
          (columns == 1 || tensor.stride(1) == pitch);
@@ -93,7 +93,7 @@ inline Reason set_scales(bridge::Call& call, const Attempt& attempt, at::ScalarT
   return nullptr;
 }
 
-// Both along K, as PyTorch demands of FP8.
+// Both K-major, as PyTorch demands of FP8.
 inline bool are_k_major(const Tensor& a, const Tensor& b) { return a.stride(-1) == 1 && b.stride(-2) == 1; }
 
 inline Reason scaled_product(Attempt& attempt) {

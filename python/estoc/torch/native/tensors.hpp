@@ -22,7 +22,7 @@ inline c10::DispatchKeySet keys_of(at::Device device) {
   return c10::DispatchKeySet(device.is_cuda() ? c10::DispatchKey::CUDA : c10::DispatchKey::CPU);
 }
 
-// Whether it is no more than its memory. Sharded training frees the storage under its views.
+// Whether it is strided memory with no special dispatch key. Sharded training frees the storage under its views.
 inline bool is_plain(const Tensor& tensor) {
   constexpr c10::DispatchKeySet above_kernels{c10::DispatchKey::AutogradFunctionality,
                                               c10::DispatchKey::ADInplaceOrView, c10::DispatchKey::AutocastCPU,
@@ -58,7 +58,7 @@ inline bridge::Array input_array(const Tensor& tensor) {
   return array;
 }
 
-// A lazy clone gets memory of its own first.
+// A copy-on-write tensor gets memory of its own first.
 inline bridge::Array output_array(const Tensor& tensor) {
   tensor.mutable_data_ptr();
   return input_array(tensor);
