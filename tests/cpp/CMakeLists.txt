@@ -49,7 +49,7 @@ function(estoc_add_library_test name)
 endfunction()
 estoc_add_library_test(library_tests api/conv2d.cpp api/gemm.cpp core/arithmetic.cpp plan/planner.cpp plan/tuning.cpp)
 estoc_add_library_test(runtime_tests runtime/contexts_and_failures.cpp runtime/fake_cuda.cpp
-  runtime/later_gpus.cpp runtime/threads.cpp)
+  runtime/later_gpus.cpp runtime/threads.cpp runtime/timed_graph.cpp)
 target_link_options(runtime_tests PRIVATE -rdynamic -Wl,-soname,libcuda.so.1)
 
 if(ESTOC_TEST_EVERYWHERE AND NOT ESTOC_SANITIZE)

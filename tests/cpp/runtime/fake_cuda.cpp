@@ -2,8 +2,10 @@
 #include "fake_cuda.hpp"
 
 #include <cstring>
+#include <deque>
 #include <mutex>
 #include <span>
+#include <utility>
 
 #include <estoc/arch/emulated/host.hpp>
 
@@ -87,6 +89,16 @@ int copy_on(FakeStream* stream, void* to, const void* from, u64 bytes) {
   return status_of(context_of(stream));
 }
 
+int create_graph_object(void** handle) {
+  ++state.graph_objects;
+  return give(handle, &state) + status_of(context_of(nullptr));
+}
+
+int destroy_graph_object(const void* handle) {
+  --state.graph_objects;
+  return handle == &state ? 0 : invalid_value;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming, readability-named-parameter)
@@ -165,6 +177,30 @@ int cuStreamSynchronize(FakeStream* stream) {
   stream->spoiled = true;
   return capture_unsupported;
 }
+
+// Captured work runs at once, and a graph's launch only counts.
+int cuStreamCreate(FakeStream** stream, u32) {
+  static std::deque<FakeStream> streams;
+  return give(stream, &streams.emplace_back(FakeStream{context_of(nullptr)})) + status_of(context_of(nullptr));
+}
+int cuStreamBeginCapture_v2(FakeStream* stream, int) {
+  return stream == nullptr || std::exchange(stream->capturing, true) ? capture_unsupported : 0;
+}
+int cuStreamEndCapture(FakeStream* stream, void** graph) {
+  stream->capturing = false;
+  return std::exchange(stream->spoiled, false) ? capture_unsupported : create_graph_object(graph);
+}
+int cuGraphInstantiateWithFlags(void** executable, void* graph, u64) {
+  return graph != nullptr ? create_graph_object(executable) : invalid_value;
+}
+int cuGraphLaunch(void*, FakeStream*) { return give(&state.graph_launches, state.graph_launches + 1); }
+int cuGraphDestroy(void* graph) { return destroy_graph_object(graph); }
+int cuGraphExecDestroy(void* executable) { return destroy_graph_object(executable); }
+int cuEventCreate(void** event, u32) { return create_graph_object(event); }
+int cuEventRecord(void*, FakeStream*) { return 0; }
+int cuEventSynchronize(void*) { return 0; }
+int cuEventElapsedTime(float* milliseconds, void*, void*) { return give(milliseconds, 0.25F); }
+int cuEventDestroy_v2(void* event) { return destroy_graph_object(event); }
 
 int cuLibraryLoadData(const void** library, const void* cubin, void*, void*, u32, void*, void*, u32) {
   const std::scoped_lock lock(state_mutex);

@@ -41,6 +41,8 @@ struct FakeCuda {
   std::vector<LaunchShape> shapes;
   std::string arch;  // of the last compilation
   int libraries = 0;
+  int graph_objects = 0;  // graphs, executable graphs and events that have not been destroyed
+  int graph_launches = 0;
 
   static std::vector<FakeContext*>& stack();  // of this thread's contexts, with the current one last
   void* allocate(int device, u64 bytes);      // null if it does not fit
