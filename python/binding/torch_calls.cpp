@@ -1,5 +1,6 @@
 #include "torch_calls.hpp"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 
 #include "api/call.hpp"
@@ -59,7 +60,9 @@ class TorchCalls {
         allocate_workspace_(torch.attr("allocate_workspace")),
         is_neg_(tensor_type_.attr("is_neg")),
         storage_offset_(tensor_type_.attr("storage_offset")),
-        storage_(tensor_type_.attr("untyped_storage")) {}
+        storage_(tensor_type_.attr("untyped_storage")),
+        storage_bytes_(torch.attr("storage_bytes")),
+        dtypes_(nb::cast<std::map<DType, nb::object>>(torch.attr("dtypes"))) {}
 
   // Whether each tensor among the arguments is plain: no subclass or negated view, and with all of its storage. The
   // first two arguments must be tensors.
@@ -70,9 +73,34 @@ class TorchCalls {
     return true;
   }
 
+  // Whether one of them requires a gradient, is a meta tensor or is a subclass, so that PyTorch must see the call.
+  [[nodiscard]] bool needs_operator(const nb::tuple& arrays, bool grad_enabled) const {
+    for (const nb::handle array : arrays) {
+      if (array.is_none()) continue;
+      if (is_plain_type(array) ? (grad_enabled && requires_grad(array)) || nb::getattr(array, is_meta_).is(Py_True)
+                               : nb::hasattr(array.type(), "__torch_function__"))
+        return true;
+    }
+    return false;
+  }
+
+  // Empty unless the tensor is plain, and has a type that any argument may have.
   [[nodiscard]] std::optional<View> plain_view(nb::handle tensor) const {
     const std::optional<Tensor> plain = read_plain(tensor);
-    return plain ? std::optional(View{*plain, true, nb::borrow(tensor)}) : std::nullopt;
+    return plain && dtypes_.contains(plain->dtype) ? std::optional(View{*plain, true, nb::borrow(tensor)})
+                                                   : std::nullopt;
+  }
+
+  // A view of a new dense tensor on the device of `like`, which owns it. Empty if the caller must allocate it.
+  [[nodiscard]] std::optional<View> new_tensor(const View& like, nb::handle shape, DType dtype,
+                                               bool channels_last) const {
+    if (!can_allocate(like.tensor)) return {};
+    const Dims extents = to_dims(shape, unnamed_result);
+    if (detail::product(extents) == 0) return {};
+    const Dims strides = channels_last ? channels_last_strides(extents) : dense_strides(extents);
+    nb::object tensor = empty(like.tensor.location, extents, strides, dtype);
+    const std::optional<Tensor> exchanged = exchange_.read(tensor);
+    return exchanged ? std::optional(View{*exchanged, true, std::move(tensor)}) : std::nullopt;
   }
 
   bool multiply(nb::handle a, nb::handle b, nb::handle offsets, nb::handle d, nb::handle bias, Activation activation,
@@ -105,7 +133,10 @@ class TorchCalls {
   // Dense rows times one matrix, into `out` or a new tensor. Each `fast_` call returns None for any other arguments,
   // wrong ones included, and the caller then takes the general path.
   [[nodiscard]] nb::object fast_product(nb::handle a, nb::handle b, bool transposes_b, nb::handle bias,
-                                        Activation activation, double slope, Math math, nb::handle out) const {
+                                        Activation activation, double slope, Math math, nb::handle out,
+                                        bool checks_grad) const {
+    if (checks_grad && (requires_grad(b) || requires_grad(a) || requires_grad(bias) || requires_grad(out)))
+      return nb::none();
     const std::optional<Tensor> matrix = read_plain(b);
     if (!matrix || matrix->shape.size() != 2) return nb::none();
     const std::optional<Tensor> rows = read_plain(a);
@@ -122,7 +153,7 @@ class TorchCalls {
       return nb::none();
     Dims shape = call.a.shape;
     shape[shape.size() - 1] = call.b.shape[1] / columns_for_each_result;
-    if (out.is_none()) return run_into_new(call, new_product(), a, shape, dense_strides(shape));
+    if (out.is_none()) return run_into_new(call, new_product(), shape, dense_strides(shape));
     const std::optional<Tensor> d = read_plain(out);
     if (!d || d->shape != shape || !have_one_float_type(call.a, *d)) return nb::none();
     call.d = *d;
@@ -149,7 +180,7 @@ class TorchCalls {
     } catch (const ArgumentError&) {
       return nb::none();
     }
-    return run_into_new(call, kind, x, shape, strides_for(shape));
+    return run_into_new(call, kind, shape, strides_for(shape));
   }
 
   // Either gradient of a convolution, into a new tensor with this shape and these strides.
@@ -158,7 +189,7 @@ class TorchCalls {
     const std::optional<Tensor> a = read_plain(dy), b = read_plain(other);
     if (!a || !b || !have_one_float_type(*a, *b) || !can_allocate(*a)) return nb::none();
     GemmCall call{.a = *a, .b = *b, .math = math};
-    return run_into_new(call, detail::kind_of(conv, unnamed_result), dy, to_dims(shape, unnamed_result),
+    return run_into_new(call, detail::kind_of(conv, unnamed_result), to_dims(shape, unnamed_result),
                         to_dims(strides, unnamed_result));
   }
 
@@ -168,19 +199,27 @@ class TorchCalls {
     return PyType_IsSubtype(as_type(argument.type()), as_type(tensor_type_)) != 0;
   }
 
+  [[nodiscard]] bool is_plain_type(nb::handle tensor) const {
+    return tensor.type().is(tensor_type_) || tensor.type().is(parameter_type_);
+  }
+
+  [[nodiscard]] bool requires_grad(nb::handle tensor) const {
+    return is_plain_type(tensor) && nb::getattr(tensor, requires_grad_).is(Py_True);
+  }
+
   // Sharded training frees the storage under its views, and autograd's zero tensors never have any.
   [[nodiscard]] std::optional<Tensor> read_memory(nb::handle tensor) const {
     std::optional<Tensor> exchanged = exchange_.read(tensor);
     if (!exchanged) return {};
     const i64 offset = nb::cast<i64>(storage_offset_(tensor)) * size_of(exchanged->dtype);
     const bool has_memory = reinterpret_cast<std::intptr_t>(exchanged->data) != offset &&
-                            offset + detail::span_of(*exchanged).end <= nb::cast<i64>(storage_(tensor).attr(nbytes_)());
+                            offset + detail::span_of(*exchanged).end <= nb::cast<i64>(storage_bytes_(storage_(tensor)));
     if (!has_memory) exchanged.reset();
     return exchanged;
   }
 
   [[nodiscard]] std::optional<Tensor> read_plain(nb::handle tensor) const {
-    if (!tensor.type().is(tensor_type_) && !tensor.type().is(parameter_type_)) return {};
+    if (!is_plain_type(tensor)) return {};
     std::optional<Tensor> exchanged = read_memory(tensor);
     if (exchanged && is_neg_(tensor).is(Py_True)) exchanged.reset();
     return exchanged;
@@ -209,10 +248,13 @@ class TorchCalls {
     return beside.location == Tensor::host || nb::cast<int>(current_gpu_()) == beside.location;
   }
 
-  nb::object run_into_new(GemmCall& call, const CallKind& kind, nb::handle a, const Dims& shape,
-                          const Dims& strides) const {
-    const nb::handle empty = call.a.location == Tensor::host ? empty_on_host_ : empty_on_gpu_;
-    nb::object result = empty(to_tuple(shape), to_tuple(strides), nb::object(a.attr(dtype_)));
+  [[nodiscard]] nb::object empty(int location, const Dims& shape, const Dims& strides, DType dtype) const {
+    const nb::handle allocate = location == Tensor::host ? empty_on_host_ : empty_on_gpu_;
+    return allocate(to_tuple(shape), to_tuple(strides), dtypes_.at(dtype));
+  }
+
+  nb::object run_into_new(GemmCall& call, const CallKind& kind, const Dims& shape, const Dims& strides) const {
+    nb::object result = empty(call.a.location, shape, strides, call.a.dtype);
     Views views;
     const std::optional<Tensor> d = exchange_.read(result);
     call.d = d ? *d : read(unnamed_result, result, views);
@@ -223,9 +265,10 @@ class TorchCalls {
   nb::object tensor_type_, parameter_type_;
   Exchange exchange_;
   nb::object view_, current_gpu_, current_stream_, empty_on_host_, empty_on_gpu_, allocate_workspace_, is_neg_,
-      storage_offset_, storage_;
-  nb::object dtype_ = nb::steal(PyUnicode_InternFromString("dtype")),
-             nbytes_ = nb::steal(PyUnicode_InternFromString("nbytes"));
+      storage_offset_, storage_, storage_bytes_;
+  std::map<DType, nb::object> dtypes_;
+  nb::object requires_grad_ = nb::steal(PyUnicode_InternFromString("requires_grad")),
+             is_meta_ = nb::steal(PyUnicode_InternFromString("is_meta"));
 };
 
 }  // namespace
@@ -236,12 +279,14 @@ void bind_torch_calls(nb::module_& module) {
   nb::class_<TorchCalls>(module, "TorchCalls")
       .def(nb::init<nb::handle, bool>())
       .def("are_plain", &TorchCalls::are_plain)
+      .def("needs_operator", &TorchCalls::needs_operator)
       .def("plain_view", &TorchCalls::plain_view)
+      .def("new_tensor", &TorchCalls::new_tensor)
       .def("multiply", &TorchCalls::multiply, given, given, maybe, given, maybe, given, given, given)
       .def("convolve", &TorchCalls::convolve, given, given, given, given, maybe, given, given, given)
       .def("fast_convolution", &TorchCalls::fast_convolution, given, given, given, maybe, given, given, given)
       .def("fast_gradient", &TorchCalls::fast_gradient)
-      .def("fast_product", &TorchCalls::fast_product, maybe, maybe, given, maybe, given, given, given, maybe);
+      .def("fast_product", &TorchCalls::fast_product, maybe, maybe, given, maybe, given, given, given, maybe, given);
 }
 
 }  // namespace estoc::python

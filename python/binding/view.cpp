@@ -142,7 +142,8 @@ void bind_view(nb::module_& module) {
       .def_prop_ro("shape", [](const View& view) { return to_tuple(view.tensor.shape); })
       .def_prop_ro("strides", [](const View& view) { return to_tuple(view.tensor.strides); })
       .def_prop_ro("location", [](const View& view) { return view.tensor.location; })
-      .def_ro("writable", &View::writable);
+      .def_ro("writable", &View::writable)
+      .def_ro("owner", &View::owner);
   module.def("view", [](const char* name, std::uintptr_t address, DType dtype, nb::handle shape, nb::handle strides,
                         int location, bool writable, nb::object owner) {
     const Dims extents = to_dims(shape, name);

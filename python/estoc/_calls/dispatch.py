@@ -4,27 +4,34 @@ On small GPU arrays this file is much of a call's time.
 """
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from estoc import _core
 from estoc._calls.call import Call
 from estoc._calls.eager import run_eagerly
 from estoc._calls.frameworks import framework_of, torch_framework
 from estoc._calls.fusion import LIBRARY_ACTIVATIONS
 from estoc._calls.streams import ordered_on
 
-_IDENTITY = LIBRARY_ACTIVATIONS["identity"]
+if TYPE_CHECKING:
+    from estoc._calls.frameworks.torch_tensors import Torch
+
+_IDENTITY, _EXACT = _core.Activation.identity, _core.Math.exact  # reading a member of an enumeration is slow
 
 
 def dispatch(call: Call) -> Any:
-    has_tensors = hasattr(type(call.a if call.out is None else call.out), "__torch_function__")
-    is_compiling = has_tensors and sys.modules["torch"].compiler.is_dynamo_compiling()
-    if has_tensors and not is_compiling and (result := _linear_layer(call)) is not None:
-        return result
-    arrays = call.arrays()
-    if is_compiling or (has_tensors and torch_framework().needs_operator(arrays)):
-        import estoc.torch._recorded_call as recorded_call
-
-        return recorded_call.record(call)
+    if hasattr(type(call.a if call.out is None else call.out), "__torch_function__"):
+        # The first test keeps torch.compile from tracing the rest.
+        if sys.modules["torch"].compiler.is_dynamo_compiling() or (torch := torch_framework()).is_traced():
+            return _record(call)
+        grad_enabled = torch.is_grad_enabled()
+        if call.convolution is call.c is None and (result := _linear_layer(call, torch, grad_enabled)) is not None:
+            return result
+        arrays = call.arrays()
+        if torch.calls.needs_operator(arrays, grad_enabled):
+            return _record(call)
+    else:
+        arrays = call.arrays()
     a_name, _ = call.operand_names()
     if call.stream is None and framework_of(a_name, call.a).plain_types.issuperset(map(type, arrays)):
         return run_eagerly(call)
@@ -32,22 +39,29 @@ def dispatch(call: Call) -> Any:
         return run_eagerly(call, handle)
 
 
-def _linear_layer(call: Call) -> Any:
-    """activation(a @ b + bias) with no other option, by PyTorch's fast path. None if that does not take the call."""
-    if not (
-        call.convolution is call.c is call.beta is call.out_dtype is call.math is None
-        and call.config is call.stream is call.device is None
-        and call.batch_invariant is False
-        and type(call.alpha) is float
-        and call.alpha == 1
-    ):
+def _record(call: Call) -> Any:
+    from estoc.torch import _recorded_call  # PyTorch is optional, and slow to import
+
+    return _recorded_call.record(call)
+
+
+def _linear_layer(call: Call, torch: "Torch", grad_enabled: bool) -> Any:
+    """activation(a @ b + bias) with no other option, by the binding's fast path. None if that does not take it."""
+    if not (call.beta is call.out_dtype is call.math is None and call.config is call.stream is call.device is None):
         return None
-    fusion = call.fusion
+    if not (call.batch_invariant is False and type(call.alpha) is float and call.alpha == 1):
+        return None
+    fusion, out = call.fusion, call.out
     if fusion is None:
-        return torch_framework().fast_product(call.a, call.b, None, _IDENTITY, 0.0, call.out)
-    if not (fusion.offsets is fusion.scale_a is fusion.scale_b is fusion.scale_d is fusion.epilogue is None):
+        bias, activation, slope = None, _IDENTITY, 0.0
+    elif (
+        fusion.epilogue is fusion.scale_a is fusion.scale_b is fusion.scale_d is fusion.offsets is fusion.inputs is None
+    ):
+        name, slope = fusion.activation_and_slope()
+        bias, activation = fusion.bias, LIBRARY_ACTIVATIONS[name]
+    else:
         return None
-    if fusion.inputs is not None:
-        return None
-    activation, slope = fusion.activation_and_slope()
-    return torch_framework().fast_product(call.a, call.b, fusion.bias, LIBRARY_ACTIVATIONS[activation], slope, call.out)
+    result = torch.calls.fast_product(call.a, call.b, False, bias, activation, slope, _EXACT, out, grad_enabled)
+    if out is not None and result is out:
+        torch.mark_written(out)
+    return result

@@ -7,7 +7,7 @@ from estoc import _core
 from estoc._calls.call import Call
 from estoc._calls.frameworks import framework_of, view_of
 from estoc._calls.frameworks.base import HOST
-from estoc._calls.lowering import checked_out, lower, result_dtype, result_shape
+from estoc._calls.lowering import checked_out, lower, result_dtype
 
 
 def run_eagerly(call: Call, stream: int | None = None, out_is_new: bool = False) -> Any:
@@ -21,9 +21,10 @@ def run_eagerly(call: Call, stream: int | None = None, out_is_new: bool = False)
     a_view = framework.view(a_name, a, stream)
     if stream is None and (location := a_view.location) != HOST:
         stream = framework.current_stream(location)
-    lowered = lower(call, a_view, framework_of(b_name, call.b).view(b_name, call.b, stream), stream, out_is_new)
+    lowered = lower(call, a_view, view_of(b_name, call.b, stream), stream, out_is_new)
     if out is None:
-        dtype, shape = result_dtype(call, a_view), result_shape(call, lowered)
+        dtype = result_dtype(call, a_view)
+        shape = lowered.result_shape(call.convolution and call.convolution.gradient_shape)
         is_channels_last = call.convolution is not None and lowered.result_is_channels_last()
         new = framework.new_channels_last if is_channels_last else framework.new_result
         result, lowered.out = new(a, a_view, shape, dtype, stream)

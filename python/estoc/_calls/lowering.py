@@ -51,7 +51,8 @@ def lower_for_planning(call: Call) -> _core.Call:
     a = view_of(a_name, call.a)
     lowered = lower(call, a, view_of(b_name, call.b), None)
     if call.out is None:
-        dtype, shape = result_dtype(call, a), result_shape(call, lowered)
+        dtype = result_dtype(call, a)
+        shape = lowered.result_shape(call.convolution and call.convolution.gradient_shape)
         strides = channels_last_strides(shape) if lowered.result_is_channels_last() else ()
         lowered.out = view_of("out", MetaArray(shape, dtype, strides, a.location))
     else:
@@ -61,10 +62,6 @@ def lower_for_planning(call: Call) -> _core.Call:
 
 def result_dtype(call: Call, a: _core.View) -> _core.DType:
     return DEFAULT_RESULT_TYPES[a.dtype] if call.out_dtype is None else library_type("out_dtype", call.out_dtype)
-
-
-def result_shape(call: Call, lowered: _core.Call) -> tuple[int, ...]:
-    return lowered.result_shape(None if call.convolution is None else call.convolution.gradient_shape)
 
 
 def checked_out(call: Call, out: _core.View) -> _core.View:

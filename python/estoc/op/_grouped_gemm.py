@@ -67,7 +67,8 @@ class GroupedGemm(Plan):
 
 def _multiply_all(problems: list[Sequence[Any]], *, activation: Any, stream: Any, **options: Any) -> None:
     arrays = tuple(array for problem in problems for array in problem)
-    if any(hasattr(type(d), "__torch_function__") for *_, d in problems) and torch_framework().needs_operator(arrays):
+    torch = torch_framework() if any(hasattr(type(d), "__torch_function__") for *_, d in problems) else None
+    if torch and (torch.is_traced() or torch.calls.needs_operator(arrays, torch.is_grad_enabled())):
         for a, b, c, d in problems:  # PyTorch must record each
             matmul(a, b, c=c, out=d, activation=activation, stream=stream, **options)
         return

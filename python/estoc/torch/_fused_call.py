@@ -170,7 +170,7 @@ class FusedCall(NamedTuple):
             scale_b=scale_b,
             scale_d=scale_d,
             epilogue=program if self.steps else None,
-            inputs=dict(zip(program.arrays, self.arrays, strict=True)),
+            inputs=dict(zip(program.arrays, self.arrays, strict=True)) if self.steps else None,
             offsets=self.offsets,
         )
         call = Call(

@@ -93,8 +93,8 @@ class _Product(Operator):
         """The result of a plain call that needs no gradient, or None. It serves decoding, which is host-bound."""
         if is_traced() or _is_any_autocast_enabled() or (is_grad_enabled() and _any_requires_grad(a, b, bias)):
             return None
-        chosen = math_for(math, a, "matmul")
-        return _fast_product(a, b, self.transposes_b, bias, LIBRARY_ACTIVATIONS[activation], slope, chosen, None)
+        function, mode = LIBRARY_ACTIVATIONS[activation], math_for(math, a, "matmul")
+        return _fast_product(a, b, self.transposes_b, bias, function, slope, mode, None, False)
 
     def apply(
         self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
@@ -109,7 +109,7 @@ class _Product(Operator):
         self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
     ) -> Tensor:
         epilogue = bias, library_activation(activation), slope, math_for(math, a, "matmul")
-        result = _fast_product(a, b, self.transposes_b, *epilogue, None)
+        result = _fast_product(a, b, self.transposes_b, *epilogue, None, False)
         if result is None:
             result = self.new_result(a, b, bias, activation)
             if not CALLS.are_plain((a, b)):  # raises an error that names the fault, before a view below would fail

@@ -1,5 +1,7 @@
 """Planning needs no GPU, and no memory behind the arrays."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -124,3 +126,22 @@ def test_floats_are_turned_in_a_copy_only_where_that_pays():
 def test_few_deep_tiles_are_split_within_a_cluster():
     explanation = plan(8, 3072, 16384)
     assert (explanation.config.reduction, explanation.workspace_bytes) == ("cluster", 0)
+
+
+# Its Config has a private attribute that a new one lacks.
+OLD_PICKLE = (
+    b"(ccopy_reg\n_reconstructor\np0\n(cestoc._config\nConfig\np1\nc__builtin__\nobject\np2\nNt"
+    b"p3\nRp4\n(dp5\nVtile\np6\n(I64\nI64\ntp7\nsVcluster\np8\nNsVstages\np9\nNsVschedule\np10\nVmul"
+    b"tistage\np11\nsVsplit_k\np12\nNsVreduction\np13\nNsVswizzle\np14\nNsVcores\np15\nNsVwarps\n"
+    b"p16\nNsVinstruction\np17\nNsValignment\np18\nNsVaddressing\np19\nNsV_fields\np20\n(I64\nI6"
+    b"4\nI0\nI0\nI0\nI0\nI3\nI0\nI0\nI0\nI0\nI0\nI0\nI0\nI0\nI0\nI0\nI0\nI0\ntp21\nsbcestoc._types\nDataTy"
+    b"pe\np22\n(I10\ntp23\nRp24\ntp25\n."
+)
+
+
+def test_pickles_of_a_config_and_a_type_keep_loading():
+    config, element = pickle.loads(OLD_PICKLE)
+    assert (config, element) == (estoc.Config(tile=(64, 64), schedule="multistage"), estoc.DataType.void)
+    explanation = estoc.explain(*np.ones((2, 64, 64), np.float16), config=config, device="emulator:sm90")
+    assert explanation.config.tile[:2] == (64, 64)
+    assert pickle.loads(pickle.dumps(explanation)) == explanation

@@ -52,4 +52,4 @@ def framework_of(name: str, array: Any) -> Framework:
 
 def view_of(name: str, array: Any, stream: int | None = None) -> _core.View:
     """`name` is the argument's, for messages. A framework that must hand its array over orders that on `stream`."""
-    return framework_of(name, array).view(name, array, stream)
+    return (_FRAMEWORKS_BY_TYPE.get(type(array)) or framework_of(name, array)).view(name, array, stream)

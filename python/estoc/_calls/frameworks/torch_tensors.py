@@ -6,20 +6,19 @@ from typing import Any
 
 import torch
 from torch import Tensor, is_grad_enabled
-from torch._C import _any_requires_grad, _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
+from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 from torch.utils import _python_dispatch
 
 from estoc import _core
 from estoc._calls.frameworks.base import HOST, NOT_ARRAYS, Framework, channels_last_strides
-from estoc._core import Activation, DType, Math
+from estoc._core import DType
 from estoc._errors import ArgumentError, DTypeError
 from estoc._types import FRAMEWORK_NAMES, LIBRARY_TYPES, special_type
 
 TORCH_DTYPES = {LIBRARY_TYPES[kind]: getattr(torch, name) for kind, name in FRAMEWORK_NAMES.items()}
 DTYPES_OF_TORCH = {torch_dtype: dtype for dtype, torch_dtype in TORCH_DTYPES.items()}
-_EXACT, _U8 = Math.exact, DType.u8  # reading a member from its enumeration is slow
 
 
 def is_traced() -> bool:
@@ -61,6 +60,8 @@ class Torch(Framework):
             tensor_type=Tensor,
             parameter_type=torch.nn.Parameter,
             exchange=getattr(Tensor, "__dlpack_c_exchange_api__", None),
+            storage_bytes=torch.UntypedStorage.nbytes,
+            dtypes=TORCH_DTYPES,
             view=self.view,
             current_gpu=getattr(torch._C, "_cuda_getDevice", None),
             current_stream=self._raw_stream,
@@ -70,34 +71,16 @@ class Torch(Framework):
         )
         self.calls = _core.TorchCalls(self.entry_points, False)
 
-    def needs_operator(self, arrays: tuple[Any, ...]) -> bool:
-        """Whether a call must go through an operator that PyTorch knows, and not straight to the arrays' memory."""
-        if is_traced():
-            return True
-        records = is_grad_enabled()
-        for array in arrays:
-            if array is None:
-                continue
-            kind = type(array)
-            if kind is Tensor or kind is torch.nn.Parameter:
-                if (records and array.requires_grad) or array.is_meta:
-                    return True
-            elif hasattr(kind, "__torch_function__"):
-                return True
-        return False
+    is_traced = staticmethod(is_traced)
+    is_grad_enabled = staticmethod(is_grad_enabled)
 
-    def fast_product(self, a: Any, b: Any, bias: Any, activation: Activation, slope: float, out: Any) -> Any:
-        """The result if this is a linear layer on plain tensors that PyTorch need not see. Otherwise None."""
-        if is_traced() or (is_grad_enabled() and _any_requires_grad(a, b, bias, out)):
-            return None
-        result = self.calls.fast_product(a, b, False, bias, activation, slope, _EXACT, out)
-        if out is not None and result is out:
-            torch._C._increment_version((out,))
-        return result
+    def mark_written(self, tensor: Tensor) -> None:
+        """So that autograd notices if it had saved the tensor."""
+        torch._C._increment_version((tensor,))
 
     def view(self, name: str, array: Any, stream: int | None) -> _core.View:
         plain = self.calls.plain_view(array)
-        if plain is not None and plain.dtype in TORCH_DTYPES:
+        if plain is not None:
             return plain
         dtype = DTYPES_OF_TORCH.get(array.dtype)
         if dtype is None:
@@ -122,7 +105,7 @@ class Torch(Framework):
             raise ArgumentError(
                 "out requires a gradient or is a negated view, so it cannot be written; use a plain tensor"
             )
-        torch._C._increment_version((array,))  # so that autograd notices if it had saved `out`
+        self.mark_written(array)
         return self.view("out", array, stream)
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: DType) -> Any:
@@ -131,19 +114,17 @@ class Torch(Framework):
     def new_result(
         self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: DType, stream: int | None
     ) -> tuple[Any, _core.View]:
-        """Asks the new tensor only for its address, since each query of a tensor costs about 0.2 microseconds."""
-        array = like.new_empty(*shape) if shape and dtype == like_view.dtype else self.empty(like, shape, dtype)
-        return array, _core.view("out", array.data_ptr(), dtype, shape, (), like_view.location, True, array)
+        view = self.calls.new_tensor(like_view, shape, dtype, False)
+        return super().new_result(like, like_view, shape, dtype, stream) if view is None else (view.owner, view)
 
     def new_channels_last(
         self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: DType, stream: int | None
     ) -> tuple[Any, _core.View]:
-        strides = channels_last_strides(shape)
-        if dtype == like_view.dtype:
-            array = like.new_empty_strided(shape, strides)
-        else:
-            array = like.new_empty_strided(shape, strides, dtype=TORCH_DTYPES[dtype])
-        return array, _core.view("out", array.data_ptr(), dtype, shape, strides, like_view.location, True, array)
+        view = self.calls.new_tensor(like_view, shape, dtype, True)
+        if view is not None:
+            return view.owner, view
+        array = like.new_empty_strided(shape, channels_last_strides(shape), dtype=TORCH_DTYPES[dtype])
+        return array, self.view("out", array, stream)
 
     def current_stream(self, location: int) -> int:
         stream: int = self._raw_stream(location)
@@ -176,7 +157,7 @@ class Torch(Framework):
 
     def _allocate(self, location: int, size: int) -> _core.View:
         memory = torch.empty(size, dtype=torch.uint8, device=location)
-        return _core.view("workspace", memory.data_ptr(), _U8, (), (), location, True, memory)
+        return _core.view("workspace", memory.data_ptr(), DType.u8, (), (), location, True, memory)
 
 
 TORCH = Torch()
