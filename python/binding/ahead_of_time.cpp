@@ -6,8 +6,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "api/aot_kernels.hpp"
 #include "api/devices.hpp"
-#include "api/foreseen_kernels.hpp"
 #include "api/lowering.hpp"
 #include "api/tuning_file.hpp"
 #include "call.hpp"
@@ -63,11 +63,10 @@ void bind_aot_kernels(nb::module_& module) {
       possible.push_back({model, allowed_capability(capability), multiprocessors, shared_bytes, bytes_per_us});
     return possible;
   });
-  nb::class_<ForeseenKernels>(module, "AotKernels")
+  nb::class_<AotKernels>(module, "AotKernels")
       .def(nb::init<std::vector<Hardware>>())
-      .def("add",
-           [](ForeseenKernels& kernels, const Problem& problem) { kernels.add(problem.lowered, problem.config); })
-      .def("sources", [](const ForeseenKernels& kernels) {
+      .def("add", [](AotKernels& kernels, const Problem& problem) { kernels.add(problem.lowered, problem.config); })
+      .def("sources", [](const AotKernels& kernels) {
         std::vector<std::tuple<std::string, std::string>> named;
         for (const auto& [name, code] : kernels.sources()) named.emplace_back(name, code);
         return named;

@@ -1,7 +1,7 @@
 // What `estoc tune` and `estoc compile` need: the tuning file, and the kernels of problems that are only described.
 #pragma once
 
-#include <estoc/op/gemm_problem.hpp>
+#include <estoc/launch/problem.hpp>
 
 #include "view.hpp"
 
@@ -9,7 +9,7 @@ namespace estoc::python {
 
 // A call that has been checked, and whose memory is never touched.
 struct Problem {
-  detail::GemmProblem lowered;
+  detail::Problem lowered;
   Config config;
 };
 

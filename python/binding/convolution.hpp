@@ -1,7 +1,7 @@
 // A convolution's parameters, and the memory format of its new result.
 #pragma once
 
-#include <estoc/op/conv_problem.hpp>
+#include <estoc/launch/conv_checks.hpp>
 
 #include "view.hpp"
 

@@ -5,7 +5,7 @@
 
 #include <estoc/host/conv2d.hpp>
 
-#include "plan/tuning_words.hpp"
+#include "plan/tuning/words.hpp"
 
 namespace estoc::python {
 namespace {

@@ -1,18 +1,20 @@
 #include "api/call.hpp"
 
-#include "api/call_inputs.hpp"
-#include "api/call_shape.hpp"
-#include "api/gpu_gemm.hpp"
+#include <estoc/launch/signature_of.hpp>
+
+#include "api/call_kind.hpp"
+#include "api/gpu_launch.hpp"
 #include "api/lowering.hpp"
 #include "api/staged_call.hpp"
 #include "api/tuning_file.hpp"
+#include "api/validation.hpp"
 #include "device/cpu/gemm.hpp"
 
 namespace estoc {
 namespace detail {
 namespace {
 
-bool is_taken(const Config& config, const GemmProblem& problem, arch::Target target) {
+bool is_taken(const Config& config, const Problem& problem, arch::Target target) {
   try {
     return !ranked_candidates(request_for(problem, config, typical_hardware(target))).empty();
   } catch (const ArgumentError&) {
@@ -20,25 +22,25 @@ bool is_taken(const Config& config, const GemmProblem& problem, arch::Target tar
   }
 }
 
-GemmProblem plain_product(bool batch_invariant) {
+Problem plain_product(bool batch_invariant) {
   const void* aligned = reinterpret_cast<void*>(256);
   const Tensor by_rows(aligned, DType::f16, {64, 64}, {64, 1}), by_columns(aligned, DType::f16, {64, 64}, {1, 64});
-  GemmProblem problem = describe_gemm(by_rows, by_columns, nullptr, by_rows, "d");
+  Problem problem = describe_gemm(by_rows, by_columns, nullptr, by_rows, "d");
   problem.batch_invariant = batch_invariant;
   return problem;
 }
 
 // The CPU has no use for a config, but refuses one that no GPU would take, for this problem or for a plain product of
 // f16.
-void check_config_on_cpu(const Config& config, const GemmProblem& problem) {
+void check_config_on_cpu(const Config& config, const Problem& problem) {
   using enum arch::Target;
-  if (!problem.conv && is_taken(config, plain_product(problem.batch_invariant), sm90)) return;
-  if (problem.conv && !problem.empty() && is_taken(config, problem, sm80)) return;
+  if (!problem.conv() && is_taken(config, plain_product(problem.batch_invariant), sm90)) return;
+  if (problem.conv() && !problem.empty() && is_taken(config, problem, sm80)) return;
   if (problem.empty() || is_taken(config, problem, gfx942)) return;
   ranked_candidates(request_for(problem, config, typical_hardware(sm90)));
 }
 
-void check_device(const Config& config, const GemmProblem& problem, const Device& device) {
+void check_device(const Config& config, const Problem& problem, const Device& device) {
   if (device.kind == Device::Kind::cpu) {
     if (config != Config{}) check_config_on_cpu(config, problem);
     return;
@@ -46,24 +48,15 @@ void check_device(const Config& config, const GemmProblem& problem, const Device
   if (const int capability = device.gpu().capability(); capability < 80)
     raise<DeviceError>(device.name(), " is sm_", capability,
                        ", but the kernels need sm_80 or later; use host arrays on the device cpu");
-  problem.conv ? check_gpu_extents(*problem.conv) : check_gpu_extents(problem);
-}
-
-// Only on the host can they be read without waiting for the GPU.
-void check_offsets_on_host(const Tensor& array) {
-  const GroupOffsets offsets{array.data, array.strides[0], int(array.shape[0]), array.dtype == DType::s64};
-  for (i64 group = 0, begin = 0; group < offsets.count; begin = offsets[group++])
-    if (offsets[group] < begin)
-      raise<ArgumentError>("offsets[", group, "] is ", offsets[group], ", but its group starts at ", begin,
-                           "; give the end of each group, which is the cumulative sum of their sizes");
+  check_gpu_extents(problem);
 }
 
 bool launches_kernels(const CheckedCall& call) {
   return !call.problem.empty() && call.placement.device.kind != Device::Kind::cpu;
 }
 
-std::vector<KernelKey> kernels_on(Gpu& gpu, const GemmProblem& problem, const Config& config) {
-  return kernels_of(decide(problem, config, gpu.hardware(), tuning_for(gpu)), problem);
+std::vector<KernelKey> kernels_on(Gpu& gpu, const Problem& problem, const Config& config) {
+  return kernels_of(decide(problem, config, gpu.hardware(), tuning_for(gpu)).plan, problem.epilogue);
 }
 
 }  // namespace
@@ -71,26 +64,16 @@ std::vector<KernelKey> kernels_on(Gpu& gpu, const GemmProblem& problem, const Co
 Dims result_shape_of(const GemmCall& call, const CallKind& kind) { return shape_of(call, kind).result; }
 
 CheckedCall check_call(const GemmCall& call, std::string_view device_name, const CallKind& kind) {
-  CheckedCall checked{.placement = {}, .problem = lowered(call, kind)};
-  checked.placement = place(call, device_name, kind);
-  if (checked.placement.staged) checked.problem = as_staged(call, kind);
+  const CallShape shape = validated(call, kind);
+  const Placement placement = place(call, device_name, kind);
+  CheckedCall checked{shape, placement, placement.staged ? as_staged(call, kind, shape) : lowered(call, kind, shape)};
   check_device(call.config, checked.problem, checked.placement.device);
   return checked;
 }
 
-void check_overlap(const GemmCall& call, const CallKind& kind) {
-  check_distinct_elements(call.d, kind.d_name);
-  const Tensor* in_place_c = call.c && !is_gated(call) ? &*call.c : nullptr;
-  for_each_built_in_input(call, kind, [&](const char* name, const Tensor& input) {
-    check_apart(name, input, &input == in_place_c, call.d, kind.d_name);
-  });
-  if (call.traced != nullptr)
-    for (const auto& [name, input] : call.traced->arrays) check_apart(name.c_str(), input, true, call.d, kind.d_name);
-}
-
 void run_call(const GemmCall& call, void* stream, const CallKind& kind) {
   const CheckedCall checked = check_call(call, call.device, kind);
-  const GemmProblem& problem = checked.problem;
+  const Problem& problem = checked.problem;
   check_overlap(call, kind);
   const bool on_cpu = checked.placement.device.kind == Device::Kind::cpu;
   if (call.offsets && (on_cpu || checked.placement.staged)) check_offsets_on_host(*call.offsets);
@@ -99,10 +82,10 @@ void run_call(const GemmCall& call, void* stream, const CallKind& kind) {
   Gpu& gpu = checked.placement.device.gpu();
   const auto work = [&] {
     const Decision decision = decide(problem, call.config, gpu.hardware(), tuning_for(gpu));
-    if (!checked.placement.staged) return run_on_gpu(gpu, problem, decision, call.allocate_workspace, stream);
+    if (!checked.placement.staged) return run_on_gpu(gpu, problem, decision.plan, call.allocate_workspace, stream);
     gpu.check_may_wait(stream);
-    const StagedCall staged(gpu, call, kind, stream);
-    run_on_gpu(gpu, staged.problem(), decision, {}, stream);
+    const StagedCall staged(gpu, call, kind, checked.shape, stream);
+    run_on_gpu(gpu, staged.problem(), decision.plan, {}, stream);
     staged.download();
   };
   gpu.activate(stream, std::cref(work));

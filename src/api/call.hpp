@@ -1,16 +1,18 @@
-// The way of a call: arrays, a checked problem, a device, a plan, kernels, launches.
+// The way of a call: its arrays become a Problem on a device, which becomes a LaunchPlan and then launches.
 #pragma once
 
 #include <span>
 
 #include "api/devices.hpp"
+#include "api/validation.hpp"
 
 namespace estoc::detail {
 
 // A call that nothing can be wrong with any more, but its config.
 struct CheckedCall {
+  CallShape shape;
   Placement placement;
-  GemmProblem problem;  // simplified, and as the device will see it
+  Problem problem;  // simplified, and as the device will see it
 };
 
 // The shape that d must have, in the call's layout. Only a gradient's is taken from d, and checked.
@@ -18,8 +20,6 @@ Dims result_shape_of(const GemmCall& call, const CallKind& kind);
 
 // With `device_name` in place of the call's own.
 CheckedCall check_call(const GemmCall& call, std::string_view device_name, const CallKind& kind);
-// Apart from `check_call`, which also serves arrays that are only imagined.
-void check_overlap(const GemmCall& call, const CallKind& kind);
 
 void run_call(const GemmCall& call, void* stream, const CallKind& kind);
 Explanation explain_call(const GemmCall& call, const CallKind& kind);

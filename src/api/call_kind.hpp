@@ -1,8 +1,8 @@
-// Every operation goes its way as a GemmCall. Its kind says what the arrays stand for.
+// The public calls share their arrays and options, which GemmCall holds. A CallKind says what the arrays stand for.
 #pragma once
 
 #include <estoc/host/conv2d.hpp>
-#include <estoc/op/conv_problem.hpp>
+#include <estoc/launch/conv_checks.hpp>
 
 namespace estoc::detail {
 
@@ -47,6 +47,28 @@ inline CallKind kind_of(const Conv2dCall& call, const char* d_name) {
 
 inline ConvShape conv_shape_of(const GemmCall& call, const Convolution& conv, const CallKind& kind) {
   return conv_shape_of(conv, {kind.a_name, call.a.shape}, {kind.b_name, call.b.shape}, {kind.d_name, call.d.shape});
+}
+
+inline double beta_of(const GemmCall& call) { return call.beta.value_or(call.c ? 1 : 0); }
+inline bool reads_c(const GemmCall& call) { return call.c && beta_of(call) != 0; }
+inline bool is_gated(const GemmCall& call) { return call.activation == Activation::swiglu; }
+
+// Calls visit(name, tensor) for all but a traced epilogue's. `Call` is GemmCall, const or not.
+template <class Call, class Visit> void for_each_built_in_input(Call& call, const CallKind& kind, Visit visit) {
+  visit(kind.a_name, call.a);
+  visit(kind.b_name, call.b);
+  if (reads_c(call)) visit("c", *call.c);
+  if (call.bias) visit("bias", *call.bias);
+  if (auto* scale = std::get_if<Tensor>(&call.scale_a)) visit("scale_a", *scale);
+  if (auto* scale = std::get_if<Tensor>(&call.scale_b)) visit("scale_b", *scale);
+  if (auto* scale = std::get_if<Tensor>(&call.scale_d)) visit("scale_d", *scale);
+  if (call.offsets) visit("offsets", *call.offsets);
+}
+
+template <class Visit> void for_each_input(const GemmCall& call, const CallKind& kind, Visit visit) {
+  for_each_built_in_input(call, kind, visit);
+  if (call.traced != nullptr)
+    for (const auto& [name, tensor] : call.traced->arrays) visit(name.c_str(), tensor);
 }
 
 }  // namespace estoc::detail

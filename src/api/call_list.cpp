@@ -1,6 +1,6 @@
 // A list of unrelated calls.
 #include "api/call.hpp"
-#include "api/call_inputs.hpp"
+#include "api/call_kind.hpp"
 #include "api/gpu_list.hpp"
 #include "api/staged_call.hpp"
 #include "device/cpu/gemm.hpp"
@@ -68,7 +68,8 @@ void check_results_apart(std::span<const GemmCall> calls, const std::vector<std:
 
 void run_calls(std::span<const GemmCall> calls, void* stream, const char* d_name) {
   std::vector<std::size_t> members;  // the calls that are not empty
-  std::vector<GemmProblem> problems;
+  std::vector<Problem> problems;
+  std::vector<CallShape> shapes;
   problems.reserve(calls.size());
   Placement placement{};
   for (std::size_t i = 0; i < calls.size(); ++i) {
@@ -80,12 +81,13 @@ void run_calls(std::span<const GemmCall> calls, void* stream, const char* d_name
                            "; a list has one device and its arrays one place, so move them or split the list");
     placement = checked.placement;
     members.push_back(i);
+    if (placement.staged) shapes.push_back(checked.shape);
     problems.push_back(std::move(checked.problem));
   }
   check_results_apart(calls, members, d_name);
 
   if (placement.device.kind == Device::Kind::cpu) {
-    for (const GemmProblem& problem : problems) cpu::gemm(problem);
+    for (const Problem& problem : problems) cpu::gemm(problem);
     return;
   }
   Gpu& gpu = placement.device.gpu();
@@ -95,7 +97,7 @@ void run_calls(std::span<const GemmCall> calls, void* stream, const char* d_name
     gpu.check_may_wait(stream);
     std::deque<StagedCall> staged;
     for (std::size_t i = 0; i < members.size(); ++i)
-      problems[i] = staged.emplace_back(gpu, calls[members[i]], CallKind{d_name}, stream).problem();
+      problems[i] = staged.emplace_back(gpu, calls[members[i]], CallKind{d_name}, shapes[i], stream).problem();
     run_list_on_gpu(gpu, problems, first.config, {}, stream);
     for (const StagedCall& call : staged) call.download();
   });

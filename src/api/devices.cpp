@@ -1,6 +1,6 @@
 #include "api/devices.hpp"
 
-#include "api/call_inputs.hpp"
+#include "api/call_kind.hpp"
 #include "device/cuda/device.hpp"
 #include "device/cuda/driver.hpp"
 #include "device/emulator/device.hpp"

@@ -9,63 +9,80 @@ namespace estoc {
 namespace detail {
 namespace {
 
-void explain_cpu(const GemmProblem& problem, Explanation& explanation) {
+void explain_cpu(const Problem& problem, Explanation& explanation) {
   const cpu::Summary summary = cpu::summarize(problem);
   explanation.kernels = {summary.kernel};
   explanation.workspace_bytes = summary.workspace_bytes;
   explanation.text +=
       text("kernel     ", summary.kernel, " on ", summary.threads, summary.threads == 1 ? " thread" : " threads",
-           "\nworkspace  ", summary.workspace_bytes, " bytes of packed panels and sums");
+           "\nworkspace  ", summary.workspace_bytes, " bytes of packed panels and accumulators");
 }
 
-std::string steps_in_words(const GemmProblem& problem, const Decision& decision, const Request& whole) {
-  const GemmPlan& plan = decision.plan;
-  const Request request = whole.as_tiled_by(plan.kernel);
-  if (plan.slices == 0) return "K is 0, so only the epilogue runs\n";
-  const Config& config = decision.config;
-  const Geometry g = geometry_of(plan.kernel);
-  const i64 blocks = (problem.groups.ragged == Ragged::m ? 1 : request.batches) * plan.slices * g.cluster_blocks() *
-                     ceil_div<i64>(request.m, i64(config.tile.m) * config.cluster.m) *
-                     ceil_div<i64>(request.n, i64(config.tile.n) * config.cluster.n);
-  std::string words = text("config     ", describe(config), '\n');
-  if (g.schedule != Schedule::depthwise)
-    words += text("work       ", blocks, g.schedule == Schedule::gemv ? " tiles in blocks of " : " tiles of ",
-                  g.threads, " threads and ", g.shared_bytes, " shared bytes on ", request.hardware.multiprocessors,
-                  " multiprocessors\n");
-  if (g.conv.stride_phases) words += "           each stride phase takes only the taps that reach it\n";
-  if (g.conv.reuses_taps) words += "           each load of the image serves three taps\n";
-  if (swaps_operands(plan.kernel)) words += "           computed as the transposed product\n";
-  for (const auto& [name, bytes] : {std::pair{"a", plan.a_bytes}, {"b", plan.b_bytes}})
-    if (bytes != 0)
-      words += text("repack     ", name, " (", bytes, " bytes), ",
-                    plan.unfolds ? "since a few channels would leave TMA's lines mostly empty\n"
-                                 : "whose lines lack the direction or the alignment that the kernel needs\n");
-  if (plan.stream_k.partial_tiles() != 0)
-    words += text("stream-K   ", plan.stream_k.workers.value * g.cluster_blocks(), " blocks share the last ",
-                  blocks - i64(plan.stream_k.whole_units) * g.cluster_blocks(), " tiles (", plan.split_bytes,
-                  " bytes of ", name_of(g.inputs.sum()), " sums)\n");
-  if (const i64 bytes = plan.sum_bytes + (g.serial ? plan.split_bytes : 0);
-      bytes != 0 && (plan.slices > 1 || !problem.conv))
-    words += text("split-K    ", plan.slices, " slices (", bytes, " bytes of ", name_of(g.inputs.sum()), " sums)\n");
-  else if (bytes != 0)
-    words += text("sums       ", bytes, " bytes, which a second kernel brings into the result's layout\n");
-  if (g.reduce_buffer.exists() && plan.slices > 1)
+std::string main_kernel_in_words(const LaunchPlan& plan) {
+  const TiledGemm& gemm = plan.gemm;
+  const Config& config = gemm.config;
+  const KernelSpec& kernel = plan.kernel;
+  const i64 tiles = gemm.result_batches().total() * gemm.stride_phases() * plan.slices * gemm.cluster_blocks() *
+                    ceil_div<i64>(gemm.extents.m, i64(config.tile.m) * config.cluster.m) *
+                    ceil_div<i64>(gemm.extents.n, i64(config.tile.n) * config.cluster.n);
+  std::string words;
+  if (kernel.family != Family::depthwise)
+    words += text("work       ", tiles, kernel.family == Family::gemv ? " tiles in blocks of " : " tiles of ",
+                  plan.block.threads, " threads and ", plan.block.shared_bytes, " shared bytes on ",
+                  plan.multiprocessors, " multiprocessors\n");
+  if (kernel.conv.stride_phases) words += "           each stride phase takes only the taps that reach it\n";
+  if (kernel.conv.reuses_taps) words += "           each load of the image serves three taps\n";
+  if (kernel.swapped) words += "           computed as the transposed product\n";
+  const auto partial_sums = [&](i64 bytes) {
+    return text(" (", bytes, " bytes of ", name_of(kernel.accumulator()), " partial sums)\n");
+  };
+  if (const StreamKPartition& shared = plan.work.stream_k; shared.partial_tiles() != 0)
+    words +=
+        text("stream-K   ", shared.workers.value * gemm.cluster_blocks(), " blocks share the last ",
+             tiles - i64(shared.whole_units) * gemm.cluster_blocks(), " tiles", partial_sums(plan.fixup_tiles.bytes));
+  if (kernel.scheduler == SchedulerKind::serial_split_k)
+    words += text("split-K    ", plan.slices, " slices", partial_sums(plan.fixup_tiles.bytes));
+  if (kernel.scheduler == SchedulerKind::cluster_split_k && plan.slices > 1)
     words += text("split-K    ", plan.slices, " slices, added within a cluster\n");
-  if (!plan.kernel.aligned_output)
-    words += "stores     by threads, since the result's lines are not whole, aligned pieces of 16 bytes\n";
+  if (!kernel.d.aligned)
+    words +=
+        "stores     by threads, since the result's rows or columns do not start and end on multiples of 16 bytes\n";
   return words;
 }
 
-void explain_gpu(const GemmProblem& problem, const Config& config, const Gpu& gpu, Explanation& explanation) {
+std::string launch_in_words(const LaunchPlan& plan, const Launch& launch) {
+  const auto copy = [&](const char* reason) {
+    return text("repack     ", launch.operand == 0 ? 'a' : 'b', " (", plan.copy_bytes(launch.operand), " bytes), ",
+                reason);
+  };
+  switch (launch.kind) {
+    case KernelKind::repack: return copy("which lacks the layout or the alignment that the kernel needs\n");
+    case KernelKind::unfold: return copy("since a few channels would leave TMA's rows mostly empty\n");
+    case KernelKind::main: return main_kernel_in_words(plan);
+    case KernelKind::clear_rest:
+    case KernelKind::clear: return "";
+    case KernelKind::splitk_reduce: break;
+  }
+  const PartialSums& sums = *plan.partial_sums;
+  if (sums.slices == 0) return "K is 0, so only the epilogue runs\n";
+  if (plan.gemm.conv && sums.slices == 1)
+    return text("partial    ", sums.range.bytes,
+                " bytes of sums, which a second kernel brings into the result's layout\n");
+  return text("split-K    ", sums.slices, " slices (", sums.range.bytes, " bytes of ",
+              name_of(plan.kernel.accumulator()), " partial sums)\n");
+}
+
+void explain_gpu(const Problem& problem, const Config& config, const Gpu& gpu, Explanation& explanation) {
   const Hardware hardware = gpu.hardware();
   const Decision decision = decide(problem, config, hardware, tuning_for(gpu));
   explanation.tuned = decision.tuned;
-  explanation.config = decision.config;
-  explanation.workspace_bytes = decision.plan.workspace_bytes();
-  const Request request = request_for(problem, config, hardware);
-  explanation.candidates = ranked_candidates(request);
-  explanation.text += steps_in_words(problem, decision, request);
-  for (const KernelKey& key : kernels_of(decision, problem)) {
+  const LaunchPlan& plan = decision.plan;
+  explanation.config = plan.gemm.config;
+  explanation.workspace_bytes = plan.workspace_bytes;
+  explanation.candidates = ranked_candidates(request_for(problem, config, hardware));
+  if (plan.slices != 0) explanation.text += text("config     ", describe(plan.gemm.config), '\n');
+  for (const Launch& launch : plan.launches()) explanation.text += launch_in_words(plan, launch);
+  for (const KernelKey& key : kernels_of(plan, problem.epilogue)) {
     explanation.kernels.push_back(source_of(key).name);
     explanation.text += "kernel     " + explanation.kernels.back() + '\n';
   }
@@ -78,27 +95,27 @@ void explain_gpu(const GemmProblem& problem, const Config& config, const Gpu& gp
         text('\n', std::fixed, std::setprecision(1), std::setw(10), predicted_us, " us  ", describe(candidate));
 }
 
-std::string sizes_in_words(const GemmCall& call, const CallKind& kind, const GemmProblem& problem) {
+std::string sizes_in_words(const CallShape& call, const Problem& problem) {
   std::string products = text(product(problem.batch), " x (", problem.m(), " x ", problem.n(), " x ", problem.k(), ")");
-  if (!kind.conv) return products;
-  const ConvShape shape = conv_shape_of(call, *kind.conv, kind);
-  const ConvAxis &h = shape.h, &w = shape.w;
-  const ConvLayout layout = kind.conv->layout;
+  if (!call.conv) return products;
+  const ConvShape& shape = *call.conv;
+  const ConvAxis &h = shape.h(), &w = shape.w();
+  const ConvLayout layout = call.layout;
   return text("conv2d ", name_of(shape.pass), ", x ", in_layout(shape.x_extents(), layout), ", w ",
               in_layout(shape.w_extents(), layout), ", y ", in_layout(shape.y_extents(), layout), ", stride ",
               Dims{h.stride, w.stride}, ", padding ", Dims{h.padding, w.padding}, ", dilation ",
               Dims{h.dilation, w.dilation}, ", groups ", shape.groups,
-              problem.conv ? "," : ", as the product " + products);
+              problem.conv() ? "," : ", as the product " + products);
 }
 
 }  // namespace
 
 Explanation explain_call(const GemmCall& call, const CallKind& kind) {
-  const auto [placement, problem] = check_call(call, call.device, kind);
+  const auto [shape, placement, problem] = check_call(call, call.device, kind);
   Explanation explanation;
   explanation.device = placement.device.name();
   explanation.text =
-      text(sizes_in_words(call, kind, problem), ' ', name_of(problem.a.dtype), " -> ", name_of(problem.d.dtype), " on ",
+      text(sizes_in_words(shape, problem), ' ', name_of(problem.a.dtype), " -> ", name_of(problem.d.dtype), " on ",
            explanation.device, placement.staged ? ", copied there and back\n" : "\n");
   if (problem.empty())
     explanation.text += "the result is empty, so nothing runs";

@@ -3,10 +3,9 @@
 
 #include <cstring>
 #include <deque>
-#include <utility>
 
-#include "api/compiled_launcher.hpp"
-#include "api/gpu_gemm.hpp"
+#include <estoc/launch/gemm_binder.hpp>
+
 #include "plan/long_sums.hpp"
 
 namespace estoc::detail {
@@ -15,11 +14,14 @@ namespace {
 // The entries of one GemmList.
 class PendingList {
  public:
-  PendingList(Gpu& gpu, Gpu::Kernel kernel, const Geometry& geometry, int epilogue_bytes)
-      : gpu_(gpu), kernel_(kernel), geometry_(geometry), epilogue_bytes_(epilogue_bytes) {}
+  PendingList(Gpu::Kernel kernel, const LaunchPlan& first, int epilogue_bytes)
+      : kernel_(kernel), spec_(first.kernel), epilogue_bytes_(epilogue_bytes) {
+    all_.order.cluster = first.work.order.cluster;
+  }
 
   [[nodiscard]] bool takes(Gpu::Kernel kernel, u32 units) const {
-    return kernel == kernel_ && count_ < list_capacity(epilogue_bytes_) && all_.units + i64(units) <= max_gpu_extent;
+    return kernel == kernel_ && count_ < list_capacity(epilogue_bytes_) &&
+           all_.order.units + i64(units) <= max_gpu_extent;
   }
 
   void add(const GemmArguments& arguments, const EpilogueArguments& epilogue) {
@@ -27,89 +29,85 @@ class PendingList {
     std::memcpy(entry, &arguments, sizeof arguments);
     std::memcpy(entry + sizeof arguments, &epilogue, epilogue_bytes_);
     std::memcpy(bytes_, &count_, sizeof count_);
-    all_.units += arguments.order.units;
-    all_.steps_per_slice = std::max(all_.steps_per_slice, arguments.order.steps);
+    all_.order.units += arguments.order.units;
+    all_.order.steps_per_slice = std::max(all_.order.steps_per_slice, arguments.order.steps);
   }
 
-  void launch(void* stream) {
+  void launch(Gpu& gpu, void* stream) {
     void* parameters[] = {bytes_};
-    gpu_.launch(kernel_, launch_shape(geometry_, all_, gpu_.hardware().multiprocessors), parameters, stream);
+    const auto shape = [&](auto rules) { return rules.launch_shape(spec_, all_, gpu.hardware().limits()); };
+    gpu.launch(kernel_, with_rules(spec_.family, shape), parameters, stream);
   }
 
  private:
   alignas(GemmArguments) char bytes_[32768] = {};
-  Gpu& gpu_;
   Gpu::Kernel kernel_;
-  Geometry geometry_;
+  const KernelSpec& spec_;
   int epilogue_bytes_, count_ = 0;
-  TileOrder all_;  // what the launch's shape depends on
+  WorkDistribution all_;  // what the grid depends on
 };
 
-// Launches everything but the product itself, which joins a list.
-class ListingLauncher : public CompiledLauncher {
+// Starts each launch but the main kernel's, which joins a list.
+class ListingLauncher {
  public:
-  ListingLauncher(Gpu& gpu, const GemmProblem& problem, const Decision& decision, void* stream,
+  ListingLauncher(Gpu& gpu, const Problem& problem, const LaunchPlan& plan, void* stream,
                   std::deque<PendingList>& lists)
-      : CompiledLauncher(gpu, problem, decision, stream),
-        gpu_(gpu),
-        problem_(problem),
-        plan_(decision.plan),
+      : launcher_(gpu, plan, problem.epilogue, stream),
+        plan_(plan),
+        epilogue_bytes_(epilogue_bytes(problem.epilogue)),
         lists_(lists) {
-    fill_epilogue_arguments(epilogue(), problem, plan_);
+    fill_epilogue_arguments(launcher_.epilogue(), problem, plan);
   }
 
-  [[nodiscard]] i64 workspace_bytes() const { return round_up<i64>(plan_.workspace_bytes(), 256); }
-  void run(char* workspace) { GemmLaunch(*this, plan_, problem_, workspace).run(); }
-
-  using CompiledLauncher::launch;
-  void launch(const LaunchShape& /*shape*/, const GemmArguments& arguments) {
-    const Gpu::Kernel own = kernel(KernelKind::multiply);
-    const auto open =
-        std::ranges::find_if(lists_, [&](const PendingList& list) { return list.takes(own, arguments.order.units); });
-    PendingList& list = open != lists_.end() ? *open
-                                             : lists_.emplace_back(gpu_, own, geometry_of(plan_.kernel),
-                                                                   epilogue_bytes(problem_.epilogue));
-    list.add(arguments, epilogue());
+  void operator()(const Launch& launch, const auto& arguments) { launcher_(launch, arguments); }
+  void operator()(const Launch& launch, const GemmArguments& arguments) {
+    const Gpu::Kernel kernel = launcher_.kernel(launch);
+    const auto open = std::ranges::find_if(
+        lists_, [&](const PendingList& list) { return list.takes(kernel, arguments.order.units); });
+    (open != lists_.end() ? *open : lists_.emplace_back(kernel, plan_, epilogue_bytes_))
+        .add(arguments, launcher_.epilogue());
   }
 
  private:
-  Gpu& gpu_;
-  const GemmProblem& problem_;
-  const GemmPlan& plan_;
+  CompiledLauncher launcher_;
+  const LaunchPlan& plan_;
+  int epilogue_bytes_;
   std::deque<PendingList>& lists_;
 };
 
-bool needs_slices(const GemmProblem& problem, const Config& config, const Hardware& hardware) {
+bool needs_slices(const Problem& problem, const Config& config, const Hardware& hardware) {
   if (problem.k() <= longest_whole_k) return false;
   Request request = request_for(problem, config, hardware);
-  request.wanted.variant.listed = true;
+  request.problem.traits.listed = true;
   return longest_slice(request, problem.k()) != 0;
 }
 
 }  // namespace
 
-void run_list_on_gpu(Gpu& gpu, std::span<const GemmProblem> problems, const Config& config,
-                     const std::function<void*(std::size_t)>& allocate_workspace, void* stream) {
-  std::vector<GemmProblem> parts;
-  std::vector<std::pair<const GemmProblem*, Decision>> split;  // a list's kernel has no slices
-  for (const GemmProblem& problem : problems) {
+void run_list_on_gpu(Gpu& gpu, std::span<const Problem> problems, const Config& config, const Allocator& allocate,
+                     void* stream) {
+  std::vector<Problem> parts;
+  std::vector<std::pair<const Problem*, LaunchPlan>> split;  // a list's kernel has no slices
+  for (const Problem& problem : problems) {
     if (needs_slices(problem, config, gpu.hardware()))
-      split.emplace_back(&problem, decide(problem, config, gpu.hardware()));
+      split.emplace_back(&problem, decide(problem, config, gpu.hardware()).plan);
     else
-      for_each_part(problem, [&](const GemmProblem& part) { parts.push_back(part); });
+      for_each_part(problem, [&](const Problem& part) { parts.push_back(part); });
   }
-  const std::vector<Decision> decisions = decide_together(parts, config, gpu.hardware());
+  const std::vector<LaunchPlan> plans = plan_list(parts, config, gpu.hardware());
 
   std::deque<PendingList> lists;
   std::deque<ListingLauncher> launchers;
-  i64 bytes = 0;
+  std::vector<i64> offsets{0};
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    launchers.emplace_back(gpu, parts[i], plans[i], stream, lists);
+    offsets.push_back(offsets.back() + round_up<i64>(plans[i].workspace_bytes, 256));
+  }
+  const Workspace workspace(gpu, offsets.back(), allocate, stream);
   for (std::size_t i = 0; i < parts.size(); ++i)
-    bytes += launchers.emplace_back(gpu, parts[i], decisions[i], stream, lists).workspace_bytes();
-  const Workspace workspace(gpu, bytes, allocate_workspace, stream);
-  char* next = workspace.data();
-  for (ListingLauncher& launcher : launchers) launcher.run(std::exchange(next, next + launcher.workspace_bytes()));
-  for (PendingList& list : lists) list.launch(stream);
-  for (const auto& [problem, decision] : split) run_on_gpu(gpu, *problem, decision, allocate_workspace, stream);
+    run_launches(plans[i], GemmBinder(plans[i], parts[i], workspace.data() + offsets[i], gpu), launchers[i]);
+  for (PendingList& list : lists) list.launch(gpu, stream);
+  for (const auto& [problem, plan] : split) run_on_gpu(gpu, *problem, plan, allocate, stream);
 }
 
 }  // namespace estoc::detail

@@ -2,13 +2,13 @@
 
 #include <span>
 
-#include "jit/gpu.hpp"
+#include "api/gpu_launch.hpp"
 
 namespace estoc::detail {
 
 // Queues unrelated products, none of them empty or grouped, whose arrays are in the memory of an active GPU. A config
 // that one of them cannot take is refused before any starts.
-void run_list_on_gpu(Gpu& gpu, std::span<const GemmProblem> problems, const Config& config,
-                     const std::function<void*(std::size_t)>& allocate_workspace, void* stream);
+void run_list_on_gpu(Gpu& gpu, std::span<const Problem> problems, const Config& config, const Allocator& allocate,
+                     void* stream);
 
 }  // namespace estoc::detail

@@ -1,13 +1,17 @@
+// From a call to its Problem.
 #pragma once
 
-#include <estoc/op/gemm_problem.hpp>
-
-#include "api/call_kind.hpp"
+#include "api/validation.hpp"
 
 namespace estoc::detail {
 
-// Checks a call's shapes and types, and gives its problem, simplified. All that follows the sum is in the problem's
-// program, in as few steps as it takes.
-GemmProblem lowered(const GemmCall& call, const CallKind& kind);
+// The problem has as few batch dimensions as the strides allow, the longest last. Batches that share b, and follow each
+// other in the other arrays, become more rows. A 1x1 convolution becomes a matrix product where its strides allow,
+// unless the config asks for a convolution's kernel.
+Problem lowered(const GemmCall& call, const CallKind& kind, const CallShape& shape);
+
+inline Problem lowered(const GemmCall& call, const CallKind& kind) {
+  return lowered(call, kind, validated(call, kind));
+}
 
 }  // namespace estoc::detail

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include <estoc/op/gemm_problem.hpp>
+#include <estoc/launch/gemm_checks.hpp>
 
 namespace estoc::detail {
 
@@ -18,7 +18,7 @@ class ProgramBuilder {
     void add(int value) { values[count++] = value; }
   };
 
-  explicit ProgramBuilder(GemmProblem& problem) : program_(problem.epilogue), m_(problem.m()), n_(problem.n()) {
+  explicit ProgramBuilder(Problem& problem) : program_(problem.epilogue), m_(problem.m()), n_(problem.n()) {
     program_.steps.reserve(16);
     program_.numbers.reserve(4);
   }

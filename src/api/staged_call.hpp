@@ -3,26 +3,26 @@
 
 #include <deque>
 
-#include "api/call_kind.hpp"
 #include "api/staging.hpp"
+#include "api/validation.hpp"
 
 namespace estoc::detail {
 
 // As planning must see the copies of the arrays: their strides and alignment, but no memory.
-GemmProblem as_staged(const GemmCall& call, const CallKind& kind);
+Problem as_staged(const GemmCall& call, const CallKind& kind, const CallShape& shape);
 
 // The copies themselves, uploaded.
 class StagedCall {
  public:
-  StagedCall(Gpu& gpu, const GemmCall& call, const CallKind& kind, void* stream);
+  StagedCall(Gpu& gpu, const GemmCall& call, const CallKind& kind, const CallShape& shape, void* stream);
 
-  [[nodiscard]] const GemmProblem& problem() const { return problem_; }
+  [[nodiscard]] const Problem& problem() const { return problem_; }
   void download() const { d_.download(); }
 
  private:
   StagedTensor d_;
   std::deque<StagedTensor> inputs_;
-  GemmProblem problem_;
+  Problem problem_;
 };
 
 }  // namespace estoc::detail

@@ -65,7 +65,7 @@ struct Origin {
 // The condition of `where` does not reach the value.
 int first_value_operand(const Step& step) { return step.operation == where ? 1 : 0; }
 
-Origin origin_of(const Step& step, const std::vector<Origin>& earlier, const GemmProblem& problem) {
+Origin origin_of(const Step& step, const std::vector<Origin>& earlier, const Problem& problem) {
   if (step.operation == zero || step.operation == number) return {.no_floats = true, .uniform = true};
   if (operation_kind(step.operation) == OperationKind::leaf) {
     const DType type =
@@ -91,7 +91,7 @@ bool needs_f64(const Step& step, const Origin& origin, const std::vector<Origin>
 
 }  // namespace
 
-void mark_f64_steps(GemmProblem& problem) {
+void mark_f64_steps(Problem& problem) {
   std::vector<Step>& steps = problem.epilogue.steps;
   if (steps.empty()) return;
   std::vector<Origin> origins;

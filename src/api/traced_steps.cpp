@@ -31,7 +31,7 @@ std::vector<bool> needed_steps(const std::vector<Step>& steps) {
 
 }  // namespace
 
-int append_traced(const TracedEpilogue& traced, const CallSources& sources, ProgramBuilder& builder,
+int append_traced(const TracedEpilogue& traced, const EpilogueSources& sources, ProgramBuilder& builder,
                   const std::function<int()>& append_argument) {
   check_steps(traced);
   std::vector<MatrixBatch> arrays;

@@ -3,14 +3,14 @@
 
 #include <functional>
 
-#include "api/call_sources.hpp"
+#include "api/epilogue_sources.hpp"
 #include "api/program_builder.hpp"
 
 namespace estoc::detail {
 
 // Checks the function and appends the steps that its result needs, whose value it returns. `append_argument` is called
 // at most once, for the value that the function is applied to.
-int append_traced(const TracedEpilogue& traced, const CallSources& sources, ProgramBuilder& builder,
+int append_traced(const TracedEpilogue& traced, const EpilogueSources& sources, ProgramBuilder& builder,
                   const std::function<int()>& append_argument);
 
 // Only a traced function can take a program past its limits.

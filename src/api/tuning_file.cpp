@@ -133,8 +133,7 @@ void check_tuning_file_is_writable() {
   read_tuning_file();
 }
 
-void store_winner(const Gpu& gpu, const GemmProblem& problem, const std::optional<Config>& config,
-                  std::string_view note) {
+void store_winner(const Gpu& gpu, const Problem& problem, const std::optional<Config>& config, std::string_view note) {
   const Hardware hardware = gpu.hardware();
   const std::string card = card_in_words(gpu.name(), hardware);
   const Request request = request_for(problem, {}, hardware);

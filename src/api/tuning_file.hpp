@@ -25,7 +25,6 @@ bool use_tuning(bool wanted);
 void check_tuning_file_is_writable();
 
 // Merges one problem's winner into the file, or with no config takes the old one out. Other processes may do the same.
-void store_winner(const Gpu& gpu, const GemmProblem& problem, const std::optional<Config>& config,
-                  std::string_view note);
+void store_winner(const Gpu& gpu, const Problem& problem, const std::optional<Config>& config, std::string_view note);
 
 }  // namespace estoc::detail

@@ -2,35 +2,30 @@
 
 #include <cstring>
 
-#include <estoc/op/gemm_launch.hpp>
+#include <estoc/launch/binder.hpp>
+#include <estoc/launch/layout_info.hpp>
 
 namespace estoc::detail {
 namespace {
 
-MatrixBatch as_seen(const MatrixBatch& source, const GemmPlan& plan) {
-  return !plan.finishes && swaps_operands(plan.kernel) ? transposed(source) : source;
-}
-
-Varies variation_of(const MatrixBatch& source, const GemmPlan& plan, bool is_only_matrix) {
+// Only one matrix of 16-bit values has registers to be read in vectors.
+Varies variation_of(const MatrixBatch& source, Varies best, bool is_only_matrix) {
   if (source.row_stride == 0) return source.column_stride == 0 ? Varies::never : Varies::by_column;
   if (source.column_stride == 0) return Varies::by_row;
-  const KernelSpec& kernel = plan.kernel;
-  const bool starts_anywhere = kernel.variant.ragged == Ragged::m && swaps_operands(kernel);
-  const bool pairs = !plan.finishes && kernel.uses_wgmma() && !starts_anywhere && source.columns % 2 == 0 &&
-                     has_aligned_lines(source, Layout::row_major, 2 * size_of(source.dtype));
-  if (!pairs) return Varies::both_ways;
-  const Geometry g = geometry_of(kernel);
-  if (size_of(source.dtype) != 2 || !g.subtile.reads_vectors() || source.columns % 8 != 0 ||
-      !has_aligned_lines(source, Layout::row_major) || !is_only_matrix)
-    return Varies::in_pairs;
-  return g.spare_registers ? Varies::held : Varies::in_vectors;
+  const int bytes = size_of(source.dtype);
+  if (best == Varies::both_ways || source.columns % 2 != 0 || !is_aligned(source, Layout::row_major, 2 * bytes))
+    return Varies::both_ways;
+  const bool has_vectors = bytes == 2 && source.columns % 8 == 0 && is_aligned(source, Layout::row_major);
+  return has_vectors && is_only_matrix ? best : Varies::in_pairs;
 }
 
-ComputeType scaling_of(const Step& step, ComputeType of_program) { return step.in_f64 ? ComputeType::f64 : of_program; }
+ComputeType compute_type_of(const Step& step, ComputeType of_program) {
+  return step.in_f64 ? ComputeType::f64 : of_program;
+}
 
 const char* scalar_of(const Step& step, ComputeType of_program) {
-  constexpr const char* scalars[] = {"float", "double", "i64"};
-  return scalars[int(scaling_of(step, of_program))];
+  const ComputeType type = compute_type_of(step, of_program);
+  return type == ComputeType::s64 ? "i64" : type == ComputeType::f64 ? "double" : "float";
 }
 
 std::string expression_of(const Step& step, const char* scalar) {
@@ -47,9 +42,9 @@ std::string expression_of(const Step& step, const char* scalar) {
   return call + ')';
 }
 
-Factor factor_of(double value, ComputeType scaling) {
-  if (scaling == ComputeType::s64) return {.s64 = i64(value)};
-  return scaling == ComputeType::f64 ? Factor{.f64 = value} : Factor{.f32 = float(value)};
+Factor factor_of(double value, ComputeType type) {
+  if (type == ComputeType::s64) return {.s64 = i64(value)};
+  return type == ComputeType::f64 ? Factor{.f64 = value} : Factor{.f32 = float(value)};
 }
 
 std::size_t offset_of_numbers(const EpilogueProgram& program) {
@@ -58,13 +53,16 @@ std::size_t offset_of_numbers(const EpilogueProgram& program) {
 
 }  // namespace
 
-EpilogueKey epilogue_key(const EpilogueProgram& program, const GemmPlan& plan) {
+EpilogueKey epilogue_key(const EpilogueProgram& program, const LaunchPlan& plan) {
   if (program.steps.empty()) return {};
   EpilogueKey key{program.steps, {}, program.compute_type};
-  const auto matrices = std::ranges::count_if(
-      program.sources, [](const MatrixBatch& source) { return source.row_stride != 0 && source.column_stride != 0; });
+  const auto matrices = std::ranges::count_if(program.sources, [&](const MatrixBatch& source) {
+    const MatrixBatch seen = as_seen_by_epilogue(source, plan);
+    return seen.row_stride != 0 && seen.column_stride != 0;
+  });
   for (const MatrixBatch& source : program.sources)
-    key.sources.push_back({source.dtype, variation_of(as_seen(source, plan), plan, matrices == 1)});
+    key.sources.push_back(
+        {source.dtype, variation_of(as_seen_by_epilogue(source, plan), plan.best_source_access, matrices == 1)});
   return key;
 }
 
@@ -87,15 +85,16 @@ EpilogueText epilogue_text(const EpilogueKey& key) {
   return {code, text("_epilogue", std::hex, u32(std::hash<std::string>{}(code)))};
 }
 
-void fill_epilogue_arguments(EpilogueArguments& arguments, const GemmProblem& problem, const GemmPlan& plan) {
+void fill_epilogue_arguments(EpilogueArguments& arguments, const Problem& problem, const LaunchPlan& plan) {
   const EpilogueProgram& program = problem.epilogue;
   for (std::size_t i = 0; i < program.sources.size(); ++i) {
-    const StridedView view = view_of(as_seen(program.sources[i], plan), kernel_batches(problem).inner);
+    const StridedView view =
+        view_of(as_seen_by_epilogue(program.sources[i], plan), epilogue_batches(problem, plan).inner);
     std::memcpy(arguments.bytes + i * sizeof view, &view, sizeof view);
   }
   for (const Step& step : program.steps) {
     if (step.operation != Operation::number) continue;
-    const Factor factor = factor_of(program.numbers[step.operands[0]], scaling_of(step, program.compute_type));
+    const Factor factor = factor_of(program.numbers[step.operands[0]], compute_type_of(step, program.compute_type));
     std::memcpy(arguments.bytes + offset_of_numbers(program) + step.operands[0] * sizeof factor, &factor,
                 sizeof factor);
   }

@@ -5,7 +5,8 @@
 #include <vector>
 
 #include <estoc/epilogue/fused_arguments.hpp>
-#include <estoc/op/gemm_plan.hpp>
+#include <estoc/launch/launch_plan.hpp>
+#include <estoc/launch/problem.hpp>
 
 namespace estoc::detail {
 
@@ -23,7 +24,7 @@ struct EpilogueKey {
 };
 
 // As the kernel of this plan that applies the epilogue sees it.
-EpilogueKey epilogue_key(const EpilogueProgram& program, const GemmPlan& plan);
+EpilogueKey epilogue_key(const EpilogueProgram& program, const LaunchPlan& plan);
 
 struct EpilogueText {
   std::string definitions;  // among them the type `Epilogue`
@@ -37,7 +38,7 @@ struct EpilogueArguments {
   alignas(Largest) char bytes[sizeof(Largest)];
 };
 
-void fill_epilogue_arguments(EpilogueArguments& arguments, const GemmProblem& problem, const GemmPlan& plan);
+void fill_epilogue_arguments(EpilogueArguments& arguments, const Problem& problem, const LaunchPlan& plan);
 // How many of those bytes the functor holds.
 int epilogue_bytes(const EpilogueProgram& program);
 

@@ -4,11 +4,13 @@
 #include <mutex>
 #include <unordered_map>
 
+#include <estoc/launch/binder.hpp>
+
 #include "jit/kernel_source.hpp"
 
 namespace estoc::detail {
 
-class Gpu {
+class Gpu : public TensorMapEncoder {
  public:
   using Kernel = void*;
 
@@ -37,7 +39,6 @@ class Gpu {
   virtual void upload(void* to, const void* from, u64 bytes, void* stream) = 0;
   virtual void download(void* to, const void* from, u64 bytes, void* stream) = 0;
 
-  virtual arch::TensorMap encode(const arch::TensorMapSpec& spec) = 0;
   virtual void launch(Kernel kernel, const LaunchShape& shape, void** parameters, void* stream) = 0;
 
   // From memory, from the disk cache or from the compiler.
@@ -63,11 +64,10 @@ class Gpu {
 
   struct Hash {
     std::size_t operator()(const KernelKey& key) const {
-      const KernelSpec& spec = key.spec;
-      std::size_t hash = 0;
-      for (const int field : {spec.config.tile.m, spec.config.tile.n, int(spec.a), int(spec.b), int(spec.output),
-                              int(key.epilogue.steps.size())})
-        hash = hash * 257 + field;
+      std::size_t hash = key.epilogue.steps.size();
+      if (const auto* spec = std::get_if<KernelSpec>(&key.spec))
+        for (const int field : {spec->tile.m, spec->tile.n, int(spec->a.major), int(spec->b.major), int(spec->d.type)})
+          hash = hash * 257 + field;
       return hash;
     }
   };

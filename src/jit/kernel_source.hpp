@@ -9,12 +9,16 @@
 
 namespace estoc::detail {
 
-enum class KernelKind { repack, unfold, clear, clear_rest, multiply, finish };
-
-// Fields that a kind of kernel does not depend on stay zero.
-struct KernelKey {
+// What a utility kernel is compiled for. Fields that it does not depend on keep these values.
+struct UtilitySpec {
   KernelKind kind;
-  KernelSpec spec{};
+  DType input = DType::f32, output = DType::f32;
+  bool splits_floats = false;  // for tf32x3
+  bool operator==(const UtilitySpec&) const = default;
+};
+
+struct KernelKey {
+  std::variant<KernelSpec, UtilitySpec> spec;
   EpilogueKey epilogue{};
   bool operator==(const KernelKey&) const = default;
 };
@@ -23,9 +27,10 @@ struct KernelSource {
   std::string name, code;
 };
 
-KernelSource source_of(const KernelKey& key);
+KernelKey kernel_key(const LaunchPlan& plan, const Launch& launch, const EpilogueProgram& program);
+// In the order of the launches.
+std::vector<KernelKey> kernels_of(const LaunchPlan& plan, const EpilogueProgram& program);
 
-// In the order of launch.
-std::vector<KernelKey> kernels_of(const Decision& decision, const GemmProblem& problem);
+KernelSource source_of(const KernelKey& key);
 
 }  // namespace estoc::detail

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include <estoc/kernel/geometry.hpp>
+#include <estoc/kernel/hopper/layout.hpp>
 
 #include "plan/cards/gpu_models.hpp"
 
@@ -30,9 +30,8 @@ struct Hardware {
     return (vendor() == Vendor::amd ? "gfx" : "sm") + std::to_string(capability);
   }
 
-  // The SMs that clusters of 1 to 8 blocks can use.
-  [[nodiscard]] int cluster_multiprocessors(int blocks) const {
-    return multiprocessors * model->cluster_multiprocessors[blocks - 1] / model->cluster_multiprocessors[0];
+  [[nodiscard]] DeviceLimits limits() const {
+    return {multiprocessors, shared_bytes, l2_bytes, model->cluster_multiprocessors};
   }
 
   // Under load.

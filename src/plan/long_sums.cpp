@@ -1,30 +1,48 @@
 #include "plan/long_sums.hpp"
 
 namespace estoc::detail {
+namespace {
 
-bool would_wrap(const Request& request) {
-  return !request.sum_may_wrap && request.k > most_integer_terms(request.wanted.inputs);
+// The larger the result, the more the partial sums cost, and so the longer a slice may be.
+struct ResultSize {
+  double rows;
+  i64 columns;
+};
+
+// A convolution counts as wide as the channels of b, which keeps the slices of wgrad short.
+ResultSize result_size(const ProblemSignature& problem) {
+  const auto& [m, n, k, batches] = problem.extents;
+  const double rows = double(problem.traits.ragged == Ragged::m ? 1 : batches.total()) * double(m);
+  if (!problem.conv) return {rows, n};
+  const Dims d = problem.conv->shape.d_extents();
+  return {problem.conv->result_is_matrices ? rows : double(d[0] * d[1] * d[2]), problem.conv->shape.b_extents()[3]};
+}
+
+}  // namespace
+
+bool would_wrap(const ProblemSignature& problem) {
+  return !problem.sum_may_wrap && problem.extents.k > most_integer_terms(problem.traits);
 }
 
 i64 longest_slice(const Request& request, i64 k) {
-  const KernelSpec& wanted = request.wanted;
-  const Inputs inputs = wanted.inputs;
-  if (is_integer(inputs.a)) return would_wrap(request) ? most_integer_terms(inputs) : 0;
-  if (!splits_long_floats(inputs, wanted.config)) return 0;
+  const ProblemSignature& problem = request.problem;
+  const GemmTraits& traits = problem.traits;
+  if (is_integer(traits.a.type)) return would_wrap(problem) ? most_integer_terms(traits) : 0;
+  if (!splits_long_floats(traits, request.config)) return 0;
 
   constexpr i64 short_slice = 1 << 12;
-  const i64 groups_along_k = wanted.variant.ragged == Ragged::k ? request.batches : 1;
-  if (k <= longest_whole_k * groups_along_k) return 0;
-  // With many slices the workspace would outgrow the operands, so a slice is longer where b is wider.
-  if (request.batch_invariant) return std::clamp<i64>(request.n, short_slice, longest_whole_k / 2) * groups_along_k;
-  const double sums =
-      double(wanted.variant.ragged == Ragged::m ? 1 : request.batches) * double(request.m) * double(request.n);
-  const bool is_plain = wanted.variant.ragged == Ragged::none && !wanted.variant.listed;
-  constexpr double most_sums = 1 << 24;
+  const i64 k_groups = traits.ragged == Ragged::k ? problem.extents.batches.total() : 1;
+  if (k <= longest_whole_k * k_groups) return 0;
+  const auto [rows, columns] = result_size(problem);
+  // A batch-invariant split must not depend on the rows.
+  if (problem.batch_invariant) return std::clamp<i64>(columns, short_slice, longest_whole_k / 2) * k_groups;
+  constexpr double most_partial_sums = 1 << 24;
+  const double results = rows * double(columns);
   const i64 longest =
-      is_plain ? longest_slice_for(sums)
-               : groups_along_k * i64(std::clamp<double>(double(k) * sums / most_sums / double(groups_along_k),
-                                                         short_slice, longest_float_slice));
+      !traits.is_grouped_or_listed()
+          ? longest_slice_for(results)
+          : k_groups * i64(std::clamp<double>(double(k) * results / most_partial_sums / double(k_groups), short_slice,
+                                              longest_float_slice));
   return longest < k ? longest : 0;
 }
 

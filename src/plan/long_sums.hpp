@@ -1,16 +1,16 @@
-// How a request's long K is split.
+// How the planner splits a long K, for accuracy's sake.
 #pragma once
 
-#include <estoc/op/long_sums.hpp>
+#include <estoc/launch/long_sums.hpp>
 
 #include "plan/request.hpp"
 
 namespace estoc::detail {
 
-// The most of K that one slice should sum, or 0 if the whole of K may be summed at once. `k` counts any padding.
+// The most of K that one slice should accumulate, or 0 if K need not be split. `k` counts any padding.
 i64 longest_slice(const Request& request, i64 k);
 
-// Whether no config may leave this request's slices longer than that.
-bool would_wrap(const Request& request);
+// Whether an integer sum could pass s32 where that matters, so that no config may have longer slices.
+bool would_wrap(const ProblemSignature& problem);
 
 }  // namespace estoc::detail

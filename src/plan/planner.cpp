@@ -2,120 +2,110 @@
 
 #include <unordered_map>
 
-#include "plan/shared_kernels.hpp"
 #include "support/environment.hpp"
 
 namespace estoc::detail {
 namespace {
 
-struct Choice {
-  Config config;
-  bool tuned = false;
-};
-
-Decision decision_for(const GemmProblem& problem, const Request& request, const Choice& choice) {
-  const KernelSpec spec = request.spec_for(choice.config);
-  const int multiprocessors = request.hardware.multiprocessors;
-  GemmPlan plan = request.conv ? plan_steps(*request.conv, request.forms, spec, multiprocessors)
-                               : plan_steps(problem, request.forms, spec, multiprocessors);
-  if (!plan.finishes) plan.kernel = with_reduce_buffer_if_free(plan.kernel);
-  return {plan, choice.config, multiprocessors, choice.tuned};
+LaunchPlan plan_with(const Request& request, const Config& complete) {
+  const DeviceLimits limits = request.hardware.limits();
+  return plan_launches(request.problem, tiled_by(request.problem, complete, limits.shared_bytes), limits);
 }
 
 template <class... Parts> void log_plan(const Request& request, const Parts&... parts) {
-  log_line("plan ", request.batches, " x ", request.m, " x ", request.n, " x ", request.k, ' ',
-           name_of(request.wanted.inputs.a), ": ", parts...);
+  const auto& [m, n, k, batches] = request.problem.extents;
+  log_line("plan ", batches.total(), " x ", m, " x ", n, " x ", k, ' ', name_of(request.problem.traits.a.type), ": ",
+           parts...);
 }
 
-// A winner goes the way of a caller's config, as it did when it was timed.
-std::optional<Choice> stored_choice(const GemmProblem& problem, const Request& request, const Tuning& tuning) {
-  if (tuning.table == nullptr || request.wanted.config != Config{} || request.batch_invariant) return {};
-  const TuningTable::Winner* winner = tuning.table->find(card_in_words(tuning.card_name, request.hardware), request);
-  if (winner == nullptr) return {};
+// A tuned config is checked and completed like a caller's, as it was when it was timed.
+std::optional<Config> tuned_config(const Request& request, const Tuning& tuning) {
+  if (tuning.table == nullptr || request.config != Config{} || request.problem.batch_invariant) return {};
+  const TuningTable::Winner* entry = tuning.table->find(card_in_words(tuning.card_name, request.hardware), request);
+  if (entry == nullptr) return {};
   try {
-    if (!winner->config) raise<ArgumentError>("this release does not know all of its words");
-    Request configured = request;
-    configured.wanted.config = *winner->config;
-    const Choice choice{ranked_candidates(configured).front().config, true};
-    decision_for(problem, request, choice);  // some refusals depend on the extents
-    log_plan(request, describe(choice.config), ", stored by estoc tune");
-    return choice;
+    if (!entry->config) raise<ArgumentError>("this release does not know all of its words");
+    const Config config = ranked_candidates({request.problem, *entry->config, request.hardware}).front().config;
+    log_plan(request, describe(config), ", stored by estoc tune");
+    return config;
   } catch (const ArgumentError& error) {
-    log_plan(request, "passing over the winner on line ", winner->line + 1, " of the tuning file: ", error.what());
+    log_plan(request, "passing over the winner on line ", entry->line + 1, " of the tuning file: ", error.what());
     return {};
   }
 }
 
-Choice predicted_choice(const Request& request) {
+Config predicted_config(const Request& request) {
   const Explanation::Candidate best = ranked_candidates(request).front();
   log_plan(request, describe(best.config), ", predicted ", best.predicted_us, " us");
-  return {best.config};
+  return best.config;
 }
 
-// Planning takes longer than a launch, and a model repeats its shapes. A layer's three passes may share their extents.
-Choice best_choice(const GemmProblem& problem, const Request& request, const Tuning& tuning) {
-  struct Remembered {
+// Planning takes longer than a launch, and a model repeats its shapes. The result lasts until the next call.
+const Decision& cached_decision(const Request& request, const Tuning& tuning) {
+  struct Entry {
     Request request;
     u64 table;
     std::string card_name;
-    Choice choice;
+    Decision decision;
   };
-  constexpr std::size_t most_remembered = 4096;
-  thread_local std::unordered_multimap<u64, Remembered> remembered;
-  const u64 extents = ((u64(request.m) * 1000003 + request.n) * 1000003 + request.k) * 1000003 + request.batches;
+  constexpr std::size_t most_entries = 4096;
+  thread_local std::unordered_multimap<u64, Entry> cache;
+  const auto& [m, n, k, batches] = request.problem.extents;
+  const u64 hash = ((u64(m) * 1000003 + n) * 1000003 + k) * 1000003 + batches.total();
   const u64 table = tuning.table != nullptr ? tuning.table->identity() : 0;
-  for (auto [next, end] = remembered.equal_range(extents); next != end; ++next)
-    if (const Remembered& old = next->second;
-        old.request == request && old.table == table && (table == 0 || old.card_name == tuning.card_name))
-      return old.choice;
-  const std::optional<Choice> stored = stored_choice(problem, request, tuning);
-  const Choice choice = stored ? *stored : predicted_choice(request);
-  if (remembered.size() == most_remembered) remembered.clear();
-  remembered.emplace(extents, Remembered{request, table, std::string(tuning.card_name), choice});
-  return choice;
+  for (auto [next, end] = cache.equal_range(hash); next != end; ++next)
+    if (const Entry& entry = next->second;
+        entry.request == request && entry.table == table && (table == 0 || entry.card_name == tuning.card_name))
+      return entry.decision;
+  const std::optional<Config> tuned = tuned_config(request, tuning);
+  const Decision decision{plan_with(request, tuned ? *tuned : predicted_config(request)), tuned.has_value()};
+  if (cache.size() == most_entries) cache.clear();
+  return cache.emplace(hash, Entry{request, table, std::string(tuning.card_name), decision})->second.decision;
+}
+
+// Makes `average` a batch of problems of the mean size, with the worst alignments among them.
+void add_to_average(ProblemSignature& average, const ProblemSignature& problem) {
+  const i64 count = average.extents.batches.total() + problem.extents.batches.total();
+  const double share = double(problem.extents.batches.total()) / double(count);
+  for (const auto side : {&GemmExtents::m, &GemmExtents::n, &GemmExtents::k})
+    average.extents.*side += i64(share * double(problem.extents.*side - average.extents.*side));
+  average.traits.d.aligned &= problem.traits.d.aligned;
+  for (const auto operand : {&ProblemSignature::a, &ProblemSignature::b})
+    if ((problem.*operand).length_alignment < (average.*operand).length_alignment) average.*operand = problem.*operand;
+  average.extents.batches = average.a.matrices = average.b.matrices = average.d.matrices = {1, count};
 }
 
 }  // namespace
 
-Decision decide(const GemmProblem& problem, const Config& config, const Hardware& hardware, const Tuning& tuning) {
-  const Request request = request_for(problem, config, hardware);
-  return decision_for(problem, request, best_choice(problem, request, tuning));
+Decision decide(const Problem& problem, const Config& config, const Hardware& hardware, const Tuning& tuning) {
+  return cached_decision(request_for(problem, config, hardware), tuning);
 }
 
-std::vector<Decision> decide_together(std::span<const GemmProblem> problems, const Config& config,
-                                      const Hardware& hardware) {
-  // A kind is planned as a batch of its average problem, with the worst alignments among them.
-  std::vector<Request> requests, kinds;
-  const auto kind_of = [&](const Request& request) {
-    return std::ranges::find_if(kinds, [&](const Request& kind) {
-      KernelSpec spec = request.wanted;
-      spec.aligned_output = kind.wanted.aligned_output;
-      return spec == kind.wanted && request.batch_invariant == kind.batch_invariant;
+std::vector<LaunchPlan> plan_list(std::span<const Problem> problems, const Config& config, const Hardware& hardware) {
+  std::vector<Request> requests, averages;
+  const auto average_of = [&](const Request& request) {
+    return std::ranges::find_if(averages, [&](const Request& average) {
+      GemmTraits traits = request.problem.traits;
+      traits.d.aligned = average.problem.traits.d.aligned;
+      return traits == average.problem.traits && request.problem.batch_invariant == average.problem.batch_invariant;
     });
   };
-  for (const GemmProblem& problem : problems) {
+  for (const Problem& problem : problems) {
     Request& request = requests.emplace_back(request_for(problem, config, hardware));
-    request.wanted.variant.listed = true;
-    const auto kind = kind_of(request);
-    if (kind == kinds.end()) {
-      kinds.push_back(request);
-      continue;
-    }
-    const double share = double(request.batches) / double(kind->batches += request.batches);
-    for (const auto side : {&Request::m, &Request::n, &Request::k})
-      (*kind).*side += i64(share * double(request.*side - (*kind).*side));
-    kind->wanted.aligned_output &= request.wanted.aligned_output;
-    for (const auto form : {&GemmForms::a, &GemmForms::b})
-      if ((request.forms.*form).whole_alignment < (kind->forms.*form).whole_alignment)
-        kind->forms.*form = request.forms.*form;
+    request.problem.traits.listed = true;
+    if (const auto average = average_of(request); average != averages.end())
+      add_to_average(average->problem, request.problem);
+    else
+      averages.push_back(request);
   }
-  std::vector<Decision> decisions;
-  for (std::size_t i = 0; i < problems.size(); ++i) {
-    const Request& kind = *kind_of(requests[i]);
-    requests[i].wanted.aligned_output = kind.wanted.aligned_output;
-    decisions.push_back(decision_for(problems[i], requests[i], best_choice(problems[i], kind, {})));
+  std::vector<LaunchPlan> plans;
+  plans.reserve(requests.size());
+  for (Request& request : requests) {
+    const Request& average = *average_of(request);
+    request.problem.traits.d.aligned = average.problem.traits.d.aligned;
+    plans.push_back(plan_with(request, cached_decision(average, {}).plan.gemm.config));
   }
-  return decisions;
+  return plans;
 }
 
 }  // namespace estoc::detail

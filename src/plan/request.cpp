@@ -1,88 +1,79 @@
 #include "plan/request.hpp"
 
+#include <estoc/launch/signature_of.hpp>
+
 namespace estoc::detail {
 namespace {
 
+// Roughly. The tuning file's "light" and "heavy" epilogues depend on these counts.
 int instructions_for(Operation operation) {
   using enum Operation;
-  if (operation == source) return 1;
-  if (operand_count(operation) == 0) return 0;
-  if (operation == scale) return 2;
-  if (operation == erf || operation == tanh || operation == divide || operation == power) return 15;
-  const bool simple = operation <= round || operation == relu || operation >= add;
-  return simple ? 1 : 8;
-}
-
-BlockScaling scaling_of(const std::optional<MatrixBatch>& scales, int width) {
-  return scales ? BlockScaling{width, scales->dtype} : BlockScaling{};
-}
-
-Request request_with(const GemmProblem& problem, const GemmForms& forms, const Config& config,
-                     const Hardware& hardware) {
-  const EpilogueProgram& epilogue = problem.epilogue;
-  const Variant variant{.gated = epilogue.gated,
-                        .ragged = problem.groups.ragged,
-                        .scales_a = scaling_of(problem.block_scale_a, 1),
-                        .scales_b = scaling_of(problem.block_scale_b, problem.block_width_b)};
-  Request request{.hardware = hardware,
-                  .m = problem.m(),
-                  .n = problem.b.columns,
-                  .k = problem.k(),
-                  .batches = kernel_batches(problem).total(),
-                  .wanted = {config,
-                             hardware.target(),
-                             {problem.a.dtype, problem.b.dtype, problem.math},
-                             problem.d.dtype,
-                             forms.a.layout,
-                             forms.b.layout,
-                             forms.d.layout,
-                             takes_wide_stores(forms.d, problem.d.dtype),
-                             true,
-                             variant},
-                  .forms = forms,
-                  .source_bytes = 0,
-                  .instructions = 0,
-                  .pointwise = problem.pointwise,
-                  .batch_invariant = problem.batch_invariant,
-                  .sum_may_wrap = problem.sum_may_wrap || !is_integer(problem.a.dtype)};
-  // Both halves of a line must start on a whole piece; otherwise B is turned.
-  if (variant.gated && problem.n() * size_of(problem.b.dtype) % 16 != 0) request.wanted.b = Layout::column_major;
-  for (const Step& step : epilogue.steps) request.instructions += instructions_for(step.operation);
-  for (const MatrixBatch& source : epilogue.sources) {
-    if (source.row_stride != 0 && source.column_stride != 0) request.source_bytes += size_of(source.dtype);
-    if (source.row_stride != 0 || source.column_stride != 0) request.wanted.light_epilogue = false;
+  switch (operation) {
+    case sum:
+    case second_sum:
+    case zero:
+    case number: return 0;
+    case source:
+    case negate:
+    case abs:
+    case floor:
+    case ceil:
+    case round:
+    case relu:
+    case add:
+    case subtract:
+    case multiply:
+    case minimum:
+    case maximum:
+    case less:
+    case less_equal:
+    case equal:
+    case not_equal:
+    case leaky_relu:
+    case where: return 1;
+    case scale: return 2;
+    case sqrt:
+    case rsqrt:
+    case exp:
+    case log:
+    case sin:
+    case cos:
+    case sigmoid:
+    case gelu:
+    case gelu_tanh:
+    case silu:
+    case hardswish: return 8;
+    case erf:
+    case tanh:
+    case divide:
+    case power: break;
   }
-  constexpr int light_instructions = 4;
-  if (request.instructions > light_instructions) request.wanted.light_epilogue = false;
-  return request;
+  return 15;
+}
+
+void add_epilogue(ProblemSignature& signature, const EpilogueProgram& epilogue) {
+  bool& light = signature.traits.d.light_epilogue;
+  const auto add_source = [&](const MatrixBatch& source) {
+    if (source.row_stride != 0 && source.column_stride != 0) signature.source_bytes += size_of(source.dtype);
+    if (source.row_stride != 0 || source.column_stride != 0) light = false;
+  };
+  const std::optional<ConvInfo>& conv = signature.conv;
+  for (const MatrixBatch& source : epilogue.sources)
+    add_source(conv && conv->result_is_matrices ? as_result_matrices(source, conv->shape).value_or(source) : source);
+  for (const Step& step : epilogue.steps) signature.epilogue_instructions += instructions_for(step.operation);
+  constexpr int most_light_instructions = 4;
+  if (signature.epilogue_instructions > most_light_instructions) light = false;
 }
 
 }  // namespace
 
-KernelSpec Request::spec_for(const Config& config) const {
-  KernelSpec spec = wanted;
-  spec.config = config;
-  return conv ? completed(spec, *conv, hardware.shared_bytes) : completed(spec, hardware.shared_bytes);
-}
-
-Request Request::as_tiled_by(const KernelSpec& spec) const {
-  if (!conv) return *this;
-  const ImplicitGemm product(conv->shape, spec);
-  Request tiled = *this;
-  tiled.m = product.m;
-  tiled.n = product.n;
-  tiled.k = product.k;
-  tiled.batches = conv->shape.groups * product.stride_phases;
-  return tiled;
-}
-
-Request request_for(const GemmProblem& problem, const Config& config, const Hardware& hardware) {
-  if (!problem.conv) return request_with(problem, forms_of(problem), config, hardware);
-  const auto [conv, forms] = conv_forms_of(problem, *problem.conv);
-  Request request = request_with(with_result_matrices(problem, conv.shape).value_or(problem), forms, config, hardware);
-  request.conv = conv;
-  request.wanted.variant.conv = {.on = true, .pass = conv.shape.pass};
-  request.k = conv.shape.taps() * conv.shape.channels;  // only tells shapes apart
+Request request_for(const Problem& problem, const Config& config, const Hardware& hardware) {
+  Request request{signature_of(problem, hardware.target()), config, hardware};
+  ProblemSignature& signature = request.problem;
+  signature.traits.shares_kernels = true;
+  signature.batch_invariant = problem.batch_invariant;
+  signature.sum_may_wrap = problem.sum_may_wrap || !is_integer(problem.a.dtype);
+  add_epilogue(signature, problem.epilogue);
   return request;
 }
 

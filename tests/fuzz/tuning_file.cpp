@@ -2,6 +2,8 @@
 // new config loses none of them.
 #include <cstdlib>
 
+#include <estoc/launch/gemm_checks.hpp>
+
 #include "plan/planner.hpp"
 
 using namespace estoc;
@@ -9,8 +11,8 @@ using namespace estoc::detail;
 
 namespace {
 
-std::vector<GemmProblem> problems() {
-  std::vector<GemmProblem> all;
+std::vector<Problem> problems() {
+  std::vector<Problem> all;
   for (const DType type : {DType::bf16, DType::f32, DType::e4m3}) {
     const auto matrix = [](DType of, i64 rows, i64 columns) {
       return Tensor(reinterpret_cast<void*>(256), of, {rows, columns}, {columns, 1});
@@ -21,7 +23,7 @@ std::vector<GemmProblem> problems() {
   return all;
 }
 
-void plan_with(const Config& config, const GemmProblem& problem) {
+void plan_with(const Config& config, const Problem& problem) {
   try {
     decide(problem, config, typical_hardware(arch::Target::sm90), {});
   } catch (const ArgumentError&) {  // NOLINT(bugprone-empty-catch)
@@ -32,7 +34,7 @@ void plan_with(const Config& config, const GemmProblem& problem) {
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  static const std::vector<GemmProblem> known = problems();
+  static const std::vector<Problem> known = problems();
   std::optional<TuningTable> table;
   try {
     table.emplace(std::string_view(data, size));

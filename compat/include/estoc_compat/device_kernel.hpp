@@ -13,9 +13,9 @@ enum class Unsupported { nothing, layout, inputs, output, accumulator, operation
 template <class T, class... Choices> inline constexpr bool is_one_of = (std::is_same_v<T, Choices> || ...);
 
 // For a refused spec the call is not a constant expression, so the concept is false.
-template <estoc::detail::KernelSpec spec>
+template <estoc::detail::GemmTraits traits, estoc::Config config>
 concept is_accepted =
-    std::bool_constant<refusal(kernel_for(spec), estoc::detail::template_shared_limit) == nullptr>::value;
+    std::bool_constant<estoc::detail::refusal(traits, config, estoc::detail::template_shared_limit) == nullptr>::value;
 
 template <class EA, class LA, class EB, class LB, class EC, class LC, class Accumulator, class Class, class Block,
           class Warp, class Epilogue, class Swizzle, int stages, int alignment, class Operator>
@@ -45,8 +45,11 @@ struct DeviceKernel {
             .alignment = estoc::detail::power_of_two_in(alignment, 16 / int(sizeof(A)))};
   }
 
-  template <int split_k> static constexpr estoc::detail::KernelSpec spec() {
-    return estoc::detail::template_spec<config(split_k), math, A, a_layout, B, b_layout, C, c_layout>();
+  static constexpr estoc::detail::GemmTraits traits() {
+    return estoc::detail::template_traits<math, A, a_layout, B, b_layout, C, c_layout>;
+  }
+  static constexpr estoc::Config completed(int split_k) {
+    return estoc::detail::template_config(config(split_k), traits());
   }
 
   static constexpr Unsupported unsupported() {
@@ -70,7 +73,7 @@ struct DeviceKernel {
     else if constexpr (Block::kM % Warp::kM != 0 || Block::kN % Warp::kN != 0 || Block::kK % Warp::kK != 0)
       return Unsupported::warps;
     else
-      return is_accepted<spec<1>()> ? Unsupported::nothing : Unsupported::kernel;
+      return is_accepted<traits(), completed(1)> ? Unsupported::nothing : Unsupported::kernel;
   }
 };
 

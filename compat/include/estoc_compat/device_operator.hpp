@@ -98,7 +98,7 @@ class DeviceOperator : Diagnosis<Kernel::unsupported()> {
       matrix = {data, extent.row(), extent.column(), ref.stride(0), repeat.batches, stride};
     }
 
-    estoc::detail::GemmProblem checked_problem() const {
+    estoc::detail::Problem checked_problem() const {
       const estoc::Tensor c = epilogue.c;
       const estoc::Tensor* source = Epilogue::may_read_c(epilogue.params) ? &c : nullptr;
       const auto problem = estoc::detail::describe_gemm(a, b, source, d, "D");
@@ -117,9 +117,8 @@ class DeviceOperator : Diagnosis<Kernel::unsupported()> {
     void launch_split(void* stream) const {
       const auto problem = checked_problem();
       if (problem.empty()) return;
-      const estoc::detail::GemmForms forms{form_in(problem.a, Kernel::a_layout), form_in(problem.b, Kernel::b_layout),
-                                           form_in(problem.d, Kernel::c_layout)};
-      estoc::detail::run_template<Kernel::template spec<2>()>(problem, forms, epilogue, stream, repeat.slices);
+      estoc::detail::run_gemm_template<Kernel::traits(), Kernel::completed(2)>(
+          problem, template_signature(problem, Kernel::traits()), epilogue, stream, repeat.slices);
     }
   };
 

@@ -26,7 +26,8 @@ template <bool scattered> struct Destination {
 };
 
 template <bool scattered, class Arguments>
-ESTOC_DEVICE Destination<scattered> destination_of(const Arguments& arguments, const Work& work, Coordinate origin) {
+ESTOC_DEVICE Destination<scattered> destination_of(const Arguments& arguments, const WorkTile& work,
+                                                   Coordinate origin) {
   if constexpr (scattered)
     return {arguments.d, origin, work.output, work.rows, work.columns, {arguments.a.windows, work.stride_phase}};
   else

@@ -16,6 +16,14 @@ template <StagingShape shape> class GenericWriter {
   ESTOC_DEVICE GenericWriter(arch::SharedAddress buffers, u32 warp)
       : buffer_(buffers + warp * bytes_per_warp), leads_(warp < shape.partner_step) {}
 
+  // The column of the result at which a warp's accumulators start, from their column in the tile.
+  ESTOC_DEVICE static int result_column(int column) { return column / (shape.gated ? 2 : 1); }
+
+  ESTOC_DEVICE static Destination<shape.scattered> destination(const auto& arguments, const WorkTile& work,
+                                                               Coordinate origin) {
+    return destination_of<shape.scattered>(arguments, work, origin);
+  }
+
   // With partners, every warp of the block must call this.
   template <class Sums, class Epilogue>
   ESTOC_DEVICE void write(const Sums& sums, const Epilogue& epilogue, const Destination<shape.scattered>& to) const {

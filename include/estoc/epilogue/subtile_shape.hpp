@@ -15,6 +15,7 @@ struct SubtileShape {
   bool gated;      // each result has two sums, `columns` apart
   bool ragged;     // a group may end inside a subtile
   bool scattered;  // see Destination; row-major only
+  bool deferred;   // a tile's subtiles are stored during the next tile's main loop
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_tma() const { return aligned && !scattered; }
   // Single elements of these would make stores of under 128 bytes for a warp.

@@ -21,9 +21,38 @@ template <SubtileShape shape> class WgmmaWriter {
     if constexpr (shape.uses_tma()) arch::prefetch_tensor_map(output.map);
   }
 
-  // Going one subtile at a time bounds the registers that the epilogue's loads can take.
+  ESTOC_DEVICE static Destination<shape.scattered> destination(const auto& arguments, const WorkTile& work,
+                                                               Coordinate origin) {
+    return destination_of<shape.scattered>(arguments, work, origin);
+  }
+
   template <class Epilogue>
   ESTOC_DEVICE void write(Sums& sums, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
+    if constexpr (shape.deferred)
+      hold(sums, epilogue, to);
+    else
+      store_now(sums, epilogue, to);
+  }
+
+  // Deferred stores go out one subtile in each step of the next tile, and all that remain in its last step.
+  ESTOC_DEVICE void after_step(const MatrixArgument& output, bool is_last) {
+    if constexpr (shape.deferred) flush(output, !is_last ? 1 : subtiles);
+  }
+
+  // Before the block exits, since TMA may still be reading its shared memory.
+  ESTOC_DEVICE void drain(const MatrixArgument& output) {
+    if constexpr (shape.deferred) flush(output);
+    if constexpr (shape.uses_tma()) arch::tma_store_wait_read<0>();
+  }
+
+ private:
+  static constexpr int width = shape.width(), subtile_bytes = shape.bytes();
+  using Pair = typename SubtileBuffer<shape>::Pair;
+  using Pairs = Pair[width / 4];
+
+  // Going one subtile at a time bounds the registers that the epilogue's loads can take.
+  template <class Epilogue>
+  ESTOC_DEVICE void store_now(Sums& sums, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
     if constexpr (!takes_any_sum<Epilogue>) clear_past_edge(sums, to);
     ESTOC_UNROLL
     for (int subtile = 0; subtile < subtiles; ++subtile) {
@@ -34,7 +63,7 @@ template <SubtileShape shape> class WgmmaWriter {
     }
   }
 
-  // Like `write`, but the subtiles leave by `flush`, to a whole matrix. The previous tile must have left.
+  // Like `store_now`, but the subtiles leave by `flush`, to a whole matrix. The previous tile must have left.
   template <class Epilogue>
   ESTOC_DEVICE void hold(Sums& sums, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
     if constexpr (!takes_any_sum<Epilogue>) clear_past_edge(sums, to);
@@ -54,16 +83,6 @@ template <SubtileShape shape> class WgmmaWriter {
         store(held_[subtile], subtile, to);
     flushed_ += count;
   }
-
-  // Before the block exits, since TMA may still be reading its shared memory.
-  ESTOC_DEVICE static void finish() {
-    if constexpr (shape.uses_tma()) arch::tma_store_wait_read<0>();
-  }
-
- private:
-  static constexpr int width = shape.width(), subtile_bytes = shape.bytes();
-  using Pair = typename SubtileBuffer<shape>::Pair;
-  using Pairs = Pair[width / 4];
 
   ESTOC_DEVICE static SubtilePosition place_of(int subtile) {
     constexpr int across = shape.columns / width;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <estoc/host/gemm.hpp>
-#include <estoc/op/conv_shape.hpp>
+#include <estoc/spec/conv_shape.hpp>
 
 namespace estoc {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include <estoc/core/config.hpp>
-#include <estoc/op/epilogue_program.hpp>
+#include <estoc/launch/epilogue_program.hpp>
 
 namespace estoc {
 

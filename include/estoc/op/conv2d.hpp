@@ -1,9 +1,9 @@
 // Convolution as header-only templates, for nvcc, HIP or the emulator: one Config, and the caller's own epilogue.
 #pragma once
 
-#include <estoc/op/conv_kernel.hpp>
-#include <estoc/op/conv_launch.hpp>
-#include <estoc/op/conv_problem.hpp>
+#include <estoc/launch/conv_binder.hpp>
+#include <estoc/launch/conv_checks.hpp>
+#include <estoc/launch/signature_of.hpp>
 #include <estoc/op/template_launcher.hpp>
 
 namespace estoc {
@@ -34,59 +34,63 @@ template <class Epilogue> struct AtPixels {
   }
 };
 
-// wgrad's result is small, and which of its shapes can be written at once is known only at run time.
-template <Config given, Math math, ConvPass pass, bool stride_phases, class A, class B, class D>
-constexpr KernelSpec conv_template_spec() {
-  constexpr bool wgrad = pass == ConvPass::wgrad;
-  constexpr Config config = [] {
-    Config chosen = given;
-    if (chosen.schedule == Schedule::automatic && (math == Math::tf32x3 || (wgrad && sizeof(A) != 2)))
-      chosen.schedule = Schedule::multistage;
-    return chosen;
-  }();
-  KernelSpec spec = template_spec < config, math, A, wgrad ? Layout::column_major : Layout::row_major, B,
-             pass == ConvPass::fprop ? Layout::column_major : Layout::row_major, D,
-             Layout::row_major > ({true, pass, stride_phases, false, wgrad});
-  spec.variant.conv.reuses_taps =
-      spec.uses_wgmma() && !wgrad && spec.config.tile.k == reused_taps * spec.inputs.in_bytes(128);
-  if (!spec.uses_wgmma() && spec.config.addressing == Addressing::automatic)
-    spec.config.addressing = Addressing::optimized;
-  return spec;
+// What is known of a convolution before its config. Which shapes of wgrad can write dw directly is known only at run
+// time, and dw is small, so a template always leaves that to splitk_reduce.
+template <Math math, ConvPass pass, class A, class B, class D> constexpr GemmTraits conv_template_traits() {
+  GemmTraits traits = template_traits<math, A, Layout::row_major, B, Layout::row_major, D, Layout::row_major>;
+  traits.a.major = pass == ConvPass::wgrad ? arch::Major::mn : arch::Major::k;
+  traits.b.major = pass == ConvPass::fprop ? arch::Major::k : arch::Major::mn;
+  traits.conv = {.exists = true, .pass = pass};
+  traits.defers_epilogue = pass == ConvPass::wgrad;
+  return traits;
 }
 
-template <KernelSpec wanted, bool is_fallback, class Epilogue>
-void run_conv_template(const GemmProblem& problem, const ConvShape& shape, const Epilogue& epilogue, void* stream,
-                       int split_k) {
-  if constexpr (refusal(kernel_for(wanted), template_shared_limit) == nullptr) {  // a refusal is a compile error
-    const auto [conv, forms] = conv_forms_of(problem, shape);
-    if (const char* reason = refusal(wanted, conv, forms))
-      raise<ArgumentError>("config cannot serve this convolution: ", reason);
-    const AtPixels<Epilogue> in_groups{epilogue, 0, int(problem.d.columns / shape.groups)},
+constexpr Config conv_template_config(Config config, const GemmTraits& traits) {
+  const bool suits_wgmma =
+      traits.math != Math::tf32x3 && (traits.conv.pass != ConvPass::wgrad || traits.input_bytes() == 2);
+  if (config.schedule == Schedule::automatic && !suits_wgmma) config.schedule = Schedule::multistage;
+  config = template_config(config, traits);
+  if (!needs_wgmma(config) && config.addressing == Addressing::automatic) config.addressing = Addressing::optimized;
+  return config;
+}
+
+// In place of the family's `conv_spec`, which needs the shape.
+constexpr GemmTraits with_conv_spec(GemmTraits traits, const Config& config, bool stride_phases) {
+  ConvSpec& conv = traits.conv;
+  conv.addressing = config.addressing;
+  conv.stride_phases = stride_phases;
+  conv.reuses_taps =
+      needs_wgmma(config) && conv.pass != ConvPass::wgrad && config.tile.k == reused_taps * traits.inputs_in(128);
+  return traits;
+}
+
+// For a completed config. A refusal is a compile error.
+template <GemmTraits traits, Config config, bool is_fallback, class Epilogue>
+void run_conv_template(const Problem& problem, const ProblemSignature& signature, const Epilogue& epilogue,
+                       void* stream, int split_k) {
+  if constexpr (refusal(traits, config, template_shared_limit) == nullptr) {
+    const AtPixels<Epilogue> in_groups{epilogue, 0, int(problem.d.columns / problem.conv()->groups)},
         in_rows{epilogue, int(problem.d.rows), 0};
-    const bool aligned =
-        wanted.leaves_sums() ? has_aligned_sums(shape, wanted) : takes_wide_stores(forms.d, wanted.output);
-    TemplateLauncher<wanted, AtPixels<Epilogue>, is_fallback> launcher{in_groups, in_rows, stream, aligned};
-    KernelSpec spec = launcher.spec(aligned);
-    spec.config.split_k = split_k;
-    const GemmPlan plan = plan_steps(conv, forms, spec, launcher.multiprocessors());
-    const TemplateWorkspace workspace(plan.workspace_bytes(), stream);
-    const GemmProblem written = as_written(problem, plan);
-    ConvLaunch(launcher, plan, written, shape, workspace.data()).run();
+    TemplateLauncher<traits, config, AtPixels<Epilogue>, is_fallback>(in_groups, in_rows, stream)
+        .template run<ConvBinder>(problem, signature, split_k);
   }
 }
 
-template <Config config, Math math, ConvPass pass, bool is_fallback, class A, class B, class D, class Epilogue>
-void run_conv_config(const GemmProblem& problem, const ConvShape& shape, const Epilogue& epilogue, void* stream) {
-  const auto run = [&]<KernelSpec wanted>() {
-    const i64 k = ImplicitGemm(reduced(shape), wanted).k;
-    split_if_long<config, wanted>(k, double(product(shape.d_extents())), [&]<KernelSpec spec>(int split_k) {
-      run_conv_template<spec, is_fallback>(problem, shape, epilogue, stream, split_k);
+template <GemmTraits base, Config given, bool is_fallback, class Epilogue>
+void run_conv_config(const Problem& problem, const Epilogue& epilogue, void* stream) {
+  constexpr Config whole_k = conv_template_config(given, base);
+  const ProblemSignature signature = conv_signature(problem, base.target);
+  const auto run = [&]<GemmTraits traits>() {
+    const i64 k = tiled_with(signature, traits, conv_template_config(given, base)).extents.k;
+    const auto results = double(product(problem.conv()->d_extents()));
+    split_if_long<given, traits, conv_template_config(given, base)>(k, results, [&]<Config config>(int split_k) {
+      run_conv_template<traits, config, is_fallback>(problem, signature, epilogue, stream, split_k);
     });
   };
-  constexpr KernelSpec plain = conv_template_spec<config, math, pass, false, A, B, D>();
-  if constexpr (pass == ConvPass::dgrad && !plain.variant.conv.reuses_taps)
-    if (has_stride_phases(reduced(shape)))
-      return run.template operator()<conv_template_spec<config, math, pass, true, A, B, D>()>();
+  constexpr GemmTraits plain = with_conv_spec(base, whole_k, false);
+  if constexpr (plain.conv.pass == ConvPass::dgrad && !plain.conv.reuses_taps)
+    if (signature.conv->shape.has_stride_phases())
+      return run.template operator()<with_conv_spec(base, whole_k, true)>();
   run.template operator()<plain>();
 }
 
@@ -107,16 +111,16 @@ void convolve(const Images<A>& a, const Images<B>& b, const Images<D>& d, const 
   for (int i = 0; i < 3; ++i) check_view(names[i], arrays[i]);
   for (int i = 0; i < 2; ++i) check_apart(names[i], arrays[i], false, arrays[2], names[2]);
   const auto whole = [&](int i) { return as_channels_last(arrays[i], ConvLayout::nhwc); };
-  const GemmProblem problem{
-      .batch = {d.count, d.height}, .a = whole(0), .b = whole(1), .d = whole(2), .math = math, .conv = shape};
+  const Problem problem{
+      .kind = shape, .batch = {d.count, d.height}, .a = {whole(0)}, .b = {whole(1)}, .d = whole(2), .math = math};
   if (problem.empty()) return;
-  check_gpu_extents(shape);
-  constexpr KernelSpec wanted = conv_template_spec<config, math, pass, false, A, B, D>();
-  if constexpr (wanted.uses_wgmma())
-    if (needs_fallback<config, wanted, Epilogue>())
+  check_gpu_extents(problem);
+  constexpr GemmTraits traits = conv_template_traits<math, pass, A, B, D>();
+  if constexpr (needs_wgmma(conv_template_config(config, traits)))
+    if (needs_fallback<config, traits, Epilogue>())
       if constexpr (config.schedule == Schedule::automatic)
-        return run_conv_config<fallback_config(config), math, pass, true, A, B, D>(problem, shape, epilogue, stream);
-  run_conv_config<config, math, pass, false, A, B, D>(problem, shape, epilogue, stream);
+        return run_conv_config<traits, fallback_config(config), true>(problem, epilogue, stream);
+  run_conv_config<traits, config, false>(problem, epilogue, stream);
 }
 
 }  // namespace detail

@@ -1,31 +1,37 @@
 // The product as a header-only template, for nvcc, HIP or the emulator: one Config, and the caller's own epilogue.
 #pragma once
 
-#include <estoc/op/gemm_launch.hpp>
+#include <estoc/launch/gemm_binder.hpp>
+#include <estoc/launch/gemm_checks.hpp>
+#include <estoc/launch/signature_of.hpp>
 #include <estoc/op/template_launcher.hpp>
 
 namespace estoc {
 namespace detail {
 
-template <KernelSpec wanted, bool is_fallback = false, class Epilogue>
-void run_template(const GemmProblem& problem, const GemmForms& forms, const Epilogue& epilogue, void* stream,
-                  int split_k) {
-  if constexpr (refusal(kernel_for(wanted), template_shared_limit) == nullptr) {  // a refusal is a compile error
-    TemplateLauncher<wanted, Epilogue, is_fallback> launcher{epilogue, epilogue, stream,
-                                                             takes_wide_stores(forms.d, wanted.output)};
-    KernelSpec spec = launcher.spec(launcher.aligned_output);
-    spec.config.split_k = split_k;
-    const GemmPlan plan = plan_steps(problem, forms, spec, launcher.multiprocessors());
-    const TemplateWorkspace workspace(plan.workspace_bytes(), stream);
-    GemmLaunch(launcher, plan, problem, workspace.data()).run();
-  }
+// A template takes each matrix in the layout of its type, whatever its strides would also allow.
+inline ProblemSignature template_signature(const Problem& problem, const GemmTraits& traits) {
+  const BatchCounts batches = problem.kernel_batches();
+  return gemm_signature(problem, traits.target, layout_info_in(problem.a, layout_of(traits.a.major), batches),
+                        layout_info_in(transposed(problem.b), layout_of(traits.b.major), batches),
+                        layout_info_in(problem.d, traits.d.layout, batches));
 }
 
-template <Config given, KernelSpec wanted, bool is_fallback = false, class Epilogue>
-void run_config(const GemmProblem& problem, const GemmForms& forms, const Epilogue& epilogue, void* stream) {
-  const double sums = double(kernel_batches(problem).total()) * double(problem.m()) * double(problem.n());
-  split_if_long<given, wanted>(problem.k(), sums, [&]<KernelSpec spec>(int split_k) {
-    run_template<spec, is_fallback>(problem, forms, epilogue, stream, split_k);
+// For a completed config. A refusal is a compile error.
+template <GemmTraits traits, Config config, bool is_fallback = false, class Epilogue>
+void run_gemm_template(const Problem& problem, const ProblemSignature& signature, const Epilogue& epilogue,
+                       void* stream, int split_k) {
+  if constexpr (refusal(traits, config, template_shared_limit) == nullptr)
+    TemplateLauncher<traits, config, Epilogue, is_fallback>(epilogue, epilogue, stream)
+        .template run<GemmBinder>(problem, signature, split_k);
+}
+
+template <GemmTraits traits, Config given, bool is_fallback = false, class Epilogue>
+void run_gemm_config(const Problem& problem, const ProblemSignature& signature, const Epilogue& epilogue,
+                     void* stream) {
+  const double results = double(problem.kernel_batches().total()) * double(problem.m()) * double(problem.n());
+  split_if_long<given, traits, template_config(given, traits)>(problem.k(), results, [&]<Config config>(int split_k) {
+    run_gemm_template<traits, config, is_fallback>(problem, signature, epilogue, stream, split_k);
   });
 }
 
@@ -44,26 +50,24 @@ void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Matr
           const Epilogue& epilogue = {}, void* stream = nullptr) {
   using namespace detail;
   require_template_types<math, A, B, D>();
-  const GemmProblem problem = describe_gemm(a, b, nullptr, d, "d");
+  const Problem problem = describe_gemm(a, b, nullptr, d, "d");
   check_overlap(a, b, nullptr, d, "d");
   if (problem.empty()) return;
   check_gpu_extents(problem);
-  const GemmForms forms{form_in(problem.a, a_layout), form_in(problem.b, b_layout), form_in(problem.d, d_layout)};
+  constexpr GemmTraits traits = template_traits<math, A, a_layout, B, b_layout, D, d_layout>;
+  const ProblemSignature signature = template_signature(problem, traits);
   if constexpr (config.schedule == Schedule::gemv && config.alignment == 0) {
-    // A copy would cost as much as the product, so there is one kernel for aligned lines and one for any.
-    constexpr KernelSpec wide =
-        template_spec<with_alignment(config, 16 / sizeof(A)), math, A, a_layout, B, b_layout, D, d_layout>();
-    if (gemv_alignment(forms, swaps_operands(wide)) == wide.config.alignment)
-      return run_config<config, wide>(problem, forms, epilogue, stream);
+    // A repack would cost as much as the product, so there is one kernel for aligned arrays and one for any.
+    constexpr Config wide = with_alignment(config, 16 / sizeof(A));
+    if (GemvRules::widest_alignment(signature, GemvRules::swaps_operands(template_config(wide, traits))) ==
+        wide.alignment)
+      return run_gemm_config<traits, wide>(problem, signature, epilogue, stream);
   }
-  constexpr KernelSpec wanted = template_spec<config, math, A, a_layout, B, b_layout, D, d_layout>();
-  if constexpr (wanted.uses_wgmma())
-    if (needs_fallback<config, wanted, Epilogue>())
+  if constexpr (needs_wgmma(template_config(config, traits)))
+    if (needs_fallback<config, traits, Epilogue>())
       if constexpr (config.schedule == Schedule::automatic)
-        return run_config<fallback_config(config),
-                          template_spec<fallback_config(config), math, A, a_layout, B, b_layout, D, d_layout>(), true>(
-            problem, forms, epilogue, stream);
-  run_config<config, wanted>(problem, forms, epilogue, stream);
+        return run_gemm_config<traits, fallback_config(config), true>(problem, signature, epilogue, stream);
+  run_gemm_config<traits, config>(problem, signature, epilogue, stream);
 }
 
 template <Config config, class A, Layout a_layout, class B, Layout b_layout, class D, Layout d_layout,

@@ -4,6 +4,7 @@
 #include <estoc/arch/math.hpp>
 #include <estoc/core/config.hpp>
 #include <estoc/operand/matrix_argument.hpp>
+#include <estoc/spec/operand_spec.hpp>
 #include <estoc/tile/arithmetic.hpp>
 
 namespace estoc::detail {

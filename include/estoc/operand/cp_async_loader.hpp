@@ -2,7 +2,7 @@
 #pragma once
 
 #include <estoc/operand/matrix_argument.hpp>
-#include <estoc/operand/work.hpp>
+#include <estoc/operand/work_tile.hpp>
 #include <estoc/tile/shared_tile.hpp>
 
 namespace estoc::detail {
@@ -31,8 +31,8 @@ struct MatrixMap {
    public:
     ESTOC_DEVICE explicit Cursor(const MatrixArgument& matrix) : matrix_(matrix) {}
 
-    ESTOC_DEVICE void seek(const Work& work, int row, int k) {
-      from_ = matrix_.view.address<const T>({work.problem, row, work.k + k});
+    ESTOC_DEVICE void seek(const WorkTile& work, int row, int k) {
+      from_ = matrix_.view.address<const T>({work.batch, row, work.k + k});
       rows_left_ = matrix_.rows - row;
       depth_left_ = work.k_end - work.k - k;
     }
@@ -65,7 +65,7 @@ template <class Tile_, arch::Major source, int alignment, int threads, class Map
 
   template <class Argument> ESTOC_DEVICE explicit CpAsyncLoader(const Argument& argument) : cursor_(argument) {}
 
-  ESTOC_DEVICE void seek(const Work& work, int first_row) { cursor_.seek(work, first_row + own_row_, own_k_); }
+  ESTOC_DEVICE void seek(const WorkTile& work, int first_row) { cursor_.seek(work, first_row + own_row_, own_k_); }
   ESTOC_DEVICE void advance() { cursor_.advance(); }
 
   // Starts one of `parts` equal parts of a stage.

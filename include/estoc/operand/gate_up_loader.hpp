@@ -1,7 +1,7 @@
 // The B of a gated product: a tile holds some columns of the matrix's left half, then the same ones of its right half.
 #pragma once
 
-#include <estoc/operand/work.hpp>
+#include <estoc/operand/work_tile.hpp>
 #include <estoc/tile/shared_tile.hpp>
 
 namespace estoc::detail {
@@ -17,12 +17,12 @@ template <class Half, class Tile_> class GateUpLoader {
   template <class Matrix> ESTOC_DEVICE static void prefetch_descriptor(const Matrix& matrix) {
     Half::prefetch_descriptor(matrix);
   }
-  ESTOC_DEVICE static void prefetch_l2(const auto& matrix, const Work& work, int first_row, auto turns) {
+  ESTOC_DEVICE static void prefetch_l2(const auto& matrix, const WorkTile& work, int first_row, auto turns) {
     Half::prefetch_l2(matrix, work, first_row, turns);
     Half::prefetch_l2(matrix, work, matrix.rows / 2 + first_row, turns);
   }
 
-  ESTOC_DEVICE void seek(const Work& work, int first_row) {
+  ESTOC_DEVICE void seek(const WorkTile& work, int first_row) {
     left_.seek(work, first_row);
     right_.seek(work, half_ + first_row);
   }

@@ -23,15 +23,6 @@ struct MatrixArgument {
   }
 };
 
-// An operand's scales for each `scale_block` of K.
-struct BlockScaling {
-  int width = 0;  // the rows of A, or columns of B, that share one
-  DType type = DType::f32;
-
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool exists() const { return width != 0; }
-  bool operator==(const BlockScaling&) const = default;
-};
-
 // TMA is several times slower at filling a row with zeros than at loading one, so rows past the edge are not asked
 // for. What the stage holds in their place reaches only sums that are never stored.
 struct OperandArgument : MatrixArgument {

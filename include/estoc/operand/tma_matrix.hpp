@@ -1,7 +1,7 @@
 #pragma once
 
 #include <estoc/operand/matrix_argument.hpp>
-#include <estoc/operand/work.hpp>
+#include <estoc/operand/work_tile.hpp>
 #include <estoc/tile/shared_tile.hpp>
 
 namespace estoc::detail {
@@ -33,7 +33,7 @@ template <class Tile_, bool on_grid> class TmaMatrix {
 
   // Brings this block's turns of the first stages into L2, a line of 128 bytes for each thread. Unlike TMA, that does
   // not wait for the tensor map. Later writes are still seen.
-  ESTOC_DEVICE static void prefetch_l2(const OperandArgument& matrix, const Work& work, int first_row,
+  ESTOC_DEVICE static void prefetch_l2(const OperandArgument& matrix, const WorkTile& work, int first_row,
                                        PrefetchShare turns) {
     const int steps = matrix.hint == arch::L2Hint::evict_first ? 6 : 4;
     const int end = lesser(work.k_end - work.k, steps * Tile::depth);
@@ -41,7 +41,7 @@ template <class Tile_, bool on_grid> class TmaMatrix {
     for (int line = threadIdx.x; line < Tile::extent; line += turns.threads) {
       const int row = first_row + (k_major ? line : line - line % Tile::depth);
       if (row >= matrix.rows) return;
-      const auto* const first = matrix.view.address<typename Tile::Element>({work.problem, row, work.k});
+      const auto* const first = matrix.view.address<typename Tile::Element>({work.batch, row, work.k});
       ESTOC_NO_UNROLL
       for (int step = turns.index; step < steps; step += turns.count)
         if (const int k = step * Tile::depth + (k_major ? 0 : line % Tile::depth); k < end)
@@ -49,9 +49,9 @@ template <class Tile_, bool on_grid> class TmaMatrix {
     }
   }
 
-  ESTOC_DEVICE void seek(const Work& work, int first_row) {
+  ESTOC_DEVICE void seek(const WorkTile& work, int first_row) {
     rows_ = on_grid ? clamped(matrix_.rows - first_row, 0, +Tile::extent) : Tile::extent;
-    move_to(matrix_.map_batch(work.problem), first_row, work.k);
+    move_to(matrix_.map_batch(work.batch), first_row, work.k);
   }
 
   // To a tile with as many rows as the one that `seek` found.

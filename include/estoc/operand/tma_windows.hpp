@@ -39,7 +39,7 @@ template <class One, int taps, bool stride_phases> struct TapWalk {
   Taps<stride_phases> runs{};
   TapIndex index{};
 
-  ESTOC_DEVICE void seek(const Windows& windows, const Work& work) {
+  ESTOC_DEVICE void seek(const Windows& windows, const WorkTile& work) {
     runs = runs.of(windows, work.stride_phase);
     index = work.k == 0 ? TapIndex{} : runs.at(windows, work.k);
   }
@@ -55,9 +55,9 @@ template <class One, int taps, bool stride_phases> class TmaWindowRows {
   ESTOC_DEVICE TmaWindowRows(const WindowArgument& image, Multicast /*sharing*/) : image_(image) {}
   ESTOC_DEVICE static void prefetch_descriptor(const WindowArgument& image) { arch::prefetch_tensor_map(image.map); }
 
-  ESTOC_DEVICE void seek(const Work& work, int first_row) {
+  ESTOC_DEVICE void seek(const WorkTile& work, int first_row) {
     corner_ = image_.windows.corner(first_row);
-    first_channel_ = work.problem * image_.group_channels;
+    first_channel_ = work.batch * image_.group_channels;
     walk_.seek(image_.windows, work);
   }
   ESTOC_DEVICE void advance() { walk_.advance(image_.windows); }
@@ -88,10 +88,10 @@ template <class One, int taps, bool stride_phases> class TmaFilter {
   ESTOC_DEVICE TmaFilter(const WindowArgument& filter, Multicast sharing) : filter_(filter), matrix_(filter, sharing) {}
   ESTOC_DEVICE static void prefetch_descriptor(const WindowArgument& filter) { Matrix::prefetch_descriptor(filter); }
 
-  ESTOC_DEVICE void seek(const Work& work, int first_row) {
+  ESTOC_DEVICE void seek(const WorkTile& work, int first_row) {
     matrix_.seek(work, first_row);
-    row_ = first_row + work.problem * filter_.group_rows;
-    first_channel_ = work.problem * filter_.group_channels;
+    row_ = first_row + work.batch * filter_.group_rows;
+    first_channel_ = work.batch * filter_.group_channels;
     walk_.seek(filter_.windows, work);
   }
   ESTOC_DEVICE void advance() { walk_.advance(filter_.windows); }
@@ -126,7 +126,7 @@ template <class Tile_, int boxes> class TmaWindowsAlongK {
   ESTOC_DEVICE TmaWindowsAlongK(const WindowArgument& image, Multicast /*sharing*/) : image_(image) {}
   ESTOC_DEVICE static void prefetch_descriptor(const WindowArgument& image) { arch::prefetch_tensor_map(image.map); }
 
-  ESTOC_DEVICE void seek(const Work& work, int first_row) {
+  ESTOC_DEVICE void seek(const WorkTile& work, int first_row) {
     constexpr int box_rows = Tile::extent / boxes;
     const Windows& windows = image_.windows;
     position_ = work.k;
@@ -134,7 +134,7 @@ template <class Tile_, int boxes> class TmaWindowsAlongK {
     ESTOC_UNROLL
     for (int i = 0; i < boxes; ++i) {
       const TapIndex tap = Taps<false>::of(windows, 0).at(windows, first_row + i * box_rows);
-      channels_[i] = work.problem * image_.group_channels + tap.channel;
+      channels_[i] = work.batch * image_.group_channels + tap.channel;
       offsets_[i] = u32(tap.h * windows.h.offset_step) << 16 | u32(tap.w * windows.w.offset_step);
     }
   }

@@ -19,7 +19,7 @@ template <Addressing addressing, bool stride_phases, ThreadCopies share> class O
  public:
   Taps<stride_phases> runs{};
 
-  ESTOC_DEVICE void seek(const Windows& windows, const Work& work, int k) {
+  ESTOC_DEVICE void seek(const Windows& windows, const WorkTile& work, int k) {
     runs = runs.of(windows, work.stride_phase);
     k_ = by_stages ? k : work.k + k;
     depth_left_ = work.k_end - work.k - k;
@@ -70,11 +70,10 @@ template <Addressing addressing, bool stride_phases> struct WindowRowsMap {
    public:
     ESTOC_DEVICE explicit Cursor(const WindowArgument& image) : image_(image) {}
 
-    ESTOC_DEVICE void seek(const Work& work, int row, int k) {
+    ESTOC_DEVICE void seek(const WorkTile& work, int row, int k) {
       const Windows& windows = image_.windows;
       taps_.seek(windows, work, k);
-      group_ =
-          static_cast<const T*>(image_.view.data) + work.problem * image_.group_channels * image_.view.column_stride;
+      group_ = static_cast<const T*>(image_.view.data) + work.batch * image_.group_channels * image_.view.column_stride;
       ESTOC_UNROLL
       for (int i = 0; i < share.rows; ++i) {
         Pixel corner = windows.corner(row + i * share.row_step);
@@ -134,12 +133,12 @@ template <Addressing addressing, bool stride_phases> struct FilterMap {
    public:
     ESTOC_DEVICE explicit Cursor(const WindowArgument& filter) : filter_(filter) {}
 
-    ESTOC_DEVICE void seek(const Work& work, int row, int k) {
+    ESTOC_DEVICE void seek(const WorkTile& work, int row, int k) {
       taps_.seek(filter_.windows, work, k);
       rows_left_ = filter_.rows - row;
       from_ = static_cast<const T*>(filter_.view.data) + offset_of(taps_.runs.h.first_tap, taps_.runs.w.first_tap,
-                                                                   row + work.problem * filter_.group_rows,
-                                                                   work.problem * filter_.group_channels);
+                                                                   row + work.batch * filter_.group_rows,
+                                                                   work.batch * filter_.group_channels);
     }
     ESTOC_DEVICE void advance() { taps_.advance(filter_.windows); }
 
@@ -176,7 +175,7 @@ template <Addressing addressing> struct WindowsAlongKMap {
    public:
     ESTOC_DEVICE explicit Cursor(const WindowArgument& image) : image_(image) {}
 
-    ESTOC_DEVICE void seek(const Work& work, int row, int k) {
+    ESTOC_DEVICE void seek(const WorkTile& work, int row, int k) {
       const Windows& windows = image_.windows;
       ESTOC_UNROLL
       for (int i = 0; i < share.rows; ++i) {
@@ -184,7 +183,7 @@ template <Addressing addressing> struct WindowsAlongKMap {
         const TapIndex tap = Taps<false>::of(windows, 0).at(windows, own);
         const bool exists = own < image_.rows && tap.channel < windows.channels;
         const int h = exists ? tap.h * windows.h.offset_step : outside_any_image, w = tap.w * windows.w.offset_step;
-        taps_[i] = {h, w, offset_in<share>(image_.view, h, w, work.problem * image_.group_channels + tap.channel)};
+        taps_[i] = {h, w, offset_in<share>(image_.view, h, w, work.batch * image_.group_channels + tap.channel)};
       }
       position_ = work.k + k;
       depth_left_ = work.k_end - position_;

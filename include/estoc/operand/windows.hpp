@@ -3,13 +3,10 @@
 #pragma once
 
 #include <estoc/operand/matrix_argument.hpp>
-#include <estoc/operand/work.hpp>
+#include <estoc/operand/work_tile.hpp>
+#include <estoc/spec/operand_spec.hpp>
 
 namespace estoc::detail {
-
-// With tap reuse a walk takes in the padding at the end of each row, so that the next tap's pixels are the same ones,
-// a line further on. A load has some to spare for that, as many as keep the swizzle's pattern whole.
-inline constexpr int reused_taps = 3, halo_pixels = 8;
 
 // Along one axis, tap j reads the image `first_offset + j * offset_step` beyond a position, and the filter at
 // `first_tap + j * tap_step`.

@@ -20,11 +20,12 @@ class GroupCursor {
 
 // Groups share out the rows, or with `by_columns` the columns. The order's `columns` counts the units along the other
 // side, times the slices of K.
-template <Tiling tiling, bool by_columns, class Problem> class GroupedMScheduler : public SchedulerBase<Problem> {
+template <Tiling tiling, bool by_columns, class Parameters>
+class GroupedMScheduler : public SchedulerBase<tiling, Parameters> {
  public:
-  using SchedulerBase<Problem>::SchedulerBase;
+  using SchedulerBase<tiling, Parameters>::SchedulerBase;
 
-  ESTOC_DEVICE bool next(Work& work) {
+  ESTOC_DEVICE bool next(WorkTile& work) {
     const auto& arguments = this->arguments();
     const u32 across = arguments.order.columns;
     while (unit_ >= down() * across) {
@@ -37,7 +38,7 @@ template <Tiling tiling, bool by_columns, class Problem> class GroupedMScheduler
               height = lesser(down() - first, arguments.order.band_rows.value);
     const auto [across_index, slice] = arguments.order.slices.divide(in_band / height);
     const int along = first + in_band % height, other = across_index, k_begin = slice * arguments.order.steps_per_slice;
-    work = work_of<tiling>({.problem = group_.index,
+    work = work_of<tiling>({.batch = group_.index,
                             .row = by_columns ? other : along,
                             .column = by_columns ? along : other,
                             .k_begin = k_begin,
@@ -62,20 +63,21 @@ template <Tiling tiling, bool by_columns, class Problem> class GroupedMScheduler
 
 // Groups share out K, and slices share out each group. Loads start on a multiple of `alignment`, and an empty slice
 // still takes one stage.
-template <Tiling tiling, int alignment, class Problem>
-class GroupedKScheduler : public PersistentScheduler<tiling, Problem> {
+template <Tiling tiling, int alignment, class Parameters>
+class GroupedKScheduler : public PersistentScheduler<tiling, Parameters> {
  public:
-  using PersistentScheduler<tiling, Problem>::PersistentScheduler;
+  using PersistentScheduler<tiling, Parameters>::PersistentScheduler;
+  static constexpr bool may_cut_stages = true;
 
-  ESTOC_DEVICE bool next(Work& work) {
-    if (!PersistentScheduler<tiling, Problem>::next(work)) return false;
+  ESTOC_DEVICE bool next(WorkTile& work) {
+    if (!PersistentScheduler<tiling, Parameters>::next(work)) return false;
     const auto& arguments = this->arguments();
-    if (work.problem < group_.index) group_ = {};  // the next slice
-    while (group_.index < work.problem) group_.advance(arguments.groups, arguments.a.columns);
+    if (work.batch < group_.index) group_ = {};  // the next slice
+    while (group_.index < work.batch) group_.advance(arguments.groups, arguments.a.columns);
     const Divisor slices = arguments.order.slices;
     const u32 origin = group_.begin / alignment * alignment,
               length = round_up<u32>(slices.divide(group_.end - origin + slices.value - 1).quotient, tiling.tile.k),
-              first = origin + arguments.order.problems.divide(work.output).quotient * length;
+              first = origin + arguments.order.batches.divide(work.output).quotient * length;
     work.k_first = clamped<u32>(first, group_.begin, group_.end);
     work.k_end = lesser<u32>(first + length, group_.end);
     work.k = work.k_first / alignment * alignment;

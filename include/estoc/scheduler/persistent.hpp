@@ -1,15 +1,15 @@
 // Schedules that deal units to the clusters of the grid in turn. Every role of a block walks its own copy.
 #pragma once
 
-#include <estoc/scheduler/work.hpp>
+#include <estoc/scheduler/scheduler_base.hpp>
 
 namespace estoc::detail {
 
-template <Tiling tiling, class Problem> class PersistentScheduler : public SchedulerBase<Problem> {
+template <Tiling tiling, class Parameters> class PersistentScheduler : public SchedulerBase<tiling, Parameters> {
  public:
-  using SchedulerBase<Problem>::SchedulerBase;
+  using SchedulerBase<tiling, Parameters>::SchedulerBase;
 
-  ESTOC_DEVICE bool next(Work& work) {
+  ESTOC_DEVICE bool next(WorkTile& work) {
     const auto& arguments = this->arguments();
     if (unit_ >= arguments.order.units) return false;
     work = work_of<tiling>(arguments.order[unit_], arguments);
@@ -17,14 +17,14 @@ template <Tiling tiling, class Problem> class PersistentScheduler : public Sched
     return true;
   }
 
-  [[nodiscard]] ESTOC_DEVICE bool has_ended() const { return unit_ >= this->arguments().order.units; }
+  [[nodiscard]] ESTOC_DEVICE bool is_last_tile() const { return unit_ >= this->arguments().order.units; }
 
  private:
   u32 unit_ = cluster_position<tiling>(this->arguments()).first_unit();
 };
 
 // The units of several unrelated problems, one problem after another.
-template <Tiling tiling, class List> class ListScheduler {
+template <Tiling tiling, class List> class ListScheduler : public SchedulerDefaults<tiling> {
  public:
   using Epilogue = typename List::Epilogue;
 
@@ -32,9 +32,8 @@ template <Tiling tiling, class List> class ListScheduler {
 
   [[nodiscard]] ESTOC_DEVICE const auto& arguments() const { return list_.entries[entry_].arguments; }
   [[nodiscard]] ESTOC_DEVICE const Epilogue& epilogue() const { return list_.entries[entry_].epilogue; }
-  template <class Sums> ESTOC_DEVICE bool complete(Sums& /*sums*/, const Work& /*work*/) const { return true; }
 
-  ESTOC_DEVICE bool next(Work& work) {
+  ESTOC_DEVICE bool next(WorkTile& work) {
     for (; unit_ >= arguments().order.units; ++entry_) {
       if (entry_ + 1 == list_.count) return false;
       unit_ -= arguments().order.units;

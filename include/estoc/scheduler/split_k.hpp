@@ -1,7 +1,7 @@
 // Schedules that add up the slices of a split K within the kernel, in a fixed order. Each block takes one unit.
 #pragma once
 
-#include <estoc/scheduler/work.hpp>
+#include <estoc/scheduler/scheduler_base.hpp>
 #include <estoc/tile/arithmetic.hpp>
 
 namespace estoc::detail {
@@ -9,12 +9,12 @@ namespace estoc::detail {
 // The slices of a tile add to one set of sums in turn. Blocks draw their units from a counter, so the slice that a
 // block waits for has always started, in whatever order the GPU starts blocks. The other counters hold the slices that
 // each tile has added.
-template <Tiling tiling, class Problem> class SerialSplitKScheduler : public SchedulerBase<Problem> {
+template <Tiling tiling, class Parameters> class SerialSplitKScheduler : public SchedulerBase<tiling, Parameters> {
  public:
-  using SchedulerBase<Problem>::SchedulerBase;
+  using SchedulerBase<tiling, Parameters>::SchedulerBase;
 
   // For the whole block. Uses the start of shared memory for a moment.
-  ESTOC_DEVICE bool next(Work& work) {
+  ESTOC_DEVICE bool next(WorkTile& work) {
     const auto& arguments = this->arguments();
     const arch::SharedAddress ticket = arch::shared_address(arch::shared_memory());
     if (threadIdx.x == 0) arch::store_shared(ticket, arch::atomic_add(arguments.split.counters, 1));
@@ -22,27 +22,29 @@ template <Tiling tiling, class Problem> class SerialSplitKScheduler : public Sch
     unit_ = arch::load_shared<u32>(ticket);
     arch::sync_block();
     work = work_of<tiling>(arguments.order[unit_], arguments);
-    work.output = work.problem;
+    work.output = work.batch;
     return true;
   }
 
-  template <class Sums> ESTOC_DEVICE bool complete(Sums& sums, const Work& /*work*/) const {
-    using Sum = typename Sums::Element;
+  template <class Sum, int rows, int columns>
+  ESTOC_DEVICE bool fixup(Sum (&sums)[rows][columns], const WorkTile& /*work*/) const {
     const auto& arguments = this->arguments();
     const u32 tiles = arguments.order.tiles(), slice = unit_ / tiles, tile = unit_ % tiles, threads = blockDim.x;
     u32* const turn = arguments.split.counters + 1 + tile;
-    Sum* const own =
-        static_cast<Sum*>(arguments.split.sums) + u64(tile) * threads * (sizeof(Sums) / sizeof(Sum)) + threadIdx.x;
+    Sum* const own = static_cast<Sum*>(arguments.split.sums) + u64(tile) * threads * (rows * columns) + threadIdx.x;
     if (slice != 0) {
       if (threadIdx.x == 0)
         while (arch::load_acquire(turn) != slice) arch::spin_pause();
       arch::sync_block();
-      u32 index = 0;
-      sums.for_each([&](Sum& sum, int, int) { sum = plus(arch::load_coherent(own + threads * index++), sum); });
+      ESTOC_UNROLL
+      for (u32 i = 0; i < rows * columns; ++i) {
+        Sum& sum = sums[i / columns][i % columns];
+        sum = plus(arch::load_coherent(own + threads * i), sum);
+      }
     }
     if (slice + 1 == arguments.order.slices.value) return true;
-    u32 index = 0;
-    sums.for_each([&](Sum sum, int, int) { own[threads * index++] = sum; });
+    ESTOC_UNROLL
+    for (u32 i = 0; i < rows * columns; ++i) own[threads * i] = sums[i / columns][i % columns];
     arch::fence_device();
     arch::sync_block();
     if (threadIdx.x == 0) arch::store_release(turn, slice + 1);
@@ -55,23 +57,31 @@ template <Tiling tiling, class Problem> class SerialSplitKScheduler : public Sch
 
 // The slices are the blocks of a cluster, which also share out the tile's warps: each adds up and writes the sums of
 // some of them. With one slice, blocks are persistent.
-template <Tiling tiling, ClusterReduceBuffer reduce_buffer, class Problem>
-class ClusterSplitKScheduler : public SchedulerBase<Problem> {
+template <Tiling tiling, ClusterReduceBuffer reduce_buffer, class Parameters>
+class ClusterSplitKScheduler : public SchedulerBase<tiling, Parameters> {
  public:
-  using SchedulerBase<Problem>::SchedulerBase;
+  using SchedulerBase<tiling, Parameters>::SchedulerBase;
 
-  ESTOC_DEVICE bool next(Work& work) {
+  ESTOC_DEVICE static void init_barriers(arch::SharedAddress shared) {
+    arch::mbarrier_init(shared + reduce_buffer.barrier_offset, 1);
+  }
+  // No block may send to a barrier that is not yet initialised. A buffer that reuses the stages syncs in `fixup`.
+  [[nodiscard]] ESTOC_DEVICE bool needs_cluster_sync() const {
+    return !reduce_buffer.reuses_stages && this->arguments().order.slices.value > 1;
+  }
+
+  ESTOC_DEVICE bool next(WorkTile& work) {
     const TileOrder& order = this->arguments().order;
     if (block_ >= order.units) return false;
     const auto [tile, slice] = order.slices.divide(block_);
     work = work_of<tiling>(order[slice * order.tiles() + tile], this->arguments());
-    work.output = work.problem;
+    work.output = work.batch;
     block_ += gridDim.x;
     return true;
   }
 
   template <class Sum, int slabs, int count>
-  ESTOC_DEVICE bool complete(Sum (&sums)[slabs][count], const Work& /*work*/) const {
+  ESTOC_DEVICE bool fixup(Sum (&sums)[slabs][count], const WorkTile& /*work*/) const {
     const Divisor slices = this->arguments().order.slices;
     if (slices.value == 1) return true;
     if constexpr (reduce_buffer.reuses_stages) {  // the producers have exited, and so do not count

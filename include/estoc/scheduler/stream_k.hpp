@@ -1,7 +1,7 @@
 #pragma once
 
+#include <estoc/scheduler/scheduler_base.hpp>
 #include <estoc/scheduler/stream_k_partition.hpp>
-#include <estoc/scheduler/work.hpp>
 #include <estoc/tile/arithmetic.hpp>
 
 namespace estoc::detail {
@@ -9,14 +9,15 @@ namespace estoc::detail {
 // Persistent clusters take whole waves of tiles, and then their StreamKPartition. Each of a tile's `warps` draws a
 // ticket when it has summed its piece. The last adds the sums that the others leave in the workspace, in the order of
 // K. It waits only for warps that are running, so the blocks need not all fit on the GPU at once.
-template <Tiling tiling, int warps, class Problem> class StreamKScheduler : public SchedulerBase<Problem> {
+template <Tiling tiling, int warps, class Parameters>
+class StreamKScheduler : public SchedulerBase<tiling, Parameters> {
  public:
-  using SchedulerBase<Problem>::SchedulerBase;
+  using SchedulerBase<tiling, Parameters>::SchedulerBase;
 
-  ESTOC_DEVICE bool next(Work& work) {
+  ESTOC_DEVICE bool next(WorkTile& work) {
     const auto& arguments = this->arguments();
     const StreamKPartition& shares = arguments.stream_k;
-    Unit unit{};
+    WorkUnit unit{};
     if (unit_ < shares.whole_units) {
       unit = arguments.order[unit_];
       unit_ += cluster_position<tiling>(this->arguments()).unit_step();
@@ -39,12 +40,10 @@ template <Tiling tiling, int warps, class Problem> class StreamKScheduler : publ
     return true;
   }
 
-  template <class Sums> ESTOC_DEVICE bool complete(Sums& sums, const Work& work) const {
+  template <class Sum, int rows, int columns>
+  ESTOC_DEVICE bool fixup(Sum (&sums)[rows][columns], const WorkTile& work) const {
     if (work.steps == this->arguments().order.steps) return true;
-    if constexpr (requires { sums.values; })
-      return exchange(sums.values);
-    else
-      return exchange(sums);
+    return exchange(sums);
   }
 
  private:

@@ -3,14 +3,14 @@
 #pragma once
 
 #include <estoc/operand/windows.hpp>
-#include <estoc/scheduler/work.hpp>
+#include <estoc/scheduler/scheduler_base.hpp>
 
 namespace estoc::detail {
 
 template <Tiling tiling, class Arguments>
   requires(tiling.stride_phases)
-ESTOC_DEVICE Work work_of(const Unit& whole, const Arguments& arguments) {
-  Unit unit = whole;
+ESTOC_DEVICE WorkTile work_of(const WorkUnit& whole, const Arguments& arguments) {
+  WorkUnit unit = whole;
   const u32 columns = arguments.order.columns, place = unit.row % 2 == 0 ? unit.column : columns - 1 - unit.column;
   const auto [column, slot] = arguments.stride_phases.divide(place);
   // They differ in depth, so each wave hands a block the next one.
@@ -23,7 +23,7 @@ ESTOC_DEVICE Work work_of(const Unit& whole, const Arguments& arguments) {
   unit.column = int(column);
   unit.k_end = lesser(unit.k_end, ceil_div(depth, tiling.tile.k));
   unit.k_begin = lesser(unit.k_begin, unit.k_end);
-  Work work = work_of<Tiling{tiling.tile, tiling.cluster}>(unit, arguments);
+  WorkTile work = work_of<Tiling{tiling.tile, tiling.cluster}>(unit, arguments);
   work.k_end = lesser(work.k_end, depth);
   work.stride_phase = stride_phase;
   return work;

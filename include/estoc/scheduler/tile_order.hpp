@@ -5,11 +5,11 @@
 
 namespace estoc::detail {
 
-struct Unit {
-  int problem;
+struct WorkUnit {
+  int batch;
   int row, column;     // counted in the tiles of whole clusters
   int k_begin, k_end;  // counted in stages
-  int output;          // the matrix of the output that this slice of this problem goes to
+  int output;          // the matrix of the output that this slice of this batch goes to
 };
 
 // What the blocks of a serial split or of stream-K share.
@@ -41,34 +41,33 @@ struct ClusterLog2 {
 struct TileOrder {
   u32 units = 0, columns = 0, full_bands = 0;
   int steps = 0, steps_per_slice = 0;
-  Divisor units_per_matrix, problems, slices, units_per_band, band_rows, last_band_rows;
+  Divisor units_per_matrix, batches, slices, units_per_band, band_rows, last_band_rows;
   ClusterLog2 cluster;
 
   TileOrder() = default;
-  ESTOC_HOST_DEVICE TileOrder(u32 unit_rows, u32 unit_columns, u32 band, u32 problem_count, int k_steps,
-                              int slice_count)
-      : units(unit_rows * unit_columns * problem_count * slice_count),
+  ESTOC_HOST_DEVICE TileOrder(u32 unit_rows, u32 unit_columns, u32 band, u32 batch_count, int k_steps, int slice_count)
+      : units(unit_rows * unit_columns * batch_count * slice_count),
         columns(unit_columns),
         full_bands(unit_rows / band),
         steps(k_steps),
         steps_per_slice(ceil_div(k_steps, slice_count)),
         units_per_matrix(unit_rows * unit_columns),
-        problems(problem_count),
+        batches(batch_count),
         slices(slice_count),
         units_per_band(band * unit_columns),
         band_rows(band),
         last_band_rows(greater(unit_rows % band, 1U)) {}
 
   // The units of one slice.
-  [[nodiscard]] ESTOC_HOST_DEVICE u32 tiles() const { return units_per_matrix.value * problems.value; }
+  [[nodiscard]] ESTOC_HOST_DEVICE u32 tiles() const { return units_per_matrix.value * batches.value; }
 
-  [[nodiscard]] ESTOC_HOST_DEVICE Unit operator[](u32 unit) const {
+  [[nodiscard]] ESTOC_HOST_DEVICE WorkUnit operator[](u32 unit) const {
     const auto [output, in_matrix] = units_per_matrix.divide(unit);
-    const auto [slice, problem] = problems.divide(output);
+    const auto [slice, batch] = batches.divide(output);
     const auto [band, in_band] = units_per_band.divide(in_matrix);
     const auto [column, row] = band < full_bands ? band_rows.divide(in_band) : last_band_rows.divide(in_band);
     const int k_begin = int(slice) * steps_per_slice;
-    return {.problem = int(problem),
+    return {.batch = int(batch),
             .row = int(band * band_rows.value + row),
             .column = int(band % 2 == 0 ? column : columns - 1 - column),
             .k_begin = k_begin,

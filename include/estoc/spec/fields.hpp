@@ -1,11 +1,11 @@
-// Host only: the fields of a Config, by name. Code that stores, prints or binds one walks these tables, and so depends
-// on no field's position.
+// Host only: the fields of a Config and of a KernelSpec, by name. Code that stores, prints or binds one walks these
+// tables, and so depends on no field's position.
 #pragma once
 
 #include <concepts>
 #include <type_traits>
 
-#include <estoc/core/config.hpp>
+#include <estoc/spec/gemm_traits.hpp>
 
 namespace estoc::detail {
 
@@ -38,6 +38,94 @@ constexpr void for_each_field(OneOf<Config> auto& config, auto&& visit) {
   visit("instruction", config.instruction);
   visit("alignment", config.alignment);
   visit("addressing", config.addressing);
+}
+
+constexpr void for_each_field(OneOf<BlockScaling> auto& scales, auto&& visit) {
+  visit("width", scales.width);
+  visit("type", scales.type);
+}
+
+constexpr void for_each_field(OneOf<OperandSpec> auto& operand, auto&& visit) {
+  visit("stored", operand.stored);
+  visit("multiplied", operand.multiplied);
+  visit("major", operand.major);
+  visit("source", operand.source);
+  visit("transform", operand.transform);
+  visit("taps", operand.taps);
+  visit("scales", operand.scales);
+}
+
+constexpr void for_each_field(OneOf<OutputSpec> auto& output, auto&& visit) {
+  visit("type", output.type);
+  visit("layout", output.layout);
+  visit("aligned", output.aligned);
+  visit("light_epilogue", output.light_epilogue);
+  visit("gated", output.gated);
+}
+
+constexpr void for_each_field(OneOf<StencilAxis> auto& axis, auto&& visit) {
+  visit("taps", axis.taps);
+  visit("stride", axis.stride);
+  visit("dilation", axis.dilation);
+}
+
+constexpr void for_each_field(OneOf<ConvSpec> auto& conv, auto&& visit) {
+  visit("exists", conv.exists);
+  visit("pass", conv.pass);
+  visit("addressing", conv.addressing);
+  visit("stride_phases", conv.stride_phases);
+  visit("reuses_taps", conv.reuses_taps);
+  visit("overlaps_stages", conv.overlaps_stages);
+  visit("h", conv.h);
+  visit("w", conv.w);
+}
+
+constexpr void for_each_field(OneOf<KernelSpec> auto& spec, auto&& visit) {
+  visit("family", spec.family);
+  visit("target", spec.target);
+  visit("swapped", spec.swapped);
+  visit("a", spec.a);
+  visit("b", spec.b);
+  visit("d", spec.d);
+  visit("math", spec.math);
+  visit("conv", spec.conv);
+  visit("tile", spec.tile);
+  visit("cluster", spec.cluster);
+  visit("stages", spec.stages);
+  visit("pingpong", spec.pingpong);
+  visit("scheduler", spec.scheduler);
+  visit("most_slices", spec.most_slices);
+  visit("cores", spec.cores);
+  visit("warps", spec.warps);
+  visit("instruction", spec.instruction);
+  visit("alignment", spec.alignment);
+}
+
+constexpr void for_each_field(OneOf<InputTraits> auto& input, auto&& visit) {
+  visit("type", input.type);
+  visit("major", input.major);
+  visit("scales", input.scales);
+}
+
+constexpr void for_each_field(OneOf<GemmTraits> auto& traits, auto&& visit) {
+  visit("target", traits.target);
+  visit("a", traits.a);
+  visit("b", traits.b);
+  visit("d", traits.d);
+  visit("math", traits.math);
+  visit("ragged", traits.ragged);
+  visit("listed", traits.listed);
+  visit("conv", traits.conv);
+  visit("defers_epilogue", traits.defers_epilogue);
+  visit("shares_kernels", traits.shares_kernels);
+}
+
+// Calls visit(field) for each number and enumeration, however deep it lies.
+constexpr void for_each_leaf(auto& value, auto&& visit) {
+  if constexpr (std::is_class_v<std::remove_reference_t<decltype(value)>>)
+    for_each_field(value, [&](const char* /*name*/, auto& field) { for_each_leaf(field, visit); });
+  else
+    visit(value);
 }
 
 }  // namespace estoc::detail

@@ -1,100 +1,101 @@
-// Multiplies one stage with wgmma. A warp holds its part of the tile as slabs of 16 rows, and in a slab lane l holds in
-// value i row l/4 + 8(i/2 % 2) and column 8(i/4) + 2(l % 4) + i % 2.
+// Multiplies one stage with wgmma. Each instruction takes 64 rows, 16 for each warp, and in those 16 rows lane l holds
+// as accumulator i the element at row l/4 + 8(i/2 % 2) and column 8(i/4) + 2(l % 4) + i % 2.
 #pragma once
 
 #include <estoc/tile/shared_tile.hpp>
 
 namespace estoc::detail {
 
-// A warpgroup takes `slabs` times 64 rows, and all columns. With `promoted`, each stage is summed apart, a slab at a
-// time, and then added by the ordinary ALUs.
-template <class ATile, class BTile, int slabs, bool promoted> struct WarpgroupMma {
+// For an A that wgmma reads from shared memory as it is. operand/transforms.hpp has the others.
+struct NoTransform {};
+
+// A warpgroup takes `m_tiles` times 64 rows, and all columns. With `promoted`, each stage is accumulated apart, 64 rows
+// at a time, and then scaled and added by the ordinary ALUs.
+template <class ATile, class BTile, int m_tiles, bool promoted, class ATransform> struct WarpgroupMma {
   using A = typename ATile::Element;
-  using Slab = SumOf<A>[BTile::extent / 2];
-  using Accumulators = Slab[slabs];
+  using MTile = SumOf<A>[BTile::extent / 2];
+  using Accumulators = MTile[m_tiles];
+
+  // Whether `multiply` returns while the tensor cores still read its stage.
+  static constexpr bool leaves_stage_in_flight = !promoted;
+  // Otherwise step 0 overwrites the accumulators.
+  static constexpr bool needs_zeros = promoted;
 
   u32 warp;  // among the warps that share the tile
 
-  [[nodiscard]] ESTOC_DEVICE int first_row() const { return warp / 4 * slabs * 64 + warp % 4 * 16; }
+  [[nodiscard]] ESTOC_DEVICE int first_row() const { return warp / 4 * m_tiles * 64 + warp % 4 * 16; }
 
-  ESTOC_DEVICE static void clear(Accumulators& sums) {
+  ESTOC_DEVICE static void clear(Accumulators& accumulators) {
     ESTOC_UNROLL
-    for (int i = 0; i < slabs * own; ++i) sums[i / own][i % own] = 0;
+    for (int i = 0; i < m_tiles * count; ++i) accumulators[i / count][i % count] = 0;
   }
 
-  // If promoted, this adds the stage's sums times their scales, and calls `release` once it has read the
-  // stage. Otherwise it leaves the multiplies in flight, and waits only for those of the stage before.
+  // If promoted, this calls `release` once it has read the stage. Otherwise it waits only for the stage before.
   template <class Scales, class Release>
-  ESTOC_DEVICE void multiply(Accumulators& sums, ATile a, BTile b, u32 step, Scales& scales, Release release) const {
-    a.base += ATile::offset(warp / 4 * slabs * 64, 0);
+  ESTOC_DEVICE void multiply(Accumulators& accumulators, ATile a, BTile b, u32 step, Scales& scales,
+                             Release release) const {
+    a.base += ATile::offset(warp / 4 * m_tiles * 64, 0);
     if constexpr (promoted) {
       ESTOC_UNROLL
-      for (int slab = 0; slab < slabs; ++slab) {
-        Slab partial;
+      for (int m = 0; m < m_tiles; ++m) {
+        MTile partial;
         arch::wgmma_fence();
-        start(partial, a, b, slab, false);
+        issue(partial, a, b, m, false);
         arch::wgmma_commit();
-        if (slab == 0) scales.enter(step);
+        if (m == 0) scales.enter(step);
         const auto term_at = [&](int i) {
-          return PromotedTerm{sums[slab][i], partial[i], 2 * slab + i / 2 % 2, i / 4 * 2 + i % 2};
+          return PromotedTerm{accumulators[m][i], partial[i], 2 * m + i / 2 % 2, i / 4 * 2 + i % 2};
         };
-        scales.template promote<own>(term_at, [&](bool is_last) {
+        scales.template promote<count>(term_at, [&](bool is_last) {
           arch::wgmma_wait<0>();
           arch::wgmma_pin(partial);
-          if (is_last && slab + 1 == slabs) release();
+          if (is_last && m + 1 == m_tiles) release();
         });
       }
-    } else if constexpr (sizeof(A) == 4 && ATile::major == arch::Major::mn) {
-      multiply_through_registers(sums, a, b, step != 0);
+    } else if constexpr (!is_same<ATransform, NoTransform>) {
+      multiply_from_registers(accumulators, a, b, step != 0);
     } else {
       arch::wgmma_fence();
       ESTOC_UNROLL
-      for (int slab = 0; slab < slabs; ++slab) start(sums[slab], a, b, slab, step != 0);
+      for (int m = 0; m < m_tiles; ++m) issue(accumulators[m], a, b, m, step != 0);
       arch::wgmma_commit();
       arch::wgmma_wait<1>();
     }
   }
 
-  ESTOC_DEVICE static void wait_for_all(Accumulators& sums) {
+  ESTOC_DEVICE static void wait_for_all(Accumulators& accumulators) {
     arch::wgmma_wait<0>();
     ESTOC_UNROLL
-    for (auto& slab : sums) arch::wgmma_pin(slab);
+    for (auto& m_tile : accumulators) arch::wgmma_pin(m_tile);
   }
 
  private:
-  static constexpr int own = BTile::extent / 2;
+  static constexpr int count = BTile::extent / 2;  // of a thread's accumulators in 64 rows
+  static constexpr int instruction_k = 32 / sizeof(A);
 
-  // wgmma cannot turn tf32, so the threads do. They load one half of a stage while the other is being multiplied.
-  ESTOC_DEVICE void multiply_through_registers(Accumulators& sums, ATile a, BTile b, bool accumulate) const {
-    const u32 lane = arch::lane_index(), row = warp % 4 * 16 + lane / 4;
-    const bool odd = lane % 2 != 0;  // these lanes load their two columns the other way round, from other banks
-    const u32 first = lane % 4 + (odd ? 4 : 0);
+  // The transform makes the fragments of two instructions along K while the two before them are being multiplied.
+  ESTOC_DEVICE void multiply_from_registers(Accumulators& accumulators, ATile a, BTile b, bool accumulate) const {
+    const ATransform transform(warp);
     ESTOC_UNROLL
-    for (int half = 0; half < ATile::depth; half += 16) {
-      tf32 fragments[2 * slabs][4];
-      ESTOC_UNROLL
-      for (int i = 0; i < 4 * slabs; ++i) {
-        const int down = i / 4 * 64 + i % 2 * 8, k = half + i / 2 % 2 * 8;
-        const u32 one = arch::load_shared<u32>(a.address(row, first, down, k)),
-                  other = arch::load_shared<u32>(a.address(row, first ^ 4, down, k));
-        fragments[i / 2][i % 2] = reinterpret_bits<tf32>(odd ? other : one);
-        fragments[i / 2][i % 2 + 2] = reinterpret_bits<tf32>(odd ? one : other);
-      }
+    for (int k = 0; k < ATile::depth; k += 2 * instruction_k) {
+      typename ATransform::Fragment fragments[2 * m_tiles];
+      transform.load(fragments, a, k);
       ESTOC_UNROLL
       for (auto& fragment : fragments) arch::wgmma_pin(fragment);
       arch::wgmma_fence();
       ESTOC_UNROLL
-      for (int i = 0; i < 2 * slabs; ++i)
-        arch::wgmma(sums[i / 2], fragments[i], b.descriptor(0, half + i % 2 * 8), accumulate || half + i % 2 > 0);
+      for (int i = 0; i < 2 * m_tiles; ++i)
+        arch::wgmma(accumulators[i / 2], fragments[i], b.descriptor(0, k + i % 2 * instruction_k),
+                    accumulate || k + i % 2 > 0);
       arch::wgmma_commit();
       arch::wgmma_wait<1>();
     }
   }
 
-  ESTOC_DEVICE static void start(Slab& sums, ATile a, BTile b, int slab, bool accumulate) {
+  ESTOC_DEVICE static void issue(MTile& accumulators, ATile a, BTile b, int m, bool accumulate) {
     ESTOC_UNROLL
-    for (int k = 0; k < ATile::depth; k += 32 / sizeof(A))
-      arch::wgmma<A, ATile::major, BTile::major, typename BTile::Element>(sums, a.descriptor(64 * slab, k),
+    for (int k = 0; k < ATile::depth; k += instruction_k)
+      arch::wgmma<A, ATile::major, BTile::major, typename BTile::Element>(accumulators, a.descriptor(64 * m, k),
                                                                           b.descriptor(0, k), accumulate || k > 0);
   }
 };

@@ -13,7 +13,7 @@ namespace estoc::detail::cpu {
 
 class MatrixItem {
  public:
-  MatrixItem(const GemmProblem& problem, i64 batch, bool transposed)
+  MatrixItem(const Problem& problem, i64 batch, bool transposed)
       : left_(operand(problem, batch, transposed)), right_(operand(problem, batch, !transposed)) {
     arrays_.d = select(problem.d, problem.batch, batch, transposed);
     for (std::size_t i = 0; i < problem.epilogue.sources.size(); ++i)
@@ -29,11 +29,11 @@ class MatrixItem {
   }
 
  private:
-  static Operand operand(const GemmProblem& problem, i64 batch, bool is_b) {
-    const std::optional<MatrixBatch>& scales = is_b ? problem.block_scale_b : problem.block_scale_a;
+  static Operand operand(const Problem& problem, i64 batch, bool is_b) {
+    const std::optional<BlockScaleArray>& scales = (is_b ? problem.b : problem.a).block_scales;
     return {select(is_b ? problem.b : problem.a, problem.batch, batch, is_b),
-            scales ? std::optional(select(*scales, problem.batch, batch, is_b)) : std::nullopt,
-            is_b ? problem.block_width_b : 1};
+            scales ? std::optional(select(scales->factors, problem.batch, batch, is_b)) : std::nullopt,
+            scales ? scales->width : 1};
   }
 
   Operand left_, right_;
@@ -42,10 +42,10 @@ class MatrixItem {
 
 class ConvItem {
  public:
-  ConvItem(const GemmProblem& problem, i64 batch, bool transposed) : problem_(problem) {
-    const ConvProduct product = conv_product(*problem.conv, batch);
-    left_ = {&problem.a, problem.conv->a_extents()[1], product.a};
-    right_ = {&problem.b, problem.conv->b_extents()[1], product.b};
+  ConvItem(const Problem& problem, i64 batch, bool transposed) : problem_(problem) {
+    const ConvProduct product = conv_product(*problem.conv(), batch);
+    left_ = {&problem.a, problem.conv()->a_extents()[1], product.a};
+    right_ = {&problem.b, problem.conv()->b_extents()[1], product.b};
     if (transposed) std::swap(left_, right_);
     d_ = transposed ? product.d.transposed() : product.d;
   }
@@ -63,7 +63,7 @@ class ConvItem {
 
   template <std::floating_point Acc>
   void repair_dgrad_nans(const Block& block, Acc* acc, i64 pitch, const Worker& worker) const {
-    if (problem_.conv->pass != ConvPass::dgrad || are_finite(acc, block.rows * pitch)) return;
+    if (problem_.conv()->pass != ConvPass::dgrad || are_finite(acc, block.rows * pitch)) return;
     d_.for_each_rectangle(block, [&](const Run& row_run, const Run& column_run) {
       for (i64 i = 0; i < row_run.length; ++i)
         for (i64 j = 0; j < column_run.length; ++j) {
@@ -88,7 +88,7 @@ class ConvItem {
   }
 
  private:
-  const GemmProblem& problem_;
+  const Problem& problem_;
   WindowedOperand left_, right_;
   Windows d_;
 };

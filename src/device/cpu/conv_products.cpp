@@ -25,7 +25,7 @@ Windows pixels_of(i64 images, const Progression& h, const Progression& w, const 
 // The weights for fprop and wgrad: rows are filters, and columns (tap, tap, channel).
 Windows filters_of(const ConvShape& shape, const Progression& filters) {
   return {{1, 1, filters.count},
-          {shape.h.taps, shape.w.taps, shape.channels},
+          {shape.h().taps, shape.w().taps, shape.channels},
           {{{filters.first, {0, 0, 1}, {}}, {0, {}, {1, 0, 0}}, {0, {}, {0, 1, 0}}, {0, {}, {0, 0, 1}}}}};
 }
 
@@ -66,15 +66,15 @@ ConvProduct conv_product(const ConvShape& shape, i64 index) {
   const i64 group = index % shape.groups, phase = index / shape.groups;
   const Progression channels{shape.channels, group * shape.channels}, filters{shape.filters, group * shape.filters};
   if (shape.pass == ConvPass::dgrad) {
-    const AxisProduct h = phase_product(shape.h, phase / stride_phases(shape.w));
-    const AxisProduct w = phase_product(shape.w, phase % stride_phases(shape.w));
+    const AxisProduct h = phase_product(shape.h(), phase / stride_phases(shape.w()));
+    const AxisProduct w = phase_product(shape.w(), phase % stride_phases(shape.w()));
     return {windows_of(shape.images, h.in_image, w.in_image, filters),
             channels_of(shape.channels, h.taps, w.taps, filters),
             pixels_of(shape.images, h.pixels, w.pixels, channels)};
   }
-  const Windows x = windows_of(shape.images, forward(shape.h), forward(shape.w), channels);
+  const Windows x = windows_of(shape.images, forward(shape.h()), forward(shape.w()), channels);
   const Windows w = filters_of(shape, filters);
-  const Windows y = pixels_of(shape.images, {shape.h.outputs()}, {shape.w.outputs()}, filters);
+  const Windows y = pixels_of(shape.images, {shape.h().outputs()}, {shape.w().outputs()}, filters);
   return shape.pass == ConvPass::fprop ? ConvProduct{x, w, y} : ConvProduct{y.transposed(), x.transposed(), w};
 }
 
@@ -84,8 +84,8 @@ Sizes conv_sizes(const ConvShape& shape) {
   if (shape.pass != ConvPass::dgrad) return {shape.groups, m, n, count_of(first.a.columns)};
   // The first stride phase has the most pixels, but perhaps not the most taps.
   const auto max_taps = [](const ConvAxis& axis) { return ceil_div(axis.taps, tap_step(axis)); };
-  return {shape.groups * stride_phases(shape.h) * stride_phases(shape.w), m, n,
-          max_taps(shape.h) * max_taps(shape.w) * shape.filters};
+  return {shape.groups * stride_phases(shape.h()) * stride_phases(shape.w()), m, n,
+          max_taps(shape.h()) * max_taps(shape.w()) * shape.filters};
 }
 
 }  // namespace estoc::detail::cpu

@@ -53,7 +53,7 @@ Strided image_row(const MatrixBatch& array, bool is_filter, i64 image, i64 heigh
 
 template <class Acc> class Depthwise {
  public:
-  explicit Depthwise(const GemmProblem& problem) : problem_(problem) {
+  explicit Depthwise(const Problem& problem) : problem_(problem) {
     const double pixels = double(shape_.output_pixels()), groups = double(shape_.groups);
     workers_ = workers_for(pixels * groups * double(shape_.taps() + 16) / (1 << 20));
     const i64 positions = phases_h_ * phases_w_ * images_ * h_.pixel_parts * w_.pixel_parts;
@@ -99,8 +99,8 @@ template <class Acc> class Depthwise {
       return Span{number * size, std::min(size, all - number * size)};
     };
     const Span groups = part(digit(ceil_div(shape_.groups, groups_)), groups_, shape_.groups);
-    const AxisProduct w = axis_product(shape_.pass, shape_.w, digit(phases_w_));
-    const AxisProduct h = axis_product(shape_.pass, shape_.h, digit(phases_h_));
+    const AxisProduct w = axis_product(shape_.pass, shape_.w(), digit(phases_w_));
+    const AxisProduct h = axis_product(shape_.pass, shape_.h(), digit(phases_h_));
     const Span xs = part(digit(w_.pixel_parts), w_.pixels, w.pixels.count);
     const Span ys = part(digit(h_.pixel_parts), h_.pixels, h.pixels.count);
     return {h, w, index, ys, xs, groups};
@@ -116,7 +116,7 @@ template <class Acc> class Depthwise {
       return ceil_div(wgrad_ ? axis.outputs() : axis.taps, tiling.taps);
     };
     return PartialSums<Acc>::size(accumulator_count(),
-                                  (wgrad_ ? shape_.images : 1) * parts(shape_.h, h_) * parts(shape_.w, w_));
+                                  (wgrad_ ? shape_.images : 1) * parts(shape_.h(), h_) * parts(shape_.w(), w_));
   }
   [[nodiscard]] i64 scratch_size() const {
     return patch_size() + weights_size() + epilogue_size() + partial_sums_size();
@@ -157,7 +157,7 @@ template <class Acc> class Depthwise {
   void pack_patch(const Task& task, const TapBlock& tap_block, Acc* to) const {
     const Panels<Acc> panels = panels_for(task, h_.footprint * w_.footprint, to);
     const MatrixBatch& image = wgrad_ ? problem_.b : problem_.a;
-    const i64 height = shape_.pass == ConvPass::dgrad ? shape_.h.outputs() : shape_.h.size;
+    const i64 height = shape_.pass == ConvPass::dgrad ? shape_.h().outputs() : shape_.h().size;
     const i64 top = first_input_index(task.h.in_image, task.ys, tap_block.ys);
     const i64 left = first_input_index(task.w.in_image, task.xs, tap_block.xs);
     const i64 begin = std::clamp(-left, 0LL, w_.footprint), end = std::clamp(image.rows - left, begin, w_.footprint);
@@ -237,16 +237,16 @@ template <class Acc> class Depthwise {
     return arrays;
   }
 
-  const GemmProblem& problem_;
-  const ConvShape& shape_ = *problem_.conv;
+  const Problem& problem_;
+  const ConvShape& shape_ = *problem_.conv();
   bool wgrad_ = shape_.pass == ConvPass::wgrad;
   Microkernel<Acc> micro_{best_instruction_set()};
   Epilogue epilogue_{problem_.epilogue, micro_.columns};
-  AxisTiling h_ = tile_axis(shape_.pass, shape_.h, max_footprint_h, 1),
-             w_ = tile_axis(shape_.pass, shape_.w, max_footprint_w, micro_.rows);
+  AxisTiling h_ = tile_axis(shape_.pass, shape_.h(), max_footprint_h, 1),
+             w_ = tile_axis(shape_.pass, shape_.w(), max_footprint_w, micro_.rows);
   i64 images_ = wgrad_ ? 1 : shape_.images;  // of the result
-  i64 phases_h_ = shape_.pass == ConvPass::dgrad ? stride_phases(shape_.h) : 1;
-  i64 phases_w_ = shape_.pass == ConvPass::dgrad ? stride_phases(shape_.w) : 1;
+  i64 phases_h_ = shape_.pass == ConvPass::dgrad ? stride_phases(shape_.h()) : 1;
+  i64 phases_w_ = shape_.pass == ConvPass::dgrad ? stride_phases(shape_.w()) : 1;
   i64 groups_;  // in a task
   i64 tasks_;
   int workers_;
@@ -254,11 +254,11 @@ template <class Acc> class Depthwise {
 
 }  // namespace
 
-bool suits_depthwise(const GemmProblem& problem) {
-  if (!problem.conv) return false;
-  const ConvShape& shape = *problem.conv;
+bool suits_depthwise(const Problem& problem) {
+  if (!problem.conv()) return false;
+  const ConvShape& shape = *problem.conv();
   return shape.channels == 1 && shape.filters == 1 && shape.groups > 1 &&
-         std::max({shape.h.stride, shape.h.dilation, shape.w.stride, shape.w.dilation}) <= max_step;
+         std::max({shape.h().stride, shape.h().dilation, shape.w().stride, shape.w().dilation}) <= max_step;
 }
 
 const Method depthwise = method_of<Depthwise>();

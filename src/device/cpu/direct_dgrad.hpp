@@ -23,8 +23,8 @@ inline i64 output_for(const ConvAxis& axis, i64 pixel, i64 tap) {
 }
 
 template <class Acc>
-Acc direct_dgrad(const GemmProblem& problem, i64 image, i64 h, i64 w, i64 channel, const Worker& worker) {
-  const ConvShape& shape = *problem.conv;
+Acc direct_dgrad(const Problem& problem, i64 image, i64 h, i64 w, i64 channel, const Worker& worker) {
+  const ConvShape& shape = *problem.conv();
   const MatrixBatch &dy = problem.a, &weights = problem.b;
   const i64 first_filter = channel / shape.channels * shape.filters;
   double sum = 0;
@@ -34,9 +34,9 @@ Acc direct_dgrad(const GemmProblem& problem, i64 image, i64 h, i64 w, i64 channe
           convert<Acc>(reinterpret_cast<const T*>(array.data)[i * array.batch_strides[0] + j * array.batch_strides[1] +
                                                               row * array.row_stride + column * array.column_stride]));
     };
-    for (i64 r = 0; r < shape.h.taps && !std::isnan(sum); ++r)
-      for (i64 s = 0, p = output_for(shape.h, h, r); p >= 0 && s < shape.w.taps && !std::isnan(sum); ++s) {
-        const i64 q = output_for(shape.w, w, s);
+    for (i64 r = 0; r < shape.h().taps && !std::isnan(sum); ++r)
+      for (i64 s = 0, p = output_for(shape.h(), h, r); p >= 0 && s < shape.w().taps && !std::isnan(sum); ++s) {
+        const i64 q = output_for(shape.w(), w, s);
         for (i64 k = first_filter; q >= 0 && k < first_filter + shape.filters && !std::isnan(sum); ++k)
           sum += at(dy, image, p, q, k) * at(weights, k, r, s, channel % shape.channels);
         worker.check_interrupt();

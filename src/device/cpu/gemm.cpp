@@ -5,7 +5,7 @@
 namespace estoc::detail::cpu {
 namespace {
 
-const Method& method_for(const GemmProblem& problem) {
+const Method& method_for(const Problem& problem) {
   if (suits_gemv(problem)) return gemv;
   return suits_depthwise(problem) ? depthwise : packed_product;
 }
@@ -19,10 +19,10 @@ void clear_rest(const GroupOffsets& groups, const MatrixBatch& d) {
 
 }  // namespace
 
-Summary summarize(const GemmProblem& problem) { return method_for(problem).summarize(problem); }
+Summary summarize(const Problem& problem) { return method_for(problem).summarize(problem); }
 
-void gemm(const GemmProblem& problem) {
-  if (problem.groups.clears_rest) clear_rest(problem.groups.offsets, problem.d);
+void gemm(const Problem& problem) {
+  if (problem.groups().clears_rest) clear_rest(problem.groups().offsets, problem.d);
   method_for(problem).run(problem);
 }
 

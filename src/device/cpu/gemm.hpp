@@ -2,7 +2,7 @@
 // reproducible bit for bit.
 #pragma once
 
-#include <estoc/op/gemm_problem.hpp>
+#include <estoc/launch/problem.hpp>
 
 namespace estoc::detail::cpu {
 
@@ -12,8 +12,8 @@ struct Summary {
   i64 workspace_bytes;
 };
 
-Summary summarize(const GemmProblem& problem);
+Summary summarize(const Problem& problem);
 
-void gemm(const GemmProblem& problem);
+void gemm(const Problem& problem);
 
 }  // namespace estoc::detail::cpu

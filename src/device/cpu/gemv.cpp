@@ -8,7 +8,7 @@ namespace estoc::detail::cpu {
 namespace {
 
 // The matrix has a row for each result, as a packed operand does.
-Strided matrix_of(const GemmProblem& problem) {
+Strided matrix_of(const Problem& problem) {
   const MatrixBatch& matrix = problem.m() == 1 ? problem.b : problem.a;
   return select(matrix, {}, 0, problem.m() == 1);
 }
@@ -16,7 +16,7 @@ Strided matrix_of(const GemmProblem& problem) {
 // The partition depends on the sizes alone, so the bits do not depend on the threads.
 template <class Acc> class Gemv {
  public:
-  explicit Gemv(const GemmProblem& problem) : problem_(problem) {
+  explicit Gemv(const Problem& problem) : problem_(problem) {
     const i64 max_width = k_major_ ? std::clamp(min_task / k_, 16LL, max_length) : max_length;
     width_ = round_up(ceil_div(n_, ceil_div(n_, max_width)), 16LL);
     chunks_ = ceil_div(n_, width_);
@@ -120,7 +120,7 @@ template <class Acc> class Gemv {
                        scratch);
   }
 
-  const GemmProblem& problem_;
+  const Problem& problem_;
   InstructionSet set_ = std::min(best_instruction_set(), widest_for_streaming);
   i64 batches_ = product(problem_.batch), n_ = problem_.m() * problem_.n(), k_ = problem_.k();
   i64 halves_ = problem_.epilogue.gated ? 2 : 1;
@@ -134,9 +134,9 @@ template <class Acc> class Gemv {
 }  // namespace
 
 // GEMV accumulates in another order than the packed product, which batch invariance forbids.
-bool suits_gemv(const GemmProblem& problem) {
-  if (problem.conv || problem.batch_invariant || problem.groups.ragged != Ragged::none || problem.block_scale_a ||
-      problem.block_scale_b || problem.k() == 0)
+bool suits_gemv(const Problem& problem) {
+  if (problem.conv() || problem.batch_invariant || problem.groups().ragged != Ragged::none || problem.a.block_scales ||
+      problem.b.block_scales || problem.k() == 0)
     return false;
   const Strided matrix = matrix_of(problem);
   return (problem.m() == 1 || (problem.n() == 1 && !problem.epilogue.gated)) &&

@@ -11,28 +11,28 @@
 namespace estoc::detail::cpu {
 
 struct Method {
-  Summary (*summarize)(const GemmProblem&);
-  void (*run)(const GemmProblem&);
+  Summary (*summarize)(const Problem&);
+  void (*run)(const Problem&);
 };
 
 // The first takes any problem. The other two are for problems in which it would use each packed element only once.
 extern const Method packed_product, gemv, depthwise;
-bool suits_gemv(const GemmProblem& problem);
-bool suits_depthwise(const GemmProblem& problem);
+bool suits_gemv(const Problem& problem);
+bool suits_depthwise(const Problem& problem);
 
 // Integers accumulate as u32, for which wrapping around is defined.
-template <template <class> class Work, class Visit> auto with_work(const GemmProblem& problem, Visit visit) {
+template <template <class> class Work, class Visit> auto with_work(const Problem& problem, Visit visit) {
   if (is_integer(problem.a.dtype)) return visit(Work<u32>(problem));
   return problem.a.dtype == DType::f64 ? visit(Work<double>(problem)) : visit(Work<float>(problem));
 }
 
 // `Work<Acc>` is made from a problem, and has `summary` and `run`.
 template <template <class> class Work> constexpr Method method_of() {
-  return {[](const GemmProblem& problem) { return with_work<Work>(problem, [](auto&& w) { return w.summary(); }); },
-          [](const GemmProblem& problem) { with_work<Work>(problem, [](auto&& w) { w.run(); }); }};
+  return {[](const Problem& problem) { return with_work<Work>(problem, [](auto&& w) { return w.summary(); }); },
+          [](const Problem& problem) { with_work<Work>(problem, [](auto&& w) { w.run(); }); }};
 }
 
-inline std::string kernel_name(const GemmProblem& problem, InstructionSet set, std::string_view kind) {
+inline std::string kernel_name(const Problem& problem, InstructionSet set, std::string_view kind) {
   return text("cpu_", name_of(set), '_', estoc::name_of(sum_type(problem.a.dtype)), '_', kind);
 }
 

@@ -9,28 +9,28 @@
 namespace estoc::detail::cpu {
 namespace {
 
-Sizes sizes_of(const GemmProblem& problem) {
-  return problem.conv ? conv_sizes(*problem.conv)
-                      : Sizes{product(problem.batch), problem.m(), problem.n(), problem.k()};
+Sizes sizes_of(const Problem& problem) {
+  return problem.conv() ? conv_sizes(*problem.conv())
+                        : Sizes{product(problem.batch), problem.m(), problem.n(), problem.k()};
 }
 
 // The microkernel's vectors run along rows, so a result that is column-major, or too narrow to fill half of them, is
 // computed as the transposed product. SwiGLU pairs columns and groups partition rows, so those are never transposed.
-bool is_better_transposed(const GemmProblem& problem, const Sizes& sizes, i64 micro_rows, i64 micro_columns) {
-  if (problem.epilogue.gated || problem.groups.ragged == Ragged::m || sizes.m == 1) return false;
+bool is_better_transposed(const Problem& problem, const Sizes& sizes, i64 micro_rows, i64 micro_columns) {
+  if (problem.epilogue.gated || problem.groups().ragged == Ragged::m || sizes.m == 1) return false;
   const auto padded = [&](i64 m, i64 n) {
     return double(round_up(m, micro_rows)) * double(round_up(n, micro_columns));
   };
   const double plain = padded(sizes.m, sizes.n), transposed = padded(sizes.n, sizes.m);
   if (std::max(plain, transposed) >= 2 * std::min(plain, transposed)) return transposed < plain;
-  return sizes.n == 1 || std::abs(problem.d.column_stride) > (problem.conv ? 1 : std::abs(problem.d.row_stride));
+  return sizes.n == 1 || std::abs(problem.d.column_stride) > (problem.conv() ? 1 : std::abs(problem.d.row_stride));
 }
 
 // A thread packs what its task needs itself, so none waits for another.
 template <class Acc> class Product {
  public:
-  explicit Product(const GemmProblem& problem) : problem_(problem) {
-    const Ragged ragged = problem.groups.ragged;
+  explicit Product(const Problem& problem) : problem_(problem) {
+    const Ragged ragged = problem.groups().ragged;
     const i64 batches = sizes_.batches, k = sizes_.k;
     const i64 mean_m = ragged == Ragged::m ? ceil_div(m_, batches) : m_, mean_k = ragged == Ragged::k ? k / batches : k;
     const double work = double(batches) * double(mean_m + 16) * double(n_ * halves_ + 16) * double(mean_k + 16);
@@ -50,7 +50,7 @@ template <class Acc> class Product {
   void run() const {
     const TaskList tasks(problem_, {sizes_.batches, m_, n_, sizes_.k}, rows_, columns_);
     const Workspace<Acc> scratch(workers_ * scratch_size());
-    const auto work = problem_.conv ? &Product::multiply<ConvItem> : &Product::multiply<MatrixItem>;
+    const auto work = problem_.conv() ? &Product::multiply<ConvItem> : &Product::multiply<MatrixItem>;
     parallel_for(tasks.size(), workers_, [&](const Worker& worker, i64 task) {
       (this->*work)(tasks[task], scratch.at(worker.index * scratch_size()), worker);
     });
@@ -136,7 +136,7 @@ template <class Acc> class Product {
     }
   }
 
-  const GemmProblem& problem_;
+  const Problem& problem_;
   Sizes sizes_ = sizes_of(problem_);
   Microkernel<Acc> micro_{best_instruction_set()};
   bool transposed_ = is_better_transposed(problem_, sizes_, micro_.rows, micro_.columns);

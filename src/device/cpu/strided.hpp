@@ -1,7 +1,7 @@
 // Sizes, rectangles and strided matrices, as the CPU's methods pass them around.
 #pragma once
 
-#include <estoc/op/gemm_problem.hpp>
+#include <estoc/launch/problem.hpp>
 
 namespace estoc::detail::cpu {
 

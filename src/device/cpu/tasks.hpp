@@ -17,8 +17,8 @@ struct Task {
 class TaskList {
  public:
   // `sizes` are those that are computed, perhaps transposed. No task is larger than `rows` by `columns`.
-  TaskList(const GemmProblem& problem, const Sizes& sizes, i64 rows, i64 columns)
-      : ragged_(problem.groups.ragged),
+  TaskList(const Problem& problem, const Sizes& sizes, i64 rows, i64 columns)
+      : ragged_(problem.groups().ragged),
         sizes_(sizes),
         rows_(rows),
         columns_(columns),
@@ -29,7 +29,7 @@ class TaskList {
     groups_.reserve(problem.batch[0]);
     size_ = 0;
     for (i64 i = 0, first = 0; i < problem.batch[0]; first = groups_[i++].end) {
-      const i64 end = problem.groups.offsets.end_of(i, first, ragged_ == Ragged::m ? sizes.m : sizes.k);
+      const i64 end = problem.groups().offsets.end_of(i, first, ragged_ == Ragged::m ? sizes.m : sizes.k);
       groups_.push_back({first, end, size_});
       size_ += (ragged_ == Ragged::m ? ceil_div(end - first, rows) : row_tasks_) * column_tasks_;
     }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <estoc/core/number.hpp>
+#include <estoc/spec/device_limits.hpp>
 
 #include "plan/cards/cards.hpp"
 
@@ -40,8 +41,7 @@ struct GpuModel {
   int l2_mib;
   TensorRates tensor;
   SimtRates simt;
-  // The SMs that clusters of 1 to 8 blocks fill, in proportion. A cluster must fit one GPC, so large ones strand some.
-  std::array<int, 8> cluster_multiprocessors = {132, 132, 117, 120, 102, 102, 102, 120};
+  std::array<int, 8> cluster_multiprocessors = h100_cluster_multiprocessors;  // see DeviceLimits
   const CostCoefficients* card = &h100_card;
 };
 

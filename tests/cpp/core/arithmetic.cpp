@@ -80,7 +80,7 @@ TEST(TileOrder, CoversEveryKTileOfEveryTileOnce) {
       std::multiset<std::array<int, 4>> seen, expected;
       for (u32 unit = 0; unit < order.units; ++unit)
         for (int k = order[unit].k_begin; k < order[unit].k_end; ++k)
-          seen.insert({order[unit].problem, order[unit].row, order[unit].column, k});
+          seen.insert({order[unit].batch, order[unit].row, order[unit].column, k});
       for (int i = 0; i < int(rows) * 2 * 3 * 7; ++i) expected.insert({i % 2, i / 42, i / 2 % 3, i / 6 % 7});
       EXPECT_EQ(seen, expected) << rows << " rows in bands of " << band;
     }

@@ -1,7 +1,7 @@
 // Convolution by its definition.
 #pragma once
 
-#include <estoc/op/conv_shape.hpp>
+#include <estoc/spec/conv_shape.hpp>
 
 #include "support.hpp"
 

@@ -1,31 +1,35 @@
 // The kernels without wgmma, for every type, as they come out for whichever GPU this is compiled for.
-#include <estoc/kernel/defaults.hpp>
-#include <estoc/op/conv_kernel.hpp>
+#include <estoc/kernel/families.hpp>
+#include <estoc/kernel/gemv/kernel.hpp>
+#include <estoc/kernel/multistage/kernel.hpp>
 
 namespace estoc::test {
 
 using namespace detail;
 
+constexpr GemmTraits traits_for(DType type, Math math, Layout layout) {
+  return {.target = arch::target,
+          .a = {type, major_of(layout)},
+          .b = {type, arch::Major::k},
+          .d = {.type = sum_type(type), .layout = layout, .aligned = true, .light_epilogue = true},
+          .math = math};
+}
+
+constexpr KernelSpec spec_for(const GemmTraits& traits, Schedule schedule, Reduction reduction) {
+  const Config config{.tile = schedule == Schedule::gemv ? TileShape{1, 0} : TileShape{64, 64},
+                      .schedule = schedule,
+                      .split_k = reduction == Reduction::serial ? 2 : 1,
+                      .reduction = reduction};
+  return kernel_spec(traits, completed(config, traits, 65536));
+}
+
 template <DType type, Math math, Schedule schedule, Layout layout, Reduction reduction>
-constexpr KernelSpec spec =
-    completed({.config = {.tile = {schedule == Schedule::gemv ? 1 : 64, schedule == Schedule::gemv ? 0 : 64},
-                          .schedule = schedule,
-                          .reduction = reduction},
-               .target = arch::target,
-               .inputs = {type, type, math},
-               .output = sum_type(type),
-               .a = layout,
-               .b = Layout::column_major,
-               .d = layout,
-               .aligned_output = true,
-               .light_epilogue = true},
-              65536);
+constexpr KernelSpec spec = spec_for(traits_for(type, math, layout), schedule, reduction);
 
 template <DType type, Math math = Math::exact, Schedule schedule = Schedule::multistage,
           Layout layout = Layout::row_major, Reduction reduction = Reduction::parallel>
 __global__ void __launch_bounds__(256) product(const GemmArguments arguments) {
-  constexpr KernelSpec chosen = spec<type, math, schedule, layout, reduction>;
-  multiply<chosen>(arguments, Identity{});
+  main_kernel<spec<type, math, schedule, layout, reduction>>(arguments, Identity{});
 }
 
 template __global__ void product<DType::f16>(GemmArguments);
@@ -42,15 +46,15 @@ template __global__ void product<DType::e4m3>(GemmArguments);
 template __global__ void product<DType::f16, Math::exact, Schedule::gemv>(GemmArguments);
 template __global__ void product<DType::s8, Math::exact, Schedule::gemv>(GemmArguments);
 
+constexpr KernelSpec strided_dgrad_spec = [] {
+  GemmTraits traits = traits_for(DType::f16, Math::exact, Layout::row_major);
+  traits.b.major = arch::Major::mn;
+  traits.conv = {.exists = true, .pass = ConvPass::dgrad, .addressing = Addressing::optimized, .stride_phases = true};
+  return spec_for(traits, Schedule::multistage, Reduction::parallel);
+}();
+
 __global__ void __launch_bounds__(256) strided_dgrad(const ConvArguments arguments) {
-  constexpr KernelSpec chosen = [] {
-    KernelSpec plain = spec<DType::f16, Math::exact, Schedule::multistage, Layout::row_major, Reduction::parallel>;
-    plain.b = Layout::row_major;
-    plain.config.addressing = Addressing::optimized;
-    plain.variant.conv = {.on = true, .pass = ConvPass::dgrad, .stride_phases = true};
-    return plain;
-  }();
-  multiply<chosen>(arguments, Identity{});
+  main_kernel<strided_dgrad_spec>(arguments, Identity{});
 }
 
 }  // namespace estoc::test

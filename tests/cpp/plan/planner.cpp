@@ -1,6 +1,8 @@
 // Plans for cards that no emulator stands for.
 #include "plan/planner.hpp"
 
+#include <estoc/launch/gemm_checks.hpp>
+
 #include "../helpers/support.hpp"
 #include "plan/missing_instructions.hpp"
 
@@ -21,11 +23,11 @@ TEST(Planner, EveryCandidateFitsItsCard) {
     for (const DType type : {DType::bf16, DType::f32, DType::f64, DType::s8, DType::e4m3}) {
       const Tensor operand(address, type, {size, size}, {size, 1}),
           result(address, sum_type(type), {size, size}, {size, 1});
-      const GemmProblem problem = describe_gemm(operand, operand, nullptr, result, "d");
+      const Problem problem = describe_gemm(operand, operand, nullptr, result, "d");
       const auto candidates = ranked_candidates(request_for(problem, {}, card));
       for (const auto& [config, predicted_us] : candidates) {
         EXPECT_EQ(config.schedule, Schedule::multistage);
-        EXPECT_LE(geometry_of(decide(problem, config, card).plan.kernel).shared_bytes, card.shared_bytes);
+        EXPECT_LE(decide(problem, config, card).plan.block.shared_bytes, card.shared_bytes);
       }
       const Config& best = candidates.front().config;
       const bool simt = type == DType::f32 || (type == DType::e4m3 && card.capability < 89);

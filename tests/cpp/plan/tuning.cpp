@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <estoc/estoc.hpp>
+#include <estoc/launch/gemm_checks.hpp>
 
 #include "../helpers/support.hpp"
 #include "api/tuning_file.hpp"
@@ -17,15 +18,15 @@ const Tensor operand(reinterpret_cast<void*>(256), DType::f16, {512, 512}, {512,
 const Config winner{.tile = {64, 64, 64}, .stages = 2, .schedule = Schedule::multistage};
 
 TEST(Tuning, APlanDependsOnlyOnWhatItIsGiven) {
-  const GemmProblem problem = describe_gemm(operand, operand, nullptr, operand, "d");
+  const Problem problem = describe_gemm(operand, operand, nullptr, operand, "d");
   const Hardware hardware = typical_hardware(arch::Target::sm90);
   const TuningTable empty;
   const TuningTable table(
       empty.text_with(card_in_words("one", hardware), request_for(problem, {}, hardware), winner, ""));
   // In turns, so that a remembered plan would show.
   for (const Tuning other : {Tuning{}, Tuning{&empty, "one"}, Tuning{&table, "two"}}) {
-    EXPECT_EQ(decide(problem, {}, hardware, {&table, "one"}).config.schedule, Schedule::multistage);
-    EXPECT_TRUE(decide(problem, {}, hardware, other).plan.kernel.uses_wgmma());
+    EXPECT_EQ(decide(problem, {}, hardware, {&table, "one"}).plan.gemm.config.schedule, Schedule::multistage);
+    EXPECT_EQ(decide(problem, {}, hardware, other).plan.kernel.family, Family::hopper);
   }
 }
 

@@ -2,6 +2,8 @@
 #include <latch>
 #include <thread>
 
+#include <estoc/launch/gemm_checks.hpp>
+
 #include "api/tuning_file.hpp"
 #include "device/emulator/device.hpp"
 #include "product.hpp"

@@ -7,7 +7,7 @@ import pytest
 import estoc
 from support import ROOT
 
-HEADERS = ["core", "arch", "tile", "spec", "operand", "scheduler", "epilogue", "kernel", "op", "host"]
+HEADERS = ["core", "arch", "tile", "spec", "operand", "scheduler", "epilogue", "kernel", "launch", "op", "host"]
 SOURCES = ["support", "plan", "jit", "device", "api"]
 
 

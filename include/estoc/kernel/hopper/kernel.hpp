@@ -1,0 +1,90 @@
+// From a KernelSpec to the parts of Hopper's main loop.
+#pragma once
+
+#include <estoc/epilogue/wgmma_writer.hpp>
+#include <estoc/kernel/hopper/main_loop.hpp>
+#include <estoc/kernel/nan_recovery.hpp>
+#include <estoc/kernel/parts.hpp>
+#include <estoc/operand/block_scales.hpp>
+#include <estoc/operand/gate_up_loader.hpp>
+#include <estoc/operand/tma_windows.hpp>
+#include <estoc/operand/transforms.hpp>
+
+namespace estoc::detail {
+
+// `extent` is the tile's M for A, and its N for B. See TmaMatrix for `on_grid`.
+template <OperandSpec operand, int extent, bool on_grid, bool stride_phases> ESTOC_DEVICE auto pick_tma_loader() {
+  using enum OperandSource;
+  using Element = TypeOf<operand.multiplied>;
+  using Tile = SharedTile<Element, extent, operand.major>;
+  if constexpr (operand.source == matrix)
+    return TypeTag<TmaMatrix<Tile, on_grid>>{};
+  else if constexpr (operand.source == gate_up)
+    return TypeTag<GateUpLoader<TmaMatrix<SharedTile<Element, extent / 2, operand.major>, false>, Tile>>{};
+  else if constexpr (operand.source == im2col)
+    return TypeTag<TmaWindowRows<Tile, operand.taps, stride_phases>>{};
+  else if constexpr (operand.source == filter)
+    return TypeTag<TmaFilter<Tile, operand.taps, stride_phases>>{};
+  else if constexpr (operand.source == im2col_k && operand.taps > 1)
+    return TypeTag<TmaWindowsAlongK<ShiftedBoxes<Element>, 1>>{};
+  else if constexpr (operand.source == im2col_k)
+    return TypeTag<TmaWindowsAlongK<Tile, extent / Tile::depth>>{};
+}
+
+template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
+  static constexpr HopperLayout layout = hopper_layout(spec);
+  static constexpr int m_tiles = layout.subtile.slabs;
+  using Arguments = ArgumentsOf<spec>;
+
+  using A = typename decltype(pick_tma_loader<spec.a, spec.tile.m, spec.scheduler != SchedulerKind::grouped_m,
+                                              spec.conv.stride_phases>())::Type;
+  using B = typename decltype(pick_tma_loader<spec.b, spec.tile.n, spec.scheduler != SchedulerKind::grouped_n,
+                                              spec.conv.stride_phases>())::Type;
+
+  // wgmma, with the block scales and the NaN recovery that need to know where each accumulator lies.
+  struct Mma
+      : WarpgroupMma<typename A::Tile, typename B::Tile, m_tiles, layout.promoted, TransformFor<spec.a.transform>> {
+    // A thread holds two of every eight columns, and tiles start on multiples of their width.
+    static constexpr int columns_per_scale =
+        spec.b.scales.width == 1 ? 1 : power_of_two_in(spec.result_columns(), scale_block) / 4;
+    static constexpr ScaleLines row_scales{.scaling = spec.a.scales, .count = 2 * m_tiles, .sharers = 4};
+    static constexpr ScaleLines column_scales{
+        .scaling = spec.b.scales,
+        .count = spec.tile.n / 4 / columns_per_scale,
+        .sharers = layout.accumulator_registers < 192 ? 8 : 1,  // sharing takes registers
+        .lane_step = 4,
+        .share_a_stage = spec.tile.m * spec.tile.n / columns_per_scale > 64 * 64};
+    using TileState = StageScales<row_scales, column_scales, columns_per_scale, spec.tile.k>;
+
+    ESTOC_DEVICE static TileState begin_tile(const Arguments& arguments, const WorkTile& work, Coordinate origin) {
+      const auto row = [&](int i) { return origin.row + own_row<layout.subtile>(i / 2, i % 2); };
+      const auto column = [&](int i) {
+        return column_of_b<spec.b.source, spec.tile.n>(arguments, own_column(origin.column),
+                                                       i * columns_per_scale / 2 * 8 + i * columns_per_scale % 2);
+      };
+      return {{arguments.a, work.batch, work.k, row}, {arguments.b, work.batch, work.k, column}};
+    }
+
+    ESTOC_DEVICE static void end_tile(auto& accumulators, const Arguments& arguments, const WorkTile& work,
+                                      Coordinate origin, int first_k) {
+      if constexpr (spec.conv.has_extra_terms())
+        recompute_nans<2 * m_tiles, spec.tile.n / 4>(
+            [&](int i, int j) -> auto& { return accumulators[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2]; },
+            [&](int i) { return origin.row + own_row<layout.subtile>(i / 2, i % 2); },
+            [&](int j) { return own_column(origin.column + j / 2 * 8 + j % 2); },
+            DirectTerms<spec, spec.a.elements_in(128), 0>{arguments, work, first_k});
+    }
+  };
+
+  template <class Parameters> ESTOC_DEVICE static void run(const Parameters& parameters) {
+    // A TMA box starts on a multiple of 16 bytes.
+    constexpr SchedulerLayout for_scheduler{layout.tile_warps, spec.a.elements_in(16), layout.reduce_buffer};
+    using Scheduler = SchedulerFor<spec, for_scheduler, Parameters>;
+    if constexpr (arch::has_wgmma)
+      HopperMainLoop<layout, Arguments, A, B, Mma, Scheduler, WgmmaWriter<layout.subtile>>::run(Scheduler(parameters));
+    else
+      arch::trap("this config needs a Hopper GPU, and a build with -arch=sm_90a");
+  }
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,134 @@
+// The warps, registers and shared memory of a Hopper kernel. Plain C++, for the host too.
+//
+//   offset 0         stages x [ A tile | B tile ]
+//   subtile_offset   1 or 2 epilogue subtile buffers for each consumer warp
+//                    the cluster reduce buffer, unless it reuses the stages
+//   barrier_offset   full and empty mbarriers of each stage, two order barriers, ..., the reduce buffer's mbarrier
+#pragma once
+
+#include <estoc/epilogue/subtile_shape.hpp>
+#include <estoc/scheduler/tile_order.hpp>
+#include <estoc/spec/kernel_spec.hpp>
+
+namespace estoc::detail {
+
+inline constexpr int hopper_shared_bytes = 232448;
+// For two blocks on an SM. The system takes a KiB for each.
+inline constexpr int hopper_half_shared_bytes = (hopper_shared_bytes - 1024) / 2;
+
+// Large tiles are bound by the tensor cores and by L2, and so gain from a cluster that multicasts their loads.
+ESTOC_HOST_DEVICE constexpr bool is_large_tile(TileShape tile) { return tile.m * i64(tile.n) > 64 * 128; }
+// A small tile's reduce buffer lies beside the stages, so that blocks can send to it while others still multiply.
+ESTOC_HOST_DEVICE constexpr bool is_small_tile(TileShape tile) { return tile.m * i64(tile.n) <= 64 * 64; }
+
+struct HopperLayout {
+  int threads, consumer_warps;
+  int tile_warps;  // that share one tile: all consumers if cooperative, and one warpgroup in ping-pong
+  bool pingpong, promoted;
+
+  int accumulator_registers;                   // of each thread
+  int producer_registers, consumer_registers;  // after setmaxnreg; 0 without it
+  bool spare_registers;                        // enough for a whole tile of 16-bit values
+
+  int stages, stage_bytes;
+  SubtileShape subtile;
+  ClusterReduceBuffer reduce_buffer;
+  int subtile_offset, barrier_offset, shared_bytes;
+
+  bool prefetches_l2;       // consumers prefetch the first stages while the previous kernel ends
+  bool may_evict_first;     // an operand may be read only once, with that L2 hint
+  bool staggers_last_tile;  // one consumer runs ahead, so that its stores overlap the other's MMAs
+};
+
+// Each block of the cluster receives the accumulators of some of the tile's warps from all the other blocks.
+ESTOC_HOST_DEVICE constexpr ClusterReduceBuffer reduce_buffer_for(const KernelSpec& spec, int tile_warps) {
+  int most_warps = 0;
+  for (int slices = 2; slices <= spec.most_slices; ++slices)
+    most_warps = greater(most_warps, ceil_div(tile_warps, slices) * (slices - 1));
+  return {.warps = tile_warps,
+          .bytes = most_warps * spec.tile.m * spec.tile.n / tile_warps * 4,
+          .offset = 0,
+          .barrier_offset = 0,
+          .reuses_stages = !is_small_tile(spec.tile)};
+}
+
+ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout, const KernelSpec& spec) {
+  const int consumers = spec.pingpong || spec.tile.m % 128 == 0 ? 2 : 1;
+  layout.consumer_warps = 4 * consumers;
+  layout.tile_warps = spec.pingpong ? 4 : layout.consumer_warps;
+  layout.subtile.slabs = spec.tile.m / (16 * layout.tile_warps);
+  layout.accumulator_registers = (layout.subtile.slabs + (layout.promoted ? 1 : 0)) * spec.tile.n / 2;
+
+  // Large tiles need the producer's registers, and only a whole warpgroup can give them up.
+  const bool rebalances = consumers > 1 && layout.accumulator_registers > 64;
+  layout.threads = 128 * consumers + (rebalances ? 128 : 32);
+  const bool simple_scheduler =
+      spec.scheduler == SchedulerKind::persistent || spec.scheduler == SchedulerKind::cluster_split_k;
+  const bool lean_producer = layout.accumulator_registers >= 128 && simple_scheduler &&
+                             spec.b.source == OperandSource::matrix && !spec.conv.exists;
+  layout.producer_registers = !rebalances ? 0 : lean_producer ? 24 : 40;
+  layout.consumer_registers = !rebalances ? 0 : lean_producer ? 240 : 232;
+}
+
+// With 0 stages in the spec, it takes as many as fit.
+ESTOC_HOST_DEVICE constexpr void assign_shared_memory(HopperLayout& layout, const KernelSpec& spec) {
+  constexpr int barrier_bytes = 512, most_stages = 12;
+  ClusterReduceBuffer& reduce_buffer = layout.reduce_buffer;
+  const int reduce_bytes = reduce_buffer.reuses_stages ? 0 : reduce_buffer.bytes;
+  const int subtile_bytes = layout.consumer_warps * layout.subtile.bytes();
+  const auto stages_in = [&](int bytes, int subtile_buffers) {
+    return (bytes - barrier_bytes - reduce_bytes - subtile_buffers * subtile_bytes) / layout.stage_bytes;
+  };
+  const int with_one = stages_in(hopper_shared_bytes, 1), with_two = stages_in(hopper_shared_bytes, 2);
+  // Small stages leave half the memory to the next kernel, which can then start early.
+  const int in_half = stages_in(hopper_half_shared_bytes, 2);
+  // When stages are few, another one is worth more than a second subtile buffer.
+  const int fitting = in_half >= 9 ? in_half : with_two < (layout.subtile.realigns() ? 4 : 5) ? with_one : with_two;
+  layout.stages = spec.stages != 0 ? spec.stages : clamped(fitting, 2, most_stages);
+  layout.subtile.buffers = layout.stages <= with_two ? 2 : 1;
+
+  layout.subtile_offset = greater(layout.stages * layout.stage_bytes, reduce_buffer.bytes - reduce_bytes);
+  const int subtiles_end = layout.subtile_offset + layout.subtile.buffers * subtile_bytes;
+  layout.barrier_offset = subtiles_end + reduce_bytes;
+  layout.shared_bytes = layout.barrier_offset + barrier_bytes;
+  reduce_buffer.offset = reduce_buffer.reuses_stages ? 0 : subtiles_end;
+  reduce_buffer.barrier_offset = layout.shared_bytes - 8;
+}
+
+ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
+  HopperLayout layout{};
+  layout.pingpong = spec.pingpong;
+  layout.promoted = spec.has_scales() || needs_promotion(spec.a.stored, spec.math);
+  layout.stage_bytes = spec.stage_bytes();
+
+  SubtileShape& subtile = layout.subtile;
+  subtile.sum = spec.accumulator();
+  subtile.type = spec.d.type;
+  subtile.layout = spec.d.layout;
+  subtile.aligned = spec.d.aligned;
+  subtile.slab_pitch = 64;
+  subtile.columns = spec.result_columns();
+  subtile.gated = spec.d.gated;
+  subtile.ragged = spec.has_grouped_tiles();
+  subtile.scattered = spec.conv.scatters();
+
+  assign_warps_and_registers(layout, spec);
+  if (spec.scheduler == SchedulerKind::cluster_split_k)
+    layout.reduce_buffer = reduce_buffer_for(spec, layout.tile_warps);
+  layout.spare_registers = layout.accumulator_registers <= 128 && !layout.reduce_buffer.reuses_stages &&
+                           spec.scheduler != SchedulerKind::stream_k;
+  // Deferred subtiles go to one whole matrix. In ping-pong the other consumer's main loop already hides the stores.
+  const bool simple_output = !subtile.gated && !subtile.scattered && !spec.is_grouped() &&
+                             spec.scheduler != SchedulerKind::list && size_of(subtile.type) == 2;
+  subtile.deferred =
+      layout.spare_registers && spec.d.light_epilogue && simple_output && !spec.has_scales() && !spec.pingpong;
+  assign_shared_memory(layout, spec);
+
+  // A group's offsets can be read only when the previous kernel has ended.
+  layout.prefetches_l2 = !spec.conv.exists && !spec.is_grouped();
+  layout.may_evict_first = !is_large_tile(spec.tile) && !spec.conv.exists;
+  layout.staggers_last_tile = layout.tile_warps == 8 && !layout.promoted && spec.scheduler != SchedulerKind::grouped_k;
+  return layout;
+}
+
+}  // namespace estoc::detail

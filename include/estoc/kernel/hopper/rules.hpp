@@ -1,0 +1,281 @@
+// Host only: the defaults, refusals and grid of the Hopper family. kernel/common_rules.hpp describes each rule.
+#pragma once
+
+#include <numeric>
+
+#include <estoc/kernel/common_rules.hpp>
+#include <estoc/kernel/hopper/layout.hpp>
+
+namespace estoc::detail {
+
+struct HopperRules : CommonRules {
+  static constexpr bool has_clusters = true, has_stream_k = true, loads_by_tma = true;
+
+  static constexpr bool takes_inputs(const GemmTraits& traits) {
+    return traits.input_bytes() <= 2 || traits.math != Math::exact;
+  }
+
+  static constexpr void complete(Config& config, const GemmTraits& traits, int /*shared_limit*/) {
+    fill(config.tile.k, traits.inputs_in(128));
+  }
+
+  static constexpr Config explicit_config(const KernelSpec& spec, Config config) {
+    config.stages = spec.stages;
+    return config;
+  }
+
+  // Whether an MN-major tf32 operand that has `extent` of the tile can be transposed in registers.
+  static constexpr bool can_transpose(const GemmTraits& traits, const Config& config, int extent) {
+    const int most_accumulators = 128 * (config.schedule == Schedule::pingpong ? 160 : 256);
+    return traits.math == Math::tf32 && !traits.d.gated && traits.ragged == Ragged::none && !traits.has_scales() &&
+           (extent == 64 || extent % 128 == 0) && config.tile.m * i64(config.tile.n) <= most_accumulators;
+  }
+
+  // wgmma's M comes in 64s and its N in 8s, so a small M is swapped onto N. An operand that is transposed in registers
+  // must be the kernel's A, and in wgrad that is x. A column-major result is swapped where the tile allows, so that its
+  // subtiles are stored in long rows.
+  static constexpr bool swaps_operands(const GemmTraits& traits, const Config& config) {
+    using enum arch::Major;
+    const TileShape tile = config.tile;
+    if (traits.d.gated) return false;
+    if (traits.conv.exists) return traits.conv.pass == ConvPass::wgrad && traits.input_bytes() == 4;
+    if (tile.m % 64 != 0 || (traits.b.major == mn && can_transpose(traits, config, tile.n))) return true;
+    if (traits.a.major == mn && can_transpose(traits, config, tile.m)) return false;
+    return traits.d.layout == Layout::column_major && tile.n % 128 == 0;
+  }
+
+  // wgmma reads only 16-bit operands MN-major. Of the others, the kernel's A may be transposed in registers.
+  static constexpr void choose_majors(GemmTraits& traits, const Config& config) {
+    using enum arch::Major;
+    const bool swaps = swaps_operands(traits, config), is_16_bit = traits.input_bytes() == 2;
+    if (traits.conv.exists) {  // a repack cannot transpose an image's windows
+      if (swaps) traits.a.major = k;
+      if (traits.conv.pass == ConvPass::dgrad && (!is_16_bit || config.tile.n % 64 != 0)) traits.b.major = k;
+    } else if (!is_16_bit) {
+      const bool transposes = can_transpose(traits, config, swaps ? config.tile.n : config.tile.m);
+      if (!transposes || swaps) traits.a.major = k;
+      if (!transposes || !swaps) traits.b.major = k;
+    }
+  }
+
+  static constexpr void adapt_output(OutputSpec& /*d*/) {}
+
+  // tf32x3 runs as one tf32 GEMM with three times the K, over copies that hold the high and low parts side by side.
+  static bool needs_repack(const GemmTraits& gemm, const Config& /*config*/, const InputTraits& input,
+                           const LayoutInfo& array) {
+    return gemm.math == Math::tf32x3 || array.layout != layout_of(input.major) || array.alignment < gemm.inputs_in(16);
+  }
+  static i64 kernel_k(const GemmTraits& traits, i64 k) {
+    return traits.math == Math::tf32x3 ? 3 * round_up<i64>(k, 4) : k;
+  }
+  // L2 is fastest at whole cache lines, and slow at parts of a sector.
+  static i64 padded_length(const GemmTraits& traits, i64 length) {
+    const i64 cache_line = traits.inputs_in(128);
+    if (traits.math == Math::tf32x3) return length;
+    return round_up<i64>(length,
+                         length > 8 * cache_line ? cache_line : traits.inputs_in(length > cache_line ? 32 : 16));
+  }
+
+  static std::optional<StoreBox> store_box(const KernelSpec& spec) {
+    const SubtileShape subtile = hopper_layout(spec).subtile;
+    return subtile.uses_tma() ? std::optional(StoreBox{subtile.line_length(), subtile.lines()}) : std::nullopt;
+  }
+
+  static Varies best_source_access(const KernelSpec& spec) {
+    if (spec.scheduler == SchedulerKind::grouped_n) return Varies::both_ways;  // a tile can start at any column
+    const HopperLayout layout = hopper_layout(spec);
+    return !layout.subtile.reads_vectors() ? Varies::in_pairs
+           : layout.spare_registers        ? Varies::held
+                                           : Varies::in_vectors;
+  }
+
+  static bool can_reuse_taps(const ConvShape& shape) {
+    const ConvAxis& w = shape.w();
+    return w.taps == reused_taps && w.stride == 1 && w.dilation == 1 && !shape.has_stride_phases();
+  }
+
+  // TMA is slow to fill a row up with zeros. So in fprop the last stage of a window starts early enough to end with it,
+  // and the filter has zeros for what is loaded twice. wgrad loads on past the window, and drops those results.
+  static Unfolding unfolding(const GemmTraits& traits, const ConvShape& shape) {
+    const ConvAxis& w = shape.w();
+    const i64 tap_bytes = shape.channels * traits.input_bytes();
+    if (traits.conv.reuses_taps || shape.pass == ConvPass::dgrad || shape.groups != 1 || tap_bytes > 16 ||
+        w.taps == 1 || w.dilation != 1 || shape.h().taps * tap_bytes > 128 || w.size + 2 * w.padding >= 1 << 24)
+      return {};
+    const i64 pitch = round_up<i64>(shape.h().taps * shape.channels, traits.inputs_in(16));
+    const i64 window = w.taps * pitch, row = traits.inputs_in(128);
+    const bool overlaps = shape.pass == ConvPass::wgrad || (traits.conv.overlaps_stages && window > row);
+    return {pitch, overlaps ? round_up(window, row) - window : 0};
+  }
+
+  static ConvSpec conv_spec(GemmTraits traits, const Config& config, const ConvShape& shape) {
+    ConvSpec& conv = traits.conv = CommonRules::conv_spec(traits, config, shape);
+    // In wgrad the three taps are a tile's N. Each image row then gets two extra positions, so rows must be long.
+    const bool asks_for_reuse = shape.pass == ConvPass::wgrad
+                                    ? config.tile.n == reused_taps * 64 && shape.channels > 16 &&
+                                          shape.channels <= 64 && shape.w().outputs() >= 16
+                                    : config.tile.k == reused_taps * traits.inputs_in(128);
+    conv.reuses_taps = asks_for_reuse && can_reuse_taps(shape);
+    conv.overlaps_stages = shape.pass == ConvPass::fprop;
+    conv.overlaps_stages = conv.overlaps_stages && unfolding(traits, shape).overlap != 0;
+    return conv;
+  }
+
+  static ImplicitGemm implicit_gemm(const GemmTraits& traits, const Config& /*config*/, const ConvShape& shape) {
+    return {shape, traits.conv, traits.inputs_in(128), unfolding(traits, shape)};
+  }
+
+  static constexpr const char* refusal(const GemmTraits& gemm, const Config& config) {
+    if (const char* reason = gemm.conv.exists ? conv_kernel_refusal(gemm, config) : nullptr) return reason;
+    const TileShape tile = config.tile;
+    const ClusterShape cluster = config.cluster;
+    if (gemm.target != arch::Target::sm90 || !takes_inputs(gemm))
+      return config_is_refused(
+          "cooperative and pingpong need Hopper, and 8-bit or 16-bit inputs or a math for f32; use multistage");
+    if (asks_for_multistage(config))
+      return config_is_refused(
+          "only multistage has SIMT cores, warps, instruction, alignment, addressing and serial reduction");
+    if (tile.m < 8 || tile.m > 256 || tile.n < 8 || tile.n > 256)
+      return config_is_refused("tile M and N must lie between 8 and 256");
+    if (tile.k != gemm.inputs_in(128) && !(gemm.conv.reuses_taps && gemm.conv.pass != ConvPass::wgrad))
+      return config_is_refused(
+          "a stage holds 128 bytes of K, so tile K must be 64, or 32 for tf32, or 128 for 8-bit inputs");
+    if ((is_integer(gemm.a.type) || size_of(gemm.d.type) == 1) && (tile.m % 16 != 0 || tile.n % 16 != 0))
+      return config_is_refused("for integers and 8-bit results, tile M and N must be multiples of 16");
+    if (config.reduction == Reduction::cluster &&
+        (config.schedule != Schedule::cooperative || cluster != ClusterShape{1, 1} || config.split_k > 8))
+      return config_is_refused(
+          "a cluster reduction needs the cooperative schedule, cluster (1, 1) and split_k up to 8");
+    if (gemm.math == Math::tf32x3 && gemm.ragged == Ragged::k)
+      return config_is_refused("groups along K with math tf32x3 need the multistage schedule");
+    const int half = gemm.b.major == arch::Major::mn ? 64 : greater(8 * cluster.m, size_of(gemm.d.type) == 1 ? 16 : 8);
+    if (gemm.d.gated && (tile.m % 64 != 0 || tile.n % (2 * half) != 0))
+      return config_is_refused(
+          "with swiglu, tile M must be a multiple of 64, and half of tile N must be a valid tile N");
+    if (tile.m % 8 != 0 || tile.n % 8 != 0 || (tile.m % 64 != 0 && tile.n % 64 != 0))
+      return config_is_refused("one side of the tile must be a multiple of 64 and the other of 8");
+    if (gemm.a.major == arch::Major::mn && tile.m % 64 != 0)
+      return config_is_refused("a column-major A needs a tile M that is a multiple of 64");
+    if (gemm.b.major == arch::Major::mn && tile.n % 64 != 0)
+      return config_is_refused("a row-major B needs a tile N that is a multiple of 64");
+    const auto is_valid_side = [](int side) { return side == 1 || side == 2 || side == 4; };
+    if (!is_valid_side(cluster.m) || !is_valid_side(cluster.n) || cluster.m * cluster.n > 8)
+      return config_is_refused("each side of the cluster must be 1, 2 or 4, with at most 8 blocks in all");
+    if (tile.m % (8 * cluster.n) != 0 || tile.n % (8 * cluster.m) != 0)
+      return config_is_refused("tile M must be a multiple of 8 * cluster N, and tile N of 8 * cluster M");
+    if (hopper_layout(spec(gemm, config)).accumulator_registers > 208)
+      return config_is_refused("the accumulators need over 208 registers a thread; use a smaller tile, or cooperative");
+    return nullptr;
+  }
+
+  static const char* conv_refusal(const ProblemSignature& problem, const TiledGemm& tiled) {
+    const ConvShape& shape = tiled.conv->shape;
+    const int tma_row = tiled.traits.inputs_in(128);
+    if (group_alignment(shape, tma_row) != tma_row)
+      return "TMA needs groups whose channels fill whole rows of 128 bytes; use multistage";
+    if (tiled.traits.conv.reuses_taps && !can_reuse_taps(shape))
+      return "three taps in a stage need a filter 3 wide, with no stride or dilation along W, and in dgrad no stride";
+    if (swaps_operands(tiled.traits, tiled.config) && problem.a.alignment == 0)
+      return "wgrad with tf32 on wgmma needs a dy whose pixels have one stride, as channels-last has; use multistage";
+    if (!tiled.conv->suits_tma())
+      return "TMA takes strides up to 8, windows up to 256 wide, and paddings and overhangs up to 127; use multistage";
+    return nullptr;
+  }
+
+  static constexpr KernelSpec spec(const GemmTraits& gemm, const Config& config) {
+    KernelSpec spec = oriented_spec(Family::hopper, gemm, config, swaps_operands(gemm, config));
+    if (spec.a.bytes() == 4 && spec.a.major == arch::Major::mn) spec.a.transform = OperandTransform::transpose;
+    // The count of slices is a run-time value, up to what the reduce buffer holds.
+    if (spec.scheduler == SchedulerKind::cluster_split_k)
+      spec.most_slices = is_small_tile(spec.tile) && config.split_k <= 4 ? 4 : 8;
+    spec.stages = hopper_layout(spec).stages;
+    return gemm.shares_kernels && !gemm.conv.exists && !gemm.is_grouped_or_listed() ? shared_spec(spec, config) : spec;
+  }
+
+  static constexpr BlockResources resources(const KernelSpec& spec) {
+    const HopperLayout layout = hopper_layout(spec);
+    return {layout.threads, layout.shared_bytes, layout.tile_warps, layout.accumulator_registers, layout.promoted};
+  }
+
+  static int resident_clusters(int cluster_blocks, const DeviceLimits& limits) {
+    return limits.resident_blocks(cluster_blocks) / cluster_blocks;
+  }
+  static StreamKPartition partition(const TiledGemm& tiled, const DeviceLimits& limits) {
+    return stream_k_partition(tiled, resident_clusters(tiled.cluster_blocks(), limits));
+  }
+
+  static WorkDistribution distribute(const TiledGemm& tiled, const KernelSpec& spec, const DeviceLimits& limits) {
+    WorkDistribution work = distribute_tiles(tiled, spec);
+    if (spec.scheduler == SchedulerKind::stream_k) work.stream_k = partition(tiled, limits);
+    return work;
+  }
+
+  static LaunchShape launch_shape(const KernelSpec& spec, const WorkDistribution& work, const DeviceLimits& limits) {
+    const TileOrder& order = work.order;
+    const BlockResources block = resources(spec);
+    const bool is_split = order.slices.value > 1, splits_in_cluster = spec.scheduler == SchedulerKind::cluster_split_k;
+    const u32 blocks = order.cluster.blocks(), resident = resident_clusters(int(blocks), limits);
+    // Blocks that start early land on scattered SMs, but the tiles of a wgrad's slice share loads only within a GPC.
+    const bool must_stay_close = spec.a.major == arch::Major::mn && is_split && order.tiles() > 1 && !splits_in_cluster;
+    LaunchShape shape{.block = {u32(block.threads)},
+                      .cluster = blocks,
+                      .shared_bytes = u32(block.shared_bytes),
+                      .dependent = !must_stay_close};
+    if (splits_in_cluster && is_split) {
+      shape.cluster = order.slices.value;
+      shape.grid.x = order.units;
+    } else if (spec.scheduler == SchedulerKind::stream_k) {
+      shape.grid.x = blocks * stream_k_clusters(work.stream_k, int(resident));
+    } else {
+      shape.grid.x =
+          blocks * (spec.conv.stride_phases ? std::min(resident, order.units) : persistent_clusters(work, resident));
+    }
+    return shape;
+  }
+
+ private:
+  static constexpr const char* conv_kernel_refusal(const GemmTraits& gemm, const Config& config) {
+    if (gemm.math == Math::tf32x3)
+      return config_is_refused("a convolution with math tf32x3 needs the multistage schedule");
+    if (swaps_operands(gemm, config) && !can_transpose(gemm, config, config.tile.n))
+      return config_is_refused("wgrad with tf32 needs a tile N of 64, 128 or 256, and registers to spare");
+    if (config.tile.m % 64 != 0) return config_is_refused("a convolution's tile M must be a multiple of 64");
+    return nullptr;
+  }
+
+  // One kernel for several configs, so that a layer needs few for all its values of M. A large tile takes its cluster's
+  // shape at run time. A small one that has room for a reduce buffer serves both with and without a cluster split.
+  static constexpr KernelSpec shared_spec(const KernelSpec& spec, const Config& config) {
+    KernelSpec shared = spec;
+    if (spec.scheduler == SchedulerKind::cluster_split_k) return spec;
+    if (is_large_tile(spec.tile)) shared.cluster = {};
+    if (is_small_tile(spec.tile) && spec.scheduler == SchedulerKind::persistent && config.split_k <= 1 &&
+        !spec.pingpong && spec.cluster == ClusterShape{1, 1}) {
+      shared.scheduler = SchedulerKind::cluster_split_k;
+      shared.most_slices = 4;
+    }
+    return hopper_layout(shared).shared_bytes <= hopper_shared_bytes ? shared : spec;
+  }
+
+  // Fewer clusters than fit can be faster.
+  static u32 persistent_clusters(const WorkDistribution& work, u32 resident) {
+    const TileOrder& order = work.order;
+    const u32 waves = ceil_div(order.units, resident);
+    if (waves <= 1) return order.units;
+    // If the grid shares a factor with the period of the tile order, the same blocks get all the light tiles. With
+    // bands of one row the order is serpentine, so it repeats every two rows.
+    const bool batched = order.batches.value > 1;
+    const bool shares_period = batched ? std::gcd(resident, order.units_per_matrix.value) > 1
+                                       : order.band_rows.value == 1 && std::gcd(resident, 2 * order.columns) > 2;
+    if (work.uneven && shares_period && resident > 1 &&
+        ceil_div(order.units, resident - 1) <= waves + waves / (batched ? 16 : 64))
+      return resident - 1;
+    // A wave of whole columns of a band shares the most in L2.
+    const u32 whole_columns = resident - resident % order.band_rows.value;
+    const bool costs_nothing =
+        resident - whole_columns <= resident / 32 && ceil_div(order.units, whole_columns) == waves;
+    return costs_nothing ? whole_columns : resident;
+  }
+};
+
+}  // namespace estoc::detail

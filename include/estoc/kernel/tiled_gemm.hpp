@@ -1,0 +1,117 @@
+// Host only: a problem under one complete config, and how its tiles are distributed over the blocks.
+#pragma once
+
+#include <estoc/operand/implicit_gemm.hpp>
+#include <estoc/scheduler/stream_k_partition.hpp>
+#include <estoc/scheduler/tile_order.hpp>
+#include <estoc/spec/signature.hpp>
+
+namespace estoc::detail {
+
+inline constexpr i64 max_gpu_extent = (1LL << 31) - 4096;  // leaves room for a cluster's tiles past the edge
+
+// In the caller's orientation. Its methods need a config that its family has accepted.
+struct TiledGemm {
+  GemmTraits traits;
+  Config config;
+  GemmExtents extents;  // a convolution's include the padding that this config needs
+  i64 kernel_k;         // what the main loop runs over, which differs from K for tf32x3 on Hopper
+  std::optional<ImplicitGemm> conv{};
+
+  [[nodiscard]] bool splits_floats() const { return kernel_k != extents.k; }
+  [[nodiscard]] i64 stride_phases() const { return conv ? conv->stride_phases : 1; }
+  [[nodiscard]] i64 result_columns() const { return traits.d.gated ? extents.n / 2 : extents.n; }
+  // Groups of rows share one result.
+  [[nodiscard]] BatchCounts result_batches() const {
+    return traits.ragged == Ragged::m ? BatchCounts{1, 1} : extents.batches;
+  }
+  [[nodiscard]] int cluster_blocks() const { return config.cluster.m * config.cluster.n; }
+  [[nodiscard]] int steps() const { return int(ceil_div<i64>(kernel_k, config.tile.k)); }
+
+  // Of one slice of K. Each group of rows can add a partial tile.
+  [[nodiscard]] double tiles() const {
+    const TileShape tile = config.tile;
+    const i64 rows = extents.m + (traits.ragged == Ragged::m ? extents.batches.total() * tile.m * config.cluster.m : 0);
+    return double(result_batches().total() * stride_phases()) * double(ceil_div<i64>(rows, tile.m)) *
+           double(ceil_div<i64>(extents.n, tile.n));
+  }
+
+  // None is empty. With K of 0 there is none, unless the main kernel must find each row's group.
+  [[nodiscard]] int slices() const {
+    if (kernel_k == 0) return traits.ragged == Ragged::m ? 1 : 0;
+    return ceil_div(steps(), ceil_div(steps(), std::min(config.split_k, steps())));
+  }
+};
+
+struct WorkDistribution {
+  TileOrder order;
+  StreamKPartition stream_k{};
+  bool uneven = false;     // tiles at the edges of a matrix have much less work than the others
+  int k_threads_log2 = 0;  // as in GemmArguments
+};
+
+inline constexpr int default_band_rows = 16;
+
+// Neighbouring blocks should share the larger operand. In a tall, narrow result that means going row by row.
+inline bool rasterizes_by_rows(i64 m, i64 n, i64 batches, i64 tiles_n) {
+  return (m > n || (m == n && batches > 1)) && tiles_n <= default_band_rows;
+}
+
+// The result and the cluster as the kernel sees them.
+struct OrientedResult {
+  i64 rows, columns;
+  ClusterShape cluster;
+
+  OrientedResult(const TiledGemm& gemm, const KernelSpec& spec)
+      : rows(spec.swapped ? gemm.extents.n : gemm.extents.m),
+        columns(spec.swapped ? gemm.extents.m : gemm.extents.n / (spec.d.gated ? 2 : 1)),
+        cluster(spec.swapped ? ClusterShape{gemm.config.cluster.n, gemm.config.cluster.m} : gemm.config.cluster) {}
+};
+
+// The grouped schedulers order the tiles within each group. This is a bound on them all, with the slices as columns.
+inline TileOrder grouped_tile_order(const TiledGemm& gemm, u32 along_groups, u32 across, u32 band_rows) {
+  const u32 rows = along_groups + u32(gemm.extents.batches.total()) - 1;
+  TileOrder order(rows, across * gemm.slices(), std::min(band_rows, rows), 1, gemm.steps(), 1);
+  order.slices = Divisor(gemm.slices());
+  order.steps_per_slice = ceil_div(gemm.steps(), gemm.slices());
+  return order;
+}
+
+inline WorkDistribution distribute_tiles(const TiledGemm& gemm, const KernelSpec& spec, bool always_by_rows = false) {
+  if (gemm.tiles() * gemm.slices() > max_gpu_extent)
+    raise<ArgumentError>("it gives ", i64(gemm.tiles()), " tiles in ", gemm.slices(),
+                         " slices, more than 2^31 in all; lower split_k, or use a larger tile");
+  const auto [m, n, cluster] = OrientedResult(gemm, spec);
+  const u32 rows = ceil_div<i64>(m, i64(spec.tile.m) * cluster.m);
+  const u32 columns = ceil_div<i64>(n, i64(spec.result_columns()) * cluster.n);
+  const u32 batches = gemm.extents.batches.total(), phases = gemm.stride_phases();
+  const u32 band_rows = gemm.config.swizzle != 0 ? gemm.config.swizzle : default_band_rows;
+  const bool by_rows = gemm.config.swizzle == 0 &&
+                       (always_by_rows || phases > 1 || rasterizes_by_rows(m, n, batches, i64(columns) * cluster.n));
+  TileOrder order = spec.scheduler == SchedulerKind::grouped_m ? grouped_tile_order(gemm, rows, columns, band_rows)
+                    : spec.scheduler == SchedulerKind::grouped_n
+                        ? grouped_tile_order(gemm, columns, rows, band_rows)
+                        : TileOrder(rows, columns * phases, by_rows ? 1 : std::clamp(band_rows / cluster.m, 1U, rows),
+                                    batches, gemm.steps(), gemm.slices());
+  order.cluster = {cluster.m, cluster.n};
+
+  // A single matrix has only one last row of tiles, which is too few to matter.
+  const auto ends_early = [](i64 extent, int side) { return extent > side && (extent - 1) % side < side * 3 / 4; };
+  const bool uneven = (order.batches.value > 1 && ends_early(m, spec.tile.m)) || ends_early(n, spec.result_columns());
+  return {.order = order, .uneven = uneven && !gemm.conv};
+}
+
+inline StreamKPartition stream_k_partition(const TiledGemm& gemm, int resident_clusters) {
+  const Config& config = gemm.config;
+  const double units = double(gemm.extents.batches.total() * gemm.stride_phases()) *
+                       double(ceil_div<i64>(gemm.extents.m, config.tile.m * config.cluster.m)) *
+                       double(ceil_div<i64>(gemm.extents.n, config.tile.n * config.cluster.n));
+  return {u32(std::min<double>(units, max_gpu_extent)), gemm.steps(), resident_clusters};
+}
+
+// Every resident cluster if there are whole waves, and otherwise only those that get a part of a tile.
+inline u32 stream_k_clusters(const StreamKPartition& partition, int resident_clusters) {
+  return partition.whole_units == 0 ? partition.workers.value : resident_clusters;
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,66 @@
+// Arguments of the utility kernels, which only move data.
+#pragma once
+
+#include <estoc/core/view.hpp>
+#include <estoc/scheduler/group_offsets.hpp>
+
+namespace estoc::detail {
+
+inline constexpr int utility_threads = 256;
+// Of one row of partial sums, that a thread of splitk_reduce takes where it transposes them.
+inline constexpr int transposed_chunk_bytes = 64;
+
+// Lays blocks over the rows of a batch of matrices, as rectangles 2^width_log2 threads wide. A thread takes one vector:
+// 16 bytes, unless the kernel's arguments say otherwise.
+struct RowGrid {
+  u32 blocks, all_rows;
+  int vectors, width_log2;
+  Divisor rows, blocks_across;
+};
+
+// Copies the rows of `from` into dense rows that are padded with zeros to whole vectors.
+struct RepackArguments {
+  RowGrid grid;
+  StridedView from;
+  int row_length;
+  void* to;
+  int low_part;  // for tf32x3, which third of a row gets the low parts: 0 for A and 1 for B
+};
+
+// Copies images so that each pixel holds the channels of all the taps along H, padded to whole vectors. A row of the
+// copy has the pixels of one row of windows, from `first_w` on, and may have a gap of zeros.
+struct UnfoldArguments {
+  RowGrid grid;
+  StridedView from;  // its images and their rows are the batches
+  void* to;
+  int height, width, first_h, first_w, taps, stride, dilation;
+  Divisor channels, pixel_vectors;
+  int gap_start, gap_vectors;
+};
+
+struct ClearArguments {
+  RowGrid grid;  // of one row, whose vectors are words
+  u32* words;
+};
+
+// Sets the rows of a dense result that lie past the last group to zero.
+struct ClearRestArguments {
+  GroupOffsets groups;
+  u8* data;
+  int rows;
+  i64 row_bytes;
+};
+
+// With no slices, the kernel only applies the epilogue, which serves an empty K.
+struct SplitKReduceArguments {
+  RowGrid grid;  // a vector is one element, or `transposed_chunk_bytes` of a row
+  StridedView partial_sums, d;
+  i64 slice_stride;
+  int slices;
+  int second_offset;        // in a gated product, the columns from a gate to its value; else 0
+  bool column_major;        // the grid's rows are d's columns
+  GroupOffsets row_groups;  // if groups divide the rows
+  int transposed_columns;   // d's columns, if one row-major slice goes to a column-major d in chunks; else 0
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,27 @@
+// How the utility kernels walk their arrays.
+#pragma once
+
+#include <estoc/arch/instructions.hpp>
+#include <estoc/kernel/utility/arguments.hpp>
+
+namespace estoc::detail {
+
+// Calls visit({batch, line, piece}) for this thread's pieces.
+template <class Visit> ESTOC_DEVICE void for_each_vector(const RowGrid& grid, Visit visit) {
+  arch::wait_for_previous_kernel();
+  arch::let_next_kernel_start();
+  const u32 width = 1U << grid.width_log2, height = utility_threads >> grid.width_log2;
+  for (u32 block = blockIdx.x; block < grid.blocks; block += gridDim.x) {
+    const auto [down, across] = grid.blocks_across.divide(block);
+    const u32 index = down * height + (threadIdx.x >> grid.width_log2);
+    const int piece = across * width + threadIdx.x % width;
+    if (index >= grid.all_rows || piece >= grid.vectors) continue;
+    const auto [batch, line] = grid.rows.divide(index);
+    visit(Coordinate{int(batch), int(line), piece});
+  }
+}
+
+template <int bytes>
+using BitsOf = Conditional<(bytes > 2), Conditional<bytes == 8, u64, u32>, Conditional<bytes == 2, u16, u8>>;
+
+}  // namespace estoc::detail

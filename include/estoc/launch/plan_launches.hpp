@@ -1,0 +1,100 @@
+// Host only: the one place that decides a call's sequence of launches.
+#pragma once
+
+#include <estoc/launch/lower_conv.hpp>
+#include <estoc/launch/lower_gemm.hpp>
+
+namespace estoc::detail {
+
+// For the partial sums that blocks of the main kernel hand to each other.
+inline void size_fixup_workspace(LaunchPlan& plan) {
+  const TiledGemm& gemm = plan.gemm;
+  const i64 tile_bytes = i64(gemm.config.tile.m) * gemm.config.tile.n * size_of(gemm.traits.accumulator());
+  constexpr i64 counter_bytes = sizeof(u32);
+  if (plan.kernel.scheduler == SchedulerKind::serial_split_k) {  // a lock for each tile, and the counter of work units
+    plan.fixup_tiles.bytes = i64(gemm.tiles()) * tile_bytes * gemm.config.warps.k;
+    plan.fixup_counters.bytes = (i64(gemm.tiles()) + 1) * counter_bytes;
+  } else if (const StreamKPartition& shared = plan.work.stream_k; shared.partial_tiles() != 0) {  // two for each warp
+    plan.fixup_tiles.bytes = shared.partial_tiles() * tile_bytes * gemm.cluster_blocks();
+    plan.fixup_counters.bytes = 2 * counter_bytes * shared.tiles * gemm.cluster_blocks() * plan.block.tile_warps;
+  }
+}
+
+// What L2 cannot hold anyway reaches memory faster if it is evicted at once.
+inline arch::L2Hint result_hint(const ProblemSignature& problem, const KernelSpec& kernel, const DeviceLimits& limits) {
+  const auto& [m, n, k, batches] = problem.extents;
+  const double bytes =
+      double(batches.total()) * double(m) * double(kernel.d.gated ? n / 2 : n) * size_of(kernel.d.type);
+  return 25 * bytes > 24 * double(limits.l2_bytes) ? arch::L2Hint::evict_first : arch::L2Hint::normal;
+}
+
+// For a TiledGemm that has no refusal. Throws an ArgumentError if a grid would be too large.
+inline LaunchPlan plan_launches(const ProblemSignature& problem, const TiledGemm& gemm, const DeviceLimits& limits) {
+  if (gemm.kernel_k > max_gpu_extent)
+    raise<ArgumentError>("K is ", gemm.extents.k, ", but with math tf32x3 it must not pass ", max_gpu_extent / 3,
+                         "; split the product");
+  const KernelSpec kernel = kernel_spec(gemm.traits, gemm.config);
+  return with_rules(kernel.family, [&]<class Rules>(Rules) {
+    const int slices = Rules::slices(gemm);
+    const bool reduces = slices == 0 || writes_partial_sums(gemm.traits, gemm.config);
+    LaunchPlan plan{.gemm = gemm,
+                    .kernel = kernel,
+                    .block = Rules::resources(kernel),
+                    .multiprocessors = limits.multiprocessors,
+                    .slices = slices,
+                    .loads_by_tma = Rules::loads_by_tma,
+                    .store_box = Rules::store_box(kernel),
+                    .best_source_access = reduces ? Varies::both_ways : Rules::best_source_access(kernel),
+                    .epilogue_sees_matrices = gemm.conv && !reduces && Rules::writes_matrices,
+                    .result_hint = result_hint(problem, kernel, limits)};
+    const auto reserve = [&](WorkspaceRange& range) {
+      range.offset = plan.workspace_bytes;
+      plan.workspace_bytes += range.bytes;
+    };
+    const auto add = [&](const Launch& launch) { plan.sequence[plan.launch_count++] = launch; };
+    const auto add_utility = [&](KernelKind kind, u32 blocks, const RowGrid& grid = {}, int operand = 0) {
+      const u32 most_blocks = 64 * limits.multiprocessors;  // each then loops
+      add({kind,
+           {.grid = {std::min(blocks, most_blocks)}, .block = {utility_threads}, .dependent = true},
+           grid,
+           operand});
+    };
+
+    if (problem.clears_rest) add_utility(KernelKind::clear_rest, limits.multiprocessors);
+
+    for (int operand = 0; operand < 2 && gemm.kernel_k != 0; ++operand) {
+      std::optional<OperandCopy>& copy = plan.copies[operand];
+      copy = gemm.conv ? conv_operand_copy(problem, plan, operand) : gemm_operand_copy(problem, plan, operand);
+      if (!gemm.conv) plan.operand_hints[operand] = gemm_operand_hint(problem, plan, operand);
+      if (!copy) continue;
+      reserve(copy->range);
+      add_utility(copy->kind, copy->grid.blocks, copy->grid, operand);
+    }
+
+    if (reduces) {
+      // Slices that are added within the main kernel leave one set of partial sums.
+      const int left = gemm.config.reduction == Reduction::parallel ? slices : std::min(slices, 1);
+      PartialSums& sums =
+          plan.partial_sums.emplace(gemm.conv ? conv_partial_sums(problem, plan, left) : gemm_partial_sums(plan, left));
+      sums.range.bytes = left * sums.rows * sums.pitch * size_of(kernel.accumulator());
+      reserve(sums.range);
+    }
+
+    if (slices != 0) {
+      plan.work = Rules::distribute(gemm, kernel, limits);
+      size_fixup_workspace(plan);
+      reserve(plan.fixup_tiles);
+      reserve(plan.fixup_counters);
+      if (const i64 words = plan.fixup_counters.bytes / i64(sizeof(u32)); words != 0) {
+        const RowGrid grid = row_grid(1, 1, words);
+        add_utility(KernelKind::clear, grid.blocks, grid);
+      }
+      add({KernelKind::main, Rules::launch_shape(kernel, plan.work, limits)});
+    }
+
+    if (reduces) add_utility(KernelKind::splitk_reduce, plan.partial_sums->grid.blocks, plan.partial_sums->grid);
+    return plan;
+  });
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,98 @@
+// Host only: what a call computes, once it has been validated. Every device runs a Problem.
+#pragma once
+
+#include <optional>
+#include <variant>
+
+#include <estoc/launch/epilogue_program.hpp>
+#include <estoc/scheduler/group_offsets.hpp>
+
+namespace estoc::detail {
+
+// A factor for the products of each `scale_block` of K. A's are M by K's blocks, and B's are K's blocks by N / width.
+struct BlockScaleArray {
+  MatrixBatch factors;
+  int width;  // the rows of A, or columns of B, that share a factor
+};
+
+// An operand's elements, and what else belongs to it.
+struct Input : MatrixBatch {
+  std::optional<BlockScaleArray> block_scales{};
+};
+
+// A grouped product has one batch dimension, the groups. Each group has its own range of the rows, which a and d then
+// do not batch, or of K, which a and b then do not. A group runs from the end of the one before it, or 0, to its
+// offset, clamped to lie between that start and the extent. Rows past the last group are not written.
+struct Groups {
+  Ragged ragged = Ragged::none;
+  GroupOffsets offsets{};
+  bool clears_rest = false;  // d is dense, and the rows past the last group become zeros
+};
+
+// a is M x K, b is K x N and d is M x N.
+struct MatrixProduct {
+  Groups groups{};
+  std::optional<ConvPass> pointwise{};  // it stands for this pass of a 1x1 convolution
+};
+
+// d = epilogue(a * b).
+struct Problem {
+  // In a convolution each array is channels last: its columns are the channels, its rows the innermost spatial axis,
+  // and its batch dimensions all the others.
+  std::variant<MatrixProduct, ConvShape> kind{};
+  Dims batch;  // d's
+  Input a, b;
+  MatrixBatch d;
+  Math math = Math::exact;
+  EpilogueProgram epilogue{};
+  bool batch_invariant = false;  // the order of each sum must not depend on M or the batch
+  bool sum_may_wrap = true;      // an integer sum matters only modulo 2^32
+
+  [[nodiscard]] const ConvShape* conv() const { return std::get_if<ConvShape>(&kind); }
+  [[nodiscard]] Groups groups() const { return conv() != nullptr ? Groups{} : std::get<MatrixProduct>(kind).groups; }
+
+  // d's rows and columns.
+  [[nodiscard]] i64 m() const { return d.rows; }
+  [[nodiscard]] i64 n() const { return d.columns; }
+  // The terms of each sum.
+  [[nodiscard]] i64 k() const {
+    const ConvShape* shape = conv();
+    if (shape == nullptr) return a.columns;
+    return shape->pass == ConvPass::wgrad ? shape->output_pixels() : shape->taps() * shape->tap_channels();
+  }
+  [[nodiscard]] bool empty() const { return m() == 0 || n() == 0 || product(batch) == 0; }
+  // That one launch covers.
+  [[nodiscard]] BatchCounts kernel_batches() const { return {from_end(batch, 1, 1), from_end(batch, 0, 1)}; }
+};
+
+// Visits the matrices that have the result's rows. `problem` may be const.
+void for_each_along_m(auto& problem, auto visit) {
+  visit(problem.a);
+  visit(problem.d);
+  for (auto& source : problem.epilogue.sources) visit(source);
+  if (problem.a.block_scales) visit(problem.a.block_scales->factors);
+}
+
+void for_each_matrix(auto& problem, auto visit) {
+  for_each_along_m(problem, visit);
+  visit(problem.b);
+  if (problem.b.block_scales) visit(problem.b.block_scales->factors);
+}
+
+// The problem at a flat index into its first `dimensions` batch dimensions, which it no longer has.
+inline Problem select_batch(const Problem& whole, int dimensions, i64 index) {
+  const auto tail = [&](const Dims& dims) {
+    Dims rest;
+    for (int i = dimensions; i < dims.size(); ++i) rest.push_back(dims[i]);
+    return rest;
+  };
+  Problem part = whole;
+  part.batch = tail(whole.batch);
+  for_each_matrix(part, [&](MatrixBatch& matrix) {
+    matrix.data += batch_offset(matrix, whole.batch, dimensions, index);
+    matrix.batch_strides = tail(matrix.batch_strides);
+  });
+  return part;
+}
+
+}  // namespace estoc::detail

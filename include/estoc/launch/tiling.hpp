@@ -1,0 +1,57 @@
+// Host only: from a problem's signature and a config to a TiledGemm.
+#pragma once
+
+#include <estoc/kernel/families.hpp>
+
+namespace estoc::detail {
+
+// The partial sums of fprop and dgrad have their groups side by side, and only whole rows are padded.
+inline bool has_aligned_partial_sums(const ConvShape& shape, DType accumulator) {
+  const i64 columns = shape.pass == ConvPass::dgrad ? shape.channels : shape.filters;
+  return shape.pass == ConvPass::wgrad || shape.groups == 1 || columns * size_of(accumulator) % 16 == 0;
+}
+
+// With traits and a completed config that are already decided, as a template's are.
+inline TiledGemm tiled_with(const ProblemSignature& problem, const GemmTraits& traits, const Config& config) {
+  TiledGemm tiled{.traits = traits, .config = config, .extents = problem.extents, .kernel_k = 0};
+  with_rules(config, [&](auto rules) {
+    if (problem.conv) {
+      const ImplicitGemm& implicit = tiled.conv.emplace(rules.implicit_gemm(traits, config, problem.conv->shape));
+      tiled.extents = {implicit.m, implicit.n, implicit.k, problem.extents.batches};
+      tiled.traits.defers_epilogue |= rules.defers_epilogue(*problem.conv, implicit);
+      if (writes_partial_sums(tiled.traits, config))
+        tiled.traits.d.aligned = has_aligned_partial_sums(implicit.shape, traits.accumulator());
+    }
+    tiled.kernel_k = rules.kernel_k(traits, tiled.extents.k);
+  });
+  return tiled;
+}
+
+// Completes a config that has a schedule and a tile's M and N.
+inline TiledGemm tiled_by(const ProblemSignature& problem, Config config, int shared_limit) {
+  GemmTraits traits = problem.traits;
+  if (!problem.conv) return tiled_with(problem, traits, completed(config, traits, shared_limit));
+  with_rules(config, [&](auto rules) {
+    rules.start_conv_config(config, traits, *problem.conv);
+    config = completed(config, traits, shared_limit);
+    rules.finish_conv_config(config, problem.conv->shape);
+    traits.conv = rules.conv_spec(traits, config, problem.conv->shape);
+  });
+  return tiled_with(problem, traits, config);
+}
+
+// Why a kernel that can be built cannot serve this problem, or null.
+inline const char* shape_refusal(const ProblemSignature& problem, const TiledGemm& tiled) {
+  return !problem.conv ? nullptr
+                       : with_rules(tiled.config, [&](auto rules) { return rules.conv_refusal(problem, tiled); });
+}
+
+// `operand` is 0 for A and 1 for B.
+inline bool needs_repack(const ProblemSignature& problem, const TiledGemm& tiled, int operand) {
+  const GemmTraits gemm = main_gemm(tiled.traits, tiled.config);
+  return with_rules(tiled.config, [&](auto rules) {
+    return rules.needs_repack(gemm, tiled.config, operand == 0 ? gemm.a : gemm.b, operand == 0 ? problem.a : problem.b);
+  });
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,124 @@
+// Host only: the GEMM that a kernel makes of a convolution.
+//
+//   pass    M           N                  K                  A        B
+//   fprop   y's pixels  filters            taps and channels  x        w
+//   dgrad   x's pixels  channels           taps and filters   dy       w
+//   wgrad   filters     taps and channels  y's pixels         dy       x
+#pragma once
+
+#include <numeric>
+
+#include <estoc/operand/windows.hpp>
+#include <estoc/spec/conv_shape.hpp>
+#include <estoc/spec/kernel_spec.hpp>
+
+namespace estoc::detail {
+
+// The windows over x. The walk takes in `extra` more positions at the end of each row.
+inline WindowAxis forward_axis(const ConvAxis& axis, int extra = 0) {
+  const int positions = int(axis.outputs()) + extra;
+  return {.size = int(axis.size),
+          .positions = Divisor(positions),
+          .lower = int(-axis.padding),
+          .stride = positions == 1 ? 1 : int(axis.stride),
+          .taps = {int(axis.taps), 0, 0},
+          .tap_count = Divisor(u32(axis.taps)),
+          .offset_step = int(axis.dilation),
+          .tap_step = 1,
+          .stride_phases = {},
+          .tap_period = {},
+          .longest_runs = 1,
+          .dilation = 0,
+          .bias = 0,
+          .result_size = int(axis.outputs())};
+}
+
+// The windows over dy. Row h of dx reads it at (h + padding - tap * dilation) / stride, for the taps that make that
+// whole. One walk, from the furthest that any of them reaches back, serves all the stride phases.
+inline WindowAxis backward_axis(const ConvAxis& axis, bool stride_phases, int extra = 0) {
+  const i64 common = std::gcd(axis.stride, axis.dilation), period = axis.stride / common;
+  const i64 longest = ceil_div(axis.taps, period), ahead = ceil_div(axis.padding, axis.stride);
+  const i64 bias = ahead * axis.stride - axis.padding, greatest_offset = (axis.span() - 1 + bias) / axis.stride;
+  WindowAxis result{.size = int(axis.outputs()),
+                    .positions = Divisor(u32(std::max(ceil_div(axis.size, axis.stride), 1LL) + extra)),
+                    .lower = int(ahead - greatest_offset),
+                    .stride = 1,
+                    .taps = {int(longest), int(greatest_offset), 0},
+                    .tap_count = Divisor(u32(longest)),
+                    .offset_step = int(axis.dilation / common),
+                    .tap_step = int(-period),
+                    .stride_phases = Divisor(u32(axis.stride)),
+                    .tap_period = Divisor(u32(period)),
+                    .longest_runs = int(axis.taps - (longest - 1) * period),
+                    .dilation = int(axis.dilation),
+                    .bias = int(bias),
+                    .result_size = int(axis.size)};
+  if (!stride_phases) result.taps = result.taps_of(0);
+  return result;
+}
+
+inline i64 upper_corner(const WindowAxis& axis) {
+  return axis.lower + (axis.positions.value - 1LL) * axis.stride - (axis.size - 1);
+}
+
+// A few channels would leave most of each TMA row empty. So the `unfold` kernel copies x with the channels of all the
+// taps along H in each pixel. The taps along W then follow each other in memory, and a window is one long pixel that
+// overlaps the next.
+struct Unfolding {
+  i64 pixel_pitch = 0;  // 0 without unfolding
+  i64 overlap = 0;      // what rounds a window up to whole TMA rows; see HopperRules::unfolding
+
+  [[nodiscard]] bool exists() const { return pixel_pitch != 0; }
+};
+
+// The pixels along W that the windows reach, padding included.
+inline i64 unfolded_width(const ConvAxis& axis) { return (axis.outputs() - 1) * axis.stride + axis.taps; }
+
+struct ImplicitGemm {
+  ConvShape shape;
+  Unfolding unfolding;
+  ConvShape loaded;  // what the kernel sees: after unfolding, a 1x1 convolution of many channels
+  Windows windows;
+  i64 m, n, k;  // of one group; with stride phases, of the phase with the most taps
+  i64 stride_phases;
+
+  // Each tap's channels are padded to `channel_multiple`.
+  ImplicitGemm(const ConvShape& given, const ConvSpec& conv, int channel_multiple, Unfolding unfold = {})
+      : shape(given), unfolding(unfold), loaded(given) {
+    if (unfolding.exists()) {
+      loaded.channels = shape.w().taps * unfolding.pixel_pitch + unfolding.overlap;
+      for (ConvAxis& axis : std::span(loaded.axis).first(loaded.rank)) axis = {axis.outputs(), 1, 0, 1, 1};
+    }
+    const bool dgrad = shape.pass == ConvPass::dgrad, wgrad = shape.pass == ConvPass::wgrad;
+    const int stage_taps = conv.reuses_taps ? reused_taps : 1;
+    const i64 pitch = stage_taps * round_up<i64>(loaded.tap_channels(), std::max(channel_multiple, 1));
+    windows = {.h = dgrad ? backward_axis(loaded.h(), conv.stride_phases) : forward_axis(loaded.h()),
+               .w = dgrad ? backward_axis(loaded.w(), conv.stride_phases, stage_taps - 1)
+                          : forward_axis(loaded.w(), stage_taps - 1),
+               .images = int(shape.images),
+               .channels = int(loaded.tap_channels()),
+               .tap_pitch = Divisor(std::max(u32(pitch), 1U))};
+    if (conv.reuses_taps) windows.w.tap_count = Divisor(windows.w.taps.count = 1);
+    const i64 positions = shape.images * windows.h.positions.value * windows.w.positions.value;
+    const i64 taps_and_channels = i64(windows.h.taps.count) * windows.w.taps.count * pitch;
+    m = wgrad ? shape.filters : positions;
+    n = wgrad ? taps_and_channels : dgrad ? shape.channels : shape.filters;
+    k = product(shape.a_extents()) == 0 || product(shape.b_extents()) == 0 ? 0 : wgrad ? positions : taps_and_channels;
+    stride_phases = i64(windows.h.stride_phases.value) * windows.w.stride_phases.value;
+  }
+
+  // Whether an im2col tensor map can walk the windows.
+  [[nodiscard]] bool suits_tma() const {
+    using Walk = arch::Im2colWalk;
+    const auto fits = [&](const WindowAxis& axis, const ConvAxis& conv) {
+      const i64 greatest_offset =
+          shape.pass == ConvPass::dgrad ? (conv.span() - 1 + axis.bias) / conv.stride : conv.span() - 1;
+      return std::min<i64>(axis.lower, upper_corner(axis)) >= Walk::least_corner &&
+             std::max<i64>(axis.lower, upper_corner(axis)) <= Walk::most_corner && axis.stride <= Walk::most_stride &&
+             greatest_offset <= Walk::most_offset;
+    };
+    return fits(windows.h, loaded.h()) && fits(windows.w, loaded.w());
+  }
+};
+
+}  // namespace estoc::detail

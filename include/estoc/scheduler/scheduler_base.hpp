@@ -1,0 +1,80 @@
+// What the tile schedulers share. kernel/concepts.hpp says what a main loop asks of one.
+#pragma once
+
+#include <estoc/arch/instructions.hpp>
+#include <estoc/core/config.hpp>
+#include <estoc/operand/work_tile.hpp>
+#include <estoc/scheduler/tile_order.hpp>
+
+namespace estoc::detail {
+
+// What a tile scheduler knows of its kernel. The tile's columns are those of the result.
+struct Tiling {
+  TileShape tile;
+  ClusterShape cluster;  // zeros if each launch has its own
+  bool stride_phases = false;
+};
+
+// For a scheduler whose blocks never exchange accumulators.
+template <Tiling tiling_> struct SchedulerDefaults {
+  static constexpr Tiling tiling = tiling_;
+  static constexpr bool may_be_empty = tiling_.stride_phases;  // some phases meet no tap
+  static constexpr bool may_cut_stages = false;
+
+  ESTOC_DEVICE static void init_barriers(arch::SharedAddress /*shared*/) {}
+  ESTOC_DEVICE static bool needs_cluster_sync() { return false; }
+  ESTOC_DEVICE static bool is_last_tile() { return false; }
+  ESTOC_DEVICE static bool fixup(auto& /*accumulators*/, const WorkTile& /*work*/) { return true; }
+};
+
+// The parameters of a kernel that computes one batch of products.
+template <class Arguments, class Epilogue_> struct KernelParameters {
+  using Epilogue = Epilogue_;
+  const Arguments& arguments;
+  const Epilogue& epilogue;
+};
+
+template <Tiling tiling, class Parameters> class SchedulerBase : public SchedulerDefaults<tiling> {
+ public:
+  using Epilogue = typename Parameters::Epilogue;
+
+  ESTOC_DEVICE explicit SchedulerBase(const Parameters& parameters) : parameters_(parameters) {}
+
+  [[nodiscard]] ESTOC_DEVICE const auto& arguments() const { return parameters_.arguments; }
+  [[nodiscard]] ESTOC_DEVICE const Epilogue& epilogue() const { return parameters_.epilogue; }
+
+ private:
+  const Parameters& parameters_;
+};
+
+struct ClusterPosition : ClusterLog2 {
+  [[nodiscard]] ESTOC_DEVICE u32 rank() const { return blockIdx.x & (blocks() - 1); }
+  [[nodiscard]] ESTOC_DEVICE u32 row() const { return blockIdx.x & ((1U << m) - 1); }
+  [[nodiscard]] ESTOC_DEVICE u32 column() const { return rank() >> m; }
+  // Persistent clusters take every so many units.
+  [[nodiscard]] ESTOC_DEVICE u32 first_unit() const { return blockIdx.x >> (m + n); }
+  [[nodiscard]] ESTOC_DEVICE u32 unit_step() const { return gridDim.x >> (m + n); }
+};
+
+template <Tiling tiling, class Arguments> ESTOC_DEVICE ClusterPosition cluster_position(const Arguments& arguments) {
+  return {tiling.cluster.m == 0 ? arguments.order.cluster : ClusterLog2(tiling.cluster.m, tiling.cluster.n)};
+}
+
+// This block's part of a cluster's unit.
+template <Tiling tiling, class Arguments>
+ESTOC_DEVICE WorkTile work_of(const WorkUnit& unit, const Arguments& arguments) {
+  constexpr TileShape tile = tiling.tile;
+  const ClusterPosition place = cluster_position<tiling>(arguments);
+  return {.batch = unit.batch,
+          .output = unit.output,
+          .row = int((unit.row << place.m) + place.row()) * tile.m,
+          .column = int((unit.column << place.n) + place.column()) * tile.n,
+          .rows = arguments.d.rows,
+          .columns = arguments.d.columns,
+          .k = unit.k_begin * tile.k,
+          .steps = unit.k_end - unit.k_begin,
+          .k_first = unit.k_begin * tile.k,
+          .k_end = lesser(unit.k_end * tile.k, arguments.a.columns)};
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,92 @@
+// Host only: the geometry of a convolution, which is the same for its three passes.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include <estoc/core/config.hpp>
+#include <estoc/core/tensor.hpp>
+
+namespace estoc {
+
+// The order of the arrays' dimensions, whatever their strides. Filters are (K, C, R, S) or (K, R, S, C).
+enum class ConvLayout { nchw, nhwc };
+
+// For a stride, a padding or a dilation. One number serves both axes.
+struct HeightWidth {
+  i64 height, width;
+
+  constexpr HeightWidth(i64 both) : height(both), width(both) {}  // NOLINT(google-explicit-constructor)
+  constexpr HeightWidth(i64 along_height, i64 along_width) : height(along_height), width(along_width) {}
+  bool operator==(const HeightWidth&) const = default;
+};
+
+struct ConvGeometry {
+  HeightWidth stride = 1, padding = 0, dilation = 1;  // the padding is added on both sides
+  i64 groups = 1;
+};
+
+namespace detail {
+
+// Output i reads x at i * stride - padding + tap * dilation, which counts as zero outside [0, size).
+struct ConvAxis {
+  i64 size, taps, padding, stride, dilation;
+
+  [[nodiscard]] i64 span() const { return (taps - 1) * dilation + 1; }
+  [[nodiscard]] i64 outputs() const { return (size + 2 * padding - span()) / stride + 1; }
+  [[nodiscard]] bool is_pointwise() const { return taps == 1 && padding == 0 && stride == 1; }
+  bool operator==(const ConvAxis&) const = default;
+};
+
+// Channels last: x is (N, H, W, groups * channels), w is (groups * filters, R, S, channels) and y is
+// (N, P, Q, groups * filters), with one extent in place of H and W for each spatial axis.
+struct ConvShape {
+  static constexpr int most_axes = 3;
+
+  ConvPass pass;
+  i64 images, groups;
+  i64 channels, filters;  // of one group
+  int rank;
+  std::array<ConvAxis, most_axes> axis;  // the outermost first
+
+  [[nodiscard]] std::span<const ConvAxis> axes() const { return std::span(axis).first(rank); }
+  // The two innermost axes, which are all that today's kernels have.
+  [[nodiscard]] const ConvAxis& h() const { return axis[rank - 2]; }
+  [[nodiscard]] const ConvAxis& w() const { return axis[rank - 1]; }
+
+  // `member` is a field or a method of ConvAxis.
+  [[nodiscard]] i64 product_of(auto member) const {
+    i64 result = 1;
+    for (const ConvAxis& each : axes()) result *= std::invoke(member, each);
+    return result;
+  }
+  [[nodiscard]] Dims extents(i64 first, auto member, i64 last) const {
+    Dims dims{first};
+    for (const ConvAxis& each : axes()) dims.push_back(std::invoke(member, each));
+    dims.push_back(last);
+    return dims;
+  }
+
+  [[nodiscard]] i64 taps() const { return product_of(&ConvAxis::taps); }
+  [[nodiscard]] i64 strides() const { return product_of(&ConvAxis::stride); }
+  [[nodiscard]] i64 input_pixels() const { return images * product_of(&ConvAxis::size); }
+  [[nodiscard]] i64 output_pixels() const { return images * product_of(&ConvAxis::outputs); }
+  // That go with each tap along K, or in wgrad along N.
+  [[nodiscard]] i64 tap_channels() const { return pass == ConvPass::dgrad ? filters : channels; }
+  [[nodiscard]] bool has_stride_phases() const { return pass == ConvPass::dgrad && strides() > 1; }
+  [[nodiscard]] bool is_depthwise() const { return channels == 1 && filters == 1; }
+
+  [[nodiscard]] Dims x_extents() const { return extents(images, &ConvAxis::size, groups * channels); }
+  [[nodiscard]] Dims w_extents() const { return extents(groups * filters, &ConvAxis::taps, channels); }
+  [[nodiscard]] Dims y_extents() const { return extents(images, &ConvAxis::outputs, groups * filters); }
+  // The inputs are x and w for fprop, y and w for dgrad, and y and x for wgrad.
+  [[nodiscard]] Dims a_extents() const { return pass == ConvPass::fprop ? x_extents() : y_extents(); }
+  [[nodiscard]] Dims b_extents() const { return pass == ConvPass::wgrad ? x_extents() : w_extents(); }
+  [[nodiscard]] Dims d_extents() const {
+    return pass == ConvPass::fprop ? y_extents() : pass == ConvPass::dgrad ? x_extents() : w_extents();
+  }
+  bool operator==(const ConvShape&) const = default;
+};
+
+}  // namespace detail
+}  // namespace estoc

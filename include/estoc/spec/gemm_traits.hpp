@@ -1,0 +1,55 @@
+// Host only: all that a kernel is compiled for that comes from the problem and not from the config. It holds no sizes,
+// so the templates know it at compile time.
+#pragma once
+
+#include <estoc/spec/kernel_spec.hpp>
+
+namespace estoc::detail {
+
+struct InputTraits {
+  DType type;
+  arch::Major major;
+  BlockScaling scales{};
+  bool operator==(const InputTraits&) const = default;
+};
+
+// A convolution has the traits of its implicit GEMM.
+struct GemmTraits {
+  arch::Target target;
+  InputTraits a, b;  // of one element size
+  OutputSpec d;
+  Math math;
+  Ragged ragged = Ragged::none;
+  bool listed = false;  // it is one of a list of problems that share a launch
+  ConvSpec conv{};
+  bool defers_epilogue = false;  // the main kernel cannot address d, so splitk_reduce writes it even without a split
+  bool shares_kernels = false;   // compiling takes the caller's time, so one kernel should serve several configs
+
+  [[nodiscard]] constexpr int input_bytes() const { return size_of(a.type); }
+  [[nodiscard]] constexpr int inputs_in(int bytes) const { return bytes / input_bytes(); }
+  [[nodiscard]] constexpr DType accumulator() const { return sum_type(a.type); }
+  [[nodiscard]] constexpr DType multiplied(DType type) const {
+    return type == DType::f32 && math != Math::exact ? DType::tf32 : type;
+  }
+  [[nodiscard]] constexpr MmaTypes mma_types() const { return {multiplied(a.type), multiplied(b.type), accumulator()}; }
+  [[nodiscard]] constexpr bool has_scales() const { return a.scales.exists() || b.scales.exists(); }
+  [[nodiscard]] constexpr bool is_grouped_or_listed() const { return ragged != Ragged::none || listed; }
+  // A batch of matrix products and nothing more, whatever its epilogue.
+  [[nodiscard]] constexpr bool is_plain() const {
+    return !d.gated && !is_grouped_or_listed() && !has_scales() && !conv.exists;
+  }
+  bool operator==(const GemmTraits&) const = default;
+};
+
+// Whether the main kernel writes accumulators to the workspace, for splitk_reduce to add up and apply the epilogue.
+constexpr bool writes_partial_sums(const GemmTraits& traits, const Config& config) {
+  return traits.defers_epilogue || (config.split_k > 1 && config.reduction == Reduction::parallel);
+}
+
+// These two look at A as M x K and at B as N x K, as the kernels do.
+constexpr arch::Major major_of(Layout layout) { return layout == Layout::row_major ? arch::Major::k : arch::Major::mn; }
+constexpr Layout layout_of(arch::Major major) {
+  return major == arch::Major::k ? Layout::row_major : Layout::column_major;
+}
+
+}  // namespace estoc::detail

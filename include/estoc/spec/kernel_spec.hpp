@@ -1,0 +1,115 @@
+// Exactly what a main kernel is compiled for, apart from its epilogue. `kernel_spec` in kernel/families.hpp builds one
+// from a problem's traits and a config, and nothing changes it afterwards.
+#pragma once
+
+#include <estoc/core/config.hpp>
+#include <estoc/core/view.hpp>
+#include <estoc/spec/operand_spec.hpp>
+
+namespace estoc::detail {
+
+// Each has a folder in kernel/.
+enum class Family { hopper, multistage, gemv, depthwise };
+
+// Each is a class in scheduler/.
+enum class SchedulerKind {
+  persistent,
+  serial_split_k,
+  cluster_split_k,
+  stream_k,
+  grouped_m,
+  grouped_n,
+  grouped_k,
+  list,
+};
+
+struct OutputSpec {
+  DType type;
+  Layout layout;
+  bool aligned;         // its contiguous dimension starts and ends on multiples of 16 bytes
+  bool light_epilogue;  // it leaves enough registers to hold a finished tile beside the next one's accumulators
+  bool gated = false;   // SwiGLU: column j of the result combines accumulator columns j and j + N / 2
+  bool operator==(const OutputSpec&) const = default;
+};
+
+struct StencilAxis {
+  int taps = 0, stride = 0, dilation = 0;
+  bool operator==(const StencilAxis&) const = default;
+};
+
+struct ConvSpec {
+  bool exists = false;
+  ConvPass pass = ConvPass::fprop;
+  Addressing addressing = Addressing::automatic;
+  bool stride_phases = false;  // a strided dgrad runs as one GEMM for each phase of the stride; see operand/windows.hpp
+  bool reuses_taps = false;    // see `reused_taps`
+  bool overlaps_stages = false;  // the last stage of K repeats part of the one before, and the filter has zeros there
+  StencilAxis h{}, w{};          // only the depthwise kernel is compiled for the filter's geometry
+
+  // Whether consecutive rows of a tile are other than consecutive pixels of the result.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scatters() const {
+    return stride_phases || (reuses_taps && pass != ConvPass::wgrad);
+  }
+  // Whether the kernel multiplies real values by zeros that belong to no window; see kernel/nan_recovery.hpp.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_extra_terms() const {
+    return pass == ConvPass::dgrad || (reuses_taps && pass == ConvPass::wgrad) || overlaps_stages;
+  }
+  bool operator==(const ConvSpec&) const = default;
+};
+
+// What decides which MMA instructions can serve.
+struct MmaTypes {
+  DType a, b, accumulator;
+};
+
+// Tensor cores truncate as they add. Where that would show, each stage is accumulated apart and then added in f32,
+// which is called promotion.
+ESTOC_HOST_DEVICE constexpr bool needs_promotion(DType input, Math math) {
+  return math == Math::tf32x3 || (math == Math::exact && size_of(input) == 1 && !is_integer(input));
+}
+
+struct KernelSpec {
+  Family family;
+  arch::Target target;
+
+  // With `swapped` the kernel computes the transposed product, so its A is the caller's B, and its M the caller's N.
+  // All other fields are already in the kernel's terms.
+  bool swapped;
+  OperandSpec a, b;
+  OutputSpec d;
+  Math math;
+  ConvSpec conv;
+
+  TileShape tile;
+  ClusterShape cluster;  // zeros if each launch has its own
+  int stages;
+  bool pingpong;
+  SchedulerKind scheduler;
+  int most_slices;  // that the cluster split-K scheduler has shared memory for
+
+  // As in Config. A template's kernel can leave `cores` and `instruction` to each target of one build.
+  Cores cores;
+  WarpCount warps;
+  TileShape instruction;
+  int alignment;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType accumulator() const { return sum_type(a.stored); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr MmaTypes mma_types() const {
+    return {a.multiplied, b.multiplied, accumulator()};
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_scales() const { return a.scales.exists() || b.scales.exists(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int result_columns() const { return d.gated ? tile.n / 2 : tile.n; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int stage_bytes() const {
+    return a.stage_bytes(tile.m, tile.k) + b.stage_bytes(tile.n, tile.k);
+  }
+  // Whether groups divide the result's rows or columns, so that a tile can start and end anywhere.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_grouped_tiles() const {
+    return scheduler == SchedulerKind::grouped_m || scheduler == SchedulerKind::grouped_n;
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool is_grouped() const {
+    return has_grouped_tiles() || scheduler == SchedulerKind::grouped_k;
+  }
+  bool operator==(const KernelSpec&) const = default;
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,58 @@
+// One operand of a kernel: its types, where its tiles come from, and what happens to them before the MMA.
+#pragma once
+
+#include <estoc/arch/types.hpp>
+
+namespace estoc::detail {
+
+// With tap reuse, one TMA load of an image row serves a filter's three taps along W, each starting one pixel later.
+// The load takes a halo for that, as many pixels as keep the swizzle pattern whole.
+inline constexpr int reused_taps = 3, halo_pixels = 8;
+
+// Each has a loader in operand/ for TMA, and one for cp.async.
+enum class OperandSource {
+  matrix,
+  gate_up,   // SwiGLU's B: a tile has columns of the left half of the matrix, then the same ones of the right half
+  im2col,    // the image of fprop and dgrad: a row for each output pixel, with taps and channels along K
+  im2col_k,  // the images of wgrad, whose pixels run along K
+  filter,    // of fprop and dgrad: a matrix for each tap
+};
+
+// Done in registers, between shared memory and the MMA.
+enum class OperandTransform {
+  none,
+  transpose,  // wgmma reads tf32 from shared memory only K-major
+};
+
+// An operand's scales for each `scale_block` of K.
+struct BlockScaling {
+  int width = 0;  // the rows of A, or columns of B, that share a scale; 0 without scales
+  DType type = DType::f32;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool exists() const { return width != 0; }
+  bool operator==(const BlockScaling&) const = default;
+};
+
+struct OperandSpec {
+  DType stored;      // in global and shared memory
+  DType multiplied;  // as the MMA reads it, which for f32 can be tf32
+  arch::Major major;
+  OperandSource source;
+  OperandTransform transform;
+  int taps;  // that share a stage: 1, or `reused_taps`
+  BlockScaling scales;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const { return size_of(stored); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int elements_in(int byte_count) const {
+    return 8 * byte_count / bits_in(stored);
+  }
+  // `extent` is the tile's M for A, and its N for B. Reused taps are views of the same pixels.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int stage_bytes(int extent, int tile_k) const {
+    if (taps > 1 && source == OperandSource::im2col) return 128 * (extent + halo_pixels);
+    if (taps > 1 && source == OperandSource::im2col_k) return 128 * (tile_k + halo_pixels);
+    return extent * tile_k * bits_in(stored) / 8;
+  }
+  bool operator==(const OperandSpec&) const = default;
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,58 @@
+// Host only: all that a launch plan depends on in a problem. It has no addresses, so it is the key of the plan cache.
+#pragma once
+
+#include <optional>
+
+#include <estoc/spec/conv_shape.hpp>
+#include <estoc/spec/gemm_traits.hpp>
+
+namespace estoc::detail {
+
+// A kernel covers the last two batch dimensions of a problem, the outer and the inner one.
+struct BatchCounts {
+  i64 outer, inner;
+
+  [[nodiscard]] i64 total() const { return outer * inner; }
+  bool operator==(const BatchCounts&) const = default;
+};
+
+// How an array lies in memory. A is seen as M x K and B as N x K, so for both, row-major is K-major.
+struct LayoutInfo {
+  Layout layout;
+  // In elements, up to 16 bytes of them. With 1, any strides are possible. With 0, no single stride walks the rows.
+  int alignment;         // of where the contiguous rows or columns start
+  int length_alignment;  // of where they start and end
+  int pitch_alignment;   // in bytes, up to a cache line
+  bool misaligned_rows;  // reading 128 bytes of a row can touch two cache lines
+  // The layout whose contiguous dimension has the smaller stride, if any. A copy into the other one transposes.
+  std::optional<Layout> stride_order;
+  BatchCounts matrices;  // that exist in memory: a broadcast dimension counts once
+  bool operator==(const LayoutInfo&) const = default;
+};
+
+struct ConvInfo {
+  ConvShape shape;
+  bool result_is_matrices;  // one stride walks the pixels of d and of each epilogue source, and channels are contiguous
+  int image_alignment;      // that x and y both have
+  bool operator==(const ConvInfo&) const = default;
+};
+
+struct GemmExtents {
+  i64 m, n, k;          // n counts the columns of B, which are twice those of a gated result
+  BatchCounts batches;  // groups count as batches
+  bool operator==(const GemmExtents&) const = default;
+};
+
+struct ProblemSignature {
+  GemmTraits traits;
+  GemmExtents extents;  // for a convolution, of its implicit GEMM without any padding
+  LayoutInfo a, b, d;
+  std::optional<ConvInfo> conv{};
+  std::optional<ConvPass> pointwise{};  // the GEMM stands for this pass of a 1x1 convolution
+  int source_bytes = 0;                 // that the epilogue reads from whole matrices for each element
+  int epilogue_instructions = 0;        // for each element, roughly
+  bool clears_rest = false, batch_invariant = false, sum_may_wrap = true;  // as in Problem
+  bool operator==(const ProblemSignature&) const = default;
+};
+
+}  // namespace estoc::detail

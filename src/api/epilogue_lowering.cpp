@@ -1,0 +1,165 @@
+#include "api/epilogue_lowering.hpp"
+
+#include "api/step_precision.hpp"
+#include "api/traced_steps.hpp"
+
+namespace estoc::detail {
+namespace {
+
+bool is_array(const Scale& scale) { return std::holds_alternative<Tensor>(scale); }
+double number_in(const Scale& scale) { return is_array(scale) ? 1 : std::get<double>(scale); }
+bool has_scale_array(const GemmCall& call) {
+  return is_array(call.scale_a) || is_array(call.scale_b) || is_array(call.scale_d);
+}
+double factor_of_sum(const GemmCall& call) { return call.alpha * number_in(call.scale_a) * number_in(call.scale_b); }
+
+// Whether the result is a multiple of the sum.
+bool only_scales(const GemmCall& call) {
+  return !reads_c(call) && !call.bias && call.activation == Activation::identity && call.traced == nullptr;
+}
+
+ComputeType compute_type_for(const GemmCall& call) {
+  if (!is_integer(call.a.dtype)) return call.a.dtype == DType::f64 ? ComputeType::f64 : ComputeType::f32;
+  // Factors that fit an int, also after scale_d, keep each product within i64.
+  const auto fits = [](double factor) { return factor > -0x1p31 && factor < 0x1p31 && factor == int(factor); };
+  const double last = number_in(call.scale_d);
+  const auto is_whole_factor = [&](double factor) { return fits(factor) && fits(factor * last); };
+  const bool whole = is_integer(call.d.dtype) && !has_scale_array(call) && fits(last) &&
+                     is_whole_factor(factor_of_sum(call)) && is_whole_factor(beta_of(call)) &&
+                     (!reads_c(call) || is_integer(call.c->dtype)) && (!call.bias || is_integer(call.bias->dtype)) &&
+                     (call.activation == Activation::identity || call.activation == Activation::relu) &&
+                     call.traced == nullptr;
+  return whole ? ComputeType::s64 : ComputeType::f32;
+}
+
+// Fills in a problem's program and its block scales.
+class EpilogueLowering {
+ public:
+  EpilogueLowering(const GemmCall& call, const CallShape& shape, Problem& problem)
+      : call_(call), problem_(problem), sources_(call, shape, problem), builder_(problem) {
+    if (is_array(call.scale_a)) {
+      const auto [matrix, block_width] = sources_.scale_a(std::get<Tensor>(call.scale_a));
+      if (block_width != 0)
+        problem.a.block_scales = {matrix, block_width};
+      else
+        scale_a_ = matrix;
+    }
+    if (is_array(call.scale_b)) {
+      const auto [matrix, block_width] = sources_.scale_b(std::get<Tensor>(call.scale_b));
+      if (block_width != 0)
+        problem.b.block_scales = {matrix, block_width};
+      else
+        scale_b_.matrix = matrix;
+    }
+    if (is_array(call.scale_d)) scale_d_ = sources_.scale_d(std::get<Tensor>(call.scale_d));
+    if (reads_c(call)) c_.matrix = sources_.c();
+    if (call.bias) bias_.matrix = sources_.bias();
+  }
+
+  void run() {
+    const int value = activated();
+    if (!only_scales(call_)) builder_.scaled(value, with_scale_d(1));
+    EpilogueProgram& program = problem_.epilogue;
+    if (program.steps.size() == 1 && program.steps[0].operation == Operation::sum) program.steps.clear();
+    check_limits(program);
+    // A result of 16 bits or fewer is far coarser than the built-in steps in f32.
+    const bool may_show_rounding =
+        call_.traced != nullptr || (is_integer(call_.a.dtype) && size_of(call_.d.dtype) == 4);
+    if (program.compute_type == ComputeType::f32 && may_show_rounding) mark_f64_steps(problem_);
+  }
+
+ private:
+  using Factors = ProgramBuilder::Factors;
+
+  // An array that runs along the product's columns.
+  struct Columns {
+    std::optional<MatrixBatch> matrix;
+    int left_value = 0;
+  };
+
+  int activated() {
+    if (call_.traced != nullptr) return append_traced(*call_.traced, sources_, builder_, [&] { return left(); });
+    const int x = left();
+    switch (call_.activation) {
+      case Activation::identity: break;
+      case Activation::relu: return builder_.apply(Operation::relu, x);
+      case Activation::leaky_relu: return builder_.apply(Operation::leaky_relu, x, builder_.number(call_.slope));
+      case Activation::gelu: return builder_.apply(Operation::gelu, x);
+      case Activation::gelu_tanh: return builder_.apply(Operation::gelu_tanh, x);
+      case Activation::silu: return builder_.apply(Operation::silu, x);
+      case Activation::sigmoid: return builder_.apply(Operation::sigmoid, x);
+      case Activation::tanh: return builder_.apply(Operation::tanh, x);
+      case Activation::hardswish: return builder_.apply(Operation::hardswish, x);
+      case Activation::swiglu: {
+        const int gate = builder_.apply(Operation::silu, x);
+        return builder_.apply(Operation::multiply, gate, linear(Operation::second_sum));
+      }
+    }
+    return x;
+  }
+
+  Factors with_scale_d(double number) {
+    Factors factors = builder_.factors(number * number_in(call_.scale_d));
+    if (scale_d_) factors.add(builder_.source(*scale_d_));
+    return factors;
+  }
+
+  // The last factor of a row is scale_a whatever its shape, which keeps the row's bits the same when M is 1.
+  void collect_row_factors() {
+    row_factors_ = only_scales(call_) ? with_scale_d(factor_of_sum(call_)) : builder_.factors(factor_of_sum(call_));
+    if (scale_b_.matrix && scale_b_.matrix->column_stride == 0) {
+      row_factors_.add(builder_.source(*scale_b_.matrix));
+      scale_b_.matrix.reset();
+    }
+    if (scale_a_) row_factors_.add(builder_.source(*scale_a_));
+  }
+
+  int left() {
+    if (call_.alpha != 0) collect_row_factors();
+    if (c_.matrix) beta_ = builder_.factors(beta_of(call_));
+    return linear(Operation::sum);
+  }
+
+  // The value before the activation, for one of the two sums.
+  int linear(Operation sum) {
+    const auto read = [&](Columns& array) {
+      if (sum == Operation::sum) return array.left_value = builder_.source(*array.matrix);
+      return array.matrix->column_stride == 0 ? array.left_value : builder_.source(*array.matrix, problem_.n());
+    };
+    std::optional<int> value;
+    const auto add = [&](int term) { value = value ? builder_.apply(Operation::add, *value, term) : term; };
+    const auto product = [&] {
+      // A sum of 8-bit values is far from both ends of f32, so it can take its row's factors first, which is quicker.
+      const bool is_paired = scale_b_.matrix && size_of(call_.a.dtype) > 1;
+      Factors factors = row_factors_;
+      if (is_paired) factors.add(read(scale_b_));
+      const int scaled = builder_.scaled(builder_.apply(sum), factors);
+      return scale_b_.matrix && !is_paired ? builder_.apply(Operation::multiply, scaled, read(scale_b_)) : scaled;
+    };
+    if (call_.alpha != 0) add(product());  // as in BLAS, NaN in a or b does not pass an alpha of 0
+    if (c_.matrix) add(builder_.scaled(read(c_), beta_));
+    if (bias_.matrix) add(read(bias_));
+    return value ? *value : builder_.apply(Operation::zero);
+  }
+
+  const GemmCall& call_;
+  Problem& problem_;
+  EpilogueSources sources_;
+  ProgramBuilder builder_;
+  std::optional<MatrixBatch> scale_a_, scale_d_;
+  Columns scale_b_, c_, bias_;
+  Factors row_factors_, beta_;
+};
+
+}  // namespace
+
+void lower_epilogue(const GemmCall& call, const CallShape& shape, Problem& problem) {
+  problem.epilogue.compute_type = compute_type_for(call);
+  problem.epilogue.gated = is_gated(call);
+  problem.sum_may_wrap = problem.epilogue.compute_type == ComputeType::s64 && call.d.dtype == DType::s32 &&
+                         call.activation == Activation::identity;
+  if (!only_scales(call) || has_scale_array(call) || factor_of_sum(call) * number_in(call.scale_d) != 1)
+    EpilogueLowering(call, shape, problem).run();
+}
+
+}  // namespace estoc::detail

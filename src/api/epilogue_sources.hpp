@@ -1,0 +1,52 @@
+// The arrays of a call besides a, b and d, checked and seen as matrices with the problem's batch dimensions.
+#pragma once
+
+#include <span>
+
+#include <estoc/launch/gemm_checks.hpp>
+
+#include "api/validation.hpp"
+
+namespace estoc::detail {
+
+// All but block scales have strides of 0 where they are broadcast, and are read at the coordinates of a * b.
+class EpilogueSources {
+ public:
+  struct ScaleArray {
+    MatrixBatch matrix;
+    int block_width;  // the rows of a, or columns of b, that share a block scale; 0 for other scales
+  };
+
+  EpilogueSources(const GemmCall& call, const CallShape& shape, const Problem& problem)
+      : call_(call),
+        shape_(shape),
+        m_(problem.m()),
+        n_(shape.conv ? problem.n() : problem.b.columns),
+        k_(problem.k()) {}
+
+  [[nodiscard]] MatrixBatch c() const { return like_result(*call_.c); }
+  [[nodiscard]] MatrixBatch bias() const;
+  [[nodiscard]] ScaleArray scale_a(const Tensor& array) const;
+  [[nodiscard]] ScaleArray scale_b(const Tensor& array) const;
+  [[nodiscard]] MatrixBatch scale_d(const Tensor& array) const;
+  [[nodiscard]] MatrixBatch traced(const std::string& name, const Tensor& array) const;
+
+ private:
+  struct ScaleForm {
+    Dims shape;
+    int block_width;
+  };
+
+  [[nodiscard]] MatrixBatch like_result(const Tensor& array) const;
+  [[nodiscard]] MatrixBatch matrices(const char* name, const Tensor& array) const;
+  [[nodiscard]] ScaleArray scale(const char* name, const Tensor& array, std::span<const ScaleForm> forms) const;
+  [[nodiscard]] MatrixBatch along_channels(const Tensor& array) const;
+  void check_blocks_allowed(const char* name, const Tensor& array, const Dims& lines, int width) const;
+  void check_one_reading(const Tensor& scale_b) const;
+
+  const GemmCall& call_;
+  const CallShape& shape_;
+  i64 m_, n_, k_;
+};
+
+}  // namespace estoc::detail

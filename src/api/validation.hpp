@@ -1,0 +1,32 @@
+// What can be wrong with a call on any device. Each check throws an error that names the argument and the remedy.
+#pragma once
+
+#include "api/call_kind.hpp"
+
+namespace estoc::detail {
+
+struct CallShape {
+  Dims result;
+  Dims batch;  // of a grouped product, the groups
+  Ragged ragged = Ragged::none;
+  std::optional<ConvShape> conv{};
+  ConvLayout layout = ConvLayout::nhwc;  // of a convolution's `result` and arrays
+};
+
+inline bool is_fp8_type(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
+
+// Checks the views, options, shapes and types. The shapes of an epilogue's arrays are checked as they are lowered.
+CallShape validated(const GemmCall& call, const CallKind& kind);
+// Apart from `validated`, which also serves arrays that have no memory.
+void check_overlap(const GemmCall& call, const CallKind& kind);
+// Only on the host can they be read without waiting for the GPU.
+void check_offsets_on_host(const Tensor& array);
+
+// From a, b, c, the offsets and the activation, whose shapes it checks. A gradient's shape is that of d.
+CallShape shape_of(const GemmCall& call, const CallKind& kind);
+
+// Whether `shape` broadcasts to `target`, leaving out the last `skipped` dimensions of `shape`.
+bool broadcasts_to(const Dims& shape, const Dims& target, int skipped = 0);
+void check_broadcasts(std::string_view name, const Dims& shape, const Dims& result);
+
+}  // namespace estoc::detail

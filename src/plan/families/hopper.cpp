@@ -1,0 +1,426 @@
+// The candidates and the cost of the Hopper family.
+#include "plan/families/families.hpp"
+
+namespace estoc::detail {
+namespace {
+
+// A plain product needs at most sixteen kernels for all its values of M.
+std::span<const TileCandidate> hopper_gemm_tiles(const GemmTraits& traits) {
+  using enum Schedule;
+  constexpr std::size_t special = 2;  // the first ones, which only a fused or grouped product has use for
+  static constexpr TileCandidate tiles[] = {
+      {{128, 192}, pingpong},
+      {{16, 128}, cooperative},
+      {{128, 256}, cooperative},
+      {{128, 224}, cooperative, 0, true},
+      {{128, 192}, cooperative, in_cluster | by_stream_k},
+      {{128, 160}, pingpong},
+      {{128, 128}, pingpong, in_parallel},
+      {{96, 128}, pingpong},
+      {{128, 64}, pingpong},
+      {{64, 128}, cooperative},
+      {{64, 112}, cooperative, 0, true},
+      {{64, 96}, cooperative},
+      {{64, 48}, cooperative},
+      {{16, 64}, cooperative, in_cluster},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
+  };
+  // While one consumer promotes a stage, the other must keep the tensor cores busy, so there is no ping-pong.
+  static constexpr TileCandidate promoted[] = {
+      {{256, 128}, cooperative},
+      {{128, 192}, cooperative, by_stream_k},
+      {{128, 128}, cooperative, in_parallel | in_cluster},
+      {{128, 64}, cooperative},
+      {{64, 128}, cooperative, in_parallel | in_cluster},
+      {{16, 64}, cooperative, in_cluster},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
+  };
+  if (needs_promotion(traits.a.type, traits.math) || traits.has_scales()) return promoted;
+  return std::span(tiles).subspan(traits.d.light_epilogue && traits.is_plain() ? special : 0);
+}
+
+// A layer of a network has few sizes of image, so here more tiles are worth their kernels.
+std::span<const TileCandidate> hopper_conv_tiles(ConvPass pass) {
+  using enum Schedule;
+  static constexpr TileCandidate pixels_along_m[] = {
+      {{256, 64, reused_taps}, pingpong},
+      {{128, 64, reused_taps}, pingpong},
+      {{128, 128, reused_taps}, pingpong},
+      {{128, 256}, cooperative, by_stream_k},
+      {{192, 128}, pingpong},
+      {{128, 160}, pingpong},
+      {{128, 128}, pingpong, in_parallel},
+      {{256, 64}, pingpong},
+      {{256, 16}, pingpong},
+      {{64, 128}, cooperative},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
+  };
+  static constexpr TileCandidate pixels_along_k[] = {
+      {{128, 256}, cooperative, in_parallel | by_stream_k},
+      {{128, 192}, cooperative, in_parallel},
+      {{128, 128}, cooperative, in_parallel | in_cluster},
+      {{64, 256}, cooperative, in_parallel | in_cluster},
+      {{64, 192}, cooperative, in_parallel},
+      {{64, 128}, cooperative, in_parallel},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
+  };
+  if (pass == ConvPass::wgrad) return pixels_along_k;
+  return pixels_along_m;
+}
+
+// An MN-major tf32 operand must become the kernel's A. A tile of few rows is swapped anyway.
+bool transposes_hopper_tile(const GemmTraits& traits, TileShape tile) {
+  const bool mn_major_a = traits.a.major == arch::Major::mn, mn_major_b = traits.b.major == arch::Major::mn;
+  if (traits.math == Math::tf32 && !traits.conv.exists && (mn_major_a || mn_major_b))
+    return mn_major_b == (tile.m % 64 == 0);
+  return suits_transposed_tile(traits);
+}
+
+// For `batch_invariant`, fixes all that decides the order of a sum. Tap reuse has an order of its own, and pays where
+// the channels of a tap fill most of one stage.
+Config with_fixed_hopper_order(const ProblemSignature& problem, Config config) {
+  fill(config.split_k, 1);
+  if (!problem.conv) return config;
+  const ConvShape& shape = problem.conv->shape;
+  const int tma_row = problem.traits.inputs_in(128);
+  const bool reuses = config.tile == TileShape{} && config.stages == 0 && HopperRules::can_reuse_taps(shape) &&
+                      shape.tap_channels() > tma_row / 2 && shape.tap_channels() <= tma_row;
+  fill(config.tile.k, reuses ? reused_taps * tma_row : tma_row);
+  return config;
+}
+
+void consider_stream_k(Search& search, Config config, const TiledGemm& gemm) {
+  if (!search.may_split() || config.reduction != Reduction::automatic) return;
+  config.reduction = Reduction::stream_k;
+  if (HopperRules::partition(gemm, search.limits()).partial_tiles() != 0) search.consider(config);
+}
+
+// Two blocks can multicast the loads of a large tile. A group's rows seldom fill both.
+void consider_multicast(Search& search, Config config, const TileCandidate& candidate) {
+  const ProblemSignature& problem = search.problem();
+  if (problem.conv || config.cluster != ClusterShape{} || !is_large_tile(config.tile)) return;
+  for (const ClusterShape pair : {ClusterShape{2, 1}, ClusterShape{1, 2}}) {
+    config.cluster = pair;
+    const bool useful = pair.m == 1 ? problem.extents.n > config.tile.n
+                                    : problem.extents.m > config.tile.m && problem.traits.ragged != Ragged::m;
+    const std::optional<TiledGemm> gemm = useful ? search.consider(config) : std::nullopt;
+    if (gemm && (candidate.splits & by_stream_k) != 0) consider_stream_k(search, config, *gemm);
+  }
+}
+
+// Only while all blocks are resident, since blocks that had to share SMs would do so unevenly.
+void consider_cluster_splits(Search& search, Config config, const TiledGemm& gemm) {
+  if (!search.may_split() || (config.reduction != Reduction::automatic && config.reduction != Reduction::cluster))
+    return;
+  config.reduction = Reduction::cluster;
+  constexpr int fewest_steps = 4;
+  const i64 steps = gemm.extents.k / gemm.traits.inputs_in(128);
+  const i64 most =
+      std::min<i64>({is_small_tile(config.tile) ? 4 : 8, steps / fewest_steps, search.limits().multiprocessors});
+  for (config.split_k = 2; config.split_k <= most; ++config.split_k)
+    if (config.split_k * gemm.tiles() <= search.limits().resident_blocks(config.split_k)) search.consider(config);
+}
+
+// A step of K takes as long as the slowest of what it needs: the tensor cores, TMA, L2 and memory. Tiles run in waves.
+class HopperCost {
+ public:
+  HopperCost(const Request& request, const LaunchPlan& plan, const Workload& work)
+      : problem_(request.problem), hardware_(request.hardware), plan_(plan), work_(work) {}
+
+  [[nodiscard]] double total_us() const {
+    const double full_waves = std::floor(work_.tiles / wave_), left_over = work_.tiles - full_waves * wave_;
+    const double tile_us = work_.steps * step_us(std::min(work_.tiles, wave_));
+    return start_us() + full_waves * tile_us + last_wave_us(left_over) + cluster_split_us() + contention_us() +
+           epilogues_us(std::ceil(work_.tiles / wave_), tile_us);
+  }
+
+ private:
+  // An operand as the kernel sees it.
+  struct Operand {
+    bool is_a, k_major, multicasts;
+    int pitch_alignment;  // 128 unless its rows cross cache lines
+    double extent, tile, tiles, readers, bytes;
+
+    [[nodiscard]] bool misaligned() const { return pitch_alignment < 128; }
+    [[nodiscard]] bool splits_sectors() const { return pitch_alignment < 32; }
+  };
+
+  [[nodiscard]] Operand operand_of(bool is_a) const {
+    const bool k_major = (is_a ? traits_.a : traits_.b).major == arch::Major::k;
+    const LayoutInfo& array = is_a ? problem_.a : problem_.b;
+    int pitch_alignment = array.misaligned_rows ? array.pitch_alignment : 128;
+    if (const std::optional<OperandCopy>& copy = plan_.copies[is_a ? 0 : 1]; copy && !kernel_.conv.exists) {
+      const i64 pitch = (traits_.math == Math::tf32x3 ? plan_.gemm.extents.k : copy->pitch) * kernel_.a.bytes();
+      pitch_alignment = pitch <= 128 ? 128 : power_of_two_in(int(pitch % 128) + 128, 128);
+    }
+    if (is_a)
+      return {true,          k_major,       config_.cluster.n > 1, pitch_alignment, work_.m, double(config_.tile.m),
+              work_.tiles_m, work_.tiles_n, work_.a_bytes};
+    return {false,         k_major,       config_.cluster.m > 1, pitch_alignment, work_.n, double(config_.tile.n),
+            work_.tiles_n, work_.tiles_m, work_.b_bytes};
+  }
+
+  [[nodiscard]] bool is_wgrad() const { return kernel_.conv.exists && kernel_.conv.pass == ConvPass::wgrad; }
+  [[nodiscard]] bool is_stream_k() const { return kernel_.scheduler == SchedulerKind::stream_k; }
+  [[nodiscard]] int cluster_slices() const { return layout_.reduce_buffer.exists() ? config_.split_k : 1; }
+  [[nodiscard]] double taps() const { return kernel_.tile.k * kernel_.a.bytes() / 128.0; }
+  // Such a block can run its prologue beside the previous kernel's block, but two may also land on one SM.
+  [[nodiscard]] bool fits_twice() const {
+    return layout_.shared_bytes - (config_.split_k == 1 ? layout_.reduce_buffer.bytes : 0) <= hopper_half_shared_bytes;
+  }
+  [[nodiscard]] bool shares_tpcs(double blocks) const { return 2 * blocks > hardware_.multiprocessors; }
+  // The tiles of a wgrad's slice move through K together, so L2 merges their loads.
+  [[nodiscard]] bool runs_in_lockstep() const {
+    return kernel_.a.major == arch::Major::mn && config_.split_k > 1 && !layout_.reduce_buffer.exists();
+  }
+
+  // The share of an operand's TMA rows that are partly filled with zeros.
+  [[nodiscard]] double zero_filled_share(const Operand& operand) const {
+    const double row = kernel_.a.elements_in(128);
+    const auto share = [&](double length) { return std::fmod(length, row) == 0 ? 0 : 1 / std::ceil(length / row); };
+    if (plan_.gemm.conv) {
+      const ConvShape& shape = plan_.gemm.conv->shape;
+      if (plan_.gemm.conv->unfolding.exists()) return 0;
+      const bool is_im2col = operand.k_major || (is_wgrad() && !operand.is_a);
+      if (is_im2col) return c_.im2col_zero_fill_factor * share(double(shape.tap_channels()));
+    }
+    if (operand.k_major) return share(work_.k);
+    // In a single wave, the tile at the edge sets the time.
+    const double edge = share(operand.extent) * (work_.tiles <= wave_ ? std::ceil(operand.extent / operand.tile) : 1);
+    return (operand.extent < row ? c_.narrow_zero_fill_factor : c_.edge_zero_fill_factor) * edge +
+           (1 - work_.k / std::max(std::ceil(work_.k / row) * row, 1.0));
+  }
+
+  [[nodiscard]] double tma_rows_of(const Operand& operand) const {
+    // An MN-major box has all its rows, however few of their elements exist.
+    const double row = operand.k_major ? 1 : kernel_.a.elements_in(128);
+    const double rows = std::ceil(operand.extent / row) * row / operand.tiles;
+    if (operand.is_a) return traits_.ragged == Ragged::m ? operand.tile : rows;
+    return rows * (is_wgrad() && kernel_.conv.reuses_taps ? 1.0 / reused_taps : taps());
+  }
+
+  [[nodiscard]] double tma_cycles_of(const Operand& operand) const {
+    const double rows = tma_rows_of(operand);
+    const double misalignment = operand.splits_sectors() ? c_.split_sector_row_cycles
+                                : operand.misaligned()   ? c_.misaligned_row_cycles
+                                                         : 0;
+    const double each = c_.tma_row_cycles * (operand.k_major ? 1 : c_.mn_major_row_factor) +
+                        misalignment * (operand.k_major ? 1 : c_.mn_major_misaligned_factor) +
+                        c_.zero_fill_row_cycles * zero_filled_share(operand);
+    return rows * each * (operand.multicasts ? c_.multicast_row_factor : 1) +
+           c_.out_of_bounds_row_cycles * std::max(operand.tile - rows, 0.0);
+  }
+
+  [[nodiscard]] double l2_rows_of(const Operand& operand) const {
+    if (operand.multicasts || (runs_in_lockstep() && work_.tiles <= wave_)) return 0;
+    const double splitting = cluster_slices() == 1 ? 1
+                             : kernel_.conv.exists ? c_.im2col_cluster_split_l2_factor
+                                                   : c_.cluster_split_l2_factor;
+    return tma_rows_of(operand) * splitting * (is_stream_k() ? c_.stream_k_l2_factor : 1) *
+           (operand.misaligned() ? 1 + c_.misaligned_l2_loss : 1) *
+           (operand.splits_sectors() ? 1 + c_.split_sector_l2_loss : 1);
+  }
+
+  // A wave reads its pixels once for each tap, and L2 holds only so many.
+  [[nodiscard]] double im2col_rereads(const Operand& operand) const {
+    if (!operand.is_a || !kernel_.conv.exists || is_wgrad() || plan_.gemm.conv->unfolding.exists()) return 0;
+    const ConvShape& shape = plan_.gemm.conv->shape;
+    const double in_use = operand.bytes * std::min(1.0, wave_ / work_.tiles) / config_.split_k;
+    const double passes = double(shape.taps()) / taps() / double(shape.strides());
+    return std::max(passes - 1, 0.0) *
+           std::clamp((in_use / c_.im2col_cached_bytes - 1) * c_.im2col_miss_fraction, 0.0, 1.0);
+  }
+
+  [[nodiscard]] double memory_bytes_of(const Operand& operand) const {
+    // Neighbouring blocks share their requests even without a cluster. Others may be on the other L2 partition.
+    const bool by_rows =
+        rasterizes_by_rows(i64(work_.m), i64(work_.n), work_.is_one_matrix ? 1 : 2, i64(work_.tiles_n));
+    const bool side_by_side = work_.tiles_m == 1 || (by_rows && work_.tiles_n > 1);
+    const bool neighbours = plan_.gemm.cluster_blocks() * cluster_slices() == 1 && operand.is_a == side_by_side;
+    const double others = std::clamp(operand.readers / (operand.multicasts ? 2 : 1) - 1, 0.0, 1.0);
+    const double far =
+        work_.batches > 1 || runs_in_lockstep() ? 0 : others * (neighbours ? c_.adjacent_far_l2_loss : c_.far_l2_loss);
+    const double run = operand.k_major ? 128.0 * layout_.stages : operand.tile * kernel_.a.bytes();
+    const bool contiguous = run >= (operand.k_major ? work_.k : operand.extent) * kernel_.a.bytes();
+    const double waste =
+        contiguous ? 0 : (c_.run_overhead_bytes + (operand.misaligned() ? c_.misaligned_run_overhead_bytes : 0)) / run;
+    return operand.bytes * (1 + im2col_rereads(operand)) * (1 + waste + far);
+  }
+
+  [[nodiscard]] double memory_bytes() const {
+    const double result_run = std::min<double>(config_.tile.n, work_.n) * size_of(traits_.d.type);
+    const double lost =
+        c_.run_overhead_bytes + (problem_.d.pitch_alignment < 32 ? c_.split_sector_store_overhead_bytes : 0);
+    const double bytes = memory_bytes_of(a_) + memory_bytes_of(b_) +
+                         work_.result_bytes * (1 + (work_.tiles_n > 1 ? lost / result_run : 0));
+    // All tiles of a slice run together, so the one with the most columns sets the time.
+    const double overhang = is_wgrad() && work_.tiles_n > 1 ? work_.tiles_n * config_.tile.n / work_.n - 1 : 0;
+    const double partial_sum_bytes = writes_partial_sums_ ? 4 * work_.batches * work_.m * work_.n * config_.split_k : 0;
+    return bytes * (1 + c_.wgrad_overhang_loss * overhang) * bytes / (bytes + c_.overlapped_bytes) +
+           c_.evicted_partial_sums_fraction * partial_sum_bytes;
+  }
+
+  // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
+  [[nodiscard]] double multiply_cycles() const {
+    const bool alone = layout_.tile_warps == 4, transposes = kernel_.a.transform == OperandTransform::transpose;
+    const double loss = (plan_.gemm.cluster_blocks() > 1 ? c_.multicast_mma_loss : 0) +
+                        (layout_.subtile.slabs > 2 ? c_.tall_tile_mma_loss : 0) +
+                        (layout_.promoted && layout_.subtile.slabs > 1 ? c_.promotion_mma_loss : 0) +
+                        (is_stream_k() ? c_.stream_k_mma_loss : 0) + (writes_partial_sums_ ? c_.split_k_mma_loss : 0) +
+                        (transposes ? c_.tf32_transpose_loss * (256.0 / std::max(kernel_.tile.n, 64) - 1) : 0) +
+                        (kernel_.conv.reuses_taps ? c_.tap_reuse_mma_loss * 128 / kernel_.tile.n : 0);
+    const double multiply_adds = double(kernel_.tile.m) * kernel_.tile.n * kernel_.a.elements_in(128);
+    const double rate = hardware_.model->tensor.of(kernel_.a.multiplied);
+    return taps() *
+               std::max(
+                   {multiply_adds / rate, kernel_.tile.m / 64.0 * (64 + kernel_.tile.n), c_.shortest_step_cycles}) *
+               (1 + loss) +
+           (layout_.promoted && alone ? layout_.subtile.slabs * kernel_.tile.n : 0);
+  }
+
+  // Of one step, for each active block. Multicast and lockstep blocks ask too little of L2 to count.
+  [[nodiscard]] double l2_us() const {
+    const double us = 128 * (l2_rows_of(a_) + l2_rows_of(b_)) / c_.l2_bytes_per_us;
+    if (!kernel_.conv.exists || is_wgrad()) return us;
+    const double readers = kernel_.conv.stride_phases ? 4 : std::min(work_.tiles_n, 4.0);
+    const double own_rows = tma_rows_of(a_) * (cluster_slices() > 1 ? c_.im2col_cluster_split_l2_factor : 1);
+    return std::max(us, 128 * own_rows / std::pow(readers, c_.im2col_sharing_exponent) / c_.im2col_l2_bytes_per_us);
+  }
+
+  // Nothing hides the first step's multiplies. Slices that run in lockstep wait for the previous kernel to end.
+  [[nodiscard]] double start_us() const {
+    return (fits_twice() ? 0 : c_.late_prologue_us) + c_.first_step_factor * multiply_cycles() / cycles_per_us_ +
+           (runs_in_lockstep() && work_.tiles > config_.split_k ? c_.lockstep_start_us : 0);
+  }
+
+  [[nodiscard]] double step_us(double active) const {
+    const double idle = 1 - active / hardware_.multiprocessors;
+    const double sm_sharing = !fits_twice()          ? 0
+                              : cluster_slices() > 1 ? c_.cluster_split_shared_sm_loss
+                                                     : c_.shared_sm_loss;
+    const double clock = cycles_per_us_ * (1 + c_.idle_clock_gain * idle) / (1 + sm_sharing) /
+                         (cluster_slices() > 4 ? 1 + c_.large_cluster_loss : 1);
+    const double tpc_loss =
+        (shares_tpcs(active) ? c_.shared_tpc_loss + (kernel_.conv.exists ? c_.im2col_shared_tpc_loss : 0) : 0) +
+        (cluster_slices() > 1 ? c_.cluster_split_load_loss : 0);
+    const double load_cycles = tma_cycles_ * (1 + tpc_loss) + c_.tma_latency_cycles / (layout_.stages - 1);
+    const double memory_us = memory_bytes_ / work_.tiles / work_.steps / hardware_.sustained_bytes_per_us();
+    return slowest({multiply_cycles() / clock, load_cycles / clock, active * l2_us(),
+                    active * memory_us / std::pow(active / wave_, c_.active_sm_exponent)});
+  }
+
+  [[nodiscard]] double last_wave_us(double left_over) const {
+    if (left_over == 0) return 0;
+    const StreamKPartition& partition = plan_.work.stream_k;
+    if (partition.partial_tiles() == 0)
+      return work_.steps * step_us(left_over) * (kernel_.conv.stride_phases ? 1 + c_.stride_phase_imbalance : 1);
+    return work_.steps * partition.tiles / partition.workers.value *
+               step_us(partition.workers.value * plan_.gemm.cluster_blocks()) +
+           c_.stream_k_fixup_us +
+           4.0 * kernel_.tile.m * kernel_.tile.n * (partition.squares - 1) / c_.stream_k_fixup_bytes_per_us;
+  }
+
+  // Blocks queue for the few cache lines of a small B, if their requests for them cannot be merged.
+  [[nodiscard]] double contention_us() const {
+    const bool unmerged = b_.misaligned() || zero_filled_share(b_) > 0;
+    return unmerged && work_.is_one_matrix
+               ? work_.tiles_m / config_.cluster.m * c_.tma_contention_cycles / cycles_per_us_
+               : 0;
+  }
+
+  [[nodiscard]] double cluster_split_us() const {
+    const double slices = cluster_slices();
+    if (slices == 1) return 0;
+    return c_.cluster_reduce_us_per_slice * slices +
+           4.0 * kernel_.tile.m * kernel_.tile.n * (slices - 1) / slices / c_.cluster_reduce_bytes_per_us;
+  }
+
+  // For one element of a thread.
+  [[nodiscard]] double store_cycles() const {
+    const SubtileShape& subtile = layout_.subtile;
+    if (subtile.scattered) return c_.scattered_store_cycles;
+    if (subtile.aligned) return 0;
+    if (!subtile.realigns()) return c_.scalar_store_cycles;
+    return subtile.width() < 64 ? c_.narrow_realigned_store_cycles : c_.realigned_store_cycles;
+  }
+
+  [[nodiscard]] double epilogues_us(double waves, double tile_us) const {
+    const SubtileShape& subtile = layout_.subtile;
+    const double columns = std::min<double>(kernel_.swapped ? work_.m : work_.n, subtile.columns);
+    const double subtiles = subtile.slabs * std::ceil(columns / subtile.width()),
+                 elements = subtiles * subtile.width() / 2;
+    const double warpgroups = layout_.tile_warps / 4.0;
+    double fused = 0;
+    if (!writes_partial_sums_) {
+      const bool held = layout_.spare_registers && subtile.reads_vectors() && subtile.layout == Layout::row_major;
+      fused = elements * problem_.epilogue_instructions * c_.epilogue_instruction_cycles * warpgroups *
+                  (layout_.accumulator_registers > 160 ? 1 + c_.register_pressure_loss : 1) +
+              (problem_.source_bytes != 0 && !held ? subtiles * c_.source_subtile_cycles : 0);
+    }
+    const double storing = elements * store_cycles() * warpgroups + subtiles * c_.subtile_cycles;
+    const double whole = c_.tile_switch_cycles + fused + storing;
+    const double pingpong_left = work_.steps <= layout_.stages ? c_.short_pingpong_exposed : c_.pingpong_exposed;
+    const double between = layout_.pingpong ? whole * pingpong_left
+                           : subtile.deferred
+                               ? whole - std::min(storing * (1 - c_.deferred_store_exposed), tile_us * cycles_per_us_)
+                               : whole;
+    const double last_bytes = elements * 32 * layout_.tile_warps * size_of(subtile.type) / cluster_slices();
+    const double last =
+        c_.last_epilogue_exposed * (fused + storing) +
+        c_.drain_cycles_per_byte * last_bytes * (shares_tpcs(work_.tiles) ? 1 + c_.shared_tpc_drain_loss : 1);
+    return ((waves - 1) * between + last) / cycles_per_us_;
+  }
+
+  const ProblemSignature& problem_;
+  const Hardware& hardware_;
+  const LaunchPlan& plan_;
+  const Workload& work_;
+  const GemmTraits& traits_ = plan_.gemm.traits;
+  const Config& config_ = plan_.gemm.config;
+  const KernelSpec& kernel_ = plan_.kernel;
+  const CostCoefficients& c_ = *hardware_.coefficients;
+  HopperLayout layout_ = hopper_layout(kernel_);
+  bool writes_partial_sums_ = writes_partial_sums(traits_, config_);
+  double cycles_per_us_ = hardware_.cycles_per_us();
+  double wave_ = hardware_.limits().resident_blocks(std::max(cluster_slices(), plan_.gemm.cluster_blocks()));
+  Operand a_ = operand_of(true), b_ = operand_of(false);
+  double tma_cycles_ =
+      tma_cycles_of(a_) + tma_cycles_of(b_) + (plan_.gemm.cluster_blocks() > 1 ? c_.multicast_step_cycles : 0);
+  double memory_bytes_ = memory_bytes();
+};
+
+}  // namespace
+
+bool suits_hopper(const Request& request) {
+  const auto& [problem, given, hardware] = request;
+  const GemmTraits& traits = problem.traits;
+  if (given.schedule != Schedule::automatic) return family_of(given.schedule) == Family::hopper;
+  const bool has_no_tensor_map = problem.extents.k == 0 && traits.ragged == Ragged::m;
+  const bool splits_floats_in_groups = traits.math == Math::tf32x3 && traits.ragged == Ragged::k;
+  return hardware.has_wgmma() && HopperRules::takes_inputs(traits) && !has_no_tensor_map && !splits_floats_in_groups &&
+         !asks_for_multistage(given);
+}
+
+void propose_hopper(Search& search) {
+  const ProblemSignature& problem = search.problem();
+  const Config given =
+      problem.batch_invariant ? with_fixed_hopper_order(problem, search.request().config) : search.request().config;
+  const std::optional<ConvPass> pass = problem.conv ? problem.conv->shape.pass : problem.pointwise;
+  for (const TileCandidate& candidate : pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(problem.traits)) {
+    const std::optional<Config> config =
+        search.config_with(given, candidate, transposes_hopper_tile(problem.traits, candidate.tile));
+    if (!config) continue;
+    consider_multicast(search, *config, candidate);
+    const std::optional<TiledGemm> gemm = search.consider(*config);
+    if (!gemm) continue;
+    if ((candidate.splits & by_stream_k) != 0) consider_stream_k(search, *config, *gemm);
+    if ((candidate.splits & in_parallel) != 0) search.consider_split(*gemm, 1, 4);
+    if ((candidate.splits & in_cluster) != 0) consider_cluster_splits(search, *config, *gemm);
+  }
+}
+
+double hopper_us(const Request& request, const LaunchPlan& plan, const Workload& work) {
+  return HopperCost(request, plan, work).total_us();
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,153 @@
+#include "plan/tuning/words.hpp"
+
+#include <ranges>
+
+#include <estoc/spec/fields.hpp>
+
+#include "support/environment.hpp"
+
+namespace estoc::detail {
+namespace {
+
+using std::to_string;
+
+std::string sides_in_words(std::initializer_list<i64> sides) {
+  std::string words;
+  for (const i64 side : sides) words += (words.empty() ? "" : "x") + to_string(side);
+  return words;
+}
+
+void add(Words& words, std::string_view name, const std::string& value) {
+  words.push_back(std::string(name) + '=' + value);
+}
+void add(Words& words, std::string_view name, i64 value) { add(words, name, to_string(value)); }
+
+Words product_words(const ProblemSignature& problem) {
+  const GemmTraits& traits = problem.traits;
+  Words words{"gemm"};
+  add(words, "m", problem.extents.m);
+  add(words, "n", problem.extents.n);
+  add(words, "k", problem.extents.k);
+  if (traits.ragged != Ragged::none)
+    add(words, traits.ragged == Ragged::m ? "groups" : "k_groups", problem.extents.batches.total());
+  else if (problem.extents.batches.total() != 1)
+    add(words, "batch", problem.extents.batches.total());
+  const auto letter = [](Layout layout) { return layout == Layout::row_major ? 'r' : 'c'; };
+  add(words, "layout",
+      std::string{letter(problem.a.layout), letter(transposed(problem.b.layout)), letter(problem.d.layout)});
+  if (problem.pointwise) add(words, "conv", name_of(*problem.pointwise));
+  return words;
+}
+
+Words convolution_words(const ConvShape& shape) {
+  Words words{name_of(shape.pass)};
+  add(words, "n", shape.images);
+  add(words, "h", shape.h().size);
+  add(words, "w", shape.w().size);
+  add(words, "c", shape.groups * shape.channels);
+  add(words, "k", shape.groups * shape.filters);
+  add(words, "r", shape.h().taps);
+  add(words, "s", shape.w().taps);
+  add(words, "pad", sides_in_words({shape.h().padding, shape.w().padding}));
+  add(words, "stride", sides_in_words({shape.h().stride, shape.w().stride}));
+  add(words, "dilation", sides_in_words({shape.h().dilation, shape.w().dilation}));
+  add(words, "groups", shape.groups);
+  return words;
+}
+
+void add_arrays(Words& words, const ProblemSignature& problem) {
+  const GemmTraits& traits = problem.traits;
+  add(words, "a", name_of(traits.a.type));
+  add(words, "b", name_of(traits.b.type));
+  add(words, "d", name_of(traits.d.type));
+  if (traits.math != Math::exact) add(words, "math", name_of(traits.math));
+  const int a = problem.a.alignment * traits.input_bytes(), b = problem.b.alignment * traits.input_bytes(),
+            d = problem.d.alignment * size_of(traits.d.type);
+  if (std::min({a, b, d}) < 16) add(words, "aligned", sides_in_words({a, b, d}));
+}
+
+void add_epilogue(Words& words, const ProblemSignature& problem) {
+  constexpr int instructions_of_a_function = 8;
+  const GemmTraits& traits = problem.traits;
+  if (problem.epilogue_instructions != 0)
+    add(words, "epilogue",
+        traits.d.gated                                               ? "swiglu"
+        : problem.epilogue_instructions < instructions_of_a_function ? "light"
+                                                                     : "heavy");
+  if (problem.source_bytes != 0) add(words, "epilogue_bytes", problem.source_bytes);
+  if (traits.has_scales())
+    add(words, "block_scales",
+        text(traits.a.scales.exists() ? "a" : "", traits.b.scales.exists() ? "b" : "",
+             traits.b.scales.width == 1 ? "1" : ""));
+}
+
+template <class Enum>
+concept Named = std::is_enum_v<Enum>;
+
+// Empty for a field that is left to the planner.
+std::string value_in_words(Named auto choice) { return choice == decltype(choice)::automatic ? "" : name_of(choice); }
+std::string value_in_words(int number) { return number == 0 ? "" : to_string(number); }
+template <OneOf<TileShape, ClusterShape, WarpCount> Shape> std::string value_in_words(const Shape& shape) {
+  std::string words;
+  for_each_field(shape, [&](const char* /*name*/, int side) { words += (words.empty() ? "" : "x") + to_string(side); });
+  return shape == Shape{} ? "" : words;
+}
+
+template <Named Enum> bool read_value(std::string_view word, Enum& choice) {
+  for (choice = Enum(); *name_of(choice) != 0; choice = Enum(int(choice) + 1))
+    if (word == name_of(choice)) return true;
+  return false;
+}
+
+bool read_value(std::string_view word, int& number) { return parse_integer(word, number) && number >= 1; }
+
+// The last sides may be left out.
+bool read_value(std::string_view word, OneOf<TileShape, ClusterShape, WarpCount> auto& shape) {
+  auto sides = std::views::split(word, 'x');
+  auto next = sides.begin();
+  bool valid = !word.empty();
+  for_each_field(shape, [&](const char* /*name*/, int& side) {
+    if (next == sides.end()) return;
+    const auto digits = *next++;
+    valid = valid && read_value({digits.begin(), digits.end()}, side);
+  });
+  return valid && next == sides.end();
+}
+
+}  // namespace
+
+std::string card_in_words(std::string_view name, const Hardware& hardware) {
+  return std::string(name) + ", " + hardware.architecture() + ", " + to_string(hardware.multiprocessors) +
+         " multiprocessors";
+}
+
+Words words_of(const Request& request) {
+  const ProblemSignature& problem = request.problem;
+  Words words = problem.conv ? convolution_words(problem.conv->shape) : product_words(problem);
+  add_arrays(words, problem);
+  add_epilogue(words, problem);
+  return words;
+}
+
+Words words_of(const Config& config) {
+  Words words;
+  for_each_field(config, [&](const char* name, const auto& field) {
+    if (const std::string value = value_in_words(field); !value.empty()) add(words, name, value);
+  });
+  return words;
+}
+
+std::optional<Config> config_in(std::span<const std::string> words) {
+  Config config;
+  for (const std::string_view word : words) {
+    const std::size_t equals = word.find('=');
+    bool understood = false;
+    for_each_field(config, [&](std::string_view name, auto& field) {
+      if (name == word.substr(0, equals)) understood = read_value(word.substr(equals + 1), field);
+    });
+    if (!understood) return std::nullopt;
+  }
+  return config;
+}
+
+}  // namespace estoc::detail
