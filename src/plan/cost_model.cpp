@@ -17,26 +17,31 @@ double main_kernel_us(const Request& request, const LaunchPlan& plan) {
   return multistage_us(request, plan, work);
 }
 
-double copy_us(const CostCoefficients& c, const LaunchPlan& plan, int operand) {
-  const TiledGemm& gemm = plan.gemm;
-  const double rows = double(gemm.extents.batches.total()) * double(operand == 0 ? gemm.extents.m : gemm.extents.n);
-  const double row_bytes =
-      double(gemm.extents.k + gemm.kernel_k) / 2 * gemm.traits.input_bytes() + c.repack_bytes_per_row;
-  return c.repack_us + 2 * (gemm.conv ? double(plan.copy_bytes(operand)) : rows * row_bytes) / c.repack_bytes_per_us;
+// It reads and writes each row once. For tf32x3 it writes three times as much as it reads.
+double copy_us(const CostCoefficients& c, const LaunchPlan& plan, const OperandCopy& copy) {
+  const double bytes = double(copy.range.bytes) * (plan.gemm.splits_floats() ? 4.0 / 3 : 2);
+  const double overhead = plan.gemm.conv ? 0 : 2 * c.repack_bytes_per_row * copy.grid.all_rows;
+  return c.repack_us + (bytes + overhead) / c.repack_bytes_per_us;
 }
 
-// Serial split-K moves as many partial sums as a second kernel would.
-double reduction_us(const CostCoefficients& c, const LaunchPlan& plan) {
-  const TiledGemm& gemm = plan.gemm;
+// Partial sums are written once and read once.
+double reduction_us(const CostCoefficients& c, int slices, i64 bytes) {
+  return c.splitk_reduce_us + c.splitk_reduce_us_per_slice * slices + 2 * double(bytes) / c.splitk_reduce_bytes_per_us;
+}
+
+double launch_us(const Request& request, const LaunchPlan& plan, const Launch& launch) {
+  const CostCoefficients& c = *request.hardware.coefficients;
+  switch (launch.kind) {
+    case KernelKind::repack:
+    case KernelKind::unfold: return copy_us(c, plan, *plan.copies[launch.operand]);
+    case KernelKind::splitk_reduce: return reduction_us(c, plan.partial_sums->slices, plan.partial_sums->range.bytes);
+    case KernelKind::clear:  // part of stream-K's fixup time
+    case KernelKind::clear_rest: return 0;
+    case KernelKind::main: break;
+  }
   const bool serial = plan.kernel.scheduler == SchedulerKind::serial_split_k;
-  if (plan.slices == 0 || (!serial && !plan.partial_sums)) return 0;
-  const auto& [m, n, k, batches] = gemm.extents;
-  const double bytes =
-      gemm.conv ? double((plan.partial_sums ? plan.partial_sums->range.bytes : 0) +
-                         (serial ? plan.fixup_tiles.bytes * plan.slices : 0))
-                : double(batches.total()) * double(m) * double(n) * plan.slices * size_of(gemm.traits.accumulator());
-  const int slices = gemm.conv && gemm.config.reduction != Reduction::parallel ? 1 : plan.slices;
-  return c.splitk_reduce_us + c.splitk_reduce_us_per_slice * slices + 2 * bytes / c.splitk_reduce_bytes_per_us;
+  return main_kernel_us(request, plan) +
+         (serial ? reduction_us(c, plan.slices, plan.slices * plan.fixup_tiles.bytes) : 0);
 }
 
 }  // namespace
@@ -87,9 +92,8 @@ void Workload::take_windows(const TiledGemm& gemm, int bytes_per_result) {
 }
 
 double predict_us(const Request& request, const LaunchPlan& plan) {
-  const CostCoefficients& c = *request.hardware.coefficients;
-  double us = c.launch_us + main_kernel_us(request, plan) + reduction_us(c, plan);
-  for (int operand = 0; operand < 2; ++operand) us += plan.copies[operand] ? copy_us(c, plan, operand) : 0;
+  double us = request.hardware.coefficients->launch_us;
+  for (const Launch& launch : plan.launches()) us += launch_us(request, plan, launch);
   return us;
 }
 

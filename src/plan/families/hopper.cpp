@@ -150,7 +150,7 @@ class HopperCost {
     const LayoutInfo& array = is_a ? problem_.a : problem_.b;
     int pitch_alignment = array.misaligned_rows ? array.pitch_alignment : 128;
     if (const std::optional<OperandCopy>& copy = plan_.copies[is_a ? 0 : 1]; copy && !kernel_.conv.exists) {
-      const i64 pitch = (traits_.math == Math::tf32x3 ? plan_.gemm.extents.k : copy->pitch) * kernel_.a.bytes();
+      const i64 pitch = copy->pitch * kernel_.a.bytes();
       pitch_alignment = pitch <= 128 ? 128 : power_of_two_in(int(pitch % 128) + 128, 128);
     }
     if (is_a)
@@ -165,9 +165,7 @@ class HopperCost {
   [[nodiscard]] int cluster_slices() const { return layout_.reduce_buffer.exists() ? config_.split_k : 1; }
   [[nodiscard]] double taps() const { return kernel_.tile.k * kernel_.a.bytes() / 128.0; }
   // Such a block can run its prologue beside the previous kernel's block, but two may also land on one SM.
-  [[nodiscard]] bool fits_twice() const {
-    return layout_.shared_bytes - (config_.split_k == 1 ? layout_.reduce_buffer.bytes : 0) <= hopper_half_shared_bytes;
-  }
+  [[nodiscard]] bool fits_twice() const { return layout_.shared_bytes <= hopper_half_shared_bytes; }
   [[nodiscard]] bool shares_tpcs(double blocks) const { return 2 * blocks > hardware_.multiprocessors; }
   // The tiles of a wgrad's slice move through K together, so L2 merges their loads.
   [[nodiscard]] bool runs_in_lockstep() const {
