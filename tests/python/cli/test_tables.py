@@ -194,3 +194,9 @@ def test_a_damaged_table_is_read_or_refused(tmp_path_factory, edits):
 def test_a_short_table_that_is_nothing_like_prose(name, encoding, tmp_path):
     (tmp_path / "table.csv").write_text(f"name,m,n,k\n{name},1,2,3\n", encoding)
     assert read_table(tmp_path / "table.csv") == [Case(name=name, m=1, n=2, k=3)]
+
+
+@pytest.mark.parametrize(("encoding", "title"), [("utf-16", "层的表"), ("utf-8", "a title\0")])
+def test_a_title_does_not_hide_the_encoding(encoding, title, tmp_path):
+    (tmp_path / "table.csv").write_text(f"{title}\nm,n,k\n1,2,3\n", encoding)
+    assert read_table(tmp_path / "table.csv") == [Case(m=1, n=2, k=3)]

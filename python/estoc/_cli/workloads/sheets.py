@@ -58,7 +58,8 @@ def _text_of(path: Path) -> str:
 
 def _unlikeliness(match: charset_normalizer.CharsetMatch) -> tuple[bool, ...]:
     """The library ranks by how much a text looks like prose, which for a short table is often wrong."""
-    return "\0" in str(match), *(name not in match.could_be_from_charset for name in _ONE_BYTE_ASCII)
+    is_too_narrow = "\0" in str(match)[:2]  # UTF-16 or UTF-32, read as single bytes
+    return not match.bom, is_too_narrow, *(name not in match.could_be_from_charset for name in _ONE_BYTE_ASCII)
 
 
 def lines_of(path: Path) -> list[str]:
