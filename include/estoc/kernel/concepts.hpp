@@ -73,7 +73,9 @@ concept TileScheduler = requires(T scheduler, WorkTile work, float (&accumulator
   scheduler.arguments();
   scheduler.epilogue();
   T::init_barriers(shared);
-  { scheduler.needs_cluster_sync() } -> Is<bool>;  // before the first tile
+  {
+    scheduler.reducing_blocks()
+  } -> Is<u32>;  // that arrive on each other's barriers, so must sync before the first tile
   { scheduler.next(work) } -> Is<bool>;
   { scheduler.is_last_tile() } -> Is<bool>;  // false if it cannot tell
   // Adds the partial sums of other blocks, and says whether this block writes the tile.

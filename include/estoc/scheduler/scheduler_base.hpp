@@ -22,7 +22,7 @@ template <Tiling tiling_> struct SchedulerDefaults {
   static constexpr bool may_cut_stages = false;
 
   ESTOC_DEVICE static void init_barriers(arch::SharedAddress /*shared*/) {}
-  ESTOC_DEVICE static bool needs_cluster_sync() { return false; }
+  ESTOC_DEVICE static u32 reducing_blocks() { return 1; }
   ESTOC_DEVICE static bool is_last_tile() { return false; }
   ESTOC_DEVICE static bool fixup(auto& /*accumulators*/, const WorkTile& /*work*/) { return true; }
 };

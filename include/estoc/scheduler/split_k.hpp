@@ -65,9 +65,9 @@ class ClusterSplitKScheduler : public SchedulerBase<tiling, Parameters> {
   ESTOC_DEVICE static void init_barriers(arch::SharedAddress shared) {
     arch::mbarrier_init(shared + reduce_buffer.barrier_offset, 1);
   }
-  // No block may send to a barrier that is not yet initialised. A buffer that reuses the stages syncs in `fixup`.
-  [[nodiscard]] ESTOC_DEVICE bool needs_cluster_sync() const {
-    return !reduce_buffer.reuses_stages && this->arguments().order.slices.value > 1;
+  // With a buffer that reuses the stages, `fixup` itself syncs the cluster before any block sends.
+  [[nodiscard]] ESTOC_DEVICE u32 reducing_blocks() const {
+    return reduce_buffer.reuses_stages ? 1 : this->arguments().order.slices.value;
   }
 
   ESTOC_DEVICE bool next(WorkTile& work) {
