@@ -37,9 +37,9 @@ std::string main_kernel_in_words(const LaunchPlan& plan) {
     return text(" (", bytes, " bytes of ", name_of(kernel.accumulator()), " partial sums)\n");
   };
   if (const StreamKPartition& shared = plan.work.stream_k; shared.partial_tiles() != 0)
-    words +=
-        text("stream-K   ", shared.workers.value * gemm.cluster_blocks(), " blocks share the last ",
-             tiles - i64(shared.whole_units) * gemm.cluster_blocks(), " tiles", partial_sums(plan.fixup_tiles.bytes));
+    words += text("stream-K   ", shared.workers.value * gemm.cluster_blocks(), " blocks share the last ",
+                  tiles - i64(shared.data_parallel_units) * gemm.cluster_blocks(), " tiles",
+                  partial_sums(plan.fixup_tiles.bytes));
   if (kernel.scheduler == SchedulerKind::serial_split_k)
     words += text("split-K    ", plan.slices, " slices", partial_sums(plan.fixup_tiles.bytes));
   if (kernel.scheduler == SchedulerKind::cluster_split_k && plan.slices > 1)

@@ -1,4 +1,4 @@
-// A device that runs the kernels: a card, or the emulator.
+// A device that runs the kernels: a GPU, or the emulator.
 #pragma once
 
 #include <mutex>
@@ -18,7 +18,7 @@ class Gpu : public TensorMapEncoder {
 
   // As the thread's current context has it, which within `activate` is the stream's.
   [[nodiscard]] virtual Hardware hardware() const = 0;
-  // Cheaper than `hardware`. A card's is its own, whatever ESTOC_ARCH says.
+  // Cheaper than `hardware`. A real GPU gives its own, whatever ESTOC_ARCH says.
   [[nodiscard]] virtual int capability() const { return hardware().capability; }
   [[nodiscard]] virtual std::string_view name() const = 0;  // of its model
 

@@ -5,7 +5,7 @@
 
 namespace estoc::arch {
 
-// An NVIDIA card counts as the newest of these that it is not older than.
+// An NVIDIA GPU uses the newest of these targets that it supports.
 enum class Target { sm80, sm89, sm90, gfx906, gfx90a, gfx942 };
 
 ESTOC_HOST_DEVICE constexpr bool is_amd(Target of) {
@@ -119,9 +119,9 @@ ESTOC_HOST_DEVICE constexpr bool has_mma(Target of, const MmaSpec& mma) {
 // An operand reaches arch::mma in registers: narrow types packed along K into 32 bits, the first in the low ones.
 template <class T> using Register = detail::Conditional<(bits_of<T> < 32), u32, T>;
 
-// How many of them each lane holds of an operand of `lines` by `k`.
-template <class T, int lines, int k>
-constexpr int operand_registers = ceil_div(lines * k / warp_size * bits_of<T>, bits_of<Register<T>>);
+// How many of them each lane holds of an operand of `extent` by `k`.
+template <class T, int extent, int k>
+constexpr int operand_registers = ceil_div(extent * k / warp_size * bits_of<T>, bits_of<Register<T>>);
 
 }  // namespace estoc::arch
 

@@ -47,7 +47,7 @@ ESTOC_HOST_DEVICE constexpr int bits_in(DType type) { return detail::info_of(typ
 ESTOC_HOST_DEVICE constexpr int size_of(DType type) { return ceil_div(bits_in(type), 8); }
 ESTOC_HOST_DEVICE constexpr bool is_integer(DType type) { return detail::info_of(type).is_integer; }
 
-// What products of a type are summed in.
+// The accumulator type for inputs of a type.
 ESTOC_HOST_DEVICE constexpr DType sum_type(DType input) {
   return is_integer(input) ? DType::s32 : input == DType::f64 ? DType::f64 : DType::f32;
 }
@@ -90,21 +90,22 @@ template <class T> struct DefaultSum<Complex<T>> {
 };
 
 template <class T>
-inline constexpr bool is_whole = is_same<T, int> || is_same<T, i64> || is_same<T, s8> || is_same<T, u8>;
+inline constexpr bool is_plain_integer = is_same<T, int> || is_same<T, i64> || is_same<T, s8> || is_same<T, u8>;
 
 template <class T> inline constexpr bool is_fp8 = is_same<T, e4m3> || is_same<T, e5m2>;
 
-// NaN stays.
-template <class T> ESTOC_HOST_DEVICE constexpr T clamped(T value, T least, T most) {
-  return value < least ? least : value > most ? most : value;
+// NaN passes through.
+template <class T> ESTOC_HOST_DEVICE constexpr T clamped(T value, T low, T high) {
+  return value < low ? low : value > high ? high : value;
 }
 
 // To nearest even, saturating, and NaN to 0.
 template <class Real> ESTOC_HOST_DEVICE int nearest_int(Real value) {
-  constexpr Real limit = 0x1p31, whole_from = sizeof(Real) == 4 ? 0x1p23 : 0x1p52;
+  constexpr Real limit = 0x1p31, integers_from = sizeof(Real) == 4 ? 0x1p23 : 0x1p52;
   if (!(value > -limit && value < limit - Real(0.5))) return value > 0 ? 0x7fffffff : value < 0 ? -0x7fffffff - 1 : 0;
-  const Real anchor = value < 0 ? -whole_from : whole_from;  // next to it, only whole numbers exist
-  return int(value > -whole_from && value < whole_from ? value + anchor - anchor : value);
+  const Real anchor =
+      value < 0 ? -integers_from : integers_from;  // floats this large are all integers, so adding it rounds
+  return int(value > -integers_from && value < integers_from ? value + anchor - anchor : value);
 }
 
 }  // namespace detail
@@ -114,16 +115,17 @@ template <class T> inline constexpr DType dtype_of = detail::DTypeOf<T>::value;
 template <class T> using SumOf = typename detail::DefaultSum<T>::type;
 
 // Rounds to nearest even. FP8 and 8-bit integers saturate. So does an int made from a floating-point value, with 0 for
-// NaN, while one made from a wider integer wraps, as integer sums do.
+// NaN, while one made from a wider integer wraps, as integer accumulators do.
 template <class To, class From> ESTOC_HOST_DEVICE To convert(From value) {
   using namespace detail;
   if constexpr (is_same<To, From>)
     return value;
   else if constexpr (is_fp8<To>)
     return To(clamped(float(value), -To::largest, +To::largest));
-  else if constexpr (!is_whole<To> || is_same<To, i64> || (is_same<To, int> && (is_whole<From> || bits_of<From> < 8)))
+  else if constexpr (!is_plain_integer<To> || is_same<To, i64> ||
+                     (is_same<To, int> && (is_plain_integer<From> || bits_of<From> < 8)))
     return To(value);
-  else if constexpr (!is_whole<From>)
+  else if constexpr (!is_plain_integer<From>)
     return convert<To>(nearest_int(Conditional<is_same<From, double>, double, float>(value)));
   else
     return To(clamped<decltype(+value)>(value, is_same<To, s8> ? -128 : 0, is_same<To, s8> ? 127 : 255));

@@ -1,6 +1,6 @@
-// PyTorch's activations of a float or a double, for functors and for the host. NaN gives NaN. For float on an NVIDIA
-// GPU none has a branch. Each is within a few units in the last place of its result, and the two GELUs of their
-// argument, as PyTorch's are.
+// PyTorch's activations of a float or a double, for functors and for the host. They propagate NaN, and for float on an
+// NVIDIA GPU none has a branch. Each is within a few ulp of its result; as in PyTorch, the two GELUs are within a few
+// ulp of their argument.
 #pragma once
 
 #include <estoc/arch/math.hpp>
@@ -10,7 +10,8 @@ namespace detail {
 
 inline constexpr double log2_of_e = 1.4426950408889634;
 
-// factor * sigmoid(x). The quarters keep the reciprocal a normal number, since a GPU's gives no others.
+// factor * sigmoid(x). Scaling by a quarter keeps the reciprocal a normal number, since rcp.approx.ftz flushes
+// subnormal results.
 template <class Real> ESTOC_HOST_DEVICE Real times_sigmoid(Real factor, Real x) {
   constexpr Real quarter = 0.25;
   return factor * quarter * arch::math::reciprocal(arch::math::exp(-x) * quarter + quarter);
@@ -26,7 +27,7 @@ ESTOC_HOST_DEVICE float normal_tail(float t) {
 
 }  // namespace detail
 
-// Also of an integer.
+// This one also takes integers.
 template <class T> ESTOC_HOST_DEVICE T relu(T x) { return arch::math::maximum(x, T(0)); }
 
 template <class Real> ESTOC_HOST_DEVICE Real leaky_relu(Real x, decltype(+x) slope = 0.01) {

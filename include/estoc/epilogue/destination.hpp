@@ -1,3 +1,4 @@
+// Where a warp's results go in the output matrix.
 #pragma once
 
 #include <estoc/operand/matrix_argument.hpp>
@@ -9,19 +10,20 @@ struct SameRows {
   ESTOC_DEVICE int operator()(int row) const { return row; }
 };
 
-// Where a warp's results go. If they are `scattered`, each row of the product has its own place in the matrix, or none.
+// If the rows are `scattered`, as in a strided dgrad or with tap reuse, `output_row` maps each row of the GEMM to a row
+// of the matrix, or to -1.
 template <bool scattered> struct Destination {
   const MatrixArgument& matrix;
   Coordinate origin;  // the warp's first element
   int batch;          // in `matrix`
-  int rows, columns;  // where the product ends, or the group in it
-  Conditional<scattered, ResultPixels, SameRows> place_of{};
+  int rows, columns;  // where the GEMM ends, or the group in it
+  Conditional<scattered, ResultPixels, SameRows> output_row{};
 
   [[nodiscard]] ESTOC_DEVICE bool holds(Coordinate at) const { return at.row < rows && at.column < columns; }
-  // For an epilogue: this element, or if it does not exist, one that does.
-  [[nodiscard]] ESTOC_DEVICE Coordinate inside(int down, int across) const {
-    const int row = place_of(lesser(origin.row + down, rows - 1));
-    return {origin.batch, scattered ? greater(row, 0) : row, lesser(origin.column + across, columns - 1)};
+  // The coordinate to give an epilogue for the element at this offset from `origin`, clamped into bounds.
+  [[nodiscard]] ESTOC_DEVICE Coordinate clamp(int row_offset, int column_offset) const {
+    const int row = output_row(lesser(origin.row + row_offset, rows - 1));
+    return {origin.batch, scattered ? greater(row, 0) : row, lesser(origin.column + column_offset, columns - 1)};
   }
 };
 

@@ -1,7 +1,7 @@
-// An epilogue is a functor `Result operator()(Sum sum, Coordinate at) const`. Sum is float, or double or int for such
-// inputs, or i64 where slices of integers were added, and the result is converted to the output's type. It only sees
-// coordinates inside the result. Where a tile reaches past the edge it may also be called with a sum of 0, and that
-// value is dropped, so it must be a pure function.
+// Epilogue functors. An epilogue is `Result operator()(Sum sum, Coordinate at) const`, where Sum is the accumulator
+// type: float, or double or int for such inputs, or i64 where split-K slices of integers were added. The result is
+// converted to the output's type. It only sees coordinates inside the result. Where a tile reaches past the edge it may
+// also be called with a sum of 0, and that value is dropped, so it must be a pure function.
 #pragma once
 
 #include <estoc/epilogue/fused_arguments.hpp>
@@ -18,6 +18,7 @@ struct Identity {
 
 namespace detail {
 
+// An input array of a fused epilogue, such as C or a bias.
 template <int index_, DType type, Varies varies_> struct Source {
   using Element = TypeOf<type>;
   static constexpr int index = index_;
@@ -45,7 +46,7 @@ template <class Steps, class... Sources> struct Fused : FusedArguments<sizeof...
 template <class Epilogue> inline constexpr bool is_fused = false;
 template <class Steps, class... Sources> inline constexpr bool is_fused<Fused<Steps, Sources...>> = true;
 
-// Only the library's epilogues can be gated, and so take a second sum.
+// Only the library's epilogues can be gated (SwiGLU), and so take a second accumulator.
 template <class Epilogue, class Sum>
 ESTOC_DEVICE auto apply_epilogue(const Epilogue& epilogue, Sum sum, [[maybe_unused]] Sum second, Coordinate at) {
   if constexpr (is_fused<Epilogue>)
@@ -62,9 +63,11 @@ template <class Epilogue> struct Transposed {
   }
 };
 
-// The library's own epilogues take any sum, so those past the result's edge need no care.
-template <class Epilogue> inline constexpr bool takes_any_sum = is_fused<Epilogue> || is_same<Epilogue, Identity>;
-template <class Epilogue> inline constexpr bool takes_any_sum<Transposed<Epilogue>> = takes_any_sum<Epilogue>;
+// The library's own epilogues are safe on any value, so accumulators past the result's edge need not be zeroed.
+template <class Epilogue>
+inline constexpr bool accepts_any_accumulator = is_fused<Epilogue> || is_same<Epilogue, Identity>;
+template <class Epilogue>
+inline constexpr bool accepts_any_accumulator<Transposed<Epilogue>> = accepts_any_accumulator<Epilogue>;
 
 // The library's epilogues have their sources transposed by the host.
 template <bool swapped, class Epilogue> ESTOC_DEVICE decltype(auto) oriented(const Epilogue& epilogue) {

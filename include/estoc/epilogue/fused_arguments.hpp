@@ -22,12 +22,19 @@ union Factor {
   }
 };
 
-// How an array changes within one matrix of the result. With `in_pairs` it changes both ways, and two neighbours in a
-// row are always one aligned load; with `in_vectors`, eight of 16 bits. With `held` a tile of those also fits the
-// registers that the main loop can spare.
-enum class Varies { never, by_row, by_column, both_ways, in_pairs, in_vectors, held };
+// How a source varies within one matrix of the result, which decides how it is loaded.
+enum class Varies {
+  never,
+  by_row,
+  by_column,
+  both_ways,     // a full matrix with any strides
+  in_pairs,      // a full matrix, in which two consecutive elements of a row are one aligned load
+  in_vectors,    // a full matrix of 16-bit elements, in which eight are
+  in_registers,  // the same, and a tile of it fits the registers that the main loop can spare
+};
 
-// A kernel takes only as many as it reads. Where it computes the transposed product, the sources come transposed.
+// A kernel takes only as many sources and numbers as it reads. Where it computes the transposed product, the sources
+// come transposed.
 template <int source_count, int number_count> struct FusedArguments {
   StridedView sources[greater(source_count, 1)];
   Factor numbers[greater(number_count, 1)];

@@ -1,3 +1,4 @@
+// The multistage kernel's epilogue writer, for any lane map.
 #pragma once
 
 #include <estoc/epilogue/destination.hpp>
@@ -7,8 +8,8 @@
 
 namespace estoc::detail {
 
-// Applies the epilogue to a warp's sums and stores the results, whichever lane holds which sum. They change hands in
-// shared memory first, so that neighbouring lanes read C and write the result along its lines.
+// Applies the epilogue to a warp's accumulators and stores the results. They go through shared memory first, so that
+// the reads of C and the writes of the result are coalesced.
 template <StagingShape shape> class GenericWriter {
  public:
   static constexpr int bytes_per_warp = shape.bytes();
@@ -24,12 +25,13 @@ template <StagingShape shape> class GenericWriter {
     return destination_of<shape.scattered>(arguments, work, origin);
   }
 
-  // With partners, every warp of the block must call this.
-  template <class Sums, class Epilogue>
-  ESTOC_DEVICE void write(const Sums& sums, const Epilogue& epilogue, const Destination<shape.scattered>& to) const {
+  // If warps split K, every warp of the block must call this.
+  template <class Accumulators, class Epilogue>
+  ESTOC_DEVICE void write(const Accumulators& acc, const Epilogue& epilogue,
+                          const Destination<shape.scattered>& to) const {
     ESTOC_NO_UNROLL
-    for (int first = 0; first < all_lines; first += lines) {
-      stage(sums, first);
+    for (int first = 0; first < strided_extent; first += strided_per_pass) {
+      stage(acc, first);
       sync();
       if (shape.partners == 1 || leads_) drain(epilogue, to, moved(to.origin, first, 0));
       sync();
@@ -37,53 +39,55 @@ template <StagingShape shape> class GenericWriter {
   }
 
  private:
-  using Sum = TypeOf<shape.sum>;
+  using Acc = TypeOf<shape.accumulator>;
   using D = TypeOf<shape.output>;
   static constexpr bool row_major = shape.layout == Layout::row_major;
-  static constexpr int all_lines = shape.all_lines(), lines = shape.lines();
-  static constexpr int line_length = shape.line_length(), pitch = shape.pitch();
-  static constexpr int results_in_line = shape.gated ? line_length / 2 : line_length;
-  static constexpr int piece = shape.aligned ? power_of_two_in(results_in_line, 16 / sizeof(D)) : 1;
-  static constexpr int widest_shared = 16 / sizeof(Sum);
+  static constexpr int strided_extent = shape.strided_extent(), strided_per_pass = shape.strided_per_pass();
+  static constexpr int contiguous_extent = shape.contiguous_extent(), pitch = shape.pitch();
+  static constexpr int contiguous_results = shape.gated ? contiguous_extent / 2 : contiguous_extent;
+  static constexpr int vector_length = shape.aligned ? power_of_two_in(contiguous_results, 16 / sizeof(D)) : 1;
+  static constexpr int shared_vector_length = 16 / sizeof(Acc);
 
   ESTOC_DEVICE static void sync() { shape.partners > 1 ? arch::sync_block() : arch::sync_warp(); }
 
-  ESTOC_DEVICE static Coordinate moved(Coordinate at, int line, int along) {
-    return {at.batch, at.row + (row_major ? line : along), at.column + (row_major ? along : line)};
+  ESTOC_DEVICE static Coordinate moved(Coordinate at, int strided, int contiguous) {
+    return {at.batch, at.row + (row_major ? strided : contiguous), at.column + (row_major ? contiguous : strided)};
   }
-  [[nodiscard]] ESTOC_DEVICE arch::SharedAddress address(u32 line, u32 along) const {
-    return buffer_ + (line * pitch + along) * u32(sizeof(Sum));
+  [[nodiscard]] ESTOC_DEVICE arch::SharedAddress address(u32 strided, u32 contiguous) const {
+    return buffer_ + (strided * pitch + contiguous) * u32(sizeof(Acc));
   }
 
-  template <class Sums> ESTOC_DEVICE void stage(const Sums& sums, int first_line) const {
-    constexpr LaneAxis down = row_major ? Sums::map.rows : Sums::map.columns;
-    constexpr LaneAxis across = row_major ? Sums::map.columns : Sums::map.rows;
-    constexpr int own_lines = all_lines / down.lanes(), own_length = line_length / across.lanes();
-    constexpr int count = power_of_two_in(across.run, +widest_shared);
+  template <class Accumulators> ESTOC_DEVICE void stage(const Accumulators& acc, int first_strided) const {
+    constexpr LaneAxis strided_axis = row_major ? Accumulators::map.rows : Accumulators::map.columns;
+    constexpr LaneAxis contiguous_axis = row_major ? Accumulators::map.columns : Accumulators::map.rows;
+    constexpr int lane_strided = strided_extent / strided_axis.lanes(),
+                  lane_contiguous = contiguous_extent / contiguous_axis.lanes();
+    constexpr int count = power_of_two_in(contiguous_axis.run, +shared_vector_length);
     const u32 lane = arch::lane_index();
     ESTOC_UNROLL
-    for (int i = 0; i < own_lines; ++i) {
-      const u32 line = down.first(lane) + down.offset(i) - first_line;
-      if (line >= lines) continue;
+    for (int i = 0; i < lane_strided; ++i) {
+      const u32 strided = strided_axis.first(lane) + strided_axis.offset(i) - first_strided;
+      if (strided >= strided_per_pass) continue;
       ESTOC_UNROLL
-      for (int j = 0; j < own_length; j += count) {
-        Vector<Sum, count> run;
+      for (int j = 0; j < lane_contiguous; j += count) {
+        Vector<Acc, count> vector;
         ESTOC_UNROLL
-        for (int v = 0; v < count; ++v) run.values[v] = row_major ? sums.values[i][j + v] : sums.values[j + v][i];
-        arch::store_shared(address(line, across.first(lane) + across.offset(j)), run);
+        for (int v = 0; v < count; ++v) vector.values[v] = row_major ? acc.values[i][j + v] : acc.values[j + v][i];
+        arch::store_shared(address(strided, contiguous_axis.first(lane) + contiguous_axis.offset(j)), vector);
       }
     }
   }
 
-  ESTOC_DEVICE void gather(Sum (&sums)[piece], arch::SharedAddress from) const {
-    constexpr int count = lesser(+piece, +widest_shared);
+  ESTOC_DEVICE void gather(Acc (&acc)[vector_length], arch::SharedAddress from) const {
+    constexpr int count = lesser(+vector_length, +shared_vector_length);
     ESTOC_UNROLL
     for (int partner = 0; partner < shape.partners; ++partner, from += shape.partner_step * bytes_per_warp) {
       ESTOC_UNROLL
-      for (int j = 0; j < piece; j += count) {
-        const auto run = arch::load_shared<Vector<Sum, count>>(from + j * u32(sizeof(Sum)));
+      for (int j = 0; j < vector_length; j += count) {
+        const auto vector = arch::load_shared<Vector<Acc, count>>(from + j * u32(sizeof(Acc)));
         ESTOC_UNROLL
-        for (int v = 0; v < count; ++v) sums[j + v] = partner == 0 ? run.values[v] : plus(sums[j + v], run.values[v]);
+        for (int v = 0; v < count; ++v)
+          acc[j + v] = partner == 0 ? vector.values[v] : plus(acc[j + v], vector.values[v]);
       }
     }
   }
@@ -91,20 +95,21 @@ template <StagingShape shape> class GenericWriter {
   template <class Epilogue>
   ESTOC_DEVICE void drain(const Epilogue& epilogue, const Destination<shape.scattered>& to, Coordinate corner) const {
     ESTOC_NO_UNROLL
-    for (u32 index = arch::lane_index() * piece; index < lines * results_in_line; index += arch::warp_size * piece) {
-      const u32 line = index / results_in_line, along = index % results_in_line;
-      Coordinate at = moved(corner, line, along);
+    for (u32 index = arch::lane_index() * vector_length; index < strided_per_pass * contiguous_results;
+         index += arch::warp_size * vector_length) {
+      const u32 strided = index / contiguous_results, contiguous = index % contiguous_results;
+      Coordinate at = moved(corner, strided, contiguous);
       if (!to.holds(at)) continue;
-      at.row = to.place_of(at.row);
+      at.row = to.output_row(at.row);
       if (shape.scattered && at.row < 0) continue;
-      Sum sums[piece], second[piece] = {};
-      gather(sums, address(line, along));
-      if constexpr (shape.gated) gather(second, address(line, along + results_in_line));
-      decltype(apply_epilogue(epilogue, sums[0], sums[0], at)) results[piece];
+      Acc acc[vector_length], second[vector_length] = {};
+      gather(acc, address(strided, contiguous));
+      if constexpr (shape.gated) gather(second, address(strided, contiguous + contiguous_results));
+      decltype(apply_epilogue(epilogue, acc[0], acc[0], at)) results[vector_length];
       ESTOC_UNROLL
-      for (int v = 0; v < piece; ++v) results[v] = apply_epilogue(epilogue, sums[v], second[v], moved(at, 0, v));
-      D* const place = to.matrix.view.template address<D>({to.batch, at.row, at.column});
-      arch::store_if(true, reinterpret_cast<Vector<D, piece>*>(place), rounded<D>(results));
+      for (int v = 0; v < vector_length; ++v) results[v] = apply_epilogue(epilogue, acc[v], second[v], moved(at, 0, v));
+      D* const to_address = to.matrix.view.template address<D>({to.batch, at.row, at.column});
+      arch::store_if(true, reinterpret_cast<Vector<D, vector_length>*>(to_address), rounded<D>(results));
     }
   }
 

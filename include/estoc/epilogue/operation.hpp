@@ -9,7 +9,7 @@ namespace estoc::detail {
 // activations.
 enum class Operation {
   sum,
-  second_sum,  // of the right half's column, in a gated product
+  second_sum,  // SwiGLU: the accumulator of the matching column in the right half
   zero,
   number,
   source,

@@ -1,3 +1,4 @@
+// The shared-memory buffer of GenericWriter. Plain C++, for the host too.
 #pragma once
 
 #include <estoc/core/number.hpp>
@@ -5,25 +6,30 @@
 
 namespace estoc::detail {
 
-// A warp's sums pass through shared memory a few lines at a time. Lines run the way the result is stored.
+// A warp's accumulators pass through shared memory a few rows at a time, or a few columns if the result is
+// column-major. As in CUTLASS, that dimension is the strided one, and the other the contiguous one.
 struct StagingShape {
-  DType sum, output;
+  DType accumulator, output;
   Layout layout;
-  bool aligned;       // the result's lines are whole, aligned pieces of 16 bytes
+  bool aligned;       // the result's contiguous dimension starts and ends on multiples of 16 bytes
   int rows, columns;  // that a warp holds
-  bool gated;         // the second half of each row holds the second sums; row-major only
-  int partners;       // warps that hold parts of the same sums,
+  bool gated;         // SwiGLU: the second half of each row holds the up projection; row-major only
+  int partners;       // warps that split K, and so hold partial sums of the same elements,
   int partner_step;   // and how many warps apart they are
   bool scattered;     // see Destination
 
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int all_lines() const {
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int strided_extent() const {
     return layout == Layout::row_major ? rows : columns;
   }
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int lines() const { return power_of_two_in(all_lines(), 16); }
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int line_length() const { return rows * columns / all_lines(); }
-  // The padding puts neighbouring lines on other banks.
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int pitch() const { return round_up(line_length(), 4) + 8; }
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const { return lines() * pitch() * size_of(sum); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int strided_per_pass() const {
+    return power_of_two_in(strided_extent(), 16);
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int contiguous_extent() const { return rows * columns / strided_extent(); }
+  // The padding puts consecutive rows on different banks.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int pitch() const { return round_up(contiguous_extent(), 4) + 8; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const {
+    return strided_per_pass() * pitch() * size_of(accumulator);
+  }
 };
 
 }  // namespace estoc::detail

@@ -1,3 +1,4 @@
+// The shared-memory buffer of one epilogue subtile, and the ways from it to global memory: TMA, or plain stores.
 #pragma once
 
 #include <estoc/arch/instructions.hpp>
@@ -7,16 +8,15 @@
 
 namespace estoc::detail {
 
-// Whether a subtile has a neighbour on each side, with which it shares the pieces of 16 bytes that lie across both.
-struct Seams {
+// Whether a subtile has a neighbour on each side, with which it shares the 16-byte stores that span both.
+struct Neighbours {
   bool left, right;
 };
 
-// One subtile buffer: how a warp fills it from its registers, and how it goes on to global memory.
 template <SubtileShape shape> class SubtileBuffer {
  public:
   using T = TypeOf<shape.type>;
-  // Two neighbours in a row, as bits, so that they stay in one register.
+  // Two consecutive elements of a row, as bits, so that they stay in one register.
   using Pair = Conditional<sizeof(T) == 1, u16, Conditional<sizeof(T) == 2, u32, Vector<u32, 2>>>;
 
   ESTOC_DEVICE explicit SubtileBuffer(arch::SharedAddress base) : base_(base) {}
@@ -24,30 +24,31 @@ template <SubtileShape shape> class SubtileBuffer {
   // `pairs` holds the subtile's values in accumulator order.
   ESTOC_DEVICE void fill(const Pair* pairs) const {
     if constexpr (sizeof(T) == 2)
-      fill_by_matrices(pairs);
+      fill_by_stmatrix(pairs);
     else
       fill_by_pairs(pairs);
   }
 
-  // `left` holds the subtile before this one in the same rows, if `seams` says so.
+  // `left` holds the subtile before this one in the same rows, if `neighbours` says so.
   ESTOC_DEVICE void store(const Destination<shape.scattered>& to, Coordinate corner, SubtileBuffer left,
-                          Seams seams) const {
+                          Neighbours neighbours) const {
     if constexpr (shape.uses_tma()) arch::fence_async_shared();
     arch::sync_warp();
     if constexpr (shape.scattered) {
       scatter<shape.aligned ? 16 / sizeof(T) : 1>(to, corner);
     } else if constexpr (!shape.aligned) {
       if constexpr (shape.realigns())
-        if (to.matrix.view.column_stride == 1) return store_realigned(to, corner, left, seams);
+        if (to.matrix.view.column_stride == 1) return store_realigned(to, corner, left, neighbours);
       store_by_threads<1>(to, corner);
     } else {
-      // TMA clips to the matrix, but knows nothing of groups, which share out its lines.
-      const bool cut = shape.ragged && (row_major ? corner.row + 16 > to.rows : corner.column + width > to.columns);
-      if (cut) store_by_threads<16 / sizeof(T)>(to, corner);
+      // TMA clips to the matrix, but not to a group's end, so the threads store a subtile that crosses one.
+      const bool crosses_group =
+          shape.ragged && (row_major ? corner.row + 16 > to.rows : corner.column + width > to.columns);
+      if (crosses_group) store_by_threads<16 / sizeof(T)>(to, corner);
       const auto [inner, outer] = to.matrix.map_batch(corner.batch);
       const int at[] = {row_major ? corner.column : corner.row, row_major ? corner.row : corner.column, inner, outer};
       if (arch::elect_one()) {
-        if (!cut) arch::tma_store(to.matrix.map, at, base_, to.matrix.hint);
+        if (!crosses_group) arch::tma_store(to.matrix.map, at, base_, to.matrix.hint);
         arch::tma_store_commit();
       }
     }
@@ -55,24 +56,25 @@ template <SubtileShape shape> class SubtileBuffer {
 
  private:
   static constexpr bool row_major = shape.layout == Layout::row_major;
-  static constexpr int width = shape.width(), line_length = shape.line_length();
+  static constexpr int width = shape.width(), contiguous_extent = shape.contiguous_extent();
   static constexpr arch::Swizzle swizzle = shape.swizzle();
 
   [[nodiscard]] ESTOC_DEVICE arch::SharedAddress address(u32 row, u32 column) const {
-    const u32 index = row_major ? row * line_length + column : column * line_length + row;
+    const u32 index = row_major ? row * contiguous_extent + column : column * contiguous_extent + row;
     return base_ + arch::swizzled(index * sizeof(T), swizzle);
   }
 
-  ESTOC_DEVICE void fill_by_matrices(const Pair* pairs) const {
+  ESTOC_DEVICE void fill_by_stmatrix(const Pair* pairs) const {
     constexpr int count = width == 8 ? 2 : 4;
-    const u32 line = arch::lane_index() % 8, matrix = arch::lane_index() / 8 % count;
+    const u32 matrix_row = arch::lane_index() % 8, matrix = arch::lane_index() / 8 % count;
     ESTOC_UNROLL
     for (int first = 0; first < width; first += 4 * count) {
       u32 matrices[count];
       ESTOC_UNROLL
       for (int i = 0; i < count; ++i) matrices[i] = pairs[first / 4 + i];
       const u32 row = matrix % 2 * 8, column = first + matrix / 2 * 8;
-      arch::stmatrix<!row_major>(row_major ? address(row + line, column) : address(row, column + line), matrices);
+      arch::stmatrix<!row_major>(row_major ? address(row + matrix_row, column) : address(row, column + matrix_row),
+                                 matrices);
     }
   }
 
@@ -91,120 +93,127 @@ template <SubtileShape shape> class SubtileBuffer {
     }
   }
 
-  // Neighbouring lanes take neighbouring pieces of a line, `count` elements each, and go down the lines together.
+  // Coalesced stores: consecutive lanes take consecutive vectors of `count` elements, and step along the strided
+  // dimension together.
   template <int count>
   ESTOC_DEVICE void store_by_threads(const Destination<shape.scattered>& to, Coordinate corner) const {
-    using Piece = Vector<T, count>;
-    constexpr int lines = shape.lines(), across = lesser(line_length / count, +arch::warp_size);
-    constexpr int step = arch::warp_size / across, batch = clamped(lines / step, 1, count == 1 ? 4 : 1);
+    using Chunk = Vector<T, count>;
+    constexpr int strided_extent = shape.strided_extent(),
+                  row_lanes = lesser(contiguous_extent / count, +arch::warp_size);
+    constexpr int step = arch::warp_size / row_lanes, batch = clamped(strided_extent / step, 1, count == 1 ? 4 : 1);
     const StridedView& view = to.matrix.view;
-    const i64 line_stride = row_major ? view.row_stride : view.column_stride;
-    const int first_line = arch::lane_index() / across;
-    const int lines_left = lesser(row_major ? to.rows - corner.row : to.columns - corner.column, +lines);
-    const int length = lesser(row_major ? to.columns - corner.column : to.rows - corner.row, +line_length);
+    const i64 stride = row_major ? view.row_stride : view.column_stride;
+    const int first_strided = arch::lane_index() / row_lanes;
+    const int strided_left = lesser(row_major ? to.rows - corner.row : to.columns - corner.column, +strided_extent);
+    const int length = lesser(row_major ? to.columns - corner.column : to.rows - corner.row, +contiguous_extent);
     ESTOC_NO_UNROLL
-    for (int along = arch::lane_index() % across * count; along < length; along += across * count) {
-      T* next = view.address<T>(corner) + first_line * line_stride +
-                along * (row_major ? view.column_stride : view.row_stride);
+    for (int contiguous = arch::lane_index() % row_lanes * count; contiguous < length;
+         contiguous += row_lanes * count) {
+      T* next = view.address<T>(corner) + first_strided * stride +
+                contiguous * (row_major ? view.column_stride : view.row_stride);
       ESTOC_NO_UNROLL
-      for (int first = first_line; first < lines_left; first += batch * step) {
-        Piece pieces[batch];  // loaded together, since each store would otherwise wait for its load
+      for (int first = first_strided; first < strided_left; first += batch * step) {
+        Chunk loaded[batch];  // loaded together, since each store would otherwise wait for its load
         ESTOC_UNROLL
         for (int i = 0; i < batch; ++i)
-          pieces[i] =
-              arch::load_shared<Piece>(row_major ? address(first + i * step, along) : address(along, first + i * step));
+          loaded[i] = arch::load_shared<Chunk>(row_major ? address(first + i * step, contiguous)
+                                                         : address(contiguous, first + i * step));
         ESTOC_UNROLL
-        for (int i = 0; i < batch; ++i, next += step * line_stride)
-          arch::store_if(first + i * step < lines_left, reinterpret_cast<Piece*>(next), pieces[i]);
+        for (int i = 0; i < batch; ++i, next += step * stride)
+          arch::store_if(first + i * step < strided_left, reinterpret_cast<Chunk*>(next), loaded[i]);
       }
     }
   }
 
-  // The 16 bytes that start `early` bytes before `own`, which follows `before`.
-  ESTOC_DEVICE static Vector<u32, 4> shifted(Vector<u32, 4> before, Vector<u32, 4> own, u32 early) {
-    u32 words[] = {before.values[0], before.values[1], before.values[2], before.values[3],
-                   own.values[0],    own.values[1],    own.values[2],    own.values[3]};
+  // The 16 bytes that start `misalignment` bytes before `current`, which follows `before`.
+  ESTOC_DEVICE static Vector<u32, 4> shifted(Vector<u32, 4> before, Vector<u32, 4> current, u32 misalignment) {
+    u32 words[] = {before.values[0],  before.values[1],  before.values[2],  before.values[3],
+                   current.values[0], current.values[1], current.values[2], current.values[3]};
     ESTOC_UNROLL
-    for (int i = 0; i < 6; ++i) words[i] = (early & 8) != 0 ? words[i] : words[i + 2];
+    for (int i = 0; i < 6; ++i) words[i] = (misalignment & 8) != 0 ? words[i] : words[i + 2];
     ESTOC_UNROLL
-    for (int i = 0; i < 5; ++i) words[i] = (early & 4) != 0 ? words[i] : words[i + 1];
+    for (int i = 0; i < 5; ++i) words[i] = (misalignment & 4) != 0 ? words[i] : words[i + 1];
     ESTOC_UNROLL
-    for (int i = 0; i < 4; ++i) own.values[i] = u32((u64(words[i + 1]) << 32 | words[i]) >> (32 - early % 4 * 8));
-    return own;
+    for (int i = 0; i < 4; ++i)
+      current.values[i] = u32((u64(words[i + 1]) << 32 | words[i]) >> (32 - misalignment % 4 * 8));
+    return current;
   }
 
-  // Calls visit(row, where it starts, the elements since the last multiple of 16 bytes). A lane takes 16 bytes of a
-  // row.
+  // Calls visit(row, its start, its misalignment in elements past a multiple of 16 bytes) for this lane's rows. A lane
+  // takes 16 bytes of a row.
   template <class Visit>
-  ESTOC_DEVICE static void for_own_rows(const StridedView& view, Coordinate corner, Visit visit) {
-    constexpr int across = width * sizeof(T) / 16, step = arch::warp_size / across;
-    const int first = int(arch::lane_index() / across);
+  ESTOC_DEVICE static void for_lane_rows(const StridedView& view, Coordinate corner, Visit visit) {
+    constexpr int row_lanes = width * sizeof(T) / 16, step = arch::warp_size / row_lanes;
+    const int first = int(arch::lane_index() / row_lanes);
     T* start = view.address<T>(corner) + first * view.row_stride;
     ESTOC_UNROLL
     for (int row = 0; row < 16; row += step, start += step * view.row_stride)
       visit(first + row, start, int(low_bits_of(start) % 16 / sizeof(T)));
   }
 
-  // For rows that start anywhere. Each is cut where memory has a multiple of 16 bytes, and only its ends leave by
-  // elements.
+  // For unaligned rows. Each is cut at the multiples of 16 bytes in global memory, and only its two ends are stored
+  // element by element.
   ESTOC_DEVICE void store_realigned(const Destination<shape.scattered>& to, Coordinate corner, SubtileBuffer left,
-                                    Seams seams) const {
-    using Piece = Vector<u32, 4>;
-    constexpr int count = 16 / sizeof(T), across = width / count;
+                                    Neighbours neighbours) const {
+    using Chunk = Vector<u32, 4>;
+    constexpr int count = 16 / sizeof(T), row_lanes = width / count;
     const StridedView& view = to.matrix.view;
-    const int own = int(arch::lane_index() % across);
+    const int lane_slot = int(arch::lane_index() % row_lanes);
     const int rows_left = to.rows - corner.row, length = to.columns - corner.column;
     const auto at = [&](int row, int column) {
       return column < 0 ? left.address(row, width + column) : address(row, column);
     };
-    for_own_rows(view, corner, [&](int row, T* start, int early) {
-      const int column = own * count, first = column - early;
-      const Piece before = arch::load_shared<Piece>(at(row, seams.left ? column - count : greater(column - count, 0)));
-      const Piece piece = shifted(before, arch::load_shared<Piece>(address(row, column)), early * sizeof(T));
-      arch::store_if(row < rows_left && (seams.left || first >= 0) && first + count <= length,
-                     reinterpret_cast<Piece*>(start + first), piece);
+    for_lane_rows(view, corner, [&](int row, T* start, int misalignment) {
+      const int column = lane_slot * count, first = column - misalignment;
+      const Chunk before =
+          arch::load_shared<Chunk>(at(row, neighbours.left ? column - count : greater(column - count, 0)));
+      const Chunk chunk = shifted(before, arch::load_shared<Chunk>(address(row, column)), misalignment * sizeof(T));
+      arch::store_if(row < rows_left && (neighbours.left || first >= 0) && first + count <= length,
+                     reinterpret_cast<Chunk*>(start + first), chunk);
     });
     const auto store_end = [&](int row, T* start, int first, int end) {
       ESTOC_UNROLL
-      for (int i = 0; i < count; i += across) {
-        const int column = first + i + own;
+      for (int i = 0; i < count; i += row_lanes) {
+        const int column = first + i + lane_slot;
         const bool exists = row < rows_left && column < end;
         arch::store_if(exists, start + column, arch::load_shared<T>(at(row, exists ? column : 0)));
       }
     };
     const int end = lesser(length, +width);
-    if (!seams.left)
-      for_own_rows(view, corner, [&](int row, T* start, int early) {
-        store_end(row, start, 0, lesser((count - early) % count, end));
+    if (!neighbours.left)
+      for_lane_rows(view, corner, [&](int row, T* start, int misalignment) {
+        store_end(row, start, 0, lesser((count - misalignment) % count, end));
       });
-    if (!seams.right || length <= width)
-      for_own_rows(view, corner, [&](int row, T* start, int early) {
-        store_end(row, start, greater(end - (end + early) % count, seams.left ? -count : 0), end);
+    if (!neighbours.right || length <= width)
+      for_lane_rows(view, corner, [&](int row, T* start, int misalignment) {
+        store_end(row, start, greater(end - (end + misalignment) % count, neighbours.left ? -count : 0), end);
       });
   }
 
-  // For rows that each have their own place, which one lane finds for the others.
+  // For scattered rows. One lane computes each row's output row, and shuffles it to the others.
   template <int count> ESTOC_DEVICE void scatter(const Destination<shape.scattered>& to, Coordinate corner) const {
-    using Piece = Vector<T, count>;
-    constexpr int pieces = width / count, rounds = ceil_div(16 * pieces, +arch::warp_size), batch = lesser(rounds, 4);
+    using Chunk = Vector<T, count>;
+    constexpr int row_chunks = width / count, rounds = ceil_div(16 * row_chunks, +arch::warp_size),
+                  batch = lesser(rounds, 4);
     const StridedView& view = to.matrix.view;
-    const int lane = arch::lane_index(), own = corner.row + lane % 16;
-    const int own_place = own < to.rows ? to.place_of(own) : -1;
+    const int lane = arch::lane_index(), lane_row = corner.row + lane % 16;
+    const int lane_output_row = lane_row < to.rows ? to.output_row(lane_row) : -1;
     T* const origin = view.address<T>({corner.batch, 0, corner.column});
     ESTOC_NO_UNROLL
     for (int first = 0; first < rounds; first += batch) {
-      Piece loaded[batch];
+      Chunk loaded[batch];
       ESTOC_UNROLL
       for (int i = 0; i < batch; ++i) {
-        const int piece = (first + i) * arch::warp_size + lane;
-        loaded[i] = arch::load_shared<Piece>(address(piece / pieces % 16, piece % pieces * count));
+        const int chunk = (first + i) * arch::warp_size + lane;
+        loaded[i] = arch::load_shared<Chunk>(address(chunk / row_chunks % 16, chunk % row_chunks * count));
       }
       ESTOC_UNROLL
       for (int i = 0; i < batch; ++i) {
-        const int piece = (first + i) * arch::warp_size + lane, row = piece / pieces, column = piece % pieces * count;
-        const int place = int(arch::shuffle(u32(own_place), row % 16));
-        T* const at = origin + place * view.row_stride + column * (count == 1 ? view.column_stride : 1);
-        arch::store_if(place >= 0 && row < 16 && corner.column + column < to.columns, reinterpret_cast<Piece*>(at),
+        const int chunk = (first + i) * arch::warp_size + lane, row = chunk / row_chunks,
+                  column = chunk % row_chunks * count;
+        const int output_row = int(arch::shuffle(u32(lane_output_row), row % 16));
+        T* const at = origin + output_row * view.row_stride + column * (count == 1 ? view.column_stride : 1);
+        arch::store_if(output_row >= 0 && row < 16 && corner.column + column < to.columns, reinterpret_cast<Chunk*>(at),
                        loaded[i]);
       }
     }

@@ -1,5 +1,6 @@
-// An epilogue over a warp's wgmma sums, subtile by subtile. It is made before the tile's main loop, so that it can
-// fetch ahead. In a subtile, a thread's pair i lies in row 8(i % 2) + lane/4, from column 8(i/2) + 2(lane % 4).
+// Evaluates an epilogue over a warp's wgmma accumulators, subtile by subtile. It is constructed before the tile's main
+// loop, so that it can prefetch its sources. In a subtile, a thread's pair i lies in row 8(i % 2) + lane/4, from column
+// 8(i/2) + 2(lane % 4).
 #pragma once
 
 #include <estoc/epilogue/destination.hpp>
@@ -9,29 +10,29 @@
 namespace estoc::detail {
 
 struct SubtilePosition {
-  int slab, first_column;
+  int m_tile, first_column;
 };
 
-template <SubtileShape shape> ESTOC_DEVICE int own_row(int slab, int half) {
-  return slab * shape.slab_pitch + half * 8 + int(arch::lane_index() / 4);
+template <SubtileShape shape> ESTOC_DEVICE int thread_row(int m_tile, int half) {
+  return m_tile * shape.m_tile_pitch + half * 8 + int(arch::lane_index() / 4);
 }
-ESTOC_DEVICE int own_column(int first) { return first + int(arch::lane_index() % 4 * 2); }
+ESTOC_DEVICE int thread_column(int first) { return first + int(arch::lane_index() % 4 * 2); }
 
+// For a caller's functor, which makes its own loads.
 template <class Epilogue, SubtileShape shape> class SubtileEpilogue {
  public:
   ESTOC_DEVICE SubtileEpilogue(const Epilogue& epilogue, const Destination<shape.scattered>& to)
       : epilogue_(epilogue), to_(to) {}
 
-  // For the whole warp, before each subtile. Without seams, subtiles of the same columns follow each other, from slab
-  // 0.
+  // For the whole warp, before each subtile. Unless the shape shares_vectors(), the subtiles of the same columns follow
+  // each other, from m_tile 0.
   ESTOC_DEVICE void enter(SubtilePosition /*subtile*/) {}
 
   // Pairs must come in order.
-  template <class Sum> ESTOC_DEVICE auto apply(SubtilePosition subtile, int i, const Sum* sums, const Sum* /*second*/) {
-    const int row = own_row<shape>(subtile.slab, i % 2), column = own_column(subtile.first_column + i / 2 * 8);
-    const auto first = epilogue_(sums[0], to_.inside(row, column));
-    return Vector<decltype(epilogue_(sums[0], to_.origin)), 2>{
-        {first, epilogue_(sums[1], to_.inside(row, column + 1))}};
+  template <class Acc> ESTOC_DEVICE auto apply(SubtilePosition subtile, int i, const Acc* acc, const Acc* /*second*/) {
+    const int row = thread_row<shape>(subtile.m_tile, i % 2), column = thread_column(subtile.first_column + i / 2 * 8);
+    const auto first = epilogue_(acc[0], to_.clamp(row, column));
+    return Vector<decltype(epilogue_(acc[0], to_.origin)), 2>{{first, epilogue_(acc[1], to_.clamp(row, column + 1))}};
   }
 
  private:
@@ -39,49 +40,50 @@ template <class Epilogue, SubtileShape shape> class SubtileEpilogue {
   const Destination<shape.scattered>& to_;
 };
 
-// One source of the library's epilogue. Rows and single values wait in registers during the main loop.
-template <class Source, SubtileShape shape, Varies = Source::varies> struct HeldSource {
+// Loads one source of a fused epilogue. A scalar, or a value for each row, waits in registers during the main loop.
+template <class Source, SubtileShape shape, Varies = Source::varies> struct SourceLoader {
   using T = typename Source::Element;
   static constexpr bool by_row = Source::varies == Varies::by_row;
-  T values[by_row ? 2 * shape.slabs : 1];
+  T values[by_row ? 2 * shape.m_tiles : 1];
 
-  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scattered>& to) {
     ESTOC_UNROLL
-    for (int i = 0; i < (by_row ? 2 * shape.slabs : 1); ++i)
-      values[i] = arch::load_if(true, Source::address(view, to.inside(own_row<shape>(i / 2, i % 2), 0)));
+    for (int i = 0; i < (by_row ? 2 * shape.m_tiles : 1); ++i)
+      values[i] = arch::load_if(true, Source::address(view, to.clamp(thread_row<shape>(i / 2, i % 2), 0)));
   }
   ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination<shape.scattered>& /*to*/,
                           SubtilePosition /*subtile*/) {}
   ESTOC_DEVICE Vector<T, 2> pair(const StridedView& /*view*/, SubtilePosition subtile, int i) {
-    const T value = values[by_row ? 2 * subtile.slab + i % 2 : 0];
+    const T value = values[by_row ? 2 * subtile.m_tile + i % 2 : 0];
     return {{value, value}};
   }
 };
 
-// So do columns, shared out among the lanes, which pass them round for each subtile.
-template <class Source, SubtileShape shape> struct HeldSource<Source, shape, Varies::by_column> {
+// So does a value for each column. They are spread over the lanes, and shuffled into place for each subtile.
+template <class Source, SubtileShape shape> struct SourceLoader<Source, shape, Varies::by_column> {
   using T = typename Source::Element;
   static constexpr int span = 2 * arch::warp_size, count = ceil_div(shape.columns, span);
-  T shares[count][2];
+  T lane_values[count][2];
   Vector<T, 2> current[shape.width() / 8];
 
-  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scattered>& to) {
     ESTOC_UNROLL
     for (int i = 0; i < 2 * count; ++i) {
-      const Coordinate at = to.inside(0, i / 2 * span + 2 * int(arch::lane_index()) + i % 2);
-      shares[i / 2][i % 2] = arch::load_if(true, Source::address(view, at));
+      const Coordinate at = to.clamp(0, i / 2 * span + 2 * int(arch::lane_index()) + i % 2);
+      lane_values[i / 2][i % 2] = arch::load_if(true, Source::address(view, at));
     }
   }
   ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination<shape.scattered>& /*to*/,
                           SubtilePosition subtile) {
-    if (subtile.slab != 0 && !shape.has_seams()) return;
+    if (subtile.m_tile != 0 && !shape.shares_vectors()) return;
     using Words = Vector<Conditional<sizeof(T) == 1, u16, u32>, ceil_div<int>(sizeof(T), 2)>;
     ESTOC_UNROLL
     for (int j = 0; j < shape.width() / 8; ++j) {
       const int column = subtile.first_column + 8 * j;
-      auto words = reinterpret_bits<Words>(Vector<T, 2>{{shares[column / span][0], shares[column / span][1]}});
+      auto words =
+          reinterpret_bits<Words>(Vector<T, 2>{{lane_values[column / span][0], lane_values[column / span][1]}});
       ESTOC_UNROLL
-      for (auto& word : words.values) word = arch::shuffle(u32(word), own_column(column % span) / 2);
+      for (auto& word : words.values) word = arch::shuffle(u32(word), thread_column(column % span) / 2);
       current[j] = reinterpret_bits<Vector<T, 2>>(words);
     }
   }
@@ -90,37 +92,38 @@ template <class Source, SubtileShape shape> struct HeldSource<Source, shape, Var
   }
 };
 
-// The four lanes that share a row take every fourth 64 bytes of it.
+// Prefetches the warp's part of a matrix. The four lanes that share a row take every fourth 64 bytes of it.
 template <class Source, SubtileShape shape>
-ESTOC_DEVICE void bring_into_l2(const StridedView& view, const Destination<shape.scattered>& to) {
+ESTOC_DEVICE void prefetch_source(const StridedView& view, const Destination<shape.scattered>& to) {
   constexpr int step = 64 / sizeof(typename Source::Element);
   const int columns = lesser(shape.columns, to.columns - to.origin.column);
   ESTOC_NO_UNROLL
-  for (int i = 0; i < 2 * shape.slabs; ++i) {
-    const auto* row = Source::address(view, to.inside(own_row<shape>(i / 2, i % 2), 0));
+  for (int i = 0; i < 2 * shape.m_tiles; ++i) {
+    const auto* row = Source::address(view, to.clamp(thread_row<shape>(i / 2, i % 2), 0));
     ESTOC_NO_UNROLL
     for (int column = arch::lane_index() % 4 * step; column < columns; column += 4 * step)
       arch::prefetch_l2(row + column * view.column_stride);
   }
 }
 
-// A whole matrix waits in L2, and is read along the rows, with far less arithmetic than an address for each element.
+// A full matrix is prefetched into L2, and read by advancing a pointer along each row, which takes far less arithmetic
+// than an address for each element.
 template <class Source, SubtileShape shape, Varies varies>
   requires(varies == Varies::both_ways || varies == Varies::in_pairs)
-struct HeldSource<Source, shape, varies> {
+struct SourceLoader<Source, shape, varies> {
   using T = typename Source::Element;
   const T* next[2];
   int columns_left;
 
-  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination<shape.scattered>& to) {
-    bring_into_l2<Source, shape>(view, to);
+  ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scattered>& to) {
+    prefetch_source<Source, shape>(view, to);
   }
   ESTOC_DEVICE void enter(const StridedView& view, const Destination<shape.scattered>& to, SubtilePosition subtile) {
     ESTOC_UNROLL
     for (int half = 0; half < 2; ++half)
       next[half] =
-          Source::address(view, to.inside(own_row<shape>(subtile.slab, half), own_column(subtile.first_column)));
-    columns_left = to.columns - to.origin.column - own_column(subtile.first_column);
+          Source::address(view, to.clamp(thread_row<shape>(subtile.m_tile, half), thread_column(subtile.first_column)));
+    columns_left = to.columns - to.origin.column - thread_column(subtile.first_column);
   }
   ESTOC_DEVICE Vector<T, 2> pair(const StridedView& view, SubtilePosition /*subtile*/, int i) {
     const T* const from = next[i % 2];
@@ -134,28 +137,29 @@ struct HeldSource<Source, shape, varies> {
   }
 };
 
-// Pairs of 16-bit values would take four times the loads. So each of a row's four lanes loads one of four neighbouring
-// pieces, and they exchange words until each has its own pair of every piece.
+// Loading pairs of 16-bit values would take four times the loads. So each of a row's four lanes loads one of four
+// consecutive 16-byte vectors, and a 4x4 transpose by shuffles gives each lane its own pair of every vector.
 template <class Source, SubtileShape shape, Varies varies>
-  requires(varies >= Varies::in_vectors)
-struct HeldSource<Source, shape, varies> {
+  requires(varies == Varies::in_vectors || varies == Varies::in_registers)
+struct SourceLoader<Source, shape, varies> {
   using T = typename Source::Element;
-  static constexpr bool whole = varies == Varies::held;
-  static constexpr int runs = (whole ? shape.columns : shape.width()) / 32;
-  Vector<u32, 4> words[whole ? shape.slabs : 1][2][runs];
+  static constexpr bool in_registers = varies == Varies::in_registers;
+  static constexpr int vectors = (in_registers ? shape.columns : shape.width()) / 32;
+  Vector<u32, 4> words[in_registers ? shape.m_tiles : 1][2][vectors];
 
-  ESTOC_DEVICE HeldSource(const StridedView& view, const Destination<shape.scattered>& to) {
-    if constexpr (!whole) bring_into_l2<Source, shape>(view, to);
+  ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scattered>& to) {
+    if constexpr (!in_registers) prefetch_source<Source, shape>(view, to);
     ESTOC_UNROLL
-    for (int slab = 0; slab < (whole ? shape.slabs : 0); ++slab) load(view, to, {slab, 0});
+    for (int m_tile = 0; m_tile < (in_registers ? shape.m_tiles : 0); ++m_tile) load(view, to, {m_tile, 0});
   }
   ESTOC_DEVICE void enter(const StridedView& view, const Destination<shape.scattered>& to, SubtilePosition subtile) {
-    if constexpr (!whole) load(view, to, subtile);
+    if constexpr (!in_registers) load(view, to, subtile);
   }
   ESTOC_DEVICE Vector<T, 2> pair(const StridedView& /*view*/, SubtilePosition subtile, int i) {
-    auto& [run] = words[whole ? subtile.slab : 0][i % 2][(whole ? subtile.first_column / 32 : 0) + i / 8];
-    if (i % 8 < 2) exchange(run);
-    return reinterpret_bits<Vector<T, 2>>(run[i / 2 % 4]);
+    auto& [vector] =
+        words[in_registers ? subtile.m_tile : 0][i % 2][(in_registers ? subtile.first_column / 32 : 0) + i / 8];
+    if (i % 8 < 2) transpose_among_lanes(vector);
+    return reinterpret_bits<Vector<T, 2>>(vector[i / 2 % 4]);
   }
 
  private:
@@ -163,47 +167,47 @@ struct HeldSource<Source, shape, varies> {
     const int first = from.first_column + int(arch::lane_index() % 4 * 8), left = to.columns - to.origin.column - first;
     ESTOC_UNROLL
     for (int half = 0; half < 2; ++half) {
-      const T* const row = Source::address(view, to.inside(own_row<shape>(from.slab, half), 0)) + first;
+      const T* const row = Source::address(view, to.clamp(thread_row<shape>(from.m_tile, half), 0)) + first;
       ESTOC_UNROLL
-      for (int run = 0; run < runs; ++run)
-        words[whole ? from.slab : 0][half][run] =
-            arch::load_if(32 * run < left, reinterpret_cast<const Vector<u32, 4>*>(row + 32 * run));
+      for (int v = 0; v < vectors; ++v)
+        words[in_registers ? from.m_tile : 0][half][v] =
+            arch::load_if(32 * v < left, reinterpret_cast<const Vector<u32, 4>*>(row + 32 * v));
     }
   }
 
-  ESTOC_DEVICE static void exchange(u32 (&run)[4]) {
+  ESTOC_DEVICE static void transpose_among_lanes(u32 (&vector)[4]) {
     ESTOC_UNROLL
     for (int i = 0; i < 4; ++i) {
       const int mask = 1 + i / 2, low = i < 2 ? 2 * i : i - 2;
       const bool upper = (arch::lane_index() & mask) != 0;
-      const u32 received = arch::shuffle_xor(upper ? run[low] : run[low + mask], mask);
-      run[low] = upper ? received : run[low];
-      run[low + mask] = upper ? run[low + mask] : received;
+      const u32 received = arch::shuffle_xor(upper ? vector[low] : vector[low + mask], mask);
+      vector[low] = upper ? received : vector[low];
+      vector[low + mask] = upper ? vector[low + mask] : received;
     }
   }
 };
 
 template <class Steps, class... Sources, SubtileShape shape>
-class SubtileEpilogue<Fused<Steps, Sources...>, shape> : HeldSource<Sources, shape>... {
+class SubtileEpilogue<Fused<Steps, Sources...>, shape> : SourceLoader<Sources, shape>... {
  public:
   ESTOC_DEVICE SubtileEpilogue(const Fused<Steps, Sources...>& epilogue, const Destination<shape.scattered>& to)
-      : HeldSource<Sources, shape>(epilogue.sources[Sources::index], to)..., epilogue_(epilogue), to_(to) {}
+      : SourceLoader<Sources, shape>(epilogue.sources[Sources::index], to)..., epilogue_(epilogue), to_(to) {}
 
   ESTOC_DEVICE void enter([[maybe_unused]] SubtilePosition subtile) {
-    (HeldSource<Sources, shape>::enter(epilogue_.sources[Sources::index], to_, subtile), ...);
+    (SourceLoader<Sources, shape>::enter(epilogue_.sources[Sources::index], to_, subtile), ...);
   }
 
-  template <class Sum>
-  ESTOC_DEVICE auto apply([[maybe_unused]] SubtilePosition subtile, [[maybe_unused]] int i, const Sum* sums,
-                          const Sum* second) {
-    return combine(sums, second, HeldSource<Sources, shape>::pair(epilogue_.sources[Sources::index], subtile, i)...);
+  template <class Acc>
+  ESTOC_DEVICE auto apply([[maybe_unused]] SubtilePosition subtile, [[maybe_unused]] int i, const Acc* acc,
+                          const Acc* second) {
+    return combine(acc, second, SourceLoader<Sources, shape>::pair(epilogue_.sources[Sources::index], subtile, i)...);
   }
 
  private:
-  template <class Sum, class... Pairs>
-  ESTOC_DEVICE Vector<typename Steps::Scalar, 2> combine(const Sum* sums, const Sum* second, Pairs... pairs) const {
-    return {{epilogue_.combine(sums[0], second[0], pairs.values[0]...),
-             epilogue_.combine(sums[1], second[1], pairs.values[1]...)}};
+  template <class Acc, class... Pairs>
+  ESTOC_DEVICE Vector<typename Steps::Scalar, 2> combine(const Acc* acc, const Acc* second, Pairs... pairs) const {
+    return {{epilogue_.combine(acc[0], second[0], pairs.values[0]...),
+             epilogue_.combine(acc[1], second[1], pairs.values[1]...)}};
   }
 
   const Fused<Steps, Sources...>& epilogue_;

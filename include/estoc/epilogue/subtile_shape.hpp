@@ -1,3 +1,4 @@
+// The epilogue subtile of WgmmaWriter. Plain C++, for the host too.
 #pragma once
 
 #include <estoc/arch/types.hpp>
@@ -5,39 +6,44 @@
 
 namespace estoc::detail {
 
-// A warp's results leave through shared memory in subtiles of 16 rows by `width` columns, laid out like the result.
+// A warp's results are stored through shared memory in subtiles of 16 rows by `width` columns, laid out like the
+// result.
 struct SubtileShape {
-  DType sum, type;
+  DType accumulator, type;
   Layout layout;
-  bool aligned;                    // lines start and end on multiples of 16 bytes; else threads store them
-  int slabs, slab_pitch, columns;  // the warp holds `slabs` times 16 rows, `slab_pitch` rows apart
+  bool aligned;  // the contiguous dimension starts and ends on multiples of 16 bytes, as TMA needs
+  int m_tiles, m_tile_pitch, columns;  // the warp holds `m_tiles` times 16 rows, `m_tile_pitch` rows apart
   int buffers;
-  bool gated;      // each result has two sums, `columns` apart
+  bool gated;      // SwiGLU: each result has two accumulators, `columns` apart
   bool ragged;     // a group may end inside a subtile
   bool scattered;  // see Destination; row-major only
   bool deferred;   // a tile's subtiles are stored during the next tile's main loop
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_tma() const { return aligned && !scattered; }
-  // Single elements of these would make stores of under 128 bytes for a warp.
+  // Whether unaligned rows are shifted into aligned 16-byte stores. With one narrow element for each lane, a warp's
+  // store would be under 128 bytes.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool realigns() const {
     return !aligned && !scattered && layout == Layout::row_major && size_of(type) <= 2 && width() * size_of(type) >= 64;
   }
-  // Subtiles then leave slab by slab, and each finds the one to its left in the other buffer.
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_seams() const { return realigns() && buffers == 2; }
-  // Whether a thread can read its part of a 16-bit matrix in pieces of 16 bytes.
+  // Whether a realigned 16-byte store may span two adjacent subtiles. Subtiles are then stored left to right, and each
+  // finds its left neighbour in the other buffer.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool shares_vectors() const { return realigns() && buffers == 2; }
+  // Whether a thread can read its part of a 16-bit matrix in vectors of 16 bytes.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool reads_vectors() const { return width() % 32 == 0; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int width() const {
     int width = 128 / size_of(type);
     while (columns % width != 0) width /= 2;
     return width;
   }
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int line_length() const {
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int contiguous_extent() const {
     return layout == Layout::row_major ? width() : 16;
   }
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int lines() const { return layout == Layout::row_major ? 16 : width(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int strided_extent() const {
+    return layout == Layout::row_major ? 16 : width();
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const { return 16 * width() * size_of(type); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr arch::Swizzle swizzle() const {
-    return arch::Swizzle(line_length() * size_of(type));
+    return arch::Swizzle(contiguous_extent() * size_of(type));
   }
 };
 

@@ -1,3 +1,4 @@
+// Hopper's epilogue writer.
 #pragma once
 
 #include <estoc/epilogue/subtile_buffer.hpp>
@@ -5,14 +6,14 @@
 
 namespace estoc::detail {
 
-// Applies the epilogue to a warp's sums and sends the rounded results out subtile by subtile, at once or later from
-// registers. Each warp works alone, so there is no block-wide barrier.
+// Applies the epilogue to a warp's wgmma accumulators and stores the rounded results subtile by subtile: at once, or
+// deferred into the next tile's main loop. Each warp works alone, so there is no block-wide barrier.
 template <SubtileShape shape> class WgmmaWriter {
  public:
-  using Sum = TypeOf<shape.sum>;
-  using Sums = Sum[shape.slabs][shape.gated ? shape.columns : shape.columns / 2];
+  using Acc = TypeOf<shape.accumulator>;
+  using Accumulators = Acc[shape.m_tiles][shape.gated ? shape.columns : shape.columns / 2];
   template <class Epilogue> using Prepared = SubtileEpilogue<Epilogue, shape>;
-  static constexpr int subtiles = shape.slabs * shape.columns / shape.width();
+  static constexpr int subtiles = shape.m_tiles * shape.columns / shape.width();
   static constexpr int bytes_per_warp = shape.buffers * shape.bytes();
 
   ESTOC_DEVICE explicit WgmmaWriter(arch::SharedAddress buffers) : buffers_(buffers) {}
@@ -27,11 +28,11 @@ template <SubtileShape shape> class WgmmaWriter {
   }
 
   template <class Epilogue>
-  ESTOC_DEVICE void write(Sums& sums, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE void write(Accumulators& acc, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
     if constexpr (shape.deferred)
-      hold(sums, epilogue, to);
+      defer(acc, epilogue, to);
     else
-      store_now(sums, epilogue, to);
+      store_now(acc, epilogue, to);
   }
 
   // Deferred stores go out one subtile in each step of the next tile, and all that remain in its last step.
@@ -52,73 +53,75 @@ template <SubtileShape shape> class WgmmaWriter {
 
   // Going one subtile at a time bounds the registers that the epilogue's loads can take.
   template <class Epilogue>
-  ESTOC_DEVICE void store_now(Sums& sums, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
-    if constexpr (!takes_any_sum<Epilogue>) clear_past_edge(sums, to);
+  ESTOC_DEVICE void store_now(Accumulators& acc, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
+    if constexpr (!accepts_any_accumulator<Epilogue>) clear_past_edge(acc, to);
     ESTOC_UNROLL
     for (int subtile = 0; subtile < subtiles; ++subtile) {
       if (!to.holds(corner_of(subtile, to))) continue;
       Pairs pairs;
-      round(pairs, sums, subtile, epilogue);
+      evaluate_subtile(pairs, acc, subtile, epilogue);
       store(pairs, subtile, to);
     }
   }
 
-  // Like `store_now`, but the subtiles leave by `flush`, to a whole matrix. The previous tile must have left.
+  // Like `store_now`, but keeps the rounded subtiles in registers for `flush`. The previous tile must have been
+  // flushed.
   template <class Epilogue>
-  ESTOC_DEVICE void hold(Sums& sums, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
-    if constexpr (!takes_any_sum<Epilogue>) clear_past_edge(sums, to);
+  ESTOC_DEVICE void defer(Accumulators& acc, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
+    if constexpr (!accepts_any_accumulator<Epilogue>) clear_past_edge(acc, to);
     ESTOC_UNROLL
-    for (int subtile = 0; subtile < subtiles; ++subtile) round(held_[subtile], sums, subtile, epilogue);
-    held_origin_ = corner_of(0, to);
+    for (int subtile = 0; subtile < subtiles; ++subtile) evaluate_subtile(deferred_[subtile], acc, subtile, epilogue);
+    deferred_origin_ = corner_of(0, to);
     flushed_ = 0;
   }
 
   // Stores up to `count` more subtiles. Unrolled, because registers need constant indices.
   ESTOC_DEVICE void flush(const MatrixArgument& output, int count = subtiles) {
     if (flushed_ >= subtiles) return;
-    const Destination<false> to{output, held_origin_, held_origin_.batch, output.rows, output.columns};
+    const Destination<false> to{output, deferred_origin_, deferred_origin_.batch, output.rows, output.columns};
     ESTOC_UNROLL
     for (int subtile = 0; subtile < subtiles; ++subtile)
       if (subtile >= flushed_ && subtile < flushed_ + count && to.holds(corner_of(subtile, to)))
-        store(held_[subtile], subtile, to);
+        store(deferred_[subtile], subtile, to);
     flushed_ += count;
   }
 
-  ESTOC_DEVICE static SubtilePosition place_of(int subtile) {
-    constexpr int across = shape.columns / width;
-    if constexpr (shape.has_seams()) return {subtile / across, subtile % across * width};
-    return {subtile % shape.slabs, subtile / shape.slabs * width};
+  ESTOC_DEVICE static SubtilePosition position_of(int subtile) {
+    constexpr int row_subtiles = shape.columns / width;
+    if constexpr (shape.shares_vectors()) return {subtile / row_subtiles, subtile % row_subtiles * width};
+    return {subtile % shape.m_tiles, subtile / shape.m_tiles * width};
   }
   ESTOC_DEVICE static Coordinate corner_of(int subtile, const Destination<shape.scattered>& to) {
-    const SubtilePosition place = place_of(subtile);
-    return {to.batch, to.origin.row + place.slab * shape.slab_pitch, to.origin.column + place.first_column};
+    const SubtilePosition position = position_of(subtile);
+    return {to.batch, to.origin.row + position.m_tile * shape.m_tile_pitch, to.origin.column + position.first_column};
   }
 
-  // Those sums come from stale shared memory, and a caller's functor might index by them. To skip its calls there
-  // would serialise its loads in every tile.
-  ESTOC_DEVICE static void clear_past_edge(Sums& sums, const Destination<shape.scattered>& to) {
-    const int last_row = to.origin.row + (shape.slabs - 1) * shape.slab_pitch + 15;
+  // Accumulators past the edge come from stale shared memory, and a caller's functor might index by them. Skipping its
+  // calls there instead would serialize its loads in every tile.
+  ESTOC_DEVICE static void clear_past_edge(Accumulators& acc, const Destination<shape.scattered>& to) {
+    const int last_row = to.origin.row + (shape.m_tiles - 1) * shape.m_tile_pitch + 15;
     if (!shape.scattered && to.holds({0, last_row, to.origin.column + shape.columns - 1})) return;
-    const int columns = to.columns - own_column(to.origin.column);
+    const int columns = to.columns - thread_column(to.origin.column);
     ESTOC_UNROLL
-    for (int line = 0; line < 2 * shape.slabs; ++line) {
-      const int row = to.origin.row + own_row<shape>(line / 2, line % 2);
-      const int kept = row < to.rows && to.place_of(row) >= 0 ? columns : 0;
+    for (int r = 0; r < 2 * shape.m_tiles; ++r) {
+      const int row = to.origin.row + thread_row<shape>(r / 2, r % 2);
+      const int valid_columns = row < to.rows && to.output_row(row) >= 0 ? columns : 0;
       ESTOC_UNROLL
       for (int i = 0; i < shape.columns / 4; ++i)
-        if (i / 2 * 8 + i % 2 >= kept) sums[line / 2][i / 2 * 4 + line % 2 * 2 + i % 2] = 0;
+        if (i / 2 * 8 + i % 2 >= valid_columns) acc[r / 2][i / 2 * 4 + r % 2 * 2 + i % 2] = 0;
     }
   }
 
   template <class Epilogue>
-  ESTOC_DEVICE static void round(Pairs& pairs, const Sums& sums, int subtile, Prepared<Epilogue>& epilogue) {
-    const SubtilePosition place = place_of(subtile);
-    const Sum* const values = &sums[place.slab][place.first_column / 2];
-    const Sum* const second = values + (shape.gated ? shape.columns / 2 : 0);
-    epilogue.enter(place);
+  ESTOC_DEVICE static void evaluate_subtile(Pairs& pairs, const Accumulators& acc, int subtile,
+                                            Prepared<Epilogue>& epilogue) {
+    const SubtilePosition position = position_of(subtile);
+    const Acc* const values = &acc[position.m_tile][position.first_column / 2];
+    const Acc* const second = values + (shape.gated ? shape.columns / 2 : 0);
+    epilogue.enter(position);
     ESTOC_UNROLL
     for (int i = 0; i < width / 4; ++i) {
-      const auto results = epilogue.apply(place, i, values + 2 * i, second + 2 * i);
+      const auto results = epilogue.apply(position, i, values + 2 * i, second + 2 * i);
       pairs[i] = reinterpret_bits<Pair>(rounded<TypeOf<shape.type>>(results.values));
     }
   }
@@ -129,15 +132,15 @@ template <SubtileShape shape> class WgmmaWriter {
     if constexpr (shape.uses_tma()) arch::tma_store_wait_read<shape.buffers - 1>();
     arch::sync_warp();
     subtile.fill(pairs);
-    const int column = place_of(index).first_column;
+    const int column = position_of(index).first_column;
     subtile.store(to, corner_of(index, to), SubtileBuffer<shape>(buffers_ + buffer_ * subtile_bytes),
-                  {shape.has_seams() && column > 0, shape.has_seams() && column + width < shape.columns});
+                  {shape.shares_vectors() && column > 0, shape.shares_vectors() && column + width < shape.columns});
   }
 
   arch::SharedAddress buffers_;
   u32 buffer_ = 0;
-  Pairs held_[subtiles];
-  Coordinate held_origin_{};
+  Pairs deferred_[subtiles];
+  Coordinate deferred_origin_{};
   int flushed_ = subtiles;
 };
 

@@ -111,7 +111,7 @@ inline StreamKPartition stream_k_partition(const TiledGemm& gemm, int resident_c
 
 // Every resident cluster if there are whole waves, and otherwise only those that get a part of a tile.
 inline u32 stream_k_clusters(const StreamKPartition& partition, int resident_clusters) {
-  return partition.whole_units == 0 ? partition.workers.value : resident_clusters;
+  return partition.data_parallel_units == 0 ? partition.workers.value : resident_clusters;
 }
 
 }  // namespace estoc::detail

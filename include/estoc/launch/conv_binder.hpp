@@ -205,8 +205,8 @@ class DepthwiseBinder : public ConvBinder {
             .patches = u32(grid.patches),
             .slices = plan_.work.order.slices.value,
             .workers = u32(grid.workers),
-            .patches_across = Divisor(u32(grid.patches_across)),
-            .patches_down = Divisor(u32(grid.patches_down)),
+            .patches_w = Divisor(u32(grid.patches_w)),
+            .patches_h = Divisor(u32(grid.patches_h)),
             .lanes = Divisor(u32(grid.lanes)),
             .channel_blocks = Divisor(u32(grid.channel_blocks))};
   }

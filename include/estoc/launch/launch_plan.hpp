@@ -89,7 +89,7 @@ inline RowGrid row_grid(i64 matrices, i64 rows, i64 vectors, int widest = utilit
           .vectors = int(vectors),
           .width_log2 = width_log2,
           .rows = Divisor(u32(rows)),
-          .blocks_across = Divisor(u32(across))};
+          .column_blocks = Divisor(u32(across))};
 }
 
 // The repack of `matrices` of `rows` by `columns`. tf32x3 writes three `parts` of each row.

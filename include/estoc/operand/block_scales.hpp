@@ -1,4 +1,5 @@
-// The factors of each `scale_block` of K, which a thread fetches ahead of the stages that need them.
+// Block scales: one factor for each `scale_block` of K. A thread prefetches its scales into registers, and applies them
+// when it promotes a stage's partial sums.
 #pragma once
 
 #include <estoc/arch/math.hpp>
@@ -9,127 +10,129 @@
 
 namespace estoc::detail {
 
-// One operand's scales, as a thread needs them.
-struct ScaleLines {
+// How the scales of one operand are distributed over a warp.
+struct ScaleLayout {
   BlockScaling scaling;
-  int count;  // that the thread needs in each stage
-  // Lanes that need the same ones, and how far apart they are. Each fetches those of another stage, which spares the
-  // path to shared memory that wgmma keeps busy.
+  int count;  // scales that a thread needs in each stage
+  // How many lanes need the same scales, and how far apart those lanes are. Each loads the scales of a different stage
+  // and shuffles them to the others: fewer loads compete with wgmma for the L1 data path.
   int sharers = 1, lane_step = 1;
-  bool share_a_stage = false;  // in place of that, each fetches some of every stage's, which takes fewer registers
+  bool split_each_stage = false;  // instead, each loads a part of every stage's scales: fewer registers
 };
 
-template <ScaleLines lines, int depth> class BlockScales {
+template <ScaleLayout layout, int tile_k> class BlockScales {
  public:
-  // A fetch serves this many stages.
-  static constexpr int stages_shared = lines.share_a_stage ? 1 : lines.sharers;
+  // One fetch serves this many stages.
+  static constexpr int stages_shared = layout.split_each_stage ? 1 : layout.sharers;
 
-  float values[lines.count];
+  float values[layout.count];
 
-  // row_of(i) may lie past the edge.
+  // row_of(i) is the operand's row for the thread's scale i. It may lie out of bounds.
   template <class RowOf>
-  ESTOC_DEVICE BlockScales(const OperandArgument& matrix, int problem, int k, RowOf row_of)
-      : matrix_(matrix), k_(k + own_turn() % stages_shared * depth) {
-    if constexpr (lines.scaling.exists()) {
-      const auto line = [&](int i) {
-        return lesser(row_of(i * lines_shared + int(own_turn() % lines_shared)), matrix.rows - 1) / lines.scaling.width;
+  ESTOC_DEVICE BlockScales(const OperandArgument& matrix, int batch, int k, RowOf row_of)
+      : matrix_(matrix), k_(k + lane_slot() % stages_shared * tile_k) {
+    if constexpr (layout.scaling.exists()) {
+      const auto scale_row = [&](int i) {
+        return lesser(row_of(i * lanes_splitting + int(lane_slot() % lanes_splitting)), matrix.rows - 1) /
+               layout.scaling.width;
       };
-      first_ = matrix.scales.address<const Stored>({problem, line(0), 0});
+      first_ = matrix.scales.address<const Stored>({batch, scale_row(0), 0});
       ESTOC_UNROLL
-      for (int i = 0; i < fetched; ++i) rows_[i] = line(i) - line(0);
+      for (int i = 0; i < fetched; ++i) rows_[i] = scale_row(i) - scale_row(0);
       fetch();
     }
   }
 
-  // Takes what was fetched. A scale outside [2^-64, 2^64), but for 0, sets the top bit of `extremes`.
+  // Makes the prefetched scales current. A nonzero scale outside [2^-64, 2^64) sets the top bit of `extremes`.
   ESTOC_DEVICE void take(u32& extremes) {
-    if constexpr (lines.scaling.exists()) {
+    if constexpr (layout.scaling.exists()) {
       ESTOC_UNROLL
       for (int i = 0; i < fetched; ++i) {
-        // After a plain copy, ptxas would load into another register and at once wait to move the value.
-        held_[i] = is_inside() ? promote<float>(next_[i]) : 0;
-        const u32 magnitude = 2 * reinterpret_bits<u32>(held_[i]);
+        // After a plain copy, ptxas would load into another register and stall at once to move the value.
+        current_[i] = in_bounds() ? promote<float>(next_[i]) : 0;
+        const u32 magnitude = 2 * reinterpret_bits<u32>(current_[i]);
         extremes |= magnitude != 0 ? magnitude - (63U << 24) : 0;
       }
     }
   }
 
   ESTOC_DEVICE void fetch_next() {
-    k_ += stages_shared * depth;
-    if constexpr (lines.scaling.exists()) fetch();
+    k_ += stages_shared * tile_k;
+    if constexpr (layout.scaling.exists()) fetch();
   }
 
-  ESTOC_DEVICE void spread(u32 step) {
+  // Sets `values` to this step's scales, from the lanes that loaded them.
+  ESTOC_DEVICE void broadcast(u32 step) {
     ESTOC_UNROLL
-    for (int i = 0; i < lines.count; ++i) {
-      if constexpr (!lines.scaling.exists())
+    for (int i = 0; i < layout.count; ++i) {
+      if constexpr (!layout.scaling.exists())
         values[i] = 1;
-      else if constexpr (lines.sharers == 1)
-        values[i] = held_[i];
+      else if constexpr (layout.sharers == 1)
+        values[i] = current_[i];
       else
         values[i] = arch::shuffle(
-            held_[i / lines_shared],
-            arch::lane_index() + (step % stages_shared + i % lines_shared - own_turn()) * lines.lane_step);
+            current_[i / lanes_splitting],
+            arch::lane_index() + (step % stages_shared + i % lanes_splitting - lane_slot()) * layout.lane_step);
     }
   }
 
  private:
-  using Stored = TypeOf<lines.scaling.type>;
-  static constexpr int lines_shared = lines.share_a_stage ? lines.sharers : 1,
-                       fetched = ceil_div(lines.count, lines_shared);
+  using Stored = TypeOf<layout.scaling.type>;
+  static constexpr int lanes_splitting = layout.split_each_stage ? layout.sharers : 1,
+                       fetched = ceil_div(layout.count, lanes_splitting);
 
-  ESTOC_DEVICE static u32 own_turn() { return arch::lane_index() / lines.lane_step % lines.sharers; }
+  ESTOC_DEVICE static u32 lane_slot() { return arch::lane_index() / layout.lane_step % layout.sharers; }
 
-  [[nodiscard]] ESTOC_DEVICE bool is_inside() const { return k_ < u32(matrix_.columns); }
+  [[nodiscard]] ESTOC_DEVICE bool in_bounds() const { return k_ < u32(matrix_.columns); }
 
   ESTOC_DEVICE void fetch() {
     const Stored* const column = first_ + k_ / scale_block * matrix_.scales.column_stride;
     ESTOC_UNROLL
     for (int i = 0; i < fetched; ++i)
-      next_[i] = arch::load_if(is_inside(), column + rows_[i] * matrix_.scales.row_stride);
+      next_[i] = arch::load_if(in_bounds(), column + rows_[i] * matrix_.scales.row_stride);
   }
 
   const OperandArgument& matrix_;
   u32 k_;
   const Stored* first_;
-  int rows_[fetched];  // from the first; addresses would take twice the registers
-  float held_[fetched];
+  int rows_[fetched];  // relative to `first_`; addresses would take twice the registers
+  float current_[fetched];
   Stored next_[fetched];
 };
 
-// What a thread multiplies a stage's sums by as it adds them up. Its columns come in runs of `run` that share a scale.
-template <ScaleLines rows, ScaleLines columns, int run, int depth> struct StageScales {
-  BlockScales<rows, depth> of_rows;
-  BlockScales<columns, depth> of_columns;
+// The scales of both operands for one stage. Every `columns_per_scale` of a thread's columns share one scale.
+template <ScaleLayout rows, ScaleLayout columns, int columns_per_scale, int tile_k> struct StageScales {
+  BlockScales<rows, tile_k> of_rows;
+  BlockScales<columns, tile_k> of_columns;
   u32 extremes = 0;
 
-  // For the whole warp, in each step from 0.
+  // For the whole warp, once in each step, from step 0.
   ESTOC_DEVICE void enter(u32 step) {
-    if constexpr (BlockScales<rows, depth>::stages_shared <= BlockScales<columns, depth>::stages_shared)
+    if constexpr (BlockScales<rows, tile_k>::stages_shared <= BlockScales<columns, tile_k>::stages_shared)
       refill(step, of_rows, of_columns);
     else
       refill(step, of_columns, of_rows);
-    of_rows.spread(step);
-    of_columns.spread(step);
+    of_rows.broadcast(step);
+    of_columns.broadcast(step);
   }
 
-  // For the whole warp. term_at(i) gives a PromotedTerm once wait(is last wait) has returned. A row takes part once in
-  // a stage.
+  // Adds a stage's partial sums, times their scales, to the accumulators. For the whole warp. term_at(i) gives a
+  // PromotedTerm, which is valid once wait(is_last_wait) has returned. Each row may be promoted only once in a stage.
   template <int count, class TermAt, class Wait> ESTOC_DEVICE void promote(TermAt term_at, Wait wait) {
     if (rows.scaling.exists() && columns.scaling.exists() && arch::any_lane(int(extremes) < 0)) [[unlikely]] {
       wait(false);
-      promote_scale_by_scale<count>(term_at);
+      promote_extreme<count>(term_at);
     }
     wait(true);
     ESTOC_UNROLL
     for (int i = 0; i < count; ++i) {
       const auto [sum, partial, row, column] = term_at(i);
-      sum += partial * (of_rows.values[row] * of_columns.values[column / run]);
+      sum += partial * (of_rows.values[row] * of_columns.values[column / columns_per_scale]);
     }
   }
 
  private:
-  // The loads share a scoreboard, so none may start before the earlier ones of both operands have been read.
+  // The loads share a scoreboard, so no new one may start until both operands have taken their earlier ones.
   template <class Often, class Seldom> ESTOC_DEVICE void refill(u32 step, Often& often, Seldom& seldom) {
     if (step % Often::stages_shared != 0) return;
     often.take(extremes);
@@ -140,12 +143,13 @@ template <ScaleLines rows, ScaleLines columns, int run, int depth> struct StageS
     often.fetch_next();
   }
 
-  // Leaves zeros for the usual loop to add. As that loop's alternative, it would cost the loop its fused multiply-adds.
-  template <int count, class TermAt> ESTOC_DEVICE void promote_scale_by_scale(TermAt term_at) {
+  // For scales whose product may overflow or underflow. It leaves zeros for the usual loop to add: as the other branch
+  // of an if, it would cost that loop its FMAs.
+  template <int count, class TermAt> ESTOC_DEVICE void promote_extreme(TermAt term_at) {
     ESTOC_UNROLL
     for (int i = 0; i < count; ++i) {
       const auto [sum, partial, row, column] = term_at(i);
-      sum += arch::math::scaled(partial, of_rows.values[row], of_columns.values[column / run]);
+      sum += arch::math::scaled(partial, of_rows.values[row], of_columns.values[column / columns_per_scale]);
       partial = 0;
     }
     ESTOC_UNROLL

@@ -1,4 +1,5 @@
-// Operands that the threads of a block copy together, and the map by which they find a plain matrix.
+// The multistage kernel's operand loader, in which all threads copy with cp.async, and its address map for a plain
+// matrix.
 #pragma once
 
 #include <estoc/operand/matrix_argument.hpp>
@@ -7,75 +8,84 @@
 
 namespace estoc::detail {
 
-// What one thread copies of each stage: the pieces at `rows` rows by `ks` places along K.
+// What one thread copies of each stage: a vector at each of `rows` rows and `k_count` positions along K.
 struct ThreadCopies {
-  int rows, row_step, ks, k_step;
-  int depth, alignment;
+  int rows, row_step, k_count, k_step;
+  int tile_k, alignment;
   bool k_major;
 };
 
-template <class T> struct Found {
+template <class T> struct CopySource {
   const T* from;
-  bool exists;  // else zeros take its place
+  bool exists;  // if not, zeros are written
 };
 
-// A map has `most_along`, a limit on the threads that share a line, and a Cursor with:
+// An address map has `max_contiguous_threads`, a limit on the threads along the contiguous dimension, and a Cursor
+// with:
 //
-//   seek(work, row, k)   to the thread's first piece; k counts from the stage's start
-//   advance()            to the next stage. From the work's `k_end` on, nothing exists
-//   find(i, j)           the piece at the thread's row i and place j along K
+//   seek(work, row, k)   moves to the thread's first vector; k counts from the stage's start
+//   advance()            moves to the next stage. From the work's `k_end` on, no vector exists
+//   source_of(i, j)      the vector at the thread's row i and position j along K
 struct MatrixMap {
-  static constexpr int most_along = 1024;
+  static constexpr int max_contiguous_threads = 1024;
 
-  template <class T, ThreadCopies share> class Cursor {
+  template <class T, ThreadCopies copies> class Cursor {
    public:
     ESTOC_DEVICE explicit Cursor(const MatrixArgument& matrix) : matrix_(matrix) {}
 
     ESTOC_DEVICE void seek(const WorkTile& work, int row, int k) {
       from_ = matrix_.view.address<const T>({work.batch, row, work.k + k});
       rows_left_ = matrix_.rows - row;
-      depth_left_ = work.k_end - work.k - k;
+      k_left_ = work.k_end - work.k - k;
     }
     ESTOC_DEVICE void advance() {
-      from_ += share.depth * k_stride();
-      depth_left_ -= share.depth;
+      from_ += copies.tile_k * k_stride();
+      k_left_ -= copies.tile_k;
     }
-    ESTOC_DEVICE Found<T> find(int i, int j) const {
-      const int row = i * share.row_step, k = j * share.k_step;
-      return {from_ + row * row_stride() + k * k_stride(), row < rows_left_ && k < depth_left_};
+    ESTOC_DEVICE CopySource<T> source_of(int i, int j) const {
+      const int row = i * copies.row_step, k = j * copies.k_step;
+      return {from_ + row * row_stride() + k * k_stride(), row < rows_left_ && k < k_left_};
     }
 
    private:
-    static constexpr bool wide = share.alignment > 1;
-    [[nodiscard]] ESTOC_DEVICE i64 k_stride() const { return share.k_major && wide ? 1 : matrix_.view.column_stride; }
-    [[nodiscard]] ESTOC_DEVICE i64 row_stride() const { return !share.k_major && wide ? 1 : matrix_.view.row_stride; }
+    static constexpr bool vectorized = copies.alignment > 1;
+    [[nodiscard]] ESTOC_DEVICE i64 k_stride() const {
+      return copies.k_major && vectorized ? 1 : matrix_.view.column_stride;
+    }
+    [[nodiscard]] ESTOC_DEVICE i64 row_stride() const {
+      return !copies.k_major && vectorized ? 1 : matrix_.view.row_stride;
+    }
 
     const MatrixArgument& matrix_;
     const T* from_ = nullptr;
-    int rows_left_ = 0, depth_left_ = 0;
+    int rows_left_ = 0, k_left_ = 0;
   };
 };
 
-// An operand that all `threads` of a block copy, `alignment` elements at a time, along its lines in global memory.
-// Lines start and end on multiples of that, since a partial copy takes several times the instructions of a whole one.
-// Single elements can have any strides, and can go to a tile whose lines run the other way.
+// All `threads` of a block copy the operand, in vectors of `alignment` elements along its contiguous dimension in
+// global memory. That dimension must start and end on a multiple of `alignment`, since a partial copy takes several
+// times the instructions of a full one. With an alignment of 1 the strides are free, and the tile may have the other
+// major.
 template <class Tile_, arch::Major source, int alignment, int threads, class Map> class CpAsyncLoader {
  public:
   using Tile = Tile_;
 
   template <class Argument> ESTOC_DEVICE explicit CpAsyncLoader(const Argument& argument) : cursor_(argument) {}
 
-  ESTOC_DEVICE void seek(const WorkTile& work, int first_row) { cursor_.seek(work, first_row + own_row_, own_k_); }
+  ESTOC_DEVICE void seek(const WorkTile& work, int first_row) {
+    cursor_.seek(work, first_row + thread_row_, thread_k_);
+  }
   ESTOC_DEVICE void advance() { cursor_.advance(); }
 
   // Starts one of `parts` equal parts of a stage.
   ESTOC_DEVICE void load(Tile tile, int part, int parts) const {
     ESTOC_UNROLL
-    for (int i = 0; i < copies; ++i) {
-      if (i * parts / copies != part) continue;
-      const int down = i / copies_along, along = i % copies_along, line = down * lines_at_once;
-      if (line + lines_at_once > lines && line + (k_major ? own_row_ : own_k_) >= lines) continue;
-      copy(tile, k_major ? down : along, k_major ? along : down);
+    for (int i = 0; i < copy_count; ++i) {
+      if (i * parts / copy_count != part) continue;
+      const int strided = i / contiguous_copies, contiguous = i % contiguous_copies, first = strided * strided_threads;
+      if (first + strided_threads > strided_extent && first + (k_major ? thread_row_ : thread_k_) >= strided_extent)
+        continue;
+      copy(tile, k_major ? strided : contiguous, k_major ? contiguous : strided);
     }
   }
 
@@ -84,20 +94,31 @@ template <class Tile_, arch::Major source, int alignment, int threads, class Map
   static constexpr bool k_major = source == arch::Major::k;
   static_assert(alignment == 1 || Tile::major == source);
   static constexpr int bytes = alignment * sizeof(T);
-  static constexpr int lines = k_major ? Tile::extent : Tile::depth;
-  static constexpr int pieces = (k_major ? Tile::depth : Tile::extent) / alignment;
-  // A tile's lines repeat their banks every eight, so no more lanes than that write across them.
-  static constexpr int threads_along = power_of_two_in(pieces | threads, Tile::major == source ? +Map::most_along : 8);
-  static constexpr int lines_at_once = threads / threads_along, copies_along = pieces / threads_along;
-  static constexpr int copies_down = ceil_div(lines, lines_at_once), copies = copies_down * copies_along;
-  static constexpr int step_along = threads_along * alignment;
-  static constexpr ThreadCopies share =
-      k_major ? ThreadCopies{copies_down, lines_at_once, copies_along, step_along, Tile::depth, alignment, true}
-              : ThreadCopies{copies_along, step_along, copies_down, lines_at_once, Tile::depth, alignment, false};
+  static constexpr int strided_extent = k_major ? Tile::extent : Tile::depth;
+  static constexpr int contiguous_vectors = (k_major ? Tile::depth : Tile::extent) / alignment;
+  // A copy that transposes writes across the swizzle, whose banks repeat every eight rows, so it takes at most eight
+  // lanes that way.
+  static constexpr int contiguous_threads =
+      power_of_two_in(contiguous_vectors | threads, Tile::major == source ? +Map::max_contiguous_threads : 8);
+  static constexpr int strided_threads = threads / contiguous_threads,
+                       contiguous_copies = contiguous_vectors / contiguous_threads;
+  static constexpr int strided_copies = ceil_div(strided_extent, strided_threads),
+                       copy_count = strided_copies * contiguous_copies;
+  static constexpr int contiguous_step = contiguous_threads * alignment;
+  static constexpr ThreadCopies copies =
+      k_major ? ThreadCopies{strided_copies,
+                             strided_threads,
+                             contiguous_copies,
+                             contiguous_step,
+                             Tile::depth,
+                             alignment,
+                             true}
+              : ThreadCopies{contiguous_copies, contiguous_step, strided_copies, strided_threads,
+                             Tile::depth,       alignment,       false};
 
   ESTOC_DEVICE void copy(Tile tile, int i, int j) const {
-    const arch::SharedAddress to = address_from(tile, own_row_, own_k_, i * share.row_step, j * share.k_step);
-    const auto [from, exists] = cursor_.find(i, j);
+    const arch::SharedAddress to = address_from(tile, thread_row_, thread_k_, i * copies.row_step, j * copies.k_step);
+    const auto [from, exists] = cursor_.source_of(i, j);
     if constexpr (bytes < 4)
       arch::store_shared(to, arch::load_if(exists, reinterpret_cast<const Vector<T, alignment>*>(from)));
     else
@@ -105,9 +126,9 @@ template <class Tile_, arch::Major source, int alignment, int threads, class Map
   }
 
   const u32 thread_ = threadIdx.x;
-  const int own_row_ = k_major ? thread_ / threads_along : thread_ % threads_along * alignment;
-  const int own_k_ = k_major ? thread_ % threads_along * alignment : thread_ / threads_along;
-  typename Map::template Cursor<T, share> cursor_;
+  const int thread_row_ = k_major ? thread_ / contiguous_threads : thread_ % contiguous_threads * alignment;
+  const int thread_k_ = k_major ? thread_ % contiguous_threads * alignment : thread_ / contiguous_threads;
+  typename Map::template Cursor<T, copies> cursor_;
 };
 
 }  // namespace estoc::detail

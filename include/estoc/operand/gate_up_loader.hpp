@@ -1,4 +1,5 @@
-// The B of a gated product: a tile holds some columns of the matrix's left half, then the same ones of its right half.
+// The B of SwiGLU, whose left half is the gate and whose right half the up projection. A tile holds some columns of the
+// gate, and then the same columns of the up projection.
 #pragma once
 
 #include <estoc/operand/work_tile.hpp>
@@ -12,37 +13,37 @@ template <class Half, class Tile_> class GateUpLoader {
 
   template <class Matrix, class... Rest>
   ESTOC_DEVICE explicit GateUpLoader(const Matrix& matrix, Rest... rest)
-      : left_(matrix, rest...), right_(matrix, rest...), half_(matrix.rows / 2) {}
+      : gate_(matrix, rest...), up_(matrix, rest...), half_(matrix.rows / 2) {}
 
   template <class Matrix> ESTOC_DEVICE static void prefetch_descriptor(const Matrix& matrix) {
     Half::prefetch_descriptor(matrix);
   }
-  ESTOC_DEVICE static void prefetch_l2(const auto& matrix, const WorkTile& work, int first_row, auto turns) {
-    Half::prefetch_l2(matrix, work, first_row, turns);
-    Half::prefetch_l2(matrix, work, matrix.rows / 2 + first_row, turns);
+  ESTOC_DEVICE static void prefetch_l2(const auto& matrix, const WorkTile& work, int first_row, auto share) {
+    Half::prefetch_l2(matrix, work, first_row, share);
+    Half::prefetch_l2(matrix, work, matrix.rows / 2 + first_row, share);
   }
 
   ESTOC_DEVICE void seek(const WorkTile& work, int first_row) {
-    left_.seek(work, first_row);
-    right_.seek(work, half_ + first_row);
+    gate_.seek(work, first_row);
+    up_.seek(work, half_ + first_row);
   }
   ESTOC_DEVICE void advance() {
-    left_.advance();
-    right_.advance();
+    gate_.advance();
+    up_.advance();
   }
-  [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return left_.bytes() + right_.bytes(); }
+  [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return gate_.bytes() + up_.bytes(); }
 
   template <class... Rest> ESTOC_DEVICE void load(Tile tile, Rest... rest) const {
-    left_.load({tile.base}, rest...);
-    right_.load({tile.base + Half::Tile::bytes}, rest...);
+    gate_.load({tile.base}, rest...);
+    up_.load({tile.base + Half::Tile::bytes}, rest...);
   }
 
  private:
-  Half left_, right_;
+  Half gate_, up_;
   int half_;
 };
 
-// Two such half tiles, as warps of `width` columns read them: each gets left columns, then the same right ones.
+// The two half tiles, as warps of `width` columns read them: each gets gate columns, and then the same up columns.
 template <class HalfTile, int width> struct GateUpTile {
   using Element = typename HalfTile::Element;
   static constexpr arch::Major major = HalfTile::major;

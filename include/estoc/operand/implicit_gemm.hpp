@@ -1,4 +1,4 @@
-// Host only: the GEMM that a kernel makes of a convolution.
+// Host only: a convolution as an implicit GEMM.
 //
 //   pass    M           N                  K                  A        B
 //   fprop   y's pixels  filters            taps and channels  x        w
@@ -14,7 +14,7 @@
 
 namespace estoc::detail {
 
-// The windows over x. The walk takes in `extra` more positions at the end of each row.
+// The windows over x, for fprop and wgrad. Tap reuse adds `extra` positions at the end of each row.
 inline WindowAxis forward_axis(const ConvAxis& axis, int extra = 0) {
   const int positions = int(axis.outputs()) + extra;
   return {.size = int(axis.size),
@@ -27,29 +27,30 @@ inline WindowAxis forward_axis(const ConvAxis& axis, int extra = 0) {
           .tap_step = 1,
           .stride_phases = {},
           .tap_period = {},
-          .longest_runs = 1,
+          .longest_phases = 1,
           .dilation = 0,
           .bias = 0,
           .result_size = int(axis.outputs())};
 }
 
-// The windows over dy. Row h of dx reads it at (h + padding - tap * dilation) / stride, for the taps that make that
-// whole. One walk, from the furthest that any of them reaches back, serves all the stride phases.
+// The windows over dy, for dgrad. Row h of dx reads dy at (h + padding - tap * dilation) / stride, for the taps that
+// make that an integer. All stride phases share one im2col traversal, which starts at the lowest row that any of them
+// reads.
 inline WindowAxis backward_axis(const ConvAxis& axis, bool stride_phases, int extra = 0) {
   const i64 common = std::gcd(axis.stride, axis.dilation), period = axis.stride / common;
-  const i64 longest = ceil_div(axis.taps, period), ahead = ceil_div(axis.padding, axis.stride);
-  const i64 bias = ahead * axis.stride - axis.padding, greatest_offset = (axis.span() - 1 + bias) / axis.stride;
+  const i64 longest = ceil_div(axis.taps, period), padding_steps = ceil_div(axis.padding, axis.stride);
+  const i64 bias = padding_steps * axis.stride - axis.padding, max_offset = (axis.span() - 1 + bias) / axis.stride;
   WindowAxis result{.size = int(axis.outputs()),
                     .positions = Divisor(u32(std::max(ceil_div(axis.size, axis.stride), 1LL) + extra)),
-                    .lower = int(ahead - greatest_offset),
+                    .lower = int(padding_steps - max_offset),
                     .stride = 1,
-                    .taps = {int(longest), int(greatest_offset), 0},
+                    .taps = {int(longest), int(max_offset), 0},
                     .tap_count = Divisor(u32(longest)),
                     .offset_step = int(axis.dilation / common),
                     .tap_step = int(-period),
                     .stride_phases = Divisor(u32(axis.stride)),
                     .tap_period = Divisor(u32(period)),
-                    .longest_runs = int(axis.taps - (longest - 1) * period),
+                    .longest_phases = int(axis.taps - (longest - 1) * period),
                     .dilation = int(axis.dilation),
                     .bias = int(bias),
                     .result_size = int(axis.size)};
@@ -66,7 +67,7 @@ inline i64 upper_corner(const WindowAxis& axis) {
 // overlaps the next.
 struct Unfolding {
   i64 pixel_pitch = 0;  // 0 without unfolding
-  i64 overlap = 0;      // what rounds a window up to whole TMA rows; see HopperRules::unfolding
+  i64 overlap = 0;      // what rounds a window up to a multiple of the TMA row; see HopperRules::unfolding
 
   [[nodiscard]] bool exists() const { return pixel_pitch != 0; }
 };
@@ -97,7 +98,7 @@ struct ImplicitGemm {
                           : forward_axis(loaded.w(), stage_taps - 1),
                .images = int(shape.images),
                .channels = int(loaded.tap_channels()),
-               .tap_pitch = Divisor(std::max(u32(pitch), 1U))};
+               .k_per_tap = Divisor(std::max(u32(pitch), 1U))};
     if (conv.reuses_taps) windows.w.tap_count = Divisor(windows.w.taps.count = 1);
     const i64 positions = shape.images * windows.h.positions.value * windows.w.positions.value;
     const i64 taps_and_channels = i64(windows.h.taps.count) * windows.w.taps.count * pitch;
@@ -107,15 +108,15 @@ struct ImplicitGemm {
     stride_phases = i64(windows.h.stride_phases.value) * windows.w.stride_phases.value;
   }
 
-  // Whether an im2col tensor map can walk the windows.
+  // Whether the windows are within the limits of an im2col tensor map.
   [[nodiscard]] bool suits_tma() const {
     using Walk = arch::Im2colWalk;
     const auto fits = [&](const WindowAxis& axis, const ConvAxis& conv) {
-      const i64 greatest_offset =
+      const i64 max_offset =
           shape.pass == ConvPass::dgrad ? (conv.span() - 1 + axis.bias) / conv.stride : conv.span() - 1;
       return std::min<i64>(axis.lower, upper_corner(axis)) >= Walk::least_corner &&
              std::max<i64>(axis.lower, upper_corner(axis)) <= Walk::most_corner && axis.stride <= Walk::most_stride &&
-             greatest_offset <= Walk::most_offset;
+             max_offset <= Walk::most_offset;
     };
     return fits(windows.h, loaded.h()) && fits(windows.w, loaded.w());
   }

@@ -1,3 +1,4 @@
+// Matrices as kernel arguments: their tensor maps, strides and extents.
 #pragma once
 
 #include <estoc/arch/types.hpp>
@@ -23,20 +24,20 @@ struct MatrixArgument {
   }
 };
 
-// TMA is several times slower at filling a row with zeros than at loading one, so rows past the edge are not asked
-// for. What the stage holds in their place reaches only sums that are never stored.
+// TMA zero-fills an out-of-bounds row several times slower than it loads one, so such rows are not requested. The stale
+// data in their place reaches only accumulators that are never stored.
 struct OperandArgument : MatrixArgument {
-  arch::TensorMap edge_map;  // K-major only: like `map`, with a box of the rows that whole boxes leave over
-  StridedView scales;        // block scales, if any: its rows, or blocks of them, by blocks of K
+  arch::TensorMap edge_map;  // K-major only: like `map`, with a shorter box for the last rows
+  StridedView scales;        // block scales, if any: rows, or blocks of rows, by blocks of K
 };
 
-// The box of one TMA load when 2^sharers_log2 blocks fetch a tile together: a K-major tile is shared out by rows, and
-// an MN-major one, whose boxes have a fixed width, by K.
+// The box of one TMA load when 2^sharers_log2 blocks multicast a tile to each other. They split a K-major tile by rows,
+// and an MN-major one, whose boxes have a fixed width, by K.
 struct LoadBox {
-  int rows, depth;
+  int rows, k;
 };
-ESTOC_HOST_DEVICE constexpr LoadBox load_box(int extent, int depth, arch::Major major, u32 sharers_log2) {
-  return major == arch::Major::k ? LoadBox{extent >> sharers_log2, depth} : LoadBox{depth, depth >> sharers_log2};
+ESTOC_HOST_DEVICE constexpr LoadBox load_box(int extent, int tile_k, arch::Major major, u32 sharers_log2) {
+  return major == arch::Major::k ? LoadBox{extent >> sharers_log2, tile_k} : LoadBox{tile_k, tile_k >> sharers_log2};
 }
 
 }  // namespace estoc::detail

@@ -1,3 +1,4 @@
+// Hopper's loader for a plain matrix: TMA, with multicast within a cluster.
 #pragma once
 
 #include <estoc/operand/matrix_argument.hpp>
@@ -13,37 +14,37 @@ struct Multicast {
   u32 count_log2;
 };
 
-// The blocks that fetch the same stages ahead, each with its first `threads` threads.
+// The `count` blocks that need the same stages split the L2 prefetches. Each uses its first `threads` threads.
 struct PrefetchShare {
   int index, count, threads;
 };
 
-// An operand that one thread loads by TMA. Each block that shares it fetches a part and multicasts it. Unless
-// tiles are `on_grid`, starting on multiples of their extent, they are loaded whole even past the edge.
+// One thread loads the operand. Each block that shares a tile loads a part and multicasts it. If tiles are `on_grid`,
+// starting on multiples of their extent, rows past the edge are skipped; otherwise TMA zero-fills them.
 template <class Tile_, bool on_grid> class TmaMatrix {
  public:
   using Tile = Tile_;
 
-  ESTOC_DEVICE TmaMatrix(const OperandArgument& matrix, Multicast sharing) : matrix_(matrix), sharing_(sharing) {}
+  ESTOC_DEVICE TmaMatrix(const OperandArgument& matrix, Multicast multicast) : matrix_(matrix), multicast_(multicast) {}
 
   ESTOC_DEVICE static void prefetch_descriptor(const OperandArgument& matrix) {
     arch::prefetch_tensor_map(matrix.map);
     if (k_major && on_grid && matrix.rows % Tile::extent != 0) arch::prefetch_tensor_map(matrix.edge_map);
   }
 
-  // Brings this block's turns of the first stages into L2, a line of 128 bytes for each thread. Unlike TMA, that does
-  // not wait for the tensor map. Later writes are still seen.
+  // Prefetches this block's share of the first stages into L2, one 128-byte cache line for each thread. Unlike TMA,
+  // this need not wait for the tensor map. L2 is coherent, so the previous kernel's later writes are still seen.
   ESTOC_DEVICE static void prefetch_l2(const OperandArgument& matrix, const WorkTile& work, int first_row,
-                                       PrefetchShare turns) {
+                                       PrefetchShare share) {
     const int steps = matrix.hint == arch::L2Hint::evict_first ? 6 : 4;
     const int end = lesser(work.k_end - work.k, steps * Tile::depth);
     ESTOC_NO_UNROLL
-    for (int line = threadIdx.x; line < Tile::extent; line += turns.threads) {
+    for (int line = threadIdx.x; line < Tile::extent; line += share.threads) {
       const int row = first_row + (k_major ? line : line - line % Tile::depth);
       if (row >= matrix.rows) return;
       const auto* const first = matrix.view.address<typename Tile::Element>({work.batch, row, work.k});
       ESTOC_NO_UNROLL
-      for (int step = turns.index; step < steps; step += turns.count)
+      for (int step = share.index; step < steps; step += share.count)
         if (const int k = step * Tile::depth + (k_major ? 0 : line % Tile::depth); k < end)
           arch::prefetch_l2(first + k * (k_major ? 1 : matrix.view.column_stride));
     }
@@ -54,7 +55,7 @@ template <class Tile_, bool on_grid> class TmaMatrix {
     move_to(matrix_.map_batch(work.batch), first_row, work.k);
   }
 
-  // To a tile with as many rows as the one that `seek` found.
+  // Moves to another tile with as many rows as the one that `seek` found.
   ESTOC_DEVICE void move_to(MatrixArgument::MapBatch batch, int row, int k) {
     batch_ = batch;
     row_ = row;
@@ -63,24 +64,24 @@ template <class Tile_, bool on_grid> class TmaMatrix {
 
   ESTOC_DEVICE void advance() { k_ += Tile::depth; }
 
-  // That land in this block for each step, from all the sharers.
+  // The bytes that land in this block in each step, from all the blocks that multicast to it.
   [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return 128 * (k_major ? rows_ : round_up(rows_, +Tile::depth)); }
 
   ESTOC_DEVICE void load(Tile tile, arch::SharedAddress barrier) const {
     const auto load_at = [&](u32 offset, const arch::TensorMap& map, const int(&at)[4]) {
-      if (sharing_.count_log2 == 0)
+      if (multicast_.count_log2 == 0)
         arch::tma_load(tile.base + offset, map, at, barrier, matrix_.hint);
       else
-        arch::tma_load_multicast(tile.base + offset, map, at, barrier, sharing_.blocks);
+        arch::tma_load_multicast(tile.base + offset, map, at, barrier, multicast_.blocks);
     };
-    const LoadBox box = load_box(Tile::extent, Tile::depth, Tile::major, sharing_.count_log2);
+    const LoadBox box = load_box(Tile::extent, Tile::depth, Tile::major, multicast_.count_log2);
     if constexpr (k_major) {
-      const int row = sharing_.index * box.rows;
+      const int row = multicast_.index * box.rows;
       if (row < rows_)
         load_at(Tile::offset(row, 0), row + box.rows <= rows_ ? matrix_.map : matrix_.edge_map,
                 {k_, row_ + row, batch_.inner, batch_.outer});
     } else {
-      const int k = sharing_.index * box.depth;
+      const int k = multicast_.index * box.k;
       ESTOC_UNROLL
       for (int row = 0; row < Tile::extent; row += Tile::depth)
         if (row < rows_) load_at(Tile::offset(row, k), matrix_.map, {row_ + row, k_ + k, batch_.inner, batch_.outer});
@@ -91,7 +92,7 @@ template <class Tile_, bool on_grid> class TmaMatrix {
   static constexpr bool k_major = Tile::major == arch::Major::k;
 
   const OperandArgument& matrix_;
-  Multicast sharing_;
+  Multicast multicast_;
   MatrixArgument::MapBatch batch_{};
   int row_ = 0, rows_ = 0, k_ = 0;  // the tile's first row, and how many of its rows exist
 };

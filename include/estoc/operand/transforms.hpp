@@ -21,9 +21,9 @@ class TransposeTf32 {
   template <int count, class Tile> ESTOC_DEVICE void load(Fragment (&fragments)[count], Tile tile, int first_k) const {
     ESTOC_UNROLL
     for (int i = 0; i < 2 * count; ++i) {
-      const int down = i / 4 * 64 + i % 2 * 8, k = first_k + i / 2 % 2 * 8;
-      const u32 one = arch::load_shared<u32>(tile.address(row_, first_, down, k)),
-                other = arch::load_shared<u32>(tile.address(row_, first_ ^ 4, down, k));
+      const int row_offset = i / 4 * 64 + i % 2 * 8, k = first_k + i / 2 % 2 * 8;
+      const u32 one = arch::load_shared<u32>(tile.address(row_, first_, row_offset, k)),
+                other = arch::load_shared<u32>(tile.address(row_, first_ ^ 4, row_offset, k));
       fragments[i / 2][i % 2] = reinterpret_bits<tf32>(odd_ ? other : one);
       fragments[i / 2][i % 2 + 2] = reinterpret_bits<tf32>(odd_ ? one : other);
     }

@@ -1,8 +1,9 @@
+// The unit of work that passes from a tile scheduler to the operand loaders.
 #pragma once
 
 namespace estoc::detail {
 
-// One tile of the result over one range of K, in elements: what a tile scheduler yields, and what operands seek.
+// One tile of the result over one range of K, in elements.
 struct WorkTile {
   int batch, output;  // which matrix of the operands, and of the output; each slice of a split K has its own outputs
   int row, column;

@@ -1,4 +1,4 @@
-// The ends of the groups of a grouped product. Plain C++, for the host too.
+// The ends of the groups of a grouped GEMM. Plain C++, for the host too.
 #pragma once
 
 #include <estoc/core/number.hpp>
@@ -20,7 +20,7 @@ struct GroupOffsets {
     return Index(clamped<i64>((*this)[group], begin, extent));
   }
 
-  // `count` for a row past the last group.
+  // The group that holds a row, or `count` for a row past the last group.
   [[nodiscard]] ESTOC_HOST_DEVICE int group_of(int row) const {
     int group = 0;
     while (group < count && (*this)[group] <= row) ++group;

@@ -1,5 +1,5 @@
-// Schedules whose groups have extents that only the GPU knows. A cluster's units only go forward, so it reads each
-// offset once for each slice.
+// Tile schedulers for grouped GEMM, whose group sizes are in device memory. A cluster visits its work units in
+// increasing order, so it reads each offset only once in each split-K slice.
 #pragma once
 
 #include <estoc/scheduler/group_offsets.hpp>
@@ -18,8 +18,8 @@ class GroupCursor {
   }
 };
 
-// Groups share out the rows, or with `by_columns` the columns. The order's `columns` counts the units along the other
-// side, times the slices of K.
+// The groups partition the rows, or with `by_columns` the columns. The tile order's `columns` counts the work units
+// along the other dimension, times the split-K slices.
 template <Tiling tiling, bool by_columns, class Parameters>
 class GroupedMScheduler : public SchedulerBase<tiling, Parameters> {
  public:
@@ -27,20 +27,21 @@ class GroupedMScheduler : public SchedulerBase<tiling, Parameters> {
 
   ESTOC_DEVICE bool next(WorkTile& work) {
     const auto& arguments = this->arguments();
-    const u32 across = arguments.order.columns;
-    while (unit_ >= down() * across) {
+    const u32 other_units = arguments.order.columns;
+    while (unit_ >= group_units() * other_units) {
       if (group_.index + 1 == arguments.groups.count) return false;
-      unit_ -= down() * across;
+      unit_ -= group_units() * other_units;
       group_.advance(arguments.groups, by_columns ? arguments.d.columns : arguments.d.rows);
     }
     const auto [band, in_band] = arguments.order.units_per_band.divide(unit_);
     const u32 first = band * arguments.order.band_rows.value,
-              height = lesser(down() - first, arguments.order.band_rows.value);
-    const auto [across_index, slice] = arguments.order.slices.divide(in_band / height);
-    const int along = first + in_band % height, other = across_index, k_begin = slice * arguments.order.steps_per_slice;
+              height = lesser(group_units() - first, arguments.order.band_rows.value);
+    const auto [other_index, slice] = arguments.order.slices.divide(in_band / height);
+    const int in_group = first + in_band % height, other = other_index,
+              k_begin = slice * arguments.order.steps_per_slice;
     work = work_of<tiling>({.batch = group_.index,
-                            .row = by_columns ? other : along,
-                            .column = by_columns ? along : other,
+                            .row = by_columns ? other : in_group,
+                            .column = by_columns ? in_group : other,
                             .k_begin = k_begin,
                             .k_end = lesser(k_begin + arguments.order.steps_per_slice, arguments.order.steps),
                             .output = int(slice) * arguments.groups.count},
@@ -52,7 +53,7 @@ class GroupedMScheduler : public SchedulerBase<tiling, Parameters> {
   }
 
  private:
-  [[nodiscard]] ESTOC_DEVICE u32 down() const {
+  [[nodiscard]] ESTOC_DEVICE u32 group_units() const {
     return ceil_div<u32>(group_.end - group_.begin,
                          by_columns ? tiling.tile.n * tiling.cluster.n : tiling.tile.m * tiling.cluster.m);
   }
@@ -61,8 +62,8 @@ class GroupedMScheduler : public SchedulerBase<tiling, Parameters> {
   u32 unit_ = cluster_position<tiling>(this->arguments()).first_unit();  // counted from the group's first
 };
 
-// Groups share out K, and slices share out each group. Loads start on a multiple of `alignment`, and an empty slice
-// still takes one stage.
+// The groups partition K, and split-K slices partition each group. Loads start on a multiple of `alignment`, and an
+// empty slice still takes one stage.
 template <Tiling tiling, int alignment, class Parameters>
 class GroupedKScheduler : public PersistentScheduler<tiling, Parameters> {
  public:

@@ -1,4 +1,4 @@
-// Schedules that deal units to the clusters of the grid in turn. Every role of a block walks its own copy.
+// Persistent tile schedulers, which deal work units to the grid's clusters round-robin.
 #pragma once
 
 #include <estoc/scheduler/scheduler_base.hpp>
@@ -23,7 +23,7 @@ template <Tiling tiling, class Parameters> class PersistentScheduler : public Sc
   u32 unit_ = cluster_position<tiling>(this->arguments()).first_unit();
 };
 
-// The units of several unrelated problems, one problem after another.
+// The work units of several unrelated problems, one problem after another.
 template <Tiling tiling, class List> class ListScheduler : public SchedulerDefaults<tiling> {
  public:
   using Epilogue = typename List::Epilogue;

@@ -11,14 +11,14 @@ namespace estoc::detail {
 // What a tile scheduler knows of its kernel. The tile's columns are those of the result.
 struct Tiling {
   TileShape tile;
-  ClusterShape cluster;  // zeros if each launch has its own
+  ClusterShape cluster;  // zeros if it is a run-time value
   bool stride_phases = false;
 };
 
 // For a scheduler whose blocks never exchange accumulators.
 template <Tiling tiling_> struct SchedulerDefaults {
   static constexpr Tiling tiling = tiling_;
-  static constexpr bool may_be_empty = tiling_.stride_phases;  // some phases meet no tap
+  static constexpr bool may_be_empty = tiling_.stride_phases;  // some phases have no tap
   static constexpr bool may_cut_stages = false;
 
   ESTOC_DEVICE static void init_barriers(arch::SharedAddress /*shared*/) {}
@@ -27,7 +27,7 @@ template <Tiling tiling_> struct SchedulerDefaults {
   ESTOC_DEVICE static bool fixup(auto& /*accumulators*/, const WorkTile& /*work*/) { return true; }
 };
 
-// The parameters of a kernel that computes one batch of products.
+// The parameters of a kernel that computes one batched GEMM.
 template <class Arguments, class Epilogue_> struct KernelParameters {
   using Epilogue = Epilogue_;
   const Arguments& arguments;
@@ -47,11 +47,12 @@ template <Tiling tiling, class Parameters> class SchedulerBase : public Schedule
   const Parameters& parameters_;
 };
 
+// This block's position in its cluster.
 struct ClusterPosition : ClusterLog2 {
   [[nodiscard]] ESTOC_DEVICE u32 rank() const { return blockIdx.x & (blocks() - 1); }
   [[nodiscard]] ESTOC_DEVICE u32 row() const { return blockIdx.x & ((1U << m) - 1); }
   [[nodiscard]] ESTOC_DEVICE u32 column() const { return rank() >> m; }
-  // Persistent clusters take every so many units.
+  // A persistent cluster takes the work units first_unit(), first_unit() + unit_step(), and so on.
   [[nodiscard]] ESTOC_DEVICE u32 first_unit() const { return blockIdx.x >> (m + n); }
   [[nodiscard]] ESTOC_DEVICE u32 unit_step() const { return gridDim.x >> (m + n); }
 };
@@ -60,15 +61,15 @@ template <Tiling tiling, class Arguments> ESTOC_DEVICE ClusterPosition cluster_p
   return {tiling.cluster.m == 0 ? arguments.order.cluster : ClusterLog2(tiling.cluster.m, tiling.cluster.n)};
 }
 
-// This block's part of a cluster's unit.
+// This block's part of a cluster's work unit.
 template <Tiling tiling, class Arguments>
 ESTOC_DEVICE WorkTile work_of(const WorkUnit& unit, const Arguments& arguments) {
   constexpr TileShape tile = tiling.tile;
-  const ClusterPosition place = cluster_position<tiling>(arguments);
+  const ClusterPosition position = cluster_position<tiling>(arguments);
   return {.batch = unit.batch,
           .output = unit.output,
-          .row = int((unit.row << place.m) + place.row()) * tile.m,
-          .column = int((unit.column << place.n) + place.column()) * tile.n,
+          .row = int((unit.row << position.m) + position.row()) * tile.m,
+          .column = int((unit.column << position.n) + position.column()) * tile.n,
           .rows = arguments.d.rows,
           .columns = arguments.d.columns,
           .k = unit.k_begin * tile.k,

@@ -1,4 +1,4 @@
-// Schedules that add up the slices of a split K within the kernel, in a fixed order. Each block takes one unit.
+// Tile schedulers that reduce the slices of a split K within the kernel, in a fixed order.
 #pragma once
 
 #include <estoc/scheduler/scheduler_base.hpp>
@@ -6,9 +6,9 @@
 
 namespace estoc::detail {
 
-// The slices of a tile add to one set of sums in turn. Blocks draw their units from a counter, so the slice that a
-// block waits for has always started, in whatever order the GPU starts blocks. The other counters hold the slices that
-// each tile has added.
+// Serial split-K: the slices of a tile add to one set of partial sums in the workspace, one after another. Each block
+// draws its work unit from counter 0, so the slice that it waits for has always started, in whatever order the GPU
+// starts blocks. The other counters are the tiles' locks: each holds the number of slices added so far.
 template <Tiling tiling, class Parameters> class SerialSplitKScheduler : public SchedulerBase<tiling, Parameters> {
  public:
   using SchedulerBase<tiling, Parameters>::SchedulerBase;
@@ -26,28 +26,29 @@ template <Tiling tiling, class Parameters> class SerialSplitKScheduler : public 
     return true;
   }
 
-  template <class Sum, int rows, int columns>
-  ESTOC_DEVICE bool fixup(Sum (&sums)[rows][columns], const WorkTile& /*work*/) const {
+  template <class Acc, int rows, int columns>
+  ESTOC_DEVICE bool fixup(Acc (&acc)[rows][columns], const WorkTile& /*work*/) const {
     const auto& arguments = this->arguments();
     const u32 tiles = arguments.order.tiles(), slice = unit_ / tiles, tile = unit_ % tiles, threads = blockDim.x;
-    u32* const turn = arguments.split.counters + 1 + tile;
-    Sum* const own = static_cast<Sum*>(arguments.split.sums) + u64(tile) * threads * (rows * columns) + threadIdx.x;
+    u32* const lock = arguments.split.counters + 1 + tile;
+    Acc* const slots =
+        static_cast<Acc*>(arguments.split.partial_sums) + u64(tile) * threads * (rows * columns) + threadIdx.x;
     if (slice != 0) {
       if (threadIdx.x == 0)
-        while (arch::load_acquire(turn) != slice) arch::spin_pause();
+        while (arch::load_acquire(lock) != slice) arch::spin_pause();
       arch::sync_block();
       ESTOC_UNROLL
       for (u32 i = 0; i < rows * columns; ++i) {
-        Sum& sum = sums[i / columns][i % columns];
-        sum = plus(arch::load_coherent(own + threads * i), sum);
+        Acc& sum = acc[i / columns][i % columns];
+        sum = plus(arch::load_coherent(slots + threads * i), sum);
       }
     }
     if (slice + 1 == arguments.order.slices.value) return true;
     ESTOC_UNROLL
-    for (u32 i = 0; i < rows * columns; ++i) own[threads * i] = sums[i / columns][i % columns];
+    for (u32 i = 0; i < rows * columns; ++i) slots[threads * i] = acc[i / columns][i % columns];
     arch::fence_device();
     arch::sync_block();
-    if (threadIdx.x == 0) arch::store_release(turn, slice + 1);
+    if (threadIdx.x == 0) arch::store_release(lock, slice + 1);
     return false;
   }
 
@@ -55,8 +56,9 @@ template <Tiling tiling, class Parameters> class SerialSplitKScheduler : public 
   u32 unit_ = 0;
 };
 
-// The slices are the blocks of a cluster, which also share out the tile's warps: each adds up and writes the sums of
-// some of them. With one slice, blocks are persistent.
+// Cluster split-K: the slices are the blocks of a cluster, and reduce through distributed shared memory. Each block
+// owns some of the tile's warps: it receives their partial sums from the other blocks, and writes their results. With
+// one slice, blocks are persistent.
 template <Tiling tiling, ClusterReduceBuffer reduce_buffer, class Parameters>
 class ClusterSplitKScheduler : public SchedulerBase<tiling, Parameters> {
  public:
@@ -80,8 +82,8 @@ class ClusterSplitKScheduler : public SchedulerBase<tiling, Parameters> {
     return true;
   }
 
-  template <class Sum, int slabs, int count>
-  ESTOC_DEVICE bool fixup(Sum (&sums)[slabs][count], const WorkTile& /*work*/) const {
+  template <class Acc, int m_tiles, int count>
+  ESTOC_DEVICE bool fixup(Acc (&acc)[m_tiles][count], const WorkTile& /*work*/) const {
     const Divisor slices = this->arguments().order.slices;
     if (slices.value == 1) return true;
     if constexpr (reduce_buffer.reuses_stages) {  // the producers have exited, and so do not count
@@ -90,23 +92,24 @@ class ClusterSplitKScheduler : public SchedulerBase<tiling, Parameters> {
       arch::cluster_wait();
     }
 
-    constexpr u32 pieces = slabs * count / 4, piece_bytes = 16 * arch::warp_size, warp_bytes = pieces * piece_bytes;
+    constexpr u32 vectors = m_tiles * count / 4, vector_bytes = 16 * arch::warp_size,
+                  warp_bytes = vectors * vector_bytes;
     const u32 slice = slices.divide(blockIdx.x).remainder, others = slices.value - 1;
     const auto [round, owner] = slices.divide(arch::warp_index());
     const arch::SharedAddress shared = arch::shared_address(arch::shared_memory());
     const arch::SharedAddress barrier = shared + reduce_buffer.barrier_offset;
-    const arch::SharedAddress own =
+    const arch::SharedAddress slots =
         shared + reduce_buffer.offset + round * others * warp_bytes + 16 * arch::lane_index();
-    const auto piece = [&](u32 i) { return &sums[4 * i / count][4 * i % count]; };
+    const auto vector = [&](u32 i) { return &acc[4 * i / count][4 * i % count]; };
     if (slice != owner) {
-      const arch::SharedAddress to = arch::in_block(own + (slice - u32(slice > owner)) * warp_bytes, owner),
+      const arch::SharedAddress to = arch::in_block(slots + (slice - u32(slice > owner)) * warp_bytes, owner),
                                 full = arch::in_block(barrier, owner);
       ESTOC_UNROLL
-      for (u32 i = 0; i < pieces; ++i) {
-        const Sum* const from = piece(i);
+      for (u32 i = 0; i < vectors; ++i) {
+        const Acc* const from = vector(i);
         const float bits[] = {reinterpret_bits<float>(from[0]), reinterpret_bits<float>(from[1]),
                               reinterpret_bits<float>(from[2]), reinterpret_bits<float>(from[3])};
-        arch::store_remote_async(to + piece_bytes * i, bits, full);
+        arch::store_remote_async(to + vector_bytes * i, bits, full);
       }
       return false;
     }
@@ -117,10 +120,10 @@ class ClusterSplitKScheduler : public SchedulerBase<tiling, Parameters> {
     ESTOC_NO_UNROLL
     for (u32 other = 0; other < others; ++other) {
       ESTOC_UNROLL
-      for (u32 i = 0; i < pieces; ++i) {
-        const auto sent = arch::load_shared<Vector<Sum, 4>>(own + other * warp_bytes + piece_bytes * i);
+      for (u32 i = 0; i < vectors; ++i) {
+        const auto sent = arch::load_shared<Vector<Acc, 4>>(slots + other * warp_bytes + vector_bytes * i);
         ESTOC_UNROLL
-        for (int v = 0; v < 4; ++v) piece(i)[v] = plus(piece(i)[v], sent.values[v]);
+        for (int v = 0; v < 4; ++v) vector(i)[v] = plus(vector(i)[v], sent.values[v]);
       }
     }
     return true;

@@ -1,3 +1,4 @@
+// The stream-K tile scheduler, with a fixup whose order of addition is fixed.
 #pragma once
 
 #include <estoc/scheduler/scheduler_base.hpp>
@@ -6,9 +7,10 @@
 
 namespace estoc::detail {
 
-// Persistent clusters take whole waves of tiles, and then their StreamKPartition. Each of a tile's `warps` draws a
-// ticket when it has summed its piece. The last adds the sums that the others leave in the workspace, in the order of
-// K. It waits only for warps that are running, so the blocks need not all fit on the GPU at once.
+// Persistent clusters first take full waves of tiles, and then their partial tiles from the StreamKPartition. Each of a
+// tile's `warps` draws a ticket when it has finished its range of K. The last one adds the partial sums that the others
+// leave in the workspace, in the order of K. It waits only for warps that are already running, so the blocks need not
+// all be resident at once.
 template <Tiling tiling, int warps, class Parameters>
 class StreamKScheduler : public SchedulerBase<tiling, Parameters> {
  public:
@@ -16,14 +18,14 @@ class StreamKScheduler : public SchedulerBase<tiling, Parameters> {
 
   ESTOC_DEVICE bool next(WorkTile& work) {
     const auto& arguments = this->arguments();
-    const StreamKPartition& shares = arguments.stream_k;
+    const StreamKPartition& partition = arguments.stream_k;
     WorkUnit unit{};
-    if (unit_ < shares.whole_units) {
+    if (unit_ < partition.data_parallel_units) {
       unit = arguments.order[unit_];
       unit_ += cluster_position<tiling>(this->arguments()).unit_step();
     } else {
       const int worker = int(cluster_position<tiling>(this->arguments()).first_unit());
-      StreamKSquare square = shares.first_square();
+      StreamKSquare square = partition.first_square();
       ESTOC_NO_UNROLL
       for (;; square.advance()) {
         if (!square.exists()) return false;
@@ -31,63 +33,63 @@ class StreamKScheduler : public SchedulerBase<tiling, Parameters> {
       }
       tile_ = square.tile + worker - square.cell;
       cell_ = square.cell;
-      if (shares.whole_units + tile_ >= arguments.order.units) return false;
-      unit = arguments.order[shares.whole_units + tile_];
-      unit.k_begin = shares.first_step(cell_);
-      unit.k_end = shares.first_step(cell_ + square.side());
+      if (partition.data_parallel_units + tile_ >= arguments.order.units) return false;
+      unit = arguments.order[partition.data_parallel_units + tile_];
+      unit.k_begin = partition.first_step(cell_);
+      unit.k_end = partition.first_step(cell_ + square.side());
     }
     work = work_of<tiling>(unit, arguments);
     return true;
   }
 
-  template <class Sum, int rows, int columns>
-  ESTOC_DEVICE bool fixup(Sum (&sums)[rows][columns], const WorkTile& work) const {
+  template <class Acc, int rows, int columns>
+  ESTOC_DEVICE bool fixup(Acc (&acc)[rows][columns], const WorkTile& work) const {
     if (work.steps == this->arguments().order.steps) return true;
-    return exchange(sums);
+    return reduce(acc);
   }
 
  private:
-  // Calls visit(piece, whether it is this block's) for the pieces of the tile, in the order of K.
-  template <class Visit> ESTOC_DEVICE void for_each_piece(Visit visit) const {
+  // Calls visit(partial_tile, whether it is this block's) for the partial tiles of the current tile, in the order of K.
+  template <class Visit> ESTOC_DEVICE void for_each_partial_tile(Visit visit) const {
     ESTOC_NO_UNROLL
     for (StreamKSquare square = this->arguments().stream_k.first_square(); square.tile <= tile_; square.advance())
-      if (square.has_tile(tile_)) visit(square.piece + tile_ - square.tile, square.cell == cell_);
+      if (square.has_tile(tile_)) visit(square.partial_tile + tile_ - square.tile, square.cell == cell_);
   }
 
-  // This warp's place among all those of pieces or tiles.
-  [[nodiscard]] ESTOC_DEVICE u32 place(int index) const {
+  // This warp's slot in the workspace, for the tile or partial tile with this index.
+  [[nodiscard]] ESTOC_DEVICE u32 slot(int index) const {
     const ClusterPosition block = cluster_position<tiling>(this->arguments());
     return (index * block.blocks() + block.rank()) * warps + arch::warp_index() % warps;
   }
 
-  template <class Sum, int rows, int columns> ESTOC_DEVICE bool exchange(Sum (&sums)[rows][columns]) const {
-    constexpr int width = power_of_two_in(rows * columns, 16 / sizeof(Sum)), runs = rows * columns / width;
-    using Run = Vector<Sum, width>;
+  template <class Acc, int rows, int columns> ESTOC_DEVICE bool reduce(Acc (&acc)[rows][columns]) const {
+    constexpr int width = power_of_two_in(rows * columns, 16 / sizeof(Acc)), vectors = rows * columns / width;
+    using Chunk = Vector<Acc, width>;
     const SplitWorkspace& workspace = this->arguments().split;
     const u32 lane = arch::lane_index();
-    const auto runs_of = [&](int piece) {
-      return static_cast<Run*>(workspace.sums) + u64(place(piece)) * runs * arch::warp_size + lane;
+    const auto chunks_of = [&](int partial_tile) {
+      return static_cast<Chunk*>(workspace.partial_sums) + u64(slot(partial_tile)) * vectors * arch::warp_size + lane;
     };
     u32 others = 0, before = 0;
-    int own_piece = 0;
-    for_each_piece([&](int piece, bool is_own) {
-      before = is_own ? others : before;
-      own_piece = is_own ? piece : own_piece;
-      others += is_own ? 0 : 1;
+    int my_partial_tile = 0;
+    for_each_partial_tile([&](int partial_tile, bool is_mine) {
+      before = is_mine ? others : before;
+      my_partial_tile = is_mine ? partial_tile : my_partial_tile;
+      others += is_mine ? 0 : 1;
     });
-    // The first two addends commute, so either can stay in its registers.
+    // The first two addends commute, so either can stay in its registers with the same result.
     const bool stays = before < 2;
-    u32* const tickets = workspace.counters + 2 * place(tile_);
+    u32* const tickets = workspace.counters + 2 * slot(tile_);
     u32* const written = tickets + 1;
     const bool last = arch::shuffle(lane == 0 ? arch::atomic_add(tickets, 1) : 0, 0) == others;
-    Run* const own = runs_of(own_piece);
+    Chunk* const mine = chunks_of(my_partial_tile);
     if (!last || !stays) {
       ESTOC_UNROLL
-      for (int i = 0; i < runs; ++i) {
-        Run run;
+      for (int i = 0; i < vectors; ++i) {
+        Chunk chunk;
         ESTOC_UNROLL
-        for (int v = 0; v < width; ++v) run.values[v] = sums[(i * width + v) / columns][(i * width + v) % columns];
-        arch::store_if(true, own + i * arch::warp_size, run);
+        for (int v = 0; v < width; ++v) chunk.values[v] = acc[(i * width + v) / columns][(i * width + v) % columns];
+        arch::store_if(true, mine + i * arch::warp_size, chunk);
       }
     }
     if (!last) {
@@ -102,29 +104,29 @@ class StreamKScheduler : public SchedulerBase<tiling, Parameters> {
       while (arch::load_acquire(written) != others) arch::spin_pause();
     arch::sync_warp();
     ESTOC_UNROLL
-    for (int i = 0; i < rows * columns; ++i)  // only a negative zero leaves every addend as it is
-      if (!stays) sums[i / columns][i % columns] = -Sum(0);
-    for_each_piece([&](int piece, bool is_own) {
-      if (is_own && stays) return;
-      Run* const from = runs_of(piece);
+    for (int i = 0; i < rows * columns; ++i)  // -0 is the identity of addition
+      if (!stays) acc[i / columns][i % columns] = -Acc(0);
+    for_each_partial_tile([&](int partial_tile, bool is_mine) {
+      if (is_mine && stays) return;
+      Chunk* const from = chunks_of(partial_tile);
       ESTOC_UNROLL
-      for (int i = 0; i < runs; ++i) {
-        const Run run = arch::load_coherent(from + i * arch::warp_size);
+      for (int i = 0; i < vectors; ++i) {
+        const Chunk chunk = arch::load_coherent(from + i * arch::warp_size);
         arch::forget(from + i * arch::warp_size);
         ESTOC_UNROLL
         for (int v = 0; v < width; ++v) {
-          Sum& sum = sums[(i * width + v) / columns][(i * width + v) % columns];
-          sum = plus(sum, run.values[v]);
+          Acc& sum = acc[(i * width + v) / columns][(i * width + v) % columns];
+          sum = plus(sum, chunk.values[v]);
         }
       }
     });
     ESTOC_UNROLL
-    for (int i = 0; i < runs; ++i) arch::forget(own + i * arch::warp_size);
+    for (int i = 0; i < vectors; ++i) arch::forget(mine + i * arch::warp_size);
     return true;
   }
 
   u32 unit_ = cluster_position<tiling>(this->arguments()).first_unit();
-  int tile_ = -1, cell_ = 0;  // of the latest piece
+  int tile_ = -1, cell_ = 0;  // of the current partial tile
 };
 
 }  // namespace estoc::detail

@@ -1,5 +1,5 @@
-// The stride phases of a strided dgrad, under any schedule. They count among the columns of the tile order, so that
-// those of one tile run together and share their windows in L2.
+// Adds the stride phases of a strided dgrad to any tile scheduler. They count as columns of the tile order, so that the
+// phases of one tile run together and share their windows in L2.
 #pragma once
 
 #include <estoc/operand/windows.hpp>
@@ -9,22 +9,22 @@ namespace estoc::detail {
 
 template <Tiling tiling, class Arguments>
   requires(tiling.stride_phases)
-ESTOC_DEVICE WorkTile work_of(const WorkUnit& whole, const Arguments& arguments) {
-  WorkUnit unit = whole;
-  const u32 columns = arguments.order.columns, place = unit.row % 2 == 0 ? unit.column : columns - 1 - unit.column;
-  const auto [column, slot] = arguments.stride_phases.divide(place);
-  // They differ in depth, so each wave hands a block the next one.
-  const u32 wave = arguments.wave.divide(unit.row * columns + place - slot).quotient;
+ESTOC_DEVICE WorkTile work_of(const WorkUnit& ordered, const Arguments& arguments) {
+  WorkUnit unit = ordered;
+  const u32 columns = arguments.order.columns, position = unit.row % 2 == 0 ? unit.column : columns - 1 - unit.column;
+  const auto [column, slot] = arguments.stride_phases.divide(position);
+  // The phases differ in K, so a block's phase rotates from wave to wave, which balances the load.
+  const u32 wave = arguments.wave.divide(unit.row * columns + position - slot).quotient;
   const int stride_phase = int(arguments.stride_phases.divide(slot + wave).remainder);
 
   const Windows& windows = arguments.a.windows;
   const auto taps = Taps<true>::of(windows, stride_phase);
-  const int depth = taps.h.count * taps.w.count * int(windows.tap_pitch.value);
+  const int phase_k = taps.h.count * taps.w.count * int(windows.k_per_tap.value);
   unit.column = int(column);
-  unit.k_end = lesser(unit.k_end, ceil_div(depth, tiling.tile.k));
+  unit.k_end = lesser(unit.k_end, ceil_div(phase_k, tiling.tile.k));
   unit.k_begin = lesser(unit.k_begin, unit.k_end);
   WorkTile work = work_of<Tiling{tiling.tile, tiling.cluster}>(unit, arguments);
-  work.k_end = lesser(work.k_end, depth);
+  work.k_end = lesser(work.k_end, phase_k);
   work.stride_phase = stride_phase;
   return work;
 }

@@ -1,4 +1,4 @@
-// The order in which clusters visit the tiles of a batch of products.
+// Tile rasterization: the order in which clusters visit the tiles of a batched GEMM.
 #pragma once
 
 #include <estoc/core/divisor.hpp>
@@ -7,18 +7,18 @@ namespace estoc::detail {
 
 struct WorkUnit {
   int batch;
-  int row, column;     // counted in the tiles of whole clusters
+  int row, column;     // counted in cluster tiles
   int k_begin, k_end;  // counted in stages
   int output;          // the matrix of the output that this slice of this batch goes to
 };
 
-// What the blocks of a serial split or of stream-K share.
+// The workspace of serial split-K and of stream-K.
 struct SplitWorkspace {
-  u32* counters;  // start at zero
-  void* sums;     // whole tiles of them, in the order of the threads' registers
+  u32* counters;       // start at zero
+  void* partial_sums;  // tile by tile, in the order of the threads' registers
 };
 
-// Where in shared memory a block receives the sums of the others in a cluster that splits K.
+// Where in shared memory a block receives the partial sums of the others in a cluster that splits K.
 struct ClusterReduceBuffer {
   int warps;  // of a tile
   int bytes, offset, barrier_offset;
@@ -27,7 +27,7 @@ struct ClusterReduceBuffer {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool exists() const { return bytes != 0; }
 };
 
-// The sides of a cluster. Its ranks run down its columns.
+// The log2 of a cluster's shape. Its ranks are column-major.
 struct ClusterLog2 {
   u32 m = 0, n = 0;
 
@@ -36,8 +36,8 @@ struct ClusterLog2 {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 blocks() const { return 1U << (m + n); }
 };
 
-// A unit is the tiles of one cluster, over one slice of K. Units that run together lie in a band of rows, walked
-// column by column and back again in the next band, so that they share their operands in L2.
+// A work unit is the tiles of one cluster, over one slice of K. Units that run together lie in a band of rows, so that
+// they share their operands in L2. A band is walked column by column, and the bands in serpentine order.
 struct TileOrder {
   u32 units = 0, columns = 0, full_bands = 0;
   int steps = 0, steps_per_slice = 0;

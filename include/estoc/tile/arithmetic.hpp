@@ -25,7 +25,7 @@ template <class Sum, class A, class B> ESTOC_DEVICE void add_product(Sum& sum, A
   sum = Sum(promote<Wide>(a) * promote<Wide>(b) + promote<Wide>(sum));
 }
 
-// An accumulator, a stage's sum for it, and their place among the thread's own rows and columns.
+// An accumulator, one stage's partial sum for it, and their row and column among those that the thread holds.
 struct PromotedTerm {
   float &sum, &partial;
   int row, column;

@@ -38,7 +38,7 @@ struct Simt {
   }
 
   template <int count, class X, class Y> ESTOC_DEVICE static void add(Sum& sum, X a, Y b) {
-    if constexpr (count == 4 && detail::is_whole<A> && detail::is_same<Sum, int>) {
+    if constexpr (count == 4 && detail::is_plain_integer<A> && detail::is_same<Sum, int>) {
       sum = arch::dot4<A, B>(a, b, sum);
     } else if constexpr (count > 1) {
       ESTOC_UNROLL

@@ -12,7 +12,7 @@ namespace {
 // Calls visit(element, value) over a block, in a loop that vectorises where the matrix's rows are contiguous.
 template <class T, class Value, class Visit>
 void for_elements(const Strided& matrix, const Block& block, Value* values, i64 pitch, Visit visit) {
-  if constexpr (!is_same<Value, i64> || is_whole<T>) {
+  if constexpr (!is_same<Value, i64> || is_plain_integer<T>) {
     const i64 columns = block.columns, stride = matrix.column_stride;
     for (i64 i = 0; i < block.rows; ++i, values += pitch) {
       T* row = matrix.at<T>(block.row + i, block.column);

@@ -262,8 +262,8 @@ class HopperCost {
   [[nodiscard]] double multiply_cycles() const {
     const bool alone = layout_.tile_warps == 4, transposes = kernel_.a.transform == OperandTransform::transpose;
     const double loss = (plan_.gemm.cluster_blocks() > 1 ? c_.multicast_mma_loss : 0) +
-                        (layout_.subtile.slabs > 2 ? c_.tall_tile_mma_loss : 0) +
-                        (layout_.promoted && layout_.subtile.slabs > 1 ? c_.promotion_mma_loss : 0) +
+                        (layout_.subtile.m_tiles > 2 ? c_.tall_tile_mma_loss : 0) +
+                        (layout_.promoted && layout_.subtile.m_tiles > 1 ? c_.promotion_mma_loss : 0) +
                         (is_stream_k() ? c_.stream_k_mma_loss : 0) + (writes_partial_sums_ ? c_.split_k_mma_loss : 0) +
                         (transposes ? c_.tf32_transpose_loss * (256.0 / std::max(kernel_.tile.n, 64) - 1) : 0) +
                         (kernel_.conv.reuses_taps ? c_.tap_reuse_mma_loss * 128 / kernel_.tile.n : 0);
@@ -273,7 +273,7 @@ class HopperCost {
                std::max(
                    {multiply_adds / rate, kernel_.tile.m / 64.0 * (64 + kernel_.tile.n), c_.shortest_step_cycles}) *
                (1 + loss) +
-           (layout_.promoted && alone ? layout_.subtile.slabs * kernel_.tile.n : 0);
+           (layout_.promoted && alone ? layout_.subtile.m_tiles * kernel_.tile.n : 0);
   }
 
   // Of one step, for each active block. Multicast and lockstep blocks ask too little of L2 to count.
@@ -345,7 +345,7 @@ class HopperCost {
   [[nodiscard]] double epilogues_us(double waves, double tile_us) const {
     const SubtileShape& subtile = layout_.subtile;
     const double columns = std::min<double>(kernel_.swapped ? work_.m : work_.n, subtile.columns);
-    const double subtiles = subtile.slabs * std::ceil(columns / subtile.width()),
+    const double subtiles = subtile.m_tiles * std::ceil(columns / subtile.width()),
                  elements = subtiles * subtile.width() / 2;
     const double warpgroups = layout_.tile_warps / 4.0;
     double fused = 0;

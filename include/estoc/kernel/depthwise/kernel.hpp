@@ -1,5 +1,5 @@
-// A convolution whose groups have one channel and one filter, and so nothing for tensor cores to reuse. A thread keeps
-// the taps of a few channels in registers, and goes from one patch of pixels to the next.
+// The depthwise convolution kernel. Its groups have one channel and one filter, so tensor cores would have nothing to
+// reuse. A thread keeps the taps of a few channels in registers, and goes from one patch of pixels to the next.
 #pragma once
 
 #include <estoc/kernel/depthwise/arguments.hpp>
@@ -8,23 +8,23 @@
 
 namespace estoc::detail {
 
-// One axis of a patch of `extent` of y's pixels. Sources are streamed past the targets, which stay in registers: x past
-// y, or in dgrad, y past x.
+// One axis of a patch of `extent` pixels of y. The targets stay in registers while the sources stream through: the
+// targets are y and the sources x, or in dgrad the reverse.
 template <StencilAxis stencil, int extent, bool backward> struct PatchAxis {
-  static constexpr int reach = (stencil.taps - 1) * stencil.dilation, back = reach / stencil.stride;
-  static constexpr int sources = backward ? back + extent : (extent - 1) * stencil.stride + reach + 1;
+  static constexpr int span = (stencil.taps - 1) * stencil.dilation, halo = span / stencil.stride;
+  static constexpr int sources = backward ? halo + extent : (extent - 1) * stencil.stride + span + 1;
   static constexpr int targets = backward ? extent * stencil.stride : extent;
 
-  // Which target a tap joins to a source, or -1.
+  // The target that a tap connects to a source, or -1.
   ESTOC_DEVICE static constexpr int target(int source, int tap) {
     const int shift = tap * stencil.dilation;
-    const int at = backward ? (source - back) * stencil.stride + shift : (source - shift) / stencil.stride;
+    const int at = backward ? (source - halo) * stencil.stride + shift : (source - shift) / stencil.stride;
     return at >= 0 && at < targets && (backward || (source - shift) % stencil.stride == 0) ? at : -1;
   }
-  // The other way round, for dgrad.
+  // The source that a tap connects to a target, or -1. For dgrad.
   ESTOC_DEVICE static constexpr int source(int target, int tap) {
     const int shifted = target - tap * stencil.dilation;
-    return shifted % stencil.stride == 0 ? shifted / stencil.stride + back : -1;
+    return shifted % stencil.stride == 0 ? shifted / stencil.stride + halo : -1;
   }
   ESTOC_DEVICE static constexpr bool is_read(int source) {
     bool any = false;
@@ -37,7 +37,7 @@ template <StencilAxis stencil, int extent, bool backward> struct PatchAxis {
 
   ESTOC_DEVICE PatchAxis(u32 patch, int padding) {
     const int y = int(patch) * extent + (backward ? padding / stencil.stride : 0), x = y * stencil.stride - padding;
-    first_source = backward ? y - back : x;
+    first_source = backward ? y - halo : x;
     first_target = backward ? x : y;
   }
 };
@@ -50,9 +50,9 @@ template <KernelSpec spec> class Depthwise {
     arch::let_next_kernel_start();
     Depthwise thread(arguments);
     if constexpr (!wgrad) thread.load_taps();
-    // Places outside dy belong to no window. Zeros stand in for them, which is right only beside finite values.
+    // Pixels outside dy belong to no window. They are read as zeros, which is right only if the other factor is finite.
     if constexpr (dgrad)
-      if (!thread.taps_are_finite()) return thread.sum_directly(epilogue);
+      if (!thread.taps_are_finite()) return thread.dgrad_directly(epilogue);
     thread.template visit_all<false>(epilogue);
     if constexpr (wgrad) {
       if (!thread.taps_are_finite()) thread.template visit_all<true>(epilogue);
@@ -62,13 +62,13 @@ template <KernelSpec spec> class Depthwise {
 
  private:
   static constexpr bool dgrad = spec.conv.pass == ConvPass::dgrad, wgrad = spec.conv.pass == ConvPass::wgrad;
-  static constexpr int channels = spec.alignment, taps_down = spec.conv.h.taps, taps_across = spec.conv.w.taps;
-  using Sum = TypeOf<spec.accumulator()>;
+  static constexpr int channels = spec.alignment, taps_h = spec.conv.h.taps, taps_w = spec.conv.w.taps;
+  using Acc = TypeOf<spec.accumulator()>;
   using Source = TypeOf<wgrad ? spec.b.stored : spec.a.stored>;
   using Target = TypeOf<wgrad ? spec.a.stored : spec.d.type>;
-  using Down = PatchAxis<spec.conv.h, spec.tile.m, dgrad>;
-  using Across = PatchAxis<spec.conv.w, spec.tile.n, dgrad>;
-  using Sums = Vector<Sum, channels>;
+  using AxisH = PatchAxis<spec.conv.h, spec.tile.m, dgrad>;
+  using AxisW = PatchAxis<spec.conv.w, spec.tile.n, dgrad>;
+  using Channels = Vector<Acc, channels>;
 
   // The thread's channels in one patch of an image.
   template <class T> struct Patch {
@@ -76,8 +76,8 @@ template <KernelSpec spec> class Depthwise {
     int h, w;
     T* corner;
 
-    ESTOC_DEVICE Patch(const DepthwiseImage& whole, Pixel first, int channel)
-        : image(whole),
+    ESTOC_DEVICE Patch(const DepthwiseImage& array, Pixel first, int channel)
+        : image(array),
           h(first.h),
           w(first.w),
           corner(static_cast<T*>(image.view.data) + first.image * image.view.outer_batch_stride +
@@ -90,11 +90,11 @@ template <KernelSpec spec> class Depthwise {
       return reinterpret_cast<Vector<T, channels>*>(corner + i * image.view.inner_batch_stride +
                                                     j * image.view.row_stride);
     }
-    [[nodiscard]] ESTOC_DEVICE Sums load(int i, int j) const {
-      const auto piece = arch::load_if(holds(i, j), at(i, j));
-      Sums values;
+    [[nodiscard]] ESTOC_DEVICE Channels load(int i, int j) const {
+      const auto vector = arch::load_if(holds(i, j), at(i, j));
+      Channels values;
       ESTOC_UNROLL
-      for (int c = 0; c < channels; ++c) values.values[c] = promote<Sum>(piece.values[c]);
+      for (int c = 0; c < channels; ++c) values.values[c] = promote<Acc>(vector.values[c]);
       return values;
     }
   };
@@ -123,44 +123,44 @@ template <KernelSpec spec> class Depthwise {
 
   ESTOC_DEVICE void load_taps() {
     ESTOC_UNROLL
-    for (int i = 0; i < channels * taps_down * taps_across; ++i) {
-      const int c = i / (taps_down * taps_across), r = i / taps_across % taps_down, s = i % taps_across;
-      taps_[r][s].values[c] = promote<Sum>(arch::load_if(channel_ < arguments_.channels, weight(c, r, s)));
+    for (int i = 0; i < channels * taps_h * taps_w; ++i) {
+      const int c = i / (taps_h * taps_w), r = i / taps_w % taps_h, s = i % taps_w;
+      taps_[r][s].values[c] = promote<Acc>(arch::load_if(channel_ < arguments_.channels, weight(c, r, s)));
     }
   }
 
   [[nodiscard]] ESTOC_DEVICE bool taps_are_finite() const {
-    Sum zero = 0;
+    Acc zero = 0;
     ESTOC_UNROLL
-    for (int i = 0; i < channels * taps_down * taps_across; ++i)
-      zero += Sum(0) * taps_[i / channels / taps_across][i / channels % taps_across].values[i % channels];
+    for (int i = 0; i < channels * taps_h * taps_w; ++i)
+      zero += Acc(0) * taps_[i / channels / taps_w][i / channels % taps_w].values[i % channels];
     return zero == 0;
   }
 
   template <bool skips_outside, class Epilogue> ESTOC_DEVICE void visit_all(const Epilogue& epilogue) {
     ESTOC_UNROLL
-    for (int tap = 0; wgrad && tap < taps_down * taps_across; ++tap) taps_[tap / taps_across][tap % taps_across] = {};
+    for (int tap = 0; wgrad && tap < taps_h * taps_w; ++tap) taps_[tap / taps_w][tap % taps_w] = {};
     ESTOC_NO_UNROLL
     for (u32 patch = first_patch_; patch < arguments_.patches; patch += arguments_.slices * arguments_.workers)
       visit<skips_outside>(patch, epilogue);
   }
 
-  // Calls join(tap, down, across) for each tap that joins source (i, j) to a target.
-  template <class Join> ESTOC_DEVICE void for_joined(int i, int j, Join join) {
+  // Calls visit_tap(tap, target_i, target_j) for each tap that connects source (i, j) to a target.
+  template <class Visit> ESTOC_DEVICE void for_each_tap(int i, int j, Visit visit_tap) {
     ESTOC_UNROLL
-    for (int tap = 0; tap < taps_down * taps_across; ++tap) {
-      const int r = tap / taps_across, s = tap % taps_across, down = Down::target(i, r), across = Across::target(j, s);
-      if (down >= 0 && across >= 0) join(taps_[r][s], down, across);
+    for (int tap = 0; tap < taps_h * taps_w; ++tap) {
+      const int r = tap / taps_w, s = tap % taps_w, pixel_i = AxisH::target(i, r), pixel_j = AxisW::target(j, s);
+      if (pixel_i >= 0 && pixel_j >= 0) visit_tap(taps_[r][s], pixel_i, pixel_j);
     }
   }
 
   [[nodiscard]] ESTOC_DEVICE Patches patches_at(u32 patch) const {
-    const auto [row, patch_across] = arguments_.patches_across.divide(patch);
-    const auto [image, patch_down] = arguments_.patches_down.divide(row);
-    const Down down(patch_down, arguments_.padding_h);
-    const Across across(patch_across, arguments_.padding_w);
-    return {{arguments_.source, {int(image), down.first_source, across.first_source}, channel_},
-            {arguments_.target, {int(image), down.first_target, across.first_target}, channel_},
+    const auto [row, patch_w] = arguments_.patches_w.divide(patch);
+    const auto [image, patch_h] = arguments_.patches_h.divide(row);
+    const AxisH axis_h(patch_h, arguments_.padding_h);
+    const AxisW axis_w(patch_w, arguments_.padding_w);
+    return {{arguments_.source, {int(image), axis_h.first_source, axis_w.first_source}, channel_},
+            {arguments_.target, {int(image), axis_h.first_target, axis_w.first_target}, channel_},
             int(image)};
   }
 
@@ -168,86 +168,86 @@ template <KernelSpec spec> class Depthwise {
     const Patches patches = patches_at(patch);
     const Patch<Source>& source = patches.source;
     const Patch<Target>& target = patches.target;
-    Sums targets[Down::targets][Across::targets] = {};
+    Channels targets[AxisH::targets][AxisW::targets] = {};
     ESTOC_UNROLL
-    for (int i = 0; wgrad && i < Down::targets * Across::targets; ++i)
-      targets[i / Across::targets][i % Across::targets] = target.load(i / Across::targets, i % Across::targets);
+    for (int i = 0; wgrad && i < AxisH::targets * AxisW::targets; ++i)
+      targets[i / AxisW::targets][i % AxisW::targets] = target.load(i / AxisW::targets, i % AxisW::targets);
     ESTOC_UNROLL
-    for (int index = 0; index < Down::sources * Across::sources; ++index) {
-      const int i = index / Across::sources, j = index % Across::sources;
-      if (!Down::is_read(i) || !Across::is_read(j)) continue;
-      const Sums values = source.load(i, j);
-      for_joined(i, j, [&](Sums& tap, int target_i, int target_j) {
+    for (int index = 0; index < AxisH::sources * AxisW::sources; ++index) {
+      const int i = index / AxisW::sources, j = index % AxisW::sources;
+      if (!AxisH::is_read(i) || !AxisW::is_read(j)) continue;
+      const Channels values = source.load(i, j);
+      for_each_tap(i, j, [&](Channels& tap, int target_i, int target_j) {
         if (skips_outside && !target.holds(target_i, target_j)) return;
-        Sums& held = targets[target_i][target_j];
+        Channels& kept = targets[target_i][target_j];
         ESTOC_UNROLL
         for (int c = 0; c < channels; ++c)
-          add_product((wgrad ? tap : held).values[c], values.values[c], (wgrad ? held : tap).values[c]);
+          add_product((wgrad ? tap : kept).values[c], values.values[c], (wgrad ? kept : tap).values[c]);
       });
     }
     ESTOC_UNROLL
-    for (int index = 0; !wgrad && index < Down::targets * Across::targets; ++index) {
-      const int i = index / Across::targets, j = index % Across::targets;
+    for (int index = 0; !wgrad && index < AxisH::targets * AxisW::targets; ++index) {
+      const int i = index / AxisW::targets, j = index % AxisW::targets;
       if (!target.holds(i, j)) continue;
       const Coordinate at{patches.image * target.image.height + target.h + i, target.w + j, channel_};
-      decltype(apply_epilogue(epilogue, Sum(), Sum(), at)) results[channels];
+      decltype(apply_epilogue(epilogue, Acc(), Acc(), at)) results[channels];
       ESTOC_UNROLL
       for (int c = 0; c < channels; ++c)
-        results[c] = apply_epilogue(epilogue, targets[i][j].values[c], Sum(), {at.batch, at.row, at.column + c});
+        results[c] = apply_epilogue(epilogue, targets[i][j].values[c], Acc(), {at.batch, at.row, at.column + c});
       arch::store_if(true, target.at(i, j), rounded<Target>(results));
     }
   }
 
   // dgrad one term at a time, in the order of `visit`. Unrolled loops that skip terms would need many more registers.
-  template <class Epilogue> ESTOC_DEVICE void sum_directly(const Epilogue& epilogue) const {
+  template <class Epilogue> ESTOC_DEVICE void dgrad_directly(const Epilogue& epilogue) const {
     ESTOC_NO_UNROLL
     for (u32 patch = first_patch_; patch < arguments_.patches; patch += arguments_.slices * arguments_.workers) {
       const auto [source, target, image] = patches_at(patch);
       ESTOC_NO_UNROLL
-      for (int index = 0; index < Down::targets * Across::targets * channels; ++index) {
-        const int c = index % channels, i = index / channels / Across::targets, j = index / channels % Across::targets;
+      for (int index = 0; index < AxisH::targets * AxisW::targets * channels; ++index) {
+        const int c = index % channels, i = index / channels / AxisW::targets, j = index / channels % AxisW::targets;
         if (!target.holds(i, j)) continue;
-        Sum sum = 0;
+        Acc sum = 0;
         ESTOC_NO_UNROLL
-        for (int tap = taps_down * taps_across - 1; tap >= 0; --tap) {
-          const int r = tap / taps_across, s = tap % taps_across;
-          const int down = Down::source(i, r), across = Across::source(j, s);
-          if (down >= 0 && across >= 0 && source.holds(down, across))
-            add_product(sum, source.at(down, across)->values[c], *weight(c, r, s));
+        for (int tap = taps_h * taps_w - 1; tap >= 0; --tap) {
+          const int r = tap / taps_w, s = tap % taps_w;
+          const int pixel_i = AxisH::source(i, r), pixel_j = AxisW::source(j, s);
+          if (pixel_i >= 0 && pixel_j >= 0 && source.holds(pixel_i, pixel_j))
+            add_product(sum, source.at(pixel_i, pixel_j)->values[c], *weight(c, r, s));
         }
         const Coordinate at{image * target.image.height + target.h + i, target.w + j, channel_ + c};
-        target.at(i, j)->values[c] = convert<Target>(apply_epilogue(epilogue, sum, Sum(), at));
+        target.at(i, j)->values[c] = convert<Target>(apply_epilogue(epilogue, sum, Acc(), at));
       }
     }
   }
 
-  // Adds up the block's workers, in their order, into the slice's sums: (channel, tap) with no gaps.
+  // Reduces the block's workers, in their order, into the slice's partial sums, which are a dense (channel, tap) array.
   ESTOC_DEVICE void write_taps() const {
-    constexpr u32 taps = taps_down * taps_across, own = channels * taps;
+    constexpr u32 taps = taps_h * taps_w, per_thread = channels * taps;
     const arch::SharedAddress shared = arch::shared_address(arch::shared_memory());
     const auto slot = [&](u32 thread, u32 i) {
-      return shared + (thread * u32(depthwise_shared_pitch(spec)) + i) * u32(sizeof(Sum));
+      return shared + (thread * u32(depthwise_shared_pitch(spec)) + i) * u32(sizeof(Acc));
     };
     ESTOC_UNROLL
-    for (u32 i = 0; i < own; ++i)
-      arch::store_shared(slot(threadIdx.x, i), taps_[i % taps / taps_across][i % taps_across].values[i / taps]);
+    for (u32 i = 0; i < per_thread; ++i)
+      arch::store_shared(slot(threadIdx.x, i), taps_[i % taps / taps_w][i % taps_w].values[i / taps]);
     arch::sync_block();
     const u32 lanes = arguments_.lanes.value,
-              count = lesser(lanes * own, (arguments_.channels - block_channel_) * taps);
-    Sum* const sums =
-        static_cast<Sum*>(arguments_.filter.data) + (i64(slice_) * arguments_.channels + block_channel_) * taps;
+              count = lesser(lanes * per_thread, (arguments_.channels - block_channel_) * taps);
+    Acc* const partial_sums =
+        static_cast<Acc*>(arguments_.filter.data) + (i64(slice_) * arguments_.channels + block_channel_) * taps;
     for (u32 i = threadIdx.x; i < count; i += depthwise_threads) {
-      Sum sum = 0;
+      Acc sum = 0;
       for (u32 worker = 0; worker < arguments_.workers; ++worker)
-        sum = plus(sum, arch::load_shared<Sum>(slot(worker * lanes + i / own, i % own)));
-      sums[i] = sum;
+        sum = plus(sum, arch::load_shared<Acc>(slot(worker * lanes + i / per_thread, i % per_thread)));
+      partial_sums[i] = sum;
     }
   }
 
   const DepthwiseArguments& arguments_;
   int slice_, block_channel_, channel_;
   u32 first_patch_;
-  Sums taps_[taps_down][taps_across] = {};
+  Channels taps_[taps_h][taps_w] = {};
 };
 
 template <KernelSpec spec> struct FamilyKernel<spec, Family::depthwise> {

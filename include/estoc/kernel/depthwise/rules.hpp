@@ -11,7 +11,7 @@ namespace estoc::detail {
 
 // A block has `workers` that each take patches, and a worker has `lanes` that take neighbouring channels.
 struct DepthwiseGrid {
-  i64 patches_down, patches_across, patches;
+  i64 patches_h, patches_w, patches;
   i64 channel_blocks, lanes, workers;
 
   DepthwiseGrid(const ConvShape& shape, const Config& config) {
@@ -19,9 +19,9 @@ struct DepthwiseGrid {
       return shape.pass == ConvPass::dgrad ? ceil_div(axis.size + axis.padding % axis.stride, extent * axis.stride)
                                            : ceil_div(axis.outputs(), extent);
     };
-    patches_down = count(shape.h(), config.tile.m);
-    patches_across = count(shape.w(), config.tile.n);
-    patches = shape.images * patches_down * patches_across;
+    patches_h = count(shape.h(), config.tile.m);
+    patches_w = count(shape.w(), config.tile.n);
+    patches = shape.images * patches_h * patches_w;
     const i64 vectors = ceil_div<i64>(shape.groups, config.alignment);
     // Few threads should be idle, and a worker should read many whole sectors at once.
     const auto merit = [&](i64 width) {

@@ -1,5 +1,5 @@
-// The product with no reuse: a group of threads takes one row of A against a few columns of B, and shares out K.
-// Groups follow each other across batches, so small matrices fill a block together.
+// The GEMV kernel, for products with no reuse. A group of threads multiplies one row of A by a few columns of B, and
+// its threads split K. Groups are numbered across batches, so small matrices fill a block together.
 #pragma once
 
 #include <estoc/kernel/gemv/layout.hpp>
@@ -15,13 +15,13 @@ template <KernelSpec spec> class Gemv {
     const Gemv block{arguments.k_threads_log2};
     arch::wait_for_previous_kernel();
     arch::let_next_kernel_start();
-    const Share share = block.share_of(arguments);
-    Sums sums = {};
-    block.multiply(sums, share, arguments);
-    if (block.k_threads() <= (along_k ? arch::warp_size : 1))
-      block.finish_in_warp(sums, share, arguments, epilogue);
+    const ThreadWork thread_work = block.work_of_thread(arguments);
+    Accumulators acc = {};
+    block.multiply(acc, thread_work, arguments);
+    if (block.k_threads() <= (k_major ? arch::warp_size : 1))
+      block.reduce_in_warp(acc, thread_work, arguments, epilogue);
     else
-      block.finish_in_block(sums, arguments, epilogue);
+      block.reduce_in_block(acc, arguments, epilogue);
   }
 
   int k_threads_log2;  // of the threads in a group
@@ -30,14 +30,14 @@ template <KernelSpec spec> class Gemv {
  private:
   using A = TypeOf<spec.a.stored>;
   using B = TypeOf<spec.b.stored>;
-  using Sum = TypeOf<spec.accumulator()>;
+  using Acc = TypeOf<spec.accumulator()>;
   using D = TypeOf<spec.d.type>;
-  // Neighbouring threads read neighbouring memory: along K they share a group, and along N they do not.
-  static constexpr bool along_k = spec.b.major == arch::Major::k;
+  // For coalescing, consecutive threads are in one group if B is K-major, and in different groups if it is MN-major.
+  static constexpr bool k_major = spec.b.major == arch::Major::k;
 
-  using Sums = Sum[spec.tile.n];
+  using Accumulators = Acc[spec.tile.n];
 
-  struct Share {
+  struct ThreadWork {
     WorkUnit work;
     u32 index;  // in the group
     bool exists;
@@ -46,20 +46,20 @@ template <KernelSpec spec> class Gemv {
   [[nodiscard]] ESTOC_DEVICE u32 k_threads() const { return 1U << k_threads_log2; }
   [[nodiscard]] ESTOC_DEVICE u32 groups() const { return gemv_threads >> k_threads_log2; }
   [[nodiscard]] ESTOC_DEVICE arch::SharedAddress slot(u32 thread, u32 column) const {
-    return shared + (thread * gemv_shared_pitch(spec) + column) * u32(sizeof(Sum));
+    return shared + (thread * gemv_shared_pitch(spec) + column) * u32(sizeof(Acc));
   }
 
-  template <class Arguments> [[nodiscard]] ESTOC_DEVICE Share share_of(const Arguments& arguments) const {
-    const u32 thread = threadIdx.x, group = along_k ? thread >> k_threads_log2 : thread & (groups() - 1);
+  template <class Arguments> [[nodiscard]] ESTOC_DEVICE ThreadWork work_of_thread(const Arguments& arguments) const {
+    const u32 thread = threadIdx.x, group = k_major ? thread >> k_threads_log2 : thread & (groups() - 1);
     const u32 unit = blockIdx.x * groups() + group;
-    return {arguments.order[unit], along_k ? thread & (k_threads() - 1) : (thread << k_threads_log2) / gemv_threads,
+    return {arguments.order[unit], k_major ? thread & (k_threads() - 1) : (thread << k_threads_log2) / gemv_threads,
             unit < arguments.order.units};
   }
 
   template <class Arguments>
-  ESTOC_DEVICE void multiply(Sums& sums, const Share& share, const Arguments& arguments) const {
-    if (!share.exists) return;
-    const WorkUnit& work = share.work;
+  ESTOC_DEVICE void multiply(Accumulators& acc, const ThreadWork& thread_work, const Arguments& arguments) const {
+    if (!thread_work.exists) return;
+    const WorkUnit& work = thread_work.work;
     const StridedView &a = arguments.a.view, &b = arguments.b.view;
     const GemvOperands<A, B> operands{a.address<const A>({work.batch, work.row, 0}),
                                       a.column_stride,
@@ -68,78 +68,81 @@ template <KernelSpec spec> class Gemv {
                                       b.row_stride,
                                       arguments.b.rows};
     const GemvRange range{work.k_begin * spec.tile.k, lesser(work.k_end * spec.tile.k, arguments.a.columns),
-                          int(share.index), int(k_threads())};
-    gemv_accumulate<spec.tile.k, spec.b.major, spec.alignment>(sums, operands, work.column * spec.tile.n, range);
+                          int(thread_work.index), int(k_threads())};
+    gemv_accumulate<spec.tile.k, spec.b.major, spec.alignment>(acc, operands, work.column * spec.tile.n, range);
   }
 
-  ESTOC_DEVICE static Sum from_partner(Sum value, u32 mask) {
-    auto words = reinterpret_bits<Vector<u32, sizeof(Sum) / 4>>(value);
+  ESTOC_DEVICE static Acc from_partner(Acc value, u32 mask) {
+    auto words = reinterpret_bits<Vector<u32, sizeof(Acc) / 4>>(value);
     ESTOC_UNROLL
     for (u32& word : words.values) word = arch::shuffle_xor(word, mask);
-    return reinterpret_bits<Sum>(words);
+    return reinterpret_bits<Acc>(words);
   }
 
-  // Partners add up half of their `count` columns each, so every round has half the shuffles of the one before.
+  // A butterfly reduction in which each partner keeps half of the `count` columns, so every round has half the shuffles
+  // of the one before.
   template <int count = spec.tile.n, u32 mask = 1, class Arguments, class Epilogue>
-  ESTOC_DEVICE void finish_in_warp(Sums& sums, Share share, const Arguments& arguments, const Epilogue& epilogue,
-                                   int first = 0) const {
-    if constexpr (along_k && mask < arch::warp_size) {
+  ESTOC_DEVICE void reduce_in_warp(Accumulators& acc, ThreadWork thread_work, const Arguments& arguments,
+                                   const Epilogue& epilogue, int first = 0) const {
+    if constexpr (k_major && mask < arch::warp_size) {
       if (mask < k_threads()) {
         constexpr int skipped = count % 2 == 0 ? count / 2 : 0;
-        const bool upper = (share.index & mask) != 0;
+        const bool upper = (thread_work.index & mask) != 0;
         ESTOC_UNROLL
         for (int j = 0; j < count - skipped; ++j) {
-          const Sum low = sums[j], high = sums[j + skipped];
-          sums[j] = plus(upper ? high : low, from_partner(upper ? low : high, mask));
+          const Acc low = acc[j], high = acc[j + skipped];
+          acc[j] = plus(upper ? high : low, from_partner(upper ? low : high, mask));
         }
-        share.exists = share.exists && (skipped != 0 || !upper);
-        return finish_in_warp<count - skipped, 2 * mask>(sums, share, arguments, epilogue,
+        thread_work.exists = thread_work.exists && (skipped != 0 || !upper);
+        return reduce_in_warp<count - skipped, 2 * mask>(acc, thread_work, arguments, epilogue,
                                                          first + (upper ? skipped : 0));
       }
     }
-    if (share.exists) write<count>(sums, share.work, share.work.column * spec.tile.n + first, arguments.d, epilogue);
+    if (thread_work.exists)
+      write<count>(acc, thread_work.work, thread_work.work.column * spec.tile.n + first, arguments.d, epilogue);
   }
 
   template <int count, class Epilogue>
-  ESTOC_DEVICE static void write(const Sum* sums, const WorkUnit& work, int column, const MatrixArgument& d,
+  ESTOC_DEVICE static void write(const Acc* acc, const WorkUnit& work, int column, const MatrixArgument& d,
                                  const Epilogue& epilogue) {
     constexpr int width = power_of_two_in(count, 16 / sizeof(D));
     D* const to = d.view.address<D>({work.output, work.row, column});
-    const bool wide = width > 1 && d.view.column_stride == 1 && column + count <= d.columns &&
-                      low_bits_of(to) % sizeof(Vector<D, width>) == 0;
+    const bool vectorized = width > 1 && d.view.column_stride == 1 && column + count <= d.columns &&
+                            low_bits_of(to) % sizeof(Vector<D, width>) == 0;
     ESTOC_UNROLL
     for (int j = 0; j < count; j += width) {
-      decltype(apply_epilogue(epilogue, sums[0], sums[0], Coordinate{})) results[width] = {};
+      decltype(apply_epilogue(epilogue, acc[0], acc[0], Coordinate{})) results[width] = {};
       ESTOC_UNROLL
       for (int v = 0; v < width; ++v)
-        if (takes_any_sum<Epilogue> || column + j + v < d.columns)
-          results[v] = apply_epilogue(epilogue, sums[j + v], sums[j + v],
+        if (accepts_any_accumulator<Epilogue> || column + j + v < d.columns)
+          results[v] = apply_epilogue(epilogue, acc[j + v], acc[j + v],
                                       Coordinate{work.batch, work.row, lesser(column + j + v, d.columns - 1)});
-      const Vector<D, width> piece = rounded<D>(results);
-      if (wide) {
-        arch::store_if(true, reinterpret_cast<Vector<D, width>*>(to + j), piece);
+      const Vector<D, width> vector = rounded<D>(results);
+      if (vectorized) {
+        arch::store_if(true, reinterpret_cast<Vector<D, width>*>(to + j), vector);
         continue;
       }
       ESTOC_UNROLL
       for (int v = 0; v < width; ++v)
-        if (column + j + v < d.columns) to[(j + v) * d.view.column_stride] = piece.values[v];
+        if (column + j + v < d.columns) to[(j + v) * d.view.column_stride] = vector.values[v];
     }
   }
 
   template <class Arguments, class Epilogue>
-  ESTOC_DEVICE void finish_in_block(const Sums& sums, const Arguments& arguments, const Epilogue& epilogue) const {
+  ESTOC_DEVICE void reduce_in_block(const Accumulators& acc, const Arguments& arguments,
+                                    const Epilogue& epilogue) const {
     ESTOC_UNROLL
-    for (int j = 0; j < spec.tile.n; ++j) arch::store_shared(slot(threadIdx.x, j), sums[j]);
+    for (int j = 0; j < spec.tile.n; ++j) arch::store_shared(slot(threadIdx.x, j), acc[j]);
     arch::sync_block();
     ESTOC_NO_UNROLL
     for (u32 output = threadIdx.x; output < groups() * spec.tile.n; output += gemv_threads) {
       const u32 group = output / spec.tile.n, j = output % spec.tile.n, unit = blockIdx.x * groups() + group;
       if (unit >= arguments.order.units) return;
       const WorkUnit work = arguments.order[unit];
-      Sum sum = 0;
+      Acc sum = 0;
       for (u32 index = 0; index < k_threads(); ++index)
-        sum = plus(sum, arch::load_shared<Sum>(
-                            slot(along_k ? (group << k_threads_log2) + index : index * groups() + group, j)));
+        sum = plus(sum, arch::load_shared<Acc>(
+                            slot(k_major ? (group << k_threads_log2) + index : index * groups() + group, j)));
       write<1>(&sum, work, work.column * spec.tile.n + int(j), arguments.d, epilogue);
     }
   }

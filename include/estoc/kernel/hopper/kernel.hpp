@@ -22,18 +22,18 @@ template <OperandSpec operand, int extent, bool on_grid, bool stride_phases> EST
   else if constexpr (operand.source == gate_up)
     return TypeTag<GateUpLoader<TmaMatrix<SharedTile<Element, extent / 2, operand.major>, false>, Tile>>{};
   else if constexpr (operand.source == im2col)
-    return TypeTag<TmaWindowRows<Tile, operand.taps, stride_phases>>{};
+    return TypeTag<TmaIm2col<Tile, operand.taps, stride_phases>>{};
   else if constexpr (operand.source == filter)
     return TypeTag<TmaFilter<Tile, operand.taps, stride_phases>>{};
   else if constexpr (operand.source == im2col_k && operand.taps > 1)
-    return TypeTag<TmaWindowsAlongK<ShiftedBoxes<Element>, 1>>{};
+    return TypeTag<TmaIm2colK<ShiftedBoxes<Element>, 1>>{};
   else if constexpr (operand.source == im2col_k)
-    return TypeTag<TmaWindowsAlongK<Tile, extent / Tile::depth>>{};
+    return TypeTag<TmaIm2colK<Tile, extent / Tile::depth>>{};
 }
 
 template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
   static constexpr HopperLayout layout = hopper_layout(spec);
-  static constexpr int m_tiles = layout.subtile.slabs;
+  static constexpr int m_tiles = layout.subtile.m_tiles;
   using Arguments = ArgumentsOf<spec>;
 
   using A = typename decltype(pick_tma_loader<spec.a, spec.tile.m, spec.scheduler != SchedulerKind::grouped_m,
@@ -47,19 +47,19 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
     // A thread holds two of every eight columns, and tiles start on multiples of their width.
     static constexpr int columns_per_scale =
         spec.b.scales.width == 1 ? 1 : power_of_two_in(spec.result_columns(), scale_block) / 4;
-    static constexpr ScaleLines row_scales{.scaling = spec.a.scales, .count = 2 * m_tiles, .sharers = 4};
-    static constexpr ScaleLines column_scales{
+    static constexpr ScaleLayout row_scales{.scaling = spec.a.scales, .count = 2 * m_tiles, .sharers = 4};
+    static constexpr ScaleLayout column_scales{
         .scaling = spec.b.scales,
         .count = spec.tile.n / 4 / columns_per_scale,
         .sharers = layout.accumulator_registers < 192 ? 8 : 1,  // sharing takes registers
         .lane_step = 4,
-        .share_a_stage = spec.tile.m * spec.tile.n / columns_per_scale > 64 * 64};
+        .split_each_stage = spec.tile.m * spec.tile.n / columns_per_scale > 64 * 64};
     using TileState = StageScales<row_scales, column_scales, columns_per_scale, spec.tile.k>;
 
     ESTOC_DEVICE static TileState begin_tile(const Arguments& arguments, const WorkTile& work, Coordinate origin) {
-      const auto row = [&](int i) { return origin.row + own_row<layout.subtile>(i / 2, i % 2); };
+      const auto row = [&](int i) { return origin.row + thread_row<layout.subtile>(i / 2, i % 2); };
       const auto column = [&](int i) {
-        return column_of_b<spec.b.source, spec.tile.n>(arguments, own_column(origin.column),
+        return column_of_b<spec.b.source, spec.tile.n>(arguments, thread_column(origin.column),
                                                        i * columns_per_scale / 2 * 8 + i * columns_per_scale % 2);
       };
       return {{arguments.a, work.batch, work.k, row}, {arguments.b, work.batch, work.k, column}};
@@ -70,8 +70,8 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
       if constexpr (spec.conv.has_extra_terms())
         recompute_nans<2 * m_tiles, spec.tile.n / 4>(
             [&](int i, int j) -> auto& { return accumulators[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2]; },
-            [&](int i) { return origin.row + own_row<layout.subtile>(i / 2, i % 2); },
-            [&](int j) { return own_column(origin.column + j / 2 * 8 + j % 2); },
+            [&](int i) { return origin.row + thread_row<layout.subtile>(i / 2, i % 2); },
+            [&](int j) { return thread_column(origin.column + j / 2 * 8 + j % 2); },
             DirectTerms<spec, spec.a.elements_in(128), 0>{arguments, work, first_k});
     }
   };

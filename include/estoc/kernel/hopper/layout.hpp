@@ -56,8 +56,8 @@ ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout
   const int consumers = spec.pingpong || spec.tile.m % 128 == 0 ? 2 : 1;
   layout.consumer_warps = 4 * consumers;
   layout.tile_warps = spec.pingpong ? 4 : layout.consumer_warps;
-  layout.subtile.slabs = spec.tile.m / (16 * layout.tile_warps);
-  layout.accumulator_registers = (layout.subtile.slabs + (layout.promoted ? 1 : 0)) * spec.tile.n / 2;
+  layout.subtile.m_tiles = spec.tile.m / (16 * layout.tile_warps);
+  layout.accumulator_registers = (layout.subtile.m_tiles + (layout.promoted ? 1 : 0)) * spec.tile.n / 2;
 
   // Large tiles need the producer's registers, and only a whole warpgroup can give them up.
   const bool rebalances = consumers > 1 && layout.accumulator_registers > 64;
@@ -102,11 +102,11 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   layout.stage_bytes = spec.stage_bytes();
 
   SubtileShape& subtile = layout.subtile;
-  subtile.sum = spec.accumulator();
+  subtile.accumulator = spec.accumulator();
   subtile.type = spec.d.type;
   subtile.layout = spec.d.layout;
   subtile.aligned = spec.d.aligned;
-  subtile.slab_pitch = 64;
+  subtile.m_tile_pitch = 64;
   subtile.columns = spec.result_columns();
   subtile.gated = spec.d.gated;
   subtile.ragged = spec.has_grouped_tiles();

@@ -85,7 +85,7 @@ struct HopperRules : CommonRules {
     if (spec.scheduler == SchedulerKind::grouped_n) return Varies::both_ways;  // a tile can start at any column
     const HopperLayout layout = hopper_layout(spec);
     return !layout.subtile.reads_vectors() ? Varies::in_pairs
-           : layout.spare_registers        ? Varies::held
+           : layout.spare_registers        ? Varies::in_registers
                                            : Varies::in_vectors;
   }
 

@@ -30,11 +30,11 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
       using Half = Loader<operand, extent / 2, stage, MatrixMap>;
       return TypeTag<GateUpLoader<Half, GateUpTile<typename Half::Tile, layout.warps.tile.n>>>{};
     } else if constexpr (operand.source == im2col) {
-      return TypeTag<Loader<operand, extent, stage, WindowRowsMap<spec.conv.addressing, spec.conv.stride_phases>>>{};
+      return TypeTag<Loader<operand, extent, stage, Im2colMap<spec.conv.addressing, spec.conv.stride_phases>>>{};
     } else if constexpr (operand.source == filter) {
       return TypeTag<Loader<operand, extent, stage, FilterMap<spec.conv.addressing, spec.conv.stride_phases>>>{};
     } else if constexpr (operand.source == im2col_k) {
-      return TypeTag<Loader<operand, extent, stage, WindowsAlongKMap<spec.conv.addressing>>>{};
+      return TypeTag<Loader<operand, extent, stage, Im2colKMap<spec.conv.addressing>>>{};
     }
   }
 
@@ -56,8 +56,8 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
     using Accumulators = typename Warp::Sums;
     using StageAccumulators = Conditional<layout.promoted, Accumulators, char>;
     static constexpr int thread_rows = Accumulators::own_rows, thread_columns = Accumulators::own_columns;
-    using TileState =
-        StageScales<ScaleLines{spec.a.scales, thread_rows}, ScaleLines{spec.b.scales, thread_columns}, 1, spec.tile.k>;
+    using TileState = StageScales<ScaleLayout{spec.a.scales, thread_rows}, ScaleLayout{spec.b.scales, thread_columns},
+                                  1, spec.tile.k>;
 
     ESTOC_DEVICE static TileState begin_tile(const Arguments& arguments, const WorkTile& work, Coordinate origin) {
       const auto row = [&](int i) { return origin.row + Accumulators::row(arch::lane_index(), i); };

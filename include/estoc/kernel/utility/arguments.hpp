@@ -7,7 +7,7 @@
 namespace estoc::detail {
 
 inline constexpr int utility_threads = 256;
-// Of one row of partial sums, that a thread of splitk_reduce takes where it transposes them.
+// The bytes of one row of partial sums that a thread of splitk_reduce takes when it transposes them.
 inline constexpr int transposed_chunk_bytes = 64;
 
 // Lays blocks over the rows of a batch of matrices, as rectangles 2^width_log2 threads wide. A thread takes one vector:
@@ -15,10 +15,10 @@ inline constexpr int transposed_chunk_bytes = 64;
 struct RowGrid {
   u32 blocks, all_rows;
   int vectors, width_log2;
-  Divisor rows, blocks_across;
+  Divisor rows, column_blocks;
 };
 
-// Copies the rows of `from` into dense rows that are padded with zeros to whole vectors.
+// Copies the rows of `from` into dense rows that are padded with zeros to a multiple of 16 bytes.
 struct RepackArguments {
   RowGrid grid;
   StridedView from;
@@ -27,8 +27,8 @@ struct RepackArguments {
   int low_part;  // for tf32x3, which third of a row gets the low parts: 0 for A and 1 for B
 };
 
-// Copies images so that each pixel holds the channels of all the taps along H, padded to whole vectors. A row of the
-// copy has the pixels of one row of windows, from `first_w` on, and may have a gap of zeros.
+// Copies images so that each pixel holds the channels of all the taps along H, padded to a multiple of 16 bytes. A row
+// of the copy has the pixels of one row of windows, from `first_w` on, and may have a gap of zeros.
 struct UnfoldArguments {
   RowGrid grid;
   StridedView from;  // its images and their rows are the batches
@@ -57,7 +57,7 @@ struct SplitKReduceArguments {
   StridedView partial_sums, d;
   i64 slice_stride;
   int slices;
-  int second_offset;        // in a gated product, the columns from a gate to its value; else 0
+  int second_offset;        // SwiGLU: the columns from a gate to its up projection; else 0
   bool column_major;        // the grid's rows are d's columns
   GroupOffsets row_groups;  // if groups divide the rows
   int transposed_columns;   // d's columns, if one row-major slice goes to a column-major d in chunks; else 0

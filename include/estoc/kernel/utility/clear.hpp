@@ -20,10 +20,10 @@ ESTOC_DEVICE void clear_rest(const ClearRestArguments& arguments) {
   using Chunk = Vector<u32, 4>;
   u8* const first = arguments.data + end * arguments.row_bytes;
   const i64 bytes = (arguments.rows - end) * arguments.row_bytes, head = lesser<i64>(-low_bits_of(first) % 16, bytes),
-            pieces = (bytes - head) / 16, thread = blockIdx.x * utility_threads + threadIdx.x;
-  for (i64 i = thread; i < pieces; i += i64(gridDim.x) * utility_threads)
+            vectors = (bytes - head) / 16, thread = blockIdx.x * utility_threads + threadIdx.x;
+  for (i64 i = thread; i < vectors; i += i64(gridDim.x) * utility_threads)
     arch::store_if(true, reinterpret_cast<Chunk*>(first + head) + i, Chunk{});
-  if (thread < bytes - 16 * pieces) first[thread < head ? thread : thread + 16 * pieces] = 0;
+  if (thread < bytes - 16 * vectors) first[thread < head ? thread : thread + 16 * vectors] = 0;
 }
 
 }  // namespace estoc::detail

@@ -5,14 +5,13 @@
 
 namespace estoc::detail {
 
-// The three stretches of a line that is split for tf32x3: small parts and large ones, in an order that `low_part`
-// says, and then the large ones again. Only that last stretch keeps infinities, which would make NaN of the small
-// products.
-ESTOC_DEVICE void store_split(Vector<u32, 4> piece, Vector<tf32, 4>* to, int part_vectors, int low_part) {
+// For tf32x3 a row becomes three parts: the low and the high halves of its values, in the order that `low_part` gives,
+// and then the high halves again. Only that last part keeps infinities, which would make the small products NaN.
+ESTOC_DEVICE void store_split(Vector<u32, 4> vector, Vector<tf32, 4>* to, int part_vectors, int low_part) {
   Vector<tf32, 4> low, finite, high;
   ESTOC_UNROLL
   for (int i = 0; i < 4; ++i) {
-    const u32 bits = piece.values[i], magnitude = bits & 0x7fffffff;
+    const u32 bits = vector.values[i], magnitude = bits & 0x7fffffff;
     const bool is_finite = magnitude < 0x7f800000, would_overflow = is_finite && magnitude >= 0x7f7ff000;
     high.values[i] = tf32(reinterpret_bits<float>(would_overflow ? bits & ~0x1fffU : bits));
     finite.values[i] = is_finite ? high.values[i] : tf32{};
@@ -28,18 +27,18 @@ template <int element_bytes, bool splits_floats> ESTOC_DEVICE void repack(const 
   constexpr int count = 16 / element_bytes;
   using Chunk = Vector<Bits, count>;
   for_each_vector(arguments.grid, [&](Coordinate at) {
-    const int first = count * at.column, pieces = arguments.grid.vectors;
+    const int first = count * at.column, vectors = arguments.grid.vectors;
     const Bits* from = arguments.from.address<const Bits>({at.batch, at.row, first});
-    Chunk piece;
+    Chunk vector;
     ESTOC_UNROLL
     for (int i = 0; i < count; ++i)
-      piece.values[i] = first + i < arguments.row_length ? from[i * arguments.from.column_stride] : 0;
-    const i64 line = i64(at.batch) * arguments.grid.rows.value + at.row;
+      vector.values[i] = first + i < arguments.row_length ? from[i * arguments.from.column_stride] : 0;
+    const i64 row = i64(at.batch) * arguments.grid.rows.value + at.row;
     if constexpr (splits_floats)
-      store_split(piece, static_cast<Vector<tf32, 4>*>(arguments.to) + 3 * line * pieces + at.column, pieces,
+      store_split(vector, static_cast<Vector<tf32, 4>*>(arguments.to) + 3 * row * vectors + at.column, vectors,
                   arguments.low_part);
     else
-      static_cast<Chunk*>(arguments.to)[line * pieces + at.column] = piece;
+      static_cast<Chunk*>(arguments.to)[row * vectors + at.column] = vector;
   });
 }
 

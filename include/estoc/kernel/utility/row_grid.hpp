@@ -6,18 +6,18 @@
 
 namespace estoc::detail {
 
-// Calls visit({batch, line, piece}) for this thread's pieces.
+// Calls visit({batch, row, vector}) for this thread's vectors, in a grid-stride loop.
 template <class Visit> ESTOC_DEVICE void for_each_vector(const RowGrid& grid, Visit visit) {
   arch::wait_for_previous_kernel();
   arch::let_next_kernel_start();
   const u32 width = 1U << grid.width_log2, height = utility_threads >> grid.width_log2;
   for (u32 block = blockIdx.x; block < grid.blocks; block += gridDim.x) {
-    const auto [down, across] = grid.blocks_across.divide(block);
-    const u32 index = down * height + (threadIdx.x >> grid.width_log2);
-    const int piece = across * width + threadIdx.x % width;
-    if (index >= grid.all_rows || piece >= grid.vectors) continue;
-    const auto [batch, line] = grid.rows.divide(index);
-    visit(Coordinate{int(batch), int(line), piece});
+    const auto [block_row, block_column] = grid.column_blocks.divide(block);
+    const u32 index = block_row * height + (threadIdx.x >> grid.width_log2);
+    const int vector = block_column * width + threadIdx.x % width;
+    if (index >= grid.all_rows || vector >= grid.vectors) continue;
+    const auto [batch, row] = grid.rows.divide(index);
+    visit(Coordinate{int(batch), int(row), vector});
   }
 }
 

@@ -21,9 +21,9 @@ template <int element_bytes> ESTOC_DEVICE void unfold(const UnfoldArguments& arg
     const Bits* from = static_cast<const Bits*>(view.data) + at.batch * view.outer_batch_stride +
                        int(h) * view.inner_batch_stride + w * view.row_stride + channel * view.column_stride;
     const i64 to_next_tap = arguments.dilation * view.inner_batch_stride - (channels - 1) * view.column_stride;
-    Vector<Bits, count> piece;
+    Vector<Bits, count> vector;
     ESTOC_UNROLL
-    for (Bits& element : piece.values) {
+    for (Bits& element : vector.values) {
       element = arch::load_if(tap < taps && h < u32(arguments.height), from);
       const bool last = ++channel == channels;
       from += last ? to_next_tap : view.column_stride;
@@ -31,9 +31,9 @@ template <int element_bytes> ESTOC_DEVICE void unfold(const UnfoldArguments& arg
       h += last ? arguments.dilation : 0;
       tap += u32(last);
     }
-    const i64 line = i64(at.batch) * arguments.grid.rows.value + at.row;
-    arch::store_if(true, static_cast<Vector<Bits, count>*>(arguments.to) + line * arguments.grid.vectors + at.column,
-                   piece);
+    const i64 row = i64(at.batch) * arguments.grid.rows.value + at.row;
+    arch::store_if(true, static_cast<Vector<Bits, count>*>(arguments.to) + row * arguments.grid.vectors + at.column,
+                   vector);
   });
 }
 
