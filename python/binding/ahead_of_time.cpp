@@ -38,10 +38,10 @@ void bind_tuning(nb::module_& module) {
       .def_ro("gpus", &TuningSummary::gpus);
   module.def("tuning_summary", [] {
     const TuningTable table = read_tuning_file();
-    TuningSummary summary{.gpus = table.cards().size()};
-    for (const auto& [name, card] : table.cards()) {
-      summary.configs += card.winners.size();
-      summary.unknown += std::ranges::count_if(card.winners, [](const auto& entry) { return !entry.second.config; });
+    TuningSummary summary{.gpus = table.sections().size()};
+    for (const auto& [name, section] : table.sections()) {
+      summary.configs += section.entries.size();
+      summary.unknown += std::ranges::count_if(section.entries, [](const auto& entry) { return !entry.second.config; });
     }
     return summary;
   });
@@ -49,7 +49,7 @@ void bind_tuning(nb::module_& module) {
       "store_tuned_config",
       [](std::string_view device, const Problem& problem, const std::optional<Config>& config, std::string_view note) {
         const nb::gil_scoped_release unlocked;
-        store_winner(device_for_host_arrays(device).gpu(), problem.lowered, config, note);
+        store_tuned_config(device_for_host_arrays(device).gpu(), problem.lowered, config, note);
       },
       nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }

@@ -65,7 +65,7 @@ void bind_config(nb::module_& module) {
   nb::class_<Config>(module, "Config")
       .def("__init__",
            [](Config* config, const detail::Words& words) {
-             const std::optional<Config> parsed = detail::config_in(words);
+             const std::optional<Config> parsed = detail::parse_config(words);
              if (!parsed) detail::raise<ArgumentError>("config has a field or a value that the library does not know");
              new (config) Config(*parsed);
            })

@@ -9,14 +9,14 @@ namespace estoc::detail {
 void AotKernels::add(const Problem& problem, const Config& config) {
   if (problem.empty()) return;
   check_gpu_extents(problem);
-  const TuningTable* const table = winners_in_use();
-  for (const Hardware& hardware : cards_) {
+  const TuningTable* const table = active_tuning_table();
+  for (const Hardware& hardware : gpus_) {
     add_kernels(decide(problem, config, hardware), problem);
     if (table == nullptr) continue;
-    const std::string after_name = card_in_words("", hardware);
-    for (const auto& [card, winners] : table->cards()) {
-      if (!card.ends_with(after_name) || table->find(card, request_for(problem, config, hardware)) == nullptr) continue;
-      const std::string_view name = std::string_view(card).substr(0, card.size() - after_name.size());
+    const std::string suffix = gpu_model_key("", hardware);
+    for (const auto& [model, entries] : table->sections()) {
+      if (!model.ends_with(suffix) || table->find(model, request_for(problem, config, hardware)) == nullptr) continue;
+      const std::string_view name = std::string_view(model).substr(0, model.size() - suffix.size());
       add_kernels(decide(problem, config, hardware, {table, name}), problem);
     }
   }

@@ -1,16 +1,17 @@
-// The kernels that a call will need on cards that need not be here.
+// Ahead-of-time compilation: the kernels that calls will need, on GPUs that need not be present.
 #pragma once
 
 #include "jit/kernel_source.hpp"
 
 namespace estoc::detail {
 
-// Gathers them over many problems, each once.
+// Collects the kernels of many problems, without duplicates.
 class AotKernels {
  public:
-  explicit AotKernels(std::vector<Hardware> cards) : cards_(std::move(cards)) {}
+  explicit AotKernels(std::vector<Hardware> gpus) : gpus_(std::move(gpus)) {}
 
-  // Both the model's choice and any stored winner of a like card, since a call may run with the file or without it.
+  // Adds the cost model's choice and the tuned config of any matching GPU, since a call may run with the tuning file or
+  // without it.
   void add(const Problem& problem, const Config& config);
 
   [[nodiscard]] std::vector<KernelSource> sources() const;
@@ -18,7 +19,7 @@ class AotKernels {
  private:
   void add_kernels(const Decision& decision, const Problem& problem);
 
-  std::vector<Hardware> cards_;
+  std::vector<Hardware> gpus_;
   std::vector<KernelKey> keys_;
 };
 

@@ -14,7 +14,7 @@ namespace estoc {
 namespace detail {
 namespace {
 
-bool is_taken(const Config& config, const Problem& problem, arch::Target target) {
+bool is_accepted(const Config& config, const Problem& problem, arch::Target target) {
   try {
     return !ranked_candidates(request_for(problem, config, typical_hardware(target))).empty();
   } catch (const ArgumentError&) {
@@ -22,7 +22,7 @@ bool is_taken(const Config& config, const Problem& problem, arch::Target target)
   }
 }
 
-Problem plain_product(bool batch_invariant) {
+Problem f16_gemm(bool batch_invariant) {
   const void* aligned = reinterpret_cast<void*>(256);
   const Tensor by_rows(aligned, DType::f16, {64, 64}, {64, 1}), by_columns(aligned, DType::f16, {64, 64}, {1, 64});
   Problem problem = describe_gemm(by_rows, by_columns, nullptr, by_rows, "d");
@@ -30,13 +30,12 @@ Problem plain_product(bool batch_invariant) {
   return problem;
 }
 
-// The CPU has no use for a config, but refuses one that no GPU would take, for this problem or for a plain product of
-// f16.
+// The CPU ignores a config, but refuses one that no GPU would accept, either for this problem or for a plain f16 GEMM.
 void check_config_on_cpu(const Config& config, const Problem& problem) {
   using enum arch::Target;
-  if (!problem.conv() && is_taken(config, plain_product(problem.batch_invariant), sm90)) return;
-  if (problem.conv() && !problem.empty() && is_taken(config, problem, sm80)) return;
-  if (problem.empty() || is_taken(config, problem, gfx942)) return;
+  if (!problem.conv() && is_accepted(config, f16_gemm(problem.batch_invariant), sm90)) return;
+  if (problem.conv() && !problem.empty() && is_accepted(config, problem, sm80)) return;
+  if (problem.empty() || is_accepted(config, problem, gfx942)) return;
   ranked_candidates(request_for(problem, config, typical_hardware(sm90)));
 }
 
@@ -66,7 +65,8 @@ Dims result_shape_of(const GemmCall& call, const CallKind& kind) { return shape_
 CheckedCall check_call(const GemmCall& call, std::string_view device_name, const CallKind& kind) {
   const CallShape shape = validated(call, kind);
   const Placement placement = place(call, device_name, kind);
-  CheckedCall checked{shape, placement, placement.staged ? as_staged(call, kind, shape) : lowered(call, kind, shape)};
+  CheckedCall checked{shape, placement,
+                      placement.staged ? staged_problem(call, kind, shape) : lowered(call, kind, shape)};
   check_device(call.config, checked.problem, checked.placement.device);
   return checked;
 }

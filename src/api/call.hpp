@@ -1,4 +1,4 @@
-// The way of a call: its arrays become a Problem on a device, which becomes a LaunchPlan and then launches.
+// The entry points of a call: its arrays become a Problem on a device, which becomes a LaunchPlan and then launches.
 #pragma once
 
 #include <span>
@@ -8,7 +8,7 @@
 
 namespace estoc::detail {
 
-// A call that nothing can be wrong with any more, but its config.
+// A call that has passed every check, except those of its config.
 struct CheckedCall {
   CallShape shape;
   Placement placement;
@@ -31,7 +31,8 @@ struct MissingKernel {
   KernelKey key;
   bool operator==(const MissingKernel&) const = default;
 };
-// Those that `run_call` would have to compile. None on a stream that is being captured, whose call cannot be put off.
+// The kernels that `run_call` would have to compile. None on a stream that is being captured, since such a call cannot
+// be deferred.
 std::vector<MissingKernel> missing_kernels(const GemmCall& call, void* stream, const CallKind& kind);
 
 void run_calls(std::span<const GemmCall> calls, void* stream, const char* d_name);

@@ -10,7 +10,7 @@ struct CallKind {
   const char* d_name;  // what the caller's language calls the result
   const char *a_name = "a", *b_name = "b";
   std::optional<Convolution> conv{};
-  bool d_is_new = false;  // it is dense, and its rows past the last offset must become zeros
+  bool d_is_new = false;  // d is newly allocated: it is dense, and its rows past the last offset must become zeros
 };
 
 // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)

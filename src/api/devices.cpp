@@ -23,7 +23,7 @@ Device parse(std::string_view name, const char* source) {
 
 std::string location_name(int location) { return location == Tensor::host ? "the host" : text("cuda:", location); }
 
-// Where all the arrays are. An empty one whose place is unknown has no memory to ask about, and fits anywhere.
+// The location that all the arrays share. An empty array of unknown location has no memory to query, and fits anywhere.
 int common_location(const GemmCall& call, const CallKind& kind) {
   const char* first = nullptr;
   int common = Tensor::host;

@@ -11,9 +11,11 @@ double number_in(const Scale& scale) { return is_array(scale) ? 1 : std::get<dou
 bool has_scale_array(const GemmCall& call) {
   return is_array(call.scale_a) || is_array(call.scale_b) || is_array(call.scale_d);
 }
-double factor_of_sum(const GemmCall& call) { return call.alpha * number_in(call.scale_a) * number_in(call.scale_b); }
+double accumulator_factor(const GemmCall& call) {
+  return call.alpha * number_in(call.scale_a) * number_in(call.scale_b);
+}
 
-// Whether the result is a multiple of the sum.
+// Whether the result is a multiple of the accumulator.
 bool only_scales(const GemmCall& call) {
   return !reads_c(call) && !call.bias && call.activation == Activation::identity && call.traced == nullptr;
 }
@@ -23,13 +25,13 @@ ComputeType compute_type_for(const GemmCall& call) {
   // Factors that fit an int, also after scale_d, keep each product within i64.
   const auto fits = [](double factor) { return factor > -0x1p31 && factor < 0x1p31 && factor == int(factor); };
   const double last = number_in(call.scale_d);
-  const auto is_whole_factor = [&](double factor) { return fits(factor) && fits(factor * last); };
-  const bool whole = is_integer(call.d.dtype) && !has_scale_array(call) && fits(last) &&
-                     is_whole_factor(factor_of_sum(call)) && is_whole_factor(beta_of(call)) &&
-                     (!reads_c(call) || is_integer(call.c->dtype)) && (!call.bias || is_integer(call.bias->dtype)) &&
-                     (call.activation == Activation::identity || call.activation == Activation::relu) &&
-                     call.traced == nullptr;
-  return whole ? ComputeType::s64 : ComputeType::f32;
+  const auto is_integer_factor = [&](double factor) { return fits(factor) && fits(factor * last); };
+  const bool all_integers =
+      is_integer(call.d.dtype) && !has_scale_array(call) && fits(last) && is_integer_factor(accumulator_factor(call)) &&
+      is_integer_factor(beta_of(call)) && (!reads_c(call) || is_integer(call.c->dtype)) &&
+      (!call.bias || is_integer(call.bias->dtype)) &&
+      (call.activation == Activation::identity || call.activation == Activation::relu) && call.traced == nullptr;
+  return all_integers ? ComputeType::s64 : ComputeType::f32;
 }
 
 // Fills in a problem's program and its block scales.
@@ -71,15 +73,16 @@ class EpilogueLowering {
  private:
   using Factors = ProgramBuilder::Factors;
 
-  // An array that runs along the product's columns.
+  // An array that is indexed by the GEMM's columns, and so has two halves under SwiGLU.
   struct Columns {
     std::optional<MatrixBatch> matrix;
     int left_value = 0;
   };
 
   int activated() {
-    if (call_.traced != nullptr) return append_traced(*call_.traced, sources_, builder_, [&] { return left(); });
-    const int x = left();
+    if (call_.traced != nullptr)
+      return append_traced(*call_.traced, sources_, builder_, [&] { return pre_activation(); });
+    const int x = pre_activation();
     switch (call_.activation) {
       case Activation::identity: break;
       case Activation::relu: return builder_.apply(Operation::relu, x);
@@ -106,7 +109,8 @@ class EpilogueLowering {
 
   // The last factor of a row is scale_a whatever its shape, which keeps the row's bits the same when M is 1.
   void collect_row_factors() {
-    row_factors_ = only_scales(call_) ? with_scale_d(factor_of_sum(call_)) : builder_.factors(factor_of_sum(call_));
+    row_factors_ =
+        only_scales(call_) ? with_scale_d(accumulator_factor(call_)) : builder_.factors(accumulator_factor(call_));
     if (scale_b_.matrix && scale_b_.matrix->column_stride == 0) {
       row_factors_.add(builder_.source(*scale_b_.matrix));
       scale_b_.matrix.reset();
@@ -114,13 +118,13 @@ class EpilogueLowering {
     if (scale_a_) row_factors_.add(builder_.source(*scale_a_));
   }
 
-  int left() {
+  int pre_activation() {
     if (call_.alpha != 0) collect_row_factors();
     if (c_.matrix) beta_ = builder_.factors(beta_of(call_));
     return linear(Operation::sum);
   }
 
-  // The value before the activation, for one of the two sums.
+  // The value before the activation, for `sum` or, under SwiGLU, `second_sum`.
   int linear(Operation sum) {
     const auto read = [&](Columns& array) {
       if (sum == Operation::sum) return array.left_value = builder_.source(*array.matrix);
@@ -129,14 +133,15 @@ class EpilogueLowering {
     std::optional<int> value;
     const auto add = [&](int term) { value = value ? builder_.apply(Operation::add, *value, term) : term; };
     const auto product = [&] {
-      // A sum of 8-bit values is far from both ends of f32, so it can take its row's factors first, which is quicker.
+      // An accumulator of 8-bit inputs is far from f32's overflow and underflow, so it can take its row's factors
+      // first, which is faster.
       const bool is_paired = scale_b_.matrix && size_of(call_.a.dtype) > 1;
       Factors factors = row_factors_;
       if (is_paired) factors.add(read(scale_b_));
       const int scaled = builder_.scaled(builder_.apply(sum), factors);
       return scale_b_.matrix && !is_paired ? builder_.apply(Operation::multiply, scaled, read(scale_b_)) : scaled;
     };
-    if (call_.alpha != 0) add(product());  // as in BLAS, NaN in a or b does not pass an alpha of 0
+    if (call_.alpha != 0) add(product());  // as in BLAS, NaN in a or b does not propagate if alpha is 0
     if (c_.matrix) add(builder_.scaled(read(c_), beta_));
     if (bias_.matrix) add(read(bias_));
     return value ? *value : builder_.apply(Operation::zero);
@@ -158,7 +163,7 @@ void lower_epilogue(const GemmCall& call, const CallShape& shape, Problem& probl
   problem.epilogue.gated = is_gated(call);
   problem.sum_may_wrap = problem.epilogue.compute_type == ComputeType::s64 && call.d.dtype == DType::s32 &&
                          call.activation == Activation::identity;
-  if (!only_scales(call) || has_scale_array(call) || factor_of_sum(call) * number_in(call.scale_d) != 1)
+  if (!only_scales(call) || has_scale_array(call) || accumulator_factor(call) * number_in(call.scale_d) != 1)
     EpilogueLowering(call, shape, problem).run();
 }
 

@@ -46,10 +46,11 @@ MatrixBatch EpilogueSources::bias() const {
   return matrices("bias", bias);
 }
 
-void EpilogueSources::check_blocks_allowed(const char* name, const Tensor& array, const Dims& lines, int width) const {
+void EpilogueSources::check_blocks_allowed(const char* name, const Tensor& array, const Dims& vector_shape,
+                                           int width) const {
   const auto refuse = [&](const auto&... reason) {
     raise<ArgumentError>(name, " has shape ", array.shape, ", which scales blocks, but ", reason...,
-                         "; give one element, or ", lines);
+                         "; give one element, or ", vector_shape);
   };
   if (!is_fp8_type(call_.a.dtype)) refuse("block scales need FP8 inputs and a is ", name_of(call_.a.dtype));
   if (shape_.ragged == Ragged::k) refuse("block scales cannot be used where offsets split K");
@@ -57,29 +58,29 @@ void EpilogueSources::check_blocks_allowed(const char* name, const Tensor& array
     refuse("with swiglu block scales need N / 2, here ", n_ / 2, ", to be a multiple of ", scale_block);
 }
 
-// The first form has a scale for each row or column, and the others have blocks.
+// The first allowed shape has a scale for each row or column, and the others have blocks.
 EpilogueSources::ScaleArray EpilogueSources::scale(const char* name, const Tensor& array,
-                                                   std::span<const ScaleForm> forms) const {
-  const Dims last{from_end(array.shape, 1, -1), from_end(array.shape, 0, -1)}, &lines = forms[0].shape;
-  const auto form_of = [&](const Dims& shape) { return std::ranges::find(forms, shape, &ScaleForm::shape); };
-  const auto form = product(array.shape) == 1 || last == Dims{1, 1} ? forms.begin() : form_of(last);
-  if (form == forms.end()) {
-    std::string shapes = text(lines);
-    for (const auto& [shape, width] : forms.subspan(is_fp8_type(call_.a.dtype) ? 1 : forms.size()))
+                                                   std::span<const ScaleShape> allowed) const {
+  const Dims last{from_end(array.shape, 1, -1), from_end(array.shape, 0, -1)}, &vector_shape = allowed[0].shape;
+  const auto find_shape = [&](const Dims& shape) { return std::ranges::find(allowed, shape, &ScaleShape::shape); };
+  const auto match = product(array.shape) == 1 || last == Dims{1, 1} ? allowed.begin() : find_shape(last);
+  if (match == allowed.end()) {
+    std::string shapes = text(vector_shape);
+    for (const auto& [shape, width] : allowed.subspan(is_fp8_type(call_.a.dtype) ? 1 : allowed.size()))
       shapes += text(", or in ", shape, " for blocks of ", width, 'x', scale_block);
     // Only where one extent is 1 does reshaping leave each scale with its row or column.
-    const std::string remedy = form_of({last[1], last[0]}) != forms.end() ? "transpose its last two dimensions"
-                               : array.shape == Dims{product(lines)}      ? text("reshape it to ", lines)
-                                                                          : "compute it for one of those forms";
+    const std::string remedy = find_shape({last[1], last[0]}) != allowed.end() ? "transpose its last two dimensions"
+                               : array.shape == Dims{product(vector_shape)}    ? text("reshape it to ", vector_shape)
+                                                                               : "compute it for one of those forms";
     raise<ArgumentError>(name, " has shape ", array.shape, ", but must have one element, or end in ", shapes, "; ",
                          remedy);
   }
-  if (form->block_width != 0) check_blocks_allowed(name, array, lines, form->block_width);
-  return {matrices(name, array), form->block_width};
+  if (match->block_width != 0) check_blocks_allowed(name, array, vector_shape, match->block_width);
+  return {matrices(name, array), match->block_width};
 }
 
-// (G, 1) and (G, N) are how other libraries give each of b's matrices scales of its own.
-void EpilogueSources::check_one_reading(const Tensor& scale_b) const {
+// (G, 1) and (G, N) are how other libraries give each of b's matrices its own scales, but here they would be misread.
+void EpilogueSources::check_unambiguous(const Tensor& scale_b) const {
   const Dims& shape = scale_b.shape;
   const i64 count = shape_.ragged != Ragged::none ? shape_.batch[0] : from_end(call_.b.shape, 2, 1);
   if (shape.size() != 2 || count == 1 || shape[0] != count || (shape[1] != 1 && shape[1] != n_)) return;
@@ -104,8 +105,8 @@ EpilogueSources::ScaleArray EpilogueSources::scale_a(const Tensor& array) const 
                            ", but in a convolution it must be a number or have one element; scale channels by scale_b");
     return {along_channels(array), 0};
   }
-  const ScaleForm forms[] = {{{m_, 1}, 0}, {{m_, ceil_div<i64>(k_, scale_block)}, 1}};
-  const ScaleArray result = scale("scale_a", array, forms);
+  const ScaleShape allowed[] = {{{m_, 1}, 0}, {{m_, ceil_div<i64>(k_, scale_block)}, 1}};
+  const ScaleArray result = scale("scale_a", array, allowed);
   if (shape_.ragged == Ragged::m && from_end(array.shape, 2, 1) != 1 && result.matrix.rows * result.matrix.columns != 1)
     raise<ArgumentError>("scale_a has shape ", array.shape,
                          ", but each row of a belongs to one group; leave out the first dimension");
@@ -120,10 +121,11 @@ EpilogueSources::ScaleArray EpilogueSources::scale_b(const Tensor& array) const 
                            Dims{n_}, "; reshape it");
     return {along_channels(array), 0};
   }
-  check_one_reading(array);
+  check_unambiguous(array);
   const i64 blocks = ceil_div<i64>(k_, scale_block);
-  const ScaleForm forms[] = {{{1, n_}, 0}, {{blocks, ceil_div<i64>(n_, scale_block)}, scale_block}, {{blocks, n_}, 1}};
-  return scale("scale_b", array, forms);
+  const ScaleShape allowed[] = {
+      {{1, n_}, 0}, {{blocks, ceil_div<i64>(n_, scale_block)}, scale_block}, {{blocks, n_}, 1}};
+  return scale("scale_b", array, allowed);
 }
 
 MatrixBatch EpilogueSources::scale_d(const Tensor& array) const {

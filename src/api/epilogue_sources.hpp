@@ -32,17 +32,17 @@ class EpilogueSources {
   [[nodiscard]] MatrixBatch traced(const std::string& name, const Tensor& array) const;
 
  private:
-  struct ScaleForm {
+  struct ScaleShape {
     Dims shape;
     int block_width;
   };
 
   [[nodiscard]] MatrixBatch like_result(const Tensor& array) const;
   [[nodiscard]] MatrixBatch matrices(const char* name, const Tensor& array) const;
-  [[nodiscard]] ScaleArray scale(const char* name, const Tensor& array, std::span<const ScaleForm> forms) const;
+  [[nodiscard]] ScaleArray scale(const char* name, const Tensor& array, std::span<const ScaleShape> allowed) const;
   [[nodiscard]] MatrixBatch along_channels(const Tensor& array) const;
-  void check_blocks_allowed(const char* name, const Tensor& array, const Dims& lines, int width) const;
-  void check_one_reading(const Tensor& scale_b) const;
+  void check_blocks_allowed(const char* name, const Tensor& array, const Dims& vector_shape, int width) const;
+  void check_unambiguous(const Tensor& scale_b) const;
 
   const GemmCall& call_;
   const CallShape& shape_;

@@ -1,3 +1,4 @@
+// estoc::explain: what a call would do, without compiling or launching anything.
 #include <iomanip>
 
 #include "api/call.hpp"
@@ -18,39 +19,39 @@ void explain_cpu(const Problem& problem, Explanation& explanation) {
            "\nworkspace  ", summary.workspace_bytes, " bytes of packed panels and accumulators");
 }
 
-std::string main_kernel_in_words(const LaunchPlan& plan) {
+std::string describe_main_kernel(const LaunchPlan& plan) {
   const TiledGemm& gemm = plan.gemm;
   const Config& config = gemm.config;
   const KernelSpec& kernel = plan.kernel;
   const i64 tiles = gemm.result_batches().total() * gemm.stride_phases() * plan.slices * gemm.cluster_blocks() *
                     ceil_div<i64>(gemm.extents.m, i64(config.tile.m) * config.cluster.m) *
                     ceil_div<i64>(gemm.extents.n, i64(config.tile.n) * config.cluster.n);
-  std::string words;
+  std::string lines;
   if (kernel.family != Family::depthwise)
-    words += text("work       ", tiles, kernel.family == Family::gemv ? " tiles in blocks of " : " tiles of ",
+    lines += text("work       ", tiles, kernel.family == Family::gemv ? " tiles in blocks of " : " tiles of ",
                   plan.block.threads, " threads and ", plan.block.shared_bytes, " shared bytes on ",
                   plan.multiprocessors, " multiprocessors\n");
-  if (kernel.conv.stride_phases) words += "           each stride phase takes only the taps that reach it\n";
-  if (kernel.conv.reuses_taps) words += "           each load of the image serves three taps\n";
-  if (kernel.swapped) words += "           computed as the transposed product\n";
+  if (kernel.conv.stride_phases) lines += "           each stride phase takes only the taps that reach it\n";
+  if (kernel.conv.reuses_taps) lines += "           each load of the image serves three taps\n";
+  if (kernel.swapped) lines += "           computed as the transposed product\n";
   const auto partial_sums = [&](i64 bytes) {
     return text(" (", bytes, " bytes of ", name_of(kernel.accumulator()), " partial sums)\n");
   };
   if (const StreamKPartition& shared = plan.work.stream_k; shared.partial_tiles() != 0)
-    words += text("stream-K   ", shared.workers.value * gemm.cluster_blocks(), " blocks share the last ",
+    lines += text("stream-K   ", shared.workers.value * gemm.cluster_blocks(), " blocks share the last ",
                   tiles - i64(shared.data_parallel_units) * gemm.cluster_blocks(), " tiles",
                   partial_sums(plan.fixup_tiles.bytes));
   if (kernel.scheduler == SchedulerKind::serial_split_k)
-    words += text("split-K    ", plan.slices, " slices", partial_sums(plan.fixup_tiles.bytes));
+    lines += text("split-K    ", plan.slices, " slices", partial_sums(plan.fixup_tiles.bytes));
   if (kernel.scheduler == SchedulerKind::cluster_split_k && plan.slices > 1)
-    words += text("split-K    ", plan.slices, " slices, added within a cluster\n");
+    lines += text("split-K    ", plan.slices, " slices, added within a cluster\n");
   if (!kernel.d.aligned)
-    words +=
+    lines +=
         "stores     by threads, since the result's rows or columns do not start and end on multiples of 16 bytes\n";
-  return words;
+  return lines;
 }
 
-std::string launch_in_words(const LaunchPlan& plan, const Launch& launch) {
+std::string describe_launch(const LaunchPlan& plan, const Launch& launch) {
   const auto copy = [&](const char* reason) {
     return text("repack     ", launch.operand == 0 ? 'a' : 'b', " (", plan.copy_bytes(launch.operand), " bytes), ",
                 reason);
@@ -58,7 +59,7 @@ std::string launch_in_words(const LaunchPlan& plan, const Launch& launch) {
   switch (launch.kind) {
     case KernelKind::repack: return copy("which lacks the layout or the alignment that the kernel needs\n");
     case KernelKind::unfold: return copy("since a few channels would leave TMA's rows mostly empty\n");
-    case KernelKind::main: return main_kernel_in_words(plan);
+    case KernelKind::main: return describe_main_kernel(plan);
     case KernelKind::clear_rest:
     case KernelKind::clear: return "";
     case KernelKind::splitk_reduce: break;
@@ -67,7 +68,7 @@ std::string launch_in_words(const LaunchPlan& plan, const Launch& launch) {
   if (sums.slices == 0) return "K is 0, so only the epilogue runs\n";
   if (plan.gemm.conv && sums.slices == 1)
     return text("partial    ", sums.range.bytes,
-                " bytes of sums, which a second kernel brings into the result's layout\n");
+                " bytes of accumulators, which a second kernel brings into the result's layout\n");
   return text("split-K    ", sums.slices, " slices (", sums.range.bytes, " bytes of ",
               name_of(plan.kernel.accumulator()), " partial sums)\n");
 }
@@ -81,7 +82,7 @@ void explain_gpu(const Problem& problem, const Config& config, const Gpu& gpu, E
   explanation.workspace_bytes = plan.workspace_bytes;
   explanation.candidates = ranked_candidates(request_for(problem, config, hardware));
   if (plan.slices != 0) explanation.text += text("config     ", describe(plan.gemm.config), '\n');
-  for (const Launch& launch : plan.launches()) explanation.text += launch_in_words(plan, launch);
+  for (const Launch& launch : plan.launches()) explanation.text += describe_launch(plan, launch);
   for (const KernelKey& key : kernels_of(plan, problem.epilogue)) {
     explanation.kernels.push_back(source_of(key).name);
     explanation.text += "kernel     " + explanation.kernels.back() + '\n';
@@ -95,7 +96,7 @@ void explain_gpu(const Problem& problem, const Config& config, const Gpu& gpu, E
         text('\n', std::fixed, std::setprecision(1), std::setw(10), predicted_us, " us  ", describe(candidate));
 }
 
-std::string sizes_in_words(const CallShape& call, const Problem& problem) {
+std::string describe_sizes(const CallShape& call, const Problem& problem) {
   std::string products = text(product(problem.batch), " x (", problem.m(), " x ", problem.n(), " x ", problem.k(), ")");
   if (!call.conv) return products;
   const ConvShape& shape = *call.conv;
@@ -115,7 +116,7 @@ Explanation explain_call(const GemmCall& call, const CallKind& kind) {
   Explanation explanation;
   explanation.device = placement.device.name();
   explanation.text =
-      text(sizes_in_words(shape, problem), ' ', name_of(problem.a.dtype), " -> ", name_of(problem.d.dtype), " on ",
+      text(describe_sizes(shape, problem), ' ', name_of(problem.a.dtype), " -> ", name_of(problem.d.dtype), " on ",
            explanation.device, placement.staged ? ", copied there and back\n" : "\n");
   if (problem.empty())
     explanation.text += "the result is empty, so nothing runs";

@@ -11,7 +11,7 @@ using Allocator = std::function<void*(std::size_t)>;
 // Queues a problem whose arrays are in the memory of an active GPU.
 void run_on_gpu(Gpu& gpu, const Problem& problem, const LaunchPlan& plan, const Allocator& allocate, void* stream);
 
-// Making one compiles or loads all the plan's kernels, so that a failure comes before anything is written.
+// The constructor compiles or loads all the plan's kernels, so that a failure comes before anything is written.
 class CompiledLauncher {
  public:
   CompiledLauncher(Gpu& gpu, const LaunchPlan& plan, const EpilogueProgram& program, void* stream)
@@ -53,7 +53,8 @@ class Workspace {
   char* data_;
 };
 
-// Calls visit(part) for each part of a problem that one launch covers.
+// Calls visit(part) for each part of a problem that one launch covers. A kernel takes two batch dimensions, and this
+// loops over the rest.
 template <class Visit> void for_each_part(const Problem& problem, Visit visit) {
   const int looped = problem.batch.size() - 2;
   if (looped <= 0) return visit(problem);

@@ -47,7 +47,7 @@ class PendingList {
   WorkDistribution all_;  // what the grid depends on
 };
 
-// Starts each launch but the main kernel's, which joins a list.
+// Launches the utility kernels at once, and adds the main kernel's arguments to a pending list.
 class ListingLauncher {
  public:
   ListingLauncher(Gpu& gpu, const Problem& problem, const LaunchPlan& plan, void* stream,
@@ -87,7 +87,7 @@ bool needs_slices(const Problem& problem, const Config& config, const Hardware& 
 void run_list_on_gpu(Gpu& gpu, std::span<const Problem> problems, const Config& config, const Allocator& allocate,
                      void* stream) {
   std::vector<Problem> parts;
-  std::vector<std::pair<const Problem*, LaunchPlan>> split;  // a list's kernel has no slices
+  std::vector<std::pair<const Problem*, LaunchPlan>> split;  // a list's kernel has no split-K
   for (const Problem& problem : problems) {
     if (needs_slices(problem, config, gpu.hardware()))
       split.emplace_back(&problem, decide(problem, config, gpu.hardware()).plan);

@@ -1,3 +1,4 @@
+// Runs a list of unrelated GEMMs on a GPU or an emulator.
 #pragma once
 
 #include <span>
@@ -6,7 +7,7 @@
 
 namespace estoc::detail {
 
-// Queues unrelated products, none of them empty or grouped, whose arrays are in the memory of an active GPU. A config
+// Queues unrelated GEMMs, none of them empty or grouped, whose arrays are in the memory of an active GPU. A config
 // that one of them cannot take is refused before any starts.
 void run_list_on_gpu(Gpu& gpu, std::span<const Problem> problems, const Config& config, const Allocator& allocate,
                      void* stream);

@@ -21,7 +21,7 @@ struct BatchDimension {
   int index;  // of its strides in each matrix
 };
 
-bool continues(const Problem& problem, const BatchDimension& outer, const BatchDimension& inner) {
+bool can_merge(const Problem& problem, const BatchDimension& outer, const BatchDimension& inner) {
   bool all = true;
   for_each_matrix(problem, [&](const MatrixBatch& matrix) {
     all = all && matrix.batch_strides[outer.index] == matrix.batch_strides[inner.index] * inner.extent;
@@ -29,6 +29,7 @@ bool continues(const Problem& problem, const BatchDimension& outer, const BatchD
   return all;
 }
 
+// Turns a batch dimension into more rows, if B is broadcast over it and the other arrays' strides allow.
 bool fold_into_rows(Problem& problem, const BatchDimension& batch) {
   const i64 rows = problem.m();
   bool folds = rows * batch.extent <= max_gpu_extent && problem.b.batch_strides[batch.index] == 0 &&
@@ -46,7 +47,7 @@ bool fold_into_rows(Problem& problem, const BatchDimension& batch) {
 
 // The next two give matrices whose batch dimensions are the images and the groups.
 
-// Filters by channels.
+// Rows are filters, and columns channels.
 MatrixBatch filter_matrices(const MatrixBatch& array, const ConvShape& shape) {
   const i64 filter_stride = array.batch_strides[0];
   MatrixBatch matrices = array;
@@ -56,7 +57,7 @@ MatrixBatch filter_matrices(const MatrixBatch& array, const ConvShape& shape) {
   return matrices;
 }
 
-// Pixels by channels. Each matrix holds the pixels of `images` images.
+// Rows are pixels, and columns channels. Each matrix holds the pixels of `images` images.
 std::optional<MatrixBatch> image_matrices(const MatrixBatch& array, const ConvShape& shape, i64 images) {
   std::optional<MatrixBatch> matrices = as_pixel_matrix(array, {images, shape.h().size, shape.w().size, array.columns});
   if (!matrices || matrices->rows > max_gpu_extent) return std::nullopt;
@@ -66,7 +67,7 @@ std::optional<MatrixBatch> image_matrices(const MatrixBatch& array, const ConvSh
   return matrices;
 }
 
-std::optional<Problem> as_products(Problem problem) {
+std::optional<Problem> as_pointwise_gemm(Problem problem) {
   const ConvShape shape = *problem.conv();
   if (!shape.h().is_pointwise() || !shape.w().is_pointwise()) return std::nullopt;
   // wgrad sums over all the images. Elsewhere they start as a batch, which later becomes rows if it can.
@@ -91,7 +92,7 @@ void simplify(Problem& problem, const Config& config) {
   if (problem.batch.size() == 0 || problem.empty() || problem.groups().ragged != Ragged::none) return;
   if (problem.conv()) {
     if (config.addressing != Addressing::automatic || config.schedule == Schedule::depthwise) return;
-    std::optional<Problem> products = as_products(problem);
+    std::optional<Problem> products = as_pointwise_gemm(problem);
     if (!products) return;
     problem = std::move(*products);
   }
@@ -100,12 +101,12 @@ void simplify(Problem& problem, const Config& config) {
   for (int i = problem.batch.size() - 1; i >= 0; --i) {
     const BatchDimension dimension{problem.batch[i], i};
     if (dimension.extent == 1 || fold_into_rows(problem, dimension)) continue;
-    if (count != 0 && continues(problem, dimension, kept[count - 1]))
+    if (count != 0 && can_merge(problem, dimension, kept[count - 1]))
       kept[count - 1].extent *= dimension.extent;
     else
       kept[count++] = dimension;
   }
-  // A kernel covers two, and the host loops over the rest.
+  // A kernel covers two batch dimensions, and the host loops over the rest.
   if (count > 2) std::ranges::stable_sort(kept.begin(), kept.begin() + count, std::greater{}, &BatchDimension::extent);
 
   problem.batch = {};

@@ -9,8 +9,8 @@ namespace estoc::detail {
 
 class ProgramBuilder {
  public:
-  // Values that a sum is multiplied by. They stay apart, since their product may be out of range where the result is
-  // not.
+  // Values that an accumulator is multiplied by. They stay apart, since their product may be out of range where the
+  // result is not.
   struct Factors {
     int values[5]{};
     int count = 0;
@@ -42,7 +42,7 @@ class ProgramBuilder {
     return apply(Operation::number, int(program_.numbers.size()) - 1);
   }
 
-  // None for 1, and two for a number that f32 cannot hold.
+  // The factors for a number: none for 1, and two for a number outside f32's normal range.
   Factors factors(double value) {
     Factors factors;
     const bool splits =
@@ -53,7 +53,7 @@ class ProgramBuilder {
     return factors;
   }
 
-  // As many of its columns as the result has.
+  // Reads as many of the matrix's columns as the result has, from `first_column` on.
   int source(const MatrixBatch& matrix, i64 first_column = 0) {
     MatrixBatch& part = program_.sources.emplace_back(matrix);
     part.data += first_column * part.column_stride * size_of(part.dtype);

@@ -22,13 +22,13 @@ Problem relocated(GemmCall call, const CallKind& kind, const CallShape& shape, c
 
 }  // namespace
 
-Problem as_staged(const GemmCall& call, const CallKind& kind, const CallShape& shape) {
-  const auto form = [](const Tensor& tensor) {
-    Tensor staged = staged_form(tensor);
+Problem staged_problem(const GemmCall& call, const CallKind& kind, const CallShape& shape) {
+  const auto layout_of = [](const Tensor& tensor) {
+    Tensor staged = staged_layout(tensor);
     staged.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(staged.data) + 256);
     return staged;
   };
-  return relocated(call, kind, shape, form(call.d), form);
+  return relocated(call, kind, shape, layout_of(call.d), layout_of);
 }
 
 StagedCall::StagedCall(Gpu& gpu, const GemmCall& call, const CallKind& kind, const CallShape& shape, void* stream)

@@ -1,4 +1,4 @@
-// A checked call on host arrays, for a GPU or the emulator.
+// A call whose host arrays are copied to a GPU or the emulator, and whose result is copied back.
 #pragma once
 
 #include <deque>
@@ -8,10 +8,10 @@
 
 namespace estoc::detail {
 
-// As planning must see the copies of the arrays: their strides and alignment, but no memory.
-Problem as_staged(const GemmCall& call, const CallKind& kind, const CallShape& shape);
+// The problem as the planner must see it: with the strides and alignment of the device copies, but no memory.
+Problem staged_problem(const GemmCall& call, const CallKind& kind, const CallShape& shape);
 
-// The copies themselves, uploaded.
+// Allocates and uploads the device copies.
 class StagedCall {
  public:
   StagedCall(Gpu& gpu, const GemmCall& call, const CallKind& kind, const CallShape& shape, void* stream);

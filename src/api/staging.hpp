@@ -1,13 +1,14 @@
-// Host arrays on their way to a GPU and back.
+// Staging: device copies of host arrays.
 #pragma once
 
 #include "jit/gpu.hpp"
 
 namespace estoc::detail {
 
-// How an array lies in its copy. It keeps its strides and alignment, so the kernels see what the caller has, unless
-// that would mostly copy gaps. `data` holds the first element's offset, which has the alignment of the real address.
-Tensor staged_form(const Tensor& host);
+// The layout of an array's device copy. It keeps its strides and alignment, so the kernels see what the caller has,
+// unless that would mostly copy gaps. `data` holds the first element's offset, which has the alignment of the real
+// address.
+Tensor staged_layout(const Tensor& host);
 
 class StagedTensor {
  public:
@@ -28,7 +29,7 @@ class StagedTensor {
   Gpu& gpu_;
   Tensor host_;
   void* stream_;
-  Tensor form_;
+  Tensor layout_;
   i64 bytes_;
   GpuMemory memory_;
 };

@@ -58,10 +58,11 @@ int append_traced(const TracedEpilogue& traced, const EpilogueSources& sources, 
 }
 
 void check_limits(const EpilogueProgram& program) {
-  const auto check = [](std::size_t count, int most, const char* what, const char* remedy) {
-    if (count > std::size_t(most))
+  const auto check = [](std::size_t count, int limit, const char* what, const char* remedy) {
+    if (count > std::size_t(limit))
       raise<ArgumentError>("epilogue needs ", count, " ", what,
-                           ", with those of the call's other arguments, but at most ", most, " can be fused; ", remedy);
+                           ", with those of the call's other arguments, but at most ", limit, " can be fused; ",
+                           remedy);
   };
   check(program.steps.size(), EpilogueProgram::most_steps, "steps", "apply part of it to the result afterwards");
   check(program.sources.size(), EpilogueProgram::most_sources, "arrays", "combine some of its inputs beforehand");

@@ -20,15 +20,15 @@ namespace fs = std::filesystem;
 std::error_code last_error() { return {errno, std::generic_category()}; }
 
 std::optional<std::string> contents_of(const fs::path& path) {
-  constexpr std::uintmax_t largest = 1 << 28;
+  constexpr std::uintmax_t max_bytes = 1 << 28;
   std::error_code error;
   const std::uintmax_t size = fs::file_size(path, error);
   if (error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory) return {};
-  if (!error && size > largest) error = std::make_error_code(std::errc::file_too_large);
-  // To its end and not by that size, since another process may have replaced it meanwhile.
+  if (!error && size > max_bytes) error = std::make_error_code(std::errc::file_too_large);
+  // Reads to the end, not `size` bytes, since another process may have replaced the file meanwhile.
   std::ifstream file;
   if (!error && (file.open(path, std::ios::binary), !file)) error = last_error();
-  if (error) raise<ArgumentError>("cannot be read: ", error.message(), "; mend that, or move it away");
+  if (error) raise<ArgumentError>("cannot be read: ", error.message(), "; fix that, or move it away");
   std::ostringstream contents;
   contents << file.rdbuf();
   return contents.str();
@@ -36,10 +36,10 @@ std::optional<std::string> contents_of(const fs::path& path) {
 
 [[noreturn]] void raise_unwritable(std::error_code error) {
   raise<ArgumentError>("the tuning file ", tuning_path().string(), " cannot be written: ", error.message(),
-                       "; mend that, or set ESTOC_CACHE_DIR to another folder");
+                       "; fix that, or set ESTOC_CACHE_DIR to another folder");
 }
 
-// Writers take turns, so that none loses another's winners. The system frees the lock of a process that dies.
+// A file lock, so that no writer loses another's entries. The system releases it if the process dies.
 class WritersLock {
  public:
   WritersLock() : file_(open_lock()) {
@@ -61,31 +61,31 @@ class WritersLock {
   Descriptor file_;
 };
 
-class TableInUse {
+class ActiveTable {
  public:
   const TuningTable* get() {
-    if (!settled_.load(std::memory_order_acquire)) settle();
+    if (!loaded_.load(std::memory_order_acquire)) load_once();
     return current_.load(std::memory_order_acquire);
   }
 
   bool enable(bool wanted) {
     const std::scoped_lock lock(mutex_);
-    settled_ = false;
+    loaded_ = false;
     return std::exchange(enabled_, wanted);
   }
 
  private:
-  void settle() {
+  void load_once() {
     const std::scoped_lock lock(mutex_);
-    if (settled_) return;
+    if (loaded_) return;
     current_ = enabled_ ? load() : nullptr;
-    settled_ = true;
+    loaded_ = true;
   }
 
   const TuningTable* load() {
     try {
       TuningTable table = read_tuning_file();
-      return table.cards().empty() ? nullptr : &tables_.emplace_back(std::move(table));
+      return table.sections().empty() ? nullptr : &tables_.emplace_back(std::move(table));
     } catch (const ArgumentError& error) {
       if (std::exchange(last_warning_, error.what()) != error.what())
         std::fprintf(stderr, "estoc: warning: %s. It is left as it is, and the cost model plans every call.\n",
@@ -94,7 +94,7 @@ class TableInUse {
     }
   }
 
-  std::atomic<bool> settled_ = false;
+  std::atomic<bool> loaded_ = false;
   std::atomic<const TuningTable*> current_ = nullptr;
   std::mutex mutex_;
   bool enabled_ = true;
@@ -102,8 +102,8 @@ class TableInUse {
   std::string last_warning_;
 };
 
-TableInUse& table_in_use() {
-  static TableInUse table;
+ActiveTable& active_table() {
+  static ActiveTable table;
   return table;
 }
 
@@ -124,25 +124,26 @@ TuningTable read_tuning_file() {
   }
 }
 
-const TuningTable* winners_in_use() { return table_in_use().get(); }
+const TuningTable* active_tuning_table() { return active_table().get(); }
 
-bool use_tuning(bool wanted) { return table_in_use().enable(wanted); }
+bool use_tuning(bool wanted) { return active_table().enable(wanted); }
 
 void check_tuning_file_is_writable() {
   const WritersLock lock;
   read_tuning_file();
 }
 
-void store_winner(const Gpu& gpu, const Problem& problem, const std::optional<Config>& config, std::string_view note) {
+void store_tuned_config(const Gpu& gpu, const Problem& problem, const std::optional<Config>& config,
+                        std::string_view note) {
   const Hardware hardware = gpu.hardware();
-  const std::string card = card_in_words(gpu.name(), hardware);
+  const std::string model = gpu_model_key(gpu.name(), hardware);
   const Request request = request_for(problem, {}, hardware);
   const WritersLock lock;
   const TuningTable table = read_tuning_file();
-  if (!config && table.find(card, request) == nullptr) return;
+  if (!config && table.find(model, request) == nullptr) return;
   std::error_code error;
   const fs::path target = fs::weakly_canonical(tuning_path(), error);  // a link stays a link
-  if (!error) error = replace_file(target, table.text_with(card, request, config, note), true);
+  if (!error) error = replace_file(target, table.text_with(model, request, config, note), true);
   if (error) raise_unwritable(error);
 }
 

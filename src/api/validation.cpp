@@ -96,7 +96,7 @@ void check_c_and_d(const GemmCall& call, const char* d_name) {
     raise<DTypeError>(d_name, " is ", name_of(output), ", but ", name_of(input), " inputs give ", taken,
                       "; choose one of those");
   if (reads_c(call) && !takes(call.c->dtype))
-    raise<DTypeError>("c is ", name_of(call.c->dtype), ", but sums of ", name_of(input), " inputs are ",
+    raise<DTypeError>("c is ", name_of(call.c->dtype), ", but ", name_of(input), " inputs accumulate in ",
                       name_of(sum_type(input)), "; convert c to ", taken);
 }
 

@@ -1,4 +1,4 @@
-// What can be wrong with a call on any device. Each check throws an error that names the argument and the remedy.
+// The checks of a call that apply on every device. Each check throws an error that names the argument and the remedy.
 #pragma once
 
 #include "api/call_kind.hpp"
@@ -17,9 +17,9 @@ inline bool is_fp8_type(DType type) { return type == DType::e4m3 || type == DTyp
 
 // Checks the views, options, shapes and types. The shapes of an epilogue's arrays are checked as they are lowered.
 CallShape validated(const GemmCall& call, const CallKind& kind);
-// Apart from `validated`, which also serves arrays that have no memory.
+// Separate from `validated`, since that also serves arrays that have no memory.
 void check_overlap(const GemmCall& call, const CallKind& kind);
-// Only on the host can they be read without waiting for the GPU.
+// Only host offsets are checked, since reading those on a GPU would wait for it.
 void check_offsets_on_host(const Tensor& array);
 
 // From a, b, c, the offsets and the activation, whose shapes it checks. A gradient's shape is that of d.

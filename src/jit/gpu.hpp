@@ -16,7 +16,7 @@ class Gpu : public TensorMapEncoder {
 
   virtual ~Gpu() = default;
 
-  // As the thread's current context has it, which within `activate` is the stream's.
+  // What the thread's current context may use. Within `activate` that is the stream's context.
   [[nodiscard]] virtual Hardware hardware() const = 0;
   // Cheaper than `hardware`. A real GPU gives its own, whatever ESTOC_ARCH says.
   [[nodiscard]] virtual int capability() const { return hardware().capability; }
@@ -25,7 +25,7 @@ class Gpu : public TensorMapEncoder {
   // Every call below must come from within `work`, and be for this stream.
   virtual void activate(void* /*stream*/, const std::function<void()>& work) { work(); }
   [[nodiscard]] virtual bool is_capturing(void* /*stream*/) const { return false; }
-  // Waiting for a stream that is being captured would spoil the graph.
+  // Waiting for a stream that is being captured would invalidate the capture.
   void check_may_wait(void* stream) const {
     if (is_capturing(stream))
       raise<ArgumentError>(
@@ -76,7 +76,7 @@ class Gpu : public TensorMapEncoder {
   std::unordered_map<KernelKey, Kernel, Hash> kernels_;
 };
 
-// Memory that goes back, in stream order, at the end of a scope.
+// Memory that is freed, in stream order, at the end of a scope.
 class GpuMemory {
  public:
   GpuMemory(Gpu& gpu, u64 bytes, void* stream)

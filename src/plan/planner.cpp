@@ -21,7 +21,7 @@ template <class... Parts> void log_plan(const Request& request, const Parts&... 
 // A tuned config is checked and completed like a caller's, as it was when it was timed.
 std::optional<Config> tuned_config(const Request& request, const Tuning& tuning) {
   if (tuning.table == nullptr || request.config != Config{} || request.problem.batch_invariant) return {};
-  const TuningTable::Winner* entry = tuning.table->find(card_in_words(tuning.card_name, request.hardware), request);
+  const TuningTable::Entry* entry = tuning.table->find(gpu_model_key(tuning.gpu_name, request.hardware), request);
   if (entry == nullptr) return {};
   try {
     if (!entry->config) raise<ArgumentError>("this release does not know all of its words");
@@ -45,7 +45,7 @@ const Decision& cached_decision(const Request& request, const Tuning& tuning) {
   struct Entry {
     Request request;
     u64 table;
-    std::string card_name;
+    std::string gpu_name;
     Decision decision;
   };
   constexpr std::size_t most_entries = 4096;
@@ -55,12 +55,12 @@ const Decision& cached_decision(const Request& request, const Tuning& tuning) {
   const u64 table = tuning.table != nullptr ? tuning.table->identity() : 0;
   for (auto [next, end] = cache.equal_range(hash); next != end; ++next)
     if (const Entry& entry = next->second;
-        entry.request == request && entry.table == table && (table == 0 || entry.card_name == tuning.card_name))
+        entry.request == request && entry.table == table && (table == 0 || entry.gpu_name == tuning.gpu_name))
       return entry.decision;
   const std::optional<Config> tuned = tuned_config(request, tuning);
   const Decision decision{plan_with(request, tuned ? *tuned : predicted_config(request)), tuned.has_value()};
   if (cache.size() == most_entries) cache.clear();
-  return cache.emplace(hash, Entry{request, table, std::string(tuning.card_name), decision})->second.decision;
+  return cache.emplace(hash, Entry{request, table, std::string(tuning.gpu_name), decision})->second.decision;
 }
 
 // Makes `average` a batch of problems of the mean size, with the worst alignments among them.

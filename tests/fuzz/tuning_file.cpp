@@ -41,15 +41,15 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   } catch (const ArgumentError&) {
     return 0;
   }
-  for (const auto& [name, card] : table->cards())
-    for (const auto& [problem, winner] : card.winners)
+  for (const auto& [name, card] : table->sections())
+    for (const auto& [problem, winner] : card.entries)
       if (winner.config) plan_with(*winner.config, known[size % known.size()]);
 
   const Request request = request_for(known[0], {}, typical_hardware(arch::Target::sm90));
   const Config config{.tile = {64, 64, 64}, .stages = 2, .schedule = Schedule::multistage};
   const TuningTable grown(table->text_with("card", request, config, "note"));
   if (grown.find("card", request)->config != config) std::abort();
-  for (const auto& [name, card] : table->cards())
-    if (grown.cards().at(name).winners.size() < card.winners.size()) std::abort();
+  for (const auto& [name, card] : table->sections())
+    if (grown.sections().at(name).entries.size() < card.entries.size()) std::abort();
   return 0;
 }

@@ -101,12 +101,12 @@ class Binder {
     const LoadBox box = load_box(extent, kernel_.a.elements_in(128), major, multicast_log2);
     const bool to_tf32 = kernel_.math == Math::tf32;
     if (major == arch::Major::mn) {
-      argument.map = tiled_map(transposed(matrix), batches, box.rows, box.depth, to_tf32);
+      argument.map = tiled_map(transposed(matrix), batches, box.rows, box.k, to_tf32);
       return argument;
     }
-    argument.map = tiled_map(matrix, batches, box.depth, box.rows, to_tf32);
+    argument.map = tiled_map(matrix, batches, box.k, box.rows, to_tf32);
     const int left_over = int(matrix.rows % box.rows);
-    argument.edge_map = left_over != 0 ? tiled_map(matrix, batches, box.depth, left_over, to_tf32) : argument.map;
+    argument.edge_map = left_over != 0 ? tiled_map(matrix, batches, box.k, left_over, to_tf32) : argument.map;
     return argument;
   }
 

@@ -11,7 +11,7 @@ namespace {
 
 using std::to_string;
 
-std::string sides_in_words(std::initializer_list<i64> sides) {
+std::string format_extents(std::initializer_list<i64> sides) {
   std::string words;
   for (const i64 side : sides) words += (words.empty() ? "" : "x") + to_string(side);
   return words;
@@ -22,7 +22,7 @@ void add(Words& words, std::string_view name, const std::string& value) {
 }
 void add(Words& words, std::string_view name, i64 value) { add(words, name, to_string(value)); }
 
-Words product_words(const ProblemSignature& problem) {
+Words gemm_words(const ProblemSignature& problem) {
   const GemmTraits& traits = problem.traits;
   Words words{"gemm"};
   add(words, "m", problem.extents.m);
@@ -48,9 +48,9 @@ Words convolution_words(const ConvShape& shape) {
   add(words, "k", shape.groups * shape.filters);
   add(words, "r", shape.h().taps);
   add(words, "s", shape.w().taps);
-  add(words, "pad", sides_in_words({shape.h().padding, shape.w().padding}));
-  add(words, "stride", sides_in_words({shape.h().stride, shape.w().stride}));
-  add(words, "dilation", sides_in_words({shape.h().dilation, shape.w().dilation}));
+  add(words, "pad", format_extents({shape.h().padding, shape.w().padding}));
+  add(words, "stride", format_extents({shape.h().stride, shape.w().stride}));
+  add(words, "dilation", format_extents({shape.h().dilation, shape.w().dilation}));
   add(words, "groups", shape.groups);
   return words;
 }
@@ -63,7 +63,7 @@ void add_arrays(Words& words, const ProblemSignature& problem) {
   if (traits.math != Math::exact) add(words, "math", name_of(traits.math));
   const int a = problem.a.alignment * traits.input_bytes(), b = problem.b.alignment * traits.input_bytes(),
             d = problem.d.alignment * size_of(traits.d.type);
-  if (std::min({a, b, d}) < 16) add(words, "aligned", sides_in_words({a, b, d}));
+  if (std::min({a, b, d}) < 16) add(words, "aligned", format_extents({a, b, d}));
 }
 
 void add_epilogue(Words& words, const ProblemSignature& problem) {
@@ -85,9 +85,9 @@ template <class Enum>
 concept Named = std::is_enum_v<Enum>;
 
 // Empty for a field that is left to the planner.
-std::string value_in_words(Named auto choice) { return choice == decltype(choice)::automatic ? "" : name_of(choice); }
-std::string value_in_words(int number) { return number == 0 ? "" : to_string(number); }
-template <OneOf<TileShape, ClusterShape, WarpCount> Shape> std::string value_in_words(const Shape& shape) {
+std::string format_value(Named auto choice) { return choice == decltype(choice)::automatic ? "" : name_of(choice); }
+std::string format_value(int number) { return number == 0 ? "" : to_string(number); }
+template <OneOf<TileShape, ClusterShape, WarpCount> Shape> std::string format_value(const Shape& shape) {
   std::string words;
   for_each_field(shape, [&](const char* /*name*/, int side) { words += (words.empty() ? "" : "x") + to_string(side); });
   return shape == Shape{} ? "" : words;
@@ -116,14 +116,14 @@ bool read_value(std::string_view word, OneOf<TileShape, ClusterShape, WarpCount>
 
 }  // namespace
 
-std::string card_in_words(std::string_view name, const Hardware& hardware) {
+std::string gpu_model_key(std::string_view name, const Hardware& hardware) {
   return std::string(name) + ", " + hardware.architecture() + ", " + to_string(hardware.multiprocessors) +
          " multiprocessors";
 }
 
 Words words_of(const Request& request) {
   const ProblemSignature& problem = request.problem;
-  Words words = problem.conv ? convolution_words(problem.conv->shape) : product_words(problem);
+  Words words = problem.conv ? convolution_words(problem.conv->shape) : gemm_words(problem);
   add_arrays(words, problem);
   add_epilogue(words, problem);
   return words;
@@ -132,12 +132,12 @@ Words words_of(const Request& request) {
 Words words_of(const Config& config) {
   Words words;
   for_each_field(config, [&](const char* name, const auto& field) {
-    if (const std::string value = value_in_words(field); !value.empty()) add(words, name, value);
+    if (const std::string value = format_value(field); !value.empty()) add(words, name, value);
   });
   return words;
 }
 
-std::optional<Config> config_in(std::span<const std::string> words) {
+std::optional<Config> parse_config(std::span<const std::string> words) {
   Config config;
   for (const std::string_view word : words) {
     const std::size_t equals = word.find('=');

@@ -22,7 +22,7 @@ TEST(Tuning, APlanDependsOnlyOnWhatItIsGiven) {
   const Hardware hardware = typical_hardware(arch::Target::sm90);
   const TuningTable empty;
   const TuningTable table(
-      empty.text_with(card_in_words("one", hardware), request_for(problem, {}, hardware), winner, ""));
+      empty.text_with(gpu_model_key("one", hardware), request_for(problem, {}, hardware), winner, ""));
   // In turns, so that a remembered plan would show.
   for (const Tuning other : {Tuning{}, Tuning{&empty, "one"}, Tuning{&table, "two"}}) {
     EXPECT_EQ(decide(problem, {}, hardware, {&table, "one"}).plan.gemm.config.schedule, Schedule::multistage);
@@ -36,7 +36,8 @@ TEST(Tuning, TheCallReadsTheFile) {
   setenv("ESTOC_CACHE_DIR", folder.c_str(), 1);
   const GemmCall call{.a = operand, .b = operand, .d = operand, .device = "emulator:sm90"};
   EXPECT_FALSE(explain(call).tuned);
-  store_winner(emulated_gpu(arch::Target::sm90), describe_gemm(operand, operand, nullptr, operand, "d"), winner, "");
+  store_tuned_config(emulated_gpu(arch::Target::sm90), describe_gemm(operand, operand, nullptr, operand, "d"), winner,
+                     "");
   use_tuning(true);
   EXPECT_TRUE(explain(call).tuned);
   EXPECT_EQ(explain(call).config.tile, winner.tile);

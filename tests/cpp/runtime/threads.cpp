@@ -54,8 +54,8 @@ TEST_F(Runtime, ThreadsPlanWhileOthersStoreTunedConfigs) {
     const Tensor x(reinterpret_cast<void*>(256), DType::f16, {side, side}, {side, 1}, Tensor::host);
     const GemmCall call{.a = x, .b = x, .d = x, .device = "emulator:sm90"};
     EXPECT_FALSE(explain(call).tuned);
-    detail::store_winner(detail::emulated_gpu(arch::Target::sm90), detail::describe_gemm(x, x, nullptr, x, "d"), tuned,
-                         "");
+    detail::store_tuned_config(detail::emulated_gpu(arch::Target::sm90), detail::describe_gemm(x, x, nullptr, x, "d"),
+                               tuned, "");
     detail::use_tuning(true);
     EXPECT_TRUE(explain(call).tuned);
   });
