@@ -29,7 +29,7 @@ std::optional<Config> tuned_config(const Request& request, const Tuning& tuning)
     log_plan(request, describe(config), ", stored by estoc tune");
     return config;
   } catch (const ArgumentError& error) {
-    log_plan(request, "passing over the winner on line ", entry->line + 1, " of the tuning file: ", error.what());
+    log_plan(request, "skipping the tuned config on line ", entry->line + 1, " of the tuning file: ", error.what());
     return {};
   }
 }

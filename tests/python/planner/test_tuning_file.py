@@ -116,7 +116,7 @@ def test_a_config_that_this_release_cannot_use_is_ignored_and_kept(tuning_file, 
     assert (explanation.tuned, explanation.config) == (False, explanation.candidates[0][0])
     assert explain(LAYER).tuned
     log = capfd.readouterr().err
-    assert all(words in log for words in ("passing over the winner on line 5", reason, "stored by estoc tune"))
+    assert all(words in log for words in ("skipping the tuned config on line 5", reason, "stored by estoc tune"))
     store(Case(m=1, n=2, k=3))
     assert [line for line in tuning_file.read_text().splitlines() if "a note" not in line] == text.splitlines()
 

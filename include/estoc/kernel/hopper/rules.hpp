@@ -78,7 +78,8 @@ struct HopperRules : CommonRules {
 
   static std::optional<StoreBox> store_box(const KernelSpec& spec) {
     const SubtileShape subtile = hopper_layout(spec).subtile;
-    return subtile.uses_tma() ? std::optional(StoreBox{subtile.line_length(), subtile.lines()}) : std::nullopt;
+    return subtile.uses_tma() ? std::optional(StoreBox{subtile.contiguous_extent(), subtile.strided_extent()})
+                              : std::nullopt;
   }
 
   static Varies best_source_access(const KernelSpec& spec) {

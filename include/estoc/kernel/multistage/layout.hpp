@@ -114,7 +114,7 @@ ESTOC_HOST_DEVICE constexpr MultistageLayout multistage_layout(const KernelSpec&
   const WarpLayout warps = warp_layout(spec);
   const int count = spec.warps.m * spec.warps.n * spec.warps.k, lanes = lanes_of(spec.target);
   const bool promoted = promotes_stages(spec.a.stored, spec.math, spec.has_scales(), warps.simt);
-  const StagingShape staging{.sum = spec.accumulator(),
+  const StagingShape staging{.accumulator = spec.accumulator(),
                              .output = spec.d.type,
                              .layout = spec.d.layout,
                              .aligned = spec.d.aligned,
