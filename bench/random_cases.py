@@ -9,7 +9,10 @@ from dataclasses import replace
 from estoc._cli.workloads.cases import LAYOUTS, PASSES, AnyCase, Case, ConvCase, default_result
 
 # A kind comes as often as it is named.
-KINDS = ("dense", "decode", "conv", "fp8", "awkward", "batched", "dense", "conv", "gemv", "types", "fused")
+KINDS = (
+    *("dense", "decode", "conv", "fp8", "awkward", "batched", "dense", "conv", "gemv", "types", "fused"),
+    *("grouped", "conv", "unusual_conv", "small", "awkward", "types"),
+)
 MOST_BYTES = 6e8
 
 
@@ -28,7 +31,16 @@ class Draws(random.Random):
         return Case(m=self.extent(1, 128), n=self.extent(1024, 40000, 128), k=self.extent(1024, 20000, 128))
 
     def fp8(self) -> Case:
-        return replace(self.layer(least_m=4), input="e4m3", epilogue="scale_rowwise")
+        case = replace(self.layer(least_m=4), input="e4m3")
+        return replace(case, epilogue=self.choice(["scale_rowwise", "scale_rowwise", "scale_block"]))
+
+    def small(self) -> Case:
+        m, n, k = (self.extent(64, 2048, 8) for _ in range(3))
+        return Case(m=m, n=n, k=k, layout=self.choice(["rc", "rr"]))
+
+    def grouped(self) -> Case:
+        n, k = (self.extent(512, 8192, 128) for _ in range(2))
+        return Case(m=self.extent(16, 16000), n=n, k=k, groups=self.extent(4, 128))
 
     def awkward(self) -> Case:
         return self.choice(
@@ -70,11 +82,22 @@ class Draws(random.Random):
         case = ConvCase(n=n, h=size, w=size, c=c, k=k, r=taps, s=taps, pad=taps // 2)
         return replace(case, stride=self.choice([1, 1, 1, 2]), pass_=self.choice(list(PASSES)))
 
+    def unusual_conv(self) -> ConvCase:
+        """With few channels, with channels that do not fill TMA's rows, or of 32-bit floats."""
+        case, kind = self.conv(), self.choice(["tf32", "f32"])
+        return self.choice(
+            [
+                replace(case, c=self.extent(3, 32), k=self.extent(16, 128, 16)),
+                replace(case, c=self.extent(16, 400, 8), k=self.extent(16, 400, 8)),
+                replace(case, input=kind, output="f32"),
+            ]
+        )
+
 
 def is_of_a_usual_size(case: AnyCase) -> bool:
     """From a few microseconds to about half a millisecond."""
     slowness = {"tf32": 2, "f32": 15, "f64": 15}.get(case.input, 1)
-    return case.operations * slowness < 4e11 and 2e6 < case.bytes < MOST_BYTES
+    return case.operations * slowness < 4e11 and 5e5 < case.bytes < MOST_BYTES
 
 
 def random_cases(count: int, seed: int, kinds: list[str] | None = None) -> Iterator[AnyCase]:

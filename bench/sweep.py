@@ -2,6 +2,7 @@
 
 python bench/sweep.py bench/workloads/gemm.csv --random 100 --csv sweep.csv
 python bench/sweep.py bench/workloads/conv2d.csv --suite resnet50_wgrad --name '*3x3*' --best 6 --quick --csv sweep.csv
+python bench/sweep.py --random 600 --no-peer --no-check --store bench/sweeps/h100/random.jsonl.gz
 """
 
 import argparse
@@ -9,6 +10,7 @@ import csv
 import dataclasses
 import statistics
 import sys
+from contextlib import ExitStack
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -21,39 +23,56 @@ from estoc._cli.benchmark.candidates import (
     predictions_for,
     with_cooldown,
 )
-from estoc._cli.benchmark.harness import median_times
+from estoc._cli.benchmark.harness import PreparedCase, median_times
 from estoc._cli.benchmark.torch_harness import TorchHarness
 from estoc._cli.tuning import tuned_configs
 from estoc._cli.workloads.cases import AnyCase
 from estoc._cli.workloads.tables import in_suites, read_table
 from estoc._progress import progress_bar
 from random_cases import KINDS, random_cases
+from sweep_file import header_of, sweep_writer
 
 DEVICE = "cuda:0"
 MOST_LOSS, MOST_MEAN_LOSS = 1.2, 1.04
 
 
+def rounds_of(arguments: argparse.Namespace) -> int:
+    return int(arguments.rounds or (2 if arguments.quick else 3))
+
+
+def method_of(harness: TorchHarness, arguments: argparse.Namespace) -> str:
+    return (
+        f"{harness.title}. The median of {rounds_of(arguments)} replays of a CUDA graph whose inputs rotate out of L2, "
+        f"{'without' if arguments.quick else 'with'} pauses to cool. "
+        f"The results were {'not ' if arguments.no_check else ''}checked."
+    )
+
+
 def sweep(
     harness: TorchHarness, case: AnyCase, predictions: dict[estoc.Config, float], arguments: argparse.Namespace
-) -> list[dict[str, Any]]:
-    """One row for each config that runs."""
-    prepared = harness.prepare(case)
-    checked = checked_timers(harness, prepared, case, predictions)
-    timers = {repr(config): timer for config, (_, timer) in checked.items()}
-    peers = {} if arguments.no_peer else harness.peers(case, prepared.sets)
-    if arguments.quick:
-        times = median_times(timers | peers, arguments.rounds or 2, pause_s=0)
+) -> dict[estoc.Config, dict[str, Any]]:
+    """The figures of each config that runs."""
+    if arguments.no_check:
+        sets = harness.operand_sets(case)
+        prepared = PreparedCase(sets, lambda call: call(sets[0]) is not None, lambda call: harness.timer(call, sets))
     else:
-        times = median_times(
-            {name: with_cooldown(timer) for name, timer in (timers | peers).items()}, arguments.rounds or 3, 0.02
-        )
+        prepared = harness.prepare(case)
+    checked = checked_timers(harness, prepared, case, predictions)
+    peers = {} if arguments.no_peer else harness.peers(case, prepared.sets)
+    timers = {repr(config): timer for config, (_, timer) in checked.items()} | peers
+    if not arguments.quick:
+        timers = {name: with_cooldown(timer) for name, timer in timers.items()}
+    times = median_times(timers, rounds_of(arguments), pause_s=0 if arguments.quick else 0.02)
     peer_us = min((times[name] for name in peers), default=None)
-    return [
-        case.cells
-        | dataclasses.asdict(config)
-        | {"us": times[repr(config)], "predicted_us": predictions[config], "peer_us": peer_us, "correct": is_right}
+    return {
+        config: {
+            "us": times[repr(config)],
+            "predicted_us": predictions[config],
+            "peer_us": peer_us,
+            "correct": None if arguments.no_check else is_right,
+        }
         for config, (is_right, _) in checked.items()
-    ]
+    }
 
 
 def parse_config(text: str) -> estoc.Config:
@@ -98,7 +117,9 @@ def argument_parser() -> argparse.ArgumentParser:
     parser.add_argument("--quick", action="store_true", help="no pauses, so the card may throttle")
     parser.add_argument("--rounds", type=count, help="default: 3, or 2 with --quick")
     parser.add_argument("--no-peer", action="store_true", help="spares the time that cuDNN takes to tune itself")
-    parser.add_argument("--csv", type=Path, required=True)
+    parser.add_argument("--no-check", action="store_true", help="spares the time of the float64 reference")
+    parser.add_argument("--csv", type=Path, help="write a row for each config, with its prediction and its peer")
+    parser.add_argument("--store", type=Path, metavar="FILE.jsonl.gz", help="write the times for bench/fit.py")
     return parser
 
 
@@ -136,16 +157,24 @@ def main() -> None:
         *("us", "predicted_us", "peer_us", "correct"),
     ]
     losses, ratios = [], []
-    with arguments.csv.open("w", newline="") as file:
-        writer = csv.DictWriter(file, columns)
-        writer.writeheader()
+    with ExitStack() as files:
+        writer = store = None
+        if arguments.csv:
+            writer = csv.DictWriter(files.enter_context(arguments.csv.open("w", newline="", buffering=1)), columns)
+            writer.writeheader()
+        if arguments.store:
+            header = header_of(harness.ordinal, method_of(harness, arguments))
+            store = files.enter_context(sweep_writer(arguments.store, header))
         for case, predictions in plans.items():
-            rows = sweep(harness, case, predictions, arguments)
-            if not rows:
+            figures = sweep(harness, case, predictions, arguments)
+            if not figures:
                 print(f"{case.label}: no config ran", file=sys.stderr)
                 continue
-            writer.writerows(rows)
-            file.flush()
+            rows = [case.cells | dataclasses.asdict(config) | row for config, row in figures.items()]
+            if writer:
+                writer.writerows(rows)
+            if store:
+                store(case, {config: row["us"] for config, row in figures.items() if row["correct"] is not False})
             losses.append(rows[0]["us"] / min(row["us"] for row in rows))
             if losses[-1] > MOST_LOSS:
                 print(f"{case.label} ({case.variant}): the choice takes {losses[-1]:.3f}x the best's time")
