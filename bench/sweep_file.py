@@ -32,11 +32,16 @@ class Header(NamedTuple):
 
 
 def header_of(ordinal: int, method: str) -> Header:
-    name, capability = _core.gpu_identity(ordinal)
-    _, multiprocessors, bytes_per_us = _core.hardware(f"cuda:{ordinal}")
-    shared_bytes = _core.hardware_of(f"cuda:{ordinal}").shared_bytes
-    estoc_arch = os.environ.get("ESTOC_ARCH", "")
-    return Header(name, capability, estoc_arch, multiprocessors, shared_bytes, bytes_per_us, method)
+    hardware = _core.hardware_of(f"cuda:{ordinal}")
+    return Header(
+        gpu=_core.gpu_name(ordinal),
+        capability=_core.gpu_capability(ordinal),
+        estoc_arch=os.environ.get("ESTOC_ARCH", ""),
+        multiprocessors=hardware.multiprocessors,
+        shared_bytes=hardware.shared_bytes,
+        bytes_per_us=hardware.bytes_per_us,
+        method=method,
+    )
 
 
 def _given_fields(value: AnyCase | Config) -> dict[str, Any]:

@@ -45,14 +45,13 @@ class Candidates {
     }
   }
 
-  [[nodiscard]] std::vector<Config> configs(std::size_t problem) const { return configs_.at(problem); }
+  [[nodiscard]] const std::vector<std::vector<Config>>& configs() const { return configs_; }
 
-  [[nodiscard]] std::vector<double> predict_us(const CoefficientValues& values,
-                                               const std::vector<std::size_t>& problems) const {
+  [[nodiscard]] std::vector<double> predict_us(const CoefficientValues& values) const {
     const CostCoefficients coefficients = coefficients_from(values);
     std::vector<double> times;
-    for (const std::size_t problem : problems) {
-      Request request = requests_.at(problem);
+    for (std::size_t problem = 0; problem < requests_.size(); ++problem) {
+      Request request = requests_[problem];
       request.hardware.coefficients = &coefficients;
       const std::vector<Explanation::Candidate> ranked = ranked_candidates(request);
       for (const Config& config : configs_[problem])
@@ -77,7 +76,7 @@ void bind_cost_model(nb::module_& module) {
   });
   nb::class_<Candidates>(module, "Candidates")
       .def(nb::init<const std::vector<Problem>&, const Hardware&>())
-      .def("configs", &Candidates::configs)
+      .def_prop_ro("configs", &Candidates::configs, nb::rv_policy::copy)
       .def("predict_us", &Candidates::predict_us, nb::call_guard<nb::gil_scoped_release>());
 }
 
