@@ -1,4 +1,6 @@
 // The header-only convolutions, on a GPU and on the emulator.
+#include <cmath>
+
 #include <estoc/op/conv2d.hpp>
 
 #include "../helpers/conv_reference.hpp"
@@ -52,6 +54,21 @@ TEST(ConvTemplate, DgradWithSplitKAppliesTheEpilogueOnce) {
 }
 
 TEST(ConvTemplate, Wgrad) { check_convolutions<small_tile, ConvPass::wgrad>({strided, stem, grouped}); }
+
+// Three channels are unfolded, and a 7 x 7 window then ends inside a stage.
+TEST(ConvTemplate, AnInfinityInAStemStaysInfinite) {
+  std::vector<f16> x(7 * 7 * 3, f16(1.0F));
+  const DeviceBuffer w(x);
+  for (const std::size_t index : {0, 12, 80, 146}) {
+    x[index] = f16(INFINITY);
+    const DeviceBuffer device_x(x);
+    const DeviceBuffer y(std::vector<float>{-77777});
+    conv2d<small_tile>(Images{device_x.data(), 1, 7, 7, 3}, Images{w.data(), 1, 7, 7, 3}, Images{y.data(), 1, 1, 1, 1},
+                       {}, ByPixelAndChannel{});
+    EXPECT_EQ(y.to_host()[0], INFINITY) << "at " << index;
+    x[index] = f16(1.0F);
+  }
+}
 
 #if defined(ESTOC_EMULATED)
 TEST(ConvTemplate, WithoutWgmma) {

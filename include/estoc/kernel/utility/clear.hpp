@@ -2,6 +2,7 @@
 #pragma once
 
 #include <estoc/kernel/utility/row_grid.hpp>
+#include <estoc/tile/arithmetic.hpp>
 
 namespace estoc::detail {
 
