@@ -59,7 +59,7 @@ TEST(ConvTemplate, Wgrad) { check_convolutions<small_tile, ConvPass::wgrad>({str
 TEST(ConvTemplate, AnInfinityInAStemStaysInfinite) {
   std::vector<f16> x(7 * 7 * 3, f16(1.0F));
   const DeviceBuffer w(x);
-  for (const std::size_t index : {0, 12, 80, 146}) {
+  for (const std::size_t index : {0, 16, 80, 146}) {
     x[index] = f16(INFINITY);
     const DeviceBuffer device_x(x);
     const DeviceBuffer y(std::vector<float>{-77777});

@@ -73,6 +73,12 @@ def test_a_new_result_has_zeros_past_the_last_offset(device, random):
         assert_exact(result, np.nan_to_num(expected_of(a, b, offsets, bias=1)))
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_groups_of_rows_with_an_empty_k_and_a_split(device, random):
+    a, b = ragged_m(random, n=24, k=0)
+    check(device, a, b, UNEVEN, bias=integers(random, (5, 24), F32), config=estoc.Config(split_k=2))
+
+
 @pytest.mark.parametrize("device", ["cpu", "emulator:sm90"])
 @pytest.mark.parametrize("operands", [ragged_m, ragged_k])
 @pytest.mark.parametrize("offsets", DECREASING)
