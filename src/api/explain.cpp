@@ -64,12 +64,12 @@ std::string describe_launch(const LaunchPlan& plan, const Launch& launch) {
     case KernelKind::clear: return "";
     case KernelKind::splitk_reduce: break;
   }
-  const PartialSums& sums = *plan.partial_sums;
-  if (sums.slices == 0) return "K is 0, so only the epilogue runs\n";
-  if (plan.gemm.conv && sums.slices == 1)
-    return text("partial    ", sums.range.bytes,
+  const PartialSums& partials = *plan.partial_sums;
+  if (partials.slices == 0) return "K is 0, so only the epilogue runs\n";
+  if (plan.gemm.conv && partials.slices == 1)
+    return text("partial    ", partials.range.bytes,
                 " bytes of accumulators, which a second kernel brings into the result's layout\n");
-  return text("split-K    ", sums.slices, " slices (", sums.range.bytes, " bytes of ",
+  return text("split-K    ", partials.slices, " slices (", partials.range.bytes, " bytes of ",
               name_of(plan.kernel.accumulator()), " partial sums)\n");
 }
 

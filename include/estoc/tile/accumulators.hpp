@@ -7,7 +7,7 @@
 
 namespace estoc {
 
-// `Accumulators sums{};` starts them at zero.
+// `Accumulators acc{};` starts them at zero.
 template <class T, int rows_, int columns_, LaneMap map_> struct Accumulators {
   using Element = T;
   static constexpr LaneMap map = map_;

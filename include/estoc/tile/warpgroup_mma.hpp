@@ -2,6 +2,7 @@
 // as accumulator i the element at row l/4 + 8(i/2 % 2) and column 8(i/4) + 2(l % 4) + i % 2.
 #pragma once
 
+#include <estoc/tile/arithmetic.hpp>
 #include <estoc/tile/shared_tile.hpp>
 
 namespace estoc::detail {
