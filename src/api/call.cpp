@@ -33,7 +33,13 @@ Problem f16_gemm(bool batch_invariant) {
 // The CPU ignores a config, but refuses one that no GPU would accept, either for this problem or for a plain f16 GEMM.
 void check_config_on_cpu(const Config& config, const Problem& problem) {
   using enum arch::Target;
-  if (!problem.conv() && is_accepted(config, f16_gemm(problem.batch_invariant), sm90)) return;
+  thread_local std::pair<Config, bool>
+      last_accepted;  // a loop repeats its config, and ranking takes longer than a call
+  const std::pair asked(config, problem.batch_invariant);
+  if (!problem.conv() && (asked == last_accepted || is_accepted(config, f16_gemm(problem.batch_invariant), sm90))) {
+    last_accepted = asked;
+    return;
+  }
   if (problem.conv() && !problem.empty() && is_accepted(config, problem, sm80)) return;
   if (problem.empty() || is_accepted(config, problem, gfx942)) return;
   ranked_candidates(request_for(problem, config, typical_hardware(sm90)));

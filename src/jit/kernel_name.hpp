@@ -1,3 +1,4 @@
+// The name of a main kernel.
 #pragma once
 
 #include <string>

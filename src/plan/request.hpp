@@ -1,3 +1,4 @@
+// What the planner is asked.
 #pragma once
 
 #include <estoc/launch/problem.hpp>

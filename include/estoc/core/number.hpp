@@ -9,43 +9,72 @@ namespace estoc {
 
 enum class DType { f16, bf16, f32, f64, tf32, e4m3, e5m2, s8, u8, s32, s4, u4, b1, e8m0, s64 };
 
-namespace detail {
-
-struct TypeInfo {
-  const char* name;
-  int bits;
-  bool is_integer;
-};
-
-// With no default, so that the compiler asks for the row of a new type.
-ESTOC_HOST_DEVICE constexpr TypeInfo info_of(DType type) {
+// These have no default, so that the compiler asks about a new type.
+ESTOC_HOST_DEVICE constexpr const char* name_of(DType type) {
   switch (type) {
-    case DType::f16: return {"f16", 16, false};
-    case DType::bf16: return {"bf16", 16, false};
-    case DType::f32: return {"f32", 32, false};
-    case DType::f64: return {"f64", 64, false};
-    case DType::tf32: return {"tf32", 32, false};
-    case DType::e4m3: return {"e4m3", 8, false};
-    case DType::e5m2: return {"e5m2", 8, false};
-    case DType::s8: return {"s8", 8, true};
-    case DType::u8: return {"u8", 8, true};
-    case DType::s32: return {"s32", 32, true};
-    case DType::s4: return {"s4", 4, true};
-    case DType::u4: return {"u4", 4, true};
-    case DType::b1: return {"b1", 1, true};
-    case DType::e8m0: return {"e8m0", 8, false};
-    case DType::s64: return {"s64", 64, true};
+    case DType::f16: return "f16";
+    case DType::bf16: return "bf16";
+    case DType::f32: return "f32";
+    case DType::f64: return "f64";
+    case DType::tf32: return "tf32";
+    case DType::e4m3: return "e4m3";
+    case DType::e5m2: return "e5m2";
+    case DType::s8: return "s8";
+    case DType::u8: return "u8";
+    case DType::s32: return "s32";
+    case DType::s4: return "s4";
+    case DType::u4: return "u4";
+    case DType::b1: return "b1";
+    case DType::e8m0: return "e8m0";
+    case DType::s64: return "s64";
   }
-  return {"no type", 8, false};
+  return "no type";
 }
 
-}  // namespace detail
+ESTOC_HOST_DEVICE constexpr int bits_in(DType type) {
+  switch (type) {
+    case DType::b1: return 1;
+    case DType::s4:
+    case DType::u4: return 4;
+    case DType::e4m3:
+    case DType::e5m2:
+    case DType::e8m0:
+    case DType::s8:
+    case DType::u8: return 8;
+    case DType::f16:
+    case DType::bf16: return 16;
+    case DType::f32:
+    case DType::tf32:
+    case DType::s32: return 32;
+    case DType::f64:
+    case DType::s64: return 64;
+  }
+  return 8;
+}
 
-ESTOC_HOST_DEVICE constexpr const char* name_of(DType type) { return detail::info_of(type).name; }
-ESTOC_HOST_DEVICE constexpr int bits_in(DType type) { return detail::info_of(type).bits; }
+ESTOC_HOST_DEVICE constexpr bool is_integer(DType type) {
+  switch (type) {
+    case DType::b1:
+    case DType::s4:
+    case DType::u4:
+    case DType::s8:
+    case DType::u8:
+    case DType::s32:
+    case DType::s64: return true;
+    case DType::e4m3:
+    case DType::e5m2:
+    case DType::e8m0:
+    case DType::f16:
+    case DType::bf16:
+    case DType::f32:
+    case DType::tf32:
+    case DType::f64: break;
+  }
+  return false;
+}
+
 // In bytes, rounded up.
 ESTOC_HOST_DEVICE constexpr int size_of(DType type) { return ceil_div(bits_in(type), 8); }
-ESTOC_HOST_DEVICE constexpr bool is_integer(DType type) { return detail::info_of(type).is_integer; }
 
 // The accumulator type for inputs of a type.
 ESTOC_HOST_DEVICE constexpr DType sum_type(DType input) {

@@ -68,14 +68,12 @@ concept FragmentMma =
 template <class T>
 concept TileScheduler = requires(T scheduler, WorkTile work, float (&accumulators)[1][4], arch::SharedAddress shared) {
   T::tiling;
-  T::may_be_empty;    // a tile can have no steps
-  T::may_cut_stages;  // its range of K can start or end inside a stage
+  T::may_be_empty;        // a tile can have no steps
+  T::may_cut_stages;      // its range of K can start or end inside a stage
+  T::needs_cluster_sync;  // before the first tile, if K is split: the slices arrive on each other's barriers
   scheduler.arguments();
   scheduler.epilogue();
   T::init_barriers(shared);
-  {
-    scheduler.reducing_blocks()
-  } -> Is<u32>;  // that arrive on each other's barriers, so must sync before the first tile
   { scheduler.next(work) } -> Is<bool>;
   { scheduler.is_last_tile() } -> Is<bool>;  // false if it cannot tell
   // Adds the partial sums of other blocks, and says whether this block writes the tile.

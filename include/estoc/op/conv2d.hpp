@@ -102,8 +102,8 @@ void convolve(const Images<A>& a, const Images<B>& b, const Images<D>& d, const 
                 "the only 8-bit inputs of a convolution are the integers of fprop");
   static_assert(config.schedule != Schedule::depthwise,
                 "the depthwise kernel is compiled for each filter; use the call");
-  constexpr const char* all_names[][3] = {{"x", "w", "y"}, {"dy", "w", "dx"}, {"dy", "x", "dw"}};
-  const auto& names = all_names[int(pass)];
+  constexpr bool fprop = pass == ConvPass::fprop, wgrad = pass == ConvPass::wgrad;
+  constexpr const char* names[] = {fprop ? "x" : "dy", wgrad ? "x" : "w", fprop ? "y" : wgrad ? "dw" : "dx"};
   const Tensor arrays[] = {a.tensor(), b.tensor(), d.tensor()};
   const ConvShape shape = conv_shape_of({pass, geometry, ConvLayout::nhwc}, {names[0], arrays[0].shape},
                                         {names[1], arrays[1].shape}, {names[2], arrays[2].shape});

@@ -19,10 +19,9 @@ struct Tiling {
 template <Tiling tiling_> struct SchedulerDefaults {
   static constexpr Tiling tiling = tiling_;
   static constexpr bool may_be_empty = tiling_.stride_phases;  // some phases have no tap
-  static constexpr bool may_cut_stages = false;
+  static constexpr bool may_cut_stages = false, needs_cluster_sync = false;
 
   ESTOC_DEVICE static void init_barriers(arch::SharedAddress /*shared*/) {}
-  ESTOC_DEVICE static u32 reducing_blocks() { return 1; }
   ESTOC_DEVICE static bool is_last_tile() { return false; }
   ESTOC_DEVICE static bool fixup(auto& /*accumulators*/, const WorkTile& /*work*/) { return true; }
 };

@@ -68,9 +68,7 @@ class ClusterSplitKScheduler : public SchedulerBase<tiling, Parameters> {
     arch::mbarrier_init(shared + reduce_buffer.barrier_offset, 1);
   }
   // With a buffer that reuses the stages, `fixup` itself syncs the cluster before any block sends.
-  [[nodiscard]] ESTOC_DEVICE u32 reducing_blocks() const {
-    return reduce_buffer.reuses_stages ? 1 : this->arguments().order.slices.value;
-  }
+  static constexpr bool needs_cluster_sync = !reduce_buffer.reuses_stages;
 
   ESTOC_DEVICE bool next(WorkTile& work) {
     const TileOrder& order = this->arguments().order;

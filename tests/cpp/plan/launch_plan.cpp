@@ -29,7 +29,8 @@ TEST(LaunchPlan, ListsTheLaunchesInOrderOverADisjointWorkspace) {
   const LaunchPlan parallel = decide(problem, {.tile = {64, 64}, .split_k = 3}, h100).plan;
   ASSERT_EQ(kinds_of(parallel), (std::vector{repack, repack, main, splitk_reduce}));
   i64 end = 0;
-  for (const WorkspaceRange range : {parallel.copies[0]->range, parallel.copies[1]->range, parallel.partial_sums->range}) {
+  for (const WorkspaceRange range :
+       {parallel.copies[0]->range, parallel.copies[1]->range, parallel.partial_sums->range}) {
     EXPECT_EQ(range.offset, end);
     end += range.bytes;
   }
@@ -43,9 +44,9 @@ TEST(LaunchPlan, ListsTheLaunchesInOrderOverADisjointWorkspace) {
 TEST(LaunchPlan, ABroadcastOperandIsRepackedAndPricedOnce) {
   const Hardware h100 = typical_hardware(arch::Target::sm90);
   const auto plan_and_price = [&](i64 a_batch_stride) {
-    const Problem problem =
-        describe_gemm(array_at_256({64, 512, 512}, {a_batch_stride, 513, 1}), array_at_256({64, 512, 512}, {1 << 18, 1, 512}),
-                      nullptr, array_at_256({64, 512, 512}, {1 << 18, 512, 1}), "d");
+    const Problem problem = describe_gemm(array_at_256({64, 512, 512}, {a_batch_stride, 513, 1}),
+                                          array_at_256({64, 512, 512}, {1 << 18, 1, 512}), nullptr,
+                                          array_at_256({64, 512, 512}, {1 << 18, 512, 1}), "d");
     const Config config{.tile = {128, 128}, .cluster = {1, 1}, .schedule = Schedule::cooperative, .split_k = 1};
     const LaunchPlan plan = decide(problem, config, h100).plan;
     return std::pair(plan.copy_bytes(0), predict_us(request_for(problem, config, h100), plan));

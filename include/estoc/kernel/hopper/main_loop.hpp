@@ -25,8 +25,8 @@ class HopperMainLoop {
     arch::sync_block();
     // Every block must have initialised its barriers before another one arrives on them. The producer could start
     // loading before this wait, but an H100 can then hang.
-    const u32 reducing_blocks = scheduler.reducing_blocks();
-    const bool syncs_cluster = block.position_.blocks() > 1 || reducing_blocks > 1;
+    const bool reduces = Scheduler::needs_cluster_sync && scheduler.arguments().order.slices.value > 1;
+    const bool syncs_cluster = block.position_.blocks() > 1 || reduces;
     if (syncs_cluster) arch::cluster_arrive<true>();
     if constexpr (layout.prefetches_l2)
       if (has_work && warp < layout.consumer_warps) prefetch_l2(ahead.arguments(), work);

@@ -164,7 +164,8 @@ struct HopperRules : CommonRules {
       return config_is_refused("each side of the cluster must be 1, 2 or 4, with at most 8 blocks in all");
     if (tile.m % (8 * cluster.n) != 0 || tile.n % (8 * cluster.m) != 0)
       return config_is_refused("tile M must be a multiple of 8 * cluster N, and tile N of 8 * cluster M");
-    if (hopper_layout(spec(gemm, config)).accumulator_registers > 208)
+    if (hopper_layout(oriented_spec(Family::hopper, gemm, config, swaps_operands(gemm, config))).accumulator_registers >
+        208)
       return config_is_refused("the accumulators need over 208 registers a thread; use a smaller tile, or cooperative");
     return nullptr;
   }
@@ -189,7 +190,7 @@ struct HopperRules : CommonRules {
     // The count of slices is a run-time value, up to what the reduce buffer holds.
     if (spec.scheduler == SchedulerKind::cluster_split_k)
       spec.most_slices = is_small_tile(spec.tile) && config.split_k <= 4 ? 4 : 8;
-    spec.stages = hopper_layout(spec).stages;
+    if (spec.stages == 0) spec.stages = hopper_layout(spec).stages;
     return gemm.shares_kernels && !gemm.conv.exists && !gemm.is_grouped_or_listed() ? shared_spec(spec, config) : spec;
   }
 
@@ -247,14 +248,14 @@ struct HopperRules : CommonRules {
   // One kernel for several configs, so that a layer needs few for all its values of M. A large tile takes its cluster's
   // shape at run time. A small one that has room for a reduce buffer serves both with and without a cluster split.
   static constexpr KernelSpec shared_spec(const KernelSpec& spec, const Config& config) {
-    KernelSpec shared = spec;
     if (spec.scheduler == SchedulerKind::cluster_split_k) return spec;
+    KernelSpec shared = spec;
     if (is_large_tile(spec.tile)) shared.cluster = {};
-    if (is_small_tile(spec.tile) && spec.scheduler == SchedulerKind::persistent && config.split_k <= 1 &&
-        !spec.pingpong && spec.cluster == ClusterShape{1, 1}) {
-      shared.scheduler = SchedulerKind::cluster_split_k;
-      shared.most_slices = 4;
-    }
+    if (!is_small_tile(spec.tile) || spec.scheduler != SchedulerKind::persistent || config.split_k > 1 ||
+        spec.pingpong || spec.cluster != ClusterShape{1, 1})
+      return shared;
+    shared.scheduler = SchedulerKind::cluster_split_k;
+    shared.most_slices = 4;
     return hopper_layout(shared).shared_bytes <= hopper_shared_bytes ? shared : spec;
   }
 
