@@ -34,8 +34,7 @@ double gemv_us(const Request& request, const LaunchPlan& plan, const Workload& w
   const double blocks = std::ceil(threads / gemv_threads),
                imbalance = std::ceil(blocks / multiprocessors) * multiprocessors / blocks;
   const double per_step = spec.tile.n * spec.tile.k *
-                          std::max(c.gemv_multiply_cycles + c.gemv_load_cycles / spec.alignment,
-                                   1 / hardware.model->simt.of(spec.a.stored));
+                          std::max(c.gemv_load_cycles / spec.alignment, 1 / hardware.model->simt.of(spec.a.stored));
   // The contiguous elements that a block reads at a time. Nothing is wasted if they are a whole row or column.
   const bool k_major = spec.b.major == arch::Major::k;
   const double run = k_major ? k_threads * spec.tile.k : gemv_threads / k_threads * spec.tile.n;
@@ -43,8 +42,8 @@ double gemv_us(const Request& request, const LaunchPlan& plan, const Workload& w
   const double waste = contiguous ? 0 : c.gemv_run_overhead_bytes / std::max(run * spec.a.bytes(), 128.0);
   const double thread_cycles = steps * per_step + (k_threads > 1 ? c.gemv_reduce_cycles * spec.tile.n : 0) +
                                c.gemv_thread_cycles + c.gemv_store_cycles * spec.tile.n / k_threads;
-  const double start_us = (k_major ? c.gemv_start_us : c.gemv_mn_major_start_us) +
-                          (std::min(work.m, work.n) > 1 ? c.gemv_many_vectors_us : 0);
+  const double start_us =
+      (k_major ? 0 : c.gemv_mn_major_start_us) + (std::min(work.m, work.n) > 1 ? c.gemv_many_vectors_us : 0);
   return start_us + slowest({work.bytes() / hardware.sustained_bytes_per_us() * (1 + waste) * imbalance,
                              threads * thread_cycles * imbalance / multiprocessors / hardware.cycles_per_us(),
                              work.batches * work.m * work.n * work.k * spec.a.bytes() / c.gemv_l2_bytes_per_us,

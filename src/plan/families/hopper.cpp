@@ -164,9 +164,8 @@ class HopperCost {
   [[nodiscard]] bool is_stream_k() const { return kernel_.scheduler == SchedulerKind::stream_k; }
   [[nodiscard]] int cluster_slices() const { return layout_.reduce_buffer.exists() ? config_.split_k : 1; }
   [[nodiscard]] double taps() const { return kernel_.tile.k * kernel_.a.bytes() / 128.0; }
-  // Such a block can run its prologue beside the previous kernel's block, but two may also land on one SM.
+  // Such a block can run its prologue beside the previous kernel's block.
   [[nodiscard]] bool fits_twice() const { return layout_.shared_bytes <= hopper_half_shared_bytes; }
-  [[nodiscard]] bool shares_tpcs(double blocks) const { return 2 * blocks > hardware_.multiprocessors; }
   // The tiles of a wgrad's slice move through K together, so L2 merges their loads.
   [[nodiscard]] bool runs_in_lockstep() const {
     return kernel_.a.major == arch::Major::mn && config_.split_k > 1 && !layout_.reduce_buffer.exists();
@@ -185,7 +184,7 @@ class HopperCost {
     if (operand.k_major) return share(work_.k);
     // In a single wave, the tile at the edge sets the time.
     const double edge = share(operand.extent) * (work_.tiles <= wave_ ? std::ceil(operand.extent / operand.tile) : 1);
-    return (operand.extent < row ? c_.narrow_zero_fill_factor : c_.edge_zero_fill_factor) * edge +
+    return (operand.extent < row ? 1 : c_.edge_zero_fill_factor) * edge +
            (1 - work_.k / std::max(std::ceil(work_.k / row) * row, 1.0));
   }
 
@@ -198,15 +197,13 @@ class HopperCost {
   }
 
   [[nodiscard]] double tma_cycles_of(const Operand& operand) const {
-    const double rows = tma_rows_of(operand);
     const double misalignment = operand.splits_sectors() ? c_.split_sector_row_cycles
                                 : operand.misaligned()   ? c_.misaligned_row_cycles
                                                          : 0;
     const double each = c_.tma_row_cycles * (operand.k_major ? 1 : c_.mn_major_row_factor) +
                         misalignment * (operand.k_major ? 1 : c_.mn_major_misaligned_factor) +
                         c_.zero_fill_row_cycles * zero_filled_share(operand);
-    return rows * each * (operand.multicasts ? c_.multicast_row_factor : 1) +
-           c_.out_of_bounds_row_cycles * std::max(operand.tile - rows, 0.0);
+    return tma_rows_of(operand) * each * (operand.multicasts ? c_.multicast_row_factor : 1);
   }
 
   [[nodiscard]] double l2_rows_of(const Operand& operand) const {
@@ -215,7 +212,6 @@ class HopperCost {
                              : kernel_.conv.exists ? c_.im2col_cluster_split_l2_factor
                                                    : c_.cluster_split_l2_factor;
     return tma_rows_of(operand) * splitting * (is_stream_k() ? c_.stream_k_l2_factor : 1) *
-           (operand.misaligned() ? 1 + c_.misaligned_l2_loss : 1) *
            (operand.splits_sectors() ? 1 + c_.split_sector_l2_loss : 1);
   }
 
@@ -238,33 +234,14 @@ class HopperCost {
     const double others = std::clamp(operand.readers / (operand.multicasts ? 2 : 1) - 1, 0.0, 1.0);
     const double far =
         work_.batches > 1 || runs_in_lockstep() ? 0 : others * (neighbours ? c_.adjacent_far_l2_loss : c_.far_l2_loss);
-    const double run = operand.k_major ? 128.0 * layout_.stages : operand.tile * kernel_.a.bytes();
-    const bool contiguous = run >= (operand.k_major ? work_.k : operand.extent) * kernel_.a.bytes();
-    const double waste =
-        contiguous ? 0 : (c_.run_overhead_bytes + (operand.misaligned() ? c_.misaligned_run_overhead_bytes : 0)) / run;
-    return operand.bytes * (1 + im2col_rereads(operand)) * (1 + waste + far);
-  }
-
-  [[nodiscard]] double memory_bytes() const {
-    const double result_run = std::min<double>(config_.tile.n, work_.n) * size_of(traits_.d.type);
-    const double lost =
-        c_.run_overhead_bytes + (problem_.d.pitch_alignment < 32 ? c_.split_sector_store_overhead_bytes : 0);
-    const double bytes = memory_bytes_of(a_) + memory_bytes_of(b_) +
-                         work_.result_bytes * (1 + (work_.tiles_n > 1 ? lost / result_run : 0));
-    // All tiles of a slice run together, so the one with the most columns sets the time.
-    const double overhang = is_wgrad() && work_.tiles_n > 1 ? work_.tiles_n * config_.tile.n / work_.n - 1 : 0;
-    const double partial_sum_bytes = writes_partial_sums_ ? 4 * work_.batches * work_.m * work_.n * config_.split_k : 0;
-    return bytes * (1 + c_.wgrad_overhang_loss * overhang) * bytes / (bytes + c_.overlapped_bytes) +
-           c_.evicted_partial_sums_fraction * partial_sum_bytes;
+    return operand.bytes * (1 + im2col_rereads(operand)) * (1 + far);
   }
 
   // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
   [[nodiscard]] double multiply_cycles() const {
     const bool alone = layout_.tile_warps == 4, transposes = kernel_.a.transform == OperandTransform::transpose;
     const double loss = (plan_.gemm.cluster_blocks() > 1 ? c_.multicast_mma_loss : 0) +
-                        (layout_.subtile.m_tiles > 2 ? c_.tall_tile_mma_loss : 0) +
-                        (layout_.promoted && layout_.subtile.m_tiles > 1 ? c_.promotion_mma_loss : 0) +
-                        (is_stream_k() ? c_.stream_k_mma_loss : 0) + (writes_partial_sums_ ? c_.split_k_mma_loss : 0) +
+                        (is_stream_k() ? c_.stream_k_mma_loss : 0) +
                         (transposes ? c_.tf32_transpose_loss * (256.0 / std::max(kernel_.tile.n, 64) - 1) : 0) +
                         (kernel_.conv.reuses_taps ? c_.tap_reuse_mma_loss * 128 / kernel_.tile.n : 0);
     const double multiply_adds = double(kernel_.tile.m) * kernel_.tile.n * kernel_.a.elements_in(128);
@@ -287,21 +264,16 @@ class HopperCost {
 
   // Nothing hides the first step's multiplies. Slices that run in lockstep wait for the previous kernel to end.
   [[nodiscard]] double start_us() const {
-    return (fits_twice() ? 0 : c_.late_prologue_us) + c_.first_step_factor * multiply_cycles() / cycles_per_us_ +
+    return (fits_twice() ? 0 : c_.late_prologue_us) + multiply_cycles() / cycles_per_us_ +
            (runs_in_lockstep() && work_.tiles > config_.split_k ? c_.lockstep_start_us : 0);
   }
 
   [[nodiscard]] double step_us(double active) const {
     const double idle = 1 - active / hardware_.multiprocessors;
-    const double sm_sharing = !fits_twice()          ? 0
-                              : cluster_slices() > 1 ? c_.cluster_split_shared_sm_loss
-                                                     : c_.shared_sm_loss;
-    const double clock = cycles_per_us_ * (1 + c_.idle_clock_gain * idle) / (1 + sm_sharing) /
-                         (cluster_slices() > 4 ? 1 + c_.large_cluster_loss : 1);
-    const double tpc_loss =
-        (shares_tpcs(active) ? c_.shared_tpc_loss + (kernel_.conv.exists ? c_.im2col_shared_tpc_loss : 0) : 0) +
-        (cluster_slices() > 1 ? c_.cluster_split_load_loss : 0);
-    const double load_cycles = tma_cycles_ * (1 + tpc_loss) + c_.tma_latency_cycles / (layout_.stages - 1);
+    const double clock = cycles_per_us_ * (1 + c_.idle_clock_gain * idle);
+    const bool shares_tpcs = 2 * active > hardware_.multiprocessors;
+    const double tpc_loss = c_.shared_tpc_loss + (kernel_.conv.exists ? c_.im2col_shared_tpc_loss : 0);
+    const double load_cycles = tma_cycles_ * (shares_tpcs ? 1 + tpc_loss : 1);
     const double memory_us = memory_bytes_ / work_.tiles / work_.steps / hardware_.sustained_bytes_per_us();
     return slowest({multiply_cycles() / clock, load_cycles / clock, active * l2_us(),
                     active * memory_us / std::pow(active / wave_, c_.active_sm_exponent)});
@@ -328,9 +300,7 @@ class HopperCost {
 
   [[nodiscard]] double cluster_split_us() const {
     const double slices = cluster_slices();
-    if (slices == 1) return 0;
-    return c_.cluster_reduce_us_per_slice * slices +
-           4.0 * kernel_.tile.m * kernel_.tile.n * (slices - 1) / slices / c_.cluster_reduce_bytes_per_us;
+    return 4.0 * kernel_.tile.m * kernel_.tile.n * (slices - 1) / slices / c_.cluster_reduce_bytes_per_us;
   }
 
   // For one element of a thread.
@@ -349,10 +319,9 @@ class HopperCost {
                  elements = subtiles * subtile.width() / 2;
     const double warpgroups = layout_.tile_warps / 4.0;
     double fused = 0;
-    if (!writes_partial_sums_) {
+    if (!writes_partial_sums(traits_, config_)) {
       const bool held = layout_.spare_registers && subtile.reads_vectors() && subtile.layout == Layout::row_major;
-      fused = elements * problem_.epilogue_instructions * c_.epilogue_instruction_cycles * warpgroups *
-                  (layout_.accumulator_registers > 160 ? 1 + c_.register_pressure_loss : 1) +
+      fused = elements * problem_.epilogue_instructions * c_.epilogue_instruction_cycles * warpgroups +
               (problem_.source_bytes != 0 && !held ? subtiles * c_.source_subtile_cycles : 0);
     }
     const double storing = elements * store_cycles() * warpgroups + subtiles * c_.subtile_cycles;
@@ -363,9 +332,7 @@ class HopperCost {
                                ? whole - std::min(storing * (1 - c_.deferred_store_exposed), tile_us * cycles_per_us_)
                                : whole;
     const double last_bytes = elements * 32 * layout_.tile_warps * size_of(subtile.type) / cluster_slices();
-    const double last =
-        c_.last_epilogue_exposed * (fused + storing) +
-        c_.drain_cycles_per_byte * last_bytes * (shares_tpcs(work_.tiles) ? 1 + c_.shared_tpc_drain_loss : 1);
+    const double last = c_.last_epilogue_exposed * (fused + storing) + c_.drain_cycles_per_byte * last_bytes;
     return ((waves - 1) * between + last) / cycles_per_us_;
   }
 
@@ -378,13 +345,12 @@ class HopperCost {
   const KernelSpec& kernel_ = plan_.kernel;
   const CostCoefficients& c_ = *hardware_.coefficients;
   HopperLayout layout_ = hopper_layout(kernel_);
-  bool writes_partial_sums_ = writes_partial_sums(traits_, config_);
   double cycles_per_us_ = hardware_.cycles_per_us();
   double wave_ = hardware_.limits().resident_blocks(std::max(cluster_slices(), plan_.gemm.cluster_blocks()));
   Operand a_ = operand_of(true), b_ = operand_of(false);
   double tma_cycles_ =
       tma_cycles_of(a_) + tma_cycles_of(b_) + (plan_.gemm.cluster_blocks() > 1 ? c_.multicast_step_cycles : 0);
-  double memory_bytes_ = memory_bytes();
+  double memory_bytes_ = memory_bytes_of(a_) + memory_bytes_of(b_) + work_.result_bytes;
 };
 
 }  // namespace

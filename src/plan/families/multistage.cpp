@@ -144,10 +144,7 @@ double multistage_us(const Request& request, const LaunchPlan& plan, const Workl
   const double issue_cycles =
       work.steps * step_cycles + c.prologue_copy_factor * (layout.stages - 1) * fetching + store_cycles;
   const double step_latency =
-      c.latency_cycles_per_copy * (spec.tile.m + spec.tile.n) * copies_per_row / layout.tile_warps +
-      (register_copies ? c.register_copy_latency_cycles
-                       : c.cp_async_latency_cycles / (layout.stages - 1) +
-                             c.step_latency_fraction * step_cycles * 4 / std::min(layout.tile_warps, 4));
+      register_copies ? c.register_copy_latency_cycles : c.cp_async_latency_cycles / (layout.stages - 1);
   const double epilogue_latency = c.epilogue_latency_cycles * std::min(elements / layout.threads, 64.0);
 
   // Blocks that share an SM hide each other's waits.
@@ -167,10 +164,7 @@ double multistage_us(const Request& request, const LaunchPlan& plan, const Workl
   const bool queues = work.is_one_matrix && plan.gemm.extents.k * spec.a.bytes() % 64 != 0;
   const double loaded_bytes =
       work.tiles * work.k / plan.gemm.config.split_k * spec.a.bytes() * (work.m / work.tiles_m + work.n / work.tiles_n);
-  const bool splits_sectors = request.problem.d.pitch_alignment < 32 && work.tiles_n > 1;
-  const double memory_bytes =
-      work.bytes() * (1 + waste + (splits_sectors ? c.split_sector_store_columns / spec.tile.n : 0)) +
-      c.cp_async_miss_fraction * loaded_bytes;
+  const double memory_bytes = work.bytes() * (1 + waste) + c.cp_async_miss_fraction * loaded_bytes;
   const bool follows_repack = !spec.conv.exists && (plan.copies[0] || plan.copies[1]);
   return c.multistage_start_us + (follows_repack ? c.after_repack_us : 0) +
          slowest({cycles / hardware.cycles_per_us(), work.tiles / c.blocks_per_us,

@@ -60,8 +60,8 @@ def test_ablation_tells_a_term_that_matters_from_one_that_does_not(bench, header
     samples = synthetic_samples(bench, header, cases, card)
     objective = bench.fit_solver.Objective(samples, samples.predict(card), 1.0 * ~samples.is_held_out)
     solver = bench.fit_solver.Solver(objective, card)
-    assert objective.losses(solver.without("repack_bytes_per_us", math.inf)).sum() > bench.fit.LEAST_TRAINING_LOSS
-    assert solver.is_measured("repack_bytes_per_us")
+    assert objective.losses(solver.without("tma_row_cycles", 0)).sum() > bench.fit.LEAST_TRAINING_LOSS
+    assert solver.is_measured("tma_row_cycles")
     assert objective.losses(solver.without("im2col_copy_cycles", 0)).sum() == pytest.approx(0, abs=1e-6)
     assert not solver.is_measured("im2col_copy_cycles")
 
