@@ -18,10 +18,11 @@ double main_kernel_us(const Request& request, const LaunchPlan& plan) {
 }
 
 // It reads and writes each row once. For tf32x3 it writes three times as much as it reads.
-double copy_us(const CostCoefficients& c, const LaunchPlan& plan, const OperandCopy& copy) {
+double copy_us(const Hardware& hardware, const LaunchPlan& plan, const OperandCopy& copy) {
+  const CostCoefficients& c = *hardware.coefficients;
   const double bytes = double(copy.range.bytes) * (plan.gemm.splits_floats() ? 4.0 / 3 : 2);
   const double overhead = plan.gemm.conv ? 0 : 2 * c.repack_bytes_per_row * copy.grid.all_rows;
-  return c.repack_us + (bytes + overhead) / c.repack_bytes_per_us;
+  return c.repack_us + (bytes + overhead) / std::min(c.repack_bytes_per_us, hardware.bytes_per_us);
 }
 
 // Partial sums are written once and read once.
@@ -33,7 +34,7 @@ double launch_us(const Request& request, const LaunchPlan& plan, const Launch& l
   const CostCoefficients& c = *request.hardware.coefficients;
   switch (launch.kind) {
     case KernelKind::repack:
-    case KernelKind::unfold: return copy_us(c, plan, *plan.copies[launch.operand]);
+    case KernelKind::unfold: return copy_us(request.hardware, plan, *plan.copies[launch.operand]);
     case KernelKind::splitk_reduce: return reduction_us(c, plan.partial_sums->slices, plan.partial_sums->range.bytes);
     case KernelKind::clear:  // part of stream-K's fixup time
     case KernelKind::clear_rest: return 0;

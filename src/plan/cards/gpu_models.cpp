@@ -12,9 +12,9 @@ namespace {
 // clang-format off
 constexpr GpuModel nvidia_gpus[] = {
     // A100, A30
-    {.capability = 80, .multiprocessors = 108, .megahertz = 1980, .l2_mib = 40,
-     .tensor = {.f16 = 567.5, .tf32 = 283.75, .fp8 = 0, .int8 = 1135, .f64 = 64},
-     .simt = {.f32 = 128, .int8 = 256, .f64 = 64}},
+    {.capability = 80, .multiprocessors = 108, .megahertz = 1410, .l2_mib = 40,
+     .tensor = {.f16 = 1024, .tf32 = 512, .fp8 = 0, .int8 = 2048, .f64 = 64},
+     .simt = {.f32 = 64, .int8 = 256, .f64 = 32}},
     // RTX 3090, A10G. GeForce GPUs run at half rate with f32 accumulators.
     {.capability = 86, .multiprocessors = 84, .megahertz = 1695, .l2_mib = 6,
      .tensor = {.f16 = 256, .tf32 = 128, .fp8 = 0, .int8 = 1024, .f64 = 2},
@@ -64,9 +64,10 @@ constexpr GpuModel nvidia_gpus[] = {
      .simt = {.f32 = 128, .int8 = 256, .f64 = 2}},
 };
 
+// estoc runs tf32 on its f32 instructions, and FP8 without matrix instructions.
 constexpr GpuModel mi300x =
-    {.vendor = Vendor::amd, .capability = 942, .multiprocessors = 304, .megahertz = 1980, .l2_mib = 32,
-     .tensor = {.f16 = 567.5, .tf32 = 283.75, .fp8 = 0, .int8 = 1135, .f64 = 64},
+    {.vendor = Vendor::amd, .capability = 942, .multiprocessors = 304, .megahertz = 2100, .l2_mib = 32,
+     .tensor = {.f16 = 1024, .tf32 = 128, .fp8 = 0, .int8 = 2048, .f64 = 128},
      .simt = {.f32 = 128, .int8 = 256, .f64 = 64}};
 // clang-format on
 
