@@ -64,7 +64,6 @@ const CostCoefficients h100_card = {
     .cluster_reduce_bytes_per_us = 20200,
     .stream_k_fixup_us = 4.8,
     .stream_k_fixup_bytes_per_us = 80400,
-    .simt_efficiency = 1.04,
     .f64_mma_efficiency = 1.4,
     .mma_sync_bytes_per_cycle = 3140,
     .ldmatrix_cycles = 0.748,

@@ -61,7 +61,7 @@ bool gains_from_element_copies(const Search& search, const Config& config) {
 // Multiply-adds in a cycle. Where wgmma or tcgen05 exists, mma.sync falls short of the tensor cores' peak.
 double multiply_rate(const KernelSpec& spec, bool simt, const Hardware& hardware) {
   const CostCoefficients& c = *hardware.coefficients;
-  if (simt) return c.simt_efficiency * hardware.model->simt.of(spec.a.stored);
+  if (simt) return hardware.model->simt.of(spec.a.stored);
   const double peak = hardware.model->tensor.of(spec.a.multiplied);
   if (spec.a.stored == DType::f64) return c.f64_mma_efficiency * peak;
   return std::min(peak, c.mma_sync_bytes_per_cycle / spec.a.bytes()) / (spec.math == Math::tf32x3 ? 9 : 1);
