@@ -44,7 +44,7 @@ PRODUCTS = [
     ("cooperative", BF16, (300, 520, 456), COOPERATIVE | {"cluster": (2, 2)}, residual),
     ("pingpong", BF16, (2100, 1160, 200), {"tile": (64, 128), "schedule": "pingpong"}, traced),
     ("cooperative.*split", BF16, (9, 264, 2056), {"split_k": 3, "reduction": "cluster"}, given()),
-    ("cooperative.*finish", F16, (70, 136, 1032), COOPERATIVE | {"split_k": 3, "reduction": "parallel"}, residual),
+    ("cooperative.*splitk_reduce", F16, (70, 136, 1032), COOPERATIVE | {"split_k": 3, "reduction": "parallel"}, residual),
     ("streamk", F16, (300, 392, 2056), {"tile": (128, 128), "reduction": "stream_k"}, given()),
     ("repack.*unaligned", F16, (131, 133, 135), COOPERATIVE, given()),
     ("e4m3.*cooperative", E4M3, (33, 128, 128), {"schedule": "cooperative"}, row_scales),
