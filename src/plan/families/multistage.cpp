@@ -152,8 +152,7 @@ double multistage_us(const Request& request, const LaunchPlan& plan, const Workl
                                   65536 / (layout.threads * std::min(2 * layout.accumulator_registers + 48, 255))});
   const auto round_cycles = [&](double blocks) {
     if (blocks == 0) return 0.0;
-    return slowest({issue_cycles * (blocks + c.few_warps_loss * 128 / layout.threads) + epilogue_latency / blocks,
-                    work.steps * step_latency + epilogue_latency});
+    return slowest({issue_cycles * blocks + epilogue_latency / blocks, work.steps * step_latency + epilogue_latency});
   };
   const double blocks_per_sm = std::ceil(work.tiles / hardware.multiprocessors), resident = std::max(occupancy, 1);
   const double cycles =
