@@ -29,8 +29,7 @@ Tensor transposed(Tensor matrix) {
   return matrix;
 }
 
-// And are on one device.
-bool have_one_float_type(const Tensor& a, const Tensor& b) {
+bool share_float_type_and_device(const Tensor& a, const Tensor& b) {
   using enum DType;
   const bool is_float = a.dtype == f16 || a.dtype == bf16 || a.dtype == f32 || a.dtype == f64;
   return is_float && b.dtype == a.dtype && b.location == a.location;
@@ -38,7 +37,7 @@ bool have_one_float_type(const Tensor& a, const Tensor& b) {
 
 bool is_linear_layer(const GemmCall& call) {
   const Tensor &a = call.a, &b = call.b;
-  return have_one_float_type(a, b) && detail::from_end(a.shape, 0, -1) == b.shape[0] &&
+  return share_float_type_and_device(a, b) && detail::from_end(a.shape, 0, -1) == b.shape[0] &&
          (a.shape.size() <= 2 || is_dense(a)) && (!call.bias || call.bias->shape == Dims{b.shape[1]});
 }
 
@@ -155,7 +154,7 @@ class TorchCalls {
     shape[shape.size() - 1] = call.b.shape[1] / columns_for_each_result;
     if (out.is_none()) return run_into_new(call, new_product(), shape, dense_strides(shape));
     const std::optional<Tensor> d = read_plain(out);
-    if (!d || d->shape != shape || !have_one_float_type(call.a, *d)) return nb::none();
+    if (!d || d->shape != shape || !share_float_type_and_device(call.a, *d)) return nb::none();
     call.d = *d;
     return run(call, {"out"}) ? nb::borrow(out) : nb::none();
   }
@@ -164,7 +163,7 @@ class TorchCalls {
   [[nodiscard]] nb::object fast_convolution(nb::handle x, nb::handle weight, const Convolution& conv, nb::handle bias,
                                             Activation activation, double slope, Math math) const {
     const std::optional<Tensor> images = read_plain(x), filters = read_plain(weight), addend = read_plain(bias);
-    if (!images || !filters || !(addend || bias.is_none()) || !have_one_float_type(*images, *filters))
+    if (!images || !filters || !(addend || bias.is_none()) || !share_float_type_and_device(*images, *filters))
       return nb::none();
     if (images->shape.size() != 4 || filters->shape.size() != 4 || !can_allocate(*images)) return nb::none();
     // Only where the result's format is beyond doubt, since it must be the one that the operator's fake kernel gives.
@@ -187,7 +186,7 @@ class TorchCalls {
   [[nodiscard]] nb::object fast_gradient(nb::handle dy, nb::handle other, const Convolution& conv, nb::handle shape,
                                          nb::handle strides, Math math) const {
     const std::optional<Tensor> a = read_plain(dy), b = read_plain(other);
-    if (!a || !b || !have_one_float_type(*a, *b) || !can_allocate(*a)) return nb::none();
+    if (!a || !b || !share_float_type_and_device(*a, *b) || !can_allocate(*a)) return nb::none();
     GemmCall call{.a = *a, .b = *b, .math = math};
     return run_into_new(call, detail::kind_of(conv, unnamed_result), to_dims(shape, unnamed_result),
                         to_dims(strides, unnamed_result));

@@ -72,7 +72,7 @@ CheckedCall check_call(const GemmCall& call, std::string_view device_name, const
   const CallShape shape = validated(call, kind);
   const Placement placement = place(call, device_name, kind);
   CheckedCall checked{shape, placement,
-                      placement.staged ? staged_problem(call, kind, shape) : lowered(call, kind, shape)};
+                      placement.copies_host_arrays ? staged_problem(call, kind, shape) : lowered(call, kind, shape)};
   check_device(call.config, checked.problem, checked.placement.device);
   return checked;
 }
@@ -82,13 +82,14 @@ void run_call(const GemmCall& call, void* stream, const CallKind& kind) {
   const Problem& problem = checked.problem;
   check_overlap(call, kind);
   const bool on_cpu = checked.placement.device.kind == Device::Kind::cpu;
-  if (call.offsets && (on_cpu || checked.placement.staged)) check_offsets_on_host(*call.offsets);
+  if (call.offsets && (on_cpu || checked.placement.copies_host_arrays)) check_offsets_on_host(*call.offsets);
   if (problem.empty()) return;
   if (on_cpu) return cpu::gemm(problem);
   Gpu& gpu = checked.placement.device.gpu();
   const auto work = [&] {
     const Decision decision = decide(problem, call.config, gpu.hardware(), tuning_for(gpu));
-    if (!checked.placement.staged) return run_on_gpu(gpu, problem, decision.plan, call.allocate_workspace, stream);
+    if (!checked.placement.copies_host_arrays)
+      return run_on_gpu(gpu, problem, decision.plan, call.allocate_workspace, stream);
     gpu.check_may_wait(stream);
     const StagedCall staged(gpu, call, kind, checked.shape, stream);
     run_on_gpu(gpu, staged.problem(), decision.plan, {}, stream);

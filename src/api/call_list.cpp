@@ -26,7 +26,8 @@ CheckedCall check_entry(std::span<const GemmCall> calls, std::size_t index, cons
 }
 
 std::string describe_placement(const Placement& placement) {
-  return placement.staged ? "host arrays for " + placement.device.name() : "arrays on " + placement.device.name();
+  return placement.copies_host_arrays ? "host arrays for " + placement.device.name()
+                                      : "arrays on " + placement.device.name();
 }
 
 Span addresses_of(const Tensor& tensor) {
@@ -83,7 +84,7 @@ void run_calls(std::span<const GemmCall> calls, void* stream, const char* d_name
                            "; a list has one device and its arrays one place, so move them or split the list");
     placement = checked.placement;
     indices.push_back(i);
-    if (placement.staged) shapes.push_back(checked.shape);
+    if (placement.copies_host_arrays) shapes.push_back(checked.shape);
     problems.push_back(std::move(checked.problem));
   }
   check_results_disjoint(calls, indices, d_name);
@@ -95,7 +96,8 @@ void run_calls(std::span<const GemmCall> calls, void* stream, const char* d_name
   Gpu& gpu = placement.device.gpu();
   const GemmCall& first = calls.front();
   gpu.activate(stream, [&] {
-    if (!placement.staged) return run_list_on_gpu(gpu, problems, first.config, first.allocate_workspace, stream);
+    if (!placement.copies_host_arrays)
+      return run_list_on_gpu(gpu, problems, first.config, first.allocate_workspace, stream);
     gpu.check_may_wait(stream);
     std::deque<StagedCall> staged;
     for (std::size_t i = 0; i < indices.size(); ++i)

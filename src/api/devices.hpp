@@ -24,7 +24,7 @@ Device device_for_host_arrays(std::string_view name);
 
 struct Placement {
   Device device;
-  bool staged;  // host arrays that go to a GPU and back
+  bool copies_host_arrays;  // to a GPU and back
   bool operator==(const Placement&) const = default;
 };
 

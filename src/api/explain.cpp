@@ -20,12 +20,12 @@ void explain_cpu(const Problem& problem, Explanation& explanation) {
 }
 
 std::string describe_main_kernel(const LaunchPlan& plan) {
-  const TiledGemm& gemm = plan.gemm;
-  const Config& config = gemm.config;
+  const TiledGemm& tiled = plan.tiled;
+  const Config& config = tiled.config;
   const KernelSpec& kernel = plan.kernel;
-  const i64 tiles = gemm.result_batches().total() * gemm.stride_phases() * plan.slices * gemm.cluster_blocks() *
-                    ceil_div<i64>(gemm.extents.m, i64(config.tile.m) * config.cluster.m) *
-                    ceil_div<i64>(gemm.extents.n, i64(config.tile.n) * config.cluster.n);
+  const i64 tiles = tiled.result_batches().total() * tiled.stride_phases() * plan.slices * tiled.cluster_blocks() *
+                    ceil_div<i64>(tiled.extents.m, i64(config.tile.m) * config.cluster.m) *
+                    ceil_div<i64>(tiled.extents.n, i64(config.tile.n) * config.cluster.n);
   std::string lines;
   if (kernel.family != Family::depthwise)
     lines += text("work       ", tiles, kernel.family == Family::gemv ? " tiles in blocks of " : " tiles of ",
@@ -38,8 +38,8 @@ std::string describe_main_kernel(const LaunchPlan& plan) {
     return text(" (", bytes, " bytes of ", name_of(kernel.accumulator()), " partial sums)\n");
   };
   if (const StreamKPartition& shared = plan.work.stream_k; shared.partial_tiles() != 0)
-    lines += text("stream-K   ", shared.workers.value * gemm.cluster_blocks(), " blocks share the last ",
-                  tiles - i64(shared.data_parallel_units) * gemm.cluster_blocks(), " tiles",
+    lines += text("stream-K   ", shared.workers.value * tiled.cluster_blocks(), " blocks share the last ",
+                  tiles - i64(shared.data_parallel_units) * tiled.cluster_blocks(), " tiles",
                   partial_sums(plan.fixup_tiles.bytes));
   if (kernel.scheduler == SchedulerKind::serial_split_k)
     lines += text("split-K    ", plan.slices, " slices", partial_sums(plan.fixup_tiles.bytes));
@@ -66,7 +66,7 @@ std::string describe_launch(const LaunchPlan& plan, const Launch& launch) {
   }
   const PartialSums& partials = *plan.partial_sums;
   if (partials.slices == 0) return "K is 0, so only the epilogue runs\n";
-  if (plan.gemm.conv && partials.slices == 1)
+  if (plan.tiled.conv && partials.slices == 1)
     return text("partial    ", partials.range.bytes,
                 " bytes of accumulators, which a second kernel brings into the result's layout\n");
   return text("split-K    ", partials.slices, " slices (", partials.range.bytes, " bytes of ",
@@ -78,10 +78,10 @@ void explain_gpu(const Problem& problem, const Config& config, const Gpu& gpu, E
   const Decision decision = decide(problem, config, hardware, tuning_for(gpu));
   explanation.tuned = decision.tuned;
   const LaunchPlan& plan = decision.plan;
-  explanation.config = plan.gemm.config;
+  explanation.config = plan.tiled.config;
   explanation.workspace_bytes = plan.workspace_bytes;
   explanation.candidates = ranked_candidates(request_for(problem, config, hardware));
-  if (plan.slices != 0) explanation.text += text("config     ", describe(plan.gemm.config), '\n');
+  if (plan.slices != 0) explanation.text += text("config     ", describe(plan.tiled.config), '\n');
   for (const Launch& launch : plan.launches()) explanation.text += describe_launch(plan, launch);
   for (const KernelKey& key : kernels_of(plan, problem.epilogue)) {
     explanation.kernels.push_back(source_of(key).name);
@@ -117,7 +117,7 @@ Explanation explain_call(const GemmCall& call, const CallKind& kind) {
   explanation.device = placement.device.name();
   explanation.text =
       text(describe_sizes(shape, problem), ' ', name_of(problem.a.dtype), " -> ", name_of(problem.d.dtype), " on ",
-           explanation.device, placement.staged ? ", copied there and back\n" : "\n");
+           explanation.device, placement.copies_host_arrays ? ", copied there and back\n" : "\n");
   if (problem.empty())
     explanation.text += "the result is empty, so nothing runs";
   else if (placement.device.kind == Device::Kind::cpu)

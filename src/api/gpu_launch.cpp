@@ -10,7 +10,7 @@ void run_on_gpu(Gpu& gpu, const Problem& problem, const LaunchPlan& plan, const 
   const Workspace workspace(gpu, plan.workspace_bytes, allocate, stream);
   for_each_part(problem, [&](const Problem& part) {
     fill_epilogue_arguments(launcher.epilogue(), part, plan);
-    if (!plan.gemm.conv)
+    if (!plan.tiled.conv)
       run_launches(plan, GemmBinder(plan, part, workspace.data(), gpu), launcher);
     else if (plan.kernel.family == Family::depthwise)
       run_launches(plan, DepthwiseBinder(plan, part, workspace.data(), gpu), launcher);

@@ -32,7 +32,7 @@ class CompiledLauncher {
   Gpu& gpu_;
   void* stream_;
   const Launch* first_;
-  Gpu::Kernel kernels_[LaunchPlan::most_launches] = {};
+  Gpu::Kernel kernels_[LaunchPlan::max_launches] = {};
   EpilogueArguments epilogue_;  // only the part that the kernel takes is filled
 };
 

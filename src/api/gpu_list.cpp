@@ -78,7 +78,7 @@ class ListingLauncher {
 bool needs_slices(const Problem& problem, const Config& config, const Hardware& hardware) {
   if (problem.k() <= longest_whole_k) return false;
   Request request = request_for(problem, config, hardware);
-  request.problem.traits.listed = true;
+  request.signature.traits.listed = true;
   return longest_slice(request, problem.k()) != 0;
 }
 

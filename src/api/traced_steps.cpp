@@ -64,8 +64,8 @@ void check_limits(const EpilogueProgram& program) {
                            ", with those of the call's other arguments, but at most ", limit, " can be fused; ",
                            remedy);
   };
-  check(program.steps.size(), EpilogueProgram::most_steps, "steps", "apply part of it to the result afterwards");
-  check(program.sources.size(), EpilogueProgram::most_sources, "arrays", "combine some of its inputs beforehand");
+  check(program.steps.size(), EpilogueProgram::max_steps, "steps", "apply part of it to the result afterwards");
+  check(program.sources.size(), EpilogueProgram::max_sources, "arrays", "combine some of its inputs beforehand");
 }
 
 }  // namespace estoc::detail

@@ -34,7 +34,7 @@ std::string expression_of(const Step& step, const char* scalar) {
     case Operation::second_sum: return text(scalar, "(second)");
     case Operation::zero: return text(scalar, "(0)");
     case Operation::number: return text("numbers[", step.operands[0], "].as<", scalar, ">()");
-    case Operation::source: return text("promote<", scalar, ">(source", step.operands[0], ')');
+    case Operation::source: return text("widened<", scalar, ">(source", step.operands[0], ')');
     default: break;
   }
   std::string call = text("evaluate<Operation(", int(step.operation), "), ", scalar, ">(");

@@ -34,7 +34,7 @@ EpilogueText epilogue_text(const EpilogueKey& key);
 
 // Room for any FusedArguments.
 struct EpilogueArguments {
-  using Largest = FusedArguments<EpilogueProgram::most_sources, EpilogueProgram::most_steps>;
+  using Largest = FusedArguments<EpilogueProgram::max_sources, EpilogueProgram::max_steps>;
   alignas(Largest) char bytes[sizeof(Largest)];
 };
 

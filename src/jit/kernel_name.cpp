@@ -40,7 +40,7 @@ std::string kernel_name(const KernelSpec& spec) {
       {spec.math == Math::fp8_fast, "_fast"},
       {spec.scheduler == SchedulerKind::serial_split_k, "_serial"},
       {spec.scheduler == SchedulerKind::stream_k, "_streamk"},
-      {spec.scheduler == SchedulerKind::cluster_split_k, spec.most_slices > 4 ? "_split8" : "_split4"},
+      {spec.scheduler == SchedulerKind::cluster_split_k, spec.max_slices > 4 ? "_split8" : "_split4"},
       {spec.conv.stride_phases, "_phases"},
       {spec.conv.reuses_taps, "_reuse"},
       {spec.conv.overlaps_stages, "_overlap"},

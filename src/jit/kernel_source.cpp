@@ -59,12 +59,12 @@ KernelText text_of(const UtilitySpec& spec) {
   const int bytes = size_of(spec.input), bits = bits_in(spec.input);
   switch (spec.kind) {
     case KernelKind::repack:
-      return {.name = text("estoc_repack", spec.splits_floats ? "_tf32x3"
+      return {.name = text("estoc_repack", spec.splits_tf32x3 ? "_tf32x3"
                                            : bytes == 2       ? ""
                                                               : text('_', bits)),
               .header = "utility/repack",
               .parameters = "const RepackArguments arguments",
-              .call = text(std::boolalpha, "repack<", bytes, ", ", spec.splits_floats, ">(arguments)")};
+              .call = text(std::boolalpha, "repack<", bytes, ", ", spec.splits_tf32x3, ">(arguments)")};
     case KernelKind::unfold:
       return {.name = text("estoc_unfold_", bits),
               .header = "utility/unfold",
@@ -95,14 +95,16 @@ KernelText text_of(const UtilitySpec& spec) {
 }  // namespace
 
 KernelKey kernel_key(const LaunchPlan& plan, const Launch& launch, const EpilogueProgram& program) {
-  const TiledGemm& gemm = plan.gemm;
+  const TiledGemm& tiled = plan.tiled;
   switch (launch.kind) {
     case KernelKind::main: return {plan.kernel, plan.partial_sums ? EpilogueKey{} : epilogue_key(program, plan)};
     case KernelKind::splitk_reduce:
-      return {UtilitySpec{launch.kind, gemm.traits.accumulator(), gemm.traits.d.type}, epilogue_key(program, plan)};
+      return {UtilitySpec{launch.kind, tiled.traits.accumulator(), tiled.traits.d.type}, epilogue_key(program, plan)};
     case KernelKind::repack:
     case KernelKind::unfold:
-      return {UtilitySpec{.kind = launch.kind, .input = gemm.traits.a.type, .splits_floats = gemm.splits_floats()}};
+      return {UtilitySpec{.kind = launch.kind,
+                          .input = plan.operand_spec(launch.operand).stored,
+                          .splits_tf32x3 = tiled.splits_tf32x3()}};
     case KernelKind::clear:
     case KernelKind::clear_rest: break;
   }

@@ -7,7 +7,7 @@ namespace estoc::detail {
 namespace {
 
 double main_kernel_us(const Request& request, const LaunchPlan& plan) {
-  const Workload work(request.problem, plan);
+  const Workload work(request.signature, plan);
   switch (plan.kernel.family) {
     case Family::hopper: return hopper_us(request, plan, work);
     case Family::gemv: return gemv_us(request, plan, work);
@@ -20,8 +20,8 @@ double main_kernel_us(const Request& request, const LaunchPlan& plan) {
 // It reads and writes each row once. For tf32x3 it writes three times as much as it reads.
 double copy_us(const Hardware& hardware, const LaunchPlan& plan, const OperandCopy& copy) {
   const CostCoefficients& c = *hardware.coefficients;
-  const double bytes = double(copy.range.bytes) * (plan.gemm.splits_floats() ? 4.0 / 3 : 2);
-  const double overhead = plan.gemm.conv ? 0 : 2 * c.repack_bytes_per_row * copy.grid.all_rows;
+  const double bytes = double(copy.range.bytes) * (plan.tiled.splits_tf32x3() ? 4.0 / 3 : 2);
+  const double overhead = plan.tiled.conv ? 0 : 2 * c.repack_bytes_per_row * copy.grid.all_rows;
   return c.repack_us + (bytes + overhead) / std::min(c.repack_bytes_per_us, hardware.bytes_per_us);
 }
 
@@ -47,14 +47,14 @@ double launch_us(const Request& request, const LaunchPlan& plan, const Launch& l
 
 }  // namespace
 
-Workload::Workload(const ProblemSignature& problem, const LaunchPlan& plan)
-    : m(double(plan.gemm.extents.m)),
-      n(double(plan.gemm.extents.n)),
-      k(double(plan.gemm.kernel_k)),
-      batches(double(plan.gemm.extents.batches.total() * plan.gemm.stride_phases())),
+Workload::Workload(const ProblemSignature& signature, const LaunchPlan& plan)
+    : m(double(plan.tiled.extents.m)),
+      n(double(plan.tiled.extents.n)),
+      k(double(plan.tiled.kernel_k)),
+      batches(double(plan.tiled.extents.batches.total() * plan.tiled.stride_phases())),
       is_one_matrix(batches == 1) {
-  const GemmTraits& traits = plan.gemm.traits;
-  const Config& config = plan.gemm.config;
+  const GemmTraits& traits = plan.tiled.traits;
+  const Config& config = plan.tiled.config;
   const double height = config.tile.m * config.cluster.m, slices = std::max(plan.slices, 1);
   tiles_m = std::ceil(m / height) * config.cluster.m;
   if (traits.ragged == Ragged::m) {
@@ -68,14 +68,15 @@ Workload::Workload(const ProblemSignature& problem, const LaunchPlan& plan)
   steps = std::ceil(std::max(std::ceil(k / config.tile.k), 1.0) / slices);
   a_bytes = batches * m * k * traits.input_bytes();
   b_bytes = batches * n * k * traits.input_bytes();
-  const int bytes_per_result = writes_partial_sums(traits, config) ? 0 : size_of(traits.d.type) + problem.source_bytes;
+  const int bytes_per_result =
+      writes_partial_sums(traits, config) ? 0 : size_of(traits.d.type) + signature.source_bytes;
   result_bytes = batches * m * n / (traits.d.gated ? 2 : 1) * bytes_per_result;
-  if (plan.gemm.conv) take_windows(plan.gemm, bytes_per_result);
+  if (plan.tiled.conv) take_windows(plan.tiled, bytes_per_result);
 }
 
 // Windows overlap, so memory sees only the arrays. Stride phases divide the taps among them.
-void Workload::take_windows(const TiledGemm& gemm, int bytes_per_result) {
-  const ImplicitGemm& implicit = *gemm.conv;
+void Workload::take_windows(const TiledGemm& tiled, int bytes_per_result) {
+  const ImplicitGemm& implicit = *tiled.conv;
   const ConvShape& shape = implicit.shape;
   if (implicit.stride_phases > 1)
     steps *= double(shape.taps()) /
@@ -87,8 +88,8 @@ void Workload::take_windows(const TiledGemm& gemm, int bytes_per_result) {
           ? double(shape.images * shape.h().outputs() * unfolded_width(shape.w()) * implicit.unfolding.pixel_pitch)
           : x_share * double(product(shape.x_extents()));
   const auto y = double(product(shape.y_extents())), w = double(product(shape.w_extents()));
-  a_bytes = (dgrad || wgrad ? y : x) * gemm.traits.input_bytes();
-  b_bytes = (wgrad ? x : w) * gemm.traits.input_bytes();
+  a_bytes = (dgrad || wgrad ? y : x) * tiled.traits.input_bytes();
+  b_bytes = (wgrad ? x : w) * tiled.traits.input_bytes();
   result_bytes = (dgrad ? x : wgrad ? w : y) * bytes_per_result;
 }
 

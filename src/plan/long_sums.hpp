@@ -11,6 +11,6 @@ namespace estoc::detail {
 i64 longest_slice(const Request& request, i64 k);
 
 // Whether an integer sum could pass s32 where that matters, so that no config may have longer slices.
-bool would_wrap(const ProblemSignature& problem);
+bool would_wrap(const ProblemSignature& signature);
 
 }  // namespace estoc::detail

@@ -9,23 +9,23 @@ namespace {
 
 LaunchPlan plan_with(const Request& request, const Config& complete) {
   const DeviceLimits limits = request.hardware.limits();
-  return plan_launches(request.problem, tiled_by(request.problem, complete, limits.shared_bytes), limits);
+  return plan_launches(request.signature, complete_and_tile(request.signature, complete, limits.shared_bytes), limits);
 }
 
 template <class... Parts> void log_plan(const Request& request, const Parts&... parts) {
-  const auto& [m, n, k, batches] = request.problem.extents;
-  log_line("plan ", batches.total(), " x ", m, " x ", n, " x ", k, ' ', name_of(request.problem.traits.a.type), ": ",
+  const auto& [m, n, k, batches] = request.signature.extents;
+  log_line("plan ", batches.total(), " x ", m, " x ", n, " x ", k, ' ', name_of(request.signature.traits.a.type), ": ",
            parts...);
 }
 
 // A tuned config is checked and completed like a caller's, as it was when it was timed.
 std::optional<Config> tuned_config(const Request& request, const Tuning& tuning) {
-  if (tuning.table == nullptr || request.config != Config{} || request.problem.batch_invariant) return {};
+  if (tuning.table == nullptr || request.config != Config{} || request.signature.batch_invariant) return {};
   const TuningTable::Entry* entry = tuning.table->find(gpu_model_key(tuning.gpu_name, request.hardware), request);
   if (entry == nullptr) return {};
   try {
     if (!entry->config) raise<ArgumentError>("this release does not know all of its words");
-    const Config config = ranked_candidates({request.problem, *entry->config, request.hardware}).front().config;
+    const Config config = ranked_candidates({request.signature, *entry->config, request.hardware}).front().config;
     log_plan(request, describe(config), ", stored by estoc tune");
     return config;
   } catch (const ArgumentError& error) {
@@ -48,9 +48,9 @@ const Decision& cached_decision(const Request& request, const Tuning& tuning) {
     std::string gpu_name;
     Decision decision;
   };
-  constexpr std::size_t most_entries = 4096;
+  constexpr std::size_t max_entries = 4096;
   thread_local std::unordered_multimap<u64, Entry> cache;
-  const auto& [m, n, k, batches] = request.problem.extents;
+  const auto& [m, n, k, batches] = request.signature.extents;
   const u64 hash = ((u64(m) * 1000003 + n) * 1000003 + k) * 1000003 + batches.total();
   const u64 table = tuning.table != nullptr ? tuning.table->identity() : 0;
   for (auto [next, end] = cache.equal_range(hash); next != end; ++next)
@@ -59,19 +59,19 @@ const Decision& cached_decision(const Request& request, const Tuning& tuning) {
       return entry.decision;
   const std::optional<Config> tuned = tuned_config(request, tuning);
   const Decision decision{plan_with(request, tuned ? *tuned : predicted_config(request)), tuned.has_value()};
-  if (cache.size() == most_entries) cache.clear();
+  if (cache.size() == max_entries) cache.clear();
   return cache.emplace(hash, Entry{request, table, std::string(tuning.gpu_name), decision})->second.decision;
 }
 
 // Makes `average` a batch of problems of the mean size, with the worst alignments among them.
-void add_to_average(ProblemSignature& average, const ProblemSignature& problem) {
-  const i64 count = average.extents.batches.total() + problem.extents.batches.total();
-  const double share = double(problem.extents.batches.total()) / double(count);
+void add_to_average(ProblemSignature& average, const ProblemSignature& added) {
+  const i64 count = average.extents.batches.total() + added.extents.batches.total();
+  const double share = double(added.extents.batches.total()) / double(count);
   for (const auto side : {&GemmExtents::m, &GemmExtents::n, &GemmExtents::k})
-    average.extents.*side += i64(share * double(problem.extents.*side - average.extents.*side));
-  average.traits.d.aligned &= problem.traits.d.aligned;
+    average.extents.*side += i64(share * double(added.extents.*side - average.extents.*side));
+  average.traits.d.aligned &= added.traits.d.aligned;
   for (const auto operand : {&ProblemSignature::a, &ProblemSignature::b})
-    if ((problem.*operand).length_alignment < (average.*operand).length_alignment) average.*operand = problem.*operand;
+    if ((added.*operand).length_alignment < (average.*operand).length_alignment) average.*operand = added.*operand;
   average.extents.batches = average.a.matrices = average.b.matrices = average.d.matrices = {1, count};
 }
 
@@ -85,16 +85,17 @@ std::vector<LaunchPlan> plan_list(std::span<const Problem> problems, const Confi
   std::vector<Request> requests, averages;
   const auto average_of = [&](const Request& request) {
     return std::ranges::find_if(averages, [&](const Request& average) {
-      GemmTraits traits = request.problem.traits;
-      traits.d.aligned = average.problem.traits.d.aligned;
-      return traits == average.problem.traits && request.problem.batch_invariant == average.problem.batch_invariant;
+      GemmTraits traits = request.signature.traits;
+      traits.d.aligned = average.signature.traits.d.aligned;
+      return traits == average.signature.traits &&
+             request.signature.batch_invariant == average.signature.batch_invariant;
     });
   };
   for (const Problem& problem : problems) {
     Request& request = requests.emplace_back(request_for(problem, config, hardware));
-    request.problem.traits.listed = true;
+    request.signature.traits.listed = true;
     if (const auto average = average_of(request); average != averages.end())
-      add_to_average(average->problem, request.problem);
+      add_to_average(average->signature, request.signature);
     else
       averages.push_back(request);
   }
@@ -102,8 +103,8 @@ std::vector<LaunchPlan> plan_list(std::span<const Problem> problems, const Confi
   plans.reserve(requests.size());
   for (Request& request : requests) {
     const Request& average = *average_of(request);
-    request.problem.traits.d.aligned = average.problem.traits.d.aligned;
-    plans.push_back(plan_with(request, cached_decision(average, {}).plan.gemm.config));
+    request.signature.traits.d.aligned = average.signature.traits.d.aligned;
+    plans.push_back(plan_with(request, cached_decision(average, {}).plan.tiled.config));
   }
   return plans;
 }

@@ -61,16 +61,16 @@ void add_epilogue(ProblemSignature& signature, const EpilogueProgram& epilogue) 
   for (const MatrixBatch& source : epilogue.sources)
     add_source(conv && conv->result_is_matrices ? as_result_matrices(source, conv->shape).value_or(source) : source);
   for (const Step& step : epilogue.steps) signature.epilogue_instructions += instructions_for(step.operation);
-  constexpr int most_light_instructions = 4;
-  if (signature.epilogue_instructions > most_light_instructions) light = false;
+  constexpr int max_light_instructions = 4;
+  if (signature.epilogue_instructions > max_light_instructions) light = false;
 }
 
 }  // namespace
 
 Request request_for(const Problem& problem, const Config& config, const Hardware& hardware) {
   Request request{signature_of(problem, hardware.target()), config, hardware};
-  ProblemSignature& signature = request.problem;
-  signature.traits.shares_kernels = true;
+  ProblemSignature& signature = request.signature;
+  signature.traits.reuses_kernels = true;
   signature.batch_invariant = problem.batch_invariant;
   signature.sum_may_wrap = problem.sum_may_wrap || !is_integer(problem.a.dtype);
   add_epilogue(signature, problem.epilogue);

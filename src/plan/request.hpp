@@ -9,7 +9,7 @@ namespace estoc::detail {
 
 // What the choice of a config depends on, and nothing else.
 struct Request {
-  ProblemSignature problem;
+  ProblemSignature signature;
   Config config;  // the caller's, whose zeros the planner fills in
   Hardware hardware;
   bool operator==(const Request&) const = default;

@@ -9,23 +9,23 @@ namespace {
 
 // A fault that no choice of the other fields can mend.
 void check_request(const Request& request) {
-  const auto& [problem, config, hardware] = request;
-  const Ragged ragged = problem.traits.ragged;
-  if (config.split_k < 0 || (config.split_k > most_slices && !would_wrap(problem)))
-    raise<ArgumentError>("config has split_k ", config.split_k, ", but it must be 1 to ", most_slices);
+  const auto& [signature, config, hardware] = request;
+  const Ragged ragged = signature.traits.ragged;
+  if (config.split_k < 0 || (config.split_k > max_slices && !would_wrap(signature)))
+    raise<ArgumentError>("config has split_k ", config.split_k, ", but it must be 1 to ", max_slices);
   const bool splits_in_kernel = config.split_k > 1 && reduces_in_kernel(config);
-  if (config.split_k > 1 && problem.traits.listed)
+  if (config.split_k > 1 && signature.traits.listed)
     raise<ArgumentError>("config has split_k ", config.split_k, ", but lists are not split; leave it out");
   if (splits_in_kernel && ragged != Ragged::none)
     raise<ArgumentError>("config has split_k ", config.split_k,
                          ", but groups are split only with a parallel reduction; leave the reduction out");
   const bool splits = splits_in_kernel || config.reduction == Reduction::stream_k || config.warps.k > 1;
-  if (problem.batch_invariant && (splits || config.schedule == Schedule::gemv))
+  if (signature.batch_invariant && (splits || config.schedule == Schedule::gemv))
     raise<ArgumentError>("batch_invariant is set, but config asks for ",
                          splits ? "a split of K within the kernel" : "the gemv schedule",
                          ", whose order of sums can depend on M; leave one of them out");
   if (family_of(config.schedule) != Family::hopper) return;
-  if (problem.extents.k == 0 && ragged == Ragged::m)
+  if (signature.extents.k == 0 && ragged == Ragged::m)
     raise<ArgumentError>("K is 0, for which groups of rows need the multistage schedule; leave the schedule out");
   if (!hardware.has_wgmma())
     raise<ArgumentError>("config asks for the ", name_of(config.schedule),
@@ -36,23 +36,23 @@ void check_request(const Request& request) {
 
 // Each family serves only where the ones before it cannot, except that a few channels waste most of each TMA row.
 void propose_for_convolution(Search& search) {
-  const auto& [problem, given, hardware] = search.request();
+  const auto& [signature, given, hardware] = search.request();
   const bool automatic = given.schedule == Schedule::automatic, hopper = suits_hopper(search.request());
   propose_depthwise(search);
   if (given.schedule == Schedule::depthwise || search.found_any()) return;
   if (hopper) propose_hopper(search);
   const bool few_channels =
-      !problem.batch_invariant && problem.conv->shape.tap_channels() * problem.traits.input_bytes() <= 64;
+      !signature.batch_invariant && signature.conv->shape.tap_channels() * signature.traits.input_bytes() <= 64;
   if (!hopper || (automatic && (!search.found_any() || few_channels))) propose_multistage(search);
 }
 
 void propose_for_gemm(Search& search) {
-  const auto& [problem, given, hardware] = search.request();
-  const GemmTraits& traits = problem.traits;
+  const auto& [signature, given, hardware] = search.request();
+  const GemmTraits& traits = signature.traits;
   const bool hopper = suits_hopper(search.request());
   // Large multistage tiles beat wgmma only by reading f32 in place, where wgmma would need it transposed or split.
   const bool k_major = traits.a.major == arch::Major::k && traits.b.major == arch::Major::k;
-  const bool spares_repack = given.schedule == Schedule::automatic && !problem.batch_invariant &&
+  const bool spares_repack = given.schedule == Schedule::automatic && !signature.batch_invariant &&
                              traits.input_bytes() == 4 && (!k_major || traits.math == Math::tf32x3);
   propose_gemv(search, !hopper);
   propose_small_multistage(search);
@@ -65,56 +65,57 @@ void propose_for_gemm(Search& search) {
 std::optional<Config> Search::config_with(Config given, const TileCandidate& candidate, bool transposed) const {
   const TileShape tile = candidate.tile;
   // A tile across several blocks of B's scales has no registers left for them.
-  const BlockScaling scales = problem().traits.b.scales;
+  const BlockScaling scales = signature().traits.b.scales;
   if ((scales.exists() && tile.n > scale_block) || (scales.width == 1 && tile.m * tile.n > 128 * 128)) return {};
-  const i64 columns = transposed ? problem().extents.m : problem().extents.n;
+  const i64 columns = transposed ? signature().extents.m : signature().extents.n;
   if (candidate.only_if_it_fits && round_up<i64>(columns, tile.n) - columns > columns / 25) return {};
   fill(given.tile.m, transposed ? tile.n : tile.m);
   fill(given.tile.n, transposed ? tile.m : tile.n);
-  fill(given.tile.k, tile.k * problem().traits.inputs_in(128));
+  fill(given.tile.k, tile.k * signature().traits.inputs_in(128));
   if (given.schedule == Schedule::automatic) given.schedule = candidate.schedule;
   return given;
 }
 
 bool Search::may_split() const {
   return request_.config.split_k == 0 && request_.config.reduction != Reduction::stream_k &&
-         !problem().batch_invariant && !problem().traits.is_grouped_or_listed();
+         !signature().batch_invariant && !signature().traits.is_grouped_or_listed();
 }
 
-const char* Search::refusal_of(const TiledGemm& gemm) const {
-  if (const char* reason = refusal(gemm.traits, gemm.config, limits_.shared_bytes)) return reason;
-  return shape_refusal(problem(), gemm);
+const char* Search::refusal_of(const TiledGemm& tiled) const {
+  if (const char* reason = refusal(tiled.traits, tiled.config, limits_.shared_bytes)) return reason;
+  return shape_refusal(signature(), tiled);
 }
 
-// 0 if it has enough. Only a parallel reduction adds integers in 64 bits.
-i64 Search::slices_needed(const TiledGemm& gemm) const {
-  const Config& config = gemm.config;
-  if (gemm.traits.listed || config.schedule == Schedule::depthwise) return 0;
-  const i64 longest = longest_slice(request_, gemm.extents.k);
+// The split_k that accuracy needs, or 0 if the config already has it. Only a parallel reduction adds integers in 64
+// bits.
+i64 Search::slices_needed(const TiledGemm& tiled) const {
+  const Config& config = tiled.config;
+  if (tiled.traits.listed || config.schedule == Schedule::depthwise) return 0;
+  const i64 longest = longest_slice(request_, tiled.extents.k);
   if (longest == 0) return 0;
-  const bool wraps = would_wrap(problem());
-  const i64 slices = std::min<i64>(slices_no_longer_than(longest, gemm.extents.k, config.tile.k),
-                                   wraps ? max_gpu_extent : most_slices);
+  const bool wraps = would_wrap(signature());
+  const i64 slices = std::min<i64>(slices_no_longer_than(longest, tiled.extents.k, config.tile.k),
+                                   wraps ? max_gpu_extent : max_slices);
   const bool has_enough = slices <= config.split_k && (!wraps || config.reduction == Reduction::parallel);
   return has_enough ? 0 : std::max<i64>(slices, config.split_k);
 }
 
 std::optional<TiledGemm> Search::accepted(const Config& config) {
-  TiledGemm gemm = tiled_by(problem(), config, limits_.shared_bytes);
-  const char* reason = refusal_of(gemm);
-  if (const i64 slices = reason == nullptr ? slices_needed(gemm) : 0; slices != 0) {
+  TiledGemm tiled = complete_and_tile(signature(), config, limits_.shared_bytes);
+  const char* reason = refusal_of(tiled);
+  if (const i64 slices = reason == nullptr ? slices_needed(tiled) : 0; slices != 0) {
     Config split = config;
     split.split_k = int(slices);
     split.reduction = Reduction::parallel;
-    gemm = tiled_by(problem(), split, limits_.shared_bytes);
-    reason = refusal_of(gemm);
+    tiled = complete_and_tile(signature(), split, limits_.shared_bytes);
+    reason = refusal_of(tiled);
   }
-  const bool splits_in_cluster = gemm.config.reduction == Reduction::cluster;
+  const bool splits_in_cluster = tiled.config.reduction == Reduction::cluster;
   if (reason == nullptr &&
-      (splits_in_cluster ? gemm.config.split_k : gemm.cluster_blocks()) > request_.hardware.largest_cluster)
+      (splits_in_cluster ? tiled.config.split_k : tiled.cluster_blocks()) > request_.hardware.largest_cluster)
     reason = "its cluster has more blocks than this CUDA context can run together; leave it to the planner";
-  if (reason == nullptr) return gemm;
-  last_refused_ = gemm.config;
+  if (reason == nullptr) return tiled;
+  last_refused_ = tiled.config;
   last_refusal_ = reason;
   return {};
 }
@@ -123,33 +124,33 @@ std::optional<TiledGemm> Search::accepted(const Config& config) {
 // a strided dgrad with more than a light epilogue.
 bool Search::would_spill(const LaunchPlan& plan) const {
   const int registers = plan.block.accumulator_registers;
-  return (problem().source_bytes != 0 && !plan.block.promoted && registers > (plan.kernel.pingpong ? 192 : 128)) ||
+  return (signature().source_bytes != 0 && !plan.block.promoted && registers > (plan.kernel.pingpong ? 192 : 128)) ||
          (plan.kernel.conv.stride_phases && !plan.kernel.d.light_epilogue && registers >= 192);
 }
 
 std::optional<TiledGemm> Search::consider(const Config& config) {
-  std::optional<TiledGemm> gemm = accepted(config);
-  if (!gemm) return {};
+  std::optional<TiledGemm> tiled = accepted(config);
+  if (!tiled) return {};
   try {
-    const LaunchPlan plan = plan_launches(problem(), *gemm, limits_);
+    const LaunchPlan plan = plan_launches(signature(), *tiled, limits_);
     if (request_.config.tile.m == 0 && request_.config.tile.n == 0 && would_spill(plan)) return {};
     const Config named =
-        with_rules(config, [&](auto rules) { return rules.explicit_config(plan.kernel, gemm->config); });
+        with_rules(config, [&](auto rules) { return rules.explicit_config(plan.kernel, tiled->config); });
     if (std::ranges::count(candidates_, named, &Explanation::Candidate::config) == 0)
       candidates_.push_back({named, predict_us(request_, plan)});
-    return gemm;
+    return tiled;
   } catch (const ArgumentError& too_large) {
-    last_refused_ = gemm->config;
+    last_refused_ = tiled->config;
     last_refusal_ = too_large.what();
     return {};
   }
 }
 
-void Search::consider_split(const TiledGemm& gemm, int tiles_per_sm, int fewest_steps) {
-  Config config = gemm.config;
+void Search::consider_split(const TiledGemm& tiled, int tiles_per_sm, int min_steps) {
+  Config config = tiled.config;
   config.stages = request_.config.stages;
-  const double filling = double(tiles_per_sm) * limits_.multiprocessors / gemm.tiles();
-  config.split_k = int(std::min<i64>({i64(filling), gemm.extents.k / config.tile.k / fewest_steps, most_slices}));
+  const double filling = double(tiles_per_sm) * limits_.multiprocessors / tiled.tiles();
+  config.split_k = int(std::min<i64>({i64(filling), tiled.extents.k / config.tile.k / min_steps, max_slices}));
   if (config.reduction == Reduction::cluster) config.split_k = std::min(config.split_k, 8);
   if (may_split() && config.split_k > 1) consider(config);
 }
@@ -164,7 +165,7 @@ std::vector<Explanation::Candidate> Search::ranked() && {
 std::vector<Explanation::Candidate> ranked_candidates(const Request& request) {
   check_request(request);
   Search search(request);
-  request.problem.conv ? propose_for_convolution(search) : propose_for_gemm(search);
+  request.signature.conv ? propose_for_convolution(search) : propose_for_gemm(search);
   return std::move(search).ranked();
 }
 

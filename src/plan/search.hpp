@@ -8,7 +8,7 @@
 
 namespace estoc::detail {
 
-inline constexpr int most_slices = 1024;
+inline constexpr int max_slices = 1024;
 
 // The ways of splitting K that earn a tile another kernel.
 enum Splits : unsigned { in_parallel = 1, in_cluster = 2, by_stream_k = 4 };
@@ -27,7 +27,7 @@ class Search {
   explicit Search(const Request& request) : request_(request), limits_(request.hardware.limits()) {}
 
   [[nodiscard]] const Request& request() const { return request_; }
-  [[nodiscard]] const ProblemSignature& problem() const { return request_.problem; }
+  [[nodiscard]] const ProblemSignature& signature() const { return request_.signature; }
   [[nodiscard]] const DeviceLimits& limits() const { return limits_; }
 
   // `given` with the candidate's tile and schedule where it leaves those open, or nothing if the tile does not suit.
@@ -39,16 +39,16 @@ class Search {
   std::optional<TiledGemm> accepted(const Config& config);
   // The same, and adds it to the candidates.
   std::optional<TiledGemm> consider(const Config& config);
-  // The same config with K in slices of at least `fewest_steps`. Slices are worth their workspace only while they give
+  // The same config with K in slices of at least `min_steps`. Slices are worth their workspace only while they give
   // work to idle SMs, each of which holds `tiles_per_sm`.
-  void consider_split(const TiledGemm& gemm, int tiles_per_sm, int fewest_steps);
+  void consider_split(const TiledGemm& tiled, int tiles_per_sm, int min_steps);
 
   [[nodiscard]] bool found_any() const { return !candidates_.empty(); }
   std::vector<Explanation::Candidate> ranked() &&;
 
  private:
-  [[nodiscard]] const char* refusal_of(const TiledGemm& gemm) const;
-  [[nodiscard]] i64 slices_needed(const TiledGemm& gemm) const;
+  [[nodiscard]] const char* refusal_of(const TiledGemm& tiled) const;
+  [[nodiscard]] i64 slices_needed(const TiledGemm& tiled) const;
   [[nodiscard]] bool would_spill(const LaunchPlan& plan) const;
 
   const Request& request_;

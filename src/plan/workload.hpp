@@ -24,11 +24,11 @@ struct Workload {
   double a_bytes, b_bytes, result_bytes;  // to or from device memory
   bool is_one_matrix;
 
-  Workload(const ProblemSignature& problem, const LaunchPlan& plan);
+  Workload(const ProblemSignature& signature, const LaunchPlan& plan);
   [[nodiscard]] double bytes() const { return a_bytes + b_bytes + result_bytes; }
 
  private:
-  void take_windows(const TiledGemm& gemm, int bytes_per_result);
+  void take_windows(const TiledGemm& tiled, int bytes_per_result);
 };
 
 }  // namespace estoc::detail

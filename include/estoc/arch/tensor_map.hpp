@@ -29,9 +29,9 @@ inline void check_tensor_map(const arch::TensorMapSpec& spec) {
   for (int i = 0; spec.is_im2col() && i < 2; ++i) {
     const arch::Im2colWalk& walk = spec.im2col;
     require(spec.rank == 4 && spec.box[1] >= 1 && spec.box[1] <= 1024, "im2col needs rank 4, and 1 to 1024 pixels");
-    require(walk.stride[i] >= 1 && walk.stride[i] <= walk.most_stride, "an im2col stride must be 1 to 8");
-    require(std::min(walk.lower[i], walk.upper[i]) >= walk.least_corner &&
-                std::max(walk.lower[i], walk.upper[i]) <= walk.most_corner,
+    require(walk.stride[i] >= 1 && walk.stride[i] <= walk.max_stride, "an im2col stride must be 1 to 8");
+    require(std::min(walk.lower[i], walk.upper[i]) >= walk.min_corner &&
+                std::max(walk.lower[i], walk.upper[i]) <= walk.max_corner,
             "an im2col corner must be -128 to 127");
     require(walk.lower[i] < i64(spec.extents[i + 1]) + walk.upper[i], "an im2col walk must have a position");
   }

@@ -46,7 +46,7 @@ struct Im2colWalk {
   short lower[2] = {}, upper[2] = {};
   u8 stride[2] = {};  // 0 for a tiled map
 
-  static constexpr int least_corner = -128, most_corner = 127, most_stride = 8, most_offset = 255;
+  static constexpr int min_corner = -128, max_corner = 127, max_stride = 8, max_offset = 255;
 };
 
 // What a TensorMap is made from. Dimensions go innermost first.

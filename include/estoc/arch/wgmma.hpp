@@ -66,15 +66,16 @@ template <int pending> ESTOC_DEVICE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
 }
 
-// Stops the compiler from moving uses of the accumulators above the wait, or their first values below the fence.
-template <int count, class Sum>
-ESTOC_DEVICE void wgmma_pin(Sum (&d)[count]){
-// One statement for all, since one for each would add a fifth to the compile time.
+// One statement for all accumulators, since one for each would add a fifth to the compile time.
 #define ESTOC_WG_PIN(operands, groups, ...) \
   if constexpr (count == 4 * (groups)) asm volatile("" : ESTOC_WG_DROP_FIRST(ESTOC_WG_##groups(operands))::"memory");
-    ESTOC_WG_EACH(ESTOC_WG_PIN)
+
+// Stops the compiler from moving uses of the accumulators above the wait, or their first values below the fence, as
+// CUTLASS's warpgroup_fence_operand does.
+template <int count, class Sum> ESTOC_DEVICE void wgmma_pin(Sum (&d)[count]) { ESTOC_WG_EACH(ESTOC_WG_PIN); }
 #undef ESTOC_WG_PIN
-}  // The same for an A in registers, before the fence.
+
+// The same for an A in registers, before the fence.
 ESTOC_DEVICE void wgmma_pin(tf32 (&a)[4]) {
   asm volatile("" : "+r"(a[0].bits), "+r"(a[1].bits), "+r"(a[2].bits), "+r"(a[3].bits)::"memory");
 }

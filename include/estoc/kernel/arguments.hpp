@@ -36,8 +36,8 @@ ESTOC_HOST_DEVICE constexpr int list_entry_bytes(int epilogue_bytes) {
   return round_up<int>(sizeof(GemmArguments) + epilogue_bytes, alignof(GemmArguments));
 }
 ESTOC_HOST_DEVICE constexpr int list_capacity(int epilogue_bytes) {
-  constexpr int most_parameter_bytes = 32764;
-  return (most_parameter_bytes - list_header_bytes) / list_entry_bytes(epilogue_bytes);
+  constexpr int max_parameter_bytes = 32764;
+  return (max_parameter_bytes - list_header_bytes) / list_entry_bytes(epilogue_bytes);
 }
 
 template <class Epilogue_> struct GemmList {

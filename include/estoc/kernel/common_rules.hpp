@@ -7,8 +7,8 @@
 //   distribute(tiled, spec, limits)      the order of the tiles
 //   launch_shape(spec, work, limits)     the grid
 //
-// In these, `gemm` has the traits of the main kernel's own GEMM; see `main_gemm` in kernel/families.hpp. What is
-// constexpr serves the templates at compile time.
+// `traits` are the caller's, and `gemm` those of the main kernel, after any repack; see `main_gemm` in
+// kernel/families.hpp. What is constexpr serves the templates at compile time.
 #pragma once
 
 #include <estoc/epilogue/fused_arguments.hpp>
@@ -95,13 +95,13 @@ struct CommonRules {
     return {shape, traits.conv, 1};
   }
   // In wgrad, padded or unfolded channels leave gaps between the taps that d does not have.
-  static bool defers_epilogue(const ConvInfo& conv, const ImplicitGemm& implicit) {
+  static bool epilogue_in_reduce(const ConvInfo& conv, const ImplicitGemm& implicit) {
     const ConvShape& shape = conv.shape;
     return !conv.result_is_matrices || (shape.pass == ConvPass::wgrad &&
                                         (implicit.unfolding.exists() || implicit.n != shape.taps() * shape.channels));
   }
   // Why a kernel that can be built cannot serve this convolution, or null.
-  static const char* conv_refusal(const ProblemSignature& /*problem*/, const TiledGemm& /*tiled*/) { return nullptr; }
+  static const char* conv_refusal(const ProblemSignature& /*signature*/, const TiledGemm& /*tiled*/) { return nullptr; }
 
   // Grid.
 
@@ -153,7 +153,7 @@ struct CommonRules {
             .stages = config.stages,
             .pingpong = config.schedule == Schedule::pingpong,
             .scheduler = scheduler_for(gemm, config, swapped),
-            .most_slices = 0,
+            .max_slices = 0,
             .cores = config.cores,
             .warps = config.warps,
             .instruction = config.instruction,

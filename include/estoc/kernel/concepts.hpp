@@ -1,4 +1,4 @@
-// The four parts that a main loop is given. A loop uses only what these declare, so it needs no change for a new
+// The four parts that a main loop is given. A loop uses only what this file describes, so it needs no change for a new
 // operand source, element type, way of dividing the work, or epilogue.
 #pragma once
 

@@ -59,7 +59,7 @@ constexpr GemmTraits main_gemm(const GemmTraits& traits, const Config& config) {
               .layout = traits.d.layout,
               .aligned = !traits.conv.exists || traits.d.aligned,
               .light_epilogue = true};
-    gemm.defers_epilogue = false;
+    gemm.epilogue_in_reduce = false;
   }
   if (groups_rows && gemm.d.layout == Layout::column_major) {
     gemm.d.aligned = false;

@@ -42,7 +42,7 @@ template <KernelSpec spec, int warp_k, int skipped> struct DirectTerms {
   ESTOC_DEVICE static Acc element(const StridedView& view, int outer, int inner, int row, int column) {
     const i64 offset = outer * view.outer_batch_stride + inner * view.inner_batch_stride + row * view.row_stride +
                        column * view.column_stride;
-    return promote<Acc>(static_cast<const TypeOf<spec.a.stored>*>(view.data)[offset]);
+    return widened<Acc>(static_cast<const TypeOf<spec.a.stored>*>(view.data)[offset]);
   }
 
   // These three return how far to move along K.

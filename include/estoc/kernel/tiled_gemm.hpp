@@ -18,7 +18,7 @@ struct TiledGemm {
   i64 kernel_k;         // what the main loop runs over, which differs from K for tf32x3 on Hopper
   std::optional<ImplicitGemm> conv{};
 
-  [[nodiscard]] bool splits_floats() const { return kernel_k != extents.k; }
+  [[nodiscard]] bool splits_tf32x3() const { return kernel_k != extents.k; }
   [[nodiscard]] i64 stride_phases() const { return conv ? conv->stride_phases : 1; }
   [[nodiscard]] i64 result_columns() const { return traits.d.gated ? extents.n / 2 : extents.n; }
   // Groups of rows share one result.
@@ -62,51 +62,51 @@ struct OrientedResult {
   i64 rows, columns;
   ClusterShape cluster;
 
-  OrientedResult(const TiledGemm& gemm, const KernelSpec& spec)
-      : rows(spec.swapped ? gemm.extents.n : gemm.extents.m),
-        columns(spec.swapped ? gemm.extents.m : gemm.extents.n / (spec.d.gated ? 2 : 1)),
-        cluster(spec.swapped ? ClusterShape{gemm.config.cluster.n, gemm.config.cluster.m} : gemm.config.cluster) {}
+  OrientedResult(const TiledGemm& tiled, const KernelSpec& spec)
+      : rows(spec.swapped ? tiled.extents.n : tiled.extents.m),
+        columns(spec.swapped ? tiled.extents.m : tiled.extents.n / (spec.d.gated ? 2 : 1)),
+        cluster(spec.swapped ? ClusterShape{tiled.config.cluster.n, tiled.config.cluster.m} : tiled.config.cluster) {}
 };
 
 // The grouped schedulers order the tiles within each group. This is a bound on them all, with the slices as columns.
-inline TileOrder grouped_tile_order(const TiledGemm& gemm, u32 along_groups, u32 across, u32 band_rows) {
-  const u32 rows = along_groups + u32(gemm.extents.batches.total()) - 1;
-  TileOrder order(rows, across * gemm.slices(), std::min(band_rows, rows), 1, gemm.steps(), 1);
-  order.slices = Divisor(gemm.slices());
-  order.steps_per_slice = ceil_div(gemm.steps(), gemm.slices());
+inline TileOrder grouped_tile_order(const TiledGemm& tiled, u32 along_groups, u32 across, u32 band_rows) {
+  const u32 rows = along_groups + u32(tiled.extents.batches.total()) - 1;
+  TileOrder order(rows, across * tiled.slices(), std::min(band_rows, rows), 1, tiled.steps(), 1);
+  order.slices = Divisor(tiled.slices());
+  order.steps_per_slice = ceil_div(tiled.steps(), tiled.slices());
   return order;
 }
 
-inline WorkDistribution distribute_tiles(const TiledGemm& gemm, const KernelSpec& spec, bool always_by_rows = false) {
-  if (gemm.tiles() * gemm.slices() > max_gpu_extent)
-    raise<ArgumentError>("it gives ", i64(gemm.tiles()), " tiles in ", gemm.slices(),
+inline WorkDistribution distribute_tiles(const TiledGemm& tiled, const KernelSpec& spec, bool always_by_rows = false) {
+  if (tiled.tiles() * tiled.slices() > max_gpu_extent)
+    raise<ArgumentError>("it gives ", i64(tiled.tiles()), " tiles in ", tiled.slices(),
                          " slices, more than 2^31 in all; lower split_k, or use a larger tile");
-  const auto [m, n, cluster] = OrientedResult(gemm, spec);
+  const auto [m, n, cluster] = OrientedResult(tiled, spec);
   const u32 rows = ceil_div<i64>(m, i64(spec.tile.m) * cluster.m);
   const u32 columns = ceil_div<i64>(n, i64(spec.result_columns()) * cluster.n);
-  const u32 batches = gemm.extents.batches.total(), phases = gemm.stride_phases();
-  const u32 band_rows = gemm.config.swizzle != 0 ? gemm.config.swizzle : default_band_rows;
-  const bool by_rows = gemm.config.swizzle == 0 &&
+  const u32 batches = tiled.extents.batches.total(), phases = tiled.stride_phases();
+  const u32 band_rows = tiled.config.swizzle != 0 ? tiled.config.swizzle : default_band_rows;
+  const bool by_rows = tiled.config.swizzle == 0 &&
                        (always_by_rows || phases > 1 || rasterizes_by_rows(m, n, batches, i64(columns) * cluster.n));
-  TileOrder order = spec.scheduler == SchedulerKind::grouped_m ? grouped_tile_order(gemm, rows, columns, band_rows)
+  TileOrder order = spec.scheduler == SchedulerKind::grouped_m ? grouped_tile_order(tiled, rows, columns, band_rows)
                     : spec.scheduler == SchedulerKind::grouped_n
-                        ? grouped_tile_order(gemm, columns, rows, band_rows)
+                        ? grouped_tile_order(tiled, columns, rows, band_rows)
                         : TileOrder(rows, columns * phases, by_rows ? 1 : std::clamp(band_rows / cluster.m, 1U, rows),
-                                    batches, gemm.steps(), gemm.slices());
+                                    batches, tiled.steps(), tiled.slices());
   order.cluster = {cluster.m, cluster.n};
 
   // A single matrix has only one last row of tiles, which is too few to matter.
   const auto ends_early = [](i64 extent, int side) { return extent > side && (extent - 1) % side < side * 3 / 4; };
   const bool uneven = (order.batches.value > 1 && ends_early(m, spec.tile.m)) || ends_early(n, spec.result_columns());
-  return {.order = order, .uneven = uneven && !gemm.conv};
+  return {.order = order, .uneven = uneven && !tiled.conv};
 }
 
-inline StreamKPartition stream_k_partition(const TiledGemm& gemm, int resident_clusters) {
-  const Config& config = gemm.config;
-  const double units = double(gemm.extents.batches.total() * gemm.stride_phases()) *
-                       double(ceil_div<i64>(gemm.extents.m, config.tile.m * config.cluster.m)) *
-                       double(ceil_div<i64>(gemm.extents.n, config.tile.n * config.cluster.n));
-  return {u32(std::min<double>(units, max_gpu_extent)), gemm.steps(), resident_clusters};
+inline StreamKPartition stream_k_partition(const TiledGemm& tiled, int resident_clusters) {
+  const Config& config = tiled.config;
+  const double units = double(tiled.extents.batches.total() * tiled.stride_phases()) *
+                       double(ceil_div<i64>(tiled.extents.m, config.tile.m * config.cluster.m)) *
+                       double(ceil_div<i64>(tiled.extents.n, config.tile.n * config.cluster.n));
+  return {u32(std::min<double>(units, max_gpu_extent)), tiled.steps(), resident_clusters};
 }
 
 // Every resident cluster if there are whole waves, and otherwise only those that get a part of a tile.

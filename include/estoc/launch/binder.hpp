@@ -21,13 +21,13 @@ class TensorMapEncoder {
 // An array with the result's extents, as the kernel that applies the epilogue indexes it.
 inline MatrixBatch as_seen_by_epilogue(const MatrixBatch& array, const LaunchPlan& plan) {
   const MatrixBatch matrices =
-      plan.epilogue_sees_matrices ? as_result_matrices(array, plan.gemm.conv->shape).value_or(array) : array;
+      plan.epilogue_sees_matrices ? as_result_matrices(array, plan.tiled.conv->shape).value_or(array) : array;
   return !plan.partial_sums && plan.kernel.swapped ? transposed(matrices) : matrices;
 }
 
 // The batches of those arrays.
 inline BatchCounts epilogue_batches(const Problem& problem, const LaunchPlan& plan) {
-  return plan.epilogue_sees_matrices ? plan.gemm.extents.batches : problem.kernel_batches();
+  return plan.epilogue_sees_matrices ? plan.tiled.extents.batches : problem.kernel_batches();
 }
 
 class Binder {
@@ -113,7 +113,7 @@ class Binder {
   // `d` is the result or the partial sums, in the caller's orientation. Each slice has its own outer batches.
   [[nodiscard]] MatrixArgument result_argument(const MatrixBatch& d) const {
     const MatrixBatch oriented = kernel_.swapped ? transposed(d) : d;
-    BatchCounts batches = plan_.gemm.extents.batches;
+    BatchCounts batches = plan_.tiled.extents.batches;
     MatrixArgument argument = without_map(oriented, batches);
     argument.hint = plan_.result_hint;
     if (plan_.partial_sums) batches.outer *= plan_.partial_sums->slices;

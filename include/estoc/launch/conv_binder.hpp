@@ -4,7 +4,7 @@
 #include <estoc/kernel/depthwise/arguments.hpp>
 #include <estoc/kernel/depthwise/rules.hpp>
 #include <estoc/launch/binder.hpp>
-#include <estoc/launch/lower_conv.hpp>
+#include <estoc/launch/conv_workspace.hpp>
 
 namespace estoc::detail {
 
@@ -67,7 +67,7 @@ class ConvBinder : public Binder {
  protected:
   [[nodiscard]] bool is_wgrad() const { return shape_.pass == ConvPass::wgrad; }
 
-  const ImplicitGemm& implicit_ = *plan_.gemm.conv;
+  const ImplicitGemm& implicit_ = *plan_.tiled.conv;
   const ConvShape& shape_ = implicit_.shape;
 
  private:
@@ -180,7 +180,8 @@ class ConvBinder : public Binder {
     MatrixBatch matrices = transposed(kernel_.swapped ? dy : as_pixel_matrix(dy, extents).value_or(dy));
     matrices.rows = shape_.filters;
     matrices.batch_strides = {0, shape_.groups > 1 ? shape_.filters * matrices.row_stride : 0};
-    return {operand_argument(matrices, plan_.gemm.extents.batches, plan_.gemm.config.tile.m, spec.major), {}, 0, 0, {}};
+    return {
+        operand_argument(matrices, plan_.tiled.extents.batches, plan_.tiled.config.tile.m, spec.major), {}, 0, 0, {}};
   }
 };
 
@@ -189,7 +190,7 @@ class DepthwiseBinder : public ConvBinder {
   using ConvBinder::ConvBinder;
 
   [[nodiscard]] DepthwiseArguments main() const {
-    const DepthwiseGrid grid(shape_, plan_.gemm.config);
+    const DepthwiseGrid grid(shape_, plan_.tiled.config);
     const auto image = [](const MatrixBatch& array, const Dims& extents) {
       return DepthwiseImage{view_of(array, 1), int(extents[1]), int(extents[2])};
     };

@@ -21,7 +21,7 @@ struct Step {
 };
 
 struct EpilogueProgram {
-  static constexpr int most_sources = 20, most_steps = 512;
+  static constexpr int max_sources = 20, max_steps = 512;
 
   std::vector<Step> steps;           // the last is the result; with none, the sum itself is
   std::vector<double> numbers;       // they change without a new kernel

@@ -33,9 +33,9 @@ class GemmBinder : public Binder {
   }
 
   [[nodiscard]] OperandArgument input(int operand, int extent, u32 multicast_log2) const {
-    const BatchCounts batches = plan_.gemm.extents.batches;
+    const BatchCounts batches = plan_.tiled.extents.batches;
     MatrixBatch matrix = after_repack(source(operand), operand);
-    matrix.columns = plan_.gemm.kernel_k;
+    matrix.columns = plan_.tiled.kernel_k;
     OperandArgument argument =
         operand_argument(matrix, batches, extent, plan_.operand_spec(operand).major, multicast_log2);
     argument.hint = plan_.operand_hints[operand];
@@ -46,7 +46,7 @@ class GemmBinder : public Binder {
 
   [[nodiscard]] MatrixBatch partial_sums() const {
     const PartialSums& partial = *plan_.partial_sums;
-    const BatchCounts results = plan_.gemm.result_batches();
+    const BatchCounts results = plan_.tiled.result_batches();
     return packed(
         {.dtype = kernel_.accumulator(), .rows = problem_.m(), .columns = problem_.b.columns, .batch_strides = {}},
         address(partial.range), partial.layout, partial.pitch, {results.outer * partial.slices, results.inner});

@@ -45,9 +45,9 @@ struct PartialSums {
 };
 
 struct LaunchPlan {
-  static constexpr int most_launches = 6;
+  static constexpr int max_launches = 6;
 
-  TiledGemm gemm;
+  TiledGemm tiled;
   KernelSpec kernel;  // the main one
   BlockResources block;
   int multiprocessors;
@@ -66,7 +66,7 @@ struct LaunchPlan {
   WorkspaceRange fixup_tiles{}, fixup_counters{};  // the SplitWorkspace of serial split-K or stream-K
   i64 workspace_bytes = 0;
 
-  Launch sequence[most_launches]{};
+  Launch sequence[max_launches]{};
   int launch_count = 0;
 
   [[nodiscard]] std::span<const Launch> launches() const { return std::span(sequence).first(launch_count); }

@@ -13,7 +13,7 @@ namespace estoc::detail {
 inline constexpr i64 longest_whole_k = 1 << 15, longest_float_slice = 1 << 17;
 
 // How many products of the largest magnitude fit s32.
-constexpr i64 most_integer_terms(const GemmTraits& traits) {
+constexpr i64 max_integer_terms(const GemmTraits& traits) {
   const auto largest = [](DType type) { return type == DType::u8 ? 255 : 128; };
   return 0x7fffffff / (largest(traits.a.type) * largest(traits.b.type));
 }

@@ -1,43 +1,45 @@
 // Host only: the one place that decides a call's sequence of launches.
 #pragma once
 
-#include <estoc/launch/lower_conv.hpp>
-#include <estoc/launch/lower_gemm.hpp>
+#include <estoc/launch/conv_workspace.hpp>
+#include <estoc/launch/gemm_workspace.hpp>
 
 namespace estoc::detail {
 
 // For the partial sums that blocks of the main kernel hand to each other.
 inline void size_fixup_workspace(LaunchPlan& plan) {
-  const TiledGemm& gemm = plan.gemm;
-  const i64 tile_bytes = i64(gemm.config.tile.m) * gemm.config.tile.n * size_of(gemm.traits.accumulator());
+  const TiledGemm& tiled = plan.tiled;
+  const i64 tile_bytes = i64(tiled.config.tile.m) * tiled.config.tile.n * size_of(tiled.traits.accumulator());
   constexpr i64 counter_bytes = sizeof(u32);
   if (plan.kernel.scheduler == SchedulerKind::serial_split_k) {  // a lock for each tile, and the counter of work units
-    plan.fixup_tiles.bytes = i64(gemm.tiles()) * tile_bytes * gemm.config.warps.k;
-    plan.fixup_counters.bytes = (i64(gemm.tiles()) + 1) * counter_bytes;
-  } else if (const StreamKPartition& shared = plan.work.stream_k; shared.partial_tiles() != 0) {  // two for each warp
-    plan.fixup_tiles.bytes = shared.partial_tiles() * tile_bytes * gemm.cluster_blocks();
-    plan.fixup_counters.bytes = 2 * counter_bytes * shared.tiles * gemm.cluster_blocks() * plan.block.tile_warps;
+    plan.fixup_tiles.bytes = i64(tiled.tiles()) * tile_bytes * tiled.config.warps.k;
+    plan.fixup_counters.bytes = (i64(tiled.tiles()) + 1) * counter_bytes;
+  } else if (const StreamKPartition& shared = plan.work.stream_k; shared.partial_tiles() != 0) {
+    plan.fixup_tiles.bytes = shared.partial_tiles() * tile_bytes * tiled.cluster_blocks();
+    // Each warp of a tile counts the blocks that have arrived, and those that have written.
+    plan.fixup_counters.bytes = 2 * counter_bytes * shared.tiles * tiled.cluster_blocks() * plan.block.tile_warps;
   }
 }
 
 // What L2 cannot hold anyway reaches memory faster if it is evicted at once.
-inline arch::L2Hint result_hint(const ProblemSignature& problem, const KernelSpec& kernel, const DeviceLimits& limits) {
-  const auto& [m, n, k, batches] = problem.extents;
+inline arch::L2Hint result_hint(const ProblemSignature& signature, const KernelSpec& kernel,
+                                const DeviceLimits& limits) {
+  const auto& [m, n, k, batches] = signature.extents;
   const double bytes =
       double(batches.total()) * double(m) * double(kernel.d.gated ? n / 2 : n) * size_of(kernel.d.type);
   return 25 * bytes > 24 * double(limits.l2_bytes) ? arch::L2Hint::evict_first : arch::L2Hint::normal;
 }
 
 // For a TiledGemm that has no refusal. Throws an ArgumentError if a grid would be too large.
-inline LaunchPlan plan_launches(const ProblemSignature& problem, const TiledGemm& gemm, const DeviceLimits& limits) {
-  if (gemm.kernel_k > max_gpu_extent)
-    raise<ArgumentError>("K is ", gemm.extents.k, ", but with math tf32x3 it must not pass ", max_gpu_extent / 3,
+inline LaunchPlan plan_launches(const ProblemSignature& signature, const TiledGemm& tiled, const DeviceLimits& limits) {
+  if (tiled.kernel_k > max_gpu_extent)
+    raise<ArgumentError>("K is ", tiled.extents.k, ", but with math tf32x3 it must not pass ", max_gpu_extent / 3,
                          "; split the product");
-  const KernelSpec kernel = kernel_spec(gemm.traits, gemm.config);
+  const KernelSpec kernel = kernel_spec(tiled.traits, tiled.config);
   return with_rules(kernel.family, [&]<class Rules>(Rules) {
-    const int slices = Rules::slices(gemm);
-    const bool reduces = slices == 0 || writes_partial_sums(gemm.traits, gemm.config);
-    LaunchPlan plan{.gemm = gemm,
+    const int slices = Rules::slices(tiled);
+    const bool reduces = slices == 0 || writes_partial_sums(tiled.traits, tiled.config);
+    LaunchPlan plan{.tiled = tiled,
                     .kernel = kernel,
                     .block = Rules::resources(kernel),
                     .multiprocessors = limits.multiprocessors,
@@ -45,27 +47,27 @@ inline LaunchPlan plan_launches(const ProblemSignature& problem, const TiledGemm
                     .loads_by_tma = Rules::loads_by_tma,
                     .store_box = Rules::store_box(kernel),
                     .best_source_access = reduces ? Varies::both_ways : Rules::best_source_access(kernel),
-                    .epilogue_sees_matrices = gemm.conv && !reduces && Rules::writes_matrices,
-                    .result_hint = result_hint(problem, kernel, limits)};
+                    .epilogue_sees_matrices = tiled.conv && !reduces && Rules::writes_matrices,
+                    .result_hint = result_hint(signature, kernel, limits)};
     const auto reserve = [&](WorkspaceRange& range) {
       range.offset = plan.workspace_bytes;
       plan.workspace_bytes += range.bytes;
     };
     const auto add = [&](const Launch& launch) { plan.sequence[plan.launch_count++] = launch; };
     const auto add_utility = [&](KernelKind kind, u32 blocks, const RowGrid& grid = {}, int operand = 0) {
-      const u32 most_blocks = 64 * limits.multiprocessors;  // each then loops
+      const u32 max_blocks = 64 * limits.multiprocessors;  // each then loops
       add({kind,
-           {.grid = {std::min(blocks, most_blocks)}, .block = {utility_threads}, .dependent = true},
+           {.grid = {std::min(blocks, max_blocks)}, .block = {utility_threads}, .dependent = true},
            grid,
            operand});
     };
 
-    if (problem.clears_rest) add_utility(KernelKind::clear_rest, limits.multiprocessors);
+    if (signature.clears_rest) add_utility(KernelKind::clear_rest, limits.multiprocessors);
 
-    for (int operand = 0; operand < 2 && gemm.kernel_k != 0; ++operand) {
+    for (int operand = 0; operand < 2 && tiled.kernel_k != 0; ++operand) {
       std::optional<OperandCopy>& copy = plan.copies[operand];
-      copy = gemm.conv ? conv_operand_copy(problem, plan, operand) : gemm_operand_copy(problem, plan, operand);
-      if (!gemm.conv) plan.operand_hints[operand] = gemm_operand_hint(problem, plan, operand);
+      copy = tiled.conv ? conv_operand_copy(signature, plan, operand) : gemm_operand_copy(signature, plan, operand);
+      if (!tiled.conv) plan.operand_hints[operand] = gemm_operand_hint(signature, plan, operand);
       if (!copy) continue;
       reserve(copy->range);
       add_utility(copy->kind, copy->grid.blocks, copy->grid, operand);
@@ -73,15 +75,15 @@ inline LaunchPlan plan_launches(const ProblemSignature& problem, const TiledGemm
 
     if (reduces) {
       // Slices that are added within the main kernel leave one set of partial sums.
-      const int left = gemm.config.reduction == Reduction::parallel ? slices : std::min(slices, 1);
-      PartialSums& sums =
-          plan.partial_sums.emplace(gemm.conv ? conv_partial_sums(problem, plan, left) : gemm_partial_sums(plan, left));
+      const int left = tiled.config.reduction == Reduction::parallel ? slices : std::min(slices, 1);
+      PartialSums& sums = plan.partial_sums.emplace(tiled.conv ? conv_partial_sums(signature, plan, left)
+                                                               : gemm_partial_sums(plan, left));
       sums.range.bytes = left * sums.rows * sums.pitch * size_of(kernel.accumulator());
       reserve(sums.range);
     }
 
     if (slices != 0) {
-      plan.work = Rules::distribute(gemm, kernel, limits);
+      plan.work = Rules::distribute(tiled, kernel, limits);
       size_fixup_workspace(plan);
       reserve(plan.fixup_tiles);
       reserve(plan.fixup_counters);

@@ -12,13 +12,13 @@ inline bool has_aligned_partial_sums(const ConvShape& shape, DType accumulator) 
 }
 
 // With traits and a completed config that are already decided, as a template's are.
-inline TiledGemm tiled_with(const ProblemSignature& problem, const GemmTraits& traits, const Config& config) {
-  TiledGemm tiled{.traits = traits, .config = config, .extents = problem.extents, .kernel_k = 0};
+inline TiledGemm make_tiled_gemm(const ProblemSignature& signature, const GemmTraits& traits, const Config& config) {
+  TiledGemm tiled{.traits = traits, .config = config, .extents = signature.extents, .kernel_k = 0};
   with_rules(config, [&](auto rules) {
-    if (problem.conv) {
-      const ImplicitGemm& implicit = tiled.conv.emplace(rules.implicit_gemm(traits, config, problem.conv->shape));
-      tiled.extents = {implicit.m, implicit.n, implicit.k, problem.extents.batches};
-      tiled.traits.defers_epilogue |= rules.defers_epilogue(*problem.conv, implicit);
+    if (signature.conv) {
+      const ImplicitGemm& implicit = tiled.conv.emplace(rules.implicit_gemm(traits, config, signature.conv->shape));
+      tiled.extents = {implicit.m, implicit.n, implicit.k, signature.extents.batches};
+      tiled.traits.epilogue_in_reduce |= rules.epilogue_in_reduce(*signature.conv, implicit);
       if (writes_partial_sums(tiled.traits, config))
         tiled.traits.d.aligned = has_aligned_partial_sums(implicit.shape, traits.accumulator());
     }
@@ -28,29 +28,30 @@ inline TiledGemm tiled_with(const ProblemSignature& problem, const GemmTraits& t
 }
 
 // Completes a config that has a schedule and a tile's M and N.
-inline TiledGemm tiled_by(const ProblemSignature& problem, Config config, int shared_limit) {
-  GemmTraits traits = problem.traits;
-  if (!problem.conv) return tiled_with(problem, traits, completed(config, traits, shared_limit));
+inline TiledGemm complete_and_tile(const ProblemSignature& signature, Config config, int shared_limit) {
+  GemmTraits traits = signature.traits;
+  if (!signature.conv) return make_tiled_gemm(signature, traits, completed(config, traits, shared_limit));
   with_rules(config, [&](auto rules) {
-    rules.start_conv_config(config, traits, *problem.conv);
+    rules.start_conv_config(config, traits, *signature.conv);
     config = completed(config, traits, shared_limit);
-    rules.finish_conv_config(config, problem.conv->shape);
-    traits.conv = rules.conv_spec(traits, config, problem.conv->shape);
+    rules.finish_conv_config(config, signature.conv->shape);
+    traits.conv = rules.conv_spec(traits, config, signature.conv->shape);
   });
-  return tiled_with(problem, traits, config);
+  return make_tiled_gemm(signature, traits, config);
 }
 
 // Why a kernel that can be built cannot serve this problem, or null.
-inline const char* shape_refusal(const ProblemSignature& problem, const TiledGemm& tiled) {
-  return !problem.conv ? nullptr
-                       : with_rules(tiled.config, [&](auto rules) { return rules.conv_refusal(problem, tiled); });
+inline const char* shape_refusal(const ProblemSignature& signature, const TiledGemm& tiled) {
+  return !signature.conv ? nullptr
+                         : with_rules(tiled.config, [&](auto rules) { return rules.conv_refusal(signature, tiled); });
 }
 
 // `operand` is 0 for A and 1 for B.
-inline bool needs_repack(const ProblemSignature& problem, const TiledGemm& tiled, int operand) {
+inline bool needs_repack(const ProblemSignature& signature, const TiledGemm& tiled, int operand) {
   const GemmTraits gemm = main_gemm(tiled.traits, tiled.config);
   return with_rules(tiled.config, [&](auto rules) {
-    return rules.needs_repack(gemm, tiled.config, operand == 0 ? gemm.a : gemm.b, operand == 0 ? problem.a : problem.b);
+    return rules.needs_repack(gemm, tiled.config, operand == 0 ? gemm.a : gemm.b,
+                              operand == 0 ? signature.a : signature.b);
   });
 }
 

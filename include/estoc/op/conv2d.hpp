@@ -41,7 +41,7 @@ template <Math math, ConvPass pass, class A, class B, class D> constexpr GemmTra
   traits.a.major = pass == ConvPass::wgrad ? arch::Major::mn : arch::Major::k;
   traits.b.major = pass == ConvPass::fprop ? arch::Major::k : arch::Major::mn;
   traits.conv = {.exists = true, .pass = pass};
-  traits.defers_epilogue = pass == ConvPass::wgrad;
+  traits.epilogue_in_reduce = pass == ConvPass::wgrad;
   return traits;
 }
 
@@ -81,7 +81,7 @@ void run_conv_config(const Problem& problem, const Epilogue& epilogue, void* str
   constexpr Config whole_k = conv_template_config(given, base);
   const ProblemSignature signature = conv_signature(problem, base.target);
   const auto run = [&]<GemmTraits traits>() {
-    const i64 k = tiled_with(signature, traits, conv_template_config(given, base)).extents.k;
+    const i64 k = make_tiled_gemm(signature, traits, conv_template_config(given, base)).extents.k;
     const auto results = double(product(problem.conv()->d_extents()));
     split_if_long<given, traits, conv_template_config(given, base)>(k, results, [&]<Config config>(int split_k) {
       run_conv_template<traits, config, is_fallback>(problem, signature, epilogue, stream, split_k);

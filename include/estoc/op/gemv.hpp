@@ -11,7 +11,7 @@ template <class Scalar, class C> struct AddedTo {
   C c;
 
   template <class Sum> ESTOC_DEVICE Scalar operator()(Sum sum, Coordinate at) const {
-    return beta == Scalar(0) ? alpha * Scalar(sum) : alpha * Scalar(sum) + beta * promote<Scalar>(c[at]);
+    return beta == Scalar(0) ? alpha * Scalar(sum) : alpha * Scalar(sum) + beta * widened<Scalar>(c[at]);
   }
 };
 

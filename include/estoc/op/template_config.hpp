@@ -67,7 +67,7 @@ template <Config given, GemmTraits traits, Config config, class Run>
 void split_if_long(i64 k, double results, Run run) {
   constexpr bool integers = is_integer(traits.a.type);
   if constexpr (integers || splits_long_floats(traits, given)) {
-    const i64 longest = integers ? most_integer_terms(traits) : longest_slice_for(results);
+    const i64 longest = integers ? max_integer_terms(traits) : longest_slice_for(results);
     if (k > longest) {
       const int slices = int(slices_no_longer_than(longest, k, config.tile.k));
       return run.template operator()<with_parallel_split(config)>(std::max(slices, config.split_k));

@@ -39,8 +39,8 @@ __global__ void splitk_reduce_kernel(SplitKReduceArguments arguments, Epilogue e
   splitk_reduce<Accumulator, D, Conditional<widens, i64, Accumulator>>(arguments, epilogue);
 }
 
-template <int element_bytes, bool splits_floats> __global__ void repack_kernel(RepackArguments arguments) {
-  repack<element_bytes, splits_floats>(arguments);
+template <int element_bytes, bool splits_tf32x3> __global__ void repack_kernel(RepackArguments arguments) {
+  repack<element_bytes, splits_tf32x3>(arguments);
 }
 
 template <int element_bytes> __global__ void unfold_kernel(UnfoldArguments arguments) {
@@ -88,10 +88,10 @@ class TemplateLauncher final : TensorMapEncoder {
   template <class Binder> void run(const Problem& problem, const ProblemSignature& signature, int split_k) {
     Config split = config;
     split.split_k = split_k;
-    const TiledGemm gemm = tiled_with(signature, with_alignment(signature.traits.d.aligned), split);
-    if (const char* reason = shape_refusal(signature, gemm))
+    const TiledGemm tiled = make_tiled_gemm(signature, with_alignment(signature.traits.d.aligned), split);
+    if (const char* reason = shape_refusal(signature, tiled))
       raise<ArgumentError>("config cannot serve this convolution: ", reason);
-    const LaunchPlan plan = plan_launches(signature, gemm, {target::multiprocessors(stream_), template_shared_limit});
+    const LaunchPlan plan = plan_launches(signature, tiled, {target::multiprocessors(stream_), template_shared_limit});
     aligned_ = plan.kernel.d.aligned;
     const TemplateWorkspace workspace(plan.workspace_bytes, stream_);
     run_launches(plan, Binder(plan, problem, workspace.data(), *this),
@@ -125,7 +125,7 @@ class TemplateLauncher final : TensorMapEncoder {
         stream_, shape, arguments, reduce_epilogue_);
   }
   template <class Arguments> void start(const LaunchShape& shape, const Arguments& arguments) const {
-    if constexpr (!traits.defers_epilogue)  // only wgrad defers it, and its partial sums are always aligned
+    if constexpr (!traits.epilogue_in_reduce)  // that is wgrad, whose partial sums are always aligned
       if (!aligned_) return start_main<false>(shape, arguments);
     start_main<true>(shape, arguments);
   }

@@ -49,7 +49,7 @@ template <ScaleLayout layout, int tile_k> class BlockScales {
       ESTOC_UNROLL
       for (int i = 0; i < fetched; ++i) {
         // After a plain copy, ptxas would load into another register and stall at once to move the value.
-        current_[i] = in_bounds() ? promote<float>(next_[i]) : 0;
+        current_[i] = in_bounds() ? widened<float>(next_[i]) : 0;
         const u32 magnitude = 2 * reinterpret_bits<u32>(current_[i]);
         extremes |= magnitude != 0 ? magnitude - (63U << 24) : 0;
       }

@@ -114,9 +114,9 @@ struct ImplicitGemm {
     const auto fits = [&](const WindowAxis& axis, const ConvAxis& conv) {
       const i64 max_offset =
           shape.pass == ConvPass::dgrad ? (conv.span() - 1 + axis.bias) / conv.stride : conv.span() - 1;
-      return std::min<i64>(axis.lower, upper_corner(axis)) >= Walk::least_corner &&
-             std::max<i64>(axis.lower, upper_corner(axis)) <= Walk::most_corner && axis.stride <= Walk::most_stride &&
-             max_offset <= Walk::most_offset;
+      return std::min<i64>(axis.lower, upper_corner(axis)) >= Walk::min_corner &&
+             std::max<i64>(axis.lower, upper_corner(axis)) <= Walk::max_corner && axis.stride <= Walk::max_stride &&
+             max_offset <= Walk::max_offset;
     };
     return fits(windows.h, loaded.h()) && fits(windows.w, loaded.w());
   }

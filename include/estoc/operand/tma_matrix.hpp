@@ -19,9 +19,9 @@ struct PrefetchShare {
   int index, count, threads;
 };
 
-// One thread loads the operand. Each block that shares a tile loads a part and multicasts it. If tiles are `on_grid`,
-// starting on multiples of their extent, rows past the edge are skipped; otherwise TMA zero-fills them.
-template <class Tile_, bool on_grid> class TmaMatrix {
+// One thread loads the operand. Each block that shares a tile loads a part and multicasts it. If tiles are
+// `tile_aligned`, starting on multiples of their extent, rows past the edge are skipped; otherwise TMA zero-fills them.
+template <class Tile_, bool tile_aligned> class TmaMatrix {
  public:
   using Tile = Tile_;
 
@@ -29,7 +29,7 @@ template <class Tile_, bool on_grid> class TmaMatrix {
 
   ESTOC_DEVICE static void prefetch_descriptor(const OperandArgument& matrix) {
     arch::prefetch_tensor_map(matrix.map);
-    if (k_major && on_grid && matrix.rows % Tile::extent != 0) arch::prefetch_tensor_map(matrix.edge_map);
+    if (k_major && tile_aligned && matrix.rows % Tile::extent != 0) arch::prefetch_tensor_map(matrix.edge_map);
   }
 
   // Prefetches this block's share of the first stages into L2, one 128-byte cache line for each thread. Unlike TMA,
@@ -51,7 +51,7 @@ template <class Tile_, bool on_grid> class TmaMatrix {
   }
 
   ESTOC_DEVICE void seek(const WorkTile& work, int first_row) {
-    rows_ = on_grid ? clamped(matrix_.rows - first_row, 0, +Tile::extent) : Tile::extent;
+    rows_ = tile_aligned ? clamped(matrix_.rows - first_row, 0, +Tile::extent) : Tile::extent;
     move_to(matrix_.map_batch(work.batch), first_row, work.k);
   }
 

@@ -1,9 +1,10 @@
-// What can happen to wgmma's A between shared memory and the tensor cores. A transform is made for one warp, and has:
+// What can happen to wgmma's A between shared memory and the tensor cores. A transform has:
 //
-//   Fragment                       one instruction's A, in this thread's registers
-//   load(fragments, tile, k)       fragments[2m + j] for rows 64m onwards, and the j-th instruction from k
+//   a constructor               from the warp's index among those of the tile
+//   Fragment                    one wgmma's A in this thread's registers; arch::wgmma and wgmma_pin must take it
+//   load(fragments, tile, k)    fills those of two consecutive wgmmas along K, for each 64 rows of the warpgroup
 //
-// wgmma takes only A from registers, so the planner swaps the operands where B needs a transform.
+// wgmma takes only A from registers, so the rules swap A and B where the caller's B needs a transform.
 #pragma once
 
 #include <estoc/spec/operand_spec.hpp>
@@ -35,7 +36,12 @@ class TransposeTf32 {
   u32 first_ = lane_ % 4 + (odd_ ? 4 : 0);
 };
 
-template <OperandTransform transform>
-using TransformFor = Conditional<transform == OperandTransform::transpose, TransposeTf32, NoTransform>;
+template <OperandTransform> struct TransformFor;
+template <> struct TransformFor<OperandTransform::none> {
+  using Type = NoTransform;
+};
+template <> struct TransformFor<OperandTransform::transpose> {
+  using Type = TransposeTf32;
+};
 
 }  // namespace estoc::detail

@@ -41,13 +41,13 @@ struct ConvAxis {
 // Channels last: x is (N, H, W, groups * channels), w is (groups * filters, R, S, channels) and y is
 // (N, P, Q, groups * filters), with one extent in place of H and W for each spatial axis.
 struct ConvShape {
-  static constexpr int most_axes = 3;
+  static constexpr int max_axes = 3;
 
   ConvPass pass;
   i64 images, groups;
   i64 channels, filters;  // of one group
   int rank;
-  std::array<ConvAxis, most_axes> axis;  // the outermost first
+  std::array<ConvAxis, max_axes> axis;  // the outermost first
 
   [[nodiscard]] std::span<const ConvAxis> axes() const { return std::span(axis).first(rank); }
   // The two innermost axes, which are all that today's kernels have.

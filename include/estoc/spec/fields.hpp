@@ -94,7 +94,7 @@ constexpr void for_each_field(OneOf<KernelSpec> auto& spec, auto&& visit) {
   visit("stages", spec.stages);
   visit("pingpong", spec.pingpong);
   visit("scheduler", spec.scheduler);
-  visit("most_slices", spec.most_slices);
+  visit("max_slices", spec.max_slices);
   visit("cores", spec.cores);
   visit("warps", spec.warps);
   visit("instruction", spec.instruction);
@@ -116,8 +116,8 @@ constexpr void for_each_field(OneOf<GemmTraits> auto& traits, auto&& visit) {
   visit("ragged", traits.ragged);
   visit("listed", traits.listed);
   visit("conv", traits.conv);
-  visit("defers_epilogue", traits.defers_epilogue);
-  visit("shares_kernels", traits.shares_kernels);
+  visit("epilogue_in_reduce", traits.epilogue_in_reduce);
+  visit("reuses_kernels", traits.reuses_kernels);
 }
 
 // Calls visit(field) for each number and enumeration, however deep it lies.

@@ -22,8 +22,8 @@ struct GemmTraits {
   Ragged ragged = Ragged::none;
   bool listed = false;  // it is one of a list of problems that share a launch
   ConvSpec conv{};
-  bool defers_epilogue = false;  // the main kernel cannot address d, so splitk_reduce writes it even without a split
-  bool shares_kernels = false;   // compiling takes the caller's time, so one kernel should serve several configs
+  bool epilogue_in_reduce = false;  // the main kernel cannot address d, so splitk_reduce writes it even without a split
+  bool reuses_kernels = false;      // compiling takes the caller's time, so one kernel should serve several configs
 
   [[nodiscard]] constexpr int input_bytes() const { return size_of(a.type); }
   [[nodiscard]] constexpr int inputs_in(int bytes) const { return bytes / input_bytes(); }
@@ -43,7 +43,7 @@ struct GemmTraits {
 
 // Whether the main kernel writes accumulators to the workspace, for splitk_reduce to add up and apply the epilogue.
 constexpr bool writes_partial_sums(const GemmTraits& traits, const Config& config) {
-  return traits.defers_epilogue || (config.split_k > 1 && config.reduction == Reduction::parallel);
+  return traits.epilogue_in_reduce || (config.split_k > 1 && config.reduction == Reduction::parallel);
 }
 
 // These two look at A as M x K and at B as N x K, as the kernels do.

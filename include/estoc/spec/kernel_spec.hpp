@@ -26,9 +26,11 @@ enum class SchedulerKind {
 struct OutputSpec {
   DType type;
   Layout layout;
-  bool aligned;         // its contiguous dimension starts and ends on multiples of 16 bytes
-  bool light_epilogue;  // it leaves enough registers to hold a finished tile beside the next one's accumulators
-  bool gated = false;   // SwiGLU: column j of the result combines accumulator columns j and j + N / 2
+  bool aligned;  // its contiguous dimension starts and ends on multiples of 16 bytes
+  // It has at most four instructions for each element and reads only scalars, so not even a bias. That leaves registers
+  // to hold a finished tile beside the next one's accumulators. src/plan/request.cpp decides this.
+  bool light_epilogue;
+  bool gated = false;  // SwiGLU: column j of the result combines accumulator columns j and j + N / 2
   bool operator==(const OutputSpec&) const = default;
 };
 
@@ -85,7 +87,7 @@ struct KernelSpec {
   int stages;
   bool pingpong;
   SchedulerKind scheduler;
-  int most_slices;  // that the cluster split-K scheduler has shared memory for
+  int max_slices;  // that the cluster split-K scheduler has shared memory for
 
   // As in Config. A template's kernel can leave `cores` and `instruction` to each target of one build.
   Cores cores;

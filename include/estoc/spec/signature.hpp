@@ -1,4 +1,4 @@
-// Host only: all that a launch plan depends on in a problem. It has no addresses, so it is the key of the plan cache.
+// Host only: all that a launch plan depends on in a problem. It has no addresses, so plans can be cached by it.
 #pragma once
 
 #include <optional>

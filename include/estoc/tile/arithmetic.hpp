@@ -6,7 +6,7 @@
 namespace estoc::detail {
 
 // The same value as To(value), in one instruction where there is one.
-template <class To, class From> ESTOC_DEVICE To promote(From value) {
+template <class To, class From> ESTOC_DEVICE To widened(From value) {
   if constexpr (is_same<From, f16> || is_fp8<From>)
     return To(arch::widen(value));
   else
@@ -22,7 +22,7 @@ template <class Sum> ESTOC_DEVICE Sum plus(Sum x, Sum y) {
 
 template <class Sum, class A, class B> ESTOC_DEVICE void add_product(Sum& sum, A a, B b) {
   using Wide = Conditional<is_same<Sum, int>, u32, Conditional<(sizeof(Sum) < 4), float, Sum>>;
-  sum = Sum(promote<Wide>(a) * promote<Wide>(b) + promote<Wide>(sum));
+  sum = Sum(widened<Wide>(a) * widened<Wide>(b) + widened<Wide>(sum));
 }
 
 // An accumulator, one stage's partial sum for it, and their row and column among those that the thread holds.

@@ -44,7 +44,8 @@ template <int stages, int blocks = 1> class Pipeline {
     stage_ = (stage_ + count) % stages;
   }
 
-  // Producer: waits until the stage is free, and returns the barrier on which `bytes` of loads must land.
+  // Producer: waits until the stage is free, and returns the barrier on which `bytes` of loads must land. A new
+  // barrier passes a wait on parity 1, so the first round waits for nothing.
   [[nodiscard]] ESTOC_DEVICE arch::SharedAddress acquire(u32 bytes) const {
     arch::mbarrier_wait(empty(stage_), parity_ ^ 1);
     arch::mbarrier_arrive_expect(full(stage_), bytes);

@@ -16,6 +16,7 @@ template <class ATile, class BTile, int m_tiles, bool promoted, class ATransform
   using A = typename ATile::Element;
   using MTile = SumOf<A>[BTile::extent / 2];
   using Accumulators = MTile[m_tiles];
+  static_assert(!promoted || is_same<ATransform, NoTransform>, "the promoting loop reads A from shared memory");
 
   // Whether `multiply` returns while the tensor cores still read its stage.
   static constexpr bool leaves_stage_in_flight = !promoted;

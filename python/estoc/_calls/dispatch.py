@@ -1,6 +1,6 @@
 """Chooses a call's path: PyTorch's fast path, an operator that PyTorch records, or straight to the arrays' memory.
 
-On small GPU arrays this file is much of a call's time.
+On small GPU arrays this file is much of a call's time. So it writes `x is y is None` to test that both are None.
 """
 
 import sys
@@ -25,7 +25,7 @@ def dispatch(call: Call) -> Any:
         if sys.modules["torch"].compiler.is_dynamo_compiling() or (torch := torch_framework()).is_traced():
             return _record(call)
         grad_enabled = torch.is_grad_enabled()
-        if call.convolution is call.c is None and (result := _linear_layer(call, torch, grad_enabled)) is not None:
+        if call.convolution is call.c is None and (result := _try_fast_path(call, torch, grad_enabled)) is not None:
             return result
         arrays = call.arrays()
         if torch.calls.needs_operator(arrays, grad_enabled):
@@ -45,7 +45,7 @@ def _record(call: Call) -> Any:
     return _recorded_call.record(call)
 
 
-def _linear_layer(call: Call, torch: "Torch", grad_enabled: bool) -> Any:
+def _try_fast_path(call: Call, torch: "Torch", grad_enabled: bool) -> Any:
     """activation(a @ b + bias) with no other option, by the binding's fast path. None if that does not take it."""
     if not (call.beta is call.out_dtype is call.math is None and call.config is call.stream is call.device is None):
         return None

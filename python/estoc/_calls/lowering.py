@@ -21,7 +21,7 @@ _OPERATIONS = dict(_core.Operation.__members__)
 
 
 def lower(call: Call, a: _core.View, b: _core.View, stream: int | None, out_is_new: bool = False) -> _core.Call:
-    """All but `out`. Setting a field takes time, so those with their default values are left alone."""
+    """The library's `Call`, with every field but `out`. Setting one takes time, so default values are left alone."""
     lowered = _core.Call(a, b)
     if call.c is not None:
         lowered.c = view_of("c", call.c, stream)

@@ -8,7 +8,7 @@ namespace estoc::detail::cpu {
 // For one product of a batch.
 struct EpilogueArrays {
   Strided d;
-  Strided sources[EpilogueProgram::most_sources];
+  Strided sources[EpilogueProgram::max_sources];
 };
 
 class Epilogue {

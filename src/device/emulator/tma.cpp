@@ -63,7 +63,7 @@ void Tma::check_im2col(const arch::TensorMapSpec& spec, Box box) const {
     const int start = box.coordinates[axis + 1], lower = spec.im2col.lower[axis], offset = box.offsets[axis];
     if (start < lower || start > last_position(spec, axis) || (start - lower) % spec.im2col.stride[axis] != 0)
       cluster_.fail("starts an im2col load at ", start, ", which is no position of its walk");
-    if (offset < 0 || offset > spec.im2col.most_offset)
+    if (offset < 0 || offset > spec.im2col.max_offset)
       cluster_.fail("gives an im2col load the offset ", offset, "; outside 0 to 255 the GPU loads wrong pixels");
   }
 }

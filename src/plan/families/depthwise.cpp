@@ -14,8 +14,8 @@ std::span<const TileShape> depthwise_patches(const ConvShape& shape) {
 }  // namespace
 
 void propose_depthwise(Search& search) {
-  const auto& [problem, given, hardware] = search.request();
-  const ConvShape& shape = problem.conv->shape;
+  const auto& [signature, given, hardware] = search.request();
+  const ConvShape& shape = signature.conv->shape;
   const bool is_open =
       given.schedule == Schedule::automatic && given.tile == TileShape{} && !asks_for_multistage(given);
   if (given.schedule != Schedule::depthwise && !(is_open && shape.is_depthwise())) return;
@@ -24,13 +24,13 @@ void propose_depthwise(Search& search) {
     config.schedule = Schedule::depthwise;
     fill(config.tile.m, patch.m);
     fill(config.tile.n, patch.n);
-    const std::optional<TiledGemm> gemm = search.accepted(config);
-    if (!gemm) continue;
+    const std::optional<TiledGemm> tiled = search.accepted(config);
+    if (!tiled) continue;
     constexpr i64 blocks_per_sm = 3;  // of wgrad, that the registers hold
     if (shape.pass == ConvPass::wgrad)
       fill(config.split_k,
-           int(std::min<i64>(DepthwiseGrid(shape, gemm->config).slices(blocks_per_sm * hardware.multiprocessors),
-                             most_slices)));
+           int(std::min<i64>(DepthwiseGrid(shape, tiled->config).slices(blocks_per_sm * hardware.multiprocessors),
+                             max_slices)));
     search.consider(config);
     return;
   }

@@ -4,23 +4,23 @@
 namespace estoc::detail {
 
 void propose_gemv(Search& search, bool may_split) {
-  const auto& [problem, given, hardware] = search.request();
-  const auto& [m, n, k, batches] = problem.extents;
-  constexpr int most_vectors = 16;  // the matrix is read again for each
+  const auto& [signature, given, hardware] = search.request();
+  const auto& [m, n, k, batches] = signature.extents;
+  constexpr int max_vectors = 16;  // the matrix is read again for each
   if (given.schedule != Schedule::gemv &&
-      (!leaves_kernel_open(given) || problem.batch_invariant || std::min(m, n) > most_vectors))
+      (!leaves_kernel_open(given) || signature.batch_invariant || std::min(m, n) > max_vectors))
     return;
   Config config = given;
   config.schedule = Schedule::gemv;
   const bool matrix_is_a = given.tile.m != 0 ? given.tile.m != 1 : m > n;
   fill(matrix_is_a ? config.tile.n : config.tile.m, 1);
-  const bool k_major = (matrix_is_a ? problem.traits.a : problem.traits.b).major == arch::Major::k;
+  const bool k_major = (matrix_is_a ? signature.traits.a : signature.traits.b).major == arch::Major::k;
   const int contiguous_side = k_major ? config.tile.k : matrix_is_a ? config.tile.m : config.tile.n;
-  const int alignment = GemvRules::widest_alignment(problem, matrix_is_a);
+  const int alignment = GemvRules::widest_alignment(signature, matrix_is_a);
   fill(config.alignment, contiguous_side > 0 ? power_of_two_in(contiguous_side, alignment) : alignment);
   // With an MN-major matrix, more slices let a block's threads spread along N, and so read longer rows.
-  if (const std::optional<TiledGemm> gemm = search.consider(config); gemm && may_split)
-    search.consider_split(*gemm, k_major ? 8 : 128, k_major ? 256 : 64);
+  if (const std::optional<TiledGemm> tiled = search.consider(config); tiled && may_split)
+    search.consider_split(*tiled, k_major ? 8 : 128, k_major ? 256 : 64);
 }
 
 // The kernel is bound by memory, by the instructions that it issues, by L2 or by the latency of its steps.

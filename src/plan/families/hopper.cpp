@@ -7,7 +7,7 @@ namespace {
 // A plain product needs at most sixteen kernels for all its values of M.
 std::span<const TileCandidate> hopper_gemm_tiles(const GemmTraits& traits) {
   using enum Schedule;
-  constexpr std::size_t special = 2;  // the first ones, which only a fused or grouped product has use for
+  constexpr std::size_t special = 2;  // leading tiles that a plain product with a light epilogue skips
   static constexpr TileCandidate tiles[] = {
       {{128, 192}, pingpong},
       {{16, 128}, cooperative},
@@ -78,54 +78,54 @@ bool transposes_hopper_tile(const GemmTraits& traits, TileShape tile) {
 
 // For `batch_invariant`, fixes all that decides the order of a sum. Tap reuse has an order of its own, and pays where
 // the channels of a tap fill most of one stage.
-Config with_fixed_hopper_order(const ProblemSignature& problem, Config config) {
+Config with_fixed_hopper_order(const ProblemSignature& signature, Config config) {
   fill(config.split_k, 1);
-  if (!problem.conv) return config;
-  const ConvShape& shape = problem.conv->shape;
-  const int tma_row = problem.traits.inputs_in(128);
+  if (!signature.conv) return config;
+  const ConvShape& shape = signature.conv->shape;
+  const int tma_row = signature.traits.inputs_in(128);
   const bool reuses = config.tile == TileShape{} && config.stages == 0 && HopperRules::can_reuse_taps(shape) &&
                       shape.tap_channels() > tma_row / 2 && shape.tap_channels() <= tma_row;
   fill(config.tile.k, reuses ? reused_taps * tma_row : tma_row);
   return config;
 }
 
-void consider_stream_k(Search& search, Config config, const TiledGemm& gemm) {
+void consider_stream_k(Search& search, Config config, const TiledGemm& tiled) {
   if (!search.may_split() || config.reduction != Reduction::automatic) return;
   config.reduction = Reduction::stream_k;
-  if (HopperRules::partition(gemm, search.limits()).partial_tiles() != 0) search.consider(config);
+  if (HopperRules::partition(tiled, search.limits()).partial_tiles() != 0) search.consider(config);
 }
 
 // Two blocks can multicast the loads of a large tile. A group's rows seldom fill both.
 void consider_multicast(Search& search, Config config, const TileCandidate& candidate) {
-  const ProblemSignature& problem = search.problem();
-  if (problem.conv || config.cluster != ClusterShape{} || !is_large_tile(config.tile)) return;
+  const ProblemSignature& signature = search.signature();
+  if (signature.conv || config.cluster != ClusterShape{} || !is_large_tile(config.tile)) return;
   for (const ClusterShape pair : {ClusterShape{2, 1}, ClusterShape{1, 2}}) {
     config.cluster = pair;
-    const bool useful = pair.m == 1 ? problem.extents.n > config.tile.n
-                                    : problem.extents.m > config.tile.m && problem.traits.ragged != Ragged::m;
-    const std::optional<TiledGemm> gemm = useful ? search.consider(config) : std::nullopt;
-    if (gemm && (candidate.splits & by_stream_k) != 0) consider_stream_k(search, config, *gemm);
+    const bool useful = pair.m == 1 ? signature.extents.n > config.tile.n
+                                    : signature.extents.m > config.tile.m && signature.traits.ragged != Ragged::m;
+    const std::optional<TiledGemm> tiled = useful ? search.consider(config) : std::nullopt;
+    if (tiled && (candidate.splits & by_stream_k) != 0) consider_stream_k(search, config, *tiled);
   }
 }
 
 // Only while all blocks are resident, since blocks that had to share SMs would do so unevenly.
-void consider_cluster_splits(Search& search, Config config, const TiledGemm& gemm) {
+void consider_cluster_splits(Search& search, Config config, const TiledGemm& tiled) {
   if (!search.may_split() || (config.reduction != Reduction::automatic && config.reduction != Reduction::cluster))
     return;
   config.reduction = Reduction::cluster;
-  constexpr int fewest_steps = 4;
-  const i64 steps = gemm.extents.k / gemm.traits.inputs_in(128);
+  constexpr int min_steps = 4;
+  const i64 steps = tiled.extents.k / tiled.traits.inputs_in(128);
   const i64 most =
-      std::min<i64>({is_small_tile(config.tile) ? 4 : 8, steps / fewest_steps, search.limits().multiprocessors});
+      std::min<i64>({has_own_reduce_buffer(config.tile) ? 4 : 8, steps / min_steps, search.limits().multiprocessors});
   for (config.split_k = 2; config.split_k <= most; ++config.split_k)
-    if (config.split_k * gemm.tiles() <= search.limits().resident_blocks(config.split_k)) search.consider(config);
+    if (config.split_k * tiled.tiles() <= search.limits().resident_blocks(config.split_k)) search.consider(config);
 }
 
 // A step of K takes as long as the slowest of what it needs: the tensor cores, TMA, L2 and memory. Tiles run in waves.
 class HopperCost {
  public:
   HopperCost(const Request& request, const LaunchPlan& plan, const Workload& work)
-      : problem_(request.problem), hardware_(request.hardware), plan_(plan), work_(work) {}
+      : signature_(request.signature), hardware_(request.hardware), plan_(plan), work_(work) {}
 
   [[nodiscard]] double total_us() const {
     const double full_waves = std::floor(work_.tiles / wave_), left_over = work_.tiles - full_waves * wave_;
@@ -147,7 +147,7 @@ class HopperCost {
 
   [[nodiscard]] Operand operand_of(bool is_a) const {
     const bool k_major = (is_a ? traits_.a : traits_.b).major == arch::Major::k;
-    const LayoutInfo& array = is_a ? problem_.a : problem_.b;
+    const LayoutInfo& array = is_a ? signature_.a : signature_.b;
     int pitch_alignment = array.misaligned_rows ? array.pitch_alignment : 128;
     if (const std::optional<OperandCopy>& copy = plan_.copies[is_a ? 0 : 1]; copy && !kernel_.conv.exists) {
       const i64 pitch = copy->pitch * kernel_.a.bytes();
@@ -175,9 +175,9 @@ class HopperCost {
   [[nodiscard]] double zero_filled_share(const Operand& operand) const {
     const double row = kernel_.a.elements_in(128);
     const auto share = [&](double length) { return std::fmod(length, row) == 0 ? 0 : 1 / std::ceil(length / row); };
-    if (plan_.gemm.conv) {
-      const ConvShape& shape = plan_.gemm.conv->shape;
-      if (plan_.gemm.conv->unfolding.exists()) return 0;
+    if (plan_.tiled.conv) {
+      const ConvShape& shape = plan_.tiled.conv->shape;
+      if (plan_.tiled.conv->unfolding.exists()) return 0;
       const bool is_im2col = operand.k_major || (is_wgrad() && !operand.is_a);
       if (is_im2col) return c_.im2col_zero_fill_factor * share(double(shape.tap_channels()));
     }
@@ -217,8 +217,8 @@ class HopperCost {
 
   // A wave reads its pixels once for each tap, and L2 holds only so many.
   [[nodiscard]] double im2col_rereads(const Operand& operand) const {
-    if (!operand.is_a || !kernel_.conv.exists || is_wgrad() || plan_.gemm.conv->unfolding.exists()) return 0;
-    const ConvShape& shape = plan_.gemm.conv->shape;
+    if (!operand.is_a || !kernel_.conv.exists || is_wgrad() || plan_.tiled.conv->unfolding.exists()) return 0;
+    const ConvShape& shape = plan_.tiled.conv->shape;
     const double in_use = operand.bytes * std::min(1.0, wave_ / work_.tiles) / config_.split_k;
     const double passes = double(shape.taps()) / taps() / double(shape.strides());
     return std::max(passes - 1, 0.0) *
@@ -230,7 +230,7 @@ class HopperCost {
     const bool by_rows =
         rasterizes_by_rows(i64(work_.m), i64(work_.n), work_.is_one_matrix ? 1 : 2, i64(work_.tiles_n));
     const bool side_by_side = work_.tiles_m == 1 || (by_rows && work_.tiles_n > 1);
-    const bool neighbours = plan_.gemm.cluster_blocks() * cluster_slices() == 1 && operand.is_a == side_by_side;
+    const bool neighbours = plan_.tiled.cluster_blocks() * cluster_slices() == 1 && operand.is_a == side_by_side;
     const double others = std::clamp(operand.readers / (operand.multicasts ? 2 : 1) - 1, 0.0, 1.0);
     const double far =
         work_.batches > 1 || runs_in_lockstep() ? 0 : others * (neighbours ? c_.adjacent_far_l2_loss : c_.far_l2_loss);
@@ -240,7 +240,7 @@ class HopperCost {
   // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
   [[nodiscard]] double multiply_cycles() const {
     const bool alone = layout_.tile_warps == 4, transposes = kernel_.a.transform == OperandTransform::transpose;
-    const double loss = (plan_.gemm.cluster_blocks() > 1 ? c_.multicast_mma_loss : 0) +
+    const double loss = (plan_.tiled.cluster_blocks() > 1 ? c_.multicast_mma_loss : 0) +
                         (is_stream_k() ? c_.stream_k_mma_loss : 0) +
                         (transposes ? c_.tf32_transpose_loss * (256.0 / std::max(kernel_.tile.n, 64) - 1) : 0) +
                         (kernel_.conv.reuses_taps ? c_.tap_reuse_mma_loss * 128 / kernel_.tile.n : 0);
@@ -285,7 +285,7 @@ class HopperCost {
     if (partition.partial_tiles() == 0)
       return work_.steps * step_us(left_over) * (kernel_.conv.stride_phases ? 1 + c_.stride_phase_imbalance : 1);
     return work_.steps * partition.tiles / partition.workers.value *
-               step_us(partition.workers.value * plan_.gemm.cluster_blocks()) +
+               step_us(partition.workers.value * plan_.tiled.cluster_blocks()) +
            c_.stream_k_fixup_us +
            4.0 * kernel_.tile.m * kernel_.tile.n * (partition.squares - 1) / c_.stream_k_fixup_bytes_per_us;
   }
@@ -321,8 +321,8 @@ class HopperCost {
     double fused = 0;
     if (!writes_partial_sums(traits_, config_)) {
       const bool held = layout_.spare_registers && subtile.reads_vectors() && subtile.layout == Layout::row_major;
-      fused = elements * problem_.epilogue_instructions * c_.epilogue_instruction_cycles * warpgroups +
-              (problem_.source_bytes != 0 && !held ? subtiles * c_.source_subtile_cycles : 0);
+      fused = elements * signature_.epilogue_instructions * c_.epilogue_instruction_cycles * warpgroups +
+              (signature_.source_bytes != 0 && !held ? subtiles * c_.source_subtile_cycles : 0);
     }
     const double storing = elements * store_cycles() * warpgroups + subtiles * c_.subtile_cycles;
     const double whole = c_.tile_switch_cycles + fused + storing;
@@ -336,50 +336,50 @@ class HopperCost {
     return ((waves - 1) * between + last) / cycles_per_us_;
   }
 
-  const ProblemSignature& problem_;
+  const ProblemSignature& signature_;
   const Hardware& hardware_;
   const LaunchPlan& plan_;
   const Workload& work_;
-  const GemmTraits& traits_ = plan_.gemm.traits;
-  const Config& config_ = plan_.gemm.config;
+  const GemmTraits& traits_ = plan_.tiled.traits;
+  const Config& config_ = plan_.tiled.config;
   const KernelSpec& kernel_ = plan_.kernel;
   const CostCoefficients& c_ = *hardware_.coefficients;
   HopperLayout layout_ = hopper_layout(kernel_);
   double cycles_per_us_ = hardware_.cycles_per_us();
-  double wave_ = hardware_.limits().resident_blocks(std::max(cluster_slices(), plan_.gemm.cluster_blocks()));
+  double wave_ = hardware_.limits().resident_blocks(std::max(cluster_slices(), plan_.tiled.cluster_blocks()));
   Operand a_ = operand_of(true), b_ = operand_of(false);
   double tma_cycles_ =
-      tma_cycles_of(a_) + tma_cycles_of(b_) + (plan_.gemm.cluster_blocks() > 1 ? c_.multicast_step_cycles : 0);
+      tma_cycles_of(a_) + tma_cycles_of(b_) + (plan_.tiled.cluster_blocks() > 1 ? c_.multicast_step_cycles : 0);
   double memory_bytes_ = memory_bytes_of(a_) + memory_bytes_of(b_) + work_.result_bytes;
 };
 
 }  // namespace
 
 bool suits_hopper(const Request& request) {
-  const auto& [problem, given, hardware] = request;
-  const GemmTraits& traits = problem.traits;
+  const auto& [signature, given, hardware] = request;
+  const GemmTraits& traits = signature.traits;
   if (given.schedule != Schedule::automatic) return family_of(given.schedule) == Family::hopper;
-  const bool has_no_tensor_map = problem.extents.k == 0 && traits.ragged == Ragged::m;
+  const bool has_no_tensor_map = signature.extents.k == 0 && traits.ragged == Ragged::m;
   const bool splits_floats_in_groups = traits.math == Math::tf32x3 && traits.ragged == Ragged::k;
   return hardware.has_wgmma() && HopperRules::takes_inputs(traits) && !has_no_tensor_map && !splits_floats_in_groups &&
          !asks_for_multistage(given);
 }
 
 void propose_hopper(Search& search) {
-  const ProblemSignature& problem = search.problem();
+  const ProblemSignature& signature = search.signature();
   const Config given =
-      problem.batch_invariant ? with_fixed_hopper_order(problem, search.request().config) : search.request().config;
-  const std::optional<ConvPass> pass = problem.conv ? problem.conv->shape.pass : problem.pointwise;
-  for (const TileCandidate& candidate : pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(problem.traits)) {
+      signature.batch_invariant ? with_fixed_hopper_order(signature, search.request().config) : search.request().config;
+  const std::optional<ConvPass> pass = signature.conv ? signature.conv->shape.pass : signature.pointwise;
+  for (const TileCandidate& candidate : pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(signature.traits)) {
     const std::optional<Config> config =
-        search.config_with(given, candidate, transposes_hopper_tile(problem.traits, candidate.tile));
+        search.config_with(given, candidate, transposes_hopper_tile(signature.traits, candidate.tile));
     if (!config) continue;
     consider_multicast(search, *config, candidate);
-    const std::optional<TiledGemm> gemm = search.consider(*config);
-    if (!gemm) continue;
-    if ((candidate.splits & by_stream_k) != 0) consider_stream_k(search, *config, *gemm);
-    if ((candidate.splits & in_parallel) != 0) search.consider_split(*gemm, 1, 4);
-    if ((candidate.splits & in_cluster) != 0) consider_cluster_splits(search, *config, *gemm);
+    const std::optional<TiledGemm> tiled = search.consider(*config);
+    if (!tiled) continue;
+    if ((candidate.splits & by_stream_k) != 0) consider_stream_k(search, *config, *tiled);
+    if ((candidate.splits & in_parallel) != 0) search.consider_split(*tiled, 1, 4);
+    if ((candidate.splits & in_cluster) != 0) consider_cluster_splits(search, *config, *tiled);
   }
 }
 

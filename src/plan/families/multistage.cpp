@@ -28,8 +28,8 @@ constexpr SmallTile small_tiles[] = {
     {{16, 16}, {1, 1}}, {{32, 32}, {2, 1}}, {{64, 32}, {2, 1}}, {{64, 64}, {2, 2}}, {{128, 16}, {2, 1}}};
 
 bool would_repack(const Search& search, const Config& config) {
-  const TiledGemm gemm = tiled_by(search.problem(), config, search.limits().shared_bytes);
-  return needs_repack(search.problem(), gemm, 0) || needs_repack(search.problem(), gemm, 1);
+  const TiledGemm tiled = complete_and_tile(search.signature(), config, search.limits().shared_bytes);
+  return needs_repack(search.signature(), tiled, 0) || needs_repack(search.signature(), tiled, 1);
 }
 
 // For `batch_invariant`, fixes all that decides the order of a sum, as a typical tile would have it.
@@ -41,18 +41,19 @@ Config with_fixed_multistage_order(const Search& search) {
   fill(typical.tile.m, 64);
   fill(typical.tile.n, 64);
   const int shared_limit = search.limits().shared_bytes;
-  const TiledGemm gemm = tiled_by(search.problem(), typical, shared_limit);
-  if (refusal(gemm.traits, gemm.config, shared_limit) != nullptr) return config;  // the search will say why
-  config.tile.k = gemm.config.tile.k;
-  config.addressing = gemm.config.addressing;
-  config.instruction = MultistageRules::explicit_config(kernel_spec(gemm.traits, gemm.config), gemm.config).instruction;
-  if (gemm.conv) config.alignment = gemm.config.alignment;
+  const TiledGemm tiled = complete_and_tile(search.signature(), typical, shared_limit);
+  if (refusal(tiled.traits, tiled.config, shared_limit) != nullptr) return config;  // the search will say why
+  config.tile.k = tiled.config.tile.k;
+  config.addressing = tiled.config.addressing;
+  config.instruction =
+      MultistageRules::explicit_config(kernel_spec(tiled.traits, tiled.config), tiled.config).instruction;
+  if (tiled.conv) config.alignment = tiled.config.alignment;
   return config;
 }
 
 // Wide elements can be copied one at a time. That is slower, but spares a repack, and can transpose an image for SIMT.
 bool gains_from_element_copies(const Search& search, const Config& config) {
-  const GemmTraits& traits = search.problem().traits;
+  const GemmTraits& traits = search.signature().traits;
   const bool transposes_image =
       traits.conv.exists && traits.a.major == arch::Major::k && MultistageRules::is_simt(traits, config);
   return config.alignment == 0 && traits.input_bytes() >= 4 && (transposes_image || would_repack(search, config));
@@ -70,8 +71,9 @@ double multiply_rate(const KernelSpec& spec, bool simt, const Hardware& hardware
 }  // namespace
 
 void propose_multistage(Search& search) {
-  const GemmTraits& traits = search.problem().traits;
-  const Config given = search.problem().batch_invariant ? with_fixed_multistage_order(search) : search.request().config;
+  const GemmTraits& traits = search.signature().traits;
+  const Config given =
+      search.signature().batch_invariant ? with_fixed_multistage_order(search) : search.request().config;
   for (const TileCandidate& candidate : multistage_tiles(traits)) {
     const std::optional<Config> config = search.config_with(given, candidate, suits_transposed_tile(traits));
     if (!config) continue;
@@ -79,33 +81,33 @@ void propose_multistage(Search& search) {
     if (gains_from_element_copies(search, *config)) {
       Config by_elements = *config;
       by_elements.alignment = 1;
-      if (const std::optional<TiledGemm> gemm = search.consider(by_elements); gemm && splits)
-        search.consider_split(*gemm, 2, 4);
+      if (const std::optional<TiledGemm> tiled = search.consider(by_elements); tiled && splits)
+        search.consider_split(*tiled, 2, 4);
     }
-    if (const std::optional<TiledGemm> gemm = search.consider(*config); gemm && splits) {
-      const bool alone_on_sm = gemm->conv && resources_of(kernel_spec(gemm->traits, gemm->config)).threads > 128;
-      search.consider_split(*gemm, alone_on_sm ? 1 : 2, 4);
+    if (const std::optional<TiledGemm> tiled = search.consider(*config); tiled && splits) {
+      const bool alone_on_sm = tiled->conv && resources_of(kernel_spec(tiled->traits, tiled->config)).threads > 128;
+      search.consider_split(*tiled, alone_on_sm ? 1 : 2, 4);
     }
   }
 }
 
 // Each with the alignment of either operand.
 void propose_small_multistage(Search& search) {
-  const auto& [problem, given, hardware] = search.request();
-  const auto& [m, n, k, batches] = problem.extents;
+  const auto& [signature, given, hardware] = search.request();
+  const auto& [m, n, k, batches] = signature.extents;
   const bool is_small =
-      (k * problem.traits.input_bytes() <= 64 && n <= 64) || (batches.total() > 1 && std::min(m, n) <= 128);
-  if (!is_small || !leaves_kernel_open(given) || given.split_k > 1 || problem.batch_invariant ||
-      !problem.traits.is_plain())
+      (k * signature.traits.input_bytes() <= 64 && n <= 64) || (batches.total() > 1 && std::min(m, n) <= 128);
+  if (!is_small || !leaves_kernel_open(given) || given.split_k > 1 || signature.batch_invariant ||
+      !signature.traits.is_plain())
     return;
   for (const auto& [tile, warps] : small_tiles) {
     if (tile.m > std::max<i64>(2 * m, 32) || tile.n > std::max<i64>(2 * n, 32)) continue;
     Config config{.tile = tile, .schedule = Schedule::multistage, .split_k = 1, .warps = warps};
-    config.tile.k = problem.traits.inputs_in(64);
+    config.tile.k = signature.traits.inputs_in(64);
     config.stages = k <= 2 * config.tile.k ? 2 : 3;
-    config.alignment = std::max(problem.a.length_alignment, problem.b.length_alignment);
+    config.alignment = std::max(signature.a.length_alignment, signature.b.length_alignment);
     search.consider(config);
-    config.alignment = std::min(problem.a.length_alignment, problem.b.length_alignment);
+    config.alignment = std::min(signature.a.length_alignment, signature.b.length_alignment);
     if (would_repack(search, config)) config.alignment = 1;
     search.consider(config);
   }
@@ -160,9 +162,9 @@ double multistage_us(const Request& request, const LaunchPlan& plan, const Workl
   const double run = row_bytes * layout.stages,
                waste = run < work.k * spec.a.bytes() ? c.cp_async_run_overhead_bytes / run : 0;
   // Blocks queue for the few cache lines of a small B, if their requests for them cannot be merged.
-  const bool queues = work.is_one_matrix && plan.gemm.extents.k * spec.a.bytes() % 64 != 0;
-  const double loaded_bytes =
-      work.tiles * work.k / plan.gemm.config.split_k * spec.a.bytes() * (work.m / work.tiles_m + work.n / work.tiles_n);
+  const bool queues = work.is_one_matrix && plan.tiled.extents.k * spec.a.bytes() % 64 != 0;
+  const double loaded_bytes = work.tiles * work.k / plan.tiled.config.split_k * spec.a.bytes() *
+                              (work.m / work.tiles_m + work.n / work.tiles_n);
   const double memory_bytes = work.bytes() * (1 + waste) + c.cp_async_miss_fraction * loaded_bytes;
   const bool follows_repack = !spec.conv.exists && (plan.copies[0] || plan.copies[1]);
   return c.multistage_start_us + (follows_repack ? c.after_repack_us : 0) +

@@ -22,20 +22,20 @@ void add(Words& words, std::string_view name, const std::string& value) {
 }
 void add(Words& words, std::string_view name, i64 value) { add(words, name, to_string(value)); }
 
-Words gemm_words(const ProblemSignature& problem) {
-  const GemmTraits& traits = problem.traits;
+Words gemm_words(const ProblemSignature& signature) {
+  const GemmTraits& traits = signature.traits;
   Words words{"gemm"};
-  add(words, "m", problem.extents.m);
-  add(words, "n", problem.extents.n);
-  add(words, "k", problem.extents.k);
+  add(words, "m", signature.extents.m);
+  add(words, "n", signature.extents.n);
+  add(words, "k", signature.extents.k);
   if (traits.ragged != Ragged::none)
-    add(words, traits.ragged == Ragged::m ? "groups" : "k_groups", problem.extents.batches.total());
-  else if (problem.extents.batches.total() != 1)
-    add(words, "batch", problem.extents.batches.total());
+    add(words, traits.ragged == Ragged::m ? "groups" : "k_groups", signature.extents.batches.total());
+  else if (signature.extents.batches.total() != 1)
+    add(words, "batch", signature.extents.batches.total());
   const auto letter = [](Layout layout) { return layout == Layout::row_major ? 'r' : 'c'; };
   add(words, "layout",
-      std::string{letter(problem.a.layout), letter(transposed(problem.b.layout)), letter(problem.d.layout)});
-  if (problem.pointwise) add(words, "conv", name_of(*problem.pointwise));
+      std::string{letter(signature.a.layout), letter(transposed(signature.b.layout)), letter(signature.d.layout)});
+  if (signature.pointwise) add(words, "conv", name_of(*signature.pointwise));
   return words;
 }
 
@@ -55,26 +55,26 @@ Words convolution_words(const ConvShape& shape) {
   return words;
 }
 
-void add_arrays(Words& words, const ProblemSignature& problem) {
-  const GemmTraits& traits = problem.traits;
+void add_arrays(Words& words, const ProblemSignature& signature) {
+  const GemmTraits& traits = signature.traits;
   add(words, "a", name_of(traits.a.type));
   add(words, "b", name_of(traits.b.type));
   add(words, "d", name_of(traits.d.type));
   if (traits.math != Math::exact) add(words, "math", name_of(traits.math));
-  const int a = problem.a.alignment * traits.input_bytes(), b = problem.b.alignment * traits.input_bytes(),
-            d = problem.d.alignment * size_of(traits.d.type);
+  const int a = signature.a.alignment * traits.input_bytes(), b = signature.b.alignment * traits.input_bytes(),
+            d = signature.d.alignment * size_of(traits.d.type);
   if (std::min({a, b, d}) < 16) add(words, "aligned", format_extents({a, b, d}));
 }
 
-void add_epilogue(Words& words, const ProblemSignature& problem) {
+void add_epilogue(Words& words, const ProblemSignature& signature) {
   constexpr int instructions_of_a_function = 8;
-  const GemmTraits& traits = problem.traits;
-  if (problem.epilogue_instructions != 0)
+  const GemmTraits& traits = signature.traits;
+  if (signature.epilogue_instructions != 0)
     add(words, "epilogue",
-        traits.d.gated                                               ? "swiglu"
-        : problem.epilogue_instructions < instructions_of_a_function ? "light"
-                                                                     : "heavy");
-  if (problem.source_bytes != 0) add(words, "epilogue_bytes", problem.source_bytes);
+        traits.d.gated                                                 ? "swiglu"
+        : signature.epilogue_instructions < instructions_of_a_function ? "light"
+                                                                       : "heavy");
+  if (signature.source_bytes != 0) add(words, "epilogue_bytes", signature.source_bytes);
   if (traits.has_scales())
     add(words, "block_scales",
         text(traits.a.scales.exists() ? "a" : "", traits.b.scales.exists() ? "b" : "",
@@ -122,10 +122,10 @@ std::string gpu_model_key(std::string_view name, const Hardware& hardware) {
 }
 
 Words words_of(const Request& request) {
-  const ProblemSignature& problem = request.problem;
-  Words words = problem.conv ? convolution_words(problem.conv->shape) : gemm_words(problem);
-  add_arrays(words, problem);
-  add_epilogue(words, problem);
+  const ProblemSignature& signature = request.signature;
+  Words words = signature.conv ? convolution_words(signature.conv->shape) : gemm_words(signature);
+  add_arrays(words, signature);
+  add_epilogue(words, signature);
   return words;
 }
 

@@ -25,7 +25,7 @@ TEST(Tuning, APlanDependsOnlyOnWhatItIsGiven) {
       empty.text_with(gpu_model_key("one", hardware), request_for(problem, {}, hardware), winner, ""));
   // In turns, so that a remembered plan would show.
   for (const Tuning other : {Tuning{}, Tuning{&empty, "one"}, Tuning{&table, "two"}}) {
-    EXPECT_EQ(decide(problem, {}, hardware, {&table, "one"}).plan.gemm.config.schedule, Schedule::multistage);
+    EXPECT_EQ(decide(problem, {}, hardware, {&table, "one"}).plan.tiled.config.schedule, Schedule::multistage);
     EXPECT_EQ(decide(problem, {}, hardware, other).plan.kernel.family, Family::hopper);
   }
 }

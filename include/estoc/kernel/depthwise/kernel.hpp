@@ -94,7 +94,7 @@ template <KernelSpec spec> class Depthwise {
       const auto vector = arch::load_if(holds(i, j), at(i, j));
       Channels values;
       ESTOC_UNROLL
-      for (int c = 0; c < channels; ++c) values.values[c] = promote<Acc>(vector.values[c]);
+      for (int c = 0; c < channels; ++c) values.values[c] = widened<Acc>(vector.values[c]);
       return values;
     }
   };
@@ -125,7 +125,7 @@ template <KernelSpec spec> class Depthwise {
     ESTOC_UNROLL
     for (int i = 0; i < channels * taps_h * taps_w; ++i) {
       const int c = i / (taps_h * taps_w), r = i / taps_w % taps_h, s = i % taps_w;
-      taps_[r][s].values[c] = promote<Acc>(arch::load_if(channel_ < arguments_.channels, weight(c, r, s)));
+      taps_[r][s].values[c] = widened<Acc>(arch::load_if(channel_ < arguments_.channels, weight(c, r, s)));
     }
   }
 

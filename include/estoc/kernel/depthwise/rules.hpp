@@ -69,7 +69,7 @@ struct DepthwiseRules : CommonRules {
     return {.exists = true, .pass = shape.pass, .h = stencil(shape.h()), .w = stencil(shape.w())};
   }
 
-  static bool defers_epilogue(const ConvInfo& conv, const ImplicitGemm& /*implicit*/) {
+  static bool epilogue_in_reduce(const ConvInfo& conv, const ImplicitGemm& /*implicit*/) {
     return conv.shape.pass == ConvPass::wgrad;
   }
 
@@ -93,12 +93,12 @@ struct DepthwiseRules : CommonRules {
     return nullptr;
   }
 
-  static const char* conv_refusal(const ProblemSignature& problem, const TiledGemm& tiled) {
+  static const char* conv_refusal(const ProblemSignature& signature, const TiledGemm& tiled) {
     const ConvShape& shape = tiled.conv->shape;
     if (!shape.is_depthwise()) return "the depthwise schedule needs one channel and one filter in each group";
     if (tiled.config.split_k > 1 && shape.pass != ConvPass::wgrad) return "the depthwise schedule splits only wgrad";
-    return tiled.config.alignment <= problem.conv->image_alignment ? nullptr
-                                                                   : "the channels of x and y lack that alignment";
+    return tiled.config.alignment <= signature.conv->image_alignment ? nullptr
+                                                                     : "the channels of x and y lack that alignment";
   }
 
   static constexpr KernelSpec spec(const GemmTraits& gemm, const Config& config) {

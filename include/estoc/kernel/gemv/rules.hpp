@@ -23,8 +23,9 @@ struct GemvRules : CommonRules {
   static constexpr bool swaps_operands(const Config& config) { return config.tile.m != 1; }
 
   // The most elements that one load can take.
-  static int widest_alignment(const ProblemSignature& problem, bool matrix_is_a) {
-    const LayoutInfo &matrix = matrix_is_a ? problem.a : problem.b, &vector = matrix_is_a ? problem.b : problem.a;
+  static int widest_alignment(const ProblemSignature& signature, bool matrix_is_a) {
+    const LayoutInfo &matrix = matrix_is_a ? signature.a : signature.b,
+                     &vector = matrix_is_a ? signature.b : signature.a;
     if (major_of(matrix.layout) == arch::Major::mn) return matrix.length_alignment;
     return major_of(vector.layout) == arch::Major::k ? std::min(matrix.length_alignment, vector.length_alignment) : 1;
   }

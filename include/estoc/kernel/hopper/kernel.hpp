@@ -12,13 +12,14 @@
 
 namespace estoc::detail {
 
-// `extent` is the tile's M for A, and its N for B. See TmaMatrix for `on_grid`.
-template <OperandSpec operand, int extent, bool on_grid, bool stride_phases> ESTOC_DEVICE auto pick_tma_loader() {
+// `extent` is the tile's M for A, and its N for B. See TmaMatrix for `tile_aligned`.
+template <OperandSpec operand, int extent, bool tile_aligned, bool stride_phases> ESTOC_DEVICE auto pick_tma_loader() {
   using enum OperandSource;
   using Element = TypeOf<operand.multiplied>;
+  static_assert(bits_of<Element> == bits_in(operand.stored), "the tile is typed as wgmma reads it");
   using Tile = SharedTile<Element, extent, operand.major>;
   if constexpr (operand.source == matrix)
-    return TypeTag<TmaMatrix<Tile, on_grid>>{};
+    return TypeTag<TmaMatrix<Tile, tile_aligned>>{};
   else if constexpr (operand.source == gate_up)
     return TypeTag<GateUpLoader<TmaMatrix<SharedTile<Element, extent / 2, operand.major>, false>, Tile>>{};
   else if constexpr (operand.source == im2col)
@@ -35,6 +36,7 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
   static constexpr HopperLayout layout = hopper_layout(spec);
   static constexpr int m_tiles = layout.subtile.m_tiles;
   using Arguments = ArgumentsOf<spec>;
+  static_assert(spec.b.transform == OperandTransform::none, "wgmma reads B from shared memory");
 
   using A = typename decltype(pick_tma_loader<spec.a, spec.tile.m, spec.scheduler != SchedulerKind::grouped_m,
                                               spec.conv.stride_phases>())::Type;
@@ -42,8 +44,8 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
                                               spec.conv.stride_phases>())::Type;
 
   // wgmma, with the block scales and the NaN recovery that need to know where each accumulator lies.
-  struct Mma
-      : WarpgroupMma<typename A::Tile, typename B::Tile, m_tiles, layout.promoted, TransformFor<spec.a.transform>> {
+  struct Mma : WarpgroupMma<typename A::Tile, typename B::Tile, m_tiles, layout.promoted,
+                            typename TransformFor<spec.a.transform>::Type> {
     // A thread holds two of every eight columns, and tiles start on multiples of their width.
     static constexpr int columns_per_scale =
         spec.b.scales.width == 1 ? 1 : power_of_two_in(spec.result_columns(), scale_block) / 4;

@@ -19,7 +19,7 @@ inline constexpr int hopper_half_shared_bytes = (hopper_shared_bytes - 1024) / 2
 // Large tiles are bound by the tensor cores and by L2, and so gain from a cluster that multicasts their loads.
 ESTOC_HOST_DEVICE constexpr bool is_large_tile(TileShape tile) { return tile.m * i64(tile.n) > 64 * 128; }
 // A small tile's reduce buffer lies beside the stages, so that blocks can send to it while others still multiply.
-ESTOC_HOST_DEVICE constexpr bool is_small_tile(TileShape tile) { return tile.m * i64(tile.n) <= 64 * 64; }
+ESTOC_HOST_DEVICE constexpr bool has_own_reduce_buffer(TileShape tile) { return tile.m * i64(tile.n) <= 64 * 64; }
 
 struct HopperLayout {
   int threads, consumer_warps;
@@ -35,21 +35,21 @@ struct HopperLayout {
   ClusterReduceBuffer reduce_buffer;
   int subtile_offset, barrier_offset, shared_bytes;
 
-  bool prefetches_l2;       // consumers prefetch the first stages while the previous kernel ends
-  bool may_evict_first;     // an operand may be read only once, with that L2 hint
-  bool staggers_last_tile;  // one consumer runs ahead, so that its stores overlap the other's MMAs
+  bool prefetches_l2;          // consumers prefetch the first stages while the previous kernel ends
+  bool may_delay_next_kernel;  // where an operand streams through L2, which would evict its prefetches
+  bool staggers_last_tile;     // one consumer runs ahead, so that its stores overlap the other's MMAs
 };
 
 // Each block of the cluster receives the accumulators of some of the tile's warps from all the other blocks.
 ESTOC_HOST_DEVICE constexpr ClusterReduceBuffer reduce_buffer_for(const KernelSpec& spec, int tile_warps) {
-  int most_warps = 0;
-  for (int slices = 2; slices <= spec.most_slices; ++slices)
-    most_warps = greater(most_warps, ceil_div(tile_warps, slices) * (slices - 1));
+  int max_warps = 0;
+  for (int slices = 2; slices <= spec.max_slices; ++slices)
+    max_warps = greater(max_warps, ceil_div(tile_warps, slices) * (slices - 1));
   return {.warps = tile_warps,
-          .bytes = most_warps * spec.tile.m * spec.tile.n / tile_warps * 4,
+          .bytes = max_warps * spec.tile.m * spec.tile.n / tile_warps * 4,
           .offset = 0,
           .barrier_offset = 0,
-          .reuses_stages = !is_small_tile(spec.tile)};
+          .reuses_stages = !has_own_reduce_buffer(spec.tile)};
 }
 
 ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout, const KernelSpec& spec) {
@@ -72,7 +72,7 @@ ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout
 
 // With 0 stages in the spec, it takes as many as fit.
 ESTOC_HOST_DEVICE constexpr void assign_shared_memory(HopperLayout& layout, const KernelSpec& spec) {
-  constexpr int barrier_bytes = 512, most_stages = 12;
+  constexpr int barrier_bytes = 512, max_stages = 12;
   ClusterReduceBuffer& reduce_buffer = layout.reduce_buffer;
   const int reduce_bytes = reduce_buffer.reuses_stages ? 0 : reduce_buffer.bytes;
   const int subtile_bytes = layout.consumer_warps * layout.subtile.bytes();
@@ -84,7 +84,7 @@ ESTOC_HOST_DEVICE constexpr void assign_shared_memory(HopperLayout& layout, cons
   const int in_half = stages_in(hopper_half_shared_bytes, 2);
   // When stages are few, another one is worth more than a second subtile buffer.
   const int fitting = in_half >= 9 ? in_half : with_two < (layout.subtile.realigns() ? 4 : 5) ? with_one : with_two;
-  layout.stages = spec.stages != 0 ? spec.stages : clamped(fitting, 2, most_stages);
+  layout.stages = spec.stages != 0 ? spec.stages : clamped(fitting, 2, max_stages);
   layout.subtile.buffers = layout.stages <= with_two ? 2 : 1;
 
   layout.subtile_offset = greater(layout.stages * layout.stage_bytes, reduce_buffer.bytes - reduce_bytes);
@@ -126,7 +126,7 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
 
   // A group's offsets can be read only when the previous kernel has ended.
   layout.prefetches_l2 = !spec.conv.exists && !spec.is_grouped();
-  layout.may_evict_first = !is_large_tile(spec.tile) && !spec.conv.exists;
+  layout.may_delay_next_kernel = !is_large_tile(spec.tile) && !spec.conv.exists;
   layout.staggers_last_tile = layout.tile_warps == 8 && !layout.promoted && spec.scheduler != SchedulerKind::grouped_k;
   return layout;
 }

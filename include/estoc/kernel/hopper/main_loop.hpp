@@ -109,21 +109,21 @@ class HopperMainLoop {
   ESTOC_DEVICE static int dependent_launch_step(const Arguments& arguments, const WorkTile& work) {
     if (arguments.a.hint == arch::L2Hint::normal && arguments.b.hint == arch::L2Hint::normal) return -1;
     // Not too late: if some blocks have already ended, the next kernel's blocks all land on those few SMs.
-    constexpr int fewest_steps_left = 4;
-    return work.steps - greater(work.steps / 12, +fewest_steps_left);
+    constexpr int min_steps_left = 4;
+    return work.steps - greater(work.steps / 12, +min_steps_left);
   }
 
   ESTOC_DEVICE void produce(Scheduler& scheduler, WorkTile work, bool has_work) const {
     Ring stages = ring();
     const int launch_step =
-        layout.may_evict_first && has_work ? dependent_launch_step(scheduler.arguments(), work) : -1;
+        layout.may_delay_next_kernel && has_work ? dependent_launch_step(scheduler.arguments(), work) : -1;
     arch::wait_for_previous_kernel();
     if (launch_step < 0) arch::let_next_kernel_start();
     for (; has_work; has_work = scheduler.next(work)) {
       auto [a, b] = operands_for(scheduler.arguments(), work);
       ESTOC_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
-        if (layout.may_evict_first && step == launch_step) arch::let_next_kernel_start();
+        if (layout.may_delay_next_kernel && step == launch_step) arch::let_next_kernel_start();
         const arch::SharedAddress full = stages.acquire(a.bytes() + b.bytes());
         a.load(a_tile(stages.stage()), full);
         b.load(b_tile(stages.stage()), full);
@@ -165,13 +165,14 @@ class HopperMainLoop {
         stages.skip(work.steps);
         continue;
       }
-      if (count < 2) arch::wait_for_previous_kernel();
+      if (count < 2) arch::wait_for_previous_kernel();  // before each consumer's first tile
       const Arguments& arguments = scheduler.arguments();
       const auto to = Writer::destination(arguments, work, {work.batch, work.row + mma.first_row(), work.column});
       typename Writer::template Prepared<typename Scheduler::Epilogue> epilogue(scheduler.epilogue(), to);
       typename Mma::TileState state = Mma::begin_tile(arguments, work, to.origin);
       typename Mma::Accumulators accumulators;
       if constexpr (Mma::needs_zeros || Scheduler::may_be_empty) mma.clear(accumulators);
+      // A new barrier passes a wait on parity 1, so consumer 0 starts at once, and consumer 1 waits for it.
       if constexpr (layout.pingpong) arch::mbarrier_wait(order_barrier(consumer), (count / 2 + consumer + 1) % 2);
       const int pause_step = stagger_step(scheduler, work);
 

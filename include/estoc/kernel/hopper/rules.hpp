@@ -26,14 +26,14 @@ struct HopperRules : CommonRules {
 
   // Whether an MN-major tf32 operand that has `extent` of the tile can be transposed in registers.
   static constexpr bool can_transpose(const GemmTraits& traits, const Config& config, int extent) {
-    const int most_accumulators = 128 * (config.schedule == Schedule::pingpong ? 160 : 256);
+    const int max_accumulators = 128 * (config.schedule == Schedule::pingpong ? 160 : 256);
     return traits.math == Math::tf32 && !traits.d.gated && traits.ragged == Ragged::none && !traits.has_scales() &&
-           (extent == 64 || extent % 128 == 0) && config.tile.m * i64(config.tile.n) <= most_accumulators;
+           (extent == 64 || extent % 128 == 0) && config.tile.m * i64(config.tile.n) <= max_accumulators;
   }
 
-  // wgmma's M comes in 64s and its N in 8s, so a small M is swapped onto N. An operand that is transposed in registers
-  // must be the kernel's A, and in wgrad that is x. A column-major result is swapped where the tile allows, so that its
-  // subtiles are stored in long rows.
+  // wgmma's M comes in 64s and its N in 8s, so any other tile M is swapped onto N. An operand that is transposed in
+  // registers must be the kernel's A, and in wgrad that is x. A column-major result is swapped where the tile allows,
+  // so that its subtiles are stored in long rows.
   static constexpr bool swaps_operands(const GemmTraits& traits, const Config& config) {
     using enum arch::Major;
     const TileShape tile = config.tile;
@@ -170,14 +170,14 @@ struct HopperRules : CommonRules {
     return nullptr;
   }
 
-  static const char* conv_refusal(const ProblemSignature& problem, const TiledGemm& tiled) {
+  static const char* conv_refusal(const ProblemSignature& signature, const TiledGemm& tiled) {
     const ConvShape& shape = tiled.conv->shape;
     const int tma_row = tiled.traits.inputs_in(128);
     if (group_alignment(shape, tma_row) != tma_row)
       return "TMA needs groups whose channels fill whole rows of 128 bytes; use multistage";
     if (tiled.traits.conv.reuses_taps && !can_reuse_taps(shape))
       return "three taps in a stage need a filter 3 wide, with no stride or dilation along W, and in dgrad no stride";
-    if (swaps_operands(tiled.traits, tiled.config) && problem.a.alignment == 0)
+    if (swaps_operands(tiled.traits, tiled.config) && signature.a.alignment == 0)
       return "wgrad with tf32 on wgmma needs a dy whose pixels have one stride, as channels-last has; use multistage";
     if (!tiled.conv->suits_tma())
       return "TMA takes strides up to 8, windows up to 256 wide, and paddings and overhangs up to 127; use multistage";
@@ -189,9 +189,10 @@ struct HopperRules : CommonRules {
     if (spec.a.bytes() == 4 && spec.a.major == arch::Major::mn) spec.a.transform = OperandTransform::transpose;
     // The count of slices is a run-time value, up to what the reduce buffer holds.
     if (spec.scheduler == SchedulerKind::cluster_split_k)
-      spec.most_slices = is_small_tile(spec.tile) && config.split_k <= 4 ? 4 : 8;
+      spec.max_slices = has_own_reduce_buffer(spec.tile) && config.split_k <= 4 ? 4 : 8;
     if (spec.stages == 0) spec.stages = hopper_layout(spec).stages;
-    return gemm.shares_kernels && !gemm.conv.exists && !gemm.is_grouped_or_listed() ? shared_spec(spec, config) : spec;
+    return gemm.reuses_kernels && !gemm.conv.exists && !gemm.is_grouped_or_listed() ? reusable_spec(spec, config)
+                                                                                    : spec;
   }
 
   static constexpr BlockResources resources(const KernelSpec& spec) {
@@ -217,7 +218,8 @@ struct HopperRules : CommonRules {
     const BlockResources block = resources(spec);
     const bool is_split = order.slices.value > 1, splits_in_cluster = spec.scheduler == SchedulerKind::cluster_split_k;
     const u32 blocks = order.cluster.blocks(), resident = resident_clusters(int(blocks), limits);
-    // Blocks that start early land on scattered SMs, but the tiles of a wgrad's slice share loads only within a GPC.
+    // Blocks that start early land on scattered SMs, but the tiles of a slice with an MN-major A, as in a weight
+    // gradient, share their loads only within a GPC.
     const bool must_stay_close = spec.a.major == arch::Major::mn && is_split && order.tiles() > 1 && !splits_in_cluster;
     LaunchShape shape{.block = {u32(block.threads)},
                       .cluster = blocks,
@@ -247,16 +249,16 @@ struct HopperRules : CommonRules {
 
   // One kernel for several configs, so that a layer needs few for all its values of M. A large tile takes its cluster's
   // shape at run time. A small one that has room for a reduce buffer serves both with and without a cluster split.
-  static constexpr KernelSpec shared_spec(const KernelSpec& spec, const Config& config) {
+  static constexpr KernelSpec reusable_spec(const KernelSpec& spec, const Config& config) {
     if (spec.scheduler == SchedulerKind::cluster_split_k) return spec;
-    KernelSpec shared = spec;
-    if (is_large_tile(spec.tile)) shared.cluster = {};
-    if (!is_small_tile(spec.tile) || spec.scheduler != SchedulerKind::persistent || config.split_k > 1 ||
+    KernelSpec reusable = spec;
+    if (is_large_tile(spec.tile)) reusable.cluster = {};
+    if (!has_own_reduce_buffer(spec.tile) || spec.scheduler != SchedulerKind::persistent || config.split_k > 1 ||
         spec.pingpong || spec.cluster != ClusterShape{1, 1})
-      return shared;
-    shared.scheduler = SchedulerKind::cluster_split_k;
-    shared.most_slices = 4;
-    return hopper_layout(shared).shared_bytes <= hopper_shared_bytes ? shared : spec;
+      return reusable;
+    reusable.scheduler = SchedulerKind::cluster_split_k;
+    reusable.max_slices = 4;
+    return hopper_layout(reusable).shared_bytes <= hopper_shared_bytes ? reusable : spec;
   }
 
   // Fewer clusters than fit can be faster.

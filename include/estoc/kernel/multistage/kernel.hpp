@@ -45,9 +45,9 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
     constexpr TileShape shape = layout.warps.instruction;
     if constexpr (layout.warps.simt)
       return TypeTag<Simt<A, B, Accumulator, layout.warps.lanes, shape.k>>{};
-    else if constexpr (spec.a.multiplied == spec.a.stored)
+    else if constexpr (spec.a.multiplied == spec.a.stored && spec.b.multiplied == spec.b.stored)
       return TypeTag<TensorCore<A, B, Accumulator, shape.m, shape.n, shape.k>>{};
-    else
+    else if constexpr (spec.a.stored == DType::f32 && spec.b.stored == DType::f32)
       return TypeTag<FloatsAsTf32<TensorCore<tf32, tf32, Accumulator, shape.m, shape.n, shape.k>, spec.math>>{};
   }
 

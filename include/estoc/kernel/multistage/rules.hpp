@@ -10,7 +10,7 @@ namespace estoc::detail {
 
 struct MultistageRules : CommonRules {
   static constexpr bool has_stream_k = true;
-  static constexpr int most_masked_taps = 32;  // along each axis, with optimized addressing
+  static constexpr int max_masked_taps = 32;  // along each axis, with optimized addressing
 
   static constexpr bool is_simt(const GemmTraits& traits, const Config& config) {
     return uses_simt(traits.target, traits.mma_types(), config.cores, config.instruction);
@@ -114,7 +114,7 @@ struct MultistageRules : CommonRules {
     return nullptr;
   }
 
-  static const char* conv_refusal(const ProblemSignature& /*problem*/, const TiledGemm& tiled) {
+  static const char* conv_refusal(const ProblemSignature& /*signature*/, const TiledGemm& tiled) {
     const ConvShape& shape = tiled.conv->shape;
     const Config& config = tiled.config;
     if (group_alignment(shape, config.alignment) != config.alignment)
@@ -176,12 +176,12 @@ struct MultistageRules : CommonRules {
   // At least one warp for each of an SM's four schedulers, and more until the accumulators fit their registers.
   static constexpr WarpCount default_warps(const GemmTraits& traits, const Config& config) {
     const TileShape tile = config.tile, given = config.instruction;
-    const int most_registers = needs_spare_registers(traits, config) ? 64 : 128;
+    const int max_registers = needs_spare_registers(traits, config) ? 64 : 128;
     const TileShape least =
         given.m > 0 && given.n > 0 ? given : TileShape{16, is_amd(traits.target) || traits.d.gated ? 16 : 8};
     const double registers = double(tile.m) * tile.n * size_of(traits.accumulator()) / 4 / lanes_of(traits.target);
     WarpCount warps{1, 1, 1};
-    for (int count = 1; count < 16 && (count < 4 || registers > most_registers * count); count *= 2) {
+    for (int count = 1; count < 16 && (count < 4 || registers > max_registers * count); count *= 2) {
       const int rows = tile.m / warps.m, columns = tile.n / warps.n;
       const bool halves_m = rows % (2LL * least.m) == 0, halves_n = columns % (2LL * least.n) == 0;
       if (!halves_m && !halves_n) break;
@@ -191,7 +191,7 @@ struct MultistageRules : CommonRules {
   }
 
   static bool has_maskable_taps(const ConvShape& shape) {
-    return std::ranges::all_of(shape.axes(), [](const ConvAxis& axis) { return axis.taps <= most_masked_taps; });
+    return std::ranges::all_of(shape.axes(), [](const ConvAxis& axis) { return axis.taps <= max_masked_taps; });
   }
 
   // Taps are packed where padding each to a whole stage would add over a quarter to K.

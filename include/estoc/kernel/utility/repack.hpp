@@ -22,7 +22,7 @@ ESTOC_DEVICE void store_split(Vector<u32, 4> vector, Vector<tf32, 4>* to, int pa
   to[2 * i64(part_vectors)] = high;
 }
 
-template <int element_bytes, bool splits_floats> ESTOC_DEVICE void repack(const RepackArguments& arguments) {
+template <int element_bytes, bool splits_tf32x3> ESTOC_DEVICE void repack(const RepackArguments& arguments) {
   using Bits = BitsOf<element_bytes>;
   constexpr int count = 16 / element_bytes;
   using Chunk = Vector<Bits, count>;
@@ -34,7 +34,7 @@ template <int element_bytes, bool splits_floats> ESTOC_DEVICE void repack(const 
     for (int i = 0; i < count; ++i)
       vector.values[i] = first + i < arguments.row_length ? from[i * arguments.from.column_stride] : 0;
     const i64 row = i64(at.batch) * arguments.grid.rows.value + at.row;
-    if constexpr (splits_floats)
+    if constexpr (splits_tf32x3)
       store_split(vector, static_cast<Vector<tf32, 4>*>(arguments.to) + 3 * row * vectors + at.column, vectors,
                   arguments.low_part);
     else

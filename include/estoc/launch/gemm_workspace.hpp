@@ -6,52 +6,52 @@
 
 namespace estoc::detail {
 
-inline std::optional<OperandCopy> gemm_operand_copy(const ProblemSignature& problem, const LaunchPlan& plan,
+inline std::optional<OperandCopy> gemm_operand_copy(const ProblemSignature& signature, const LaunchPlan& plan,
                                                     int operand) {
-  const TiledGemm& gemm = plan.gemm;
-  if (!needs_repack(problem, gemm, operand)) return {};
-  const LayoutInfo& array = operand == 0 ? problem.a : problem.b;
+  const TiledGemm& tiled = plan.tiled;
+  if (!needs_repack(signature, tiled, operand)) return {};
+  const LayoutInfo& array = operand == 0 ? signature.a : signature.b;
   const OperandSpec& spec = plan.operand_spec(operand);
-  i64 rows = operand == 0 ? gemm.extents.m : gemm.extents.n, columns = gemm.extents.k;
+  i64 rows = operand == 0 ? tiled.extents.m : tiled.extents.n, columns = tiled.extents.k;
   i64& length = spec.major == arch::Major::k ? columns : rows;
-  length = with_rules(gemm.config, [&](auto rules) { return rules.padded_length(gemm.traits, length); });
+  length = with_rules(tiled.config, [&](auto rules) { return rules.padded_length(tiled.traits, length); });
   return repacked_copy(spec.stored, array.matrices, rows, columns, layout_of(spec.major), array.stride_order,
-                       gemm.splits_floats() ? 3 : 1);
+                       tiled.splits_tf32x3() ? 3 : 1);
 }
 
 // In the layout that the main kernel writes fastest. Each has all of B's columns, even if the result is gated.
 inline PartialSums gemm_partial_sums(const LaunchPlan& plan, int slices) {
-  const TiledGemm& gemm = plan.gemm;
+  const TiledGemm& tiled = plan.tiled;
   const Layout layout = plan.kernel.swapped ? transposed(plan.kernel.d.layout) : plan.kernel.d.layout;
   const bool row_major = layout == Layout::row_major;
-  const i64 m = gemm.extents.m, n = gemm.extents.n, matrices = gemm.result_batches().total();
+  const i64 m = tiled.extents.m, n = tiled.extents.n, matrices = tiled.result_batches().total();
   return {
       .slices = slices,
       .layout = layout,
       .rows = matrices * (row_major ? m : n),
-      .pitch = round_up<i64>(row_major ? n : m, 16 / size_of(gemm.traits.accumulator())),
-      .grid = row_major ? row_grid(matrices, m, gemm.result_columns()) : row_grid(matrices, gemm.result_columns(), m),
+      .pitch = round_up<i64>(row_major ? n : m, 16 / size_of(tiled.traits.accumulator())),
+      .grid = row_major ? row_grid(matrices, m, tiled.result_columns()) : row_grid(matrices, tiled.result_columns(), m),
       .grid_layout = layout,
       .in_chunks = false};
 }
 
 // An operand that is read once, and would fill much of L2, should not evict what others will read again. Beside a large
 // result, the hint only slows the writes.
-inline arch::L2Hint gemm_operand_hint(const ProblemSignature& problem, const LaunchPlan& plan, int operand) {
-  const TiledGemm& gemm = plan.gemm;
+inline arch::L2Hint gemm_operand_hint(const ProblemSignature& signature, const LaunchPlan& plan, int operand) {
+  const TiledGemm& tiled = plan.tiled;
   const KernelSpec& kernel = plan.kernel;
-  const OrientedResult result(gemm, kernel);
+  const OrientedResult result(tiled, kernel);
   const bool is_kernel_a = (operand == 0) != kernel.swapped;
   const i64 other_extent = is_kernel_a ? result.columns : result.rows;
-  const i64 other_tile = is_kernel_a ? kernel.result_columns() : kernel.tile.m, batches = gemm.extents.batches.total();
+  const i64 other_tile = is_kernel_a ? kernel.result_columns() : kernel.tile.m, batches = tiled.extents.batches.total();
   // Where groups divide the other side, a group of twice the average size decides.
-  const bool is_grouped = operand == 1 && gemm.traits.ragged == Ragged::m;
+  const bool is_grouped = operand == 1 && tiled.traits.ragged == Ragged::m;
   const bool is_read_once = (is_grouped ? 2 * other_extent <= other_tile * batches : other_extent <= other_tile) &&
-                            (operand == 0 ? problem.a : problem.b).matrices.total() == batches;
-  const double bytes = double(batches) * double(operand == 0 ? gemm.extents.m : gemm.extents.n) *
-                       double(gemm.kernel_k) * gemm.traits.input_bytes();
-  const double result_bytes = double(problem.d.matrices.total()) * double(gemm.extents.m) *
-                              double(gemm.result_columns()) * size_of(gemm.traits.d.type);
+                            (operand == 0 ? signature.a : signature.b).matrices.total() == batches;
+  const double bytes = double(batches) * double(operand == 0 ? tiled.extents.m : tiled.extents.n) *
+                       double(tiled.kernel_k) * tiled.traits.input_bytes();
+  const double result_bytes = double(signature.d.matrices.total()) * double(tiled.extents.m) *
+                              double(tiled.result_columns()) * size_of(tiled.traits.d.type);
   constexpr double large_bytes = 8 << 20;
   return is_read_once && bytes >= std::max(large_bytes, 8 * result_bytes) ? arch::L2Hint::evict_first
                                                                           : arch::L2Hint::normal;
