@@ -146,7 +146,7 @@ class HopperCost {
   };
 
   [[nodiscard]] Operand operand_of(bool is_a) const {
-    const bool k_major = (is_a ? traits_.a : traits_.b).major == arch::Major::k;
+    const bool k_major = plan_.operand_spec(is_a ? 0 : 1).major == arch::Major::k;
     const LayoutInfo& array = is_a ? signature_.a : signature_.b;
     int pitch_alignment = array.misaligned_rows ? array.pitch_alignment : 128;
     if (const std::optional<OperandCopy>& copy = plan_.copies[is_a ? 0 : 1]; copy && !kernel_.conv.exists) {
