@@ -202,7 +202,8 @@ def test_a_lack_of_workspace_is_pytorchs_own_error(kind):
 PRECOMPILED = """
 import copy, sys, torch, estoc.torch
 from torch import nn
-model = nn.Sequential(nn.Conv2d(16, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(64, 8)).to("{kind}", torch.float16)
+# Not ReLU: PyTorch adds the bias after rounding, which can flip a sign and so change the gradients.
+model = nn.Sequential(nn.Conv2d(16, 16, 3), nn.Tanh(), nn.Flatten(), nn.Linear(64, 8)).to("{kind}", torch.float16)
 x, reference = torch.randn(8, 16, 4, 4).to("{kind}", torch.float16), copy.deepcopy(model).double()
 def step(model, x):
     y = model(x)
