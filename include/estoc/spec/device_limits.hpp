@@ -9,7 +9,7 @@
 namespace estoc::detail {
 
 // A cluster must fit in one GPC of up to 18 SMs, so clusters of over two blocks leave some SMs unused.
-inline constexpr std::array h100_cluster_multiprocessors{132, 132, 117, 120, 102, 102, 102, 120};
+inline constexpr std::array<int, 8> h100_cluster_multiprocessors{132, 132, 117, 120, 102, 102, 102, 120};
 
 struct DeviceLimits {
   int multiprocessors;
