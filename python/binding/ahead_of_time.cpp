@@ -22,7 +22,7 @@ struct TuningSummary {
   std::size_t configs = 0, unknown = 0, gpus = 0;
 };
 
-Problem problem_of(const Call& call) {
+ConfiguredProblem problem_of(const Call& call) {
   CallKind kind = call.kind();
   kind.d_is_new = true;  // such a call needs all the kernels of one with `out`, and more
   return {lowered(call.arguments(), kind), call.config};
@@ -47,9 +47,10 @@ void bind_tuning(nb::module_& module) {
   });
   module.def(
       "store_tuned_config",
-      [](std::string_view device, const Problem& problem, const std::optional<Config>& config, std::string_view note) {
+      [](std::string_view device, const ConfiguredProblem& call, const std::optional<Config>& config,
+         std::string_view note) {
         const nb::gil_scoped_release unlocked;
-        store_tuned_config(device_for_host_arrays(device).gpu(), problem.lowered, config, note);
+        store_tuned_config(device_for_host_arrays(device).gpu(), call.problem, config, note);
       },
       nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
@@ -65,7 +66,7 @@ void bind_aot_kernels(nb::module_& module) {
   });
   nb::class_<AotKernels>(module, "AotKernels")
       .def(nb::init<std::vector<Hardware>>())
-      .def("add", [](AotKernels& kernels, const Problem& problem) { kernels.add(problem.lowered, problem.config); })
+      .def("add", [](AotKernels& kernels, const ConfiguredProblem& call) { kernels.add(call.problem, call.config); })
       .def("sources", [](const AotKernels& kernels) {
         std::vector<std::tuple<std::string, std::string>> named;
         for (const auto& [name, code] : kernels.sources()) named.emplace_back(name, code);
@@ -76,7 +77,7 @@ void bind_aot_kernels(nb::module_& module) {
 }  // namespace
 
 void bind_ahead_of_time(nb::module_& module) {
-  const nb::class_<Problem> opaque(module, "Problem");
+  const nb::class_<ConfiguredProblem> opaque(module, "ConfiguredProblem");
   module.def("problem", problem_of);
   bind_tuning(module);
   bind_aot_kernels(module);

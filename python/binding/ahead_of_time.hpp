@@ -8,8 +8,8 @@
 namespace estoc::python {
 
 // A call that has been checked, and whose memory is never touched.
-struct Problem {
-  detail::Problem lowered;
+struct ConfiguredProblem {
+  detail::Problem problem;
   Config config;
 };
 

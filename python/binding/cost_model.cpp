@@ -37,9 +37,9 @@ CostCoefficients coefficients_from(const CoefficientValues& values) {
 // The planner's candidates for each of some problems. Coefficients change their ranking, but never the set.
 class Candidates {
  public:
-  Candidates(const std::vector<Problem>& problems, const Hardware& hardware) {
-    for (const Problem& problem : problems) {
-      const Request& request = requests_.emplace_back(request_for(problem.lowered, problem.config, hardware));
+  Candidates(const std::vector<ConfiguredProblem>& problems, const Hardware& hardware) {
+    for (const ConfiguredProblem& call : problems) {
+      const Request& request = requests_.emplace_back(request_for(call.problem, call.config, hardware));
       std::vector<Config>& configs = configs_.emplace_back();
       for (const Explanation::Candidate& candidate : ranked_candidates(request)) configs.push_back(candidate.config);
     }
@@ -75,7 +75,7 @@ void bind_cost_model(nb::module_& module) {
     return listed;
   });
   nb::class_<Candidates>(module, "Candidates")
-      .def(nb::init<const std::vector<Problem>&, const Hardware&>())
+      .def(nb::init<const std::vector<ConfiguredProblem>&, const Hardware&>())
       .def_prop_ro("configs", &Candidates::configs, nb::rv_policy::copy)
       .def("predict_us", &Candidates::predict_us, nb::call_guard<nb::gil_scoped_release>());
 }

@@ -9,7 +9,7 @@ from estoc._compiler_pool import CompilerPool, Kernel, cpu_count
 from estoc._errors import CompileError
 
 
-def kernels_for(problems: Iterable[_core.Problem], gpus: Sequence[TargetGpu]) -> list[Kernel]:
+def kernels_for(problems: Iterable[_core.ConfiguredProblem], gpus: Sequence[TargetGpu]) -> list[Kernel]:
     """The kernels that these problems launch on these GPUs, each once."""
     gathered = {
         capability: _core.AotKernels(

@@ -79,7 +79,9 @@ def _sweeps(cases: Sequence[AnyCase], max_m: int | None, max_batch: int | None) 
     return sweeps
 
 
-def _problems(sweeps: Mapping[AnyCase, Mapping[str, range]], batch_invariant: bool) -> Iterator[_core.Problem]:
+def _problems(
+    sweeps: Mapping[AnyCase, Mapping[str, range]], batch_invariant: bool
+) -> Iterator[_core.ConfiguredProblem]:
     for layer, ranges in sweeps.items():
         for values in itertools.product(*ranges.values()):
             sizes: dict[str, Any] = dict(zip(ranges, values, strict=True))

@@ -17,6 +17,6 @@ def tuned_configs(used: bool) -> Iterator[None]:
         _core.use_tuning(before)
 
 
-def store_tuned_config(device: str, problem: _core.Problem, config: Config | None, note: str) -> None:
+def store_tuned_config(device: str, problem: _core.ConfiguredProblem, config: Config | None, note: str) -> None:
     """With no config, the problem's old one is removed."""
     _core.store_tuned_config(device, problem, None if config is None else library_config(config), note)

@@ -25,7 +25,7 @@ def meta_operands(case: AnyCase) -> Operands:
     return {name: _meta_array(name, wanted) for name, wanted in specifications(case).items()}
 
 
-def problem_of(case: AnyCase, config: Config | None = None, batch_invariant: bool = False) -> _core.Problem:
+def problem_of(case: AnyCase, config: Config | None = None, batch_invariant: bool = False) -> _core.ConfiguredProblem:
     operands = meta_operands(case)
     keywords = keywords_of(case, operands) | {"config": config, "batch_invariant": batch_invariant}
     kind = case.pass_ if isinstance(case, ConvCase) else None
