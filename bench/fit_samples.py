@@ -89,8 +89,8 @@ class Samples:
 
     def choices(self, predicted: Floats) -> Indices:
         """The sample that the planner would choose for each problem."""
-        order: Indices = np.lexsort((predicted, self.problem))
-        return order[self.starts]
+        chosen: Indices = np.lexsort((predicted, self.problem))[self.starts]
+        return chosen
 
     def regrets(self, predicted: Floats) -> Floats:
         """The log of each choice's time over the best measured one, or NaN if the choice was not measured."""
