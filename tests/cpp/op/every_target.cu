@@ -1,7 +1,9 @@
 // The kernels without wgmma, for every type, as they come out for whichever GPU this is compiled for.
-#include <estoc/kernel/families.hpp>
 #include <estoc/kernel/gemv/kernel.hpp>
 #include <estoc/kernel/multistage/kernel.hpp>
+
+// Last: without ROCm, the standard headers need the keywords that the kernels' headers define.
+#include <estoc/kernel/families.hpp>
 
 namespace estoc::test {
 
@@ -29,7 +31,8 @@ constexpr KernelSpec spec = spec_for(traits_for(type, math, layout), schedule, r
 template <DType type, Math math = Math::exact, Schedule schedule = Schedule::multistage,
           Layout layout = Layout::row_major, Reduction reduction = Reduction::parallel>
 __global__ void __launch_bounds__(256) product(const GemmArguments arguments) {
-  main_kernel<spec<type, math, schedule, layout, reduction>>(arguments, Identity{});
+  constexpr KernelSpec chosen = spec<type, math, schedule, layout, reduction>;  // nvcc cannot take it in place
+  main_kernel<chosen>(arguments, Identity{});
 }
 
 template __global__ void product<DType::f16>(GemmArguments);
