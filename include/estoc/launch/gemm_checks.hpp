@@ -1,6 +1,8 @@
 // Host only: from arrays to a validated batch of matrix products, by numpy.matmul's rules.
 #pragma once
 
+#include <cstdint>
+
 #include <estoc/arch/target.hpp>
 #include <estoc/core/overlap.hpp>
 #include <estoc/launch/problem.hpp>

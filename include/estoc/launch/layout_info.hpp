@@ -1,6 +1,8 @@
 // Host only: the layout and alignment of an array.
 #pragma once
 
+#include <cstdint>
+
 #include <estoc/launch/matrix_batch.hpp>
 
 namespace estoc::detail {
