@@ -97,7 +97,9 @@ def test_a_sweep_is_read_as_it_was_written(bench, header, tmp_path):
     assert bench.sweep_file.read_sweep(tmp_path / "sweep.jsonl.gz") == (header, times)
 
 
-@pytest.mark.parametrize("content", [b"m,n,k\n", gzip.compress(b'{"format": 2}\n'), gzip.compress(b"{}\n")[:-9]])
+@pytest.mark.parametrize(
+    "content", [b"m,n,k\n", gzip.compress(b'{"format": 2}\n', mtime=0), gzip.compress(b"{}\n", mtime=0)[:-9]]
+)
 def test_other_files_are_refused(bench, content, tmp_path):
     (tmp_path / "sweep.jsonl.gz").write_bytes(content)
     with pytest.raises(estoc.ArgumentError, match="is not a sweep"):
