@@ -1,4 +1,5 @@
 // Conformance: every variant of arch::mma, as mma.sync or as MFMA.
+#include <algorithm>
 #include <climits>
 #include <cmath>
 #include <cstring>
