@@ -11,7 +11,7 @@ from support import ROOT, in_ci
 FOLDERS = [ROOT / "include", ROOT / "compat/include"]
 USUAL = ["estoc/estoc.hpp", "estoc/op/gemm.hpp", "estoc/host/testing.hpp", "estoc_compat/device_gemm.hpp"]
 # These hold only macros or a plain struct, and are valid C++17.
-PLAIN = ["estoc/arch/wgmma_registers.hpp", "estoc/operand/work.hpp", "estoc_compat/features.hpp"]
+PLAIN = ["estoc/arch/wgmma_registers.hpp", "estoc/operand/work_tile.hpp", "estoc_compat/features.hpp"]
 # These start with a vendor's own header, which g++ may not have.
 VENDORS = ["estoc/arch/cuda_host.hpp", "estoc/arch/hip_host.hpp", "estoc/arch/runtime_memory.hpp"]
 EVERY = sorted(str(path.relative_to(folder)) for folder in FOLDERS for path in folder.rglob("*.hpp"))
