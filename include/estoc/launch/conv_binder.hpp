@@ -171,8 +171,8 @@ class ConvBinder : public Binder {
     const Dims extents = shape_.y_extents();
     const OperandSpec& spec = plan_.operand_spec(0);
     if (spec.source == OperandSource::im2col_k) {
-      const Windows pixels{forward_axis({extents[1], 1, 0, 1, 1}),
-                           forward_axis({extents[2], 1, 0, 1, 1}, reused_taps - 1), int(shape_.images),
+      const Windows pixels{forward_axis(ConvAxis::pointwise(extents[1])),
+                           forward_axis(ConvAxis::pointwise(extents[2]), reused_taps - 1), int(shape_.images),
                            int(shape_.filters), Divisor(round_up<u32>(shape_.filters, 64))};
       return image_argument(0, pixels, implicit_.m, kernel_.tile.k);
     }

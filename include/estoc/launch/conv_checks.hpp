@@ -72,7 +72,7 @@ inline void check_axis(const char* side, const ConvAxis& axis, const NamedShape&
   if (axis.size == 0 || axis.taps == 0)
     raise<ArgumentError>(axis.size == 0 ? x : w, " has a ", side,
                          " of 0, but only the numbers of images, channels and filters may be 0; check the layout");
-  const i64 padded = axis.size + 2 * axis.padding;
+  const i64 padded = axis.padded_size();
   if (padded >= conv_extent_limit)
     raise<ArgumentError>(x, " with padding ", axis.padding, " has a ", side, " of ", padded,
                          ", but that must be below 2^30; pad less");
@@ -106,15 +106,16 @@ inline ConvShape conv_shape_of(const Convolution& conv, const NamedShape& a, con
                          " but ", w, " has ", filter[3], "; they must be equal, so check groups and the layout, here ",
                          layout == ConvLayout::nchw ? "nchw" : "nhwc");
 
-  const ConvShape shape{
-      .pass = pass,
-      .images = image[0],
-      .groups = groups,
-      .channels = filter[3],
-      .filters = filter[0] / groups,
-      .rank = 2,
-      .axis = {{{image[1], filter[1], geometry.padding.height, geometry.stride.height, geometry.dilation.height},
-                {image[2], filter[2], geometry.padding.width, geometry.stride.width, geometry.dilation.width}}}};
+  const ConvShape shape{.pass = pass,
+                        .images = image[0],
+                        .groups = groups,
+                        .channels = filter[3],
+                        .filters = filter[0] / groups,
+                        .rank = 2,
+                        .axis = {{{image[1], filter[1], geometry.padding.height, geometry.stride.height,
+                                   geometry.dilation.height, geometry.padding.height},
+                                  {image[2], filter[2], geometry.padding.width, geometry.stride.width,
+                                   geometry.dilation.width, geometry.padding.width}}}};
   check_axis("height", shape.h(), x, w);
   check_axis("width", shape.w(), x, w);
 

@@ -15,7 +15,7 @@ struct UnfoldedImages {
 
   UnfoldedImages(const ImplicitGemm& implicit, bool is_filter) {
     const ConvShape& shape = implicit.shape;
-    const auto one_window = [](const ConvAxis& axis) { return ConvAxis{axis.taps, axis.taps, 0, 1, 1}; };
+    const auto one_window = [](const ConvAxis& axis) { return ConvAxis{axis.taps, axis.taps, 0, 1, 1, 0}; };
     images = is_filter ? shape.filters : shape.images;
     h = is_filter ? one_window(shape.h()) : shape.h();
     w = is_filter ? one_window(shape.w()) : shape.w();

@@ -12,7 +12,7 @@ namespace estoc::detail {
 inline ConvShape reduced(ConvShape shape) {
   for (ConvAxis& axis : std::span(shape.axis).first(shape.rank)) {
     if (axis.taps == 1) axis.dilation = 1;
-    axis.stride = std::min(axis.stride, axis.size + 2 * axis.padding - axis.span() + 1);
+    axis.stride = std::min(axis.stride, axis.padded_size() - axis.span() + 1);
   }
   return shape;
 }

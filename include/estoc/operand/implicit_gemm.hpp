@@ -88,7 +88,7 @@ struct ImplicitGemm {
       : shape(given), unfolding(unfold), loaded(given) {
     if (unfolding.exists()) {
       loaded.channels = shape.w().taps * unfolding.pixel_pitch + unfolding.overlap;
-      for (ConvAxis& axis : std::span(loaded.axis).first(loaded.rank)) axis = {axis.outputs(), 1, 0, 1, 1};
+      for (ConvAxis& axis : std::span(loaded.axis).first(loaded.rank)) axis = ConvAxis::pointwise(axis.outputs());
     }
     const bool dgrad = shape.pass == ConvPass::dgrad, wgrad = shape.pass == ConvPass::wgrad;
     const int stage_taps = conv.reuses_taps ? reused_taps : 1;

@@ -31,10 +31,15 @@ namespace detail {
 // Output i reads x at i * stride - padding + tap * dilation, which counts as zero outside [0, size).
 struct ConvAxis {
   i64 size, taps, padding, stride, dilation;
+  i64 padding_after;  // negative where a transposed convolution's output padding leaves pixels that no window reaches
 
+  // For a 1x1 convolution, and for an axis that a convolution lacks.
+  static constexpr ConvAxis pointwise(i64 size) { return {size, 1, 0, 1, 1, 0}; }
+
+  [[nodiscard]] i64 padded_size() const { return padding + size + padding_after; }
   [[nodiscard]] i64 span() const { return (taps - 1) * dilation + 1; }
-  [[nodiscard]] i64 outputs() const { return (size + 2 * padding - span()) / stride + 1; }
-  [[nodiscard]] bool is_pointwise() const { return taps == 1 && padding == 0 && stride == 1; }
+  [[nodiscard]] i64 outputs() const { return (padded_size() - span()) / stride + 1; }
+  [[nodiscard]] bool is_pointwise() const { return taps == 1 && padding == 0 && padding_after == 0 && stride == 1; }
   bool operator==(const ConvAxis&) const = default;
 };
 
@@ -45,12 +50,12 @@ struct ConvShape {
 
   ConvPass pass;
   i64 images, groups;
-  i64 channels, filters;  // of one group
-  int rank;
+  i64 channels, filters;                // of one group
+  int rank;                             // 2 or 3: a convolution of one axis has a height of 1
   std::array<ConvAxis, max_axes> axis;  // the outermost first
 
   [[nodiscard]] std::span<const ConvAxis> axes() const { return std::span(axis).first(rank); }
-  // The two innermost axes, which are all that today's kernels have.
+  [[nodiscard]] ConvAxis d() const { return rank == 3 ? axis[0] : ConvAxis::pointwise(1); }
   [[nodiscard]] const ConvAxis& h() const { return axis[rank - 2]; }
   [[nodiscard]] const ConvAxis& w() const { return axis[rank - 1]; }
 

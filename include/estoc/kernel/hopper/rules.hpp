@@ -101,7 +101,7 @@ struct HopperRules : CommonRules {
     const ConvAxis& w = shape.w();
     const i64 tap_bytes = shape.channels * traits.input_bytes();
     if (traits.conv.reuses_taps || shape.pass == ConvPass::dgrad || shape.groups != 1 || tap_bytes > 16 ||
-        w.taps == 1 || w.dilation != 1 || shape.h().taps * tap_bytes > 128 || w.size + 2 * w.padding >= 1 << 24)
+        w.taps == 1 || w.dilation != 1 || shape.h().taps * tap_bytes > 128 || w.padded_size() >= 1 << 24)
       return {};
     const i64 pitch = round_up<i64>(shape.h().taps * shape.channels, traits.inputs_in(16));
     const i64 window = w.taps * pitch, row = traits.inputs_in(128);
