@@ -1,6 +1,7 @@
 #include "api/gpu_launch.hpp"
 
 #include <estoc/launch/conv_binder.hpp>
+#include <estoc/launch/depthwise_binder.hpp>
 #include <estoc/launch/gemm_binder.hpp>
 
 namespace estoc::detail {
