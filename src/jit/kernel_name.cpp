@@ -10,11 +10,17 @@ char initial(Layout layout) { return layout == Layout::row_major ? 'r' : 'c'; }
 std::string sides(const auto& shape) { return text(shape.m, 'x', shape.n, 'x', shape.k); }
 std::string sides(StencilAxis axis) { return text(axis.taps, 'x', axis.stride, 'x', axis.dilation); }
 
+std::string stencil_in_name(const StencilSpec& stencil) {
+  const auto mark = [](const char* name, int value) { return value != 0 ? text(name, value) : ""; };
+  return text(stencil.d == StencilAxis{1, 1, 1} ? "" : '_' + sides(stencil.d), '_', sides(stencil.h), '_',
+              sides(stencil.w), mark("_xvector", stencil.x_vector), mark("_yvector", stencil.y_vector),
+              mark("_phase", stencil.padding_phase));
+}
+
 std::string schedule_in_name(const KernelSpec& spec) {
   switch (spec.family) {
     case Family::gemv: return text("gemv_align", spec.alignment);
-    case Family::depthwise:
-      return text("depthwise_align", spec.alignment, '_', sides(spec.conv.h), '_', sides(spec.conv.w));
+    case Family::depthwise: return text("depthwise_align", spec.alignment, stencil_in_name(spec.conv.stencil));
     case Family::multistage:
       return text("multistage_", spec.stages, "_warps", sides(spec.warps),
                   spec.cores == Cores::simt ? "_simt" : "_mma" + sides(spec.instruction), "_align", spec.alignment,

@@ -48,6 +48,7 @@ struct WorkDistribution {
   StreamKPartition stream_k{};
   bool uneven = false;     // tiles at the edges of a matrix have much less work than the others
   int k_threads_log2 = 0;  // as in GemmArguments
+  int strip_rows = 0;      // of y, that one thread of the depthwise kernel goes down
 };
 
 inline constexpr int default_band_rows = 16;

@@ -83,6 +83,12 @@ inline ProblemSignature gemm_signature(const Problem& problem, arch::Target targ
   return signature;
 }
 
+// The most pixels of a row that one access can take, or 0 if they are not contiguous.
+inline int pixel_vector(const MatrixBatch& image) {
+  const bool contiguous = image.rows > 1 && image.row_stride == 1;
+  return contiguous ? layout_info_in(image, Layout::column_major, {1, 1}).length_alignment : 0;
+}
+
 // Kernels read and write every array of a convolution along its channels, which fixes the layouts.
 inline ProblemSignature conv_signature(const Problem& problem, arch::Target target) {
   const ConvShape shape = reduced(*problem.conv());
@@ -127,7 +133,13 @@ inline ProblemSignature conv_signature(const Problem& problem, arch::Target targ
       .b = b,
       .d = d,
       .conv = ConvInfo{.shape = shape, .result_is_matrices = is_matrices, .image_alignment = image_alignment}};
-  signature.traits.conv = {.exists = true, .pass = shape.pass};
+  const bool dgrad = shape.pass == ConvPass::dgrad;
+  signature.traits.conv = {.exists = true,
+                           .pass = shape.pass,
+                           .stencil = {.x_vector = pixel_vector(fprop   ? problem.a
+                                                                : dgrad ? problem.d
+                                                                        : problem.b),
+                                       .y_vector = pixel_vector(fprop ? problem.d : problem.a)}};
   return signature;
 }
 

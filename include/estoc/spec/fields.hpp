@@ -69,6 +69,15 @@ constexpr void for_each_field(OneOf<StencilAxis> auto& axis, auto&& visit) {
   visit("dilation", axis.dilation);
 }
 
+constexpr void for_each_field(OneOf<StencilSpec> auto& stencil, auto&& visit) {
+  visit("d", stencil.d);
+  visit("h", stencil.h);
+  visit("w", stencil.w);
+  visit("x_vector", stencil.x_vector);
+  visit("y_vector", stencil.y_vector);
+  visit("padding_phase", stencil.padding_phase);
+}
+
 constexpr void for_each_field(OneOf<ConvSpec> auto& conv, auto&& visit) {
   visit("exists", conv.exists);
   visit("pass", conv.pass);
@@ -76,8 +85,7 @@ constexpr void for_each_field(OneOf<ConvSpec> auto& conv, auto&& visit) {
   visit("stride_phases", conv.stride_phases);
   visit("reuses_taps", conv.reuses_taps);
   visit("overlaps_stages", conv.overlaps_stages);
-  visit("h", conv.h);
-  visit("w", conv.w);
+  visit("stencil", conv.stencil);
 }
 
 constexpr void for_each_field(OneOf<KernelSpec> auto& spec, auto&& visit) {

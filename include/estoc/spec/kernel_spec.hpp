@@ -39,6 +39,14 @@ struct StencilAxis {
   bool operator==(const StencilAxis&) const = default;
 };
 
+// Only the depthwise kernel is compiled for the filter's geometry.
+struct StencilSpec {
+  StencilAxis d{}, h{}, w{};
+  int x_vector = 0, y_vector = 0;  // the pixels in one access, or 0 where those of a row are not contiguous
+  int padding_phase = 0;           // the part of W's padding that decides where strides and vectors start
+  bool operator==(const StencilSpec&) const = default;
+};
+
 struct ConvSpec {
   bool exists = false;
   ConvPass pass = ConvPass::fprop;
@@ -46,7 +54,7 @@ struct ConvSpec {
   bool stride_phases = false;  // a strided dgrad runs as one GEMM for each phase of the stride; see operand/windows.hpp
   bool reuses_taps = false;    // see `reused_taps`
   bool overlaps_stages = false;  // the last stage of K repeats part of the one before, and the filter has zeros there
-  StencilAxis h{}, w{};          // only the depthwise kernel is compiled for the filter's geometry
+  StencilSpec stencil{};
 
   // Whether consecutive rows of a tile are other than consecutive pixels of the result.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scatters() const {

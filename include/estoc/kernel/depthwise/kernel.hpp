@@ -62,12 +62,12 @@ template <KernelSpec spec> class Depthwise {
 
  private:
   static constexpr bool dgrad = spec.conv.pass == ConvPass::dgrad, wgrad = spec.conv.pass == ConvPass::wgrad;
-  static constexpr int channels = spec.alignment, taps_h = spec.conv.h.taps, taps_w = spec.conv.w.taps;
+  static constexpr int channels = spec.alignment, taps_h = spec.conv.stencil.h.taps, taps_w = spec.conv.stencil.w.taps;
   using Acc = TypeOf<spec.accumulator()>;
   using Source = TypeOf<wgrad ? spec.b.stored : spec.a.stored>;
   using Target = TypeOf<wgrad ? spec.a.stored : spec.d.type>;
-  using AxisH = PatchAxis<spec.conv.h, spec.tile.m, dgrad>;
-  using AxisW = PatchAxis<spec.conv.w, spec.tile.n, dgrad>;
+  using AxisH = PatchAxis<spec.conv.stencil.h, spec.tile.m, dgrad>;
+  using AxisW = PatchAxis<spec.conv.stencil.w, spec.tile.n, dgrad>;
   using Channels = Vector<Acc, channels>;
 
   // The thread's channels in one patch of an image.

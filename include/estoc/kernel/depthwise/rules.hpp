@@ -66,7 +66,8 @@ struct DepthwiseRules : CommonRules {
     const auto stencil = [](const ConvAxis& axis) {
       return StencilAxis{int(axis.taps), int(axis.stride), int(axis.dilation)};
     };
-    return {.exists = true, .pass = shape.pass, .h = stencil(shape.h()), .w = stencil(shape.w())};
+    return {
+        .exists = true, .pass = shape.pass, .stencil = {stencil(shape.d()), stencil(shape.h()), stencil(shape.w())}};
   }
 
   static bool epilogue_in_reduce(const ConvInfo& conv, const ImplicitGemm& /*implicit*/) {
@@ -80,11 +81,12 @@ struct DepthwiseRules : CommonRules {
           "the depthwise schedule has no tensor cores, warps, instruction, stages, addressing or serial reduction");
     const ConvSpec& conv = gemm.conv;
     const auto fits = [](StencilAxis axis) { return axis.stride <= 4 && (axis.taps - 1LL) * axis.dilation < 16; };
-    if (!fits(conv.h) || !fits(conv.w) || conv.h.taps * conv.w.taps * config.alignment > 128)
+    if (!fits(conv.stencil.h) || !fits(conv.stencil.w) ||
+        conv.stencil.h.taps * conv.stencil.w.taps * config.alignment > 128)
       return config_is_refused(
           "the depthwise schedule takes strides up to 4, windows up to 16 wide, and taps times alignment up to 128");
     const TileShape tile = config.tile;
-    const int results_per_pixel = conv.pass == ConvPass::dgrad ? conv.h.stride * conv.w.stride : 1;
+    const int results_per_pixel = conv.pass == ConvPass::dgrad ? conv.stencil.h.stride * conv.stencil.w.stride : 1;
     if (lesser(tile.m, tile.n) < 1 || greater(tile.m, tile.n) > 16 || tile.k != 1 ||
         tile.m * tile.n * results_per_pixel * config.alignment > 128)
       return config_is_refused(
