@@ -42,13 +42,8 @@ class MatrixItem {
 
 class ConvItem {
  public:
-  ConvItem(const Problem& problem, i64 batch, bool transposed) : problem_(problem) {
-    const ConvProduct product = conv_product(*problem.conv(), batch);
-    left_ = {&problem.a, problem.conv()->a_extents()[1], product.a};
-    right_ = {&problem.b, problem.conv()->b_extents()[1], product.b};
-    if (transposed) std::swap(left_, right_);
-    d_ = transposed ? product.d.transposed() : product.d;
-  }
+  ConvItem(const Problem& problem, i64 batch, bool transposed)
+      : ConvItem(problem, conv_product(*problem.conv(), batch), transposed) {}
 
   [[nodiscard]] const WindowedOperand& left() const { return left_; }
   [[nodiscard]] const WindowedOperand& right() const { return right_; }
@@ -67,11 +62,13 @@ class ConvItem {
     d_.for_each_rectangle(block, [&](const Run& row_run, const Run& column_run) {
       for (i64 i = 0; i < row_run.length; ++i)
         for (i64 j = 0; j < column_run.length; ++j) {
-          const auto index = [&](int axis) {
-            return d_.index[axis].at(row_run.part(i, i + 1), column_run.part(j, j + 1));
-          };
           Acc& sum = acc[(row_run.skipped + i) * pitch + column_run.skipped + j];
-          if (std::isnan(sum)) sum = direct_dgrad<Acc>(problem_, index(0), index(1), index(2), index(3), worker);
+          if (!std::isnan(sum)) continue;
+          Coordinates element;
+          std::ranges::transform(d_.coordinate, element.begin(), [&](const Affine& coordinate) {
+            return coordinate.at(row_run.part(i, i + 1), column_run.part(j, j + 1));
+          });
+          sum = direct_dgrad<Acc>(problem_, element, worker);
         }
     });
   }
@@ -79,18 +76,30 @@ class ConvItem {
   template <class Acc> void store(const Epilogue& epilogue, const Block& block, Acc* acc, void* scratch) const {
     d_.for_each_rectangle(block, [&](const Run& row_run, const Run& column_run) {
       EpilogueArrays arrays;
-      arrays.d = d_.rectangle(problem_.d, row_run, column_run);
+      arrays.d = result_.rectangle(row_run, column_run);
       for (std::size_t i = 0; i < problem_.epilogue.sources.size(); ++i)
-        arrays.sources[i] = d_.rectangle(problem_.epilogue.sources[i], row_run, column_run);
+        arrays.sources[i] = sources_[i].rectangle(row_run, column_run);
       epilogue.store(arrays, {0, 0, row_run.length, column_run.length},
                      acc + row_run.skipped * epilogue.pitch() + column_run.skipped, scratch);
     });
   }
 
  private:
+  ConvItem(const Problem& problem, const ConvProduct& product, bool transposed)
+      : problem_(problem),
+        left_(problem.a, problem.conv()->a_extents(), product.a),
+        right_(problem.b, problem.conv()->b_extents(), product.b),
+        d_(transposed ? product.d.transposed() : product.d),
+        result_(d_.over(problem.d)) {
+    if (transposed) std::swap(left_, right_);
+    std::ranges::transform(problem.epilogue.sources, sources_,
+                           [&](const MatrixBatch& source) { return d_.over(source); });
+  }
+
   const Problem& problem_;
   WindowedOperand left_, right_;
   Windows d_;
+  WindowedArray result_, sources_[EpilogueProgram::max_sources];
 };
 
 }  // namespace estoc::detail::cpu

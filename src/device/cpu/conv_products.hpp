@@ -25,9 +25,12 @@ struct AxisProduct {
   Sliding in_image;
 };
 
+using AxisProducts = std::array<AxisProduct, 3>;  // along D, H and W
+
 // A strided dgrad splits into stride phases. The other passes have only phase 0.
-inline i64 stride_phases(const ConvAxis& axis) { return std::min(axis.stride, axis.size); }
+i64 stride_phases(const ConvShape& shape);
 AxisProduct axis_product(ConvPass pass, const ConvAxis& axis, i64 phase);
+AxisProducts axis_products(const ConvShape& shape, ConvPass pass, i64 phase);
 
 // d (M, N) = a (M, K) * transposed b (N, K). The epilogue's sources are indexed like d.
 struct ConvProduct {

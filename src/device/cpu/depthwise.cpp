@@ -1,5 +1,5 @@
 // Depthwise convolution: one channel and one filter in each group. Vectors run across the groups, and a patch of the
-// image is packed once for all the windows in it.
+// image is packed once for all the windows in it. A patch is one plane of D, so each tap along D takes its own pass.
 #include <utility>
 
 #include "device/cpu/conv_products.hpp"
@@ -43,12 +43,17 @@ i64 first_input_index(const Sliding& sliding, Span pixels, Span taps) {
   return sliding.origin + pixels.first * sliding.per_pixel + tap * sliding.per_tap;
 }
 
+// Where a row of pixels lies. The filters have no image.
+struct RowIndex {
+  i64 image, depth, height;
+};
+
 // One row of an image or of the filters, as a matrix with a row for each of `items` and a column for each group.
-Strided image_row(const MatrixBatch& array, bool is_filter, i64 image, i64 height, const Progression& items) {
-  const i64 offset = (is_filter ? 0 : image * array.batch_strides[0]) + height * array.batch_strides[1] +
-                     items.first * array.row_stride;
+Strided image_row(const MatrixBatch& array, bool is_filter, const RowIndex& row, const Progression& items) {
+  const Coordinates strides = strides_of(array);
+  const i64 offset = dot(strides, {is_filter ? 0 : row.image, row.depth, row.height, items.first, 0});
   return {array.data + offset * size_of(array.dtype), array.dtype, items.count > 1 ? items.step * array.row_stride : 0,
-          is_filter ? array.batch_strides[0] : array.column_stride};
+          is_filter ? strides[0] : array.column_stride};
 }
 
 template <class Acc> class Depthwise {
@@ -56,7 +61,7 @@ template <class Acc> class Depthwise {
   explicit Depthwise(const Problem& problem) : problem_(problem) {
     const double pixels = double(shape_.output_pixels()), groups = double(shape_.groups);
     workers_ = workers_for(pixels * groups * double(shape_.taps() + 16) / (1 << 20));
-    const i64 positions = phases_h_ * phases_w_ * images_ * h_.pixel_parts * w_.pixel_parts;
+    const i64 positions = phases_ * images_ * planes_ * h_.pixel_parts * w_.pixel_parts;
     const i64 fitting = std::max<i64>(patch_bytes / sizeof(Acc) / (h_.footprint * w_.footprint), 1);
     const i64 parts = std::max(ceil_div(shape_.groups, fitting), ceil_div<i64>(workers_, positions));
     groups_ = round_up<i64>(ceil_div(shape_.groups, parts), micro_.columns);
@@ -82,14 +87,14 @@ template <class Acc> class Depthwise {
   static_assert(max_footprint_h * max_footprint_w <= max_pass_k);
 
   struct Task {
-    AxisProduct h, w;
-    i64 image;
+    AxisProduct d, h, w;
+    i64 image, z;
     Span ys, xs, groups;
   };
 
   // The taps that one pass over a task's accumulators adds.
   struct TapBlock {
-    i64 image;
+    i64 image, z;
     Span ys, xs;
   };
 
@@ -99,11 +104,10 @@ template <class Acc> class Depthwise {
       return Span{number * size, std::min(size, all - number * size)};
     };
     const Span groups = part(digit(ceil_div(shape_.groups, groups_)), groups_, shape_.groups);
-    const AxisProduct w = axis_product(shape_.pass, shape_.w(), digit(phases_w_));
-    const AxisProduct h = axis_product(shape_.pass, shape_.h(), digit(phases_h_));
+    const auto [d, h, w] = axis_products(shape_, shape_.pass, digit(phases_));
     const Span xs = part(digit(w_.pixel_parts), w_.pixels, w.pixels.count);
     const Span ys = part(digit(h_.pixel_parts), h_.pixels, h.pixels.count);
-    return {h, w, index, ys, xs, groups};
+    return {d, h, w, index / planes_, index % planes_, ys, xs, groups};
   }
 
   // The parts of a worker's scratch, in their order.
@@ -115,23 +119,25 @@ template <class Acc> class Depthwise {
     const auto parts = [&](const ConvAxis& axis, const AxisTiling& tiling) {
       return ceil_div(wgrad_ ? axis.outputs() : axis.taps, tiling.taps);
     };
-    return PartialSums<Acc>::size(accumulator_count(),
-                                  (wgrad_ ? shape_.images : 1) * parts(shape_.h(), h_) * parts(shape_.w(), w_));
+    const i64 planes = wgrad_ ? shape_.images * shape_.d().outputs() : shape_.d().taps;
+    return PartialSums<Acc>::size(accumulator_count(), planes * parts(shape_.h(), h_) * parts(shape_.w(), w_));
   }
   [[nodiscard]] i64 scratch_size() const {
     return patch_size() + weights_size() + epilogue_size() + partial_sums_size();
   }
 
   void convolve(const Task& task, Acc* scratch, const Worker& worker) const {
-    if (task.ys.count <= 0 || task.xs.count <= 0) return;
+    if (task.z >= task.d.pixels.count || task.ys.count <= 0 || task.xs.count <= 0) return;
     const i64 passes_h = ceil_div(task.h.taps.count, h_.taps), passes_w = ceil_div(task.w.taps.count, w_.taps);
-    const i64 passes = (wgrad_ ? shape_.images : 1) * passes_h * passes_w;
+    const i64 passes = (wgrad_ ? shape_.images : 1) * task.d.taps.count * passes_h * passes_w;
     Acc* const partial_sums = scratch + patch_size() + weights_size() + epilogue_size();
     if (passes == 0) add(task, {}, {partial_sums, accumulator_count(), 0, 1}, scratch, worker);
     for (i64 pass = 0; pass < passes; ++pass) {
       if (pass != 0) worker.check_interrupt();
       const i64 top = pass / passes_w % passes_h * h_.taps, left = pass % passes_w * w_.taps;
-      const TapBlock tap_block{wgrad_ ? pass / passes_w / passes_h : task.image,
+      const i64 plane = pass / passes_w / passes_h;
+      const TapBlock tap_block{wgrad_ ? plane / task.d.taps.count : task.image,
+                               plane % task.d.taps.count,
                                {top, std::min(h_.taps, task.h.taps.count - top)},
                                {left, std::min(w_.taps, task.w.taps.count - left)}};
       pack_patch(task, tap_block, scratch);
@@ -157,7 +163,11 @@ template <class Acc> class Depthwise {
   void pack_patch(const Task& task, const TapBlock& tap_block, Acc* to) const {
     const Panels<Acc> panels = panels_for(task, h_.footprint * w_.footprint, to);
     const MatrixBatch& image = wgrad_ ? problem_.b : problem_.a;
-    const i64 height = shape_.pass == ConvPass::dgrad ? shape_.h().outputs() : shape_.h().size;
+    const auto extent = [&](const ConvAxis& axis) {
+      return shape_.pass == ConvPass::dgrad ? axis.outputs() : axis.size;
+    };
+    const i64 plane = first_input_index(task.d.in_image, {task.z, 1}, {tap_block.z, 1});
+    const i64 height = plane >= 0 && plane < extent(shape_.d()) ? extent(shape_.h()) : 0;
     const i64 top = first_input_index(task.h.in_image, task.ys, tap_block.ys);
     const i64 left = first_input_index(task.w.in_image, task.xs, tap_block.xs);
     const i64 begin = std::clamp(-left, 0LL, w_.footprint), end = std::clamp(image.rows - left, begin, w_.footprint);
@@ -165,8 +175,8 @@ template <class Acc> class Depthwise {
       const i64 row = y * w_.footprint, inside = top + y >= 0 && top + y < height ? end - begin : 0;
       panels.clear(task.groups.count, row, begin);
       if (inside != 0)
-        fill(panels, {row + begin, inside}, image_row(image, false, tap_block.image, top + y, {inside, left + begin}),
-             task.groups);
+        fill(panels, {row + begin, inside},
+             image_row(image, false, {tap_block.image, plane, top + y}, {inside, left + begin}), task.groups);
       panels.clear(task.groups.count, row + begin + inside, w_.footprint - begin - inside);
     }
   }
@@ -176,8 +186,8 @@ template <class Acc> class Depthwise {
     const Progression xs = task.w.taps.part(tap_block.xs.first, tap_block.xs.count);
     for (i64 y = 0; y < tap_block.ys.count; ++y)
       fill(panels, {y * xs.count, xs.count},
-           image_row(wgrad_ ? problem_.a : problem_.b, !wgrad_, tap_block.image, task.h.taps[tap_block.ys.first + y],
-                     xs),
+           image_row(wgrad_ ? problem_.a : problem_.b, !wgrad_,
+                     {tap_block.image, task.d.taps[tap_block.z], task.h.taps[tap_block.ys.first + y]}, xs),
            task.groups);
   }
 
@@ -221,14 +231,16 @@ template <class Acc> class Depthwise {
     for (i64 i = 0; i < tile.rows; ++i)
       for (i64 j = 0; j < tile.columns; ++j)
         if (Acc& sum = acc[i * micro_.columns + j]; std::isnan(sum))
-          sum = direct_dgrad<Acc>(problem_, task.image, task.h.pixels[task.ys.first + y],
-                                  task.w.pixels[task.xs.first + tile.row + i], tile.column + j, worker);
+          sum = direct_dgrad<Acc>(problem_,
+                                  {task.image, task.d.pixels[task.z], task.h.pixels[task.ys.first + y],
+                                   task.w.pixels[task.xs.first + tile.row + i], tile.column + j},
+                                  worker);
   }
 
   // The epilogue's arrays for one row of a task.
   [[nodiscard]] EpilogueArrays results(const Task& task, i64 y) const {
     const auto row = [&](const MatrixBatch& array) {
-      return image_row(array, wgrad_, task.image, task.h.pixels[task.ys.first + y],
+      return image_row(array, wgrad_, {task.image, task.d.pixels[task.z], task.h.pixels[task.ys.first + y]},
                        task.w.pixels.part(task.xs.first, task.xs.count));
     };
     EpilogueArrays arrays;
@@ -244,9 +256,9 @@ template <class Acc> class Depthwise {
   Epilogue epilogue_{problem_.epilogue, micro_.columns};
   AxisTiling h_ = tile_axis(shape_.pass, shape_.h(), max_footprint_h, 1),
              w_ = tile_axis(shape_.pass, shape_.w(), max_footprint_w, micro_.rows);
-  i64 images_ = wgrad_ ? 1 : shape_.images;  // of the result
-  i64 phases_h_ = shape_.pass == ConvPass::dgrad ? stride_phases(shape_.h()) : 1;
-  i64 phases_w_ = shape_.pass == ConvPass::dgrad ? stride_phases(shape_.w()) : 1;
+  i64 images_ = wgrad_ ? 1 : shape_.images;                             // of the result
+  i64 planes_ = axis_product(shape_.pass, shape_.d(), 0).pixels.count;  // of the result, in the largest stride phase
+  i64 phases_ = stride_phases(shape_);
   i64 groups_;  // in a task
   i64 tasks_;
   int workers_;

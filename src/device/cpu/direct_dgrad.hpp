@@ -22,25 +22,31 @@ inline i64 output_for(const ConvAxis& axis, i64 pixel, i64 tap) {
   return start >= 0 && start % axis.stride == 0 && start / axis.stride < axis.outputs() ? start / axis.stride : -1;
 }
 
-template <class Acc>
-Acc direct_dgrad(const Problem& problem, i64 image, i64 h, i64 w, i64 channel, const Worker& worker) {
+template <class Acc> Acc direct_dgrad(const Problem& problem, const Coordinates& element, const Worker& worker) {
   const ConvShape& shape = *problem.conv();
-  const MatrixBatch &dy = problem.a, &weights = problem.b;
-  const i64 first_filter = channel / shape.channels * shape.filters;
+  const i64 first_filter = element[4] / shape.channels * shape.filters;
+  const Coordinates dy_strides = strides_of(problem.a), weight_strides = strides_of(problem.b);
   double sum = 0;
-  with_input_type<Acc>(dy.dtype, [&]<class T>(T) {
-    const auto at = [](const MatrixBatch& array, i64 i, i64 j, i64 row, i64 column) {
-      return double(
-          convert<Acc>(reinterpret_cast<const T*>(array.data)[i * array.batch_strides[0] + j * array.batch_strides[1] +
-                                                              row * array.row_stride + column * array.column_stride]));
-    };
-    for (i64 r = 0; r < shape.h().taps && !std::isnan(sum); ++r)
-      for (i64 s = 0, p = output_for(shape.h(), h, r); p >= 0 && s < shape.w().taps && !std::isnan(sum); ++s) {
-        const i64 q = output_for(shape.w(), w, s);
-        for (i64 k = first_filter; q >= 0 && k < first_filter + shape.filters && !std::isnan(sum); ++k)
-          sum += at(dy, image, p, q, k) * at(weights, k, r, s, channel % shape.channels);
-        worker.check_interrupt();
-      }
+  const auto for_each_tap = [&](const ConvAxis& axis, i64 pixel, auto visit) {
+    for (i64 tap = 0; tap < axis.taps && !std::isnan(sum); ++tap) {
+      if (const i64 output = output_for(axis, pixel, tap); output >= 0) visit(tap, output);
+      worker.check_interrupt();
+    }
+  };
+  const auto add_terms = [&](const Coordinates& in_dy, const Coordinates& in_weights) {
+    with_input_type<Acc>(problem.a.dtype, [&]<class T>(T) {
+      const T* dy = reinterpret_cast<const T*>(problem.a.data) + dot(in_dy, dy_strides);
+      const T* weights = reinterpret_cast<const T*>(problem.b.data) + dot(in_weights, weight_strides);
+      for (i64 k = 0; k < shape.filters && !std::isnan(sum); ++k)
+        sum += double(convert<Acc>(dy[k * dy_strides[4]])) * double(convert<Acc>(weights[k * weight_strides[0]]));
+    });
+  };
+  for_each_tap(shape.d(), element[1], [&](i64 t, i64 z) {
+    for_each_tap(shape.h(), element[2], [&](i64 r, i64 p) {
+      for_each_tap(shape.w(), element[3], [&](i64 s, i64 q) {
+        add_terms({element[0], z, p, q, first_filter}, {first_filter, t, r, s, element[4] % shape.channels});
+      });
+    });
   });
   return Acc(sum);
 }

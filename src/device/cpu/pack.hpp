@@ -17,9 +17,16 @@ struct Operand {
 
 // The same for a convolution.
 struct WindowedOperand {
-  const MatrixBatch* array;
-  i64 height;  // the extent of its dimension 1
   Windows windows;
+  WindowedArray elements;
+  i64 depth, height, width;
+
+  WindowedOperand(const MatrixBatch& array, const Dims& extents, const Windows& matrix)
+      : windows(matrix),
+        elements(matrix.over(array)),
+        depth(extents.size() == 5 ? extents[1] : 1),
+        height(from_end(extents, 2, 1)),
+        width(array.rows) {}
 };
 
 // Calls visit(T{}) for the input type that `type` names, which must be one whose accumulator type is `Acc`.
@@ -64,11 +71,14 @@ template <class Acc> void pack(const Operand& operand, const Block& block, Panel
 // Packs one rectangle: from the array where it lies inside it, and zeros where it lies in the padding.
 template <class T, class Acc>
 void gather(const WindowedOperand& operand, const Run& row_run, const Run& column_run, const Panels<Acc>& panels) {
-  const Affine &heights = operand.windows.index[1], &widths = operand.windows.index[2];
-  const bool slides_by_row = widths.by_row[2] != 0;
-  const i64 length = (slides_by_row ? row_run : column_run).length, step = widths.by_row[2] + widths.by_column[2];
-  const i64 y = heights.at(row_run, column_run), x = widths.at(row_run, column_run), width = operand.array->rows;
-  i64 begin = 0, end = y < 0 || y >= operand.height || x >= width ? 0 : length;
+  const auto is_outside = [&](int dimension, i64 extent) {
+    return u64(operand.windows.coordinate[dimension].at(row_run, column_run)) >= u64(extent);
+  };
+  const Affine& widths = operand.windows.coordinate[3];
+  const bool slides_by_row = widths.by_row[3] != 0;
+  const i64 length = (slides_by_row ? row_run : column_run).length, step = widths.by_row[3] + widths.by_column[3];
+  const i64 x = widths.at(row_run, column_run), width = operand.width;
+  i64 begin = 0, end = is_outside(1, operand.depth) || is_outside(2, operand.height) || x >= width ? 0 : length;
   if (end != 0 && x + (length - 1) * step >= width) end = ceil_div(width - x, step);
   if (x < 0) begin = std::min(end, ceil_div(-x, step));
 
@@ -79,7 +89,7 @@ void gather(const WindowedOperand& operand, const Run& row_run, const Run& colum
     const Block target{rows.skipped, steps.skipped, rows.length, steps.length};
     static constexpr T zero{};
     if (!inside) return panels.fill(target, &zero, 0, 0);
-    const Strided rectangle = operand.windows.rectangle(*operand.array, rows, steps);
+    const Strided rectangle = operand.elements.rectangle(rows, steps);
     panels.fill(target, rectangle.at<const T>(0, 0), rectangle.row_stride, rectangle.column_stride);
   };
   fill(0, begin, false);
@@ -90,7 +100,7 @@ void gather(const WindowedOperand& operand, const Run& row_run, const Run& colum
 template <class Acc> void pack(const WindowedOperand& operand, const Block& block, PanelShape panel, Acc* to) {
   const Panels<Acc> panels{to, panel, block.columns};
   panels.pad_after(block.rows);
-  with_input_type<Acc>(operand.array->dtype, [&]<class T>(T) {
+  with_input_type<Acc>(operand.elements.array->dtype, [&]<class T>(T) {
     operand.windows.for_each_rectangle(
         block, [&](const Run& row_run, const Run& column_run) { gather<T>(operand, row_run, column_run, panels); });
   });
