@@ -2,5 +2,6 @@
 #pragma once
 
 #include <estoc/arch/emulated/options.hpp>
+#include <estoc/host/conv.hpp>
 #include <estoc/host/conv2d.hpp>
 #include <estoc/host/gemm.hpp>

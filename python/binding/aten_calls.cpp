@@ -5,6 +5,7 @@
 #include "../estoc/torch/native/bridge.hpp"
 #include "api/call.hpp"
 #include "api/lowering.hpp"
+#include "convolution.hpp"
 #include "deferral.hpp"
 #include "device/cuda/device.hpp"
 #include "jit/cache.hpp"
@@ -83,14 +84,17 @@ GemmCall common_part_of(const bridge::Call& given) {
 detail::CallKind kind_of(const bridge::Call& given) {
   using enum bridge::Operation;
   if (given.operation == product) return {.d_name = "out", .d_is_new = given.clears_rest};
-  const auto& [stride, padding, dilation, groups] = given.window;
+  const bridge::Window& window = given.window;
+  const auto axes = [&](const std::int64_t* values) { return per_axis(std::span(values, window.rank)); };
   const ConvPass pass = given.operation == fprop   ? ConvPass::fprop
                         : given.operation == dgrad ? ConvPass::dgrad
                                                    : ConvPass::wgrad;
   return detail::kind_of(
-      detail::Convolution{pass,
-                          {{stride[0], stride[1]}, {padding[0], padding[1]}, {dilation[0], dilation[1]}, groups},
-                          ConvLayout::nchw},
+      detail::Convolution{.pass = pass,
+                          .parameters = {axes(window.stride), axes(window.padding), axes(window.padding_after),
+                                         axes(window.dilation), window.groups},
+                          .layout = ConvLayout::nchw,
+                          .may_crop = true},
       "the result");
 }
 

@@ -104,29 +104,12 @@ class TorchCalls {
 
   bool multiply(nb::handle a, nb::handle b, nb::handle offsets, nb::handle d, nb::handle bias, Activation activation,
                 double slope, Math math) const {
-    Views views;
-    GemmCall call{.a = read("a", a, views),
-                  .b = read("b", b, views),
-                  .d = read(unnamed_result, d, views),
-                  .math = math,
-                  .activation = activation,
-                  .slope = slope};
-    if (!offsets.is_none()) call.offsets = read("offsets", offsets, views);
-    if (!bias.is_none()) call.bias = read("bias", bias, views);
-    return run(call, new_product());
+    return run_on_tensors(a, b, offsets, d, bias, activation, slope, math, new_product());
   }
 
   bool convolve(nb::handle a, nb::handle b, const Convolution& conv, nb::handle d, nb::handle bias,
                 Activation activation, double slope, Math math) const {
-    Views views;
-    GemmCall call{.a = read("a", a, views),
-                  .b = read("b", b, views),
-                  .d = read(unnamed_result, d, views),
-                  .math = math,
-                  .activation = activation,
-                  .slope = slope};
-    if (!bias.is_none()) call.bias = read("bias", bias, views);
-    return run(call, detail::kind_of(conv, unnamed_result));
+    return run_on_tensors(a, b, nb::none(), d, bias, activation, slope, math, detail::kind_of(conv, unnamed_result));
   }
 
   // Dense rows times one matrix, into `out` or a new tensor. Each `fast_` call returns None for any other arguments,
@@ -159,15 +142,17 @@ class TorchCalls {
     return run(call, {"out"}) ? nb::borrow(out) : nb::none();
   }
 
-  // The forward pass on dense images.
+  // The forward pass on dense images, transposed or not.
   [[nodiscard]] nb::object fast_convolution(nb::handle x, nb::handle weight, const Convolution& conv, nb::handle bias,
                                             Activation activation, double slope, Math math) const {
     const std::optional<Tensor> images = read_plain(x), filters = read_plain(weight), addend = read_plain(bias);
     if (!images || !filters || !(addend || bias.is_none()) || !share_float_type_and_device(*images, *filters))
       return nb::none();
-    if (images->shape.size() != 4 || filters->shape.size() != 4 || !can_allocate(*images)) return nb::none();
+    const int dimensions = conv.rank + 2;
+    if (images->shape.size() != dimensions || filters->shape.size() != dimensions || !can_allocate(*images))
+      return nb::none();
     // Only where the result's format is beyond doubt, since it must be the one that the operator's fake kernel gives.
-    const bool channels_last = is_channels_last(*images);
+    const bool channels_last = conv.rank != 1 && is_channels_last(*images);
     const auto strides_for = channels_last ? channels_last_strides : dense_strides;
     if (images->strides != strides_for(images->shape)) return nb::none();
     if (!channels_last && filters->strides != dense_strides(filters->shape)) return nb::none();
@@ -240,6 +225,20 @@ class TorchCalls {
     if (may_defer_ && !call.offsets && defers(call, as_pointer(stream), kind)) return false;
     detail::run_call(call, as_pointer(stream), kind);
     return true;
+  }
+
+  bool run_on_tensors(nb::handle a, nb::handle b, nb::handle offsets, nb::handle d, nb::handle bias,
+                      Activation activation, double slope, Math math, const CallKind& kind) const {
+    Views views;
+    GemmCall call{.a = read("a", a, views),
+                  .b = read("b", b, views),
+                  .d = read(unnamed_result, d, views),
+                  .math = math,
+                  .activation = activation,
+                  .slope = slope};
+    if (!offsets.is_none()) call.offsets = read("offsets", offsets, views);
+    if (!bias.is_none()) call.bias = read("bias", bias, views);
+    return run(call, kind);
   }
 
   // `empty_on_gpu_` allocates on the current GPU.

@@ -1,9 +1,17 @@
 """Matrix products and convolutions on GPUs, their emulator and the CPU. Importing this loads no driver or framework."""
 
 from estoc import emulator, epilogue, op, swizzle
-from estoc._calls.conv2d import conv2d, conv2d_dgrad, conv2d_wgrad
+from estoc._calls.conv import conv, conv2d, conv2d_dgrad, conv2d_wgrad, conv_dgrad, conv_transpose, conv_wgrad
 from estoc._calls.explain import Explanation, explain
-from estoc._calls.explain_conv2d import explain_conv2d, explain_conv2d_dgrad, explain_conv2d_wgrad
+from estoc._calls.explain_conv import (
+    explain_conv,
+    explain_conv2d,
+    explain_conv2d_dgrad,
+    explain_conv2d_wgrad,
+    explain_conv_dgrad,
+    explain_conv_transpose,
+    explain_conv_wgrad,
+)
 from estoc._calls.matmul import grouped_matmul, matmul
 from estoc._config import Config
 from estoc._devices import device_cc
@@ -36,16 +44,24 @@ __all__ = [
     "KernelScheduleType",
     "LayoutType",
     "OpcodeClass",
+    "conv",
     "conv2d",
     "conv2d_dgrad",
     "conv2d_wgrad",
+    "conv_dgrad",
+    "conv_transpose",
+    "conv_wgrad",
     "device_cc",
     "emulator",
     "epilogue",
     "explain",
+    "explain_conv",
     "explain_conv2d",
     "explain_conv2d_dgrad",
     "explain_conv2d_wgrad",
+    "explain_conv_dgrad",
+    "explain_conv_transpose",
+    "explain_conv_wgrad",
     "grouped_matmul",
     "logger",
     "matmul",

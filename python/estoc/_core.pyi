@@ -64,17 +64,19 @@ def view_of_dlpack(name: str, capsule: object, /) -> View: ...
 # Of the first element of a host array that has the buffer protocol.
 def address_of(array: object, /) -> int: ...
 
-# Each pair is a height and a width.
+# Each sequence has a number for each axis. `padding` may go on with those after each axis, which may be negative.
+# With `output_padding`, a dgrad is a transposed convolution.
 class Convolution:
     def __init__(
         self,
         *,
         kind: ConvPass,
-        stride: tuple[int, int],
-        padding: tuple[int, int],
-        dilation: tuple[int, int],
+        stride: Sequence[int],
+        padding: Sequence[int],
+        dilation: Sequence[int],
         groups: int,
         layout: ConvLayout,
+        output_padding: Sequence[int] | None,
     ) -> None: ...
 
 # A product, or with `convolution` a convolution. A field that is never set has the default of estoc.matmul.

@@ -127,6 +127,14 @@ std::vector<MissingKernel> missing_kernels(const GemmCall& call, void* stream, c
 
 void gemm(const GemmCall& call, void* stream) { detail::run_call(call, stream, {"d"}); }
 
+void conv(const ConvCall& call, void* stream) {
+  detail::run_call(detail::common_part(call), stream, detail::kind_of(call, "d"));
+}
+
+void conv_transpose(const ConvCall& call, void* stream) {
+  detail::run_call(detail::common_part(call), stream, detail::kind_of(call, "d", true));
+}
+
 void conv2d(const Conv2dCall& call, void* stream) {
   detail::run_call(detail::common_part(call), stream, detail::kind_of(call, "d"));
 }

@@ -1,6 +1,8 @@
 // The public calls share their arrays and options, which GemmCall holds. A CallKind says what the arrays stand for.
 #pragma once
 
+#include <concepts>
+
 #include <estoc/host/conv2d.hpp>
 #include <estoc/launch/conv_checks.hpp>
 
@@ -17,7 +19,9 @@ struct CallKind {
 inline const GemmCall& common_part(const GemmCall& call) { return call; }
 inline CallKind kind_of(const GemmCall& /*call*/, const char* d_name) { return {d_name}; }
 
-inline GemmCall common_part(const Conv2dCall& call) {
+template <class Call>
+  requires std::same_as<Call, ConvCall> || std::same_as<Call, Conv2dCall>
+GemmCall common_part(const Call& call) {
   return {.a = call.a,
           .b = call.b,
           .c = call.c,
@@ -39,10 +43,23 @@ inline GemmCall common_part(const Conv2dCall& call) {
 }
 
 inline CallKind kind_of(const Convolution& conv, const char* d_name) {
-  return {d_name, conv.pass == ConvPass::fprop ? "x" : "dy", conv.pass == ConvPass::wgrad ? "x" : "w", conv};
+  const bool is_forward = conv.pass == ConvPass::fprop || conv.output_padding;
+  return {d_name, is_forward ? "x" : "dy", conv.pass == ConvPass::wgrad ? "x" : "w", conv};
 }
 inline CallKind kind_of(const Conv2dCall& call, const char* d_name) {
-  return kind_of(Convolution{call.pass, {call.stride, call.padding, call.dilation, call.groups}, call.layout}, d_name);
+  return kind_of(of_two_axes(call.pass, {call.stride, call.padding, call.dilation, call.groups}, call.layout), d_name);
+}
+inline CallKind kind_of(const ConvCall& call, const char* d_name, bool is_transposed = false) {
+  Convolution conv{call.pass, {call.stride, call.padding, call.padding_after, call.dilation, call.groups}, call.layout};
+  if (is_transposed) {
+    if (call.pass != ConvPass::fprop)
+      raise<ArgumentError>("pass is set, but conv_transpose has only its forward pass; leave it out");
+    conv.pass = ConvPass::dgrad;
+    conv.output_padding = call.output_padding;
+  } else if (const PerAxis& given = call.output_padding; given[0] != 0 || given[1] != 0 || given[2] != 0) {
+    raise<ArgumentError>("output_padding is set, but is only for conv_transpose; call that, or leave it out");
+  }
+  return kind_of(conv, d_name);
 }
 
 inline ConvShape conv_shape_of(const GemmCall& call, const Convolution& conv, const CallKind& kind) {

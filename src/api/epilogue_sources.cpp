@@ -6,7 +6,7 @@
 namespace estoc::detail {
 
 MatrixBatch EpilogueSources::like_result(const Tensor& array) const {
-  if (shape_.conv) return as_channels_last(array, shape_.layout);
+  if (shape_.conv) return as_channels_last(array, shape_.layout, shape_.conv_rank());
   return as_matrices(array, call_.a.shape.size() > 1, call_.b.shape.size() > 1, shape_.batch.size());
 }
 

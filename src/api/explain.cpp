@@ -96,16 +96,22 @@ void explain_gpu(const Problem& problem, const Config& config, const Gpu& gpu, E
         text('\n', std::fixed, std::setprecision(1), std::setw(10), predicted_us, " us  ", describe(candidate));
 }
 
-std::string describe_sizes(const CallShape& call, const Problem& problem) {
+std::string describe_sizes(const CallKind& kind, const CallShape& call, const Problem& problem) {
   std::string products = text(product(problem.batch), " x (", problem.m(), " x ", problem.n(), " x ", problem.k(), ")");
   if (!call.conv) return products;
   const ConvShape& shape = *call.conv;
-  const ConvAxis &h = shape.h(), &w = shape.w();
-  const ConvLayout layout = call.layout;
-  return text("conv2d ", name_of(shape.pass), ", x ", in_layout(shape.x_extents(), layout), ", w ",
-              in_layout(shape.w_extents(), layout), ", y ", in_layout(shape.y_extents(), layout), ", stride ",
-              Dims{h.stride, w.stride}, ", padding ", Dims{h.padding, w.padding}, ", dilation ",
-              Dims{h.dilation, w.dilation}, ", groups ", shape.groups,
+  const int rank = call.conv_rank();
+  const auto as_given = [&](const Dims& extents) { return in_layout(extents, call.layout, rank); };
+  const auto each_axis = [&](auto member) {
+    std::string values;
+    for (const ConvAxis& axis : shape.axes().last(rank))
+      values += text(values.empty() ? "(" : ", ", std::invoke(member, axis));
+    return values + (rank == 1 ? ",)" : ")");
+  };
+  return text(kind.conv->output_padding ? "conv_transpose as " : "", "conv", rank, "d ", name_of(shape.pass), ", x ",
+              as_given(shape.x_extents()), ", w ", as_given(shape.w_extents()), ", y ", as_given(shape.y_extents()),
+              ", stride ", each_axis(&ConvAxis::stride), ", padding ", each_axis(padding_of), ", dilation ",
+              each_axis(&ConvAxis::dilation), ", groups ", shape.groups,
               problem.conv() ? "," : ", as the product " + products);
 }
 
@@ -116,8 +122,8 @@ Explanation explain_call(const GemmCall& call, const CallKind& kind) {
   Explanation explanation;
   explanation.device = placement.device.name();
   explanation.text =
-      text(describe_sizes(shape, problem), ' ', name_of(problem.a.dtype), " -> ", name_of(problem.d.dtype), " on ",
-           explanation.device, placement.copies_host_arrays ? ", copied there and back\n" : "\n");
+      text(describe_sizes(kind, shape, problem), ' ', name_of(problem.a.dtype), " -> ", name_of(problem.d.dtype),
+           " on ", explanation.device, placement.copies_host_arrays ? ", copied there and back\n" : "\n");
   if (problem.empty())
     explanation.text += "the result is empty, so nothing runs";
   else if (placement.device.kind == Device::Kind::cpu)
@@ -130,6 +136,14 @@ Explanation explain_call(const GemmCall& call, const CallKind& kind) {
 }  // namespace detail
 
 Explanation explain(const GemmCall& call) { return detail::explain_call(call, {"d"}); }
+
+Explanation explain_conv(const ConvCall& call) {
+  return detail::explain_call(detail::common_part(call), detail::kind_of(call, "d"));
+}
+
+Explanation explain_conv_transpose(const ConvCall& call) {
+  return detail::explain_call(detail::common_part(call), detail::kind_of(call, "d", true));
+}
 
 Explanation explain_conv2d(const Conv2dCall& call) {
   return detail::explain_call(detail::common_part(call), detail::kind_of(call, "d"));

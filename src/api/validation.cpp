@@ -62,9 +62,9 @@ CallShape convolution_shape(const GemmCall& call, const CallKind& kind) {
   if (is_gated(call))
     raise<ArgumentError>("activation is swiglu, which is not for convolutions; apply it to the result afterwards");
   const ConvShape conv = conv_shape_of(call, *kind.conv, kind);
-  const Dims extents = conv.d_extents(), result = in_layout(extents, kind.conv->layout);
+  const Dims result = in_layout(conv.d_extents(), kind.conv->layout, call.a.shape.size() - 2);
   if (call.c) check_broadcasts("c", call.c->shape, result);
-  return {.result = result, .batch = {extents[0], extents[1]}, .conv = conv, .layout = kind.conv->layout};
+  return {.result = result, .batch = batch_of(conv), .conv = conv, .layout = kind.conv->layout};
 }
 
 bool is_one_of(DType type, std::initializer_list<DType> types) { return std::ranges::count(types, type) != 0; }
@@ -75,9 +75,10 @@ void check_input_type(const char* name, DType type, const CallKind& kind) {
   if (is_one_of(type, {f16, bf16, f32, f64}) || (takes_integers && is_one_of(type, {s8, u8})) ||
       (takes_fp8 && is_fp8_type(type)))
     return;
-  const char* taken = takes_fp8        ? "f16, bf16, f32, f64, s8 or u8, or e4m3 or e5m2"
-                      : takes_integers ? "f16, bf16, f32, f64, s8 or u8 in a convolution"
-                                       : "f16, bf16, f32 or f64 in a convolution's gradient";
+  const char* taken = takes_fp8 ? "f16, bf16, f32, f64, s8 or u8, or e4m3 or e5m2"
+                      : takes_integers
+                          ? "f16, bf16, f32, f64, s8 or u8 in a convolution"
+                          : "f16, bf16, f32 or f64 in a convolution's gradient or a transposed convolution";
   raise<DTypeError>(name, " is ", name_of(type), ", but must be ", taken, "; ",
                     type == tf32 ? "pass it as f32, and set math to tf32" : "convert it to one of them");
 }

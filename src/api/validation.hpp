@@ -11,6 +11,9 @@ struct CallShape {
   Ragged ragged = Ragged::none;
   std::optional<ConvShape> conv{};
   ConvLayout layout = ConvLayout::nhwc;  // of a convolution's `result` and arrays
+
+  // The caller's spatial axes. `conv` has two where this is 1.
+  [[nodiscard]] int conv_rank() const { return result.size() - 2; }
 };
 
 inline bool is_fp8_type(DType type) { return type == DType::e4m3 || type == DType::e5m2; }

@@ -1,18 +1,11 @@
-// Convolution from plain C++. The library plans it, and compiles its kernels on first use.
+// The convolution of two axes from plain C++.
 #pragma once
 
-#include <estoc/host/gemm.hpp>
-#include <estoc/spec/conv_shape.hpp>
+#include <estoc/host/conv.hpp>
 
 namespace estoc {
 
-// d = scale_d * activation(alpha * scale_a * scale_b * convolution + beta * c + bias), with no flip of the filter. Name
-// the fields that you set; those that GemmCall has too mean the same here.
-//
-//   pass    a    b    d
-//   fprop   x    w    y
-//   dgrad   dy   w    dx
-//   wgrad   dy   x    dw
+// ConvCall for arrays of four dimensions, with the same padding on both sides.
 struct Conv2dCall {
   ConvPass pass = ConvPass::fprop;
   Tensor a{}, b{};
@@ -23,17 +16,15 @@ struct Conv2dCall {
   ConvLayout layout = ConvLayout::nchw;
   double alpha = 1;
   std::optional<double> beta{};
-  std::optional<Tensor> bias{};  // one value for each channel of d
+  std::optional<Tensor> bias{};
   Activation activation = Activation::identity;
   double slope = 0.01;
-  // Numbers, or f32 arrays of one element. `scale_b` may instead have one value for each channel of d.
   Scale scale_a = 1.0, scale_b = 1.0, scale_d = 1.0;
   Math math = Math::exact;
   Config config{};
   std::string_view device{};
   std::function<void*(std::size_t bytes)> allocate_workspace{};
   const detail::TracedEpilogue* traced = nullptr;  // for the Python package only
-  // An image's bits do not depend on the other images or on their count. Not for wgrad, which sums over them.
   bool batch_invariant = false;
 };
 

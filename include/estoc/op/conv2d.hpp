@@ -105,7 +105,7 @@ void convolve(const Images<A>& a, const Images<B>& b, const Images<D>& d, const 
   constexpr bool fprop = pass == ConvPass::fprop, wgrad = pass == ConvPass::wgrad;
   constexpr const char* names[] = {fprop ? "x" : "dy", wgrad ? "x" : "w", fprop ? "y" : wgrad ? "dw" : "dx"};
   const Tensor arrays[] = {a.tensor(), b.tensor(), d.tensor()};
-  const ConvShape shape = conv_shape_of({pass, geometry, ConvLayout::nhwc}, {names[0], arrays[0].shape},
+  const ConvShape shape = conv_shape_of(of_two_axes(pass, geometry, ConvLayout::nhwc), {names[0], arrays[0].shape},
                                         {names[1], arrays[1].shape}, {names[2], arrays[2].shape});
   check_result_shape(arrays[2], shape.d_extents(), names[2]);
   for (int i = 0; i < 3; ++i) check_view(names[i], arrays[i]);

@@ -7,26 +7,7 @@
 #include <estoc/core/config.hpp>
 #include <estoc/core/tensor.hpp>
 
-namespace estoc {
-
-// The order of the arrays' dimensions, whatever their strides. Filters are (K, C, R, S) or (K, R, S, C).
-enum class ConvLayout { nchw, nhwc };
-
-// For a stride, a padding or a dilation. One number serves both axes.
-struct HeightWidth {
-  i64 height, width;
-
-  constexpr HeightWidth(i64 both) : height(both), width(both) {}  // NOLINT(google-explicit-constructor)
-  constexpr HeightWidth(i64 along_height, i64 along_width) : height(along_height), width(along_width) {}
-  bool operator==(const HeightWidth&) const = default;
-};
-
-struct ConvGeometry {
-  HeightWidth stride = 1, padding = 0, dilation = 1;  // the padding is added on both sides
-  i64 groups = 1;
-};
-
-namespace detail {
+namespace estoc::detail {
 
 // Output i reads x at i * stride - padding + tap * dilation, which counts as zero outside [0, size).
 struct ConvAxis {
@@ -93,5 +74,4 @@ struct ConvShape {
   bool operator==(const ConvShape&) const = default;
 };
 
-}  // namespace detail
-}  // namespace estoc
+}  // namespace estoc::detail

@@ -6,7 +6,7 @@ from typing import Any
 
 from estoc._calls.arguments import Math
 from estoc._calls.fusion import Fusion
-from estoc._calls.geometry import OPERAND_NAMES, Convolution, Pass, convolution_of
+from estoc._calls.geometry import OPERAND_NAMES, Convolution, Kind, convolution_of
 from estoc._config import Config
 
 
@@ -43,13 +43,14 @@ class Call:
 
 
 def call_of_keywords(
-    a: Any, b: Any, keywords: Mapping[str, Any], kind: Pass | None = None, result_shape: Any = None
+    a: Any, b: Any, keywords: Mapping[str, Any], kind: Kind | None = None, result_shape: Any = None
 ) -> Call:
     """From the keywords of a public function, where speed does not matter. With `kind`, it is a convolution."""
     rest = dict(keywords)
     convolution = None
     if kind is not None:
         geometry = {name: rest.pop(name) for name in ("stride", "padding", "dilation", "groups", "layout")}
-        convolution = convolution_of(kind, b, result_shape, **geometry)
+        rank, output_padding = rest.pop("_rank", None), rest.pop("output_padding", 0)
+        convolution = convolution_of(kind, b, result_shape, **geometry, rank=rank, output_padding=output_padding)
     fusion = Fusion(**{name: rest.pop(name) for name in Fusion._fields if name in rest})
     return Call(a, b, fusion=fusion, convolution=convolution, **rest)

@@ -77,12 +77,13 @@ def checked_out(call: Call, out: _core.View) -> _core.View:
 @lru_cache(maxsize=1024)
 def library_convolution(convolution: Convolution) -> _core.Convolution:
     return _core.Convolution(
-        kind=_core.ConvPass[convolution.kind],
+        kind=_core.ConvPass["dgrad" if convolution.kind == "transpose" else convolution.kind],
         stride=convolution.stride,
         padding=convolution.padding,
         dilation=convolution.dilation,
         groups=convolution.groups,
         layout=_core.ConvLayout[convolution.layout],
+        output_padding=convolution.output_padding,
     )
 
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, get_args
 
-from estoc._calls.conv2d import conv2d, conv2d_dgrad, conv2d_wgrad
+from estoc._calls.conv import conv2d, conv2d_dgrad, conv2d_wgrad
 from estoc._calls.frameworks import view_of
-from estoc._calls.geometry import Layout, Pair, Pass, four_extents, pair
+from estoc._calls.geometry import Layout, Pass, PerAxis, extents, per_axis
 from estoc._config import Addressing, Config, positive_integer
 from estoc._errors import ArgumentError
 from estoc.op._enums import LayoutType
@@ -69,19 +69,19 @@ class Conv2d(Plan):
 
     @staticmethod
     def output_size(
-        input_nhwc: Sequence[int], weight_krsc: Sequence[int], padding: Pair, stride: Pair, dilation: Pair
+        input_nhwc: Sequence[int], weight_krsc: Sequence[int], padding: PerAxis, stride: PerAxis, dilation: PerAxis
     ) -> tuple[int, int, int, int]:
         """(N, P, Q, K)."""
-        images, *image, _ = four_extents("input_nhwc", input_nhwc)
-        filters, *taps, _ = four_extents("weight_krsc", weight_krsc)
-        padded = [size + 2 * side for size, side in zip(image, pair("padding", padding, 0), strict=True)]
-        spans = [(count - 1) * gap + 1 for count, gap in zip(taps, pair("dilation", dilation), strict=True)]
+        images, *image, _ = extents("input_nhwc", input_nhwc, 2)
+        filters, *taps, _ = extents("weight_krsc", weight_krsc, 2)
+        padded = [size + 2 * side for size, side in zip(image, per_axis("padding", padding, 2, 0), strict=True)]
+        spans = [(count - 1) * gap + 1 for count, gap in zip(taps, per_axis("dilation", dilation, 2), strict=True)]
         if spans[0] > padded[0] or spans[1] > padded[1]:
             raise ArgumentError(
                 f"the filter spans {spans[0]}x{spans[1]} with its dilation, but the padded image is only "
                 f"{padded[0]}x{padded[1]}; add padding"
             )
-        steps = pair("stride", stride)
+        steps = per_axis("stride", stride, 2)
         return images, (padded[0] - spans[0]) // steps[0] + 1, (padded[1] - spans[1]) // steps[1] + 1, filters
 
     @property
@@ -119,9 +119,9 @@ class Conv2d(Plan):
         B: Any = None,
         C: Any = None,
         D: Any = None,
-        stride: Pair = (1, 1),
-        padding: Pair = (0, 0),
-        dilation: Pair = (1, 1),
+        stride: PerAxis = (1, 1),
+        padding: PerAxis = (0, 0),
+        dilation: PerAxis = (1, 1),
         alpha: float | None = None,
         beta: float | None = None,
         split_k: tuple[str, int] = ("serial", 1),

@@ -158,7 +158,7 @@ class ConvKernelChoice(KernelChoice):
     @property
     def _convolution(self) -> Convolution | None:
         return convolution_of(
-            self.kind, None, self._typical_shape("d"), stride=1, padding=1, dilation=1, groups=1, layout="nhwc"
+            self.kind, None, self._typical_shape("d"), stride=1, padding=1, dilation=1, groups=1, layout="nhwc", rank=2
         )
 
     def _typical_shape(self, role: str) -> tuple[int, ...]:

@@ -3,7 +3,7 @@
 from estoc.torch import _fused_operator  # noqa: F401  (a saved graph needs it registered)
 from estoc.torch._convert import ConversionWarning, convert, left_alone, restore
 from estoc.torch._enable import disable, enable
-from estoc.torch._functions import conv2d, grouped_matmul, linear, matmul
+from estoc.torch._functions import conv, conv2d, conv_transpose, grouped_matmul, linear, matmul
 from estoc.torch._layers import Conv2d, Linear
 from estoc.torch._precompile import precompile
 from estoc.torch._report import report
@@ -12,7 +12,9 @@ __all__ = [
     "Conv2d",
     "ConversionWarning",
     "Linear",
+    "conv",
     "conv2d",
+    "conv_transpose",
     "convert",
     "disable",
     "enable",

@@ -1,5 +1,6 @@
-"""The operator estoc::conv2d, and its two gradients, each of which is differentiated by the other two passes."""
+"""The operators of convolutions, and the two gradients, each of which is differentiated by the other two passes."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -8,41 +9,27 @@ import torch
 from torch import Tensor, is_grad_enabled
 from torch._C import _is_any_autocast_enabled
 from torch._prims_common import make_contiguous_strides_for
+from torch.nn import functional
 from torch.utils.flop_counter import conv_flop_count
 
 from estoc import _core
 from estoc._calls.frameworks.base import channels_last_strides
 from estoc._calls.frameworks.torch_tensors import is_traced
-from estoc._calls.geometry import Convolution, Pass
+from estoc._calls.geometry import Convolution, Kind, joined_padding, padding_sides
 from estoc._calls.lowering import library_convolution
 from estoc._errors import ArgumentError
 from estoc.torch._autograd import Metadata
+from estoc.torch._convolution_shapes import convolved_shape, transposed_shape
 from estoc.torch._library import CALLS, check_types, library_activation
 from estoc.torch._math import math_for
+from estoc.torch._memory_formats import is_channels_last, new_images
 from estoc.torch._operator import Operator, Shape
 from estoc.torch._precompile import compute_with_pytorch
 from estoc.torch._sharding import Labels
 
-Pair = Sequence[int]
-_GRADIENT_GEOMETRY = "int[2] stride, int[2] padding, int[2] dilation, int groups, SymInt[2] size, bool channels_last"
-
-
-def is_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    """PyTorch's rule for `suggest_memory_format`."""
-    (_, channels, height, width), (image_step, channel_step, row_step, pixel_step) = shape, strides
-    return bool(
-        channel_step != 0
-        and pixel_step >= channel_step * channels
-        and row_step >= pixel_step * width
-        and image_step >= row_step * height
-        and row_step * height != channel_step
-    )
-
-
-def new_images(like: Tensor, shape: tuple[int, ...], channels_last: bool, dtype: torch.dtype | None = None) -> Tensor:
-    if channels_last:
-        return like.new_empty_strided(shape, channels_last_strides(shape), dtype=dtype)
-    return like.new_empty(*shape, dtype=dtype)
+Numbers = Sequence[int]
+_GEOMETRY = "int[] stride, int[] padding, int[] dilation, int groups"
+_GRADIENT_GEOMETRY = f"{_GEOMETRY}, SymInt[] size, bool channels_last"
 
 
 @lru_cache(1024)
@@ -52,8 +39,10 @@ def _strides_of_gradient(like: Metadata) -> Sequence[int]:
 
 
 @lru_cache(1024)
-def _convolution(kind: Pass, stride: Any, padding: Any, dilation: Any, groups: int) -> _core.Convolution:
-    return library_convolution(Convolution(kind, stride, padding, dilation, groups, "nchw"))
+def _convolution(
+    kind: Kind, stride: Any, padding: Any, dilation: Any, groups: int, output_padding: Any = None
+) -> _core.Convolution:
+    return library_convolution(Convolution(kind, stride, padding, dilation, groups, "nchw", None, output_padding))
 
 
 def _gradient(
@@ -61,7 +50,7 @@ def _gradient(
 ) -> Tensor:
     """It gets its tensor's memory format, so that neither autograd nor the layer before has to copy it."""
     if not (is_grad_enabled() or is_traced() or _is_any_autocast_enabled()):  # a training step is often host-bound
-        convolution, strides = operator.convolution(*geometry[:4]), _strides_of_gradient(like)
+        convolution, strides = operator.convolution(*geometry), _strides_of_gradient(like)
         result = CALLS.fast_gradient(dy, other, convolution, like.shape, strides, math_for(math, dy, "conv"))
         if result is not None:
             return result
@@ -70,40 +59,64 @@ def _gradient(
 
 
 def _convolved(x: Tensor, weight: Tensor, math: str | None, geometry: Sequence[Any]) -> Tensor:
-    return CONV2D.apply(x, weight, None, *geometry[:4], "identity", 0.0, math)
+    return CONV.apply(x, weight, None, *geometry[:4], "identity", 0.0, math)
+
+
+def _geometry_of_passes(
+    stride: Numbers, padding: Numbers, dilation: Numbers, groups: int, output_padding: Numbers, *_: Any
+) -> tuple[Numbers, Numbers, Numbers, int]:
+    """Of the convolution whose dgrad is this transposed one. Each stride of output padding would add a window."""
+    before, after = padding_sides(padding, len(stride))
+    less = [side - extra // step * step for side, extra, step in zip(after, output_padding, stride, strict=True)]
+    return stride, joined_padding(before, less), dilation, groups
+
+
+def _pytorchs_pass(kind: Kind, shape: Shape, geometry: Sequence[Any], a: Tensor, b: Tensor) -> Tensor:
+    """PyTorch pads both sides alike, so x is padded apart, and its gradient cropped."""
+    stride, padding, dilation, groups = geometry[:4]
+    rank = len(stride)
+    before, after = padding_sides(padding, rank)
+    sides = [side for axis in reversed(range(rank)) for side in (before[axis], after[axis])]
+    options = stride, [0] * rank, dilation, False, [0] * rank, groups
+    if kind == "fprop":
+        return torch.convolution(functional.pad(a, sides), b, None, *options)
+    unknown = a.new_empty(shape)
+    x, weight = (b, unknown) if kind == "wgrad" else (unknown, b)
+    wanted = kind == "dgrad", kind == "wgrad", False
+    dx, dw, _ = torch.ops.aten.convolution_backward(a, functional.pad(x, sides), weight, None, *options, wanted)
+    return dw if kind == "wgrad" else functional.pad(dx, [-side for side in sides])
 
 
 class _Pass(Operator):
-    """Its geometry is the stride, the padding, the dilation and the groups."""
+    """Its geometry starts with the stride, the padding as `Convolution` holds it, the dilation and the groups."""
 
     is_convolution = True
-    kind: Pass
+    is_forward = False
+    kind: Kind
     axes: tuple[str, str, str]  # labels of the first two axes of a, b and the result: n images, c channels, k filters
 
-    def convolution(self, stride: Pair, padding: Pair, dilation: Pair, groups: int) -> _core.Convolution:
+    def convolution(
+        self, stride: Numbers, padding: Numbers, dilation: Numbers, groups: int, *_: Any
+    ) -> _core.Convolution:
         return _convolution(self.kind, tuple(stride), tuple(padding), tuple(dilation), groups)
 
     def compute(self, a: Tensor, b: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
-        convolution, (activation, slope, math) = self.convolution(*options[:4]), options[-3:]
+        convolution, (activation, slope, math) = self.convolution(*options), options[-3:]
         epilogue = bias, library_activation(activation), slope, math_for(math, a, "conv")
-        result = CALLS.fast_convolution(a, b, convolution, *epilogue) if self.kind == "fprop" else None
+        result = CALLS.fast_convolution(a, b, convolution, *epilogue) if self.is_forward else None
         if result is None:
             result = self.new_result(a, b, bias, *options)
             if not CALLS.convolve(a, b, convolution, result, *epilogue):
-                product = partial(self._pytorchs_product, result.shape, options[:4])
-                addend = None if bias is None else bias[:, None, None]
+                product = partial(self.pytorchs_product, result.shape, options)
+                addend = None if bias is None else bias.reshape(-1, *[1] * (a.dim() - 2))
                 compute_with_pytorch(product, a, b, addend, activation, slope, epilogue[-1], result)
         return result
 
-    def _pytorchs_product(self, shape: Shape, geometry: Sequence[Any], a: Tensor, b: Tensor) -> Tensor:
-        if self.kind == "fprop":
-            return torch.conv2d(a, b, None, *geometry)
-        if self.kind == "dgrad":
-            return torch.nn.grad.conv2d_input(shape, b, a, *geometry)
-        return torch.nn.grad.conv2d_weight(b, shape, a, *geometry)
+    def pytorchs_product(self, shape: Shape, geometry: Sequence[Any], a: Tensor, b: Tensor) -> Tensor:
+        return _pytorchs_pass(self.kind, shape, geometry, a, b)
 
     def gradient_of_bias(self, dy: Tensor, bias: Metadata, b: Metadata, *offsets: Tensor) -> Tensor:
-        return dy.sum((0, 2, 3), dtype=bias.dtype)
+        return dy.sum((0, *range(2, dy.dim())), dtype=bias.dtype)
 
     def check_swiglu(self, b: Tensor) -> None:
         raise ArgumentError("activation is swiglu, which is not for convolutions; apply it to the result afterwards")
@@ -114,56 +127,30 @@ class _Pass(Operator):
         return Labels(a_axes, b_axes, result[1:], result, options[-3])
 
 
-class Conv2d(_Pass):
-    name = "conv2d"
-    parameters = (
-        "Tensor x, Tensor weight, Tensor? bias=None, int[2] stride=1, int[2] padding=0, int[2] dilation=1, int groups=1"
-    )
-    kind, axes, summed_axis_of_b = "fprop", ("nc", "kc", "nk"), -3
+class _Forward(_Pass):
+    """The result's shape and memory format follow from the inputs."""
 
-    def new_result(
-        self,
-        x: Tensor,
-        weight: Tensor,
-        bias: Tensor | None,
-        stride: Pair,
-        padding: Pair,
-        dilation: Pair,
-        groups: int,
-        activation: str,
-        *_: Any,
-    ) -> Tensor:
+    is_forward = True
+
+    @abstractmethod
+    def shape_of(self, x: Shape, weight: Shape, *geometry: Any) -> tuple[int, ...]: ...
+
+    def new_result(self, x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
         check_types("x", x, "weight", weight)
-        shape = self.shape_of(x.shape, weight.shape, stride, padding, dilation, groups)
-        if activation == "swiglu":
+        shape = self.shape_of(x.shape, weight.shape, *options[:-3])
+        if options[-3] == "swiglu":
             self.check_swiglu(weight)
-        channels_last = is_channels_last(x.shape, x.stride()) or is_channels_last(weight.shape, weight.stride())
-        return new_images(x, shape, channels_last)
+        follows_x = x.dim() > 3 and is_channels_last(x.shape, x.stride())  # with one axis, PyTorch copies x first
+        return new_images(x, shape, follows_x or is_channels_last(weight.shape, weight.stride()))
 
-    @staticmethod
-    def shape_of(
-        x_shape: Shape, w_shape: Shape, stride: Pair, padding: Pair, dilation: Pair, groups: int
-    ) -> tuple[int, ...]:
-        if len(x_shape) != 4 or len(w_shape) != 4:
-            raise ArgumentError(
-                f"x is {tuple(x_shape)} and weight is {tuple(w_shape)}, "
-                f"but they must be (N, C, H, W) and (K, C / groups, R, S), where groups is {groups}"
-            )
-        if x_shape[1] != w_shape[1] * groups:
-            raise ArgumentError(
-                f"x {tuple(x_shape)} has {x_shape[1]} channels but w {tuple(w_shape)} has {w_shape[1] * groups}, "
-                f"where groups is {groups}; they must be (N, C, H, W) and (K, C / groups, R, S)"
-            )
-        if min(stride) < 1:
-            raise ArgumentError(f"stride is {tuple(stride)}, but each must be at least 1")
-        height = (x_shape[2] + 2 * padding[0] - dilation[0] * (w_shape[2] - 1) - 1) // stride[0] + 1
-        width = (x_shape[3] + 2 * padding[1] - dilation[1] * (w_shape[3] - 1) - 1) // stride[1] + 1
-        if height < 1 or width < 1:
-            raise ArgumentError(
-                f"weight {tuple(w_shape)} with dilation {tuple(dilation)} does not fit in x {tuple(x_shape)} with "
-                f"padding {tuple(padding)}; pad more or dilate less"
-            )
-        return x_shape[0], w_shape[0], height, width
+
+class Conv(_Forward):
+    name = "conv"
+    parameters = f"Tensor x, Tensor weight, Tensor? bias, {_GEOMETRY}"
+    kind, axes, summed_axis_of_b = "fprop", ("nc", "kc", "nk"), 1
+
+    def shape_of(self, x: Shape, weight: Shape, *geometry: Any) -> tuple[int, ...]:
+        return convolved_shape(x, weight, *geometry)
 
     def flops(self, x: Shape, weight: Shape, y: Shape) -> int:
         return int(conv_flop_count(x, weight, y, False))
@@ -175,8 +162,41 @@ class Conv2d(_Pass):
         return _gradient(WGRAD, dy, x, weight, math, geometry)
 
 
+class Conv2d(Conv):
+    name = "conv2d"
+    parameters = (
+        "Tensor x, Tensor weight, Tensor? bias=None, int[2] stride=1, int[2] padding=0, int[2] dilation=1, int groups=1"
+    )
+
+
+class ConvTranspose(_Forward):
+    name = "conv_transpose"
+    parameters = f"Tensor x, Tensor weight, Tensor? bias, {_GEOMETRY}, int[] output_padding"
+    kind, axes, summed_axis_of_b = "transpose", ("nc", "ck", "nk"), 0
+
+    def convolution(
+        self, stride: Numbers, padding: Numbers, dilation: Numbers, groups: int, *rest: Any
+    ) -> _core.Convolution:
+        return _convolution(self.kind, tuple(stride), tuple(padding), tuple(dilation), groups, tuple(rest[0]))
+
+    def shape_of(self, x: Shape, weight: Shape, *geometry: Any) -> tuple[int, ...]:
+        return transposed_shape(x, weight, *geometry)
+
+    def pytorchs_product(self, shape: Shape, geometry: Sequence[Any], a: Tensor, b: Tensor) -> Tensor:
+        return _pytorchs_pass("dgrad", shape, _geometry_of_passes(*geometry), a, b)
+
+    def flops(self, x: Shape, weight: Shape, y: Shape) -> int:
+        return int(conv_flop_count(x, weight, y, True))
+
+    def gradient_of_a(self, dy: Tensor, weight: Tensor, x: Metadata, math: str | None, *geometry: Any) -> Tensor:
+        return _convolved(dy, weight, math, _geometry_of_passes(*geometry))
+
+    def gradient_of_b(self, dy: Tensor, x: Tensor, weight: Metadata, math: str | None, *geometry: Any) -> Tensor:
+        return _gradient(WGRAD, x, dy, weight, math, _geometry_of_passes(*geometry))
+
+
 class Dgrad(_Pass):
-    name = "_conv2d_dgrad"
+    name = "_conv_dgrad"
     parameters = f"Tensor dy, Tensor weight, Tensor? bias, {_GRADIENT_GEOMETRY}"
     kind, axes = "dgrad", ("nk", "kc", "nc")
 
@@ -195,7 +215,7 @@ class Dgrad(_Pass):
 
 
 class Wgrad(_Pass):
-    name = "_conv2d_wgrad"
+    name = "_conv_wgrad"
     parameters = f"Tensor dy, Tensor x, Tensor? bias, {_GRADIENT_GEOMETRY}"
     kind, axes = "wgrad", ("nk", "nc", "kc")
 
@@ -214,4 +234,4 @@ class Wgrad(_Pass):
         return _gradient(DGRAD, dy, ddw, x, math, geometry)
 
 
-CONV2D, DGRAD, WGRAD = Conv2d(), Dgrad(), Wgrad()
+CONV, CONV2D, CONV_TRANSPOSE, DGRAD, WGRAD = Conv(), Conv2d(), ConvTranspose(), Dgrad(), Wgrad()

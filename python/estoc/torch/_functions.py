@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
-from torch.nn import functional
 from torch.overrides import is_tensor_like
 
 from estoc._calls.fusion import ActivationLike, parse_activation
-from estoc._calls.geometry import Padding, Pair, named_padding, pair
+from estoc._calls.geometry import Padding, PerAxis, named_padding, padding_in_pixels, per_axis, rank_of
 from estoc._config import positive_integer
 from estoc._errors import DTypeError
 from estoc.epilogue._functions import DEFAULT_SLOPE
-from estoc.torch._convolutions import CONV2D
+from estoc.torch._convolutions import CONV, CONV2D, CONV_TRANSPOSE
 from estoc.torch._math import Math, check_math
+from estoc.torch._operator import Operator
 from estoc.torch._products import GROUPED_MATMUL, LINEAR, MATMUL
 
 
@@ -83,36 +83,102 @@ def grouped_matmul(
     return GROUPED_MATMUL.apply(a, b, offsets, bias, *_epilogue(activation, math))
 
 
-def conv2d(
+def conv(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    stride: Pair = 1,
+    stride: PerAxis = 1,
     padding: Padding = 0,
-    dilation: Pair = 1,
+    dilation: PerAxis = 1,
     groups: int = 1,
     *,
     activation: ActivationLike | None = None,
     math: Math | None = None,
 ) -> Tensor:
-    """The activation of torch.nn.functional.conv2d. The keywords are those of `matmul`, without "swiglu".
+    """The activation of torch.nn.functional.conv1d, conv2d or conv3d, whichever suits the weight.
 
-    The result is channels-last in memory if x or weight is, which is also the fastest.
+    An axis's padding may be a pair (before, after). The keywords are those of `matmul`, without "swiglu". The result
+    has the memory format that PyTorch gives it.
     """
     _check_tensors(bias, x=x, weight=weight)
-    stride, dilation = _pair("stride", stride), _pair("dilation", dilation)
+    geometry = _geometry(rank_of("weight", weight, stride), weight, stride, padding, dilation, groups)
+    return _convolve(CONV, x, weight, bias, geometry, _epilogue(activation, math))
+
+
+def conv2d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    *,
+    activation: ActivationLike | None = None,
+    math: Math | None = None,
+) -> Tensor:
+    """`conv` for exactly two spatial axes."""
+    _check_tensors(bias, x=x, weight=weight)
+    geometry = _geometry(2, weight, stride, padding, dilation, groups)
+    return _convolve(CONV2D if len(geometry[1]) == 2 else CONV, x, weight, bias, geometry, _epilogue(activation, math))
+
+
+def conv_transpose(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+    *,
+    activation: ActivationLike | None = None,
+    math: Math | None = None,
+) -> Tensor:
+    """`conv` for torch.nn.functional.conv_transpose1d, conv_transpose2d and conv_transpose3d."""
+    _check_tensors(bias, x=x, weight=weight)
+    rank = rank_of("weight", weight, stride)
+    geometry = (
+        *_geometry(rank, weight, stride, padding, dilation, groups),
+        _per_axis("output_padding", output_padding, rank, 0),
+    )
+    return _convolve(CONV_TRANSPOSE, x, weight, bias, geometry, _epilogue(activation, math))
+
+
+def _convolve(
+    operator: Operator,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    geometry: tuple[Any, ...],
+    epilogue: tuple[Any, ...],
+) -> Tensor:
+    if x.dim() == len(geometry[0]) + 1:
+        return operator.apply(x.unsqueeze(0), weight, bias, *geometry, *epilogue).squeeze(0)
+    return operator.apply(x, weight, bias, *geometry, *epilogue)
+
+
+def _geometry(rank: int, weight: Tensor, stride: Any, padding: Any, dilation: Any, groups: Any) -> tuple[Any, ...]:
+    stride, dilation = _per_axis("stride", stride, rank), _per_axis("dilation", dilation, rank)
     if isinstance(padding, str):
-        rows, columns = named_padding(padding, weight.shape[2:], stride, dilation)
-        if rows % 2 or columns % 2:
-            x = functional.pad(x, (0, columns % 2, 0, rows % 2))
-        padding = rows // 2, columns // 2
-    geometry = stride, _pair("padding", padding, 0), dilation, positive_integer("groups", groups)
-    if x.dim() == 3:
-        return CONV2D.apply(x.unsqueeze(0), weight, bias, *geometry, *_epilogue(activation, math)).squeeze(0)
-    return CONV2D.apply(x, weight, bias, *geometry, *_epilogue(activation, math))
+        padding = named_padding(padding, weight.shape[2:], stride, dilation)
+    elif not _is_as_in_a_layer(padding, rank):
+        padding = padding_in_pixels(_for_all_axes(padding, rank), rank)
+    return stride, padding, dilation, positive_integer("groups", groups)
 
 
-def _pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
-    if type(value) is tuple and len(value) == 2 and type(value[0]) is type(value[1]) is int:
-        return value  # as a layer has it; the operator checks the range
-    return pair(name, value[0] if isinstance(value, Sequence) and len(value) == 1 else value, least)
+def _per_axis(name: str, value: Any, rank: int, least: int = 1) -> Any:
+    return value if _is_as_in_a_layer(value, rank) else per_axis(name, _for_all_axes(value, rank), rank, least)
+
+
+def _is_as_in_a_layer(value: Any, rank: int) -> bool:
+    """Then only its range is left to check, which the operator does."""
+    if type(value) is not tuple or len(value) != rank:
+        return False
+    return type(value[0]) is type(value[rank // 2]) is type(value[-1]) is int
+
+
+def _for_all_axes(value: Any, rank: int) -> Any:
+    """PyTorch repeats a sequence of one."""
+    return tuple(value) * rank if isinstance(value, Sequence) and len(value) == 1 else value

@@ -12,13 +12,14 @@ from estoc._calls.call import Call
 from estoc._calls.eager import run_eagerly
 from estoc._calls.frameworks.torch_tensors import DTYPES_OF_TORCH, TORCH_DTYPES
 from estoc._calls.fusion import Fusion
-from estoc._calls.geometry import OPERAND_NAMES, Convolution
+from estoc._calls.geometry import OPERAND_NAMES, SHAPE_NAMES, Convolution
 from estoc._errors import ArgumentError
 from estoc._types import DEFAULT_RESULT_TYPES, unsupported_type
 from estoc.epilogue._tracing import Program, Step
 from estoc.torch._activations import halved
-from estoc.torch._convolutions import CONV2D, DGRAD, WGRAD, is_channels_last, new_images
+from estoc.torch._convolutions import CONV, CONV_TRANSPOSE, DGRAD, WGRAD
 from estoc.torch._fused_encoding import decoded_config, decoded_convolution
+from estoc.torch._memory_formats import is_channels_last, new_images
 from estoc.torch._operator import Operator
 from estoc.torch._products import GROUPED_MATMUL, MATMUL, shape_of_product
 
@@ -28,7 +29,7 @@ SCHEMA = """(
     str names, int[] convolution, SymInt[]? shape, ScalarType? dtype, str? math, bool batch_invariant, int[] config,
     str? device) -> Tensor"""
 SINGLE_TENSORS = 8  # the arguments before `arrays`
-_PASSES = {operator.kind: operator for operator in (CONV2D, DGRAD, WGRAD)}
+_PASSES = {operator.kind: operator for operator in (CONV, CONV_TRANSPOSE, DGRAD, WGRAD)}
 
 
 @lru_cache(maxsize=256)
@@ -99,13 +100,14 @@ class FusedCall(NamedTuple):
         return bool(self.convolution) and self.decoded_convolution.layout == "nhwc"
 
     @property
-    def geometry(self) -> tuple[Sequence[int], Sequence[int], Sequence[int], int]:
-        """A convolution's stride, padding, dilation and groups."""
+    def geometry(self) -> tuple[Any, ...]:
+        """A convolution's stride, padding, dilation, groups and any output padding."""
         convolution = self.decoded_convolution
-        return convolution.stride, convolution.padding, convolution.dilation, convolution.groups
+        geometry = convolution.stride, convolution.padding, convolution.dilation, convolution.groups
+        return geometry if convolution.output_padding is None else (*geometry, convolution.output_padding)
 
     def as_nchw(self, shape: Sequence[int]) -> tuple[int, ...]:
-        return (shape[0], shape[3], shape[1], shape[2]) if self.is_nhwc else tuple(shape)
+        return (shape[0], shape[-1], *shape[1:-1]) if self.is_nhwc else tuple(shape)
 
     def new_result(self) -> Tensor:
         """For real and for fake tensors. The library checks the rest when the call runs."""
@@ -124,7 +126,7 @@ class FusedCall(NamedTuple):
         if not self.convolution or self.is_nhwc:
             return self.a.new_empty(shape, dtype=dtype)
         followed, other = (self.b, self.a) if self.operator is WGRAD else (self.a, self.b)
-        fits_both_formats = followed.shape[1] == 1 or followed.shape[2] * followed.shape[3] == 1
+        fits_both_formats = followed.shape[1] == 1 or all(extent == 1 for extent in followed.shape[2:])
         channels_last = is_channels_last(followed.shape, followed.stride()) or (
             fits_both_formats and is_channels_last(other.shape, other.stride())
         )
@@ -145,17 +147,19 @@ class FusedCall(NamedTuple):
         return *shape[:-1], halved(shape[-1])
 
     def _shape_of_images(self) -> tuple[int, ...]:
-        if self.a.dim() != 4 or self.b.dim() != 4:
+        convolution = self.decoded_convolution
+        dimensions = len(convolution.stride) + 2
+        if self.a.dim() != dimensions or self.b.dim() != dimensions:
             a_name, b_name = self.operand_names
             raise ArgumentError(
-                f"{a_name} is {tuple(self.a.shape)} and {b_name} is {tuple(self.b.shape)}, but each needs 4 dimensions"
+                f"{a_name} is {tuple(self.a.shape)} and {b_name} is {tuple(self.b.shape)}, "
+                f"but each needs {dimensions} dimensions"
             )
-        if self.operator is not CONV2D:
+        if convolution.kind in SHAPE_NAMES:
             return tuple(self.shape or ())
-        images, filters, height, width = CONV2D.shape_of(
-            self.as_nchw(self.a.shape), self.as_nchw(self.b.shape), *self.geometry
-        )
-        return (images, height, width, filters) if self.is_nhwc else (images, filters, height, width)
+        shape_of = (CONV if convolution.kind == "fprop" else CONV_TRANSPOSE).shape_of
+        shape = shape_of(self.as_nchw(self.a.shape), self.as_nchw(self.b.shape), *self.geometry)
+        return (shape[0], *shape[2:], shape[1]) if self.is_nhwc else shape
 
     def run(self) -> Tensor:
         result, program = self.new_result(), self.program

@@ -9,10 +9,10 @@ from typing import Any
 
 from torch.compiler import is_compiling
 
-from estoc._calls.geometry import Convolution, Layout, Pass
+from estoc._calls.geometry import Convolution, Kind, Layout, joined_padding, padding_sides
 from estoc._config import Config
 
-_PASSES: tuple[Pass, ...] = ("fprop", "dgrad", "wgrad")
+_KINDS: tuple[Kind, ...] = ("fprop", "dgrad", "wgrad", "transpose")
 _LAYOUTS: tuple[Layout, ...] = ("nchw", "nhwc")
 
 # Each field's count of integers, or the names that its one integer indexes. 0 stands for what is left out.
@@ -33,20 +33,26 @@ _CONFIG_FIELDS: dict[str, int | tuple[str | None, ...]] = {
 
 
 def encoded_convolution(convolution: Convolution) -> list[int]:
-    geometry = *convolution.stride, *convolution.padding, *convolution.dilation, convolution.groups
-    return [_PASSES.index(convolution.kind), *geometry, _LAYOUTS.index(convolution.layout)]
+    """The kind, then the stride, padding and dilation of each axis, then the groups and the layout.
+
+    Unless these nine numbers say all, the padding after each axis and the output padding follow the dilation.
+    """
+    kind, stride, padding, dilation, groups, layout, _, output_padding = convolution
+    rank = len(stride)
+    before, after = padding_sides(padding, rank)
+    is_short = rank == len(padding) == 2 and output_padding is None
+    rest = () if is_short else (*after, *(output_padding or (0,) * rank))
+    return [_KINDS.index(kind), *stride, *before, *dilation, *rest, groups, _LAYOUTS.index(layout)]
 
 
 @lru_cache(maxsize=1024)
 def decoded_convolution(numbers: tuple[int, ...]) -> Convolution:
-    kind, stride_h, stride_w, padding_h, padding_w, dilation_h, dilation_w, groups, layout = numbers
+    kind, geometry, groups, layout = _KINDS[numbers[0]], numbers[1:-2], numbers[-2], _LAYOUTS[numbers[-1]]
+    rank = 2 if len(numbers) == 9 else len(geometry) // 5
+    stride, before, dilation, after, output_padding = (geometry[rank * at : rank * (at + 1)] for at in range(5))
+    padding = joined_padding(before, after or before)
     return Convolution(
-        kind=_PASSES[kind],
-        stride=(stride_h, stride_w),
-        padding=(padding_h, padding_w),
-        dilation=(dilation_h, dilation_w),
-        groups=groups,
-        layout=_LAYOUTS[layout],
+        kind, stride, padding, dilation, groups, layout, None, output_padding if kind == "transpose" else None
     )
 
 

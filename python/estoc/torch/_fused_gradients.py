@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from estoc._calls.geometry import SHAPE_NAMES
 from estoc.torch._activations import activate, times_derivative
 from estoc.torch._autograd import Metadata, metadata_of
 from estoc.torch._epilogues import evaluate
@@ -104,7 +105,7 @@ class Gradients:
     def _recomputed(self, call: FusedCall, **changes: Any) -> Tensor:
         """The call's result before the activation, in the accumulator type."""
         linear = call._replace(activation="identity", steps="", numbers=[], arrays=[], names="", scale_d=None)
-        is_gradient = bool(call.convolution) and call.decoded_convolution.kind != "fprop"
+        is_gradient = bool(call.convolution) and call.decoded_convolution.kind in SHAPE_NAMES
         scales, shape = [*call.scales[:2], 1.0], call.shape if is_gradient else None
         return self._apply(
             linear._replace(dtype=self._accumulator_type, scales=scales, shape=shape, config=[], **changes)
@@ -148,7 +149,7 @@ class Gradients:
         if all(extent == 1 for extent in shape):
             return ()
         if self._call.convolution:
-            return shape[-1:] if self._call.is_nhwc else (shape[-1], 1, 1)
+            return shape[-1:] if self._call.is_nhwc else (shape[-1], *[1] * (len(self._metadata[A].shape) - 2))
         is_bias_of_groups = index == BIAS and self._metadata[OFFSETS] is not None and len(shape) == 2
         return (shape[0], 1, shape[1]) if is_bias_of_groups else shape
 
@@ -244,8 +245,8 @@ class Gradients:
             return gradient_of(d_product.to(dtype), other, metadata, math, call.offsets)
         if call.is_nhwc:
             metadata = Metadata(call.as_nchw(metadata.shape), call.as_nchw(metadata.strides), metadata.dtype)
-            images = (tensor.permute(0, 3, 1, 2) for tensor in (d_product.to(dtype), other))
-            return gradient_of(*images, metadata, math, *call.geometry).permute(0, 2, 3, 1)
+            images = (tensor.movedim(-1, 1) for tensor in (d_product.to(dtype), other))
+            return gradient_of(*images, metadata, math, *call.geometry).movedim(1, -1)
         if call.convolution:
             return gradient_of(d_product.to(dtype), other, metadata, math, *call.geometry)
         a, b = (other.shape, metadata.shape) if side == B else (metadata.shape, other.shape)

@@ -33,13 +33,16 @@ def _images_around(convolution: Node, known: Any) -> None:
             waiting += [*node.all_input_nodes, *node.users]
 
 
-def _require_channels_last(node: Node, *arguments: Any, **named: Any) -> tuple[list[Any], dict[str, Any]]:
+def _require_channels_last(node: Node, *arguments: Any, **named: Any) -> Any:
     from torch._inductor.ir import ExternKernel
+    from torch._inductor.lowering import constrain_to_fx_strides
     from torch._inductor.virtualized import V
 
+    if node.meta["val"].dim() != 4:  # Inductor keeps only 4-D tensors channels-last
+        return constrain_to_fx_strides(node, *arguments, **named)
     _images_around(node, V.graph.nodes_prefer_channels_last)
     constrained = [*map(ExternKernel.require_channels_last, arguments[:2]), *arguments[2:]]
-    if node.target is not torch.ops.estoc.conv2d.default:
+    if node.target in (torch.ops.estoc._conv_dgrad.default, torch.ops.estoc._conv_wgrad.default):
         constrained[_CHANNELS_LAST_ARGUMENT] = True
     return constrained, named
 

@@ -31,7 +31,9 @@ def is_sharded_along(tensor: Tensor, axis: int | None) -> bool:
     if axis is None or not isinstance(tensor, DISTRIBUTED_TYPES):
         return False
     sharded: Any = tensor
-    return any(placement.is_shard(max(sharded.ndim + axis, 0)) for placement in sharded.placements)
+    return any(
+        placement.is_shard(axis if axis >= 0 else max(sharded.ndim + axis, 0)) for placement in sharded.placements
+    )
 
 
 def _placement(axes: Axes, label: Hashable | None) -> Any:

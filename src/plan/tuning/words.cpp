@@ -40,17 +40,26 @@ Words gemm_words(const ProblemSignature& signature) {
 }
 
 Words convolution_words(const ConvShape& shape) {
+  const auto each_axis = [&](i64 ConvAxis::* member) {
+    std::string values;
+    for (const ConvAxis& axis : shape.axes()) values += (values.empty() ? "" : "x") + to_string(axis.*member);
+    return values;
+  };
+  const std::string padding = each_axis(&ConvAxis::padding), padding_after = each_axis(&ConvAxis::padding_after);
   Words words{name_of(shape.pass)};
   add(words, "n", shape.images);
+  if (shape.rank == 3) add(words, "depth", shape.d().size);
   add(words, "h", shape.h().size);
   add(words, "w", shape.w().size);
   add(words, "c", shape.groups * shape.channels);
   add(words, "k", shape.groups * shape.filters);
+  if (shape.rank == 3) add(words, "t", shape.d().taps);
   add(words, "r", shape.h().taps);
   add(words, "s", shape.w().taps);
-  add(words, "pad", format_extents({shape.h().padding, shape.w().padding}));
-  add(words, "stride", format_extents({shape.h().stride, shape.w().stride}));
-  add(words, "dilation", format_extents({shape.h().dilation, shape.w().dilation}));
+  add(words, "pad", padding);
+  if (padding_after != padding) add(words, "pad_after", padding_after);
+  add(words, "stride", each_axis(&ConvAxis::stride));
+  add(words, "dilation", each_axis(&ConvAxis::dilation));
   add(words, "groups", shape.groups);
   return words;
 }

@@ -178,7 +178,7 @@ X, W, DY = np.ones((1, 4, 4, 4), F16), np.ones((6, 4, 3, 3), F16), np.ones((1, 6
         ({"layout": "NCHW"}, ArgumentError, "'nchw' or 'nhwc'"),
         ({"padding": "full"}, ArgumentError, "'valid' or 'same'"),
         ({"padding": "same", "stride": 2}, ArgumentError, "needs a stride of 1"),
-        ({"padding": "same", "w": W[:, :, :2]}, ArgumentError, "2x3 filter"),
+        ({"padding": (0, (1, 2, 3))}, ArgumentError, r"padding\[1\] .* a pair \(before, after\)"),
     ],
 )
 @pytest.mark.parametrize("function", [estoc.conv2d, estoc.explain_conv2d])

@@ -34,6 +34,8 @@ def _function(name, function):
     """A line for each parameter, so that a new keyword adds a line and changes none."""
     yield f"{name}()"
     for position, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.name.startswith("_"):
+            continue
         bare = parameter.replace(annotation=parameter.empty)
         yield f"{name}({'keyword' if parameter.kind is parameter.KEYWORD_ONLY else position}: {bare})"
 

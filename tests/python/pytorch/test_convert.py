@@ -241,7 +241,7 @@ def test_inductor_calls_the_operators_without_the_dispatcher():
     model, expected = estoc.torch.convert(small_model()), outcome(small_model(), IMAGES)
     actual, sources = run_and_get_code(outcome, torch.compile(model, fullgraph=True), IMAGES)
     assert_same(actual, expected)
-    for call in ("conv2d", "linear", "matmul", "_conv2d_wgrad"):
+    for call in ("conv2d", "linear", "matmul", "_conv_wgrad"):
         assert f"torch.ops.estoc.{call}.default.compute(" in "".join(sources)
 
 

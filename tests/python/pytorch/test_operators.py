@@ -71,8 +71,8 @@ def operator_calls(device):
         "linear": (tensor(2, 3, 5), tensor(4, 5), tensor(4), "swiglu"),
         "grouped_matmul": (tensor(7, 3), tensor(3, 3, 4), offsets, tensor(3, 4)),
         "conv2d": (x, w, tensor(6), *window),
-        "_conv2d_dgrad": (dy, w, None, *window, [5, 5], True),
-        "_conv2d_wgrad": (dy, x, None, *window, [3, 3], False),
+        "_conv_dgrad": (dy, w, None, *window, [5, 5], True),
+        "_conv_wgrad": (dy, x, None, *window, [3, 3], False),
     }
 
 
@@ -84,8 +84,8 @@ def operator_calls(device):
         "linear",
         "grouped_matmul",
         "conv2d",
-        pytest.param("_conv2d_dgrad", marks=in_ci),
-        pytest.param("_conv2d_wgrad", marks=in_ci),
+        pytest.param("_conv_dgrad", marks=in_ci),
+        pytest.param("_conv_wgrad", marks=in_ci),
     ],
 )
 def test_opcheck(name, device):

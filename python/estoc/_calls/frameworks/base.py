@@ -10,6 +10,7 @@ from estoc._core import DType
 
 HOST = -1  # the location of host memory; a GPU's is its ordinal
 NOT_ARRAYS = frozenset((type(None), float, int))
+_CHANNELS_FIRST = {1: (0, 2, 1), 2: (0, 3, 1, 2), 3: (0, 4, 1, 2, 3)}  # from channels last, for each number of axes
 
 
 class Framework(ABC):
@@ -35,9 +36,9 @@ class Framework(ABC):
     def new_channels_last(
         self, like: Any, like_view: _core.View, shape: tuple[int, ...], dtype: DType, stream: int | None
     ) -> tuple[Any, _core.View]:
-        """`new_result` for an NCHW shape that is stored as NHWC."""
-        images, channels, height, width = shape
-        array = self.empty(like, (images, height, width, channels), dtype).transpose(0, 3, 1, 2)
+        """`new_result` for a channels-first shape that is stored channels-last."""
+        images, channels, *axes = shape
+        array = self.empty(like, (images, *axes, channels), dtype).transpose(_CHANNELS_FIRST[len(axes)])
         return array, self.view("out", array, stream)
 
     def output_view(self, array: Any, stream: int | None) -> _core.View:
@@ -73,9 +74,12 @@ class Framework(ABC):
         return False
 
 
-def channels_last_strides(nchw: tuple[int, ...]) -> tuple[int, ...]:
-    _, channels, height, width = nchw
-    return height * width * channels, 1, width * channels, channels
+def channels_last_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Of a channels-first shape."""
+    steps = [shape[1]]
+    for extent in reversed(shape[2:]):
+        steps.insert(0, steps[0] * extent)
+    return steps[0], 1, *steps[1:]
 
 
 def element_strides(array: Any) -> tuple[int, ...]:

@@ -13,7 +13,7 @@ enum class Activation { identity, relu, gelu, gelu_tanh };
 enum class Operation { product, fprop, dgrad, wgrad };
 
 struct Array {
-  static constexpr int absent = -1, max_rank = 4;
+  static constexpr int absent = -1, max_rank = 5;
 
   void* data = nullptr;
   Type type = Type::f32;
@@ -21,11 +21,13 @@ struct Array {
   std::int64_t shape[max_rank], strides[max_rank];
 };
 
+// The first `rank` of each array are in use. `padding_after` may be negative.
 struct Window {
-  std::int64_t stride[2], padding[2], dilation[2], groups;
+  int rank;
+  std::int64_t stride[3], padding[3], padding_after[3], dilation[3], groups;
 };
 
-// The fields mean what they do in estoc::GemmCall and estoc::Conv2dCall.
+// The fields mean what they do in estoc::GemmCall and estoc::ConvCall.
 struct Call {
   Operation operation = Operation::product;
   Array a{}, b{}, c{}, d{}, bias{}, scale_a{}, scale_b{}, offsets{};

@@ -44,7 +44,7 @@ class Convolution {
 
  private:
   using enum bridge::Operation;
-  using Pair = std::int64_t[2];
+  using Pair = std::int64_t[3];
 
   Reason check() {
     const Tensor &x = arguments_.tensor(Role::a), &weight = arguments_.tensor(Role::b);
@@ -63,6 +63,8 @@ class Convolution {
     if (arguments_.has(Role::cudnn_enabled) &&
         arguments_.flag(Role::cudnn_enabled) != at::globalContext().userEnabledCuDNN())
       return reasons::shapes;
+    window_.rank = 2;
+    std::ranges::copy(window_.padding, window_.padding_after);
     x_ = with_two_axes(x);
     weight_ = with_two_axes(weight);
     return ask_pytorch() && find_result_shape() ? nullptr : reasons::shapes;
@@ -79,7 +81,7 @@ class Convolution {
   // The kernel that PyTorch would run decides the results' memory format, on which compiled graphs rely.
   bool ask_pytorch() {
     using at::native::ConvBackend;
-    const auto sizes = [](const Pair& pair) { return c10::fromIntArrayRefKnownNonNegative(pair); };
+    const auto sizes = [](const Pair& pair) { return c10::fromIntArrayRefKnownNonNegative({pair, 2}); };
     // With one axis, PyTorch makes x contiguous first.
     const bool is_copied = rank_ == 3 && !x_.is_contiguous();
     const Tensor x = is_copied ? new_tensor(x_.sizes(), x_.scalar_type(), x_.device()) : x_;
