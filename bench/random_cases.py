@@ -3,9 +3,10 @@
 import itertools
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from estoc._cli.workloads.axes import per_axis
 from estoc._cli.workloads.cases import LAYOUTS, PASSES, AnyCase, Case, ConvCase, default_result
 
 # A kind comes as often as it is named.
@@ -13,6 +14,8 @@ KINDS = (
     *("dense", "decode", "conv", "fp8", "awkward", "batched", "dense", "conv", "gemv", "types", "fused"),
     *("grouped", "conv", "unusual_conv", "small", "awkward", "types"),
 )
+# These are drawn only on request, so that a seed keeps giving the cases of the stored sweeps.
+CONV_KINDS = ("nchw", "conv1d", "conv3d", "small_groups", "depthwise", "stem", "narrow", "transposed")
 MOST_BYTES = 6e8
 
 
@@ -93,6 +96,65 @@ class Draws(random.Random):
             ]
         )
 
+    def conv_layer(self, rank: int = 2, windows: Sequence[int] = (1, 3, 3, 3, 5), contiguous: float = 0.3) -> ConvCase:
+        """`windows` holds the choices of taps along an axis, and `contiguous` is the chance of that format."""
+        taps, side = [self.choice(windows)] * rank, self.extent(7, 256 if rank == 2 else 128)
+        size = [self.extent(200, 50000)] if rank == 1 else [side] * rank
+        if rank == 3 and self.random() < 0.5:  # a video
+            size[0], taps[0] = self.extent(2, 32), self.choice([1, 3, 3])
+        kind = self.choice(["bf16", "bf16", "f16", "tf32"])
+        return ConvCase.of(
+            size,
+            taps,
+            n=self.extent(1, 8 if rank == 3 else 256),
+            c=self.extent(32, 1536, 32),
+            k=self.extent(32, 1536, 32),
+            pad=per_axis(*(count // 2 for count in taps)),
+            stride=self.choice([1, 1, 1, 2]),
+            format="contiguous" if self.random() < contiguous else "channels_last",
+            input=kind,
+            output=default_result(kind),
+            pass_=self.choice(list(PASSES)),
+        )
+
+    def nchw(self) -> ConvCase:
+        return self.conv_layer(windows=(1, 1, 3, 3, 3, 5), contiguous=1)
+
+    def conv1d(self) -> ConvCase:
+        case = self.conv_layer(1, (1, 3, 3, 3, 5, 7, 11), contiguous=0.7)
+        if case.s == 1 or self.random() < 0.7:
+            return case
+        dilation = self.choice([1, 2, 4, 8])
+        return replace(case, dilation=dilation, pad=(case.s - 1) * dilation, pad_after=0)  # causal
+
+    def conv3d(self) -> ConvCase:
+        return self.conv_layer(3, (1, 3, 3, 3, 3))
+
+    def small_groups(self) -> ConvCase:
+        width, groups = self.choice([4, 4, 8, 8, 16, 16, 24, 32, 48]), self.choice([32, self.extent(2, 64)])
+        return replace(self.conv_layer(windows=(3,)), c=groups * width, k=groups * width, groups=groups)
+
+    def depthwise(self) -> ConvCase:
+        case, channels = self.conv_layer(self.choice([1, 2, 2, 2, 2, 3]), (3, 3, 5, 7), 0.5), self.extent(16, 1536, 8)
+        return replace(case, c=channels, k=channels, groups=channels)
+
+    def stem(self) -> ConvCase:
+        case, side = self.conv_layer(windows=(3, 3, 4, 5, 6, 7)), self.extent(96, 640, 32)
+        stride = 4 if case.s == 4 else self.choice([1, 2, 2, 2])
+        pad = 0 if stride == 4 else (case.s - 1) // 2
+        return replace(case, h=side, w=side, c=3, k=self.extent(16, 128, 8), stride=stride, pad=pad)
+
+    def narrow(self) -> ConvCase:
+        c, k = self.choice([16, 24, 32, 32, 48]), self.choice([16, 24, 32, 32, 48, 64, 96])
+        c, k = self.choice([(c, k), (k, c)])
+        return replace(self.conv_layer(self.choice([2, 2, 2, 3]), (1, 3, 3, 3)), c=c, k=k)
+
+    def transposed(self) -> ConvCase:
+        case = self.conv_layer(self.choice([1, 2, 2, 3]), (2, 3, 4))
+        pad = per_axis(*((count - 1) // 2 for count in case.taps))
+        output_pad = per_axis(*(count % 2 for count in case.taps))
+        return replace(case, transposed=True, stride=2, pad=pad, output_pad=output_pad)
+
 
 def is_of_a_usual_size(case: AnyCase) -> bool:
     """From a few microseconds to about half a millisecond."""
@@ -100,7 +162,7 @@ def is_of_a_usual_size(case: AnyCase) -> bool:
     return case.operations * slowness < 4e11 and 5e5 < case.bytes < MOST_BYTES
 
 
-def random_cases(count: int, seed: int, kinds: list[str] | None = None) -> Iterator[AnyCase]:
+def random_cases(count: int, seed: int, kinds: Sequence[str] | None = None) -> Iterator[AnyCase]:
     draws = Draws(seed)
     for kind in itertools.islice(itertools.cycle(kinds or KINDS), count):
         case = next(filter(is_of_a_usual_size, iter(getattr(draws, kind), None)))

@@ -3,6 +3,7 @@
 python bench/sweep.py bench/workloads/gemm.csv --random 100 --csv sweep.csv
 python bench/sweep.py bench/workloads/conv2d.csv --suite resnet50_wgrad --name '*3x3*' --best 6 --quick --csv sweep.csv
 python bench/sweep.py --random 600 --no-peer --no-check --store bench/sweeps/h100/random.jsonl.gz
+python bench/sweep.py bench/workloads/conv_kinds.csv --random 200 --conv-kinds --csv sweep.csv
 """
 
 import argparse
@@ -29,7 +30,7 @@ from estoc._cli.tuning import tuned_configs
 from estoc._cli.workloads.cases import AnyCase
 from estoc._cli.workloads.tables import in_suites, read_table
 from estoc._progress import progress_bar
-from random_cases import KINDS, random_cases
+from random_cases import CONV_KINDS, KINDS, random_cases
 from sweep_file import header_of, sweep_writer
 
 DEVICE = "cuda:0"
@@ -101,7 +102,10 @@ def argument_parser() -> argparse.ArgumentParser:
     parser.add_argument("--suite", action="append", help="only the tables' rows of this suite; may be repeated")
     parser.add_argument("--name", action="append", help="only rows whose name matches this glob; may be repeated")
     parser.add_argument("--random", type=int, default=0, help="how many random shapes to add")
-    parser.add_argument("--kind", action="append", choices=sorted(set(KINDS)), help="of random shape; may be repeated")
+    parser.add_argument(
+        "--kind", action="append", choices=sorted({*KINDS, *CONV_KINDS}), help="of random shape; may be repeated"
+    )
+    parser.add_argument("--conv-kinds", action="store_true", help=f"the kinds {', '.join(CONV_KINDS)}")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--also",
@@ -128,7 +132,7 @@ def chosen_cases(arguments: argparse.Namespace, device: str) -> list[AnyCase]:
     cases = [case for case in cases if any(fnmatchcase(case.name, glob) for glob in arguments.name or ["*"])]
     cases = [
         *(case for case in cases if not case.unsupported(device)),
-        *random_cases(arguments.random, arguments.seed, arguments.kind),
+        *random_cases(arguments.random, arguments.seed, [*(arguments.kind or ()), *CONV_KINDS * arguments.conv_kinds]),
     ]
     if not cases:
         raise estoc.ArgumentError("there is nothing to run; give a table with rows that match, or --random")

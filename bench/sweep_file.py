@@ -16,7 +16,7 @@ from estoc import ArgumentError, Config, _core
 from estoc._cli.workloads.cases import AnyCase, Case, ConvCase
 
 FORMAT = 1
-_CASE_TYPES: dict[str, type[AnyCase]] = {"gemm": Case, "conv2d": ConvCase}
+_CASE_TYPES: dict[str, type[AnyCase]] = {"gemm": Case, "conv1d": ConvCase, "conv2d": ConvCase, "conv3d": ConvCase}
 
 Times = Mapping[Config, float]
 
@@ -54,7 +54,7 @@ def sweep_writer(path: Path, header: Header) -> Iterator[Callable[[AnyCase, Time
     """Gives a function that adds one problem. After Ctrl-C or an error, the file holds those added so far."""
 
     def add(case: AnyCase, times: Times) -> None:
-        operation = "conv2d" if isinstance(case, ConvCase) else "gemm"
+        operation = f"conv{case.rank}d" if isinstance(case, ConvCase) else "gemm"
         measured = [[_given_fields(config), float(f"{us:.4g}")] for config, us in times.items()]
         print(json.dumps({"operation": operation, "problem": _given_fields(case), "us": measured}), file=file)
 

@@ -1,23 +1,21 @@
 import csv
 import dataclasses
-import importlib.util
 import runpy
 import sys
 from collections import Counter
-from functools import partial
 
 import numpy as np
 import pytest
 
 import estoc
-from estoc._cli import bench, main
-from estoc._cli.benchmark import calls, harness, host_harness
+from estoc._cli import main
+from estoc._cli.benchmark import calls, harness
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.exact_conv import exact_convolution
 from estoc._cli.benchmark.operands import host_operands
 from estoc._cli.workloads.cases import PASSES, ConvCase, default_result
 from estoc._cli.workloads.tables import in_suites, read_table
-from support import ROOT, needs_gpu
+from support import CUDA, ROOT
 
 WORKLOADS = ROOT / "bench/workloads/conv2d.csv"
 HEADER = "suite,name,n,h,w,c,k,r,s,pad,stride,dilation,groups,type\n"
@@ -49,14 +47,6 @@ def rows_of(path):
 def table(tmp_path):
     (tmp_path / "table.csv").write_text(TABLE)
     return tmp_path / "table.csv"
-
-
-@pytest.fixture
-def untimed(monkeypatch):
-    """Runs estoc and each peer once, and reports one microsecond for each."""
-    monkeypatch.setattr(host_harness, "_timer", lambda call, settle_s=0: lambda: (call(), 1.0)[1])
-    monkeypatch.setattr(host_harness.HostHarness, "_ceilings", (1e5, 1e4))
-    monkeypatch.setattr(harness, "median_times", partial(harness.median_times, rounds=1, pause_s=0))
 
 
 @pytest.mark.parametrize("pass_", PASSES)
@@ -120,12 +110,7 @@ def test_workload_table():
     assert len(in_suites(cases, ["vision", "depthwise_wgrad"])) == 3 * 6 + 10
 
 
-@pytest.mark.parametrize("with_torch", [True, False])
-def test_results_can_be_read_as_a_workload_table(with_torch, untimed, table, tmp_path, capsys, monkeypatch, request):
-    if with_torch:
-        request.getfixturevalue("torch")
-    else:
-        monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+def test_results_can_be_read_as_a_workload_table(with_torch, untimed, table, tmp_path, capsys):
     products, result = tmp_path / "products.csv", tmp_path / "result.csv"
     products.write_text("m,n,k\n8,8,8\n")
     assert main(["bench", str(table), str(products), "--device", "cpu", "--csv", str(result)]) == 0
@@ -137,7 +122,7 @@ def test_results_can_be_read_as_a_workload_table(with_torch, untimed, table, tmp
 
 
 def test_a_wrong_result_of_a_pass_is_reported(untimed, table, monkeypatch, capsys):
-    monkeypatch.setattr(estoc, "conv2d_dgrad", lambda **arguments: None)
+    monkeypatch.setattr(estoc, "conv_dgrad", lambda **arguments: None)
     assert main(["bench", str(table), "--suite", "net_dgrad", "--device", "cpu"]) == 1
     assert capsys.readouterr().out.count("WRONG") == 1
 
@@ -166,7 +151,7 @@ def test_bad_input(text, message, table, capsys):
 
 def test_sweep_has_a_row_for_each_chosen_config(torch, table, tmp_path, monkeypatch):
     """The CPU stands in for the GPU, and configs that differ in `stages` for the planner's candidates."""
-    from estoc._cli.benchmark import harness, torch_harness
+    from estoc._cli.benchmark import torch_harness
 
     class CpuHarness(torch_harness.TorchHarness):
         def __init__(self, device):
@@ -199,11 +184,7 @@ def test_sweep_has_a_row_for_each_chosen_config(torch, table, tmp_path, monkeypa
     ]
 
 
-@pytest.mark.parametrize("with_torch", [pytest.param(choice, marks=needs_gpu) for choice in (True, False)])
-def test_on_the_gpu(with_torch, table, tmp_path, monkeypatch, request):
-    if with_torch:
-        request.getfixturevalue("torch")
-    else:
-        monkeypatch.setattr(bench, "_has_torch_for_cuda", lambda: False)
-    assert main(["bench", str(table), "--csv", str(tmp_path / "result.csv")]) == 0
+@pytest.mark.parametrize("device", [CUDA])
+def test_on_the_gpu(device, with_torch, table, tmp_path):
+    assert main(["bench", str(table), "--device", device, "--csv", str(tmp_path / "result.csv")]) == 0
     assert [bool(row["ratio"]) for row in rows_of(tmp_path / "result.csv")] == [with_torch] * 3

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import estoc
-from estoc._cli import bench, main
+from estoc._cli import main
 from estoc._cli.benchmark import calls
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.host_harness import HostHarness
 from estoc._cli.benchmark.operands import host_operands
 from estoc._cli.workloads.cases import EPILOGUES, RESULTS, Case, default_result
 from estoc._cli.workloads.tables import read_table
-from support import HAS_GPU, ROOT, needs_gpu, needs_hopper
+from support import CUDA, HAS_GPU, ROOT, needs_hopper
 
 SHAPE = ["--m", "40", "--n", "24", "--k", "72"]
 
@@ -158,17 +158,29 @@ def test_result_type_follows_the_input(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["bf16", "tf32", "tf32x3", "f32", "f64", "s8"])
-@pytest.mark.parametrize("with_torch", [pytest.param(choice, marks=needs_gpu) for choice in (True, False)])
-def test_on_the_gpu(with_torch, kind, tmp_path, monkeypatch, request):
-    if with_torch:
-        request.getfixturevalue("torch")
-    else:
-        monkeypatch.setattr(bench, "_has_torch_for_cuda", lambda: False)
+@pytest.mark.parametrize("device", [CUDA])
+def test_on_the_gpu(device, with_torch, kind, tmp_path):
     size = (
         ["--k", "1008"] if kind == "s8" else ["--k", "1001", "--batch", "2"]
     )  # the s8 peer needs an aligned K and no batch
     assert (
-        main(["bench", "--m", "304", "--n", "200", *size, "--input", kind, "--csv", str(tmp_path / "result.csv")]) == 0
+        main(
+            [
+                "bench",
+                "--m",
+                "304",
+                "--n",
+                "200",
+                *size,
+                "--input",
+                kind,
+                "--device",
+                device,
+                "--csv",
+                str(tmp_path / "result.csv"),
+            ]
+        )
+        == 0
     )
     (row,) = rows_of(tmp_path / "result.csv")
     assert row["correct"] == "True"

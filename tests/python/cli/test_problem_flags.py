@@ -174,7 +174,7 @@ def test_flags_of_the_kernel_and_the_method_are_noted(capsys):
         ("--m=4:8:0 --n=1 --k=1", "--m is '0'"),
         ("--m=4, --n=1 --k=1", "--m is ''"),
         ("--m=4 --n=1", "--k is missing"),
-        (f"{GEMM} --operation=conv3d", "--operation is 'conv3d', but must be one of gemm, conv2d"),
+        (f"{GEMM} --operation=trmm", "--operation is 'trmm', but must be one of gemm, conv2d"),
         (f"{GEMM} --pad_h=1", "--pad_h is not a flag of a product"),
         (f"{CONV} --A=f16", "--A is not a flag of a convolution"),
         (f"{GEMM} --A=f16:nk32", "the layout must be one of row"),

@@ -1,5 +1,7 @@
 """The CSV files that cutlass_profiler writes, as workload tables."""
 
+from dataclasses import replace
+
 import pytest
 
 import estoc
@@ -67,6 +69,10 @@ REPORTS = {
         [Case(m=8, n=16, k=24, layout="rrc", input="f32", output="f32")],
     ),
     "conv2d": (CONV, [CONV_CASE]),
+    "conv3d": (
+        report("conv3d", f"d,t,z,pad_d,stride_d,{CONV_COLUMNS}", f"4,3,2,0,1,{CONV_ROW.replace('nhwc', 'ndhwc')}"),
+        [replace(CONV_CASE, d=4, t=3, pad=(0, 1, 0), stride=(1, 2, 1))],
+    ),
     "joined": (CONV + GEMM, [CONV_CASE, *GEMM_CASES]),
     "grouped": (
         report("grouped_gemm", GROUPED_COLUMNS, f"grouped,,,,,{HALVES},1,0,'[5x16x24][9x16x24]',"),
@@ -107,7 +113,6 @@ def test_each_problem_runs_once(name, path, monkeypatch, capsys):
         (report("gemm", "m,n,k,A,B", "8,8,8,s8:nk32,s8:tk32"), "A is 's8:nk32'"),
         (report("gemm", "gemm_kind,m,n,k,A,B", "planar_complex,8,8,8,f16:row,f16:row"), "no planar complex"),
         (report("spgemm", "m,n,k,A,B,E", "8,8,8,f16:row,f16:row,u16:nk2"), "OperationKind is 'spgemm'"),
-        (report("conv3d", f"d,t,{CONV_COLUMNS}", f"4,3,{CONV_ROW}"), "OperationKind is 'conv3d'"),
         (CONV.replace("cross", "conv"), "never flipped"),
         (report("grouped_gemm", GROUPED_COLUMNS, f"grouped,,,,,{HALVES},1,0,'[8x8x8][8x8x16]',"), "differ in N or K"),
     ],

@@ -8,7 +8,7 @@ import pytest
 
 import estoc
 from estoc import _core
-from estoc._cli import bench, main, tune
+from estoc._cli import main, tune
 from estoc._cli.benchmark import calls
 from estoc._cli.benchmark.candidates import predictions_for
 from estoc._cli.benchmark.host_harness import HostHarness
@@ -17,7 +17,7 @@ from estoc._cli.benchmark.operands import host_operands
 from estoc._cli.tuning import store_tuned_config, tuned_configs
 from estoc._cli.workloads.cases import Case
 from estoc._cli.workloads.tables import read_table
-from support import needs_gpu
+from support import CUDA
 
 DEVICE = "emulator:sm90"
 CASE = Case(m=64, n=64, k=64, input="f16", output="f16")
@@ -123,14 +123,10 @@ def test_a_cache_that_cannot_be_made_is_refused_before_any_timing(table, monkeyp
     assert (output.out, "cannot be written: Not a directory" in output.err) == ("", True)
 
 
-@pytest.mark.parametrize("with_torch", [pytest.param(choice, marks=needs_gpu) for choice in (True, False)])
-def test_on_the_gpu(with_torch, table, monkeypatch, request):
+@pytest.mark.parametrize("device", [CUDA])
+def test_on_the_gpu(device, with_torch, table, monkeypatch):
     """With no minimum gain, the fastest config is always stored, even if it is the default."""
-    if with_torch:
-        request.getfixturevalue("torch")
-    else:
-        monkeypatch.setattr(bench, "_has_torch_for_cuda", lambda: False)
     monkeypatch.setattr(tune, "_LEAST_GAIN", 0)
     Path(table).write_text("m,n,h,w,c,k,r,s,pass\n48,256,,,,4096,,,\n,2,14,14,64,64,3,3,wgrad\n")
     assert main(["tune", table, "--best", "2", "--within", "99"]) == 0
-    assert all(planned(case, "cuda").tuned for case in read_table(Path(table)))
+    assert all(planned(case, device).tuned for case in read_table(Path(table)))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import estoc
+from estoc._calls.geometry import Kind
 from estoc._cli.benchmark.operands import Operands
 from estoc._cli.workloads.cases import AnyCase, Case, ConvCase
 from estoc.epilogue import gelu_tanh, relu
@@ -23,6 +24,11 @@ def built_in(case: AnyCase) -> AnyCase:
     return case if isinstance(case, ConvCase) else dataclasses.replace(case, epilogue=case.function)
 
 
+def kind_of(case: ConvCase) -> Kind:
+    """A transposed layer's gradients are passes of its direct convolution."""
+    return "transpose" if case.transposed and case.pass_ == "fprop" else case.direct_pass
+
+
 def _operands_by_name(case: AnyCase, operands: Operands) -> dict[str, Any]:
     """a and b, and a gradient's shape, by the names of the function's parameters."""
     a, b = operands["a"], operands["b"]
@@ -33,8 +39,9 @@ def _operands_by_name(case: AnyCase, operands: Operands) -> dict[str, Any]:
         "fprop": {"x": a, "w": b},
         "dgrad": {"x_shape": shape, "w": b, "dy": a},
         "wgrad": {"x": b, "w_shape": shape, "dy": a},
+        "transpose": {"x": a, "w": b},
     }
-    return passes[case.pass_]
+    return passes[kind_of(case)]
 
 
 def keywords_of(case: AnyCase, operands: Operands) -> dict[str, Any]:
@@ -42,7 +49,10 @@ def keywords_of(case: AnyCase, operands: Operands) -> dict[str, Any]:
     keywords = {name: array for name, array in operands.items() if name not in ("a", "b")}
     keywords |= {"math": case.math} | case.factors
     if isinstance(case, ConvCase):
-        geometry = {"stride": case.stride, "padding": case.pad, "dilation": case.dilation, "groups": case.groups}
+        padding = case.pad if case.pad_after is None else tuple((axis.pad, axis.pad_after) for axis in case.axes)
+        geometry = {"stride": case.stride, "padding": padding, "dilation": case.dilation, "groups": case.groups}
+        if kind_of(case) == "transpose":
+            geometry["output_padding"] = case.output_pad
         return keywords | geometry | {"layout": "nhwc"}
     if not case.is_traced:
         return keywords | {"activation": _ACTIVATIONS.get(case.function)}
@@ -54,11 +64,8 @@ def _functions(case: AnyCase) -> tuple[Callable[..., Any], Callable[..., estoc.E
     """The one that computes the case, and the one that explains it."""
     if isinstance(case, Case):
         return estoc.grouped_matmul if case.groups else estoc.matmul, estoc.explain
-    if case.pass_ == "fprop":
-        return estoc.conv2d, estoc.explain_conv2d
-    if case.pass_ == "dgrad":
-        return estoc.conv2d_dgrad, estoc.explain_conv2d_dgrad
-    return estoc.conv2d_wgrad, estoc.explain_conv2d_wgrad
+    name = "conv" if kind_of(case) == "fprop" else f"conv_{kind_of(case)}"
+    return getattr(estoc, name), getattr(estoc, f"explain_{name}")
 
 
 def multiply(case: AnyCase, operands: Operands, **options: Any) -> Any:

@@ -1,6 +1,7 @@
 """A convolution's three passes by their definition, one tap at a time. Arrays are NumPy's or PyTorch's."""
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from estoc._cli.workloads.cases import ConvCase
 
 
 def _by_group(pixels: Any, groups: int, batches: int = 1) -> Any:
-    """(images, rows, columns, channels) as (batches, groups, pixels, channels of a group)."""
+    """(images, *size, channels) as (batches, groups, pixels, channels of a group)."""
     return pixels.reshape(batches, -1, groups, pixels.shape[-1] // groups).swapaxes(1, 2)
 
 
@@ -23,10 +24,11 @@ def _times_weights(pixels: Any, matrices: Any) -> Any:
 
 def _correlated(dy: Any, x: Any, groups: int) -> Any:
     """The sum over pixels, as (filters, channels of a group)."""
-    images, rows, columns, filters = dy.shape
+    filters, planes = dy.shape[-1], math.prod(dy.shape[: max(dy.ndim - 3, 1)])
     if filters == x.shape[-1] == groups:
         return (dy * x).reshape(-1, groups).sum(0)[:, None]
-    batches = images if rows * columns > filters else 1  # one long, thin product would leave a GPU idle
+    # One long, thin product would leave a GPU idle.
+    batches = planes if math.prod(dy.shape[:-1]) > planes * filters else 1
     products = _by_group(dy, groups, batches).swapaxes(2, 3) @ _by_group(x, groups, batches)
     return products.sum(0).reshape(filters, -1)
 
@@ -34,15 +36,17 @@ def _correlated(dy: Any, x: Any, groups: int) -> Any:
 def exact_convolution(case: ConvCase, a: Any, b: Any) -> Any:
     """In the type of a and b."""
     shape = case.extents[case.roles["out"]]
-    result = np.zeros(shape, a.dtype) if isinstance(a, np.ndarray) else a.new_zeros(shape)
-    taps = itertools.product(*(axis.tap_slices for axis in case.axes))
-    for (r, x_rows, y_rows), (s, x_columns, y_columns) in taps:
-        of_x, of_y = np.s_[:, x_rows, x_columns], np.s_[:, y_rows, y_columns]
-        if case.pass_ == "wgrad":
-            result[:, r, s] = _correlated(a[of_y], b[of_x], case.groups)
+    if isinstance(a, np.ndarray):
+        a, b, result = np.ascontiguousarray(a), np.ascontiguousarray(b), np.zeros(shape, a.dtype)
+    else:
+        a, b, result = a.contiguous(), b.contiguous(), a.new_zeros(shape)
+    for slices in itertools.product(*(axis.tap_slices for axis in case.axes)):
+        of_w, of_x, of_y = ((slice(None), *indices) for indices in zip(*slices, strict=True))
+        if case.direct_pass == "wgrad":
+            result[of_w] = _correlated(a[of_y], b[of_x], case.groups)
             continue
-        weights = b[:, r, s].reshape(case.groups, case.k // case.groups, -1)
-        if case.pass_ == "fprop":
+        weights = b[of_w].reshape(case.groups, -1, b.shape[-1])
+        if case.direct_pass == "fprop":
             result[of_y] += _times_weights(a[of_x], weights.swapaxes(1, 2))
         else:
             result[of_x] += _times_weights(a[of_y], weights)

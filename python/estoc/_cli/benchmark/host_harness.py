@@ -31,9 +31,10 @@ def _timer(call: Callable[[], object], settle_s: float = 0.0) -> Timer:
 def _torch_timer(case: ConvCase, operands: Operands) -> Timer:
     import torch
 
-    from estoc._cli.benchmark.torch_peers import convolution
+    from estoc._cli.benchmark.torch_peers import convolution, peer_operands
 
     tensors = {name: torch.from_numpy(array.astype(np.float32)) for name, array in operands.items()}
+    tensors = peer_operands(case, tensors)
     return _timer(lambda: convolution(case, tensors))
 
 

@@ -1,12 +1,10 @@
 """A case's call on meta arrays, which have no memory. That is all that planning needs."""
 
-import math
-
 from estoc import _core
 from estoc._calls.call import call_of_keywords
 from estoc._calls.frameworks.meta_arrays import MetaArray
 from estoc._calls.lowering import lower_for_planning
-from estoc._cli.benchmark.calls import keywords_of
+from estoc._cli.benchmark.calls import keywords_of, kind_of
 from estoc._cli.benchmark.operands import Operands, Specification, specifications
 from estoc._cli.workloads.cases import AnyCase, ConvCase
 from estoc._config import Config
@@ -14,10 +12,7 @@ from estoc._types import dtype_of_numpy
 
 
 def _meta_array(name: str, wanted: Specification) -> MetaArray:
-    shape, strides = wanted.shape, []
-    if wanted.column_major:
-        strides = [*(math.prod(shape[axis + 1 :]) for axis in range(len(shape) - 2)), 1, shape[-2]]
-    return MetaArray(shape, dtype_of_numpy(name, wanted.dtype), tuple(strides))
+    return MetaArray(wanted.shape, dtype_of_numpy(name, wanted.dtype), wanted.strides)
 
 
 def meta_operands(case: AnyCase) -> Operands:
@@ -28,6 +23,6 @@ def meta_operands(case: AnyCase) -> Operands:
 def problem_of(case: AnyCase, config: Config | None = None, batch_invariant: bool = False) -> _core.ConfiguredProblem:
     operands = meta_operands(case)
     keywords = keywords_of(case, operands) | {"config": config, "batch_invariant": batch_invariant}
-    kind = case.pass_ if isinstance(case, ConvCase) else None
+    kind = kind_of(case) if isinstance(case, ConvCase) else None
     call = call_of_keywords(operands["a"], operands["b"], keywords, kind, operands["out"].shape)
     return _core.problem(lower_for_planning(call))

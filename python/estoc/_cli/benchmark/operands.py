@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,20 +18,40 @@ class Specification(NamedTuple):
     dtype: np.dtype[Any]
     values: Literal["random", "scales", "offsets", "poison"] = "random"  # scales lie between 0.5 and 1
     column_major: bool = False
+    channels_first: bool = False  # the last dimension is stored second
+
+    @property
+    def _order(self) -> list[int]:
+        """The dimensions as they are stored, the outermost first."""
+        order = list(range(len(self.shape)))
+        if self.column_major or self.channels_first:
+            order.insert(1 if self.channels_first else len(order) - 2, order.pop())
+        return order
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
-        return (*self.shape[:-2], self.shape[-1], self.shape[-2]) if self.column_major else self.shape
+        return tuple(self.shape[dimension] for dimension in self._order)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        places = map(self._order.index, range(len(self.shape)))
+        return tuple(math.prod(self.stored_shape[place + 1 :]) for place in places)
+
+    def view_of(self, stored: Any) -> Any:
+        """An array of NumPy or PyTorch that has the stored shape, seen with `shape`."""
+        places = list(map(self._order.index, range(len(self.shape))))
+        return stored.transpose(places) if isinstance(stored, np.ndarray) else stored.permute(places)
 
 
 def specifications(case: AnyCase) -> dict[str, Specification]:
     if isinstance(case, ConvCase):
         a, b, out = (case.extents[role] for role in case.roles.values())
-        addend = {"c": Specification(out, case.output_type)} if case.beta else {}
+        array = partial(Specification, channels_first=case.format == "contiguous")
+        addend = {"c": array(out, case.output_type)} if case.beta else {}
         return addend | {
-            "a": Specification(a, case.input_type),
-            "b": Specification(b, case.input_type),
-            "out": Specification(out, case.output_type, "poison"),
+            "a": array(a, case.input_type),
+            "b": array(b, case.input_type),
+            "out": array(out, case.output_type, "poison"),
         }
     m, n, k = case.m, case.n, case.k
     batch = (case.batch,) if case.batch > 1 else ()
@@ -91,7 +112,6 @@ def host_operands(case: AnyCase) -> Operands:
             values = random.standard_normal(wanted.stored_shape)
         else:
             values = random.standard_normal(wanted.stored_shape, np.float32)
-        values = values.astype(wanted.dtype, copy=False)
-        return values.swapaxes(-1, -2) if wanted.column_major else values
+        return wanted.view_of(values.astype(wanted.dtype, copy=False))
 
     return {name: array(wanted) for name, wanted in specifications(case).items()}

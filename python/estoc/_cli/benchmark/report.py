@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from estoc._cli.benchmark.harness import Harness, Measurement
-from estoc._cli.workloads.cases import Case
+from estoc._cli.workloads.cases import Case, ConvCase
 from estoc._cli.workloads.sheets import guarded, write_sheet
 from estoc._cli.workloads.tables import FIGURES, RESULT_COLUMNS
 
@@ -53,15 +53,25 @@ def table_of(rows: Sequence[Measurement]) -> Table:
     return table
 
 
+def _suites(rows: Sequence[Measurement]) -> dict[str, list[Measurement]]:
+    """Each suite's rows, and then those of the suites that were split into passes."""
+    suites: dict[str, list[Measurement]] = {}
+    together: dict[str, list[Measurement]] = {}
+    for row in rows:
+        suites.setdefault(row.case.suite or "all", []).append(row)
+        if isinstance(row.case, ConvCase):
+            whole = "all" if row.case.suite == row.case.pass_ else row.case.suites[0]
+            together.setdefault(f"{whole}, passes together", []).append(row)
+    return suites | {name: same for name, same in together.items() if len({row.case.suite for row in same}) > 1}
+
+
 def summary_of(rows: Sequence[Measurement], harness: Harness) -> list[str]:
     lines = []
-    for suite in dict.fromkeys(row.case.suite for row in rows):
-        ratios = [(row.ratio, _label(row)) for row in rows if row.case.suite == suite and row.ratio is not None]
+    for suite, its_rows in _suites(rows).items():
+        ratios = [(row.ratio, _label(row)) for row in its_rows if row.ratio is not None]
         if len(ratios) > 1:
             mean, (worst, name) = statistics.geometric_mean(ratio for ratio, _ in ratios), min(ratios)
-            lines.append(
-                f"{suite or 'all'}: {mean:.3f}x the peer over {len(ratios)} cases; the worst is {name} at {worst:.3f}x"
-            )
+            lines.append(f"{suite}: {mean:.3f}x the peer over {len(ratios)} cases; the worst is {name} at {worst:.3f}x")
     fused = (
         row
         for row in rows

@@ -12,7 +12,7 @@ from estoc._cli.benchmark.calls import BUILT_IN, built_in, multiply
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.harness import FLUSH_BYTES, GpuHarness, PreparedCase, Product, Timer, rotation
 from estoc._cli.benchmark.operands import Operands, Specification, group_ends, integer_range, poison, specifications
-from estoc._cli.benchmark.torch_peers import peer_forms, peer_libraries, peer_settings
+from estoc._cli.benchmark.torch_peers import peer_forms, peer_libraries, peer_operands, peer_settings
 from estoc._cli.workloads.cases import AnyCase, ConvCase
 
 
@@ -32,7 +32,7 @@ def torch_operands(case: AnyCase, device: str) -> Operands:
         else:
             drawn = dtype if dtype.itemsize > 1 else torch.float16
             values = torch.randn(wanted.stored_shape, device=device, dtype=drawn).to(dtype)
-        return values.mT if wanted.column_major else values
+        return wanted.view_of(values)
 
     return {name: array(wanted) for name, wanted in specifications(case).items()}
 
@@ -96,6 +96,7 @@ class TorchHarness(GpuHarness):
             return {BUILT_IN: self.timer(partial(multiply, built_in(case)), sets)}
         forms = peer_forms(case, self._torch_compile)
         reference = Reference(case, sets[0]) if forms else None
+        sets = [peer_operands(case, operands) for operands in sets]
         timers = {}
         for library, (form, call) in itertools.product(peer_libraries(case), forms.items()):
             name = f"{form} ({library})" if library else form

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from estoc._cli.benchmark.operands import Operands
-from estoc._cli.workloads.cases import AnyCase, Case, ConvCase, sides
+from estoc._cli.workloads.axes import for_each_axis
+from estoc._cli.workloads.cases import AnyCase, Case, ConvCase
 
 Forms = dict[str, Callable[[Operands], Any]]
 
@@ -100,17 +101,49 @@ def _bias_forms(function: str) -> Forms:
     }
 
 
+def _uneven_padding(case: ConvCase) -> list[tuple[int, int]]:
+    """What each axis has before and after, beyond the padding that both sides have. PyTorch takes only the latter."""
+    return [(max(axis.pad - axis.pad_after, 0), max(axis.pad_after - axis.pad, 0)) for axis in case.axes]
+
+
+def _padded(case: ConvCase, x: Any) -> Any:
+    """x has its channels first, and its memory format is kept."""
+    if case.pad_after is None:
+        return x
+    return torch.nn.functional.pad(x, [side for sides in _uneven_padding(case)[::-1] for side in sides])
+
+
+def peer_operands(case: AnyCase, operands: Operands) -> Operands:
+    """Only one pass of a layer pays for padding x. The others get the copy that it made."""
+    if not isinstance(case, ConvCase) or case.direct_pass == "fprop":
+        return operands
+    name = "b" if case.direct_pass == "wgrad" else "out"
+    return operands | {name: _padded(case, operands[name].movedim(-1, 1)).movedim(1, -1)}
+
+
 def convolution(case: ConvCase, operands: Operands) -> Any:
-    """A backward pass takes only the shape and the memory format of the array whose gradient it computes."""
-    arrays = {role: operands[name].permute(0, 3, 1, 2) for name, role in case.roles.items()}
-    x, w, y = arrays["x"], arrays["w"], arrays["y"]
-    geometry = (sides(case.stride), sides(case.pad), sides(case.dilation), False, [0, 0], case.groups)
+    """Takes `peer_operands`. Of the array whose gradient it gives, a pass uses only the shape and the format."""
+    arrays = {role: operands[name].movedim(-1, 1) for name, role in case.roles.items()}
+    x, w, y = _padded(case, arrays["x"]) if case.direct_pass == "fprop" else arrays["x"], arrays["w"], arrays["y"]
+    if case.transposed:
+        x, y = y, x
+    geometry = (
+        for_each_axis(case.stride, case.rank),
+        [min(axis.pad, axis.pad_after) for axis in case.axes],
+        for_each_axis(case.dilation, case.rank),
+        case.transposed,
+        for_each_axis(case.output_pad, case.rank),
+        case.groups,
+    )
     if case.pass_ == "fprop":
         result = torch.ops.aten.convolution(x, w, None, *geometry)
     else:
         wanted = [case.pass_ == "dgrad", case.pass_ == "wgrad", False]
         result = torch.ops.aten.convolution_backward(y, x, w, None, *geometry, wanted)[wanted.index(True)]
-    return result.permute(0, 2, 3, 1)
+    if case.direct_pass == "dgrad" and case.pad_after is not None:
+        for dimension, (axis, (before, _)) in enumerate(zip(case.axes, _uneven_padding(case), strict=True), 2):
+            result = result.narrow(dimension, before, axis.size)
+    return result.movedim(1, -1)
 
 
 def peer_forms(case: AnyCase, torch_compile: bool = False) -> Forms:

@@ -1,16 +1,19 @@
 """What to time: a product, or one pass of a convolution."""
 
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 from estoc._calls.arguments import Math
 from estoc._calls.geometry import Pass
+from estoc._cli.workloads.axes import Axis, PerAxis, for_each_axis, spelled
 from estoc._types import NUMPY_TYPES, DataType
 
+Format = Literal["channels_last", "contiguous"]  # PyTorch's names
 LAYOUTS = ("rr", "rc", "cr", "cc")
 _FLOATS = ("f16", "bf16", "f32")
 _FP8 = ("e4m3", "e5m2")
@@ -38,6 +41,8 @@ PASSES: dict[Pass, tuple[str, str, str]] = {
     "dgrad": ("y", "w", "x"),
     "wgrad": ("y", "x", "w"),
 }
+_DIRECT_PASSES: dict[Pass, Pass] = {"fprop": "dgrad", "dgrad": "fprop", "wgrad": "wgrad"}  # of a transposed layer's
+_RARE_FIELDS = ("pad_after", "transposed", "output_pad", "format")  # results have these columns only where needed
 
 
 def default_result(kind: str) -> str:
@@ -190,71 +195,31 @@ class Case(_Typed):
         return "no batches of groups" if self.groups and self.batch > 1 else self._unsupported_factors()
 
 
-PerAxis = int | tuple[int, int]  # a pair only where the height's and the width's differ
-
-
-def per_axis(height: int, width: int) -> PerAxis:
-    return height if height == width else (height, width)
-
-
-def sides(value: PerAxis) -> tuple[int, int]:
-    return value if isinstance(value, tuple) else (value, value)
-
-
-def _spelled(value: PerAxis) -> int | str:
-    return f"{value[0]}x{value[1]}" if isinstance(value, tuple) else value
-
-
-class Axis(NamedTuple):
-    """A convolution along its height or its width."""
-
-    size: int
-    taps: int
-    pad: int
-    stride: int
-    dilation: int
-
-    @property
-    def span(self) -> int:
-        return (self.taps - 1) * self.dilation + 1
-
-    @property
-    def outputs(self) -> int:
-        return (self.size + 2 * self.pad - self.span) // self.stride + 1
-
-    @property
-    def tap_slices(self) -> list[tuple[int, slice, slice]]:
-        """Each tap that reads more than padding, with the slices of x that it reads and of y that it adds to."""
-        found = []
-        for tap in range(self.taps):
-            offset = tap * self.dilation - self.pad
-            first = max(-(offset // self.stride), 0)
-            end = min((self.size - 1 - offset) // self.stride + 1, self.outputs)
-            if first < end:
-                of_x = slice(first * self.stride + offset, (end - 1) * self.stride + offset + 1, self.stride)
-                found.append((tap, of_x, slice(first, end)))
-        return found
-
-    @property
-    def positions_read(self) -> int:
-        return len({index for _, of_x, _ in self.tap_slices for index in range(self.size)[of_x]})
-
-
 @dataclass(frozen=True, kw_only=True)
 class ConvCase(_Typed):
-    """x is (n, h, w, c), w is (k, r, s, c / groups) and y is (n, p, q, k), each stored in that order."""
+    """One pass of a layer from c channels to k, with images of d x h x w pixels and filters of t x r x s taps.
+
+    A transposed layer is the dgrad of a direct convolution from k channels to c. x, w and y, and all that is derived
+    from `axes`, belong to that direct convolution.
+    """
 
     n: int
-    h: int
+    d: int = 0  # an axis that the layer lacks has a size of 0, and no taps
+    h: int = 0
     w: int
     c: int
     k: int
-    r: int
+    t: int = 0
+    r: int = 0
     s: int
     pad: PerAxis = 0
+    pad_after: PerAxis | None = None  # if it differs from `pad`
     stride: PerAxis = 1
     dilation: PerAxis = 1
     groups: int = 1
+    transposed: bool = False
+    output_pad: PerAxis = 0
+    format: Format = "channels_last"  # of all the arrays
     input: str = "f16"
     output: str = "f16"
     pass_: Pass = "fprop"
@@ -267,13 +232,39 @@ class ConvCase(_Typed):
     epilogue = function = "none"
     is_traced = False
 
+    @classmethod
+    def of(cls, size: Sequence[int], taps: Sequence[int], **others: Any) -> "ConvCase":
+        """With as many axes as `size` has."""
+        sizes: dict[str, Any] = dict(zip("dhw"[-len(size) :] + "trs"[-len(size) :], (*size, *taps), strict=True))
+        return cls(**sizes, **others)
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        return tuple(filter(None, (self.d, self.h, self.w)))
+
+    @property
+    def taps(self) -> tuple[int, ...]:
+        return tuple(filter(None, (self.t, self.r, self.s)))
+
+    @property
+    def rank(self) -> int:
+        return len(self.size)
+
     @property
     def shape(self) -> str:
-        unusual = {"p": self.pad, "s": self.stride, "d": self.dilation, "g": self.groups}
+        pad = self.pad if self.pad_after is None else f"{spelled(self.pad)}:{spelled(self.pad_after)}"
+        values: dict[str, Any] = {
+            "p": pad,
+            "s": self.stride,
+            "d": self.dilation,
+            "g": self.groups,
+            "o": self.output_pad,
+        }
         geometry = "".join(
-            f" {letter}{_spelled(value)}" for letter, value in unusual.items() if value != int(letter != "p")
+            f" {letter}{spelled(value)}" for letter, value in values.items() if value != int(letter in "sdg")
         )
-        return f"{self.n}x{self.h}x{self.w}x{self.c} k{self.k} {self.r}x{self.s}{geometry}"
+        sizes = f"{spelled((self.n, *self.size, self.c))} k{self.k} {spelled(self.taps)}"
+        return f"{sizes}{geometry}{' transposed' * self.transposed}"
 
     @property
     def label(self) -> str:
@@ -281,41 +272,62 @@ class ConvCase(_Typed):
 
     @property
     def variant(self) -> str:
-        return self._with_factors(f"{self.input} {self.pass_}")
+        order = f" nc{'dhw'[-self.rank :]}" if self.format == "contiguous" else ""
+        return self._with_factors(f"{self.input} {self.pass_}{order}")
 
     @property
     def cells(self) -> dict[str, Any]:
-        columns = {"input": "type", "pass_": "pass"}
         cells = self._without_plain_factors(asdict(self))
-        return {columns.get(name, name): _spelled(value) for name, value in cells.items()}
+        columns = {"input": "type", "pass_": "pass"}
+        left_out = {"d", "t"} | {
+            field.name for field in fields(self) if field.name in _RARE_FIELDS and cells[field.name] == field.default
+        }
+        if self.rank != 2:
+            cells |= {"w": self.size, "s": self.taps}
+            columns |= {"w": "size", "s": "taps"}
+            left_out |= {"h", "r"}
+        return {columns.get(name, name): spelled(value) for name, value in cells.items() if name not in left_out}
 
     @property
     def suites(self) -> tuple[str, ...]:
         return self.suite.removesuffix(f"_{self.pass_}"), self.suite
 
     @property
+    def direct_pass(self) -> Pass:
+        return _DIRECT_PASSES[self.pass_] if self.transposed else self.pass_
+
+    @property
     def axes(self) -> list[Axis]:
-        """The height, then the width."""
-        return list(map(Axis, (self.h, self.w), (self.r, self.s), *map(sides, (self.pad, self.stride, self.dilation))))
+        """The outermost first."""
+        geometry = self.pad, self.pad if self.pad_after is None else self.pad_after, self.stride, self.dilation
+        axes = list(map(Axis, self.size, self.taps, *(for_each_axis(value, self.rank) for value in geometry)))
+        if not self.transposed:
+            return axes
+        return [
+            axis._replace(size=(axis.size - 1) * axis.stride + axis.span + added - axis.pad - axis.pad_after)
+            for axis, added in zip(axes, for_each_axis(self.output_pad, self.rank), strict=True)
+        ]
 
     @property
     def extents(self) -> dict[str, tuple[int, ...]]:
+        """The channels come last, whatever the format."""
+        c, k = (self.k, self.c) if self.transposed else (self.c, self.k)
         return {
-            "x": (self.n, self.h, self.w, self.c),
-            "w": (self.k, self.r, self.s, self.c // self.groups),
-            "y": (self.n, *(axis.outputs for axis in self.axes), self.k),
+            "x": (self.n, *(axis.size for axis in self.axes), c),
+            "w": (k, *self.taps, c // self.groups),
+            "y": (self.n, *(axis.outputs for axis in self.axes), k),
         }
 
     @property
     def roles(self) -> dict[str, str]:
         """Which of x, w and y, or their gradients, each operand is."""
-        return dict(zip(("a", "b", "out"), PASSES[self.pass_], strict=True))
+        return dict(zip(("a", "b", "out"), PASSES[self.direct_pass], strict=True))
 
     @property
     def gemm_k(self) -> int:
         if self.pass_ == "wgrad":
-            return math.prod(self.extents["y"][:3])
-        return self.r * self.s * (self.c if self.pass_ == "fprop" else self.k) // self.groups
+            return math.prod(self.extents["y"][:-1])
+        return math.prod(self.taps) * (self.c if self.pass_ == "fprop" else self.k) // self.groups
 
     @property
     def operations(self) -> int:
@@ -325,7 +337,8 @@ class ConvCase(_Typed):
     def input_bytes(self) -> int:
         """A pixel of x that no window covers is not read."""
         pixels = self.n * math.prod(axis.positions_read for axis in self.axes)
-        elements = {name: math.prod(shape) for name, shape in self.extents.items()} | {"x": pixels * self.c}
+        elements = {name: math.prod(shape) for name, shape in self.extents.items()}
+        elements["x"] = pixels * self.extents["x"][-1]
         return (elements[self.roles["a"]] + elements[self.roles["b"]]) * self.input_type.itemsize
 
     @property
@@ -336,11 +349,11 @@ class ConvCase(_Typed):
     def unsupported(self, device: str, batch_invariant: bool = False) -> str | None:
         if batch_invariant and self.pass_ == "wgrad":
             return "no batch-invariant wgrad, which sums over the batch"
-        if self.input in (*_FLOATS, "tf32") or (self.input, self.pass_) == ("s8", "fprop"):
+        if self.input in (*_FLOATS, "tf32") or (self.input, self.direct_pass) == ("s8", "fprop"):
             if self.output not in RESULTS[self.input]:
                 return f"no {self.output} results of {self.input}"
             return self._unsupported_factors()
-        return f"no {self.pass_} benchmark of {self.input}"
+        return f"no {'transposed ' * self.transposed}{self.pass_} benchmark of {self.input}"
 
 
 AnyCase = Case | ConvCase

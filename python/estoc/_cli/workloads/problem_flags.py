@@ -17,12 +17,22 @@ from estoc._cli.workloads.profiler_rows import (
     PROFILER_PRODUCT_FIELDS,
     SCALE_SIDES,
     convolutions_of,
+    default_padding,
     operation_of,
     products_of,
     types_of,
-    unpadded_axes,
 )
-from estoc._cli.workloads.rows import CONV_FIELDS, CONV_SIZES, PRODUCT_FIELDS, PRODUCT_SIZES, CannotRunError
+from estoc._cli.workloads.rows import (
+    BY_AXIS,
+    CONV3D_SIZES,
+    CONV_FIELDS,
+    CONV_SIZES,
+    ONE_AXIS,
+    PRODUCT_FIELDS,
+    PRODUCT_SIZES,
+    CannotRunError,
+    conv_sizes,
+)
 from estoc._cli.workloads.sheets import lines_of
 from estoc._cli.workloads.spellings import Cell, integer, note
 from estoc._errors import ArgumentError
@@ -38,21 +48,24 @@ _NUMBERS = {
     "groups": ("--groups --g", "of a product's rows, or of a convolution's channels"),
     "num_groups": ("--num_groups --num-groups", "of a grouped product, each with m rows"),
     **{name: (f"--{name} --{name.replace('_', '-')}", argparse.SUPPRESS) for name in SCALE_SIDES},
+    "size": ("--size", "of an image of one to three axes, as in 3000 or 16x56x56; or --d, --h and --w"),
+    "taps": ("--taps", "of a filter, as in 3 or 1x3x3; or --t, --r and --s"),
+    "d": ("--d --input_d", "depth of an image"),
     "h": ("--h --input_h", "height of an image"),
     "w": ("--w --input_w", "width of an image"),
     "c": ("--c --input_c", "channels of an image"),
+    "t": ("--t --filter_t", "depth of a filter"),
     "r": ("--r --filter_r", "height of a filter"),
     "s": ("--s --filter_s", "width of a filter"),
+    "z": ("--z --output_z", argparse.SUPPRESS),
     "p": ("--p --output_p", argparse.SUPPRESS),
     "q": ("--q --output_q", argparse.SUPPRESS),
-    "pad": ("--pad", "or --pad_h and --pad_w; default: half the filter"),
-    "stride": ("--stride", "or --stride_h and --stride_w; default: 1"),
-    "dilation": ("--dilation", "or --dilation_h and --dilation_w; default: 1"),
-    **{
-        name + axis: (f"--{name}{axis}", argparse.SUPPRESS)
-        for name in ("pad", "stride", "dilation")
-        for axis in ("_h", "_w")
-    },
+    "pad": ("--pad", "as in 1 or 0x1, or --pad_d, --pad_h and --pad_w; default: half the filter"),
+    "pad_after": ("--pad_after --pad-after", "at the end of each axis; default: as at its start"),
+    "stride": ("--stride", "written like --pad; default: 1"),
+    "dilation": ("--dilation", "written like --pad; default: 1"),
+    "output_pad": ("--output_pad --output-pad", "of a transposed convolution; default: 0"),
+    **{field: (f"--{field}", argparse.SUPPRESS) for field in ONE_AXIS},
 }
 _FACTORS = {
     "alpha": ("--alpha --epilogue::alpha", "of the product; default: 1"),
@@ -65,6 +78,7 @@ _GROUPS = {
 _WORDS = {
     "operation": ("--operation --function", f"{', '.join(OPERATIONS)}; default: as the sizes say"),
     "pass": ("--pass --conv_kind", "fprop, dgrad or wgrad; default: all three"),
+    "format": ("--format", "of a convolution's arrays: channels_last or contiguous; default: channels_last"),
     "layout": ("--layout", "how A, B and optionally D are stored: r is row-major, c column-major; default: rc"),
     "input": ("--input --dtype --type", f"{', '.join(RESULTS)}; default: bf16, or f16 for a convolution"),
     "output": ("--output", "the result's type; default: as the input's arrays, bf16 for FP8, s32 for integers"),
@@ -80,12 +94,14 @@ _TENSORS = {
     **{name: (f"--{name}", "as in f16:row or f32:column") for name in MATRICES},
     **{name: (f"--{name}", "as in f16:nhwc") for name in IMAGES},
 }
-_FLAGS = _NUMBERS | _FACTORS | _GROUPS | _WORDS | _TENSORS
+_SWITCHES = {"transposed": ("--transposed", "the convolution is a transposed one")}
+_FLAGS = _NUMBERS | _FACTORS | _GROUPS | _WORDS | _TENSORS | _SWITCHES
 
 # The profiler's defaults, for a command that has one of its own flags.
 _PRODUCT_DEFAULTS = dict.fromkeys(PRODUCT_SIZES, 1024)
 _CONV_DEFAULTS = dict(zip(CONV_SIZES, (1, 16, 16, 64, 64, 3, 3), strict=True))
 _ESTOC_FIELDS = {*PRODUCT_FIELDS, *CONV_FIELDS} - {"num_groups", "alpha", "beta"}
+_PADS = ("pad_d", "pad_h", "pad_w")
 # These values are the defaults, so they are accepted beside a table.
 _PLAIN_VALUES = {
     "alpha": ("1", "1.0"),
@@ -109,6 +125,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             group.add_argument(first, dest=field, metavar=metavar, help=summary)
             if others:
                 group.add_argument(*others, dest=field, help=argparse.SUPPRESS)
+    for field, (flag, summary) in _SWITCHES.items():
+        group.add_argument(flag, dest=field, action="store_const", const="true", help=summary)
 
 
 def given_flags(arguments: argparse.Namespace) -> dict[str, Cell]:
@@ -164,7 +182,8 @@ def _values_of(field: str, flag: Cell) -> list[Sequence[int | str]]:
         return [[item.text for item in items]]
     if re.search(r",0\d", flag.text):
         raise flag.error("commas separate the values of a list; write each number without them")
-    return [_range_of(item, 0 if field.startswith("pad") else 1) for item in items]
+    least = 0 if "pad" in field else 1
+    return [[item.text] if field in BY_AXIS and "x" in item.text.lower() else _range_of(item, least) for item in items]
 
 
 def _combinations(flags: Mapping[str, Cell]) -> Iterator[dict[str, Cell]]:
@@ -195,9 +214,10 @@ def _named_by(pattern: str, row: Mapping[str, Cell], is_convolution: bool) -> di
 def _is_convolution(flags: Mapping[str, Cell]) -> bool:
     """It also checks that the flags suit the operation."""
     names_a_pass = "kernels" in flags and "pass" in kernel_names.fields_in(flags["kernels"].text)
-    is_convolution = "m" not in flags and (names_a_pass or any(field in flags for field in (*"hwcrs", "pass", *IMAGES)))
+    only_of_convolutions = (*"dhwctrs", "size", "taps", "pass", *IMAGES)
+    is_convolution = "m" not in flags and (names_a_pass or any(field in flags for field in only_of_convolutions))
     if "operation" in flags:
-        is_convolution = operation_of(flags["operation"]) == "conv2d"
+        is_convolution = operation_of(flags["operation"]).startswith("conv")
     fields = PROFILER_CONV_FIELDS if is_convolution else PROFILER_PRODUCT_FIELDS
     if foreign := [flag for field, flag in flags.items() if field not in (*fields, "kernels")]:
         raise ArgumentError(f"{foreign[0].subject} is not a flag of a {'convolution' if is_convolution else 'product'}")
@@ -206,12 +226,15 @@ def _is_convolution(flags: Mapping[str, Cell]) -> bool:
 
 def _missing_sizes(flags: Mapping[str, Cell], is_convolution: bool, is_profilers: bool) -> dict[str, Cell]:
     name, defaults = ("a convolution", _CONV_DEFAULTS) if is_convolution else ("a product", _PRODUCT_DEFAULTS)
-    missing = {size: Cell(str(value), f"--{size}") for size, value in defaults.items() if size not in flags}
-    if not missing or "problem_sizes" in flags:
+    needed = conv_sizes(flags) if is_convolution else PRODUCT_SIZES
+    if "operation" in flags and operation_of(flags["operation"]) == "conv3d" and needed == CONV_SIZES:
+        needed = CONV3D_SIZES
+    absent = [size for size in needed if size not in flags]
+    if not absent or "problem_sizes" in flags:
         return {}
-    if not is_profilers:
-        *sizes, last = defaults
-        raise ArgumentError(f"--{next(iter(missing))} is missing; {name} needs --{', --'.join(sizes)} and --{last}")
+    if not is_profilers or needed != tuple(defaults):
+        raise ArgumentError(f"--{absent[0]} is missing; {name} needs --{', --'.join(needed[:-1])} and --{needed[-1]}")
+    missing = {size: Cell(str(defaults[size]), f"--{size}") for size in absent}
     note(f"taking cutlass_profiler's defaults: {' '.join(f'--{size}={cell.text}' for size, cell in missing.items())}")
     return missing
 
@@ -241,10 +264,11 @@ def cases_of(flags: Mapping[str, Cell], is_profilers: bool) -> tuple[list[AnyCas
             cases += convolutions_of(row) if is_convolution else products_of(row)
         except CannotRunError as error:
             reasons.append(str(error))
+        if is_convolution and (unpadded := list(default_padding(row))):
+            flag = unpadded[0] if row.keys() & _PADS else "pad"
+            notes[f"the padding is half the filter, since --{flag} is not given"] = None
     for text in notes:
         note(text)
-    if is_convolution and (axes := unpadded_axes(flags)):
-        note(f"the padding is half the filter, since --pad{f'_{axes[0]}' if len(axes) == 1 else ''} is not given")
     if "op_class" in flags and "simt" in flags["op_class"].text.lower() and any(c.input != "f32" for c in cases):
         note("--op_class=simt is followed only for f32; the planner chooses the cores for other types")
     return list(dict.fromkeys(cases)), reasons

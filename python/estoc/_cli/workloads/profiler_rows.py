@@ -3,7 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from estoc._cli.workloads.cases import EPILOGUES, SCALE_BLOCK, AnyCase
-from estoc._cli.workloads.rows import CONV_FIELDS, PRODUCT_FIELDS, CannotRunError, Row, passes_of, product_of
+from estoc._cli.workloads.rows import (
+    CONV_FIELDS,
+    PRODUCT_FIELDS,
+    CannotRunError,
+    Row,
+    passes_of,
+    product_of,
+    size_and_taps,
+)
 from estoc._cli.workloads.spellings import Cell, integer, one_of, plain_word, real_number, type_name
 
 MATRICES, IMAGES = ("A", "B", "C", "D"), ("Activation", "Filter", "Output")
@@ -16,7 +24,7 @@ PROFILER_PRODUCT_FIELDS = (
 )
 PROFILER_CONV_FIELDS = (*CONV_FIELDS, *_COMMON_FIELDS, *IMAGES, "conv_mode")
 
-OPERATIONS = ("gemm", "conv2d", "grouped_gemm", "blockwise_gemm")
+OPERATIONS = ("gemm", "conv2d", "conv3d", "grouped_gemm", "blockwise_gemm")
 _GEMM_KINDS = ("universal", "gemm", "batched", "array", "grouped")
 _ORDERS = {"row": "r", "t": "r", "column": "c", "col": "c", "n": "c"}
 _ANY = ("", "*")
@@ -113,8 +121,11 @@ def products_of(given: Row) -> Sequence[AnyCase]:
     return [product_of(row)]
 
 
-def unpadded_axes(row: Row) -> list[str]:
-    return [axis for axis in "hw" if "pad" not in row and f"pad_{axis}" not in row]
+def default_padding(row: Row) -> dict[str, int]:
+    """Half the filter, for each axis whose padding is not given."""
+    _, taps = size_and_taps(row)
+    halves = {f"pad_{axis}": count // 2 for axis, count in zip("dhw"[-len(taps) :], taps, strict=True)}
+    return {field: half for field, half in halves.items() if "pad" not in row and field not in row}
 
 
 def convolutions_of(given: Row) -> Sequence[AnyCase]:
@@ -124,8 +135,5 @@ def convolutions_of(given: Row) -> Sequence[AnyCase]:
     _check_kind(row, "conv_mode", ("cross",), "the filters are never flipped")
     _set_types(row, ("Activation", "Filter"), "Output")
     for name in IMAGES:
-        _order_of(row, name, {"nhwc": "nhwc"})
-    for axis in unpadded_axes(row):
-        taps = row["r" if axis == "h" else "s"]
-        row[f"pad_{axis}"] = taps.with_text(str(integer(taps) // 2))
-    return passes_of(row)
+        _order_of(row, name, {"nhwc": "nhwc", "ndhwc": "ndhwc"})
+    return passes_of(row | {field: Cell(str(half), f"--{field}") for field, half in default_padding(row).items()})

@@ -1,20 +1,23 @@
 """The cases that one row stands for, whether a table or a command's flags gave its cells."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from estoc._cli.workloads.cases import EPILOGUES, PASSES, Case, ConvCase, PerAxis, default_result, per_axis, sides
+from estoc._cli.workloads.axes import PerAxis, for_each_axis, per_axis
+from estoc._cli.workloads.cases import EPILOGUES, PASSES, Case, ConvCase, default_result
 from estoc._cli.workloads.sheets import unguarded
 from estoc._cli.workloads.spellings import (
     Cell,
     group_sizes,
     integer,
     layout_letters,
+    memory_format,
     note,
-    number_per_axis,
+    numbers_by_axis,
     one_of,
     plain_word,
     real_number,
+    truth,
     type_name,
 )
 from estoc._errors import ArgumentError
@@ -23,11 +26,14 @@ Row = Mapping[str, Cell]  # by field; a field that is left out has its default
 
 PRODUCT_SIZES = ("m", "n", "k")
 CONV_SIZES = ("n", "h", "w", "c", "k", "r", "s")
+CONV3D_SIZES = ("n", "d", "h", "w", "c", "k", "t", "r", "s")
+ANY_RANK_SIZES = ("n", "size", "c", "k", "taps")
 LABELS = ("suite", "name")
-_GEOMETRY = tuple(name + axis for name in ("pad", "stride", "dilation") for axis in ("", "_h", "_w"))
+BY_AXIS = ("size", "taps", "pad", "pad_after", "stride", "dilation", "output_pad")  # these may be written as 2x1
+ONE_AXIS = tuple(f"{name}_{axis}" for name in ("pad", "stride", "dilation") for axis in "dhw")
 _COMMON_FIELDS = (*LABELS, "input", "type", "output", "groups", "alpha", "beta")
 PRODUCT_FIELDS = (*PRODUCT_SIZES, *_COMMON_FIELDS, "batch", "layout", "epilogue", "num_groups", "problem_sizes")
-CONV_FIELDS = (*CONV_SIZES, *_COMMON_FIELDS, *_GEOMETRY, "pass", "p", "q")
+CONV_FIELDS = (*CONV3D_SIZES, *_COMMON_FIELDS, *BY_AXIS, *ONE_AXIS, "pass", "transposed", "format", "z", "p", "q")
 
 _MOST_GROUPS = 999_999
 _OTHER_PASS_NAMES = {"forward": "fprop", "fwd": "fprop", "backward_data": "dgrad", "backward_filter": "wgrad"}
@@ -112,10 +118,41 @@ def product_of(row: Row) -> Case:
     )
 
 
-def _geometry(row: Row, field: str, least: int) -> PerAxis:
+def conv_sizes(fields: Collection[str]) -> tuple[str, ...]:
+    """The sizes that a convolution needs, in the spelling that some of its fields have."""
+    if "size" in fields or "taps" in fields:
+        return ANY_RANK_SIZES
+    return CONV3D_SIZES if "d" in fields or "t" in fields else CONV_SIZES
+
+
+def _for_each_axis(cell: Cell, rank: int, least: int) -> tuple[int, ...]:
+    numbers = numbers_by_axis(cell, least)
+    if len(numbers) not in (1, rank):
+        raise cell.error(
+            f"must be one number, or one for each axis, of which there {'is' if rank == 1 else 'are'} {rank}"
+        )
+    return numbers if len(numbers) == rank else numbers * rank
+
+
+def size_and_taps(row: Row) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    if "size" not in row:
+        size, taps = (tuple(integer(row[name]) for name in names if name in row) for names in ("dhw", "trs"))
+        return size, taps
+    if twice := [row[name] for name in "dhwtrs" if name in row]:
+        raise twice[0].error(f"{row['size'].label} and {row['taps'].label} give every axis; leave it out")
+    if len(size := numbers_by_axis(row["size"])) > 3:
+        raise row["size"].error("a convolution has one, two or three axes")
+    return size, _for_each_axis(row["taps"], len(size), 1)
+
+
+def _geometry(row: Row, field: str, rank: int, least: int) -> PerAxis:
     """The least value is the default."""
-    height, width = sides(number_per_axis(row[field], least) if field in row else least)
-    return per_axis(_number(row, f"{field}_h", height, least), _number(row, f"{field}_w", width, least))
+    numbers = _for_each_axis(row[field], rank, least) if field in row else (least,) * rank
+    for axis in "dhw"[:-rank]:
+        if _number(row, f"{field}_{axis}", least, least) != least:
+            raise row[f"{field}_{axis}"].error(f"the convolution has no axis {axis}")
+    axes = zip("dhw"[-rank:], numbers, strict=True)
+    return per_axis(*(_number(row, f"{field}_{axis}", number, least) for axis, number in axes))
 
 
 def _check_geometry(case: ConvCase, row: Row) -> None:
@@ -123,23 +160,50 @@ def _check_geometry(case: ConvCase, row: Row) -> None:
         raise ArgumentError(
             f"{row['groups'].subject} is {case.groups}, but must divide both c, {case.c}, and k, {case.k}"
         )
-    for axis, size, output in zip(case.axes, "hw", "pq", strict=True):
+    if case.output_pad and not case.transposed:
+        raise row["output_pad"].error("only a transposed convolution has output padding")
+    names = zip("dhw"[-case.rank :], "zpq"[-case.rank :], strict=True)
+    for axis, added, (name, output) in zip(case.axes, for_each_axis(case.output_pad, case.rank), names, strict=True):
+        size = row.get("size") or row[name]
+        if added >= axis.stride:
+            raise row["output_pad"].error(f"must be less than the stride, {axis.stride}")
+        if axis.size < 1:
+            raise size.error(f"the padding removes all {axis.padded_size} pixels of the result")
         if axis.outputs < 1:
-            raise row[size].error(
-                f"the filter spans {axis.span} pixels, and with the padding there are only {axis.size + 2 * axis.pad}"
+            raise size.error(
+                f"the filter spans {axis.span} pixels, and with the padding there are only {axis.padded_size}"
             )
-        if _number(row, output, axis.outputs) != axis.outputs:
-            raise row[output].error(f"the other sizes make it {axis.outputs}")
+        outputs = axis.size if case.transposed else axis.outputs
+        if _number(row, output, outputs) != outputs:
+            raise row[output].error(f"the other sizes make it {outputs}")
 
 
 def passes_of(row: Row) -> list[ConvCase]:
     """All three, each in a suite of its own, unless the row names one."""
-    n, h, w, c, k, r, s = (integer(row[size]) for size in CONV_SIZES)
-    pad, stride, dilation = _geometry(row, "pad", 0), _geometry(row, "stride", 1), _geometry(row, "dilation", 1)
-    kind, result = _types(row, "f16")
-    case = ConvCase(n=n, h=h, w=w, c=c, k=k, r=r, s=s, pad=pad, stride=stride, dilation=dilation)
-    case = replace(case, groups=_number(row, "groups", 1), input=kind, output=result, name=_label(row, "name"))
-    case = replace(case, alpha=_factor(row, "alpha", 1.0), beta=_factor(row, "beta", 0.0))
+    n, (size, taps) = integer(row["n"]), size_and_taps(row)
+    rank, (kind, result) = len(size), _types(row, "f16")
+    pad = _geometry(row, "pad", rank, 0)
+    pad_after = _geometry(row, "pad_after", rank, 0) if "pad_after" in row else pad
+    case = ConvCase.of(
+        size,
+        taps,
+        n=n,
+        c=integer(row["c"]),
+        k=integer(row["k"]),
+        pad=pad,
+        pad_after=None if pad_after == pad else pad_after,
+        stride=_geometry(row, "stride", rank, 1),
+        dilation=_geometry(row, "dilation", rank, 1),
+        groups=_number(row, "groups", 1),
+        transposed="transposed" in row and truth(row["transposed"]),
+        output_pad=_geometry(row, "output_pad", rank, 0),
+        format=memory_format(row["format"]) if "format" in row else "channels_last",
+        input=kind,
+        output=result,
+        alpha=_factor(row, "alpha", 1.0),
+        beta=_factor(row, "beta", 0.0),
+        name=_label(row, "name"),
+    )
     _check_geometry(case, row)
     suite = _label(row, "suite")
     if (only := row.get("pass")) is None:

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Collection
 from typing import NamedTuple, TypeVar
 
-from estoc._cli.workloads.cases import PerAxis, per_axis
+from estoc._cli.workloads.cases import Format
 from estoc._errors import ArgumentError
 from estoc._types import FRAMEWORK_NAMES
 
@@ -120,12 +120,24 @@ def group_sizes(cell: Cell) -> list[tuple[int, ...]]:
     return [tuple(map(int, group.split("x"))) for group in text[1:-1].split("][")]
 
 
-def number_per_axis(cell: Cell, least: int) -> PerAxis:
-    """One number, or the height's and the width's, as in 2x1 or (2, 1)."""
-    pair = re.fullmatch(r"(\d+) *[x\u00d7] *(\d+)|[(\[](\d+), *(\d+)[)\]]", cell.text.lower())
-    if pair is None:
-        return integer(cell, least)
-    return per_axis(*(integer(cell.with_text(side), least) for side in pair.groups() if side))
+def numbers_by_axis(cell: Cell, least: int = 1) -> tuple[int, ...]:
+    """One number, or one for each axis, as in 2x1 or (2, 1)."""
+    if not re.fullmatch(r"\d+( *[x\u00d7] *\d+)+|[(\[]\d+(, *\d+)*,?[)\]]", cell.text.lower()):
+        return (integer(cell, least),)
+    return tuple(integer(cell.with_text(number), least) for number in re.findall(r"\d+", cell.text))
+
+
+def truth(cell: Cell) -> bool:
+    return one_of(cell, ("true", "false", "yes", "no", "1", "0")) in ("true", "yes", "1")
+
+
+def memory_format(cell: Cell) -> Format:
+    word = plain_word(cell.text.rpartition(".")[2])
+    if re.fullmatch("channels_last(_3d)?|n(l|w|hw|dhw)c", word):
+        return "channels_last"
+    if re.fullmatch("contiguous(_format)?|channels_first|nc(l|w|hw|dhw)", word):
+        return "contiguous"
+    raise cell.error("must be channels_last or contiguous")
 
 
 def type_name(cell: Cell) -> str:

@@ -17,12 +17,15 @@ from estoc._cli.workloads.profiler_rows import (
     products_of,
 )
 from estoc._cli.workloads.rows import (
+    ANY_RANK_SIZES,
+    CONV3D_SIZES,
     CONV_FIELDS,
     CONV_SIZES,
     LABELS,
     PRODUCT_FIELDS,
     PRODUCT_SIZES,
     CannotRunError,
+    Row,
     passes_of,
     product_of,
 )
@@ -39,10 +42,15 @@ _OTHER_HEADINGS = {
     "output": ("output_type", "output_dtype", "out_dtype"),
     "groups": ("g",),
     "pad": ("padding",),
+    "pad_after": ("padding_after",),
+    "output_pad": ("output_padding",),
+    "taps": ("kernel_size",),
+    "format": ("memory_format",),
     "pass": ("conv_kind",),
 }
 _FIELDS = {*PRODUCT_FIELDS, *CONV_FIELDS}
 _SIZES = {*PRODUCT_SIZES, *CONV_SIZES}
+_SETS_OF_SIZES = (PRODUCT_SIZES, CONV_SIZES, CONV3D_SIZES, ANY_RANK_SIZES)
 _NO_VALUE = ("", "-", "\u2013", "\u2014", "na", "n/a", "nan", "null", "none")
 _TOTALS = ("total", "totals", "grand_total", "sum")
 _COMMENT = re.compile(r"#(?![A-Z]+[/!?])")  # and not a spreadsheet's error, such as #REF!
@@ -70,9 +78,14 @@ def _fields_of(headings: Sequence[str]) -> list[str]:
     return [others.get(name, name) for name in names]
 
 
+def _sets_of_sizes(headings: Sequence[str]) -> list[tuple[str, ...]]:
+    """Those that the headings name in full."""
+    fields = set(_fields_of(headings))
+    return [sizes for sizes in _SETS_OF_SIZES if fields.issuperset(sizes)]
+
+
 def _is_header(cells: Sequence[str]) -> bool:
-    fields = set(_fields_of(cells))
-    return fields >= set(PRODUCT_SIZES) or fields >= set(CONV_SIZES)
+    return bool(_sets_of_sizes(cells))
 
 
 def _no_header(path: Path) -> ArgumentError:
@@ -80,11 +93,13 @@ def _no_header(path: Path) -> ArgumentError:
     if nearest is None:
         return ArgumentError(
             f"{path} has no header; a line must name the columns m, n and k, or n, h, w, c, k, r and s, "
-            "with commas, semicolons or tabs between"
+            "or n, size, c, k and taps, with commas, semicolons or tabs between"
         )
     number, cells = nearest.lines[0]
     fields = _fields_of(cells)
-    needed = CONV_SIZES if "m" not in fields and set(fields) & set("hwrs") else PRODUCT_SIZES
+    needed: tuple[str, ...] = PRODUCT_SIZES
+    if "m" not in fields and set(fields) & {*"hwrs", "size", "taps"}:
+        needed = CONV_SIZES if set(fields) & set("hwrs") else ANY_RANK_SIZES
     return ArgumentError(
         f"{path}, line {number}: there must be exactly one column {next(x for x in needed if x not in fields)!r}; "
         f"the header must name {', '.join(needed[:-1])} and {needed[-1]}"
@@ -98,6 +113,8 @@ class _Table:
         self._path, self._headings, self._separator = path, header.cells, separator
         self._fields = _fields_of(header.cells)
         self._is_profilers = _is_profilers(header.cells)
+        self._sets_of_sizes = _sets_of_sizes(header.cells)
+        self._sizes = _SIZES.union(*self._sets_of_sizes)
         self._unused: set[int] = set()
         self.lines: list[Line] = []
         for index, field in enumerate(self._fields):
@@ -111,7 +128,7 @@ class _Table:
         return f"{self._path}, line {line.number}, column {index + 1}"
 
     def _is_comment(self, line: Line) -> bool:
-        sizes = [text for field, text in zip(self._fields, line.cells, strict=False) if field in _SIZES and text]
+        sizes = [text for field, text in zip(self._fields, line.cells, strict=False) if field in self._sizes and text]
         if any(text for field, text in zip(self._fields, line.cells, strict=False) if field == "problem_sizes"):
             return False
         if _COMMENT.match(line.cells[0]):  # a name may start so too
@@ -128,17 +145,22 @@ class _Table:
         """Empty cells at the end may be missing or extra, unless a comma within a number could be the cause."""
         width, count = len(self._fields), len(line.cells)
         split = _SPLIT_NUMBER.search(",".join(line.cells)) if self._separator == "," and count > usual else None
-        lacks_a_size = any(field in _SIZES for field in self._fields[count:]) and not self._has_both_kinds
+        lacks_a_size = len(self._sets_of_sizes) == 1 and not self._sizes.isdisjoint(self._fields[count:])
         if split or lacks_a_size or any(line.cells[width:]):
             hint = f"; if {split[0]} is one number, write it without the comma" if split else ""
             raise ArgumentError(
                 f"{self._place(line, min(count, width))}: there are {count} cells, but the header has {width}{hint}"
             )
 
-    @property
-    def _has_both_kinds(self) -> bool:
-        """Whether it has the columns of both products and convolutions, as the results of several tables do."""
-        return set(self._fields) >= _SIZES
+    def _sizes_of(self, row: Row) -> tuple[str, ...]:
+        """The results of several tables have the columns of several kinds of row. The cells that are filled decide."""
+        convolutions = [sizes for sizes in self._sets_of_sizes if sizes != PRODUCT_SIZES]
+        if not convolutions or ("m" in row and PRODUCT_SIZES in self._sets_of_sizes):
+            return PRODUCT_SIZES
+        telling = {CONV3D_SIZES: set("dt"), CONV_SIZES: set("hwrs"), ANY_RANK_SIZES: {"size", "taps"}}
+        return next(
+            (sizes for sizes in telling if sizes in convolutions and telling[sizes] & set(row)), convolutions[0]
+        )
 
     def _cases_of(self, line: Line) -> Sequence[AnyCase]:
         texts = [*line.cells, *[""] * len(self._fields)]
@@ -147,11 +169,14 @@ class _Table:
             for index, field in enumerate(self._fields)
         }
         row = {field: cell for field, cell in cells.items() if field in LABELS or cell.text.lower() not in _NO_VALUE}
-        is_convolution = "m" not in row and cells.keys() >= set(CONV_SIZES)
-        used = CONV_FIELDS if is_convolution else PRODUCT_FIELDS
+        sizes = self._sizes_of(row)
+        is_convolution = sizes != PRODUCT_SIZES
+        other_sizes = {*CONV3D_SIZES, *ANY_RANK_SIZES}.difference(sizes)
+        used = set(CONV_FIELDS) - other_sizes if is_convolution else PRODUCT_FIELDS
         self._unused |= {self._fields.index(field) for field in row.keys() - {"", *used, *self._known_fields}}
-        if "problem_sizes" not in row:
-            row |= {size: cells[size] for size in (CONV_SIZES if is_convolution else PRODUCT_SIZES)}
+        row = {field: cell for field, cell in row.items() if field not in other_sizes}
+        if is_convolution or "problem_sizes" not in row:
+            row |= {size: cells[size] for size in sizes}
         if self._is_profilers:
             return convolutions_of(row) if is_convolution else products_of(row)
         return passes_of(row) if is_convolution else [product_of(row)]
@@ -194,7 +219,7 @@ def _tables_in(sheet: Sheet, path: Path) -> list[_Table]:
 
 
 def read_table(path: Path) -> list[AnyCase]:
-    """A CSV file of products, with the columns m, n and k, or of convolutions, with n, h, w, c, k, r and s."""
+    """A CSV file of products, of convolutions, or of both."""
     if (sheet := read_sheet(path, _is_header)) is None:
         raise _no_header(path)
     return [case for table in _tables_in(sheet, path) for case in table.cases()]
