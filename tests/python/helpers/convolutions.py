@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.util
+from functools import partial
 
 import numpy as np
 
@@ -29,23 +30,36 @@ def geometry_of(problem):
 
 
 def torch_pass(kind, problem, a, b):
-    """Runs a pass in PyTorch, on NCHW tensors."""
+    """Runs a pass in PyTorch, on tensors with their channels first. The padding must be equal on both sides."""
     import torch
 
-    shape = [problem.shapes(kind)[2][axis] for axis in TO_NCHW]
+    first, *axes, channels = problem.shapes(kind)[2]
+    shape, rank = (first, channels, *axes), len(axes)
     function, arguments = {
-        "fprop": (torch.nn.functional.conv2d, (a, b)),
-        "dgrad": (torch.nn.grad.conv2d_input, (shape, b, a)),
-        "wgrad": (torch.nn.grad.conv2d_weight, (b, shape, a)),
+        "fprop": (getattr(torch, f"conv{rank}d"), (a, b)),
+        "dgrad": (getattr(torch.nn.grad, f"conv{rank}d_input"), (shape, b, a)),
+        "wgrad": (getattr(torch.nn.grad, f"conv{rank}d_weight"), (b, shape, a)),
+        "transpose": (partial(getattr(torch, f"conv_transpose{rank}d"), output_padding=problem.output_padding), (a, b)),
     }[kind]
     return function(*arguments, **geometry_of(problem))
 
 
 def with_torch(kind, problem, a, b):
+    """In float64. Where the two sides' padding may differ, x is padded beforehand, and its gradient is cropped."""
     import torch
 
-    a, b = (torch.from_numpy(array.astype(F64)).permute(TO_NCHW).contiguous() for array in (a, b))
-    return torch_pass(kind, problem, a, b).permute(0, 2, 3, 1).numpy()
+    if any(isinstance(pad, tuple) for pad in problem.padding):
+        padded, widths = (
+            dataclasses.replace(problem, size=problem.padded_size, padding=()),
+            [(0, 0), *problem.sides, (0, 0)],
+        )
+        if kind == "fprop":
+            return with_torch(kind, padded, np.pad(a.astype(F64), widths), b)
+        if kind == "wgrad":
+            return with_torch(kind, padded, a, np.pad(b.astype(F64), widths))
+        return with_torch(kind, padded, a, b)[problem.unpadded]
+    a, b = (torch.from_numpy(np.moveaxis(array, -1, 1).astype(F64, order="C")) for array in (a, b))
+    return torch_pass(kind, problem, a, b).movedim(1, -1).numpy()
 
 
 def reference(kind, problem, a, b):
