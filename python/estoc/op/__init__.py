@@ -1,5 +1,6 @@
 """Plans: an operation's types and choices, fixed once and run many times, in the manner of CUTLASS's Python API."""
 
+from estoc.op._conv import Conv
 from estoc.op._conv2d import Conv2d, Conv2dDgrad, Conv2dFprop, Conv2dWgrad
 from estoc.op._gemm import Gemm
 from estoc.op._grouped_gemm import GroupedGemm
@@ -8,6 +9,7 @@ from estoc.op._tile_description import MathInstruction, TileDescription
 
 __all__ = [
     "Arguments",
+    "Conv",
     "Conv2d",
     "Conv2dDgrad",
     "Conv2dFprop",

@@ -7,7 +7,7 @@ from estoc._calls.arguments import Math
 from estoc._calls.call import Call
 from estoc._calls.explain import Explanation, explain_call
 from estoc._calls.frameworks.meta_arrays import MetaArray
-from estoc._calls.geometry import Convolution, Pass, convolution_of
+from estoc._calls.geometry import Convolution, Kind, convolution_of
 from estoc._config import Addressing, Config
 from estoc._errors import ArgumentError, DTypeError
 from estoc._logging import logger
@@ -150,23 +150,36 @@ class KernelChoice:
 
 @dataclass(frozen=True, kw_only=True)
 class ConvKernelChoice(KernelChoice):
-    """Its typical call is a 3x3 layer from the middle of an image network."""
+    """Its typical call is a layer from the middle of a network, with three taps along each axis."""
 
-    kind: Pass
+    kind: Kind
+    rank: int = 2
     addressing: Addressing | None = None
 
     @property
     def _convolution(self) -> Convolution | None:
+        shape = self._typical_shape("d")
         return convolution_of(
-            self.kind, None, self._typical_shape("d"), stride=1, padding=1, dilation=1, groups=1, layout="nhwc", rank=2
+            self.kind,
+            None,
+            shape,
+            stride=1,
+            padding=1,
+            dilation=1,
+            groups=1,
+            layout="nhwc",
+            rank=self.rank,
+            output_padding=0,
         )
 
     def _typical_shape(self, role: str) -> tuple[int, ...]:
         channels = 256
         if self.addressing in ("few_channels", "fixed_channels"):
             channels = self.alignment or 16 // NUMPY_TYPES[self.a.element].itemsize
-        x, w, y = (64, 32, 32, channels), (256, 3, 3, channels), (64, 32, 32, 256)
-        return {"fprop": (x, w, y), "dgrad": (y, w, x), "wgrad": (y, x, w)}[self.kind]["abd".index(role)]
+        pixels = {1: (64, 1024), 2: (64, 32, 32), 3: (2, 32, 32, 32)}[self.rank]
+        x, w, y = (*pixels, channels), (256, *[3] * self.rank, channels), (*pixels, 256)
+        shapes = {"fprop": (x, w, y), "dgrad": (y, w, x), "transpose": (y, w, x), "wgrad": (y, x, w)}
+        return shapes[self.kind]["abd".index(role)]
 
     def _typical_array(self, role: str, operand: Operand) -> MetaArray:
         return MetaArray(self._typical_shape(role), LIBRARY_TYPES[operand.element])

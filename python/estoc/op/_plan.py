@@ -173,7 +173,7 @@ class Plan:
 
     @property
     def batch_invariant(self) -> bool:
-        """As in `matmul` and `conv2d`."""
+        """As in `matmul` and `conv`."""
         return self._batch_invariant
 
     @batch_invariant.setter

@@ -25,8 +25,8 @@ def planned(monkeypatch):
 
     def config(plan, problem=PROBLEM, dtype=F16, **options):
         calls = []
-        for name in ("conv2d", "conv2d_dgrad", "conv2d_wgrad"):
-            monkeypatch.setattr(f"estoc.op._conv2d.{name}", lambda *_, **keywords: calls.append(keywords))
+        for name in ("conv", "conv_dgrad", "conv_wgrad"):
+            monkeypatch.setattr(f"estoc.op._conv_plan.{name}", lambda *_, **keywords: calls.append(keywords))
         a, b, d = (np.empty(shape, dtype) for shape in problem.shapes(plan.kind))
         plan.run(a, b, None, d, **options)
         chosen = {name: calls[0][name] for name in ("config", "math")}
