@@ -68,29 +68,32 @@ template <class Acc> void pack(const Operand& operand, const Block& block, Panel
     if (operand.block_scales) scale_panels(operand, block, panel, to);
 }
 
+// Where a rectangle starts. It is the sum of a part from its row and a part from its column.
+struct Corner {
+  i64 z, y, x, offset;
+};
+
 // Packs one rectangle: from the array where it lies inside it, and zeros where it lies in the padding.
 template <class T, class Acc>
-void gather(const WindowedOperand& operand, const Run& row_run, const Run& column_run, const Panels<Acc>& panels) {
-  const auto is_outside = [&](int dimension, i64 extent) {
-    return u64(operand.windows.coordinate[dimension].at(row_run, column_run)) >= u64(extent);
-  };
-  const Affine& widths = operand.windows.coordinate[3];
+void gather(const WindowedOperand& operand, const Corner& corner, const Block& target, const Panels<Acc>& panels) {
+  const Affine &widths = operand.windows.coordinate[3], &offset = operand.elements.offset;
   const bool slides_by_row = widths.by_row[3] != 0;
-  const i64 length = (slides_by_row ? row_run : column_run).length, step = widths.by_row[3] + widths.by_column[3];
-  const i64 x = widths.at(row_run, column_run), width = operand.width;
-  i64 begin = 0, end = is_outside(1, operand.depth) || is_outside(2, operand.height) || x >= width ? 0 : length;
+  const i64 length = slides_by_row ? target.rows : target.columns, step = widths.by_row[3] + widths.by_column[3];
+  const i64 x = corner.x, width = operand.width;
+  const bool row_exists = corner.z >= 0 && corner.z < operand.depth && corner.y >= 0 && corner.y < operand.height;
+  i64 begin = 0, end = row_exists && x < width ? length : 0;
   if (end != 0 && x + (length - 1) * step >= width) end = ceil_div(width - x, step);
   if (x < 0) begin = std::min(end, ceil_div(-x, step));
 
   const auto fill = [&](i64 from, i64 to, bool inside) {
     if (from == to) return;
-    const Run rows = slides_by_row ? row_run.part(from, to) : row_run,
-              steps = slides_by_row ? column_run : column_run.part(from, to);
-    const Block target{rows.skipped, steps.skipped, rows.length, steps.length};
+    const Block part = slides_by_row ? Block{target.row + from, target.column, to - from, target.columns}
+                                     : Block{target.row, target.column + from, target.rows, to - from};
     static constexpr T zero{};
-    if (!inside) return panels.fill(target, &zero, 0, 0);
-    const Strided rectangle = operand.elements.rectangle(rows, steps);
-    panels.fill(target, rectangle.at<const T>(0, 0), rectangle.row_stride, rectangle.column_stride);
+    if (!inside) return panels.fill(part, &zero, 0, 0);
+    const i64 first = corner.offset + from * (slides_by_row ? offset.by_row : offset.by_column)[3];
+    panels.fill(part, reinterpret_cast<const T*>(operand.elements.array->data) + first,
+                part.rows > 1 ? offset.by_row[3] : 0, part.columns > 1 ? offset.by_column[3] : 0);
   };
   fill(0, begin, false);
   fill(begin, end, true);
@@ -100,9 +103,22 @@ void gather(const WindowedOperand& operand, const Run& row_run, const Run& colum
 template <class Acc> void pack(const WindowedOperand& operand, const Block& block, PanelShape panel, Acc* to) {
   const Panels<Acc> panels{to, panel, block.columns};
   panels.pad_after(block.rows);
+  const Windows& windows = operand.windows;
+  const Affine &z = windows.coordinate[1], &y = windows.coordinate[2], &x = windows.coordinate[3],
+               &offset = operand.elements.offset;
+  const auto moved = [&](const Corner& corner, Digits Affine::* by, const Digits& digits) {
+    return Corner{corner.z + dot(z.*by, digits), corner.y + dot(y.*by, digits), corner.x + dot(x.*by, digits),
+                  corner.offset + dot(offset.*by, digits)};
+  };
+  const Runs column_runs(windows.columns, block.column, block.columns);
   with_input_type<Acc>(operand.elements.array->dtype, [&]<class T>(T) {
-    operand.windows.for_each_rectangle(
-        block, [&](const Run& row_run, const Run& column_run) { gather<T>(operand, row_run, column_run, panels); });
+    Runs(windows.rows, block.row, block.rows).for_each([&](const Run& rows) {
+      const Corner of_rows = moved({z.origin, y.origin, x.origin, offset.origin}, &Affine::by_row, rows.digits);
+      column_runs.for_each([&](const Run& columns) {
+        gather<T>(operand, moved(of_rows, &Affine::by_column, columns.digits),
+                  {rows.skipped, columns.skipped, rows.length, columns.length}, panels);
+      });
+    });
   });
 }
 
