@@ -98,7 +98,7 @@ detail::CallKind kind_of(const bridge::Call& given) {
       "the result");
 }
 
-Outcome run_bridged(const bridge::Call& given) {
+Outcome run_bridged(const bridge::Call& given, detail::SharedRepacks* shared) {
   const GemmCall call = common_part_of(given);
   const detail::CallKind kind = kind_of(given);
   if (given.location != Tensor::host) {
@@ -109,19 +109,30 @@ Outcome run_bridged(const bridge::Call& given) {
       return {Status::refused, "compute-bound work on compute capability 10.x, whose tcgen05 instructions estoc lacks"};
   }
   if (given.may_defer && defers(call, given.stream, kind)) return {Status::deferred};
-  detail::run_call(call, given.stream, kind);
+  detail::run_call(call, given.stream, kind, shared);
   return {};
 }
 
+Outcome run_in_order(std::span<const bridge::Call> calls) {
+  detail::SharedRepacks shared;
+  Outcome all;
+  for (const bridge::Call& call : calls) {
+    const Outcome outcome = run_bridged(call, calls.size() > 1 ? &shared : nullptr);
+    if (outcome.status == Status::refused) return outcome;
+    if (outcome.status == Status::deferred) all = outcome;  // the others' kernels must be found too
+  }
+  return all;
+}
+
 // As with PyTorch's own kernels, Ctrl-C takes effect after the call.
-Outcome outcome_of(const bridge::Call& given) {
+Outcome outcome_of(const bridge::Call* calls, std::size_t count) {
   thread_local std::string message;
   const detail::HeldInterrupts held;
   const auto with = [](Status status, const std::exception& error) {
     return Outcome{status, (message = error.what()).c_str()};
   };
   try {
-    return run_bridged(given);
+    return run_in_order({calls, count});
   } catch (const ArgumentError& error) {
     return with(Status::refused, error);
   } catch (const DTypeError& error) {

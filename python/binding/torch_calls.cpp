@@ -167,17 +167,31 @@ class TorchCalls {
     return run_into_new(call, kind, shape, strides_for(shape));
   }
 
-  // Either gradient of a convolution, into a new tensor with this shape and these strides.
-  [[nodiscard]] nb::object fast_gradient(nb::handle dy, nb::handle other, const Convolution& conv, nb::handle shape,
-                                         nb::handle strides, Math math) const {
-    const std::optional<Tensor> a = read_plain(dy), b = read_plain(other);
-    if (!a || !b || !share_float_type_and_device(*a, *b) || !can_allocate(*a)) return nb::none();
-    GemmCall call{.a = *a, .b = *b, .math = math};
-    return run_into_new(call, detail::kind_of(conv, unnamed_result), to_dims(shape, unnamed_result),
-                        to_dims(strides, unnamed_result));
+  // Gradients of a convolution, as a list of new tensors. Each is given by a tuple of the two inputs, the Convolution,
+  // and the result's shape and strides.
+  [[nodiscard]] nb::object fast_gradients(const nb::list& gradients, Math math) const {
+    Series series{Workspace(allocate_workspace_), {}};
+    nb::list results;
+    for (const nb::handle gradient : gradients) {
+      const std::optional<Tensor> a = read_plain(gradient[0]), b = read_plain(gradient[1]);
+      if (!a || !b || !share_float_type_and_device(*a, *b) || !can_allocate(*a)) return nb::none();
+      GemmCall call{.a = *a, .b = *b, .math = math};
+      const CallKind kind = detail::kind_of(nb::cast<const Convolution&>(gradient[2]), unnamed_result);
+      const nb::object result =
+          run_into_new(call, kind, to_dims(gradient[3], unnamed_result), to_dims(gradient[4], unnamed_result), &series);
+      if (result.is_none()) return result;
+      results.append(result);
+    }
+    return std::move(results);
   }
 
  private:
+  // What calls that follow each other keep until the last has been queued.
+  struct Series {
+    Workspace workspace;
+    detail::SharedRepacks repacks;
+  };
+
   [[nodiscard]] bool is_tensor(nb::handle argument) const {
     const auto as_type = [](nb::handle type) { return reinterpret_cast<PyTypeObject*>(type.ptr()); };
     return PyType_IsSubtype(as_type(argument.type()), as_type(tensor_type_)) != 0;
@@ -215,15 +229,15 @@ class TorchCalls {
     return nb::cast<const View&>(views.emplace_back(view_(name, tensor, nb::none()))).tensor;
   }
 
-  bool run(GemmCall& call, const CallKind& kind) const {
+  bool run(GemmCall& call, const CallKind& kind, Series* series = nullptr) const {
     if (call.a.dtype != DType::f32) call.math = Math::exact;  // autocast may have narrowed the inputs
     const int location = call.a.location;
     const auto stream = location == Tensor::host ? 0 : nb::cast<std::uintptr_t>(current_stream_(location));
     Workspace workspace(allocate_workspace_);
-    workspace.supply(call);
+    (series != nullptr ? series->workspace : workspace).supply(call);
     const nb::gil_scoped_release unlocked;
     if (may_defer_ && !call.offsets && defers(call, as_pointer(stream), kind)) return false;
-    detail::run_call(call, as_pointer(stream), kind);
+    detail::run_call(call, as_pointer(stream), kind, series != nullptr ? &series->repacks : nullptr);
     return true;
   }
 
@@ -251,12 +265,13 @@ class TorchCalls {
     return allocate(to_tuple(shape), to_tuple(strides), dtypes_.at(dtype));
   }
 
-  nb::object run_into_new(GemmCall& call, const CallKind& kind, const Dims& shape, const Dims& strides) const {
+  nb::object run_into_new(GemmCall& call, const CallKind& kind, const Dims& shape, const Dims& strides,
+                          Series* series = nullptr) const {
     nb::object result = empty(call.a.location, shape, strides, call.a.dtype);
     Views views;
     const std::optional<Tensor> d = exchange_.read(result);
     call.d = d ? *d : read(unnamed_result, result, views);
-    return run(call, kind) ? result : nb::none();
+    return run(call, kind, series) ? result : nb::none();
   }
 
   bool may_defer_;
@@ -283,7 +298,7 @@ void bind_torch_calls(nb::module_& module) {
       .def("multiply", &TorchCalls::multiply, given, given, maybe, given, maybe, given, given, given)
       .def("convolve", &TorchCalls::convolve, given, given, given, given, maybe, given, given, given)
       .def("fast_convolution", &TorchCalls::fast_convolution, given, given, given, maybe, given, given, given)
-      .def("fast_gradient", &TorchCalls::fast_gradient)
+      .def("fast_gradients", &TorchCalls::fast_gradients)
       .def("fast_product", &TorchCalls::fast_product, maybe, maybe, given, maybe, given, given, given, maybe, given);
 }
 

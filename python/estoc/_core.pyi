@@ -158,9 +158,10 @@ class TorchCalls:
     def fast_convolution(
         self, x: Any, weight: Any, conv: Convolution, bias: Any, activation: Activation, slope: float, math: Math, /
     ) -> Any: ...
-    def fast_gradient(
-        self, dy: Any, other: Any, conv: Convolution, shape: Sequence[int], strides: Sequence[int], math: Math, /
-    ) -> Any: ...
+    # Each has its two inputs, and its result's shape and strides. They share any copy of an input.
+    def fast_gradients(
+        self, gradients: list[tuple[Any, Any, Convolution, Sequence[int], Sequence[int]]], math: Math, /
+    ) -> list[Any] | None: ...
     def multiply(
         self, a: Any, b: Any, offsets: Any, d: Any, bias: Any, activation: Activation, slope: float, math: Math, /
     ) -> bool: ...

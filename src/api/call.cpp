@@ -77,7 +77,7 @@ CheckedCall check_call(const GemmCall& call, std::string_view device_name, const
   return checked;
 }
 
-void run_call(const GemmCall& call, void* stream, const CallKind& kind) {
+void run_call(const GemmCall& call, void* stream, const CallKind& kind, SharedRepacks* shared) {
   const CheckedCall checked = check_call(call, call.device, kind);
   const Problem& problem = checked.problem;
   check_overlap(call, kind);
@@ -89,7 +89,7 @@ void run_call(const GemmCall& call, void* stream, const CallKind& kind) {
   const auto work = [&] {
     const Decision decision = decide(problem, call.config, gpu.hardware(), tuning_for(gpu));
     if (!checked.placement.copies_host_arrays)
-      return run_on_gpu(gpu, problem, decision.plan, call.allocate_workspace, stream);
+      return run_on_gpu(gpu, problem, decision.plan, call.allocate_workspace, stream, shared);
     gpu.check_may_wait(stream);
     const StagedCall staged(gpu, call, kind, checked.shape, stream);
     run_on_gpu(gpu, staged.problem(), decision.plan, {}, stream);

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "api/devices.hpp"
+#include "api/shared_repacks.hpp"
 #include "api/validation.hpp"
 
 namespace estoc::detail {
@@ -21,7 +22,7 @@ Dims result_shape_of(const GemmCall& call, const CallKind& kind);
 // With `device_name` in place of the call's own.
 CheckedCall check_call(const GemmCall& call, std::string_view device_name, const CallKind& kind);
 
-void run_call(const GemmCall& call, void* stream, const CallKind& kind);
+void run_call(const GemmCall& call, void* stream, const CallKind& kind, SharedRepacks* shared = nullptr);
 Explanation explain_call(const GemmCall& call, const CallKind& kind);
 // The kernels that a call would launch on a GPU or the emulator. With `load`, also makes them ready there.
 std::vector<KernelSource> sources_of_call(const GemmCall& call, bool load, const CallKind& kind);

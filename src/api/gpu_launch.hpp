@@ -1,6 +1,7 @@
 // Runs a LaunchPlan on a GPU or an emulator.
 #pragma once
 
+#include "api/shared_repacks.hpp"
 #include "jit/gpu.hpp"
 #include "support/interrupt.hpp"
 
@@ -8,8 +9,9 @@ namespace estoc::detail {
 
 using Allocator = std::function<void*(std::size_t)>;
 
-// Queues a problem whose arrays are in the memory of an active GPU.
-void run_on_gpu(Gpu& gpu, const Problem& problem, const LaunchPlan& plan, const Allocator& allocate, void* stream);
+// Queues a problem whose arrays are in the memory of an active GPU. `shared` has no effect without `allocate`.
+void run_on_gpu(Gpu& gpu, const Problem& problem, const LaunchPlan& plan, const Allocator& allocate, void* stream,
+                SharedRepacks* shared = nullptr);
 
 // The constructor compiles or loads all the plan's kernels, so that a failure comes before anything is written.
 class CompiledLauncher {

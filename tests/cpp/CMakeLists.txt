@@ -47,7 +47,7 @@ function(estoc_add_library_test name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT ESTOC_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
 endfunction()
-estoc_add_library_test(library_tests api/conv2d.cpp api/gemm.cpp core/arithmetic.cpp
+estoc_add_library_test(library_tests api/conv.cpp api/conv2d.cpp api/gemm.cpp api/shared_repacks.cpp core/arithmetic.cpp
   plan/launch_plan.cpp plan/planner.cpp plan/tuning.cpp)
 estoc_add_library_test(runtime_tests runtime/contexts_and_failures.cpp runtime/fake_cuda.cpp
   runtime/later_gpus.cpp runtime/threads.cpp runtime/timed_graph.cpp)

@@ -23,6 +23,7 @@ struct Divisor {
     const u32 quotient = u32(u64(dividend) * multiplier >> shift);
     return {quotient, dividend - quotient * value};
   }
+  bool operator==(const Divisor&) const = default;
 };
 
 }  // namespace estoc::detail

@@ -58,6 +58,8 @@ namespace detail {
 // What a kernel knows of a matrix with any strides. The batch index covers two dimensions, so that one can be
 // broadcast (stride 0) while the other is not.
 struct StridedView {
+  bool operator==(const StridedView&) const = default;
+
   void* data;
   i64 row_stride, column_stride, inner_batch_stride, outer_batch_stride;
   Divisor inner_batches;

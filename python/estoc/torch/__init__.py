@@ -4,12 +4,17 @@ from estoc.torch import _fused_operator  # noqa: F401  (a saved graph needs it r
 from estoc.torch._convert import ConversionWarning, convert, left_alone, restore
 from estoc.torch._enable import disable, enable
 from estoc.torch._functions import conv, conv2d, conv_transpose, grouped_matmul, linear, matmul
-from estoc.torch._layers import Conv2d, Linear
+from estoc.torch._layers import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Linear
 from estoc.torch._precompile import precompile
 from estoc.torch._report import report
 
 __all__ = [
+    "Conv1d",
     "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
     "ConversionWarning",
     "Linear",
     "conv",

@@ -60,9 +60,11 @@ class EstocProduct(torch.autograd.Function):  # type: ignore[misc]
         a, b, result, *offsets = context.saved_tensors
         dy = times_derivative(dense(dy), result, context.activation, context.slope)
         gradients: list[Tensor | None] = [None] * len(wanted)
-        if wanted[2]:
+        if wanted[2] and wanted[3]:
+            gradients[2:4] = operator.gradients(dy, a, b, context.operands, context.math, *offsets, *context.geometry)
+        elif wanted[2]:
             gradients[2] = operator.gradient_of_a(dy, b, a_meta, context.math, *offsets, *context.geometry)
-        if wanted[3]:
+        elif wanted[3]:
             gradients[3] = operator.gradient_of_b(dy, a, b_meta, context.math, *offsets, *context.geometry)
         if wanted[4 + len(offsets)]:
             gradients[4 + len(offsets)] = operator.gradient_of_bias(dy, bias_meta, b_meta, *offsets)

@@ -11,14 +11,14 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from estoc._errors import DTypeError
-from estoc.torch._layers import Conv2d, Linear
+from estoc.torch._layers import CONVERTED, Converted
 from estoc.torch._library import FLOAT_TYPES
 from estoc.torch._math import Math, check_math
 from estoc.torch._sharding import DISTRIBUTED_TYPES
 
 ModelT = TypeVar("ModelT", bound=nn.Module)
 _MOST_NAMES_IN_WARNING = 3
-_originals: dict[type, type] = {Linear: nn.Linear, Conv2d: nn.Conv2d}  # of the converted classes
+_originals: dict[type, type] = {ours: original for original, ours in CONVERTED.items()}  # of the converted classes
 _OTHER_PRODUCTS = nn.modules.conv._ConvNd | nn.Bilinear | nn.RNNBase | nn.RNNCellBase
 _NO_PRODUCTS = nn.Embedding | nn.EmbeddingBag | nn.LayerNorm | nn.RMSNorm | parametrize.ParametrizationList
 _NOT_MULTIPLIED = re.compile("bias|embed|pos|token|table")
@@ -29,7 +29,7 @@ class ConversionWarning(UserWarning):
 
 
 def convert(model: ModelT, *, math: Math | None = None) -> ModelT:
-    """Makes the model's nn.Linear and nn.Conv2d layers run on estoc, in place, and returns it.
+    """Makes the model's nn.Linear layers and convolutions run on estoc, in place, and returns it.
 
     Parameters, hooks and checkpoint keys stay as they were. The products and convolutions that it cannot take are left
     alone, and named in one ConversionWarning.
@@ -49,7 +49,7 @@ def convert(model: ModelT, *, math: Math | None = None) -> ModelT:
         heading = "these layers stay with PyTorch, unless estoc.torch.enable() is called:"
         warnings.warn("\n  ".join((heading, *lines)), ConversionWarning, stacklevel=2)
     for layer in taken:
-        if not isinstance(layer, Linear | Conv2d):
+        if not isinstance(layer, Converted):
             _set_class(layer, _converted_class(parametrize.type_before_parametrizations(layer)))
         layer._estoc_math = math
     return model
@@ -86,11 +86,11 @@ def _layers(model: Any) -> Iterator[tuple[str, nn.Module, str | None]]:
     for name, layer in model.named_modules():
         if layer in never_called:
             yield name, layer, "nn.MultiheadAttention does all its products itself, and never calls it"
-        elif isinstance(layer, nn.Linear | nn.Conv2d):
-            yield name, layer, None if isinstance(layer, Linear | Conv2d) else _refusal(layer)
+        elif isinstance(layer, tuple(CONVERTED)):
+            yield name, layer, None if isinstance(layer, Converted) else _refusal(layer)
         elif _multiplies_by_itself(layer):
             kind = parametrize.type_before_parametrizations(layer).__name__
-            yield name, layer, f"{kind} is neither an nn.Linear nor an nn.Conv2d"
+            yield name, layer, f"{kind} is neither an nn.Linear nor one of nn's convolutions"
 
 
 def _multiplies_by_itself(module: nn.Module) -> bool:
@@ -113,8 +113,12 @@ def _is_pytorchs_attention(module: nn.Module) -> bool:
     return isinstance(module, nn.MultiheadAttention) and type(module).forward is nn.MultiheadAttention.forward
 
 
+def _base_of(layer_class: type) -> type:
+    return next(base for base in CONVERTED if issubclass(layer_class, base))
+
+
 def _refusal(layer: nn.Module) -> str | None:
-    base = nn.Linear if isinstance(layer, nn.Linear) else nn.Conv2d
+    base = _base_of(type(layer))
     for method in ("forward", "_conv_forward"):
         if hasattr(base, method) and method in vars(layer):
             return f"its {method} has been replaced"
@@ -147,8 +151,8 @@ def _set_class(layer: nn.Module, new: type) -> None:
 
 @cache
 def _converted_class(original: type) -> type:
-    ours = Linear if issubclass(original, nn.Linear) else Conv2d
-    if original in (nn.Linear, nn.Conv2d):
+    ours = CONVERTED[_base_of(original)]
+    if original in CONVERTED:
         return ours
 
     def reduce(layer: nn.Module, protocol: int) -> tuple[Any, ...]:

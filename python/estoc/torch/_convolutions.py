@@ -45,17 +45,20 @@ def _convolution(
     return library_convolution(Convolution(kind, stride, padding, dilation, groups, "nchw", None, output_padding))
 
 
-def _gradient(
-    operator: "_Pass", dy: Tensor, other: Tensor, like: Metadata, math: str | None, geometry: Sequence[Any]
-) -> Tensor:
-    """It gets its tensor's memory format, so that neither autograd nor the layer before has to copy it."""
+_Gradient = tuple["_Pass", Tensor, Tensor, Metadata]  # the pass, its inputs, and the tensor whose gradient it is
+
+
+def _gradients(wanted: Sequence[_Gradient], math: str | None, geometry: Sequence[Any]) -> list[Tensor]:
+    """dgrad and wgrad give their tensor's memory format, so that autograd and the layer before need no copy."""
     if not (is_grad_enabled() or is_traced() or _is_any_autocast_enabled()):  # a training step is often host-bound
-        convolution, strides = operator.convolution(*geometry), _strides_of_gradient(like)
-        result = CALLS.fast_gradient(dy, other, convolution, like.shape, strides, math_for(math, dy, "conv"))
-        if result is not None:
-            return result
-    channels_last = is_channels_last(like.shape, like.strides)
-    return operator.apply(dy, other, None, *geometry[:4], tuple(like.shape[2:]), channels_last, "identity", 0.0, math)
+        calls: list[Any] = [
+            (a, b, operator.convolution(*geometry), like.shape, _strides_of_gradient(like))
+            for operator, a, b, like in wanted
+        ]
+        results = CALLS.fast_gradients(calls, math_for(math, wanted[0][1], "conv"))
+        if results is not None:
+            return results
+    return [operator.as_gradient(a, b, like, math, geometry) for operator, a, b, like in wanted]
 
 
 def _convolved(x: Tensor, weight: Tensor, math: str | None, geometry: Sequence[Any]) -> Tensor:
@@ -115,6 +118,10 @@ class _Pass(Operator):
     def pytorchs_product(self, shape: Shape, geometry: Sequence[Any], a: Tensor, b: Tensor) -> Tensor:
         return _pytorchs_pass(self.kind, shape, geometry, a, b)
 
+    def as_gradient(self, a: Tensor, b: Tensor, like: Metadata, math: str | None, geometry: Sequence[Any]) -> Tensor:
+        result = () if self.is_forward else (tuple(like.shape[2:]), is_channels_last(like.shape, like.strides))
+        return self.apply(a, b, None, *geometry[:4], *result, "identity", 0.0, math)
+
     def gradient_of_bias(self, dy: Tensor, bias: Metadata, b: Metadata, *offsets: Tensor) -> Tensor:
         return dy.sum((0, *range(2, dy.dim())), dtype=bias.dtype)
 
@@ -156,10 +163,15 @@ class Conv(_Forward):
         return int(conv_flop_count(x, weight, y, False))
 
     def gradient_of_a(self, dy: Tensor, weight: Tensor, x: Metadata, math: str | None, *geometry: Any) -> Tensor:
-        return _gradient(DGRAD, dy, weight, x, math, geometry)
+        return _gradients([(DGRAD, dy, weight, x)], math, geometry)[0]
 
     def gradient_of_b(self, dy: Tensor, x: Tensor, weight: Metadata, math: str | None, *geometry: Any) -> Tensor:
-        return _gradient(WGRAD, dy, x, weight, math, geometry)
+        return _gradients([(WGRAD, dy, x, weight)], math, geometry)[0]
+
+    def gradients(
+        self, dy: Tensor, x: Tensor, weight: Tensor, like: Sequence[Metadata], math: str | None, *geometry: Any
+    ) -> Sequence[Tensor]:
+        return _gradients([(DGRAD, dy, weight, like[0]), (WGRAD, dy, x, like[1])], math, geometry)
 
 
 class Conv2d(Conv):
@@ -189,10 +201,15 @@ class ConvTranspose(_Forward):
         return int(conv_flop_count(x, weight, y, True))
 
     def gradient_of_a(self, dy: Tensor, weight: Tensor, x: Metadata, math: str | None, *geometry: Any) -> Tensor:
-        return _convolved(dy, weight, math, _geometry_of_passes(*geometry))
+        return _gradients([(CONV, dy, weight, x)], math, _geometry_of_passes(*geometry))[0]
 
     def gradient_of_b(self, dy: Tensor, x: Tensor, weight: Metadata, math: str | None, *geometry: Any) -> Tensor:
-        return _gradient(WGRAD, x, dy, weight, math, _geometry_of_passes(*geometry))
+        return _gradients([(WGRAD, x, dy, weight)], math, _geometry_of_passes(*geometry))[0]
+
+    def gradients(
+        self, dy: Tensor, x: Tensor, weight: Tensor, like: Sequence[Metadata], math: str | None, *geometry: Any
+    ) -> Sequence[Tensor]:
+        return _gradients([(CONV, dy, weight, like[0]), (WGRAD, x, dy, like[1])], math, _geometry_of_passes(*geometry))
 
 
 class Dgrad(_Pass):
@@ -211,7 +228,7 @@ class Dgrad(_Pass):
         return _convolved(ddx, weight, math, geometry)
 
     def gradient_of_b(self, ddx: Tensor, dy: Tensor, weight: Metadata, math: str | None, *geometry: Any) -> Tensor:
-        return _gradient(WGRAD, dy, ddx, weight, math, geometry)
+        return _gradients([(WGRAD, dy, ddx, weight)], math, geometry)[0]
 
 
 class Wgrad(_Pass):
@@ -231,7 +248,7 @@ class Wgrad(_Pass):
         return _convolved(x, ddw, math, geometry)
 
     def gradient_of_b(self, ddw: Tensor, dy: Tensor, x: Metadata, math: str | None, *geometry: Any) -> Tensor:
-        return _gradient(DGRAD, dy, ddw, x, math, geometry)
+        return _gradients([(DGRAD, dy, ddw, x)], math, geometry)[0]
 
 
 CONV, CONV2D, CONV_TRANSPOSE, DGRAD, WGRAD = Conv(), Conv2d(), ConvTranspose(), Dgrad(), Wgrad()

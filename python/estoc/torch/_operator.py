@@ -78,6 +78,12 @@ class Operator(ABC):
     def gradient_of_b(self, *arguments: Any, **_: Any) -> Tensor:
         """From dy, a, b's metadata, the math, and the offsets or the geometry."""
 
+    def gradients(
+        self, dy: Tensor, a: Tensor, b: Tensor, like: Sequence[Metadata], math: str | None, *rest: Any
+    ) -> Sequence[Tensor]:
+        """Those of a and of b, for an operator that can share work between them."""
+        return self.gradient_of_a(dy, b, like[0], math, *rest), self.gradient_of_b(dy, a, like[1], math, *rest)
+
     def gradient_of_bias(self, dy: Tensor, bias: Metadata, b: Metadata, *offsets: Tensor) -> Tensor:
         """For a bias with one value in each column."""
         rows = tuple(range(dy.dim() - (len(b.shape) > 1)))

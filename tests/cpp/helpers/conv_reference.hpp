@@ -1,6 +1,7 @@
 // Convolution by its definition.
 #pragma once
 
+#include <estoc/spec/conv_parameters.hpp>
 #include <estoc/spec/conv_shape.hpp>
 
 #include "support.hpp"

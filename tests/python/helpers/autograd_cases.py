@@ -162,6 +162,18 @@ CASES = {
             grad.conv2d_input(X, w, dy, **WINDOW) + bias[:, None, None], approximate="tanh"
         ),
     ),
+    "causal conv nlc": Case(
+        {"x": (2, 7, 4), "w": (6, 3, 4), "bias": (6,)},
+        lambda x, w, bias: estoc.conv(x, w, padding=(2, 0), layout="nlc", bias=bias, activation="silu"),
+        lambda x, w, bias: functional.silu(functional.conv1d(functional.pad(x.mT, (2, 0)), w.mT, bias)).mT,
+    ),
+    "conv_transpose": Case(
+        {"x": (2, 2, 2, 3, 2), "w": (2, 3, 2, 1, 2), "sb": (3,)},
+        lambda x, w, sb: estoc.conv_transpose(x, w, dilation=2, output_padding=(1, 0, 1), scale_b=sb),
+        lambda x, w, sb: (
+            functional.conv_transpose3d(x, w, dilation=2, output_padding=(1, 0, 1)) * sb[:, None, None, None]
+        ),
+    ),
     "wgrad": Case(
         {"x": X, "dy": Y, "c": W},
         lambda x, dy, c: estoc.conv2d_wgrad(x, W, dy, **WINDOW, c=c, alpha=2),

@@ -11,7 +11,7 @@ from torch.distributed.tensor.debug import CommDebugMode
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
 import estoc.torch
-from torch_cases import MAIN, assert_same, conv2d, plain_linear, result_and_gradients
+from torch_cases import ACTIVATIONS, MAIN, Case, assert_same, conv2d, plain_linear, result_and_gradients
 
 
 def gathered(tensors):
@@ -76,6 +76,11 @@ def check_operators(mesh):
         return estoc.torch.grouped_matmul(a, b, offsets, bias, activation=activation)
 
     dense = conv2d((2, 4, 5, 5), (6, 4, 3, 3), (6,), stride=2, padding=1)
+    transposed = Case(
+        estoc.torch.conv_transpose,
+        lambda *tensors, activation=None: ACTIVATIONS[activation](torch.conv_transpose1d(*tensors)),
+        ((2, 4, 5), (4, 6, 3), (6,)),
+    )
     for ours, case, axes in (
         (None, MAIN["matmul"], [(0, None), (None, 0), (3, 1), (2, 2)]),
         (None, MAIN["linear"], [(0, None), (None, 0), (2, 1)]),
@@ -83,6 +88,7 @@ def check_operators(mesh):
         (grouped, MAIN["ragged k"], [(0, None), (1, 0)]),
         (None, dense, [(0, None), (None, 0), (1, 1)]),
         (None, MAIN["conv2d"], [(0, 0)]),
+        (None, transposed, [(0, None), (None, 1), (1, 0)]),
     ):
         check_placements(mesh, ours or case.ours, case.plain, case.inputs(), axes)
 

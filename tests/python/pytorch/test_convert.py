@@ -191,10 +191,10 @@ def test_other_products_and_convolutions_are_named():
     def holding(**shapes):
         return nn.ParameterDict({name: torch.ones(shape) for name, shape in shapes.items()})
 
-    named = [nn.Conv1d(1, 1, 1), nn.Conv3d(2, 2, 1), nn.ConvTranspose2d(2, 2, 1), nn.LSTM(2, 2), nn.Bilinear(2, 2, 2)]
+    named = [nn.GRUCell(2, 2), nn.LSTM(2, 2), nn.Bilinear(2, 2, 2)]
     named += [holding(weight=(4, 6)), holding(gate_up_proj=(2, 4, 6))]
     others = [nn.Embedding(4, 4), nn.LayerNorm((2, 2)), holding(pos_embed=(5, 4), gamma=(4, 1, 1), cls=(1, 1, 4))]
-    with pytest.warns(estoc.torch.ConversionWarning, match="(?s)enable.*2: ConvTranspose2d is neither"):
+    with pytest.warns(estoc.torch.ConversionWarning, match="(?s)enable.*2: Bilinear is neither"):
         model = estoc.torch.convert(nn.Sequential(*named, *others))
     assert list(estoc.torch.left_alone(model)) == [str(index) for index in range(len(named))]
 

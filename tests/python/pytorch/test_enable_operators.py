@@ -116,6 +116,8 @@ def test_wrong_calls_raise_pytorchs_errors(kind):
         (torch.conv1d, images[:, :3, 0], weight[:, :, 0]),
         (torch.conv_transpose2d, images, weight.transpose(0, 1), None, 2, 0, 2),
         (torch.conv_transpose2d, images, weight.transpose(0, 1), None, 1, 9),
+        (torch.conv3d, images[:, :, None], weight[:, :, None].expand(6, 4, 2, 3, 3)),
+        (torch.conv_transpose3d, images[:, :, None], weight.transpose(0, 1)[:, :, None], None, 1, 0, (2, 0, 0), 1, 2),
     ]
     if kind == "cuda":
         calls += [(torch.mm, a, b.cpu()), (torch.conv2d, images, weight.cpu()), (torch._int_mm, a.char(), b.char())]
@@ -129,7 +131,6 @@ def test_what_estoc_does_not_take_is_left_with_a_reason(kind):
     for reason, *call in [
         ("complex", torch.mm, a + 1j * a.T, a + 0j),
         ("conjugate", lambda x: torch.mm(x.mH, x), a + 1j),
-        ("three axes", torch.conv3d, volume, filters),
         ("empty", torch.conv2d, volume[:0, :, 0], filters[:, :, 0]),
     ]:
         report = compare(kind, *call)
@@ -170,11 +171,11 @@ def test_random_products(seed, kind):
 
 
 def random_convolution(draw, kind):
-    axes, transposed, groups = draw.choice((1, 2, 2)), draw.random() < 0.3, draw.choice((1, 1, 2, 8))
+    axes, transposed, groups = draw.choice((1, 2, 2, 3)), draw.random() < 0.3, draw.choice((1, 1, 2, 8))
     channels, filters = draw.choice((1, 3, 8)), draw.choice((1, 4, 8))
     taps, stride, dilation = ([draw.choice(choices) for _ in range(axes)] for choices in [(1, 2, 3), (1, 2), (1, 1, 2)])
     padding = [draw.randrange(extent) for extent in taps]
-    extra = [draw.randrange(step) if transposed else 0 for step in stride]
+    extra = [draw.randrange(max(pair)) if transposed else 0 for pair in zip(stride, dilation, strict=True)]
     x_shape = draw.choice((1, 3)), groups * channels, *(draw.randint(5, 9) for _ in range(axes))
     w_shape = (groups * channels, filters, *taps) if transposed else (groups * filters, channels, *taps)
     dtype = draw.choice(
@@ -218,20 +219,62 @@ def test_random_calls_on_the_emulator(monkeypatch):
 @on_a_gpu
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("taps", [1, 3])
+@pytest.mark.parametrize("axes", [2, 3])
 @pytest.mark.parametrize(("channels", "filters"), [(1, 4), (4, 1), (1, 1)])
-def test_memory_formats_that_are_ambiguous_with_one_channel(channels, filters, taps, transposed, kind):
-    shapes = [(2, channels, 6, 6), (*((channels, filters) if transposed else (filters, channels)), taps, taps)]
-    shapes.append((2, filters, *[5 + taps if transposed else 7 - taps] * 2))
-    options = [filters], [1, 1], [0, 0], [1, 1], transposed, [0, 0], 1, [True] * 3
+def test_memory_formats_that_are_ambiguous_with_one_channel(channels, filters, axes, taps, transposed, kind):
+    shapes = [
+        (2, channels, *[6] * axes),
+        (*((channels, filters) if transposed else (filters, channels)), *[taps] * axes),
+    ]
+    shapes.append((2, filters, *[5 + taps if transposed else 7 - taps] * axes))
+    options = [filters], [1] * axes, [0] * axes, [1] * axes, transposed, [0] * axes, 1, [True] * 3
+    channels_last = torch.channels_last if axes == 2 else torch.channels_last_3d
 
     def passes(x, weight, dy):
         return aten.convolution(x, weight, None, *options[1:-1]), aten.convolution_backward(dy, x, weight, *options)
 
-    for formats in itertools.product((torch.contiguous_format, torch.channels_last), repeat=3):
+    for formats in itertools.product((torch.contiguous_format, channels_last), repeat=3):
         given = [x.clone(memory_format=each) for x, each in zip(tensors(shapes, kind), formats, strict=True)]
         assert_on_estoc(kind, passes, *given, rtol=0, atol=torch.inf)
         with estoc.torch.enable(kind):  # the values are the CPU's, since cuDNN misreads some of these layouts
             torch.testing.assert_close(passes(*given), passes(*(x.cpu() for x in given)), check_device=False)
+
+
+@on_each_kind
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize(
+    ("groups", "transposed", "output_padding"), [(1, False, 0), (8, False, 0), (2, True, 0), (1, True, 1)]
+)
+def test_three_axes_in_every_memory_format(groups, transposed, output_padding, dtype, kind):
+    """On a GPU these reach cuDNN, its transposed form, PyTorch's depthwise kernel and its plain transposed one."""
+    shapes = [(2, 8, 3, 4, 5), (8, 8 // groups, 2, 1, 2), (2, 8, *[size + output_padding for size in (3, 4, 5)])]
+    options = [1] * 3, [1, 0, 1], [2] * 3, transposed, [output_padding] * 3, groups
+
+    def passes(x, weight, dy):
+        gradients = aten.convolution_backward(dy, x, weight, [8], *options, [True] * 3)
+        return aten.convolution(x, weight, None, *options), gradients
+
+    for formats in itertools.product((torch.contiguous_format, torch.channels_last_3d), repeat=3):
+        signs = [x.sign() for x in tensors(shapes, kind, dtype)]  # so that bf16 holds every partial sum
+        given = [x.clone(memory_format=each) for x, each in zip(signs, formats, strict=True)]
+        assert_on_estoc(kind, passes, *given, rtol=0, atol=1e-3)
+
+
+@on_each_kind
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("shape", [(3, 64, 50), (3, 64, 14, 14), (2, 64, 3, 7, 7)], ids=str)
+def test_gradients_of_contiguous_tensors_which_share_a_copy_of_dy(shape, transposed, kind):
+    axes = len(shape) - 2
+    options = None, [1] * axes, [1] * axes, [1] * axes, transposed, [0] * axes, 1, [True, True, False]
+    dy, x, weight = tensors(
+        [shape, shape, (64, 64, *[3] * axes)], kind, torch.float16 if kind == "cuda" else torch.float32
+    )
+    with estoc.torch.enable(kind):
+        actual = aten.convolution_backward(dy, x, weight, *options)[:2]
+    expected = aten.convolution_backward(*(each.cpu().double() for each in (dy, x, weight)), *options)[:2]
+    torch.testing.assert_close(
+        [each.cpu() for each in actual], [each.to(dy.dtype) for each in expected], rtol=0, atol=0
+    )
 
 
 @on_each_kind

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.parametrize("kind", KINDS)
 NAMES = [
     *("mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "addbmm", "matmul", "einsum", "tensordot", "linalg.multi_dot"),
     *(f"nn.functional.{name}" for name in ("linear", "bilinear", "conv1d", "conv2d", "conv3d")),
-    *(f"nn.functional.conv_transpose{axes}d" for axes in (1, 2)),
+    *(f"nn.functional.conv_transpose{axes}d" for axes in (1, 2, 3)),
 ]
 TOLERANCES = {torch.float16: 2e-3, torch.bfloat16: 2e-2, torch.float32: 2e-5, torch.float64: 1e-12}
 
@@ -53,13 +53,11 @@ def test_samples_and_their_gradients(name, dtype, kind):
         samples = list(entry.sample_inputs(kind, dtype))
         for sample in samples + [sample.noncontiguous() for sample in samples]:
             exact, plain = outcome(entry, sample, torch.float64), outcome(entry, sample, dtype)
-            with estoc.torch.enable(kind, math="exact" if name != "nn.functional.conv3d" else None):
+            with estoc.torch.enable(kind, math="exact"):
                 actual = outcome(entry, sample, dtype)
             report = estoc.torch.report()
             calls += report.calls
-            assert all(
-                "empty" in reason or "three axes" in reason or "conv_transpose" in name for reason in report.left
-            )
+            assert all("empty" in reason for reason in report.left)
             for ours, theirs, expected in zip(actual, plain, exact, strict=True):
                 assert (ours.shape, ours.dtype, significant_strides(ours)) == (
                     theirs.shape,
@@ -69,7 +67,7 @@ def test_samples_and_their_gradients(name, dtype, kind):
                 ours_off, theirs_off = ((x.double() - expected).nan_to_num(torch.inf).norm() for x in (ours, theirs))
                 assert torch.equal(ours.isnan(), expected.isnan())
                 assert ours_off <= max(TOLERANCES[dtype] * expected.norm(), 2 * theirs_off), sample
-    assert (calls == 0) == (name == "nn.functional.conv3d")
+    assert calls > 0
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name.endswith(("mm", "mv", "matmul"))])

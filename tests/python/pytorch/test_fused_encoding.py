@@ -35,3 +35,15 @@ def test_a_convolution():
     convolution = Convolution("dgrad", stride=(2, 3), padding=(4, 5), dilation=(6, 7), groups=8, layout="nhwc")
     assert encoding.encoded_convolution(convolution) == numbers
     assert encoding.decoded_convolution(tuple(numbers)) == convolution
+
+
+def test_a_convolution_of_another_rank_or_with_more_padding():
+    for numbers, convolution in [
+        ([0, 2, 3, 4, 5, 0, 6, 0], Convolution("fprop", (2,), (3, 5), (4,), 6, "nchw")),
+        (
+            [3, 2, 3, 4, 5, 6, 7, 4, 5, 1, 0, 8, 1],
+            Convolution("transpose", (2, 3), (4, 5), (6, 7), 8, "nhwc", output_padding=(1, 0)),
+        ),
+    ]:
+        assert encoding.encoded_convolution(convolution) == numbers
+        assert encoding.decoded_convolution(tuple(numbers)) == convolution

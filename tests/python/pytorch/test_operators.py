@@ -71,6 +71,8 @@ def operator_calls(device):
         "linear": (tensor(2, 3, 5), tensor(4, 5), tensor(4), "swiglu"),
         "grouped_matmul": (tensor(7, 3), tensor(3, 3, 4), offsets, tensor(3, 4)),
         "conv2d": (x, w, tensor(6), *window),
+        "conv": (tensor(2, 4, 5), tensor(6, 4, 3), tensor(6), [1], [2, 0], [1], 1),
+        "conv_transpose": (dy, w, tensor(4), *window, [1, 0]),
         "_conv_dgrad": (dy, w, None, *window, [5, 5], True),
         "_conv_wgrad": (dy, x, None, *window, [3, 3], False),
     }
@@ -84,6 +86,8 @@ def operator_calls(device):
         "linear",
         "grouped_matmul",
         "conv2d",
+        pytest.param("conv", marks=in_ci),
+        pytest.param("conv_transpose", marks=in_ci),
         pytest.param("_conv_dgrad", marks=in_ci),
         pytest.param("_conv_wgrad", marks=in_ci),
     ],

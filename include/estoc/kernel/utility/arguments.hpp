@@ -16,6 +16,7 @@ struct RowGrid {
   u32 blocks, all_rows;
   int vectors, width_log2;
   Divisor rows, column_blocks;
+  bool operator==(const RowGrid&) const = default;
 };
 
 // Copies the rows of `from` into dense rows that are padded with zeros to a multiple of 16 bytes.
@@ -25,6 +26,7 @@ struct RepackArguments {
   int row_length;
   void* to;
   int low_part;  // for tf32x3, which third of a row gets the low parts: 0 for A and 1 for B
+  bool operator==(const RepackArguments&) const = default;
 };
 
 // Copies images so that each pixel holds the channels of all the taps along H, padded to a multiple of 16 bytes. A row

@@ -65,17 +65,20 @@ class Attempt {
     return nullptr;
   }
 
-  Reason run(bridge::Call& call) const {
+  Reason run(bridge::Call& call) const { return run({&call, 1}); }
+
+  Reason run(std::span<bridge::Call> calls) const {
     Workspace workspace;
-    call.batch_invariant = settings_.batch_invariant && call.operation != bridge::Operation::wgrad;
-    if (device.is_cuda()) {
+    for (bridge::Call& call : calls) {
+      call.batch_invariant = settings_.batch_invariant && call.operation != bridge::Operation::wgrad;
+      if (!device.is_cuda()) continue;
       const auto* const cuda = c10::impl::getDeviceGuardImpl(at::kCUDA);
       call.location = std::uint8_t(device.index());
       call.stream = cuda->getStreamNativeHandle(cuda->getStream(device));
       call.allocate = Workspace::allocate;
       call.allocator = &workspace;
     }
-    const bridge::Outcome outcome = settings_.run(call);
+    const bridge::Outcome outcome = settings_.run(calls.data(), calls.size());
     if (workspace.failure) std::rethrow_exception(workspace.failure);
     TORCH_CHECK(outcome.status != bridge::Status::failed, "estoc: ", outcome.message);
     return outcome.status == bridge::Status::deferred ? reasons::deferred : outcome.message;
@@ -84,17 +87,17 @@ class Attempt {
  private:
   // The caching allocator reuses memory in stream order, so it may go back once the work is queued.
   struct Workspace {
-    c10::DataPtr memory;
+    c10::SmallVector<c10::DataPtr, 2> blocks;
     std::exception_ptr failure;
 
     static void* allocate(void* address, std::size_t bytes) {
       Workspace& self = *static_cast<Workspace*>(address);
       try {
-        self.memory = c10::GetAllocator(at::kCUDA)->allocate(bytes);
+        return self.blocks.emplace_back(c10::GetAllocator(at::kCUDA)->allocate(bytes)).get();
       } catch (...) {
         self.failure = std::current_exception();
+        return nullptr;
       }
-      return self.memory.get();
     }
   };
 

@@ -52,6 +52,8 @@ struct Outcome {
   const char* message = nullptr;  // it lasts until the thread's next call
 };
 
-using Run = Outcome (*)(const Call&);
+// Several calls are the gradients of one convolution. They may share a workspace, so each must last until this returns.
+// If one is not done, those before it may have been.
+using Run = Outcome (*)(const Call* calls, std::size_t count);
 
 }  // namespace estoc::bridge
