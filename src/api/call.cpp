@@ -72,7 +72,9 @@ CheckedCall check_call(const GemmCall& call, std::string_view device_name, const
   const CallShape shape = validated(call, kind);
   const Placement placement = place(call, device_name, kind);
   CheckedCall checked{shape, placement,
-                      placement.copies_host_arrays ? staged_problem(call, kind, shape) : lowered(call, kind, shape)};
+                      placement.copies_host_arrays
+                          ? staged_problem(call, kind, shape)
+                          : lowered(call, kind, shape, placement.device.kind != Device::Kind::cpu)};
   check_device(call.config, checked.problem, checked.placement.device);
   return checked;
 }

@@ -33,6 +33,10 @@ std::string describe_main_kernel(const LaunchPlan& plan) {
                   plan.multiprocessors, " multiprocessors\n");
   if (kernel.conv.stride_phases) lines += "           each stride phase takes only the taps that reach it\n";
   if (kernel.conv.reuses_taps) lines += "           each load of the image serves three taps\n";
+  if (tiled.conv && tiled.conv->merged_groups > 1)
+    lines += text("           ", tiled.conv->merged_groups, " groups run as one\n");
+  if (kernel.conv.dy_in_place)
+    lines += text("           ", kernel.conv.x_in_place ? "dy and x are" : "dy is", " read channels-first, in place\n");
   if (kernel.swapped) lines += "           computed as the transposed product\n";
   const auto partial_sums = [&](i64 bytes) {
     return text(" (", bytes, " bytes of ", name_of(kernel.accumulator()), " partial sums)\n");
@@ -59,6 +63,7 @@ std::string describe_launch(const LaunchPlan& plan, const Launch& launch) {
   switch (launch.kind) {
     case KernelKind::repack: return copy("which lacks the layout or the alignment that the kernel needs\n");
     case KernelKind::unfold: return copy("since a few channels would leave TMA's rows mostly empty\n");
+    case KernelKind::merge_groups: return copy("as the block-diagonal filter of merged groups\n");
     case KernelKind::main: return describe_main_kernel(plan);
     case KernelKind::clear_rest:
     case KernelKind::clear: return "";

@@ -59,7 +59,7 @@ class Workspace {
 // loops over the rest.
 template <class Visit> void for_each_part(const Problem& problem, Visit visit) {
   const int looped = problem.batch.size() - 2;
-  if (looped <= 0) return visit(problem);
+  if (looped <= 0 || problem.conv() != nullptr) return visit(problem);
   for (i64 i = 0; i < product(problem.batch) / problem.kernel_batches().total(); ++i) {
     check_interrupt();
     visit(select_batch(problem, looped, i));

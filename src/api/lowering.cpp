@@ -2,6 +2,7 @@
 
 #include <estoc/kernel/tiled_gemm.hpp>
 #include <estoc/launch/image_views.hpp>
+#include <estoc/launch/layout_info.hpp>
 
 #include "api/epilogue_lowering.hpp"
 
@@ -57,9 +58,9 @@ MatrixBatch filter_matrices(const MatrixBatch& array, const ConvShape& shape) {
   return matrices;
 }
 
-// Rows are pixels, and columns channels. Each matrix holds the pixels of `images` images.
-std::optional<MatrixBatch> image_matrices(const MatrixBatch& array, const ConvShape& shape, i64 images) {
-  std::optional<MatrixBatch> matrices = as_pixel_matrix(array, {images, shape.h().size, shape.w().size, array.columns});
+// Rows are pixels, and columns channels. wgrad sums over all the images, and so has them in one matrix.
+std::optional<MatrixBatch> image_matrices(const MatrixBatch& array, const ConvShape& shape) {
+  std::optional<MatrixBatch> matrices = as_pixel_matrix(array, shape.y_extents(), shape.pass != ConvPass::wgrad);
   if (!matrices || matrices->rows > max_gpu_extent) return std::nullopt;
   matrices->columns /= shape.groups;
   matrices->batch_strides = {array.batch_strides[0], matrices->columns * array.column_stride};
@@ -69,14 +70,14 @@ std::optional<MatrixBatch> image_matrices(const MatrixBatch& array, const ConvSh
 
 std::optional<Problem> as_pointwise_gemm(Problem problem) {
   const ConvShape shape = *problem.conv();
-  if (!shape.h().is_pointwise() || !shape.w().is_pointwise()) return std::nullopt;
-  // wgrad sums over all the images. Elsewhere they start as a batch, which later becomes rows if it can.
+  if (!shape.is_pointwise()) return std::nullopt;
+  // The images start as a batch, which later becomes rows if it can.
   const bool wgrad = shape.pass == ConvPass::wgrad;
   bool possible = true;
   for_each_matrix(problem, [&](MatrixBatch& array) {
     const bool is_filter = &array != &problem.a && (&array == &problem.b) != wgrad;
     const std::optional<MatrixBatch> matrices =
-        is_filter ? filter_matrices(array, shape) : image_matrices(array, shape, wgrad ? shape.images : 1);
+        is_filter ? filter_matrices(array, shape) : image_matrices(array, shape);
     possible = possible && matrices;
     array = matrices.value_or(array);
   });
@@ -88,10 +89,45 @@ std::optional<Problem> as_pointwise_gemm(Problem problem) {
   return problem;
 }
 
-void simplify(Problem& problem, const Config& config) {
+// Whether a GPU would have to repack each image as a matrix of its own. As a convolution it copies no more, and its
+// tiles can span several images.
+bool has_unaligned_planes(const Problem& problem) {
+  const MatrixBatch& image = problem.a;
+  const i64 bytes = problem.conv()->product_of(&ConvAxis::outputs) * size_of(image.dtype);
+  return stride_order_of(image) == Layout::column_major && bytes % 16 != 0;
+}
+
+bool needs_gemm_kernel(const Problem& problem, const Config& config) {
+  const bool may_be_swapped = config.schedule != Schedule::multistage && config.tile.m % 64 != 0;
+  return config.cluster.m > 1 || config.cluster.n > 1 || config.schedule == Schedule::gemv || may_be_swapped ||
+         problem.math == Math::tf32x3;
+}
+
+// A 1x1 filter with a stride reads a part of x. If x is to be copied, the copy should have only that part.
+void skip_unread_pixels(Problem& problem) {
+  auto& shape = std::get<ConvShape>(problem.kind);
+  MatrixBatch& x = shape.pass == ConvPass::fprop ? problem.a : problem.b;
+  const auto is_unpadded = [](const ConvAxis& axis) {
+    return axis.taps == 1 && axis.padding == 0 && axis.padding_after == 0;
+  };
+  if (shape.pass == ConvPass::dgrad || stride_order_of(x) != Layout::column_major ||
+      !std::ranges::all_of(shape.axes(), is_unpadded))
+    return;
+  Dims strides = strides_of(x);
+  for (int i = 0; i < shape.rank; ++i) {
+    ConvAxis& axis = shape.axis[i];
+    strides[i + 1] *= axis.outputs() > 1 ? axis.stride : 0;
+    axis = ConvAxis::pointwise(axis.outputs());
+  }
+  x = restrided(x, shape.x_extents(), strides);
+}
+
+void simplify(Problem& problem, const Config& config, bool for_gpu) {
   if (problem.batch.size() == 0 || problem.empty() || problem.groups().ragged != Ragged::none) return;
   if (problem.conv()) {
     if (config.addressing != Addressing::automatic || config.schedule == Schedule::depthwise) return;
+    if (for_gpu) skip_unread_pixels(problem);
+    if (for_gpu && has_unaligned_planes(problem) && !needs_gemm_kernel(problem, config)) return;
     std::optional<Problem> products = as_pointwise_gemm(problem);
     if (!products) return;
     problem = std::move(*products);
@@ -120,7 +156,7 @@ void simplify(Problem& problem, const Config& config) {
 
 }  // namespace
 
-Problem lowered(const GemmCall& call, const CallKind& kind, const CallShape& shape) {
+Problem lowered(const GemmCall& call, const CallKind& kind, const CallShape& shape, bool for_gpu) {
   Problem problem =
       shape.conv ? as_convolution(call, shape, *shape.conv) : as_problem(call.a, call.b, call.d, shape.batch);
   problem.math = call.math;
@@ -131,7 +167,7 @@ Problem lowered(const GemmCall& call, const CallKind& kind, const CallShape& sha
                    .offsets = {ends->data, ends->strides[0], int(ends->shape[0]), ends->dtype == DType::s64},
                    .clears_rest = shape.ragged == Ragged::m && kind.d_is_new}};
   lower_epilogue(call, shape, problem);
-  simplify(problem, call.config);
+  simplify(problem, call.config, for_gpu);
   return problem;
 }
 

@@ -8,9 +8,15 @@
 namespace estoc::detail {
 namespace {
 
+// A tile's rows can lie in several images.
+bool varies_by_row(const MatrixBatch& source, const LaunchPlan& plan) {
+  return source.row_stride != 0 || (plan.kernel.conv.result_per_image && source.batch_strides[0] != 0);
+}
+
 // Only one matrix of 16-bit values has registers to be read in vectors.
-Varies variation_of(const MatrixBatch& source, Varies best, bool is_only_matrix) {
-  if (source.row_stride == 0) return source.column_stride == 0 ? Varies::never : Varies::by_column;
+Varies variation_of(const MatrixBatch& source, const LaunchPlan& plan, bool is_only_matrix) {
+  const Varies best = plan.best_source_access;
+  if (!varies_by_row(source, plan)) return source.column_stride == 0 ? Varies::never : Varies::by_column;
   if (source.column_stride == 0) return Varies::by_row;
   const int bytes = size_of(source.dtype);
   if (best == Varies::both_ways || source.columns % 2 != 0 || !is_aligned(source, Layout::row_major, 2 * bytes))
@@ -58,11 +64,10 @@ EpilogueKey epilogue_key(const EpilogueProgram& program, const LaunchPlan& plan)
   EpilogueKey key{program.steps, {}, program.compute_type};
   const auto matrices = std::ranges::count_if(program.sources, [&](const MatrixBatch& source) {
     const MatrixBatch seen = as_seen_by_epilogue(source, plan);
-    return seen.row_stride != 0 && seen.column_stride != 0;
+    return varies_by_row(seen, plan) && seen.column_stride != 0;
   });
   for (const MatrixBatch& source : program.sources)
-    key.sources.push_back(
-        {source.dtype, variation_of(as_seen_by_epilogue(source, plan), plan.best_source_access, matrices == 1)});
+    key.sources.push_back({source.dtype, variation_of(as_seen_by_epilogue(source, plan), plan, matrices == 1)});
   return key;
 }
 
@@ -88,8 +93,7 @@ EpilogueText epilogue_text(const EpilogueKey& key) {
 void fill_epilogue_arguments(EpilogueArguments& arguments, const Problem& problem, const LaunchPlan& plan) {
   const EpilogueProgram& program = problem.epilogue;
   for (std::size_t i = 0; i < program.sources.size(); ++i) {
-    const StridedView view =
-        view_of(as_seen_by_epilogue(program.sources[i], plan), epilogue_batches(problem, plan).inner);
+    const StridedView view = epilogue_view(program.sources[i], problem, plan);
     std::memcpy(arguments.bytes + i * sizeof view, &view, sizeof view);
   }
   for (const Step& step : program.steps) {

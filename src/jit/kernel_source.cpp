@@ -55,16 +55,28 @@ KernelText text_of(const KernelSpec& spec) {
           .takes_epilogue = true};
 }
 
+KernelText text_of(const RepackSpec& spec) {
+  const auto [bytes, splits_tf32x3, rows, by_elements] = spec;
+  return {.name = text("estoc_repack",
+                       splits_tf32x3 ? "_tf32x3"
+                       : bytes == 2  ? ""
+                                     : text('_', 8 * bytes),
+                       rows > 1 ? text("_rows", rows) : "", by_elements ? "_elements" : ""),
+          .header = "utility/repack",
+          .parameters = "const RepackArguments arguments",
+          .call = text(std::boolalpha, "repack<RepackSpec{", bytes, ", ", splits_tf32x3, ", ", rows, ", ", by_elements,
+                       "}>(arguments)")};
+}
+
 KernelText text_of(const UtilitySpec& spec) {
   const int bytes = size_of(spec.input), bits = bits_in(spec.input);
   switch (spec.kind) {
-    case KernelKind::repack:
-      return {.name = text("estoc_repack", spec.splits_tf32x3 ? "_tf32x3"
-                                           : bytes == 2       ? ""
-                                                              : text('_', bits)),
-              .header = "utility/repack",
-              .parameters = "const RepackArguments arguments",
-              .call = text(std::boolalpha, "repack<", bytes, ", ", spec.splits_tf32x3, ">(arguments)")};
+    case KernelKind::repack: return text_of(spec.repack);
+    case KernelKind::merge_groups:
+      return {.name = text("estoc_merge_groups_", bits),
+              .header = "utility/merge_groups",
+              .parameters = "const MergeGroupsArguments arguments",
+              .call = text("merge_groups<", bytes, ">(arguments)")};
     case KernelKind::unfold:
       return {.name = text("estoc_unfold_", bits),
               .header = "utility/unfold",
@@ -100,11 +112,9 @@ KernelKey kernel_key(const LaunchPlan& plan, const Launch& launch, const Epilogu
     case KernelKind::main: return {plan.kernel, plan.partial_sums ? EpilogueKey{} : epilogue_key(program, plan)};
     case KernelKind::splitk_reduce:
       return {UtilitySpec{launch.kind, tiled.traits.accumulator(), tiled.traits.d.type}, epilogue_key(program, plan)};
-    case KernelKind::repack:
+    case KernelKind::repack: return {UtilitySpec{.kind = launch.kind, .repack = plan.copies[launch.operand]->repack}};
     case KernelKind::unfold:
-      return {UtilitySpec{.kind = launch.kind,
-                          .input = plan.operand_spec(launch.operand).stored,
-                          .splits_tf32x3 = tiled.splits_tf32x3()}};
+    case KernelKind::merge_groups: return {UtilitySpec{launch.kind, plan.operand_spec(launch.operand).stored}};
     case KernelKind::clear:
     case KernelKind::clear_rest: break;
   }

@@ -13,7 +13,7 @@ namespace estoc::detail {
 struct UtilitySpec {
   KernelKind kind;
   DType input = DType::f32, output = DType::f32;
-  bool splits_tf32x3 = false;  // for tf32x3
+  RepackSpec repack{};
   bool operator==(const UtilitySpec&) const = default;
 };
 

@@ -34,6 +34,7 @@ double launch_us(const Request& request, const LaunchPlan& plan, const Launch& l
   const CostCoefficients& c = *request.hardware.coefficients;
   switch (launch.kind) {
     case KernelKind::repack:
+    case KernelKind::merge_groups:
     case KernelKind::unfold: return copy_us(request.hardware, plan, *plan.copies[launch.operand]);
     case KernelKind::splitk_reduce: return reduction_us(c, plan.partial_sums->slices, plan.partial_sums->range.bytes);
     case KernelKind::clear:  // part of stream-K's fixup time
@@ -79,14 +80,12 @@ void Workload::take_windows(const TiledGemm& tiled, int bytes_per_result) {
   const ImplicitGemm& implicit = *tiled.conv;
   const ConvShape& shape = implicit.shape;
   if (implicit.stride_phases > 1)
-    steps *= double(shape.taps()) /
-             double(implicit.stride_phases * implicit.windows.h.taps.count * implicit.windows.w.taps.count);
+    steps *= double(shape.taps()) / double(implicit.stride_phases * implicit.taps_along_k());
   const bool dgrad = shape.pass == ConvPass::dgrad, wgrad = shape.pass == ConvPass::wgrad;
   const double x_share = dgrad ? 1 : std::min(1.0, double(shape.taps()) / double(shape.strides()));
-  const double x =
-      implicit.unfolding.exists()
-          ? double(shape.images * shape.h().outputs() * unfolded_width(shape.w()) * implicit.unfolding.pixel_pitch)
-          : x_share * double(product(shape.x_extents()));
+  const double x = implicit.unfolding.exists() ? double(shape.images * shape.d().size * shape.h().outputs() *
+                                                        unfolded_width(shape.w()) * implicit.unfolding.pixel_pitch)
+                                               : x_share * double(product(shape.x_extents()));
   const auto y = double(product(shape.y_extents())), w = double(product(shape.w_extents()));
   a_bytes = (dgrad || wgrad ? y : x) * tiled.traits.input_bytes();
   b_bytes = (wgrad ? x : w) * tiled.traits.input_bytes();

@@ -14,8 +14,9 @@ ResultSize result_size(const ProblemSignature& signature) {
   const auto& [m, n, k, batches] = signature.extents;
   const double rows = double(signature.traits.ragged == Ragged::m ? 1 : batches.total()) * double(m);
   if (!signature.conv) return {rows, n};
-  const Dims d = signature.conv->shape.d_extents();
-  return {signature.conv->result_is_matrices ? rows : double(d[0] * d[1] * d[2]), signature.conv->shape.b_extents()[3]};
+  const ConvShape& shape = signature.conv->shape;
+  const double pixels = double(product(shape.d_extents())) / double(std::max(from_end(shape.d_extents(), 0, 1), 1LL));
+  return {signature.conv->result_is_matrices ? rows : pixels, from_end(shape.b_extents(), 0, 1)};
 }
 
 }  // namespace

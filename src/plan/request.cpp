@@ -59,7 +59,9 @@ void add_epilogue(ProblemSignature& signature, const EpilogueProgram& epilogue) 
   };
   const std::optional<ConvInfo>& conv = signature.conv;
   for (const MatrixBatch& source : epilogue.sources)
-    add_source(conv && conv->result_is_matrices ? as_result_matrices(source, conv->shape).value_or(source) : source);
+    add_source(conv && conv->result_is_matrices
+                   ? as_result_matrices(source, conv->shape, signature.traits.conv.result_per_image).value_or(source)
+                   : source);
   for (const Step& step : epilogue.steps) signature.epilogue_instructions += instructions_for(step.operation);
   constexpr int max_light_instructions = 4;
   if (signature.epilogue_instructions > max_light_instructions) light = false;

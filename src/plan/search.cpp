@@ -71,7 +71,6 @@ std::optional<Config> Search::config_with(Config given, const TileCandidate& can
   if (candidate.only_if_it_fits && round_up<i64>(columns, tile.n) - columns > columns / 25) return {};
   fill(given.tile.m, transposed ? tile.n : tile.m);
   fill(given.tile.n, transposed ? tile.m : tile.n);
-  fill(given.tile.k, tile.k * signature().traits.inputs_in(128));
   if (given.schedule == Schedule::automatic) given.schedule = candidate.schedule;
   return given;
 }

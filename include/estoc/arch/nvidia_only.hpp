@@ -45,8 +45,9 @@ ESTOC_ABSENT void tma_load(SharedAddress to, const TensorMap& map, const int (&a
 template <int rank>
 ESTOC_ABSENT void tma_load_multicast(SharedAddress to, const TensorMap& map, const int (&at)[rank],
                                      SharedAddress barrier, u16 blocks);
-ESTOC_ABSENT void tma_load_im2col(SharedAddress to, const TensorMap& map, const int (&at)[4], const int (&offsets)[2],
-                                  SharedAddress barrier);
+template <int axes>
+ESTOC_ABSENT void tma_load_im2col(SharedAddress to, const TensorMap& map, const int (&at)[axes + 2],
+                                  const int (&offsets)[axes], SharedAddress barrier);
 template <int rank>
 ESTOC_ABSENT void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from,
                             L2Hint /*hint*/ = L2Hint::normal);

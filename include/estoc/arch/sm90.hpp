@@ -197,19 +197,27 @@ ESTOC_DEVICE void tma_load(SharedAddress to, const TensorMap& map, const int (&a
 // The same, to the same offset and the same mbarrier in every block whose bit is set in `blocks`.
 template <int rank>
 ESTOC_DEVICE void tma_load_multicast(SharedAddress to, const TensorMap& map, const int (&at)[rank],
-                                     SharedAddress barrier, u16 blocks){
-    ESTOC_TMA("", ".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%5], [%6, ", "], [%7], %8;",
-              "r"(to), "l"(&map), "r"(barrier), "h"(blocks))}
+                                     SharedAddress barrier, u16 blocks) {
+  ESTOC_TMA("", ".shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%5], [%6, ", "], [%7], %8;",
+            "r"(to), "l"(&map), "r"(barrier), "h"(blocks))
+}
 
-// Starts loading the pixels of an im2col map's walk from `at`, each displaced by `offsets` along W and H.
-ESTOC_DEVICE void tma_load_im2col(SharedAddress to, const TensorMap& map, const int (&at)[4], const int (&offsets)[2],
-                                  SharedAddress barrier) {
-  asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
-      " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
-      "l"(&map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "h"(u16(offsets[0])),
-      "h"(u16(offsets[1]))
-      : "memory");
+// Starts loading the pixels of an im2col map's walk from `at`, each displaced by `offsets` along W, H and perhaps D.
+template <int axes>
+ESTOC_DEVICE void tma_load_im2col(SharedAddress to, const TensorMap& map, const int (&at)[axes + 2],
+                                  const int (&offsets)[axes], SharedAddress barrier) {
+  static_assert(axes == 2 || axes == 3);
+#define ESTOC_IM2COL(rank, operands)                                                                                  \
+  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes" operands    \
+               :                                                                                                      \
+               : "r"(to), "l"(&map), "r"(barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[axes + 1]), \
+                 "h"(u16(offsets[0])), "h"(u16(offsets[1])), "h"(u16(offsets[axes - 1]))                              \
+               : "memory")
+  if constexpr (axes == 2)
+    ESTOC_IM2COL("4d", " [%0], [%1, {%3, %4, %5, %6}], [%2], {%8, %9};");
+  else
+    ESTOC_IM2COL("5d", " [%0], [%1, {%3, %4, %5, %6, %7}], [%2], {%8, %9, %10};");
+#undef ESTOC_IM2COL
 }
 
 // Starts storing one box. It is clipped to the tensor in units of 16 bytes, so a row that ends inside one is overrun.

@@ -26,13 +26,14 @@ inline void check_tensor_map(const arch::TensorMapSpec& spec) {
       require(spec.byte_strides[i - 1] % 16 == 0 && spec.byte_strides[i - 1] < 1ULL << 40,
               "each stride must be a multiple of 16 bytes, below 2^40");
   }
-  for (int i = 0; spec.is_im2col() && i < 2; ++i) {
+  if (spec.is_im2col())
+    require(spec.rank >= 4 && spec.box[1] >= 1 && spec.box[1] <= 1024,
+            "im2col needs rank 4 or 5, and 1 to 1024 pixels");
+  for (int i = 0, axes = spec.rank - 2; spec.is_im2col() && i < axes; ++i) {
     const arch::Im2colWalk& walk = spec.im2col;
-    require(spec.rank == 4 && spec.box[1] >= 1 && spec.box[1] <= 1024, "im2col needs rank 4, and 1 to 1024 pixels");
     require(walk.stride[i] >= 1 && walk.stride[i] <= walk.max_stride, "an im2col stride must be 1 to 8");
-    require(std::min(walk.lower[i], walk.upper[i]) >= walk.min_corner &&
-                std::max(walk.lower[i], walk.upper[i]) <= walk.max_corner,
-            "an im2col corner must be -128 to 127");
+    require(walk.is_corner(walk.lower[i], axes) && walk.is_corner(walk.upper[i], axes),
+            "at rank 5 an im2col corner must be -16 to 15");
     require(walk.lower[i] < i64(spec.extents[i + 1]) + walk.upper[i], "an im2col walk must have a position");
   }
   const u32 inner_bytes = spec.box[0] * spec.element_bytes;
@@ -51,8 +52,11 @@ using EncodeIm2col = int (*)(void* map, int type, u32 rank, const void* data, co
 
 inline arch::TensorMap encode_tensor_map(EncodeTiled tiled, EncodeIm2col im2col, const arch::TensorMapSpec& spec) {
   const arch::Im2colWalk& walk = spec.im2col;
-  const u32 element_strides[] = {1, std::max<u32>(walk.stride[0], 1), std::max<u32>(walk.stride[1], 1), 1, 1};
-  const int lower[] = {walk.lower[0], walk.lower[1]}, upper[] = {walk.upper[0], walk.upper[1]};
+  u32 element_strides[] = {1, 1, 1, 1, 1};
+  int lower[3] = {}, upper[3] = {};
+  for (int i = 0; spec.is_im2col() && i < std::min(spec.rank - 2, 3); ++i) element_strides[i + 1] = walk.stride[i];
+  std::ranges::copy(walk.lower, lower);
+  std::ranges::copy(walk.upper, upper);
   constexpr int promote_128_bytes = 2, tf32_type = 11, no_such_type = -1;
   const int bytes = spec.element_bytes;
   const int unsigned_type = bytes == 1 ? 0 : bytes == 2 ? 1 : bytes == 4 ? 2 : bytes == 8 ? 4 : no_such_type;

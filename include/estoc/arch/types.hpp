@@ -39,14 +39,19 @@ struct alignas(64) TensorMap {
 // How long L2 should keep what a TMA load brings. The values are the hardware's.
 enum class L2Hint : u64 { normal = 0x1000000000000000, evict_first = 0x12F0000000000000 };
 
-// Makes a map of (C, W, H, N) an im2col map, whose box is {channels, pixels}. `lower` and `upper` are the corners of
-// the bounding box, along W and then H. A load walks from `lower` to the last index plus `upper` in steps of `stride`,
-// and wraps from W to H to N.
+// Makes a map of (C, W, H, N) or (C, W, H, D, N) an im2col map, whose box is {channels, pixels}. `lower` and `upper`
+// are the corners of the bounding box, from W on. A load walks from `lower` to the last index plus `upper` in steps of
+// `stride`, and wraps from each dimension to the next.
 struct Im2colWalk {
-  short lower[2] = {}, upper[2] = {};
-  u8 stride[2] = {};  // 0 for a tiled map
+  s8 lower[3] = {}, upper[3] = {};
+  u8 stride[3] = {};  // 0 for a tiled map
 
-  static constexpr int min_corner = -128, max_corner = 127, max_stride = 8, max_offset = 255;
+  static constexpr int max_stride = 8;
+  // The axes share 16 bits for each corner, which is signed, and for a load's offsets.
+  ESTOC_HOST_DEVICE static constexpr int max_offset(int axes) { return (1 << 16 / axes) - 1; }
+  ESTOC_HOST_DEVICE static constexpr bool is_corner(i64 corner, int axes) {
+    return corner >= -(max_offset(axes) + 1) / 2 && corner <= max_offset(axes) / 2;
+  }
 };
 
 // What a TensorMap is made from. Dimensions go innermost first.

@@ -55,6 +55,9 @@ ESTOC_HOST_DEVICE Matrix<T, Layout::column_major> column_major(T* data, i64 rows
 
 namespace detail {
 
+// An element of a convolution's array, whose batch counts through its images, their depths and their rows.
+struct ImageCoordinate : Coordinate {};
+
 // What a kernel knows of a matrix with any strides. The batch index covers two dimensions, so that one can be
 // broadcast (stride 0) while the other is not.
 struct StridedView {
@@ -63,11 +66,23 @@ struct StridedView {
   void* data;
   i64 row_stride, column_stride, inner_batch_stride, outer_batch_stride;
   Divisor inner_batches;
+  // Only an array with three spatial axes has this dimension, which lies between the two others.
+  Divisor depths{};
+  i64 depth_stride = 0;
 
   template <class T> ESTOC_HOST_DEVICE T* address(Coordinate at) const {
     const auto [outer, inner] = inner_batches.divide(at.batch);
     return static_cast<T*>(data) + (outer * outer_batch_stride + inner * inner_batch_stride) + at.row * row_stride +
            at.column * column_stride;
+  }
+  // Deduced, so that a list in braces means a Coordinate.
+  template <class T, class At>
+    requires is_same<At, ImageCoordinate>
+  ESTOC_HOST_DEVICE T* address(At at) const {
+    const auto [plane, inner] = inner_batches.divide(at.batch);
+    const auto [outer, depth] = depths.divide(plane);
+    return static_cast<T*>(data) + (outer * outer_batch_stride + depth * depth_stride + inner * inner_batch_stride) +
+           at.row * row_stride + at.column * column_stride;
   }
 };
 

@@ -7,30 +7,34 @@
 namespace estoc::detail {
 
 struct SameRows {
-  ESTOC_DEVICE int operator()(int row) const { return row; }
+  ESTOC_DEVICE ResultRow operator()(int row) const { return {0, row}; }
 };
 
-// If the rows are `scattered`, as in a strided dgrad or with tap reuse, `output_row` maps each row of the GEMM to a row
-// of the matrix, or to -1.
-template <bool scattered> struct Destination {
+template <RowScatter scatter> struct Destination {
   const MatrixArgument& matrix;
   Coordinate origin;  // the warp's first element
   int batch;          // in `matrix`
   int rows, columns;  // where the GEMM ends, or the group in it
-  Conditional<scattered, ResultPixels, SameRows> output_row{};
+  Conditional<scatter.exists(), ResultPixels<scatter>, SameRows> result_row{};
 
   [[nodiscard]] ESTOC_DEVICE bool holds(Coordinate at) const { return at.row < rows && at.column < columns; }
+  // Where an element of the GEMM lies in the result and in the epilogue's sources. Its row is -1 if nowhere.
+  [[nodiscard]] ESTOC_DEVICE Coordinate in_result(Coordinate at) const {
+    const auto [image, row] = result_row(at.row);
+    return {at.batch + image * int(matrix.view.inner_batches.value), row, at.column};
+  }
   // The coordinate to give an epilogue for the element at this offset from `origin`, clamped into bounds.
   [[nodiscard]] ESTOC_DEVICE Coordinate clamp(int row_offset, int column_offset) const {
-    const int row = output_row(lesser(origin.row + row_offset, rows - 1));
-    return {origin.batch, scattered ? greater(row, 0) : row, lesser(origin.column + column_offset, columns - 1)};
+    Coordinate at = in_result(
+        {origin.batch, lesser(origin.row + row_offset, rows - 1), lesser(origin.column + column_offset, columns - 1)});
+    if (scatter.exists()) at.row = greater(at.row, 0);
+    return at;
   }
 };
 
-template <bool scattered, class Arguments>
-ESTOC_DEVICE Destination<scattered> destination_of(const Arguments& arguments, const WorkTile& work,
-                                                   Coordinate origin) {
-  if constexpr (scattered)
+template <RowScatter scatter, class Arguments>
+ESTOC_DEVICE Destination<scatter> destination_of(const Arguments& arguments, const WorkTile& work, Coordinate origin) {
+  if constexpr (scatter.exists())
     return {arguments.d, origin, work.output, work.rows, work.columns, {arguments.a.windows, work.stride_phase}};
   else
     return {arguments.d, origin, work.output, work.rows, work.columns};

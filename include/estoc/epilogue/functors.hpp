@@ -24,9 +24,11 @@ template <int index_, DType type, Varies varies_> struct Source {
   static constexpr int index = index_;
   static constexpr Varies varies = varies_;
 
-  ESTOC_DEVICE static const Element* address(const StridedView& view, Coordinate at) {
-    return view.address<const Element>({at.batch, varies == Varies::never || varies == Varies::by_column ? 0 : at.row,
-                                        varies == Varies::never || varies == Varies::by_row ? 0 : at.column});
+  // `at` is a Coordinate or an ImageCoordinate.
+  ESTOC_DEVICE static const Element* address(const StridedView& view, auto at) {
+    if (varies == Varies::never || varies == Varies::by_column) at.row = 0;
+    if (varies == Varies::never || varies == Varies::by_row) at.column = 0;
+    return view.address<const Element>(at);
   }
 };
 
@@ -38,7 +40,7 @@ template <class Steps, class... Sources> struct Fused : FusedArguments<sizeof...
   template <class Sum, class... Values> ESTOC_DEVICE Scalar combine(Sum sum, Sum second, Values... values) const {
     return Steps::apply(sum, second, this->numbers, values...);
   }
-  template <class Sum> ESTOC_DEVICE Scalar operator()(Sum sum, Sum second, [[maybe_unused]] Coordinate at) const {
+  template <class Sum> ESTOC_DEVICE Scalar operator()(Sum sum, Sum second, [[maybe_unused]] auto at) const {
     return combine(sum, second, *Sources::address(this->sources[Sources::index], at)...);
   }
 };
@@ -47,12 +49,12 @@ template <class Epilogue> inline constexpr bool is_fused = false;
 template <class Steps, class... Sources> inline constexpr bool is_fused<Fused<Steps, Sources...>> = true;
 
 // Only the library's epilogues can be gated (SwiGLU), and so take a second accumulator.
-template <class Epilogue, class Sum>
-ESTOC_DEVICE auto apply_epilogue(const Epilogue& epilogue, Sum sum, [[maybe_unused]] Sum second, Coordinate at) {
+template <class Epilogue, class Sum, class At = Coordinate>
+ESTOC_DEVICE auto apply_epilogue(const Epilogue& epilogue, Sum sum, [[maybe_unused]] Sum second, At at) {
   if constexpr (is_fused<Epilogue>)
     return epilogue(sum, second, at);
   else
-    return epilogue(sum, at);
+    return epilogue(sum, Coordinate(at));
 }
 
 // Gives an epilogue the caller's coordinates when the kernel computes the transposed product.

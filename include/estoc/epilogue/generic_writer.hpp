@@ -20,15 +20,15 @@ template <StagingShape shape> class GenericWriter {
   // The column of the result at which a warp's accumulators start, from their column in the tile.
   ESTOC_DEVICE static int result_column(int column) { return column / (shape.gated ? 2 : 1); }
 
-  ESTOC_DEVICE static Destination<shape.scattered> destination(const auto& arguments, const WorkTile& work,
-                                                               Coordinate origin) {
-    return destination_of<shape.scattered>(arguments, work, origin);
+  ESTOC_DEVICE static Destination<shape.scatter> destination(const auto& arguments, const WorkTile& work,
+                                                             Coordinate origin) {
+    return destination_of<shape.scatter>(arguments, work, origin);
   }
 
   // If warps split K, every warp of the block must call this.
   template <class Accumulators, class Epilogue>
   ESTOC_DEVICE void write(const Accumulators& acc, const Epilogue& epilogue,
-                          const Destination<shape.scattered>& to) const {
+                          const Destination<shape.scatter>& to) const {
     ESTOC_NO_UNROLL
     for (int first = 0; first < strided_extent; first += strided_per_pass) {
       stage(acc, first);
@@ -45,7 +45,10 @@ template <StagingShape shape> class GenericWriter {
   static constexpr int strided_extent = shape.strided_extent(), strided_per_pass = shape.strided_per_pass();
   static constexpr int contiguous_extent = shape.contiguous_extent(), pitch = shape.pitch();
   static constexpr int contiguous_results = shape.gated ? contiguous_extent / 2 : contiguous_extent;
-  static constexpr int vector_length = shape.aligned ? power_of_two_in(contiguous_results, 16 / sizeof(D)) : 1;
+  static constexpr int widest = shape.scatter.exists() && !row_major ? shape.scatter.pixel_vector
+                                : shape.aligned                      ? 16 / sizeof(D)
+                                                                     : 1;
+  static constexpr int vector_length = power_of_two_in(contiguous_results, +widest);
   static constexpr int shared_vector_length = 16 / sizeof(Acc);
 
   ESTOC_DEVICE static void sync() { shape.partners > 1 ? arch::sync_block() : arch::sync_warp(); }
@@ -93,22 +96,22 @@ template <StagingShape shape> class GenericWriter {
   }
 
   template <class Epilogue>
-  ESTOC_DEVICE void drain(const Epilogue& epilogue, const Destination<shape.scattered>& to, Coordinate corner) const {
+  ESTOC_DEVICE void drain(const Epilogue& epilogue, const Destination<shape.scatter>& to, Coordinate corner) const {
     ESTOC_NO_UNROLL
     for (u32 index = arch::lane_index() * vector_length; index < strided_per_pass * contiguous_results;
          index += arch::warp_size * vector_length) {
       const u32 strided = index / contiguous_results, contiguous = index % contiguous_results;
       Coordinate at = moved(corner, strided, contiguous);
       if (!to.holds(at)) continue;
-      at.row = to.output_row(at.row);
-      if (shape.scattered && at.row < 0) continue;
+      at = to.in_result(at);
+      if (shape.scatter.exists() && at.row < 0) continue;
       Acc acc[vector_length], second[vector_length] = {};
       gather(acc, address(strided, contiguous));
       if constexpr (shape.gated) gather(second, address(strided, contiguous + contiguous_results));
       decltype(apply_epilogue(epilogue, acc[0], acc[0], at)) results[vector_length];
       ESTOC_UNROLL
       for (int v = 0; v < vector_length; ++v) results[v] = apply_epilogue(epilogue, acc[v], second[v], moved(at, 0, v));
-      D* const to_address = to.matrix.view.template address<D>({to.batch, at.row, at.column});
+      D* const to_address = to.matrix.view.template address<D>({to.batch + at.batch - corner.batch, at.row, at.column});
       arch::store_if(true, reinterpret_cast<Vector<D, vector_length>*>(to_address), rounded<D>(results));
     }
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <estoc/core/number.hpp>
-#include <estoc/core/view.hpp>
+#include <estoc/spec/kernel_spec.hpp>
 
 namespace estoc::detail {
 
@@ -16,7 +16,7 @@ struct StagingShape {
   bool gated;         // SwiGLU: the second half of each row holds the up projection; row-major only
   int partners;       // warps that split K, and so hold partial sums of the same elements,
   int partner_step;   // and how many warps apart they are
-  bool scattered;     // see Destination
+  RowScatter scatter;
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int strided_extent() const {
     return layout == Layout::row_major ? rows : columns;

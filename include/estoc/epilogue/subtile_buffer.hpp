@@ -30,12 +30,14 @@ template <SubtileShape shape> class SubtileBuffer {
   }
 
   // `left` holds the subtile before this one in the same rows, if `neighbours` says so.
-  ESTOC_DEVICE void store(const Destination<shape.scattered>& to, Coordinate corner, SubtileBuffer left,
+  ESTOC_DEVICE void store(const Destination<shape.scatter>& to, Coordinate corner, SubtileBuffer left,
                           Neighbours neighbours) const {
     if constexpr (shape.uses_tma()) arch::fence_async_shared();
     arch::sync_warp();
-    if constexpr (shape.scattered) {
-      scatter<shape.aligned ? 16 / sizeof(T) : 1>(to, corner);
+    if constexpr (shape.scatter.exists() && !row_major) {
+      scatter_columns(to, corner);
+    } else if constexpr (shape.scatter.exists()) {
+      scatter_rows<shape.aligned ? 16 / sizeof(T) : 1>(to, corner);
     } else if constexpr (!shape.aligned) {
       if constexpr (shape.realigns())
         if (to.matrix.view.column_stride == 1) return store_realigned(to, corner, left, neighbours);
@@ -96,7 +98,7 @@ template <SubtileShape shape> class SubtileBuffer {
   // Coalesced stores: consecutive lanes take consecutive vectors of `count` elements, and step along the strided
   // dimension together.
   template <int count>
-  ESTOC_DEVICE void store_by_threads(const Destination<shape.scattered>& to, Coordinate corner) const {
+  ESTOC_DEVICE void store_by_threads(const Destination<shape.scatter>& to, Coordinate corner) const {
     using Chunk = Vector<T, count>;
     constexpr int strided_extent = shape.strided_extent(),
                   row_lanes = lesser(contiguous_extent / count, +arch::warp_size);
@@ -153,7 +155,7 @@ template <SubtileShape shape> class SubtileBuffer {
 
   // For unaligned rows. Each is cut at the multiples of 16 bytes in global memory, and only its two ends are stored
   // element by element.
-  ESTOC_DEVICE void store_realigned(const Destination<shape.scattered>& to, Coordinate corner, SubtileBuffer left,
+  ESTOC_DEVICE void store_realigned(const Destination<shape.scatter>& to, Coordinate corner, SubtileBuffer left,
                                     Neighbours neighbours) const {
     using Chunk = Vector<u32, 4>;
     constexpr int count = 16 / sizeof(T), row_lanes = width / count;
@@ -190,14 +192,14 @@ template <SubtileShape shape> class SubtileBuffer {
       });
   }
 
-  // For scattered rows. One lane computes each row's output row, and shuffles it to the others.
-  template <int count> ESTOC_DEVICE void scatter(const Destination<shape.scattered>& to, Coordinate corner) const {
+  // For scattered rows of a row-major result. One lane locates each row, and shuffles that to the others.
+  template <int count> ESTOC_DEVICE void scatter_rows(const Destination<shape.scatter>& to, Coordinate corner) const {
     using Chunk = Vector<T, count>;
     constexpr int row_chunks = width / count, rounds = ceil_div(16 * row_chunks, +arch::warp_size),
                   batch = lesser(rounds, 4);
     const StridedView& view = to.matrix.view;
     const int lane = arch::lane_index(), lane_row = corner.row + lane % 16;
-    const int lane_output_row = lane_row < to.rows ? to.output_row(lane_row) : -1;
+    const ResultRow located = lane_row < to.rows ? to.result_row(lane_row) : ResultRow{0, -1};
     T* const origin = view.address<T>({corner.batch, 0, corner.column});
     ESTOC_NO_UNROLL
     for (int first = 0; first < rounds; first += batch) {
@@ -211,11 +213,34 @@ template <SubtileShape shape> class SubtileBuffer {
       for (int i = 0; i < batch; ++i) {
         const int chunk = (first + i) * arch::warp_size + lane, row = chunk / row_chunks,
                   column = chunk % row_chunks * count;
-        const int output_row = int(arch::shuffle(u32(lane_output_row), row % 16));
-        T* const at = origin + output_row * view.row_stride + column * (count == 1 ? view.column_stride : 1);
+        const int output_row = int(arch::shuffle(u32(located.row), row % 16));
+        T* at = origin + output_row * view.row_stride + column * (count == 1 ? view.column_stride : 1);
+        if constexpr (shape.scatter.per_image)
+          at += arch::shuffle(u32(located.image), row % 16) * view.outer_batch_stride;
         arch::store_if(output_row >= 0 && row < 16 && corner.column + column < to.columns, reinterpret_cast<Chunk*>(at),
                        loaded[i]);
       }
+    }
+  }
+
+  // The same for a column-major result. A lane keeps to one vector of rows, and steps through the columns.
+  ESTOC_DEVICE void scatter_columns(const Destination<shape.scatter>& to, Coordinate corner) const {
+    constexpr int count = shape.scatter.pixel_vector, row_lanes = 16 / count, step = arch::warp_size / row_lanes;
+    constexpr int rounds = ceil_div(+width, step), batch = lesser(rounds, 8);
+    using Chunk = Vector<T, count>;
+    const StridedView& view = to.matrix.view;
+    const int row = arch::lane_index() % row_lanes * count, lane_column = arch::lane_index() / row_lanes;
+    const Coordinate at = to.in_result({corner.batch, corner.row + row, corner.column + lane_column});
+    const int columns = corner.row + row < to.rows && at.row >= 0 ? lesser(to.columns - corner.column, +width) : 0;
+    T* next = view.address<T>(at);
+    ESTOC_NO_UNROLL
+    for (int first = lane_column; first < columns; first += batch * step) {
+      Chunk loaded[batch];
+      ESTOC_UNROLL
+      for (int i = 0; i < batch; ++i) loaded[i] = arch::load_shared<Chunk>(address(row, first + i * step));
+      ESTOC_UNROLL
+      for (int i = 0; i < batch; ++i, next += step * view.column_stride)
+        arch::store_if(first + i * step < columns, reinterpret_cast<Chunk*>(next), loaded[i]);
     }
   }
 

@@ -21,7 +21,7 @@ ESTOC_DEVICE int thread_column(int first) { return first + int(arch::lane_index(
 // For a caller's functor, which makes its own loads.
 template <class Epilogue, SubtileShape shape> class SubtileEpilogue {
  public:
-  ESTOC_DEVICE SubtileEpilogue(const Epilogue& epilogue, const Destination<shape.scattered>& to)
+  ESTOC_DEVICE SubtileEpilogue(const Epilogue& epilogue, const Destination<shape.scatter>& to)
       : epilogue_(epilogue), to_(to) {}
 
   // For the whole warp, before each subtile. Unless the shape shares_vectors(), the subtiles of the same columns follow
@@ -37,7 +37,7 @@ template <class Epilogue, SubtileShape shape> class SubtileEpilogue {
 
  private:
   const Epilogue& epilogue_;
-  const Destination<shape.scattered>& to_;
+  const Destination<shape.scatter>& to_;
 };
 
 // Loads one source of a fused epilogue. A scalar, or a value for each row, waits in registers during the main loop.
@@ -46,12 +46,12 @@ template <class Source, SubtileShape shape, Varies = Source::varies> struct Sour
   static constexpr bool by_row = Source::varies == Varies::by_row;
   T values[by_row ? 2 * shape.m_tiles : 1];
 
-  ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scatter>& to) {
     ESTOC_UNROLL
     for (int i = 0; i < (by_row ? 2 * shape.m_tiles : 1); ++i)
       values[i] = arch::load_if(true, Source::address(view, to.clamp(thread_row<shape>(i / 2, i % 2), 0)));
   }
-  ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination<shape.scattered>& /*to*/,
+  ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination<shape.scatter>& /*to*/,
                           SubtilePosition /*subtile*/) {}
   ESTOC_DEVICE Vector<T, 2> pair(const StridedView& /*view*/, SubtilePosition subtile, int i) {
     const T value = values[by_row ? 2 * subtile.m_tile + i % 2 : 0];
@@ -66,14 +66,14 @@ template <class Source, SubtileShape shape> struct SourceLoader<Source, shape, V
   T lane_values[count][2];
   Vector<T, 2> current[shape.width() / 8];
 
-  ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scatter>& to) {
     ESTOC_UNROLL
     for (int i = 0; i < 2 * count; ++i) {
       const Coordinate at = to.clamp(0, i / 2 * span + 2 * int(arch::lane_index()) + i % 2);
       lane_values[i / 2][i % 2] = arch::load_if(true, Source::address(view, at));
     }
   }
-  ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination<shape.scattered>& /*to*/,
+  ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination<shape.scatter>& /*to*/,
                           SubtilePosition subtile) {
     if (subtile.m_tile != 0 && !shape.shares_vectors()) return;
     using Words = Vector<Conditional<sizeof(T) == 1, u16, u32>, ceil_div<int>(sizeof(T), 2)>;
@@ -94,7 +94,7 @@ template <class Source, SubtileShape shape> struct SourceLoader<Source, shape, V
 
 // Prefetches the warp's part of a matrix. The four lanes that share a row take every fourth 64 bytes of it.
 template <class Source, SubtileShape shape>
-ESTOC_DEVICE void prefetch_source(const StridedView& view, const Destination<shape.scattered>& to) {
+ESTOC_DEVICE void prefetch_source(const StridedView& view, const Destination<shape.scatter>& to) {
   constexpr int step = 64 / sizeof(typename Source::Element);
   const int columns = lesser(shape.columns, to.columns - to.origin.column);
   ESTOC_NO_UNROLL
@@ -115,10 +115,10 @@ struct SourceLoader<Source, shape, varies> {
   const T* next[2];
   int columns_left;
 
-  ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scatter>& to) {
     prefetch_source<Source, shape>(view, to);
   }
-  ESTOC_DEVICE void enter(const StridedView& view, const Destination<shape.scattered>& to, SubtilePosition subtile) {
+  ESTOC_DEVICE void enter(const StridedView& view, const Destination<shape.scatter>& to, SubtilePosition subtile) {
     ESTOC_UNROLL
     for (int half = 0; half < 2; ++half)
       next[half] =
@@ -147,12 +147,12 @@ struct SourceLoader<Source, shape, varies> {
   static constexpr int vectors = (in_registers ? shape.columns : shape.width()) / 32;
   Vector<u32, 4> words[in_registers ? shape.m_tiles : 1][2][vectors];
 
-  ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scatter>& to) {
     if constexpr (!in_registers) prefetch_source<Source, shape>(view, to);
     ESTOC_UNROLL
     for (int m_tile = 0; m_tile < (in_registers ? shape.m_tiles : 0); ++m_tile) load(view, to, {m_tile, 0});
   }
-  ESTOC_DEVICE void enter(const StridedView& view, const Destination<shape.scattered>& to, SubtilePosition subtile) {
+  ESTOC_DEVICE void enter(const StridedView& view, const Destination<shape.scatter>& to, SubtilePosition subtile) {
     if constexpr (!in_registers) load(view, to, subtile);
   }
   ESTOC_DEVICE Vector<T, 2> pair(const StridedView& /*view*/, SubtilePosition subtile, int i) {
@@ -163,7 +163,7 @@ struct SourceLoader<Source, shape, varies> {
   }
 
  private:
-  ESTOC_DEVICE void load(const StridedView& view, const Destination<shape.scattered>& to, SubtilePosition from) {
+  ESTOC_DEVICE void load(const StridedView& view, const Destination<shape.scatter>& to, SubtilePosition from) {
     const int first = from.first_column + int(arch::lane_index() % 4 * 8), left = to.columns - to.origin.column - first;
     ESTOC_UNROLL
     for (int half = 0; half < 2; ++half) {
@@ -190,7 +190,7 @@ struct SourceLoader<Source, shape, varies> {
 template <class Steps, class... Sources, SubtileShape shape>
 class SubtileEpilogue<Fused<Steps, Sources...>, shape> : SourceLoader<Sources, shape>... {
  public:
-  ESTOC_DEVICE SubtileEpilogue(const Fused<Steps, Sources...>& epilogue, const Destination<shape.scattered>& to)
+  ESTOC_DEVICE SubtileEpilogue(const Fused<Steps, Sources...>& epilogue, const Destination<shape.scatter>& to)
       : SourceLoader<Sources, shape>(epilogue.sources[Sources::index], to)..., epilogue_(epilogue), to_(to) {}
 
   ESTOC_DEVICE void enter([[maybe_unused]] SubtilePosition subtile) {
@@ -211,7 +211,7 @@ class SubtileEpilogue<Fused<Steps, Sources...>, shape> : SourceLoader<Sources, s
   }
 
   const Fused<Steps, Sources...>& epilogue_;
-  const Destination<shape.scattered>& to_;
+  const Destination<shape.scatter>& to_;
 };
 
 }  // namespace estoc::detail

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <estoc/arch/types.hpp>
-#include <estoc/core/view.hpp>
+#include <estoc/spec/kernel_spec.hpp>
 
 namespace estoc::detail {
 
@@ -14,16 +14,17 @@ struct SubtileShape {
   bool aligned;  // the contiguous dimension starts and ends on multiples of 16 bytes, as TMA needs
   int m_tiles, m_tile_pitch, columns;  // the warp holds `m_tiles` times 16 rows, `m_tile_pitch` rows apart
   int buffers;
-  bool gated;      // SwiGLU: each result has two accumulators, `columns` apart
-  bool ragged;     // a group may end inside a subtile
-  bool scattered;  // see Destination; row-major only
-  bool deferred;   // a tile's subtiles are stored during the next tile's main loop
+  bool gated;   // SwiGLU: each result has two accumulators, `columns` apart
+  bool ragged;  // a group may end inside a subtile
+  RowScatter scatter;
+  bool deferred;  // a tile's subtiles are stored during the next tile's main loop
 
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_tma() const { return aligned && !scattered; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_tma() const { return aligned && !scatter.exists(); }
   // Whether unaligned rows are shifted into aligned 16-byte stores. With one narrow element for each lane, a warp's
   // store would be under 128 bytes.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool realigns() const {
-    return !aligned && !scattered && layout == Layout::row_major && size_of(type) <= 2 && width() * size_of(type) >= 64;
+    return !aligned && !scatter.exists() && layout == Layout::row_major && size_of(type) <= 2 &&
+           width() * size_of(type) >= 64;
   }
   // Whether a realigned 16-byte store may span two adjacent subtiles. Subtiles are then stored left to right, and each
   // finds its left neighbour in the other buffer.

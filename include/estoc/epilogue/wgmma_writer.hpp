@@ -22,13 +22,13 @@ template <SubtileShape shape> class WgmmaWriter {
     if constexpr (shape.uses_tma()) arch::prefetch_tensor_map(output.map);
   }
 
-  ESTOC_DEVICE static Destination<shape.scattered> destination(const auto& arguments, const WorkTile& work,
-                                                               Coordinate origin) {
-    return destination_of<shape.scattered>(arguments, work, origin);
+  ESTOC_DEVICE static Destination<shape.scatter> destination(const auto& arguments, const WorkTile& work,
+                                                             Coordinate origin) {
+    return destination_of<shape.scatter>(arguments, work, origin);
   }
 
   template <class Epilogue>
-  ESTOC_DEVICE void write(Accumulators& acc, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE void write(Accumulators& acc, Prepared<Epilogue>& epilogue, const Destination<shape.scatter>& to) {
     if constexpr (shape.deferred)
       defer(acc, epilogue, to);
     else
@@ -53,7 +53,7 @@ template <SubtileShape shape> class WgmmaWriter {
 
   // Going one subtile at a time bounds the registers that the epilogue's loads can take.
   template <class Epilogue>
-  ESTOC_DEVICE void store_now(Accumulators& acc, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE void store_now(Accumulators& acc, Prepared<Epilogue>& epilogue, const Destination<shape.scatter>& to) {
     if constexpr (!accepts_any_accumulator<Epilogue>) clear_past_edge(acc, to);
     ESTOC_UNROLL
     for (int subtile = 0; subtile < subtiles; ++subtile) {
@@ -67,7 +67,7 @@ template <SubtileShape shape> class WgmmaWriter {
   // Like `store_now`, but keeps the rounded subtiles in registers for `flush`. The previous tile must have been
   // flushed.
   template <class Epilogue>
-  ESTOC_DEVICE void defer(Accumulators& acc, Prepared<Epilogue>& epilogue, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE void defer(Accumulators& acc, Prepared<Epilogue>& epilogue, const Destination<shape.scatter>& to) {
     if constexpr (!accepts_any_accumulator<Epilogue>) clear_past_edge(acc, to);
     ESTOC_UNROLL
     for (int subtile = 0; subtile < subtiles; ++subtile) evaluate_subtile(deferred_[subtile], acc, subtile, epilogue);
@@ -78,7 +78,7 @@ template <SubtileShape shape> class WgmmaWriter {
   // Stores up to `count` more subtiles. Unrolled, because registers need constant indices.
   ESTOC_DEVICE void flush(const MatrixArgument& output, int count = subtiles) {
     if (flushed_ >= subtiles) return;
-    const Destination<false> to{output, deferred_origin_, deferred_origin_.batch, output.rows, output.columns};
+    const Destination<RowScatter{}> to{output, deferred_origin_, deferred_origin_.batch, output.rows, output.columns};
     ESTOC_UNROLL
     for (int subtile = 0; subtile < subtiles; ++subtile)
       if (subtile >= flushed_ && subtile < flushed_ + count && to.holds(corner_of(subtile, to)))
@@ -91,21 +91,21 @@ template <SubtileShape shape> class WgmmaWriter {
     if constexpr (shape.shares_vectors()) return {subtile / row_subtiles, subtile % row_subtiles * width};
     return {subtile % shape.m_tiles, subtile / shape.m_tiles * width};
   }
-  ESTOC_DEVICE static Coordinate corner_of(int subtile, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE static Coordinate corner_of(int subtile, const Destination<shape.scatter>& to) {
     const SubtilePosition position = position_of(subtile);
     return {to.batch, to.origin.row + position.m_tile * shape.m_tile_pitch, to.origin.column + position.first_column};
   }
 
   // Accumulators past the edge come from stale shared memory, and a caller's functor might index by them. Skipping its
   // calls there instead would serialize its loads in every tile.
-  ESTOC_DEVICE static void clear_past_edge(Accumulators& acc, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE static void clear_past_edge(Accumulators& acc, const Destination<shape.scatter>& to) {
     const int last_row = to.origin.row + (shape.m_tiles - 1) * shape.m_tile_pitch + 15;
-    if (!shape.scattered && to.holds({0, last_row, to.origin.column + shape.columns - 1})) return;
+    if (!shape.scatter.exists() && to.holds({0, last_row, to.origin.column + shape.columns - 1})) return;
     const int columns = to.columns - thread_column(to.origin.column);
     ESTOC_UNROLL
     for (int r = 0; r < 2 * shape.m_tiles; ++r) {
       const int row = to.origin.row + thread_row<shape>(r / 2, r % 2);
-      const int valid_columns = row < to.rows && to.output_row(row) >= 0 ? columns : 0;
+      const int valid_columns = row < to.rows && to.result_row(row).row >= 0 ? columns : 0;
       ESTOC_UNROLL
       for (int i = 0; i < shape.columns / 4; ++i)
         if (i / 2 * 8 + i % 2 >= valid_columns) acc[r / 2][i / 2 * 4 + r % 2 * 2 + i % 2] = 0;
@@ -126,7 +126,7 @@ template <SubtileShape shape> class WgmmaWriter {
     }
   }
 
-  ESTOC_DEVICE void store(const Pairs& pairs, int index, const Destination<shape.scattered>& to) {
+  ESTOC_DEVICE void store(const Pairs& pairs, int index, const Destination<shape.scatter>& to) {
     const SubtileBuffer<shape> subtile(buffers_ + buffer_ * subtile_bytes);
     buffer_ = (buffer_ + 1) % shape.buffers;
     if constexpr (shape.uses_tma()) arch::tma_store_wait_read<shape.buffers - 1>();

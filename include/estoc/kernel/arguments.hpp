@@ -19,6 +19,12 @@ struct GemmArguments {
   int k_threads_log2 = 0;  // GEMV: of the threads that split one dot product
 };
 
+// Where several groups run as one: the sizes of those that the caller has.
+struct MergedGroups {
+  Divisor channels{}, filters{};  // of each
+  int result_channels = 0;        // of them all; in wgrad, their filters
+};
+
 // The batches of the implicit GEMM are the convolution's groups.
 struct ConvArguments {
   WindowArgument a, b;
@@ -28,6 +34,7 @@ struct ConvArguments {
   StreamKPartition stream_k{};
   Divisor stride_phases{};
   Divisor wave{};  // the work units that run at once
+  MergedGroups merged{};
 };
 
 // Unrelated problems travel as one kernel parameter, which needs no copy beforehand and can be captured in a graph.

@@ -85,16 +85,22 @@ struct CommonRules {
 
   // Convolutions.
 
-  static ConvSpec conv_spec(const GemmTraits& /*traits*/, const Config& config, const ConvShape& shape) {
-    return {.exists = true,
-            .pass = shape.pass,
-            .addressing = config.addressing,
-            .stride_phases = shape.has_stride_phases()};
+  static ConvSpec conv_spec(const GemmTraits& traits, const Config& config, const ConvInfo& info) {
+    const ConvShape& shape = info.shape;
+    ConvSpec conv = traits.conv;
+    conv.stencil = {};
+    conv.addressing = config.addressing;
+    conv.stride_phases = shape.has_stride_phases();
+    if (traits.d.layout == Layout::column_major) conv.pixel_vector = info.pixel_alignments[2];
+    // A stride phase has whole rows of the result, or single pixels.
+    if (conv.stride_phases)
+      conv.pixel_vector = int(std::gcd(conv.pixel_vector, shape.w().stride == 1 ? shape.w().size : 1));
+    return conv;
   }
   static ImplicitGemm implicit_gemm(const GemmTraits& traits, const Config& /*config*/, const ConvShape& shape) {
     return {shape, traits.conv, 1};
   }
-  // In wgrad, padded or unfolded channels leave gaps between the taps that d does not have.
+  // In wgrad, padded, unfolded or merged channels leave gaps between the taps that d does not have.
   static bool epilogue_in_reduce(const ConvInfo& conv, const ImplicitGemm& implicit) {
     const ConvShape& shape = conv.shape;
     return !conv.result_is_matrices || (shape.pass == ConvPass::wgrad &&
@@ -124,13 +130,17 @@ struct CommonRules {
     const InputTraits& input = is_a ? gemm.a : gemm.b;
     const ConvSpec& conv = gemm.conv;
     const bool wgrad = conv.pass == ConvPass::wgrad;
-    // With tap reuse, dy must skip the same padding as x, and so is loaded as an image too.
-    const OperandSource a_source = !conv.exists ? matrix : !wgrad ? im2col : conv.reuses_taps ? im2col_k : matrix;
-    const OperandSource b_source = !conv.exists ? (gemm.d.gated ? gate_up : matrix) : wgrad ? im2col_k : filter;
+    const OperandSource in_gemm = !is_a && gemm.d.gated ? gate_up : matrix;
+    const OperandSource in_wgrad = input.major == arch::Major::k ? channels_first
+                                   : is_a && !conv.dy_by_im2col  ? matrix
+                                                                 : im2col_k;
     return {.stored = input.type,
             .multiplied = gemm.multiplied(input.type),
             .major = input.major,
-            .source = is_a ? a_source : b_source,
+            .source = !conv.exists ? in_gemm
+                      : wgrad      ? in_wgrad
+                      : is_a       ? im2col
+                                   : filter,
             .transform = OperandTransform::none,
             .taps = conv.reuses_taps && !(wgrad && is_a) ? reused_taps : 1,
             .scales = input.scales};

@@ -56,10 +56,11 @@ constexpr GemmTraits main_gemm(const GemmTraits& traits, const Config& config) {
   if (writes_partial_sums(traits, config)) {
     // A convolution's partial sums have their groups side by side, so its traits already say how they are aligned.
     gemm.d = {.type = traits.accumulator(),
-              .layout = traits.d.layout,
+              .layout = traits.conv.exists ? Layout::row_major : traits.d.layout,
               .aligned = !traits.conv.exists || traits.d.aligned,
               .light_epilogue = true};
-    gemm.epilogue_in_reduce = false;
+    gemm.conv.result_per_image = gemm.epilogue_in_reduce = false;
+    gemm.conv.pixel_vector = 1;
   }
   if (groups_rows && gemm.d.layout == Layout::column_major) {
     gemm.d.aligned = false;

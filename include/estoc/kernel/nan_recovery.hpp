@@ -1,12 +1,14 @@
-// Recomputes accumulators that are NaN only because of padding. Three kinds of convolution kernel multiply real values
+// Recomputes accumulators that are NaN only because of padding. Four kinds of convolution kernel multiply real values
 // by zeros that belong to no window, which would turn an infinity into NaN, or spread a NaN:
 //
 //   dgrad                  a tap that reaches past the edge of dy reads a zero, and has a real weight
 //   wgrad with tap reuse   dy is zero at the positions that end each row, and x has real pixels there
 //   unfolded fprop         the last stage repeats some pixels, and the filter has zeros for them
+//   merged groups          in fprop and dgrad, the filter has zeros for the channels of the other groups
 //
-// Such a value reaches a whole column of the tile, or in fprop a row, so a thread need only test one accumulator of
-// each. If one is not finite, the thread recomputes its NaN accumulators from the terms that really exist.
+// In the first two, such a value reaches a whole column of the tile, and in the others a whole row. So a thread need
+// only test one accumulator of each. If one is not finite, the thread recomputes its NaN accumulators from the terms
+// that really exist.
 #pragma once
 
 #include <estoc/arch/math.hpp>
@@ -24,7 +26,9 @@ ESTOC_DEVICE int unhoisted(int value, int k) { return value + (k >> 31); }
 // belong to the same warp and the same TMA box, and the `skipped` after those belong to other warps.
 template <KernelSpec spec, int warp_k, int skipped> struct DirectTerms {
   using Acc = TypeOf<spec.accumulator()>;
-  static constexpr bool affects_rows = spec.conv.pass == ConvPass::fprop;
+  static constexpr ConvSpec conv = spec.conv;
+  static constexpr bool affects_columns = conv.pass != ConvPass::fprop;
+  static constexpr bool affects_rows = conv.pass != ConvPass::wgrad && (conv.overlaps_stages || conv.merges_groups);
 
   const ConvArguments& arguments;
   const WorkTile& work;
@@ -32,59 +36,95 @@ template <KernelSpec spec, int warp_k, int skipped> struct DirectTerms {
 
   // Adds the term at `k`, if it exists, and returns the next k.
   ESTOC_DEVICE int add(Acc& sum, int row, int column, int k) const {
-    if constexpr (spec.conv.pass == ConvPass::fprop) k += add_unfolded(sum, row, column, k);
-    if constexpr (spec.conv.pass == ConvPass::dgrad) k += add_tap(sum, row, column, k);
-    if constexpr (spec.conv.pass == ConvPass::wgrad) k += add_position(sum, row, column, k);
+    if constexpr (conv.pass == ConvPass::wgrad)
+      k += add_position(sum, row, column, k);
+    else
+      k += add_tap(sum, row, column, k);
     return skipped != 0 && k % warp_k == 0 ? k + skipped : k;
   }
 
  private:
-  ESTOC_DEVICE static Acc element(const StridedView& view, int outer, int inner, int row, int column) {
-    const i64 offset = outer * view.outer_batch_stride + inner * view.inner_batch_stride + row * view.row_stride +
-                       column * view.column_stride;
+  ESTOC_DEVICE static Acc element(const StridedView& view, Pixel at, int channel) {
+    const i64 offset = offset_of(view, at) + channel * view.column_stride;
     return widened<Acc>(static_cast<const TypeOf<spec.a.stored>*>(view.data)[offset]);
   }
 
-  // These three return how far to move along K.
-
-  ESTOC_DEVICE int add_unfolded(Acc& sum, int position, int filter, int k) const {
-    const int stage_start = k - k % warp_k, channel = lesser(stage_start, arguments.a.last_channel) + k % warp_k;
-    if (channel < stage_start) return stage_start - channel;
-    const Pixel at = arguments.a.windows.position(position);
-    sum += element(arguments.a.view, at.image, at.h, at.w, channel) * element(arguments.b.view, 0, 0, filter, k);
-    return 1;
+  [[nodiscard]] ESTOC_DEVICE bool share_a_group(int channel, int filter) const {
+    const MergedGroups& merged = arguments.merged;
+    return merged.channels.divide(channel).quotient == merged.filters.divide(filter).quotient;
   }
 
-  ESTOC_DEVICE int add_tap(Acc& sum, int position, int channel, int k) const {
-    const Windows& windows = arguments.a.windows;
-    const auto taps = Taps<spec.conv.stride_phases>::of(windows, unhoisted(work.stride_phase, k));
-    const Pixel corner = windows.corner(position);
+  // These two return how far to move along K.
+
+  ESTOC_DEVICE int add_tap(Acc& sum, int position, int column, int k) const {
+    constexpr bool dgrad = conv.pass == ConvPass::dgrad;
+    const WindowArgument &image = arguments.a, &filter = arguments.b;
+    const Windows& windows = image.windows;
+    const auto taps = Taps<conv.rank, conv.stride_phases>::of(windows, unhoisted(work.stride_phase, k));
     TapIndex tap = taps.at(windows, k);
-    const int to_next_tap = lesser(warp_k - k % warp_k, int(windows.k_per_tap.value) - tap.channel);
-    if constexpr (spec.conv.reuses_taps)
-      tap = {tap.h, tap.channel / warp_k % reused_taps, tap.channel / spec.tile.k * warp_k + k % warp_k};
-    const int h = corner.h + taps.h.first_offset + tap.h * windows.h.offset_step;
-    const int w = corner.w + taps.w.first_offset + tap.w * windows.w.offset_step;
-    if (!is_inside(windows, h, w) || tap.channel >= windows.channels) return to_next_tap;
-    const int filter = unhoisted(work.batch, k) * arguments.a.group_channels + tap.channel;
-    sum += element(arguments.a.view, corner.image, h, w, filter) *
-           element(arguments.b.view, taps.h.first_tap + tap.h * windows.h.tap_step,
-                   taps.w.first_tap + tap.w * windows.w.tap_step, channel, filter);
+    const int in_box = k % warp_k, to_next_tap = lesser(warp_k - in_box, int(windows.k_per_tap.value) - tap.channel);
+    if constexpr (conv.reuses_taps) {
+      tap.w = tap.channel / warp_k % reused_taps;
+      tap.channel = tap.channel / spec.tile.k * warp_k + in_box;
+    }
+    int channel = tap.channel;
+    if constexpr (conv.overlaps_stages) {
+      const int box_start = channel - in_box;
+      channel = lesser(box_start, image.last_channel) + in_box;
+      if (channel < box_start) return box_start - channel;
+    }
+    const Pixel at =
+        displaced(displaced(windows.corner<conv.rank>(position), taps.first_offset()), taps.offset(windows, tap));
+    const bool inside = windows.is_inside<conv.rank>(at);
+    if ((dgrad && !inside) || tap.channel >= windows.channels) return to_next_tap;
+    if (conv.merges_groups && !(dgrad ? share_a_group(column, channel) : share_a_group(channel, column))) return 1;
+    const int group = unhoisted(work.batch, k);
+    const auto [tap_row, tap_w] = taps.in_filter(windows, tap);
+    sum += (inside ? element(image.view, at, group * image.group_channels + channel) : 0) *
+           element(filter.view, {tap_row, tap_w, group * filter.group_rows + column},
+                   group * filter.group_channels + tap.channel);
     return 1;
   }
 
   ESTOC_DEVICE int add_position(Acc& sum, int filter, int column, int k) const {
-    const Windows& windows = arguments.b.windows;
-    const Pixel at = windows.position(k), corner = windows.corner(k);
-    const int h = corner.h + column / spec.tile.n * windows.h.offset_step, w = corner.w + column % spec.tile.n / warp_k;
-    if (column % warp_k >= windows.channels) return work.k_end - k;
-    if (at.w >= windows.w.result_size) return 1;
-    const int channel = work.batch * arguments.b.group_channels + column % warp_k;
-    sum += element(arguments.a.view, at.image, at.h, at.w, work.batch * arguments.a.group_channels + filter) *
-           (is_inside(windows, h, w) ? element(arguments.b.view, at.image, h, w, channel) : 0);
+    constexpr int tap_columns = spec.tile.n / reused_taps;
+    const WindowArgument &dy = arguments.a, &x = arguments.b;
+    const Windows& windows = x.windows;
+    const auto taps = Taps<conv.rank, false>::of(windows, 0);
+    TapIndex tap = taps.at(windows, column);
+    tap.w = tap.channel / tap_columns;
+    const int channel = tap.channel % tap_columns, dy_channel = work.batch * dy.group_channels + filter;
+    if (channel >= windows.channels) return work.k_end - k;
+    if (conv.merges_groups && (!share_a_group(channel, filter) || dy_channel >= arguments.merged.result_channels))
+      return work.k_end - k;
+    const Pixel position = windows.position<conv.rank>(k);
+    if (position.w >= windows.w.result_size) return 1;
+    const Pixel at = displaced(windows.corner<conv.rank>(k), taps.offset(windows, tap));
+    sum += element(dy.view, position, dy_channel) *
+           (windows.is_inside<conv.rank>(at) ? element(x.view, at, work.batch * x.group_channels + channel) : 0);
     return 1;
   }
 };
+
+// Whether all of a thread's accumulators in one of its rows or columns are infinite or NaN. value(i, j) is accumulator
+// j of the row or column i.
+template <int count, int length, class Value, class Exists> ESTOC_DEVICE bool has_spread(Value value, Exists exists) {
+  using arch::math::is_nan;
+  decltype(+value(0, 0)) parts[4] = {};
+  ESTOC_UNROLL
+  for (int i = 0; i < count; ++i) parts[i % 4] = i < 4 ? value(i, 0) : parts[i % 4] + value(i, 0);
+  bool any = false;
+  if (is_nan(0 * ((parts[0] + parts[1]) + (parts[2] + parts[3])))) [[unlikely]] {
+    ESTOC_UNROLL
+    for (int i = 0; i < count; ++i) {
+      bool all = exists(i);  // past the GEMM's edge a tile holds whatever was in shared memory
+      ESTOC_UNROLL
+      for (int j = 0; j < length; ++j) all &= is_nan(0 * value(i, j));
+      any |= all;
+    }
+  }
+  return any;
+}
 
 // A thread has `rows` by `columns` accumulators: value(i, j) lies at row(i) and column(j) of the GEMM. For the whole
 // warp.
@@ -93,26 +133,17 @@ ESTOC_DEVICE void recompute_nans(Value value, Row row, Column column, const Term
   using Acc = typename Terms::Acc;
   using arch::math::is_nan;
   const WorkTile& work = terms.work;
-  // A bad value reaches a whole row or a whole column. The outer index counts those, and the inner one runs along them.
-  constexpr bool by_rows = Terms::affects_rows;
-  constexpr int outer_count = by_rows ? rows : columns, inner_count = by_rows ? columns : rows;
-  const auto value_at = [&](int outer, int i) { return by_rows ? value(outer, i) : value(i, outer); };
-  Acc parts[4] = {};
-  ESTOC_UNROLL
-  for (int j = 0; j < outer_count; ++j) parts[j % 4] = j < 4 ? value_at(j, 0) : parts[j % 4] + value_at(j, 0);
-  if (is_nan(0 * ((parts[0] + parts[1]) + (parts[2] + parts[3])))) [[unlikely]] {
-    // Past the GEMM's edge a tile holds whatever was in shared memory.
-    bool affected = false;
-    ESTOC_UNROLL
-    for (int j = 0; j < outer_count; ++j) {
-      bool all = by_rows ? row(j) < work.rows : column(j) < work.columns;
-      ESTOC_UNROLL
-      for (int i = 0; i < inner_count; ++i) all &= is_nan(0 * value_at(j, i));
-      affected |= all;
-    }
+  bool affected = false;
+  if constexpr (Terms::affects_rows)
+    affected |=
+        has_spread<rows, columns>([&](int i, int j) { return value(i, j); }, [&](int i) { return row(i) < work.rows; });
+  if constexpr (Terms::affects_columns)
+    affected |= has_spread<columns, rows>([&](int j, int i) { return value(i, j); },
+                                          [&](int j) { return column(j) < work.columns; });
+  if (affected) [[unlikely]] {
     // Registers need constant indices, so the accumulators are rotated through value(0, 0).
     ESTOC_NO_UNROLL
-    for (int index = 0; affected && index < rows * columns; ++index) {
+    for (int index = 0; index < rows * columns; ++index) {
       Acc sum = value(0, 0);
       if (is_nan(sum) && row(index / columns) < work.rows && column(index % columns) < work.columns) {
         sum = 0;

@@ -1,6 +1,7 @@
 // Host only: the shapes of a convolution's workspace.
 #pragma once
 
+#include <estoc/launch/image_views.hpp>
 #include <estoc/launch/launch_plan.hpp>
 #include <estoc/launch/tiling.hpp>
 
@@ -8,7 +9,7 @@ namespace estoc::detail {
 
 // What `unfold` makes of x, or of the filter, which it takes as images that hold one window each.
 struct UnfoldedImages {
-  i64 images;
+  i64 images;  // each depth of a volume counts as one
   ConvAxis h, w;
   i64 gap;         // of zeros in each row; only the filter has one
   i64 row_length;  // in elements
@@ -16,7 +17,7 @@ struct UnfoldedImages {
   UnfoldedImages(const ImplicitGemm& implicit, bool is_filter) {
     const ConvShape& shape = implicit.shape;
     const auto one_window = [](const ConvAxis& axis) { return ConvAxis{axis.taps, axis.taps, 0, 1, 1, 0}; };
-    images = is_filter ? shape.filters : shape.images;
+    images = is_filter ? shape.filters * shape.d().taps : shape.images * shape.d().size;
     h = is_filter ? one_window(shape.h()) : shape.h();
     w = is_filter ? one_window(shape.w()) : shape.w();
     gap = is_filter ? implicit.unfolding.overlap : 0;
@@ -39,49 +40,95 @@ inline OperandCopy unfolded_copy(const TiledGemm& tiled, int operand) {
           .range = {.bytes = round_up(elements * tiled.traits.input_bytes(), 256LL)}};
 }
 
+inline OperandCopy merged_filter(const TiledGemm& tiled) {
+  const ConvShape& shape = tiled.conv->shape;
+  const i64 rows = shape.groups * shape.result_channels(), vector = tiled.traits.inputs_in(16);
+  const i64 pitch = round_up<i64>(tiled.conv->loaded.tap_channels(), 2 * vector);
+  return {.kind = KernelKind::merge_groups,
+          .grid = row_grid(shape.taps(), rows, pitch / vector),
+          .layout = Layout::row_major,
+          .pitch = pitch,
+          .matrices = {shape.taps() / shape.w().taps, shape.w().taps},
+          .range = {.bytes = round_up(shape.taps() * rows * pitch * tiled.traits.input_bytes(), 256LL)}};
+}
+
+// From (N, H, W, C), with any number of axes.
+inline Dims in_order(Dims dims, ImageOrder order) {
+  i64 *const first = &dims[0], *const end = first + dims.size();
+  if (order == ImageOrder::hwcn) std::rotate(first, first + 1, end);
+  if (order == ImageOrder::chwn) std::swap(*first, end[-1]);
+  if (order == ImageOrder::cnhw) std::rotate(first, end - 1, end);
+  return dims;
+}
+
+inline ImageOrder inverse(ImageOrder order) {
+  return order == ImageOrder::hwcn ? ImageOrder::cnhw : order == ImageOrder::cnhw ? ImageOrder::hwcn : order;
+}
+
+// As (N, pixels, C).
+inline Dims with_joined_pixels(const Dims& extents) {
+  i64 pixels = 1;
+  for (int i = 1; i + 1 < extents.size(); ++i) pixels *= extents[i];
+  return {extents[0], pixels, from_end(extents, 0, 1)};
+}
+
+// The copy is channels-last unless the kernel needs dgrad's filter or wgrad's dy K-major. Neighbouring threads take
+// neighbouring rows, so a filter's rows are whichever of its taps and its channels are contiguous.
+inline OperandCopy repacked_image(const ProblemSignature& signature, const LaunchPlan& plan, int operand) {
+  using enum ImageOrder;
+  const ConvShape& shape = signature.conv->shape;
+  const OperandSpec& spec = plan.operand_spec(operand);
+  const LayoutInfo& array = operand == 0 ? signature.a : signature.b;
+  const int pixel_alignment = signature.conv->pixel_alignments[operand];
+  const bool is_channels_first = pixel_alignment > 1 || array.stride_order == Layout::column_major;
+  const bool needs_filters_last =
+      is_filter(shape, operand) && shape.pass == ConvPass::dgrad && spec.major == arch::Major::k;
+  const ImageOrder order = spec.source == OperandSource::channels_first ? cnhw
+                           : !needs_filters_last                        ? nhwc
+                           : is_channels_first                          ? chwn
+                                                                        : hwcn;
+  Dims extents = operand == 0 ? shape.a_extents() : shape.b_extents();
+  if (pixel_alignment != 0) extents = with_joined_pixels(extents);
+  extents = order == cnhw ? Dims{extents[2], extents[0] * extents[1]} : in_order(extents, order);
+  const bool transposes = needs_filters_last || is_channels_first != (order == cnhw);
+  OperandCopy copy = repacked_copy({.element_bytes = spec.bytes(),
+                                    .rows = order == nhwc ? std::max(pixel_alignment, 1) : 1,
+                                    .by_elements = order == cnhw ? array.alignment == 0 : extents.size() > 4},
+                                   {1, product(batch_part(extents))}, from_end(extents, 1, 1), from_end(extents, 0, 1),
+                                   Layout::row_major, transposes ? Layout::column_major : Layout::row_major);
+  copy.order = order;
+  copy.joins_pixels = pixel_alignment != 0;
+  return copy;
+}
+
 inline std::optional<OperandCopy> conv_operand_copy(const ProblemSignature& signature, const LaunchPlan& plan,
                                                     int operand) {
   const ImplicitGemm& implicit = *plan.tiled.conv;
-  const ConvShape& shape = implicit.shape;
-  const bool is_dy = operand == 0 && shape.pass != ConvPass::fprop;
+  const ConvSpec& conv = plan.kernel.conv;
+  const bool is_dy = operand == 0 && conv.pass != ConvPass::fprop;
   if (implicit.unfolding.exists() && !is_dy) return unfolded_copy(plan.tiled, operand);
-  if (!needs_repack(signature, plan.tiled, operand)) return {};
-
-  const OperandSpec& spec = plan.operand_spec(operand);
-  const std::optional<Layout> order = (operand == 0 ? signature.a : signature.b).stride_order;
-  const i64 filters = shape.groups * shape.filters;
-  if (is_filter(shape, operand)) {
-    const bool dgrad = shape.pass == ConvPass::dgrad;
-    return repacked_copy(spec.stored, {shape.h().taps, shape.w().taps}, dgrad ? shape.channels : filters,
-                         dgrad ? filters : shape.channels, layout_of(spec.major), order);
-  }
-  // A swapped wgrad needs dy K-major: pixels by filters, in column-major order.
-  if (is_dy && plan.kernel.swapped)
-    return repacked_copy(spec.stored, {1, 1}, implicit.k, filters, Layout::column_major, order);
-  const Dims image = operand == 0 ? shape.a_extents() : shape.b_extents();
-  return repacked_copy(spec.stored, {image[0], image[1]}, image[2], image[3], Layout::row_major, order);
+  if (conv.merges_groups && is_filter(implicit.shape, operand)) return merged_filter(plan.tiled);
+  if ((operand == 0 ? conv.dy_in_place : conv.x_in_place) || !needs_repack(signature, plan.tiled, operand)) return {};
+  return repacked_image(signature, plan, operand);
 }
 
 // A row is a pixel with the channels of all groups, or in wgrad a filter with all its taps.
 inline PartialSums conv_partial_sums(const ProblemSignature& signature, const LaunchPlan& plan, int slices) {
   const TiledGemm& tiled = plan.tiled;
-  const bool wgrad = tiled.conv->shape.pass == ConvPass::wgrad;
+  const ConvShape& loaded = tiled.conv->loaded;
+  const bool wgrad = loaded.pass == ConvPass::wgrad;
   const Dims d = tiled.conv->shape.d_extents();
+  const i64 matrices = product(batch_part(d)), width = from_end(d, 1, 1), channels = from_end(d, 0, 1);
   const int bytes = size_of(tiled.traits.accumulator());
   const int alignment = with_rules(tiled.config, [](auto rules) { return +rules.partial_sums_alignment; });
-  // Into a d whose channels are not contiguous, a block takes enough rows to read whole sectors of the partial sums.
+  // Into a d whose channels are not contiguous, a block takes enough of them to read whole sectors of the partial sums.
   const bool transposes = signature.d.stride_order == Layout::column_major;
-  const bool in_chunks = transposes && slices == 1 && !wgrad;
-  const i64 matrices = d[0] * d[1];
   return {.slices = slices,
           .layout = Layout::row_major,
-          .rows = wgrad ? d[0] : matrices * d[2],
-          .pitch = round_up<i64>(wgrad ? tiled.extents.n : d[3], std::max(alignment / bytes, 1)),
-          .grid = in_chunks    ? row_grid(matrices, d[2], ceil_div<i64>(d[3] * bytes, transposed_chunk_bytes), 1)
-                  : transposes ? row_grid(matrices, d[3], d[2], 32)
-                               : row_grid(matrices, d[2], d[3]),
-          .grid_layout = transposes && !in_chunks ? Layout::column_major : Layout::row_major,
-          .in_chunks = in_chunks};
+          .rows = wgrad ? loaded.groups * loaded.filters : matrices * width,
+          .pitch = round_up<i64>(wgrad ? tiled.extents.n : channels, std::max(alignment / bytes, 1)),
+          .grid = transposes ? row_grid(matrices, channels, width, 32) : row_grid(matrices, width, channels),
+          .grid_layout = transposes ? Layout::column_major : Layout::row_major};
 }
 
 }  // namespace estoc::detail

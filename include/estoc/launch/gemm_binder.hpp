@@ -9,7 +9,11 @@ class GemmBinder : public Binder {
  public:
   using Binder::Binder;
 
-  [[nodiscard]] RepackArguments repack(int operand) const { return repack_of(source(operand), operand); }
+  [[nodiscard]] RepackArguments repack(int operand) const {
+    const OperandCopy& copy = *plan_.copies[operand];
+    const MatrixBatch rows = as_row_major(source(operand), copy.layout);
+    return {copy.grid, view_of(rows, copy.matrices.inner), int(rows.columns), address(copy.range), operand};
+  }
 
   [[nodiscard]] GemmArguments main() const {
     const ClusterLog2 cluster = plan_.work.order.cluster;
@@ -27,6 +31,17 @@ class GemmBinder : public Binder {
   [[nodiscard]] SplitKReduceArguments splitk_reduce() const { return reduce_of(partial_sums()); }
 
  private:
+  // Matrices of this shape, one after another at `memory`.
+  static MatrixBatch packed(MatrixBatch matrix, char* memory, Layout layout, i64 pitch, BatchCounts matrices) {
+    const bool row_major = layout == Layout::row_major;
+    const i64 size = pitch * (row_major ? matrix.rows : matrix.columns);
+    matrix.data = memory;
+    matrix.row_stride = row_major ? pitch : 1;
+    matrix.column_stride = row_major ? 1 : pitch;
+    matrix.batch_strides = {matrices.outer > 1 ? matrices.inner * size : 0, matrices.inner > 1 ? size : 0};
+    return matrix;
+  }
+
   // With K along the columns.
   [[nodiscard]] MatrixBatch source(int operand) const {
     return operand == 0 ? MatrixBatch(problem_.a) : transposed(problem_.b);
@@ -34,7 +49,9 @@ class GemmBinder : public Binder {
 
   [[nodiscard]] OperandArgument input(int operand, int extent, u32 multicast_log2) const {
     const BatchCounts batches = plan_.tiled.extents.batches;
-    MatrixBatch matrix = after_repack(source(operand), operand);
+    MatrixBatch matrix = source(operand);
+    if (const std::optional<OperandCopy>& copy = plan_.copies[operand])
+      matrix = packed(matrix, address(copy->range), copy->layout, copy->pitch, copy->matrices);
     matrix.columns = plan_.tiled.kernel_k;
     OperandArgument argument =
         operand_argument(matrix, batches, extent, plan_.operand_spec(operand).major, multicast_log2);

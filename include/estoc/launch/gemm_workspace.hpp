@@ -15,8 +15,8 @@ inline std::optional<OperandCopy> gemm_operand_copy(const ProblemSignature& sign
   i64 rows = operand == 0 ? tiled.extents.m : tiled.extents.n, columns = tiled.extents.k;
   i64& length = spec.major == arch::Major::k ? columns : rows;
   length = with_rules(tiled.config, [&](auto rules) { return rules.padded_length(tiled.traits, length); });
-  return repacked_copy(spec.stored, array.matrices, rows, columns, layout_of(spec.major), array.stride_order,
-                       tiled.splits_tf32x3() ? 3 : 1);
+  return repacked_copy({spec.bytes(), tiled.splits_tf32x3()}, array.matrices, rows, columns, layout_of(spec.major),
+                       array.stride_order);
 }
 
 // In the layout that the main kernel writes fastest. Each has all of B's columns, even if the result is gated.
@@ -31,8 +31,7 @@ inline PartialSums gemm_partial_sums(const LaunchPlan& plan, int slices) {
       .rows = matrices * (row_major ? m : n),
       .pitch = round_up<i64>(row_major ? n : m, 16 / size_of(tiled.traits.accumulator())),
       .grid = row_major ? row_grid(matrices, m, tiled.result_columns()) : row_grid(matrices, tiled.result_columns(), m),
-      .grid_layout = layout,
-      .in_chunks = false};
+      .grid_layout = layout};
 }
 
 // An operand that is read once, and would fill much of L2, should not evict what others will read again. Beside a large

@@ -10,18 +10,21 @@
 
 namespace estoc::detail {
 
-enum class KernelKind { clear_rest, repack, unfold, clear, main, splitk_reduce };
+enum class KernelKind { clear_rest, repack, unfold, merge_groups, clear, main, splitk_reduce };
 
 struct Launch {
   KernelKind kind;
   LaunchShape shape;
   RowGrid grid{};   // of a utility kernel
-  int operand = 0;  // that a repack or an unfold copies: 0 for A and 1 for B
+  int operand = 0;  // that it copies: 0 for A and 1 for B
 };
 
 struct WorkspaceRange {
   i64 offset = 0, bytes = 0;
 };
+
+// The order in memory of the dimensions of a convolution's array, which has (N, H, W, C). A filter's N is its filters.
+enum class ImageOrder { nhwc, hwcn, chwn, cnhw };
 
 // An operand's copy in the workspace: dense matrices, one after another.
 struct OperandCopy {
@@ -31,6 +34,10 @@ struct OperandCopy {
   i64 pitch;
   BatchCounts matrices;
   WorkspaceRange range;
+  RepackSpec repack{};
+  // In a convolution.
+  ImageOrder order = ImageOrder::nhwc;
+  bool joins_pixels = false;  // one stride walks the pixels of each image of the source
 };
 
 // What the main kernel leaves in the workspace, and how splitk_reduce walks it.
@@ -40,7 +47,6 @@ struct PartialSums {
   i64 rows, pitch;  // of one slice, as one row-major matrix
   RowGrid grid;
   Layout grid_layout;  // neighbouring threads write along d's rows, or its columns
-  bool in_chunks;      // see `transposed_chunk_bytes`
   WorkspaceRange range{};
 };
 
@@ -92,20 +98,22 @@ inline RowGrid row_grid(i64 matrices, i64 rows, i64 vectors, int widest = utilit
           .column_blocks = Divisor(u32(across))};
 }
 
-// The repack of `matrices` of `rows` by `columns`. tf32x3 writes three `parts` of each row.
-inline OperandCopy repacked_copy(DType type, BatchCounts matrices, i64 rows, i64 columns, Layout layout,
-                                 std::optional<Layout> source_order, int parts = 1) {
+// The repack of `matrices` of `rows` by `columns`. tf32x3 writes three parts of each row.
+inline OperandCopy repacked_copy(RepackSpec spec, BatchCounts matrices, i64 rows, i64 columns, Layout layout,
+                                 std::optional<Layout> source_order) {
   if (layout == Layout::column_major) std::swap(rows, columns);
-  const int bytes = size_of(type);
+  const int bytes = spec.element_bytes, parts = spec.splits_tf32x3 ? 3 : 1;
   const i64 vectors = ceil_div(columns * bytes, 16LL);
   // To transpose, a warp takes a few vectors of each of many rows, whose elements are neighbours in the source.
   const bool transposes = source_order == transposed(layout);
+  const int widest = !transposes ? utility_threads : std::max({bytes, bytes * spec.rows / 2, 2});
   return {.kind = KernelKind::repack,
-          .grid = row_grid(matrices.total(), rows, vectors, transposes ? std::max(bytes, 2) : utility_threads),
+          .grid = row_grid(matrices.total(), rows / spec.rows, vectors, widest),
           .layout = layout,
           .pitch = parts * vectors * 16 / bytes,
           .matrices = matrices,
-          .range = {.bytes = round_up(matrices.total() * rows * parts * vectors * 16, 256LL)}};
+          .range = {.bytes = round_up(matrices.total() * rows * parts * vectors * 16, 256LL)},
+          .repack = spec};
 }
 
 }  // namespace estoc::detail

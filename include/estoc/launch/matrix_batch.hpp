@@ -1,6 +1,8 @@
 // Host only: an array of any rank, seen as a batch of matrices.
 #pragma once
 
+#include <utility>
+
 #include <estoc/core/tensor.hpp>
 #include <estoc/spec/signature.hpp>
 
@@ -68,6 +70,15 @@ inline StridedView view_of(const MatrixBatch& matrix, i64 inner_batches) {
           .inner_batch_stride = from_end(matrix.batch_strides, 0, 0),
           .outer_batch_stride = from_end(matrix.batch_strides, 1, 0),
           .inner_batches = Divisor(u32(inner_batches))};
+}
+
+// The same for an ImageCoordinate, with up to three batch dimensions.
+inline StridedView view_of(const MatrixBatch& array, const Dims& batch) {
+  StridedView view = view_of(array, from_end(batch, 0, 1));
+  if (batch.size() < 3) return view;
+  view.depths = Divisor(u32(batch[1]));
+  view.depth_stride = std::exchange(view.outer_batch_stride, array.batch_strides[0]);
+  return view;
 }
 
 }  // namespace estoc::detail

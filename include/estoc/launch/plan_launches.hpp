@@ -30,6 +30,11 @@ inline arch::L2Hint result_hint(const ProblemSignature& signature, const KernelS
   return 25 * bytes > 24 * double(limits.l2_bytes) ? arch::L2Hint::evict_first : arch::L2Hint::normal;
 }
 
+// Whether the last of a convolution's merged groups may end inside a vector of an epilogue's source.
+inline bool ends_inside_vector(const TiledGemm& tiled) {
+  return tiled.traits.conv.merges_groups && tiled.conv->shape.groups * tiled.conv->shape.result_channels() % 8 != 0;
+}
+
 // For a TiledGemm that has no refusal. Throws an ArgumentError if a grid would be too large.
 inline LaunchPlan plan_launches(const ProblemSignature& signature, const TiledGemm& tiled, const DeviceLimits& limits) {
   if (tiled.kernel_k > max_gpu_extent)
@@ -46,7 +51,8 @@ inline LaunchPlan plan_launches(const ProblemSignature& signature, const TiledGe
                     .slices = slices,
                     .loads_by_tma = Rules::loads_by_tma,
                     .store_box = Rules::store_box(kernel),
-                    .best_source_access = reduces ? Varies::both_ways : Rules::best_source_access(kernel),
+                    .best_source_access =
+                        reduces || ends_inside_vector(tiled) ? Varies::both_ways : Rules::best_source_access(kernel),
                     .epilogue_sees_matrices = tiled.conv && !reduces && Rules::writes_matrices,
                     .result_hint = result_hint(signature, kernel, limits)};
     const auto reserve = [&](WorkspaceRange& range) {

@@ -19,13 +19,16 @@ inline ConvShape reduced(ConvShape shape) {
 
 inline void check_gpu_extents(const ConvShape& shape) {
   // With room for what the kernels round up.
-  const ConvAxis &h = shape.h(), &w = shape.w();
-  const double pixels = double(shape.images) * double(std::max(h.size + h.stride - 1, h.outputs())) *
-                        double(std::max(w.size + w.stride, w.outputs()) + reused_taps);
+  double pixels = double(shape.images);
+  i64 spread = 0;
+  for (const ConvAxis& axis : shape.axes()) {
+    const bool is_w = &axis == &shape.w();
+    pixels *= double(std::max(axis.size + axis.stride - (is_w ? 0 : 1), axis.outputs()) + (is_w ? reused_taps : 0));
+    if (shape.pass == ConvPass::dgrad) spread = std::max(spread, axis.stride * axis.dilation);
+  }
   const double channels = double(shape.groups) * double(std::max(shape.channels, shape.filters));
   const double k = double(shape.taps()) * double(round_up(shape.tap_channels(), 512LL));
   const double filter_taps = double(shape.groups) * double(shape.filters) * double(shape.taps());
-  const i64 spread = shape.pass != ConvPass::dgrad ? 0 : std::max(h.stride * h.dilation, w.stride * w.dilation);
   if (std::max({pixels, channels, k, filter_taps}) > max_gpu_extent || spread >= 1 << 30)
     raise<ArgumentError>(
         "a convolution of x ", shape.x_extents(), " and w ", shape.w_extents(),
@@ -89,7 +92,25 @@ inline int pixel_vector(const MatrixBatch& image) {
   return contiguous ? layout_info_in(image, Layout::column_major, {1, 1}).length_alignment : 0;
 }
 
-// Kernels read and write every array of a convolution along its channels, which fixes the layouts.
+// See ConvInfo.
+inline int pixel_alignment(const MatrixBatch& array, const Dims& extents) {
+  const std::optional<MatrixBatch> images = as_pixel_matrix(array, extents, true);
+  return images ? layout_info_in(*images, Layout::column_major, {1, 1}).length_alignment : 0;
+}
+
+// d as the matrices that a kernel can write, if it and all the epilogue's sources have that form.
+inline std::optional<MatrixBatch> result_matrices(const Problem& problem, const ConvShape& shape, bool per_image) {
+  const auto has_form = [&](const MatrixBatch& array) {
+    return as_result_matrices(array, shape, per_image).has_value();
+  };
+  const std::optional<MatrixBatch> d = as_result_matrices(problem.d, shape, per_image);
+  if (!d || !std::ranges::all_of(problem.epilogue.sources, has_form)) return std::nullopt;
+  const bool is_served = per_image ? shape.pass != ConvPass::wgrad && shape.images * shape.groups <= max_gpu_extent
+                                   : d->columns <= 1 || d->column_stride == 1;
+  return is_served ? d : std::nullopt;
+}
+
+// The layouts of a and b are those in which a kernel loads windows, along the channels.
 inline ProblemSignature conv_signature(const Problem& problem, arch::Target target) {
   const ConvShape shape = reduced(*problem.conv());
   const bool fprop = shape.pass == ConvPass::fprop, wgrad = shape.pass == ConvPass::wgrad;
@@ -98,48 +119,52 @@ inline ProblemSignature conv_signature(const Problem& problem, arch::Target targ
     info.layout = layout;
     return info;
   };
-  const std::optional<MatrixBatch> matrices = as_result_matrices(problem.d, shape);
-  const bool is_matrices = matrices && (matrices->columns <= 1 || matrices->column_stride == 1) &&
-                           std::ranges::all_of(problem.epilogue.sources, [&](const MatrixBatch& source) {
-                             return as_result_matrices(source, shape).has_value();
-                           });
   LayoutInfo a = along_channels(problem.a, wgrad ? Layout::column_major : Layout::row_major);
   LayoutInfo b = along_channels(problem.b, fprop ? Layout::row_major : Layout::column_major);
   LayoutInfo d = along_channels(problem.d, Layout::row_major);
-  const int image_alignment = std::min(a.length_alignment, (wgrad ? b : d).length_alignment);
+  if (wgrad && !as_pixel_matrix(problem.a, shape.y_extents())) a.alignment = 0;
+  if (!wgrad && !tap_rows(problem.b, shape)) b.alignment = 0;
 
-  // Each stride order is that of the view which a utility kernel would walk.
-  if (is_matrices) {
-    const std::optional<Layout> image_order = d.stride_order;
-    d = along_channels(*matrices, Layout::row_major);
+  const std::optional<MatrixBatch> whole = result_matrices(problem, shape, false);
+  const std::optional<MatrixBatch> per_image = whole ? std::nullopt : result_matrices(problem, shape, true);
+  const ConvInfo info{
+      .shape = shape,
+      .result_is_matrices = whole || per_image,
+      .pixel_alignments = {pixel_alignment(problem.a, shape.a_extents()), pixel_alignment(problem.b, shape.b_extents()),
+                           pixel_alignment(problem.d, shape.d_extents())},
+      .has_aligned_channels = takes_vector_stores(d, problem.d.dtype),
+      .image_alignment = std::min(a.length_alignment, (wgrad ? b : d).length_alignment)};
+  if (whole) {
+    const std::optional<Layout> image_order = d.stride_order;  // which splitk_reduce follows
+    d = along_channels(*whole, Layout::row_major);
     d.stride_order = image_order;
-  }
-  if (!wgrad) {
-    b.stride_order = stride_order_of(as_tap_matrices(problem.b, shape));
-  } else if (const std::optional<MatrixBatch> pixels = as_pixel_matrix(problem.a, shape.y_extents())) {
-    a.stride_order = stride_order_of(*pixels);
-  } else {
-    a.alignment = 0;
   }
 
   const i64 pixels = fprop ? shape.output_pixels() : shape.input_pixels();
-  ProblemSignature signature{
-      .traits = traits_of(problem, target, a, b, d),
-      .extents = {.m = wgrad ? shape.filters : pixels,
-                  .n = fprop ? shape.filters : shape.channels * (wgrad ? shape.taps() : 1),
-                  .k = problem.k(),
-                  .batches = {1, shape.groups}},
-      .a = a,
-      .b = b,
-      .d = d,
-      .conv = ConvInfo{.shape = shape, .result_is_matrices = is_matrices, .image_alignment = image_alignment}};
+  ProblemSignature signature{.traits = traits_of(problem, target, a, b, d),
+                             .extents = {.m = wgrad ? shape.filters : pixels,
+                                         .n = fprop ? shape.filters : shape.channels * (wgrad ? shape.taps() : 1),
+                                         .k = problem.k(),
+                                         .batches = {1, shape.groups}},
+                             .a = a,
+                             .b = b,
+                             .d = d,
+                             .conv = info};
   const bool dgrad = shape.pass == ConvPass::dgrad;
   signature.traits.conv = {.exists = true,
                            .pass = shape.pass,
+                           .rank = shape.rank,
+                           .result_per_image = per_image.has_value(),
                            .stencil = {.x_vector = pixel_vector(fprop   ? problem.a
                                                                 : dgrad ? problem.d
                                                                         : problem.b),
                                        .y_vector = pixel_vector(fprop ? problem.d : problem.a)}};
+  if (per_image) {
+    OutputSpec& output = signature.traits.d;
+    output.layout = stride_order_of(*per_image).value_or(Layout::row_major);
+    output.aligned = output.layout == Layout::column_major ||
+                     takes_vector_stores(along_channels(*per_image, Layout::row_major), output.type);
+  }
   return signature;
 }
 

@@ -7,8 +7,7 @@ namespace estoc::detail {
 
 // The partial sums of fprop and dgrad have their groups side by side, and only whole rows are padded.
 inline bool has_aligned_partial_sums(const ConvShape& shape, DType accumulator) {
-  const i64 columns = shape.pass == ConvPass::dgrad ? shape.channels : shape.filters;
-  return shape.pass == ConvPass::wgrad || shape.groups == 1 || columns * size_of(accumulator) % 16 == 0;
+  return shape.pass == ConvPass::wgrad || shape.groups == 1 || shape.result_channels() * size_of(accumulator) % 16 == 0;
 }
 
 // With traits and a completed config that are already decided, as a template's are.
@@ -17,10 +16,12 @@ inline TiledGemm make_tiled_gemm(const ProblemSignature& signature, const GemmTr
   with_rules(config, [&](auto rules) {
     if (signature.conv) {
       const ImplicitGemm& implicit = tiled.conv.emplace(rules.implicit_gemm(traits, config, signature.conv->shape));
-      tiled.extents = {implicit.m, implicit.n, implicit.k, signature.extents.batches};
+      tiled.extents = {implicit.m, implicit.n, implicit.k, {1, implicit.loaded.groups}};
       tiled.traits.epilogue_in_reduce |= rules.epilogue_in_reduce(*signature.conv, implicit);
       if (writes_partial_sums(tiled.traits, config))
-        tiled.traits.d.aligned = has_aligned_partial_sums(implicit.shape, traits.accumulator());
+        tiled.traits.d.aligned = has_aligned_partial_sums(implicit.loaded, traits.accumulator());
+      else if (traits.conv.merges_groups && traits.d.layout == Layout::row_major)
+        tiled.traits.d.aligned = signature.conv->has_aligned_channels && implicit.n * size_of(traits.d.type) % 16 == 0;
     }
     tiled.kernel_k = rules.kernel_k(traits, tiled.extents.k);
   });
@@ -35,7 +36,7 @@ inline TiledGemm complete_and_tile(const ProblemSignature& signature, Config con
     rules.start_conv_config(config, traits, *signature.conv);
     config = completed(config, traits, shared_limit);
     rules.finish_conv_config(config, signature.conv->shape);
-    traits.conv = rules.conv_spec(traits, config, signature.conv->shape);
+    traits.conv = rules.conv_spec(traits, config, *signature.conv);
   });
   return make_tiled_gemm(signature, traits, config);
 }

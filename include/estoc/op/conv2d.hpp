@@ -59,8 +59,7 @@ constexpr GemmTraits with_conv_spec(GemmTraits traits, const Config& config, boo
   ConvSpec& conv = traits.conv;
   conv.addressing = config.addressing;
   conv.stride_phases = stride_phases;
-  conv.reuses_taps =
-      needs_wgmma(config) && conv.pass != ConvPass::wgrad && config.tile.k == reused_taps * traits.inputs_in(128);
+  conv.reuses_taps = needs_wgmma(config) && conv.pass != ConvPass::wgrad && config.tile.k > traits.inputs_in(128);
   return traits;
 }
 

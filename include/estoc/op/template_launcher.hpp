@@ -40,7 +40,7 @@ __global__ void splitk_reduce_kernel(SplitKReduceArguments arguments, Epilogue e
 }
 
 template <int element_bytes, bool splits_tf32x3> __global__ void repack_kernel(RepackArguments arguments) {
-  repack<element_bytes, splits_tf32x3>(arguments);
+  repack<RepackSpec{element_bytes, splits_tf32x3}>(arguments);
 }
 
 template <int element_bytes> __global__ void unfold_kernel(UnfoldArguments arguments) {
@@ -109,6 +109,7 @@ class TemplateLauncher final : TensorMapEncoder {
 
   void start(const LaunchShape& /*shape*/, const ClearRestArguments& /*arguments*/) const {
   }  // templates have no groups
+  void start(const LaunchShape& /*shape*/, const MergeGroupsArguments& /*arguments*/) const {}  // and merge none
   void start(const LaunchShape& shape, const RepackArguments& arguments) const {
     launch_on<repack_kernel<traits.input_bytes(), needs_wgmma(config) && traits.math == Math::tf32x3>>(stream_, shape,
                                                                                                        arguments);

@@ -67,7 +67,8 @@ inline i64 upper_corner(const WindowAxis& axis) {
 // overlaps the next.
 struct Unfolding {
   i64 pixel_pitch = 0;  // 0 without unfolding
-  i64 overlap = 0;      // what rounds a window up to a multiple of the TMA row; see HopperRules::unfolding
+  i64 overlap = 0;      // what rounds a window up to whole stages; see HopperConvRules::unfolding
+  i64 stage_k = 0;
 
   [[nodiscard]] bool exists() const { return pixel_pitch != 0; }
 };
@@ -75,37 +76,58 @@ struct Unfolding {
 // The pixels along W that the windows reach, padding included.
 inline i64 unfolded_width(const ConvAxis& axis) { return (axis.outputs() - 1) * axis.stride + axis.taps; }
 
+// Small groups would leave most of a tile empty. So `count` of them run as one, with a filter that is block-diagonal.
+// The last may be short of some.
+inline ConvShape with_merged_groups(ConvShape shape, i64 count) {
+  shape.groups = ceil_div(shape.groups, count);
+  shape.channels *= count;
+  shape.filters *= count;
+  return shape;
+}
+
 struct ImplicitGemm {
   ConvShape shape;
   Unfolding unfolding;
-  ConvShape loaded;  // what the kernel sees: after unfolding, a 1x1 convolution of many channels
+  i64 merged_groups;
+  ConvShape loaded;  // what the kernel sees: larger groups, or after unfolding, 1x1 windows of many channels
   Windows windows;
-  i64 m, n, k;  // of one group; with stride phases, of the phase with the most taps
+  i64 m, n, k;  // of one loaded group; with stride phases, of the phase with the most taps
   i64 stride_phases;
 
   // Each tap's channels are padded to `channel_multiple`.
-  ImplicitGemm(const ConvShape& given, const ConvSpec& conv, int channel_multiple, Unfolding unfold = {})
-      : shape(given), unfolding(unfold), loaded(given) {
+  ImplicitGemm(const ConvShape& given, const ConvSpec& conv, int channel_multiple, Unfolding unfold = {},
+               i64 merged = 1)
+      : shape(given), unfolding(unfold), merged_groups(merged), loaded(with_merged_groups(given, merged)) {
     if (unfolding.exists()) {
       loaded.channels = shape.w().taps * unfolding.pixel_pitch + unfolding.overlap;
-      for (ConvAxis& axis : std::span(loaded.axis).first(loaded.rank)) axis = ConvAxis::pointwise(axis.outputs());
+      for (ConvAxis& axis : std::span(loaded.axis).subspan(loaded.rank - 2, 2))
+        axis = ConvAxis::pointwise(axis.outputs());
     }
     const bool dgrad = shape.pass == ConvPass::dgrad, wgrad = shape.pass == ConvPass::wgrad;
     const int stage_taps = conv.reuses_taps ? reused_taps : 1;
     const i64 pitch = stage_taps * round_up<i64>(loaded.tap_channels(), std::max(channel_multiple, 1));
-    windows = {.h = dgrad ? backward_axis(loaded.h(), conv.stride_phases) : forward_axis(loaded.h()),
-               .w = dgrad ? backward_axis(loaded.w(), conv.stride_phases, stage_taps - 1)
-                          : forward_axis(loaded.w(), stage_taps - 1),
+    const auto windows_along = [&](const ConvAxis& axis, int extra) {
+      return dgrad ? backward_axis(axis, conv.stride_phases, extra) : forward_axis(axis, extra);
+    };
+    windows = {.d = windows_along(loaded.d(), 0),
+               .h = windows_along(loaded.h(), 0),
+               .w = windows_along(loaded.w(), stage_taps - 1),
                .images = int(shape.images),
                .channels = int(loaded.tap_channels()),
-               .k_per_tap = Divisor(std::max(u32(pitch), 1U))};
+               .k_per_tap = Divisor(std::max(u32(pitch), 1U)),
+               .filter_height = int(loaded.h().taps)};
     if (conv.reuses_taps) windows.w.tap_count = Divisor(windows.w.taps.count = 1);
-    const i64 positions = shape.images * windows.h.positions.value * windows.w.positions.value;
-    const i64 taps_and_channels = i64(windows.h.taps.count) * windows.w.taps.count * pitch;
-    m = wgrad ? shape.filters : positions;
-    n = wgrad ? taps_and_channels : dgrad ? shape.channels : shape.filters;
+    const i64 positions = shape.images * product_of([](const WindowAxis& axis) -> i64 { return axis.positions.value; });
+    const i64 taps_and_channels = taps_along_k() * pitch;
+    m = wgrad ? loaded.filters : positions;
+    n = wgrad ? taps_and_channels : loaded.result_channels();
     k = product(shape.a_extents()) == 0 || product(shape.b_extents()) == 0 ? 0 : wgrad ? positions : taps_and_channels;
-    stride_phases = i64(windows.h.stride_phases.value) * windows.w.stride_phases.value;
+    stride_phases = product_of([](const WindowAxis& axis) -> i64 { return axis.stride_phases.value; });
+  }
+
+  // Reused taps count as one. With stride phases, those of the phase that has the most.
+  [[nodiscard]] i64 taps_along_k() const {
+    return product_of([](const WindowAxis& axis) -> i64 { return axis.taps.count; });
   }
 
   // Whether the windows are within the limits of an im2col tensor map.
@@ -114,11 +136,15 @@ struct ImplicitGemm {
     const auto fits = [&](const WindowAxis& axis, const ConvAxis& conv) {
       const i64 max_offset =
           shape.pass == ConvPass::dgrad ? (conv.span() - 1 + axis.bias) / conv.stride : conv.span() - 1;
-      return std::min<i64>(axis.lower, upper_corner(axis)) >= Walk::min_corner &&
-             std::max<i64>(axis.lower, upper_corner(axis)) <= Walk::max_corner && axis.stride <= Walk::max_stride &&
-             max_offset <= Walk::max_offset;
+      return Walk::is_corner(axis.lower, shape.rank) && Walk::is_corner(upper_corner(axis), shape.rank) &&
+             axis.stride <= Walk::max_stride && max_offset <= Walk::max_offset(shape.rank);
     };
-    return fits(windows.h, loaded.h()) && fits(windows.w, loaded.w());
+    return fits(windows.d, loaded.d()) && fits(windows.h, loaded.h()) && fits(windows.w, loaded.w());
+  }
+
+ private:
+  [[nodiscard]] i64 product_of(i64 (*value)(const WindowAxis&)) const {
+    return value(windows.d) * value(windows.h) * value(windows.w);
   }
 };
 

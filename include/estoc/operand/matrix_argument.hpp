@@ -18,9 +18,12 @@ struct MatrixArgument {
   };
 
   // In the map, a broadcast batch dimension has extent 1.
+  [[nodiscard]] ESTOC_HOST_DEVICE MapBatch map_batch(int outer, int inner) const {
+    return {view.inner_batch_stride != 0 ? inner : 0, view.outer_batch_stride != 0 ? outer : 0};
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE MapBatch map_batch(int batch) const {
     const auto [outer, inner] = view.inner_batches.divide(batch);
-    return {view.inner_batch_stride != 0 ? int(inner) : 0, view.outer_batch_stride != 0 ? int(outer) : 0};
+    return map_batch(int(outer), int(inner));
   }
 };
 

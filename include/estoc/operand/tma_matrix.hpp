@@ -21,7 +21,8 @@ struct PrefetchShare {
 
 // One thread loads the operand. Each block that shares a tile loads a part and multicasts it. If tiles are
 // `tile_aligned`, starting on multiples of their extent, rows past the edge are skipped; otherwise TMA zero-fills them.
-template <class Tile_, bool tile_aligned> class TmaMatrix {
+// A load may fill only the first `loaded_k` of the tile's K.
+template <class Tile_, bool tile_aligned, int loaded_k = Tile_::depth> class TmaMatrix {
  public:
   using Tile = Tile_;
 
@@ -65,7 +66,9 @@ template <class Tile_, bool tile_aligned> class TmaMatrix {
   ESTOC_DEVICE void advance() { k_ += Tile::depth; }
 
   // The bytes that land in this block in each step, from all the blocks that multicast to it.
-  [[nodiscard]] ESTOC_DEVICE u32 bytes() const { return 128 * (k_major ? rows_ : round_up(rows_, +Tile::depth)); }
+  [[nodiscard]] ESTOC_DEVICE u32 bytes() const {
+    return 128 * loaded_k / Tile::depth * (k_major ? rows_ : round_up(rows_, +Tile::depth));
+  }
 
   ESTOC_DEVICE void load(Tile tile, arch::SharedAddress barrier) const {
     const auto load_at = [&](u32 offset, const arch::TensorMap& map, const int(&at)[4]) {

@@ -9,16 +9,15 @@ namespace estoc::detail {
 
 inline constexpr int outside_any_image = -(1 << 30);
 
-template <ThreadCopies copies> ESTOC_DEVICE i64 offset_in(const StridedView& image, int h, int w, int channel) {
-  return h * image.inner_batch_stride + w * image.row_stride +
-         channel * (copies.alignment > 1 ? 1 : image.column_stride);
+template <ThreadCopies copies> ESTOC_DEVICE i64 offset_in(const StridedView& image, Pixel at, int channel) {
+  return offset_of(image, at) + channel * (copies.alignment > 1 ? 1 : image.column_stride);
 }
 
 // The tap and channel at each of a thread's positions along K. A stage lies within one tap, except under few_channels
 // and fixed_channels.
-template <Addressing addressing, bool stride_phases, ThreadCopies copies> class ThreadTaps {
+template <ConvSpec conv, ThreadCopies copies> class ThreadTaps {
  public:
-  Taps<stride_phases> ranges{};
+  Taps<conv.rank, conv.stride_phases> ranges{};
 
   ESTOC_DEVICE void seek(const Windows& windows, const WorkTile& work, int k) {
     ranges = ranges.of(windows, work.stride_phase);
@@ -40,13 +39,15 @@ template <Addressing addressing, bool stride_phases, ThreadCopies copies> class 
   }
 
   ESTOC_DEVICE TapIndex operator[](int j) const {
-    return one_tap_per_stage ? TapIndex{taps_[0].h, taps_[0].w, taps_[0].channel + k_ + j * copies.k_step} : taps_[j];
+    return one_tap_per_stage ? TapIndex{taps_[0].d, taps_[0].h, taps_[0].w, taps_[0].channel + k_ + j * copies.k_step}
+                             : taps_[j];
   }
   [[nodiscard]] ESTOC_DEVICE bool exists(const Windows& windows, int j) const {
     return j * copies.k_step < k_left_ && (*this)[j].channel < windows.channels;
   }
 
  private:
+  static constexpr Addressing addressing = conv.addressing;
   static constexpr bool one_tap_per_stage = addressing == Addressing::analytic || addressing == Addressing::optimized;
 
   ESTOC_DEVICE void locate_each(const Windows& windows) {
@@ -64,7 +65,8 @@ template <Addressing addressing, bool stride_phases, ThreadCopies copies> class 
 };
 
 // The image of fprop and dgrad: a row for each window, and taps and channels along K.
-template <Addressing addressing, bool stride_phases> struct Im2colMap {
+template <ConvSpec conv> struct Im2colMap {
+  static constexpr Addressing addressing = conv.addressing;
   static constexpr int max_contiguous_threads = 8;  // so a thread keeps the state of few rows
 
   template <class T, ThreadCopies copies> class Cursor {
@@ -77,14 +79,14 @@ template <Addressing addressing, bool stride_phases> struct Im2colMap {
       group_ = static_cast<const T*>(image_.view.data) + work.batch * image_.group_channels * image_.view.column_stride;
       ESTOC_UNROLL
       for (int i = 0; i < copies.rows; ++i) {
-        Pixel corner = windows.corner(row + i * copies.row_step);
-        corner.h = corner.image < windows.images ? corner.h + taps_.ranges.h.first_offset : outside_any_image;
-        corner.w += taps_.ranges.w.first_offset;
+        Pixel corner = displaced(windows.corner<conv.rank>(row + i * copies.row_step), taps_.ranges.first_offset());
+        if (corner.image >= windows.images) corner.h = outside_any_image;
         corners_[i] = corner;
         if constexpr (addressing != Addressing::analytic) from_[i] = address_of(corner);
         if constexpr (addressing == Addressing::optimized) {
           masks_[i][0] = taps_inside(windows.h, taps_.ranges.h, corner.h);
           masks_[i][1] = taps_inside(windows.w, taps_.ranges.w, corner.w);
+          if constexpr (conv.rank == 3) masks_[i][2] = taps_inside(windows.d, taps_.ranges.d, corner.d);
         }
       }
     }
@@ -93,21 +95,19 @@ template <Addressing addressing, bool stride_phases> struct Im2colMap {
     ESTOC_DEVICE CopySource<T> source_of(int i, int j) const {
       const Windows& windows = image_.windows;
       const TapIndex tap = taps_[j];
-      const int dh = int(u32(tap.h) * windows.h.offset_step), dw = tap.w * windows.w.offset_step;
-      const Pixel at{corners_[i].image, int(u32(corners_[i].h) + dh), corners_[i].w + dw};
+      const Pixel by = taps_.ranges.offset(windows, tap), at = displaced(corners_[i], by);
+      const auto has_tap = [&](int axis, int index) { return (masks_[i][axis] & 1U << (index & 31)) != 0; };
       const bool inside = addressing == Addressing::optimized
-                              ? (masks_[i][0] & 1U << (tap.h & 31)) != 0 && (masks_[i][1] & 1U << tap.w) != 0
-                              : is_inside(windows, at.h, at.w);
+                              ? has_tap(0, tap.h) && has_tap(1, tap.w) && (conv.rank == 2 || has_tap(2, tap.d))
+                              : windows.is_inside<conv.rank>(at);
       const T* const from = addressing == Addressing::analytic
-                                ? address_of(at) + offset_in<copies>(image_.view, 0, 0, tap.channel)
-                                : from_[i] + offset_in<copies>(image_.view, dh, dw, tap.channel);
+                                ? address_of(at) + offset_in<copies>(image_.view, {}, tap.channel)
+                                : from_[i] + offset_in<copies>(image_.view, by, tap.channel);
       return {from, inside && taps_.exists(windows, j)};
     }
 
    private:
-    ESTOC_DEVICE const T* address_of(Pixel at) const {
-      return group_ + at.image * image_.view.outer_batch_stride + offset_in<copies>(image_.view, at.h, at.w, 0);
-    }
+    ESTOC_DEVICE const T* address_of(Pixel at) const { return group_ + offset_of(image_.view, at); }
     ESTOC_DEVICE static u32 taps_inside(const WindowAxis& axis, TapRange range, int first) {
       u32 mask = 0;
       ESTOC_NO_UNROLL
@@ -121,13 +121,13 @@ template <Addressing addressing, bool stride_phases> struct Im2colMap {
     const T* group_ = nullptr;
     Pixel corners_[copies.rows] = {};
     const T* from_[copies.rows] = {};
-    u32 masks_[copies.rows][2] = {};
-    ThreadTaps<addressing, stride_phases, copies> taps_;
+    u32 masks_[copies.rows][3] = {};
+    ThreadTaps<conv, copies> taps_;
   };
 };
 
 // The filter of fprop and dgrad.
-template <Addressing addressing, bool stride_phases> struct FilterMap {
+template <ConvSpec conv> struct FilterMap {
   static constexpr int max_contiguous_threads = 32;
 
   template <class T, ThreadCopies copies> class Cursor {
@@ -137,7 +137,7 @@ template <Addressing addressing, bool stride_phases> struct FilterMap {
     ESTOC_DEVICE void seek(const WorkTile& work, int row, int k) {
       taps_.seek(filter_.windows, work, k);
       rows_left_ = filter_.rows - row;
-      from_ = static_cast<const T*>(filter_.view.data) + offset_of(taps_.ranges.h.first_tap, taps_.ranges.w.first_tap,
+      from_ = static_cast<const T*>(filter_.view.data) + offset_of(taps_.ranges.first_in_filter(filter_.windows),
                                                                    row + work.batch * filter_.group_rows,
                                                                    work.batch * filter_.group_channels);
     }
@@ -147,15 +147,15 @@ template <Addressing addressing, bool stride_phases> struct FilterMap {
       const Windows& windows = filter_.windows;
       const TapIndex tap = taps_[j];
       const int row = i * copies.row_step;
-      return {from_ + offset_of(int(u32(tap.h) * windows.h.tap_step), tap.w * windows.w.tap_step, row, tap.channel),
+      return {from_ + offset_of(taps_.ranges.offset_in_filter(windows, tap), row, tap.channel),
               row < rows_left_ && taps_.exists(windows, j)};
     }
 
    private:
-    [[nodiscard]] ESTOC_DEVICE i64 offset_of(int dh, int dw, int row, int channel) const {
+    [[nodiscard]] ESTOC_DEVICE i64 offset_of(FilterTap tap, int row, int channel) const {
       const StridedView& view = filter_.view;
       constexpr bool vectorized = copies.alignment > 1;
-      return dh * view.outer_batch_stride + dw * view.inner_batch_stride +
+      return tap.row * view.outer_batch_stride + tap.w * view.inner_batch_stride +
              channel * (vectorized && copies.k_major ? 1 : view.column_stride) +
              row * (vectorized && !copies.k_major ? 1 : view.row_stride);
     }
@@ -163,13 +163,13 @@ template <Addressing addressing, bool stride_phases> struct FilterMap {
     const WindowArgument& filter_;
     const T* from_ = nullptr;
     int rows_left_ = 0;
-    ThreadTaps<addressing, stride_phases, copies> taps_;
+    ThreadTaps<conv, copies> taps_;
   };
 };
 
 // The image of wgrad: a row for each tap and channel, and windows along K. With optimized addressing, the windows'
 // corners advance by additions alone, with no division.
-template <Addressing addressing> struct Im2colKMap {
+template <ConvSpec conv> struct Im2colKMap {
   static constexpr int max_contiguous_threads = 16;
 
   template <class T, ThreadCopies copies> class Cursor {
@@ -178,13 +178,14 @@ template <Addressing addressing> struct Im2colKMap {
 
     ESTOC_DEVICE void seek(const WorkTile& work, int row, int k) {
       const Windows& windows = image_.windows;
+      const auto taps = Taps<conv.rank, false>::of(windows, 0);
       ESTOC_UNROLL
       for (int i = 0; i < copies.rows; ++i) {
         const int tap_row = row + i * copies.row_step;
-        const TapIndex tap = Taps<false>::of(windows, 0).at(windows, tap_row);
-        const bool exists = tap_row < image_.rows && tap.channel < windows.channels;
-        const int h = exists ? tap.h * windows.h.offset_step : outside_any_image, w = tap.w * windows.w.offset_step;
-        taps_[i] = {h, w, offset_in<copies>(image_.view, h, w, work.batch * image_.group_channels + tap.channel)};
+        const TapIndex tap = taps.at(windows, tap_row);
+        Pixel by = taps.offset(windows, tap);
+        if (tap_row >= image_.rows || tap.channel >= windows.channels) by.h = outside_any_image;
+        taps_[i] = {by, offset_in<copies>(image_.view, by, work.batch * image_.group_channels + tap.channel)};
       }
       position_ = work.k + k;
       k_left_ = work.k_end - position_;
@@ -202,20 +203,20 @@ template <Addressing addressing> struct Im2colKMap {
     ESTOC_DEVICE CopySource<T> source_of(int i, int j) const {
       const Location corner = incremental ? corners_[j] : corner_at(j);
       return {static_cast<const T*>(image_.view.data) + (corner.offset + taps_[i].offset),
-              j * copies.k_step < k_left_ && is_inside(image_.windows, corner.h + taps_[i].h, corner.w + taps_[i].w)};
+              j * copies.k_step < k_left_ && image_.windows.is_inside<conv.rank>(displaced(corner.at, taps_[i].at))};
     }
 
    private:
-    static constexpr bool incremental = addressing == Addressing::optimized;
+    static constexpr bool incremental = conv.addressing == Addressing::optimized;
 
     struct Location {
-      int h, w;
+      Pixel at;
       i64 offset;
     };
 
     [[nodiscard]] ESTOC_DEVICE Location corner_at(int j) const {
-      const Pixel at = image_.windows.corner(position_ + j * copies.k_step);
-      return {at.h, at.w, at.image * image_.view.outer_batch_stride + offset_in<copies>(image_.view, at.h, at.w, 0)};
+      const Pixel at = image_.windows.corner<conv.rank>(position_ + j * copies.k_step);
+      return {at, offset_of(image_.view, at)};
     }
 
     ESTOC_DEVICE static bool wraps(const WindowAxis& axis, int& at) {
@@ -226,12 +227,17 @@ template <Addressing addressing> struct Im2colKMap {
     }
     ESTOC_DEVICE void step(Location& corner) const {
       const CornerStep& delta = image_.step;
-      corner = {corner.h + delta.h, corner.w + delta.w, corner.offset + delta.offset};
-      if (wraps(image_.windows.w, corner.w)) {
-        corner.h += image_.windows.h.stride;
+      const Windows& windows = image_.windows;
+      corner = {displaced(corner.at, delta.by), corner.offset + delta.offset};
+      if (wraps(windows.w, corner.at.w)) {
+        corner.at.h += windows.h.stride;
         corner.offset += delta.next_row;
       }
-      if (wraps(image_.windows.h, corner.h)) corner.offset += delta.next_image;
+      if (wraps(windows.h, corner.at.h)) {
+        corner.at.d += windows.d.stride;
+        corner.offset += delta.next_plane;
+      }
+      if (conv.rank == 3 && wraps(windows.d, corner.at.d)) corner.offset += delta.next_image;
     }
 
     const WindowArgument& image_;

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <estoc/arch/instructions.hpp>
-#include <estoc/core/config.hpp>
 #include <estoc/operand/work_tile.hpp>
 #include <estoc/scheduler/tile_order.hpp>
+#include <estoc/spec/kernel_spec.hpp>
 
 namespace estoc::detail {
 
@@ -12,13 +12,13 @@ namespace estoc::detail {
 struct Tiling {
   TileShape tile;
   ClusterShape cluster;  // zeros if it is a run-time value
-  bool stride_phases = false;
+  ConvSpec conv{};
 };
 
 // For a scheduler whose blocks never exchange accumulators.
 template <Tiling tiling_> struct SchedulerDefaults {
   static constexpr Tiling tiling = tiling_;
-  static constexpr bool may_be_empty = tiling_.stride_phases;  // some phases have no tap
+  static constexpr bool may_be_empty = tiling_.conv.stride_phases;  // some phases have no tap
   static constexpr bool may_cut_stages = false, needs_cluster_sync = false;
 
   ESTOC_DEVICE static void init_barriers(arch::SharedAddress /*shared*/) {}
@@ -62,19 +62,28 @@ template <Tiling tiling, class Arguments> ESTOC_DEVICE ClusterPosition cluster_p
 
 // This block's part of a cluster's work unit.
 template <Tiling tiling, class Arguments>
-ESTOC_DEVICE WorkTile work_of(const WorkUnit& unit, const Arguments& arguments) {
+ESTOC_DEVICE WorkTile plain_work_of(const WorkUnit& unit, const Arguments& arguments) {
   constexpr TileShape tile = tiling.tile;
   const ClusterPosition position = cluster_position<tiling>(arguments);
+  int columns = arguments.d.columns;
+  if constexpr (tiling.conv.merges_groups && tiling.conv.pass != ConvPass::wgrad)  // the last may have fewer groups
+    columns = lesser(columns, arguments.merged.result_channels - unit.batch * columns);
   return {.batch = unit.batch,
           .output = unit.output,
           .row = int((unit.row << position.m) + position.row()) * tile.m,
           .column = int((unit.column << position.n) + position.column()) * tile.n,
           .rows = arguments.d.rows,
-          .columns = arguments.d.columns,
+          .columns = columns,
           .k = unit.k_begin * tile.k,
           .steps = unit.k_end - unit.k_begin,
           .k_first = unit.k_begin * tile.k,
           .k_end = lesser(unit.k_end * tile.k, arguments.a.columns)};
+}
+
+// scheduler/stride_phases.hpp has another.
+template <Tiling tiling, class Arguments>
+ESTOC_DEVICE WorkTile work_of(const WorkUnit& unit, const Arguments& arguments) {
+  return plain_work_of<tiling>(unit, arguments);
 }
 
 }  // namespace estoc::detail

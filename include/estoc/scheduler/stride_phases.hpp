@@ -8,7 +8,7 @@
 namespace estoc::detail {
 
 template <Tiling tiling, class Arguments>
-  requires(tiling.stride_phases)
+  requires(tiling.conv.stride_phases)
 ESTOC_DEVICE WorkTile work_of(const WorkUnit& ordered, const Arguments& arguments) {
   WorkUnit unit = ordered;
   const u32 columns = arguments.order.columns, position = unit.row % 2 == 0 ? unit.column : columns - 1 - unit.column;
@@ -18,12 +18,11 @@ ESTOC_DEVICE WorkTile work_of(const WorkUnit& ordered, const Arguments& argument
   const int stride_phase = int(arguments.stride_phases.divide(slot + wave).remainder);
 
   const Windows& windows = arguments.a.windows;
-  const auto taps = Taps<true>::of(windows, stride_phase);
-  const int phase_k = taps.h.count * taps.w.count * int(windows.k_per_tap.value);
+  const int phase_k = Taps<tiling.conv.rank, true>::of(windows, stride_phase).count() * int(windows.k_per_tap.value);
   unit.column = int(column);
   unit.k_end = lesser(unit.k_end, ceil_div(phase_k, tiling.tile.k));
   unit.k_begin = lesser(unit.k_begin, unit.k_end);
-  WorkTile work = work_of<Tiling{tiling.tile, tiling.cluster}>(unit, arguments);
+  WorkTile work = plain_work_of<tiling>(unit, arguments);
   work.k_end = lesser(work.k_end, phase_k);
   work.stride_phase = stride_phase;
   return work;

@@ -59,6 +59,9 @@ struct ConvShape {
   [[nodiscard]] i64 output_pixels() const { return images * product_of(&ConvAxis::outputs); }
   // That go with each tap along K, or in wgrad along N.
   [[nodiscard]] i64 tap_channels() const { return pass == ConvPass::dgrad ? filters : channels; }
+  // Of a group: the channels of x or y that fprop or dgrad writes.
+  [[nodiscard]] i64 result_channels() const { return pass == ConvPass::dgrad ? channels : filters; }
+  [[nodiscard]] bool is_pointwise() const { return std::ranges::all_of(axes(), &ConvAxis::is_pointwise); }
   [[nodiscard]] bool has_stride_phases() const { return pass == ConvPass::dgrad && strides() > 1; }
   [[nodiscard]] bool is_depthwise() const { return channels == 1 && filters == 1; }
 

@@ -81,10 +81,17 @@ constexpr void for_each_field(OneOf<StencilSpec> auto& stencil, auto&& visit) {
 constexpr void for_each_field(OneOf<ConvSpec> auto& conv, auto&& visit) {
   visit("exists", conv.exists);
   visit("pass", conv.pass);
+  visit("rank", conv.rank);
   visit("addressing", conv.addressing);
   visit("stride_phases", conv.stride_phases);
   visit("reuses_taps", conv.reuses_taps);
   visit("overlaps_stages", conv.overlaps_stages);
+  visit("merges_groups", conv.merges_groups);
+  visit("result_per_image", conv.result_per_image);
+  visit("pixel_vector", conv.pixel_vector);
+  visit("dy_by_im2col", conv.dy_by_im2col);
+  visit("dy_in_place", conv.dy_in_place);
+  visit("x_in_place", conv.x_in_place);
   visit("stencil", conv.stencil);
 }
 

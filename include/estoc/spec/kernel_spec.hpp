@@ -47,22 +47,43 @@ struct StencilSpec {
   bool operator==(const StencilSpec&) const = default;
 };
 
+// How the rows of a convolution's GEMM map to the pixels of its result, where they are not simply the same.
+struct RowScatter {
+  int rank = 0;            // 0 if they are
+  bool per_image = false;  // as in ConvSpec
+  int pixel_vector = 1;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool exists() const { return rank != 0; }
+};
+
 struct ConvSpec {
   bool exists = false;
   ConvPass pass = ConvPass::fprop;
+  int rank = 2;
   Addressing addressing = Addressing::automatic;
   bool stride_phases = false;  // a strided dgrad runs as one GEMM for each phase of the stride; see operand/windows.hpp
   bool reuses_taps = false;    // see `reused_taps`
   bool overlaps_stages = false;  // the last stage of K repeats part of the one before, and the filter has zeros there
+  bool merges_groups = false;    // several groups run as one, with a block-diagonal filter
+
+  // For fprop and dgrad.
+  bool result_per_image = false;  // no single stride walks all pixels, as in NCHW, so each image is a matrix of its own
+  int pixel_vector = 1;           // the pixels that one store takes, if those are contiguous
+
+  // For wgrad.
+  bool dy_by_im2col = false;                     // dy is loaded like x, with windows of one pixel
+  bool dy_in_place = false, x_in_place = false;  // it is channels-first, and so K-major
+
   StencilSpec stencil{};
 
-  // Whether consecutive rows of a tile are other than consecutive pixels of the result.
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scatters() const {
-    return stride_phases || (reuses_taps && pass != ConvPass::wgrad);
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr RowScatter scatter() const {
+    const bool scatters =
+        pass != ConvPass::wgrad && (stride_phases || reuses_taps || merges_groups || result_per_image);
+    return {scatters ? rank : 0, result_per_image, pixel_vector};
   }
   // Whether the kernel multiplies real values by zeros that belong to no window; see kernel/nan_recovery.hpp.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_extra_terms() const {
-    return pass == ConvPass::dgrad || (reuses_taps && pass == ConvPass::wgrad) || overlaps_stages;
+    return pass == ConvPass::wgrad ? reuses_taps : pass == ConvPass::dgrad || overlaps_stages || merges_groups;
   }
   bool operator==(const ConvSpec&) const = default;
 };
@@ -110,8 +131,12 @@ struct KernelSpec {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_scales() const { return a.scales.exists() || b.scales.exists(); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int result_columns() const { return d.gated ? tile.n / 2 : tile.n; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int stage_bytes() const {
-    return a.stage_bytes(tile.m, tile.k) + b.stage_bytes(tile.n, tile.k);
+    // wgmma's tiles have rows of 128 bytes, even where a convolution's channels fill only a part of them.
+    const int stored_k = family == Family::hopper ? taps_along_k() * a.elements_in(128) : tile.k;
+    return a.stage_bytes(tile.m, stored_k) + b.stage_bytes(tile.n, stored_k);
   }
+  // That share a stage.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int taps_along_k() const { return a.taps; }
   // Whether groups divide the result's rows or columns, so that a tile can start and end anywhere.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_grouped_tiles() const {
     return scheduler == SchedulerKind::grouped_m || scheduler == SchedulerKind::grouped_n;

@@ -16,6 +16,7 @@ enum class OperandSource {
   im2col,    // the image of fprop and dgrad: a row for each output pixel, with taps and channels along K
   im2col_k,  // the images of wgrad, whose pixels run along K
   filter,    // of fprop and dgrad: a matrix for each tap
+  channels_first,  // an image of wgrad as a K-major matrix, whose K runs over one image after another; TMA only
 };
 
 // Done in registers, between shared memory and the MMA.

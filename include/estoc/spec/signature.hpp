@@ -32,8 +32,13 @@ struct LayoutInfo {
 
 struct ConvInfo {
   ConvShape shape;
-  bool result_is_matrices;  // one stride walks the pixels of d and of each epilogue source, and channels are contiguous
-  int image_alignment;      // that x and y both have
+  // One stride walks the pixels of d and of each epilogue source, or those of each image; see `result_per_image`.
+  bool result_is_matrices;
+  // Of a, b and d: the alignment of each image's pixels, in elements. It is 1 unless those are contiguous, and 0 if no
+  // single stride walks them. A filter's pixels are its taps.
+  std::array<int, 3> pixel_alignments;
+  bool has_aligned_channels;  // each pixel of d starts and ends on a multiple of 16 bytes
+  int image_alignment;        // that x and y both have
   bool operator==(const ConvInfo&) const = default;
 };
 

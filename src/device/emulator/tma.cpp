@@ -24,7 +24,7 @@ i64 pixel_offset(const arch::TensorMapSpec& spec, Box box, u32 pixel) {
   i64 offset = 0, carry = pixel;
   for (int i = 1; i < spec.rank; ++i) {
     i64 index = box.coordinates[i] + carry;
-    if (i < 3) {
+    if (i + 1 < spec.rank) {
       const i64 lower = spec.im2col.lower[i - 1], stride = spec.im2col.stride[i - 1];
       const i64 positions = (last_position(spec, i - 1) - lower) / stride + 1;
       const i64 position = (box.coordinates[i] - lower) / stride + carry;
@@ -59,12 +59,14 @@ arch::TensorMap encode(const arch::TensorMapSpec& spec) {
 }
 
 void Tma::check_im2col(const arch::TensorMapSpec& spec, Box box) const {
-  for (int axis = 0; axis < 2; ++axis) {
+  const int axes = spec.rank - 2, max_offset = arch::Im2colWalk::max_offset(axes);
+  for (int axis = 0; axis < axes; ++axis) {
     const int start = box.coordinates[axis + 1], lower = spec.im2col.lower[axis], offset = box.offsets[axis];
     if (start < lower || start > last_position(spec, axis) || (start - lower) % spec.im2col.stride[axis] != 0)
       cluster_.fail("starts an im2col load at ", start, ", which is no position of its walk");
-    if (offset < 0 || offset > spec.im2col.max_offset)
-      cluster_.fail("gives an im2col load the offset ", offset, "; outside 0 to 255 the GPU loads wrong pixels");
+    if (offset < 0 || offset > max_offset)
+      cluster_.fail("gives an im2col load the offset ", offset, "; outside 0 to ", max_offset,
+                    " the GPU loads wrong pixels");
   }
 }
 
@@ -78,9 +80,9 @@ arch::Swizzle Tma::split_box(Box box, SharedAddress tile, Access access, const c
     cluster_.fail("gives ", what, " a tensor map that make_tensor_map did not make");
   if (spec.is_im2col() != (box.offsets != nullptr))
     cluster_.fail("gives ", what, " the wrong kind of map; im2col maps are for tma_load_im2col alone");
-  if (spec.is_im2col()) check_im2col(spec, box);
   if (box.rank != spec.rank)
     cluster_.fail("gives ", what, ' ', box.rank, " coordinates for a tensor map of rank ", spec.rank);
+  if (spec.is_im2col()) check_im2col(spec, box);
   const i64 first_byte = i64(box.coordinates[0]) * spec.element_bytes,
             extent_bytes = i64(spec.extents[0]) * spec.element_bytes;
   if (first_byte % 16 != 0)

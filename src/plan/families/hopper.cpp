@@ -68,6 +68,21 @@ std::span<const TileCandidate> hopper_conv_tiles(ConvPass pass) {
   return pixels_along_m;
 }
 
+// For a group whose channels would leave much of those tiles empty.
+std::vector<TileCandidate> narrow_conv_tiles(const ProblemSignature& signature) {
+  using enum Schedule;
+  if (!signature.conv) return {};
+  const ConvShape& given = signature.conv->shape;
+  const ConvShape shape = with_merged_groups(given, HopperRules::groups_to_merge(signature.traits, given));
+  if (shape.pass == ConvPass::wgrad) {
+    if (shape.channels > 32) return {};
+    return {{{128, reused_taps * 32}, cooperative, in_parallel}, {{64, reused_taps * 32}, cooperative, in_parallel}};
+  }
+  const int n = int(round_up<i64>(std::min<i64>(shape.result_channels(), 128), 16)), m = n < 96 ? 256 : 192;
+  if (n == 0 || n % 64 == 0) return {};
+  return {{{m, n, reused_taps}, pingpong}, {{128, n, reused_taps}, pingpong}, {{m, n}, pingpong}, {{128, n}, pingpong}};
+}
+
 // An MN-major tf32 operand must become the kernel's A. A tile of few rows is swapped anyway.
 bool transposes_hopper_tile(const GemmTraits& traits, TileShape tile) {
   const bool mn_major_a = traits.a.major == arch::Major::mn, mn_major_b = traits.b.major == arch::Major::mn;
@@ -83,9 +98,10 @@ Config with_fixed_hopper_order(const ProblemSignature& signature, Config config)
   if (!signature.conv) return config;
   const ConvShape& shape = signature.conv->shape;
   const int tma_row = signature.traits.inputs_in(128);
+  const i64 channels = shape.tap_channels() * HopperRules::groups_to_merge(signature.traits, shape);
   const bool reuses = config.tile == TileShape{} && config.stages == 0 && HopperRules::can_reuse_taps(shape) &&
-                      shape.tap_channels() > tma_row / 2 && shape.tap_channels() <= tma_row;
-  fill(config.tile.k, reuses ? reused_taps * tma_row : tma_row);
+                      channels > tma_row / 4 && channels <= tma_row;
+  fill(config.tile.k, HopperRules::tile_k(signature.traits, shape, reuses));
   return config;
 }
 
@@ -163,12 +179,14 @@ class HopperCost {
   [[nodiscard]] bool is_wgrad() const { return kernel_.conv.exists && kernel_.conv.pass == ConvPass::wgrad; }
   [[nodiscard]] bool is_stream_k() const { return kernel_.scheduler == SchedulerKind::stream_k; }
   [[nodiscard]] int cluster_slices() const { return layout_.reduce_buffer.exists() ? config_.split_k : 1; }
-  [[nodiscard]] double taps() const { return kernel_.tile.k * kernel_.a.bytes() / 128.0; }
+  [[nodiscard]] double taps() const { return kernel_.taps_along_k(); }
+  // Below 1 where a convolution's channels fill only a part of each row of a stage.
+  [[nodiscard]] double row_share() const { return kernel_.tile.k * kernel_.a.bytes() / 128.0 / taps(); }
   // Such a block can run its prologue beside the previous kernel's block.
   [[nodiscard]] bool fits_twice() const { return layout_.shared_bytes <= hopper_half_shared_bytes; }
   // The tiles of a wgrad's slice move through K together, so L2 merges their loads.
   [[nodiscard]] bool runs_in_lockstep() const {
-    return kernel_.a.major == arch::Major::mn && config_.split_k > 1 && !layout_.reduce_buffer.exists();
+    return HopperRules::is_like_wgrad(kernel_) && config_.split_k > 1 && !layout_.reduce_buffer.exists();
   }
 
   // The share of an operand's TMA rows that are partly filled with zeros.
@@ -176,10 +194,10 @@ class HopperCost {
     const double row = kernel_.a.elements_in(128);
     const auto share = [&](double length) { return std::fmod(length, row) == 0 ? 0 : 1 / std::ceil(length / row); };
     if (plan_.tiled.conv) {
-      const ConvShape& shape = plan_.tiled.conv->shape;
-      if (plan_.tiled.conv->unfolding.exists()) return 0;
-      const bool is_im2col = operand.k_major || (is_wgrad() && !operand.is_a);
-      if (is_im2col) return c_.im2col_zero_fill_factor * share(double(shape.tap_channels()));
+      const auto channels = double(plan_.tiled.conv->loaded.tap_channels());
+      if (plan_.tiled.conv->unfolding.exists() || (is_wgrad() && channels < row)) return 0;
+      const bool is_im2col = is_wgrad() ? !operand.is_a && !operand.k_major : operand.k_major;
+      if (is_im2col) return c_.im2col_zero_fill_factor * share(channels / row_share());
     }
     if (operand.k_major) return share(work_.k);
     // In a single wave, the tile at the edge sets the time.
@@ -193,7 +211,8 @@ class HopperCost {
     const double row = operand.k_major ? 1 : kernel_.a.elements_in(128);
     const double rows = std::ceil(operand.extent / row) * row / operand.tiles;
     if (operand.is_a) return traits_.ragged == Ragged::m ? operand.tile : rows;
-    return rows * (is_wgrad() && kernel_.conv.reuses_taps ? 1.0 / reused_taps : taps());
+    if (is_wgrad() && kernel_.conv.reuses_taps) return kernel_.tile.k;
+    return rows * taps() * (operand.k_major ? 1 : row_share());
   }
 
   [[nodiscard]] double tma_cycles_of(const Operand& operand) const {
@@ -247,8 +266,8 @@ class HopperCost {
     const double multiply_adds = double(kernel_.tile.m) * kernel_.tile.n * kernel_.a.elements_in(128);
     const double rate = hardware_.model->tensor.of(kernel_.a.multiplied);
     return taps() *
-               std::max(
-                   {multiply_adds / rate, kernel_.tile.m / 64.0 * (64 + kernel_.tile.n), c_.shortest_step_cycles}) *
+               std::max(row_share() * std::max(multiply_adds / rate, kernel_.tile.m / 64.0 * (64 + kernel_.tile.n)),
+                        c_.shortest_step_cycles) *
                (1 + loss) +
            (layout_.promoted && alone ? layout_.subtile.m_tiles * kernel_.tile.n : 0);
   }
@@ -259,7 +278,8 @@ class HopperCost {
     if (!kernel_.conv.exists || is_wgrad()) return us;
     const double readers = kernel_.conv.stride_phases ? 4 : std::min(work_.tiles_n, 4.0);
     const double own_rows = tma_rows_of(a_) * (cluster_slices() > 1 ? c_.im2col_cluster_split_l2_factor : 1);
-    return std::max(us, 128 * own_rows / std::pow(readers, c_.im2col_sharing_exponent) / c_.im2col_l2_bytes_per_us);
+    return std::max(
+        us, 128 * row_share() * own_rows / std::pow(readers, c_.im2col_sharing_exponent) / c_.im2col_l2_bytes_per_us);
   }
 
   // Nothing hides the first step's multiplies. Slices that run in lockstep wait for the previous kernel to end.
@@ -306,7 +326,9 @@ class HopperCost {
   // For one element of a thread.
   [[nodiscard]] double store_cycles() const {
     const SubtileShape& subtile = layout_.subtile;
-    if (subtile.scattered) return c_.scattered_store_cycles;
+    if (subtile.scatter.exists() && subtile.layout == Layout::column_major)
+      return std::max(c_.scalar_store_cycles / subtile.scatter.pixel_vector, c_.scattered_store_cycles);
+    if (subtile.scatter.exists()) return c_.scattered_store_cycles;
     if (subtile.aligned) return 0;
     if (!subtile.realigns()) return c_.scalar_store_cycles;
     return subtile.width() < 64 ? c_.narrow_realigned_store_cycles : c_.realigned_store_cycles;
@@ -370,9 +392,17 @@ void propose_hopper(Search& search) {
   const Config given =
       signature.batch_invariant ? with_fixed_hopper_order(signature, search.request().config) : search.request().config;
   const std::optional<ConvPass> pass = signature.conv ? signature.conv->shape.pass : signature.pointwise;
-  for (const TileCandidate& candidate : pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(signature.traits)) {
+  std::vector<TileCandidate> candidates = narrow_conv_tiles(signature);
+  std::ranges::copy(pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(signature.traits),
+                    std::back_inserter(candidates));
+  for (const TileCandidate& candidate : candidates) {
+    const bool reuses_taps = candidate.tile.k != 0;
+    if (reuses_taps && given.tile.k == 0 && !(signature.conv && HopperRules::can_reuse_taps(signature.conv->shape)))
+      continue;
+    Config with_k = given;
+    if (signature.conv) fill(with_k.tile.k, HopperRules::tile_k(signature.traits, signature.conv->shape, reuses_taps));
     const std::optional<Config> config =
-        search.config_with(given, candidate, transposes_hopper_tile(signature.traits, candidate.tile));
+        search.config_with(with_k, candidate, transposes_hopper_tile(signature.traits, candidate.tile));
     if (!config) continue;
     consider_multicast(search, *config, candidate);
     const std::optional<TiledGemm> tiled = search.consider(*config);

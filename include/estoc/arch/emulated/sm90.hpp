@@ -82,9 +82,10 @@ void tma_load_multicast(SharedAddress to, const TensorMap& map, const int (&at)[
                         u16 blocks) {
   execute(&emu::TmaUnit::load, to, emu::Box{&map, at, rank}, barrier, true, u32(blocks));
 }
-inline void tma_load_im2col(SharedAddress to, const TensorMap& map, const int (&at)[4], const int (&offsets)[2],
-                            SharedAddress barrier) {
-  execute(&emu::TmaUnit::load, to, emu::Box{&map, at, 4, offsets}, barrier, false, 0U);
+template <int axes>
+void tma_load_im2col(SharedAddress to, const TensorMap& map, const int (&at)[axes + 2], const int (&offsets)[axes],
+                     SharedAddress barrier) {
+  execute(&emu::TmaUnit::load, to, emu::Box{&map, at, axes + 2, offsets}, barrier, false, 0U);
 }
 template <int rank>
 void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from, L2Hint /*hint*/ = L2Hint::normal) {

@@ -62,7 +62,8 @@ struct DepthwiseRules : CommonRules {
     return false;
   }
 
-  static ConvSpec conv_spec(const GemmTraits& /*traits*/, const Config& /*config*/, const ConvShape& shape) {
+  static ConvSpec conv_spec(const GemmTraits& /*traits*/, const Config& /*config*/, const ConvInfo& info) {
+    const ConvShape& shape = info.shape;
     const auto stencil = [](const ConvAxis& axis) {
       return StencilAxis{int(axis.taps), int(axis.stride), int(axis.dilation)};
     };
@@ -98,6 +99,7 @@ struct DepthwiseRules : CommonRules {
   static const char* conv_refusal(const ProblemSignature& signature, const TiledGemm& tiled) {
     const ConvShape& shape = tiled.conv->shape;
     if (!shape.is_depthwise()) return "the depthwise schedule needs one channel and one filter in each group";
+    if (shape.rank == 3) return "the depthwise schedule takes one or two axes";
     if (tiled.config.split_k > 1 && shape.pass != ConvPass::wgrad) return "the depthwise schedule splits only wgrad";
     return tiled.config.alignment <= signature.conv->image_alignment ? nullptr
                                                                      : "the channels of x and y lack that alignment";

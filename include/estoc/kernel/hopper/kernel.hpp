@@ -13,8 +13,9 @@
 namespace estoc::detail {
 
 // `extent` is the tile's M for A, and its N for B. See TmaMatrix for `tile_aligned`.
-template <OperandSpec operand, int extent, bool tile_aligned, bool stride_phases> ESTOC_DEVICE auto pick_tma_loader() {
+template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> ESTOC_DEVICE auto pick_tma_loader() {
   using enum OperandSource;
+  constexpr int tap_k = spec.tile.k / spec.taps_along_k();
   using Element = TypeOf<operand.multiplied>;
   static_assert(bits_of<Element> == bits_in(operand.stored), "the tile is typed as wgmma reads it");
   using Tile = SharedTile<Element, extent, operand.major>;
@@ -23,13 +24,15 @@ template <OperandSpec operand, int extent, bool tile_aligned, bool stride_phases
   else if constexpr (operand.source == gate_up)
     return TypeTag<GateUpLoader<TmaMatrix<SharedTile<Element, extent / 2, operand.major>, false>, Tile>>{};
   else if constexpr (operand.source == im2col)
-    return TypeTag<TmaIm2col<Tile, operand.taps, stride_phases>>{};
+    return TypeTag<TmaIm2col<Tile, spec.conv, tap_k, operand.taps>>{};
   else if constexpr (operand.source == filter)
-    return TypeTag<TmaFilter<Tile, operand.taps, stride_phases>>{};
+    return TypeTag<TmaFilter<Tile, spec.conv, tap_k, operand.taps>>{};
   else if constexpr (operand.source == im2col_k && operand.taps > 1)
-    return TypeTag<TmaIm2colK<ShiftedBoxes<Element>, 1>>{};
+    return TypeTag<TmaIm2colK<ShiftedBoxes<Element, extent>, spec.conv.rank, 1>>{};
   else if constexpr (operand.source == im2col_k)
-    return TypeTag<TmaIm2colK<Tile, extent / Tile::depth>>{};
+    return TypeTag<TmaIm2colK<Tile, spec.conv.rank, extent / Tile::depth>>{};
+  else if constexpr (operand.source == channels_first)
+    return TypeTag<TmaChannelsFirst<Tile>>{};
 }
 
 template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
@@ -38,10 +41,10 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
   using Arguments = ArgumentsOf<spec>;
   static_assert(spec.b.transform == OperandTransform::none, "wgmma reads B from shared memory");
 
-  using A = typename decltype(pick_tma_loader<spec.a, spec.tile.m, spec.scheduler != SchedulerKind::grouped_m,
-                                              spec.conv.stride_phases>())::Type;
-  using B = typename decltype(pick_tma_loader<spec.b, spec.tile.n, spec.scheduler != SchedulerKind::grouped_n,
-                                              spec.conv.stride_phases>())::Type;
+  using A =
+      typename decltype(pick_tma_loader<spec, spec.a, spec.tile.m, spec.scheduler != SchedulerKind::grouped_m>())::Type;
+  using B =
+      typename decltype(pick_tma_loader<spec, spec.b, spec.tile.n, spec.scheduler != SchedulerKind::grouped_n>())::Type;
 
   // wgmma, with the block scales and the NaN recovery that need to know where each accumulator lies.
   struct Mma : WarpgroupMma<typename A::Tile, typename B::Tile, m_tiles, layout.promoted,
@@ -74,7 +77,7 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
             [&](int i, int j) -> auto& { return accumulators[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2]; },
             [&](int i) { return origin.row + thread_row<layout.subtile>(i / 2, i % 2); },
             [&](int j) { return thread_column(origin.column + j / 2 * 8 + j % 2); },
-            DirectTerms<spec, spec.a.elements_in(128), 0>{arguments, work, first_k});
+            DirectTerms<spec, spec.tile.k / spec.taps_along_k(), 0>{arguments, work, first_k});
     }
   };
 

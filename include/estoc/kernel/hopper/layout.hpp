@@ -110,7 +110,7 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   subtile.columns = spec.result_columns();
   subtile.gated = spec.d.gated;
   subtile.ragged = spec.has_grouped_tiles();
-  subtile.scattered = spec.conv.scatters();
+  subtile.scatter = spec.conv.scatter();
 
   assign_warps_and_registers(layout, spec);
   if (spec.scheduler == SchedulerKind::cluster_split_k)
@@ -118,7 +118,7 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   layout.spare_registers = layout.accumulator_registers <= 128 && !layout.reduce_buffer.reuses_stages &&
                            spec.scheduler != SchedulerKind::stream_k;
   // Deferred subtiles go to one whole matrix. In ping-pong the other consumer's main loop already hides the stores.
-  const bool simple_output = !subtile.gated && !subtile.scattered && !spec.is_grouped() &&
+  const bool simple_output = !subtile.gated && !subtile.scatter.exists() && !spec.is_grouped() &&
                              spec.scheduler != SchedulerKind::list && size_of(subtile.type) == 2;
   subtile.deferred =
       layout.spare_registers && spec.d.light_epilogue && simple_output && !spec.has_scales() && !spec.pingpong;

@@ -3,12 +3,12 @@
 
 #include <numeric>
 
-#include <estoc/kernel/common_rules.hpp>
+#include <estoc/kernel/hopper/conv_rules.hpp>
 #include <estoc/kernel/hopper/layout.hpp>
 
 namespace estoc::detail {
 
-struct HopperRules : CommonRules {
+struct HopperRules : HopperConvRules {
   static constexpr bool has_clusters = true, has_stream_k = true, loads_by_tma = true;
 
   static constexpr bool takes_inputs(const GemmTraits& traits) {
@@ -38,7 +38,7 @@ struct HopperRules : CommonRules {
     using enum arch::Major;
     const TileShape tile = config.tile;
     if (traits.d.gated) return false;
-    if (traits.conv.exists) return traits.conv.pass == ConvPass::wgrad && traits.input_bytes() == 4;
+    if (traits.conv.exists) return transposes_x(traits);
     if (tile.m % 64 != 0 || (traits.b.major == mn && can_transpose(traits, config, tile.n))) return true;
     if (traits.a.major == mn && can_transpose(traits, config, tile.m)) return false;
     return traits.d.layout == Layout::column_major && tile.n % 128 == 0;
@@ -49,8 +49,10 @@ struct HopperRules : CommonRules {
     using enum arch::Major;
     const bool swaps = swaps_operands(traits, config), is_16_bit = traits.input_bytes() == 2;
     if (traits.conv.exists) {  // a repack cannot transpose an image's windows
-      if (swaps) traits.a.major = k;
-      if (traits.conv.pass == ConvPass::dgrad && (!is_16_bit || config.tile.n % 64 != 0)) traits.b.major = k;
+      if (swaps || traits.conv.dy_in_place) traits.a.major = k;
+      if (traits.conv.x_in_place) traits.b.major = k;
+      if (traits.conv.pass == ConvPass::dgrad && (!is_16_bit || config.tile.n % 64 != 0 || traits.conv.merges_groups))
+        traits.b.major = k;
     } else if (!is_16_bit) {
       const bool transposes = can_transpose(traits, config, swaps ? config.tile.n : config.tile.m);
       if (!transposes || swaps) traits.a.major = k;
@@ -90,42 +92,6 @@ struct HopperRules : CommonRules {
                                            : Varies::in_vectors;
   }
 
-  static bool can_reuse_taps(const ConvShape& shape) {
-    const ConvAxis& w = shape.w();
-    return w.taps == reused_taps && w.stride == 1 && w.dilation == 1 && !shape.has_stride_phases();
-  }
-
-  // TMA is slow to fill a row up with zeros. So in fprop the last stage of a window starts early enough to end with it,
-  // and the filter has zeros for what is loaded twice. wgrad loads on past the window, and drops those results.
-  static Unfolding unfolding(const GemmTraits& traits, const ConvShape& shape) {
-    const ConvAxis& w = shape.w();
-    const i64 tap_bytes = shape.channels * traits.input_bytes();
-    if (traits.conv.reuses_taps || shape.pass == ConvPass::dgrad || shape.groups != 1 || tap_bytes > 16 ||
-        w.taps == 1 || w.dilation != 1 || shape.h().taps * tap_bytes > 128 || w.padded_size() >= 1 << 24)
-      return {};
-    const i64 pitch = round_up<i64>(shape.h().taps * shape.channels, traits.inputs_in(16));
-    const i64 window = w.taps * pitch, row = traits.inputs_in(128);
-    const bool overlaps = shape.pass == ConvPass::wgrad || (traits.conv.overlaps_stages && window > row);
-    return {pitch, overlaps ? round_up(window, row) - window : 0};
-  }
-
-  static ConvSpec conv_spec(GemmTraits traits, const Config& config, const ConvShape& shape) {
-    ConvSpec& conv = traits.conv = CommonRules::conv_spec(traits, config, shape);
-    // In wgrad the three taps are a tile's N. Each image row then gets two extra positions, so rows must be long.
-    const bool asks_for_reuse = shape.pass == ConvPass::wgrad
-                                    ? config.tile.n == reused_taps * 64 && shape.channels > 16 &&
-                                          shape.channels <= 64 && shape.w().outputs() >= 16
-                                    : config.tile.k == reused_taps * traits.inputs_in(128);
-    conv.reuses_taps = asks_for_reuse && can_reuse_taps(shape);
-    conv.overlaps_stages = shape.pass == ConvPass::fprop;
-    conv.overlaps_stages = conv.overlaps_stages && unfolding(traits, shape).overlap != 0;
-    return conv;
-  }
-
-  static ImplicitGemm implicit_gemm(const GemmTraits& traits, const Config& /*config*/, const ConvShape& shape) {
-    return {shape, traits.conv, traits.inputs_in(128), unfolding(traits, shape)};
-  }
-
   static constexpr const char* refusal(const GemmTraits& gemm, const Config& config) {
     if (const char* reason = gemm.conv.exists ? conv_kernel_refusal(gemm, config) : nullptr) return reason;
     const TileShape tile = config.tile;
@@ -138,7 +104,7 @@ struct HopperRules : CommonRules {
           "only multistage has SIMT cores, warps, instruction, alignment, addressing and serial reduction");
     if (tile.m < 8 || tile.m > 256 || tile.n < 8 || tile.n > 256)
       return config_is_refused("tile M and N must lie between 8 and 256");
-    if (tile.k != gemm.inputs_in(128) && !(gemm.conv.reuses_taps && gemm.conv.pass != ConvPass::wgrad))
+    if (tile.k != gemm.inputs_in(128) && !(gemm.conv.exists && gemm.conv.pass != ConvPass::wgrad))
       return config_is_refused(
           "a stage holds 128 bytes of K, so tile K must be 64, or 32 for tf32, or 128 for 8-bit inputs");
     if ((is_integer(gemm.a.type) || size_of(gemm.d.type) == 1) && (tile.m % 16 != 0 || tile.n % 16 != 0))
@@ -157,7 +123,7 @@ struct HopperRules : CommonRules {
       return config_is_refused("one side of the tile must be a multiple of 64 and the other of 8");
     if (gemm.a.major == arch::Major::mn && tile.m % 64 != 0)
       return config_is_refused("a column-major A needs a tile M that is a multiple of 64");
-    if (gemm.b.major == arch::Major::mn && tile.n % 64 != 0)
+    if (gemm.b.major == arch::Major::mn && tile.n % 64 != 0 && !gemm.conv.reuses_taps)
       return config_is_refused("a row-major B needs a tile N that is a multiple of 64");
     const auto is_valid_side = [](int side) { return side == 1 || side == 2 || side == 4; };
     if (!is_valid_side(cluster.m) || !is_valid_side(cluster.n) || cluster.m * cluster.n > 8)
@@ -167,20 +133,6 @@ struct HopperRules : CommonRules {
     if (hopper_layout(oriented_spec(Family::hopper, gemm, config, swaps_operands(gemm, config))).accumulator_registers >
         208)
       return config_is_refused("the accumulators need over 208 registers a thread; use a smaller tile, or cooperative");
-    return nullptr;
-  }
-
-  static const char* conv_refusal(const ProblemSignature& signature, const TiledGemm& tiled) {
-    const ConvShape& shape = tiled.conv->shape;
-    const int tma_row = tiled.traits.inputs_in(128);
-    if (group_alignment(shape, tma_row) != tma_row)
-      return "TMA needs groups whose channels fill whole rows of 128 bytes; use multistage";
-    if (tiled.traits.conv.reuses_taps && !can_reuse_taps(shape))
-      return "three taps in a stage need a filter 3 wide, with no stride or dilation along W, and in dgrad no stride";
-    if (swaps_operands(tiled.traits, tiled.config) && signature.a.alignment == 0)
-      return "wgrad with tf32 on wgmma needs a dy whose pixels have one stride, as channels-last has; use multistage";
-    if (!tiled.conv->suits_tma())
-      return "TMA takes strides up to 8, windows up to 256 wide, and paddings and overhangs up to 127; use multistage";
     return nullptr;
   }
 
@@ -213,14 +165,19 @@ struct HopperRules : CommonRules {
     return work;
   }
 
+  // A GEMM with an MN-major A is most often a weight gradient too.
+  static bool is_like_wgrad(const KernelSpec& spec) {
+    return spec.a.major == arch::Major::mn || spec.a.source == OperandSource::channels_first;
+  }
+
   static LaunchShape launch_shape(const KernelSpec& spec, const WorkDistribution& work, const DeviceLimits& limits) {
     const TileOrder& order = work.order;
     const BlockResources block = resources(spec);
     const bool is_split = order.slices.value > 1, splits_in_cluster = spec.scheduler == SchedulerKind::cluster_split_k;
     const u32 blocks = order.cluster.blocks(), resident = resident_clusters(int(blocks), limits);
-    // Blocks that start early land on scattered SMs, but the tiles of a slice with an MN-major A, as in a weight
-    // gradient, share their loads only within a GPC.
-    const bool must_stay_close = spec.a.major == arch::Major::mn && is_split && order.tiles() > 1 && !splits_in_cluster;
+    // Blocks that start early land on scattered SMs, but the tiles of a wgrad's slice share their loads only within a
+    // GPC.
+    const bool must_stay_close = is_like_wgrad(spec) && is_split && order.tiles() > 1 && !splits_in_cluster;
     LaunchShape shape{.block = {u32(block.threads)},
                       .cluster = blocks,
                       .shared_bytes = u32(block.shared_bytes),
@@ -244,6 +201,10 @@ struct HopperRules : CommonRules {
     if (swaps_operands(gemm, config) && !can_transpose(gemm, config, config.tile.n))
       return config_is_refused("wgrad with tf32 needs a tile N of 64, 128 or 256, and registers to spare");
     if (config.tile.m % 64 != 0) return config_is_refused("a convolution's tile M must be a multiple of 64");
+    const i64 bytes = i64(config.tile.k) * gemm.input_bytes(), taps = gemm.conv.reuses_taps ? reused_taps : 1;
+    if (gemm.conv.pass != ConvPass::wgrad && (bytes < 1 || bytes % (32 * taps) != 0 || bytes > 128 * taps))
+      return config_is_refused(
+          "tile K must be 32, 64, 96 or 128 bytes, or three times that for a filter 3 wide that can reuse its taps");
     return nullptr;
   }
 

@@ -30,11 +30,11 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
       using Half = Loader<operand, extent / 2, stage, MatrixMap>;
       return TypeTag<GateUpLoader<Half, GateUpTile<typename Half::Tile, layout.warps.tile.n>>>{};
     } else if constexpr (operand.source == im2col) {
-      return TypeTag<Loader<operand, extent, stage, Im2colMap<spec.conv.addressing, spec.conv.stride_phases>>>{};
+      return TypeTag<Loader<operand, extent, stage, Im2colMap<spec.conv>>>{};
     } else if constexpr (operand.source == filter) {
-      return TypeTag<Loader<operand, extent, stage, FilterMap<spec.conv.addressing, spec.conv.stride_phases>>>{};
+      return TypeTag<Loader<operand, extent, stage, FilterMap<spec.conv>>>{};
     } else if constexpr (operand.source == im2col_k) {
-      return TypeTag<Loader<operand, extent, stage, Im2colKMap<spec.conv.addressing>>>{};
+      return TypeTag<Loader<operand, extent, stage, Im2colKMap<spec.conv>>>{};
     }
   }
 

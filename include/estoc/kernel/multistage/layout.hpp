@@ -123,7 +123,7 @@ ESTOC_HOST_DEVICE constexpr MultistageLayout multistage_layout(const KernelSpec&
                              .gated = spec.d.gated,
                              .partners = spec.warps.k,
                              .partner_step = spec.warps.m * spec.warps.n,
-                             .scattered = spec.conv.scatters()};
+                             .scatter = spec.conv.scatter()};
   return {.warps = warps,
           .threads = count * lanes,
           .tile_warps = count,

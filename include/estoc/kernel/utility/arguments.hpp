@@ -7,8 +7,6 @@
 namespace estoc::detail {
 
 inline constexpr int utility_threads = 256;
-// The bytes of one row of partial sums that a thread of splitk_reduce takes when it transposes them.
-inline constexpr int transposed_chunk_bytes = 64;
 
 // Lays blocks over the rows of a batch of matrices, as rectangles 2^width_log2 threads wide. A thread takes one vector:
 // 16 bytes, unless the kernel's arguments say otherwise.
@@ -21,12 +19,32 @@ struct RowGrid {
 
 // Copies the rows of `from` into dense rows that are padded with zeros to a multiple of 16 bytes.
 struct RepackArguments {
-  RowGrid grid;
+  RowGrid grid;  // where a thread takes several rows, they count as one
   StridedView from;
   int row_length;
   void* to;
   int low_part;  // for tf32x3, which third of a row gets the low parts: 0 for A and 1 for B
+  Divisor image_length{};  // if `by_elements`: after this many, a row goes on in the next matrix
   bool operator==(const RepackArguments&) const = default;
+};
+
+// What a repack kernel is compiled for.
+struct RepackSpec {
+  int element_bytes = 0;
+  bool splits_tf32x3 = false;
+  int rows = 1;              // that a thread takes. Above 1, the source is column-major and aligned to as many
+  bool by_elements = false;  // each element is addressed on its own, by an ImageCoordinate
+  bool operator==(const RepackSpec&) const = default;
+};
+
+// Writes the block-diagonal filter of merged groups, as a dense K-major matrix for each tap.
+struct MergeGroupsArguments {
+  RowGrid grid;
+  StridedView from;  // the first group's N x K, with the taps as batches
+  i64 group_stride;
+  void* to;
+  Divisor group_rows, merged_groups;
+  int group_columns;
 };
 
 // Copies images so that each pixel holds the channels of all the taps along H, padded to a multiple of 16 bytes. A row
@@ -55,14 +73,16 @@ struct ClearRestArguments {
 
 // With no slices, the kernel only applies the epilogue, which serves an empty K.
 struct SplitKReduceArguments {
-  RowGrid grid;  // a vector is one element, or `transposed_chunk_bytes` of a row
+  RowGrid grid;  // a vector is one element
   StridedView partial_sums, d;
   i64 slice_stride;
   int slices;
   int second_offset;        // SwiGLU: the columns from a gate to its up projection; else 0
   bool column_major;        // the grid's rows are d's columns
   GroupOffsets row_groups;  // if groups divide the rows
-  int transposed_columns;   // d's columns, if one row-major slice goes to a column-major d in chunks; else 0
+  // For a wgrad of merged groups, whose sums lie on a diagonal.
+  Divisor group_batches{}, merged_groups{};
+  int group_columns = 0;
 };
 
 }  // namespace estoc::detail

@@ -22,23 +22,35 @@ ESTOC_DEVICE void store_split(Vector<u32, 4> vector, Vector<tf32, 4>* to, int pa
   to[2 * i64(part_vectors)] = high;
 }
 
-template <int element_bytes, bool splits_tf32x3> ESTOC_DEVICE void repack(const RepackArguments& arguments) {
-  using Bits = BitsOf<element_bytes>;
-  constexpr int count = 16 / element_bytes;
-  using Chunk = Vector<Bits, count>;
+template <RepackSpec spec> ESTOC_DEVICE void repack(const RepackArguments& arguments) {
+  using Bits = BitsOf<spec.element_bytes>;
+  using Column = Vector<Bits, spec.rows>;
+  constexpr int count = 16 / spec.element_bytes;
   for_each_vector(arguments.grid, [&](Coordinate at) {
+    const StridedView& view = arguments.from;
     const int first = count * at.column, vectors = arguments.grid.vectors;
-    const Bits* from = arguments.from.address<const Bits>({at.batch, at.row, first});
-    Chunk vector;
+    const Bits* const from = view.address<const Bits>({at.batch, at.row * spec.rows, first});
+    const auto address = [&](int i) {
+      if constexpr (!spec.by_elements) return from + i * view.column_stride;
+      const auto [image, column] = arguments.image_length.divide(first + i);
+      return view.address<const Bits>(ImageCoordinate{{at.batch + int(image), at.row, int(column)}});
+    };
+    Column columns[count];
     ESTOC_UNROLL
     for (int i = 0; i < count; ++i)
-      vector.values[i] = first + i < arguments.row_length ? from[i * arguments.from.column_stride] : 0;
-    const i64 row = i64(at.batch) * arguments.grid.rows.value + at.row;
-    if constexpr (splits_tf32x3)
-      store_split(vector, static_cast<Vector<tf32, 4>*>(arguments.to) + 3 * row * vectors + at.column, vectors,
-                  arguments.low_part);
-    else
-      static_cast<Chunk*>(arguments.to)[row * vectors + at.column] = vector;
+      columns[i] = arch::load_if(first + i < arguments.row_length, reinterpret_cast<const Column*>(address(i)));
+    ESTOC_UNROLL
+    for (int j = 0; j < spec.rows; ++j) {
+      Vector<Bits, count> vector;
+      ESTOC_UNROLL
+      for (int i = 0; i < count; ++i) vector.values[i] = columns[i].values[j];
+      const i64 row = (i64(at.batch) * arguments.grid.rows.value + at.row) * spec.rows + j;
+      if constexpr (spec.splits_tf32x3)
+        store_split(vector, static_cast<Vector<tf32, 4>*>(arguments.to) + 3 * row * vectors + at.column, vectors,
+                    arguments.low_part);
+      else
+        arch::store_if(true, static_cast<Vector<Bits, count>*>(arguments.to) + row * vectors + at.column, vector);
+    }
   });
 }
 

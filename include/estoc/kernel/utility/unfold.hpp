@@ -18,8 +18,10 @@ template <int element_bytes> ESTOC_DEVICE void unfold(const UnfoldArguments& arg
         u32(w) < u32(arguments.width) && (at.column < arguments.gap_start || after_gap >= arguments.gap_start);
     const u32 taps = exists ? arguments.taps : 0, channels = arguments.channels.value;
     u32 h = arguments.first_h + at.row * arguments.stride + tap * arguments.dilation;
-    const Bits* from = static_cast<const Bits*>(view.data) + at.batch * view.outer_batch_stride +
-                       int(h) * view.inner_batch_stride + w * view.row_stride + channel * view.column_stride;
+    const auto [image, depth] = view.depths.divide(at.batch);
+    const Bits* from = static_cast<const Bits*>(view.data) + image * view.outer_batch_stride +
+                       depth * view.depth_stride + int(h) * view.inner_batch_stride + w * view.row_stride +
+                       channel * view.column_stride;
     const i64 to_next_tap = arguments.dilation * view.inner_batch_stride - (channels - 1) * view.column_stride;
     Vector<Bits, count> vector;
     ESTOC_UNROLL
