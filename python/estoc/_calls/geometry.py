@@ -183,9 +183,9 @@ def convolution_of(
         w_shape = tuple(w.shape) if hasattr(w, "shape") else view_of("w", w).shape
     torch = sys.modules.get("torch")
     # torch.compile warns when it meets an lru_cache.
-    if not (torch and isinstance(w, getattr(torch, "Tensor", ())) and torch.compiler.is_compiling()):
+    if not (torch and isinstance(w, getattr(torch, "Tensor", ())) and torch.compiler.is_dynamo_compiling()):
         try:
             return _cached(kind, rank, w_shape, result_shape, stride, padding, dilation, groups, layout, output_padding)
-        except TypeError:  # a list cannot be a key
+        except TypeError:  # neither a list nor a symbolic size can be a key
             pass
     return _checked(kind, rank, w_shape, result_shape, stride, padding, dilation, groups, layout, output_padding)

@@ -160,23 +160,28 @@ def _convolve(
 
 
 def _geometry(rank: int, weight: Tensor, stride: Any, padding: Any, dilation: Any, groups: Any) -> tuple[Any, ...]:
+    if type(groups) is int and _are_as_in_a_layer(rank, stride, padding, dilation):
+        return stride, padding, dilation, groups
     stride, dilation = _per_axis("stride", stride, rank), _per_axis("dilation", dilation, rank)
     if isinstance(padding, str):
         padding = named_padding(padding, weight.shape[2:], stride, dilation)
-    elif not _is_as_in_a_layer(padding, rank):
+    elif not _are_as_in_a_layer(rank, padding):
         padding = padding_in_pixels(_for_all_axes(padding, rank), rank)
     return stride, padding, dilation, positive_integer("groups", groups)
 
 
+def _are_as_in_a_layer(rank: int, *values: Any) -> bool:
+    """Then only their range is left to check, which the operator does."""
+    for value in values:
+        if type(value) is not tuple or len(value) != rank:
+            return False
+        if not type(value[0]) is type(value[rank // 2]) is type(value[-1]) is int:
+            return False
+    return True
+
+
 def _per_axis(name: str, value: Any, rank: int, least: int = 1) -> Any:
-    return value if _is_as_in_a_layer(value, rank) else per_axis(name, _for_all_axes(value, rank), rank, least)
-
-
-def _is_as_in_a_layer(value: Any, rank: int) -> bool:
-    """Then only its range is left to check, which the operator does."""
-    if type(value) is not tuple or len(value) != rank:
-        return False
-    return type(value[0]) is type(value[rank // 2]) is type(value[-1]) is int
+    return value if _are_as_in_a_layer(rank, value) else per_axis(name, _for_all_axes(value, rank), rank, least)
 
 
 def _for_all_axes(value: Any, rank: int) -> Any:

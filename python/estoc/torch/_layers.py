@@ -32,8 +32,9 @@ def _takes(input: Tensor, weight: Tensor, bias: Tensor | None, weight_rank: int,
     is_on_our_device = (input.is_cuda and not torch.version.hip) or input.is_cpu or input.is_meta
     if not is_on_our_device or weight.dim() != weight_rank:
         return False
-    outputs = weight.shape[1] * groups_of_transposed if groups_of_transposed else weight.shape[0]
-    return bias is None or bias.shape == (outputs,)
+    if bias is None:
+        return True
+    return bool(bias.shape == (weight.shape[1] * groups_of_transposed if groups_of_transposed else weight.shape[0],))
 
 
 class Converted(nn.Module):  # type: ignore[misc]

@@ -5,6 +5,7 @@
 #include <estoc/launch/gemm_checks.hpp>
 
 #include "../helpers/support.hpp"
+#include "api/lowering.hpp"
 #include "api/tuning_file.hpp"
 #include "device/emulator/device.hpp"
 #include "jit/cache.hpp"
@@ -28,6 +29,28 @@ TEST(Tuning, APlanDependsOnlyOnWhatItIsGiven) {
     EXPECT_EQ(decide(problem, {}, hardware, {&table, "one"}).plan.tiled.config.schedule, Schedule::multistage);
     EXPECT_EQ(decide(problem, {}, hardware, other).plan.kernel.family, Family::hopper);
   }
+}
+
+TEST(Tuning, OnlyConvolutionsThatNeedThemHaveWordsForDepthAndUnequalPadding) {
+  const auto words = [](const Dims& x, const Dims& w, const Dims& y, PerAxis padding_after) {
+    const auto array = [](const Dims& shape) {
+      Dims strides = shape;
+      for (int i = shape.size() - 1, step = 1; i >= 0; step *= int(shape[i--])) strides[i] = step;
+      return Tensor(operand.data, DType::f16, shape, strides);
+    };
+    const Convolution conv{ConvPass::fprop, {.padding = 1, .padding_after = padding_after}, ConvLayout::nhwc};
+    const Problem problem = lowered({.a = array(x), .b = array(w), .d = array(y)}, kind_of(conv, "d"));
+    std::string line;
+    for (const std::string& word : words_of(request_for(problem, {}, typical_hardware(arch::Target::sm90))))
+      line += word + ' ';
+    return line.substr(0, line.find(" groups"));
+  };
+  EXPECT_EQ(words({2, 5, 6, 8}, {16, 3, 3, 8}, {2, 5, 6, 16}, 1),
+            "fprop n=2 h=5 w=6 c=8 k=16 r=3 s=3 pad=1x1 stride=1x1 dilation=1x1");
+  EXPECT_EQ(words({2, 6, 8}, {16, 2, 8}, {2, 6, 16}, 0),
+            "fprop n=2 h=1 w=6 c=8 k=16 r=1 s=2 pad=0x1 pad_after=0x0 stride=1x1 dilation=1x1");
+  EXPECT_EQ(words({2, 4, 5, 6, 8}, {16, 3, 3, 3, 8}, {2, 4, 5, 6, 16}, {}),
+            "fprop n=2 depth=4 h=5 w=6 c=8 k=16 t=3 r=3 s=3 pad=1x1x1 stride=1x1x1 dilation=1x1x1");
 }
 
 TEST(Tuning, TheCallReadsTheFile) {

@@ -60,6 +60,19 @@ def test_results_and_gradients_are_exact(case, device):
     assert_equal(actual, result_and_gradients(plain, case.inputs(integers=True)))
 
 
+@pytest.mark.parametrize("groups", [1, 64])
+@pytest.mark.parametrize("device", [CUDA, *(pytest.param(f"emulator:sm{cc}", marks=in_ci) for cc in (80, 90))])
+def test_gradients_leave_out_the_pixels_that_no_window_reaches(groups, device, monkeypatch):
+    """Only these run fprop and wgrad with a negative padding."""
+    window = {"padding": [(1, 0), (0, 0)], "stride": (2, 1), "dilation": 3, "output_padding": 2, "groups": groups}
+    case = transposed((2, 64, 3, 4), (64, 64 // groups, 2, 3), **window)
+    if device != "cuda":
+        monkeypatch.setenv("ESTOC_DEVICE", device)
+    inputs = case.inputs(torch.float16, "cuda" if device == "cuda" else "cpu", integers=True)
+    actual = result_and_gradients(case.ours, [*map(channels_last, inputs)])
+    assert_equal(actual, result_and_gradients(case.plain, case.inputs(integers=True)))
+
+
 @each_of(CASES)
 def test_gradcheck_in_both_modes_and_of_second_order(case):
     ours = partial(case.ours, activation="silu")
