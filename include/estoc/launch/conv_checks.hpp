@@ -16,10 +16,13 @@ struct Convolution {
   bool may_crop = false;  // `padding_after` may be negative, as in the gradients of a transposed convolution
 };
 
-inline Convolution of_two_axes(ConvPass pass, const ConvGeometry& geometry, ConvLayout layout) {
+inline ConvParameters parameters_of(const ConvGeometry& geometry) {
   const auto both = [](HeightWidth pair) { return PerAxis(pair.height, pair.width); };
-  return {
-      pass, {both(geometry.stride), both(geometry.padding), {}, both(geometry.dilation), geometry.groups}, layout, 2};
+  return {both(geometry.stride), both(geometry.padding), {}, both(geometry.dilation), geometry.groups};
+}
+
+inline Convolution of_two_axes(ConvPass pass, const ConvGeometry& geometry, ConvLayout layout) {
+  return {pass, parameters_of(geometry), layout, 2};
 }
 
 // Kernels add two coordinates in an int.

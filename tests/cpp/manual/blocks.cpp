@@ -97,6 +97,17 @@ TEST(Manual, TheTemplatesWithAnEpilogue) {
       const float sum = images.window(at.row / (h * w), (at.row / w % h) - 1, (at.row % w) - 1, at.column);
       EXPECT_EQ(result[at], std::max(sum + biases.data[at.column], 0.0F));
     });
+
+    constexpr int length = h * w;
+#include "cpp-6.inc"
+    for_each_coordinate(result.to_host(), [&](Coordinate at) {
+      float sum = biases.data[at.column];
+      for (int back = 0; back <= std::min(at.row % length, 8); ++back)
+        for (int channel = 0; channel < c; ++channel)
+          sum += float(images.x[{0, at.row - back, channel}]) *
+                 float(images.filters[{0, at.column, ((8 - back) * c) + channel}]);
+      EXPECT_EQ(result[at], std::max(sum, 0.0F));
+    });
   }
 }
 

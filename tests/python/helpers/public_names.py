@@ -21,8 +21,8 @@ from support import ROOT
 CLANG = "clang++-19"
 PROMISED_BASES = {"Error", "ValueError", "TypeError", "RuntimeError", "UserWarning", "Linear", "Conv2d"}
 # Those that the manual names. It says that arch/launch.hpp brings the rest of arch/.
-HEADERS = """estoc core/number arch/launch tile/gemv tile/pipeline tile/shared_tile tile/warp_mma op/conv2d op/gemm
-    op/gemv host/compare host/elements host/fill host/print host/reference host/testing"""
+HEADERS = """estoc core/number arch/launch tile/gemv tile/pipeline tile/shared_tile tile/warp_mma op/conv op/conv2d
+    op/gemm op/gemv host/compare host/elements host/fill host/print host/reference host/testing"""
 CONTRIBUTOR_PAGES = {"architecture.md", "cost-model.md", "testing.md"}
 # Programs get these classes from estoc, and do not construct them.
 MADE_BY_ESTOC = {"Arguments", "Explanation", "MathInstruction", "Operation", "Value"}
