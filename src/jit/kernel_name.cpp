@@ -12,8 +12,8 @@ std::string sides(StencilAxis axis) { return text(axis.taps, 'x', axis.stride, '
 
 std::string stencil_in_name(const StencilSpec& stencil) {
   const auto mark = [](const char* name, int value) { return value != 0 ? text(name, value) : ""; };
-  return text(stencil.d == StencilAxis{1, 1, 1} ? "" : '_' + sides(stencil.d), '_', sides(stencil.h), '_',
-              sides(stencil.w), mark("_xvector", stencil.x_vector), mark("_yvector", stencil.y_vector),
+  return text(stencil.has_depth ? '_' + sides(stencil.d) : "", '_', sides(stencil.h), '_', sides(stencil.w),
+              mark("_xvector", stencil.x_vector), mark("_yvector", stencil.y_vector),
               mark("_phase", stencil.padding_phase));
 }
 

@@ -47,7 +47,7 @@ KernelText text_of(const KernelSpec& spec) {
   return {.name = kernel_name(spec),
           .header = text(folder_of(spec.family), "/kernel"),
           .constants = "constexpr KernelSpec spec" + spelled(spec, ",\n    ") + ";\n",
-          .launch_bounds = text(resources_of(spec).threads, ", 1"),
+          .launch_bounds = text(resources_of(spec).threads, ", ", resources_of(spec).blocks_per_sm),
           .parameters = listed ? "const __grid_constant__ GemmList<Epilogue> list"
                                : text("const __grid_constant__ ", arguments,
                                       "Arguments arguments, const __grid_constant__ Epilogue epilogue"),

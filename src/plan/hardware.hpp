@@ -31,7 +31,7 @@ struct Hardware {
   }
 
   [[nodiscard]] DeviceLimits limits() const {
-    return {multiprocessors, shared_bytes, l2_bytes, model->cluster_multiprocessors};
+    return {multiprocessors, shared_bytes, l2_bytes, model->cluster_multiprocessors, bytes_per_us / model->megahertz};
   }
 
   // Under load.

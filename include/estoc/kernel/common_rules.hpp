@@ -35,6 +35,7 @@ struct BlockResources {
   int tile_warps = 0;             // that hold one tile's accumulators
   int accumulator_registers = 0;  // of each thread, in the tiled families
   bool promoted = false;
+  int blocks_per_sm = 1;  // that the compiler must leave registers for
 };
 
 // The box of a TMA store of the result: `rows` rows or columns of `length` contiguous elements.

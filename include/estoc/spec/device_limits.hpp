@@ -17,6 +17,7 @@ struct DeviceLimits {
   i64 l2_bytes = 50 << 20;
   // Of a whole GPU of this model, the SMs that clusters of 1 to 8 blocks can use.
   std::array<int, 8> cluster_multiprocessors = h100_cluster_multiprocessors;
+  double bytes_per_cycle = 1700;  // of device memory, at its peak and at the boost clock
 
   // With one block on each SM.
   [[nodiscard]] int resident_blocks(int cluster_blocks) const {

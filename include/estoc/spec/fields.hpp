@@ -76,6 +76,7 @@ constexpr void for_each_field(OneOf<StencilSpec> auto& stencil, auto&& visit) {
   visit("x_vector", stencil.x_vector);
   visit("y_vector", stencil.y_vector);
   visit("padding_phase", stencil.padding_phase);
+  visit("has_depth", stencil.has_depth);
 }
 
 constexpr void for_each_field(OneOf<ConvSpec> auto& conv, auto&& visit) {

@@ -44,6 +44,7 @@ struct StencilSpec {
   StencilAxis d{}, h{}, w{};
   int x_vector = 0, y_vector = 0;  // the pixels in one access, or 0 where those of a row are not contiguous
   int padding_phase = 0;           // the part of W's padding that decides where strides and vectors start
+  bool has_depth = false;
   bool operator==(const StencilSpec&) const = default;
 };
 

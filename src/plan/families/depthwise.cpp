@@ -1,14 +1,24 @@
-// The candidate and the cost of the depthwise family.
+// The candidates and the cost of the depthwise family.
 #include "plan/families/families.hpp"
 
 namespace estoc::detail {
 namespace {
 
-// The best first. A larger patch loads fewer pixels twice, but leaves registers for fewer threads.
-std::span<const TileShape> depthwise_patches(const ConvShape& shape) {
-  static constexpr TileShape patches[] = {{4, 2}, {2, 2}, {1, 1}};
-  const bool overlaps_much = shape.pass == ConvPass::dgrad || (shape.pass == ConvPass::wgrad && shape.h().stride == 1);
-  return std::span(patches).subspan(overlaps_much && shape.taps() <= 9 ? 0 : 1);
+// Leaves out the patches that spill, and those whose faults the cost does not show.
+bool suits_depthwise(const KernelSpec& spec) {
+  const StencilSpec& stencil = spec.conv.stencil;
+  const StepCounts step = step_counts(spec);
+  const bool large_window = taps_of(stencil) > 9, one_row = stencil.h.taps == 1 && stencil.d.taps == 1;
+  if (depthwise_registers(spec) > (large_window ? 200 : 168) || (spec.tile.m > 2 && step.loads > 32)) return false;
+  // Only a filter of one row has the registers for a long patch, and it has no rows to share.
+  if (one_row) return spec.tile.m <= 2 && spec.tile.n != 7;
+  // L1 does not join the stores to one sector, so each is a write to L2.
+  return step.row_values <= 8 * spec.alignment && (spec.tile.n == 1 || step.stores_in_sector <= (large_window ? 2 : 1));
+}
+
+// The caller's value, if there is one.
+std::vector<int> choices(int given, std::initializer_list<int> open) {
+  return given != 0 ? std::vector{given} : std::vector(open);
 }
 
 }  // namespace
@@ -19,25 +29,39 @@ void propose_depthwise(Search& search) {
   const bool is_open =
       given.schedule == Schedule::automatic && given.tile == TileShape{} && !asks_for_multistage(given);
   if (given.schedule != Schedule::depthwise && !(is_open && shape.is_depthwise())) return;
-  for (const TileShape patch : depthwise_patches(shape)) {
+  const auto consider = [&](TileShape patch, int alignment, bool only_if_it_suits) {
     Config config = given;
     config.schedule = Schedule::depthwise;
     fill(config.tile.m, patch.m);
     fill(config.tile.n, patch.n);
+    fill(config.alignment, alignment);
     const std::optional<TiledGemm> tiled = search.accepted(config);
-    if (!tiled) continue;
-    constexpr i64 blocks_per_sm = 3;  // of wgrad, that the registers hold
-    if (shape.pass == ConvPass::wgrad)
-      fill(config.split_k,
-           int(std::min<i64>(DepthwiseGrid(shape, tiled->config).slices(blocks_per_sm * hardware.multiprocessors),
-                             max_slices)));
+    if (!tiled) return;
+    const KernelSpec spec = kernel_spec(tiled->traits, tiled->config);
+    if (only_if_it_suits && !suits_depthwise(spec)) return;
+    if (shape.pass == ConvPass::wgrad && config.split_k == 0)
+      config.split_k = DepthwiseScheduler(shape, spec, search.limits()).best_split(max_slices);
     search.consider(config);
-    return;
+  };
+  // A small window is bound by its loads, which should take at least four bytes.
+  const int widest = signature.conv->image_alignment;
+  const int narrowest = shape.taps() > 9 ? 1 : std::clamp(4 / signature.traits.input_bytes(), 1, widest);
+  for (const int alignment : choices(given.alignment, {1, 2, 4, 8})) {
+    if (given.alignment == 0 && (alignment < narrowest || alignment > widest)) continue;
+    for (const int m : choices(given.tile.m, {1, 2, 4}))
+      // Many networks have widths of 7 times a power of two.
+      for (const int n : choices(given.tile.n, {1, 2, 4, 7, 8, 16})) consider({m, n}, alignment, true);
   }
+  if (!search.found_any()) consider({1, 1}, 1, false);
 }
 
-double depthwise_us(const Request& request, const LaunchPlan& /*plan*/, const Workload& work) {
-  return work.bytes() / request.hardware.sustained_bytes_per_us() / request.hardware.coefficients->depthwise_efficiency;
+double depthwise_us(const Request& request, const LaunchPlan& plan, const Workload& /*work*/) {
+  const Hardware& hardware = request.hardware;
+  const ConvShape& shape = plan.tiled.conv->shape;
+  const DeviceLimits limits = hardware.limits();
+  const DepthwiseGrid grid(shape, plan.kernel, plan.work.strip_rows);
+  const double cycles = DepthwiseScheduler(shape, plan.kernel, limits).cycles(grid, plan.work.order.slices.value);
+  return cycles / hardware.model->megahertz / hardware.coefficients->depthwise_efficiency;
 }
 
 }  // namespace estoc::detail

@@ -1,54 +1,19 @@
 // Host only: the defaults, refusals and grid of the depthwise family. kernel/common_rules.hpp describes each rule.
-// The tile is one thread's patch of y, M pixels high and N wide, and the alignment is that thread's channels.
+// The tile is the patch of y in one step of a thread, M pixels high and N wide, and the alignment is that thread's
+// channels.
 #pragma once
 
-#include <cmath>
-
 #include <estoc/kernel/common_rules.hpp>
-#include <estoc/kernel/depthwise/layout.hpp>
+#include <estoc/kernel/depthwise/schedule.hpp>
 
 namespace estoc::detail {
-
-// A block has `workers` that each take patches, and a worker has `lanes` that take neighbouring channels.
-struct DepthwiseGrid {
-  i64 patches_h, patches_w, patches;
-  i64 channel_blocks, lanes, workers;
-
-  DepthwiseGrid(const ConvShape& shape, const Config& config) {
-    const auto count = [&](const ConvAxis& axis, i64 extent) {
-      return shape.pass == ConvPass::dgrad ? ceil_div(axis.size + axis.padding % axis.stride, extent * axis.stride)
-                                           : ceil_div(axis.outputs(), extent);
-    };
-    patches_h = count(shape.h(), config.tile.m);
-    patches_w = count(shape.w(), config.tile.n);
-    patches = shape.images * patches_h * patches_w;
-    const i64 vectors = ceil_div<i64>(shape.groups, config.alignment);
-    // Few threads should be idle, and a worker should read many whole sectors at once.
-    const auto merit = [&](i64 width) {
-      return std::floor(double(depthwise_threads) / double(width)) / double(ceil_div(vectors, width)) *
-             (1 - 1.0 / double(width));
-    };
-    lanes = std::min(vectors, 8LL);
-    for (i64 more = 12; more <= 32; more += 4) lanes = merit(more) > merit(lanes) && vectors > 8 ? more : lanes;
-    channel_blocks = ceil_div(vectors, lanes);
-    workers = depthwise_threads / lanes;
-  }
-
-  // How many blocks divide the patches, so that each worker gets equally many and about `blocks` run in all.
-  [[nodiscard]] i64 slices(i64 blocks) const {
-    const i64 most = std::max(ceil_div(patches, workers), 1LL);
-    return ceil_div(most, ceil_div(most, std::max(blocks / channel_blocks, 1LL)));
-  }
-};
 
 struct DepthwiseRules : CommonRules {
   static constexpr bool writes_matrices = false;
   static constexpr int partial_sums_alignment = 1;
 
-  // A thread keeps the taps of all its channels in registers.
-  static void start_conv_config(Config& config, const GemmTraits& traits, const ConvInfo& conv) {
-    const i64 tap_registers = conv.shape.taps() * size_of(traits.accumulator()) / 4;
-    fill(config.alignment, std::min(conv.image_alignment, tap_registers <= 16 ? 4 : tap_registers <= 50 ? 2 : 1));
+  static void start_conv_config(Config& config, const GemmTraits& /*traits*/, const ConvInfo& /*conv*/) {
+    fill(config.alignment, 1);
     fill(config.tile.k, 1);
   }
 
@@ -62,13 +27,23 @@ struct DepthwiseRules : CommonRules {
     return false;
   }
 
-  static ConvSpec conv_spec(const GemmTraits& /*traits*/, const Config& /*config*/, const ConvInfo& info) {
+  static ConvSpec conv_spec(const GemmTraits& traits, const Config& config, const ConvInfo& info) {
     const ConvShape& shape = info.shape;
-    const auto stencil = [](const ConvAxis& axis) {
+    const auto axis_of = [](const ConvAxis& axis) {
       return StencilAxis{int(axis.taps), int(axis.stride), int(axis.dilation)};
     };
-    return {
-        .exists = true, .pass = shape.pass, .stencil = {stencil(shape.d()), stencil(shape.h()), stencil(shape.w())}};
+    // A vector of pixels must divide a patch's row. A config that is too large gets its refusal later.
+    const auto vector = [&](int widest, i64 pixels) {
+      return config.alignment > 1 ? 0 : power_of_two_in(int(pixels % 16) + 16, widest);
+    };
+    const ConvAxis& w = shape.w();
+    const int x_vector = vector(traits.conv.stencil.x_vector, config.tile.n * w.stride);
+    const int y_vector = vector(traits.conv.stencil.y_vector, config.tile.n);
+    const i64 period = shape.pass == ConvPass::dgrad ? w.stride * std::max(y_vector, 1) : std::max(x_vector, 1);
+    return {.exists = true,
+            .pass = shape.pass,
+            .stencil = {axis_of(shape.d()), axis_of(shape.h()), axis_of(w), x_vector, y_vector, int(w.padding % period),
+                        shape.rank == 3}};
   }
 
   static bool epilogue_in_reduce(const ConvInfo& conv, const ImplicitGemm& /*implicit*/) {
@@ -80,14 +55,17 @@ struct DepthwiseRules : CommonRules {
         config.stages != 0 || config.reduction == Reduction::serial || config.addressing != Addressing::automatic)
       return config_is_refused(
           "the depthwise schedule has no tensor cores, warps, instruction, stages, addressing or serial reduction");
-    const ConvSpec& conv = gemm.conv;
-    const auto fits = [](StencilAxis axis) { return axis.stride <= 4 && (axis.taps - 1LL) * axis.dilation < 16; };
-    if (!fits(conv.stencil.h) || !fits(conv.stencil.w) ||
-        conv.stencil.h.taps * conv.stencil.w.taps * config.alignment > 128)
+    const StencilSpec& stencil = gemm.conv.stencil;
+    const auto fits = [](StencilAxis axis, int window) {
+      return axis.stride <= 4 && (axis.taps - 1LL) * axis.dilation < window;
+    };
+    if (!fits(stencil.d, 16) || !fits(stencil.h, 16) || !fits(stencil.w, 32) ||
+        taps_of(stencil) * config.alignment > 128)
       return config_is_refused(
-          "the depthwise schedule takes strides up to 4, windows up to 16 wide, and taps times alignment up to 128");
+          "the depthwise schedule takes strides up to 4, windows up to 32 wide and 16 high and deep, and taps times "
+          "alignment up to 128");
     const TileShape tile = config.tile;
-    const int results_per_pixel = conv.pass == ConvPass::dgrad ? conv.stencil.h.stride * conv.stencil.w.stride : 1;
+    const int results_per_pixel = gemm.conv.pass == ConvPass::dgrad ? stencil.h.stride * stencil.w.stride : 1;
     if (lesser(tile.m, tile.n) < 1 || greater(tile.m, tile.n) > 16 || tile.k != 1 ||
         tile.m * tile.n * results_per_pixel * config.alignment > 128)
       return config_is_refused(
@@ -99,7 +77,6 @@ struct DepthwiseRules : CommonRules {
   static const char* conv_refusal(const ProblemSignature& signature, const TiledGemm& tiled) {
     const ConvShape& shape = tiled.conv->shape;
     if (!shape.is_depthwise()) return "the depthwise schedule needs one channel and one filter in each group";
-    if (shape.rank == 3) return "the depthwise schedule takes one or two axes";
     if (tiled.config.split_k > 1 && shape.pass != ConvPass::wgrad) return "the depthwise schedule splits only wgrad";
     return tiled.config.alignment <= signature.conv->image_alignment ? nullptr
                                                                      : "the channels of x and y lack that alignment";
@@ -110,21 +87,24 @@ struct DepthwiseRules : CommonRules {
   }
 
   static constexpr BlockResources resources(const KernelSpec& spec) {
-    return {depthwise_threads, depthwise_threads * depthwise_shared_pitch(spec) * size_of(spec.accumulator())};
+    const int owners = spec.conv.pass == ConvPass::wgrad ? depthwise_threads : depthwise_max_lanes;
+    return {.threads = depthwise_threads,
+            .shared_bytes = owners * depthwise_shared_pitch(spec) * size_of(spec.accumulator()),
+            .blocks_per_sm = depthwise_blocks_per_sm(spec)};
   }
 
-  // wgrad's slices divide the patches, and may be empty.
+  // wgrad's slices divide the strips, and may be empty.
   static int slices(const TiledGemm& tiled) { return tiled.kernel_k != 0 ? tiled.config.split_k : 0; }
 
-  // A work unit is a block: one slice of the patches, for some of the channels.
+  // A work unit is a block: one slice of the strips, for some of the channels.
   static WorkDistribution distribute(const TiledGemm& tiled, const KernelSpec& spec, const DeviceLimits& limits) {
-    constexpr i64 blocks_per_sm = 12;
-    const DepthwiseGrid grid(tiled.conv->shape, tiled.config);
-    const i64 count =
-        spec.conv.pass == ConvPass::wgrad ? slices(tiled) : grid.slices(blocks_per_sm * limits.multiprocessors);
+    const ConvShape& shape = tiled.conv->shape;
+    const auto [strip_rows, count, cycles] = DepthwiseScheduler(shape, spec, limits).fastest(slices(tiled));
+    const i64 blocks = count * DepthwiseGrid(shape, spec, strip_rows).channel_blocks;
     WorkDistribution work;
     work.order.slices = Divisor(u32(count));
-    work.order.units = u32(count * grid.channel_blocks);
+    work.order.units = u32(blocks);
+    work.strip_rows = int(strip_rows);
     return work;
   }
 
