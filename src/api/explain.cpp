@@ -32,6 +32,7 @@ std::string describe_main_kernel(const LaunchPlan& plan) {
                   plan.block.threads, " threads and ", plan.block.shared_bytes, " shared bytes on ",
                   plan.multiprocessors, " multiprocessors\n");
   if (kernel.conv.stride_phases) lines += "           each stride phase takes only the taps that reach it\n";
+  if (kernel.conv.merges_phases) lines += "           the stride phases run as one\n";
   if (kernel.conv.reuses_taps) lines += "           each load of the image serves three taps\n";
   if (tiled.conv && tiled.conv->merged_groups > 1)
     lines += text("           ", tiled.conv->merged_groups, " groups run as one\n");
@@ -63,7 +64,7 @@ std::string describe_launch(const LaunchPlan& plan, const Launch& launch) {
   switch (launch.kind) {
     case KernelKind::repack: return copy("which lacks the layout or the alignment that the kernel needs\n");
     case KernelKind::unfold: return copy("since a few channels would leave TMA's rows mostly empty\n");
-    case KernelKind::merge_groups: return copy("as the block-diagonal filter of merged groups\n");
+    case KernelKind::merge_filter: return copy("as the filter of the merged groups or stride phases\n");
     case KernelKind::main: return describe_main_kernel(plan);
     case KernelKind::clear_rest:
     case KernelKind::clear: return "";

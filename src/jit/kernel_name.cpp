@@ -51,7 +51,7 @@ std::string kernel_name(const KernelSpec& spec) {
       {spec.conv.stride_phases, "_phases"},
       {spec.conv.reuses_taps, "_reuse"},
       {spec.conv.overlaps_stages, "_overlap"},
-      {spec.conv.merges_groups, "_merged"},
+      {spec.conv.merges_filter(), "_merged"},
       {spec.conv.result_per_image, "_images"},
       {spec.d.gated, "_gated"},
       {spec.scheduler == SchedulerKind::list, "_list"},

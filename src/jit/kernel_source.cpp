@@ -72,11 +72,11 @@ KernelText text_of(const UtilitySpec& spec) {
   const int bytes = size_of(spec.input), bits = bits_in(spec.input);
   switch (spec.kind) {
     case KernelKind::repack: return text_of(spec.repack);
-    case KernelKind::merge_groups:
-      return {.name = text("estoc_merge_groups_", bits),
-              .header = "utility/merge_groups",
-              .parameters = "const MergeGroupsArguments arguments",
-              .call = text("merge_groups<", bytes, ">(arguments)")};
+    case KernelKind::merge_filter:
+      return {.name = text("estoc_merge_filter_", bits),
+              .header = "utility/merge_filter",
+              .parameters = "const MergeFilterArguments arguments",
+              .call = text("merge_filter<", bytes, ">(arguments)")};
     case KernelKind::unfold:
       return {.name = text("estoc_unfold_", bits),
               .header = "utility/unfold",
@@ -114,7 +114,7 @@ KernelKey kernel_key(const LaunchPlan& plan, const Launch& launch, const Epilogu
       return {UtilitySpec{launch.kind, tiled.traits.accumulator(), tiled.traits.d.type}, epilogue_key(program, plan)};
     case KernelKind::repack: return {UtilitySpec{.kind = launch.kind, .repack = plan.copies[launch.operand]->repack}};
     case KernelKind::unfold:
-    case KernelKind::merge_groups: return {UtilitySpec{launch.kind, plan.operand_spec(launch.operand).stored}};
+    case KernelKind::merge_filter: return {UtilitySpec{launch.kind, plan.operand_spec(launch.operand).stored}};
     case KernelKind::clear:
     case KernelKind::clear_rest: break;
   }

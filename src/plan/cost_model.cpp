@@ -34,7 +34,7 @@ double launch_us(const Request& request, const LaunchPlan& plan, const Launch& l
   const CostCoefficients& c = *request.hardware.coefficients;
   switch (launch.kind) {
     case KernelKind::repack:
-    case KernelKind::merge_groups:
+    case KernelKind::merge_filter:
     case KernelKind::unfold: return copy_us(request.hardware, plan, *plan.copies[launch.operand]);
     case KernelKind::splitk_reduce: return reduction_us(c, plan.partial_sums->slices, plan.partial_sums->range.bytes);
     case KernelKind::clear:  // part of stream-K's fixup time

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <estoc/operand/matrix_argument.hpp>
-#include <estoc/operand/windows.hpp>
+#include <estoc/operand/merged_phases.hpp>
 
 namespace estoc::detail {
 
@@ -15,11 +15,18 @@ template <RowScatter scatter> struct Destination {
   Coordinate origin;  // the warp's first element
   int batch;          // in `matrix`
   int rows, columns;  // where the GEMM ends, or the group in it
-  Conditional<scatter.exists(), ResultPixels<scatter>, SameRows> result_row{};
+  Conditional<scatter.merges_phases, MergedPhasePixels<scatter>,
+              Conditional<scatter.exists(), ResultPixels<scatter>, SameRows>>
+      result_row{};
 
   [[nodiscard]] ESTOC_DEVICE bool holds(Coordinate at) const { return at.row < rows && at.column < columns; }
   // Where an element of the GEMM lies in the result and in the epilogue's sources. Its row is -1 if nowhere.
   [[nodiscard]] ESTOC_DEVICE Coordinate in_result(Coordinate at) const {
+    if constexpr (scatter.merges_phases) {
+      const auto [phase, channel] = result_row.phases.channels.divide(at.column);
+      const auto [image, row] = result_row(at.row, phase);
+      return {at.batch + image, row, int(channel)};
+    }
     const auto [image, row] = result_row(at.row);
     return {at.batch + image * int(matrix.view.inner_batches.value), row, at.column};
   }
@@ -34,7 +41,9 @@ template <RowScatter scatter> struct Destination {
 
 template <RowScatter scatter, class Arguments>
 ESTOC_DEVICE Destination<scatter> destination_of(const Arguments& arguments, const WorkTile& work, Coordinate origin) {
-  if constexpr (scatter.exists())
+  if constexpr (scatter.merges_phases)
+    return {arguments.d, origin, work.output, work.rows, work.columns, {arguments.a.windows, arguments.phases}};
+  else if constexpr (scatter.exists())
     return {arguments.d, origin, work.output, work.rows, work.columns, {arguments.a.windows, work.stride_phase}};
   else
     return {arguments.d, origin, work.output, work.rows, work.columns};

@@ -34,7 +34,9 @@ template <SubtileShape shape> class SubtileBuffer {
                           Neighbours neighbours) const {
     if constexpr (shape.uses_tma()) arch::fence_async_shared();
     arch::sync_warp();
-    if constexpr (shape.scatter.exists() && !row_major) {
+    if constexpr (shape.scatter.merges_phases) {
+      scatter_elements(to, corner);
+    } else if constexpr (shape.scatter.exists() && !row_major) {
       scatter_columns(to, corner);
     } else if constexpr (shape.scatter.exists()) {
       scatter_rows<shape.aligned ? 16 / sizeof(T) : 1>(to, corner);
@@ -241,6 +243,17 @@ template <SubtileShape shape> class SubtileBuffer {
       ESTOC_UNROLL
       for (int i = 0; i < batch; ++i, next += step * view.column_stride)
         arch::store_if(first + i * step < columns, reinterpret_cast<Chunk*>(next), loaded[i]);
+    }
+  }
+
+  // For merged stride phases, where neighbouring columns may belong to different pixels.
+  ESTOC_DEVICE void scatter_elements(const Destination<shape.scatter>& to, Coordinate corner) const {
+    const int row = arch::lane_index() % 16;
+    const int columns = corner.row + row < to.rows ? lesser(to.columns - corner.column, +width) : 0;
+    ESTOC_NO_UNROLL
+    for (int column = arch::lane_index() / 16; column < columns; column += arch::warp_size / 16) {
+      const Coordinate at = to.in_result({corner.batch, corner.row + row, corner.column + column});
+      arch::store_if(at.row >= 0, to.matrix.view.template address<T>(at), arch::load_shared<T>(address(row, column)));
     }
   }
 

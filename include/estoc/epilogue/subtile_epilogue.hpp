@@ -187,20 +187,39 @@ struct SourceLoader<Source, shape, varies> {
   }
 };
 
+// With merged stride phases, each element has an address of its own.
+template <class Source, SubtileShape shape> struct ElementLoader {
+  const Destination<shape.scatter>& destination;
+
+  ESTOC_DEVICE ElementLoader(const StridedView& /*view*/, const Destination<shape.scatter>& to) : destination(to) {}
+  ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination<shape.scatter>& /*to*/,
+                          SubtilePosition /*subtile*/) {}
+  ESTOC_DEVICE Vector<typename Source::Element, 2> pair(const StridedView& view, SubtilePosition subtile, int i) {
+    const int row = thread_row<shape>(subtile.m_tile, i % 2), column = thread_column(subtile.first_column + i / 2 * 8);
+    return {{*Source::address(view, destination.clamp(row, column)),
+             *Source::address(view, destination.clamp(row, column + 1))}};
+  }
+};
+
+template <class Source, SubtileShape shape>
+using LoaderOf =
+    Conditional<shape.scatter.merges_phases && Source::varies != Varies::never && Source::varies != Varies::by_column,
+                ElementLoader<Source, shape>, SourceLoader<Source, shape>>;
+
 template <class Steps, class... Sources, SubtileShape shape>
-class SubtileEpilogue<Fused<Steps, Sources...>, shape> : SourceLoader<Sources, shape>... {
+class SubtileEpilogue<Fused<Steps, Sources...>, shape> : LoaderOf<Sources, shape>... {
  public:
   ESTOC_DEVICE SubtileEpilogue(const Fused<Steps, Sources...>& epilogue, const Destination<shape.scatter>& to)
-      : SourceLoader<Sources, shape>(epilogue.sources[Sources::index], to)..., epilogue_(epilogue), to_(to) {}
+      : LoaderOf<Sources, shape>(epilogue.sources[Sources::index], to)..., epilogue_(epilogue), to_(to) {}
 
   ESTOC_DEVICE void enter([[maybe_unused]] SubtilePosition subtile) {
-    (SourceLoader<Sources, shape>::enter(epilogue_.sources[Sources::index], to_, subtile), ...);
+    (LoaderOf<Sources, shape>::enter(epilogue_.sources[Sources::index], to_, subtile), ...);
   }
 
   template <class Acc>
   ESTOC_DEVICE auto apply([[maybe_unused]] SubtilePosition subtile, [[maybe_unused]] int i, const Acc* acc,
                           const Acc* second) {
-    return combine(acc, second, SourceLoader<Sources, shape>::pair(epilogue_.sources[Sources::index], subtile, i)...);
+    return combine(acc, second, LoaderOf<Sources, shape>::pair(epilogue_.sources[Sources::index], subtile, i)...);
   }
 
  private:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <estoc/operand/matrix_argument.hpp>
-#include <estoc/operand/windows.hpp>
+#include <estoc/operand/merged_phases.hpp>
 #include <estoc/scheduler/group_offsets.hpp>
 #include <estoc/scheduler/stream_k_partition.hpp>
 #include <estoc/scheduler/tile_order.hpp>
@@ -35,6 +35,7 @@ struct ConvArguments {
   Divisor stride_phases{};
   Divisor wave{};  // the work units that run at once
   MergedGroups merged{};
+  MergedPhases phases{};
 };
 
 // Unrelated problems travel as one kernel parameter, which needs no copy beforehand and can be captured in a graph.

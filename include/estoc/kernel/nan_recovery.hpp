@@ -1,10 +1,11 @@
-// Recomputes accumulators that are NaN only because of padding. Four kinds of convolution kernel multiply real values
+// Recomputes accumulators that are NaN only because of padding. Five kinds of convolution kernel multiply real values
 // by zeros that belong to no window, which would turn an infinity into NaN, or spread a NaN:
 //
 //   dgrad                  a tap that reaches past the edge of dy reads a zero, and has a real weight
 //   wgrad with tap reuse   dy is zero at the positions that end each row, and x has real pixels there
 //   unfolded fprop         the last stage repeats some pixels, and the filter has zeros for them
 //   merged groups          in fprop and dgrad, the filter has zeros for the channels of the other groups
+//   merged stride phases   the filter has zeros for the taps that a phase lacks
 //
 // In the first two, such a value reaches a whole column of the tile, and in the others a whole row. So a thread need
 // only test one accumulator of each. If one is not finite, the thread recomputes its NaN accumulators from the terms
@@ -28,7 +29,7 @@ template <KernelSpec spec, int warp_k, int skipped> struct DirectTerms {
   using Acc = TypeOf<spec.accumulator()>;
   static constexpr ConvSpec conv = spec.conv;
   static constexpr bool affects_columns = conv.pass != ConvPass::fprop;
-  static constexpr bool affects_rows = conv.pass != ConvPass::wgrad && (conv.overlaps_stages || conv.merges_groups);
+  static constexpr bool affects_rows = conv.pass != ConvPass::wgrad && (conv.overlaps_stages || conv.merges_filter());
 
   const ConvArguments& arguments;
   const WorkTile& work;
@@ -80,6 +81,11 @@ template <KernelSpec spec, int warp_k, int skipped> struct DirectTerms {
     if (conv.merges_groups && !(dgrad ? share_a_group(column, channel) : share_a_group(channel, column))) return 1;
     const int group = unhoisted(work.batch, k);
     const auto [tap_row, tap_w] = taps.in_filter(windows, tap);
+    if constexpr (conv.merges_phases) {
+      const MergedPhases& phases = arguments.phases;
+      const u32 merged_tap = tap_row * phases.axes[0].merged_taps.value + tap_w;
+      if (phases.tap_of(phases.channels.divide(column).quotient, merged_tap) < 0) return to_next_tap;
+    }
     sum += (inside ? element(image.view, at, group * image.group_channels + channel) : 0) *
            element(filter.view, {tap_row, tap_w, group * filter.group_rows + column},
                    group * filter.group_channels + tap.channel);

@@ -22,7 +22,7 @@ class TensorMapEncoder {
 inline MatrixBatch as_seen_by_epilogue(const MatrixBatch& array, const LaunchPlan& plan) {
   const MatrixBatch matrices =
       plan.epilogue_sees_matrices
-          ? as_result_matrices(array, plan.tiled.conv->loaded, plan.kernel.conv.result_per_image).value_or(array)
+          ? as_result_matrices(array, plan.tiled.conv->stored(), plan.kernel.conv.result_per_image).value_or(array)
           : array;
   return !plan.partial_sums && plan.kernel.swapped ? transposed(matrices) : matrices;
 }
@@ -139,8 +139,8 @@ template <class Kind> void run_launches(const LaunchPlan& plan, const Kind& bind
       case KernelKind::unfold:
         if constexpr (requires { binder.unfold(0); }) start(launch, binder.unfold(launch.operand));
         break;
-      case KernelKind::merge_groups:
-        if constexpr (requires { binder.merge_groups(); }) start(launch, binder.merge_groups());
+      case KernelKind::merge_filter:
+        if constexpr (requires { binder.merge_filter(); }) start(launch, binder.merge_filter());
         break;
       case KernelKind::clear: start(launch, binder.clear(launch)); break;
       case KernelKind::main: start(launch, binder.main()); break;

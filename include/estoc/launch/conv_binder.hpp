@@ -53,7 +53,7 @@ class ConvBinder : public Binder {
             .gap_vectors = int(images.gap / vector)};
   }
 
-  [[nodiscard]] MergeGroupsArguments merge_groups() const {
+  [[nodiscard]] MergeFilterArguments merge_filter() const {
     const OperandCopy& copy = *plan_.copies[1];
     Dims taps;
     for (const ConvAxis& axis : shape_.axes()) taps.push_back(axis.taps);
@@ -61,15 +61,16 @@ class ConvBinder : public Binder {
             .from = view_of(as_tap_matrices(problem_.b, shape_), taps),
             .group_stride = shape_.filters * problem_.b.batch_strides[0],
             .to = address(copy.range),
-            .group_rows = Divisor(u32(shape_.result_channels())),
+            .group_rows = Divisor(u32(implicit_.n / implicit_.merged_groups)),
             .merged_groups = Divisor(u32(implicit_.merged_groups)),
-            .group_columns = int(shape_.tap_channels())};
+            .group_columns = int(shape_.tap_channels()),
+            .phases = merged_phases()};
   }
 
   [[nodiscard]] ConvArguments main() const {
     const int halo = kernel_.conv.reuses_taps ? halo_pixels : 0;
     const auto result = [&] {
-      return as_result_matrices(problem_.d, loaded_, kernel_.conv.result_per_image).value_or(problem_.d);
+      return as_result_matrices(problem_.d, implicit_.stored(), kernel_.conv.result_per_image).value_or(problem_.d);
     };
     ConvArguments arguments{.a = is_wgrad() ? gradient_argument()
                                             : image_argument(0, implicit_.windows, implicit_.m, kernel_.tile.m + halo),
@@ -86,6 +87,10 @@ class ConvBinder : public Binder {
     if (kernel_.conv.merges_groups)
       arguments.merged = {Divisor(u32(shape_.channels)), Divisor(u32(shape_.filters)),
                           int(shape_.groups * shape_.result_channels())};
+    if (kernel_.conv.merges_phases) {
+      arguments.phases = merged_phases();
+      arguments.d.columns = int(implicit_.n);
+    }
     if (kernel_.swapped) std::swap(arguments.a, arguments.b);
     // Scattered rows count the kernel's positions, which are not d's pixels.
     arguments.d.rows = int(kernel_.swapped ? implicit_.n : implicit_.m);
@@ -128,6 +133,18 @@ class ConvBinder : public Binder {
     strides[extents.size() - 1] = 1;
     for (int i = extents.size() - 2; i >= 0; pitch *= extents[i--]) strides[i] = extents[i] > 1 ? pitch : 0;
     return strides;
+  }
+
+  // Where only groups are merged, there is one phase, which has the filter's own taps.
+  [[nodiscard]] MergedPhases merged_phases() const {
+    MergedPhases phases{.axes = {}, .channels = Divisor(u32(shape_.result_channels()))};
+    for (int i = 0; i < shape_.rank; ++i) {
+      const ConvAxis &axis = shape_.axis[shape_.rank - 1 - i], &merged = loaded_.axis[shape_.rank - 1 - i];
+      const i64 stride = axis.stride / merged.stride;
+      phases.axes[i] = {Divisor(u32(stride)), Divisor(u32(merged.taps)), int(merged.padding * stride - axis.padding),
+                        int(axis.taps), int(axis.size)};
+    }
+    return phases;
   }
 
   // For an image of wgrad that the plan has found to have that form.
@@ -232,8 +249,8 @@ class ConvBinder : public Binder {
   }
 
   [[nodiscard]] MatrixBatch tap_matrices() const {
-    const ConvShape& shape = implicit_.unfolding.exists() ? loaded_ : shape_;
-    if (kernel_.conv.merges_groups) {
+    const ConvShape& shape = implicit_.unfolding.exists() || kernel_.conv.merges_phases ? loaded_ : shape_;
+    if (kernel_.conv.merges_filter()) {
       const OperandCopy& copy = *plan_.copies[1];
       const Dims extents{copy.matrices.outer, copy.matrices.inner, shape.groups * shape.result_channels(), copy.pitch};
       return restrided({.data = address(copy.range), .dtype = problem_.b.dtype, .batch_strides = {}}, extents,
@@ -246,7 +263,7 @@ class ConvBinder : public Binder {
   }
 
   [[nodiscard]] WindowArgument filter_argument() const {
-    const bool groups_along_k = shape_.pass == ConvPass::dgrad && !kernel_.conv.merges_groups;
+    const bool groups_along_k = shape_.pass == ConvPass::dgrad && !kernel_.conv.merges_filter();
     const BatchCounts counts{loaded_.taps() / loaded_.w().taps, loaded_.w().taps};
     return {operand_argument(tap_matrices(), counts, kernel_.tile.n, kernel_.b.major, 0, implicit_.n),
             implicit_.windows, groups_along_k ? 0 : int(implicit_.n), groups_along_k ? int(shape_.filters) : 0};

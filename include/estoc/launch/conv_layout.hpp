@@ -29,8 +29,8 @@ inline Dims in_layout(const Dims& dims, ConvLayout layout, int rank) {
 // As a Problem holds it. An array with fewer than `rank` + 2 dimensions lacks the first ones of its layout.
 inline MatrixBatch as_channels_last(const Tensor& array, ConvLayout layout, int rank) {
   const auto permuted = [&](const Dims& dims, i64 missing) {
-    Dims all;
-    for (int back = rank + 1; back >= 0; --back) all.push_back(from_end(dims, back, missing));
+    Dims all{from_end(dims, rank + 1, missing)};
+    for (int back = rank; back >= 0; --back) all.push_back(from_end(dims, back, missing));
     return channels_last(all, layout, missing);
   };
   return as_matrices({array.data, array.dtype, permuted(array.shape, 1), permuted(array.strides, 0)}, true, true,

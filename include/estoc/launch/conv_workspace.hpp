@@ -41,10 +41,10 @@ inline OperandCopy unfolded_copy(const TiledGemm& tiled, int operand) {
 }
 
 inline OperandCopy merged_filter(const TiledGemm& tiled) {
-  const ConvShape& shape = tiled.conv->shape;
+  const ConvShape& shape = tiled.traits.conv.merges_phases ? tiled.conv->loaded : tiled.conv->shape;
   const i64 rows = shape.groups * shape.result_channels(), vector = tiled.traits.inputs_in(16);
   const i64 pitch = round_up<i64>(tiled.conv->loaded.tap_channels(), 2 * vector);
-  return {.kind = KernelKind::merge_groups,
+  return {.kind = KernelKind::merge_filter,
           .grid = row_grid(shape.taps(), rows, pitch / vector),
           .layout = Layout::row_major,
           .pitch = pitch,
@@ -107,7 +107,7 @@ inline std::optional<OperandCopy> conv_operand_copy(const ProblemSignature& sign
   const ConvSpec& conv = plan.kernel.conv;
   const bool is_dy = operand == 0 && conv.pass != ConvPass::fprop;
   if (implicit.unfolding.exists() && !is_dy) return unfolded_copy(plan.tiled, operand);
-  if (conv.merges_groups && is_filter(implicit.shape, operand)) return merged_filter(plan.tiled);
+  if (conv.merges_filter() && is_filter(implicit.shape, operand)) return merged_filter(plan.tiled);
   if ((operand == 0 ? conv.dy_in_place : conv.x_in_place) || !needs_repack(signature, plan.tiled, operand)) return {};
   return repacked_image(signature, plan, operand);
 }

@@ -10,7 +10,7 @@
 
 namespace estoc::detail {
 
-enum class KernelKind { clear_rest, repack, unfold, merge_groups, clear, main, splitk_reduce };
+enum class KernelKind { clear_rest, repack, unfold, merge_filter, clear, main, splitk_reduce };
 
 struct Launch {
   KernelKind kind;

@@ -87,7 +87,7 @@ inline ProblemSignature gemm_signature(const Problem& problem, arch::Target targ
 }
 
 // The most pixels of a row that one access can take, or 0 if they are not contiguous.
-inline int pixel_vector(const MatrixBatch& image) {
+inline int widest_row_access(const MatrixBatch& image) {
   const bool contiguous = image.rows > 1 && image.row_stride == 1;
   return contiguous ? layout_info_in(image, Layout::column_major, {1, 1}).length_alignment : 0;
 }
@@ -155,10 +155,10 @@ inline ProblemSignature conv_signature(const Problem& problem, arch::Target targ
                            .pass = shape.pass,
                            .rank = shape.rank,
                            .result_per_image = per_image.has_value(),
-                           .stencil = {.x_vector = pixel_vector(fprop   ? problem.a
-                                                                : dgrad ? problem.d
-                                                                        : problem.b),
-                                       .y_vector = pixel_vector(fprop ? problem.d : problem.a)}};
+                           .stencil = {.x_vector = widest_row_access(fprop   ? problem.a
+                                                                     : dgrad ? problem.d
+                                                                             : problem.b),
+                                       .y_vector = widest_row_access(fprop ? problem.d : problem.a)}};
   if (per_image) {
     OutputSpec& output = signature.traits.d;
     output.layout = stride_order_of(*per_image).value_or(Layout::row_major);

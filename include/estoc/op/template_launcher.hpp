@@ -109,7 +109,7 @@ class TemplateLauncher final : TensorMapEncoder {
 
   void start(const LaunchShape& /*shape*/, const ClearRestArguments& /*arguments*/) const {
   }  // templates have no groups
-  void start(const LaunchShape& /*shape*/, const MergeGroupsArguments& /*arguments*/) const {}  // and merge none
+  void start(const LaunchShape& /*shape*/, const MergeFilterArguments& /*arguments*/) const {}  // and merge none
   void start(const LaunchShape& shape, const RepackArguments& arguments) const {
     launch_on<repack_kernel<traits.input_bytes(), needs_wgmma(config) && traits.math == Math::tf32x3>>(stream_, shape,
                                                                                                        arguments);

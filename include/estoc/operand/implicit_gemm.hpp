@@ -85,11 +85,25 @@ inline ConvShape with_merged_groups(ConvShape shape, i64 count) {
   return shape;
 }
 
+// So would the few channels of a strided dgrad, and each stride phase would load dy again. So the pixels of one stride
+// count as the channels of one pixel. That leaves a dgrad with no stride, whose filter has zeros where a phase lacks a
+// tap. An axis with a stride must have no dilation.
+inline ConvShape with_merged_phases(ConvShape shape) {
+  shape.channels *= shape.strides();
+  for (ConvAxis& axis : std::span(shape.axis).first(shape.rank)) {
+    if (axis.stride == 1) continue;
+    const i64 size = ceil_div(axis.size, axis.stride), padding = ceil_div(axis.padding, axis.stride);
+    const i64 taps = ceil_div(axis.taps + padding * axis.stride - axis.padding, axis.stride);
+    axis = {size, taps, padding, 1, 1, axis.outputs() - 1 + taps - padding - size};
+  }
+  return shape;
+}
+
 struct ImplicitGemm {
   ConvShape shape;
   Unfolding unfolding;
   i64 merged_groups;
-  ConvShape loaded;  // what the kernel sees: larger groups, or after unfolding, 1x1 windows of many channels
+  ConvShape loaded;  // what the kernel sees: merged groups or phases, or after unfolding, 1x1 windows
   Windows windows;
   i64 m, n, k;  // of one loaded group; with stride phases, of the phase with the most taps
   i64 stride_phases;
@@ -98,6 +112,7 @@ struct ImplicitGemm {
   ImplicitGemm(const ConvShape& given, const ConvSpec& conv, int channel_multiple, Unfolding unfold = {},
                i64 merged = 1)
       : shape(given), unfolding(unfold), merged_groups(merged), loaded(with_merged_groups(given, merged)) {
+    if (conv.merges_phases) loaded = with_merged_phases(given);
     if (unfolding.exists()) {
       loaded.channels = shape.w().taps * unfolding.pixel_pitch + unfolding.overlap;
       for (ConvAxis& axis : std::span(loaded.axis).subspan(loaded.rank - 2, 2))
@@ -124,6 +139,9 @@ struct ImplicitGemm {
     k = product(shape.a_extents()) == 0 || product(shape.b_extents()) == 0 ? 0 : wgrad ? positions : taps_and_channels;
     stride_phases = product_of([](const WindowAxis& axis) -> i64 { return axis.stride_phases.value; });
   }
+
+  // Whose groups are the matrices of the result.
+  [[nodiscard]] ConvShape stored() const { return with_merged_groups(shape, merged_groups); }
 
   // Reused taps count as one. With stride phases, those of the phase that has the most.
   [[nodiscard]] i64 taps_along_k() const {

@@ -88,6 +88,7 @@ constexpr void for_each_field(OneOf<ConvSpec> auto& conv, auto&& visit) {
   visit("reuses_taps", conv.reuses_taps);
   visit("overlaps_stages", conv.overlaps_stages);
   visit("merges_groups", conv.merges_groups);
+  visit("merges_phases", conv.merges_phases);
   visit("result_per_image", conv.result_per_image);
   visit("pixel_vector", conv.pixel_vector);
   visit("dy_by_im2col", conv.dy_by_im2col);

@@ -53,6 +53,7 @@ struct RowScatter {
   int rank = 0;            // 0 if they are
   bool per_image = false;  // as in ConvSpec
   int pixel_vector = 1;
+  bool merges_phases = false;  // then the pixel depends on the column too
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool exists() const { return rank != 0; }
 };
@@ -66,6 +67,7 @@ struct ConvSpec {
   bool reuses_taps = false;    // see `reused_taps`
   bool overlaps_stages = false;  // the last stage of K repeats part of the one before, and the filter has zeros there
   bool merges_groups = false;    // several groups run as one, with a block-diagonal filter
+  bool merges_phases = false;    // a strided dgrad runs as one GEMM, with the phases side by side along N
 
   // For fprop and dgrad.
   bool result_per_image = false;  // no single stride walks all pixels, as in NCHW, so each image is a matrix of its own
@@ -77,10 +79,11 @@ struct ConvSpec {
 
   StencilSpec stencil{};
 
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool merges_filter() const { return merges_groups || merges_phases; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr RowScatter scatter() const {
     const bool scatters =
-        pass != ConvPass::wgrad && (stride_phases || reuses_taps || merges_groups || result_per_image);
-    return {scatters ? rank : 0, result_per_image, pixel_vector};
+        pass != ConvPass::wgrad && (stride_phases || reuses_taps || merges_filter() || result_per_image);
+    return {scatters ? rank : 0, result_per_image, pixel_vector, merges_phases};
   }
   // Whether the kernel multiplies real values by zeros that belong to no window; see kernel/nan_recovery.hpp.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_extra_terms() const {

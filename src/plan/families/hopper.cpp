@@ -72,8 +72,7 @@ std::span<const TileCandidate> hopper_conv_tiles(ConvPass pass) {
 std::vector<TileCandidate> narrow_conv_tiles(const ProblemSignature& signature) {
   using enum Schedule;
   if (!signature.conv) return {};
-  const ConvShape& given = signature.conv->shape;
-  const ConvShape shape = with_merged_groups(given, HopperRules::groups_to_merge(signature.traits, given));
+  const ConvShape shape = HopperRules::merged_shape(signature.traits, signature.conv->shape);
   if (shape.pass == ConvPass::wgrad) {
     if (shape.channels > 32) return {};
     return {{{128, reused_taps * 32}, cooperative, in_parallel}, {{64, reused_taps * 32}, cooperative, in_parallel}};
@@ -91,6 +90,11 @@ bool transposes_hopper_tile(const GemmTraits& traits, TileShape tile) {
   return suits_transposed_tile(traits);
 }
 
+bool can_reuse_taps(const ProblemSignature& signature) {
+  return signature.conv &&
+         HopperRules::can_reuse_taps(HopperRules::merged_shape(signature.traits, signature.conv->shape));
+}
+
 // For `batch_invariant`, fixes all that decides the order of a sum. Tap reuse has an order of its own, and pays where
 // the channels of a tap fill most of one stage.
 Config with_fixed_hopper_order(const ProblemSignature& signature, Config config) {
@@ -99,7 +103,7 @@ Config with_fixed_hopper_order(const ProblemSignature& signature, Config config)
   const ConvShape& shape = signature.conv->shape;
   const int tma_row = signature.traits.inputs_in(128);
   const i64 channels = shape.tap_channels() * HopperRules::groups_to_merge(signature.traits, shape);
-  const bool reuses = config.tile == TileShape{} && config.stages == 0 && HopperRules::can_reuse_taps(shape) &&
+  const bool reuses = config.tile == TileShape{} && config.stages == 0 && can_reuse_taps(signature) &&
                       channels > tma_row / 4 && channels <= tma_row;
   fill(config.tile.k, HopperRules::tile_k(signature.traits, shape, reuses));
   return config;
@@ -326,6 +330,7 @@ class HopperCost {
   // For one element of a thread.
   [[nodiscard]] double store_cycles() const {
     const SubtileShape& subtile = layout_.subtile;
+    if (subtile.scatter.merges_phases) return 2 * c_.scalar_store_cycles;
     if (subtile.scatter.exists() && subtile.layout == Layout::column_major)
       return std::max(c_.scalar_store_cycles / subtile.scatter.pixel_vector, c_.scattered_store_cycles);
     if (subtile.scatter.exists()) return c_.scattered_store_cycles;
@@ -397,8 +402,7 @@ void propose_hopper(Search& search) {
                     std::back_inserter(candidates));
   for (const TileCandidate& candidate : candidates) {
     const bool reuses_taps = candidate.tile.k != 0;
-    if (reuses_taps && given.tile.k == 0 && !(signature.conv && HopperRules::can_reuse_taps(signature.conv->shape)))
-      continue;
+    if (reuses_taps && given.tile.k == 0 && !can_reuse_taps(signature)) continue;
     Config with_k = given;
     if (signature.conv) fill(with_k.tile.k, HopperRules::tile_k(signature.traits, signature.conv->shape, reuses_taps));
     const std::optional<Config> config =

@@ -239,16 +239,20 @@ TEST(TmaLoad, RoundsToTheNearestEvenTf32) {
 
 constexpr u32 im2col_pixels = 40;
 
-__global__ void load_pixels(u16* out, const __grid_constant__ TensorMap map, Corner corner, int offset_w,
-                            int offset_h) {
+template <int axes>
+__global__ void load_pixels(u16* out, const __grid_constant__ TensorMap map, Corner corner, Corner displacement,
+                            u32 bytes, u32 pitch) {
+  fill_shared(shared_start(), out, pitch * im2col_pixels);
   const SharedAddress barrier = make_mbarrier(shared_start() + tile_bytes, 1);
   if (threadIdx.x == 0) {
-    mbarrier_arrive_expect(barrier, 32 * im2col_pixels);
-    tma_load_im2col(shared_start(), map, {corner.at[0], corner.at[1], corner.at[2], corner.at[3]}, {offset_w, offset_h},
-                    barrier);
+    int at[axes + 2], offsets[axes];
+    for (int i = 0; i < axes + 2; ++i) at[i] = corner.at[i];
+    for (int i = 0; i < axes; ++i) offsets[i] = displacement.at[i];
+    mbarrier_arrive_expect(barrier, bytes * im2col_pixels);
+    tma_load_im2col<axes>(shared_start(), map, at, offsets, barrier);
   }
   mbarrier_wait(barrier, 0);
-  dump_shared(out, shared_start(), 32 * im2col_pixels);
+  dump_shared(out, shared_start(), pitch * im2col_pixels);
 }
 
 TEST(Tma, Im2colWalksWThenHThenImagesAndFillsWithZeros) {
@@ -273,9 +277,41 @@ TEST(Tma, Im2colWalksWThenHThenImagesAndFillsWithZeros) {
           walk.push_back(inside ? tensor[((i64{n} * height + h) * width + w) * channels + c] : 0);
         }
   const std::vector<u16> expected(walk.begin() + 16 * first_pixel, walk.begin() + 16 * (first_pixel + im2col_pixels));
-  EXPECT_EQ((results_of<load_pixels, u16>(expected.size(), {.block = {64}, .shared_bytes = tile_bytes + 8}, map,
-                                          Corner{{16, 2, 2, 0}}, int(offset_w), int(offset_h))),
+  EXPECT_EQ((results_of<load_pixels<2>, u16>(expected.size(), {.block = {64}, .shared_bytes = tile_bytes + 8}, map,
+                                             Corner{{16, 2, 2, 0}}, Corner{{offset_w, offset_h}}, 32, 32)),
             expected);
+}
+
+TEST(Tma, Im2colWalksDepthAfterHeightAndNarrowPixelsKeepTheSwizzlesPitch) {
+  constexpr int channels = 48, width = 3, height = 4, depth = 5, images = 2;
+  const auto tensor = random_bits<u16>(std::size_t{channels} * width * height * depth * images, 2);
+  const DeviceBuffer device_tensor(tensor);
+  constexpr u64 pixel = 2ULL * channels, row = pixel * width, plane = row * height;
+  std::vector<i64> walk;  // each pixel's index in the tensor, or -1
+  for (int n = 0; n < images + 1; ++n)
+    for (int d = -2 + 3; d < depth - 1 + 3; d += 2)
+      for (int h = 1; h < height - 2 + 1; ++h)
+        for (int w = -1 + 2; w < width + 2; ++w)
+          walk.push_back(n < images && d < depth && w < width ? ((i64{n} * depth + d) * height + h) * width + w : -1);
+  for (const u32 box : {16, 32, 48}) {
+    const TensorMap map = make_tensor_map({.data = device_tensor.data(),
+                                           .element_bytes = 2,
+                                           .rank = 5,
+                                           .extents = {channels, width, height, depth, images},
+                                           .byte_strides = {pixel, row, plane, plane * depth},
+                                           .box = {box, im2col_pixels},
+                                           .swizzle = Swizzle::bytes128,
+                                           .im2col = {{-1, 0, -2}, {0, -2, -1}, {1, 1, 2}}});
+    const auto before = random_bits<u16>(std::size_t{64} * im2col_pixels, box);
+    std::vector<u16> expected = before;
+    for (u32 i = 0; i < im2col_pixels; ++i)
+      for (u32 c = 0; c < box; ++c)
+        expected[64 * i + (c ^ i % 8 * 8)] = walk[13 + i] < 0 ? 0 : tensor[walk[13 + i] * channels + c];
+    const DeviceBuffer tile(before);
+    launch<load_pixels<3>>({.block = {64}, .shared_bytes = tile_bytes + 8}, tile.data(), map, Corner{{0, 0, 1, 0, 0}},
+                           Corner{{2, 1, 3}}, 2 * box, 128);
+    EXPECT_EQ(tile.to_host(), expected);
+  }
 }
 
 }  // namespace

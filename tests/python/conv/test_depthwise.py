@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
+import convolutions
 import estoc
 from conv2d_reference import Problem, convolve
 from convolutions import PASSES, expected_from, geometry_of
@@ -26,10 +27,9 @@ def patch(m, n, alignment=1, **fields):
 
 
 def call(kind, problem, a, b, explain=False, **options):
-    shape = problem.shapes(kind)[2]
-    name = "explain_" * explain + ("conv" if kind == "fprop" else f"conv_{kind}")
-    arguments = {"fprop": (a, b), "dgrad": (shape, b, a), "wgrad": (b, shape, a)}[kind]
-    return getattr(estoc, name)(*arguments, layout="nhwc", **geometry_of(problem), **options)
+    return convolutions.call(
+        kind, a, b, problem.shapes(kind)[2], explain, layout="nhwc", **geometry_of(problem), **options
+    )
 
 
 def in_format(values, memory_format):

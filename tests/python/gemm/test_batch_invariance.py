@@ -172,8 +172,8 @@ def test_wgrad_refuses_batch_invariant():
 
 
 def test_bench_records_batch_invariance_and_skips_wgrad(tmp_path, capsys, monkeypatch):
-    asked, conv2d = set(), estoc.conv2d
-    monkeypatch.setattr(estoc, "conv2d", lambda **call: (asked.add(call.get("batch_invariant")), conv2d(**call))[1])
+    asked, conv = set(), estoc.conv
+    monkeypatch.setattr(estoc, "conv", lambda **call: (asked.add(call.get("batch_invariant")), conv(**call))[1])
     monkeypatch.setattr("estoc._cli.benchmark.harness.median_times", lambda timers: {"estoc": timers["estoc"]()})
     monkeypatch.setattr("estoc._cli.benchmark.host_harness.HostHarness.peer_of", lambda harness, case: None)
     monkeypatch.setattr("estoc._cli.benchmark.host_harness.HostHarness.floor_us", lambda harness, case: None)

@@ -9,6 +9,7 @@ import numpy as np
 import estoc
 from conv2d_reference import Problem, convolve
 from formula import ACTIVATIONS, assert_close
+from real_values import NOT_FINITE
 from support import F16, F64, Embedded, assert_exact, integers, poisoned
 
 PASSES = ["fprop", "dgrad", "wgrad"]
@@ -23,6 +24,13 @@ STORAGES = {
     "misaligned": {"padding": 3, "offset": 1},
     "scrambled": {"order": (2, 3, 0, 1), "steps": [1, -1, 1, 2]},
 }
+
+
+def in_storage(values, name):
+    """Only "nhwc", "nchw" and "misaligned" serve for other than two axes."""
+    if name == "nchw":
+        return Embedded(values, order=(0, values.ndim - 1, *range(1, values.ndim - 1)))
+    return Embedded(values, **STORAGES[name])
 
 
 def geometry_of(problem):
@@ -68,7 +76,7 @@ def reference(kind, problem, a, b):
 
 def call(kind, a, b, result_shape, explain=False, **keywords):
     """Calls the pass named `kind`, with its inputs in the order of Problem.shapes."""
-    name = "explain_" * explain + ("conv2d" if kind == "fprop" else f"conv2d_{kind}")
+    name = "explain_" * explain + ("conv2d" if a.ndim == 4 else "conv") + ("" if kind == "fprop" else f"_{kind}")
     arguments = {"fprop": (a, b), "dgrad": (result_shape, b, a), "wgrad": (b, result_shape, a)}[kind]
     return getattr(estoc, name)(*arguments, **keywords)
 
@@ -128,23 +136,28 @@ def check(
     storages=("nhwc",) * 3,
     layout="nhwc",
     in_place=False,
+    not_finite=0,
     **arguments,
 ):
     """Runs a pass into a poisoned result between guards. It must be exact unless its epilogue rounds.
 
     storages: keys of STORAGES for a, for b, and for both c and the result. in_place: the result is c.
+    not_finite: how many infinities or NaN each input gets.
     """
 
     def logical(array):
-        return array.transpose(TO_NCHW) if layout == "nchw" and np.ndim(array) == 4 else array
+        return np.moveaxis(array, -1, 1) if layout == "nchw" and np.ndim(array) > 2 else array
 
     a, b = operands(random, kind, problem, dtype)
-    expected = expected_from(reference(kind, problem, a, b), **arguments)
+    for array in (a, b) if not_finite else ():
+        array.flat[random.integers(array.size, size=not_finite)] = random.choice(NOT_FINITE, not_finite)
+    sums = convolve(kind, problem, a.astype(F64), b.astype(F64)) if not_finite else reference(kind, problem, a, b)
+    expected = expected_from(sums, **arguments)
     start = arguments["c"] if in_place else poisoned(expected.shape, out_dtype or dtype)
-    a, b, out = (Embedded(values, **STORAGES[name]) for values, name in zip((a, b, start), storages, strict=True))
+    a, b, out = map(in_storage, (a, b, start), storages)
     result = logical(out.view)
     if "c" in arguments:
-        arguments["c"] = result if in_place else logical(Embedded(arguments["c"], **STORAGES[storages[2]]).view)
+        arguments["c"] = result if in_place else logical(in_storage(arguments["c"], storages[2]).view)
     if "inputs" in arguments:
         arguments["inputs"] = {name: logical(value) for name, value in arguments["inputs"].items()}
     arguments |= geometry_of(problem) | {"layout": layout, "device": device}

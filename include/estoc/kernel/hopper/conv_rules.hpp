@@ -20,6 +20,22 @@ struct HopperConvRules : CommonRules {
     return fitting >= shape.groups ? shape.groups : std::min(std::max(fitting - fitting % step, step), shape.groups);
   }
 
+  // Where a stride is longer than the filter, most phases have no taps, and so take no time of their own.
+  static bool merges_phases(const ConvShape& shape) {
+    const auto suits = [](const ConvAxis& axis) {
+      return axis.stride == 1 || (axis.dilation == 1 && axis.taps >= axis.stride);
+    };
+    if (!shape.has_stride_phases() || shape.groups != 1 || shape.channels < 1 || shape.channels > 8 ||
+        !std::ranges::all_of(shape.axes(), suits))
+      return false;
+    const ConvShape merged = with_merged_phases(shape);
+    return double(merged.taps()) * double(merged.channels) <= 64 * double(shape.taps());  // bounds the workspace
+  }
+
+  static ConvShape merged_shape(const GemmTraits& traits, const ConvShape& shape) {
+    return merges_phases(shape) ? with_merged_phases(shape) : with_merged_groups(shape, groups_to_merge(traits, shape));
+  }
+
   // TMA is slow to fill a row up with zeros, so a tap has as little of each stage as the fewest stages allow.
   static int tile_k(const GemmTraits& traits, const ConvShape& shape, bool reuses_taps) {
     const i64 row = traits.inputs_in(128), window = reuses_taps ? 0 : shape.w().taps * unfolded_pitch(traits, shape);
@@ -37,13 +53,15 @@ struct HopperConvRules : CommonRules {
     const ConvShape& shape = info.shape;
     ConvSpec& conv = traits.conv = CommonRules::conv_spec(traits, config, info);
     const i64 merged = groups_to_merge(traits, shape), row = traits.inputs_in(128);
-    const ConvShape loaded = with_merged_groups(shape, merged);
-    conv.reuses_taps = asks_for_reuse(traits, config, shape, loaded.tap_channels()) && can_reuse_taps(shape);
+    const ConvShape loaded = merged_shape(traits, shape);
+    conv.reuses_taps = asks_for_reuse(traits, config, shape, loaded.tap_channels()) && can_reuse_taps(loaded);
     conv.merges_groups = merged > 1;
     if (shape.pass == ConvPass::wgrad) {
       choose_wgrad_loads(traits, info, loaded);
       return conv;
     }
+    conv.merges_phases = merges_phases(shape);
+    if (conv.merges_phases) conv.stride_phases = false;
     // A load that runs on into the next group needs zeros in the filter.
     conv.merges_groups |= shape.groups > 1 && shape.tap_channels() % std::max(stage_k(traits, config), 1) != 0;
     conv.overlaps_stages = shape.pass == ConvPass::fprop && config.tile.k > 0 && config.tile.k <= row;
@@ -51,6 +69,7 @@ struct HopperConvRules : CommonRules {
     // Each row has two extra positions.
     if (conv.reuses_taps)
       conv.pixel_vector = int(std::gcd(std::min(conv.pixel_vector, 2), shape.d_extents()[shape.rank]));
+    if (conv.merges_phases) conv.pixel_vector = 1;
     return conv;
   }
 
@@ -77,7 +96,7 @@ struct HopperConvRules : CommonRules {
     if (implicit.merged_groups > 1 && std::max(loaded.channels, loaded.filters) > 2 * traits.inputs_in(128))
       return "TMA needs a few groups whose channels add up to a multiple of 16 bytes, and to at most 256; use "
              "multistage";
-    if (traits.conv.reuses_taps && !can_reuse_taps(shape))
+    if (traits.conv.reuses_taps && !can_reuse_taps(loaded))
       return "three taps in a stage need a filter 3 wide, with no stride or dilation along W, and in dgrad no stride";
     if (transposes_x(traits) && signature.conv->pixel_alignments[0] == 0)
       return "wgrad with tf32 on wgmma needs a dy in which one stride walks the pixels of an image; use multistage";

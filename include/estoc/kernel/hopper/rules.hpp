@@ -51,7 +51,7 @@ struct HopperRules : HopperConvRules {
     if (traits.conv.exists) {  // a repack cannot transpose an image's windows
       if (swaps || traits.conv.dy_in_place) traits.a.major = k;
       if (traits.conv.x_in_place) traits.b.major = k;
-      if (traits.conv.pass == ConvPass::dgrad && (!is_16_bit || config.tile.n % 64 != 0 || traits.conv.merges_groups))
+      if (traits.conv.pass == ConvPass::dgrad && (!is_16_bit || config.tile.n % 64 != 0 || traits.conv.merges_filter()))
         traits.b.major = k;
     } else if (!is_16_bit) {
       const bool transposes = can_transpose(traits, config, swaps ? config.tile.n : config.tile.m);

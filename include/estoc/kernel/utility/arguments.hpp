@@ -2,6 +2,7 @@
 #pragma once
 
 #include <estoc/core/view.hpp>
+#include <estoc/operand/merged_phases.hpp>
 #include <estoc/scheduler/group_offsets.hpp>
 
 namespace estoc::detail {
@@ -23,7 +24,7 @@ struct RepackArguments {
   StridedView from;
   int row_length;
   void* to;
-  int low_part;  // for tf32x3, which third of a row gets the low parts: 0 for A and 1 for B
+  int low_part;            // for tf32x3, which third of a row gets the low parts: 0 for A and 1 for B
   Divisor image_length{};  // if `by_elements`: after this many, a row goes on in the next matrix
   bool operator==(const RepackArguments&) const = default;
 };
@@ -37,14 +38,15 @@ struct RepackSpec {
   bool operator==(const RepackSpec&) const = default;
 };
 
-// Writes the block-diagonal filter of merged groups, as a dense K-major matrix for each tap.
-struct MergeGroupsArguments {
+// Writes the filter of merged groups or merged stride phases, as a dense K-major matrix for each tap.
+struct MergeFilterArguments {
   RowGrid grid;
   StridedView from;  // the first group's N x K, with the taps as batches
   i64 group_stride;
   void* to;
   Divisor group_rows, merged_groups;
   int group_columns;
+  MergedPhases phases;
 };
 
 // Copies images so that each pixel holds the channels of all the taps along H, padded to a multiple of 16 bytes. A row
