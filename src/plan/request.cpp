@@ -67,12 +67,21 @@ void add_epilogue(ProblemSignature& signature, const EpilogueProgram& epilogue) 
   if (signature.epilogue_instructions > max_light_instructions) light = false;
 }
 
+bool repacks_smaller_b(const ProblemSignature& signature) {
+  const GemmTraits& traits = signature.traits;
+  const auto rows = [](i64 extent, const LayoutInfo& array) { return double(extent) * double(array.matrices.total()); };
+  return traits.math == Math::tf32 && traits.is_plain() && traits.a.major == arch::Major::mn &&
+         traits.b.major == arch::Major::mn &&
+         rows(signature.extents.n, signature.b) < rows(signature.extents.m, signature.a);
+}
+
 }  // namespace
 
 Request request_for(const Problem& problem, const Config& config, const Hardware& hardware) {
   Request request{signature_of(problem, hardware.target()), config, hardware};
   ProblemSignature& signature = request.signature;
   signature.traits.reuses_kernels = true;
+  signature.traits.repacks_smaller_b = repacks_smaller_b(signature);
   signature.batch_invariant = problem.batch_invariant;
   signature.sum_may_wrap = problem.sum_may_wrap || !is_integer(problem.a.dtype);
   add_epilogue(signature, problem.epilogue);

@@ -148,7 +148,9 @@ std::optional<TiledGemm> Search::consider(const Config& config) {
 void Search::consider_split(const TiledGemm& tiled, int tiles_per_sm, int min_steps) {
   Config config = tiled.config;
   config.stages = request_.config.stages;
-  const double filling = double(tiles_per_sm) * limits_.multiprocessors / tiled.tiles();
+  // Where accuracy already needs several waves of slices, more slices fill the last one.
+  const double wave = double(tiles_per_sm) * limits_.multiprocessors;
+  const double filling = std::ceil(tiled.tiles() * config.split_k / wave) * wave / tiled.tiles();
   config.split_k = int(std::min<i64>({i64(filling), tiled.extents.k / config.tile.k / min_steps, max_slices}));
   if (config.reduction == Reduction::cluster) config.split_k = std::min(config.split_k, 8);
   if (may_split() && config.split_k > 1) consider(config);

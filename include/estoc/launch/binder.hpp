@@ -55,13 +55,16 @@ class Binder {
   [[nodiscard]] SplitKReduceArguments reduce_of(const MatrixBatch& sums) const {
     const PartialSums& partial = *plan_.partial_sums;
     const Groups groups = problem_.groups();
+    const bool column_major = partial.grid_layout == Layout::column_major;
     return {.grid = partial.grid,
             .partial_sums = view_of(sums, problem_.batch),
             .d = view_of(problem_.d, problem_.batch),
             .slice_stride = partial.rows * partial.pitch,
             .slices = partial.slices,
+            .columns = int(problem_.d.columns),
+            .column_step = column_major ? int(partial.grid.rows.value) : partial.grid.vectors,
             .second_offset = int(sums.columns - problem_.d.columns),
-            .column_major = partial.grid_layout == Layout::column_major,
+            .column_major = column_major,
             .row_groups = groups.ragged == Ragged::m ? groups.offsets : GroupOffsets{}};
   }
 

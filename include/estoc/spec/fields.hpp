@@ -135,6 +135,7 @@ constexpr void for_each_field(OneOf<GemmTraits> auto& traits, auto&& visit) {
   visit("conv", traits.conv);
   visit("epilogue_in_reduce", traits.epilogue_in_reduce);
   visit("reuses_kernels", traits.reuses_kernels);
+  visit("repacks_smaller_b", traits.repacks_smaller_b);
 }
 
 // Calls visit(field) for each number and enumeration, however deep it lies.

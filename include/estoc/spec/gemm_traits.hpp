@@ -24,6 +24,7 @@ struct GemmTraits {
   ConvSpec conv{};
   bool epilogue_in_reduce = false;  // the main kernel cannot address d, so splitk_reduce writes it even without a split
   bool reuses_kernels = false;      // compiling takes the caller's time, so one kernel should serve several configs
+  bool repacks_smaller_b = false;   // if only one of two MN-major tf32 operands can be read in place, it should be A
 
   [[nodiscard]] constexpr int input_bytes() const { return size_of(a.type); }
   [[nodiscard]] constexpr int inputs_in(int bytes) const { return bytes / input_bytes(); }

@@ -46,10 +46,11 @@ std::span<const TileCandidate> hopper_conv_tiles(ConvPass pass) {
       {{256, 64, reused_taps}, pingpong},
       {{128, 64, reused_taps}, pingpong},
       {{128, 128, reused_taps}, pingpong},
-      {{128, 256}, cooperative, by_stream_k},
+      {{128, 256}, cooperative, by_stream_k | in_cluster},
       {{192, 128}, pingpong},
       {{128, 160}, pingpong},
       {{128, 128}, pingpong, in_parallel},
+      {{128, 128}, cooperative, in_cluster},
       {{256, 64}, pingpong},
       {{256, 16}, pingpong},
       {{64, 128}, cooperative},
@@ -86,7 +87,7 @@ std::vector<TileCandidate> narrow_conv_tiles(const ProblemSignature& signature) 
 bool transposes_hopper_tile(const GemmTraits& traits, TileShape tile) {
   const bool mn_major_a = traits.a.major == arch::Major::mn, mn_major_b = traits.b.major == arch::Major::mn;
   if (traits.math == Math::tf32 && !traits.conv.exists && (mn_major_a || mn_major_b))
-    return mn_major_b == (tile.m % 64 == 0);
+    return (mn_major_b && !traits.repacks_smaller_b) == (tile.m % 64 == 0);
   return suits_transposed_tile(traits);
 }
 

@@ -201,3 +201,33 @@ def test_workspace_keeps_to_its_bound(device, multiprocessors, kind, random):
 @pytest.mark.parametrize("kind", ["fprop", "dgrad"])
 def test_a_large_channels_last_layer_needs_no_workspace(kind):
     assert explain("emulator:sm90", kind, Problem(64, (28, 28), 256, 256, (3, 3), (1, 1), (2, 2))).workspace_bytes == 0
+
+
+@pytest.mark.parametrize("storage", ["nhwc", "nchw"])
+@pytest.mark.parametrize("device", HOPPER)
+def test_the_threads_that_reduce_a_large_gradient_take_several_channels(device, storage, random):
+    problem = Problem(1, (8, 16), 300, 250, (3, 3), (1, 1))
+    config = estoc.Config(tile=(128, 256), split_k=2)
+    check(device, "wgrad", problem, random, storages=[storage] * 3, bias=integers(random, 300), config=config)
+
+
+@pytest.mark.full_size_emulator
+def test_slices_that_accuracy_needs_fill_their_last_wave():
+    problem = Problem(2, (64, 64, 64), 64, 64, (3, 3, 3), (1, 1, 1))
+    tiles = 3 * 3
+    splits = {
+        config.split_k
+        for config, _ in explain("emulator:sm90", "wgrad", problem).candidates
+        if config.tile[:2] == (64, 192)
+    }
+    assert min(splits) * tiles > 132
+    assert max(splits) == 2 * 132 // tiles
+
+
+@pytest.mark.parametrize("device", HOPPER)
+def test_a_tf32_pointwise_dgrad_transposes_the_filter_and_not_the_images(device, random):
+    problem, options = Problem(3, (12, 20), 64, 72, (1, 1)), {"math": "tf32", "config": one_tile(128, 64)}
+    dy, w, dx = (in_storage(np.empty(shape, F32), "nchw").view for shape in problem.shapes("dgrad"))
+    explanation = call("dgrad", dy, w, dx.shape, explain=True, layout="nhwc", device=device, out=dx, **options)
+    assert 0 < explanation.workspace_bytes < 2 * w.nbytes
+    check(device, "dgrad", problem, random, dtype=F32, storages=["nchw"] * 3, **options)

@@ -39,8 +39,10 @@ struct HopperRules : HopperConvRules {
     const TileShape tile = config.tile;
     if (traits.d.gated) return false;
     if (traits.conv.exists) return transposes_x(traits);
+    const bool transposes_a = traits.a.major == mn && can_transpose(traits, config, tile.m);
+    if (transposes_a && traits.repacks_smaller_b) return false;
     if (tile.m % 64 != 0 || (traits.b.major == mn && can_transpose(traits, config, tile.n))) return true;
-    if (traits.a.major == mn && can_transpose(traits, config, tile.m)) return false;
+    if (transposes_a) return false;
     return traits.d.layout == Layout::column_major && tile.n % 128 == 0;
   }
 

@@ -79,9 +79,10 @@ struct SplitKReduceArguments {
   StridedView partial_sums, d;
   i64 slice_stride;
   int slices;
-  int second_offset;        // SwiGLU: the columns from a gate to its up projection; else 0
-  bool column_major;        // the grid's rows are d's columns
-  GroupOffsets row_groups;  // if groups divide the rows
+  int columns, column_step;  // the grid has only the first `column_step` of d's columns, and each thread steps on
+  int second_offset;         // SwiGLU: the columns from a gate to its up projection; else 0
+  bool column_major;         // the grid's rows are d's columns
+  GroupOffsets row_groups;   // if groups divide the rows
   // For a wgrad of merged groups, whose sums lie on a diagonal.
   Divisor group_batches{}, merged_groups{};
   int group_columns = 0;

@@ -38,8 +38,12 @@ ESTOC_DEVICE void splitk_reduce(const SplitKReduceArguments& arguments, const Ep
              : slices <= 16 ? add_slices<8, Total>(first, slices, arguments.slice_stride)
                             : add_slices<24, Total>(first, slices, arguments.slice_stride);
     };
-    const Total second = arguments.second_offset != 0 ? total(at.column + arguments.second_offset) : 0;
-    *arguments.d.address<D>(at) = convert<D>(apply_epilogue(epilogue, total(at.column), second, at));
+    ESTOC_NO_UNROLL
+    for (u32 column = at.column; column < u32(arguments.columns); column += arguments.column_step) {
+      at.column = int(column);
+      const Total second = arguments.second_offset != 0 ? total(at.column + arguments.second_offset) : 0;
+      *arguments.d.address<D>(at) = convert<D>(apply_epilogue(epilogue, total(at.column), second, at));
+    }
   });
 }
 
