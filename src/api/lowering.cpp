@@ -97,6 +97,14 @@ bool has_unaligned_planes(const Problem& problem) {
   return stride_order_of(image) == Layout::column_major && bytes % 16 != 0;
 }
 
+// As a batch of products each would fill little of a tile, but a convolution runs several groups as one.
+bool has_narrow_groups(const Problem& problem) {
+  const ConvShape& shape = *problem.conv();
+  const int bytes = size_of(problem.a.dtype);
+  return shape.groups > 1 && problem.a.column_stride <= 1 && (bytes == 2 || problem.math == Math::tf32) &&
+         std::max(shape.channels, shape.filters) * bytes <= 32;
+}
+
 bool needs_gemm_kernel(const Problem& problem, const Config& config) {
   const bool may_be_swapped = config.schedule != Schedule::multistage && config.tile.m % 64 != 0;
   return config.cluster.m > 1 || config.cluster.n > 1 || config.schedule == Schedule::gemv || may_be_swapped ||
@@ -127,7 +135,8 @@ void simplify(Problem& problem, const Config& config, bool for_gpu) {
   if (problem.conv()) {
     if (config.addressing != Addressing::automatic || config.schedule == Schedule::depthwise) return;
     if (for_gpu) skip_unread_pixels(problem);
-    if (for_gpu && has_unaligned_planes(problem) && !needs_gemm_kernel(problem, config)) return;
+    if (for_gpu && (has_unaligned_planes(problem) || has_narrow_groups(problem)) && !needs_gemm_kernel(problem, config))
+      return;
     std::optional<Problem> products = as_pointwise_gemm(problem);
     if (!products) return;
     problem = std::move(*products);

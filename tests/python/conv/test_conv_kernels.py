@@ -59,7 +59,9 @@ def one_tile(*tile):
 @pytest.mark.parametrize("device", HOPPER)
 def test_small_groups_are_merged(device, storage, kind, random):
     for index in range(12):
-        problem = any_problem(random, (4, 8, 12, 16, 24), groups=(2, 3, 8, 17), largest=9, stride=(1, 1 + index % 2))
+        widths = (4, 8, 12, 16) if index < 3 else (4, 8, 12, 16, 24)
+        shape = {"taps": (1, 1), "padding": (0, 0)} if index < 3 else {"padding": (1, index % 3)}
+        problem = any_problem(random, widths, groups=(2, 3, 8, 17), largest=9, stride=(1, 1 + index % 2), **shape)
         assert "groups run as one" in str(explain(device, kind, problem, config=one_tile(64, 64)))
         check(device, kind, problem, random, storages=[storage] * 3, not_finite=index % 3, config=one_tile(64, 64))
 

@@ -84,7 +84,7 @@ KERNELS = {
     "vectors_of_pixels": (layer((9, 16), (3, 3), (1, 1), (2, 2)), FIRST, F16, patch(2, 4)),
     "three_axes": (layer((4, 5, 6), (3, 3, 3), (1, 1, 1), (2, 1, 2)), LAST, F32, patch(1, 2, 2)),
     "causal": (layer((24,), (4,), ((3, 0),)), FIRST, BF16, patch(2, 8)),
-    "5x5_strided": (layer((9, 11), (5, 5), (2, 2), (2, 2)), LAST, F16, patch(2, 2, 4)),
+    "5x5_strided": (layer((9, 11), (5, 5), (2, 2), (2, 2), channels=12), LAST, F16, patch(2, 2, 4)),
     "odd_width": (layer((7, 7), (3, 3), (1, 1)), FIRST, F32, patch(4, 2)),
     "dilated": (layer((9, 12), (3, 2), (2, 5), (1, 3), (3, 2)), FIRST, F64, patch(3, 2)),
     "stride_past_the_window": (layer((9, 12), (2, 1), (0, 2), (4, 3)), FIRST, F16, patch(2, 2)),
