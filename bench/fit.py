@@ -3,6 +3,7 @@
 python bench/fit.py
 python bench/fit.py --ablate
 python bench/fit.py --drop tile_switch_cycles --dry-run
+python bench/fit.py --only 'im2col_*' 'depthwise_*'
 
 It needs no GPU. Rebuild estoc before and after: the fit starts from the card that is compiled in.
 """
@@ -13,6 +14,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -152,6 +154,9 @@ def argument_parser() -> argparse.ArgumentParser:
         help="GPUs that share the card, whose choices for the tables are checked too; default: h100-sxm",
     )
     parser.add_argument("--drop", nargs="+", default=[], metavar="NAME", help="fit without these coefficients' terms")
+    parser.add_argument(
+        "--only", nargs="+", default=["*"], metavar="GLOB", help="keep all other coefficients as they are"
+    )
     parser.add_argument("--ablate", action="store_true", help="only say which terms earn their place")
     parser.add_argument("--dry-run", action="store_true", help="leave the card as it is")
     return parser
@@ -166,13 +171,16 @@ def run(arguments: argparse.Namespace) -> None:
     card = {coefficient.name: coefficient.value for coefficient in coefficients}
     if unknown := set(arguments.drop) - card.keys():
         raise ArgumentError(f"--drop names {min(unknown)}, which is not in src/plan/cost_coefficients.def")
-    dropped = {each.name: neutral_value(each) for each in coefficients if each.name in arguments.drop}
+    fixed = {name: value for name, value in card.items() if not any(fnmatchcase(name, glob) for glob in arguments.only)}
+    if len(fixed) == len(card):
+        raise ArgumentError("--only matches no name in src/plan/cost_coefficients.def")
+    fixed |= {each.name: neutral_value(each) for each in coefficients if each.name in arguments.drop}
 
     samples = Samples([*sweeps, *(sweep for name in arguments.also_for for sweep in tables_for(name, sweeps))])
     weights = np.where(samples.is_random, ~samples.is_held_out, TABLE_WEIGHT)
     weights[sum(len(times) for _, times in sweeps) :] = 0  # the other GPUs' rows are only checked
     old = samples.predict(card)
-    solver = Solver(Objective(samples, old, weights), card, dropped)
+    solver = Solver(Objective(samples, old, weights), card, fixed)
     console = Console(width=120)
     if arguments.ablate:
         solver.solve()

@@ -26,8 +26,15 @@ double copy_us(const Hardware& hardware, const LaunchPlan& plan, const OperandCo
 }
 
 // Partial sums are written once and read once.
-double reduction_us(const CostCoefficients& c, int slices, i64 bytes) {
-  return c.splitk_reduce_us + c.splitk_reduce_us_per_slice * slices + 2 * double(bytes) / c.splitk_reduce_bytes_per_us;
+double reduction_us(const CostCoefficients& c, int slices, double bytes) {
+  return c.splitk_reduce_us + c.splitk_reduce_us_per_slice * slices + 2 * bytes / c.splitk_reduce_bytes_per_us;
+}
+
+// A convolution's partial sums are channels-last, so threads along W each read a sector of their own.
+double reduce_kernel_us(const CostCoefficients& c, const LaunchPlan& plan) {
+  const PartialSums& sums = *plan.partial_sums;
+  const double along_w = sums.grid_layout != sums.layout ? (1 << sums.grid.width_log2) / 32.0 : 0;
+  return reduction_us(c, sums.slices, double(sums.range.bytes) * (1 + c.transposing_reduce_loss * along_w));
 }
 
 double launch_us(const Request& request, const LaunchPlan& plan, const Launch& launch) {
@@ -36,14 +43,14 @@ double launch_us(const Request& request, const LaunchPlan& plan, const Launch& l
     case KernelKind::repack:
     case KernelKind::merge_filter:
     case KernelKind::unfold: return copy_us(request.hardware, plan, *plan.copies[launch.operand]);
-    case KernelKind::splitk_reduce: return reduction_us(c, plan.partial_sums->slices, plan.partial_sums->range.bytes);
+    case KernelKind::splitk_reduce: return reduce_kernel_us(c, plan);
     case KernelKind::clear:  // part of stream-K's fixup time
     case KernelKind::clear_rest: return 0;
     case KernelKind::main: break;
   }
   const bool serial = plan.kernel.scheduler == SchedulerKind::serial_split_k;
   return main_kernel_us(request, plan) +
-         (serial ? reduction_us(c, plan.slices, plan.slices * plan.fixup_tiles.bytes) : 0);
+         (serial ? reduction_us(c, plan.slices, double(plan.slices * plan.fixup_tiles.bytes)) : 0);
 }
 
 }  // namespace

@@ -35,6 +35,14 @@ template <KernelSpec spec, int warp_k, int skipped> struct DirectTerms {
   const WorkTile& work;
   int first_k;  // of the warp in each stage
 
+  // The others hold whatever was in shared memory: those past the GEMM's edge, and in wgrad those past a tap's
+  // channels.
+  [[nodiscard]] ESTOC_DEVICE bool has_column(int column) const {
+    if constexpr (conv.pass == ConvPass::wgrad)
+      if (column % (spec.tile.n / reused_taps) >= arguments.b.windows.channels) return false;
+    return column < work.columns;
+  }
+
   // Adds the term at `k`, if it exists, and returns the next k.
   ESTOC_DEVICE int add(Acc& sum, int row, int column, int k) const {
     if constexpr (conv.pass == ConvPass::wgrad)
@@ -100,7 +108,6 @@ template <KernelSpec spec, int warp_k, int skipped> struct DirectTerms {
     TapIndex tap = taps.at(windows, column);
     tap.w = tap.channel / tap_columns;
     const int channel = tap.channel % tap_columns, dy_channel = work.batch * dy.group_channels + filter;
-    if (channel >= windows.channels) return work.k_end - k;
     if (conv.merges_groups && (!share_a_group(channel, filter) || dy_channel >= arguments.merged.result_channels))
       return work.k_end - k;
     const Pixel position = windows.position<conv.rank>(k);
@@ -123,7 +130,7 @@ template <int count, int length, class Value, class Exists> ESTOC_DEVICE bool ha
   if (is_nan(0 * ((parts[0] + parts[1]) + (parts[2] + parts[3])))) [[unlikely]] {
     ESTOC_UNROLL
     for (int i = 0; i < count; ++i) {
-      bool all = exists(i);  // past the GEMM's edge a tile holds whatever was in shared memory
+      bool all = exists(i);
       ESTOC_UNROLL
       for (int j = 0; j < length; ++j) all &= is_nan(0 * value(i, j));
       any |= all;
@@ -141,17 +148,17 @@ ESTOC_DEVICE void recompute_nans(Value value, Row row, Column column, const Term
   const WorkTile& work = terms.work;
   bool affected = false;
   if constexpr (Terms::affects_rows)
-    affected |=
-        has_spread<rows, columns>([&](int i, int j) { return value(i, j); }, [&](int i) { return row(i) < work.rows; });
+    affected |= has_spread<rows, columns>([&](int i, int j) { return value(i, j); },
+                                          [&](int i) { return row(i) < work.rows && terms.has_column(column(0)); });
   if constexpr (Terms::affects_columns)
     affected |= has_spread<columns, rows>([&](int j, int i) { return value(i, j); },
-                                          [&](int j) { return column(j) < work.columns; });
+                                          [&](int j) { return row(0) < work.rows && terms.has_column(column(j)); });
   if (affected) [[unlikely]] {
     // Registers need constant indices, so the accumulators are rotated through value(0, 0).
     ESTOC_NO_UNROLL
     for (int index = 0; index < rows * columns; ++index) {
       Acc sum = value(0, 0);
-      if (is_nan(sum) && row(index / columns) < work.rows && column(index % columns) < work.columns) {
+      if (is_nan(sum) && row(index / columns) < work.rows && terms.has_column(column(index % columns))) {
         sum = 0;
         ESTOC_NO_UNROLL
         for (int k = work.k + terms.first_k; k < work.k_end && !is_nan(sum);) {

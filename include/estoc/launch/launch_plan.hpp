@@ -106,7 +106,11 @@ inline OperandCopy repacked_copy(RepackSpec spec, BatchCounts matrices, i64 rows
   const i64 vectors = ceil_div(columns * bytes, 16LL);
   // To transpose, a warp takes a few vectors of each of many rows, whose elements are neighbours in the source.
   const bool transposes = source_order == transposed(layout);
-  const int widest = !transposes ? utility_threads : std::max({bytes, bytes * spec.rows / 2, 2});
+  // It should read whole cache lines, since the few that L1 has beside a main kernel's stages bound the bytes in
+  // flight.
+  const int widest = !transposes      ? utility_threads
+                     : spec.rows == 1 ? std::max(bytes, 2)
+                                      : std::clamp(bytes * spec.rows / 2, 2, 4);
   return {.kind = KernelKind::repack,
           .grid = row_grid(matrices.total(), rows / spec.rows, vectors, widest),
           .layout = layout,

@@ -10,10 +10,10 @@ bool suits_depthwise(const KernelSpec& spec) {
   const StepCounts step = step_counts(spec);
   const bool large_window = taps_of(stencil) > 9, one_row = stencil.h.taps == 1 && stencil.d.taps == 1;
   if (depthwise_registers(spec) > (large_window ? 200 : 168) || (spec.tile.m > 2 && step.loads > 32)) return false;
-  // Only a filter of one row has the registers for a long patch, and it has no rows to share.
-  if (one_row) return spec.tile.m <= 2 && spec.tile.n != 7;
   // L1 does not join the stores to one sector, so each is a write to L2.
-  return step.row_values <= 8 * spec.alignment && (spec.tile.n == 1 || step.stores_in_sector <= (large_window ? 2 : 1));
+  if (spec.tile.n > 1 && step.stores_in_sector > (large_window || one_row ? 2 : 1)) return false;
+  // Only a filter of one row has the registers for a long patch, and it has no rows to share.
+  return one_row ? spec.tile.m <= 2 && spec.tile.n != 7 : step.row_values <= 8 * spec.alignment;
 }
 
 // The caller's value, if there is one.
@@ -61,7 +61,9 @@ double depthwise_us(const Request& request, const LaunchPlan& plan, const Worklo
   const DeviceLimits limits = hardware.limits();
   const DepthwiseGrid grid(shape, plan.kernel, plan.work.strip_rows);
   const double cycles = DepthwiseScheduler(shape, plan.kernel, limits).cycles(grid, plan.work.order.slices.value);
-  return cycles / hardware.model->megahertz / hardware.coefficients->depthwise_efficiency;
+  const CostCoefficients& c = *hardware.coefficients;
+  return cycles * std::pow(step_counts(plan.kernel).row_values, c.depthwise_row_exponent) / hardware.model->megahertz /
+         c.depthwise_efficiency;
 }
 
 }  // namespace estoc::detail

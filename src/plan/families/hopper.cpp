@@ -152,7 +152,7 @@ class HopperCost {
     const double full_waves = std::floor(work_.tiles / wave_), left_over = work_.tiles - full_waves * wave_;
     const double tile_us = work_.steps * step_us(std::min(work_.tiles, wave_));
     return start_us() + full_waves * tile_us + last_wave_us(left_over) + cluster_split_us() + contention_us() +
-           epilogues_us(std::ceil(work_.tiles / wave_), tile_us);
+           strided_stores_us() + epilogues_us(std::ceil(work_.tiles / wave_), tile_us);
   }
 
  private:
@@ -194,6 +194,17 @@ class HopperCost {
     return HopperRules::is_like_wgrad(kernel_) && config_.split_k > 1 && !layout_.reduce_buffer.exists();
   }
 
+  // Roughly, of the pixels in all of an operand's windows.
+  [[nodiscard]] double padding_share(const Operand& operand) const {
+    if (!kernel_.conv.exists || operand.is_a == is_wgrad()) return 0;
+    double inside = 1;
+    for (const ConvAxis& axis : plan_.tiled.conv->loaded.axes()) {
+      const auto padding = double(axis.padding);
+      inside *= std::max(1 - padding * (padding + 1) / double(axis.span() * std::max(axis.size, 1LL)), 0.0);
+    }
+    return 1 - inside;
+  }
+
   // The share of an operand's TMA rows that are partly filled with zeros.
   [[nodiscard]] double zero_filled_share(const Operand& operand) const {
     const double row = kernel_.a.elements_in(128);
@@ -225,6 +236,7 @@ class HopperCost {
                                 : operand.misaligned()   ? c_.misaligned_row_cycles
                                                          : 0;
     const double each = c_.tma_row_cycles * (operand.k_major ? 1 : c_.mn_major_row_factor) +
+                        c_.im2col_padding_cycles * padding_share(operand) +
                         misalignment * (operand.k_major ? 1 : c_.mn_major_misaligned_factor) +
                         c_.zero_fill_row_cycles * zero_filled_share(operand);
     return tma_rows_of(operand) * each * (operand.multicasts ? c_.multicast_row_factor : 1);
@@ -328,12 +340,22 @@ class HopperCost {
     return 4.0 * kernel_.tile.m * kernel_.tile.n * (slices - 1) / slices / c_.cluster_reduce_bytes_per_us;
   }
 
+  [[nodiscard]] bool scatters_columns() const {
+    return layout_.subtile.scatter.exists() && layout_.subtile.layout == Layout::column_major;
+  }
+
+  // Each phase along W writes a part of every sector. L2 is slow to join them, and more so the later the rest arrives.
+  [[nodiscard]] double strided_stores_us() const {
+    if (!scatters_columns() || !kernel_.conv.stride_phases || plan_.tiled.conv->shape.w().stride == 1) return 0;
+    const double held = (layout_.pingpong ? 2.0 : 1.0) * kernel_.tile.m * kernel_.tile.n / (128 * 128);
+    return work_.result_bytes / c_.strided_store_bytes_per_us * std::pow(held, c_.strided_store_exponent);
+  }
+
   // For one element of a thread.
   [[nodiscard]] double store_cycles() const {
     const SubtileShape& subtile = layout_.subtile;
     if (subtile.scatter.merges_phases) return 2 * c_.scalar_store_cycles;
-    if (subtile.scatter.exists() && subtile.layout == Layout::column_major)
-      return std::max(c_.scalar_store_cycles / subtile.scatter.pixel_vector, c_.scattered_store_cycles);
+    if (scatters_columns()) return c_.scattered_store_cycles + c_.column_store_cycles / subtile.scatter.pixel_vector;
     if (subtile.scatter.exists()) return c_.scattered_store_cycles;
     if (subtile.aligned) return 0;
     if (!subtile.realigns()) return c_.scalar_store_cycles;
