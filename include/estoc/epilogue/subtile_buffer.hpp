@@ -21,7 +21,17 @@ template <SubtileShape shape> class SubtileBuffer {
 
   ESTOC_DEVICE explicit SubtileBuffer(arch::SharedAddress base) : base_(base) {}
 
-  // `pairs` holds the subtile's values in accumulator order.
+  // This warp's place among those that share the buffer, and their barrier.
+  ESTOC_DEVICE static int warp() { return int(threadIdx.x / arch::warp_size % shape.warps); }
+  ESTOC_DEVICE static void sync() {
+    constexpr u32 first_barrier = 4, threads = shape.warps * arch::warp_size;
+    if constexpr (shape.warps == 1)
+      arch::sync_warp();
+    else
+      arch::barrier_sync(first_barrier + threadIdx.x / threads, threads);
+  }
+
+  // `pairs` holds the warp's values in accumulator order.
   ESTOC_DEVICE void fill(const Pair* pairs) const {
     if constexpr (sizeof(T) == 2)
       fill_by_stmatrix(pairs);
@@ -33,7 +43,7 @@ template <SubtileShape shape> class SubtileBuffer {
   ESTOC_DEVICE void store(const Destination<shape.scatter>& to, Coordinate corner, SubtileBuffer left,
                           Neighbours neighbours) const {
     if constexpr (shape.uses_tma()) arch::fence_async_shared();
-    arch::sync_warp();
+    sync();
     if constexpr (shape.scatter.merges_phases) {
       scatter_elements(to, corner);
     } else if constexpr (shape.scatter.exists() && !row_major) {
@@ -76,7 +86,7 @@ template <SubtileShape shape> class SubtileBuffer {
       u32 matrices[count];
       ESTOC_UNROLL
       for (int i = 0; i < count; ++i) matrices[i] = pairs[first / 4 + i];
-      const u32 row = matrix % 2 * 8, column = first + matrix / 2 * 8;
+      const u32 row = 16 * warp() + matrix % 2 * 8, column = first + matrix / 2 * 8;
       arch::stmatrix<!row_major>(row_major ? address(row + matrix_row, column) : address(row, column + matrix_row),
                                  matrices);
     }
@@ -86,7 +96,7 @@ template <SubtileShape shape> class SubtileBuffer {
     const u32 lane = arch::lane_index();
     ESTOC_UNROLL
     for (int i = 0; i < width / 4; ++i) {
-      const u32 row = lane / 4 + i % 2 * 8, column = i / 2 * 8 + lane % 4 * 2;
+      const u32 row = 16 * warp() + lane / 4 + i % 2 * 8, column = i / 2 * 8 + lane % 4 * 2;
       const auto pair = reinterpret_bits<Vector<T, 2>>(pairs[i]);
       if constexpr (row_major) {
         arch::store_shared(address(row, column), pair);
@@ -225,24 +235,30 @@ template <SubtileShape shape> class SubtileBuffer {
     }
   }
 
-  // The same for a column-major result. A lane keeps to one vector of rows, and steps through the columns.
+  // The same for a column-major result. A lane keeps to one vector of rows, and steps through its warp's columns.
   ESTOC_DEVICE void scatter_columns(const Destination<shape.scatter>& to, Coordinate corner) const {
-    constexpr int count = shape.scatter.pixel_vector, row_lanes = 16 / count, step = arch::warp_size / row_lanes;
-    constexpr int rounds = ceil_div(+width, step), batch = lesser(rounds, 8);
+    constexpr int count = shape.scatter.pixel_vector, row_lanes = lesser(contiguous_extent / count, +arch::warp_size);
+    constexpr int step = arch::warp_size / row_lanes, warp_columns = width / shape.warps;
+    constexpr int batch = lesser(ceil_div(warp_columns, step), 8);
     using Chunk = Vector<T, count>;
     const StridedView& view = to.matrix.view;
-    const int row = arch::lane_index() % row_lanes * count, lane_column = arch::lane_index() / row_lanes;
-    const Coordinate at = to.in_result({corner.batch, corner.row + row, corner.column + lane_column});
-    const int columns = corner.row + row < to.rows && at.row >= 0 ? lesser(to.columns - corner.column, +width) : 0;
-    T* next = view.address<T>(at);
-    ESTOC_NO_UNROLL
-    for (int first = lane_column; first < columns; first += batch * step) {
-      Chunk loaded[batch];
-      ESTOC_UNROLL
-      for (int i = 0; i < batch; ++i) loaded[i] = arch::load_shared<Chunk>(address(row, first + i * step));
-      ESTOC_UNROLL
-      for (int i = 0; i < batch; ++i, next += step * view.column_stride)
-        arch::store_if(first + i * step < columns, reinterpret_cast<Chunk*>(next), loaded[i]);
+    const int first_column = warp() * warp_columns + int(arch::lane_index() / row_lanes);
+    const int end = lesser(to.columns - corner.column, (warp() + 1) * warp_columns);
+    ESTOC_UNROLL
+    for (int first_row = 0; first_row < contiguous_extent; first_row += row_lanes * count) {
+      const int row = first_row + int(arch::lane_index() % row_lanes) * count;
+      const Coordinate at = to.in_result({corner.batch, corner.row + row, corner.column + first_column});
+      const int columns = corner.row + row < to.rows && at.row >= 0 ? end : 0;
+      T* next = view.address<T>(at);
+      ESTOC_NO_UNROLL
+      for (int first = first_column; first < columns; first += batch * step) {
+        Chunk loaded[batch];
+        ESTOC_UNROLL
+        for (int i = 0; i < batch; ++i) loaded[i] = arch::load_shared<Chunk>(address(row, first + i * step));
+        ESTOC_UNROLL
+        for (int i = 0; i < batch; ++i, next += step * view.column_stride)
+          arch::store_if(first + i * step < columns, reinterpret_cast<Chunk*>(next), loaded[i]);
+      }
     }
   }
 

@@ -18,6 +18,9 @@ struct SubtileShape {
   bool ragged;  // a group may end inside a subtile
   RowScatter scatter;
   bool deferred;  // a tile's subtiles are stored during the next tile's main loop
+  // That share a buffer: 1, or the 4 of a warpgroup. L2 is slow to take parts of a sector, and 16 scattered rows of a
+  // column-major result are mostly such parts.
+  int warps = 1;
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_tma() const { return aligned && !scatter.exists(); }
   // Whether unaligned rows are shifted into aligned 16-byte stores. With one narrow element for each lane, a warp's
@@ -37,14 +40,14 @@ struct SubtileShape {
     return width;
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int contiguous_extent() const {
-    return layout == Layout::row_major ? width() : 16;
+    return layout == Layout::row_major ? width() : 16 * warps;
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int strided_extent() const {
     return layout == Layout::row_major ? 16 : width();
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const { return 16 * width() * size_of(type); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr arch::Swizzle swizzle() const {
-    return arch::Swizzle(contiguous_extent() * size_of(type));
+    return arch::Swizzle(lesser(contiguous_extent() * size_of(type), 128));
   }
 };
 

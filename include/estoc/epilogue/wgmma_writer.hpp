@@ -7,7 +7,7 @@
 namespace estoc::detail {
 
 // Applies the epilogue to a warp's wgmma accumulators and stores the rounded results subtile by subtile: at once, or
-// deferred into the next tile's main loop. Each warp works alone, so there is no block-wide barrier.
+// deferred into the next tile's main loop. Each warp or warpgroup works alone, so there is no block-wide barrier.
 template <SubtileShape shape> class WgmmaWriter {
  public:
   using Acc = TypeOf<shape.accumulator>;
@@ -16,7 +16,8 @@ template <SubtileShape shape> class WgmmaWriter {
   static constexpr int subtiles = shape.m_tiles * shape.columns / shape.width();
   static constexpr int bytes_per_warp = shape.buffers * shape.bytes();
 
-  ESTOC_DEVICE explicit WgmmaWriter(arch::SharedAddress buffers) : buffers_(buffers) {}
+  ESTOC_DEVICE explicit WgmmaWriter(arch::SharedAddress buffers)
+      : buffers_(buffers - SubtileBuffer<shape>::warp() * bytes_per_warp) {}
 
   ESTOC_DEVICE static void prefetch_descriptor(const MatrixArgument& output) {
     if constexpr (shape.uses_tma()) arch::prefetch_tensor_map(output.map);
@@ -47,7 +48,7 @@ template <SubtileShape shape> class WgmmaWriter {
   }
 
  private:
-  static constexpr int width = shape.width(), subtile_bytes = shape.bytes();
+  static constexpr int width = shape.width(), subtile_bytes = shape.warps * shape.bytes();
   using Pair = typename SubtileBuffer<shape>::Pair;
   using Pairs = Pair[width / 4];
 
@@ -93,7 +94,8 @@ template <SubtileShape shape> class WgmmaWriter {
   }
   ESTOC_DEVICE static Coordinate corner_of(int subtile, const Destination<shape.scatter>& to) {
     const SubtilePosition position = position_of(subtile);
-    return {to.batch, to.origin.row + position.m_tile * shape.m_tile_pitch, to.origin.column + position.first_column};
+    const int row = to.origin.row - 16 * SubtileBuffer<shape>::warp();
+    return {to.batch, row + position.m_tile * shape.m_tile_pitch, to.origin.column + position.first_column};
   }
 
   // Accumulators past the edge come from stale shared memory, and a caller's functor might index by them. Skipping its
@@ -130,7 +132,8 @@ template <SubtileShape shape> class WgmmaWriter {
     const SubtileBuffer<shape> subtile(buffers_ + buffer_ * subtile_bytes);
     buffer_ = (buffer_ + 1) % shape.buffers;
     if constexpr (shape.uses_tma()) arch::tma_store_wait_read<shape.buffers - 1>();
-    arch::sync_warp();
+    // With two buffers, the barrier of the subtile before has shown that this one is free.
+    if constexpr (shape.warps == 1 || shape.buffers == 1) subtile.sync();
     subtile.fill(pairs);
     const int column = position_of(index).first_column;
     subtile.store(to, corner_of(index, to), SubtileBuffer<shape>(buffers_ + buffer_ * subtile_bytes),

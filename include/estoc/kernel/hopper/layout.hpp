@@ -111,6 +111,10 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   subtile.gated = spec.d.gated;
   subtile.ragged = spec.has_grouped_tiles();
   subtile.scatter = spec.conv.scatter();
+  // With the other schedulers, the warps of a tile may finish in different blocks.
+  const bool scatters_columns =
+      subtile.scatter.exists() && !subtile.scatter.merges_phases && subtile.layout == Layout::column_major;
+  subtile.warps = scatters_columns && spec.scheduler == SchedulerKind::persistent ? 4 : 1;
 
   assign_warps_and_registers(layout, spec);
   if (spec.scheduler == SchedulerKind::cluster_split_k)

@@ -44,7 +44,8 @@ class HopperMainLoop {
   static constexpr int tile_m = Scheduler::tiling.tile.m, tile_n = Scheduler::tiling.tile.n,
                        tile_k = Scheduler::tiling.tile.k;
   static constexpr int consumer_threads = layout.consumer_warps * arch::warp_size;
-  // Named barriers. 0 is the block's, and in ping-pong each consumer has its own for `clear_outside_k`.
+  // Named barriers. 0 is the block's, and in ping-pong each consumer has its own for `clear_outside_k`. Those from 4 on
+  // are the writer's.
   static constexpr u32 clearing_barrier = 1, stagger_barrier = 3;
   using Ring = Pipeline<layout.stages, Scheduler::tiling.cluster.m * Scheduler::tiling.cluster.n>;
 
