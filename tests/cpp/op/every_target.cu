@@ -2,7 +2,10 @@
 #include <estoc/kernel/gemv/kernel.hpp>
 #include <estoc/kernel/multistage/kernel.hpp>
 
-// Last: without ROCm, the standard headers need the keywords that the kernels' headers define.
+// Last: without ROCm, the standard headers need the keywords that the kernels' headers define, and Clang's
+// <new> needs malloc.
+#include <cstdlib>
+
 #include <estoc/kernel/families.hpp>
 
 namespace estoc::test {

@@ -93,7 +93,8 @@ class DepthwiseScheduler {
                            strips * (load_latency + steps * std::max(lone_warp_slowdown * step, load_latency));
     const auto wave = [&](i64 blocks) { return blocks == 0 ? 0 : std::hypot(double(blocks) * issue, latency); };
     const i64 blocks = ceil_div<i64>(slices * grid.channel_blocks, limits_.multiprocessors);
-    return double(blocks / resident_) * wave(resident_) + wave(blocks % resident_);
+    const i64 full_waves = blocks / resident_;
+    return double(full_waves) * wave(resident_) + wave(blocks % resident_);
   }
 
   [[nodiscard]] double memory_cycles(const DepthwiseGrid& grid) const {
