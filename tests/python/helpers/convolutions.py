@@ -78,7 +78,7 @@ def call(kind, a, b, result_shape, explain=False, **keywords):
     """Calls the pass named `kind`, with its inputs in the order of Problem.shapes."""
     name = (
         "explain_" * explain
-        + ("conv2d" if len(result_shape) == 4 else "conv")
+        + ("conv2d" if getattr(a, "ndim", 4) == 4 else "conv")
         + ("" if kind == "fprop" else f"_{kind}")
     )
     arguments = {"fprop": (a, b), "dgrad": (result_shape, b, a), "wgrad": (b, result_shape, a)}[kind]
