@@ -109,9 +109,10 @@ def test_other_files_are_refused(bench, content, tmp_path):
 def test_the_stored_sweeps_cover_the_tables_and_vouch_for_the_card(bench, card):
     sweeps = [bench.sweep_file.read_sweep(path) for path in (ROOT / "bench/sweeps/h100").glob("*.jsonl.gz")]
     samples = bench.fit_samples.Samples(sweeps)
-    for table in ("gemm", "conv2d"):
-        assert set(read_table(ROOT / f"bench/workloads/{table}.csv")) <= set(samples.cases)
     regrets = np.exp(samples.regrets(samples.predict(card)))
+    by_case = dict(zip(samples.cases, regrets, strict=True))
+    for tables, most in [(("gemm", "conv2d"), 1.015), (("conv_kinds",), 1.025)]:
+        cases = [case for table in tables for case in read_table(ROOT / f"bench/workloads/{table}.csv")]
+        assert np.mean([by_case[case] for case in cases]) < most
     assert np.isnan(regrets).mean() < 0.03
-    assert np.nanmean(regrets[~samples.is_random]) < 1.015
     assert np.nanmean(regrets[samples.is_held_out]) < 1.035
