@@ -14,6 +14,7 @@ struct UtilitySpec {
   KernelKind kind;
   DType input = DType::f32, output = DType::f32;
   RepackSpec repack{};
+  bool general_reduce = false;
   bool operator==(const UtilitySpec&) const = default;
 };
 

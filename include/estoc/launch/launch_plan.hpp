@@ -47,6 +47,7 @@ struct PartialSums {
   i64 rows, pitch;  // of one slice, as one row-major matrix
   RowGrid grid;
   Layout grid_layout;  // neighbouring threads write along d's rows, or its columns
+  bool needs_general_reduce = false;
   WorkspaceRange range{};
 };
 
