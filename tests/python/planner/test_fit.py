@@ -86,6 +86,19 @@ def test_the_card_is_rewritten_by_name(bench, card):
         bench.fit.rewritten(source, {"no_such_us": 1})
 
 
+def test_a_fit_of_some_coefficients_keeps_the_others(bench, card, monkeypatch):
+    class Started(Exception):
+        pass
+
+    def stop(solver, old):
+        raise Started(solver.free, solver.card)
+
+    monkeypatch.setattr(bench.fit, "refit", stop)
+    with pytest.raises(Started) as started:
+        bench.fit.run(bench.fit.argument_parser().parse_args(["--only", "depthwise_*", "--also-for", "--dry-run"]))
+    assert started.value.args == (["depthwise_efficiency", "depthwise_row_exponent"], pytest.approx(card))
+
+
 def test_a_sweep_is_read_as_it_was_written(bench, header, tmp_path):
     times = {
         Case(m=3, n=4, k=5, groups=2, given_rows=(1, 2)): {Config(tile=(64, 64), reduction="cluster", split_k=2): 2.5},
