@@ -25,6 +25,7 @@ i64 pixel_offset(const arch::TensorMapSpec& spec, Box box, u32 pixel) {
   for (int i = 1; i < spec.rank; ++i) {
     i64 index = box.coordinates[i] + carry;
     if (i + 1 < spec.rank) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): a corner is a signed number
       const i64 lower = spec.im2col.lower[i - 1], stride = spec.im2col.stride[i - 1];
       const i64 positions = (last_position(spec, i - 1) - lower) / stride + 1;
       const i64 position = (box.coordinates[i] - lower) / stride + carry;
@@ -61,6 +62,7 @@ arch::TensorMap encode(const arch::TensorMapSpec& spec) {
 void Tma::check_im2col(const arch::TensorMapSpec& spec, Box box) const {
   const int axes = spec.rank - 2, max_offset = arch::Im2colWalk::max_offset(axes);
   for (int axis = 0; axis < axes; ++axis) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse)
     const int start = box.coordinates[axis + 1], lower = spec.im2col.lower[axis], offset = box.offsets[axis];
     if (start < lower || start > last_position(spec, axis) || (start - lower) % spec.im2col.stride[axis] != 0)
       cluster_.fail("starts an im2col load at ", start, ", which is no position of its walk");
