@@ -96,12 +96,11 @@ KernelText text_of(const UtilitySpec& spec) {
     case KernelKind::splitk_reduce: break;
   }
   return {.name = text("estoc_splitk_reduce_", spec.input == DType::f32 ? "" : text(name_of(spec.input), '_'),
-                       name_of(spec.output), spec.general_reduce ? "_general" : ""),
+                       name_of(spec.output)),
           .header = "utility/splitk_reduce",
           .parameters = "const SplitKReduceArguments arguments, const Epilogue epilogue",
           .call = text("splitk_reduce<", type_of(spec.input), ", ", type_of(spec.output),
-                       spec.general_reduce ? ", true" : ", false", is_integer(spec.input) ? ", i64" : "",
-                       ">(arguments, epilogue)"),
+                       is_integer(spec.input) ? ", i64" : "", ">(arguments, epilogue)"),
           .takes_epilogue = true};
 }
 
@@ -112,12 +111,7 @@ KernelKey kernel_key(const LaunchPlan& plan, const Launch& launch, const Epilogu
   switch (launch.kind) {
     case KernelKind::main: return {plan.kernel, plan.partial_sums ? EpilogueKey{} : epilogue_key(program, plan)};
     case KernelKind::splitk_reduce:
-      return {UtilitySpec{launch.kind,
-                          tiled.traits.accumulator(),
-                          tiled.traits.d.type,
-                          {},
-                          plan.partial_sums->needs_general_reduce},
-              epilogue_key(program, plan)};
+      return {UtilitySpec{launch.kind, tiled.traits.accumulator(), tiled.traits.d.type}, epilogue_key(program, plan)};
     case KernelKind::repack: return {UtilitySpec{.kind = launch.kind, .repack = plan.copies[launch.operand]->repack}};
     case KernelKind::unfold:
     case KernelKind::merge_filter: return {UtilitySpec{launch.kind, plan.operand_spec(launch.operand).stored}};

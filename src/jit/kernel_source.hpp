@@ -14,7 +14,6 @@ struct UtilitySpec {
   KernelKind kind;
   DType input = DType::f32, output = DType::f32;
   RepackSpec repack{};
-  bool general_reduce = false;
   bool operator==(const UtilitySpec&) const = default;
 };
 

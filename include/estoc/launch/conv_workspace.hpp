@@ -123,17 +123,17 @@ inline PartialSums conv_partial_sums(const ProblemSignature& signature, const La
   const int alignment = with_rules(tiled.config, [](auto rules) { return +rules.partial_sums_alignment; });
   // Into a d whose channels are not contiguous, a block takes enough of them to read whole sectors of the partial sums.
   const bool transposes = signature.d.stride_order == Layout::column_major;
-  // Such a block is partly idle, and bound by its addresses. So where threads are plenty, each takes several channels.
+  // An element's address takes more instructions than its sum, so where threads are plenty, each takes several
+  // channels.
   constexpr i64 resident_threads = 2048, most_channels = 8, sector_channels = 8;
   const i64 each = std::clamp<i64>(product(d) / (resident_threads * plan.multiprocessors), 1, most_channels);
-  const i64 step = transposes ? std::min(channels, round_up(ceil_div(channels, each), sector_channels)) : channels;
+  const i64 step = std::min(channels, round_up(ceil_div(channels, each), sector_channels));
   return {.slices = slices,
           .layout = Layout::row_major,
           .rows = wgrad ? loaded.groups * loaded.filters : matrices * width,
           .pitch = round_up<i64>(wgrad ? tiled.extents.n : channels, std::max(alignment / bytes, 1)),
-          .grid = transposes ? row_grid(matrices, step, width, 32) : row_grid(matrices, width, channels),
-          .grid_layout = transposes ? Layout::column_major : Layout::row_major,
-          .needs_general_reduce = step < channels || loaded.rank == 3 || (wgrad && plan.kernel.conv.merges_groups)};
+          .grid = transposes ? row_grid(matrices, step, width, 32) : row_grid(matrices, width, step),
+          .grid_layout = transposes ? Layout::column_major : Layout::row_major};
 }
 
 }  // namespace estoc::detail

@@ -47,7 +47,6 @@ struct PartialSums {
   i64 rows, pitch;  // of one slice, as one row-major matrix
   RowGrid grid;
   Layout grid_layout;  // neighbouring threads write along d's rows, or its columns
-  bool needs_general_reduce = false;
   WorkspaceRange range{};
 };
 

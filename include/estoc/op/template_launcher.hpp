@@ -33,10 +33,10 @@ __global__ void __launch_bounds__(ThisPass<FlatSpec>::threads, 1)
   if constexpr (!is_fallback || !always_has_wgmma) main_kernel<ThisPass<FlatSpec>::spec>(arguments, epilogue);
 }
 
-template <class Accumulator, class D, bool general, class Epilogue>
+template <class Accumulator, class D, class Epilogue>
 __global__ void splitk_reduce_kernel(SplitKReduceArguments arguments, Epilogue epilogue) {
   constexpr bool widens = is_same<Accumulator, int> && std::is_invocable_v<const Epilogue&, i64, Coordinate>;
-  splitk_reduce<Accumulator, D, general, Conditional<widens, i64, Accumulator>>(arguments, epilogue);
+  splitk_reduce<Accumulator, D, Conditional<widens, i64, Accumulator>>(arguments, epilogue);
 }
 
 template <int element_bytes, bool splits_tf32x3> __global__ void repack_kernel(RepackArguments arguments) {
@@ -122,7 +122,7 @@ class TemplateLauncher final : TensorMapEncoder {
       launch_on<clear_kernel<>>(stream_, shape, arguments);
   }
   void start(const LaunchShape& shape, const SplitKReduceArguments& arguments) const {
-    launch_on<splitk_reduce_kernel<TypeOf<traits.accumulator()>, TypeOf<traits.d.type>, traits.conv.exists, Epilogue>>(
+    launch_on<splitk_reduce_kernel<TypeOf<traits.accumulator()>, TypeOf<traits.d.type>, Epilogue>>(
         stream_, shape, arguments, reduce_epilogue_);
   }
   template <class Arguments> void start(const LaunchShape& shape, const Arguments& arguments) const {

@@ -20,39 +20,29 @@ template <int batch, class Total, class Acc> ESTOC_DEVICE Total add_slices(const
   return sum;
 }
 
-// With a `Total` of i64, integer slices add up without wrapping. The kernel is bound by its latency, so only a
-// `general` one has the code for three axes, merged groups and several columns in a thread.
-template <class Acc, class D, bool general, class Total = Acc, class Epilogue>
+// With a `Total` of i64, integer slices add up without wrapping.
+template <class Acc, class D, class Total = Acc, class Epilogue>
 ESTOC_DEVICE void splitk_reduce(const SplitKReduceArguments& arguments, const Epilogue& epilogue) {
-  using At = Conditional<general, ImageCoordinate, Coordinate>;
   for_each_vector(arguments.grid, [&](Coordinate cell) {
-    At at{arguments.column_major ? Coordinate{cell.batch, cell.column, cell.row} : cell};
+    ImageCoordinate at{arguments.column_major ? Coordinate{cell.batch, cell.column, cell.row} : cell};
     if (arguments.row_groups.count != 0) {
       at.batch = arguments.row_groups.group_of(at.row);
       if (at.batch == arguments.row_groups.count) return;
     }
-    const u32 group =
-        general ? arguments.merged_groups.divide(arguments.group_batches.divide(at.batch).quotient).remainder : 0;
+    const u32 group = arguments.merged_groups.divide(arguments.group_batches.divide(at.batch).quotient).remainder;
     const auto total = [&](int column) {
       const Acc* const first = arguments.partial_sums.address<const Acc>(
-          At{Coordinate{at.batch, at.row, column + int(group) * arguments.group_columns}});
+          ImageCoordinate{{at.batch, at.row, column + int(group) * arguments.group_columns}});
       const int slices = arguments.slices;
       return slices <= 2    ? add_slices<2, Total>(first, slices, arguments.slice_stride)
              : slices <= 16 ? add_slices<8, Total>(first, slices, arguments.slice_stride)
                             : add_slices<24, Total>(first, slices, arguments.slice_stride);
     };
-    const auto finish = [&] {
+    ESTOC_NO_UNROLL
+    for (u32 column = at.column; column < u32(arguments.columns); column += arguments.column_step) {
+      at.column = int(column);
       const Total second = arguments.second_offset != 0 ? total(at.column + arguments.second_offset) : 0;
       *arguments.d.address<D>(at) = convert<D>(apply_epilogue(epilogue, total(at.column), second, at));
-    };
-    if constexpr (general) {
-      ESTOC_NO_UNROLL
-      for (u32 column = at.column; column < u32(arguments.columns); column += arguments.column_step) {
-        at.column = int(column);
-        finish();
-      }
-    } else {
-      finish();
     }
   });
 }
