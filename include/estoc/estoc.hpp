@@ -5,3 +5,4 @@
 #include <estoc/host/conv.hpp>
 #include <estoc/host/conv2d.hpp>
 #include <estoc/host/gemm.hpp>
+#include <estoc/host/quantize.hpp>

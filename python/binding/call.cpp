@@ -92,7 +92,8 @@ GemmCall Call::arguments() const {
                 .activation = activation,
                 .slope = slope,
                 .traced = epilogue.steps.empty() ? nullptr : &epilogue,
-                .batch_invariant = batch_invariant};
+                .batch_invariant = batch_invariant,
+.quantization = quantization};
   if (out) {
     const View& view = view_in(out);
     if (!view.writable)
@@ -117,6 +118,7 @@ void bind_call(nb::module_& module) {
   nb::class_<Call> type(module, "Call");
   type.def("__init__", [](Call* call, nb::object a, nb::object b) { new (call) Call{std::move(a), std::move(b)}; })
       .def_rw("convolution", &Call::convolution)
+      .def_rw("quantization", &Call::quantization)
       .def_rw("alpha", &Call::alpha)
       .def_rw("beta", &Call::beta)
       .def_rw("activation", &Call::activation)

@@ -13,6 +13,7 @@ struct Call {
   // Each is a View, which keeps its memory alive, or is unset. A scale may also be a float.
   nb::object a, b, c{}, out{}, bias{}, offsets{}, scale_a{}, scale_b{}, scale_d{};
   std::optional<detail::Convolution> convolution{};
+  std::optional<Quantization> quantization{};
   double alpha = 1;
   std::optional<double> beta{};
   Activation activation = Activation::identity;

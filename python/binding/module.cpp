@@ -19,6 +19,7 @@
 #include "jit/host_compiler.hpp"
 #include "jit/nvrtc.hpp"
 #include "names.hpp"
+#include "quantization.hpp"
 #include "support/interrupt.hpp"
 #include "torch_calls.hpp"
 #include "view.hpp"
@@ -94,6 +95,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_names(module);
   bind_view(module);
   bind_convolution(module);
+  bind_quantization(module);
   bind_call(module);
   bind_devices(module);
   bind_driver_stream(module);

@@ -50,6 +50,7 @@ NUMPY_TYPES: dict[DataType, np.dtype[Any]] = {
 }
 _WIDER_RESULTS = dict.fromkeys(INTEGER_TYPES, DType.s32) | dict.fromkeys(FP8_TYPES, DType.bf16)
 DEFAULT_RESULT_TYPES = {dtype: _WIDER_RESULTS.get(kind, dtype) for kind, dtype in LIBRARY_TYPES.items()}
+_16_BIT_TYPES, _8_BIT_TYPES = (DType.f16, DType.bf16), (DType.s8, DType.u8, DType.e4m3, DType.e5m2)
 _TO_NUMPY = {LIBRARY_TYPES[kind]: dtype for kind, dtype in NUMPY_TYPES.items()}
 _FROM_NUMPY = {dtype: LIBRARY_TYPES[kind] for kind, dtype in NUMPY_TYPES.items()}
 _BY_NAME = {name: dtype for kind, dtype in LIBRARY_TYPES.items() for name in (kind.name, FRAMEWORK_NAMES[kind])}
@@ -57,6 +58,11 @@ _BY_NAME = {name: dtype for kind, dtype in LIBRARY_TYPES.items() for name in (ki
 # Only offsets and scales may have these.
 SPECIAL_TYPES = {"float8_e8m0fnu": DType.e8m0, "int64": DType.s64}
 _SPECIAL_ARGUMENTS = {"offsets": "int64"} | dict.fromkeys(("scale_a", "scale_b", "scale_d"), "float8_e8m0fnu")
+
+
+def default_result_type(a: DType, b: DType | None) -> DType:
+    """Of a mixed pair, that of the wider input."""
+    return b if b in _16_BIT_TYPES and a in _8_BIT_TYPES else DEFAULT_RESULT_TYPES[a]
 
 
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:

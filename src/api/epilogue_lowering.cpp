@@ -21,7 +21,7 @@ bool only_scales(const GemmCall& call) {
 }
 
 ComputeType compute_type_for(const GemmCall& call) {
-  if (!is_integer(call.a.dtype)) return call.a.dtype == DType::f64 ? ComputeType::f64 : ComputeType::f32;
+  if (!is_integer(input_of(call))) return input_of(call) == DType::f64 ? ComputeType::f64 : ComputeType::f32;
   // Factors that fit an int, also after scale_d, keep each product within i64.
   const auto fits = [](double factor) { return factor > -0x1p31 && factor < 0x1p31 && factor == int(factor); };
   const double last = number_in(call.scale_d);
@@ -54,6 +54,7 @@ class EpilogueLowering {
         scale_b_.matrix = matrix;
     }
     if (is_array(call.scale_d)) scale_d_ = sources_.scale_d(std::get<Tensor>(call.scale_d));
+    if (call.quantization) column_scales_.matrix = EpilogueSources::column_scales(problem.b);
     if (reads_c(call)) c_.matrix = sources_.c();
     if (call.bias) bias_.matrix = sources_.bias();
   }
@@ -66,7 +67,7 @@ class EpilogueLowering {
     check_limits(program);
     // A result of 16 bits or fewer is far coarser than the built-in steps in f32.
     const bool may_show_rounding =
-        call_.traced != nullptr || (is_integer(call_.a.dtype) && size_of(call_.d.dtype) == 4);
+        call_.traced != nullptr || (is_integer(problem_.input()) && size_of(call_.d.dtype) == 4);
     if (program.compute_type == ComputeType::f32 && may_show_rounding) mark_f64_steps(problem_);
   }
 
@@ -135,8 +136,9 @@ class EpilogueLowering {
     const auto product = [&] {
       // An accumulator of 8-bit inputs is far from f32's overflow and underflow, so it can take its row's factors
       // first, which is faster.
-      const bool is_paired = scale_b_.matrix && size_of(call_.a.dtype) > 1;
+      const bool is_paired = scale_b_.matrix && size_of(problem_.input()) > 1;
       Factors factors = row_factors_;
+      if (column_scales_.matrix) factors.add(read(column_scales_));
       if (is_paired) factors.add(read(scale_b_));
       const int scaled = builder_.scaled(builder_.apply(sum), factors);
       return scale_b_.matrix && !is_paired ? builder_.apply(Operation::multiply, scaled, read(scale_b_)) : scaled;
@@ -152,7 +154,7 @@ class EpilogueLowering {
   EpilogueSources sources_;
   ProgramBuilder builder_;
   std::optional<MatrixBatch> scale_a_, scale_d_;
-  Columns scale_b_, c_, bias_;
+  Columns column_scales_, scale_b_, c_, bias_;
   Factors row_factors_, beta_;
 };
 
@@ -163,7 +165,7 @@ void lower_epilogue(const GemmCall& call, const CallShape& shape, Problem& probl
   problem.epilogue.gated = is_gated(call);
   problem.sum_may_wrap = problem.epilogue.compute_type == ComputeType::s64 && call.d.dtype == DType::s32 &&
                          call.activation == Activation::identity;
-  if (!only_scales(call) || has_scale_array(call) || accumulator_factor(call) * number_in(call.scale_d) != 1)
+  if (!only_scales(call) || has_scale_array(call) || call.quantization || accumulator_factor(call) * number_in(call.scale_d) != 1)
     EpilogueLowering(call, shape, problem).run();
 }
 

@@ -7,7 +7,7 @@ namespace estoc::detail {
 
 MatrixBatch EpilogueSources::like_result(const Tensor& array) const {
   if (shape_.conv) return as_channels_last(array, shape_.layout, shape_.conv_rank());
-  return as_matrices(array, call_.a.shape.size() > 1, call_.b.shape.size() > 1, shape_.batch.size());
+  return as_matrices(array, call_.a.shape.size() > 1, call_.quantization || call_.b.shape.size() > 1, shape_.batch.size());
 }
 
 // For an array whose last two dimensions are rows and columns, even where the result lacks one of them.
@@ -23,6 +23,15 @@ MatrixBatch EpilogueSources::matrices(const char* name, const Tensor& array) con
 // For a convolution, and an array with only its last extent above 1.
 MatrixBatch EpilogueSources::along_channels(const Tensor& array) const {
   return as_matrices(array, false, true, shape_.batch.size());
+}
+
+MatrixBatch EpilogueSources::column_scales(const MatrixBatch& weights) {
+  constexpr i64 bytes = sizeof(float);
+  MatrixBatch scales = weights;
+  scales.dtype = DType::f32;
+  scales.column_stride = sizeof(ColumnScale) / bytes;
+  for (int i = 0; i < scales.batch_strides.size(); ++i) scales.batch_strides[i] /= bytes;
+  return scales;
 }
 
 MatrixBatch EpilogueSources::bias() const {
@@ -53,6 +62,8 @@ void EpilogueSources::check_blocks_allowed(const char* name, const Tensor& array
                          "; give one element, or ", vector_shape);
   };
   if (!is_fp8_type(call_.a.dtype)) refuse("block scales need FP8 inputs and a is ", name_of(call_.a.dtype));
+  if (!is_fp8_type(call_.b.dtype) && (!call_.quantization || std::string_view(name) == "scale_b"))
+    refuse("block scales need FP8 inputs and b is ", call_.quantization ? "quantized" : name_of(call_.b.dtype));
   if (shape_.ragged == Ragged::k) refuse("block scales cannot be used where offsets split K");
   if (is_gated(call_) && n_ / 2 % width != 0)
     refuse("with swiglu block scales need N / 2, here ", n_ / 2, ", to be a multiple of ", scale_block);
@@ -82,7 +93,7 @@ EpilogueSources::ScaleArray EpilogueSources::scale(const char* name, const Tenso
 // (G, 1) and (G, N) are how other libraries give each of b's matrices its own scales, but here they would be misread.
 void EpilogueSources::check_unambiguous(const Tensor& scale_b) const {
   const Dims& shape = scale_b.shape;
-  const i64 count = shape_.ragged != Ragged::none ? shape_.batch[0] : from_end(call_.b.shape, 2, 1);
+  const i64 count = shape_.ragged != Ragged::none ? shape_.batch[0] : from_end(weights_of(call_).shape, 2, 1);
   if (shape.size() != 2 || count == 1 || shape[0] != count || (shape[1] != 1 && shape[1] != n_)) return;
   const char* each = shape_.ragged != Ragged::none ? "group" : "matrix of the batch";
   const Dims by_matrix{count, 1, shape[1]};

@@ -22,10 +22,12 @@ class EpilogueSources {
         shape_(shape),
         m_(problem.m()),
         n_(shape.conv ? problem.n() : problem.b.columns),
-        k_(problem.k()) {}
+        k_(shape.conv ? problem.k() : problem.a.columns) {}
 
   [[nodiscard]] MatrixBatch c() const { return like_result(*call_.c); }
   [[nodiscard]] MatrixBatch bias() const;
+  // Those within a quantized b.
+  [[nodiscard]] static MatrixBatch column_scales(const MatrixBatch& weights);
   [[nodiscard]] ScaleArray scale_a(const Tensor& array) const;
   [[nodiscard]] ScaleArray scale_b(const Tensor& array) const;
   [[nodiscard]] MatrixBatch scale_d(const Tensor& array) const;

@@ -38,6 +38,8 @@ std::string describe_main_kernel(const LaunchPlan& plan) {
     lines += text("           ", tiled.conv->merged_groups, " groups run as one\n");
   if (kernel.conv.dy_in_place)
     lines += text("           ", kernel.conv.x_in_place ? "dy and x are" : "dy is", " read channels-first, in place\n");
+  if (kernel.decodes())
+    lines += text("           ", plan.operand_spec(0).is_decoded() ? 'a' : 'b', " is decoded to ", name_of(kernel.input()), " in registers\n");
   if (kernel.swapped) lines += "           computed as the transposed product\n";
   const auto partial_sums = [&](i64 bytes) {
     return text(" (", bytes, " bytes of ", name_of(kernel.accumulator()), " partial sums)\n");
@@ -63,6 +65,7 @@ std::string describe_launch(const LaunchPlan& plan, const Launch& launch) {
   };
   switch (launch.kind) {
     case KernelKind::repack: return copy("which lacks the layout or the alignment that the kernel needs\n");
+    case KernelKind::gather: return copy("into the type and the order along K that the quantized b needs\n");
     case KernelKind::unfold: return copy("since a few channels would leave TMA's rows mostly empty\n");
     case KernelKind::merge_filter: return copy("as the filter of the merged groups or stride phases\n");
     case KernelKind::main: return describe_main_kernel(plan);
@@ -102,6 +105,12 @@ void explain_gpu(const Problem& problem, const Config& config, const Gpu& gpu, E
         text('\n', std::fixed, std::setprecision(1), std::setw(10), predicted_us, " us  ", describe(candidate));
 }
 
+std::string describe_inputs(const Problem& problem) {
+  const auto& [a, b] = std::tie(problem.a, problem.b);
+  if (b.quantization) return text(name_of(a.dtype), " x ", packing_name(packing_of(*b.quantization)));
+  return is_mixed_pair(a.dtype, b.dtype) ? text(name_of(a.dtype), " x ", name_of(b.dtype)) : name_of(a.dtype);
+}
+
 std::string describe_sizes(const CallKind& kind, const CallShape& call, const Problem& problem) {
   std::string products = text(product(problem.batch), " x (", problem.m(), " x ", problem.n(), " x ", problem.k(), ")");
   if (!call.conv) return products;
@@ -128,7 +137,7 @@ Explanation explain_call(const GemmCall& call, const CallKind& kind) {
   Explanation explanation;
   explanation.device = placement.device.name();
   explanation.text =
-      text(describe_sizes(kind, shape, problem), ' ', name_of(problem.a.dtype), " -> ", name_of(problem.d.dtype),
+      text(describe_sizes(kind, shape, problem), ' ', describe_inputs(problem), " -> ", name_of(problem.d.dtype),
            " on ", explanation.device, placement.copies_host_arrays ? ", copied there and back\n" : "\n");
   if (problem.empty())
     explanation.text += "the result is empty, so nothing runs";

@@ -34,7 +34,7 @@ SharedRepacks::Key key_of(Gpu& gpu, const Problem& problem, LaunchPlan plan, con
   SharedRepacks::Key key{gpu.kernel(kernel_key(plan, repack, problem.epilogue)), {}};
   plan.copies[repack.operand]->range.offset = 0;
   with_binder(gpu, problem, plan, nullptr, [&](const auto& binder) { key.arguments = binder.repack(repack.operand); });
-  key.arguments.low_part = 0;
+  key.arguments.operand = 0;
   return key;
 }
 

@@ -167,7 +167,8 @@ void simplify(Problem& problem, const Config& config, bool for_gpu) {
 
 Problem lowered(const GemmCall& call, const CallKind& kind, const CallShape& shape, bool for_gpu) {
   Problem problem =
-      shape.conv ? as_convolution(call, shape, *shape.conv) : as_problem(call.a, call.b, call.d, shape.batch);
+      shape.conv ? as_convolution(call, shape, *shape.conv) : as_problem(call.a, weights_of(call), call.d, shape.batch);
+  problem.b.quantization = call.quantization;
   problem.math = call.math;
   problem.batch_invariant = call.batch_invariant;
   if (const std::optional<Tensor>& ends = call.offsets)

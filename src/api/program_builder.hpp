@@ -12,7 +12,7 @@ class ProgramBuilder {
   // Values that an accumulator is multiplied by. They stay apart, since their product may be out of range where the
   // result is not.
   struct Factors {
-    int values[5]{};
+    int values[6]{};
     int count = 0;
 
     void add(int value) { values[count++] = value; }

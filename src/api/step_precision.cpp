@@ -69,7 +69,7 @@ Origin origin_of(const Step& step, const std::vector<Origin>& earlier, const Pro
   if (step.operation == zero || step.operation == number) return {.no_floats = true, .uniform = true};
   if (operation_kind(step.operation) == OperationKind::leaf) {
     const DType type =
-        step.operation == source ? problem.epilogue.sources[step.operands[0]].dtype : sum_type(problem.a.dtype);
+        step.operation == source ? problem.epilogue.sources[step.operands[0]].dtype : sum_type(problem.input());
     return {.no_floats = is_integer(type), .has_s32 = type == DType::s32};
   }
   if (operation_kind(step.operation) == OperationKind::function) return {};

@@ -33,13 +33,13 @@ void check_arguments(const GemmCall& call, const CallKind& kind) {
         "the activation inside it");
 }
 
-CallShape plain_shape(const GemmCall& call) {
-  const Dims result = result_shape(call.a.shape, call.b.shape, call.c ? &call.c->shape : nullptr);
-  return {result, batch_of(result, call.a, call.b)};
+CallShape plain_shape(const GemmCall& call, const Tensor& b) {
+  const Dims result = result_shape(call.a.shape, b.shape, call.c ? &call.c->shape : nullptr);
+  return {result, batch_of(result, call.a, b)};
 }
 
-CallShape grouped_shape(const GemmCall& call) {
-  const Dims &a = call.a.shape, &b = call.b.shape, &offsets = call.offsets->shape;
+CallShape grouped_shape(const GemmCall& call, const Dims& b) {
+  const Dims &a = call.a.shape, &offsets = call.offsets->shape;
   if (offsets.size() != 1)
     raise<ArgumentError>("offsets has shape ", offsets, ", but must have one dimension; give the end of each group");
   if (a.size() != 2)
@@ -47,6 +47,8 @@ CallShape grouped_shape(const GemmCall& call) {
   if (b.size() != 2 && b.size() != 3)
     raise<ArgumentError>("b has shape ", b,
                          ", but a grouped product needs (G, K, N) to split the rows, or (K, N) to split K; reshape it");
+  if (b.size() == 2 && call.quantization)
+    raise<ArgumentError>("b is one quantized matrix ", b, ", but offsets cannot split its K; give (G, K, N), or dequantize it");
   if (b.size() == 3 && b[0] != offsets[0])
     raise<ArgumentError>("offsets has ", offsets[0], " elements but b ", b, " has ", b[0],
                          " groups; give the end of each group, with no leading 0");
@@ -85,7 +87,7 @@ void check_input_type(const char* name, DType type, const CallKind& kind) {
 
 void check_c_and_d(const GemmCall& call, const char* d_name) {
   using enum DType;
-  const DType input = call.a.dtype, output = call.d.dtype;
+  const DType input = input_of(call), output = call.d.dtype;
   const auto takes = [&](DType type) {
     if (is_one_of(type, {f16, bf16, f32})) return true;
     return is_integer(input) ? is_one_of(type, {s32, s8, u8}) : input == f64 ? type == f64 : is_fp8_type(type);
@@ -128,10 +130,14 @@ void check_math(Math math, const char* name, DType input) {
 }
 
 void check_types(const GemmCall& call, const CallKind& kind) {
-  const DType input = call.a.dtype;
-  check_can_multiply(input, call.b.dtype, kind.a_name, kind.b_name);
-  check_input_type(kind.a_name, input, kind);
-  check_input_type(kind.b_name, call.b.dtype, kind);
+  const DType input = input_of(call);
+  if (!call.quantization) {
+    check_can_multiply(call.a.dtype, call.b.dtype, kind.a_name, kind.b_name, !kind.conv);
+    check_input_type(kind.a_name, call.a.dtype, kind);
+    check_input_type(kind.b_name, call.b.dtype, kind);
+  } else if (!is_one_of(call.a.dtype, {DType::f16, DType::bf16, DType::e4m3, DType::e5m2})) {
+    raise<DTypeError>("a is ", name_of(call.a.dtype), ", but beside a quantized b it must be f16, bf16, e4m3 or e5m2; convert it, or dequantize b");
+  }
   check_c_and_d(call, kind.d_name);
   if (call.bias) check_source_type("bias", call.bias->dtype, input);
   if (call.traced != nullptr)
@@ -141,17 +147,52 @@ void check_types(const GemmCall& call, const CallKind& kind) {
   check_scale_type("scale_d", call.scale_d, input);
   if (call.offsets && !is_one_of(call.offsets->dtype, {DType::s32, DType::s64}))
     raise<DTypeError>("offsets is ", name_of(call.offsets->dtype), ", but must be int32 or int64; convert it");
-  check_math(call.math, kind.a_name, input);
+  if (call.quantization && call.math == Math::fp8_fast)
+    raise<ArgumentError>("math is fp8_fast, but a quantized b is multiplied in 16 bits; leave math out");
+  check_math(call.math, input == call.a.dtype ? kind.a_name : kind.b_name, input);
 }
 
 }  // namespace
 
+void check_format(WeightFormat format) {
+  if (*name_of(format) == 0) raise<ArgumentError>("format is ", int(format), ", but must be one of estoc::WeightFormat");
+}
+
+void check_quantization(const Quantization& weight) {
+  using enum DType;
+  check_format(weight.format);
+  const Packing packing{.format = weight.format};
+  const auto in_range = [](i64 extent) { return extent >= 0 && extent < 1LL << 31; };
+  const bool has_its_scales = !packing.is_fp4() ? is_one_of(weight.scale_type, {f16, bf16, f32})
+                              : weight.group_size != 0 && weight.scale_type == (weight.format == WeightFormat::mxfp4 ? bf16 : f16);
+  if (!in_range(weight.k) || !in_range(weight.n) || !in_range(weight.group_size) || !in_range(weight.reordered_k) ||
+      weight.stored_k() < weight.k || weight.group_size % 16 != 0 || !has_its_scales ||
+      (weight.has_zero_points && !packing.is_integer()))
+    raise<ArgumentError>("the quantization of b describes no ", name_of(weight.format), " weight; pass the one that came with its bytes");
+}
+
+Tensor weights_of(const GemmCall& call) {
+  if (!call.quantization) return call.b;
+  const Quantization& weight = *call.quantization;
+  check_quantization(weight);
+  const Tensor& b = call.b;
+  const i64 bytes = sections_of(weight).bytes, stride = from_end(b.shape, 1, 1) > 1 ? b.strides[0] : 0;
+  if (b.dtype != DType::u8 || b.shape.size() > 2 || from_end(b.shape, 0, -1) != bytes)
+    raise<ArgumentError>("b is ", name_of(b.dtype), ' ', b.shape, ", but as an ", name_of(weight.format), " weight of ", Dims{weight.k, weight.n},
+                         " it must be u8 ", Dims{bytes}, ", or a stack of such rows; pass the bytes that came with its quantization");
+  if (product(b.shape) != 0 && (from_end(b.strides, 0, 1) != 1 || stride < 0 || (reinterpret_cast<std::uintptr_t>(b.data) | stride) % 16 != 0))
+    raise<ArgumentError>("b is a quantized weight, whose bytes must be contiguous and start at a multiple of 16; copy them");
+  if (b.shape.size() == 1) return {b.data, DType::u8, {weight.k, weight.n}, {0, 0}, b.location};
+  return {b.data, DType::u8, {b.shape[0], weight.k, weight.n}, {stride, 0, 0}, b.location};
+}
+
 CallShape shape_of(const GemmCall& call, const CallKind& kind) {
   if (kind.conv) return convolution_shape(call, kind);
-  CallShape shape = call.offsets ? grouped_shape(call) : plain_shape(call);
+  const Tensor b = weights_of(call);
+  CallShape shape = call.offsets ? grouped_shape(call, b.shape) : plain_shape(call, b);
   if (!is_gated(call)) return shape;
-  if (call.b.shape.size() < 2 || from_end(call.b.shape, 0, 0) % 2 != 0)
-    raise<ArgumentError>("b has shape ", call.b.shape,
+  if (b.shape.size() < 2 || from_end(b.shape, 0, 0) % 2 != 0)
+    raise<ArgumentError>("b has shape ", b.shape,
                          ", but swiglu needs an even number of columns; put the gate's on the left and as many values' "
                          "on the right");
   shape.result[shape.result.size() - 1] /= 2;

@@ -68,6 +68,23 @@ KernelText text_of(const RepackSpec& spec) {
                        "}>(arguments)")};
 }
 
+KernelText text_of(const GatherSpec& spec) {
+  return {.name = text("estoc_gather_", name_of(spec.from), spec.reorders ? "_reorder" : "",
+                       spec.scales.exists() ? text("_scales", name_of(spec.scales.type)) : ""),
+          .header = "utility/gather",
+          .constants = "constexpr GatherSpec spec" + spelled(spec) + ";\n",
+          .parameters = "const GatherArguments arguments",
+          .call = "gather<spec>(arguments)"};
+}
+
+KernelText text_of(const DequantizeSpec& spec) {
+  return {.name = text("estoc_dequantize_", packing_name(spec.packing), '_', name_of(spec.output)),
+          .header = "utility/dequantize",
+          .constants = "constexpr Packing packing" + spelled(spec.packing) + ";\n",
+          .parameters = "const DequantizeArguments arguments",
+          .call = text("dequantize<packing, ", type_of(spec.output), ">(arguments)")};
+}
+
 KernelText text_of(const UtilitySpec& spec) {
   const int bytes = size_of(spec.input), bits = bits_in(spec.input);
   switch (spec.kind) {
@@ -92,6 +109,7 @@ KernelText text_of(const UtilitySpec& spec) {
               .header = "utility/clear",
               .parameters = "const ClearRestArguments arguments",
               .call = "clear_rest(arguments)"};
+    case KernelKind::gather:
     case KernelKind::main:
     case KernelKind::splitk_reduce: break;
   }
@@ -113,6 +131,7 @@ KernelKey kernel_key(const LaunchPlan& plan, const Launch& launch, const Epilogu
     case KernelKind::splitk_reduce:
       return {UtilitySpec{launch.kind, tiled.traits.accumulator(), tiled.traits.d.type}, epilogue_key(program, plan)};
     case KernelKind::repack: return {UtilitySpec{.kind = launch.kind, .repack = plan.copies[launch.operand]->repack}};
+    case KernelKind::gather: return {plan.copies[launch.operand]->gather};
     case KernelKind::unfold:
     case KernelKind::merge_filter: return {UtilitySpec{launch.kind, plan.operand_spec(launch.operand).stored}};
     case KernelKind::clear:

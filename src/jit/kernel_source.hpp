@@ -17,8 +17,14 @@ struct UtilitySpec {
   bool operator==(const UtilitySpec&) const = default;
 };
 
+struct DequantizeSpec {
+  Packing packing;
+  DType output;
+  bool operator==(const DequantizeSpec&) const = default;
+};
+
 struct KernelKey {
-  std::variant<KernelSpec, UtilitySpec> spec;
+  std::variant<KernelSpec, UtilitySpec, GatherSpec, DequantizeSpec> spec;
   EpilogueKey epilogue{};
   bool operator==(const KernelKey&) const = default;
 };

@@ -41,6 +41,7 @@ double launch_us(const Request& request, const LaunchPlan& plan, const Launch& l
   const CostCoefficients& c = *request.hardware.coefficients;
   switch (launch.kind) {
     case KernelKind::repack:
+    case KernelKind::gather:
     case KernelKind::merge_filter:
     case KernelKind::unfold: return copy_us(request.hardware, plan, *plan.copies[launch.operand]);
     case KernelKind::splitk_reduce: return reduce_kernel_us(c, plan);
@@ -74,8 +75,8 @@ Workload::Workload(const ProblemSignature& signature, const LaunchPlan& plan)
   tiles_n = std::ceil(n / (config.tile.n * config.cluster.n)) * config.cluster.n;
   tiles = batches * tiles_m * tiles_n * slices;
   steps = std::ceil(std::max(std::ceil(k / config.tile.k), 1.0) / slices);
-  a_bytes = batches * m * k * traits.input_bytes();
-  b_bytes = batches * n * k * traits.input_bytes();
+  a_bytes = batches * m * k * plan.operand_spec(0).bytes_per_element();
+  b_bytes = batches * n * k * plan.operand_spec(1).bytes_per_element();
   const int bytes_per_result =
       writes_partial_sums(traits, config) ? 0 : size_of(traits.d.type) + signature.source_bytes;
   result_bytes = batches * m * n / (traits.d.gated ? 2 : 1) * bytes_per_result;
@@ -97,6 +98,18 @@ void Workload::take_windows(const TiledGemm& tiled, int bytes_per_result) {
   a_bytes = (dgrad || wgrad ? y : x) * tiled.traits.input_bytes();
   b_bytes = (wgrad ? x : w) * tiled.traits.input_bytes();
   result_bytes = (dgrad ? x : wgrad ? w : y) * bytes_per_result;
+}
+
+double decode_cycles_per_element(const KernelSpec& spec, const CostCoefficients& c) {
+  if (!spec.decodes()) return 0;
+  const OperandSpec& narrow = spec.a.is_decoded() ? spec.a : spec.b;
+  const Packing& packing = narrow.packing;
+  // Roughly, the instructions for a thread's pair.
+  const bool is_f16 = narrow.multiplied == DType::f16, is_nf4 = packing.format == WeightFormat::nf4;
+  const double value = is_nf4 ? 8 : narrow.bytes_per_element() < 1 ? 3 : (is_f16 ? 2 : 5) + (packing.exists ? 0 : 1);
+  const bool has_long_scales = !packing.is_fp4() && packing.scale_type != DType::bf16 && packing.scale_type != narrow.multiplied;
+  const double scaling = !packing.has_scales ? 0 : (has_long_scales ? 2 : 1) + (packing.has_zero_points ? 32.0 : 16.0) / packing.group;
+  return (value + scaling) * c.decode_instruction_cycles / 256;
 }
 
 double predict_us(const Request& request, const LaunchPlan& plan) {

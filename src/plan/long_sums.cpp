@@ -28,7 +28,7 @@ bool would_wrap(const ProblemSignature& signature) {
 i64 longest_slice(const Request& request, i64 k) {
   const ProblemSignature& signature = request.signature;
   const GemmTraits& traits = signature.traits;
-  if (is_integer(traits.a.type)) return would_wrap(signature) ? max_integer_terms(traits) : 0;
+  if (is_integer(traits.input())) return would_wrap(signature) ? max_integer_terms(traits) : 0;
   if (!splits_long_floats(traits, request.config)) return 0;
 
   constexpr i64 short_slice = 1 << 12;

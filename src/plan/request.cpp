@@ -83,7 +83,7 @@ Request request_for(const Problem& problem, const Config& config, const Hardware
   signature.traits.reuses_kernels = true;
   signature.traits.repacks_smaller_b = repacks_smaller_b(signature);
   signature.batch_invariant = problem.batch_invariant;
-  signature.sum_may_wrap = problem.sum_may_wrap || !is_integer(problem.a.dtype);
+  signature.sum_may_wrap = problem.sum_may_wrap || !is_integer(problem.input());
   add_epilogue(signature, problem.epilogue);
   return request;
 }

@@ -16,7 +16,7 @@ enum Splits : unsigned { in_parallel = 1, in_cluster = 2, by_stream_k = 4 };
 // A family's list of these is short, so that a model's layers share few kernels. The last is the plainest, and so its
 // refusal is the one that a caller sees.
 struct TileCandidate {
-  TileShape tile;  // for a row-major result; K counts the taps of a stage, if it has several
+  TileShape tile;  // for a row-major result; K counts the taps of a stage if it has several, or is that of mixed inputs
   Schedule schedule;
   unsigned splits = 0;
   bool only_if_it_fits = false;  // its N must divide the problem's, or nearly

@@ -16,6 +16,9 @@ inline double slowest(std::initializer_list<double> times) {
   return std::sqrt(std::sqrt(sum));
 }
 
+// Of an SM, with all four of its schedulers. 0 if the kernel decodes nothing.
+double decode_cycles_per_element(const KernelSpec& spec, const CostCoefficients& c);
+
 // The main kernel's work as a batch of equal matrices, in the caller's orientation. Groups are taken to be of random
 // sizes, and stride phases count as batches.
 struct Workload {

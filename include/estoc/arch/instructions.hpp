@@ -18,6 +18,8 @@
 #error "estoc's kernels need nvcc, HIP clang or the emulator: link the CMake target estoc::emulator"
 #endif
 
+#include <estoc/arch/pairs.hpp>
+
 namespace estoc::arch {
 
 // These two assume a one-dimensional block.

@@ -57,7 +57,8 @@ template <int pending> ESTOC_ABSENT void tma_store_wait();
 
 template <class A, Major a_major = Major::k, Major b_major = Major::k, class B = A, class Sum, int count>
 ESTOC_ABSENT void wgmma(Sum (&d)[count], u64 a_descriptor, u64 b_descriptor, bool accumulate);
-template <int count> ESTOC_ABSENT void wgmma(float (&d)[count], const tf32 (&a)[4], u64 b_descriptor, bool accumulate);
+template <class T = tf32, Major b_major = Major::k, int count>
+ESTOC_ABSENT void wgmma(float (&d)[count], const Register<T> (&a)[4], u64 b_descriptor, bool accumulate);
 ESTOC_ABSENT void wgmma_fence();
 ESTOC_ABSENT void wgmma_commit();
 template <int pending> ESTOC_ABSENT void wgmma_wait();

@@ -40,20 +40,25 @@ ESTOC_DEVICE void wgmma(Sum (&d)[count], u64 a_descriptor, u64 b_descriptor, boo
 #undef ESTOC_WG_CASE
 }
 
-// The same for tf32 with A in registers, which must keep their values until the wait. In warp w, lane l holds in a[i]
-// row 16w + l/4 + 8(i % 2) and column l % 4 + 4(i/2).
-template <int count> ESTOC_DEVICE void wgmma(float (&d)[count], const tf32 (&a)[4], u64 b_descriptor, bool accumulate) {
-  detail::require_wgmma<tf32, tf32, float, Major::k, Major::k, 2 * count>();
-  using Columns = detail::Spliced<(detail::PtxText{} << 2 * count)>;
+// The same with A in registers, which must keep their values until the wait. In warp w, lane l holds in a[i] row
+// 16w + l/4 + 8(i % 2), and the four bytes of K from 4(l % 4) + 16(i/2).
+template <class T = tf32, Major b_major = Major::k, int count>
+ESTOC_DEVICE void wgmma(float (&d)[count], const Register<T> (&a)[4], u64 b_descriptor, bool accumulate) {
+  using detail::PtxText;
+  detail::require_wgmma<T, T, float, Major::k, b_major, 2 * count>();
+  using Opcode = detail::Spliced<(PtxText{} << "m64n" << 2 * count << "k"
+                                            << 256 / bits_of<T> << DType::f32 << dtype_of<T> << dtype_of<T>)>;
+  using Immediates = detail::Spliced<(sizeof(T) == 2 ? PtxText{} << ",1,1," << int(b_major) << ";" : PtxText{} << ",1,1;")>;
+  const auto word = [&](int i) { return detail::reinterpret_bits<u32>(a[i]); };
   // clang-format off
-#define ESTOC_WG_CASE(operands, groups, columns, flag, a0, a1, a2, a3, b, unused)                               \
+#define ESTOC_WG_CASE(operands, groups, opcode, immediates, flag, a0, a1, a2, a3, b)                            \
   if constexpr (count == 4 * (groups))                                                                          \
-    asm volatile("{.reg .pred p; setp.ne.b32 p,%" #flag ",0; wgmma.mma_async.sync.aligned.m64n%" #columns       \
-                 "k8.f32.tf32.tf32 {" ESTOC_WG_QUOTE(ESTOC_WG_DROP_FIRST(ESTOC_WG_##groups(ESTOC_WG_NAMES)))    \
-                 "},{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "},%" #b ",p,1,1;}"                                      \
+    asm volatile("{.reg .pred p; setp.ne.b32 p,%" #flag ",0; wgmma.mma_async.sync.aligned.%" #opcode            \
+                 " {" ESTOC_WG_QUOTE(ESTOC_WG_DROP_FIRST(ESTOC_WG_##groups(ESTOC_WG_NAMES))) "},"               \
+                 "{%" #a0 ",%" #a1 ",%" #a2 ",%" #a3 "},%" #b ",p%" #immediates "}"                             \
                  : ESTOC_WG_DROP_FIRST(ESTOC_WG_##groups(operands))                                             \
-                 : "C"(Columns::value), "r"(int(accumulate)), "r"(a[0].bits), "r"(a[1].bits), "r"(a[2].bits),   \
-                   "r"(a[3].bits), "l"(b_descriptor));
+                 : "C"(Opcode::value), "C"(Immediates::value), "r"(int(accumulate)), "r"(word(0)), "r"(word(1)),\
+                   "r"(word(2)), "r"(word(3)), "l"(b_descriptor));
   // clang-format on
   ESTOC_WG_COMMON_WIDTHS(ESTOC_WG_CASE, ESTOC_WG_FLOATS)
   ESTOC_WG_FLOAT_WIDTHS(ESTOC_WG_CASE, ESTOC_WG_FLOATS)
@@ -79,5 +84,6 @@ template <int count, class Sum> ESTOC_DEVICE void wgmma_pin(Sum (&d)[count]) { E
 ESTOC_DEVICE void wgmma_pin(tf32 (&a)[4]) {
   asm volatile("" : "+r"(a[0].bits), "+r"(a[1].bits), "+r"(a[2].bits), "+r"(a[3].bits)::"memory");
 }
+ESTOC_DEVICE void wgmma_pin(u32 (&a)[4]) { asm volatile("" : "+r"(a[0]), "+r"(a[1]), "+r"(a[2]), "+r"(a[3])::"memory"); }
 
 }  // namespace estoc::arch

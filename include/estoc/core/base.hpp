@@ -59,6 +59,14 @@ template <class T, int count> struct alignas(count * sizeof(T)) Vector {
   T values[count];
 };
 
+// Converts to any enumeration. The source that the library generates for a kernel spells its constants with these.
+struct Enumerator {
+  int value;
+
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  template <class Enum> ESTOC_HOST_DEVICE constexpr operator Enum() const { return Enum(value); }
+};
+
 template <class T> ESTOC_HOST_DEVICE constexpr T lesser(T a, T b) { return b < a ? b : a; }
 template <class T> ESTOC_HOST_DEVICE constexpr T greater(T a, T b) { return a < b ? b : a; }
 

@@ -83,6 +83,12 @@ ESTOC_HOST_DEVICE constexpr DType sum_type(DType input) {
 
 namespace detail {
 
+// A mixed pair of inputs is f16 or bf16 beside a narrower type, which is decoded into the wider one.
+ESTOC_HOST_DEVICE constexpr bool is_mixed_pair(DType a, DType b) {
+  return bits_in(a) != bits_in(b) && greater(bits_in(a), bits_in(b)) == 16;
+}
+ESTOC_HOST_DEVICE constexpr DType wider_of(DType a, DType b) { return bits_in(b) > bits_in(a) ? b : a; }
+
 template <DType> struct NamedType;
 template <class> struct DTypeOf;
 template <class T> struct DTypeOf<const T> : DTypeOf<T> {};

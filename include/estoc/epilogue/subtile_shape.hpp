@@ -14,7 +14,8 @@ struct SubtileShape {
   bool aligned;  // the contiguous dimension starts and ends on multiples of 16 bytes, as TMA needs
   int m_tiles, m_tile_pitch, columns;  // the warp holds `m_tiles` times 16 rows, `m_tile_pitch` rows apart
   int buffers;
-  bool gated;   // SwiGLU: each result has two accumulators, `columns` apart
+  // SwiGLU: each result has two accumulators, `columns` apart or, in a transposed product, `m_tiles` apart.
+  bool gated_columns, gated_rows;
   bool ragged;  // a group may end inside a subtile
   RowScatter scatter;
   bool deferred;  // a tile's subtiles are stored during the next tile's main loop

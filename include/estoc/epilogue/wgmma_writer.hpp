@@ -11,7 +11,7 @@ namespace estoc::detail {
 template <SubtileShape shape> class WgmmaWriter {
  public:
   using Acc = TypeOf<shape.accumulator>;
-  using Accumulators = Acc[shape.m_tiles][shape.gated ? shape.columns : shape.columns / 2];
+  using Accumulators = Acc[shape.m_tiles * (shape.gated_rows ? 2 : 1)][shape.columns / (shape.gated_columns ? 1 : 2)];
   template <class Epilogue> using Prepared = SubtileEpilogue<Epilogue, shape>;
   static constexpr int subtiles = shape.m_tiles * shape.columns / shape.width();
   static constexpr int bytes_per_warp = shape.buffers * shape.bytes();
@@ -119,7 +119,7 @@ template <SubtileShape shape> class WgmmaWriter {
                                             Prepared<Epilogue>& epilogue) {
     const SubtilePosition position = position_of(subtile);
     const Acc* const values = &acc[position.m_tile][position.first_column / 2];
-    const Acc* const second = values + (shape.gated ? shape.columns / 2 : 0);
+    const Acc* const second = &acc[position.m_tile + (shape.gated_rows ? shape.m_tiles : 0)][(position.first_column + (shape.gated_columns ? shape.columns : 0)) / 2];
     epilogue.enter(position);
     ESTOC_UNROLL
     for (int i = 0; i < width / 4; ++i) {

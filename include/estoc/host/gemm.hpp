@@ -11,6 +11,7 @@
 
 #include <estoc/core/config.hpp>
 #include <estoc/launch/epilogue_program.hpp>
+#include <estoc/spec/quantization.hpp>
 
 namespace estoc {
 
@@ -60,6 +61,8 @@ struct GemmCall {
   const detail::TracedEpilogue* traced = nullptr;  // for the Python package only
   // A row's bits do not depend on M or on the batch. This rules out the kernels that are fastest for few rows.
   bool batch_invariant = false;
+  // Makes b the bytes of a quantized weight; see host/quantize.hpp.
+  std::optional<Quantization> quantization{};
 };
 
 // What a call would do.

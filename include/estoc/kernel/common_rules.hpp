@@ -30,6 +30,15 @@ constexpr bool asks_for_multistage(const Config& config) {
          config.alignment != 0 || config.reduction == Reduction::serial || config.addressing != Addressing::automatic;
 }
 
+// A decoder takes `packed_k` at a time, and a stage has whole blocks of scales or lies within one.
+constexpr const char* decoding_refusal(const GemmTraits& gemm, TileShape tile) {
+  if (tile.k != packed_k && tile.k != 2 * packed_k && tile.k != 4 * packed_k)
+    return config_is_refused("with mixed inputs or quantized weights, tile K must be 64, 128 or 256");
+  if (gemm.b.packing.exists && tile.n % (packed_rows * (gemm.d.gated ? 2 : 1)) != 0)
+    return config_is_refused("with quantized weights, tile N must be a multiple of 16, and of 32 with swiglu");
+  return nullptr;
+}
+
 struct BlockResources {
   int threads, shared_bytes;
   int tile_warps = 0;             // that hold one tile's accumulators
@@ -142,9 +151,10 @@ struct CommonRules {
                       : wgrad      ? in_wgrad
                       : is_a       ? im2col
                                    : filter,
-            .transform = OperandTransform::none,
+            .transform = gemm.is_mixed() && input.type != gemm.input() ? OperandTransform::decode : OperandTransform::none,
             .taps = conv.reuses_taps && !(wgrad && is_a) ? reused_taps : 1,
-            .scales = input.scales};
+            .scales = input.scales,
+.packing = input.packing};
   }
 
   static constexpr KernelSpec oriented_spec(Family family, const GemmTraits& gemm, const Config& config, bool swapped) {

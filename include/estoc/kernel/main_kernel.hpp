@@ -8,15 +8,6 @@
 
 namespace estoc::detail {
 
-// Converts to any enumeration. The source that the library generates for a kernel spells its KernelSpec with these.
-struct Enumerator {
-  int value;
-
-  template <class Enum> ESTOC_HOST_DEVICE constexpr operator Enum() const {
-    return Enum(value);
-  }  // NOLINT(google-explicit-constructor)
-};
-
 // Each family specialises this, with a static run(parameters).
 template <KernelSpec spec, Family family> struct FamilyKernel;
 

@@ -27,7 +27,7 @@ struct SchedulerLayout {
 // `Parameters` is a KernelParameters, or a GemmList for the list scheduler.
 template <KernelSpec spec, SchedulerLayout layout, class Parameters> ESTOC_DEVICE auto pick_scheduler() {
   using enum SchedulerKind;
-  constexpr Tiling tiling{{spec.tile.m, spec.result_columns(), spec.tile.k}, spec.cluster, spec.conv};
+  constexpr Tiling tiling{{spec.result_rows(), spec.result_columns(), spec.tile.k}, spec.cluster, spec.conv};
   if constexpr (spec.scheduler == persistent)
     return TypeTag<PersistentScheduler<tiling, Parameters>>{};
   else if constexpr (spec.scheduler == serial_split_k)

@@ -64,7 +64,7 @@ struct OrientedResult {
   ClusterShape cluster;
 
   OrientedResult(const TiledGemm& tiled, const KernelSpec& spec)
-      : rows(spec.swapped ? tiled.extents.n : tiled.extents.m),
+      : rows(spec.swapped ? tiled.extents.n / (spec.d.gated ? 2 : 1) : tiled.extents.m),
         columns(spec.swapped ? tiled.extents.m : tiled.extents.n / (spec.d.gated ? 2 : 1)),
         cluster(spec.swapped ? ClusterShape{tiled.config.cluster.n, tiled.config.cluster.m} : tiled.config.cluster) {}
 };
@@ -83,7 +83,7 @@ inline WorkDistribution distribute_tiles(const TiledGemm& tiled, const KernelSpe
     raise<ArgumentError>("it gives ", i64(tiled.tiles()), " tiles in ", tiled.slices(),
                          " slices, more than 2^31 in all; lower split_k, or use a larger tile");
   const auto [m, n, cluster] = OrientedResult(tiled, spec);
-  const u32 rows = ceil_div<i64>(m, i64(spec.tile.m) * cluster.m);
+  const u32 rows = ceil_div<i64>(m, i64(spec.result_rows()) * cluster.m);
   const u32 columns = ceil_div<i64>(n, i64(spec.result_columns()) * cluster.n);
   const u32 batches = tiled.extents.batches.total(), phases = tiled.stride_phases();
   const u32 band_rows = tiled.config.swizzle != 0 ? tiled.config.swizzle : default_band_rows;
@@ -98,7 +98,7 @@ inline WorkDistribution distribute_tiles(const TiledGemm& tiled, const KernelSpe
 
   // A single matrix has only one last row of tiles, which is too few to matter.
   const auto ends_early = [](i64 extent, int side) { return extent > side && (extent - 1) % side < side * 3 / 4; };
-  const bool uneven = (order.batches.value > 1 && ends_early(m, spec.tile.m)) || ends_early(n, spec.result_columns());
+  const bool uneven = (order.batches.value > 1 && ends_early(m, spec.result_rows())) || ends_early(n, spec.result_columns());
   return {.order = order, .uneven = uneven && !tiled.conv};
 }
 

@@ -80,10 +80,12 @@ class Binder {
     OperandArgument argument{without_map(matrix, batches), {}, {}};
     if (group_rows != 0) argument.rows = int(group_rows);
     if (!plan_.loads_by_tma) return argument;
-    const LoadBox box = load_box(extent, kernel_.a.elements_in(128), major, multicast_log2);
+    // Only a decoded operand has rows of under 128 bytes in shared memory.
+    const int bytes = size_of(matrix.dtype), row_bytes = kernel_.decodes() ? std::min(kernel_.tile.k * bytes, 128) : 128;
+    const LoadBox box = load_box(extent, row_bytes / bytes, major, multicast_log2);
     const int k = std::min(box.k, kernel_.tile.k / kernel_.taps_along_k());
     const auto map = [&](const MatrixBatch& rows, int box_columns, int box_rows) {
-      return tiled_map(rows, batches, box_columns, box_rows, arch::Swizzle::bytes128, kernel_.math == Math::tf32);
+      return tiled_map(rows, batches, box_columns, box_rows, arch::Swizzle(row_bytes), kernel_.math == Math::tf32);
     };
     if (major == arch::Major::mn) {
       argument.map = map(transposed(matrix), box.rows, k);
@@ -139,6 +141,9 @@ template <class Kind> void run_launches(const LaunchPlan& plan, const Kind& bind
     switch (launch.kind) {
       case KernelKind::clear_rest: start(launch, binder.clear_rest()); break;
       case KernelKind::repack: start(launch, binder.repack(launch.operand)); break;
+      case KernelKind::gather:
+        if constexpr (requires { binder.gather(); }) start(launch, binder.gather());
+        break;
       case KernelKind::unfold:
         if constexpr (requires { binder.unfold(0); }) start(launch, binder.unfold(launch.operand));
         break;

@@ -57,11 +57,12 @@ inline void check_view(const char* name, const Tensor& tensor) {
                          size_of(tensor.dtype));
 }
 
-inline void check_can_multiply(DType a, DType b, const char* a_name = "a", const char* b_name = "b") {
-  if (!arch::can_multiply(a, b))
-    raise<DTypeError>(
-        a_name, " is ", name_of(a), " but ", b_name, " is ", name_of(b),
-        "; they must have one type, or be integers that differ only in sign, or both be FP8, so convert one");
+inline void check_can_multiply(DType a, DType b, const char* a_name = "a", const char* b_name = "b",
+                               bool takes_mixed_pairs = true) {
+  if (!arch::can_multiply(a, b) && !(takes_mixed_pairs && is_mixed_pair(a, b)))
+    raise<DTypeError>(a_name, " is ", name_of(a), " but ", b_name, " is ", name_of(b),
+                      "; they must have one type, or be integers that differ only in sign, or both be FP8, ",
+                      takes_mixed_pairs ? "or be f16 or bf16 beside an 8-bit type, " : "", "so convert one");
 }
 
 // `d_name` is what the caller's language calls the result.

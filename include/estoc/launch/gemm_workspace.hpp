@@ -9,14 +9,20 @@ namespace estoc::detail {
 inline std::optional<OperandCopy> gemm_operand_copy(const ProblemSignature& signature, const LaunchPlan& plan,
                                                     int operand) {
   const TiledGemm& tiled = plan.tiled;
-  if (!needs_repack(signature, tiled, operand)) return {};
+  const bool gathers = operand == 0 && signature.gather;
+  if (!gathers && !needs_repack(signature, tiled, operand)) return {};
   const LayoutInfo& array = operand == 0 ? signature.a : signature.b;
   const OperandSpec& spec = plan.operand_spec(operand);
   i64 rows = operand == 0 ? tiled.extents.m : tiled.extents.n, columns = tiled.extents.k;
   i64& length = spec.major == arch::Major::k ? columns : rows;
   length = with_rules(tiled.config, [&](auto rules) { return rules.padded_length(tiled.traits, length); });
-  return repacked_copy({spec.bytes(), tiled.splits_tf32x3()}, array.matrices, rows, columns, layout_of(spec.major),
+  OperandCopy copy = repacked_copy({spec.bytes(), tiled.splits_tf32x3()}, array.matrices, rows, columns, layout_of(spec.major),
                        array.stride_order);
+  if (gathers) {
+    copy.kind = KernelKind::gather;
+    copy.gather = *signature.gather;
+  }
+  return copy;
 }
 
 // In the layout that the main kernel writes fastest. Each has all of B's columns, even if the result is gated.
@@ -42,13 +48,13 @@ inline arch::L2Hint gemm_operand_hint(const ProblemSignature& signature, const L
   const OrientedResult result(tiled, kernel);
   const bool is_kernel_a = (operand == 0) != kernel.swapped;
   const i64 other_extent = is_kernel_a ? result.columns : result.rows;
-  const i64 other_tile = is_kernel_a ? kernel.result_columns() : kernel.tile.m, batches = tiled.extents.batches.total();
+  const i64 other_tile = is_kernel_a ? kernel.result_columns() : kernel.result_rows(), batches = tiled.extents.batches.total();
   // Where groups divide the other side, a group of twice the average size decides.
   const bool is_grouped = operand == 1 && tiled.traits.ragged == Ragged::m;
   const bool is_read_once = (is_grouped ? 2 * other_extent <= other_tile * batches : other_extent <= other_tile) &&
                             (operand == 0 ? signature.a : signature.b).matrices.total() == batches;
   const double bytes = double(batches) * double(operand == 0 ? tiled.extents.m : tiled.extents.n) *
-                       double(tiled.kernel_k) * tiled.traits.input_bytes();
+                       double(tiled.kernel_k) * plan.operand_spec(operand).bytes_per_element();
   const double result_bytes = double(signature.d.matrices.total()) * double(tiled.extents.m) *
                               double(tiled.result_columns()) * size_of(tiled.traits.d.type);
   constexpr double large_bytes = 8 << 20;

@@ -10,7 +10,7 @@
 
 namespace estoc::detail {
 
-enum class KernelKind { clear_rest, repack, unfold, merge_filter, clear, main, splitk_reduce };
+enum class KernelKind { clear_rest, repack, gather, unfold, merge_filter, clear, main, splitk_reduce };
 
 struct Launch {
   KernelKind kind;
@@ -35,6 +35,7 @@ struct OperandCopy {
   BatchCounts matrices;
   WorkspaceRange range;
   RepackSpec repack{};
+  GatherSpec gather{};
   // In a convolution.
   ImageOrder order = ImageOrder::nhwc;
   bool joins_pixels = false;  // one stride walks the pixels of each image of the source
@@ -96,6 +97,11 @@ inline RowGrid row_grid(i64 matrices, i64 rows, i64 vectors, int widest = utilit
           .width_log2 = width_log2,
           .rows = Divisor(u32(rows)),
           .column_blocks = Divisor(u32(across))};
+}
+
+inline LaunchShape utility_shape(u32 blocks, int multiprocessors) {
+  const u32 max_blocks = 64 * multiprocessors;  // each then loops
+  return {.grid = {std::min(blocks, max_blocks)}, .block = {utility_threads}, .dependent = true};
 }
 
 // The repack of `matrices` of `rows` by `columns`. tf32x3 writes three parts of each row.

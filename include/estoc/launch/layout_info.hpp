@@ -52,6 +52,17 @@ inline LayoutInfo layout_info(const MatrixBatch& matrix, BatchCounts batches) {
   return is_column_major ? layout_info_in(matrix, Layout::column_major, batches) : info;
 }
 
+// Of K-major matrices that no kernel needs to repack.
+inline LayoutInfo dense_layout_info(BatchCounts matrices) {
+  return {.layout = Layout::row_major,
+          .alignment = 16,
+          .length_alignment = 16,
+          .pitch_alignment = 128,
+          .misaligned_rows = false,
+          .stride_order = Layout::row_major,
+          .matrices = matrices};
+}
+
 // A 16-byte store, and a TMA store too, would overwrite what follows a row that ends inside it.
 inline bool takes_vector_stores(const LayoutInfo& d, DType type) { return d.length_alignment * size_of(type) == 16; }
 

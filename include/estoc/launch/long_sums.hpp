@@ -24,7 +24,7 @@ constexpr bool reduces_in_kernel(const Config& config) {
 
 // FP8 is promoted after every stage, unless the caller chose speed.
 constexpr bool splits_long_floats(const GemmTraits& traits, const Config& given) {
-  return traits.a.type != DType::f64 && traits.input_bytes() > 1 && given.split_k == 0 && !reduces_in_kernel(given);
+  return traits.input() != DType::f64 && traits.input_bytes() > 1 && given.split_k == 0 && !reduces_in_kernel(given);
 }
 
 // Adding up the slices takes time, but a small result gains from them anyway.

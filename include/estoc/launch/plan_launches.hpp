@@ -61,11 +61,7 @@ inline LaunchPlan plan_launches(const ProblemSignature& signature, const TiledGe
     };
     const auto add = [&](const Launch& launch) { plan.sequence[plan.launch_count++] = launch; };
     const auto add_utility = [&](KernelKind kind, u32 blocks, const RowGrid& grid = {}, int operand = 0) {
-      const u32 max_blocks = 64 * limits.multiprocessors;  // each then loops
-      add({kind,
-           {.grid = {std::min(blocks, max_blocks)}, .block = {utility_threads}, .dependent = true},
-           grid,
-           operand});
+      add({kind, utility_shape(blocks, limits.multiprocessors), grid, operand});
     };
 
     if (signature.clears_rest) add_utility(KernelKind::clear_rest, limits.multiprocessors);

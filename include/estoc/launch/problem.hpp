@@ -5,6 +5,7 @@
 #include <variant>
 
 #include <estoc/launch/epilogue_program.hpp>
+#include <estoc/launch/packed_sections.hpp>
 #include <estoc/scheduler/group_offsets.hpp>
 
 namespace estoc::detail {
@@ -18,6 +19,8 @@ struct BlockScaleArray {
 // An operand's elements, and what else belongs to it.
 struct Input : MatrixBatch {
   std::optional<BlockScaleArray> block_scales{};
+  // Only b can have it. Then each matrix is a PackedMatrix, and only the batch strides count.
+  std::optional<Quantization> quantization{};
 };
 
 // A grouped product has one batch dimension, the groups. Each group has its own range of the rows, which a and d then
@@ -35,6 +38,11 @@ struct MatrixProduct {
   std::optional<ConvPass> pointwise{};  // it stands for this pass of a 1x1 convolution
 };
 
+// The type that both inputs have when they are multiplied, but for `math`. Beside a quantized weight, FP8 becomes bf16.
+constexpr DType multiplied_type(DType a, DType b, bool is_quantized) {
+  return is_quantized && size_of(a) == 1 ? DType::bf16 : wider_of(a, b);
+}
+
 // d = epilogue(a * b).
 struct Problem {
   // In a convolution each array is channels last: its columns are the channels, its rows the innermost spatial axis,
@@ -51,13 +59,14 @@ struct Problem {
   [[nodiscard]] const ConvShape* conv() const { return std::get_if<ConvShape>(&kind); }
   [[nodiscard]] Groups groups() const { return conv() != nullptr ? Groups{} : std::get<MatrixProduct>(kind).groups; }
 
+  [[nodiscard]] DType input() const { return multiplied_type(a.dtype, b.dtype, b.quantization.has_value()); }
   // d's rows and columns.
   [[nodiscard]] i64 m() const { return d.rows; }
   [[nodiscard]] i64 n() const { return d.columns; }
   // The terms of each sum.
   [[nodiscard]] i64 k() const {
     const ConvShape* shape = conv();
-    if (shape == nullptr) return a.columns;
+    if (shape == nullptr) return b.quantization ? b.quantization->stored_k() : a.columns;
     return shape->pass == ConvPass::wgrad ? shape->output_pixels() : shape->taps() * shape->tap_channels();
   }
   [[nodiscard]] bool empty() const { return m() == 0 || n() == 0 || product(batch) == 0; }

@@ -54,6 +54,10 @@ inline GemmTraits traits_of(const Problem& problem, arch::Target target, const L
                             const LayoutInfo& d) {
   const auto input = [](const Input& array, const LayoutInfo& info) {
     const std::optional<BlockScaleArray>& scales = array.block_scales;
+    if (array.quantization) {
+      const Packing packing = packing_of(*array.quantization);
+      return InputTraits{.type = packing.code_type(), .major = arch::Major::k, .packing = packing};
+    }
     return InputTraits{array.dtype, major_of(info.layout),
                        scales ? BlockScaling{scales->width, scales->factors.dtype} : BlockScaling{}};
   };
@@ -67,6 +71,19 @@ inline GemmTraits traits_of(const Problem& problem, arch::Target target, const L
                 .gated = problem.epilogue.gated},
           .math = problem.math,
           .ragged = problem.groups().ragged};
+}
+
+inline void add_quantized_weight(ProblemSignature& signature, const Problem& problem) {
+  const GatherSpec gather{problem.a.dtype, problem.input(), signature.traits.a.scales, problem.b.quantization->reordered_k != 0};
+  signature.b = dense_layout_info(signature.b.matrices);
+  // A loader starts at a whole block of rows, so other halves are left to splitk_reduce.
+  signature.traits.epilogue_in_reduce = problem.epilogue.gated && problem.n() % packed_rows != 0;
+  if (gather.from == gather.to && !gather.reorders) return;
+  signature.gather = gather;
+  signature.traits.a = {gather.to, arch::Major::k};
+  // Each matrix of the weight has an order of its own, and of the block scales too. A row is in only one group.
+  const bool varies = (gather.reorders || gather.scales.exists()) && signature.traits.ragged == Ragged::none;
+  signature.a = dense_layout_info(varies ? signature.extents.batches : signature.a.matrices);
 }
 
 // With the layouts that the caller has found or fixed.
@@ -83,6 +100,7 @@ inline ProblemSignature gemm_signature(const Problem& problem, arch::Target targ
   // In an MN-major B, the values' half of a row must also start on a multiple of 16 bytes.
   if (problem.epilogue.gated && problem.n() * size_of(problem.b.dtype) % 16 != 0)
     signature.traits.b.major = arch::Major::k;
+  if (problem.b.quantization) add_quantized_weight(signature, problem);
   return signature;
 }
 

@@ -50,6 +50,7 @@ inline const char* shape_refusal(const ProblemSignature& signature, const TiledG
 // `operand` is 0 for A and 1 for B.
 inline bool needs_repack(const ProblemSignature& signature, const TiledGemm& tiled, int operand) {
   const GemmTraits gemm = main_gemm(tiled.traits, tiled.config);
+  if (operand == 1 && gemm.b.packing.exists) return false;
   return with_rules(tiled.config, [&](auto rules) {
     return rules.needs_repack(gemm, tiled.config, operand == 0 ? gemm.a : gemm.b,
                               operand == 0 ? signature.a : signature.b);

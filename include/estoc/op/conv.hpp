@@ -107,6 +107,7 @@ template <Config config, Math math, ConvPass pass, class A, class B, class D, in
 void convolve(const ChannelsLast<A, rank>& a, const ChannelsLast<B, rank>& b, const ChannelsLast<D, rank>& d,
               const ConvParameters& parameters, const Epilogue& epilogue, void* stream) {
   require_template_types<math, A, B, D>();
+  static_assert(sizeof(A) == sizeof(B), "a convolution takes no mixed inputs");
   static_assert(sizeof(A) > 1 || (pass == ConvPass::fprop && is_integer(dtype_of<A>)),
                 "the only 8-bit inputs of a convolution are the integers of fprop");
   static_assert(config.schedule != Schedule::depthwise,

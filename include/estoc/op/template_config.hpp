@@ -14,11 +14,12 @@ namespace estoc::detail {
 constexpr int template_shared_limit = is_amd(arch::target) ? 65536 : hopper_shared_bytes;
 
 template <Math math, class A, class B, class D> constexpr void require_template_types() {
-  static_assert(arch::can_multiply(dtype_of<A>, dtype_of<B>), "a and b must have one element type, but for their sign");
-  static_assert(bits_of<A> >= 8 && bits_of<D> >= 8 && dtype_of<A> != DType::s32,
+  static_assert(arch::can_multiply(dtype_of<A>, dtype_of<B>) || is_mixed_pair(dtype_of<A>, dtype_of<B>),
+                "a and b must have one element type, but for their sign, or be f16 or bf16 beside an 8-bit type");
+  static_assert(bits_of<A> >= 8 && bits_of<B> >= 8 && bits_of<D> >= 8 && dtype_of<A> != DType::s32,
                 "the inputs must be floating-point or 8-bit integers, and d must not be packed");
   static_assert(math == Math::exact ||
-                    (math == Math::fp8_fast ? sizeof(A) == 1 && !is_integer(dtype_of<A>) : dtype_of<A> == DType::f32),
+                    (math == Math::fp8_fast ? sizeof(A) + sizeof(B) == 2 && !is_integer(dtype_of<A>) : dtype_of<A> == DType::f32),
                 "tf32 and tf32x3 are for f32 inputs, and fp8_fast for FP8");
   static_assert(!std::is_const_v<D>, "d must be writable");
 }
@@ -65,7 +66,7 @@ constexpr Config with_parallel_split(Config config) {
 // Calls run<config>(split_k), with a parallel split where K is too long for the completed config as it stands.
 template <Config given, GemmTraits traits, Config config, class Run>
 void split_if_long(i64 k, double results, Run run) {
-  constexpr bool integers = is_integer(traits.a.type);
+  constexpr bool integers = is_integer(traits.input());
   if constexpr (integers || splits_long_floats(traits, given)) {
     const i64 longest = integers ? max_integer_terms(traits) : longest_slice_for(results);
     if (k > longest) {

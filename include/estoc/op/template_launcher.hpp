@@ -110,7 +110,11 @@ class TemplateLauncher final : TensorMapEncoder {
   void start(const LaunchShape& /*shape*/, const ClearRestArguments& /*arguments*/) const {
   }  // templates have no groups
   void start(const LaunchShape& /*shape*/, const MergeFilterArguments& /*arguments*/) const {}  // and merge none
+  void start(const LaunchShape& /*shape*/, const GatherArguments& /*arguments*/) const {}  // nor have quantized weights
   void start(const LaunchShape& shape, const RepackArguments& arguments) const {
+    if constexpr (traits.is_mixed())
+      if (size_of((arguments.operand == 0 ? traits.a : traits.b).type) == 1)
+        return launch_on<repack_kernel<1, false>>(stream_, shape, arguments);
     launch_on<repack_kernel<traits.input_bytes(), needs_wgmma(config) && traits.math == Math::tf32x3>>(stream_, shape,
                                                                                                        arguments);
   }

@@ -43,18 +43,18 @@ template <class Half, class Tile_> class GateUpLoader {
   int half_;
 };
 
-// The two half tiles, as warps of `width` columns read them: each gets gate columns, and then the same up columns.
+// The two half tiles, as warps or warpgroups of `width` columns read them: each gets gate columns, and then the same up
+// columns.
 template <class HalfTile, int width> struct GateUpTile {
   using Element = typename HalfTile::Element;
   static constexpr arch::Major major = HalfTile::major;
-  static constexpr int piece_bytes = HalfTile::piece_bytes, bytes = 2 * HalfTile::bytes;
+  static constexpr int piece_bytes = HalfTile::piece_bytes, bytes = 2 * HalfTile::bytes, depth = HalfTile::depth;
 
   arch::SharedAddress base;
 
-  ESTOC_DEVICE arch::SharedAddress address(u32 mn, u32 k) const {
-    constexpr u32 half = width / 2;
-    return HalfTile{base + mn / half % 2 * HalfTile::bytes}.address(mn / width * half + mn % half, k);
-  }
+  [[nodiscard]] ESTOC_DEVICE HalfTile half(u32 mn) const { return {base + mn / (width / 2) % 2 * HalfTile::bytes}; }
+  ESTOC_DEVICE static u32 row_in_half(u32 mn) { return mn / width * (width / 2) + mn % (width / 2); }
+  ESTOC_DEVICE arch::SharedAddress address(u32 mn, u32 k) const { return half(mn).address(row_in_half(mn), k); }
 };
 
 }  // namespace estoc::detail

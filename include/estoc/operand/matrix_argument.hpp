@@ -30,8 +30,12 @@ struct MatrixArgument {
 // TMA zero-fills an out-of-bounds row several times slower than it loads one, so such rows are not requested. The stale
 // data in their place reaches only accumulators that are never stored.
 struct OperandArgument : MatrixArgument {
-  arch::TensorMap edge_map;  // K-major only: like `map`, with a shorter box for the last rows
-  StridedView scales;        // block scales, if any: rows, or blocks of rows, by blocks of K
+  union {
+    arch::TensorMap edge_map;   // K-major only: like `map`, with a shorter box for the last rows
+    arch::TensorMap scale_map;  // of a quantized weight
+  };
+  StridedView scales;  // if any: rows, or blocks of rows, by blocks of K
+  int prefetch_bytes = 0;
 };
 
 // The box of one TMA load when 2^sharers_log2 blocks multicast a tile to each other. They split a K-major tile by rows,

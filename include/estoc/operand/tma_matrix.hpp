@@ -38,15 +38,15 @@ template <class Tile_, bool tile_aligned, int loaded_k = Tile_::depth> class Tma
   ESTOC_DEVICE static void prefetch_l2(const OperandArgument& matrix, const WorkTile& work, int first_row,
                                        PrefetchShare share) {
     const int steps = matrix.hint == arch::L2Hint::evict_first ? 6 : 4;
-    const int end = lesser(work.k_end - work.k, steps * Tile::depth);
+    const int end = lesser(work.k_end - work.k, steps * box_length);
     ESTOC_NO_UNROLL
     for (int line = threadIdx.x; line < Tile::extent; line += share.threads) {
-      const int row = first_row + (k_major ? line : line - line % Tile::depth);
+      const int row = first_row + (k_major ? line : line - line % box_length);
       if (row >= matrix.rows) return;
       const auto* const first = matrix.view.address<typename Tile::Element>({work.batch, row, work.k});
       ESTOC_NO_UNROLL
       for (int step = share.index; step < steps; step += share.count)
-        if (const int k = step * Tile::depth + (k_major ? 0 : line % Tile::depth); k < end)
+        if (const int k = step * box_length + (k_major ? 0 : line % box_length); k < end)
           arch::prefetch_l2(first + k * (k_major ? 1 : matrix.view.column_stride));
     }
   }
@@ -67,7 +67,7 @@ template <class Tile_, bool tile_aligned, int loaded_k = Tile_::depth> class Tma
 
   // The bytes that land in this block in each step, from all the blocks that multicast to it.
   [[nodiscard]] ESTOC_DEVICE u32 bytes() const {
-    return 128 * loaded_k / Tile::depth * (k_major ? rows_ : round_up(rows_, +Tile::depth));
+    return (k_major ? Tile::line_bytes : 128) * loaded_k / Tile::depth * (k_major ? rows_ : round_up(rows_, +Tile::depth));
   }
 
   ESTOC_DEVICE void load(Tile tile, arch::SharedAddress barrier) const {
@@ -80,9 +80,11 @@ template <class Tile_, bool tile_aligned, int loaded_k = Tile_::depth> class Tma
     const LoadBox box = load_box(Tile::extent, Tile::depth, Tile::major, multicast_.count_log2);
     if constexpr (k_major) {
       const int row = multicast_.index * box.rows;
-      if (row < rows_)
-        load_at(Tile::offset(row, 0), row + box.rows <= rows_ ? matrix_.map : matrix_.edge_map,
-                {k_, row_ + row, batch_.inner, batch_.outer});
+      ESTOC_UNROLL
+      for (int k = 0; k < Tile::depth; k += box_length)
+        if (row < rows_)
+          load_at(Tile::offset(row, k), row + box.rows <= rows_ ? matrix_.map : matrix_.edge_map,
+                  {k_ + k, row_ + row, batch_.inner, batch_.outer});
     } else {
       const int k = multicast_.index * box.k;
       ESTOC_UNROLL
@@ -93,6 +95,7 @@ template <class Tile_, bool tile_aligned, int loaded_k = Tile_::depth> class Tma
 
  private:
   static constexpr bool k_major = Tile::major == arch::Major::k;
+  static constexpr int box_length = 8 * Tile::box_bytes / bits_of<typename Tile::Element>;
 
   const OperandArgument& matrix_;
   Multicast multicast_;

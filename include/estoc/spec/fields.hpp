@@ -45,6 +45,22 @@ constexpr void for_each_field(OneOf<BlockScaling> auto& scales, auto&& visit) {
   visit("type", scales.type);
 }
 
+constexpr void for_each_field(OneOf<Packing> auto& packing, auto&& visit) {
+  visit("exists", packing.exists);
+  visit("format", packing.format);
+  visit("group", packing.group);
+  visit("has_scales", packing.has_scales);
+  visit("scale_type", packing.scale_type);
+  visit("has_zero_points", packing.has_zero_points);
+}
+
+constexpr void for_each_field(OneOf<GatherSpec> auto& gather, auto&& visit) {
+  visit("from", gather.from);
+  visit("to", gather.to);
+  visit("scales", gather.scales);
+  visit("reorders", gather.reorders);
+}
+
 constexpr void for_each_field(OneOf<OperandSpec> auto& operand, auto&& visit) {
   visit("stored", operand.stored);
   visit("multiplied", operand.multiplied);
@@ -53,6 +69,7 @@ constexpr void for_each_field(OneOf<OperandSpec> auto& operand, auto&& visit) {
   visit("transform", operand.transform);
   visit("taps", operand.taps);
   visit("scales", operand.scales);
+  visit("packing", operand.packing);
 }
 
 constexpr void for_each_field(OneOf<OutputSpec> auto& output, auto&& visit) {
@@ -122,6 +139,7 @@ constexpr void for_each_field(OneOf<InputTraits> auto& input, auto&& visit) {
   visit("type", input.type);
   visit("major", input.major);
   visit("scales", input.scales);
+  visit("packing", input.packing);
 }
 
 constexpr void for_each_field(OneOf<GemmTraits> auto& traits, auto&& visit) {

@@ -10,13 +10,14 @@ struct InputTraits {
   DType type;
   arch::Major major;
   BlockScaling scales{};
+  Packing packing{};
   bool operator==(const InputTraits&) const = default;
 };
 
 // A convolution has the traits of its implicit GEMM.
 struct GemmTraits {
   arch::Target target;
-  InputTraits a, b;  // of one element size
+  InputTraits a, b;  // of one element size, or a mixed pair
   OutputSpec d;
   Math math;
   Ragged ragged = Ragged::none;
@@ -26,10 +27,13 @@ struct GemmTraits {
   bool reuses_kernels = false;      // compiling takes the caller's time, so one kernel should serve several configs
   bool repacks_smaller_b = false;   // if only one of two MN-major tf32 operands can be read in place, it should be A
 
-  [[nodiscard]] constexpr int input_bytes() const { return size_of(a.type); }
+  [[nodiscard]] constexpr bool is_mixed() const { return is_mixed_pair(a.type, b.type); }
+  [[nodiscard]] constexpr DType input() const { return wider_of(a.type, b.type); }
+  [[nodiscard]] constexpr int input_bytes() const { return size_of(input()); }
   [[nodiscard]] constexpr int inputs_in(int bytes) const { return bytes / input_bytes(); }
-  [[nodiscard]] constexpr DType accumulator() const { return sum_type(a.type); }
+  [[nodiscard]] constexpr DType accumulator() const { return sum_type(input()); }
   [[nodiscard]] constexpr DType multiplied(DType type) const {
+    if (is_mixed()) return input();
     return type == DType::f32 && math != Math::exact ? DType::tf32 : type;
   }
   [[nodiscard]] constexpr MmaTypes mma_types() const { return {multiplied(a.type), multiplied(b.type), accumulator()}; }

@@ -30,7 +30,7 @@ struct OutputSpec {
   // It has at most four instructions for each element and reads only scalars, so not even a bias. That leaves registers
   // to hold a finished tile beside the next one's accumulators. src/plan/request.cpp decides this.
   bool light_epilogue;
-  bool gated = false;  // SwiGLU: column j of the result combines accumulator columns j and j + N / 2
+  bool gated = false;  // SwiGLU: column j of the caller's result combines columns j and j + N / 2
   bool operator==(const OutputSpec&) const = default;
 };
 
@@ -128,15 +128,18 @@ struct KernelSpec {
   TileShape instruction;
   int alignment;
 
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType accumulator() const { return sum_type(a.stored); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType accumulator() const { return sum_type(a.multiplied); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool decodes() const { return a.is_decoded() || b.is_decoded(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType input() const { return wider_of(a.stored, b.stored); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr MmaTypes mma_types() const {
     return {a.multiplied, b.multiplied, accumulator()};
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_scales() const { return a.scales.exists() || b.scales.exists(); }
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int result_columns() const { return d.gated ? tile.n / 2 : tile.n; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int result_rows() const { return d.gated && swapped ? tile.m / 2 : tile.m; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int result_columns() const { return d.gated && !swapped ? tile.n / 2 : tile.n; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int stage_bytes() const {
     // wgmma's tiles have rows of 128 bytes, even where a convolution's channels fill only a part of them.
-    const int stored_k = family == Family::hopper ? taps_along_k() * a.elements_in(128) : tile.k;
+    const int stored_k = family == Family::hopper && !decodes() ? taps_along_k() * a.elements_in(128) : tile.k;
     return a.stage_bytes(tile.m, stored_k) + b.stage_bytes(tile.n, stored_k);
   }
   // That share a stage.

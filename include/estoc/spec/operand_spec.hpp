@@ -2,6 +2,7 @@
 #pragma once
 
 #include <estoc/arch/types.hpp>
+#include <estoc/core/packing.hpp>
 
 namespace estoc::detail {
 
@@ -23,6 +24,7 @@ enum class OperandSource {
 enum class OperandTransform {
   none,
   transpose,  // wgmma reads tf32 from shared memory only K-major
+  decode,  // the narrow operand of a mixed pair becomes f16 or bf16
 };
 
 // An operand's scales for each `scale_block` of K.
@@ -34,6 +36,14 @@ struct BlockScaling {
   bool operator==(const BlockScaling&) const = default;
 };
 
+// What must happen to A before the kernel for a quantized weight can read it.
+struct GatherSpec {
+  DType from, to;  // FP8 is widened
+  BlockScaling scales;  // which are applied on the way
+  bool reorders;   // as the weight's rows are
+  bool operator==(const GatherSpec&) const = default;
+};
+
 struct OperandSpec {
   DType stored;      // in global and shared memory
   DType multiplied;  // as the MMA reads it, which for f32 can be tf32
@@ -42,8 +52,14 @@ struct OperandSpec {
   OperandTransform transform;
   int taps;  // that share a stage: 1, or `reused_taps`
   BlockScaling scales;
+  Packing packing;  // if it is a quantized weight, whose codes are `stored`
 
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool is_decoded() const { return transform == OperandTransform::decode; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const { return size_of(stored); }
+  // With its share of a quantized weight's scales.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr double bytes_per_element() const {
+    return bits_in(stored) / 8.0 + (packing.exists ? double(packing.scale_block_bytes()) / packed_rows / packing.scale_block_k() : 0);
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int elements_in(int byte_count) const {
     return 8 * byte_count / bits_in(stored);
   }
@@ -51,6 +67,8 @@ struct OperandSpec {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int stage_bytes(int extent, int tile_k) const {
     if (taps > 1 && source == OperandSource::im2col) return 128 * (extent + halo_pixels);
     if (taps > 1 && source == OperandSource::im2col_k) return 128 * (tile_k + halo_pixels);
+    if (packing.exists && source == OperandSource::gate_up) return 2 * packing.tile_bytes(extent / 2, tile_k);
+    if (packing.exists) return packing.tile_bytes(extent, tile_k);
     return extent * tile_k * bits_in(stored) / 8;
   }
   bool operator==(const OperandSpec&) const = default;

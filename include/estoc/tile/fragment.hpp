@@ -10,6 +10,7 @@ namespace estoc {
 template <class T, int extent_, int depth_, LaneMap map, int rows_together = 1> struct Fragment {
   using Element = T;
   static constexpr int extent = extent_, depth = depth_;
+  static constexpr LaneMap lane_map = map;
   static_assert(extent % map.rows.period() == 0 && depth % map.columns.period() == 0);
 
   // Narrow elements are packed along K, if a lane's consecutive elements fill complete registers.

@@ -8,13 +8,16 @@
 namespace estoc::detail {
 
 // For an A that wgmma reads from shared memory as it is. operand/transforms.hpp has the others.
-struct NoTransform {};
+struct NoTransform {
+  using Fragments = char;
+};
 
 // A warpgroup takes `m_tiles` times 64 rows, and all columns. With `promoted`, each stage is accumulated apart, 64 rows
 // at a time, and then scaled and added by the ordinary ALUs.
 template <class ATile, class BTile, int m_tiles, bool promoted, class ATransform> struct WarpgroupMma {
   using A = typename ATile::Element;
-  using MTile = SumOf<A>[BTile::extent / 2];
+  using B = typename BTile::Element;
+  using MTile = SumOf<B>[BTile::extent / 2];
   using Accumulators = MTile[m_tiles];
   static_assert(!promoted || is_same<ATransform, NoTransform>, "the promoting loop reads A from shared memory");
 
@@ -23,9 +26,13 @@ template <class ATile, class BTile, int m_tiles, bool promoted, class ATransform
   // Otherwise step 0 overwrites the accumulators.
   static constexpr bool needs_zeros = promoted;
 
-  u32 warp;  // among the warps that share the tile
+  // `warp` counts among those that share the tile.
+  ESTOC_DEVICE explicit WarpgroupMma(u32 warp) : warp_(warp) {}
 
-  [[nodiscard]] ESTOC_DEVICE int first_row() const { return warp / 4 * m_tiles * 64 + warp % 4 * 16; }
+  // Of the result, if a warpgroup has this many times 64 of its rows.
+  [[nodiscard]] ESTOC_DEVICE int first_row(int result_tiles = m_tiles) const {
+    return warp_ / 4 * result_tiles * 64 + warp_ % 4 * 16;
+  }
 
   ESTOC_DEVICE static void clear(Accumulators& accumulators) {
     ESTOC_UNROLL
@@ -35,8 +42,8 @@ template <class ATile, class BTile, int m_tiles, bool promoted, class ATransform
   // If promoted, this calls `release` once it has read the stage. Otherwise it waits only for the stage before.
   template <class Scales, class Release>
   ESTOC_DEVICE void multiply(Accumulators& accumulators, ATile a, BTile b, u32 step, Scales& scales,
-                             Release release) const {
-    a.base += ATile::offset(warp / 4 * m_tiles * 64, 0);
+                             Release release) {
+    if constexpr (is_same<ATransform, NoTransform>) a.base += ATile::offset(warp_ / 4 * m_tiles * 64, 0);
     if constexpr (promoted) {
       ESTOC_UNROLL
       for (int m = 0; m < m_tiles; ++m) {
@@ -73,22 +80,26 @@ template <class ATile, class BTile, int m_tiles, bool promoted, class ATransform
 
  private:
   static constexpr int count = BTile::extent / 2;  // of a thread's accumulators in 64 rows
-  static constexpr int instruction_k = 32 / sizeof(A);
+  static constexpr int instruction_k = 32 / sizeof(B);
 
-  // The transform makes the fragments of two instructions along K while the two before them are being multiplied.
-  ESTOC_DEVICE void multiply_from_registers(Accumulators& accumulators, ATile a, BTile b, bool accumulate) const {
-    const ATransform transform(warp);
+  // The transform makes the fragments of a few instructions along K while those before them are being multiplied.
+  ESTOC_DEVICE void multiply_from_registers(Accumulators& accumulators, ATile a, BTile b, bool accumulate) {
+    constexpr int instructions = ATransform::instructions, batch_k = instructions * instruction_k;
+    static_assert(ATile::depth % (2 * batch_k) == 0, "the two sets of fragments must alternate across stages too");
+    const ATransform transform(a, warp_);
     ESTOC_UNROLL
-    for (int k = 0; k < ATile::depth; k += 2 * instruction_k) {
-      typename ATransform::Fragment fragments[2 * m_tiles];
-      transform.load(fragments, a, k);
+    for (int first_k = 0; first_k < ATile::depth; first_k += batch_k) {
+      auto& fragments = fragments_[first_k / batch_k % 2];
+      transform.load(fragments, first_k);
       ESTOC_UNROLL
       for (auto& fragment : fragments) arch::wgmma_pin(fragment);
       arch::wgmma_fence();
       ESTOC_UNROLL
-      for (int i = 0; i < 2 * m_tiles; ++i)
-        arch::wgmma(accumulators[i / 2], fragments[i], b.descriptor(0, k + i % 2 * instruction_k),
-                    accumulate || k + i % 2 > 0);
+      for (int i = 0; i < instructions * m_tiles; ++i) {
+        const int k = first_k + i % instructions * instruction_k;
+        arch::wgmma<B, BTile::major>(accumulators[i / instructions], fragments[i], b.descriptor(0, k),
+                                     accumulate || k > 0);
+      }
       arch::wgmma_commit();
       arch::wgmma_wait<1>();
     }
@@ -97,9 +108,11 @@ template <class ATile, class BTile, int m_tiles, bool promoted, class ATransform
   ESTOC_DEVICE static void issue(MTile& accumulators, ATile a, BTile b, int m, bool accumulate) {
     ESTOC_UNROLL
     for (int k = 0; k < ATile::depth; k += instruction_k)
-      arch::wgmma<A, ATile::major, BTile::major, typename BTile::Element>(accumulators, a.descriptor(64 * m, k),
-                                                                          b.descriptor(0, k), accumulate || k > 0);
+      arch::wgmma<A, ATile::major, BTile::major, B>(accumulators, a.descriptor(64 * m, k), b.descriptor(0, k), accumulate || k > 0);
   }
+
+  u32 warp_;
+  typename ATransform::Fragments fragments_[2];  // one is in flight, even when `multiply` has returned
 };
 
 }  // namespace estoc::detail

@@ -8,6 +8,8 @@ from estoc._calls.arguments import Math
 from estoc._calls.fusion import Fusion
 from estoc._calls.geometry import OPERAND_NAMES, Convolution, Kind, convolution_of
 from estoc._config import Config
+from estoc._quantized.quantization import Quantization
+from estoc._quantized.weight import QuantizedWeight
 
 
 @dataclass(slots=True)
@@ -31,6 +33,11 @@ class Call:
     device: str | None = None
     stream: Any = None
     convolution: Convolution | None = None
+    quantization: Quantization | None = None  # b is then the weight's bytes
+
+    def __post_init__(self) -> None:
+        if isinstance(self.b, QuantizedWeight) and self.convolution is None:
+            self.b, self.quantization = self.b.data, self.b.quantization
 
     def operand_names(self) -> tuple[str, str]:
         """What messages call a and b."""

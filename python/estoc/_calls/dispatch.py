@@ -25,7 +25,8 @@ def dispatch(call: Call) -> Any:
         if sys.modules["torch"].compiler.is_dynamo_compiling() or (torch := torch_framework()).is_traced():
             return _record(call)
         grad_enabled = torch.is_grad_enabled()
-        if call.convolution is call.c is None and (result := _try_fast_path(call, torch, grad_enabled)) is not None:
+        is_plain = call.convolution is call.c is call.quantization is None
+        if is_plain and (result := _try_fast_path(call, torch, grad_enabled)) is not None:
             return result
         arrays = call.arrays()
         if torch.calls.needs_operator(arrays, grad_enabled):

@@ -21,9 +21,10 @@ def run_eagerly(call: Call, stream: int | None = None, out_is_new: bool = False)
     a_view = framework.view(a_name, a, stream)
     if stream is None and (location := a_view.location) != HOST:
         stream = framework.current_stream(location)
-    lowered = lower(call, a_view, view_of(b_name, call.b, stream), stream, out_is_new)
+    b_view = view_of(b_name, call.b, stream)
+    lowered = lower(call, a_view, b_view, stream, out_is_new)
     if out is None:
-        dtype = result_dtype(call, a_view)
+        dtype = result_dtype(call, a_view, b_view)
         shape = lowered.result_shape(call.convolution and call.convolution.gradient_shape)
         is_channels_last = call.convolution is not None and lowered.result_is_channels_last()
         new = framework.new_channels_last if is_channels_last else framework.new_result

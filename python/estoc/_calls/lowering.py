@@ -14,7 +14,8 @@ from estoc._calls.fusion import LIBRARY_ACTIVATIONS, Fusion, is_number, masks_as
 from estoc._calls.geometry import SHAPE_NAMES, Convolution
 from estoc._config import library_config
 from estoc._errors import ArgumentError, DTypeError
-from estoc._types import DEFAULT_RESULT_TYPES, library_type
+from estoc._quantized.quantization import library_quantization
+from estoc._types import default_result_type, library_type
 from estoc.epilogue._tracing import Program
 
 _OPERATIONS = dict(_core.Operation.__members__)
@@ -27,6 +28,8 @@ def lower(call: Call, a: _core.View, b: _core.View, stream: int | None, out_is_n
         lowered.c = view_of("c", call.c, stream)
     if call.convolution is not None:
         lowered.convolution = library_convolution(call.convolution)
+    if call.quantization is not None:
+        lowered.quantization = library_quantization(call.quantization)
     if call.fusion is not None:
         _lower_fusion(call.fusion, lowered, stream)
         lowered.out_is_new = out_is_new or call.out is None
@@ -48,10 +51,10 @@ def lower(call: Call, a: _core.View, b: _core.View, stream: int | None, out_is_n
 def lower_for_planning(call: Call) -> _core.Call:
     """For a call that will not run. Without `out`, a meta array stands for the result that it would allocate."""
     a_name, b_name = call.operand_names()
-    a = view_of(a_name, call.a)
-    lowered = lower(call, a, view_of(b_name, call.b), None)
+    a, b = view_of(a_name, call.a), view_of(b_name, call.b)
+    lowered = lower(call, a, b, None)
     if call.out is None:
-        dtype = result_dtype(call, a)
+        dtype = result_dtype(call, a, b)
         shape = lowered.result_shape(call.convolution and call.convolution.gradient_shape)
         strides = channels_last_strides(shape) if lowered.result_is_channels_last() else ()
         lowered.out = view_of("out", MetaArray(shape, dtype, strides, a.location))
@@ -60,8 +63,8 @@ def lower_for_planning(call: Call) -> _core.Call:
     return lowered
 
 
-def result_dtype(call: Call, a: _core.View) -> _core.DType:
-    return DEFAULT_RESULT_TYPES[a.dtype] if call.out_dtype is None else library_type("out_dtype", call.out_dtype)
+def result_dtype(call: Call, a: _core.View, b: _core.View) -> _core.DType:
+    return default_result_type(a.dtype, b.dtype) if call.out_dtype is None else library_type("out_dtype", call.out_dtype)
 
 
 def checked_out(call: Call, out: _core.View) -> _core.View:

@@ -85,7 +85,8 @@ def matmul(
     saturate. With PyTorch's tensors, gradients flow and tracers record the call.
 
     a, b: from PyTorch, NumPy, CuPy, JAX or anything with DLPack, with any strides. Both f16, bf16, f32 or f64, or
-        each e4m3 or e5m2, or each int8 or uint8.
+        each e4m3 or e5m2, or each int8 or uint8, or f16 or bf16 beside one of those four. b may also be a
+        QuantizedWeight, beside f16, bf16 or FP8.
     c: broadcasts against the result, and may add batch dimensions.
     alpha: with 0, the values of a and b are ignored.
     beta: 1 when c is given. With 0, c is not read.
@@ -99,7 +100,7 @@ def matmul(
     epilogue: in place of activation, an elementwise function f(x, **inputs), which is traced at each call and fused.
     inputs: its arguments by name: numbers, or arrays that broadcast against the result.
     out: where to write. It may be c, but must not overlap a or b. Default: a new array of a's kind, on a's device.
-    out_dtype: the result's type. Default: a's, or bf16 for FP8 and int32 for integers.
+    out_dtype: the result's type. Default: the wider input's, or bf16 for FP8 and int32 for integers.
     math: "tf32" or "tf32x3" lets a GPU multiply f32 on its tensor cores, and "fp8_fast" lets it accumulate FP8 there
         for all of K, with no promotion to f32. Each is faster and less exact.
     batch_invariant: a row's bits do not depend on M, on the batch or on the row's place in them. Few rows are slower.

@@ -45,8 +45,14 @@ def check_product(a: DataType, b: DataType, accumulator: Any) -> None:
     """An accumulator type narrower than the library's is accepted, since the result is then at least as exact."""
     if DataType.s32 in (a, b):
         raise unsupported_type("A" if a is DataType.s32 else "B", "s32")
-    if a is not b and not any(a in family and b in family for family in (INTEGER_TYPES, FP8_TYPES)):
-        raise DTypeError(f"A is {a.name} but B is {b.name}; they must have one type, so convert one")
+    pair, wide = {a, b}, {a, b} & {DataType.f16, DataType.bf16}
+    if wide and pair & {*INTEGER_TYPES, *FP8_TYPES}:
+        a = wide.pop()
+    elif a is not b and not any(pair <= set(family) for family in (INTEGER_TYPES, FP8_TYPES)):
+        raise DTypeError(
+            f"A is {a.name} but B is {b.name}; they must have one type, or be f16 or bf16 beside an 8-bit type, "
+            "so convert one"
+        )
     if accumulator is None:
         return
     asked = array_type("element_accumulator", accumulator)

@@ -14,7 +14,8 @@ from estoc._calls.frameworks.torch_tensors import DTYPES_OF_TORCH, TORCH_DTYPES
 from estoc._calls.fusion import Fusion
 from estoc._calls.geometry import OPERAND_NAMES, SHAPE_NAMES, Convolution
 from estoc._errors import ArgumentError
-from estoc._types import DEFAULT_RESULT_TYPES, unsupported_type
+from estoc._quantized.quantization import Quantization
+from estoc._types import default_result_type, unsupported_type
 from estoc.epilogue._tracing import Program, Step
 from estoc.torch._activations import halved
 from estoc.torch._convolutions import CONV, CONV_TRANSPOSE, DGRAD, WGRAD
@@ -27,7 +28,7 @@ SCHEMA = """(
     Tensor a, Tensor b, Tensor? c, Tensor? bias, Tensor? scale_a, Tensor? scale_b, Tensor? scale_d, Tensor? offsets,
     Tensor[] arrays, float alpha, float beta, float[] scales, str activation, float slope, str steps, float[] numbers,
     str names, int[] convolution, SymInt[]? shape, ScalarType? dtype, str? math, bool batch_invariant, int[] config,
-    str? device) -> Tensor"""
+    str? device, int[] quantization=[]) -> Tensor"""
 SINGLE_TENSORS = 8  # the arguments before `arrays`
 _PASSES = {operator.kind: operator for operator in (CONV, CONV_TRANSPOSE, DGRAD, WGRAD)}
 
@@ -40,7 +41,7 @@ def _parsed(steps: str) -> list[Step]:
 
 
 class FusedCall(NamedTuple):
-    """The fields are those of SCHEMA, in its order. Exported graphs store them, so neither may change."""
+    """The fields are those of SCHEMA, in its order. Exported graphs store them, so a new one goes last, with a default."""
 
     a: Tensor
     b: Tensor
@@ -66,6 +67,7 @@ class FusedCall(NamedTuple):
     batch_invariant: bool
     config: Sequence[int]  # encoded; empty if there is none
     device: str | None
+    quantization: Sequence[int] = ()  # if b is a quantized weight's bytes
 
     @property
     def tensors(self) -> tuple[Any, ...]:
@@ -75,6 +77,15 @@ class FusedCall(NamedTuple):
     def with_tensors(self, tensors: Sequence[Tensor | None]) -> "FusedCall":
         fields: list[Any] = [*tensors[:SINGLE_TENSORS], list(tensors[SINGLE_TENSORS:]), *self[SINGLE_TENSORS + 1 :]]
         return FusedCall(*fields)
+
+    @property
+    def b_shape(self) -> tuple[int, ...]:
+        """Of the weights, even if they are quantized."""
+        return (*self.b.shape[:-1], *self.quantization[1:3]) if self.quantization else tuple(self.b.shape)
+
+    @property
+    def has_row_groups(self) -> bool:
+        return self.offsets is not None and len(self.b_shape) == 3
 
     @property
     def program(self) -> Program:
@@ -119,7 +130,7 @@ class FusedCall(NamedTuple):
         ):
             if tensor is not None and tensor.device != self.a.device:
                 raise ArgumentError(f"{a_name} is on {self.a.device} but {name} is on {tensor.device}; move one")
-        dtype = self.dtype or TORCH_DTYPES[DEFAULT_RESULT_TYPES[DTYPES_OF_TORCH[self.a.dtype]]]
+        dtype = self.dtype or TORCH_DTYPES[default_result_type(DTYPES_OF_TORCH[self.a.dtype], DTYPES_OF_TORCH.get(self.b.dtype))]
         shape = self._shape_of_images() if self.convolution else self._shape_of_matrices()
         if self.shape is not None and tuple(self.shape) != shape:
             raise ArgumentError(f"out has shape {tuple(self.shape)} but must have the result's, {shape}")
@@ -133,9 +144,9 @@ class FusedCall(NamedTuple):
         return new_images(self.a, shape, channels_last, dtype)
 
     def _shape_of_matrices(self) -> tuple[int, ...]:
-        shape = shape_of_product(self.a.shape, self.b.shape)
+        shape = shape_of_product(self.a.shape, self.b_shape)
         if self.offsets is not None:
-            shape = shape[-2:] if self.b.dim() == 3 else (self.offsets.numel(), *shape)
+            shape = shape[-2:] if self.has_row_groups else (self.offsets.numel(), *shape)
         elif self.c is not None:
             try:
                 shape = tuple(torch.broadcast_shapes(shape, self.c.shape))
@@ -143,7 +154,8 @@ class FusedCall(NamedTuple):
                 raise ArgumentError(f"c {tuple(self.c.shape)} does not broadcast against the result {shape}") from None
         if self.activation != "swiglu":
             return shape
-        self.operator.check_swiglu(self.b)
+        if not self.quantization:
+            self.operator.check_swiglu(self.b)
         return *shape[:-1], halved(shape[-1])
 
     def _shape_of_images(self) -> tuple[int, ...]:
@@ -190,6 +202,7 @@ class FusedCall(NamedTuple):
             config=decoded_config(tuple(self.config)) if self.config else None,
             device=self.device,
             convolution=self.decoded_convolution if self.convolution else None,
+            quantization=Quantization(*self.quantization) if self.quantization else None,
         )
         run_eagerly(call, out_is_new=True)
         return result

@@ -12,6 +12,7 @@ from torch import Tensor
 from estoc._calls.geometry import SHAPE_NAMES
 from estoc.torch._activations import activate, times_derivative
 from estoc.torch._autograd import Metadata, metadata_of
+from estoc.torch._dequantize import DEQUANTIZE
 from estoc.torch._epilogues import evaluate
 from estoc.torch._fused_call import SINGLE_TENSORS, FusedCall
 from estoc.torch._library import accumulator_type
@@ -52,8 +53,9 @@ class Gradients:
     def __init__(self, call: FusedCall, result_type: torch.dtype, apply: Callable[[FusedCall], Tensor]) -> None:
         self._call = call.with_tensors([None] * len(call.tensors))
         self._metadata: list[Any] = [None if tensor is None else metadata_of(tensor) for tensor in call.tensors]
+        self._metadata[B] = self._metadata[B]._replace(shape=call.b_shape)
         self._operator, self._apply, self._accumulator_type = call.operator, apply, accumulator_type(call.a)
-        self._has_row_groups = call.offsets is not None and call.b.dim() == 3
+        self._has_row_groups = call.has_row_groups
         self._factor = call.alpha * call.scales[0] * call.scales[1]
         self._is_linear = call.activation == "identity" and not call.steps and call.scale_d is None
         # These derivatives need only the sign of the result, which rounding keeps.
@@ -207,13 +209,14 @@ class Gradients:
     def _of_operands(
         self, call: FusedCall, d_product: Tensor, wanted: Sequence[bool], blocks: list[int]
     ) -> dict[int, Tensor]:
-        dtype = self._metadata[A].dtype
+        dtype = max(self._metadata[A].dtype, self._metadata[B].dtype, key=lambda each: each.itemsize)
         if dtype.itemsize == 1:
             dtype = torch.float32 if call.dtype is torch.float32 else torch.bfloat16
+        b = DEQUANTIZE(call.b, call.quantization, dtype) if call.quantization and call.b is not None else call.b
         factors = {index - SCALE_A: self._block_factors(call, index) for index in blocks}
         operands = [
             None if operand is None else (operand.float() * factors[side] if side in factors else operand).to(dtype)
-            for side, operand in enumerate((call.a, call.b))
+            for side, operand in enumerate((call.a, b))
         ]
         gradients = {}
         for side in (A, B):

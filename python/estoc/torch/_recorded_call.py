@@ -81,6 +81,7 @@ def _fused_call(call: Call) -> FusedCall:
         batch_invariant=call.batch_invariant is not False and boolean("batch_invariant", call.batch_invariant),
         config=[] if call.config is None else encoded_config(checked_config(call.config)),
         device=None if call.device is None else str(call.device) or None,
+        quantization=list(call.quantization or ()),
     )
 
 
@@ -104,7 +105,7 @@ def _write(out: Any, call: FusedCall) -> Any:
     if out.requires_grad and out.is_leaf and torch.is_grad_enabled():
         raise ArgumentError("out requires a gradient and is a leaf, so it cannot be written; use a plain tensor")
     result = apply(_without_aliases_of(out, call))
-    if call.offsets is not None and call.b.dim() == 3:
+    if call.has_row_groups:
         result = torch.where(rows_in_groups(call.offsets, out.shape[0]), result, out)
     elif not is_traced() and out.grad_fn is not None and out._base is None:
         out.detach_()  # or a buffer that is written in a loop would keep every earlier call's graph alive

@@ -31,9 +31,16 @@ class MatrixItem {
  private:
   static Operand operand(const Problem& problem, i64 batch, bool is_b) {
     const std::optional<BlockScaleArray>& scales = (is_b ? problem.b : problem.a).block_scales;
-    return {select(is_b ? problem.b : problem.a, problem.batch, batch, is_b),
+    Operand operand{select(is_b ? problem.b : problem.a, problem.batch, batch, is_b),
             scales ? std::optional(select(scales->factors, problem.batch, batch, is_b)) : std::nullopt,
             scales ? scales->width : 1};
+    if (const std::optional<Quantization>& weight = problem.b.quantization) {
+      operand.weight = packed_matrix(select(problem.b, problem.batch, batch, true).data, *weight);
+      operand.is_weight = is_b;
+      operand.is_reordered = weight->reordered_k != 0;
+      operand.columns = problem.a.columns;
+    }
+    return operand;
   }
 
   Operand left_, right_;

@@ -22,7 +22,7 @@ bool suits_depthwise(const Problem& problem);
 
 // Integers accumulate as u32, for which wrapping around is defined.
 template <template <class> class Work, class Visit> auto with_work(const Problem& problem, Visit visit) {
-  if (is_integer(problem.a.dtype)) return visit(Work<u32>(problem));
+  if (is_integer(problem.input())) return visit(Work<u32>(problem));
   return problem.a.dtype == DType::f64 ? visit(Work<double>(problem)) : visit(Work<float>(problem));
 }
 
@@ -33,7 +33,7 @@ template <template <class> class Work> constexpr Method method_of() {
 }
 
 inline std::string kernel_name(const Problem& problem, InstructionSet set, std::string_view kind) {
-  return text("cpu_", name_of(set), '_', estoc::name_of(sum_type(problem.a.dtype)), '_', kind);
+  return text("cpu_", name_of(set), '_', estoc::name_of(sum_type(problem.input())), '_', kind);
 }
 
 // One share is the least work that pays for waking a thread.

@@ -13,6 +13,10 @@ struct Operand {
   Strided matrix;
   std::optional<Strided> block_scales;
   i64 rows_per_scale;
+  // In a product with a quantized weight, both operands have it: b is that weight, and a takes its order along K.
+  std::optional<PackedMatrix> weight{};
+  bool is_weight = false, is_reordered = false;
+  i64 columns = 0;
 };
 
 // The same for a convolution.
@@ -56,14 +60,52 @@ inline void scale_panels(const Operand& operand, const Block& block, PanelShape 
   }
 }
 
+// Without the columns' scales, which the epilogue applies.
+inline void decode_panels(const PackedMatrix& weight, const Block& block, const Panels<float>& panels) {
+  const i64 end = block.column + block.columns;
+  for (i64 row = 0; row < block.rows; ++row) {
+    float* const lane = panels.lane(row);
+    for (i64 first = block.column / 8 * 8; first < end; first += 8) {
+      float weights[8];
+      weight.decode(block.row + row, first, 1, weights);
+      for (i64 k = std::max(first, block.column); k < std::min(first + 8, end); ++k)
+        lane[(k - block.column) * panels.shape.pitch] = weights[k - first];
+    }
+  }
+}
+
+inline void gather_panels(const Operand& operand, const Block& block, const Panels<float>& panels) {
+  const auto read = [](const Strided& matrix, i64 row, i64 column) {
+    float value = 0;
+    with_source_type(matrix.dtype, [&]<class T>(T) { value = float(*matrix.at<const T>(row, column)); });
+    return value;
+  };
+  for (i64 i = 0, row = block.row; i < block.rows; ++i, ++row)
+    for (i64 k = 0; k < block.columns; ++k) {
+      const i64 column = operand.weight->order(block.column + k);
+      float& value = panels.lane(i)[k * panels.shape.pitch] = 0;
+      if (column < 0 || column >= operand.columns) continue;
+      value = read(operand.matrix, row, column);
+      if (operand.block_scales) value *= read(*operand.block_scales, row, column / scale_block);
+    }
+}
+
 template <class Acc> void pack(const Operand& operand, const Block& block, PanelShape panel, Acc* to) {
   const Panels<Acc> panels{to, panel, block.columns};
   const Strided& matrix = operand.matrix;
   panels.pad_after(block.rows);
-  with_input_type<Acc>(matrix.dtype, [&]<class T>(T) {
+  const auto fill = [&]<class T>(T) {
     panels.fill({0, 0, block.rows, block.columns}, matrix.at<const T>(block.row, block.column), matrix.row_stride,
                 matrix.column_stride);
-  });
+  };
+  if constexpr (is_same<Acc, float>) {
+    if (operand.is_weight) return decode_panels(*operand.weight, block, panels);
+    if (operand.is_reordered) return gather_panels(operand, block, panels);
+    // Those of a mixed pair.
+    if (matrix.dtype == DType::s8) return fill(s8{});
+    if (matrix.dtype == DType::u8) return fill(u8{});
+  }
+  with_input_type<Acc>(matrix.dtype, fill);
   if constexpr (is_same<Acc, float>)
     if (operand.block_scales) scale_panels(operand, block, panel, to);
 }

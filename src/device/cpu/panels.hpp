@@ -100,6 +100,9 @@ template <class Acc> struct Panels {
   PanelShape shape;
   i64 k_count;
 
+  // A row's first element. The next ones are `shape.pitch` apart.
+  [[nodiscard]] Acc* lane(i64 row) const { return first + row / shape.rows * shape.pitch * k_count + row % shape.rows; }
+
   // The last panel is padded with zeros.
   void pad_after(i64 rows) const {
     if (rows % shape.rows == 0) return;

@@ -79,16 +79,21 @@ void Wgmma::multiply(WgmmaOperands operands, void* accumulators, const void* a_r
   Instruction& instruction = group.instructions[thread.issued - group.dropped];
   if (instruction.operands != operands)
     cluster_.fail("issues a wgmma whose shape or descriptors differ from the rest of its warpgroup's");
+  ThreadPart part{thread.issued++, registers, a_registers};
   if (operands.a_in_registers) {
-    float fragment[4];
-    decode(operands.a_type, static_cast<const char*>(a_registers), 4, fragment);
+    std::memcpy(part.a_bytes.data(), a_registers, part.a_bytes.size());
     const std::size_t index = cluster_.current().index % warpgroup_size, lane = index % lanes;
-    instruction.a.resize(std::size_t{8} * rows);
-    for (std::size_t i = 0; i < 4; ++i)
-      instruction.a[(lane % 4 + i / 2 * 4) * rows + index / lanes * 16 + lane / 4 + i % 2 * 8] = fragment[i];
+    const std::size_t run = 4 / size_of(operands.a_type);  // of K, in one register
+    float fragment[16];
+    decode(operands.a_type, part.a_bytes.data(), int(4 * run), fragment);
+    instruction.a.resize(8 * run * rows);
+    for (std::size_t i = 0; i < 4 * run; ++i) {
+      const std::size_t word = i / run, k = (lane % 4 + word / 2 * 4) * run + i % run;
+      instruction.a[k * rows + index / lanes * 16 + lane / 4 + word % 2 * 8] = fragment[i];
+    }
   }
   hold(registers, operands.columns / 2);
-  thread.thread_parts.add({thread.issued++, registers});
+  thread.thread_parts.add(part);
   if (++instruction.issued == warpgroup_size) cluster_.wake_all(group);
 }
 
@@ -148,6 +153,9 @@ void Wgmma::retire(const ThreadPart& thread_part) {
   while (group.instructions[thread_part.instruction - group.dropped].issued < warpgroup_size) cluster_.suspend(group);
   Instruction& instruction = group.instructions[thread_part.instruction - group.dropped];
   if (instruction.values.empty()) compute(instruction);
+  const auto& a_bytes = thread_part.a_bytes;
+  if (thread_part.a_registers != nullptr && std::memcmp(thread_part.a_registers, a_bytes.data(), a_bytes.size()) != 0)
+    cluster_.fail("wrote a fragment of A that a wgmma was still reading; wgmma_wait must come first");
 
   auto& held = threads_[cluster_.current().id].accumulators;
   const auto acc = std::ranges::find(held, thread_part.registers, &Accumulators::registers);

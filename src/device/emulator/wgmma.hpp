@@ -1,6 +1,7 @@
 // wgmma. Shared memory is read only when a thread waits, and until then that thread's accumulators hold NaN, or -1.
 #pragma once
 
+#include <array>
 #include <deque>
 
 #include "device/emulator/commit_groups.hpp"
@@ -35,6 +36,8 @@ class Wgmma final : public WgmmaUnit, public Observer {
   struct ThreadPart {
     u64 instruction;
     float* registers;
+    const void* a_registers;  // or null
+    std::array<char, 16> a_bytes{};  // as they were at its issue
   };
   // The true values of registers that instructions in flight are writing. Integers are kept as their bits.
   struct Accumulators {

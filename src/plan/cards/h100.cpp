@@ -100,6 +100,12 @@ const CostCoefficients h100_card = {
     .gemv_store_cycles = 0.138,
     .gemv_reduce_cycles = 0.189,
     .gemv_run_overhead_bytes = 17.5,
+    .decode_instruction_cycles = 1.2,
+    .lone_decoder_loss = 0.4,
+    .decode_exposed = 0.2,
+    .narrow_wgmma_cycles = 16,
+    .decoded_step_cycles = 40,
+    .decoded_tma_factor = 1,
 };
 
 }  // namespace estoc::detail

@@ -1,4 +1,6 @@
 // The candidates and the cost of the Hopper family.
+#include <estoc/launch/long_sums.hpp>
+
 #include "plan/families/families.hpp"
 
 namespace estoc::detail {
@@ -37,6 +39,24 @@ std::span<const TileCandidate> hopper_gemm_tiles(const GemmTraits& traits) {
   };
   if (needs_promotion(traits.a.type, traits.math) || traits.has_scales()) return promoted;
   return std::span(tiles).subspan(traits.d.light_epilogue && traits.is_plain() ? special : 0);
+}
+
+// For a narrow b, whose columns are the kernel's rows. Few rows of a take long stages, to keep the weights in flight.
+std::span<const TileCandidate> hopper_mixed_tiles() {
+  using enum Schedule;
+  static constexpr TileCandidate tiles[] = {
+      {{256, 128, 64}, cooperative, by_stream_k},
+      {{128, 256, 64}, cooperative, by_stream_k | in_cluster},
+      {{128, 128, 128}, cooperative, in_cluster},
+      {{64, 256, 128}, cooperative, in_cluster},
+      {{64, 128, 128}, cooperative, in_cluster | in_parallel},
+      {{32, 128, 256}, cooperative, in_cluster},
+      {{16, 256, 128}, cooperative, in_cluster},
+      {{16, 128, 256}, cooperative, in_cluster},
+      {{16, 64, 256}, cooperative, in_cluster},
+      {{64, 64, 64}, cooperative, in_cluster},
+  };
+  return tiles;
 }
 
 // A layer of a network has few sizes of image, so here more tiles are worth their kernels.
@@ -85,6 +105,7 @@ std::vector<TileCandidate> narrow_conv_tiles(const ProblemSignature& signature) 
 
 // An MN-major tf32 operand must become the kernel's A. A tile of few rows is swapped anyway.
 bool transposes_hopper_tile(const GemmTraits& traits, TileShape tile) {
+  if (traits.is_mixed()) return traits.a.type != traits.input();
   const bool mn_major_a = traits.a.major == arch::Major::mn, mn_major_b = traits.b.major == arch::Major::mn;
   if (traits.math == Math::tf32 && !traits.conv.exists && (mn_major_a || mn_major_b))
     return (mn_major_b && !traits.repacks_smaller_b) == (tile.m % 64 == 0);
@@ -100,6 +121,8 @@ bool can_reuse_taps(const ProblemSignature& signature) {
 // the channels of a tap fill most of one stage.
 Config with_fixed_hopper_order(const ProblemSignature& signature, Config config) {
   fill(config.split_k, 1);
+  // Slices are whole stages.
+  if (signature.traits.is_mixed() && (config.split_k > 1 || signature.extents.k > longest_whole_k)) fill(config.tile.k, packed_k);
   if (!signature.conv) return config;
   const ConvShape& shape = signature.conv->shape;
   const int tma_row = signature.traits.inputs_in(128);
@@ -171,7 +194,7 @@ class HopperCost {
     const LayoutInfo& array = is_a ? signature_.a : signature_.b;
     int pitch_alignment = array.misaligned_rows ? array.pitch_alignment : 128;
     if (const std::optional<OperandCopy>& copy = plan_.copies[is_a ? 0 : 1]; copy && !kernel_.conv.exists) {
-      const i64 pitch = copy->pitch * kernel_.a.bytes();
+      const i64 pitch = copy->pitch * plan_.operand_spec(is_a ? 0 : 1).bytes();
       pitch_alignment = pitch <= 128 ? 128 : power_of_two_in(int(pitch % 128) + 128, 128);
     }
     if (is_a)
@@ -207,6 +230,7 @@ class HopperCost {
 
   // The share of an operand's TMA rows that are partly filled with zeros.
   [[nodiscard]] double zero_filled_share(const Operand& operand) const {
+    if (kernel_.decodes()) return 0;
     const double row = kernel_.a.elements_in(128);
     const auto share = [&](double length) { return std::fmod(length, row) == 0 ? 0 : 1 / std::ceil(length / row); };
     if (plan_.tiled.conv) {
@@ -223,6 +247,10 @@ class HopperCost {
   }
 
   [[nodiscard]] double tma_rows_of(const Operand& operand) const {
+    if (kernel_.decodes()) {
+      const double rows = operand.is_a && traits_.ragged == Ragged::m ? operand.tile : operand.extent / operand.tiles;
+      return c_.decoded_tma_factor * rows * kernel_.tile.k * plan_.operand_spec(operand.is_a ? 0 : 1).bytes_per_element() / 128;
+    }
     // An MN-major box has all its rows, however few of their elements exist.
     const double row = operand.k_major ? 1 : kernel_.a.elements_in(128);
     const double rows = std::ceil(operand.extent / row) * row / operand.tiles;
@@ -273,8 +301,19 @@ class HopperCost {
     return operand.bytes * (1 + im2col_rereads(operand)) * (1 + far);
   }
 
+  // With two consumers, one decodes while the other's wgmmas run.
+  [[nodiscard]] double decode_and_multiply_cycles() const {
+    const double elements = double(kernel_.tile.m) * kernel_.tile.k, wgmmas = elements / (64 * 16);
+    const double rate = hardware_.model->tensor.of(kernel_.a.multiplied);
+    const double multiplying = std::max(elements * kernel_.tile.n / rate, wgmmas * c_.narrow_wgmma_cycles);
+    const double decoding = (elements * decode_cycles_per_element(kernel_, c_) + c_.decoded_step_cycles) *
+                            (layout_.tile_warps == 4 ? 1 + c_.lone_decoder_loss : 1);
+    return std::max(multiplying, decoding) + c_.decode_exposed * std::min(multiplying, decoding);
+  }
+
   // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
   [[nodiscard]] double multiply_cycles() const {
+    if (kernel_.decodes()) return decode_and_multiply_cycles();
     const bool alone = layout_.tile_warps == 4, transposes = kernel_.a.transform == OperandTransform::transpose;
     const double loss = (plan_.tiled.cluster_blocks() > 1 ? c_.multicast_mma_loss : 0) +
                         (is_stream_k() ? c_.stream_k_mma_loss : 0) +
@@ -421,12 +460,14 @@ void propose_hopper(Search& search) {
       signature.batch_invariant ? with_fixed_hopper_order(signature, search.request().config) : search.request().config;
   const std::optional<ConvPass> pass = signature.conv ? signature.conv->shape.pass : signature.pointwise;
   std::vector<TileCandidate> candidates = narrow_conv_tiles(signature);
-  std::ranges::copy(pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(signature.traits),
+  const bool is_mixed = signature.traits.is_mixed();
+  std::ranges::copy(is_mixed ? hopper_mixed_tiles() : pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(signature.traits),
                     std::back_inserter(candidates));
   for (const TileCandidate& candidate : candidates) {
-    const bool reuses_taps = candidate.tile.k != 0;
+    const bool reuses_taps = !is_mixed && candidate.tile.k != 0;
     if (reuses_taps && given.tile.k == 0 && !can_reuse_taps(signature)) continue;
     Config with_k = given;
+    if (is_mixed && given.tile == TileShape{.k = given.tile.k}) fill(with_k.tile.k, candidate.tile.k);
     if (signature.conv) fill(with_k.tile.k, HopperRules::tile_k(signature.traits, signature.conv->shape, reuses_taps));
     const std::optional<Config> config =
         search.config_with(with_k, candidate, transposes_hopper_tile(signature.traits, candidate.tile));

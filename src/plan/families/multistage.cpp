@@ -14,7 +14,7 @@ std::span<const TileCandidate> multistage_tiles(const GemmTraits& traits) {
       {{32, 32}, multistage, in_parallel},
       {{64, 64}, multistage, in_parallel},
   };
-  const bool needs_many_registers = traits.a.type == DType::f64 || needs_promotion(traits.a.type, traits.math) ||
+  const bool needs_many_registers = traits.a.type == DType::f64 || needs_promotion(traits.input(), traits.math) ||
                                     traits.has_scales() || traits.conv.exists;
   return std::span(tiles).subspan(needs_many_registers ? 1 : 0);
 }
@@ -62,10 +62,10 @@ bool gains_from_element_copies(const Search& search, const Config& config) {
 // Multiply-adds in a cycle. Where wgmma or tcgen05 exists, mma.sync falls short of the tensor cores' peak.
 double multiply_rate(const KernelSpec& spec, bool simt, const Hardware& hardware) {
   const CostCoefficients& c = *hardware.coefficients;
-  if (simt) return hardware.model->simt.of(spec.a.stored);
+  if (simt) return hardware.model->simt.of(spec.input());
   const double peak = hardware.model->tensor.of(spec.a.multiplied);
-  if (spec.a.stored == DType::f64) return c.f64_mma_efficiency * peak;
-  return std::min(peak, c.mma_sync_bytes_per_cycle / spec.a.bytes()) / (spec.math == Math::tf32x3 ? 9 : 1);
+  if (spec.input() == DType::f64) return c.f64_mma_efficiency * peak;
+  return std::min(peak, c.mma_sync_bytes_per_cycle / size_of(spec.input())) / (spec.math == Math::tf32x3 ? 9 : 1);
 }
 
 }  // namespace
@@ -98,7 +98,7 @@ void propose_small_multistage(Search& search) {
   const bool is_small =
       (k * signature.traits.input_bytes() <= 64 && n <= 64) || (batches.total() > 1 && std::min(m, n) <= 128);
   if (!is_small || !leaves_kernel_open(given) || given.split_k > 1 || signature.batch_invariant ||
-      !signature.traits.is_plain())
+      !signature.traits.is_plain() || signature.traits.is_mixed())
     return;
   for (const auto& [tile, warps] : small_tiles) {
     if (tile.m > std::max<i64>(2 * m, 32) || tile.n > std::max<i64>(2 * n, 32)) continue;
@@ -121,12 +121,12 @@ double multistage_us(const Request& request, const LaunchPlan& plan, const Workl
   const CostCoefficients& c = *hardware.coefficients;
   const MultistageLayout layout = multistage_layout(spec);
   const WarpLayout& warps = layout.warps;
-  const double row_bytes = spec.tile.k * spec.a.bytes(), elements = spec.tile.m * spec.tile.n;
+  const double row_bytes = spec.tile.k * size_of(spec.input()), elements = spec.tile.m * spec.tile.n;
   // SIMT widens each narrow float that it reads, which costs no less than reading it wide.
-  const int read_bytes = warps.simt && !is_integer(spec.a.stored) ? size_of(spec.accumulator()) : spec.a.bytes();
+  const int read_bytes = warps.simt && !is_integer(spec.input()) ? size_of(spec.accumulator()) : size_of(spec.input());
   const double reads = (warps.count.n * spec.tile.m + warps.count.m * spec.tile.n) * spec.tile.k * read_bytes / 128.0;
   // Vectors too short for cp.async pass through registers.
-  const int vector_bytes = spec.alignment * spec.a.bytes();
+  const int vector_bytes = spec.alignment * size_of(spec.input());
   const bool register_copies = vector_bytes < 4;
   const double copies_per_row = spec.tile.k / (32.0 * spec.alignment);
   const auto copying = [&](int extent, bool transposes) {
@@ -138,7 +138,10 @@ double multistage_us(const Request& request, const LaunchPlan& plan, const Workl
   };
   const double fetching =
       copying(spec.tile.m, warps.a.major != spec.a.major) + copying(spec.tile.n, warps.b.major != spec.b.major);
-  const double step_cycles = std::hypot(elements * spec.tile.k / multiply_rate(spec, warps.simt, hardware),
+  // Each warp decodes its own copy of its fragments.
+  const double decoded = spec.a.is_decoded() ? warps.count.n * spec.tile.m : warps.count.m * spec.tile.n;
+  const double decoding = decoded * spec.tile.k * decode_cycles_per_element(spec, c);
+  const double step_cycles = decoding + std::hypot(elements * spec.tile.k / multiply_rate(spec, warps.simt, hardware),
                                         reads * (warps.simt ? c.simt_read_cycles : c.ldmatrix_cycles)) +
                              fetching;
   const double store_cycles = (layout.staging.aligned ? 0 : c.misaligned_element_cycles * elements) +
@@ -160,10 +163,10 @@ double multistage_us(const Request& request, const LaunchPlan& plan, const Workl
   const double cycles =
       std::floor(blocks_per_sm / resident) * round_cycles(resident) + round_cycles(std::fmod(blocks_per_sm, resident));
   const double run = row_bytes * layout.stages,
-               waste = run < work.k * spec.a.bytes() ? c.cp_async_run_overhead_bytes / run : 0;
+               waste = run < work.k * size_of(spec.input()) ? c.cp_async_run_overhead_bytes / run : 0;
   // Blocks queue for the few cache lines of a small B, if their requests for them cannot be merged.
-  const bool queues = work.is_one_matrix && plan.tiled.extents.k * spec.a.bytes() % 64 != 0;
-  const double loaded_bytes = work.tiles * work.k / plan.tiled.config.split_k * spec.a.bytes() *
+  const bool queues = work.is_one_matrix && plan.tiled.extents.k * size_of(spec.input()) % 64 != 0;
+  const double loaded_bytes = work.tiles * work.k / plan.tiled.config.split_k * size_of(spec.input()) *
                               (work.m / work.tiles_m + work.n / work.tiles_n);
   const double memory_bytes = work.bytes() * (1 + waste) + c.cp_async_miss_fraction * loaded_bytes;
   const bool follows_repack = !spec.conv.exists && (plan.copies[0] || plan.copies[1]);

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include <estoc/spec/fields.hpp>
+#include <estoc/spec/quantization.hpp>
 
 #include "support/environment.hpp"
 
@@ -66,11 +67,11 @@ Words convolution_words(const ConvShape& shape) {
 
 void add_arrays(Words& words, const ProblemSignature& signature) {
   const GemmTraits& traits = signature.traits;
-  add(words, "a", name_of(traits.a.type));
-  add(words, "b", name_of(traits.b.type));
+  add(words, "a", name_of(signature.gather ? signature.gather->from : traits.a.type));
+  add(words, "b", traits.b.packing.exists ? packing_name(traits.b.packing) : name_of(traits.b.type));
   add(words, "d", name_of(traits.d.type));
   if (traits.math != Math::exact) add(words, "math", name_of(traits.math));
-  const int a = signature.a.alignment * traits.input_bytes(), b = signature.b.alignment * traits.input_bytes(),
+  const int a = std::min(signature.a.alignment * size_of(traits.a.type), 16), b = signature.b.alignment * size_of(traits.b.type),
             d = signature.d.alignment * size_of(traits.d.type);
   if (std::min({a, b, d}) < 16) add(words, "aligned", format_extents({a, b, d}));
 }

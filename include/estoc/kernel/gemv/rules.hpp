@@ -53,6 +53,7 @@ struct GemvRules : CommonRules {
         config.stages != 0 || config.reduction == Reduction::serial)
       return config_is_refused("the gemv schedule has no tensor cores, warps, instruction, stages or serial reduction");
     if (!gemm.is_plain()) return config_is_refused("the gemv schedule has no swiglu, block scales, groups or lists");
+    if (gemm.is_mixed()) return config_is_refused("the gemv schedule has no mixed inputs or quantized weights");
     const TileShape tile = config.tile;
     const int results = greater(tile.m, tile.n);
     if (lesser(tile.m, tile.n) != 1 || results > 16 || tile.k < 1 || tile.k > 128 / results)

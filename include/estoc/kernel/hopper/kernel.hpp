@@ -7,22 +7,38 @@
 #include <estoc/kernel/parts.hpp>
 #include <estoc/operand/block_scales.hpp>
 #include <estoc/operand/gate_up_loader.hpp>
+#include <estoc/operand/packed_loaders.hpp>
 #include <estoc/operand/tma_windows.hpp>
 #include <estoc/operand/transforms.hpp>
 
 namespace estoc::detail {
+
+template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> ESTOC_DEVICE auto pick_decoded_loader() {
+  constexpr HopperLayout layout = hopper_layout(spec);
+  constexpr bool gated = operand.source == OperandSource::gate_up;
+  constexpr int rows = gated ? extent / 2 : extent;
+  using Loader =
+      Conditional<operand.packing.exists,
+                  TmaPacked<operand.packing, rows, spec.tile.k, layout.consumer_warps * arch::warp_size>,
+                  TmaMatrix<SharedTile<TypeOf<operand.stored>, rows, arch::Major::k, spec.tile.k>, tile_aligned && !gated>>;
+  if constexpr (gated)
+    return TypeTag<GateUpLoader<Loader, GateUpTile<typename Loader::Tile, 64 * layout.m_tiles>>>{};
+  else
+    return TypeTag<Loader>{};
+}
 
 // `extent` is the tile's M for A, and its N for B. See TmaMatrix for `tile_aligned`.
 template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> ESTOC_DEVICE auto pick_tma_loader() {
   using enum OperandSource;
   constexpr int tap_k = spec.tile.k / spec.taps_along_k();
   using Element = TypeOf<operand.multiplied>;
-  static_assert(bits_of<Element> == bits_in(operand.stored), "the tile is typed as wgmma reads it");
-  using Tile = SharedTile<Element, extent, operand.major>;
-  if constexpr (operand.source == matrix)
+  using Tile = SharedTile<Element, extent, operand.major, spec.decodes() ? spec.tile.k : 1024 / bits_of<Element>>;
+  if constexpr (operand.is_decoded())
+    return pick_decoded_loader<spec, operand, extent, tile_aligned>();
+  else if constexpr (operand.source == matrix)
     return TypeTag<TmaMatrix<Tile, tile_aligned>>{};
   else if constexpr (operand.source == gate_up)
-    return TypeTag<GateUpLoader<TmaMatrix<SharedTile<Element, extent / 2, operand.major>, false>, Tile>>{};
+    return TypeTag<GateUpLoader<TmaMatrix<SharedTile<Element, extent / 2, operand.major, Tile::depth>, false>, Tile>>{};
   else if constexpr (operand.source == im2col)
     return TypeTag<TmaIm2col<Tile, spec.conv, tap_k, operand.taps>>{};
   else if constexpr (operand.source == filter)
@@ -37,7 +53,7 @@ template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> E
 
 template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
   static constexpr HopperLayout layout = hopper_layout(spec);
-  static constexpr int m_tiles = layout.subtile.m_tiles;
+  static constexpr int m_tiles = layout.m_tiles;
   using Arguments = ArgumentsOf<spec>;
   static_assert(spec.b.transform == OperandTransform::none, "wgmma reads B from shared memory");
 
@@ -46,9 +62,21 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
   using B =
       typename decltype(pick_tma_loader<spec, spec.b, spec.tile.n, spec.scheduler != SchedulerKind::grouped_n>())::Type;
 
+  ESTOC_DEVICE static auto pick_transform() {
+    if constexpr (spec.a.transform == OperandTransform::transpose)
+      return TypeTag<TransposeTf32<typename A::Tile, m_tiles>>{};
+    else if constexpr (spec.a.is_decoded())
+      return TypeTag<Decode<spec.a, typename A::Tile, m_tiles, layout.decoded_together>>{};
+    else
+      return TypeTag<NoTransform>{};
+  }
+  using Multiplier = WarpgroupMma<typename A::Tile, typename B::Tile, m_tiles, layout.promoted, typename decltype(pick_transform())::Type>;
+
   // wgmma, with the block scales and the NaN recovery that need to know where each accumulator lies.
-  struct Mma : WarpgroupMma<typename A::Tile, typename B::Tile, m_tiles, layout.promoted,
-                            typename TransformFor<spec.a.transform>::Type> {
+  struct Mma : Multiplier {
+    ESTOC_DEVICE explicit Mma(u32 warp) : Multiplier(warp) {}
+    [[nodiscard]] ESTOC_DEVICE int first_row() const { return Multiplier::first_row(layout.subtile.m_tiles); }
+
     // A thread holds two of every eight columns, and tiles start on multiples of their width.
     static constexpr int columns_per_scale =
         spec.b.scales.width == 1 ? 1 : power_of_two_in(spec.result_columns(), scale_block) / 4;

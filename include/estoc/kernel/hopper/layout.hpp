@@ -25,6 +25,8 @@ struct HopperLayout {
   int threads, consumer_warps;
   int tile_warps;  // that share one tile: all consumers if cooperative, and one warpgroup in ping-pong
   bool pingpong, promoted;
+  int m_tiles;  // of 64 rows, that a consumer multiplies
+  int decoded_together;  // the wgmmas along K whose A is decoded at once
 
   int accumulator_registers;                   // of each thread
   int producer_registers, consumer_registers;  // after setmaxnreg; 0 without it
@@ -56,8 +58,11 @@ ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout
   const int consumers = spec.pingpong || spec.tile.m % 128 == 0 ? 2 : 1;
   layout.consumer_warps = 4 * consumers;
   layout.tile_warps = spec.pingpong ? 4 : layout.consumer_warps;
-  layout.subtile.m_tiles = spec.tile.m / (16 * layout.tile_warps);
-  layout.accumulator_registers = (layout.subtile.m_tiles + (layout.promoted ? 1 : 0)) * spec.tile.n / 2;
+  layout.m_tiles = spec.tile.m / (16 * layout.tile_warps);
+  layout.subtile.m_tiles = spec.result_rows() / (16 * layout.tile_warps);
+  layout.accumulator_registers = (layout.m_tiles + (layout.promoted ? 1 : 0)) * spec.tile.n / 2;
+  // Two narrow wgmmas end sooner than their latency.
+  layout.decoded_together = spec.tile.k >= 2 * packed_k && layout.m_tiles == 1 && spec.tile.n <= 64 ? 4 : 2;
 
   // Large tiles need the producer's registers, and only a whole warpgroup can give them up.
   const bool rebalances = consumers > 1 && layout.accumulator_registers > 64;
@@ -83,7 +88,7 @@ ESTOC_HOST_DEVICE constexpr void assign_shared_memory(HopperLayout& layout, cons
   // Small stages leave half the memory to the next kernel, which can then start early.
   const int in_half = stages_in(hopper_half_shared_bytes, 2);
   // When stages are few, another one is worth more than a second subtile buffer.
-  const int fitting = in_half >= 9 ? in_half : with_two < (layout.subtile.realigns() ? 4 : 5) ? with_one : with_two;
+  const int fitting = in_half >= (spec.tile.k > 128 && spec.decodes() ? 4 : 9) ? in_half : with_two < (layout.subtile.realigns() ? 4 : 5) ? with_one : with_two;
   layout.stages = spec.stages != 0 ? spec.stages : clamped(fitting, 2, max_stages);
   layout.subtile.buffers = layout.stages <= with_two ? 2 : 1;
 
@@ -98,7 +103,7 @@ ESTOC_HOST_DEVICE constexpr void assign_shared_memory(HopperLayout& layout, cons
 ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   HopperLayout layout{};
   layout.pingpong = spec.pingpong;
-  layout.promoted = spec.has_scales() || needs_promotion(spec.a.stored, spec.math);
+  layout.promoted = spec.has_scales() || needs_promotion(spec.input(), spec.math);
   layout.stage_bytes = spec.stage_bytes();
 
   SubtileShape& subtile = layout.subtile;
@@ -108,7 +113,8 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   subtile.aligned = spec.d.aligned;
   subtile.m_tile_pitch = 64;
   subtile.columns = spec.result_columns();
-  subtile.gated = spec.d.gated;
+  subtile.gated_columns = spec.d.gated && !spec.swapped;
+  subtile.gated_rows = spec.d.gated && spec.swapped;
   subtile.ragged = spec.has_grouped_tiles();
   subtile.scatter = spec.conv.scatter();
   // With the other schedulers, the warps of a tile may finish in different blocks.
@@ -119,10 +125,10 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   assign_warps_and_registers(layout, spec);
   if (spec.scheduler == SchedulerKind::cluster_split_k)
     layout.reduce_buffer = reduce_buffer_for(spec, layout.tile_warps);
-  layout.spare_registers = layout.accumulator_registers <= 128 && !layout.reduce_buffer.reuses_stages &&
+  layout.spare_registers = layout.accumulator_registers <= (spec.decodes() ? 64 : 128) && !layout.reduce_buffer.reuses_stages &&
                            spec.scheduler != SchedulerKind::stream_k;
   // Deferred subtiles go to one whole matrix. In ping-pong the other consumer's main loop already hides the stores.
-  const bool simple_output = !subtile.gated && !subtile.scatter.exists() && !spec.is_grouped() &&
+  const bool simple_output = !spec.d.gated && !subtile.scatter.exists() && !spec.is_grouped() &&
                              spec.scheduler != SchedulerKind::list && size_of(subtile.type) == 2;
   subtile.deferred =
       layout.spare_registers && spec.d.light_epilogue && simple_output && !spec.has_scales() && !spec.pingpong;

@@ -157,7 +157,7 @@ class HopperMainLoop {
 
   ESTOC_DEVICE void consume(Scheduler& scheduler, u32 warp) const {
     const u32 consumer = warp / 4;
-    const Mma mma{{warp % layout.tile_warps}};
+    Mma mma(warp % layout.tile_warps);
     Writer writer(shared_ + layout.subtile_offset + warp * Writer::bytes_per_warp);
     Ring stages = ring();
     WorkTile work{};

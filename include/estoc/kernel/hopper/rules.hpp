@@ -31,12 +31,13 @@ struct HopperRules : HopperConvRules {
            (extent == 64 || extent % 128 == 0) && config.tile.m * i64(config.tile.n) <= max_accumulators;
   }
 
-  // wgmma's M comes in 64s and its N in 8s, so any other tile M is swapped onto N. An operand that is transposed in
+  // wgmma's M comes in 64s and its N in 8s, so any other tile M is swapped onto N. An operand that is transposed or decoded in
   // registers must be the kernel's A, and in wgrad that is x. A column-major result is swapped where the tile allows,
   // so that its subtiles are stored in long rows.
   static constexpr bool swaps_operands(const GemmTraits& traits, const Config& config) {
     using enum arch::Major;
     const TileShape tile = config.tile;
+    if (traits.is_mixed()) return traits.b.type != traits.input();
     if (traits.d.gated) return false;
     if (traits.conv.exists) return transposes_x(traits);
     const bool transposes_a = traits.a.major == mn && can_transpose(traits, config, tile.m);
@@ -55,6 +56,10 @@ struct HopperRules : HopperConvRules {
       if (traits.conv.x_in_place) traits.b.major = k;
       if (traits.conv.pass == ConvPass::dgrad && (!is_16_bit || config.tile.n % 64 != 0 || traits.conv.merges_filter()))
         traits.b.major = k;
+    } else if (traits.is_mixed()) {
+      const int wide_extent = swaps ? config.tile.m : config.tile.n / (traits.d.gated ? 2 : 1);
+      (swaps ? traits.b : traits.a).major = k;
+      if (config.tile.k != 64 || wide_extent % 64 != 0) (swaps ? traits.a : traits.b).major = k;
     } else if (!is_16_bit) {
       const bool transposes = can_transpose(traits, config, swaps ? config.tile.n : config.tile.m);
       if (!transposes || swaps) traits.a.major = k;
@@ -67,7 +72,7 @@ struct HopperRules : HopperConvRules {
   // tf32x3 runs as one tf32 GEMM with three times the K, over copies that hold the high and low parts side by side.
   static bool needs_repack(const GemmTraits& gemm, const Config& /*config*/, const InputTraits& input,
                            const LayoutInfo& array) {
-    return gemm.math == Math::tf32x3 || array.layout != layout_of(input.major) || array.alignment < gemm.inputs_in(16);
+    return gemm.math == Math::tf32x3 || array.layout != layout_of(input.major) || array.alignment * size_of(input.type) < 16;
   }
   static i64 kernel_k(const GemmTraits& traits, i64 k) {
     return traits.math == Math::tf32x3 ? 3 * round_up<i64>(k, 4) : k;
@@ -106,10 +111,11 @@ struct HopperRules : HopperConvRules {
           "only multistage has SIMT cores, warps, instruction, alignment, addressing and serial reduction");
     if (tile.m < 8 || tile.m > 256 || tile.n < 8 || tile.n > 256)
       return config_is_refused("tile M and N must lie between 8 and 256");
-    if (tile.k != gemm.inputs_in(128) && !(gemm.conv.exists && gemm.conv.pass != ConvPass::wgrad))
+    if (const char* reason = gemm.is_mixed() ? mixed_refusal(gemm, config) : nullptr) return reason;
+    if (tile.k != gemm.inputs_in(128) && !gemm.is_mixed() && !(gemm.conv.exists && gemm.conv.pass != ConvPass::wgrad))
       return config_is_refused(
           "a stage holds 128 bytes of K, so tile K must be 64, or 32 for tf32, or 128 for 8-bit inputs");
-    if ((is_integer(gemm.a.type) || size_of(gemm.d.type) == 1) && (tile.m % 16 != 0 || tile.n % 16 != 0))
+    if ((is_integer(gemm.input()) || size_of(gemm.d.type) == 1) && (tile.m % 16 != 0 || tile.n % 16 != 0))
       return config_is_refused("for integers and 8-bit results, tile M and N must be multiples of 16");
     if (config.reduction == Reduction::cluster &&
         (config.schedule != Schedule::cooperative || cluster != ClusterShape{1, 1} || config.split_k > 8))
@@ -118,7 +124,7 @@ struct HopperRules : HopperConvRules {
     if (gemm.math == Math::tf32x3 && gemm.ragged == Ragged::k)
       return config_is_refused("groups along K with math tf32x3 need the multistage schedule");
     const int half = gemm.b.major == arch::Major::mn ? 64 : greater(8 * cluster.m, size_of(gemm.d.type) == 1 ? 16 : 8);
-    if (gemm.d.gated && (tile.m % 64 != 0 || tile.n % (2 * half) != 0))
+    if (gemm.d.gated && !swaps_operands(gemm, config) && (tile.m % 64 != 0 || tile.n % (2 * half) != 0))
       return config_is_refused(
           "with swiglu, tile M must be a multiple of 64, and half of tile N must be a valid tile N");
     if (tile.m % 8 != 0 || tile.n % 8 != 0 || (tile.m % 64 != 0 && tile.n % 64 != 0))
@@ -197,6 +203,19 @@ struct HopperRules : HopperConvRules {
   }
 
  private:
+  static constexpr const char* mixed_refusal(const GemmTraits& gemm, const Config& config) {
+    if (const char* reason = decoding_refusal(gemm, config.tile)) return reason;
+    const KernelSpec kernel = oriented_spec(Family::hopper, gemm, config, swaps_operands(gemm, config));
+    if (kernel.tile.m % 64 != 0)
+      return config_is_refused("the tile's side along the narrow operand must be a multiple of 64");
+    if (gemm.d.gated && kernel.swapped && hopper_layout(kernel).m_tiles % 2 != 0)
+      return config_is_refused("with swiglu and a narrow b, tile N must be 256, or 128 with pingpong");
+    // The two halves of B lie one after the other, which matches a whole tile only within one swizzle pattern.
+    if (gemm.d.gated && !kernel.swapped && config.tile.k != 64)
+      return config_is_refused("with swiglu and a narrow a, tile K must be 64");
+    return nullptr;
+  }
+
   static constexpr const char* conv_kernel_refusal(const GemmTraits& gemm, const Config& config) {
     if (gemm.math == Math::tf32x3)
       return config_is_refused("a convolution with math tf32x3 needs the multistage schedule");

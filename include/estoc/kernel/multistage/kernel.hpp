@@ -7,7 +7,9 @@
 #include <estoc/kernel/parts.hpp>
 #include <estoc/operand/block_scales.hpp>
 #include <estoc/operand/cp_async_loader.hpp>
+#include <estoc/operand/decoders.hpp>
 #include <estoc/operand/gate_up_loader.hpp>
+#include <estoc/operand/packed_loaders.hpp>
 #include <estoc/operand/window_maps.hpp>
 #include <estoc/tile/warp_mma.hpp>
 
@@ -21,13 +23,16 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
   using Loader = CpAsyncLoader<SharedTile<TypeOf<operand.stored>, extent, stage.major, spec.tile.k, stage.granule>,
                                operand.major, spec.alignment, layout.threads, Map>;
 
+  template <OperandSpec operand, int extent, StageLayout stage>
+  using MatrixLoader = Conditional<operand.packing.exists, CpAsyncPacked<operand.packing, extent, spec.tile.k, layout.threads>, Loader<operand, extent, stage, MatrixMap>>;
+
   // `extent` is the tile's M for A, and its N for B.
   template <OperandSpec operand, int extent, StageLayout stage> ESTOC_DEVICE static auto pick_loader() {
     using enum OperandSource;
     if constexpr (operand.source == matrix) {
-      return TypeTag<Loader<operand, extent, stage, MatrixMap>>{};
+      return TypeTag<MatrixLoader<operand, extent, stage>>{};
     } else if constexpr (operand.source == gate_up) {
-      using Half = Loader<operand, extent / 2, stage, MatrixMap>;
+      using Half = MatrixLoader<operand, extent / 2, stage>;
       return TypeTag<GateUpLoader<Half, GateUpTile<typename Half::Tile, layout.warps.tile.n>>>{};
     } else if constexpr (operand.source == im2col) {
       return TypeTag<Loader<operand, extent, stage, Im2colMap<spec.conv>>>{};
@@ -45,6 +50,8 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
     constexpr TileShape shape = layout.warps.instruction;
     if constexpr (layout.warps.simt)
       return TypeTag<Simt<A, B, Accumulator, layout.warps.lanes, shape.k>>{};
+    else if constexpr (spec.decodes())
+      return TypeTag<TensorCore<TypeOf<spec.input()>, TypeOf<spec.input()>, Accumulator, shape.m, shape.n, shape.k>>{};
     else if constexpr (spec.a.multiplied == spec.a.stored && spec.b.multiplied == spec.b.stored)
       return TypeTag<TensorCore<A, B, Accumulator, shape.m, shape.n, shape.k>>{};
     else if constexpr (spec.a.stored == DType::f32 && spec.b.stored == DType::f32)
@@ -53,6 +60,8 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
 
   // A WarpMma, with the promotion, the block scales and the NaN recovery that need to know where each accumulator lies.
   template <class Warp> struct Mma : Warp {
+    using A = Conditional<spec.a.is_decoded(), DecodedFragment<spec.a, typename Warp::A>, typename Warp::A>;
+    using B = Conditional<spec.b.is_decoded(), DecodedFragment<spec.b, typename Warp::B>, typename Warp::B>;
     using Accumulators = typename Warp::Sums;
     using StageAccumulators = Conditional<layout.promoted, Accumulators, char>;
     static constexpr int thread_rows = Accumulators::own_rows, thread_columns = Accumulators::own_columns;

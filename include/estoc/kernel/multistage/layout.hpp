@@ -113,7 +113,7 @@ ESTOC_HOST_DEVICE constexpr WarpLayout warp_layout(const KernelSpec& spec) {
 ESTOC_HOST_DEVICE constexpr MultistageLayout multistage_layout(const KernelSpec& spec) {
   const WarpLayout warps = warp_layout(spec);
   const int count = spec.warps.m * spec.warps.n * spec.warps.k, lanes = lanes_of(spec.target);
-  const bool promoted = promotes_stages(spec.a.stored, spec.math, spec.has_scales(), warps.simt);
+  const bool promoted = promotes_stages(spec.input(), spec.math, spec.has_scales(), warps.simt);
   const StagingShape staging{.accumulator = spec.accumulator(),
                              .output = spec.d.type,
                              .layout = spec.d.layout,

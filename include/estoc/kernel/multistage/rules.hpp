@@ -19,14 +19,14 @@ struct MultistageRules : CommonRules {
   // Leaves `cores` and `instruction` as they are, so that each target of one build can choose its own.
   static constexpr void complete(Config& config, const GemmTraits& traits, int shared_limit) {
     const auto fits = [&](int tile_k, int stages) {
-      return (double(config.tile.m) + config.tile.n) * tile_k * traits.input_bytes() * stages <= shared_limit;
+      return (double(config.tile.m) * size_of(traits.a.type) + double(config.tile.n) * size_of(traits.b.type)) * tile_k * stages <= shared_limit;
     };
     fill_alignment(config, traits.d.gated && traits.ragged == Ragged::k ? 1 : traits.inputs_in(16));
     // A stage is fully unrolled, so with SIMT it is short, and shorter still if each element is a copy of its own.
     // Long stages of tf32x3 would spill registers.
     const bool simt = is_simt(traits, config);
-    const bool long_stages =
-        traits.math != Math::tf32x3 && fits(traits.inputs_in(128), config.stages != 0 ? config.stages : 3);
+    const bool long_stages = traits.is_mixed() || (
+        traits.math != Math::tf32x3 && fits(traits.inputs_in(128), config.stages != 0 ? config.stages : 3));
     const int simt_k = config.alignment == 1 && traits.input_bytes() >= 4 ? 8 : 16;
     fill(config.tile.k, simt ? simt_k : traits.inputs_in(long_stages ? 128 : 64));
     const WarpCount warps = default_warps(traits, config);
@@ -93,15 +93,18 @@ struct MultistageRules : CommonRules {
     const KernelSpec kernel = spec(gemm, config);
     if (const char* reason = instruction_refusal(kernel)) return reason;
     const MultistageLayout layout = multistage_layout(kernel);
-    const auto has_whole_vectors = [&](StageLayout stage, int extent) {
-      const int bytes = gemm.input_bytes(), row_bytes = (stage.major == arch::Major::k ? tile.k : extent) * bytes;
+    if (const char* reason = gemm.is_mixed() ? decoding_refusal(gemm, tile) : nullptr) return reason;
+    if (gemm.is_mixed() && (layout.warps.simt || layout.warps.tile.k % packed_k != 0))
+      return config_is_refused("mixed inputs and quantized weights need tensor cores, and 64 of K for each warp");
+    const auto has_whole_vectors = [&](const InputTraits& input, StageLayout stage, int extent) {
+      const int bytes = size_of(input.type), row_bytes = (stage.major == arch::Major::k ? tile.k : extent) * bytes;
       return row_bytes % greater(config.alignment * bytes, 4) == 0 && extent * tile.k * bytes % 16 == 0;
     };
-    if (!has_whole_vectors(layout.warps.a, tile.m) || !has_whole_vectors(layout.warps.b, tile.n))
+    if (!has_whole_vectors(gemm.a, layout.warps.a, tile.m) || !has_whole_vectors(gemm.b, layout.warps.b, tile.n))
       return config_is_refused(
           "the side of the tile along which an operand is stored must be a multiple of the alignment, and of 4 bytes");
     if (gemm.d.gated && (layout.warps.tile.n % (2 * greater(layout.warps.lanes.columns.run, 8)) != 0 ||
-                         !has_whole_vectors(layout.warps.b, tile.n / 2)))
+                         !has_whole_vectors(gemm.b, layout.warps.b, tile.n / 2)))
       return config_is_refused(
           "with swiglu, each warp needs a multiple of 16 columns, and half of tile N must be valid");
     if (gemm.d.gated && gemm.ragged == Ragged::k && config.alignment != 1)
@@ -169,7 +172,7 @@ struct MultistageRules : CommonRules {
   static constexpr bool needs_spare_registers(const GemmTraits& traits, const Config& config) {
     const bool small_copies = traits.input_bytes() >= 4 || i64(config.alignment) * traits.input_bytes() < 16;
     return traits.math == Math::tf32x3 ||
-           promotes_stages(traits.a.type, traits.math, traits.has_scales(), is_simt(traits, config)) ||
+           promotes_stages(traits.input(), traits.math, traits.has_scales(), is_simt(traits, config)) ||
            (traits.conv.exists && small_copies);
   }
 

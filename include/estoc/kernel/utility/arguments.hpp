@@ -3,6 +3,7 @@
 
 #include <estoc/core/view.hpp>
 #include <estoc/operand/merged_phases.hpp>
+#include <estoc/operand/packed_matrix.hpp>
 #include <estoc/scheduler/group_offsets.hpp>
 
 namespace estoc::detail {
@@ -24,7 +25,7 @@ struct RepackArguments {
   StridedView from;
   int row_length;
   void* to;
-  int low_part;            // for tf32x3, which third of a row gets the low parts: 0 for A and 1 for B
+  int operand;  // 0 for A and 1 for B. For tf32x3, that third of a row gets the low parts
   Divisor image_length{};  // if `by_elements`: after this many, a row goes on in the next matrix
   bool operator==(const RepackArguments&) const = default;
 };
@@ -36,6 +37,27 @@ struct RepackSpec {
   int rows = 1;              // that a thread takes. Above 1, the source is column-major and aligned to as many
   bool by_elements = false;  // each element is addressed on its own, by an ImageCoordinate
   bool operator==(const RepackSpec&) const = default;
+};
+
+// Copies A for a quantized weight, into dense rows of f16 or bf16 that are padded like a repack's.
+struct GatherArguments {
+  RowGrid grid;
+  StridedView from, scales;
+  GroupOffsets row_groups;  // if groups divide the rows
+  StridedView order;  // if it reorders: the column of `from` for each one of the copy, or -1 for zeros
+  int columns, row_length;  // of `from`, and of the copy
+  void* to;
+};
+
+// The grid's rows are the weight's columns, and a vector is eight elements.
+struct DequantizeArguments {
+  RowGrid grid;
+  u8* from;
+  i64 matrix_stride;
+  PackedSections sections;
+  StridedView to;  // N x K
+  int k, stored_k;
+  bool is_reordered, takes_vectors;
 };
 
 // Writes the filter of merged groups or merged stride phases, as a dense K-major matrix for each tap.

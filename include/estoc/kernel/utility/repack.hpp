@@ -47,7 +47,7 @@ template <RepackSpec spec> ESTOC_DEVICE void repack(const RepackArguments& argum
       const i64 row = (i64(at.batch) * arguments.grid.rows.value + at.row) * spec.rows + j;
       if constexpr (spec.splits_tf32x3)
         store_split(vector, static_cast<Vector<tf32, 4>*>(arguments.to) + 3 * row * vectors + at.column, vectors,
-                    arguments.low_part);
+                    arguments.operand);
       else
         arch::store_if(true, static_cast<Vector<Bits, count>*>(arguments.to) + row * vectors + at.column, vector);
     }

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
+
 from estoc import _core
 from estoc._core import DType
 
@@ -48,6 +50,18 @@ class Framework(ABC):
     def result(self, like: Any, written: Any) -> Any:
         """The array from `empty`, converted to the kind that the caller expects."""
         return written
+
+    def to_numpy(self, array: Any) -> Any:
+        """On the host, so this waits for a GPU. It may share the array's memory."""
+        return np.asarray(array) if hasattr(array, "__array__") else np.from_dlpack(array)
+
+    def from_numpy(self, like: Any, array: Any) -> Any:
+        """An array of `like`'s kind, on its device."""
+        return self.result(like, array)
+
+    def moved(self, array: Any, device: Any) -> Any:
+        """`device` is as the framework names it."""
+        return array.to_device(device)
 
     def current_stream(self, location: int) -> int:
         return 0

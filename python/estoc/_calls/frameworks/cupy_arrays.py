@@ -1,5 +1,6 @@
 """CuPy's arrays and streams."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,14 @@ from estoc._calls.frameworks.base import NOT_ARRAYS, Framework, element_strides
 from estoc._core import DType
 from estoc._errors import ArgumentError
 from estoc._types import dtype_of_numpy, numpy_dtype
+
+
+def cupy_device(device: Any) -> Any:
+    """From "cuda", "cuda:N", a number or CuPy's own."""
+    named = re.fullmatch(r"cuda(?::(\d+))?", device) if isinstance(device, str) else None
+    if isinstance(device, str) and not named:
+        raise ArgumentError(f"device is {device!r}, but must be cpu, cuda or cuda:N")
+    return sys.modules["cupy"].cuda.Device((named[1] and int(named[1])) if named else device)
 
 
 class CuPy(Framework):
@@ -31,6 +40,18 @@ class CuPy(Framework):
     def empty(self, like: Any, shape: tuple[int, ...], dtype: DType) -> Any:
         with like.device:
             return self._cupy.empty(shape, numpy_dtype(dtype))
+
+    def to_numpy(self, array: Any) -> Any:
+        return array.get()
+
+    def from_numpy(self, like: Any, array: Any) -> Any:
+        return self.moved(array, like.device)
+
+    def moved(self, array: Any, device: Any) -> Any:
+        if str(device) == "cpu":
+            return array.get()
+        with cupy_device(device):
+            return self._cupy.asarray(array)
 
     def current_stream(self, location: int) -> int:
         return int(self._cupy.cuda.get_current_stream(location).ptr)

@@ -1,11 +1,13 @@
 """NumPy's arrays, including those with the types of ml_dtypes."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from estoc import _core
 from estoc._calls.frameworks.base import HOST, NOT_ARRAYS, Framework, element_strides
+from estoc._calls.frameworks.cupy_arrays import cupy_device
 from estoc._core import DType
 from estoc._errors import ArgumentError
 from estoc._types import dtype_of_numpy, numpy_dtype
@@ -35,6 +37,20 @@ class NumPy(Framework):
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: DType) -> Any:
         return np.empty(shape, numpy_dtype(dtype))
+
+    def to_numpy(self, array: Any) -> Any:
+        return array if self._is_plain(array) else array.astype(array.dtype.newbyteorder("="))
+
+    def moved(self, array: Any, device: Any) -> Any:
+        """NumPy has only the host, so another framework takes it to a GPU."""
+        if str(device) == "cpu":
+            return array
+        if "torch" not in sys.modules and (cupy := sys.modules.get("cupy")):
+            with cupy_device(device):
+                return cupy.asarray(array)
+        import torch
+
+        return torch.tensor(array, device=device)
 
 
 NUMPY = NumPy()

@@ -4,6 +4,8 @@ from contextlib import AbstractContextManager
 from types import SimpleNamespace
 from typing import Any
 
+import ml_dtypes
+import numpy as np
 import torch
 from torch import Tensor, is_grad_enabled
 from torch._C import _are_functorch_transforms_active, _is_tracing, _len_torch_dispatch_stack
@@ -125,6 +127,21 @@ class Torch(Framework):
             return view.owner, view
         array = like.new_empty_strided(shape, channels_last_strides(shape), dtype=TORCH_DTYPES[dtype])
         return array, self.view("out", array, stream)
+
+    def to_numpy(self, array: Any) -> Any:
+        tensor = array.detach().cpu().resolve_neg()
+        name = str(tensor.dtype).removeprefix("torch.")
+        if not tensor.is_floating_point() or hasattr(np, name):
+            return tensor.numpy()
+        # Those that NumPy and ml_dtypes both lack stay bits.
+        bits = tensor.view(getattr(torch, f"uint{8 * tensor.itemsize}")).numpy()
+        return bits.view(getattr(ml_dtypes, name, bits.dtype))
+
+    def from_numpy(self, like: Any, array: Any) -> Any:
+        return torch.from_numpy(array).to(like.device)
+
+    def moved(self, array: Any, device: Any) -> Any:
+        return array.to(torch.device(device))
 
     def current_stream(self, location: int) -> int:
         stream: int = self._raw_stream(location)

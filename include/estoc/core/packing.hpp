@@ -1,0 +1,126 @@
+// How a quantized weight's codes, scales and zero points lie in memory. Plain C++, for the host too. Checkpoints hold
+// this layout, so it must not change; docs/quantization.md describes it.
+#pragma once
+
+#include <estoc/core/number.hpp>
+
+namespace estoc {
+
+// Checkpoints store these numbers.
+enum class WeightFormat { int4, int8, fp8, mxfp4, nvfp4, nf4 };
+
+// Gives "" for a value that is no enumerator.
+ESTOC_HOST_DEVICE constexpr const char* name_of(WeightFormat format) {
+  switch (format) {
+    case WeightFormat::int4: return "int4";
+    case WeightFormat::int8: return "int8";
+    case WeightFormat::fp8: return "fp8";
+    case WeightFormat::mxfp4: return "mxfp4";
+    case WeightFormat::nvfp4: return "nvfp4";
+    case WeightFormat::nf4: return "nf4";
+  }
+  return "";
+}
+
+namespace detail {
+
+// The weight is seen as N x K, and cut into blocks of this many rows by this much K.
+inline constexpr int packed_rows = 16, packed_k = 64;
+
+// What a kernel knows of the layout. Codes and scales each lie in blocks, which follow each other along N, then K.
+struct Packing {
+  bool exists = false;
+  WeightFormat format = WeightFormat::int4;
+  int group = 0;            // the K that shares a stored scale: 16, 32, 64 or 128. A larger group repeats its scale
+  bool has_scales = false;  // besides those of the columns
+  DType scale_type = DType::f32;
+  bool has_zero_points = false;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool is_integer() const {
+    return format == WeightFormat::int4 || format == WeightFormat::int8;
+  }
+  // Their scales are stored as one byte: the eight bits of `scale_type` that follow its sign.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool is_fp4() const {
+    return format == WeightFormat::mxfp4 || format == WeightFormat::nvfp4;
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType code_type() const {
+    return format == WeightFormat::int8 ? DType::u8 : format == WeightFormat::fp8 ? DType::e4m3 : DType::u4;
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int code_bits() const { return bits_in(code_type()); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int middle_code() const { return 1 << (code_bits() - 1); }
+
+  // A block of codes has one row after another.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int row_bytes() const { return packed_k * code_bits() / 8; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int code_block_bytes() const { return packed_rows * row_bytes(); }
+  // In a row, each of the four lanes that share it in an MMA finds its own codes side by side. The two 4-bit codes of
+  // one register lie 16 bits apart.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 code_position(u32 k) const {
+    const u32 lane = k / 2 % 4, pair = k % packed_k / 8, half = k % 2;
+    return 16 * lane + (code_bits() == 8 ? 2 * pair + half : pair / 4 * 8 + half * 4 + pair % 4);
+  }
+
+  // A block of scales has those of each row, and then the zero points of each row.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int scale_block_k() const { return greater(group, +packed_k); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int groups_in_block() const { return scale_block_k() / group; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int scale_bytes() const {
+    return !has_scales ? 0 : is_fp4() ? 1 : size_of(scale_type);
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int scale_block_bytes() const {
+    return packed_rows * groups_in_block() * (scale_bytes() + (has_zero_points ? 1 : 0));
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 scale_offset(u32 row, u32 k) const {
+    return (row % packed_rows * groups_in_block() + k % scale_block_k() / group) * scale_bytes();
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 zero_point_offset(u32 row, u32 k) const {
+    return (packed_rows * scale_bytes() + row % packed_rows) * groups_in_block() + k % scale_block_k() / group;
+  }
+  // A stored scale times this is below 4, so that no decoded weight overflows f16. A power of two moves each column's
+  // largest scale to the top of its type's range, which loses no bit, and the column's own scale undoes it.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr float scale_unit() const {
+    return scale_type == DType::f16 ? 0x1p-14F : 0x1p-126F;
+  }
+
+  // In shared memory.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int code_tile_bytes(int rows, int k) const {
+    return rows * k * code_bits() / 8;
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int scale_tile_bytes(int rows, int k) const {
+    return rows / packed_rows * ceil_div(k, scale_block_k()) * scale_block_bytes();
+  }
+  // The padding keeps the next tile's swizzle pattern aligned.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int tile_bytes(int rows, int k) const {
+    return round_up(code_tile_bytes(rows, k) + scale_tile_bytes(rows, k), 1024);
+  }
+  bool operator==(const Packing&) const = default;
+};
+
+// The quantiles of a normal distribution that QLoRA defines.
+ESTOC_HOST_DEVICE float nf4_value(u32 code) {
+  static const float values[] = {-1.0F,
+                              -0.6961928009986877F,
+                              -0.5250730514526367F,
+                              -0.39491748809814453F,
+                              -0.28444138169288635F,
+                              -0.18477343022823334F,
+                              -0.09105003625154495F,
+                              0.0F,
+                              0.07958029955625534F,
+                              0.16093020141124725F,
+                              0.24611230194568634F,
+                              0.33791524171829224F,
+                              0.44070982933044434F,
+                              0.5626170039176941F,
+                              0.7229568362236023F,
+                              1.0F};
+  return values[code];
+}
+
+// FP4 is stored with its sign in the lowest bit, so that one multiplication can move all its bits into place.
+ESTOC_HOST_DEVICE constexpr u32 stored_fp4(u32 e2m1) { return (e2m1 << 1 | e2m1 >> 3) & 15; }
+ESTOC_HOST_DEVICE float fp4_value(u32 stored) {
+  const u32 magnitude = stored >> 1, bits = magnitude < 2 ? magnitude * 0x3f000000 : 0x3f000000 + (magnitude << 22);
+  return reinterpret_bits<float>(stored << 31 | bits);
+}
+
+}  // namespace detail
+}  // namespace estoc

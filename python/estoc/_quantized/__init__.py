@@ -1,0 +1,1 @@
+"""Quantized weights: the class, `quantize`, and the readers of checkpoint formats."""

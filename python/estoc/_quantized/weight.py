@@ -1,0 +1,120 @@
+"""A quantized weight, and how an array becomes one."""
+
+import operator
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from estoc import _core
+from estoc._calls.arguments import boolean
+from estoc._calls.frameworks import framework_of, view_of
+from estoc._calls.frameworks.base import HOST
+from estoc._calls.streams import ordered_on
+from estoc._errors import ArgumentError, DTypeError
+from estoc._quantized.checkpoints import Kind, packed_checkpoint
+from estoc._quantized.quantization import FORMATS, Format, Quantization, library_quantization
+from estoc._types import library_type
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class QuantizedWeight:
+    """The `b` of `matmul` or `grouped_matmul`, packed for the kernels. `quantize` and `from_checkpoint` make one.
+
+    data: all its bytes, as one uint8 array. They are the same on every device.
+    """
+
+    data: Any
+    quantization: Quantization
+
+    @classmethod
+    def from_checkpoint(cls, kind: Kind, tensors: Mapping[str, Any], **config: Any) -> "QuantizedWeight":
+        """One layer of a quantized checkpoint, as (K, N) or for experts (G, K, N), where its tensors are.
+
+        kind: "gptq", "gptq_v2", "awq", "compressed-tensors", "mxfp4", "nvfp4", "fp8" or "nf4".
+        tensors: the layer's own, by their names within it, such as "qweight" and "scales", as they are stored.
+        config: the entries of the checkpoint's quantization config. Those that the shapes can tell may be left out.
+        """
+        quantization, data, like = packed_checkpoint(kind, tensors, config)
+        return cls(framework_of("a tensor", like).from_numpy(like, data), Quantization.of_library(quantization))
+
+    @property
+    def format(self) -> Format:
+        return FORMATS[self.quantization.format]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(K, N) or (G, K, N)."""
+        return *self.data.shape[:-1], self.quantization.k, self.quantization.n
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.data.nbytes)
+
+    @property
+    def device(self) -> Any:
+        """As its framework names it."""
+        return getattr(self.data, "device", "cpu")
+
+    def __getitem__(self, groups: int | slice) -> "QuantizedWeight":
+        """Some of the G matrices, without a copy."""
+        if self.data.ndim != 2 or not isinstance(groups, slice | int | np.integer):
+            raise ArgumentError(f"a quantized weight {self.shape} can be indexed only along G; dequantize it first")
+        return replace(self, data=self.data[groups])
+
+    def to(self, device: Any) -> "QuantizedWeight":
+        """On another device of its framework. From NumPy, a GPU's array is CuPy's if only that is imported, else
+        PyTorch's."""
+        return replace(self, data=framework_of("data", self.data).moved(self.data, device))
+
+    def dequantize(self, dtype: Any = "f32", *, device: str | None = None) -> Any:
+        """The weights, each rounded once, as a column-major array of f32, f16 or bf16. `device` is as in `matmul`."""
+        wanted = library_type("dtype", dtype)
+        if hasattr(type(self.data), "__torch_function__") and device is None:
+            from estoc.torch._dequantize import dequantize  # which tracers can record
+
+            return dequantize(self.data, self.quantization, wanted)
+        return self._dequantized(wanted, device)
+
+    def _dequantized(self, dtype: _core.DType, device: str | None = None) -> Any:
+        data, (*groups, k, n) = self.data, self.shape
+        framework = framework_of("data", data)
+        with ordered_on(None, "data", data, [data]) as stream:
+            view = framework.view("data", data, stream)
+            result, written = framework.new_result(data, view, (*groups, n, k), dtype, stream)
+            quantization = library_quantization(self.quantization)
+            _core.dequantize(view, quantization, written, str(device or ""), stream or 0)
+        return framework.result(data, result).swapaxes(-1, -2)
+
+    def __repr__(self) -> str:
+        size = self.quantization.group_size
+        scales = f"groups of {size}" if size else "column scales"
+        zero_points = ", zero points" if self.quantization.has_zero_points else ""
+        return f"QuantizedWeight({self.format}, {self.shape}, {scales}{zero_points}, on {self.device})"
+
+
+QuantizedWeight.__module__ = "estoc"  # pickles then name the public path
+
+
+def quantize(b: Any, format: Format, *, group_size: int | None = None, zero_point: bool = False) -> QuantizedWeight:
+    """Rounds each weight to the nearest that the format has. The result is of b's framework, and on b's device.
+
+    b: (K, N) or (G, K, N), of finite f16, bf16, f32 or f64. The work is done on the host, so this waits for a GPU.
+    format: "int4", "int8", "fp8", "mxfp4", "nvfp4" or "nf4".
+    group_size: the rows that share a scale: 16 or more, or -1 for all. Default: 128 for int4, 64 for nf4, all for int8
+        and fp8, and the format's own for mxfp4 and nvfp4.
+    zero_point: gives each group of int4 or int8 a range of its own, which need not be symmetric.
+    """
+    if not isinstance(format, str) or format not in FORMATS:
+        raise ArgumentError(f"format is {format!r}, but must be one of {', '.join(FORMATS)}")
+    try:
+        size = None if group_size is None else max(min(operator.index(group_size), sys.maxsize), -sys.maxsize)
+    except TypeError:
+        raise DTypeError(f"group_size is {group_size!r}, but must be an integer or None") from None
+    framework, view = framework_of("b", b), view_of("b", b)
+    if view.location != HOST:
+        view = view_of("b", framework.to_numpy(b))
+    quantization, data = _core.quantize(view, _core.WeightFormat[format], size, boolean("zero_point", zero_point))
+    return QuantizedWeight(framework.from_numpy(b, data), Quantization.of_library(quantization))
