@@ -16,6 +16,7 @@ KINDS = (
 )
 # These are drawn only on request, so that a seed keeps giving the cases of the stored sweeps.
 CONV_KINDS = ("nchw", "conv1d", "conv3d", "small_groups", "depthwise", "stem", "narrow", "transposed")
+WEIGHT_KINDS = ("quantized", "quantized_experts")
 MOST_BYTES = 6e8
 
 
@@ -44,6 +45,17 @@ class Draws(random.Random):
     def grouped(self) -> Case:
         n, k = (self.extent(512, 8192, 128) for _ in range(2))
         return Case(m=self.extent(16, 16000), n=n, k=k, groups=self.extent(4, 128))
+
+    def quantized(self) -> Case:
+        case = self.choice([self.decode, self.decode, lambda: self.layer(65, 4096)])()
+        others = ["mxfp4", "nvfp4", "int4_g128_f16_zeros", "int4_g32", "int8", "fp8_g128_f32", "nf4", "s8"]
+        epilogue = self.choice(["none"] * 5 + ["swiglu"])
+        return replace(case, weights=self.choice(["int4"] * 10 + others), epilogue=epilogue)
+
+    def quantized_experts(self) -> Case:
+        n, k = (self.extent(512, 6144, 128) for _ in range(2))
+        weights, epilogue = self.choice(["int4", "int4", "mxfp4"]), self.choice(["none", "none", "swiglu"])
+        return Case(m=self.extent(8, 16000), n=n, k=k, groups=self.extent(8, 128), weights=weights, epilogue=epilogue)
 
     def awkward(self) -> Case:
         return self.choice(

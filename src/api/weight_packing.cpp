@@ -70,15 +70,13 @@ void store_column(const PackedMatrix& matrix, i64 n, WeightColumn& column, const
                                                            : 0;
     if (packing.has_scales) store_scale(scale, packing, matrix.scale(n, k));
     if (packing.has_zero_points) *matrix.zero_point(n, k) = u8(zero);
-    u8* const codes = matrix.codes(n, k);
-    const int bits = packing.code_bits();
-    for (i64 at = k; at < k + RowOrder::padded_to; ++at) {
-      u32 code = order.rows[at] >= 0 ? column.codes[order.rows[at]] : zero;
+    const auto code_at = [&](i64 at) -> u32 {
+      const u32 code = order.rows[at] >= 0 ? column.codes[order.rows[at]] : zero;
       // A scale of one byte has no sign, and no zero that every kernel reads as one.
-      if (packing.is_fp4()) code = stored_fp4((scale == 0 ? code & 8 : code) ^ (scale < 0 ? 8 : 0));
-      const u32 bit = packing.code_position(u32(at)) * bits;
-      codes[bit / 8] |= u8(code << bit % 8);
-    }
+      return packing.is_fp4() ? (scale == 0 ? code & 8 : code) ^ (scale < 0 ? 8 : 0) : code;
+    };
+    for (i64 at = k; at < k + RowOrder::padded_to; at += 2)
+      matrix.word(n, at) |= packing.encoded(code_at(at) | code_at(at + 1) << 16, packing.pair_index(u32(at)));
   }
 }
 

@@ -106,7 +106,7 @@ double decode_cycles_per_element(const KernelSpec& spec, const CostCoefficients&
   const Packing& packing = narrow.packing;
   // Roughly, the instructions for a thread's pair.
   const bool is_f16 = narrow.multiplied == DType::f16, is_nf4 = packing.format == WeightFormat::nf4;
-  const double value = is_nf4 ? 8 : narrow.bytes_per_element() < 1 ? 3 : (is_f16 ? 2 : 5) + (packing.exists ? 0 : 1);
+  const double value = is_nf4 ? 8 : narrow.bytes_per_element() < 1 ? (packing.is_fp4() ? 2 : 1.25) : (is_f16 ? 2 : 4) + (packing.exists ? 0 : 1);
   const bool has_long_scales = !packing.is_fp4() && packing.scale_type != DType::bf16 && packing.scale_type != narrow.multiplied;
   const double scaling = !packing.has_scales ? 0 : (has_long_scales ? 2 : 1) + (packing.has_zero_points ? 32.0 : 16.0) / packing.group;
   return (value + scaling) * c.decode_instruction_cycles / 256;

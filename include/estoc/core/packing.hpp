@@ -27,6 +27,15 @@ namespace detail {
 // The weight is seen as N x K, and cut into blocks of this many rows by this much K.
 inline constexpr int packed_rows = 16, packed_k = 64;
 
+ESTOC_HOST_DEVICE constexpr u32 rotated_right(u32 word, u32 bits) { return word >> bits % 32 | word << (32 - bits) % 32; }
+
+// One of a word's four FP4 pairs, with the sign in bit 15 of each half and the rest in bits 8 to 6, as in bf16. The other
+// bits mean nothing. Three pairs are stored like that, but rotated. The fourth takes the bits that they leave, in a code
+// that one multiplication spreads.
+ESTOC_HOST_DEVICE constexpr u32 fp4_bits(u32 word, u32 index) {
+  return index < 3 ? rotated_right(word, 3 * index) : (word & 0x001b001b) * 0x888;
+}
+
 // What a kernel knows of the layout. Codes and scales each lie in blocks, which follow each other along N, then K.
 struct Packing {
   bool exists = false;
@@ -52,11 +61,24 @@ struct Packing {
   // A block of codes has one row after another.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int row_bytes() const { return packed_k * code_bits() / 8; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int code_block_bytes() const { return packed_rows * row_bytes(); }
-  // In a row, each of the four lanes that share it in an MMA finds its own codes side by side. The two 4-bit codes of
-  // one register lie 16 bits apart.
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 code_position(u32 k) const {
-    const u32 lane = k / 2 % 4, pair = k % packed_k / 8, half = k % 2;
-    return 16 * lane + (code_bits() == 8 ? 2 * pair + half : pair / 4 * 8 + half * 4 + pair % 4);
+  // In a row, each of the four lanes that share it in an MMA finds its own words side by side. A word holds four or two
+  // of the lane's pairs, which lie 8 apart along K.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 pairs_in_word() const { return 16 / code_bits(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 word_index(u32 k) const { return (k / 2 % 4 * 8 + k % packed_k / 8) / pairs_in_word(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 pair_index(u32 k) const { return k / 8 % pairs_in_word(); }
+
+  // A pair is two codes 16 bits apart. These put one into a word, and take it out.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 encoded(u32 pair, u32 index) const {
+    if (code_bits() == 8) return (pair | pair >> 8) << 16 >> 16 << 16 * index;
+    if (!is_fp4()) return pair << 4 * index;
+    const u32 signs = pair >> 3 & 0x10001, magnitudes = pair & 0x70007;
+    if (index < 3) return rotated_right(signs << 15 | magnitudes << 6, 32 - 3 * index);
+    return signs << 4 | (pair & 0x10001) << 3 | (((magnitudes >> 1 & 0x30003) + 3 * signs) & 0x30003);
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 decoded(u32 word, u32 index) const {
+    if (code_bits() == 8) return (word >> 16 * index & 0xff) | (word >> 16 * index & 0xff00) << 8;
+    if (!is_fp4()) return word >> 4 * index & 0xf000f;
+    return (fp4_bits(word, index) >> 12 & 0x80008) | (fp4_bits(word, index) >> 6 & 0x70007);
   }
 
   // A block of scales has those of each row, and then the zero points of each row.
@@ -115,11 +137,9 @@ ESTOC_HOST_DEVICE float nf4_value(u32 code) {
   return values[code];
 }
 
-// FP4 is stored with its sign in the lowest bit, so that one multiplication can move all its bits into place.
-ESTOC_HOST_DEVICE constexpr u32 stored_fp4(u32 e2m1) { return (e2m1 << 1 | e2m1 >> 3) & 15; }
-ESTOC_HOST_DEVICE float fp4_value(u32 stored) {
-  const u32 magnitude = stored >> 1, bits = magnitude < 2 ? magnitude * 0x3f000000 : 0x3f000000 + (magnitude << 22);
-  return reinterpret_bits<float>(stored << 31 | bits);
+ESTOC_HOST_DEVICE float fp4_value(u32 code) {
+  const u32 magnitude = code & 7, bits = magnitude < 2 ? magnitude * 0x3f000000 : 0x3f000000 + (magnitude << 22);
+  return reinterpret_bits<float>(code >> 3 << 31 | bits);
 }
 
 }  // namespace detail

@@ -102,8 +102,6 @@ class GemmBinder : public Binder {
     OperandArgument argument{without_map(source(1), batches), {}, {}};
     argument.columns = int(k);
     argument.hint = plan_.operand_hints[1];
-    argument.prefetch_bytes = getenv("PF") ? atoi(getenv("PF")) << 10 : 48 << 10;
-    if (getenv("HINT")) argument.hint = atoi(getenv("HINT")) ? arch::L2Hint::evict_first : arch::L2Hint::normal;
     describe(data + sections.codes, packing.code_block_bytes(), packed_k, argument.view, argument.map);
     describe(data + sections.scales, packing.scale_block_bytes(), packing.scale_block_k(), argument.scales, argument.scale_map);
     return argument;

@@ -67,6 +67,12 @@ template <OperandSpec operand, class Tile> class ByteDecoder {
   u32 row_, k_;
 };
 
+// What a decoder's values must be multiplied by. int4 is read as bf16's subnormal numbers, which no scale lifts all the
+// way.
+ESTOC_HOST_DEVICE constexpr float decoder_gain(const Packing& packing, DType type) {
+  return packing.exists && packing.format == WeightFormat::int4 && type == DType::bf16 ? 128 : 1;
+}
+
 // For a quantized weight, which is left without its column's scale. The constructor makes all the loads.
 template <Packing packing, class T> class PackedDecoder {
  public:
@@ -86,6 +92,14 @@ template <Packing packing, class T> class PackedDecoder {
       return nf4_pair(j, packing.has_scales ? wide_scale(group) : 1);
     } else if constexpr (!packing.has_scales) {
       return unscaled_pair(j, group);
+    } else if constexpr (packing.format == WeightFormat::int4 && !packing.has_zero_points && !Wide::is_f16 &&
+                         packing.scale_type == DType::bf16) {
+      // The zero point is a power of two, so its product with the scale is exact, and one FMA does it all.
+      constexpr u32 sixteenth = 0x3d803d80, minus_eight = 0x80088008;
+      const u32 scales = scales_.values[group / 2];
+      return arch::fma_pairs<T>(nibbles(j / 2 * 2) & nibble_mask(j),
+                                arch::repeated_half(j % 2 == 0 ? scales : Wide::multiply(scales, sixteenth), group % 2),
+                                arch::repeated_half(Wide::multiply(scales, minus_eight), group % 2));
     } else if constexpr (packing.is_fp4() || packing.scale_type == dtype_of<T> || packing.scale_type == DType::bf16) {
       return Wide::multiply(unscaled_pair(j, group), exact_scale(group));
     } else {
@@ -112,22 +126,30 @@ template <Packing packing, class T> class PackedDecoder {
 
   // Nibbles 0 and 4 are the pair's.
   [[nodiscard]] ESTOC_DEVICE u32 nibbles(u32 j) const { return codes_.values[j / 4] >> j % 4 * 4; }
+  // An odd pair is left where it is, 16 times too large, which saves a shift.
+  ESTOC_DEVICE static u32 nibble_mask(u32 j) { return 0x000f000f << j % 2 * 4; }
 
   [[nodiscard]] ESTOC_DEVICE u32 unscaled_pair(u32 j, u32 group) const {
     const u32 zero_point = packing.has_zero_points ? zero_points_ >> 8 * group & 0xff : packing.middle_code();
     if constexpr (packing.format == WeightFormat::int4) {
-      return Wide::add(arch::mask_and_flip(nibbles(j), 0x000f000f, Wide::integer_base),
-                       (Wide::integer_base | Wide::signs) + zero_point * 0x10001);
+      const u32 zero_points = zero_point * 0x10001;
+      if constexpr (Wide::is_f16) {
+        constexpr u32 sixteenth = 0x2c002c00, minus_64 = 0xd400d400;
+        const u32 biased = arch::mask_and_flip(nibbles(j / 2 * 2), nibble_mask(j), Wide::integer_base);
+        return j % 2 == 0 ? Wide::add(biased, (Wide::integer_base | Wide::signs) + zero_points)
+                          : arch::fma_pairs<T>(biased, sixteenth, minus_64 + 16 * zero_points);
+      }
+      constexpr u32 two_to_126 = 0x7e807e80, two_to_122 = 0x7c807c80;
+      return arch::fma_pairs<T>(nibbles(j / 2 * 2) & nibble_mask(j), j % 2 == 0 ? two_to_126 : two_to_122,
+                                Wide::multiply(zero_points | Wide::signs, two_to_126));
     } else if constexpr (packing.format == WeightFormat::int8) {
       return Wide::template of_bytes<!packing.has_zero_points>(codes_.values[j / 2], j % 2, zero_point);
     } else if constexpr (packing.format == WeightFormat::fp8) {
       return Wide::template of_fp8<e4m3>(u16(codes_.values[j / 2] >> j % 2 * 16));
     } else {
-      // The product is two copies of the code: one puts the sign in place, and the other the exponent and the mantissa.
       // The exponent keeps e2m1's bias, so the value is too small by T's `scale_unit`.
-      constexpr u32 copies = 0x8000 | (Wide::is_f16 ? 0x100 : 0x20), kept = Wide::is_f16 ? 0x8e008e00 : 0x81c081c0;
-      const u32 shift = j % 2 * 4;
-      return (nibbles(j / 2 * 2) & 0x000f000f << shift) * (copies >> shift) & kept;
+      const u32 bits = fp4_bits(codes_.values[j / 4], j % 4);
+      return Wide::is_f16 ? arch::mask_and_flip(bits << 3, 0x0e000e00, bits & Wide::signs) : bits & 0x81c081c0;
     }
   }
 
@@ -177,6 +199,14 @@ template <OperandSpec operand, class Tile> ESTOC_DEVICE auto decoder_at(Tile til
     return PackedDecoder<operand.packing, TypeOf<operand.multiplied>>(tile, row, k, place);
   else
     return ByteDecoder<operand, Tile>(tile, row, k, place);
+}
+
+// Once for each tile, before slices of K are added.
+template <OperandSpec operand, class Sum, int rows, int columns> ESTOC_DEVICE void apply_gain(Sum (&sums)[rows][columns]) {
+  if constexpr (constexpr float gain = decoder_gain(operand.packing, operand.multiplied); gain != 1) {
+    ESTOC_UNROLL
+    for (int i = 0; i < rows * columns; ++i) sums[i / columns][i % columns] *= gain;
+  }
 }
 
 // A Fragment of the warp layer that is decoded as it is loaded. `first_k` is a multiple of `packed_k`.

@@ -35,7 +35,6 @@ struct OperandArgument : MatrixArgument {
     arch::TensorMap scale_map;  // of a quantized weight
   };
   StridedView scales;  // if any: rows, or blocks of rows, by blocks of K
-  int prefetch_bytes = 0;
 };
 
 // The box of one TMA load when 2^sharers_log2 blocks multicast a tile to each other. They split a K-major tile by rows,

@@ -64,7 +64,8 @@ template <Packing packing, int extent, int depth, int prefetch_threads> class Tm
 
   ESTOC_DEVICE static void prefetch_l2(const OperandArgument& matrix, const WorkTile& work, int first_row,
                                        PrefetchShare share) {
-    const int steps = lesser(work.steps, matrix.prefetch_bytes / Tile::code_bytes);
+    constexpr int bytes_ahead = 16384;  // more would hold up the previous kernel's last loads
+    const int steps = lesser(work.steps, ceil_div(bytes_ahead, +Tile::code_bytes));
     ESTOC_NO_UNROLL
     for (int step = share.index; step < steps; step += share.count)
       for_each_piece<packing, Tile, 128>(matrix, {work.batch, first_row, work.k + step * depth}, work.k_end,

@@ -27,8 +27,9 @@ struct PackedMatrix {
   }
   // The row of the caller's matrix that lies at this K, or -1. Only for a reordered one.
   [[nodiscard]] ESTOC_HOST_DEVICE int& order(i64 k) const { return reinterpret_cast<int*>(data + sections.order)[k]; }
-  [[nodiscard]] ESTOC_HOST_DEVICE u8* codes(i64 row, i64 k) const {
-    return data + sections.codes + (k / packed_k * sections.row_blocks * packed_rows + row) * packing.row_bytes();
+  [[nodiscard]] ESTOC_HOST_DEVICE u32& word(i64 row, i64 k) const {
+    u8* const codes = data + sections.codes + (u64(k) / packed_k * sections.row_blocks * packed_rows + row) * packing.row_bytes();
+    return reinterpret_cast<u32*>(codes)[packing.word_index(u32(k))];
   }
   [[nodiscard]] ESTOC_HOST_DEVICE u8* scale(i64 row, i64 k) const {
     return scale_block(row, k) + packing.scale_offset(u32(row), u32(k));
@@ -41,11 +42,11 @@ struct PackedMatrix {
   ESTOC_HOST_DEVICE void decode(i64 row, i64 k, double factor, float (&weights)[8]) const {
     const auto group_scale = float(packing.has_scales ? factor * packing.scale_unit() * stored_scale(row, k) : factor);
     const int zero = packing.has_zero_points ? *zero_point(row, k) : packing.middle_code();
-    const u32* const words = reinterpret_cast<const u32*>(codes(row, k));
     ESTOC_UNROLL
-    for (u32 i = 0; i < 8; ++i) {
-      const u32 bit = packing.code_position(u32(k) / 8 * 8 + i) * packing.code_bits();
-      weights[i] = value_of(words[bit / 32] >> bit % 32 & ((1U << packing.code_bits()) - 1), zero) * group_scale;
+    for (u32 i = 0; i < 8; i += 2) {
+      const u32 pair = packing.decoded(word(row, k + i), packing.pair_index(u32(k)));
+      weights[i] = value_of(pair & 0xffff, zero) * group_scale;
+      weights[i + 1] = value_of(pair >> 16, zero) * group_scale;
     }
   }
   ESTOC_HOST_DEVICE void dequantize(i64 row, i64 k, float (&weights)[8]) const {

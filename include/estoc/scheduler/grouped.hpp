@@ -7,6 +7,83 @@
 
 namespace estoc::detail {
 
+// The groups partition the rows, or with `by_columns` the columns. The tile order's `columns` counts the work units
+// along the other dimension, times the split-K slices. A warp searches a window of groups at once, one in each lane.
+// One thread would take 250 cycles for each group, which with a hundred small experts is a third of the kernel's time.
+template <Tiling tiling, bool by_columns, class Parameters>
+class GroupedMScheduler : public SchedulerBase<tiling, Parameters> {
+ public:
+  using SchedulerBase<tiling, Parameters>::SchedulerBase;
+  static constexpr bool needs_whole_warp = true;
+
+  ESTOC_DEVICE bool next(WorkTile& work) {
+    const auto& arguments = this->arguments();
+    for (u32 units = arch::shuffle(units_, window); unit_ >= units; units = arch::shuffle(units_, window)) {
+      if (first_group_ >= arguments.groups.count - window) return false;
+      unit_ -= units;
+      read_next_window();
+    }
+    u32 before = 0;  // the last lane whose units all come before this one
+    ESTOC_UNROLL
+    for (u32 step = arch::warp_size / 2; step != 0; step /= 2)
+      before += arch::shuffle(units_, before + step) <= unit_ ? step : 0;
+    const int begin = arch::shuffle(end_, before), end = arch::shuffle(end_, before + 1);
+
+    const auto [band, in_band] = arguments.order.units_per_band.divide(unit_ - arch::shuffle(units_, before));
+    const u32 first = band * arguments.order.band_rows.value,
+              height = lesser(units_along(end - begin) - first, arguments.order.band_rows.value);
+    const auto [other_index, slice] = arguments.order.slices.divide(in_band / height);
+    const int in_group = first + in_band % height, other = other_index,
+              k_begin = slice * arguments.order.steps_per_slice;
+    work = work_of<tiling>({.batch = first_group_ + int(before),
+                            .row = by_columns ? other : in_group,
+                            .column = by_columns ? in_group : other,
+                            .k_begin = k_begin,
+                            .k_end = lesser(k_begin + arguments.order.steps_per_slice, arguments.order.steps),
+                            .output = int(slice) * arguments.groups.count},
+                           arguments);
+    (by_columns ? work.column : work.row) += begin;
+    (by_columns ? work.columns : work.rows) = end;
+    unit_ += cluster_position<tiling>(this->arguments()).unit_step();
+    return true;
+  }
+
+ private:
+  // Lane 0 stands for all the groups before the window.
+  static constexpr int window = arch::warp_size - 1;
+
+  ESTOC_DEVICE static u32 units_along(int length) {
+    return ceil_div<u32>(length, by_columns ? tiling.tile.n * tiling.cluster.n : tiling.tile.m * tiling.cluster.m);
+  }
+
+  // Combines each lane's value with those of all the lanes before it.
+  ESTOC_DEVICE static u32 scan(u32 value, auto combine) {
+    ESTOC_UNROLL
+    for (u32 distance = 1; distance < arch::warp_size; distance *= 2)
+      if (const u32 earlier = arch::shuffle_up(value, distance); arch::lane_index() >= distance)
+        value = combine(value, earlier);
+    return value;
+  }
+
+  ESTOC_DEVICE void read_next_window() {
+    const auto& arguments = this->arguments();
+    if (first_group_ < 0) arch::wait_for_previous_kernel();
+    first_group_ += window;
+    const int lane = arch::lane_index(), extent = by_columns ? arguments.d.columns : arguments.d.rows;
+    int end = arch::shuffle(end_, window);
+    if (lane != 0 && lane <= arguments.groups.count - first_group_)
+      end = arguments.groups.end_of(first_group_ + lane - 1, end, extent);
+    end_ = scan(end, [](u32 x, u32 y) { return greater(x, y); });
+    units_ = scan(units_along(end_ - arch::shuffle_up(end_, 1)) * arguments.order.columns,
+                  [](u32 x, u32 y) { return x + y; });
+  }
+
+  int first_group_ = -window;  // of the window
+  int end_ = 0;                // of this lane's group
+  u32 units_ = 0;              // of the window, up to there
+  u32 unit_ = cluster_position<tiling>(this->arguments()).first_unit();  // counted from the window's first
+};
+
 class GroupCursor {
  public:
   int index = -1, begin = 0, end = 0;
@@ -16,50 +93,6 @@ class GroupCursor {
     begin = end;
     end = groups.end_of(++index, begin, extent);
   }
-};
-
-// The groups partition the rows, or with `by_columns` the columns. The tile order's `columns` counts the work units
-// along the other dimension, times the split-K slices.
-template <Tiling tiling, bool by_columns, class Parameters>
-class GroupedMScheduler : public SchedulerBase<tiling, Parameters> {
- public:
-  using SchedulerBase<tiling, Parameters>::SchedulerBase;
-
-  ESTOC_DEVICE bool next(WorkTile& work) {
-    const auto& arguments = this->arguments();
-    const u32 other_units = arguments.order.columns;
-    while (unit_ >= group_units() * other_units) {
-      if (group_.index + 1 == arguments.groups.count) return false;
-      unit_ -= group_units() * other_units;
-      group_.advance(arguments.groups, by_columns ? arguments.d.columns : arguments.d.rows);
-    }
-    const auto [band, in_band] = arguments.order.units_per_band.divide(unit_);
-    const u32 first = band * arguments.order.band_rows.value,
-              height = lesser(group_units() - first, arguments.order.band_rows.value);
-    const auto [other_index, slice] = arguments.order.slices.divide(in_band / height);
-    const int in_group = first + in_band % height, other = other_index,
-              k_begin = slice * arguments.order.steps_per_slice;
-    work = work_of<tiling>({.batch = group_.index,
-                            .row = by_columns ? other : in_group,
-                            .column = by_columns ? in_group : other,
-                            .k_begin = k_begin,
-                            .k_end = lesser(k_begin + arguments.order.steps_per_slice, arguments.order.steps),
-                            .output = int(slice) * arguments.groups.count},
-                           arguments);
-    (by_columns ? work.column : work.row) += group_.begin;
-    (by_columns ? work.columns : work.rows) = group_.end;
-    unit_ += cluster_position<tiling>(this->arguments()).unit_step();
-    return true;
-  }
-
- private:
-  [[nodiscard]] ESTOC_DEVICE u32 group_units() const {
-    return ceil_div<u32>(group_.end - group_.begin,
-                         by_columns ? tiling.tile.n * tiling.cluster.n : tiling.tile.m * tiling.cluster.m);
-  }
-
-  GroupCursor group_;
-  u32 unit_ = cluster_position<tiling>(this->arguments()).first_unit();  // counted from the group's first
 };
 
 // The groups partition K, and split-K slices partition each group. Loads start on a multiple of `alignment`, and an

@@ -19,7 +19,7 @@ struct Tiling {
 template <Tiling tiling_> struct SchedulerDefaults {
   static constexpr Tiling tiling = tiling_;
   static constexpr bool may_be_empty = tiling_.conv.stride_phases;  // some phases have no tap
-  static constexpr bool may_cut_stages = false, needs_cluster_sync = false;
+  static constexpr bool may_cut_stages = false, needs_cluster_sync = false, needs_whole_warp = false;
 
   ESTOC_DEVICE static void init_barriers(arch::SharedAddress /*shared*/) {}
   ESTOC_DEVICE static bool is_last_tile() { return false; }

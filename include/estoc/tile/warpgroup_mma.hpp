@@ -12,13 +12,32 @@ struct NoTransform {
   using Fragments = char;
 };
 
-// A warpgroup takes `m_tiles` times 64 rows, and all columns. With `promoted`, each stage is accumulated apart, 64 rows
-// at a time, and then scaled and added by the ordinary ALUs.
-template <class ATile, class BTile, int m_tiles, bool promoted, class ATransform> struct WarpgroupMma {
+// A warpgroup takes `m_tiles` times 64 rows, and all columns.
+template <class Sum, int m_tiles, int columns> struct WarpgroupAccumulators {
+  using MTile = Sum[columns / 2];
+  using Accumulators = MTile[m_tiles];
+
+  u32 warp;  // among the warps that share the tile
+
+  // Of the result, if a warpgroup has this many times 64 of its rows.
+  [[nodiscard]] ESTOC_DEVICE int first_row(int result_tiles = m_tiles) const {
+    return warp / 4 * result_tiles * 64 + warp % 4 * 16;
+  }
+
+  ESTOC_DEVICE static void clear(Accumulators& accumulators) {
+    ESTOC_UNROLL
+    for (int i = 0; i < m_tiles * columns / 2; ++i) accumulators[i / (columns / 2)][i % (columns / 2)] = 0;
+  }
+};
+
+// With `promoted`, each stage is accumulated apart, 64 rows at a time, and then scaled and added by the ordinary ALUs.
+template <class ATile, class BTile, int m_tiles, bool promoted, class ATransform>
+struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_tiles, BTile::extent> {
   using A = typename ATile::Element;
   using B = typename BTile::Element;
-  using MTile = SumOf<B>[BTile::extent / 2];
-  using Accumulators = MTile[m_tiles];
+  using Base = WarpgroupAccumulators<SumOf<B>, m_tiles, BTile::extent>;
+  using MTile = typename Base::MTile;
+  using Accumulators = typename Base::Accumulators;
   static_assert(!promoted || is_same<ATransform, NoTransform>, "the promoting loop reads A from shared memory");
 
   // Whether `multiply` returns while the tensor cores still read its stage.
@@ -26,24 +45,13 @@ template <class ATile, class BTile, int m_tiles, bool promoted, class ATransform
   // Otherwise step 0 overwrites the accumulators.
   static constexpr bool needs_zeros = promoted;
 
-  // `warp` counts among those that share the tile.
-  ESTOC_DEVICE explicit WarpgroupMma(u32 warp) : warp_(warp) {}
-
-  // Of the result, if a warpgroup has this many times 64 of its rows.
-  [[nodiscard]] ESTOC_DEVICE int first_row(int result_tiles = m_tiles) const {
-    return warp_ / 4 * result_tiles * 64 + warp_ % 4 * 16;
-  }
-
-  ESTOC_DEVICE static void clear(Accumulators& accumulators) {
-    ESTOC_UNROLL
-    for (int i = 0; i < m_tiles * count; ++i) accumulators[i / count][i % count] = 0;
-  }
+  ESTOC_DEVICE explicit WarpgroupMma(u32 warp) : Base{warp} {}
 
   // If promoted, this calls `release` once it has read the stage. Otherwise it waits only for the stage before.
   template <class Scales, class Release>
   ESTOC_DEVICE void multiply(Accumulators& accumulators, ATile a, BTile b, u32 step, Scales& scales,
                              Release release) {
-    if constexpr (is_same<ATransform, NoTransform>) a.base += ATile::offset(warp_ / 4 * m_tiles * 64, 0);
+    if constexpr (is_same<ATransform, NoTransform>) a.base += ATile::offset(this->warp / 4 * m_tiles * 64, 0);
     if constexpr (promoted) {
       ESTOC_UNROLL
       for (int m = 0; m < m_tiles; ++m) {
@@ -86,7 +94,7 @@ template <class ATile, class BTile, int m_tiles, bool promoted, class ATransform
   ESTOC_DEVICE void multiply_from_registers(Accumulators& accumulators, ATile a, BTile b, bool accumulate) {
     constexpr int instructions = ATransform::instructions, batch_k = instructions * instruction_k;
     static_assert(ATile::depth % (2 * batch_k) == 0, "the two sets of fragments must alternate across stages too");
-    const ATransform transform(a, warp_);
+    const ATransform transform(a, this->warp);
     ESTOC_UNROLL
     for (int first_k = 0; first_k < ATile::depth; first_k += batch_k) {
       auto& fragments = fragments_[first_k / batch_k % 2];
@@ -111,7 +119,6 @@ template <class ATile, class BTile, int m_tiles, bool promoted, class ATransform
       arch::wgmma<A, ATile::major, BTile::major, B>(accumulators, a.descriptor(64 * m, k), b.descriptor(0, k), accumulate || k > 0);
   }
 
-  u32 warp_;
   typename ATransform::Fragments fragments_[2];  // one is in flight, even when `multiply` has returned
 };
 

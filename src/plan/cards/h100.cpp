@@ -103,7 +103,8 @@ const CostCoefficients h100_card = {
     .decode_instruction_cycles = 1.2,
     .lone_decoder_loss = 0.4,
     .decode_exposed = 0.2,
-    .narrow_wgmma_cycles = 16,
+    .narrow_wgmma_cycles = 24,
+    .narrow_mma_sync_cycles = 20,
     .decoded_step_cycles = 40,
     .decoded_tma_factor = 1,
 };

@@ -42,21 +42,40 @@ std::span<const TileCandidate> hopper_gemm_tiles(const GemmTraits& traits) {
 }
 
 // For a narrow b, whose columns are the kernel's rows. Few rows of a take long stages, to keep the weights in flight.
-std::span<const TileCandidate> hopper_mixed_tiles() {
+std::span<const TileCandidate> hopper_mixed_tiles(const ProblemSignature& signature) {
   using enum Schedule;
-  static constexpr TileCandidate tiles[] = {
-      {{256, 128, 64}, cooperative, by_stream_k},
-      {{128, 256, 64}, cooperative, by_stream_k | in_cluster},
-      {{128, 128, 128}, cooperative, in_cluster},
-      {{64, 256, 128}, cooperative, in_cluster},
-      {{64, 128, 128}, cooperative, in_cluster | in_parallel},
-      {{32, 128, 256}, cooperative, in_cluster},
-      {{16, 256, 128}, cooperative, in_cluster},
-      {{16, 128, 256}, cooperative, in_cluster},
+  // Each list starts with its tiles of 8 rows, whose mma.sync adds in another order than wgmma does.
+  static constexpr TileCandidate plain[] = {
+      {{8, 64, 256}, cooperative, in_cluster},
+      {{8, 128, 256}, cooperative, in_cluster},
       {{16, 64, 256}, cooperative, in_cluster},
-      {{64, 64, 64}, cooperative, in_cluster},
+      {{16, 128, 256}, cooperative, in_cluster},
+      {{32, 64, 256}, cooperative, in_cluster},
+      {{32, 128, 256}, cooperative, in_cluster},
+      {{64, 128, 256}, cooperative, in_cluster},
+      {{64, 256, 128}, cooperative},
+      {{96, 128, 128}, cooperative},
+      {{128, 64, 128}, cooperative, in_cluster},
+      {{128, 128, 128}, cooperative, in_cluster},
+      {{128, 256, 128}, cooperative},
+      {{192, 128, 128}, cooperative},
+      {{256, 128, 64}, cooperative, by_stream_k},
+      {{64, 64, 256}, cooperative, in_cluster | in_parallel},
   };
-  return tiles;
+  // A consumer needs 64 rows of the gates, and 64 of the values.
+  static constexpr TileCandidate gated[] = {
+      {{8, 256, 128}, cooperative, in_cluster},
+      {{16, 256, 128}, cooperative, in_cluster},
+      {{32, 256, 128}, cooperative, in_cluster},
+      {{128, 256, 128}, cooperative, in_cluster},
+      {{128, 256, 64}, cooperative},
+      {{64, 256, 128}, cooperative, in_cluster | in_parallel},
+  };
+  const GemmTraits& traits = signature.traits;
+  const bool pairs_rows = traits.d.gated && traits.a.type == traits.input() && !traits.epilogue_in_reduce;
+  const std::span<const TileCandidate> tiles = pairs_rows ? std::span<const TileCandidate>(gated) : plain;
+  const auto is_narrow = [](const TileCandidate& candidate) { return candidate.tile.m == 8; };
+  return tiles.subspan(signature.batch_invariant ? std::ranges::count_if(tiles, is_narrow) : 0);
 }
 
 // A layer of a network has few sizes of image, so here more tiles are worth their kernels.
@@ -145,6 +164,7 @@ void consider_multicast(Search& search, Config config, const TileCandidate& cand
   if (signature.conv || config.cluster != ClusterShape{} || !is_large_tile(config.tile)) return;
   for (const ClusterShape pair : {ClusterShape{2, 1}, ClusterShape{1, 2}}) {
     config.cluster = pair;
+    if (pair.m == 2 && signature.traits.b.packing.exists) continue;  // quantized weights are not multicast
     const bool useful = pair.m == 1 ? signature.extents.n > config.tile.n
                                     : signature.extents.m > config.tile.m && signature.traits.ragged != Ragged::m;
     const std::optional<TiledGemm> tiled = useful ? search.consider(config) : std::nullopt;
@@ -160,7 +180,7 @@ void consider_cluster_splits(Search& search, Config config, const TiledGemm& til
   constexpr int min_steps = 4;
   const i64 steps = tiled.extents.k / tiled.traits.inputs_in(128);
   const i64 most =
-      std::min<i64>({has_own_reduce_buffer(config.tile) ? 4 : 8, steps / min_steps, search.limits().multiprocessors});
+      std::min<i64>({has_own_reduce_buffer(config.tile) && !tiled.traits.is_mixed() ? 4 : 8, steps / min_steps, search.limits().multiprocessors});
   for (config.split_k = 2; config.split_k <= most; ++config.split_k)
     if (config.split_k * tiled.tiles() <= search.limits().resident_blocks(config.split_k)) search.consider(config);
 }
@@ -305,7 +325,7 @@ class HopperCost {
   [[nodiscard]] double decode_and_multiply_cycles() const {
     const double elements = double(kernel_.tile.m) * kernel_.tile.k, wgmmas = elements / (64 * 16);
     const double rate = hardware_.model->tensor.of(kernel_.a.multiplied);
-    const double multiplying = std::max(elements * kernel_.tile.n / rate, wgmmas * c_.narrow_wgmma_cycles);
+    const double multiplying = std::max(elements * kernel_.tile.n / rate, wgmmas * (layout_.uses_mma_sync ? c_.narrow_mma_sync_cycles : c_.narrow_wgmma_cycles));
     const double decoding = (elements * decode_cycles_per_element(kernel_, c_) + c_.decoded_step_cycles) *
                             (layout_.tile_warps == 4 ? 1 + c_.lone_decoder_loss : 1);
     return std::max(multiplying, decoding) + c_.decode_exposed * std::min(multiplying, decoding);
@@ -461,13 +481,14 @@ void propose_hopper(Search& search) {
   const std::optional<ConvPass> pass = signature.conv ? signature.conv->shape.pass : signature.pointwise;
   std::vector<TileCandidate> candidates = narrow_conv_tiles(signature);
   const bool is_mixed = signature.traits.is_mixed();
-  std::ranges::copy(is_mixed ? hopper_mixed_tiles() : pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(signature.traits),
+  std::ranges::copy(is_mixed ? hopper_mixed_tiles(signature) : pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(signature.traits),
                     std::back_inserter(candidates));
   for (const TileCandidate& candidate : candidates) {
     const bool reuses_taps = !is_mixed && candidate.tile.k != 0;
     if (reuses_taps && given.tile.k == 0 && !can_reuse_taps(signature)) continue;
     Config with_k = given;
-    if (is_mixed && given.tile == TileShape{.k = given.tile.k}) fill(with_k.tile.k, candidate.tile.k);
+    const bool pairs_columns = signature.traits.d.gated && signature.traits.b.type == signature.traits.input();
+    if (is_mixed && !pairs_columns && given.tile == TileShape{.k = given.tile.k}) fill(with_k.tile.k, candidate.tile.k);
     if (signature.conv) fill(with_k.tile.k, HopperRules::tile_k(signature.traits, signature.conv->shape, reuses_taps));
     const std::optional<Config> config =
         search.config_with(with_k, candidate, transposes_hopper_tile(signature.traits, candidate.tile));

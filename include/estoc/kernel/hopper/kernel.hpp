@@ -10,6 +10,7 @@
 #include <estoc/operand/packed_loaders.hpp>
 #include <estoc/operand/tma_windows.hpp>
 #include <estoc/operand/transforms.hpp>
+#include <estoc/tile/narrow_mma.hpp>
 
 namespace estoc::detail {
 
@@ -70,7 +71,9 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
     else
       return TypeTag<NoTransform>{};
   }
-  using Multiplier = WarpgroupMma<typename A::Tile, typename B::Tile, m_tiles, layout.promoted, typename decltype(pick_transform())::Type>;
+  using Transform = typename decltype(pick_transform())::Type;
+  using Multiplier = Conditional<layout.uses_mma_sync, NarrowMma<typename A::Tile, typename B::Tile, m_tiles, Transform>,
+                                 WarpgroupMma<typename A::Tile, typename B::Tile, m_tiles, layout.promoted, Transform>>;
 
   // wgmma, with the block scales and the NaN recovery that need to know where each accumulator lies.
   struct Mma : Multiplier {
@@ -100,6 +103,7 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
 
     ESTOC_DEVICE static void end_tile(auto& accumulators, const Arguments& arguments, const WorkTile& work,
                                       Coordinate origin, int first_k) {
+      apply_gain<spec.a>(accumulators);
       if constexpr (spec.conv.has_extra_terms())
         recompute_nans<2 * m_tiles, spec.tile.n / 4>(
             [&](int i, int j) -> auto& { return accumulators[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2]; },

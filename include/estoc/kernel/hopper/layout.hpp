@@ -26,6 +26,7 @@ struct HopperLayout {
   int tile_warps;  // that share one tile: all consumers if cooperative, and one warpgroup in ping-pong
   bool pingpong, promoted;
   int m_tiles;  // of 64 rows, that a consumer multiplies
+  bool uses_mma_sync;  // in place of wgmma
   int decoded_together;  // the wgmmas along K whose A is decoded at once
 
   int accumulator_registers;                   // of each thread
@@ -61,8 +62,9 @@ ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout
   layout.m_tiles = spec.tile.m / (16 * layout.tile_warps);
   layout.subtile.m_tiles = spec.result_rows() / (16 * layout.tile_warps);
   layout.accumulator_registers = (layout.m_tiles + (layout.promoted ? 1 : 0)) * spec.tile.n / 2;
-  // Two narrow wgmmas end sooner than their latency.
-  layout.decoded_together = spec.tile.k >= 2 * packed_k && layout.m_tiles == 1 && spec.tile.n <= 64 ? 4 : 2;
+  layout.uses_mma_sync = spec.decodes() && spec.tile.n == 8;
+  // Two wgmmas are too few to hide the next ones' decoding.
+  layout.decoded_together = layout.m_tiles == 1 && spec.tile.k >= 2 * packed_k && !layout.uses_mma_sync ? 4 : 2;
 
   // Large tiles need the producer's registers, and only a whole warpgroup can give them up.
   const bool rebalances = consumers > 1 && layout.accumulator_registers > 64;
@@ -88,7 +90,7 @@ ESTOC_HOST_DEVICE constexpr void assign_shared_memory(HopperLayout& layout, cons
   // Small stages leave half the memory to the next kernel, which can then start early.
   const int in_half = stages_in(hopper_half_shared_bytes, 2);
   // When stages are few, another one is worth more than a second subtile buffer.
-  const int fitting = in_half >= (spec.tile.k > 128 && spec.decodes() ? 4 : 9) ? in_half : with_two < (layout.subtile.realigns() ? 4 : 5) ? with_one : with_two;
+  const int fitting = in_half >= (spec.decodes() && spec.tile.k > 64 ? 4 : 9) ? in_half : with_two < (layout.subtile.realigns() ? 4 : 5) ? with_one : with_two;
   layout.stages = spec.stages != 0 ? spec.stages : clamped(fitting, 2, max_stages);
   layout.subtile.buffers = layout.stages <= with_two ? 2 : 1;
 

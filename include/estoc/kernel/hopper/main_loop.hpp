@@ -33,7 +33,7 @@ class HopperMainLoop {
     if (syncs_cluster) arch::cluster_wait();
     if (warp >= layout.consumer_warps) {
       if constexpr (layout.producer_registers != 0) arch::release_registers<layout.producer_registers>();
-      if (warp == layout.consumer_warps && arch::elect_one()) block.produce(ahead, work, has_work);
+      if (warp == layout.consumer_warps && (Scheduler::needs_whole_warp || arch::elect_one())) block.produce(ahead, work, has_work);
     } else {
       if constexpr (layout.consumer_registers != 0) arch::acquire_registers<layout.consumer_registers>();
       block.consume(scheduler, warp);
@@ -114,6 +114,9 @@ class HopperMainLoop {
     return work.steps - greater(work.steps / 12, +min_steps_left);
   }
 
+  // Unless the scheduler needs them, the warp's other threads have already left.
+  ESTOC_DEVICE static bool is_producer_thread() { return !Scheduler::needs_whole_warp || arch::elect_one(); }
+
   ESTOC_DEVICE void produce(Scheduler& scheduler, WorkTile work, bool has_work) const {
     Ring stages = ring();
     const int launch_step =
@@ -121,6 +124,7 @@ class HopperMainLoop {
     arch::wait_for_previous_kernel();
     if (launch_step < 0) arch::let_next_kernel_start();
     for (; has_work; has_work = scheduler.next(work)) {
+      if (!is_producer_thread()) continue;
       auto [a, b] = operands_for(scheduler.arguments(), work);
       ESTOC_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
@@ -133,7 +137,7 @@ class HopperMainLoop {
         stages.advance();
       }
     }
-    stages.drain();
+    if (is_producer_thread()) stages.drain();
   }
 
   // TMA loads whole stages, so what lies outside [first, end) of this one is set to zero.

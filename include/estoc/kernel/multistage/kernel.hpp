@@ -99,6 +99,7 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
 
     ESTOC_DEVICE static void end_tile(Accumulators& accumulators, const Arguments& arguments, const WorkTile& work,
                                       Coordinate origin, int first_k) {
+      apply_gain<spec.b>(accumulators.values);
       if constexpr (spec.conv.has_extra_terms())
         recompute_nans<thread_rows, thread_columns>(
             [&](int i, int j) -> auto& { return accumulators.values[i][j]; },

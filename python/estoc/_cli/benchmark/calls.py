@@ -6,7 +6,7 @@ from typing import Any
 
 import estoc
 from estoc._calls.geometry import Kind
-from estoc._cli.benchmark.operands import Operands
+from estoc._cli.benchmark.operands import Operands, weights_of
 from estoc._cli.workloads.cases import AnyCase, Case, ConvCase
 from estoc.epilogue import gelu_tanh, relu
 
@@ -31,7 +31,7 @@ def kind_of(case: ConvCase) -> Kind:
 
 def _operands_by_name(case: AnyCase, operands: Operands) -> dict[str, Any]:
     """a and b, and a gradient's shape, by the names of the function's parameters."""
-    a, b = operands["a"], operands["b"]
+    a, b = operands["a"], weights_of(case, operands)
     if isinstance(case, Case):
         return {"a": a, "b": b}
     shape = operands["out"].shape

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from estoc._cli.benchmark.exact_conv import exact_convolution
-from estoc._cli.benchmark.operands import Operands
+from estoc._cli.benchmark.operands import Operands, weights_of
 from estoc._cli.workloads.cases import SCALE_BLOCK, AnyCase, Case, ConvCase
 
 
@@ -16,10 +16,12 @@ def _accumulation_error(case: AnyCase) -> float:
 
     Rounding the inputs to TF32 causes about 4e-4 * sqrt(K) in a typical element, and five times that in the worst, so
     the bound for f32 is tight enough to catch it. tf32x3's has a further term in K, since tensor cores truncate when
-    they accumulate. FP8 accumulators keep about 14 bits until they are promoted.
+    they accumulate. FP8 accumulators keep about 14 bits until they are promoted. A quantized weight is rounded to 16 bits.
     """
     if case.is_integer:
         return 0.0
+    if case.quantization:
+        return math.sqrt(case.gemm_k) * 1.5e-2
     if case.input in ("f32", "tf32x3"):
         return math.sqrt(case.gemm_k) * (1e-4 + (case.gemm_k * 1e-7 if case.math else 0.0))
     return math.sqrt(case.gemm_k) * {"f64": 1e-11, "tf32": 1e-2, "e4m3": 1e-2, "e5m2": 1e-2}.get(case.input, 2e-3)
@@ -48,7 +50,8 @@ def _product(case: AnyCase, operands: Operands) -> Any:
     if isinstance(case, ConvCase):
         return exact_convolution(case, _wide(operands["a"]), _wide(operands["b"]))
     a = _scaled(case, operands["a"], operands.get("scale_a"), (1, SCALE_BLOCK))
-    b, scale_b, block = operands["b"], operands.get("scale_b"), (SCALE_BLOCK, SCALE_BLOCK)
+    b = weights_of(case, operands).dequantize() if case.quantization else operands["b"]
+    scale_b, block = operands.get("scale_b"), (SCALE_BLOCK, SCALE_BLOCK)
     if not case.groups:
         return a @ _scaled(case, b, scale_b, block)
     product, start = a[:, [0] * case.n], 0  # an array of the right kind and shape
@@ -103,5 +106,5 @@ class Reference:
         return math.sqrt(float(((_wide(result) - self._exact) ** 2).sum() / (self._exact**2).sum()))
 
     def resembles(self, result: Any) -> bool:
-        """A looser check for a peer, which may round between its kernels."""
-        return self.agrees(result) or self.relative_error(result) < 0.02
+        """A looser check for a peer, which may round between its kernels, or quantize the weights anew."""
+        return self.agrees(result) or self.relative_error(result) < (0.2 if self._case.quantization else 0.02)

@@ -12,7 +12,7 @@ from estoc import _core
 from estoc._cli.benchmark.calls import BUILT_IN, built_in, multiply
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.harness import FLUSH_BYTES, Harness, PreparedCase, Product, Timer
-from estoc._cli.benchmark.operands import Operands, host_operands, poison
+from estoc._cli.benchmark.operands import Operands, host_operands, poison, weights_of
 from estoc._cli.workloads.cases import AnyCase, ConvCase
 
 
@@ -80,7 +80,8 @@ class HostHarness(Harness):
             timers[BUILT_IN] = self._estoc_timer(partial(multiply, built_in(case), device=self.device), operands)
         elif case.epilogue == "none" and not case.groups:
             wide = np.float64 if case.input == "f64" else np.float32
-            a, b, d = (operands[name].astype(wide) for name in ("a", "b", "out"))
+            a, d = (operands[name].astype(wide) for name in ("a", "out"))
+            b = weights_of(case, operands).dequantize() if case.quantization else operands["b"].astype(wide)
             timers["numpy"] = _timer(lambda: np.matmul(a, b, out=d))
         return timers
 

@@ -5,7 +5,7 @@ from estoc._calls.call import call_of_keywords
 from estoc._calls.frameworks.meta_arrays import MetaArray
 from estoc._calls.lowering import lower_for_planning
 from estoc._cli.benchmark.calls import keywords_of, kind_of
-from estoc._cli.benchmark.operands import Operands, Specification, specifications
+from estoc._cli.benchmark.operands import Operands, Specification, specifications, weights_of
 from estoc._cli.workloads.cases import AnyCase, ConvCase
 from estoc._config import Config
 from estoc._types import dtype_of_numpy
@@ -24,5 +24,5 @@ def problem_of(case: AnyCase, config: Config | None = None, batch_invariant: boo
     operands = meta_operands(case)
     keywords = keywords_of(case, operands) | {"config": config, "batch_invariant": batch_invariant}
     kind = kind_of(case) if isinstance(case, ConvCase) else None
-    call = call_of_keywords(operands["a"], operands["b"], keywords, kind, operands["out"].shape)
+    call = call_of_keywords(operands["a"], weights_of(case, operands), keywords, kind, operands["out"].shape)
     return _core.problem(lower_for_planning(call))

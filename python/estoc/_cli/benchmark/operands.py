@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from estoc import QuantizedWeight
+from estoc._cli.benchmark.random_weights import random_weight
 from estoc._cli.workloads.cases import SCALE_BLOCK, AnyCase, ConvCase
 
 Operands = dict[str, Any]  # by the names of matmul's arguments, for a convolution too
@@ -16,7 +18,7 @@ _F32 = np.dtype(np.float32)
 class Specification(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    values: Literal["random", "scales", "offsets", "poison"] = "random"  # scales lie between 0.5 and 1
+    values: Literal["random", "scales", "offsets", "poison", "packed"] = "random"  # scales lie between 0.5 and 1
     column_major: bool = False
     channels_first: bool = False  # the last dimension is stored second
 
@@ -58,9 +60,11 @@ def specifications(case: AnyCase) -> dict[str, Specification]:
     groups = (case.groups,) if case.groups else ()
     arrays = {
         "a": Specification((*batch, m, k), case.input_type, column_major=case.layout[0] == "c"),
-        "b": Specification((*batch, *groups, k, n), case.input_type, column_major=case.layout[1] == "c"),
+        "b": Specification((*batch, *groups, k, n), case.b_type, column_major=case.layout[1] == "c"),
         "out": Specification((*batch, m, case.result_columns), case.output_type, "poison", case.layout[2:] == "c"),
     }
+    if case.quantization:
+        arrays["b"] = Specification((*batch, *groups, case.matrix_bytes), np.dtype(np.uint8), "packed")
     if case.groups:
         arrays["offsets"] = Specification(groups, np.dtype(np.int32), "offsets")
     if case.function.startswith("bias_"):
@@ -81,6 +85,8 @@ def specifications(case: AnyCase) -> dict[str, Specification]:
 
 def integer_range(case: AnyCase) -> tuple[int, int]:
     """The half-open range of random inputs. It is small for narrow results, or nearly all would saturate."""
+    if case.weights:  # beside floats, so like them in size
+        return (-2, 3) if case.weights == "s8" else (0, 3)
     if case.output in ("s32", "f32", "bf16"):
         return (-128, 128) if case.input == "s8" else (0, 256)
     return (-1, 2) if case.input == "s8" else (0, 2)
@@ -95,6 +101,16 @@ def group_ends(case: AnyCase) -> list[int]:
     return [] if isinstance(case, ConvCase) else list(itertools.accumulate(case.group_rows))
 
 
+def packed_bytes(case: AnyCase, wanted: Specification) -> Any:
+    assert case.quantization is not None
+    return random_weight(case.quantization, wanted.shape[:-1]).data
+
+
+def weights_of(case: AnyCase, operands: Operands) -> Any:
+    """The b of the call. `operands` has only the bytes of a quantized one."""
+    return QuantizedWeight(operands["b"], case.quantization) if case.quantization else operands["b"]
+
+
 def host_operands(case: AnyCase) -> Operands:
     random = np.random.default_rng()
 
@@ -102,11 +118,13 @@ def host_operands(case: AnyCase) -> Operands:
         values: Any
         if wanted.values == "offsets":
             values = np.array(group_ends(case))
+        elif wanted.values == "packed":
+            values = packed_bytes(case, wanted)
         elif wanted.values == "poison":
             values = np.full(wanted.stored_shape, poison(case), wanted.dtype)
         elif wanted.values == "scales":
             values = random.uniform(0.5, 1, wanted.stored_shape)
-        elif case.is_integer:
+        elif case.is_integer or wanted.dtype.kind in "iu":
             values = random.integers(*integer_range(case), wanted.stored_shape, np.int16)
         elif case.input == "f64":
             values = random.standard_normal(wanted.stored_shape)

@@ -3,7 +3,7 @@
 import itertools
 import sys
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -11,9 +11,15 @@ import torch
 from estoc._cli.benchmark.calls import BUILT_IN, built_in, multiply
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.harness import FLUSH_BYTES, GpuHarness, PreparedCase, Product, Timer, rotation
-from estoc._cli.benchmark.operands import Operands, Specification, group_ends, integer_range, poison, specifications
-from estoc._cli.benchmark.torch_peers import peer_forms, peer_libraries, peer_operands, peer_settings
+from estoc._cli.benchmark.operands import Operands, Specification, group_ends, integer_range, packed_bytes, poison, specifications
+from estoc._cli.benchmark.torch_peers import has_humming, peer_forms, peer_libraries, peer_operands, peer_settings
 from estoc._cli.workloads.cases import AnyCase, ConvCase
+
+
+@lru_cache(maxsize=1)
+def _packed_on_gpu(case: AnyCase, wanted: Specification, device: str) -> Any:
+    """Packing runs on the host, so the sets of a case have copies of one weight."""
+    return torch.from_numpy(packed_bytes(case, wanted)).to(device)
 
 
 def torch_operands(case: AnyCase, device: str) -> Operands:
@@ -21,11 +27,13 @@ def torch_operands(case: AnyCase, device: str) -> Operands:
         dtype = getattr(torch, wanted.dtype.name)
         if wanted.values == "offsets":
             return torch.tensor(group_ends(case), device=device, dtype=dtype)
+        if wanted.values == "packed":
+            return _packed_on_gpu(case, wanted, device).clone()
         if wanted.values == "poison":
             values = torch.empty(wanted.stored_shape, device=device, dtype=dtype).fill_(poison(case))
         elif wanted.values == "scales":
             values = torch.rand(wanted.stored_shape, device=device) / 2 + 0.5
-        elif case.is_integer:
+        elif case.is_integer or wanted.dtype.kind in "iu":
             values = torch.randint(*integer_range(case), wanted.stored_shape, device=device, dtype=torch.int16).to(
                 dtype
             )
@@ -55,6 +63,8 @@ class TorchHarness(GpuHarness):
     def peer_of(self, case: AnyCase) -> str:
         if isinstance(case, ConvCase):
             return "PyTorch's convolution (cuDNN, autotuned)"
+        if case.weights:
+            return "Humming" if has_humming(case) else "cuBLAS or cuBLASLt on weights of 16 bits"
         return "the faster of cuBLAS and cuBLASLt"
 
     def operand_sets(self, case: AnyCase) -> list[Operands]:

@@ -1,5 +1,6 @@
 """The ways in which PyTorch can compute a case. Each takes the operands and returns the result."""
 
+import importlib.util
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -7,7 +8,7 @@ from typing import Any
 
 import torch
 
-from estoc._cli.benchmark.operands import Operands
+from estoc._cli.benchmark.operands import Operands, weights_of
 from estoc._cli.workloads.axes import for_each_axis
 from estoc._cli.workloads.cases import AnyCase, Case, ConvCase
 
@@ -113,8 +114,33 @@ def _padded(case: ConvCase, x: Any) -> Any:
     return torch.nn.functional.pad(x, [side for sides in _uneven_padding(case)[::-1] for side in sides])
 
 
+def has_humming(case: AnyCase) -> bool:
+    """Whether the package humming-kernels is installed, and the case is one that it is compared on."""
+    return (
+        isinstance(case, Case)
+        and case.weights == "int4"
+        and (case.input in ("f16", "bf16") and case.output == case.input)
+        and (case.epilogue, case.batch, case.groups, case.layout[0], case.factors) == ("none", 1, 0, "r", {})
+        and case.n % 128 == case.k % 128 == 0
+        and importlib.util.find_spec("humming") is not None
+    )
+
+
+def _humming_layer(case: Case, dense: Any) -> Any:
+    layer = importlib.import_module("humming.layer").HummingLayer(
+        shape_n=case.n, shape_k=case.k, weight_config={"dtype": "int4", "group_size": 128}, torch_dtype=dense.dtype
+    )
+    layer.to(dense.device).load_from_unquantized(dense.T.contiguous())
+    layer.transform()
+    return layer
+
+
 def peer_operands(case: AnyCase, operands: Operands) -> Operands:
-    """Only one pass of a layer pays for padding x. The others get the copy that it made."""
+    """A peer gets weights in its own form. Only one pass of a layer pays for padding x, and the others get its copy."""
+    if isinstance(case, Case) and case.weights:
+        b = weights_of(case, operands).dequantize() if case.quantization else operands["b"]
+        dense = b.to(operands["a"].dtype)
+        return operands | {"b": _humming_layer(case, dense) if has_humming(case) else dense}
     if not isinstance(case, ConvCase) or case.direct_pass == "fprop":
         return operands
     name = "b" if case.direct_pass == "wgrad" else "out"
@@ -149,6 +175,10 @@ def convolution(case: ConvCase, operands: Operands) -> Any:
 def peer_forms(case: AnyCase, torch_compile: bool = False) -> Forms:
     """Empty if PyTorch has no call for these types."""
     keeps_type = case.output_type == case.input_type
+    if has_humming(case):
+        return {"HummingLayer": lambda x: x["b"](x["a"])}
+    if case.weights and case.is_fp8:
+        return {}
     if case.factors:
         has_call = isinstance(case, Case) and case.function == "none" and not case.groups
         return _added_forms(case) if has_call and keeps_type and not (case.is_integer or case.is_fp8) else {}
@@ -168,7 +198,7 @@ def peer_forms(case: AnyCase, torch_compile: bool = False) -> Forms:
 
 def peer_libraries(case: AnyCase) -> tuple[str | None, ...]:
     """Convolutions, and scaled and grouped products, choose their own."""
-    return (None,) if isinstance(case, ConvCase) or case.groups or case.is_fp8 else ("cublas", "cublaslt")
+    return (None,) if isinstance(case, ConvCase) or case.groups or case.is_fp8 or has_humming(case) else ("cublas", "cublaslt")
 
 
 @contextmanager

@@ -11,6 +11,8 @@ import numpy as np
 from estoc._calls.arguments import Math
 from estoc._calls.geometry import Pass
 from estoc._cli.workloads.axes import Axis, PerAxis, for_each_axis, spelled
+from estoc._cli.workloads.weights import PLAIN_WEIGHTS, quantization_of
+from estoc._quantized.quantization import Quantization, library_quantization
 from estoc._types import NUMPY_TYPES, DataType
 
 Format = Literal["channels_last", "contiguous"]  # PyTorch's names
@@ -105,6 +107,7 @@ class Case(_Typed):
     input: str = "bf16"
     output: str = "bf16"
     epilogue: str = "none"
+    weights: str = ""  # the format of a quantized B, or its type in a mixed pair
     groups: int = 0  # if any, they split the m rows, and each has a B of its own
     given_rows: tuple[int, ...] = ()  # of each group, if they are not drawn at random
     alpha: float = 1.0
@@ -123,12 +126,14 @@ class Case(_Typed):
 
     @property
     def variant(self) -> str:
-        return self._with_factors(f"{self.input} {self.layout}")
+        return self._with_factors(f"{self.input}{'*' * bool(self.weights)}{self.weights} {self.layout}")
 
     @property
     def cells(self) -> dict[str, Any]:
         """As a row of a workload table."""
         cells = self._without_plain_factors(asdict(self))
+        if not self.weights:
+            del cells["weights"]
         sizes = "".join(f"[{rows}x{self.n}x{self.k}]" for rows in cells.pop("given_rows"))
         return cells | {"problem_sizes": sizes} if sizes else cells
 
@@ -152,6 +157,21 @@ class Case(_Typed):
         return self.epilogue.removeprefix(_TRACED)
 
     @property
+    def quantization(self) -> Quantization | None:
+        return quantization_of(self.weights, self.k, self.n)
+
+    @property
+    def b_type(self) -> np.dtype[Any]:
+        """Unless B is quantized."""
+        return NUMPY_TYPES[DataType[self.weights]] if self.weights in PLAIN_WEIGHTS else self.input_type
+
+    @property
+    def matrix_bytes(self) -> int:
+        """Of one B."""
+        quantization = self.quantization
+        return library_quantization(quantization).bytes() if quantization else self.n * self.k * self.b_type.itemsize
+
+    @property
     def result_columns(self) -> int:
         return self.n // 2 if self.epilogue == "swiglu" else self.n
 
@@ -171,7 +191,7 @@ class Case(_Typed):
     def input_bytes(self) -> int:
         """A group with no rows reads nothing."""
         weights = sum(rows > 0 for rows in self.group_rows) if self.groups else 1
-        return self.batch * (self.m + weights * self.n) * self.k * self.input_type.itemsize
+        return self.batch * (self.m * self.k * self.input_type.itemsize + weights * self.matrix_bytes)
 
     @property
     def bytes(self) -> int:
@@ -188,6 +208,10 @@ class Case(_Typed):
             return f"no {self.epilogue} epilogue"
         if (self.is_integer and self.epilogue != "none") or (self.epilogue == "scale_block" and not self.is_fp8):
             return f"no {self.epilogue} benchmark of {self.input}"
+        if self.weights and (self.input not in ("f16", "bf16", *(_FP8 if self.quantization else ()))):
+            return f"no {self.weights} weights beside {self.input}"
+        if self.weights and self.epilogue == "scale_block":
+            return f"no scale_block benchmark with {self.weights} weights"
         if self.epilogue == "swiglu" and self.n % 2:
             return "no swiglu of an odd n"
         if self.factors and self.epilogue != "none" and not self.epilogue.startswith("scale_"):
@@ -231,6 +255,7 @@ class ConvCase(_Typed):
     # A plain product's, so that the harnesses need not tell the two apart.
     epilogue = function = "none"
     is_traced = False
+    weights, quantization = "", None
 
     @classmethod
     def of(cls, size: Sequence[int], taps: Sequence[int], **others: Any) -> "ConvCase":

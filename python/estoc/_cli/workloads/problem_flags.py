@@ -35,6 +35,7 @@ from estoc._cli.workloads.rows import (
 )
 from estoc._cli.workloads.sheets import lines_of
 from estoc._cli.workloads.spellings import Cell, integer, note
+from estoc._cli.workloads.weights import WEIGHTS_HELP
 from estoc._errors import ArgumentError
 
 MOST_PROBLEMS = 100_000
@@ -83,6 +84,7 @@ _WORDS = {
     "input": ("--input --dtype --type", f"{', '.join(RESULTS)}; default: bf16, or f16 for a convolution"),
     "output": ("--output", "the result's type; default: as the input's arrays, bf16 for FP8, s32 for integers"),
     "epilogue": ("--epilogue", f"{', '.join(EPILOGUES)}; default: none"),
+    "weights": ("--weights", f"a quantized or 8-bit B: {WEIGHTS_HELP}"),
     "op_class": ("--op_class --opcode-class", "tensorop multiplies f32 as tf32"),
     "gemm_kind": ("--gemm_kind", argparse.SUPPRESS),
     "conv_mode": ("--conv_mode", argparse.SUPPRESS),

@@ -1,6 +1,7 @@
 """The cases that one row stands for, whether a table or a command's flags gave its cells."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 from estoc._cli.workloads.axes import PerAxis, for_each_axis, per_axis
@@ -20,6 +21,7 @@ from estoc._cli.workloads.spellings import (
     truth,
     type_name,
 )
+from estoc._cli.workloads.weights import PLAIN_WEIGHTS, WEIGHTS_HELP, quantization_of
 from estoc._errors import ArgumentError
 
 Row = Mapping[str, Cell]  # by field; a field that is left out has its default
@@ -32,7 +34,7 @@ LABELS = ("suite", "name")
 BY_AXIS = ("size", "taps", "pad", "pad_after", "stride", "dilation", "output_pad")  # these may be written as 2x1
 ONE_AXIS = tuple(f"{name}_{axis}" for name in ("pad", "stride", "dilation") for axis in "dhw")
 _COMMON_FIELDS = (*LABELS, "input", "type", "output", "groups", "alpha", "beta")
-PRODUCT_FIELDS = (*PRODUCT_SIZES, *_COMMON_FIELDS, "batch", "layout", "epilogue", "num_groups", "problem_sizes")
+PRODUCT_FIELDS = (*PRODUCT_SIZES, *_COMMON_FIELDS, "batch", "layout", "epilogue", "weights", "num_groups", "problem_sizes")
 CONV_FIELDS = (*CONV3D_SIZES, *_COMMON_FIELDS, *BY_AXIS, *ONE_AXIS, "pass", "transposed", "format", "z", "p", "q")
 
 _MOST_GROUPS = 999_999
@@ -63,6 +65,18 @@ def _epilogue(row: Row) -> str:
     if name not in EPILOGUES:
         note(str(row["epilogue"].error(f"only these are run: {', '.join(EPILOGUES)}")))
     return name
+
+
+def _weights(row: Row) -> str:
+    name = plain_word(row["weights"].text) if "weights" in row else "none"
+    if name.replace("_", "").isdigit():  # how much a row counts, in some tables
+        return ""
+    if name == "none" or quantization_of(name, 1, 1):
+        return name.removeprefix("none")
+    with suppress(ArgumentError):
+        if (kind := type_name(row["weights"])) in PLAIN_WEIGHTS:
+            return kind
+    raise row["weights"].error(f"must be {WEIGHTS_HELP}")
 
 
 def _factor(row: Row, field: str, default: float) -> float:
@@ -109,6 +123,7 @@ def product_of(row: Row) -> Case:
         input=kind,
         output=result,
         epilogue=_epilogue(row),
+        weights=_weights(row),
         groups=len(given_rows) or _group_count(row, "groups", 0),
         given_rows=given_rows,
         alpha=_factor(row, "alpha", 1.0),
