@@ -11,12 +11,12 @@ from torch.nn import functional
 
 Step = Callable[[], list[Tensor]]  # gives the output, then any gradients
 
-_LLAMA_3_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8}
+LLAMA_3_8B = {"hidden_size": 4096, "intermediate_size": 14336, "num_attention_heads": 32, "num_key_value_heads": 8}
 _LANGUAGE_MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "bert": ("BertForMaskedLM", {}),
     "distilbert": ("DistilBertForMaskedLM", {}),
     "gpt2": ("GPT2LMHeadModel", {"use_cache": False}),
-    "llama": ("LlamaForCausalLM", {**_LLAMA_3_8B, "num_hidden_layers": 2, "vocab_size": 32000, "use_cache": False}),
+    "llama": ("LlamaForCausalLM", {**LLAMA_3_8B, "num_hidden_layers": 2, "vocab_size": 32000, "use_cache": False}),
 }
 
 

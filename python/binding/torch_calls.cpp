@@ -142,6 +142,21 @@ class TorchCalls {
     return run(call, {"out"}) ? nb::borrow(out) : nb::none();
   }
 
+  // The same for the bytes of one quantized matrix, into a new tensor.
+  [[nodiscard]] nb::object fast_quantized_product(nb::handle a, nb::handle b, const Quantization& weight, nb::handle bias,
+                                                  bool checks_grad) const {
+    if (checks_grad && (requires_grad(a) || requires_grad(bias))) return nb::none();
+    const std::optional<Tensor> rows = read_plain(a), bytes = read_plain(b), addend = read_plain(bias);
+    if (!rows || !bytes || !(addend || bias.is_none()) || !can_allocate(*rows) || bytes->shape.size() != 1 ||
+        (rows->dtype != DType::f16 && rows->dtype != DType::bf16) || detail::from_end(rows->shape, 0, -1) != weight.k ||
+        (addend && addend->shape != Dims{weight.n}))
+      return nb::none();
+    GemmCall call{.a = *rows, .b = *bytes, .bias = addend, .quantization = weight};
+    Dims shape = rows->shape;
+    shape[shape.size() - 1] = weight.n;
+    return run_into_new(call, new_product(), shape, dense_strides(shape));
+  }
+
   // The forward pass on dense images, transposed or not.
   [[nodiscard]] nb::object fast_convolution(nb::handle x, nb::handle weight, const Convolution& conv, nb::handle bias,
                                             Activation activation, double slope, Math math) const {
@@ -299,6 +314,7 @@ void bind_torch_calls(nb::module_& module) {
       .def("convolve", &TorchCalls::convolve, given, given, given, given, maybe, given, given, given)
       .def("fast_convolution", &TorchCalls::fast_convolution, given, given, given, maybe, given, given, given)
       .def("fast_gradients", &TorchCalls::fast_gradients)
+      .def("fast_quantized_product", &TorchCalls::fast_quantized_product, maybe, given, given, maybe, given)
       .def("fast_product", &TorchCalls::fast_product, maybe, maybe, given, maybe, given, given, given, maybe, given);
 }
 

@@ -8,6 +8,8 @@ from typing import Any
 class DType(IntEnum):
     bf16 = ...
     e8m0 = ...
+    f16 = ...
+    f32 = ...
     s32 = ...
     s64 = ...
     u8 = ...
@@ -26,6 +28,9 @@ class ConvPass(IntEnum):
 
 class ConvLayout(IntEnum):
     nchw = ...
+
+class WeightFormat(IntEnum):
+    int4 = ...
 
 # A word is a field as the tuning file spells it, such as "tile=128x256". Fields that are left open have none.
 class Config:
@@ -79,6 +84,44 @@ class Convolution:
         output_padding: Sequence[int] | None,
     ) -> None: ...
 
+class Quantization:
+    format: WeightFormat
+    k: int
+    n: int
+    group_size: int
+    scale_type: DType
+    has_zero_points: bool
+    reordered_k: int
+    def __init__(
+        self,
+        format: WeightFormat,
+        k: int,
+        n: int,
+        group_size: int,
+        scale_type: DType,
+        has_zero_points: bool,
+        reordered_k: int,
+        /,
+    ) -> None: ...
+    # Of one matrix. It checks the fields.
+    def bytes(self) -> int: ...
+
+# These two take host arrays, and return a NumPy array of the weight's bytes.
+def quantize(b: View, format: WeightFormat, group_size: int | None, zero_point: bool) -> tuple[Quantization, Any]: ...
+def pack(
+    format: WeightFormat,
+    codes: View,
+    scales: View,
+    group_size: int,
+    zero_points: View | None,
+    column_scales: View | None,
+    row_groups: View | None,
+) -> tuple[Quantization, Any]: ...
+
+# The result is (N, K).
+def dequantize(data: View, weight: Quantization, result: View, device: str, stream: int, /) -> None: ...
+def nf4_values() -> list[float]: ...
+
 # A product, or with `convolution` a convolution. A field that is never set has the default of estoc.matmul.
 class Call:
     c: View | None
@@ -96,6 +139,7 @@ class Call:
     scale_d: View | float | None
     math: Math
     batch_invariant: bool
+    quantization: Quantization | None  # then b is the weight's bytes
     config: Config
     device: str
     def __init__(self, a: View, b: View, /) -> None: ...
@@ -155,6 +199,7 @@ class TorchCalls:
         checks_grad: bool,  # then it takes no tensor that requires a gradient
         /,
     ) -> Any: ...
+    def fast_quantized_product(self, a: Any, b: Any, weight: Quantization, bias: Any, checks_grad: bool, /) -> Any: ...
     def fast_convolution(
         self, x: Any, weight: Any, conv: Convolution, bias: Any, activation: Activation, slope: float, math: Math, /
     ) -> Any: ...

@@ -69,7 +69,9 @@ Workload::Workload(const ProblemSignature& signature, const LaunchPlan& plan)
   if (traits.ragged == Ragged::m) {
     batches *= 1 - std::exp(-m / batches);  // those that have rows
     m /= batches;
-    tiles_m = (m / height + 1 - std::min(m / height, 1.0) / 2) * config.cluster.m;
+    // Tiles for mixed inputs can be as low as a group, so the tail of the sizes matters: here a gamma distribution's.
+    const double rate = 2 * height / m, beyond = std::exp(-rate);
+    tiles_m = config.cluster.m * (traits.is_mixed() ? (1 + rate * beyond / (1 - beyond)) / (1 - beyond) : m / height + 1 - std::min(m / height, 1.0) / 2);
   }
   if (traits.ragged == Ragged::k) k = k / batches + config.tile.k / 2.0;
   tiles_n = std::ceil(n / (config.tile.n * config.cluster.n)) * config.cluster.n;

@@ -5,7 +5,9 @@ from estoc.torch._convert import ConversionWarning, convert, left_alone, restore
 from estoc.torch._enable import disable, enable
 from estoc.torch._functions import conv, conv2d, conv_transpose, grouped_matmul, linear, matmul
 from estoc.torch._layers import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Linear
+from estoc.torch._load_quantized import load_quantized
 from estoc.torch._precompile import precompile
+from estoc.torch._quantized_linear import QuantizedLinear
 from estoc.torch._report import report
 
 __all__ = [
@@ -17,6 +19,7 @@ __all__ = [
     "ConvTranspose3d",
     "ConversionWarning",
     "Linear",
+    "QuantizedLinear",
     "conv",
     "conv2d",
     "conv_transpose",
@@ -26,6 +29,7 @@ __all__ = [
     "grouped_matmul",
     "left_alone",
     "linear",
+    "load_quantized",
     "matmul",
     "precompile",
     "report",

@@ -10,10 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
-from estoc._errors import DTypeError
+from estoc._errors import ArgumentError, DTypeError
 from estoc.torch._layers import CONVERTED, Converted
 from estoc.torch._library import FLOAT_TYPES
 from estoc.torch._math import Math, check_math
+from estoc.torch._quantize_layers import layers_to_quantize, quantize_layers
+from estoc.torch._quantized_linear import QuantizedLinear, make_plain
 from estoc.torch._sharding import DISTRIBUTED_TYPES
 
 ModelT = TypeVar("ModelT", bound=nn.Module)
@@ -28,27 +30,37 @@ class ConversionWarning(UserWarning):
     """`convert` left layers alone. `left_alone` lists them."""
 
 
-def convert(model: ModelT, *, math: Math | None = None) -> ModelT:
+def convert(
+    model: ModelT, *, math: Math | None = None, quantize: str | None = None, group_size: int | None = None, zero_point: bool = False
+) -> ModelT:
     """Makes the model's nn.Linear layers and convolutions run on estoc, in place, and returns it.
 
     Parameters, hooks and checkpoint keys stay as they were. The products and convolutions that it cannot take are left
     alone, and named in one ConversionWarning.
 
     math: "exact", "tf32" or "tf32x3" for float32. None follows PyTorch's TF32 switches at each call.
+    quantize: "int4", "int8", "mxfp4", "nvfp4" or "nf4" replaces the weights of the linear layers with quantized ones,
+        except those that another kind of layer shares. group_size and zero_point are as in `estoc.quantize`.
     """
     check_math(math)
+    if quantize is None and (group_size is not None or zero_point):
+        raise ArgumentError("group_size or zero_point is given, but quantize is not; name a format")
     refused: dict[str, list[str]] = {}
-    taken = []
+    taken = {}
     for name, layer, reason in _layers(model):
         if reason is None:
-            taken.append(layer)
+            taken[name] = layer
         else:
             refused.setdefault(reason, []).append(name or "the model itself")
+    options = {"format": quantize, "group_size": group_size, "zero_point": zero_point}
+    quantized = [] if quantize is None else layers_to_quantize(model, taken, options)
     if refused:  # first, so that nothing has changed if warnings are errors
         lines = (f"{_some(names)}: {reason}" for reason, names in refused.items())
         heading = "these layers stay with PyTorch, unless estoc.torch.enable() is called:"
         warnings.warn("\n  ".join((heading, *lines)), ConversionWarning, stacklevel=2)
-    for layer in taken:
+    if quantized:
+        quantize_layers(model, quantized, options)
+    for layer in taken.values():
         if not isinstance(layer, Converted):
             _set_class(layer, _converted_class(parametrize.type_before_parametrizations(layer)))
         layer._estoc_math = math
@@ -56,12 +68,14 @@ def convert(model: ModelT, *, math: Math | None = None) -> ModelT:
 
 
 def restore(model: ModelT) -> ModelT:
-    """Undoes `convert`, in place, and returns the model."""
+    """Undoes `convert`, in place, and returns the model. Quantized weights keep the values that they were rounded to."""
     _check_model(model)
     for layer in model.modules():
+        if isinstance(layer, QuantizedLinear):
+            make_plain(layer)
         if original := _originals.get(parametrize.type_before_parametrizations(layer)):
             _set_class(layer, original)
-            layer.__dict__.pop("_estoc_math", None)
+        layer.__dict__.pop("_estoc_math", None)
     return model
 
 

@@ -52,6 +52,7 @@ std::span<const TileCandidate> hopper_mixed_tiles(const ProblemSignature& signat
       {{16, 128, 256}, cooperative, in_cluster},
       {{32, 64, 256}, cooperative, in_cluster},
       {{32, 128, 256}, cooperative, in_cluster},
+      {{32, 256, 256}, cooperative},
       {{64, 128, 256}, cooperative, in_cluster},
       {{64, 256, 128}, cooperative},
       {{96, 128, 128}, cooperative},
@@ -66,7 +67,7 @@ std::span<const TileCandidate> hopper_mixed_tiles(const ProblemSignature& signat
   static constexpr TileCandidate gated[] = {
       {{8, 256, 128}, cooperative, in_cluster},
       {{16, 256, 128}, cooperative, in_cluster},
-      {{32, 256, 128}, cooperative, in_cluster},
+      {{32, 256, 256}, cooperative, in_cluster},
       {{128, 256, 128}, cooperative, in_cluster},
       {{128, 256, 64}, cooperative},
       {{64, 256, 128}, cooperative, in_cluster | in_parallel},
@@ -195,7 +196,7 @@ class HopperCost {
     const double full_waves = std::floor(work_.tiles / wave_), left_over = work_.tiles - full_waves * wave_;
     const double tile_us = work_.steps * step_us(std::min(work_.tiles, wave_));
     return start_us() + full_waves * tile_us + last_wave_us(left_over) + cluster_split_us() + contention_us() +
-           strided_stores_us() + epilogues_us(std::ceil(work_.tiles / wave_), tile_us);
+           strided_stores_us() + decoded_tiles_us() + epilogues_us(std::ceil(work_.tiles / wave_), tile_us);
   }
 
  private:
@@ -328,7 +329,15 @@ class HopperCost {
     const double multiplying = std::max(elements * kernel_.tile.n / rate, wgmmas * (layout_.uses_mma_sync ? c_.narrow_mma_sync_cycles : c_.narrow_wgmma_cycles));
     const double decoding = (elements * decode_cycles_per_element(kernel_, c_) + c_.decoded_step_cycles) *
                             (layout_.tile_warps == 4 ? 1 + c_.lone_decoder_loss : 1);
-    return std::max(multiplying, decoding) + c_.decode_exposed * std::min(multiplying, decoding);
+    return std::max(multiplying, decoding) + c_.decode_exposed * decoding * std::min(1.0, multiplying / decoding) * std::pow(std::min(1.0, decoding / multiplying), c_.decode_exposed_exponent);
+  }
+
+  // The consumers decode nothing while they find a tile and store it.
+  [[nodiscard]] double decoded_tiles_us() const {
+    if (!kernel_.decodes()) return 0;
+    const double cycles = kernel_.has_grouped_tiles() ? c_.decoded_group_tile_cycles : c_.decoded_tile_cycles;
+    return std::ceil(work_.tiles / wave_) * cycles / cycles_per_us_ +
+           (cluster_slices() - 1) * c_.decoded_cluster_slice_us;
   }
 
   // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
@@ -497,7 +506,9 @@ void propose_hopper(Search& search) {
     const std::optional<TiledGemm> tiled = search.consider(*config);
     if (!tiled) continue;
     if ((candidate.splits & by_stream_k) != 0) consider_stream_k(search, *config, *tiled);
-    if ((candidate.splits & in_parallel) != 0) search.consider_split(*tiled, 1, 4);
+    // Mixed inputs have little work for each block, so a second kernel pays only where clusters leave most SMs idle.
+    const bool fills_gpu = is_mixed && 32 * tiled->tiles() > search.limits().multiprocessors;
+    if ((candidate.splits & in_parallel) != 0 && !fills_gpu) search.consider_split(*tiled, 1, 4);
     if ((candidate.splits & in_cluster) != 0) consider_cluster_splits(search, *config, *tiled);
   }
 }

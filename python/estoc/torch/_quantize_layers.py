@@ -1,0 +1,60 @@
+"""Quantizes the linear layers of a model, for `convert`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.utils import parametrize
+
+from estoc._errors import ArgumentError
+from estoc._progress import progress_bar
+from estoc._quantized.weight import QuantizedWeight, quantize
+from estoc.torch._quantized_linear import QuantizedLinear, make_quantized
+
+_FORMATS = ("int4", "int8", "mxfp4", "nvfp4", "nf4")
+
+
+def layers_to_quantize(model: nn.Module, taken: Mapping[str, nn.Module], options: Mapping[str, Any]) -> list[nn.Module]:
+    """Of the layers that `convert` takes. This makes every check, so that no model is left half quantized."""
+    if not isinstance(options["format"], str) or options["format"] not in _FORMATS:
+        raise ArgumentError(f"quantize is {options['format']!r}, but must be None or one of {', '.join(_FORMATS)}")
+    quantize(torch.ones(32, 1, device="cpu"), **options)
+    kept = {*(getattr(model, "_keep_in_fp32_modules", None) or ())}  # transformers' models read these layers' weights
+    linear = {
+        name: layer
+        for name, layer in taken.items()
+        if isinstance(layer, nn.Linear)
+        and not isinstance(layer, QuantizedLinear)
+        and kept.isdisjoint(name.split("."))
+        and not parametrize.is_parametrized(layer)
+        and type(layer._parameters.get("weight")) is nn.Parameter
+    }
+    # An output head that shares its weight with an embedding would only gain a copy.
+    others = set(model.modules()) - set(linear.values())
+    tied = {weight for module in others for weight in module.parameters(recurse=False)}
+    chosen = {name: layer for name, layer in linear.items() if layer.weight not in tied}
+    for name, layer in chosen.items():
+        if layer.weight.is_meta or not layer.weight.isfinite().all():
+            fault = "is on the meta device; load it first" if layer.weight.is_meta else "holds NaN or an infinity"
+            raise ArgumentError(f"the weight of {name or 'the model'} cannot be quantized, since it {fault}")
+    return list(chosen.values())
+
+
+def _leave_input(layer: nn.Module, inputs: Any) -> None:
+    """An encoder layer reads its linear layers' weights by itself, unless one has a hook."""
+
+
+def quantize_layers(model: nn.Module, layers: list[nn.Module], options: Mapping[str, Any]) -> None:
+    sharing: dict[int, list[nn.Module]] = {}
+    for layer in layers:
+        sharing.setdefault(id(layer.weight), []).append(layer)
+    with progress_bar() as progress:
+        for first, *others in progress.track(sharing.values(), description="Quantizing"):
+            weight = quantize(first.weight.detach().T, **options)
+            make_quantized(first, weight)
+            for layer in others:
+                make_quantized(layer, QuantizedWeight(first.weight, weight.quantization))
+    for module in model.modules():
+        if isinstance(module, nn.TransformerEncoderLayer) and {module.linear1, module.linear2} & set(layers):
+            module.linear1.register_forward_pre_hook(_leave_input)
