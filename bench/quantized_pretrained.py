@@ -29,7 +29,9 @@ def load(source: Any = NAME, dtype: torch.dtype = torch.bfloat16, **options: Any
 def auto_round(format: str, sym: bool, folder: Path) -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
     tool = importlib.import_module("auto_round").AutoRound
-    tool(load(), tokenizer, group_size=64, sym=sym, iters=0, disable_opt_rtn=True).quantize_and_save(folder, format=format)
+    tool(load(), tokenizer, group_size=64, sym=sym, iters=0, disable_opt_rtn=True).quantize_and_save(
+        folder, format=format
+    )
 
 
 def bitsandbytes(folder: Path) -> None:

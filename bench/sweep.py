@@ -103,7 +103,10 @@ def argument_parser() -> argparse.ArgumentParser:
     parser.add_argument("--name", action="append", help="only rows whose name matches this glob; may be repeated")
     parser.add_argument("--random", type=int, default=0, help="how many random shapes to add")
     parser.add_argument(
-        "--kind", action="append", choices=sorted({*KINDS, *CONV_KINDS, *WEIGHT_KINDS}), help="of random shape; may be repeated"
+        "--kind",
+        action="append",
+        choices=sorted({*KINDS, *CONV_KINDS, *WEIGHT_KINDS}),
+        help="of random shape; may be repeated",
     )
     parser.add_argument("--conv-kinds", action="store_true", help=f"the kinds {', '.join(CONV_KINDS)}")
     parser.add_argument("--seed", type=int, default=0)

@@ -93,7 +93,7 @@ GemmCall Call::arguments() const {
                 .slope = slope,
                 .traced = epilogue.steps.empty() ? nullptr : &epilogue,
                 .batch_invariant = batch_invariant,
-.quantization = quantization};
+                .quantization = quantization};
   if (out) {
     const View& view = view_in(out);
     if (!view.writable)

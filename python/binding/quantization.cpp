@@ -26,7 +26,9 @@ nb::tuple made_without_gil(const auto& make) {
   return nb::make_tuple(quantization, nb::ndarray<nb::numpy, u8>(bytes, shape.size(), shape.data(), owner));
 }
 
-std::optional<Tensor> tensor_of(const View* view) { return view != nullptr ? std::optional(view->tensor) : std::nullopt; }
+std::optional<Tensor> tensor_of(const View* view) {
+  return view != nullptr ? std::optional(view->tensor) : std::nullopt;
+}
 
 }  // namespace
 
@@ -63,7 +65,13 @@ void bind_quantization(nb::module_& module) {
       "pack",
       [](WeightFormat format, const View& codes, const View& scales, i64 group_size, const View* zero_points,
          const View* column_scales, const View* row_groups) {
-        WeightParts parts{format, codes.tensor, scales.tensor, group_size, tensor_of(zero_points), tensor_of(column_scales), tensor_of(row_groups)};
+        WeightParts parts{format,
+                          codes.tensor,
+                          scales.tensor,
+                          group_size,
+                          tensor_of(zero_points),
+                          tensor_of(column_scales),
+                          tensor_of(row_groups)};
         // NumPy has no e8m0 before ml_dtypes 0.5.
         if (parts.scales.dtype == DType::u8) parts.scales.dtype = DType::e8m0;
         return made_without_gil([&] { return pack(parts); });
@@ -72,7 +80,8 @@ void bind_quantization(nb::module_& module) {
       "row_groups"_a.none());
   module.def(
       "dequantize",
-      [](const View& bytes, const Quantization& weight, const View& by_columns, const std::string& device, std::uintptr_t stream) {
+      [](const View& bytes, const Quantization& weight, const View& by_columns, const std::string& device,
+         std::uintptr_t stream) {
         Tensor d = by_columns.tensor;
         const int last = d.shape.size() - 1;
         std::swap(d.shape[last - 1], d.shape[last]);

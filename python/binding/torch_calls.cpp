@@ -143,8 +143,8 @@ class TorchCalls {
   }
 
   // The same for the bytes of one quantized matrix, into a new tensor.
-  [[nodiscard]] nb::object fast_quantized_product(nb::handle a, nb::handle b, const Quantization& weight, nb::handle bias,
-                                                  bool checks_grad) const {
+  [[nodiscard]] nb::object fast_quantized_product(nb::handle a, nb::handle b, const Quantization& weight,
+                                                  nb::handle bias, bool checks_grad) const {
     if (checks_grad && (requires_grad(a) || requires_grad(bias))) return nb::none();
     const std::optional<Tensor> rows = read_plain(a), bytes = read_plain(b), addend = read_plain(bias);
     if (!rows || !bytes || !(addend || bias.is_none()) || !can_allocate(*rows) || bytes->shape.size() != 1 ||

@@ -165,7 +165,8 @@ void lower_epilogue(const GemmCall& call, const CallShape& shape, Problem& probl
   problem.epilogue.gated = is_gated(call);
   problem.sum_may_wrap = problem.epilogue.compute_type == ComputeType::s64 && call.d.dtype == DType::s32 &&
                          call.activation == Activation::identity;
-  if (!only_scales(call) || has_scale_array(call) || call.quantization || accumulator_factor(call) * number_in(call.scale_d) != 1)
+  if (!only_scales(call) || has_scale_array(call) || call.quantization ||
+      accumulator_factor(call) * number_in(call.scale_d) != 1)
     EpilogueLowering(call, shape, problem).run();
 }
 

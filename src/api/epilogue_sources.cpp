@@ -7,7 +7,8 @@ namespace estoc::detail {
 
 MatrixBatch EpilogueSources::like_result(const Tensor& array) const {
   if (shape_.conv) return as_channels_last(array, shape_.layout, shape_.conv_rank());
-  return as_matrices(array, call_.a.shape.size() > 1, call_.quantization || call_.b.shape.size() > 1, shape_.batch.size());
+  return as_matrices(array, call_.a.shape.size() > 1, call_.quantization || call_.b.shape.size() > 1,
+                     shape_.batch.size());
 }
 
 // For an array whose last two dimensions are rows and columns, even where the result lacks one of them.

@@ -39,7 +39,8 @@ std::string describe_main_kernel(const LaunchPlan& plan) {
   if (kernel.conv.dy_in_place)
     lines += text("           ", kernel.conv.x_in_place ? "dy and x are" : "dy is", " read channels-first, in place\n");
   if (kernel.decodes())
-    lines += text("           ", plan.operand_spec(0).is_decoded() ? 'a' : 'b', " is decoded to ", name_of(kernel.input()), " in registers\n");
+    lines += text("           ", plan.operand_spec(0).is_decoded() ? 'a' : 'b', " is decoded to ",
+                  name_of(kernel.input()), " in registers\n");
   if (kernel.swapped) lines += "           computed as the transposed product\n";
   const auto partial_sums = [&](i64 bytes) {
     return text(" (", bytes, " bytes of ", name_of(kernel.accumulator()), " partial sums)\n");

@@ -13,7 +13,11 @@ namespace {
 i64 group_size_of(WeightFormat format, const QuantizeOptions& options, i64 k) {
   using enum WeightFormat;
   constexpr i64 whole_column = -1;
-  const i64 usual = format == int4 ? 128 : format == nf4 ? 64 : format == mxfp4 ? 32 : format == nvfp4 ? 16 : whole_column;
+  const i64 usual = format == int4    ? 128
+                    : format == nf4   ? 64
+                    : format == mxfp4 ? 32
+                    : format == nvfp4 ? 16
+                                      : whole_column;
   const i64 size = options.group_size.value_or(usual);
   if ((format == mxfp4 || format == nvfp4) && size != usual)
     raise<ArgumentError>("group_size is ", size, ", but ", name_of(format), " has groups of ", usual, "; leave it out");
@@ -61,7 +65,8 @@ class GroupQuantizer {
       case WeightFormat::int8: return stored((packing_.has_zero_points ? high - low : 2 * largest) / steps);
       case WeightFormat::fp8: return stored(largest / e4m3::largest);
       case WeightFormat::nf4: return stored(largest);
-      case WeightFormat::nvfp4: return column_scale == 0 ? 0 : convert<e4m3>(float(largest / largest_fp4 / column_scale));
+      case WeightFormat::nvfp4:
+        return column_scale == 0 ? 0 : convert<e4m3>(float(largest / largest_fp4 / column_scale));
       case WeightFormat::mxfp4: break;
     }
     // Up to 7, clipping to 6 costs no more than rounding between 4 and 6 does.
@@ -109,9 +114,8 @@ bool quantize_column(std::span<const float> values, const Packing& packing, i64 
     const double scale = column.column_scale * (column.scales[group] = quantizer.scale(low, high, column.column_scale));
     if (!std::isfinite(scale)) return false;
     const double factor = scale != 0 ? 1 / scale : 0;
-    const int zero_point = packing.has_zero_points
-                               ? std::min(nearest_int(-low * factor), 2 * packing.middle_code() - 1)
-                               : packing.middle_code();
+    const int zero_point = packing.has_zero_points ? std::min(nearest_int(-low * factor), 2 * packing.middle_code() - 1)
+                                                   : packing.middle_code();
     column.zero_points[group] = u8(zero_point);
     quantizer.round(members, factor, zero_point, &column.codes[first]);
   }
@@ -144,7 +148,8 @@ QuantizedWeight quantize(const Tensor& b, WeightFormat format, const QuantizeOpt
   };
   std::optional<QuantizedWeight> result = packed_weight(weight, b.shape.size() == 3 ? Dims{b.shape[0]} : Dims{},
                                                         ceil_div(weight.k, group_size), {&order, 1}, fill);
-  if (!result) raise<ArgumentError>("b holds NaN, an infinity or a value near f32's largest, which no format has; replace it");
+  if (!result)
+    raise<ArgumentError>("b holds NaN, an infinity or a value near f32's largest, which no format has; replace it");
   return std::move(*result);
 }
 

@@ -48,7 +48,8 @@ CallShape grouped_shape(const GemmCall& call, const Dims& b) {
     raise<ArgumentError>("b has shape ", b,
                          ", but a grouped product needs (G, K, N) to split the rows, or (K, N) to split K; reshape it");
   if (b.size() == 2 && call.quantization)
-    raise<ArgumentError>("b is one quantized matrix ", b, ", but offsets cannot split its K; give (G, K, N), or dequantize it");
+    raise<ArgumentError>("b is one quantized matrix ", b,
+                         ", but offsets cannot split its K; give (G, K, N), or dequantize it");
   if (b.size() == 3 && b[0] != offsets[0])
     raise<ArgumentError>("offsets has ", offsets[0], " elements but b ", b, " has ", b[0],
                          " groups; give the end of each group, with no leading 0");
@@ -136,7 +137,8 @@ void check_types(const GemmCall& call, const CallKind& kind) {
     check_input_type(kind.a_name, call.a.dtype, kind);
     check_input_type(kind.b_name, call.b.dtype, kind);
   } else if (!is_one_of(call.a.dtype, {DType::f16, DType::bf16, DType::e4m3, DType::e5m2})) {
-    raise<DTypeError>("a is ", name_of(call.a.dtype), ", but beside a quantized b it must be f16, bf16, e4m3 or e5m2; convert it, or dequantize b");
+    raise<DTypeError>("a is ", name_of(call.a.dtype),
+                      ", but beside a quantized b it must be f16, bf16, e4m3 or e5m2; convert it, or dequantize b");
   }
   check_c_and_d(call, kind.d_name);
   if (call.bias) check_source_type("bias", call.bias->dtype, input);
@@ -155,7 +157,8 @@ void check_types(const GemmCall& call, const CallKind& kind) {
 }  // namespace
 
 void check_format(WeightFormat format) {
-  if (*name_of(format) == 0) raise<ArgumentError>("format is ", int(format), ", but must be one of estoc::WeightFormat");
+  if (*name_of(format) == 0)
+    raise<ArgumentError>("format is ", int(format), ", but must be one of estoc::WeightFormat");
 }
 
 void check_quantization(const Quantization& weight) {
@@ -163,12 +166,15 @@ void check_quantization(const Quantization& weight) {
   check_format(weight.format);
   const Packing packing{.format = weight.format};
   const auto in_range = [](i64 extent) { return extent >= 0 && extent < 1LL << 31; };
-  const bool has_its_scales = !packing.is_fp4() ? is_one_of(weight.scale_type, {f16, bf16, f32})
-                              : weight.group_size != 0 && weight.scale_type == (weight.format == WeightFormat::mxfp4 ? bf16 : f16);
+  const bool has_its_scales =
+      !packing.is_fp4()
+          ? is_one_of(weight.scale_type, {f16, bf16, f32})
+          : weight.group_size != 0 && weight.scale_type == (weight.format == WeightFormat::mxfp4 ? bf16 : f16);
   if (!in_range(weight.k) || !in_range(weight.n) || !in_range(weight.group_size) || !in_range(weight.reordered_k) ||
       weight.stored_k() < weight.k || weight.group_size % 16 != 0 || !has_its_scales ||
       (weight.has_zero_points && !packing.is_integer()))
-    raise<ArgumentError>("the quantization of b describes no ", name_of(weight.format), " weight; pass the one that came with its bytes");
+    raise<ArgumentError>("the quantization of b describes no ", name_of(weight.format),
+                         " weight; pass the one that came with its bytes");
 }
 
 Tensor weights_of(const GemmCall& call) {
@@ -178,10 +184,13 @@ Tensor weights_of(const GemmCall& call) {
   const Tensor& b = call.b;
   const i64 bytes = sections_of(weight).bytes, stride = from_end(b.shape, 1, 1) > 1 ? b.strides[0] : 0;
   if (b.dtype != DType::u8 || b.shape.size() > 2 || from_end(b.shape, 0, -1) != bytes)
-    raise<ArgumentError>("b is ", name_of(b.dtype), ' ', b.shape, ", but as an ", name_of(weight.format), " weight of ", Dims{weight.k, weight.n},
-                         " it must be u8 ", Dims{bytes}, ", or a stack of such rows; pass the bytes that came with its quantization");
-  if (product(b.shape) != 0 && (from_end(b.strides, 0, 1) != 1 || stride < 0 || (reinterpret_cast<std::uintptr_t>(b.data) | stride) % 16 != 0))
-    raise<ArgumentError>("b is a quantized weight, whose bytes must be contiguous and start at a multiple of 16; copy them");
+    raise<ArgumentError>("b is ", name_of(b.dtype), ' ', b.shape, ", but as an ", name_of(weight.format), " weight of ",
+                         Dims{weight.k, weight.n}, " it must be u8 ", Dims{bytes},
+                         ", or a stack of such rows; pass the bytes that came with its quantization");
+  if (product(b.shape) != 0 &&
+      (from_end(b.strides, 0, 1) != 1 || stride < 0 || (reinterpret_cast<std::uintptr_t>(b.data) | stride) % 16 != 0))
+    raise<ArgumentError>(
+        "b is a quantized weight, whose bytes must be contiguous and start at a multiple of 16; copy them");
   if (b.shape.size() == 1) return {b.data, DType::u8, {weight.k, weight.n}, {0, 0}, b.location};
   return {b.data, DType::u8, {b.shape[0], weight.k, weight.n}, {stride, 0, 0}, b.location};
 }

@@ -64,7 +64,7 @@ void store_column(const PackedMatrix& matrix, i64 n, WeightColumn& column, const
   for (i64 k = 0; k < std::ssize(order.rows); k += RowOrder::padded_to) {
     const int group = order.groups[k / RowOrder::padded_to];
     const float scale = column.scales[group];
-    const u32 zero = packing.has_zero_points                 ? column.zero_points[group]
+    const u32 zero = packing.has_zero_points               ? column.zero_points[group]
                      : packing.is_integer()                ? packing.middle_code()
                      : packing.format == WeightFormat::nf4 ? nf4_zero
                                                            : 0;
@@ -167,15 +167,18 @@ std::optional<QuantizedWeight> packed_weight(Quantization weight, const Dims& ba
 
   const i64 tasks = weight.k == 0 ? 0 : product(batch) * sections.row_blocks;
   const int workers = int(std::clamp<i64>(tasks, 1, cpu::thread_count()));
-  std::vector columns(workers, WeightColumn{std::vector<float>(weight.k), std::vector<u8>(weight.k), std::vector<float>(groups), std::vector<u8>(groups)});
+  std::vector columns(workers, WeightColumn{std::vector<float>(weight.k), std::vector<u8>(weight.k),
+                                            std::vector<float>(groups), std::vector<u8>(groups)});
   std::atomic<bool> is_finite = true;
   cpu::parallel_for(tasks, workers, [&](const cpu::Worker& worker, i64 task) {
     const i64 index = task / sections.row_blocks, first = task % sections.row_blocks * packed_rows;
     WeightColumn& column = columns[worker.index];
     for (i64 n = first; n < std::min(first + packed_rows, weight.n) && is_finite; ++n) {
       column.column_scale = 1;
-      if (fill(index, n, column)) store_column(matrix_at(index), n, column, order_at(index));
-      else is_finite = false;
+      if (fill(index, n, column))
+        store_column(matrix_at(index), n, column, order_at(index));
+      else
+        is_finite = false;
       if (!std::isfinite(float(column.column_scale))) is_finite = false;
     }
   });
@@ -221,10 +224,11 @@ QuantizedWeight pack(const WeightParts& parts) {
       codes_fit = false;
     return std::ranges::all_of(column.scales, [](float scale) { return std::isfinite(scale); });
   };
-  const std::vector<RowOrder> orders =
-      parts.row_groups ? orders_of(*parts.row_groups, batch, weight.k, groups) : std::vector{consecutive_groups(weight.k, group_size)};
+  const std::vector<RowOrder> orders = parts.row_groups ? orders_of(*parts.row_groups, batch, weight.k, groups)
+                                                        : std::vector{consecutive_groups(weight.k, group_size)};
   std::optional<QuantizedWeight> result = packed_weight(weight, batch, groups, orders, fill);
-  if (!codes_fit) raise<ArgumentError>("a code or a zero point is above 15, but ", name_of(parts.format), " has 4 bits");
+  if (!codes_fit)
+    raise<ArgumentError>("a code or a zero point is above 15, but ", name_of(parts.format), " has 4 bits");
   if (!result) raise<ArgumentError>("a scale is NaN or infinite, so the weights have no values; check their source");
   return std::move(*result);
 }

@@ -44,7 +44,8 @@ void check_host_matrices(const char* name, const Tensor& array);
 
 // Of one of the matrices, which have one batch dimension.
 template <class T, class To> void read_column(const MatrixBatch& array, i64 matrix, i64 n, std::span<To> to) {
-  const T* const first = reinterpret_cast<const T*>(array.data) + matrix * array.batch_strides[0] + n * array.column_stride;
+  const T* const first =
+      reinterpret_cast<const T*>(array.data) + matrix * array.batch_strides[0] + n * array.column_stride;
   for (i64 i = 0; i < std::ssize(to); ++i) to[i] = To(first[i * array.row_stride]);
 }
 

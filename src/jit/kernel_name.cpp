@@ -40,7 +40,9 @@ std::string kernel_name(const KernelSpec& spec) {
   std::string name = text(
       "estoc_", spec.conv.exists ? name_of(spec.conv.pass) : "gemm", '_',
       a.multiplied == a.stored || a.is_decoded() ? name_of(a.stored) : name_of(spec.math),
-      b.packing.exists ? packing_name(b.packing) : a.stored != b.stored ? name_of(b.stored) : "",
+      b.packing.exists       ? packing_name(b.packing)
+      : a.stored != b.stored ? name_of(b.stored)
+                             : "",
       '_', name_of(spec.d.type), '_', initial(layout_of(a.major)), initial(transposed(layout_of(b.major))),
       initial(spec.swapped ? transposed(spec.d.layout) : spec.d.layout), '_', sides(tile), '_', schedule_in_name(spec));
   const std::pair<bool, const char*> marks[] = {

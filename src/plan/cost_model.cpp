@@ -71,7 +71,8 @@ Workload::Workload(const ProblemSignature& signature, const LaunchPlan& plan)
     m /= batches;
     // Tiles for mixed inputs can be as low as a group, so the tail of the sizes matters: here a gamma distribution's.
     const double rate = 2 * height / m, beyond = std::exp(-rate);
-    tiles_m = config.cluster.m * (traits.is_mixed() ? (1 + rate * beyond / (1 - beyond)) / (1 - beyond) : m / height + 1 - std::min(m / height, 1.0) / 2);
+    tiles_m = config.cluster.m * (traits.is_mixed() ? (1 + rate * beyond / (1 - beyond)) / (1 - beyond)
+                                                    : m / height + 1 - std::min(m / height, 1.0) / 2);
   }
   if (traits.ragged == Ragged::k) k = k / batches + config.tile.k / 2.0;
   tiles_n = std::ceil(n / (config.tile.n * config.cluster.n)) * config.cluster.n;
@@ -108,9 +109,13 @@ double decode_cycles_per_element(const KernelSpec& spec, const CostCoefficients&
   const Packing& packing = narrow.packing;
   // Roughly, the instructions for a thread's pair.
   const bool is_f16 = narrow.multiplied == DType::f16, is_nf4 = packing.format == WeightFormat::nf4;
-  const double value = is_nf4 ? 8 : narrow.bytes_per_element() < 1 ? (packing.is_fp4() ? 2 : 1.25) : (is_f16 ? 2 : 4) + (packing.exists ? 0 : 1);
-  const bool has_long_scales = !packing.is_fp4() && packing.scale_type != DType::bf16 && packing.scale_type != narrow.multiplied;
-  const double scaling = !packing.has_scales ? 0 : (has_long_scales ? 2 : 1) + (packing.has_zero_points ? 32.0 : 16.0) / packing.group;
+  const double value = is_nf4                           ? 8
+                       : narrow.bytes_per_element() < 1 ? (packing.is_fp4() ? 2 : 1.25)
+                                                        : (is_f16 ? 2 : 4) + (packing.exists ? 0 : 1);
+  const bool has_long_scales =
+      !packing.is_fp4() && packing.scale_type != DType::bf16 && packing.scale_type != narrow.multiplied;
+  const double scaling =
+      !packing.has_scales ? 0 : (has_long_scales ? 2 : 1) + (packing.has_zero_points ? 32.0 : 16.0) / packing.group;
   return (value + scaling) * c.decode_instruction_cycles / 256;
 }
 

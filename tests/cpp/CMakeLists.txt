@@ -21,7 +21,7 @@ if(NOT GTest_FOUND)
   FetchContent_MakeAvailable(googletest)
 endif()
 
-set(portable conformance/copies.cu conformance/mma.cu conformance/signals.cu conformance/warp.cu)
+set(portable conformance/copies.cu conformance/mma.cu conformance/pairs.cu conformance/signals.cu conformance/warp.cu)
 estoc_add_kernel_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable}
   conformance/barriers.cu conformance/cluster.cu conformance/matrices.cu conformance/tma.cu conformance/wgmma.cu)
 estoc_add_amd_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable} conformance/gfx942_refusals.cu)
@@ -47,8 +47,8 @@ function(estoc_add_library_test name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT ESTOC_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
 endfunction()
-estoc_add_library_test(library_tests api/conv.cpp api/conv2d.cpp api/gemm.cpp api/shared_repacks.cpp core/arithmetic.cpp
-  plan/launch_plan.cpp plan/planner.cpp plan/tuning.cpp)
+estoc_add_library_test(library_tests api/conv.cpp api/conv2d.cpp api/gemm.cpp api/quantize.cpp
+  api/shared_repacks.cpp core/arithmetic.cpp plan/launch_plan.cpp plan/planner.cpp plan/tuning.cpp)
 estoc_add_library_test(runtime_tests runtime/contexts_and_failures.cpp runtime/fake_cuda.cpp
   runtime/later_gpus.cpp runtime/threads.cpp runtime/timed_graph.cpp)
 target_link_options(runtime_tests PRIVATE -rdynamic -Wl,-soname,libcuda.so.1)

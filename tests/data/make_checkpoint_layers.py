@@ -53,7 +53,11 @@ def auto_round_gptq():
     layer, scales, zeros = integer_layer(4, torch.arange(K) // GROUP)
     packed = QuantLinear(4, GROUP, K, N, False)
     packed.pack(layer, scales.float(), zeros, device="cpu")
-    return "gptq", {name: getattr(packed, name) for name in ("qweight", "qzeros", "scales")}, packed(torch.eye(K).half())
+    return (
+        "gptq",
+        {name: getattr(packed, name) for name in ("qweight", "qzeros", "scales")},
+        packed(torch.eye(K).half()),
+    )
 
 
 def awq():

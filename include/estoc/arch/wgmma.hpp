@@ -46,9 +46,10 @@ template <class T = tf32, Major b_major = Major::k, int count>
 ESTOC_DEVICE void wgmma(float (&d)[count], const Register<T> (&a)[4], u64 b_descriptor, bool accumulate) {
   using detail::PtxText;
   detail::require_wgmma<T, T, float, Major::k, b_major, 2 * count>();
-  using Opcode = detail::Spliced<(PtxText{} << "m64n" << 2 * count << "k"
-                                            << 256 / bits_of<T> << DType::f32 << dtype_of<T> << dtype_of<T>)>;
-  using Immediates = detail::Spliced<(sizeof(T) == 2 ? PtxText{} << ",1,1," << int(b_major) << ";" : PtxText{} << ",1,1;")>;
+  using Opcode = detail::Spliced<(PtxText{} << "m64n" << 2 * count << "k" << 256 / bits_of<T> << DType::f32
+                                            << dtype_of<T> << dtype_of<T>)>;
+  using Immediates =
+      detail::Spliced<(sizeof(T) == 2 ? PtxText{} << ",1,1," << int(b_major) << ";" : PtxText{} << ",1,1;")>;
   const auto word = [&](int i) { return detail::reinterpret_bits<u32>(a[i]); };
   // clang-format off
 #define ESTOC_WG_CASE(operands, groups, opcode, immediates, flag, a0, a1, a2, a3, b)                            \
@@ -84,6 +85,8 @@ template <int count, class Sum> ESTOC_DEVICE void wgmma_pin(Sum (&d)[count]) { E
 ESTOC_DEVICE void wgmma_pin(tf32 (&a)[4]) {
   asm volatile("" : "+r"(a[0].bits), "+r"(a[1].bits), "+r"(a[2].bits), "+r"(a[3].bits)::"memory");
 }
-ESTOC_DEVICE void wgmma_pin(u32 (&a)[4]) { asm volatile("" : "+r"(a[0]), "+r"(a[1]), "+r"(a[2]), "+r"(a[3])::"memory"); }
+ESTOC_DEVICE void wgmma_pin(u32 (&a)[4]) {
+  asm volatile("" : "+r"(a[0]), "+r"(a[1]), "+r"(a[2]), "+r"(a[3])::"memory");
+}
 
 }  // namespace estoc::arch

@@ -27,11 +27,13 @@ namespace detail {
 // The weight is seen as N x K, and cut into blocks of this many rows by this much K.
 inline constexpr int packed_rows = 16, packed_k = 64;
 
-ESTOC_HOST_DEVICE constexpr u32 rotated_right(u32 word, u32 bits) { return word >> bits % 32 | word << (32 - bits) % 32; }
+ESTOC_HOST_DEVICE constexpr u32 rotated_right(u32 word, u32 bits) {
+  return word >> bits % 32 | word << (32 - bits) % 32;
+}
 
-// One of a word's four FP4 pairs, with the sign in bit 15 of each half and the rest in bits 8 to 6, as in bf16. The other
-// bits mean nothing. Three pairs are stored like that, but rotated. The fourth takes the bits that they leave, in a code
-// that one multiplication spreads.
+// One of a word's four FP4 pairs, with the sign in bit 15 of each half and the rest in bits 8 to 6, as in bf16. The
+// other bits mean nothing. Three pairs are stored like that, but rotated. The fourth takes the bits that they leave, in
+// a code that one multiplication spreads.
 ESTOC_HOST_DEVICE constexpr u32 fp4_bits(u32 word, u32 index) {
   return index < 3 ? rotated_right(word, 3 * index) : (word & 0x001b001b) * 0x888;
 }
@@ -64,7 +66,9 @@ struct Packing {
   // In a row, each of the four lanes that share it in an MMA finds its own words side by side. A word holds four or two
   // of the lane's pairs, which lie 8 apart along K.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 pairs_in_word() const { return 16 / code_bits(); }
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 word_index(u32 k) const { return (k / 2 % 4 * 8 + k % packed_k / 8) / pairs_in_word(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 word_index(u32 k) const {
+    return (k / 2 % 4 * 8 + k % packed_k / 8) / pairs_in_word();
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 pair_index(u32 k) const { return k / 8 % pairs_in_word(); }
 
   // A pair is two codes 16 bits apart. These put one into a word, and take it out.
@@ -119,21 +123,21 @@ struct Packing {
 // The quantiles of a normal distribution that QLoRA defines.
 ESTOC_HOST_DEVICE float nf4_value(u32 code) {
   static const float values[] = {-1.0F,
-                              -0.6961928009986877F,
-                              -0.5250730514526367F,
-                              -0.39491748809814453F,
-                              -0.28444138169288635F,
-                              -0.18477343022823334F,
-                              -0.09105003625154495F,
-                              0.0F,
-                              0.07958029955625534F,
-                              0.16093020141124725F,
-                              0.24611230194568634F,
-                              0.33791524171829224F,
-                              0.44070982933044434F,
-                              0.5626170039176941F,
-                              0.7229568362236023F,
-                              1.0F};
+                                 -0.6961928009986877F,
+                                 -0.5250730514526367F,
+                                 -0.39491748809814453F,
+                                 -0.28444138169288635F,
+                                 -0.18477343022823334F,
+                                 -0.09105003625154495F,
+                                 0.0F,
+                                 0.07958029955625534F,
+                                 0.16093020141124725F,
+                                 0.24611230194568634F,
+                                 0.33791524171829224F,
+                                 0.44070982933044434F,
+                                 0.5626170039176941F,
+                                 0.7229568362236023F,
+                                 1.0F};
   return values[code];
 }
 

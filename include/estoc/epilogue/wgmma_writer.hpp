@@ -119,7 +119,8 @@ template <SubtileShape shape> class WgmmaWriter {
                                             Prepared<Epilogue>& epilogue) {
     const SubtilePosition position = position_of(subtile);
     const Acc* const values = &acc[position.m_tile][position.first_column / 2];
-    const Acc* const second = &acc[position.m_tile + (shape.gated_rows ? shape.m_tiles : 0)][(position.first_column + (shape.gated_columns ? shape.columns : 0)) / 2];
+    const Acc* const second = &acc[position.m_tile + (shape.gated_rows ? shape.m_tiles : 0)]
+                                  [(position.first_column + (shape.gated_columns ? shape.columns : 0)) / 2];
     epilogue.enter(position);
     ESTOC_UNROLL
     for (int i = 0; i < width / 4; ++i) {

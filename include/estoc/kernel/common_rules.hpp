@@ -144,17 +144,18 @@ struct CommonRules {
     const OperandSource in_wgrad = input.major == arch::Major::k ? channels_first
                                    : is_a && !conv.dy_by_im2col  ? matrix
                                                                  : im2col_k;
-    return {.stored = input.type,
-            .multiplied = gemm.multiplied(input.type),
-            .major = input.major,
-            .source = !conv.exists ? in_gemm
-                      : wgrad      ? in_wgrad
-                      : is_a       ? im2col
-                                   : filter,
-            .transform = gemm.is_mixed() && input.type != gemm.input() ? OperandTransform::decode : OperandTransform::none,
-            .taps = conv.reuses_taps && !(wgrad && is_a) ? reused_taps : 1,
-            .scales = input.scales,
-.packing = input.packing};
+    return {
+        .stored = input.type,
+        .multiplied = gemm.multiplied(input.type),
+        .major = input.major,
+        .source = !conv.exists ? in_gemm
+                  : wgrad      ? in_wgrad
+                  : is_a       ? im2col
+                               : filter,
+        .transform = gemm.is_mixed() && input.type != gemm.input() ? OperandTransform::decode : OperandTransform::none,
+        .taps = conv.reuses_taps && !(wgrad && is_a) ? reused_taps : 1,
+        .scales = input.scales,
+        .packing = input.packing};
   }
 
   static constexpr KernelSpec oriented_spec(Family family, const GemmTraits& gemm, const Config& config, bool swapped) {

@@ -71,7 +71,7 @@ concept TileScheduler = requires(T scheduler, WorkTile work, float (&accumulator
   T::may_be_empty;        // a tile can have no steps
   T::may_cut_stages;      // its range of K can start or end inside a stage
   T::needs_cluster_sync;  // before the first tile, if K is split: the slices arrive on each other's barriers
-  T::needs_whole_warp;  // to call `next` together
+  T::needs_whole_warp;    // to call `next` together
   scheduler.arguments();
   scheduler.epilogue();
   T::init_barriers(shared);

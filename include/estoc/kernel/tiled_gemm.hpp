@@ -98,7 +98,8 @@ inline WorkDistribution distribute_tiles(const TiledGemm& tiled, const KernelSpe
 
   // A single matrix has only one last row of tiles, which is too few to matter.
   const auto ends_early = [](i64 extent, int side) { return extent > side && (extent - 1) % side < side * 3 / 4; };
-  const bool uneven = (order.batches.value > 1 && ends_early(m, spec.result_rows())) || ends_early(n, spec.result_columns());
+  const bool uneven =
+      (order.batches.value > 1 && ends_early(m, spec.result_rows())) || ends_early(n, spec.result_columns());
   return {.order = order, .uneven = uneven && !tiled.conv};
 }
 

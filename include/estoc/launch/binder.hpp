@@ -81,7 +81,8 @@ class Binder {
     if (group_rows != 0) argument.rows = int(group_rows);
     if (!plan_.loads_by_tma) return argument;
     // Only a decoded operand has rows of under 128 bytes in shared memory.
-    const int bytes = size_of(matrix.dtype), row_bytes = kernel_.decodes() ? std::min(kernel_.tile.k * bytes, 128) : 128;
+    const int bytes = size_of(matrix.dtype),
+              row_bytes = kernel_.decodes() ? std::min(kernel_.tile.k * bytes, 128) : 128;
     const LoadBox box = load_box(extent, row_bytes / bytes, major, multicast_log2);
     const int k = std::min(box.k, kernel_.tile.k / kernel_.taps_along_k());
     const auto map = [&](const MatrixBatch& rows, int box_columns, int box_rows) {

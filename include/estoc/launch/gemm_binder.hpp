@@ -95,15 +95,18 @@ class GemmBinder : public Binder {
       map = encoder_.encode({.data = first,
                              .element_bytes = 4,
                              .rank = 5,
-                             .extents = {words, u64(row_blocks), u64(ceil_div<i64>(k, block_k)), u64(distinct.inner), u64(distinct.outer)},
-                             .byte_strides = {u64(view.row_stride), u64(view.column_stride), u64(view.inner_batch_stride), u64(view.outer_batch_stride)},
+                             .extents = {words, u64(row_blocks), u64(ceil_div<i64>(k, block_k)), u64(distinct.inner),
+                                         u64(distinct.outer)},
+                             .byte_strides = {u64(view.row_stride), u64(view.column_stride),
+                                              u64(view.inner_batch_stride), u64(view.outer_batch_stride)},
                              .box = {words, u32(extent / packed_rows), u32(ceil_div(kernel_.tile.k, block_k)), 1, 1}});
     };
     OperandArgument argument{without_map(source(1), batches), {}, {}};
     argument.columns = int(k);
     argument.hint = plan_.operand_hints[1];
     describe(data + sections.codes, packing.code_block_bytes(), packed_k, argument.view, argument.map);
-    describe(data + sections.scales, packing.scale_block_bytes(), packing.scale_block_k(), argument.scales, argument.scale_map);
+    describe(data + sections.scales, packing.scale_block_bytes(), packing.scale_block_k(), argument.scales,
+             argument.scale_map);
     return argument;
   }
 

@@ -16,8 +16,8 @@ inline std::optional<OperandCopy> gemm_operand_copy(const ProblemSignature& sign
   i64 rows = operand == 0 ? tiled.extents.m : tiled.extents.n, columns = tiled.extents.k;
   i64& length = spec.major == arch::Major::k ? columns : rows;
   length = with_rules(tiled.config, [&](auto rules) { return rules.padded_length(tiled.traits, length); });
-  OperandCopy copy = repacked_copy({spec.bytes(), tiled.splits_tf32x3()}, array.matrices, rows, columns, layout_of(spec.major),
-                       array.stride_order);
+  OperandCopy copy = repacked_copy({spec.bytes(), tiled.splits_tf32x3()}, array.matrices, rows, columns,
+                                   layout_of(spec.major), array.stride_order);
   if (gathers) {
     copy.kind = KernelKind::gather;
     copy.gather = *signature.gather;
@@ -48,7 +48,8 @@ inline arch::L2Hint gemm_operand_hint(const ProblemSignature& signature, const L
   const OrientedResult result(tiled, kernel);
   const bool is_kernel_a = (operand == 0) != kernel.swapped;
   const i64 other_extent = is_kernel_a ? result.columns : result.rows;
-  const i64 other_tile = is_kernel_a ? kernel.result_columns() : kernel.result_rows(), batches = tiled.extents.batches.total();
+  const i64 other_tile = is_kernel_a ? kernel.result_columns() : kernel.result_rows(),
+            batches = tiled.extents.batches.total();
   // Where groups divide the other side, a group of twice the average size decides.
   const bool is_grouped = operand == 1 && tiled.traits.ragged == Ragged::m;
   const bool is_read_once = (is_grouped ? 2 * other_extent <= other_tile * batches : other_extent <= other_tile) &&

@@ -74,7 +74,8 @@ inline GemmTraits traits_of(const Problem& problem, arch::Target target, const L
 }
 
 inline void add_quantized_weight(ProblemSignature& signature, const Problem& problem) {
-  const GatherSpec gather{problem.a.dtype, problem.input(), signature.traits.a.scales, problem.b.quantization->reordered_k != 0};
+  const GatherSpec gather{problem.a.dtype, problem.input(), signature.traits.a.scales,
+                          problem.b.quantization->reordered_k != 0};
   signature.b = dense_layout_info(signature.b.matrices);
   // A loader starts at a whole block of rows, so other halves are left to splitk_reduce.
   signature.traits.epilogue_in_reduce = problem.epilogue.gated && problem.n() % packed_rows != 0;

@@ -18,8 +18,8 @@ template <Math math, class A, class B, class D> constexpr void require_template_
                 "a and b must have one element type, but for their sign, or be f16 or bf16 beside an 8-bit type");
   static_assert(bits_of<A> >= 8 && bits_of<B> >= 8 && bits_of<D> >= 8 && dtype_of<A> != DType::s32,
                 "the inputs must be floating-point or 8-bit integers, and d must not be packed");
-  static_assert(math == Math::exact ||
-                    (math == Math::fp8_fast ? sizeof(A) + sizeof(B) == 2 && !is_integer(dtype_of<A>) : dtype_of<A> == DType::f32),
+  static_assert(math == Math::exact || (math == Math::fp8_fast ? sizeof(A) + sizeof(B) == 2 && !is_integer(dtype_of<A>)
+                                                               : dtype_of<A> == DType::f32),
                 "tf32 and tf32x3 are for f32 inputs, and fp8_fast for FP8");
   static_assert(!std::is_const_v<D>, "d must be writable");
 }

@@ -1,5 +1,5 @@
-// Turns a narrow operand in shared memory into the f16 or bf16 pairs of an MMA's fragment. A decoder serves one row of a
-// tile over `packed_k` of K, for one of the four lanes that share the row:
+// Turns a narrow operand in shared memory into the f16 or bf16 pairs of an MMA's fragment. A decoder serves one row of
+// a tile over `packed_k` of K, for one of the four lanes that share the row:
 //
 //   a constructor   from the tile, the row, where that K starts, and the lane's place among the four
 //   pair(j)         the elements at 8j + 2 * place and the next one, for j up to 7
@@ -80,7 +80,8 @@ template <Packing packing, class T> class PackedDecoder {
   template <class Tile> ESTOC_DEVICE PackedDecoder(Tile tile, u32 row, u32 k, u32 place) {
     codes_ = arch::load_shared<Codes>(tile.codes(row, k) + place * u32(sizeof(Codes)));
     const arch::SharedAddress block = tile.scale_block(row, k);
-    if constexpr (packing.has_scales) scales_ = load_words<Scales, groups * scale_bytes>(block + packing.scale_offset(row, 0));
+    if constexpr (packing.has_scales)
+      scales_ = load_words<Scales, groups * scale_bytes>(block + packing.scale_offset(row, 0));
     if constexpr (packing.has_zero_points)
       zero_points_ = load_words<u32, groups>(block + packing.zero_point_offset(row, 0));
     if constexpr (packing.format == WeightFormat::nf4) table_ = nf4_value(arch::lane_index() % 16);
@@ -115,7 +116,7 @@ template <Packing packing, class T> class PackedDecoder {
   using Wide = Pairs<T>;
   static constexpr int groups = packing.groups_in_block(), scale_bytes = packing.scale_bytes();
   using Codes = Vector<u32, packing.code_bits() / 2>;
-  using Scales = Vector<u32, greater(groups * scale_bytes / 4, 1)>;
+  using Scales = Vector<u32, greater(groups* scale_bytes / 4, 1)>;
 
   template <class Words, int bytes> ESTOC_DEVICE static Words load_words(arch::SharedAddress from) {
     if constexpr (bytes >= 4)
@@ -202,7 +203,8 @@ template <OperandSpec operand, class Tile> ESTOC_DEVICE auto decoder_at(Tile til
 }
 
 // Once for each tile, before slices of K are added.
-template <OperandSpec operand, class Sum, int rows, int columns> ESTOC_DEVICE void apply_gain(Sum (&sums)[rows][columns]) {
+template <OperandSpec operand, class Sum, int rows, int columns>
+ESTOC_DEVICE void apply_gain(Sum (&sums)[rows][columns]) {
   if constexpr (constexpr float gain = decoder_gain(operand.packing, operand.multiplied); gain != 1) {
     ESTOC_UNROLL
     for (int i = 0; i < rows * columns; ++i) sums[i / columns][i % columns] *= gain;
@@ -222,7 +224,8 @@ template <OperandSpec operand, class Fragment> struct DecodedFragment : Fragment
         const u32 k = step * Fragment::depth + k_axis.offset(2 * r), lane_k = k_axis.first(lane) + k % 8;
         // Where the lanes span only 8 of K, as mma.sync's do, the pair's index is a constant.
         const u32 j = k % packed_k / 8 + (k_axis.period() > 8 ? lane_k / 8 : 0);
-        this->registers[i][r] = decoder_at<operand>(tile, row, first_k + k / packed_k * packed_k, lane_k / 2 % 4).pair(j);
+        this->registers[i][r] =
+            decoder_at<operand>(tile, row, first_k + k / packed_k * packed_k, lane_k / 2 % 4).pair(j);
       }
     }
   }

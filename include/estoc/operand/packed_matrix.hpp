@@ -28,7 +28,8 @@ struct PackedMatrix {
   // The row of the caller's matrix that lies at this K, or -1. Only for a reordered one.
   [[nodiscard]] ESTOC_HOST_DEVICE int& order(i64 k) const { return reinterpret_cast<int*>(data + sections.order)[k]; }
   [[nodiscard]] ESTOC_HOST_DEVICE u32& word(i64 row, i64 k) const {
-    u8* const codes = data + sections.codes + (u64(k) / packed_k * sections.row_blocks * packed_rows + row) * packing.row_bytes();
+    u8* const codes =
+        data + sections.codes + (u64(k) / packed_k * sections.row_blocks * packed_rows + row) * packing.row_bytes();
     return reinterpret_cast<u32*>(codes)[packing.word_index(u32(k))];
   }
   [[nodiscard]] ESTOC_HOST_DEVICE u8* scale(i64 row, i64 k) const {

@@ -67,7 +67,8 @@ template <class Tile_, bool tile_aligned, int loaded_k = Tile_::depth> class Tma
 
   // The bytes that land in this block in each step, from all the blocks that multicast to it.
   [[nodiscard]] ESTOC_DEVICE u32 bytes() const {
-    return (k_major ? Tile::line_bytes : 128) * loaded_k / Tile::depth * (k_major ? rows_ : round_up(rows_, +Tile::depth));
+    return (k_major ? Tile::line_bytes : 128) * loaded_k / Tile::depth *
+           (k_major ? rows_ : round_up(rows_, +Tile::depth));
   }
 
   ESTOC_DEVICE void load(Tile tile, arch::SharedAddress barrier) const {

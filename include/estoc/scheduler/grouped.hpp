@@ -78,9 +78,9 @@ class GroupedMScheduler : public SchedulerBase<tiling, Parameters> {
                   [](u32 x, u32 y) { return x + y; });
   }
 
-  int first_group_ = -window;  // of the window
-  int end_ = 0;                // of this lane's group
-  u32 units_ = 0;              // of the window, up to there
+  int first_group_ = -window;                                            // of the window
+  int end_ = 0;                                                          // of this lane's group
+  u32 units_ = 0;                                                        // of the window, up to there
   u32 unit_ = cluster_position<tiling>(this->arguments()).first_unit();  // counted from the window's first
 };
 

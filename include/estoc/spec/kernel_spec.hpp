@@ -136,7 +136,9 @@ struct KernelSpec {
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool has_scales() const { return a.scales.exists() || b.scales.exists(); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int result_rows() const { return d.gated && swapped ? tile.m / 2 : tile.m; }
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int result_columns() const { return d.gated && !swapped ? tile.n / 2 : tile.n; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int result_columns() const {
+    return d.gated && !swapped ? tile.n / 2 : tile.n;
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int stage_bytes() const {
     // wgmma's tiles have rows of 128 bytes, even where a convolution's channels fill only a part of them.
     const int stored_k = family == Family::hopper && !decodes() ? taps_along_k() * a.elements_in(128) : tile.k;

@@ -24,7 +24,7 @@ enum class OperandSource {
 enum class OperandTransform {
   none,
   transpose,  // wgmma reads tf32 from shared memory only K-major
-  decode,  // the narrow operand of a mixed pair becomes f16 or bf16
+  decode,     // the narrow operand of a mixed pair becomes f16 or bf16
 };
 
 // An operand's scales for each `scale_block` of K.
@@ -38,9 +38,9 @@ struct BlockScaling {
 
 // What must happen to A before the kernel for a quantized weight can read it.
 struct GatherSpec {
-  DType from, to;  // FP8 is widened
+  DType from, to;       // FP8 is widened
   BlockScaling scales;  // which are applied on the way
-  bool reorders;   // as the weight's rows are
+  bool reorders;        // as the weight's rows are
   bool operator==(const GatherSpec&) const = default;
 };
 
@@ -58,7 +58,8 @@ struct OperandSpec {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const { return size_of(stored); }
   // With its share of a quantized weight's scales.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr double bytes_per_element() const {
-    return bits_in(stored) / 8.0 + (packing.exists ? double(packing.scale_block_bytes()) / packed_rows / packing.scale_block_k() : 0);
+    return bits_in(stored) / 8.0 +
+           (packing.exists ? double(packing.scale_block_bytes()) / packed_rows / packing.scale_block_k() : 0);
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int elements_in(int byte_count) const {
     return 8 * byte_count / bits_in(stored);

@@ -54,7 +54,7 @@ struct ProblemSignature {
   LayoutInfo a, b, d;
   std::optional<ConvInfo> conv{};
   std::optional<ConvPass> pointwise{};  // the GEMM stands for this pass of a 1x1 convolution
-  std::optional<GatherSpec> gather{};  // the traits describe A after it
+  std::optional<GatherSpec> gather{};   // the traits describe A after it
   int source_bytes = 0;                 // that the epilogue reads from whole matrices for each element
   int epilogue_instructions = 0;        // for each element, roughly
   bool clears_rest = false, batch_invariant = false, sum_may_wrap = true;  // as in Problem

@@ -49,8 +49,7 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
 
   // If promoted, this calls `release` once it has read the stage. Otherwise it waits only for the stage before.
   template <class Scales, class Release>
-  ESTOC_DEVICE void multiply(Accumulators& accumulators, ATile a, BTile b, u32 step, Scales& scales,
-                             Release release) {
+  ESTOC_DEVICE void multiply(Accumulators& accumulators, ATile a, BTile b, u32 step, Scales& scales, Release release) {
     if constexpr (is_same<ATransform, NoTransform>) a.base += ATile::offset(this->warp / 4 * m_tiles * 64, 0);
     if constexpr (promoted) {
       ESTOC_UNROLL
@@ -116,7 +115,8 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
   ESTOC_DEVICE static void issue(MTile& accumulators, ATile a, BTile b, int m, bool accumulate) {
     ESTOC_UNROLL
     for (int k = 0; k < ATile::depth; k += instruction_k)
-      arch::wgmma<A, ATile::major, BTile::major, B>(accumulators, a.descriptor(64 * m, k), b.descriptor(0, k), accumulate || k > 0);
+      arch::wgmma<A, ATile::major, BTile::major, B>(accumulators, a.descriptor(64 * m, k), b.descriptor(0, k),
+                                                    accumulate || k > 0);
   }
 
   typename ATransform::Fragments fragments_[2];  // one is in flight, even when `multiply` has returned

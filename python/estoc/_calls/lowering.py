@@ -64,7 +64,9 @@ def lower_for_planning(call: Call) -> _core.Call:
 
 
 def result_dtype(call: Call, a: _core.View, b: _core.View) -> _core.DType:
-    return default_result_type(a.dtype, b.dtype) if call.out_dtype is None else library_type("out_dtype", call.out_dtype)
+    return (
+        default_result_type(a.dtype, b.dtype) if call.out_dtype is None else library_type("out_dtype", call.out_dtype)
+    )
 
 
 def checked_out(call: Call, out: _core.View) -> _core.View:

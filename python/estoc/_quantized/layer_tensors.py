@@ -46,7 +46,9 @@ class LayerTensors:
         self.first = given if self.first is None else self.first
         array = framework_of(name, given).to_numpy(given)
         if array.dtype.name not in types:
-            raise DTypeError(f"{name} is {array.dtype.name}, but in a {self.kind} layer it must be {' or '.join(types)}")
+            raise DTypeError(
+                f"{name} is {array.dtype.name}, but in a {self.kind} layer it must be {' or '.join(types)}"
+            )
         if rank is not None and (array.ndim - rank not in (0, 1) or array.size == 0):
             raise self.misfit(name, array, f"it must have {rank} dimensions, or {rank + 1} for experts, and elements")
         if shapes and array.shape not in shapes:
@@ -79,7 +81,9 @@ class LayerTensors:
         for size in [stated] if stated and stated > 0 else sizes:
             if math.ceil(extent / size) == count:
                 return size
-        rule = f"groups of {stated} give {math.ceil(extent / stated)}" if stated and stated > 0 else "no usual size fits"
+        rule = (
+            f"groups of {stated} give {math.ceil(extent / stated)}" if stated and stated > 0 else "no usual size fits"
+        )
         raise self.misfit(name, array, f"it has {count} scales along {extent} weights, and {rule}; check the config")
 
 

@@ -104,7 +104,7 @@ class Scheme:
         return _KINDS[method]
 
     def layer_configs(self) -> list[dict[str, Any]]:
-        """Those that a layer may have. A checkpoint can give some layers other bits or groups, which the shapes tell."""
+        """Those that a layer may have. Some layers can have other bits or groups, which their shapes tell."""
         config = self._config
         groups = [group.get("weights") or {} for group in config.get("config_groups", {}).values()]
         has_exceptions = config.get("dynamic") or config.get("extra_config") or "quant_algo" in config

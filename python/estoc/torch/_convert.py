@@ -31,7 +31,12 @@ class ConversionWarning(UserWarning):
 
 
 def convert(
-    model: ModelT, *, math: Math | None = None, quantize: str | None = None, group_size: int | None = None, zero_point: bool = False
+    model: ModelT,
+    *,
+    math: Math | None = None,
+    quantize: str | None = None,
+    group_size: int | None = None,
+    zero_point: bool = False,
 ) -> ModelT:
     """Makes the model's nn.Linear layers and convolutions run on estoc, in place, and returns it.
 
@@ -68,7 +73,7 @@ def convert(
 
 
 def restore(model: ModelT) -> ModelT:
-    """Undoes `convert`, in place, and returns the model. Quantized weights keep the values that they were rounded to."""
+    """Undoes `convert`, in place, and returns the model. Quantized weights stay rounded."""
     _check_model(model)
     for layer in model.modules():
         if isinstance(layer, QuantizedLinear):

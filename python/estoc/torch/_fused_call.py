@@ -41,7 +41,7 @@ def _parsed(steps: str) -> list[Step]:
 
 
 class FusedCall(NamedTuple):
-    """The fields are those of SCHEMA, in its order. Exported graphs store them, so a new one goes last, with a default."""
+    """The fields of SCHEMA, in its order. Exported graphs store them, so a new one goes last, with a default."""
 
     a: Tensor
     b: Tensor
@@ -130,7 +130,10 @@ class FusedCall(NamedTuple):
         ):
             if tensor is not None and tensor.device != self.a.device:
                 raise ArgumentError(f"{a_name} is on {self.a.device} but {name} is on {tensor.device}; move one")
-        dtype = self.dtype or TORCH_DTYPES[default_result_type(DTYPES_OF_TORCH[self.a.dtype], DTYPES_OF_TORCH.get(self.b.dtype))]
+        dtype = (
+            self.dtype
+            or TORCH_DTYPES[default_result_type(DTYPES_OF_TORCH[self.a.dtype], DTYPES_OF_TORCH.get(self.b.dtype))]
+        )
         shape = self._shape_of_images() if self.convolution else self._shape_of_matrices()
         if self.shape is not None and tuple(self.shape) != shape:
             raise ArgumentError(f"out has shape {tuple(self.shape)} but must have the result's, {shape}")

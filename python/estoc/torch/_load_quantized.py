@@ -54,7 +54,9 @@ def _empty_model(folder: Path, dtype: Any, options: dict[str, Any]) -> Any:
         folder, return_unused_kwargs=True, trust_remote_code=trust, **options
     )
     if unknown := sorted(options.keys() & unknown.keys()):
-        raise ArgumentError(f"{_some(unknown)} is neither an option of load_quantized nor a field of the model's config")
+        raise ArgumentError(
+            f"{_some(unknown)} is neither an option of load_quantized nor a field of the model's config"
+        )
     vars(config).pop("quantization_config", None)  # or other packages would look for their own layers
     if dtype in (None, "auto"):
         dtype = torch.float16 if config.dtype == torch.float16 else torch.bfloat16
@@ -117,8 +119,10 @@ def _sources(model: nn.Module, tensors: Tensors, layers: Mapping[str, list[str]]
 def _load_plain(model: nn.Module, name: str, stored: Tensor, device: torch.device) -> Tensor:
     owner, _, own = name.rpartition(".")
     empty = getattr(model.get_submodule(owner), own)
-    if stored.shape != empty.shape or stored.is_floating_point() != empty.is_floating_point() or (
-        stored.itemsize == 1 < empty.itemsize
+    if (
+        stored.shape != empty.shape
+        or stored.is_floating_point() != empty.is_floating_point()
+        or (stored.itemsize == 1 < empty.itemsize)
     ):
         raise ArgumentError(
             f"{name} is {stored.dtype} {tuple(stored.shape)}, but the model needs {empty.dtype} {tuple(empty.shape)}; "

@@ -32,8 +32,8 @@ class MatrixItem {
   static Operand operand(const Problem& problem, i64 batch, bool is_b) {
     const std::optional<BlockScaleArray>& scales = (is_b ? problem.b : problem.a).block_scales;
     Operand operand{select(is_b ? problem.b : problem.a, problem.batch, batch, is_b),
-            scales ? std::optional(select(scales->factors, problem.batch, batch, is_b)) : std::nullopt,
-            scales ? scales->width : 1};
+                    scales ? std::optional(select(scales->factors, problem.batch, batch, is_b)) : std::nullopt,
+                    scales ? scales->width : 1};
     if (const std::optional<Quantization>& weight = problem.b.quantization) {
       operand.weight = packed_matrix(select(problem.b, problem.batch, batch, true).data, *weight);
       operand.is_weight = is_b;

@@ -136,7 +136,8 @@ template <class Acc> class Gemv {
 // GEMV accumulates in another order than the packed product, which batch invariance forbids.
 bool suits_gemv(const Problem& problem) {
   if (problem.conv() || problem.batch_invariant || problem.groups().ragged != Ragged::none || problem.a.block_scales ||
-      problem.b.block_scales || problem.k() == 0 || problem.b.quantization || is_mixed_pair(problem.a.dtype, problem.b.dtype))
+      problem.b.block_scales || problem.k() == 0 || problem.b.quantization ||
+      is_mixed_pair(problem.a.dtype, problem.b.dtype))
     return false;
   const Strided matrix = matrix_of(problem);
   return (problem.m() == 1 || (problem.n() == 1 && !problem.epilogue.gated)) &&

@@ -36,7 +36,7 @@ class Wgmma final : public WgmmaUnit, public Observer {
   struct ThreadPart {
     u64 instruction;
     float* registers;
-    const void* a_registers;  // or null
+    const void* a_registers;         // or null
     std::array<char, 16> a_bytes{};  // as they were at its issue
   };
   // The true values of registers that instructions in flight are writing. Integers are kept as their bits.

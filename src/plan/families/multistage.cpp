@@ -141,7 +141,8 @@ double multistage_us(const Request& request, const LaunchPlan& plan, const Workl
   // Each warp decodes its own copy of its fragments.
   const double decoded = spec.a.is_decoded() ? warps.count.n * spec.tile.m : warps.count.m * spec.tile.n;
   const double decoding = decoded * spec.tile.k * decode_cycles_per_element(spec, c);
-  const double step_cycles = decoding + std::hypot(elements * spec.tile.k / multiply_rate(spec, warps.simt, hardware),
+  const double step_cycles = decoding +
+                             std::hypot(elements * spec.tile.k / multiply_rate(spec, warps.simt, hardware),
                                         reads * (warps.simt ? c.simt_read_cycles : c.ldmatrix_cycles)) +
                              fetching;
   const double store_cycles = (layout.staging.aligned ? 0 : c.misaligned_element_cycles * elements) +

@@ -71,8 +71,8 @@ void add_arrays(Words& words, const ProblemSignature& signature) {
   add(words, "b", traits.b.packing.exists ? packing_name(traits.b.packing) : name_of(traits.b.type));
   add(words, "d", name_of(traits.d.type));
   if (traits.math != Math::exact) add(words, "math", name_of(traits.math));
-  const int a = std::min(signature.a.alignment * size_of(traits.a.type), 16), b = signature.b.alignment * size_of(traits.b.type),
-            d = signature.d.alignment * size_of(traits.d.type);
+  const int a = std::min(signature.a.alignment * size_of(traits.a.type), 16),
+            b = signature.b.alignment * size_of(traits.b.type), d = signature.d.alignment * size_of(traits.d.type);
   if (std::min({a, b, d}) < 16) add(words, "aligned", format_extents({a, b, d}));
 }
 

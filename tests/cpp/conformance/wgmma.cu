@@ -109,6 +109,46 @@ TEST(Wgmma, StartInsideTheSwizzlePattern) {
   check_wgmma<f16, k_major, k_major, 72>({Swizzle::bytes128, 256, 16, 1024});
 }
 
+// `a` is 64 by 16, row-major.
+template <class T, Major b_major, int n>
+__global__ void __launch_bounds__(128, 1)
+    multiply_from_registers(float* out, const u32* a, const T* b, OperandLayout layout) {
+  fill_shared(shared_start(), b, operand_bytes);
+  const u32 row = threadIdx.x / 32 * 16 + lane_index() / 4;
+  u32 fragment[4];
+  ESTOC_UNROLL
+  for (u32 i = 0; i < 4; ++i) fragment[i] = a[(row + i % 2 * 8) * 8 + i / 2 * 4 + lane_index() % 4];
+  float d[n / 2] = {};
+  wgmma_pin(d);
+  wgmma_pin(fragment);
+  wgmma_fence();
+  wgmma<T, b_major>(d, fragment, matrix_descriptor(shared_start(), layout.leading, layout.stride, layout.swizzle),
+                    false);
+  wgmma_commit();
+  wgmma_wait<0>();
+  wgmma_pin(d);
+  ESTOC_UNROLL
+  for (int i = 0; i < n / 2; ++i) out[(row + i / 2 % 2 * 8) * n + i / 4 * 8 + lane_index() % 4 * 2 + i % 2] = d[i];
+}
+
+template <class T, Major b_major, int n> void check_from_registers(OperandLayout layout) {
+  const auto a = random_integers<T>(1024, 1), b = random_integers<T>(operand_bytes / 2, 2);
+  const DeviceBuffer device_a(a), device_b(b);
+  EXPECT_EQ((results_of<multiply_from_registers<T, b_major, n>, float>(
+                64 * n, {.block = {128}, .shared_bytes = operand_bytes}, reinterpret_cast<const u32*>(device_a.data()),
+                device_b.data(), layout)),
+            tabulate<float>(64 * n, [&](u32 i) {
+              float sum = 0;
+              for (u32 k = 0; k < 16; ++k) sum += a[i / n * 16 + k] * b[layout.element(b_major, i % n, k)];
+              return sum;
+            }));
+}
+
+TEST(Wgmma, AInRegisters) {
+  check_from_registers<bf16, k_major, 24>({Swizzle::bytes128, 0, 16, 1024});
+  check_from_registers<f16, mn_major, 128>({Swizzle::bytes128, 0, 8192, 1024});
+}
+
 // d = start + a * b, for operands of 32 bytes of K.
 template <class A, class B, int n>
 __global__ void __launch_bounds__(128, 1)

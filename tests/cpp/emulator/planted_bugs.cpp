@@ -14,6 +14,7 @@ enum class Bug {
   too_many_bytes,
   too_few_bytes,
   accumulator_read_early,
+  fragment_written_early,
   wrong_swizzle,
   no_barrier_after_init,
   no_fence_before_store,
@@ -84,7 +85,10 @@ __global__ void gram(const __grid_constant__ TensorMap x, const __grid_constant_
   float accumulators[32] = {};
   for (int k_tile = 0; k_tile < k_tiles; ++k_tile) {
     if (bug != Bug::no_wait_for_load || k_tile != 1) mbarrier_wait(full, bug == Bug::wrong_phase ? 0 : k_tile % 2);
+    u32 zeros[4] = {};
     wgmma_fence();
+    wgmma<f16>(accumulators, zeros, matrix_descriptor(stage, 16, 1024, Swizzle::bytes128), true);
+    if (bug == Bug::fragment_written_early) zeros[2] = 1;
     for (u32 k = 0; k < 128; k += 32) {
       const u64 descriptor =
           matrix_descriptor(stage + k, 16, 1024, bug == Bug::wrong_swizzle ? Swizzle::bytes64 : Swizzle::bytes128);
@@ -172,6 +176,10 @@ TEST(PlantedBug, BufferReusedBeforeItsStore) {
 }
 TEST(PlantedBug, ExitDuringAStore) {
   expect_caught(run_gram, Bug::exit_during_store, {"thread 0 of block 0", "when the block exits"});
+}
+
+TEST(PlantedBug, FragmentWrittenBeforeItsWait) {
+  expect_caught(run_gram, Bug::fragment_written_early, {"wrote a fragment of A", "wgmma_wait"});
 }
 
 TEST(PlantedBug, AccumulatorReadBeforeItsWait) {

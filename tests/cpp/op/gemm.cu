@@ -30,15 +30,16 @@ struct Case {
   int batches, m, n, k, padding = 0, offset = 0, b_batches = batches;
 };
 
-template <Config config, class T, class D, Layout a_layout, Layout b_layout, Layout d_layout>
+template <Config config, class T, class D, Layout a_layout, Layout b_layout, Layout d_layout, class B = T>
 void check(std::initializer_list<Case> cases) {
   for (const Case& c : cases) {
     HostMatrices<T, a_layout> a(c.batches, c.m, c.k, c.padding, c.offset, 1);
-    HostMatrices<T, b_layout> b(c.b_batches, c.k, c.n, c.padding, c.offset, 2);
+    HostMatrices<B, b_layout> b(c.b_batches, c.k, c.n, c.padding, c.offset, 2);
     HostMatrices<D, d_layout> d(c.batches, c.m, c.n, c.padding, c.offset, 3);
     d.poison();
     const auto bias = random_integers<float>(c.n, 4);
-    const DeviceBuffer device_a(a.buffer), device_b(b.buffer);
+    const DeviceBuffer device_a(a.buffer);
+    const DeviceBuffer device_b(b.buffer);
     const DeviceBuffer device_d(d.buffer);
     const DeviceBuffer device_bias(bias);
     const DeviceBuffer calls(std::vector<u32>{0});
@@ -64,6 +65,11 @@ TEST(GemmTemplate, AlignedUnalignedAndEmpty) {
 TEST(GemmTemplate, TransposedProductKeepsTheCallersCoordinates) {
   check<Config{.tile = {16, 64}, .schedule = Schedule::pingpong}, bf16, float, by_rows, by_rows, by_columns>(
       {{2, 40, 136, 72}});
+}
+
+TEST(GemmTemplate, MixedPair) {
+  check<Config{.tile = {64, 64}}, e4m3, float, by_rows, by_columns, by_rows, bf16>(
+      {{2, 72, 40, 144}, {1, 9, 7, 30, 1}});
 }
 
 TEST(GemmTemplate, SplitKAppliesTheEpilogueOnce) {

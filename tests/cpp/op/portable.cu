@@ -25,10 +25,12 @@ struct PlusRow {
   template <class Sum> ESTOC_HOST_DEVICE Sum operator()(Sum sum, Coordinate at) const { return sum + Sum(at.row); }
 };
 
-template <Config config, Math math, class T> void check_product(int m, int n, int k) {
+template <Config config, Math math, class T, class B = T> void check_product(int m, int n, int k) {
   using Sum = SumOf<T>;
-  const auto a = random_integers<T>(m * k, 1), b = random_integers<T>(n * k, 2);
-  const DeviceBuffer device_a(a), device_b(b);
+  const auto a = random_integers<T>(m * k, 1);
+  const auto b = random_integers<B>(n * k, 2);
+  const DeviceBuffer device_a(a);
+  const DeviceBuffer device_b(b);
   const DeviceBuffer d(filled_with_poison<Sum>(m * n));
   gemm<config, math>(row_major(device_a.data(), m, k), column_major(device_b.data(), k, n), row_major(d.data(), m, n),
                      PlusRow{});
@@ -47,6 +49,10 @@ TEST(PortableTemplate, DoublesWithStreamKAndSerialSplitK) {
 
 TEST(PortableTemplate, FloatsAsTf32) {
   check_product<Config{.tile = {32, 32, 16}, .alignment = 1}, Math::tf32, float>(33, 40, 37);
+}
+
+TEST(PortableTemplate, MixedPair) {
+  check_product<Config{.tile = {32, 64}, .schedule = Schedule::multistage}, Math::exact, f16, s8>(33, 70, 144);
 }
 
 // Checks a 2 x 3 result whose terms all have the same sign.

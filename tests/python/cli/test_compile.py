@@ -63,6 +63,8 @@ def test_the_sources_compiled_ahead_of_time_are_those_of_real_calls(card):
         *(Case(m=48, n=256, k=512, input="e4m3" if "scale" in name else "bf16", epilogue=name) for name in EPILOGUES),
         *(Case(m=33, n=35, k=37, batch=3, layout=layout, input="tf32x3", output="f32") for layout in ("rr", "cc")),
         Case(m=100, n=64, k=64, groups=4),
+        *(Case(m=9, n=70, k=320, weights=name) for name in ("int4", "int8_g32_f16_zeros", "nvfp4", "e4m3")),
+        Case(m=100, n=64, k=256, groups=4, input="e4m3", weights="mxfp4"),
         *(dataclasses.replace(STEM, pass_=name) for name in ("fprop", "dgrad", "wgrad")),
     ]
     for case in cases:
@@ -115,6 +117,14 @@ def test_a_tuned_config_is_compiled_beside_the_default(capsys):
 
 
 TINY = ["--m", "8", "--n", "8", "--k", "8"]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("arch", ["sm80", "sm89", "sm120"])
+def test_every_decoder_compiles(arch, capsys):
+    weights = "int4,int4_g32_f16_zeros,int8,fp8,mxfp4,nvfp4,nf4,e5m2"
+    assert main(["compile", "--m", "8", "--n", "64", "--k", "256", "--weights", weights, "--arch", arch]) == 0
+    assert "nvfp4" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("arch", ["sm87", "sm103", "sm110", "sm121"])

@@ -44,9 +44,9 @@ def columns_for(device):
     return 24 if device == "emulator:sm80" else 136  # mma.sync is slow to emulate
 
 
-def ragged_m(random, dtype=BF16, layout="rc", n=136, k=80):
+def ragged_m(random, dtype=BF16, layout="rc", n=136, k=80, groups=5):
     return stored(integers(random, (EXTENT, k), dtype), layout[0]), stored(
-        integers(random, (5, k, n), dtype), layout[1]
+        integers(random, (groups, k, n), dtype), layout[1]
     )
 
 
@@ -63,6 +63,15 @@ def test_any_offsets(device, operands, random):
     for offsets in OFFSETS.values():
         check(device, a, b, np.array(offsets, S32), out_dtype=BF16)
     check(device, a, b, np.array([0, 0, 7, 2**32 + 9, 2**40], np.int64).repeat(2)[::2], out_dtype=BF16)
+
+
+@pytest.mark.parametrize("device", [*DEVICES, "emulator:gfx942"])
+@pytest.mark.parametrize("groups", [31, 32, 33, 64, 65, 200])
+def test_more_groups_than_a_warp_has_lanes(device, groups, random):
+    a, b = ragged_m(random, n=columns_for(device), groups=groups)
+    for distinct in (3, 20):
+        ends = random.choice(random.integers(0, EXTENT + 9, distinct), groups)
+        check(device, a, b, np.sort(ends).astype(S32), out_dtype=BF16)
 
 
 @pytest.mark.parametrize("device", [*DEVICES, "emulator:gfx942"])
@@ -90,8 +99,8 @@ def test_decreasing_offsets_on_the_host_are_refused(offsets, operands, device, r
 @pytest.mark.parametrize("device", [CUDA])
 @pytest.mark.parametrize("operands", [ragged_m, ragged_k])
 def test_decreasing_offsets_on_a_gpu_make_empty_groups(operands, device, random, torch):
-    a, b = operands(random, F16)
-    for offsets in DECREASING:
+    for offsets in [*DECREASING, np.arange(100) * 3 + random.integers(-40, 9, 100)]:
+        a, b = operands(random, F16, **{"groups": len(offsets)} if operands is ragged_m else {})
         torch.full((1 << 20,), torch.nan, device=device)  # so that a new result starts as NaN
         result = estoc.grouped_matmul(*(torch.as_tensor(array, device=device) for array in (a, b, offsets)))
         assert_exact(result.cpu().numpy(), np.nan_to_num(expected_of(a, b, offsets)))

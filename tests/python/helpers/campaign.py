@@ -45,7 +45,8 @@ def describe(value):
         return getattr(value, "__name__", None) or repr(value)
     view = value.view
     strides = tuple(stride // view.itemsize for stride in view.strides)
-    return f"<{view.dtype} {view.shape}, strides {strides}, at byte {view.ctypes.data % 64}>"
+    kind = getattr(value, "quantization", view.dtype)
+    return f"<{kind} {view.shape}, strides {strides}, at byte {view.ctypes.data % 64}>"
 
 
 def run_family(seed, device, family, indices):

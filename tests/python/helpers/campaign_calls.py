@@ -9,6 +9,7 @@ from campaign_draws import (
     FLOATS,
     FP8,
     INTEGERS,
+    MIXED,
     Call,
     Draw,
     drawn_activation,
@@ -37,9 +38,13 @@ PARTIAL_CONFIGS = [{}] * 7 + [
 
 
 def _product(draw, operation):
-    a_type, b_type = draw.trait("inputs", FLOATS + FP8 + INTEGERS)
-    activation = drawn_activation(draw, a_type, may_gate=True)
-    by_blocks = a_type in (E4M3, E5M2) and operation != "groups_of_k" and draw.has("block scales", 0.4)
+    a_type, b_type = draw.trait("inputs", MIXED if draw.has("mixed", 0.1) else FLOATS + FP8 + INTEGERS)
+    multiplied = max(a_type, b_type, key=lambda dtype: dtype.itemsize)
+    if is_quantized := operation != "groups_of_k" and draw.has("quantized", 0.25):
+        a_type = draw.trait("activations", [BF16, BF16, BF16, F16, F16, E4M3])
+        multiplied = F16 if a_type == F16 else BF16
+    activation = drawn_activation(draw, multiplied, may_gate=True)
+    by_blocks = multiplied in (E4M3, E5M2) and operation != "groups_of_k" and draw.has("block scales", 0.4)
     groups = draw.one_of(1, 2, 3, 7)
     batch = ()
     if operation == "matmul" and draw.has("batched", 0.35):
@@ -48,14 +53,19 @@ def _product(draw, operation):
     m, n, k = draw.extent("m", side), draw.extent("n", side), draw.extent("k", 2 * side)
     if not by_blocks and draw.chance(0.03):
         m, n, k = draw.one_of((0, n, k), (m, 0, k), (m, n, 0), (m, n, 0))
+    if is_quantized:  # a checkpoint holds no empty weight
+        n, k = max(n, 1), max(k + k % 2, 2)
     columns = n
     if activation == "swiglu":
         columns = 128 * blocks(n) if by_blocks else n
         n = 2 * columns
 
     of_a, of_b = draw.broadcast(batch), (groups,) if operation == "groups_of_rows" else draw.broadcast(batch)
+    of_b = of_b[-1:] if is_quantized else of_b
     of_result = (groups,) if operation == "groups_of_k" else np.broadcast_shapes(of_a, of_b) if batch else ()
-    arguments = {"a": draw.factor("a", a_type, (*of_a, m, k)), "b": draw.factor("b", b_type, (*of_b, k, n))}
+    b_shape, is_real = (*of_b, k, n), draw.is_real(multiplied)
+    arguments = {"a": draw.factor("a", a_type, (*of_a, m, k))}
+    arguments["b"] = draw.weight(b_shape, is_real) if is_quantized else draw.factor("b", b_type, b_shape)
     if operation != "matmul":
         offsets = draw.random.integers(0, 1.2 * (m if operation == "groups_of_rows" else k) + 1, groups)
         arguments["offsets"] = draw.placed(
@@ -69,10 +79,10 @@ def _product(draw, operation):
         arguments["scale_b"] = draw.placed("scale_b", scales(draw.random, *of_b, down, across, dtype=dtype))
     c_shape = (*draw.broadcast(of_result), 1 if draw.has("c is a row", 0.15) else m, n)
     bias_shape = (groups, n) if operation != "matmul" and draw.has("bias by group", 0.5) else (n,)
-    out = with_epilogue(draw, arguments, a_type, activation, (*of_result, m, columns), c_shape, bias_shape)
+    out = with_epilogue(draw, arguments, multiplied, activation, (*of_result, m, columns), c_shape, bias_shape)
 
     expected = expected_of(**reference_arguments(arguments))
-    error = error_bound(expected_of, arguments, a_type, k) if draw.is_real(a_type) else None
+    error = error_bound(expected_of, arguments, multiplied, k) if is_real else None
     in_no_group = np.isnan(expected if error is None else error)  # such rows stay as they were
     expected = np.where(in_no_group, out.view.astype(F64), expected)
     function = estoc.matmul if operation == "matmul" else estoc.grouped_matmul

@@ -12,13 +12,15 @@ from collections.abc import Callable
 import numpy as np
 
 from formula import scales
-from guarded import host_views
+from guarded import EmbeddedWeight, host_views
 from real_values import magnitudes, reals, relative_error
 from support import BF16, E4M3, E5M2, F16, F32, F64, S8, S32, U8, Embedded, integers, poisoned
+from weights import SCHEMES, Scheme, random_weight
 
 FLOATS = [(F16, F16), (BF16, BF16), (BF16, BF16), (F32, F32), (F32, F32), (F64, F64)]
 FP8 = [(E4M3, E4M3), (E4M3, E4M3), (E5M2, E4M3)]
 INTEGERS = [(S8, S8), (U8, S8)]
+MIXED = [(BF16, S8), (F16, U8), (BF16, E4M3), (F16, E5M2), (S8, F16), (E4M3, BF16)]
 EXACT = ["identity"] * 4 + ["relu", ("leaky_relu", 0.25)]
 ROUNDING = ["gelu", "gelu_tanh", "silu", "sigmoid", "tanh", "hardswish"]
 
@@ -111,6 +113,17 @@ class Draw:
             return self.array(name, dtype, shape)
         return self.placed(name, reals(self.random, shape, dtype, self.one_of(0, 1, 1, 2, 5)))
 
+    def weight(self, shape, is_real):
+        """A quantized b. Its K is even, and it has at most one batch axis."""
+        scheme = self.trait("scheme", SCHEMES)
+        if self.has("any groups", 0.3):
+            format, size = self.trait("integers", ["int4", "int8"]), self.trait("group", [None, 16, 24, 48, 64, 256])
+            scheme = Scheme(format, size, self.trait("type of groups", [F16, BF16, F32]), self.has("zero points", 0.5))
+        if scheme.format == "nf4" and not (is_real and len(shape) == 2 and shape[0] >= 16):  # its sums are not exact
+            scheme = SCHEMES[0]
+        weight, values = random_weight(self.random, scheme, shape, exact=not is_real)
+        return EmbeddedWeight(weight, values, padding=16 * self.up_to(2, 0), offset=16 * self.up_to(3, 0), guard=256)
+
     def broadcast(self, batch):
         kept = batch[self.up_to(len(batch), 0) :] if self.chance(0.2) else batch
         return tuple(1 if self.chance(0.15) else extent for extent in kept)
@@ -169,6 +182,8 @@ def with_epilogue(draw, arguments, a_type, activation, result_shape, c_shape, bi
 
 def reference_arguments(arguments):
     views = host_views(arguments)
+    if isinstance(arguments.get("b"), EmbeddedWeight):
+        views["b"] = arguments["b"].values
     if views.get("beta") == 0:
         del views["c"]
     return views
@@ -183,4 +198,5 @@ def error_bound(formula, arguments, a_type, terms):
         positive |= {"epilogue": lambda x: 3 * x + 5, "inputs": {}}
     if "offsets" in given:
         positive["offsets"] = given["offsets"]
-    return relative_error(a_type, terms, given.get("math")) * formula(**positive)
+    rounding_of_weights = 2.0**-8 * isinstance(arguments.get("b"), EmbeddedWeight)
+    return (relative_error(a_type, terms, given.get("math")) + rounding_of_weights) * formula(**positive)

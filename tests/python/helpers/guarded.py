@@ -2,8 +2,17 @@
 
 from functools import cache
 
+from estoc import QuantizedWeight
 from estoc._cli.benchmark.driver_arrays import DriverMemory
 from support import Embedded
+
+
+class EmbeddedWeight(Embedded):
+    """The bytes of a quantized weight. `values` are what they stand for."""
+
+    def __init__(self, weight, values, **placement):
+        super().__init__(weight.data, **placement)
+        self.quantization, self.values = weight.quantization, values
 
 
 def replaced(arguments, replace):
@@ -12,6 +21,8 @@ def replaced(arguments, replace):
     def one(value):
         if isinstance(value, dict):
             return replaced(value, replace)
+        if isinstance(value, EmbeddedWeight):
+            return QuantizedWeight(replace(value), value.quantization)
         return replace(value) if isinstance(value, Embedded) else value
 
     return {name: one(value) for name, value in arguments.items()}

@@ -159,7 +159,12 @@ def test_tensors_that_do_not_fit_are_named(name, changes, config, message):
 
 
 KINDS = ["gptq", "awq", "compressed-tensors", "mxfp4", "nvfp4", "fp8", "nf4"]
-SAME_TENSORS = {("compressed_mxfp4", "mxfp4"), ("compressed_nvfp4", "nvfp4"), ("compressed_fp8_channels", "fp8"), ("transformers_fp8", "compressed-tensors")}
+SAME_TENSORS = {
+    ("compressed_mxfp4", "mxfp4"),
+    ("compressed_nvfp4", "nvfp4"),
+    ("compressed_fp8_channels", "fp8"),
+    ("transformers_fp8", "compressed-tensors"),
+}
 
 
 @pytest.mark.parametrize("name", LAYERS)

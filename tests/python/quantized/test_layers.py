@@ -64,8 +64,9 @@ def test_gradients_of_fused_and_grouped_products(device, activation):
     w = estoc.quantize(torch.randn(3, 96, 48, device=device) / 10, "int4", group_size=32)
     x, bias = rows(device, 9).requires_grad_(), torch.randn(48, device=device).bfloat16().requires_grad_()
     values, offsets = w.dequantize().double(), torch.tensor([4, 4, 9], dtype=torch.int32, device=device)
-    ours = estoc.matmul(x, w[1], bias=bias, activation=activation), estoc.grouped_matmul(
-        x, w, offsets, bias=bias, activation=activation
+    ours = (
+        estoc.matmul(x, w[1], bias=bias, activation=activation),
+        estoc.grouped_matmul(x, w, offsets, bias=bias, activation=activation),
     )
     sums = x.double() @ values[1], torch.cat([x[:4].double() @ values[0], x[4:].double() @ values[2]])
     for y, exact in zip(ours, (ACTIVATIONS[activation](each + bias) for each in sums), strict=True):

@@ -31,7 +31,9 @@ def gptq_layer(random, k, n):
     codes, zeros = random.integers(0, 16, (k, n)), random.integers(1, 16, (k // 32, n))
     scales, groups = random.uniform(0.002, 0.006, zeros.shape).astype(F16), random.permutation(k) // 32
     tensors = {"qweight": words(codes, 4, 0), "qzeros": words(zeros - 1, 4, 1), "scales": scales}
-    return tensors | {"g_idx": groups.astype(np.int32), "bias": np.zeros(n, F16)}, (codes - zeros[groups]) * scales[groups].astype(float)
+    return tensors | {"g_idx": groups.astype(np.int32), "bias": np.zeros(n, F16)}, (codes - zeros[groups]) * scales[
+        groups
+    ].astype(float)
 
 
 def layer_of(scheme):
@@ -84,7 +86,9 @@ def test_it_gives_the_decoded_models_logits(tmp_path, random, device, tool):
     assert model.lm_head.weight is model.model.embed_tokens.weight
     assert (model.dtype, model.device.type, model.training) == (torch.bfloat16, device, False)
     assert (logits(model) - exact).norm() < 2 * (logits(plain.bfloat16()) - exact).norm()
-    assert (logits(estoc.torch.load_quantized(tmp_path, device=device, dtype="f64")) - exact).norm() < 1e-4 * exact.norm()
+    assert (
+        logits(estoc.torch.load_quantized(tmp_path, device=device, dtype="f64")) - exact
+    ).norm() < 1e-4 * exact.norm()
     assert model.generate(TOKENS.to(device), min_new_tokens=3, max_new_tokens=3).shape == (1, 9)
 
 

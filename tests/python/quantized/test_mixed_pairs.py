@@ -30,7 +30,9 @@ OTHER_PAIRS = [(F16, S8), (F16, U8), (BF16, U8), (BF16, E4M3), (F16, E5M2), (E5M
 
 
 @pytest.mark.parametrize("device", [*DEVICES, GFX942])
-@pytest.mark.parametrize(("a_type", "b_type"), PAIRS + [pytest.param(*each, marks=in_ci) for each in OTHER_PAIRS], ids=str)
+@pytest.mark.parametrize(
+    ("a_type", "b_type"), PAIRS + [pytest.param(*each, marks=in_ci) for each in OTHER_PAIRS], ids=str
+)
 def test_every_byte_keeps_its_value(a_type, b_type, device):
     narrow, wide = sorted((a_type, b_type), key=lambda dtype: dtype.itemsize)
     values = np.arange(256, dtype=np.uint8).view(narrow)
@@ -49,7 +51,10 @@ def test_every_byte_keeps_its_value(a_type, b_type, device):
 @pytest.mark.parametrize(("a_type", "b_type"), PAIRS, ids=str)
 def test_layouts_on_ragged_shapes(random, a_type, b_type, layout, device):
     for m, n, k in [(64, 128, 192), (37, 75, 301)]:
-        a, b = stored(integers(random, (2, m, k), a_type), layout[0]), stored(integers(random, (k, n), b_type), layout[1])
+        a, b = (
+            stored(integers(random, (2, m, k), a_type), layout[0]),
+            stored(integers(random, (k, n), b_type), layout[1]),
+        )
         scale, bias = 2.0 ** random.integers(-2, 2, (1, n)).astype(F32), integers(random, (n,), F32)
         result = estoc.matmul(a, b, scale_b=scale, bias=bias, out=poisoned((2, m, n), F32), device=device)
         assert_exact(result, reference(a, b) * scale + bias)

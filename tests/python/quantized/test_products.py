@@ -75,7 +75,12 @@ def test_f16_activations_take_columns_far_outside_its_range(random, format, devi
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("m", "n", "k"),
-    [(1, 1, 1), (1, 300, 1100), (3, 17, 50), *[pytest.param(*each, marks=in_ci) for each in [(70, 264, 520), (300, 130, 200)]]],
+    [
+        (1, 1, 1),
+        (1, 300, 1100),
+        (3, 17, 50),
+        *[pytest.param(*each, marks=in_ci) for each in [(70, 264, 520), (300, 130, 200)]],
+    ],
 )
 def test_default_plans(random, m, n, k, device):
     w, values = random_weight(random, INT4, (k, n))

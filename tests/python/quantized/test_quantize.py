@@ -35,7 +35,9 @@ def test_errors_and_sizes(random, format):
     assert (abs(by_group(w.dequantize() - b, size)) <= error * abs(by_group(b, size)).max(1, keepdims=True)).all()
 
 
-@pytest.mark.parametrize(("format", "values"), [("mxfp4", E2M1), ("nf4", NF4), ("fp8", np.arange(127, dtype=np.uint8).view(E4M3))])
+@pytest.mark.parametrize(
+    ("format", "values"), [("mxfp4", E2M1), ("nf4", NF4), ("fp8", np.arange(127, dtype=np.uint8).view(E4M3))]
+)
 def test_each_weight_goes_to_the_nearest_value(random, format, values):
     values = values.astype(F64)
     b = random.uniform(values.min(), values.max(), (32, 200)).astype(F32)
@@ -110,7 +112,11 @@ def test_what_a_product_refuses():
 def test_explain_names_the_format_and_each_step():
     w = estoc.quantize(np.ones((240, 64)), "int4", group_size=24, zero_point=True)
     text = str(estoc.explain(np.ones((3, 240), E4M3), w, device="emulator:sm90"))
-    for words in ("e4m3 x int4_g32_bf16_zeros -> bf16", "b is decoded to bf16 in registers", "estoc_gather_e4m3_reorder"):
+    for words in (
+        "e4m3 x int4_g32_bf16_zeros -> bf16",
+        "b is decoded to bf16 in registers",
+        "estoc_gather_e4m3_reorder",
+    ):
         assert words in text
 
 
@@ -122,13 +128,18 @@ def test_stored_bytes_keep_their_meaning():
     for name in names:
         version, *numbers = stored_weights[f"{name}.quantization"].tolist()
         assert version == 1
-        w = estoc.QuantizedWeight(stored_weights[f"{name}.weight"], estoc._quantized.quantization.Quantization(*numbers))
+        w = estoc.QuantizedWeight(
+            stored_weights[f"{name}.weight"], estoc._quantized.quantization.Quantization(*numbers)
+        )
         np.testing.assert_array_equal(w.dequantize(), stored_weights[f"{name}.values"])
 
 
 def test_jax_arrays(random):
     jnp = pytest.importorskip("jax.numpy", reason="JAX is not installed")
-    b, a = jnp.asarray(random.standard_normal((64, 24)), "bfloat16"), jnp.asarray(random.standard_normal((3, 64)), "bfloat16")
+    b, a = (
+        jnp.asarray(random.standard_normal((64, 24)), "bfloat16"),
+        jnp.asarray(random.standard_normal((3, 64)), "bfloat16"),
+    )
     w = estoc.quantize(b, "nvfp4")
     assert type(w.data) is type(w.dequantize()) is type(b)
     assert_close_to_product(np.asarray(estoc.matmul(a, w.to(b.device))), np.asarray(a), np.asarray(w.dequantize(), F64))

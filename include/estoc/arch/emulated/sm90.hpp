@@ -108,10 +108,9 @@ void wgmma(Sum (&d)[count], u64 a_descriptor, u64 b_descriptor, bool accumulate)
 template <class T = tf32, Major b_major = Major::k, int count>
 void wgmma(float (&d)[count], const Register<T> (&a)[4], u64 b_descriptor, bool accumulate) {
   detail::require_wgmma<T, T, float, Major::k, b_major, 2 * count>();
-  execute(
-      &emu::WgmmaUnit::multiply,
-      emu::WgmmaOperands{dtype_of<T>, dtype_of<T>, Major::k, b_major, 2 * count, 0, b_descriptor, accumulate, true},
-      +d, +a);
+  execute(&emu::WgmmaUnit::multiply,
+          emu::WgmmaOperands{dtype_of<T>, dtype_of<T>, Major::k, b_major, 2 * count, 0, b_descriptor, accumulate, true},
+          +d, +a);
 }
 inline void wgmma_fence() { execute(&emu::WgmmaUnit::fence); }
 inline void wgmma_commit() { execute(&emu::WgmmaUnit::commit); }

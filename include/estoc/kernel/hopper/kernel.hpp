@@ -18,10 +18,9 @@ template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> E
   constexpr HopperLayout layout = hopper_layout(spec);
   constexpr bool gated = operand.source == OperandSource::gate_up;
   constexpr int rows = gated ? extent / 2 : extent;
-  using Loader =
-      Conditional<operand.packing.exists,
-                  TmaPacked<operand.packing, rows, spec.tile.k, layout.consumer_warps * arch::warp_size>,
-                  TmaMatrix<SharedTile<TypeOf<operand.stored>, rows, arch::Major::k, spec.tile.k>, tile_aligned && !gated>>;
+  using Loader = Conditional<
+      operand.packing.exists, TmaPacked<operand.packing, rows, spec.tile.k, layout.consumer_warps * arch::warp_size>,
+      TmaMatrix<SharedTile<TypeOf<operand.stored>, rows, arch::Major::k, spec.tile.k>, tile_aligned && !gated>>;
   if constexpr (gated)
     return TypeTag<GateUpLoader<Loader, GateUpTile<typename Loader::Tile, 64 * layout.m_tiles>>>{};
   else
@@ -72,8 +71,9 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
       return TypeTag<NoTransform>{};
   }
   using Transform = typename decltype(pick_transform())::Type;
-  using Multiplier = Conditional<layout.uses_mma_sync, NarrowMma<typename A::Tile, typename B::Tile, m_tiles, Transform>,
-                                 WarpgroupMma<typename A::Tile, typename B::Tile, m_tiles, layout.promoted, Transform>>;
+  using Multiplier =
+      Conditional<layout.uses_mma_sync, NarrowMma<typename A::Tile, typename B::Tile, m_tiles, Transform>,
+                  WarpgroupMma<typename A::Tile, typename B::Tile, m_tiles, layout.promoted, Transform>>;
 
   // wgmma, with the block scales and the NaN recovery that need to know where each accumulator lies.
   struct Mma : Multiplier {

@@ -25,8 +25,8 @@ struct HopperLayout {
   int threads, consumer_warps;
   int tile_warps;  // that share one tile: all consumers if cooperative, and one warpgroup in ping-pong
   bool pingpong, promoted;
-  int m_tiles;  // of 64 rows, that a consumer multiplies
-  bool uses_mma_sync;  // in place of wgmma
+  int m_tiles;           // of 64 rows, that a consumer multiplies
+  bool uses_mma_sync;    // in place of wgmma
   int decoded_together;  // the wgmmas along K whose A is decoded at once
 
   int accumulator_registers;                   // of each thread
@@ -90,7 +90,9 @@ ESTOC_HOST_DEVICE constexpr void assign_shared_memory(HopperLayout& layout, cons
   // Small stages leave half the memory to the next kernel, which can then start early.
   const int in_half = stages_in(hopper_half_shared_bytes, 2);
   // When stages are few, another one is worth more than a second subtile buffer.
-  const int fitting = in_half >= (spec.decodes() && spec.tile.k > 64 ? 4 : 9) ? in_half : with_two < (layout.subtile.realigns() ? 4 : 5) ? with_one : with_two;
+  const int fitting = in_half >= (spec.decodes() && spec.tile.k > 64 ? 4 : 9) ? in_half
+                      : with_two < (layout.subtile.realigns() ? 4 : 5)        ? with_one
+                                                                              : with_two;
   layout.stages = spec.stages != 0 ? spec.stages : clamped(fitting, 2, max_stages);
   layout.subtile.buffers = layout.stages <= with_two ? 2 : 1;
 
@@ -127,8 +129,8 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   assign_warps_and_registers(layout, spec);
   if (spec.scheduler == SchedulerKind::cluster_split_k)
     layout.reduce_buffer = reduce_buffer_for(spec, layout.tile_warps);
-  layout.spare_registers = layout.accumulator_registers <= (spec.decodes() ? 64 : 128) && !layout.reduce_buffer.reuses_stages &&
-                           spec.scheduler != SchedulerKind::stream_k;
+  layout.spare_registers = layout.accumulator_registers <= (spec.decodes() ? 64 : 128) &&
+                           !layout.reduce_buffer.reuses_stages && spec.scheduler != SchedulerKind::stream_k;
   // Deferred subtiles go to one whole matrix. In ping-pong the other consumer's main loop already hides the stores.
   const bool simple_output = !spec.d.gated && !subtile.scatter.exists() && !spec.is_grouped() &&
                              spec.scheduler != SchedulerKind::list && size_of(subtile.type) == 2;

@@ -33,7 +33,8 @@ class HopperMainLoop {
     if (syncs_cluster) arch::cluster_wait();
     if (warp >= layout.consumer_warps) {
       if constexpr (layout.producer_registers != 0) arch::release_registers<layout.producer_registers>();
-      if (warp == layout.consumer_warps && (Scheduler::needs_whole_warp || arch::elect_one())) block.produce(ahead, work, has_work);
+      if (warp == layout.consumer_warps && (Scheduler::needs_whole_warp || arch::elect_one()))
+        block.produce(ahead, work, has_work);
     } else {
       if constexpr (layout.consumer_registers != 0) arch::acquire_registers<layout.consumer_registers>();
       block.consume(scheduler, warp);

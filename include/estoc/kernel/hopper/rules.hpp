@@ -31,9 +31,9 @@ struct HopperRules : HopperConvRules {
            (extent == 64 || extent % 128 == 0) && config.tile.m * i64(config.tile.n) <= max_accumulators;
   }
 
-  // wgmma's M comes in 64s and its N in 8s, so any other tile M is swapped onto N. An operand that is transposed or decoded in
-  // registers must be the kernel's A, and in wgrad that is x. A column-major result is swapped where the tile allows,
-  // so that its subtiles are stored in long rows.
+  // wgmma's M comes in 64s and its N in 8s, so any other tile M is swapped onto N. An operand that is transposed or
+  // decoded in registers must be the kernel's A, and in wgrad that is x. A column-major result is swapped where the
+  // tile allows, so that its subtiles are stored in long rows.
   static constexpr bool swaps_operands(const GemmTraits& traits, const Config& config) {
     using enum arch::Major;
     const TileShape tile = config.tile;
@@ -72,7 +72,8 @@ struct HopperRules : HopperConvRules {
   // tf32x3 runs as one tf32 GEMM with three times the K, over copies that hold the high and low parts side by side.
   static bool needs_repack(const GemmTraits& gemm, const Config& /*config*/, const InputTraits& input,
                            const LayoutInfo& array) {
-    return gemm.math == Math::tf32x3 || array.layout != layout_of(input.major) || array.alignment * size_of(input.type) < 16;
+    return gemm.math == Math::tf32x3 || array.layout != layout_of(input.major) ||
+           array.alignment * size_of(input.type) < 16;
   }
   static i64 kernel_k(const GemmTraits& traits, i64 k) {
     return traits.math == Math::tf32x3 ? 3 * round_up<i64>(k, 4) : k;

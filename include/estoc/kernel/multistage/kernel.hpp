@@ -24,7 +24,9 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
                                operand.major, spec.alignment, layout.threads, Map>;
 
   template <OperandSpec operand, int extent, StageLayout stage>
-  using MatrixLoader = Conditional<operand.packing.exists, CpAsyncPacked<operand.packing, extent, spec.tile.k, layout.threads>, Loader<operand, extent, stage, MatrixMap>>;
+  using MatrixLoader =
+      Conditional<operand.packing.exists, CpAsyncPacked<operand.packing, extent, spec.tile.k, layout.threads>,
+                  Loader<operand, extent, stage, MatrixMap>>;
 
   // `extent` is the tile's M for A, and its N for B.
   template <OperandSpec operand, int extent, StageLayout stage> ESTOC_DEVICE static auto pick_loader() {

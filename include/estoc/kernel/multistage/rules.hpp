@@ -19,14 +19,16 @@ struct MultistageRules : CommonRules {
   // Leaves `cores` and `instruction` as they are, so that each target of one build can choose its own.
   static constexpr void complete(Config& config, const GemmTraits& traits, int shared_limit) {
     const auto fits = [&](int tile_k, int stages) {
-      return (double(config.tile.m) * size_of(traits.a.type) + double(config.tile.n) * size_of(traits.b.type)) * tile_k * stages <= shared_limit;
+      return (double(config.tile.m) * size_of(traits.a.type) + double(config.tile.n) * size_of(traits.b.type)) *
+                 tile_k * stages <=
+             shared_limit;
     };
     fill_alignment(config, traits.d.gated && traits.ragged == Ragged::k ? 1 : traits.inputs_in(16));
     // A stage is fully unrolled, so with SIMT it is short, and shorter still if each element is a copy of its own.
     // Long stages of tf32x3 would spill registers.
     const bool simt = is_simt(traits, config);
-    const bool long_stages = traits.is_mixed() || (
-        traits.math != Math::tf32x3 && fits(traits.inputs_in(128), config.stages != 0 ? config.stages : 3));
+    const bool long_stages = traits.is_mixed() || (traits.math != Math::tf32x3 &&
+                                                   fits(traits.inputs_in(128), config.stages != 0 ? config.stages : 3));
     const int simt_k = config.alignment == 1 && traits.input_bytes() >= 4 ? 8 : 16;
     fill(config.tile.k, simt ? simt_k : traits.inputs_in(long_stages ? 128 : 64));
     const WarpCount warps = default_warps(traits, config);

@@ -25,7 +25,7 @@ struct RepackArguments {
   StridedView from;
   int row_length;
   void* to;
-  int operand;  // 0 for A and 1 for B. For tf32x3, that third of a row gets the low parts
+  int operand;             // 0 for A and 1 for B. For tf32x3, that third of a row gets the low parts
   Divisor image_length{};  // if `by_elements`: after this many, a row goes on in the next matrix
   bool operator==(const RepackArguments&) const = default;
 };
@@ -44,7 +44,7 @@ struct GatherArguments {
   RowGrid grid;
   StridedView from, scales;
   GroupOffsets row_groups;  // if groups divide the rows
-  StridedView order;  // if it reorders: the column of `from` for each one of the copy, or -1 for zeros
+  StridedView order;        // if it reorders: the column of `from` for each one of the copy, or -1 for zeros
   int columns, row_length;  // of `from`, and of the copy
   void* to;
 };

@@ -16,7 +16,8 @@ def _accumulation_error(case: AnyCase) -> float:
 
     Rounding the inputs to TF32 causes about 4e-4 * sqrt(K) in a typical element, and five times that in the worst, so
     the bound for f32 is tight enough to catch it. tf32x3's has a further term in K, since tensor cores truncate when
-    they accumulate. FP8 accumulators keep about 14 bits until they are promoted. A quantized weight is rounded to 16 bits.
+    they accumulate. FP8 accumulators keep about 14 bits until they are promoted.
+    A quantized weight is rounded to 16 bits.
     """
     if case.is_integer:
         return 0.0

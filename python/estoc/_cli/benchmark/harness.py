@@ -146,5 +146,9 @@ class GpuHarness(Harness):
             return None
         hardware = _core.hardware_of(self.device)
         listed, peaks = _PEAKS[self._capability]
-        peak = peaks["tf32"] / 3 if case.input == "tf32x3" else peaks.get("f16" if case.weights else case.input, peaks["f16"])
+        peak = (
+            peaks["tf32"] / 3
+            if case.input == "tf32x3"
+            else peaks.get("f16" if case.weights else case.input, peaks["f16"])
+        )
         return max(case.operations / (peak * hardware.multiprocessors / listed), case.bytes / hardware.bytes_per_us)

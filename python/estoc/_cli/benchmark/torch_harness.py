@@ -11,7 +11,15 @@ import torch
 from estoc._cli.benchmark.calls import BUILT_IN, built_in, multiply
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.harness import FLUSH_BYTES, GpuHarness, PreparedCase, Product, Timer, rotation
-from estoc._cli.benchmark.operands import Operands, Specification, group_ends, integer_range, packed_bytes, poison, specifications
+from estoc._cli.benchmark.operands import (
+    Operands,
+    Specification,
+    group_ends,
+    integer_range,
+    packed_bytes,
+    poison,
+    specifications,
+)
 from estoc._cli.benchmark.torch_peers import has_humming, peer_forms, peer_libraries, peer_operands, peer_settings
 from estoc._cli.workloads.cases import AnyCase, ConvCase
 

@@ -198,7 +198,11 @@ def peer_forms(case: AnyCase, torch_compile: bool = False) -> Forms:
 
 def peer_libraries(case: AnyCase) -> tuple[str | None, ...]:
     """Convolutions, and scaled and grouped products, choose their own."""
-    return (None,) if isinstance(case, ConvCase) or case.groups or case.is_fp8 or has_humming(case) else ("cublas", "cublaslt")
+    return (
+        (None,)
+        if isinstance(case, ConvCase) or case.groups or case.is_fp8 or has_humming(case)
+        else ("cublas", "cublaslt")
+    )
 
 
 @contextmanager

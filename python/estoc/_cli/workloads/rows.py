@@ -34,7 +34,16 @@ LABELS = ("suite", "name")
 BY_AXIS = ("size", "taps", "pad", "pad_after", "stride", "dilation", "output_pad")  # these may be written as 2x1
 ONE_AXIS = tuple(f"{name}_{axis}" for name in ("pad", "stride", "dilation") for axis in "dhw")
 _COMMON_FIELDS = (*LABELS, "input", "type", "output", "groups", "alpha", "beta")
-PRODUCT_FIELDS = (*PRODUCT_SIZES, *_COMMON_FIELDS, "batch", "layout", "epilogue", "weights", "num_groups", "problem_sizes")
+PRODUCT_FIELDS = (
+    *PRODUCT_SIZES,
+    *_COMMON_FIELDS,
+    "batch",
+    "layout",
+    "epilogue",
+    "weights",
+    "num_groups",
+    "problem_sizes",
+)
 CONV_FIELDS = (*CONV3D_SIZES, *_COMMON_FIELDS, *BY_AXIS, *ONE_AXIS, "pass", "transposed", "format", "z", "p", "q")
 
 _MOST_GROUPS = 999_999
