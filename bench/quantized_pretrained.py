@@ -1,7 +1,8 @@
 """Has other tools quantize and save a pretrained model, and checks what `load_quantized` makes of their folders.
 
 The reference is the model in float64, with the weights that the tool's own layers decode. It needs transformers,
-auto-round, bitsandbytes and llmcompressor, and downloads 270 MB. The exit status is 1 if a model does not agree.
+auto-round, bitsandbytes, llmcompressor, gptqmodel and optimum, and downloads 270 MB. The exit status is 1 if a model
+does not agree.
 """
 
 import argparse
@@ -50,7 +51,7 @@ TOOLS: dict[str, Callable[[Path], None]] = {
     "gptq": partial(auto_round, "auto_gptq", True),
     "awq": partial(auto_round, "auto_awq", False),
     "nf4": bitsandbytes,
-    "int8": partial(llm_compressor, "W8A16"),
+    "mxfp4": partial(llm_compressor, "MXFP4A16"),
     "nvfp4": partial(llm_compressor, "NVFP4A16"),
 }
 
@@ -65,7 +66,7 @@ def decoded_model(folder: Path) -> nn.Module:
     return plain
 
 
-def agrees(folder: Path) -> bool:
+def agrees(format: str, folder: Path) -> bool:
     tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
     prompt = tokenizer.apply_chat_template(QUESTION, add_generation_prompt=True, return_tensors="pt")
     model, decoded = estoc.torch.load_quantized(folder, dtype=torch.bfloat16), decoded_model(folder)
@@ -78,8 +79,14 @@ def agrees(folder: Path) -> bool:
 
     ours, rounding = error(model(tokens).logits), error(in_bf16(tokens.cpu()).logits)
     answer = tokenizer.decode(tokens[0, prompt["input_ids"].shape[1] :], skip_special_tokens=True)
-    verdict = "" if (good := ours < 1.5 * rounding) else " WRONG"
-    print(f"{folder.name} on {model.device}: error {ours:.4f}, PyTorch's in bf16 {rounding:.4f}.{verdict} {answer!r}")
+    # A tool rounds its scales and its weights to bf16.
+    same_weights = all(
+        torch.allclose(layer.quantized_weight.dequantize().T.cpu().double(), decoded.get_submodule(name).weight, 2**-7)
+        for name, layer in model.named_modules()
+        if isinstance(layer, estoc.torch.QuantizedLinear)
+    )
+    verdict = "" if (good := same_weights and ours < 1.5 * rounding) else " WRONG"
+    print(f"{format} on {model.device}: error {ours:.4f}, PyTorch's in bf16 {rounding:.4f}.{verdict} {answer!r}")
     return good
 
 
@@ -92,7 +99,7 @@ def main() -> int:
         if not (options.folder / name).exists():
             TOOLS[name](options.folder / name)
         with torch.no_grad():
-            outcomes.append(agrees(next((options.folder / name).rglob("config.json")).parent))
+            outcomes.append(agrees(name, next((options.folder / name).rglob("config.json")).parent))
     return 0 if all(outcomes) else 1
 
 

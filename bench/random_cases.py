@@ -47,7 +47,7 @@ class Draws(random.Random):
         return Case(m=self.extent(16, 16000), n=n, k=k, groups=self.extent(4, 128))
 
     def quantized(self) -> Case:
-        case = self.choice([self.decode, self.decode, lambda: self.layer(65, 4096)])()
+        case = self.decode() if self.choice([True, True, False]) else self.layer(65, 4096)
         others = ["mxfp4", "nvfp4", "int4_g128_f16_zeros", "int4_g32", "int8", "fp8_g128_f32", "nf4", "s8"]
         epilogue = self.choice(["none"] * 5 + ["swiglu"])
         return replace(case, weights=self.choice(["int4"] * 10 + others), epilogue=epilogue)

@@ -208,7 +208,7 @@ def _nf4(layer: LayerTensors) -> _Parts:
     if n * k <= 0 or stored.nbytes != math.ceil(n * k / 2):
         raise layer.misfit("weight", stored, f"it must hold the {n} x {k} weights of its state in 4 bits each")
     if (table := layer.find("weight.quant_map", "quant_map")) is not None:
-        values = np.float32(_core.nf4_values())
+        values = np.array(_core.nf4_values())
         if (layer.read(table, FLOATS, (16,)) != values.astype(layer.read(table, FLOATS).dtype)).any():
             raise ArgumentError(f"{table} does not hold the values of NF4, and no other table is supported")
     if nested := layer.find("weight.nested_absmax", "nested_absmax"):

@@ -44,7 +44,7 @@ class LayerTensors:
         """With one of these shapes, if any are given. With `rank`, it has that many dimensions, or one more."""
         given = self._tensors[self.name(name)]
         self.first = given if self.first is None else self.first
-        array = framework_of(name, given).to_numpy(given)
+        array: Array = framework_of(name, given).to_numpy(given)
         if array.dtype.name not in types:
             raise DTypeError(
                 f"{name} is {array.dtype.name}, but in a {self.kind} layer it must be {' or '.join(types)}"
