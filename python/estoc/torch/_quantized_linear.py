@@ -131,7 +131,7 @@ def make_plain(layer: QuantizedLinear) -> None:
     """The reverse, with the values that quantizing left."""
     dtype = layer._float_type.dtype
     weight = layer.quantized_weight.dequantize(dtype if dtype in _KERNEL_TYPES else torch.float32).mT.to(dtype)
-    original, requires_grad = vars(layer).pop("_estoc_original", (nn.Linear, True))
+    original, requires_grad = layer.__dict__.pop("_estoc_original", (nn.Linear, True))
     layer.__class__ = original
     del layer.quantization, layer._float_type
     layer.weight = nn.Parameter(weight, requires_grad)
