@@ -54,6 +54,15 @@ struct Images3x3 {
   }
 };
 
+TEST(Manual, AQuantizedWeight) {
+  Operands<f16> of;
+  f16 *x = of.a.data, *weights = of.b.data, *y = of.d.data;
+#include "quantization-1.inc"
+  dequantize(w.view(), w.quantization, column_major(weights, k, n));
+  reference_gemm(of.a, of.b, of.expected);
+  for (int i = 0; i < m * n; ++i) EXPECT_NEAR(y[i], of.expected.data[i], 0.13);
+}
+
 TEST(Manual, TheCall) {
   Operands<f16> of;
   f16 *x = of.a.data, *weights = of.b.data, *y = of.d.data;
