@@ -51,6 +51,16 @@ template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> E
     return TypeTag<TmaChannelsFirst<Tile>>{};
 }
 
+template <KernelSpec spec, class Tile> ESTOC_DEVICE auto pick_transform() {
+  constexpr HopperLayout layout = hopper_layout(spec);
+  if constexpr (spec.a.transform == OperandTransform::transpose)
+    return TypeTag<TransposeTf32<Tile, layout.m_tiles>>{};
+  else if constexpr (spec.a.is_decoded())
+    return TypeTag<Decode<spec.a, Tile, layout.m_tiles, layout.decoded_together>>{};
+  else
+    return TypeTag<NoTransform>{};
+}
+
 template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
   static constexpr HopperLayout layout = hopper_layout(spec);
   static constexpr int m_tiles = layout.m_tiles;
@@ -62,15 +72,7 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
   using B =
       typename decltype(pick_tma_loader<spec, spec.b, spec.tile.n, spec.scheduler != SchedulerKind::grouped_n>())::Type;
 
-  ESTOC_DEVICE static auto pick_transform() {
-    if constexpr (spec.a.transform == OperandTransform::transpose)
-      return TypeTag<TransposeTf32<typename A::Tile, m_tiles>>{};
-    else if constexpr (spec.a.is_decoded())
-      return TypeTag<Decode<spec.a, typename A::Tile, m_tiles, layout.decoded_together>>{};
-    else
-      return TypeTag<NoTransform>{};
-  }
-  using Transform = typename decltype(pick_transform())::Type;
+  using Transform = typename decltype(pick_transform<spec, typename A::Tile>())::Type;
   using Multiplier =
       Conditional<layout.uses_mma_sync, NarrowMma<typename A::Tile, typename B::Tile, m_tiles, Transform>,
                   WarpgroupMma<typename A::Tile, typename B::Tile, m_tiles, layout.promoted, Transform>>;
