@@ -30,8 +30,8 @@ TEST(QuantizedWeight, PackedPartsMultiplyOnEveryDevice) {
     gemm({.a = row_major(a.data(), m, k),
           .b = weight.view(),
           .d = row_major(d.data(), m, n),
-          .quantization = weight.quantization,
-          .device = device});
+          .device = device,
+          .quantization = weight.quantization});
     EXPECT_EQ(d, expected) << device;
     dequantize(weight.view(), weight.quantization, row_major(decoded.data(), k, n), device);
     EXPECT_EQ(decoded, values) << device;
