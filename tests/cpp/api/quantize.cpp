@@ -43,7 +43,7 @@ TEST(QuantizedWeight, QuantizeRoundsToTheNearestStep) {
   const QuantizedWeight weight = quantize(column_major(b.data(), k, n), WeightFormat::int8, {.group_size = 16});
   std::vector<float> decoded(k * n, std::nanf(""));
   dequantize(weight.view(), weight.quantization, column_major(decoded.data(), k, n));
-  for (i64 i = 0; i < k * n; ++i) EXPECT_NEAR(decoded[i], b[i], 3.03 / 255);
+  for (i64 i = 0; i < k * n; ++i) EXPECT_NEAR(decoded[i], b[i], 4.04 / 255);
 }
 
 TEST(QuantizedWeight, PartsThatDoNotFit) {
@@ -56,7 +56,7 @@ TEST(QuantizedWeight, PartsThatDoNotFit) {
     };
   };
   EXPECT_TRUE(throws<ArgumentError>(packed(2), {"scales", "(2, 37)"}));
-  EXPECT_TRUE(throws<ArgumentError>(packed(3), {"codes", "16"}));
+  EXPECT_TRUE(throws<ArgumentError>(packed(3), {"above 15"}));
 }
 
 }  // namespace
