@@ -2,7 +2,7 @@
 
 import importlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ def _read_json(path: Path) -> dict[str, Any]:
 class Tensors(Mapping[str, Tensor]):
     """Those of all the shards. Each is read when it is asked for."""
 
-    def __init__(self, folder: Path, files: ExitStack) -> None:
+    def __init__(self, folder: Path, files: ExitStack, rename: Callable[[str], str]) -> None:
         safetensors = importlib.import_module("safetensors")
         index = folder / "model.safetensors.index.json"
         if (folder / "model.safetensors").exists() or not index.exists():
@@ -54,10 +54,11 @@ class Tensors(Mapping[str, Tensor]):
                 file = files.enter_context(safetensors.safe_open(path, "pt"))
             except (OSError, safetensors.SafetensorError) as error:
                 raise ArgumentError(f"{path} cannot be read: {error}") from None
-            self._files |= dict.fromkeys(file.keys(), file)
+            self._files |= {rename(name): (file, name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
 
     def __getitem__(self, name: str) -> Tensor:
-        return self._files[name].get_tensor(name)
+        file, stored_name = self._files[name]
+        return file.get_tensor(stored_name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._files)

@@ -3,7 +3,7 @@
 import importlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -74,14 +74,33 @@ def _empty_model(folder: Path, dtype: Any, options: dict[str, Any]) -> Any:
     return model
 
 
-def _quantized_layers(model: nn.Module, tensors: Tensors) -> dict[str, list[str]]:
+def _split(name: str, linear: Container[str]) -> tuple[str, str] | None:
+    """If it is a tensor of a quantized weight: its layer, and its name within that."""
+    parts = ((name[: dot.start()], name[dot.end() :]) for dot in re.finditer(r"\.", name))
+    return next(((layer, own) for layer, own in parts if layer in linear and _OF_WEIGHT.fullmatch(own)), None)
+
+
+def _renamer(model: Any, linear: Container[str]) -> Callable[[str], str]:
+    """From a checkpoint's names to the model's. Many models keep an older release's names in their files."""
+    renaming = importlib.import_module("transformers.core_model_loading").WeightRenaming
+    changes = importlib.import_module("transformers.conversion_mapping").get_model_conversion_mapping(model)
+    state = model.state_dict()
+
+    def rename(stored: str) -> str:
+        name = stored
+        for change in changes:
+            name = change.rename_source_key(name)[0] if isinstance(change, renaming) else name
+        choices = name, f"{model.base_model_prefix}.{name}", stored
+        return next((choice for choice in choices if choice in state or _split(choice, linear)), name)
+
+    return rename
+
+
+def _quantized_layers(tensors: Tensors, linear: Container[str]) -> dict[str, list[str]]:
     """The names of each one's tensors, apart from its bias."""
-    linear = {name for name, module in model.named_modules() if isinstance(module, nn.Linear)}
     layers: dict[str, list[str]] = {}
-    for name in tensors:
-        for dot in re.finditer(r"\.", name):
-            if (layer := name[: dot.start()]) in linear and _OF_WEIGHT.fullmatch(own := name[dot.end() :]):
-                layers.setdefault(layer, ["weight"] * (f"{layer}.weight" in tensors)).append(own)
+    for layer, own in filter(None, (_split(name, linear) for name in tensors)):
+        layers.setdefault(layer, ["weight"] * (f"{layer}.weight" in tensors)).append(own)
     return layers
 
 
@@ -109,7 +128,7 @@ def _sources(model: nn.Module, tensors: Tensors, layers: Mapping[str, list[str]]
     if unused := [name for name in tensors if name not in used and not _UNUSED.fullmatch(name)]:
         raise ArgumentError(
             f"the checkpoint has {_some(unused)}, for which {type(model).__name__} has no place; "
-            "only nn.Linear layers can be quantized"
+            "only layers with the forward of nn.Linear can be quantized"
         )
     if missing := [name for name, source in sources.items() if not source]:
         raise ArgumentError(f"the checkpoint lacks {_some(missing)}; check that all its shards are there")
@@ -158,8 +177,10 @@ def load_quantized(
     place = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if device is None else device)
     scheme = Scheme(folder)
     with ExitStack() as files, progress_bar() as progress:
-        tensors, model = Tensors(folder, files), _empty_model(folder, dtype, options)
-        layers = _quantized_layers(model, tensors)
+        model = _empty_model(folder, dtype, options)
+        linear = {name for name, module in model.named_modules() if type(module).forward is nn.Linear.forward}
+        tensors = Tensors(folder, files, _renamer(model, linear))
+        layers = _quantized_layers(tensors, linear)
         sources = _sources(model, tensors, layers)
         if not layers:
             raise ArgumentError(

@@ -97,7 +97,17 @@ def test_a_converted_model_is_saved_and_loaded(tmp_path, format):
     model = llama()
     estoc.torch.convert(model, quantize=format).save_pretrained(tmp_path, max_shard_size="20KB")
     assert len([*tmp_path.glob("*.safetensors")]) > 1
-    assert torch.equal(logits(estoc.torch.load_quantized(tmp_path, device="cpu")), logits(model))
+    assert torch.equal(logits(estoc.torch.convert(estoc.torch.load_quantized(tmp_path, device="cpu"))), logits(model))
+
+
+def test_names_that_differ_between_a_model_and_its_files(tmp_path):
+    text = llama().config.to_dict()
+    vision = {"model_type": "clip_vision_model", "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    config = transformers.LlavaConfig(text_config=text, vision_config=vision | {"num_attention_heads": 2})
+    model = transformers.AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16).eval()
+    estoc.torch.convert(model, quantize="int4").save_pretrained(tmp_path)
+    assert safetensors.load_file(tmp_path / "model.safetensors").keys().isdisjoint(model.state_dict())
+    assert torch.equal(logits(estoc.torch.convert(estoc.torch.load_quantized(tmp_path, device="cpu"))), logits(model))
 
 
 def test_layers_whose_weights_the_model_reads_stay_as_they_are():
