@@ -28,5 +28,16 @@ def candidates(layouts, device="emulator:sm90", with_c=False):
     return [alike[(sum(alike[0].tile) // 16 + LAYOUTS.index(layouts)) % len(alike)] for alike in kernels]
 
 
+def quantized_candidates():
+    """One config of Hopper's for each tile, with split-K in a cluster if the planner has that."""
+    weight = estoc.quantize(np.zeros((2048, 300), F16), "int4")
+    found = estoc.explain(np.zeros((300, 2048), F16), weight, device="emulator:sm90").candidates
+    configs = sorted(
+        (config for config, _ in found), key=lambda config: (config.reduction == "cluster", -config.split_k)
+    )
+    by_tile = {config.tile: config for config in configs if config.schedule != "multistage"}
+    return [dataclasses.replace(config, stages=None) for config in by_tile.values()]
+
+
 def label(config):
     return f"{config.schedule}-{config.tile[0]}x{config.tile[1]}-{config.cluster[0]}x{config.cluster[1]}"

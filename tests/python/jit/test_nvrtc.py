@@ -12,7 +12,7 @@ from convolutions import PASSES
 from convolutions import explain as explain_convolution
 from estoc import _core
 from support import BF16, E4M3, E8M0, F16, F32, F64, S8, S32, THOROUGH, in_ci
-from tile_candidates import LAYOUTS, candidates, label, operands
+from tile_candidates import LAYOUTS, candidates, label, operands, quantized_candidates
 
 # Input, result, C, alpha, and whether the result and C are aligned.
 VARIANTS = {
@@ -120,6 +120,14 @@ def planned(device, names, **fields):
 def test_other_calls_on_hopper(name, config, compile_cleanly):
     arrays, options = call_of(name)
     compile_cleanly(90, *arrays, **options, config=config, device="emulator:sm90")
+
+
+# The 64 x 256 tile spills up to six registers, and is the fastest for its shapes even so.
+@pytest.mark.thorough
+@pytest.mark.parametrize("config", [each for each in quantized_candidates() if each.tile[:2] != (64, 256)], ids=label)
+def test_quantized_weights_on_hopper(config, compile_cleanly):
+    weight = estoc.quantize(zeros(2048, 256), "int4")
+    compile_cleanly(90, zeros(256, 2048, dtype=BF16), weight, config=config, device="emulator:sm90")
 
 
 @pytest.mark.parametrize("capability", [80, *(pytest.param(later, marks=in_ci) for later in (89, 90, 100, 120))])

@@ -14,6 +14,7 @@ from convolutions import call, geometry_of, operands
 from estoc import Config
 from formula import assert_close, expected_of, scales
 from support import BF16, E4M3, F16, F32, F64, S8, S32, assert_exact, integers, needs_hopper, poisoned
+from weights import INT4, NVFP4, Scheme, random_weight
 
 ON_HOPPER = pytest.mark.parametrize("device", [pytest.param("cuda", marks=needs_hopper), "planned only"])
 COOPERATIVE = {"tile": (128, 128), "schedule": "cooperative", "split_k": 1}
@@ -99,6 +100,23 @@ def test_product(device, pattern, dtype, sizes, config, more, random):
     if device == "cuda":
         result = (estoc.grouped_matmul if "offsets" in arguments else estoc.matmul)(**arguments, device=device)
         (assert_close if pattern == "gated" else assert_exact)(result, expected)
+
+
+QUANTIZED = [
+    ("int4.*split", INT4, {"tile": (8, 64, 256), "split_k": 2, "reduction": "cluster"}),
+    ("nvfp4.*cooperative", NVFP4, COOPERATIVE),
+    ("gather.*multistage", Scheme("int8", 64, F16, zero_points=True, act_order=True), {"schedule": "multistage"}),
+]
+
+
+@ON_HOPPER
+@pytest.mark.parametrize(("pattern", "scheme", "config"), QUANTIZED, ids=[row[0] for row in QUANTIZED])
+def test_quantized_weight(device, pattern, scheme, config, random):
+    a, (w, values) = integers(random, (21, 608), BF16), random_weight(random, scheme, (608, 152))
+    keywords = {"config": Config(**config), "out": poisoned((21, 152), BF16)}
+    assert_planned(pattern, estoc.explain(a, w, **keywords, device="cuda" if device == "cuda" else "emulator:sm90"))
+    if device == "cuda":
+        assert_exact(estoc.matmul(a, w, **keywords, device=device), expected_of(a, values))
 
 
 @ON_HOPPER

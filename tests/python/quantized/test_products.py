@@ -24,6 +24,7 @@ from support import (
     poisoned,
     stored,
 )
+from tile_candidates import label, quantized_candidates
 from weights import INT4, MXFP4, NVFP4, SCHEMES, Scheme, assert_close_to_product, random_weight
 
 GFX942 = pytest.param("emulator:gfx942", marks=in_ci)
@@ -112,6 +113,15 @@ MULTISTAGE_CONFIGS = [
 def test_tiles_and_splits(random, scheme, config, device):
     w, values = random_weight(random, scheme, (1120, 300))
     a = integers(random, (min(config.tile[0] * 2 + 3, 270), 1120), BF16)
+    assert_exact(product(a, w, device, config=config), a.astype(F64) @ values)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("device", HOPPERS)
+@pytest.mark.parametrize("config", quantized_candidates(), ids=label)
+def test_every_tile_of_the_planner(random, config, device):
+    w, values = random_weight(random, INT4, (608, config.tile[1] + 24))
+    a = integers(random, (config.tile[0] + 3, 608), BF16)
     assert_exact(product(a, w, device, config=config), a.astype(F64) @ values)
 
 
