@@ -7,8 +7,9 @@ from torch import Tensor, nn
 from torch._C import _is_any_autocast_enabled
 from torch.nn import functional
 
+from estoc._calls.call import Call
 from estoc._calls.frameworks.torch_tensors import is_traced
-from estoc._calls.matmul import matmul
+from estoc._calls.fusion import Fusion
 from estoc._errors import ArgumentError
 from estoc._quantized.quantization import FORMATS, SCALE_TYPES, Quantization, library_quantization
 from estoc._quantized.weight import QuantizedWeight
@@ -16,6 +17,7 @@ from estoc.torch._autocast import autocast
 from estoc.torch._functions import linear
 from estoc.torch._layers import Converted
 from estoc.torch._library import CALLS
+from estoc.torch._recorded_call import record
 
 STATE_VERSION = 1  # of the state_dict; docs/quantization.md describes it
 _KERNEL_TYPES = (torch.float16, torch.bfloat16)
@@ -78,8 +80,8 @@ class QuantizedLinear(Converted, nn.Linear):  # type: ignore[misc]
             result = CALLS.fast_quantized_product(x, self.weight, quantization, self.bias, torch.is_grad_enabled())
             if result is not None:
                 return result
-        if x.dtype in _KERNEL_TYPES and not x.is_nested:
-            return matmul(x, self.quantized_weight, bias=self.bias)
+        if isinstance(x, torch.fx.Proxy) or (x.dtype in _KERNEL_TYPES and not x.is_nested):
+            return record(Call(x, self.quantized_weight, fusion=Fusion(self.bias)))
         if not x.is_floating_point():
             raise ArgumentError(f"the input of a quantized layer is {x.dtype}, but must be floating-point")
         # The kernels would round the input to 16 bits.

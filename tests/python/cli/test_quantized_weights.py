@@ -37,7 +37,7 @@ def test_bench(device, with_torch, untimed, tmp_path):
     result = tmp_path / "result.csv"
     assert main(["bench", *SIZES, "--weights", "int4,nvfp4,s8", "--device", device, "--csv", str(result)]) == 0
     assert [case.weights for case in read_table(result)] == ["int4", "nvfp4", "s8"]
-    assert all(float(row["estoc_us"]) > 0 for row in csv.DictReader(result.read_text().splitlines()))
+    assert [row["correct"] for row in csv.DictReader(result.read_text().splitlines())] == ["True"] * 3
 
 
 def test_a_tuned_config_serves_only_its_format(tuning_file):

@@ -98,11 +98,12 @@ def test_a_weight_in_a_compiled_function():
         assert_near(product(w), F.relu(x.double() @ w.dequantize().double()))
 
 
-def test_export():
+def test_export_and_fx():
     model, x, file = estoc.torch.convert(mlp(), quantize="nvfp4"), rows("cpu", 3), io.BytesIO()
     torch.export.save(torch.export.export(model, (x,)), file)
     file.seek(0)
     assert torch.equal(torch.export.load(file).module()(x), model(x))
+    assert torch.equal(torch.fx.symbolic_trace(model)(x), model(x))
 
 
 @pytest.mark.parametrize("device", [pytest.param("cuda", marks=needs_gpu)])
