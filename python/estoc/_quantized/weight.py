@@ -12,10 +12,10 @@ from estoc import _core
 from estoc._calls.arguments import boolean
 from estoc._calls.frameworks import framework_of, view_of
 from estoc._calls.frameworks.base import HOST
-from estoc._calls.streams import ordered_on
 from estoc._errors import ArgumentError, DTypeError
 from estoc._quantized.checkpoints import Kind, packed_checkpoint
-from estoc._quantized.quantization import FORMATS, Format, Quantization, library_quantization
+from estoc._quantized.dequantize import dequantized
+from estoc._quantized.quantization import FORMATS, Format, Quantization
 from estoc._types import library_type
 
 
@@ -73,20 +73,10 @@ class QuantizedWeight:
         """The weights, each rounded once, as a column-major array of f32, f16 or bf16. `device` is as in `matmul`."""
         wanted = library_type("dtype", dtype)
         if hasattr(type(self.data), "__torch_function__") and device is None:
-            from estoc.torch._dequantize import dequantize  # which tracers can record
+            from estoc._quantized.dequantize_operator import dequantize  # which tracers can record
 
             return dequantize(self.data, self.quantization, wanted)
-        return self._dequantized(wanted, device)
-
-    def _dequantized(self, dtype: _core.DType, device: str | None = None) -> Any:
-        data, (*groups, k, n) = self.data, self.shape
-        framework = framework_of("data", data)
-        with ordered_on(None, "data", data, [data]) as stream:
-            view = framework.view("data", data, stream)
-            result, written = framework.new_result(data, view, (*groups, n, k), dtype, stream)
-            quantization = library_quantization(self.quantization)
-            _core.dequantize(view, quantization, written, str(device or ""), stream or 0)
-        return framework.result(data, result).swapaxes(-1, -2)
+        return dequantized(self.data, self.quantization, wanted, device)
 
     def __repr__(self) -> str:
         size = self.quantization.group_size

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from estoc._calls.geometry import SHAPE_NAMES
+from estoc._quantized.dequantize_operator import DEQUANTIZE
 from estoc.torch._activations import activate, times_derivative
 from estoc.torch._autograd import Metadata, metadata_of
-from estoc.torch._dequantize import DEQUANTIZE
 from estoc.torch._epilogues import evaluate
 from estoc.torch._fused_call import SINGLE_TENSORS, FusedCall
 from estoc.torch._library import accumulator_type

@@ -321,7 +321,7 @@ def test_misuse():
         (lambda: setattr(plan_of("f32"), "math", "half"), ArgumentError, "math is 'half'"),
         (lambda: setattr(plan, "swizzling_functor", 2), DTypeError, "from estoc.swizzle"),
         (lambda: plan_of("s32"), DTypeError, "A is s32"),
-        (lambda: plan_of("e4m3", element_B="f16"), DTypeError, "A is e4m3 but B is f16"),
+        (lambda: plan_of("e4m3", element_B="f32"), DTypeError, "A is e4m3 but B is f32"),
         (lambda: setattr(plan, "math", "fp8_fast"), ArgumentError, "for FP8 inputs, but A is f16"),
         (lambda: setattr(plan, "activation", "swiglu"), ArgumentError, "must be elementwise"),
         (lambda: setattr(plan, "activation", "swish"), ArgumentError, "activation is 'swish'"),

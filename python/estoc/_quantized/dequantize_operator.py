@@ -1,4 +1,4 @@
-"""The operator estoc::dequantize, through which tracers see QuantizedWeight.dequantize."""
+"""PyTorch's operator estoc::dequantize, through which tracers see QuantizedWeight.dequantize."""
 
 from collections.abc import Sequence
 
@@ -7,10 +7,10 @@ from torch import Tensor
 
 from estoc import _core
 from estoc._calls.frameworks.torch_tensors import DTYPES_OF_TORCH, TORCH_DTYPES
+from estoc._quantized.dequantize import dequantized
 from estoc._quantized.quantization import Quantization
-from estoc._quantized.weight import QuantizedWeight
-from estoc.torch._library import LIBRARY
 
+LIBRARY = torch.library.Library("estoc", "FRAGMENT")
 LIBRARY.define(
     "dequantize(Tensor data, int[] quantization, ScalarType dtype) -> Tensor", tags=(torch.Tag.pt2_compliant_tag,)
 )
@@ -22,7 +22,7 @@ def dequantize(data: Tensor, quantization: Sequence[int], dtype: _core.DType) ->
 
 
 def _compute(data: Tensor, quantization: Sequence[int], dtype: torch.dtype) -> Tensor:
-    return QuantizedWeight(data, Quantization(*quantization))._dequantized(DTYPES_OF_TORCH[dtype])
+    return dequantized(data, Quantization(*quantization), DTYPES_OF_TORCH[dtype])
 
 
 def _fake(data: Tensor, quantization: Sequence[int], dtype: torch.dtype) -> Tensor:
