@@ -42,9 +42,8 @@ std::span<const TileCandidate> hopper_gemm_tiles(const GemmTraits& traits) {
 }
 
 // For a narrow b, whose columns are the kernel's rows. Few rows of a take long stages, to keep the weights in flight.
-std::span<const TileCandidate> hopper_mixed_tiles(const ProblemSignature& signature) {
+std::vector<TileCandidate> hopper_mixed_tiles(const ProblemSignature& signature) {
   using enum Schedule;
-  // Each list starts with its tiles of 8 rows, whose mma.sync adds in another order than wgmma does.
   static constexpr TileCandidate plain[] = {
       {{8, 64, 256}, cooperative, in_cluster},
       {{8, 128, 256}, cooperative, in_cluster},
@@ -77,9 +76,14 @@ std::span<const TileCandidate> hopper_mixed_tiles(const ProblemSignature& signat
   };
   const GemmTraits& traits = signature.traits;
   const bool pairs_rows = traits.d.gated && traits.a.type == traits.input() && !traits.epilogue_in_reduce;
-  const std::span<const TileCandidate> tiles = pairs_rows ? std::span<const TileCandidate>(gated) : plain;
-  const auto is_narrow = [](const TileCandidate& candidate) { return candidate.tile.m == 8; };
-  return tiles.subspan(signature.batch_invariant ? std::ranges::count_if(tiles, is_narrow) : 0);
+  const int bits = std::min(bits_in(traits.a.type), bits_in(traits.b.type));
+  std::vector<TileCandidate> tiles;
+  for (const TileCandidate& candidate : pairs_rows ? std::span<const TileCandidate>(gated) : plain) {
+    const bool leaves_two_stages = candidate.tile.n * candidate.tile.k * bits / 8 > 32768;  // too few to hide latency
+    const bool uses_mma_sync = candidate.tile.m == 8;  // which adds in another order than wgmma does
+    if (!leaves_two_stages && !(uses_mma_sync && signature.batch_invariant)) tiles.push_back(candidate);
+  }
+  return tiles;
 }
 
 // A layer of a network has few sizes of image, so here more tiles are worth their kernels.
@@ -207,12 +211,11 @@ void propose_hopper(Search& search) {
   const Config given =
       signature.batch_invariant ? with_fixed_hopper_order(signature, search.request().config) : search.request().config;
   const std::optional<ConvPass> pass = signature.conv ? signature.conv->shape.pass : signature.pointwise;
-  std::vector<TileCandidate> candidates = narrow_conv_tiles(signature);
   const bool is_mixed = signature.traits.is_mixed();
-  std::ranges::copy(is_mixed ? hopper_mixed_tiles(signature)
-                    : pass   ? hopper_conv_tiles(*pass)
-                             : hopper_gemm_tiles(signature.traits),
-                    std::back_inserter(candidates));
+  std::vector<TileCandidate> candidates = is_mixed ? hopper_mixed_tiles(signature) : narrow_conv_tiles(signature);
+  if (!is_mixed)
+    std::ranges::copy(pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(signature.traits),
+                      std::back_inserter(candidates));
   for (const TileCandidate& candidate : candidates) {
     const bool reuses_taps = !is_mixed && candidate.tile.k != 0;
     if (reuses_taps && given.tile.k == 0 && !can_reuse_taps(signature)) continue;
