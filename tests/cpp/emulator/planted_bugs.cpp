@@ -83,9 +83,9 @@ __global__ void gram(const __grid_constant__ TensorMap x, const __grid_constant_
   }
 
   float accumulators[32] = {};
+  u32 zeros[4] = {};
   for (int k_tile = 0; k_tile < k_tiles; ++k_tile) {
     if (bug != Bug::no_wait_for_load || k_tile != 1) mbarrier_wait(full, bug == Bug::wrong_phase ? 0 : k_tile % 2);
-    u32 zeros[4] = {};
     wgmma_fence();
     wgmma<f16>(accumulators, zeros, matrix_descriptor(stage, 16, 1024, Swizzle::bytes128), true);
     if (bug == Bug::fragment_written_early) zeros[2] = 1;

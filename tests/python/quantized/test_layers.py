@@ -1,6 +1,7 @@
 """Quantized weights under PyTorch: gradients, tracers, and convert(quantize=...)."""
 
 import copy
+import gc
 import io
 
 import pytest
@@ -110,6 +111,7 @@ def test_export_and_fx():
 def test_moves_and_cuda_graphs(device):
     model = estoc.torch.convert(mlp(), quantize="int4", zero_point=True).to(device).requires_grad_(False)
     x, graph = rows(device, 1), torch.cuda.CUDAGraph()
+    gc.collect()  # an earlier test's graph would invalidate the capture if it were freed during it
     with torch.cuda.graph(graph):
         y = model(x)
     x.copy_(rows(device, 1))
