@@ -66,6 +66,16 @@ def decoded_model(folder: Path) -> nn.Module:
     return plain
 
 
+def same_weights(model: nn.Module, decoded: nn.Module) -> bool:
+    """A tool's layer rounds to bf16 twice, and may do so before it subtracts the zero point."""
+    for name, layer in model.named_modules():
+        if isinstance(layer, estoc.torch.QuantizedLinear):
+            ours = layer.quantized_weight.dequantize().cpu()
+            if ((ours - decoded.get_submodule(name).weight.T).abs() > 2**-6 * ours.abs().amax(0)).any():
+                return False
+    return True
+
+
 def agrees(format: str, folder: Path) -> bool:
     tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
     prompt = tokenizer.apply_chat_template(QUESTION, add_generation_prompt=True, return_tensors="pt")
@@ -79,13 +89,7 @@ def agrees(format: str, folder: Path) -> bool:
 
     ours, rounding = error(model(tokens).logits), error(in_bf16(tokens.cpu()).logits)
     answer = tokenizer.decode(tokens[0, prompt["input_ids"].shape[1] :], skip_special_tokens=True)
-    # A tool rounds its scales and its weights to bf16.
-    same_weights = all(
-        torch.allclose(layer.quantized_weight.dequantize().T.cpu().double(), decoded.get_submodule(name).weight, 2**-7)
-        for name, layer in model.named_modules()
-        if isinstance(layer, estoc.torch.QuantizedLinear)
-    )
-    verdict = "" if (good := same_weights and ours < 1.5 * rounding) else " WRONG"
+    verdict = "" if (good := same_weights(model, decoded) and ours < 1.5 * rounding) else " WRONG"
     print(f"{format} on {model.device}: error {ours:.4f}, PyTorch's in bf16 {rounding:.4f}.{verdict} {answer!r}")
     return good
 
