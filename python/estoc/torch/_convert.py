@@ -14,12 +14,12 @@ from estoc._errors import ArgumentError, DTypeError
 from estoc.torch._layers import CONVERTED, Converted
 from estoc.torch._library import FLOAT_TYPES
 from estoc.torch._math import Math, check_math
+from estoc.torch._messages import first_names
 from estoc.torch._quantize_layers import layers_to_quantize, quantize_layers
 from estoc.torch._quantized_linear import QuantizedLinear, make_plain
 from estoc.torch._sharding import DISTRIBUTED_TYPES
 
 ModelT = TypeVar("ModelT", bound=nn.Module)
-_MOST_NAMES_IN_WARNING = 3
 _originals: dict[type, type] = {ours: original for original, ours in CONVERTED.items()}  # of the converted classes
 _OTHER_PRODUCTS = nn.modules.conv._ConvNd | nn.Bilinear | nn.RNNBase | nn.RNNCellBase
 _NO_PRODUCTS = nn.Embedding | nn.EmbeddingBag | nn.LayerNorm | nn.RMSNorm | parametrize.ParametrizationList
@@ -60,7 +60,7 @@ def convert(
     options = {"format": quantize, "group_size": group_size, "zero_point": zero_point}
     quantized = [] if quantize is None else layers_to_quantize(model, taken, options)
     if refused:  # first, so that nothing has changed if warnings are errors
-        lines = (f"{_some(names)}: {reason}" for reason, names in refused.items())
+        lines = (f"{first_names(names)}: {reason}" for reason, names in refused.items())
         heading = "these layers stay with PyTorch, unless estoc.torch.enable() is called:"
         warnings.warn("\n  ".join((heading, *lines)), ConversionWarning, stacklevel=2)
     if quantized:
@@ -92,11 +92,6 @@ def left_alone(model: nn.Module) -> dict[str, str]:
 def _check_model(model: Any) -> None:
     if not isinstance(model, nn.Module):
         raise DTypeError(f"model is a {type(model).__name__}, but must be a torch.nn.Module")
-
-
-def _some(names: list[str]) -> str:
-    rest = len(names) - _MOST_NAMES_IN_WARNING
-    return ", ".join(names[:_MOST_NAMES_IN_WARNING]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def _layers(model: Any) -> Iterator[tuple[str, nn.Module, str | None]]:

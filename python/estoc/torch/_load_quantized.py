@@ -18,6 +18,7 @@ from estoc._progress import progress_bar
 from estoc._quantized.weight import QuantizedWeight
 from estoc._types import library_type
 from estoc.torch._checkpoint_folder import Scheme, Tensors
+from estoc.torch._messages import first_names
 from estoc.torch._quantized_linear import make_quantized, stored_weight
 
 _OF_WEIGHT = re.compile(
@@ -27,10 +28,6 @@ _OF_WEIGHT = re.compile(
 # Activations and the key-value cache keep their 16 bits, and rotary embeddings are computed anew.
 _UNUSED = re.compile(r".*\.((input|output|[qkv]|kv)_(global_)?(scale|zero_point)|rotary_emb\.inv_freq)")
 _HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only")
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def _folder_of(folder_or_name: str | os.PathLike[str], hub_options: Mapping[str, Any]) -> Path:
@@ -55,7 +52,7 @@ def _empty_model(folder: Path, dtype: Any, options: dict[str, Any]) -> Any:
     )
     if unknown := sorted(options.keys() & unknown.keys()):
         raise ArgumentError(
-            f"{_some(unknown)} is neither an option of load_quantized nor a field of the model's config"
+            f"{first_names(unknown)} is neither an option of load_quantized nor a field of the model's config"
         )
     vars(config).pop("quantization_config", None)  # or other packages would look for their own layers
     if dtype in (None, "auto"):
@@ -127,11 +124,11 @@ def _sources(model: nn.Module, tensors: Tensors, layers: Mapping[str, list[str]]
     used = {*sources.values(), *(f"{layer}.{own}" for layer, names in layers.items() for own in (*names, "bias"))}
     if unused := [name for name in tensors if name not in used and not _UNUSED.fullmatch(name)]:
         raise ArgumentError(
-            f"the checkpoint has {_some(unused)}, for which {type(model).__name__} has no place; "
+            f"the checkpoint has {first_names(unused)}, for which {type(model).__name__} has no place; "
             "only layers with the forward of nn.Linear can be quantized"
         )
     if missing := [name for name, source in sources.items() if not source]:
-        raise ArgumentError(f"the checkpoint lacks {_some(missing)}; check that all its shards are there")
+        raise ArgumentError(f"the checkpoint lacks {first_names(missing)}; check that all its shards are there")
     return sources
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import estoc
 from estoc import Config
+from formula import swiglu
 from support import (
     BF16,
     DEVICES,
@@ -88,9 +89,8 @@ def test_groups_and_swiglu(random, a_type, b_type, device):
     assert_exact(estoc.grouped_matmul(a, b, offsets, **options), by_rows)
     by_k = [reference(a[:, first:end], b[0, first:end]) for first, end in [(0, 9), (9, 9), (9, 50)]]
     assert_exact(estoc.grouped_matmul(a, b[0], offsets, **options), np.stack(by_k))
-    gate, up = np.split(reference(a, b[0]) / 16, 2, -1)
     gated = estoc.matmul(a, b[0], alpha=1 / 16, activation="swiglu", **options)
-    np.testing.assert_allclose(gated, gate / (1 + np.exp(-gate)) * up, rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(gated, swiglu(reference(a, b[0]) / 16), rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize(("a_type", "b_type"), PAIRS, ids=str)

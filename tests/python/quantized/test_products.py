@@ -6,6 +6,7 @@ import pytest
 import estoc
 from estoc import Config
 from estoc.epilogue import relu
+from formula import swiglu
 from support import (
     BF16,
     CUDA,
@@ -35,11 +36,6 @@ ACT_ORDER = SCHEMES[3]
 def product(a, w, device, **options):
     out = poisoned((*np.broadcast_shapes(a.shape[:-2], w.shape[:-2]), *a.shape[-2:-1], w.shape[-1]), F32)
     return estoc.matmul(a, w, out=out, device=device, **options)
-
-
-def swiglu(x):
-    gate, up = np.split(x, 2, -1)
-    return gate / (1 + np.exp(-gate)) * up
 
 
 @pytest.mark.parametrize("device", [*DEVICES, GFX942])
