@@ -32,6 +32,43 @@ void set_epilogue(Call& call, const std::vector<std::tuple<detail::Operation, in
     call.epilogue.arrays.emplace_back(name, view_in(call.epilogue_arrays.emplace_back(view)).tensor);
 }
 
+// `axis` is None, "channels" or a tuple.
+void add_result(Call& call, std::string name, detail::SinkKind kind, int split, int first, int second, nb::handle axis,
+                int partner, bool holds_scales) {
+  using Over = detail::TracedResult::Over;
+  const Over over = axis.is_none()                  ? Over::everything
+                    : nb::isinstance<nb::str>(axis) ? Over::all_but_channels
+                                                    : Over::axes;
+  call.epilogue.results.push_back({.name = std::move(name),
+                                   .kind = kind,
+                                   .split = detail::Split(std::clamp(split, 0, 2)),
+                                   .steps = {first, second},
+                                   .over = over,
+                                   .axes = over == Over::axes ? nb::cast<std::vector<int>>(axis) : std::vector<int>{},
+                                   .partner = partner,
+                                   .holds_scales = holds_scales});
+}
+
+const Tensor& writable(const View& view, std::string_view name) {
+  if (!view.writable)
+    detail::raise<ArgumentError>(name, " is read-only; pass an array that may be written, or leave it out");
+  return view.tensor;
+}
+
+void set_result(Call& call, std::size_t index, nb::object view, bool is_new) {
+  detail::TracedResult& result = call.epilogue.results.at(index);
+  result.array = writable(view_in(call.epilogue_arrays.emplace_back(std::move(view))), result.name);
+  result.is_new = is_new;
+}
+
+nb::list result_shapes(Call& call, nb::handle gradient_shape) {
+  if (!gradient_shape.is_none()) call.gradient_shape = to_dims(gradient_shape, "the result");
+  nb::list shapes;
+  for (const Dims& shape : detail::result_shapes_of(call.arguments(), call.kind()))
+    shapes.append(new_result_shape(shape));
+  return shapes;
+}
+
 nb::tuple result_shape(const Call& call, nb::handle gradient_shape) {
   GemmCall arguments = call.arguments();
   if (!call.convolution) return new_result_shape(detail::result_shape_of(arguments, call.kind()));
@@ -94,12 +131,11 @@ GemmCall Call::arguments() const {
                 .traced = epilogue.steps.empty() ? nullptr : &epilogue,
                 .batch_invariant = batch_invariant,
                 .quantization = quantization};
-  if (out) {
-    const View& view = view_in(out);
-    if (!view.writable)
-      detail::raise<ArgumentError>(result_name, " is read-only; pass an array that may be written, or leave it out");
-    call.d = view.tensor;
-  }
+  call.d.shape = gradient_shape;
+  if (out) call.d = writable(view_in(out), result_name);
+  if (rows) call.rows = view_in(rows).tensor;
+  if (columns) call.columns = view_in(columns).tensor;
+  if (out_rows) call.out_rows = view_in(out_rows).tensor;
   if (c) call.c = view_in(c).tensor;
   if (bias) call.bias = view_in(bias).tensor;
   if (offsets) call.offsets = view_in(offsets).tensor;
@@ -129,6 +165,10 @@ void bind_call(nb::module_& module) {
       .def_rw("device", &Call::device)
       .def_rw("out_is_new", &Call::out_is_new)
       .def("set_epilogue", set_epilogue, "steps"_a, "numbers"_a, "arrays"_a)
+      .def("add_result", add_result, "name"_a, "kind"_a, "split"_a, "first"_a, "second"_a, "axis"_a.none(), "partner"_a,
+           "holds_scales"_a)
+      .def("set_result", set_result)
+      .def("result_shapes", result_shapes, nb::arg().none())
       .def("result_shape", result_shape, nb::arg().none())
       .def("result_is_channels_last", [](const Call& call) {
         return call.convolution &&
@@ -143,6 +183,9 @@ void bind_call(nb::module_& module) {
   def_array("out", &Call::out);
   def_array("bias", &Call::bias);
   def_array("offsets", &Call::offsets);
+  def_array("rows", &Call::rows);
+  def_array("columns", &Call::columns);
+  def_array("out_rows", &Call::out_rows);
   def_array("scale_a", &Call::scale_a);
   def_array("scale_b", &Call::scale_b);
   def_array("scale_d", &Call::scale_d);

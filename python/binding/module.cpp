@@ -20,6 +20,7 @@
 #include "jit/nvrtc.hpp"
 #include "names.hpp"
 #include "quantization.hpp"
+#include "routing.hpp"
 #include "support/interrupt.hpp"
 #include "torch_calls.hpp"
 #include "view.hpp"
@@ -97,6 +98,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_convolution(module);
   bind_quantization(module);
   bind_call(module);
+  bind_routing(module);
   bind_devices(module);
   bind_driver_stream(module);
   bind_compilers(module);

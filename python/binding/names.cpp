@@ -34,7 +34,8 @@ void bind_enums(nb::module_& module) {
     using enum Activation;
     bind_enum<Activation>(module, "Activation", {
       {"identity", identity}, {"relu", relu}, {"leaky_relu", leaky_relu}, {"gelu", gelu}, {"gelu_tanh", gelu_tanh},
-      {"silu", silu}, {"sigmoid", sigmoid}, {"tanh", tanh}, {"hardswish", hardswish}, {"swiglu", swiglu}});
+      {"silu", silu}, {"sigmoid", sigmoid}, {"tanh", tanh}, {"hardswish", hardswish}, {"swiglu", swiglu},
+      {"geglu", geglu}, {"geglu_tanh", geglu_tanh}});
   }
   {
     using enum ConvPass;
@@ -55,7 +56,12 @@ void bind_enums(nb::module_& module) {
       {"gelu_tanh", gelu_tanh}, {"silu", silu}, {"hardswish", hardswish}, {"add", add}, {"subtract", subtract},
       {"multiply", multiply}, {"divide", divide}, {"power", power}, {"minimum", minimum}, {"maximum", maximum},
       {"less", less}, {"less_equal", less_equal}, {"equal", equal}, {"not_equal", not_equal},
-      {"leaky_relu", leaky_relu}, {"where", where}});
+      {"leaky_relu", leaky_relu}, {"where", where}, {"row", row}, {"column", column}});
+  }
+  {
+    using enum detail::SinkKind;
+    bind_enum<detail::SinkKind>(module, "SinkKind", {
+      {"store", store}, {"quantize", quantize}, {"sum", sum}, {"max", max}, {"min", min}, {"logsumexp", logsumexp}});
   }
   // clang-format on
 }

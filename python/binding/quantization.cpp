@@ -79,6 +79,13 @@ void bind_quantization(nb::module_& module) {
       "format"_a, "codes"_a, "scales"_a, "group_size"_a, "zero_points"_a.none(), "column_scales"_a.none(),
       "row_groups"_a.none());
   module.def(
+      "quantize_rows",
+      [](const View& x, const View& q, const View& scales, i64 block, const std::string& device,
+         std::uintptr_t stream) {
+        quantize_rows(x.tensor, q.tensor, scales.tensor, block, device, as_pointer(stream));
+      },
+      nb::call_guard<nb::gil_scoped_release>());
+  module.def(
       "dequantize",
       [](const View& bytes, const Quantization& weight, const View& by_columns, const std::string& device,
          std::uintptr_t stream) {

@@ -130,7 +130,7 @@ class TorchCalls {
                   .activation = activation,
                   .slope = slope};
     if (!call.bias && !bias.is_none()) return nb::none();
-    const int columns_for_each_result = activation == Activation::swiglu ? 2 : 1;
+    const int columns_for_each_result = detail::is_gate(activation) ? 2 : 1;
     if (!is_linear_layer(call) || call.b.shape[1] % columns_for_each_result != 0 || !can_allocate(call.a))
       return nb::none();
     Dims shape = call.a.shape;

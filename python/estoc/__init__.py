@@ -18,6 +18,7 @@ from estoc._devices import device_cc
 from estoc._devices import suggest_nvrtc_of_wheels as _suggest_nvrtc_of_wheels
 from estoc._errors import ArgumentError, CompileError, DeviceError, DTypeError, Error, KernelError
 from estoc._logging import logger, set_log_level
+from estoc._quantized.rows import quantize_rows
 from estoc._quantized.weight import QuantizedWeight, quantize
 from estoc._types import DataType
 from estoc.op import Conv2d, Conv2dDgrad, Conv2dFprop, Conv2dWgrad, Gemm, GroupedGemm
@@ -69,6 +70,7 @@ __all__ = [
     "matmul",
     "op",
     "quantize",
+    "quantize_rows",
     "set_log_level",
     "swizzle",
 ]

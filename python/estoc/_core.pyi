@@ -26,6 +26,9 @@ class Activation(IntEnum):
 class Operation(IntEnum):
     sum = ...
 
+class SinkKind(IntEnum):
+    quantize = ...
+
 class ConvPass(IntEnum):
     fprop = ...
 
@@ -123,18 +126,27 @@ def pack(
 
 # The result is (N, K).
 def dequantize(data: View, weight: Quantization, result: View, device: str, stream: int, /) -> None: ...
+def quantize_rows(x: View, q: View, scales: View, block: int, device: str, stream: int, /) -> None: ...
 def nf4_values() -> list[float]: ...
+
+# src/api/routing.hpp describes these.
+def sort_slots(experts: View, offsets: View, sorted: View, stream: int, /) -> None: ...
+def weighted_sum(rows: View, positions: View, weights: View | None, to: View, stream: int) -> None: ...
+def routing_sources(index: DType, type: DType, weight: DType, columns: int, /) -> list[tuple[str, str]]: ...
 
 # A product, or with `convolution` a convolution. A field that is never set has the default of estoc.matmul.
 class Call:
     c: View | None
     out: View | None
-    out_is_new: bool  # rows past a grouped product's last offset must become zeros
+    out_is_new: bool  # rows that nothing is stored in must become zeros
     convolution: Convolution | None
     alpha: float
     beta: float | None
     bias: View | None
     offsets: View | None
+    rows: View | None
+    columns: View | None
+    out_rows: View | None
     activation: Activation
     slope: float
     scale_a: View | float | None
@@ -153,6 +165,20 @@ class Call:
         numbers: Sequence[float],
         arrays: Sequence[tuple[str, View]],
     ) -> None: ...
+    # After `set_epilogue`. Each result then takes the place of `out`, and gets its array from `set_result`.
+    def add_result(
+        self,
+        name: str,
+        kind: SinkKind,
+        split: int,
+        first: int,
+        second: int,
+        axis: tuple[int, ...] | str | None,
+        partner: int,
+        holds_scales: bool,
+    ) -> None: ...
+    def set_result(self, index: int, array: View, is_new: bool, /) -> None: ...
+    def result_shapes(self, gradient_shape: tuple[int, ...] | None, /) -> list[tuple[int, ...]]: ...
     # It checks the operands' shapes. A convolution's gradient must be given its shape, which is checked too.
     def result_shape(self, gradient_shape: tuple[int, ...] | None, /) -> tuple[int, ...]: ...
     # Whether a new result is NCHW and stored channels-last. Only after `result_shape`.

@@ -55,9 +55,12 @@ _TO_NUMPY = {LIBRARY_TYPES[kind]: dtype for kind, dtype in NUMPY_TYPES.items()}
 _FROM_NUMPY = {dtype: LIBRARY_TYPES[kind] for kind, dtype in NUMPY_TYPES.items()}
 _BY_NAME = {name: dtype for kind, dtype in LIBRARY_TYPES.items() for name in (kind.name, FRAMEWORK_NAMES[kind])}
 
-# Only offsets and scales may have these.
+# Only indices, an epilogue's inputs and scales may have these.
 SPECIAL_TYPES = {"float8_e8m0fnu": DType.e8m0, "int64": DType.s64}
-_SPECIAL_ARGUMENTS = {"offsets": "int64"} | dict.fromkeys(("scale_a", "scale_b", "scale_d"), "float8_e8m0fnu")
+_SPECIAL_ARGUMENTS = {
+    **dict.fromkeys(("offsets", "rows", "columns", "out_rows", "experts", "inputs"), "int64"),
+    **dict.fromkeys(("scale_a", "scale_b", "scale_d"), "float8_e8m0fnu"),
+}
 
 
 def default_result_type(a: DType, b: DType | None) -> DType:
@@ -78,7 +81,7 @@ def dtype_of_numpy(name: str, dtype: np.dtype[Any]) -> DType:
 def special_type(name: str, dtype: object) -> DType:
     """For an argument whose type is not in LIBRARY_TYPES. Raises unless that argument may have it."""
     spelled = str(dtype).removeprefix("torch.")
-    if _SPECIAL_ARGUMENTS.get(name) != spelled:
+    if _SPECIAL_ARGUMENTS.get(name.partition("[")[0]) != spelled:
         raise unsupported_type(name, dtype)
     return SPECIAL_TYPES[spelled]
 

@@ -5,6 +5,7 @@
 #include "api/call_kind.hpp"
 #include "api/gpu_launch.hpp"
 #include "api/lowering.hpp"
+#include "api/results.hpp"
 #include "api/staged_call.hpp"
 #include "api/tuning_file.hpp"
 #include "api/validation.hpp"
@@ -50,9 +51,7 @@ void check_device(const Config& config, const Problem& problem, const Device& de
     if (config != Config{}) check_config_on_cpu(config, problem);
     return;
   }
-  if (const int capability = device.gpu().capability(); capability < 80)
-    raise<DeviceError>(device.name(), " is sm_", capability,
-                       ", but the kernels need sm_80 or later; use host arrays on the device cpu");
+  check_capability(device);
   check_gpu_extents(problem);
 }
 
@@ -64,9 +63,39 @@ std::vector<KernelKey> kernels_on(Gpu& gpu, const Problem& problem, const Config
   return kernels_of(decide(problem, config, gpu.hardware(), tuning_for(gpu)).plan, problem.epilogue);
 }
 
+// An empty product can leave elements to write: reductions of nothing, and new results that no row reaches. Each is the
+// epilogue of a product with no K.
+void fill_without_product(const GemmCall& call, const CallKind& kind, const CallShape& shape, void* stream) {
+  const auto fill = [&](const Tensor& array, double value) {
+    if (product(array.shape) == 0) return;
+    Tensor a(nullptr, array.dtype == DType::f64 ? DType::f64 : DType::f32, array.shape, array.strides, array.location);
+    a.shape.push_back(0);
+    a.strides.push_back(0);
+    const TracedEpilogue constant{{{Operation::number}}, {value}, {}, {{.name = kind.d_name, .array = array}}};
+    run_call({.a = a, .b = {nullptr, a.dtype, {0}, {0}, a.location}, .device = call.device, .traced = &constant},
+             stream, {kind.d_name});
+  };
+  const std::vector<TracedResult> results = results_of(call, kind);
+  if (results.empty() && kind.d_is_new) fill(call.d, 0);
+  for (const TracedResult& result : results) {
+    double value = 0;
+    with_reduction(result.kind, [&]<SinkKind reduction>() { value = identity_of<reduction, double>(); });
+    const bool has_no_rows =
+        (call.out_rows || (shape.ragged == Ragged::m && product(shape.batch) == 0)) && row_axis(result, call, shape);
+    if (result.is_new || (is_reduction(result.kind) && !has_no_rows)) fill(result.array, has_no_rows ? 0 : value);
+  }
+}
+
 }  // namespace
 
 Dims result_shape_of(const GemmCall& call, const CallKind& kind) { return shape_of(call, kind).result; }
+
+std::vector<Dims> result_shapes_of(const GemmCall& call, const CallKind& kind) {
+  const CallShape shape = shape_of(call, kind);
+  std::vector<Dims> shapes;
+  for (const TracedResult& result : call.traced->results) shapes.push_back(shape_of(result, call, shape));
+  return shapes;
+}
 
 CheckedCall check_call(const GemmCall& call, std::string_view device_name, const CallKind& kind) {
   const CallShape shape = validated(call, kind);
@@ -84,8 +113,8 @@ void run_call(const GemmCall& call, void* stream, const CallKind& kind, SharedRe
   const Problem& problem = checked.problem;
   check_overlap(call, kind);
   const bool on_cpu = checked.placement.device.kind == Device::Kind::cpu;
-  if (call.offsets && (on_cpu || checked.placement.copies_host_arrays)) check_offsets_on_host(*call.offsets);
-  if (problem.empty()) return;
+  if (on_cpu || checked.placement.copies_host_arrays) check_host_indices(call, problem);
+  if (problem.empty()) return fill_without_product(call, kind, checked.shape, stream);
   if (on_cpu) return cpu::gemm(problem);
   Gpu& gpu = checked.placement.device.gpu();
   const auto work = [&] {

@@ -19,6 +19,9 @@ struct CheckedCall {
 // The shape that d must have, in the call's layout. Only a gradient's is taken from d, and checked.
 Dims result_shape_of(const GemmCall& call, const CallKind& kind);
 
+// The same for each result of a traced epilogue.
+std::vector<Dims> result_shapes_of(const GemmCall& call, const CallKind& kind);
+
 // With `device_name` in place of the call's own.
 CheckedCall check_call(const GemmCall& call, std::string_view device_name, const CallKind& kind);
 

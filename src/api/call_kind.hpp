@@ -12,7 +12,7 @@ struct CallKind {
   const char* d_name;  // what the caller's language calls the result
   const char *a_name = "a", *b_name = "b";
   std::optional<Convolution> conv{};
-  bool d_is_new = false;  // d is newly allocated: it is dense, and its rows past the last offset must become zeros
+  bool d_is_new = false;  // d is newly allocated: it is dense, and the rows that nothing is stored in must become zeros
 };
 
 // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
@@ -66,9 +66,28 @@ inline ConvShape conv_shape_of(const GemmCall& call, const Convolution& conv, co
   return conv_shape_of(conv, {kind.a_name, call.a.shape}, {kind.b_name, call.b.shape}, {kind.d_name, call.d.shape});
 }
 
+inline GroupOffsets offsets_in(const Tensor& array) {
+  return {array.data, array.strides[0], int(array.shape[0]), array.dtype == DType::s64};
+}
+
+inline Indices indices_in(const Tensor& array, i64 limit) {
+  return {array.data, array.strides[0], int(std::min<i64>(limit, 0x7fffffff)), array.dtype == DType::s64};
+}
+
 inline double beta_of(const GemmCall& call) { return call.beta.value_or(call.c ? 1 : 0); }
 inline bool reads_c(const GemmCall& call) { return call.c && beta_of(call) != 0; }
-inline bool is_gated(const GemmCall& call) { return call.activation == Activation::swiglu; }
+inline bool has_columns(const GemmCall& call) { return call.quantization || call.b.shape.size() > 1; }
+inline bool has_results(const GemmCall& call) { return call.traced != nullptr && !call.traced->results.empty(); }
+
+constexpr bool is_gate(Activation activation) {
+  return activation == Activation::swiglu || activation == Activation::geglu || activation == Activation::geglu_tanh;
+}
+
+// How the epilogue reads the product's columns.
+inline Split split_of(const GemmCall& call) {
+  if (is_gate(call.activation)) return Split::halves;
+  return call.traced != nullptr ? call.traced->split_of_input(-1).value_or(Split::none) : Split::none;
+}
 
 // Calls visit(name, tensor) for all but a traced epilogue's. `Call` is GemmCall, const or not.
 template <class Call, class Visit> void for_each_built_in_input(Call& call, const CallKind& kind, Visit visit) {
@@ -80,6 +99,15 @@ template <class Call, class Visit> void for_each_built_in_input(Call& call, cons
   if (auto* scale = std::get_if<Tensor>(&call.scale_b)) visit("scale_b", *scale);
   if (auto* scale = std::get_if<Tensor>(&call.scale_d)) visit("scale_d", *scale);
   if (call.offsets) visit("offsets", *call.offsets);
+  if (call.rows) visit("rows", *call.rows);
+  if (call.columns) visit("columns", *call.columns);
+  if (call.out_rows) visit("out_rows", *call.out_rows);
+}
+
+// With the results of a traced epilogue, d only gives the shape of a convolution's gradient.
+template <class Visit> void for_each_output(const GemmCall& call, const CallKind& kind, Visit visit) {
+  if (!has_results(call)) return visit(kind.d_name, call.d);
+  for (const TracedResult& result : call.traced->results) visit(result.name.c_str(), result.array);
 }
 
 template <class Visit> void for_each_input(const GemmCall& call, const CallKind& kind, Visit visit) {

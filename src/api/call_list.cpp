@@ -13,6 +13,8 @@ CheckedCall check_entry(std::span<const GemmCall> calls, std::size_t index, cons
   const GemmCall &call = calls[index], &first = calls.front();
   try {
     if (call.offsets) raise<ArgumentError>("offsets are given, but a list takes no grouped product; call it by itself");
+    if (call.rows || call.columns || call.out_rows || has_results(call))
+      raise<ArgumentError>("a list takes no indices, and one result from each product; call this one by itself");
     if (call.config != Config{} && call.config != first.config)
       raise<ArgumentError>("config differs from that of problem 0, which serves the whole list; leave it out");
     CheckedCall checked = check_call(call, call.device.empty() ? first.device : call.device, {d_name});

@@ -1,8 +1,7 @@
 // estoc::dequantize, on any device.
 #include <estoc/host/quantize.hpp>
 
-#include "api/devices.hpp"
-#include "api/staging.hpp"
+#include "api/utility_call.hpp"
 #include "api/validation.hpp"
 #include "device/cpu/thread_pool.hpp"
 
@@ -36,7 +35,7 @@ void dequantize_on_gpu(Gpu& gpu, const Tensor& bytes, const Quantization& weight
   const i64 matrices = from_end(d.shape, 2, 1);
   // A warp reads the codes of four rows, which share a cache line.
   constexpr int widest = packed_k / 8;
-  DequantizeArguments arguments{
+  const DequantizeArguments arguments{
       .grid = row_grid(matrices, weight.n, ceil_div(weight.stored_k(), 8LL), widest),
       .from = static_cast<u8*>(bytes.data),
       .matrix_stride = matrix_stride(bytes),
@@ -46,9 +45,8 @@ void dequantize_on_gpu(Gpu& gpu, const Tensor& bytes, const Quantization& weight
       .stored_k = int(weight.stored_k()),
       .is_reordered = weight.reordered_k != 0,
       .takes_vectors = weight.reordered_k == 0 && weight.k % 8 == 0 && is_aligned(to, Layout::row_major)};
-  void* parameters[] = {&arguments};
-  gpu.launch(gpu.kernel({DequantizeSpec{packing_of(weight), d.dtype}}),
-             utility_shape(arguments.grid.blocks, gpu.hardware().multiprocessors), parameters, stream);
+  launch_utility(gpu, {DequantizeSpec{packing_of(weight), d.dtype}},
+                 utility_shape(arguments.grid.blocks, gpu.hardware().multiprocessors), arguments, stream);
 }
 
 }  // namespace
@@ -63,25 +61,15 @@ void dequantize(const Tensor& bytes, const Quantization& quantization, const Ten
   check_result_shape(d, weights_of(call).shape, "d");
   if (d.dtype != DType::f16 && d.dtype != DType::bf16 && d.dtype != DType::f32)
     raise<DTypeError>("the type to dequantize to is ", name_of(d.dtype), ", but must be f16, bf16 or f32");
-  const CallKind kind{"d", "bytes", "bytes"};
-  check_overlap(call, kind);
-  const Placement placement = place(call, device, kind);
-  if (product(d.shape) == 0) return;
-  if (placement.device.kind == Device::Kind::cpu)
-    return with_type(d.dtype, [&]<class T>(T) {
+  Tensor from = bytes, to = d;
+  const auto on_cpu = [&] {
+    with_type(d.dtype, [&]<class T>(T) {
       if constexpr (!is_integer(dtype_of<T>) && (sizeof(T) == 2 || sizeof(T) == 4))
         dequantize_on_cpu<T>(bytes, quantization, d);
     });
-  Gpu& gpu = placement.device.gpu();
-  gpu.activate(stream, [&] {
-    if (!placement.copies_host_arrays) return dequantize_on_gpu(gpu, bytes, quantization, d, stream);
-    gpu.check_may_wait(stream);
-    const StagedTensor from(gpu, bytes, stream), to(gpu, d, stream);
-    from.upload();
-    to.guard_gaps();
-    dequantize_on_gpu(gpu, from.on_gpu(), quantization, to.on_gpu(), stream);
-    to.download();
-  });
+  };
+  run_utility({{"bytes", from}, {"d", to, true}}, device, stream, on_cpu,
+              [&](Gpu& gpu) { dequantize_on_gpu(gpu, from, quantization, to, stream); });
 }
 
 }  // namespace estoc

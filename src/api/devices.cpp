@@ -23,28 +23,6 @@ Device parse(std::string_view name, const char* source) {
 
 std::string location_name(int location) { return location == Tensor::host ? "the host" : text("cuda:", location); }
 
-// The location that all the arrays share. An empty array of unknown location has no memory to query, and fits anywhere.
-int common_location(const GemmCall& call, const CallKind& kind) {
-  const char* first = nullptr;
-  int common = Tensor::host;
-  const auto include = [&](const char* name, const Tensor& tensor) {
-    if (tensor.location == Tensor::detect && product(tensor.shape) == 0) return;
-    if (tensor.location < Tensor::detect)
-      raise<ArgumentError>(name, " has location ", tensor.location,
-                           ", but it must be a GPU's ordinal, Tensor::host or Tensor::detect");
-    const int location = tensor.location == Tensor::detect ? cuda::locate_pointer(tensor.data) : tensor.location;
-    if (first != nullptr && location != common)
-      raise<ArgumentError>(name, " is on ", location_name(location), " but ", first, " is on ", location_name(common),
-                           "; all arrays must be in one place, so move one of them");
-    if (first == nullptr) first = name;
-    common = location;
-  };
-  for_each_input(call, kind, include);
-  if (call.c && !reads_c(call)) include("c", *call.c);
-  include(kind.d_name, call.d);
-  return common;
-}
-
 }  // namespace
 
 std::string Device::name() const {
@@ -61,8 +39,37 @@ Device device_for_host_arrays(std::string_view name) {
   return device;
 }
 
+void check_capability(const Device& device) {
+  if (const int capability = device.gpu().capability(); capability < 80)
+    raise<DeviceError>(device.name(), " is sm_", capability,
+                       ", but the kernels need sm_80 or later; use host arrays on the device cpu");
+}
+
+// An empty array of unknown location has no memory to query, and fits anywhere.
+void CommonLocation::include(const char* name, const Tensor& tensor) {
+  if (tensor.location == Tensor::detect && product(tensor.shape) == 0) return;
+  if (tensor.location < Tensor::detect)
+    raise<ArgumentError>(name, " has location ", tensor.location,
+                         ", but it must be a GPU's ordinal, Tensor::host or Tensor::detect");
+  const int location = tensor.location == Tensor::detect ? cuda::locate_pointer(tensor.data) : tensor.location;
+  if (first_ != nullptr && location != location_)
+    raise<ArgumentError>(name, " is on ", location_name(location), " but ", first_, " is on ", location_name(location_),
+                         "; all arrays must be in one place, so move one of them");
+  if (first_ == nullptr) first_ = name;
+  location_ = location;
+}
+
 Placement place(const GemmCall& call, std::string_view device_name, const CallKind& kind) {
-  const int location = common_location(call, kind);
+  CommonLocation location;
+  const auto include = [&](const char* name, const Tensor& tensor) { location.include(name, tensor); };
+  for_each_input(call, kind, include);
+  if (call.c && !reads_c(call)) include("c", *call.c);
+  for_each_output(call, kind, include);
+  return location.placement(device_name);
+}
+
+Placement CommonLocation::placement(std::string_view device_name) const {
+  const int location = location_;
   if (location == Tensor::host) {
     const Device device = device_for_host_arrays(device_name);
     return {device, device.kind != Device::Kind::cpu};

@@ -28,6 +28,20 @@ struct Placement {
   bool operator==(const Placement&) const = default;
 };
 
+// Refuses a GPU that is too old.
+void check_capability(const Device& device);
+
+// The location that all of a call's arrays must share.
+class CommonLocation {
+ public:
+  void include(const char* name, const Tensor& tensor);
+  [[nodiscard]] Placement placement(std::string_view device_name) const;
+
+ private:
+  const char* first_ = nullptr;
+  int location_ = Tensor::host;
+};
+
 Placement place(const GemmCall& call, std::string_view device_name, const CallKind& kind);
 
 }  // namespace estoc::detail

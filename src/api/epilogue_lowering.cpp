@@ -1,5 +1,6 @@
 #include "api/epilogue_lowering.hpp"
 
+#include "api/results.hpp"
 #include "api/step_precision.hpp"
 #include "api/traced_steps.hpp"
 
@@ -38,11 +39,11 @@ ComputeType compute_type_for(const GemmCall& call) {
 class EpilogueLowering {
  public:
   EpilogueLowering(const GemmCall& call, const CallShape& shape, Problem& problem)
-      : call_(call), problem_(problem), sources_(call, shape, problem), builder_(problem) {
+      : call_(call), shape_(shape), problem_(problem), sources_(call, shape, problem), builder_(problem) {
     if (is_array(call.scale_a)) {
       const auto [matrix, block_width] = sources_.scale_a(std::get<Tensor>(call.scale_a));
       if (block_width != 0)
-        problem.a.block_scales = {matrix, block_width};
+        problem.a.block_scales = {in_order_of_rows(matrix, {}), block_width};
       else
         scale_a_ = matrix;
     }
@@ -59,11 +60,17 @@ class EpilogueLowering {
     if (call.bias) bias_.matrix = sources_.bias();
   }
 
-  void run() {
-    const int value = activated();
-    if (!only_scales(call_)) builder_.scaled(value, with_scale_d(1));
+  void run(std::span<const TracedResult> results, bool for_gpu) {
+    std::vector<int> values;
+    if (call_.traced != nullptr)
+      values = append_traced(*call_.traced, sources_, builder_, [&](Part part) { return linear(part); });
+    if (!has_results(call_)) values = {call_.traced != nullptr ? values.back() : activated()};
+    if (!only_scales(call_)) scale_result(results, values);
+    if (!results.empty()) add_sinks(results, values, call_, shape_, for_gpu, builder_, problem_);
+
     EpilogueProgram& program = problem_.epilogue;
-    if (program.steps.size() == 1 && program.steps[0].operation == Operation::sum) program.steps.clear();
+    const bool is_sum = program.steps.size() == 1 && program.steps[0].operation == Operation::sum;
+    if (is_sum && program.sinks.empty() && !program.interleaved) program.steps.clear();
     check_limits(program);
     // A result of 16 bits or fewer is far coarser than the built-in steps in f32.
     const bool may_show_rounding =
@@ -74,16 +81,18 @@ class EpilogueLowering {
  private:
   using Factors = ProgramBuilder::Factors;
 
-  // An array that is indexed by the GEMM's columns, and so has two halves under SwiGLU.
+  // An array that is indexed by the GEMM's columns, and so has two parts if the epilogue splits those.
   struct Columns {
     std::optional<MatrixBatch> matrix;
-    int left_value = 0;
+    std::optional<int> uniform_value{};
   };
 
   int activated() {
-    if (call_.traced != nullptr)
-      return append_traced(*call_.traced, sources_, builder_, [&] { return pre_activation(); });
-    const int x = pre_activation();
+    const int x = linear(is_gate(call_.activation) ? Part::left : Part::whole);
+    const auto gated = [&](Operation function) {
+      const int gate = builder_.apply(function, x);
+      return builder_.apply(Operation::multiply, gate, linear(Part::right));
+    };
     switch (call_.activation) {
       case Activation::identity: break;
       case Activation::relu: return builder_.apply(Operation::relu, x);
@@ -94,12 +103,33 @@ class EpilogueLowering {
       case Activation::sigmoid: return builder_.apply(Operation::sigmoid, x);
       case Activation::tanh: return builder_.apply(Operation::tanh, x);
       case Activation::hardswish: return builder_.apply(Operation::hardswish, x);
-      case Activation::swiglu: {
-        const int gate = builder_.apply(Operation::silu, x);
-        return builder_.apply(Operation::multiply, gate, linear(Operation::second_sum));
-      }
+      case Activation::swiglu: return gated(Operation::silu);
+      case Activation::geglu: return gated(Operation::gelu);
+      case Activation::geglu_tanh: return gated(Operation::gelu_tanh);
     }
     return x;
+  }
+
+  // With a scale_d there is one result, perhaps of two parts.
+  void scale_result(std::span<const TracedResult> results, std::vector<int>& values) {
+    const Factors factors = with_scale_d(1);
+    const int first = results.empty() ? 0 : results[0].steps[0];
+    values[first] = builder_.scaled(values[first], factors);
+    if (results.empty() || results[0].split == Split::none) return;
+    if (const int second = results[0].steps[1]; second != first)
+      values[second] = builder_.scaled(values[second], factors);
+  }
+
+  // Of the scales of a's rows: if those are gathered, the copy that is gathered likewise.
+  MatrixBatch in_order_of_rows(const MatrixBatch& scales, std::optional<int> source) {
+    if (!call_.rows || (source && scales.row_stride == 0)) return scales;
+    problem_.scales_to_gather = {scales, source};
+    MatrixBatch copy = scales;
+    copy.data = nullptr;
+    copy.rows = problem_.m();
+    copy.row_stride = round_up<i64>(scales.columns, 16 / size_of(scales.dtype));
+    copy.column_stride = scales.columns > 1 ? 1 : 0;
+    return copy;
   }
 
   Factors with_scale_d(double number) {
@@ -116,20 +146,19 @@ class EpilogueLowering {
       row_factors_.add(builder_.source(*scale_b_.matrix));
       scale_b_.matrix.reset();
     }
-    if (scale_a_) row_factors_.add(builder_.source(*scale_a_));
+    if (scale_a_) row_factors_.add(builder_.source(in_order_of_rows(*scale_a_, int(problem_.epilogue.sources.size()))));
   }
 
-  int pre_activation() {
-    if (call_.alpha != 0) collect_row_factors();
-    if (c_.matrix) beta_ = builder_.factors(beta_of(call_));
-    return linear(Operation::sum);
-  }
-
-  // The value before the activation, for `sum` or, under SwiGLU, `second_sum`.
-  int linear(Operation sum) {
+  // The value before the activation.
+  int linear(Part part) {
+    if (!std::exchange(has_factors_, true)) {
+      if (call_.alpha != 0) collect_row_factors();
+      if (c_.matrix) beta_ = builder_.factors(beta_of(call_));
+    }
+    const Operation sum = is_second(part) ? Operation::second_sum : Operation::sum;
     const auto read = [&](Columns& array) {
-      if (sum == Operation::sum) return array.left_value = builder_.source(*array.matrix);
-      return array.matrix->column_stride == 0 ? array.left_value : builder_.source(*array.matrix, problem_.n());
+      if (array.matrix->column_stride != 0) return builder_.source(*array.matrix, part);
+      return array.uniform_value ? *array.uniform_value : array.uniform_value.emplace(builder_.source(*array.matrix));
     };
     std::optional<int> value;
     const auto add = [&](int term) { value = value ? builder_.apply(Operation::add, *value, term) : term; };
@@ -150,24 +179,28 @@ class EpilogueLowering {
   }
 
   const GemmCall& call_;
+  const CallShape& shape_;
   Problem& problem_;
   EpilogueSources sources_;
   ProgramBuilder builder_;
   std::optional<MatrixBatch> scale_a_, scale_d_;
   Columns column_scales_, scale_b_, c_, bias_;
   Factors row_factors_, beta_;
+  bool has_factors_ = false;
 };
 
 }  // namespace
 
-void lower_epilogue(const GemmCall& call, const CallShape& shape, Problem& problem) {
+void lower_epilogue(const GemmCall& call, const CallShape& shape, std::span<const TracedResult> results, bool for_gpu,
+                    Problem& problem) {
   problem.epilogue.compute_type = compute_type_for(call);
-  problem.epilogue.gated = is_gated(call);
+  problem.epilogue.gated = split_of(call) == Split::halves;
+  problem.epilogue.interleaved = split_of(call) == Split::pairs;
   problem.sum_may_wrap = problem.epilogue.compute_type == ComputeType::s64 && call.d.dtype == DType::s32 &&
                          call.activation == Activation::identity;
-  if (!only_scales(call) || has_scale_array(call) || call.quantization ||
+  if (!only_scales(call) || has_scale_array(call) || call.quantization || call.out_rows ||
       accumulator_factor(call) * number_in(call.scale_d) != 1)
-    EpilogueLowering(call, shape, problem).run();
+    EpilogueLowering(call, shape, problem).run(results, for_gpu);
 }
 
 }  // namespace estoc::detail

@@ -1,5 +1,7 @@
 #include "api/epilogue_sources.hpp"
 
+#include <estoc/epilogue/fused_arguments.hpp>
+
 #include "api/call_kind.hpp"
 #include "api/validation.hpp"
 
@@ -7,8 +9,7 @@ namespace estoc::detail {
 
 MatrixBatch EpilogueSources::like_result(const Tensor& array) const {
   if (shape_.conv) return as_channels_last(array, shape_.layout, shape_.conv_rank());
-  return as_matrices(array, call_.a.shape.size() > 1, call_.quantization || call_.b.shape.size() > 1,
-                     shape_.batch.size());
+  return as_matrices(array, call_.a.shape.size() > 1, has_columns(call_), shape_.batch.size());
 }
 
 // For an array whose last two dimensions are rows and columns, even where the result lacks one of them.
@@ -66,8 +67,10 @@ void EpilogueSources::check_blocks_allowed(const char* name, const Tensor& array
   if (!is_fp8_type(call_.b.dtype) && (!call_.quantization || std::string_view(name) == "scale_b"))
     refuse("block scales need FP8 inputs and b is ", call_.quantization ? "quantized" : name_of(call_.b.dtype));
   if (shape_.ragged == Ragged::k) refuse("block scales cannot be used where offsets split K");
-  if (is_gated(call_) && n_ / 2 % width != 0)
-    refuse("with swiglu block scales need N / 2, here ", n_ / 2, ", to be a multiple of ", scale_block);
+  if (call_.columns) refuse("block scales cannot be used where columns gathers K");
+  if (split_of(call_) == Split::halves && n_ / 2 % width != 0)
+    refuse("with swiglu or other halves, block scales need N / 2, here ", n_ / 2, ", to be a multiple of ",
+           scale_block);
 }
 
 // The first allowed shape has a scale for each row or column, and the others have blocks.
@@ -119,9 +122,11 @@ EpilogueSources::ScaleArray EpilogueSources::scale_a(const Tensor& array) const 
   }
   const ScaleShape allowed[] = {{{m_, 1}, 0}, {{m_, ceil_div<i64>(k_, scale_block)}, 1}};
   const ScaleArray result = scale("scale_a", array, allowed);
-  if (shape_.ragged == Ragged::m && from_end(array.shape, 2, 1) != 1 && result.matrix.rows * result.matrix.columns != 1)
-    raise<ArgumentError>("scale_a has shape ", array.shape,
-                         ", but each row of a belongs to one group; leave out the first dimension");
+  if ((shape_.ragged == Ragged::m || call_.rows) && from_end(array.shape, 2, 1) != 1 &&
+      result.matrix.rows * result.matrix.columns != 1)
+    raise<ArgumentError>("scale_a has shape ", array.shape, ", but each row of a ",
+                         call_.rows ? "is gathered with one scale" : "belongs to one group",
+                         "; leave out the first dimension");
   return result;
 }
 
@@ -147,9 +152,22 @@ MatrixBatch EpilogueSources::scale_d(const Tensor& array) const {
   return matrices("scale_d", array);
 }
 
-MatrixBatch EpilogueSources::traced(const std::string& name, const Tensor& array) const {
-  check_broadcasts(name, array.shape, shape_.result);
+MatrixBatch EpilogueSources::traced(const std::string& name, const Tensor& array, Part part) const {
+  check_broadcasts(name, array.shape, part == Part::whole ? shape_.result : shape_.with_two_columns(call_, name));
   return like_result(array);
+}
+
+MatrixBatch EpilogueSources::index(Operation operation, Part part) const {
+  const bool is_row = operation == Operation::row;
+  const Dims shape = part == Part::whole ? shape_.result : shape_.with_two_columns(call_, "column()");
+  const bool exists = shape_.conv || (is_row ? call_.a.shape.size() > 1 : has_columns(call_));
+  const int axis = !exists ? -1 : shape.size() - (is_row && has_columns(call_) ? 2 : 1);
+  if (exists && shape[axis] > 0x7fffffff)
+    raise<ArgumentError>("the epilogue takes an index along an extent of ", shape[axis],
+                         ", but the limit is 2^31; split the call");
+  Tensor indices(reinterpret_cast<void*>(index_origin), DType::s32, shape, shape);
+  for (int i = 0; i < shape.size(); ++i) indices.strides[i] = i == axis ? 1 : 0;
+  return like_result(indices);
 }
 
 }  // namespace estoc::detail

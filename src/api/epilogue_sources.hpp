@@ -20,8 +20,8 @@ class EpilogueSources {
   EpilogueSources(const GemmCall& call, const CallShape& shape, const Problem& problem)
       : call_(call),
         shape_(shape),
-        m_(problem.m()),
-        n_(shape.conv ? problem.n() : problem.b.columns),
+        m_(call.rows ? call.a.shape[0] : problem.m()),
+        n_(problem.n() * (split_of(call) != Split::none ? 2 : 1)),
         k_(shape.conv ? problem.k() : problem.a.columns) {}
 
   [[nodiscard]] MatrixBatch c() const { return like_result(*call_.c); }
@@ -31,7 +31,10 @@ class EpilogueSources {
   [[nodiscard]] ScaleArray scale_a(const Tensor& array) const;
   [[nodiscard]] ScaleArray scale_b(const Tensor& array) const;
   [[nodiscard]] MatrixBatch scale_d(const Tensor& array) const;
-  [[nodiscard]] MatrixBatch traced(const std::string& name, const Tensor& array) const;
+  [[nodiscard]] MatrixBatch traced(const std::string& name, const Tensor& array, Part part) const;
+  // For `row` or `column`; see `index_origin`.
+  [[nodiscard]] MatrixBatch index(Operation operation, Part part) const;
+  [[nodiscard]] MatrixBatch like_result(const Tensor& array) const;
 
  private:
   struct ScaleShape {
@@ -39,7 +42,6 @@ class EpilogueSources {
     int block_width;
   };
 
-  [[nodiscard]] MatrixBatch like_result(const Tensor& array) const;
   [[nodiscard]] MatrixBatch matrices(const char* name, const Tensor& array) const;
   [[nodiscard]] ScaleArray scale(const char* name, const Tensor& array, std::span<const ScaleShape> allowed) const;
   [[nodiscard]] MatrixBatch along_channels(const Tensor& array) const;
@@ -48,7 +50,7 @@ class EpilogueSources {
 
   const GemmCall& call_;
   const CallShape& shape_;
-  i64 m_, n_, k_;
+  i64 m_, n_, k_;  // a's own rows, and the product's columns and K
 };
 
 }  // namespace estoc::detail

@@ -41,6 +41,7 @@ std::string describe_main_kernel(const LaunchPlan& plan) {
   if (kernel.decodes())
     lines += text("           ", plan.operand_spec(0).is_decoded() ? 'a' : 'b', " is decoded to ",
                   name_of(kernel.input()), " in registers\n");
+  if (kernel.gathers()) lines += "           a is gathered as it is loaded\n";
   if (kernel.swapped) lines += "           computed as the transposed product\n";
   const auto partial_sums = [&](i64 bytes) {
     return text(" (", bytes, " bytes of ", name_of(kernel.accumulator()), " partial sums)\n");
@@ -59,23 +60,45 @@ std::string describe_main_kernel(const LaunchPlan& plan) {
   return lines;
 }
 
+std::string describe_partials(const LaunchPlan& plan) {
+  std::string lines;
+  for (const PartialsLayout& layout : plan.partials)
+    if (layout.results != 0)
+      lines += text("reduction  ", layout.results, layout.results == 1 ? " result" : " results", " from ",
+                    layout.length, " partial results each (", layout.values.bytes + layout.slices.bytes, " bytes)\n");
+  return lines;
+}
+
 std::string describe_launch(const LaunchPlan& plan, const Launch& launch) {
   const auto copy = [&](const char* reason) {
-    return text("repack     ", launch.operand == 0 ? 'a' : 'b', " (", plan.copy_bytes(launch.operand), " bytes), ",
-                reason);
+    return text("repack     ",
+                launch.operand == 0   ? "a"
+                : launch.operand == 1 ? "b"
+                                      : "scale_a",
+                " (", plan.copy_bytes(launch.operand), " bytes), ", reason);
   };
   switch (launch.kind) {
-    case KernelKind::repack: return copy("which lacks the layout or the alignment that the kernel needs\n");
+    case KernelKind::repack:
+      return copy(plan.copies[launch.operand]->repack.gathered != Axis::none
+                      ? "which gathers it, since the kernel cannot\n"
+                      : "which lacks the layout or the alignment that the kernel needs\n");
     case KernelKind::gather: return copy("into the type and the order along K that the quantized b needs\n");
     case KernelKind::unfold: return copy("since a few channels would leave TMA's rows mostly empty\n");
     case KernelKind::merge_filter: return copy("as the filter of the merged groups or stride phases\n");
     case KernelKind::main: return describe_main_kernel(plan);
+    case KernelKind::quantize_rows:
+      return text("quantize   ", plan.partials[launch.operand].values.bytes,
+                  " bytes of floats, since the kernel's warps hold no whole blocks\n");
+    case KernelKind::reduce_partials: return launch.operand == 0 ? describe_partials(plan) : "";
     case KernelKind::clear_rest:
     case KernelKind::clear: return "";
     case KernelKind::splitk_reduce: break;
   }
   const PartialSums& partials = *plan.partial_sums;
   if (partials.slices == 0) return "K is 0, so only the epilogue runs\n";
+  if (plan.tiled.traits.epilogue_in_reduce && partials.slices == 1 && !plan.partials.empty())
+    return text("partial    ", partials.range.bytes,
+                " bytes of accumulators, to which a second kernel applies the epilogue\n");
   if (plan.tiled.conv && partials.slices == 1)
     return text("partial    ", partials.range.bytes,
                 " bytes of accumulators, which a second kernel brings into the result's layout\n");
@@ -92,7 +115,7 @@ void explain_gpu(const Problem& problem, const Config& config, const Gpu& gpu, E
   explanation.workspace_bytes = plan.workspace_bytes;
   explanation.candidates = ranked_candidates(request_for(problem, config, hardware));
   if (plan.slices != 0) explanation.text += text("config     ", describe(plan.tiled.config), '\n');
-  for (const Launch& launch : plan.launches()) explanation.text += describe_launch(plan, launch);
+  for (const Launch& launch : plan.launches) explanation.text += describe_launch(plan, launch);
   for (const KernelKey& key : kernels_of(plan, problem.epilogue)) {
     explanation.kernels.push_back(source_of(key).name);
     explanation.text += "kernel     " + explanation.kernels.back() + '\n';

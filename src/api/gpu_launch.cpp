@@ -18,16 +18,19 @@ void with_binder(Gpu& gpu, const Problem& part, const LaunchPlan& plan, char* wo
 
 void launch_parts(Gpu& gpu, const Problem& problem, const LaunchPlan& plan, char* workspace,
                   CompiledLauncher& launcher) {
-  for_each_part(problem, [&](const Problem& part) {
-    fill_epilogue_arguments(launcher.epilogue(), part, plan);
+  const auto launch = [&](const Problem& part) {
+    fill_epilogue_arguments(launcher.epilogue(), part, plan, workspace, gpu);
     with_binder(gpu, part, plan, workspace, [&](const auto& binder) { run_launches(plan, binder, launcher); });
-  });
+  };
+  if (plan.partials.empty() && !plan.copies[2]) return for_each_part(problem, launch);
+  for_each_part(in_workspace(problem, plan, workspace), launch);
+  run_last_launches(plan, problem, workspace, launcher);
 }
 
 // The parts of a problem overwrite each other's copies, and tf32x3 copies A and B differently.
 bool can_share_repacks(const Problem& problem, const LaunchPlan& plan) {
   return (plan.copies[0] || plan.copies[1]) && (problem.conv() || problem.batch.size() <= 2) &&
-         !plan.tiled.splits_tf32x3();
+         !plan.tiled.splits_tf32x3() && problem.a.gathered == Axis::none;
 }
 
 SharedRepacks::Key key_of(Gpu& gpu, const Problem& problem, LaunchPlan plan, const Launch& repack) {
@@ -44,13 +47,13 @@ void run_sharing_repacks(Gpu& gpu, const Problem& problem, const LaunchPlan& who
   std::optional<SharedRepacks::Key> keys[2];
   char* earlier[2] = {};
   i64 saved = 0;  // the bytes at the start of the workspace that nothing uses
-  plan.launch_count = 0;
-  for (const Launch& launch : whole.launches()) {
+  plan.launches.clear();
+  for (const Launch& launch : whole.launches) {
     const int operand = launch.operand;
     if (launch.kind == KernelKind::repack)
       earlier[operand] = shared.find(keys[operand].emplace(key_of(gpu, problem, whole, launch)));
     if (launch.kind != KernelKind::repack || earlier[operand] == nullptr)
-      plan.sequence[plan.launch_count++] = launch;
+      plan.launches.push_back(launch);
     else if (plan.copies[operand]->range.offset == saved)
       saved += plan.copy_bytes(operand);
   }

@@ -17,8 +17,8 @@ void run_on_gpu(Gpu& gpu, const Problem& problem, const LaunchPlan& plan, const 
 class CompiledLauncher {
  public:
   CompiledLauncher(Gpu& gpu, const LaunchPlan& plan, const EpilogueProgram& program, void* stream)
-      : gpu_(gpu), stream_(stream), first_(plan.sequence) {
-    for (const Launch& launch : plan.launches())
+      : gpu_(gpu), stream_(stream), first_(plan.launches.data()) {
+    for (const Launch& launch : plan.launches)
       kernels_[&launch - first_] = gpu.kernel(kernel_key(plan, launch, program));
   }
 

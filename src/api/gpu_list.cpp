@@ -56,7 +56,7 @@ class ListingLauncher {
         plan_(plan),
         epilogue_bytes_(epilogue_bytes(problem.epilogue)),
         lists_(lists) {
-    fill_epilogue_arguments(launcher_.epilogue(), problem, plan);
+    fill_epilogue_arguments(launcher_.epilogue(), problem, plan, nullptr, gpu);
   }
 
   void operator()(const Launch& launch, const auto& arguments) { launcher_(launch, arguments); }

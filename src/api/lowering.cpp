@@ -5,16 +5,38 @@
 #include <estoc/launch/layout_info.hpp>
 
 #include "api/epilogue_lowering.hpp"
+#include "api/results.hpp"
 
 namespace estoc::detail {
 namespace {
 
-Problem as_convolution(const GemmCall& call, const CallShape& shape, const ConvShape& conv) {
+// Stands for d where sinks take the results: dense, with its columns contiguous, and with no memory.
+Tensor unstored_result(const GemmCall& call, const CallShape& shape) {
+  Tensor d(reinterpret_cast<void*>(256), input_of(call) == DType::f64 ? DType::f32 : DType::bf16, shape.result,
+           shape.result);
+  i64 stride = shape.result.size() != 0 ? shape.result[shape.column_axis()] : 1;
+  for (int axis = shape.result.size() - 1; axis >= 0; --axis)
+    d.strides[axis] = axis == shape.column_axis() ? 1 : std::exchange(stride, stride * shape.result[axis]);
+  return d;
+}
+
+Problem as_product(const GemmCall& call, const Tensor& d, const CallShape& shape) {
+  Problem problem = as_problem(call.a, weights_of(call), d, shape.batch);
+  if (call.offsets) problem.kind = MatrixProduct{.groups = {shape.ragged, offsets_in(*call.offsets)}};
+  if (const std::optional<Tensor>& indices = call.rows ? call.rows : call.columns) {
+    i64& extent = call.rows ? problem.a.rows : problem.a.columns;
+    problem.a.gathered = call.rows ? Axis::rows : Axis::columns;
+    problem.a.indices = indices_in(*indices, std::exchange(extent, indices->shape[0]));
+  }
+  return problem;
+}
+
+Problem as_convolution(const GemmCall& call, const Tensor& d, const CallShape& shape, const ConvShape& conv) {
   return {.kind = conv,
           .batch = shape.batch,
           .a = {as_channels_last(call.a, shape.layout)},
           .b = {as_channels_last(call.b, shape.layout)},
-          .d = as_channels_last(call.d, shape.layout)};
+          .d = as_channels_last(d, shape.layout)};
 }
 
 struct BatchDimension {
@@ -70,7 +92,7 @@ std::optional<MatrixBatch> image_matrices(const MatrixBatch& array, const ConvSh
 
 std::optional<Problem> as_pointwise_gemm(Problem problem) {
   const ConvShape shape = *problem.conv();
-  if (!shape.is_pointwise()) return std::nullopt;
+  if (!shape.is_pointwise() || (shape.groups > 1 && problem.epilogue.takes_two_columns())) return std::nullopt;
   // The images start as a batch, which later becomes rows if it can.
   const bool wgrad = shape.pass == ConvPass::wgrad;
   bool possible = true;
@@ -166,17 +188,26 @@ void simplify(Problem& problem, const Config& config, bool for_gpu) {
 }  // namespace
 
 Problem lowered(const GemmCall& call, const CallKind& kind, const CallShape& shape, bool for_gpu) {
-  Problem problem =
-      shape.conv ? as_convolution(call, shape, *shape.conv) : as_problem(call.a, weights_of(call), call.d, shape.batch);
+  const std::vector<TracedResult> results = results_of(call, kind);
+  const Tensor d = results.empty() ? call.d : unstored_result(call, shape);
+  Problem problem = shape.conv ? as_convolution(call, d, shape, *shape.conv) : as_product(call, d, shape);
   problem.b.quantization = call.quantization;
   problem.math = call.math;
   problem.batch_invariant = call.batch_invariant;
-  if (const std::optional<Tensor>& ends = call.offsets)
-    problem.kind = MatrixProduct{
-        .groups = {.ragged = shape.ragged,
-                   .offsets = {ends->data, ends->strides[0], int(ends->shape[0]), ends->dtype == DType::s64},
-                   .clears_rest = shape.ragged == Ragged::m && kind.d_is_new}};
-  lower_epilogue(call, shape, problem);
+  if (call.out_rows) {
+    problem.epilogue.scatters = true;
+    problem.epilogue.out_rows = indices_in(*call.out_rows, scattered_rows(results, call, shape));
+  }
+  if (call.out_rows || shape.ragged == Ragged::m) {
+    const auto clear = [&](const Tensor& array) {
+      const i64 bytes = product(array.shape) * size_of(array.dtype);
+      problem.cleared.push_back({static_cast<u8*>(array.data), bytes, bytes / std::max(problem.m(), 1LL)});
+    };
+    if (results.empty() && kind.d_is_new) clear(call.d);
+    for (const TracedResult& result : results)
+      if (result.is_new && row_axis(result, call, shape)) clear(result.array);
+  }
+  lower_epilogue(call, shape, results, for_gpu, problem);
   simplify(problem, call.config, for_gpu);
   return problem;
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include <estoc/launch/gemm_checks.hpp>
+#include <estoc/launch/traced_epilogue.hpp>
 
 namespace estoc::detail {
 
@@ -53,13 +54,24 @@ class ProgramBuilder {
     return factors;
   }
 
-  // Reads as many of the matrix's columns as the result has, from `first_column` on.
-  int source(const MatrixBatch& matrix, i64 first_column = 0) {
-    MatrixBatch& part = program_.sources.emplace_back(matrix);
-    part.data += first_column * part.column_stride * size_of(part.dtype);
-    part.rows = m_;
-    part.columns = n_;
+  // With the result's extents.
+  [[nodiscard]] MatrixBatch part_of(MatrixBatch matrix, Part part) const {
+    const i64 first_column = part == Part::right ? n_ : part == Part::odd ? 1 : 0;
+    matrix.data += first_column * matrix.column_stride * size_of(matrix.dtype);
+    if (split_of(part) == Split::pairs) matrix.column_stride *= 2;
+    matrix.rows = m_;
+    matrix.columns = n_;
+    return matrix;
+  }
+
+  int source(const MatrixBatch& matrix, Part part = Part::whole) {
+    program_.sources.push_back(part_of(matrix, part));
     return apply(Operation::source, int(program_.sources.size()) - 1);
+  }
+
+  int index(const MatrixBatch& matrix, Part part) {
+    if (program_.sources.size() < EpilogueProgram::max_sources) program_.index_sources |= 1U << program_.sources.size();
+    return source(matrix, part);
   }
 
  private:

@@ -6,15 +6,15 @@
 namespace estoc::detail {
 namespace {
 
-// With `d` as the result, and move(input) in place of each input.
-template <class Move>
-Problem relocated(GemmCall call, const CallKind& kind, const CallShape& shape, const Tensor& d, Move move) {
-  call.d = d;
-  for_each_built_in_input(call, kind, [&](const char* /*name*/, Tensor& input) { input = move(input); });
+// With move_input(array) in place of each input, and move_output(array, whether it is new) in place of each output.
+Problem relocated(GemmCall call, const CallKind& kind, const CallShape& shape, auto move_input, auto move_output) {
+  if (!has_results(call)) call.d = move_output(call.d, kind.d_is_new);
+  for_each_built_in_input(call, kind, [&](const char* /*name*/, Tensor& input) { input = move_input(input); });
   TracedEpilogue traced;
   if (call.traced != nullptr) {
     traced = *call.traced;
-    for (auto& [name, input] : traced.arrays) input = move(input);
+    for (auto& [name, input] : traced.arrays) input = move_input(input);
+    for (TracedResult& result : traced.results) result.array = move_output(result.array, result.is_new);
     call.traced = &traced;
   }
   return lowered(call, kind, shape);
@@ -23,25 +23,27 @@ Problem relocated(GemmCall call, const CallKind& kind, const CallShape& shape, c
 }  // namespace
 
 Problem staged_problem(const GemmCall& call, const CallKind& kind, const CallShape& shape) {
-  const auto layout_of = [](const Tensor& tensor) {
+  const auto layout_of = [](const Tensor& tensor, bool /*is_new*/ = false) {
     Tensor staged = staged_layout(tensor);
     staged.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(staged.data) + 256);
     return staged;
   };
-  return relocated(call, kind, shape, layout_of(call.d), layout_of);
+  return relocated(call, kind, shape, layout_of, layout_of);
 }
 
-StagedCall::StagedCall(Gpu& gpu, const GemmCall& call, const CallKind& kind, const CallShape& shape, void* stream)
-    : d_(gpu, call.d, stream) {
-  problem_ = relocated(call, kind, shape, d_.on_gpu(), [&](const Tensor& input) {
+StagedCall::StagedCall(Gpu& gpu, const GemmCall& call, const CallKind& kind, const CallShape& shape, void* stream) {
+  const auto move_input = [&](const Tensor& input) {
     const StagedTensor& staged = inputs_.emplace_back(gpu, input, stream);
     staged.upload();
     return staged.on_gpu();
-  });
-  if (problem_.groups().ragged == Ragged::m && !problem_.groups().clears_rest)
-    d_.upload_guarded();
-  else
-    d_.guard_gaps();
+  };
+  const auto move_output = [&](const Tensor& output, bool is_new) {
+    const StagedTensor& staged = outputs_.emplace_back(gpu, output, stream);
+    const bool may_keep_rows = !is_new && (shape.ragged == Ragged::m || call.out_rows);
+    may_keep_rows ? staged.upload_guarded() : staged.guard_gaps();
+    return staged.on_gpu();
+  };
+  problem_ = relocated(call, kind, shape, move_input, move_output);
 }
 
 }  // namespace estoc::detail

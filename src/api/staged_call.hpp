@@ -1,4 +1,4 @@
-// A call whose host arrays are copied to a GPU or the emulator, and whose result is copied back.
+// A call whose host arrays are copied to a GPU or the emulator, and whose results are copied back.
 #pragma once
 
 #include <deque>
@@ -17,11 +17,12 @@ class StagedCall {
   StagedCall(Gpu& gpu, const GemmCall& call, const CallKind& kind, const CallShape& shape, void* stream);
 
   [[nodiscard]] const Problem& problem() const { return problem_; }
-  void download() const { d_.download(); }
+  void download() const {
+    for (const StagedTensor& output : outputs_) output.download();
+  }
 
  private:
-  StagedTensor d_;
-  std::deque<StagedTensor> inputs_;
+  std::deque<StagedTensor> inputs_, outputs_;
   Problem problem_;
 };
 

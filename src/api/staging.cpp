@@ -91,6 +91,7 @@ void StagedTensor::upload_guarded() const {
 }
 
 void StagedTensor::download() const {
+  if (bytes_ == 0) return;
   if (is_dense())
     return gpu_.download(static_cast<char*>(host_.data) - offset_of(layout_), memory_.data(), bytes_, stream_);
   std::vector<char> buffer(bytes_), expected(bytes_, gap_pattern);

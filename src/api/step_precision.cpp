@@ -14,7 +14,9 @@ OperationKind operation_kind(Operation operation) {
     case second_sum:
     case zero:
     case number:
-    case source: return OperationKind::leaf;
+    case source:
+    case row:
+    case column: return OperationKind::leaf;
     case less:
     case less_equal:
     case equal:
@@ -47,6 +49,7 @@ OperationKind operation_kind(Operation operation) {
     case gelu_tanh:
     case silu:
     case hardswish:
+    case logaddexp:
     case power: return OperationKind::function;
   }
   return OperationKind::function;
@@ -58,8 +61,8 @@ bool is_rounding(Operation operation) { return operation_kind(operation) == Oper
 // What a value is computed from.
 struct Origin {
   bool no_floats = false;  // only integers and numbers, by arithmetic
-  bool has_s32 = false;
-  bool uniform = false;  // only numbers
+  bool has_s32 = false;    // or s64
+  bool uniform = false;    // only numbers
 };
 
 // The condition of `where` does not reach the value.
@@ -70,7 +73,7 @@ Origin origin_of(const Step& step, const std::vector<Origin>& earlier, const Pro
   if (operation_kind(step.operation) == OperationKind::leaf) {
     const DType type =
         step.operation == source ? problem.epilogue.sources[step.operands[0]].dtype : sum_type(problem.input());
-    return {.no_floats = is_integer(type), .has_s32 = type == DType::s32};
+    return {.no_floats = is_integer(type), .has_s32 = is_integer(type) && size_of(type) >= 4};
   }
   if (operation_kind(step.operation) == OperationKind::function) return {};
   Origin all{.no_floats = true, .uniform = earlier[step.operands[0]].uniform};
@@ -98,7 +101,12 @@ void mark_f64_steps(Problem& problem) {
   origins.reserve(steps.size());
   for (const Step& step : steps) origins.push_back(origin_of(step, origins, problem));
 
-  steps.back().in_f64 = problem.d.dtype == DType::s32 && origins.back().has_s32;
+  const EpilogueProgram& program = problem.epilogue;
+  const auto mark_result = [&](std::size_t step, DType type) {
+    steps[step].in_f64 = steps[step].in_f64 || ((type == DType::s32 || type == DType::f64) && origins[step].has_s32);
+  };
+  if (program.stores_d) mark_result(program.results.empty() ? steps.size() - 1 : program.results[0], problem.d.dtype);
+  for (const Sink& sink : program.sinks) mark_result(program.results[sink.result], sink.type);
   for (std::size_t i = steps.size(); i-- > 0;) {
     Step& step = steps[i];
     step.in_f64 = step.in_f64 || needs_f64(step, origins[i], origins);

@@ -8,10 +8,13 @@
 
 namespace estoc::detail {
 
-// Checks the function and appends the steps that its result needs, whose value it returns. `append_argument` is called
-// at most once, for the value that the function is applied to.
-int append_traced(const TracedEpilogue& traced, const EpilogueSources& sources, ProgramBuilder& builder,
-                  const std::function<int()>& append_argument);
+// A stored graph may hold any steps.
+void check_traced(const TracedEpilogue& traced);
+
+// Appends the steps that the function's results need, and returns the value of each. `append_argument` is called at
+// most once for each part of the value that the function is applied to.
+std::vector<int> append_traced(const TracedEpilogue& traced, const EpilogueSources& sources, ProgramBuilder& builder,
+                               const std::function<int(Part)>& append_argument);
 
 // Only a traced function can take a program past its limits.
 void check_limits(const EpilogueProgram& program);

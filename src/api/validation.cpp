@@ -1,5 +1,8 @@
 #include "api/validation.hpp"
 
+#include "api/results.hpp"
+#include "api/traced_steps.hpp"
+
 namespace estoc::detail {
 namespace {
 
@@ -15,7 +18,9 @@ bool is_enumerator(Activation activation) {
     case sigmoid:
     case tanh:
     case hardswish:
-    case swiglu: return true;
+    case swiglu:
+    case geglu:
+    case geglu_tanh: return true;
   }
   return false;
 }
@@ -31,15 +36,53 @@ void check_arguments(const GemmCall& call, const CallKind& kind) {
     raise<ArgumentError>(
         "both activation and epilogue are given, but an epilogue takes the activation's place; apply "
         "the activation inside it");
+  const bool has_several =
+      has_results(call) && (call.traced->results.size() > 1 || is_reduction(call.traced->results[0].kind));
+  if (const double* scale = std::get_if<double>(&call.scale_d); has_several && (scale == nullptr || *scale != 1))
+    raise<ArgumentError>(
+        "scale_d is given, but the epilogue has several results or a reduction; apply it inside the epilogue");
+}
+
+void check_indices(const char* name, const std::optional<Tensor>& indices, const GemmCall& call) {
+  if (!indices) return;
+  if (indices->shape.size() != 1)
+    raise<ArgumentError>(name, " has shape ", indices->shape, ", but must have one dimension; flatten it");
+  if (indices->dtype != DType::s32 && indices->dtype != DType::s64)
+    raise<DTypeError>(name, " is ", name_of(indices->dtype), ", but must be int32 or int64; convert it");
+  if (call.a.shape.size() != 2)
+    raise<ArgumentError>(name, " is given, but a has shape ", call.a.shape, "; reshape it to one matrix");
+  if (std::max({call.a.shape[0], call.a.shape[1], indices->shape[0]}) > max_gpu_extent)
+    raise<ArgumentError>(name, " is given, but it or a has an extent over ", max_gpu_extent, "; split the product");
+}
+
+void check_gather(const GemmCall& call) {
+  check_indices("rows", call.rows, call);
+  check_indices("columns", call.columns, call);
+  check_indices("out_rows", call.out_rows, call);
+  if (call.rows && call.columns)
+    raise<ArgumentError>(
+        "both rows and columns are given, but a is gathered along one axis; index the other beforehand");
+  if (call.columns && call.quantization)
+    raise<ArgumentError>("columns is given, but b is quantized; index a beforehand");
+}
+
+void check_indexed_shape(const GemmCall& call, const CallShape& shape) {
+  if (!call.rows && !call.columns && !call.out_rows) return;
+  if (!call.offsets && shape.batch.size() != 0)
+    raise<ArgumentError>("indices are given, but the result ", shape.result,
+                         " has batch dimensions; call each matrix by itself");
+  if (const i64 rows = gathered_a(call).shape[0]; call.out_rows && call.out_rows->shape[0] != rows)
+    raise<ArgumentError>("out_rows has ", call.out_rows->shape[0], " elements, but the product has ", rows,
+                         " rows; give a place for each, or -1");
 }
 
 CallShape plain_shape(const GemmCall& call, const Tensor& b) {
-  const Dims result = result_shape(call.a.shape, b.shape, call.c ? &call.c->shape : nullptr);
+  const Dims result = result_shape(gathered_a(call).shape, b.shape, call.c ? &call.c->shape : nullptr);
   return {result, batch_of(result, call.a, b)};
 }
 
 CallShape grouped_shape(const GemmCall& call, const Dims& b) {
-  const Dims &a = call.a.shape, &offsets = call.offsets->shape;
+  const Dims a = gathered_a(call).shape, &offsets = call.offsets->shape;
   if (offsets.size() != 1)
     raise<ArgumentError>("offsets has shape ", offsets, ", but must have one dimension; give the end of each group");
   if (a.size() != 2)
@@ -62,8 +105,10 @@ CallShape grouped_shape(const GemmCall& call, const Dims& b) {
 }
 
 CallShape convolution_shape(const GemmCall& call, const CallKind& kind) {
-  if (is_gated(call))
-    raise<ArgumentError>("activation is swiglu, which is not for convolutions; apply it to the result afterwards");
+  if (is_gate(call.activation))
+    raise<ArgumentError>(
+        "activation is swiglu or geglu, which is not for convolutions; use halves in an epilogue, which splits the "
+        "channels");
   const ConvShape conv = conv_shape_of(call, *kind.conv, kind);
   const Dims result = in_layout(conv.d_extents(), kind.conv->layout, call.a.shape.size() - 2);
   if (call.c) check_broadcasts("c", call.c->shape, result);
@@ -96,7 +141,7 @@ void check_c_and_d(const GemmCall& call, const char* d_name) {
   const char* taken = is_integer(input) ? "s32, s8, u8, f16, bf16 or f32"
                       : input == f64    ? "f64 or f32"
                                         : "f16, bf16, f32, e4m3 or e5m2";
-  if (!takes(output) || (input == f64 && size_of(output) < 4))
+  if (!has_results(call) && (!takes(output) || (input == f64 && size_of(output) < 4)))
     raise<DTypeError>(d_name, " is ", name_of(output), ", but ", name_of(input), " inputs give ", taken,
                       "; choose one of those");
   if (reads_c(call) && !takes(call.c->dtype))
@@ -106,9 +151,9 @@ void check_c_and_d(const GemmCall& call, const char* d_name) {
 
 void check_source_type(const char* name, DType type, DType input) {
   using enum DType;
-  if (is_one_of(type, {f16, bf16, f32, e4m3, e5m2, s8, u8, s32}) || (type == f64 && input == f64)) return;
+  if (is_one_of(type, {f16, bf16, f32, e4m3, e5m2, s8, u8, s32, s64}) || (type == f64 && input == f64)) return;
   raise<DTypeError>(name, " is ", name_of(type), ", but with ", name_of(input), " inputs it must be ",
-                    input == f64 ? "f64, " : "", "f32, f16, bf16, e4m3, e5m2, s32, s8 or u8; convert it");
+                    input == f64 ? "f64, " : "", "f32, f16, bf16, e4m3, e5m2, s64, s32, s8 or u8; convert it");
 }
 
 void check_scale_type(const char* name, const Scale& scale, DType input) {
@@ -195,16 +240,41 @@ Tensor weights_of(const GemmCall& call) {
   return {b.data, DType::u8, {b.shape[0], weight.k, weight.n}, {stride, 0, 0}, b.location};
 }
 
+Tensor gathered_a(const GemmCall& call) {
+  Tensor a = call.a;
+  if (call.rows) a.shape[0] = call.rows->shape[0];
+  if (call.columns) a.shape[1] = call.columns->shape[0];
+  return a;
+}
+
+Dims CallShape::with_two_columns(const GemmCall& call, std::string_view name) const {
+  if (!has_columns(call))
+    raise<ArgumentError>(name, " has halves or pairs of columns, but b is a vector; make it a matrix of one column");
+  Dims shape = result;
+  shape[column_axis()] *= 2;
+  return shape;
+}
+
 CallShape shape_of(const GemmCall& call, const CallKind& kind) {
-  if (kind.conv) return convolution_shape(call, kind);
+  if (call.traced != nullptr) check_traced(*call.traced);
+  check_gather(call);
   const Tensor b = weights_of(call);
-  CallShape shape = call.offsets ? grouped_shape(call, b.shape) : plain_shape(call, b);
-  if (!is_gated(call)) return shape;
-  if (b.shape.size() < 2 || from_end(b.shape, 0, 0) % 2 != 0)
-    raise<ArgumentError>("b has shape ", b.shape,
-                         ", but swiglu needs an even number of columns; put the gate's on the left and as many values' "
-                         "on the right");
-  shape.result[shape.result.size() - 1] /= 2;
+  CallShape shape = kind.conv      ? convolution_shape(call, kind)
+                    : call.offsets ? grouped_shape(call, b.shape)
+                                   : plain_shape(call, b);
+  check_indexed_shape(call, shape);
+  if (split_of(call) == Split::none) return shape;
+  if (kind.conv && shape.result[shape.column_axis()] % 2 != 0)
+    raise<ArgumentError>("the result has shape ", shape.result,
+                         ", but halves and pairs need an even number of channels");
+  if (!kind.conv && (b.shape.size() < 2 || from_end(b.shape, 0, 0) % 2 != 0))
+    raise<ArgumentError>(
+        "b has shape ", b.shape, ", but ",
+        call.traced != nullptr
+            ? "halves and pairs need an even number of columns"
+            : text(call.activation == Activation::swiglu ? "swiglu" : "geglu",
+                   " needs an even number of columns; put the gate's on the left and as many values' on the right"));
+  shape.result[shape.column_axis()] /= 2;
   return shape;
 }
 
@@ -224,30 +294,65 @@ void check_broadcasts(std::string_view name, const Dims& shape, const Dims& resu
 CallShape validated(const GemmCall& call, const CallKind& kind) {
   for_each_input(call, kind, check_view);
   if (call.c && !reads_c(call)) check_view("c", *call.c);
-  check_view(kind.d_name, call.d);
+  for_each_output(call, kind, check_view);
   check_arguments(call, kind);
   CallShape shape = shape_of(call, kind);
-  check_result_shape(call.d, shape.result, kind.d_name);
+  const std::vector<TracedResult> results = results_of(call, kind);
+  if (results.empty()) check_result_shape(call.d, shape.result, kind.d_name);
+  check_results(results, call, shape);
   check_types(call, kind);
   return shape;
 }
 
 void check_overlap(const GemmCall& call, const CallKind& kind) {
-  check_distinct_elements(call.d, kind.d_name);
-  const Tensor* in_place_c = call.c && !is_gated(call) ? &*call.c : nullptr;
-  for_each_built_in_input(call, kind, [&](const char* name, const Tensor& input) {
-    check_apart(name, input, &input == in_place_c, call.d, kind.d_name);
-  });
-  if (call.traced != nullptr)
-    for (const auto& [name, input] : call.traced->arrays) check_apart(name.c_str(), input, true, call.d, kind.d_name);
+  // An output may be an input if a thread reads just the elements that it then writes.
+  const auto check = [&](const char* d_name, const Tensor& d, Split split, bool is_in_place) {
+    check_distinct_elements(d, d_name);
+    is_in_place = is_in_place && !call.out_rows;
+    const Tensor* in_place_c = call.c && is_in_place && split_of(call) == split ? &*call.c : nullptr;
+    for_each_built_in_input(call, kind, [&](const char* name, const Tensor& input) {
+      check_apart(name, input, &input == in_place_c, d, d_name);
+    });
+    for (int i = 0; call.traced != nullptr && i < int(call.traced->arrays.size()); ++i) {
+      const auto& [name, input] = call.traced->arrays[i];
+      check_apart(name.c_str(), input, is_in_place && call.traced->split_of_input(i) == split, d, d_name);
+    }
+  };
+  if (!has_results(call)) return check(kind.d_name, call.d, Split::none, true);
+  for (const TracedResult& result : call.traced->results) {
+    check(result.name.c_str(), result.array, result.split, result.kind == SinkKind::store);
+    for (const TracedResult* other = call.traced->results.data(); other != &result; ++other)
+      if (may_overlap(other->array, result.array))
+        raise<ArgumentError>(result.name, " overlaps ", other->name, "; give each result memory of its own");
+  }
 }
 
-void check_offsets_on_host(const Tensor& array) {
-  const GroupOffsets offsets{array.data, array.strides[0], int(array.shape[0]), array.dtype == DType::s64};
+void check_host_indices(const GemmCall& call, const Problem& problem) {
+  const GroupOffsets offsets = call.offsets ? offsets_in(*call.offsets) : GroupOffsets{};
   for (i64 group = 0, begin = 0; group < offsets.count; begin = offsets[group++])
     if (offsets[group] < begin)
       raise<ArgumentError>("offsets[", group, "] is ", offsets[group], ", but its group starts at ", begin,
                            "; give the end of each group, which is the cumulative sum of their sizes");
+  const auto check = [](const char* name, const std::optional<Tensor>& array, i64 limit, const char* what) {
+    for (i64 i = 0; array && i < array->shape[0]; ++i)
+      if (const i64 index = indices_in(*array, limit).unchecked(i); index >= limit)
+        raise<ArgumentError>(name, '[', i, "] is ", index, ", but there are only ", limit, ' ', what,
+                             "; use a negative index to leave one out");
+  };
+  check("rows", call.rows, problem.a.indices.limit, "rows in a");
+  check("columns", call.columns, problem.a.indices.limit, "columns in a");
+  check("out_rows", call.out_rows, problem.epilogue.out_rows.limit, "rows in the result");
+  if (!call.out_rows) return;
+  const Indices places = indices_in(*call.out_rows, problem.epilogue.out_rows.limit);
+  std::vector<bool> taken(places.limit);
+  const i64 rows = problem.groups().ragged == Ragged::m ? offsets.last_end(problem.m()) : problem.m();
+  for (i64 i = 0; i < rows; ++i) {
+    if (places[i] < 0) continue;
+    if (taken[places[i]])
+      raise<ArgumentError>("out_rows has ", places[i],
+                           " twice, but rows are stored, not added; give each a place of its own");
+    taken[places[i]] = true;
+  }
 }
 
 }  // namespace estoc::detail

@@ -6,14 +6,18 @@
 namespace estoc::detail {
 
 struct CallShape {
-  Dims result;
-  Dims batch;  // of a grouped product, the groups
+  Dims result;  // with half the product's columns if the epilogue splits them
+  Dims batch;   // of a grouped product, the groups
   Ragged ragged = Ragged::none;
   std::optional<ConvShape> conv{};
   ConvLayout layout = ConvLayout::nhwc;  // of a convolution's `result` and arrays
 
   // The caller's spatial axes. `conv` has two where this is 1.
   [[nodiscard]] int conv_rank() const { return result.size() - 2; }
+  // A convolution's columns are its channels.
+  [[nodiscard]] int column_axis() const { return conv && layout == ConvLayout::nchw ? 1 : result.size() - 1; }
+  // The shape of a value that is split, which a message calls `name`.
+  [[nodiscard]] Dims with_two_columns(const GemmCall& call, std::string_view name) const;
 };
 
 inline bool is_fp8_type(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
@@ -31,8 +35,11 @@ inline DType input_of(const GemmCall& call) {
 CallShape validated(const GemmCall& call, const CallKind& kind);
 // Separate from `validated`, since that also serves arrays that have no memory.
 void check_overlap(const GemmCall& call, const CallKind& kind);
-// Only host offsets are checked, since reading those on a GPU would wait for it.
-void check_offsets_on_host(const Tensor& array);
+// Only host offsets and indices are checked, since reading those on a GPU would wait for it.
+void check_host_indices(const GemmCall& call, const Problem& problem);
+
+// The call's a, with the extents that any indices give it.
+Tensor gathered_a(const GemmCall& call);
 
 // From a, b, c, the offsets and the activation, whose shapes it checks. A gradient's shape is that of d.
 CallShape shape_of(const GemmCall& call, const CallKind& kind);

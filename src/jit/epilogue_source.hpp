@@ -5,8 +5,7 @@
 #include <vector>
 
 #include <estoc/epilogue/fused_arguments.hpp>
-#include <estoc/launch/launch_plan.hpp>
-#include <estoc/launch/problem.hpp>
+#include <estoc/launch/sink_binder.hpp>
 
 namespace estoc::detail {
 
@@ -15,11 +14,14 @@ struct EpilogueKey {
   struct Source {
     DType type;
     Varies varies;
+    bool is_index;
     bool operator==(const Source&) const = default;
   };
   std::vector<Step> steps;
   std::vector<Source> sources;
   ComputeType compute_type = ComputeType::f32;
+  std::vector<int> results{};
+  std::vector<SinkSpec> sinks{};
   bool operator==(const EpilogueKey&) const = default;
 };
 
@@ -32,14 +34,17 @@ struct EpilogueText {
 };
 EpilogueText epilogue_text(const EpilogueKey& key);
 
-// Room for any FusedArguments.
+// Room for any FusedArguments, after the arguments of the sinks.
 struct EpilogueArguments {
   using Largest = FusedArguments<EpilogueProgram::max_sources, EpilogueProgram::max_steps>;
-  alignas(Largest) char bytes[sizeof(Largest)];
+  alignas(SinkArgument) char bytes[2 * max_results * sizeof(SinkArgument) +
+                                   round_up(sizeof(Largest), alignof(SinkArgument))];
 };
 
-void fill_epilogue_arguments(EpilogueArguments& arguments, const Problem& problem, const LaunchPlan& plan);
-// How many of those bytes the functor holds.
+// For a problem that is `in_workspace`.
+void fill_epilogue_arguments(EpilogueArguments& arguments, const Problem& problem, const LaunchPlan& plan,
+                             char* workspace, TensorMapEncoder& encoder);
+// How many of those bytes a functor without sinks holds.
 int epilogue_bytes(const EpilogueProgram& program);
 
 }  // namespace estoc::detail

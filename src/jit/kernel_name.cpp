@@ -57,6 +57,8 @@ std::string kernel_name(const KernelSpec& spec) {
       {spec.conv.merges_filter(), "_merged"},
       {spec.conv.result_per_image, "_images"},
       {spec.d.gated, "_gated"},
+      {spec.d.interleaved, "_pairs"},
+      {a.gathered() != Axis::none, a.gathered() == Axis::rows ? "_gatherrows" : "_gatherk"},
       {spec.scheduler == SchedulerKind::list, "_list"},
       {spec.has_grouped_tiles(), "_raggedm"},
       {spec.scheduler == SchedulerKind::grouped_k, "_raggedk"},

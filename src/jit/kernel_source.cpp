@@ -56,16 +56,19 @@ KernelText text_of(const KernelSpec& spec) {
 }
 
 KernelText text_of(const RepackSpec& spec) {
-  const auto [bytes, splits_tf32x3, rows, by_elements] = spec;
+  const auto [bytes, splits_tf32x3, rows, by_elements, gathered] = spec;
   return {.name = text("estoc_repack",
                        splits_tf32x3 ? "_tf32x3"
                        : bytes == 2  ? ""
                                      : text('_', 8 * bytes),
-                       rows > 1 ? text("_rows", rows) : "", by_elements ? "_elements" : ""),
+                       rows > 1 ? text("_rows", rows) : "", by_elements ? "_elements" : "",
+                       gathered == Axis::none   ? ""
+                       : gathered == Axis::rows ? "_gatherrows"
+                                                : "_gathercolumns"),
           .header = "utility/repack",
           .parameters = "const RepackArguments arguments",
           .call = text(std::boolalpha, "repack<RepackSpec{", bytes, ", ", splits_tf32x3, ", ", rows, ", ", by_elements,
-                       "}>(arguments)")};
+                       ", Axis(", int(gathered), ")}>(arguments)")};
 }
 
 KernelText text_of(const GatherSpec& spec) {
@@ -83,6 +86,31 @@ KernelText text_of(const DequantizeSpec& spec) {
           .constants = "constexpr Packing packing" + spelled(spec.packing) + ";\n",
           .parameters = "const DequantizeArguments arguments",
           .call = text("dequantize<packing, ", type_of(spec.output), ">(arguments)")};
+}
+
+KernelText text_of(const QuantizeSpec& spec) {
+  return {.name = text("estoc_quantize_rows_", name_of(spec.from), '_', name_of(spec.to), "_held", spec.held,
+                       spec.aligned ? "" : "_unaligned"),
+          .header = "utility/quantize_rows",
+          .parameters = "const QuantizeArguments arguments",
+          .call = text(std::boolalpha, "quantize_rows<QuantizeSpec{DType::", name_of(spec.from),
+                       ", DType::", name_of(spec.to), ", ", spec.aligned, ", ", spec.held, "}>(arguments)")};
+}
+
+KernelText text_of(const SortSpec& spec) {
+  return {.name = text("estoc_sort_slots_", name_of(spec.index)),
+          .header = "utility/routing",
+          .launch_bounds = "max_sort_threads",
+          .parameters = "const SortArguments arguments",
+          .call = text("sort_slots<", type_of(spec.index), ">(arguments)")};
+}
+
+KernelText text_of(const WeightedSumSpec& spec) {
+  return {.name = text("estoc_weighted_sum_", name_of(spec.type), '_', name_of(spec.weight), '_', spec.vector_length),
+          .header = "utility/routing",
+          .parameters = "const WeightedSumArguments arguments",
+          .call = text("weighted_sum<", type_of(spec.type), ", ", type_of(spec.weight), ", ", spec.vector_length,
+                       ">(arguments)")};
 }
 
 KernelText text_of(const UtilitySpec& spec) {
@@ -107,8 +135,14 @@ KernelText text_of(const UtilitySpec& spec) {
     case KernelKind::clear_rest:
       return {.name = "estoc_clear_rest",
               .header = "utility/clear",
-              .parameters = "const ClearRestArguments arguments",
+              .parameters = "const __grid_constant__ ClearRestArguments arguments",
               .call = "clear_rest(arguments)"};
+    case KernelKind::reduce_partials:
+      return {.name = text("estoc_reduce_partials_", name_of(spec.input)),
+              .header = "utility/reduce_partials",
+              .parameters = "const __grid_constant__ PartialsArguments arguments",
+              .call = text("reduce_partials<", type_of(spec.input), ">(arguments)")};
+    case KernelKind::quantize_rows:
     case KernelKind::gather:
     case KernelKind::main:
     case KernelKind::splitk_reduce: break;
@@ -134,6 +168,10 @@ KernelKey kernel_key(const LaunchPlan& plan, const Launch& launch, const Epilogu
     case KernelKind::gather: return {plan.copies[launch.operand]->gather};
     case KernelKind::unfold:
     case KernelKind::merge_filter: return {UtilitySpec{launch.kind, plan.operand_spec(launch.operand).stored}};
+    case KernelKind::quantize_rows:
+      return {
+          quantize_spec(unquantized(plan, launch.operand, nullptr), program.sinks[launch.operand].array, scale_block)};
+    case KernelKind::reduce_partials: return {UtilitySpec{launch.kind, program.partial_type}};
     case KernelKind::clear:
     case KernelKind::clear_rest: break;
   }
@@ -142,7 +180,7 @@ KernelKey kernel_key(const LaunchPlan& plan, const Launch& launch, const Epilogu
 
 std::vector<KernelKey> kernels_of(const LaunchPlan& plan, const EpilogueProgram& program) {
   std::vector<KernelKey> keys;
-  for (const Launch& launch : plan.launches()) keys.push_back(kernel_key(plan, launch, program));
+  for (const Launch& launch : plan.launches) keys.push_back(kernel_key(plan, launch, program));
   return keys;
 }
 

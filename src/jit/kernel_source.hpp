@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <estoc/kernel/utility/routing_arguments.hpp>
+
 #include "jit/epilogue_source.hpp"
 #include "plan/planner.hpp"
 
@@ -24,7 +26,7 @@ struct DequantizeSpec {
 };
 
 struct KernelKey {
-  std::variant<KernelSpec, UtilitySpec, GatherSpec, DequantizeSpec> spec;
+  std::variant<KernelSpec, UtilitySpec, GatherSpec, DequantizeSpec, QuantizeSpec, SortSpec, WeightedSumSpec> spec;
   EpilogueKey epilogue{};
   bool operator==(const KernelKey&) const = default;
 };

@@ -37,6 +37,14 @@ double reduce_kernel_us(const CostCoefficients& c, const LaunchPlan& plan) {
   return reduction_us(c, sums.slices, double(sums.range.bytes) * (1 + c.transposing_reduce_loss * along_w));
 }
 
+// Most of the time of a few partial results is that of a launch.
+double partials_us(const CostCoefficients& c, const LaunchPlan& plan, int pass) {
+  double bytes = 0;
+  for (const PartialsLayout& layout : plan.partials)
+    bytes += layout.has_pass(pass) ? double((pass == 0 ? layout.values : layout.slices).bytes) : 0;
+  return reduction_us(c, 1, bytes);
+}
+
 double launch_us(const Request& request, const LaunchPlan& plan, const Launch& launch) {
   const CostCoefficients& c = *request.hardware.coefficients;
   switch (launch.kind) {
@@ -45,6 +53,8 @@ double launch_us(const Request& request, const LaunchPlan& plan, const Launch& l
     case KernelKind::merge_filter:
     case KernelKind::unfold: return copy_us(request.hardware, plan, *plan.copies[launch.operand]);
     case KernelKind::splitk_reduce: return reduce_kernel_us(c, plan);
+    case KernelKind::quantize_rows: return reduction_us(c, 1, double(plan.partials[launch.operand].values.bytes));
+    case KernelKind::reduce_partials: return partials_us(c, plan, launch.operand);
     case KernelKind::clear:  // part of stream-K's fixup time
     case KernelKind::clear_rest: return 0;
     case KernelKind::main: break;
@@ -80,9 +90,11 @@ Workload::Workload(const ProblemSignature& signature, const LaunchPlan& plan)
   steps = std::ceil(std::max(std::ceil(k / config.tile.k), 1.0) / slices);
   a_bytes = batches * m * k * plan.operand_spec(0).bytes_per_element();
   b_bytes = batches * n * k * plan.operand_spec(1).bytes_per_element();
-  const int bytes_per_result =
-      writes_partial_sums(traits, config) ? 0 : size_of(traits.d.type) + signature.source_bytes;
-  result_bytes = batches * m * n / (traits.d.gated ? 2 : 1) * bytes_per_result;
+  const int bytes_per_result = writes_partial_sums(traits, config)
+                                   ? 0
+                                   : (traits.d.sinks.replace_d ? 0 : size_of(traits.d.type)) +
+                                         signature.sinks.stored_bytes + signature.source_bytes;
+  result_bytes = batches * m * n / (traits.d.takes_two_columns() ? 2 : 1) * bytes_per_result;
   if (plan.tiled.conv) take_windows(plan.tiled, bytes_per_result);
 }
 
@@ -121,7 +133,7 @@ double decode_cycles_per_element(const KernelSpec& spec, const CostCoefficients&
 
 double predict_us(const Request& request, const LaunchPlan& plan) {
   double us = request.hardware.coefficients->launch_us;
-  for (const Launch& launch : plan.launches()) us += launch_us(request, plan, launch);
+  for (const Launch& launch : plan.launches) us += launch_us(request, plan, launch);
   return us;
 }
 

@@ -14,6 +14,8 @@ int instructions_for(Operation operation) {
     case zero:
     case number: return 0;
     case source:
+    case row:
+    case column:
     case negate:
     case abs:
     case floor:
@@ -46,9 +48,24 @@ int instructions_for(Operation operation) {
     case erf:
     case tanh:
     case divide:
+    case logaddexp:
     case power: break;
   }
   return 15;
+}
+
+int instructions_for(SinkKind kind) {
+  return kind == SinkKind::logsumexp || kind == SinkKind::quantize ? 8 : is_reduction(kind) ? 1 : 2;
+}
+
+// The order of a reduction follows the kernel's orientation, which must then not depend on the layouts: with one row,
+// an array has both.
+void fix_order_of_reductions(GemmTraits& traits) {
+  if (traits.conv.exists) return;
+  traits.epilogue_in_reduce |= traits.math == Math::tf32;
+  if (traits.d.layout == Layout::row_major) return;
+  traits.d.layout = Layout::row_major;
+  traits.d.aligned = false;
 }
 
 void add_epilogue(ProblemSignature& signature, const EpilogueProgram& epilogue) {
@@ -63,6 +80,8 @@ void add_epilogue(ProblemSignature& signature, const EpilogueProgram& epilogue) 
                    ? as_result_matrices(source, conv->shape, signature.traits.conv.result_per_image).value_or(source)
                    : source);
   for (const Step& step : epilogue.steps) signature.epilogue_instructions += instructions_for(step.operation);
+  for (const Sink& sink : epilogue.sinks) signature.epilogue_instructions += instructions_for(sink.kind);
+  if (epilogue.interleaved) signature.epilogue_instructions += 6;
   constexpr int max_light_instructions = 4;
   if (signature.epilogue_instructions > max_light_instructions) light = false;
 }
@@ -85,6 +104,7 @@ Request request_for(const Problem& problem, const Config& config, const Hardware
   signature.batch_invariant = problem.batch_invariant;
   signature.sum_may_wrap = problem.sum_may_wrap || !is_integer(problem.input());
   add_epilogue(signature, problem.epilogue);
+  if (problem.batch_invariant && signature.sinks.reduce()) fix_order_of_reductions(signature.traits);
   return request;
 }
 

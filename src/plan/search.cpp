@@ -77,8 +77,10 @@ std::optional<Config> Search::config_with(Config given, const TileCandidate& can
 
 bool Search::may_split() const {
   return request_.config.split_k == 0 && request_.config.reduction != Reduction::stream_k &&
-         !signature().batch_invariant && !signature().traits.is_grouped_or_listed();
+         !signature().batch_invariant && !signature().traits.listed && signature().traits.ragged != Ragged::k;
 }
+
+bool Search::may_split_in_kernel() const { return may_split() && signature().traits.ragged == Ragged::none; }
 
 const char* Search::refusal_of(const TiledGemm& tiled) const {
   if (const char* reason = refusal(tiled.traits, tiled.config, limits_.shared_bytes)) return reason;

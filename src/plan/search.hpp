@@ -34,6 +34,7 @@ class Search {
   [[nodiscard]] std::optional<Config> config_with(Config given, const TileCandidate& candidate, bool transposed) const;
   // Whether the planner may add a split of K.
   [[nodiscard]] bool may_split() const;
+  [[nodiscard]] bool may_split_in_kernel() const;
 
   // The completed config, with as many slices as a long K needs, if its kernel can be built and can serve the problem.
   std::optional<TiledGemm> accepted(const Config& config);

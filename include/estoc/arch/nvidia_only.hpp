@@ -34,6 +34,7 @@ ESTOC_ABSENT void fence_mbarrier_init();
 ESTOC_ABSENT void mbarrier_arrive(SharedAddress barrier);
 ESTOC_ABSENT void mbarrier_arrive_remote(SharedAddress barrier);
 ESTOC_ABSENT void mbarrier_arrive_expect(SharedAddress barrier, u32 bytes);
+ESTOC_ABSENT void cp_async_arrive(SharedAddress barrier);
 ESTOC_ABSENT void mbarrier_wait(SharedAddress barrier, u32 parity);
 ESTOC_ABSENT void mbarrier_wait_cluster(SharedAddress barrier, u32 parity);
 

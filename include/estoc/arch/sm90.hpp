@@ -132,6 +132,11 @@ ESTOC_DEVICE void mbarrier_arrive_expect(SharedAddress barrier, u32 bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
 
+// Arrives once all the cp.async that this thread has started have landed. The barrier's count must include that.
+ESTOC_DEVICE void cp_async_arrive(SharedAddress barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 // Waits until the phase of this parity has ended. On a new barrier, parity 1 passes at once.
 // The spin has no time-out, since a trap inside it makes large tiles spill; the emulator reports deadlocks.
 ESTOC_DEVICE void mbarrier_wait(SharedAddress barrier, u32 parity) {

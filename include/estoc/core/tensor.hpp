@@ -104,9 +104,9 @@ template <class Visit> void with_type(DType type, Visit visit) {
   }
 }
 
-// The same for an array that is only read, which may also hold scales.
+// The same for an array that is only read, which may also hold scales or indices.
 template <class Visit> void with_source_type(DType type, Visit visit) {
-  type == DType::e8m0 ? visit(e8m0{}) : with_type(type, visit);
+  type == DType::e8m0 ? visit(e8m0{}) : type == DType::s64 ? visit(i64{}) : with_type(type, visit);
 }
 
 }  // namespace detail

@@ -39,12 +39,15 @@ template <RowScatter scatter> struct Destination {
   }
 };
 
-template <RowScatter scatter, class Arguments>
+// With `interleaved`, the result has a column for each two of the tile's.
+template <RowScatter scatter, bool interleaved, class Arguments>
 ESTOC_DEVICE Destination<scatter> destination_of(const Arguments& arguments, const WorkTile& work, Coordinate origin) {
   if constexpr (scatter.merges_phases)
     return {arguments.d, origin, work.output, work.rows, work.columns, {arguments.a.windows, arguments.phases}};
   else if constexpr (scatter.exists())
     return {arguments.d, origin, work.output, work.rows, work.columns, {arguments.a.windows, work.stride_phase}};
+  else if constexpr (interleaved)
+    return {arguments.d, {origin.batch, origin.row, origin.column / 2}, work.output, work.rows, work.columns / 2};
   else
     return {arguments.d, origin, work.output, work.rows, work.columns};
 }

@@ -1,8 +1,8 @@
 // What each step of an epilogue computes, on the CPU and on GPUs alike.
 #pragma once
 
-#include <estoc/epilogue/activations.hpp>
 #include <estoc/epilogue/operation.hpp>
+#include <estoc/epilogue/reductions.hpp>
 
 namespace estoc::detail {
 
@@ -45,6 +45,7 @@ ESTOC_HOST_DEVICE Scalar evaluate(Scalar x, [[maybe_unused]] Scalar y = {}, [[ma
   if constexpr (operation == Operation::leaky_relu) return estoc::leaky_relu(x, y);
   if constexpr (operation == Operation::where) return x != 0 ? y : z;
   if constexpr (operation == Operation::scale) return math::scaled(x, y, z);
+  if constexpr (operation == Operation::logaddexp) return reduced<SinkKind::logsumexp>(x, y);
 }
 
 }  // namespace estoc::detail

@@ -16,10 +16,16 @@ struct Identity {
   ESTOC_DEVICE i64 operator()(i64 sum, Coordinate /*at*/) const { return sum; }
 };
 
+// What an epilogue with several outputs returns: Results{x, y, z}.
+template <class T, int count> struct Results {
+  T values[count];
+};
+template <class T, class... Rest> Results(T, Rest...) -> Results<T, 1 + int(sizeof...(Rest))>;
+
 namespace detail {
 
 // An input array of a fused epilogue, such as C or a bias.
-template <int index_, DType type, Varies varies_> struct Source {
+template <int index_, DType type, Varies varies_, bool is_index = false> struct Source {
   using Element = TypeOf<type>;
   static constexpr int index = index_;
   static constexpr Varies varies = varies_;
@@ -30,28 +36,36 @@ template <int index_, DType type, Varies varies_> struct Source {
     if (varies == Varies::never || varies == Varies::by_row) at.column = 0;
     return view.address<const Element>(at);
   }
+
+  // With `in_order`, the load stays where it is written, and so can be started early.
+  template <bool in_order = false> ESTOC_DEVICE static Element read(const StridedView& view, auto at) {
+    if constexpr (is_index)
+      return index_at(address(view, at));
+    else if constexpr (in_order)
+      return arch::load_if(true, address(view, at));
+    else
+      return *address(view, at);
+  }
 };
 
-// The library's epilogue. `Steps` is generated from an EpilogueProgram, and has the Scalar type of its result, its
-// number_count, and apply(sum, second sum, numbers, the sources' values...).
+// The library's epilogue. `Steps` is generated from an EpilogueProgram, and has its number_count, and
+// apply(sum, second sum, numbers, the sources' values...), which gives a scalar or Results.
 template <class Steps, class... Sources> struct Fused : FusedArguments<sizeof...(Sources), Steps::number_count> {
-  using Scalar = typename Steps::Scalar;
-
-  template <class Sum, class... Values> ESTOC_DEVICE Scalar combine(Sum sum, Sum second, Values... values) const {
+  template <class Sum, class... Values> ESTOC_DEVICE auto combine(Sum sum, Sum second, Values... values) const {
     return Steps::apply(sum, second, this->numbers, values...);
   }
-  template <class Sum> ESTOC_DEVICE Scalar operator()(Sum sum, Sum second, [[maybe_unused]] auto at) const {
-    return combine(sum, second, *Sources::address(this->sources[Sources::index], at)...);
+  template <class Sum> ESTOC_DEVICE auto operator()(Sum sum, Sum second, [[maybe_unused]] auto at) const {
+    return combine(sum, second, Sources::read(this->sources[Sources::index], at)...);
   }
 };
 
-template <class Epilogue> inline constexpr bool is_fused = false;
-template <class Steps, class... Sources> inline constexpr bool is_fused<Fused<Steps, Sources...>> = true;
+// Whether it takes two accumulators, and the kernel's own coordinates. The host has transposed its arrays.
+template <class Epilogue> inline constexpr bool is_oriented = false;
+template <class Steps, class... Sources> inline constexpr bool is_oriented<Fused<Steps, Sources...>> = true;
 
-// Only the library's epilogues can be gated (SwiGLU), and so take a second accumulator.
 template <class Epilogue, class Sum, class At = Coordinate>
 ESTOC_DEVICE auto apply_epilogue(const Epilogue& epilogue, Sum sum, [[maybe_unused]] Sum second, At at) {
-  if constexpr (is_fused<Epilogue>)
+  if constexpr (is_oriented<Epilogue>)
     return epilogue(sum, second, at);
   else
     return epilogue(sum, Coordinate(at));
@@ -66,14 +80,13 @@ template <class Epilogue> struct Transposed {
 };
 
 // The library's own epilogues are safe on any value, so accumulators past the result's edge need not be zeroed.
-template <class Epilogue>
-inline constexpr bool accepts_any_accumulator = is_fused<Epilogue> || is_same<Epilogue, Identity>;
+template <class Epilogue> inline constexpr bool accepts_any_accumulator = is_same<Epilogue, Identity>;
+template <class Steps, class... Sources> inline constexpr bool accepts_any_accumulator<Fused<Steps, Sources...>> = true;
 template <class Epilogue>
 inline constexpr bool accepts_any_accumulator<Transposed<Epilogue>> = accepts_any_accumulator<Epilogue>;
 
-// The library's epilogues have their sources transposed by the host.
 template <bool swapped, class Epilogue> ESTOC_DEVICE decltype(auto) oriented(const Epilogue& epilogue) {
-  if constexpr (swapped && !is_fused<Epilogue>)
+  if constexpr (swapped && !is_oriented<Epilogue>)
     return Transposed<Epilogue>{epilogue};
   else
     return epilogue;

@@ -33,6 +33,13 @@ enum class Varies {
   in_registers,  // the same, and a tile of it fits the registers that the main loop can spare
 };
 
+// The source of row() or column() is an s32 array that is never read: each element's value is its offset from this
+// address. So it can be split, transposed and reshaped like any other.
+inline constexpr u64 index_origin = 256;
+ESTOC_HOST_DEVICE int index_at(const int* element) {
+  return int((reinterpret_cast<u64>(element) - index_origin) / sizeof(int));
+}
+
 // A kernel takes only as many sources and numbers as it reads. Where it computes the transposed product, the sources
 // come transposed.
 template <int source_count, int number_count> struct FusedArguments {

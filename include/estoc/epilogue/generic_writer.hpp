@@ -2,7 +2,7 @@
 #pragma once
 
 #include <estoc/epilogue/destination.hpp>
-#include <estoc/epilogue/functors.hpp>
+#include <estoc/epilogue/sinks.hpp>
 #include <estoc/epilogue/staging_shape.hpp>
 #include <estoc/tile/lane_map.hpp>
 
@@ -22,7 +22,7 @@ template <StagingShape shape> class GenericWriter {
 
   ESTOC_DEVICE static Destination<shape.scatter> destination(const auto& arguments, const WorkTile& work,
                                                              Coordinate origin) {
-    return destination_of<shape.scatter>(arguments, work, origin);
+    return destination_of<shape.scatter, shape.interleaved>(arguments, work, origin);
   }
 
   // If warps split K, every warp of the block must call this.
@@ -33,7 +33,13 @@ template <StagingShape shape> class GenericWriter {
     for (int first = 0; first < strided_extent; first += strided_per_pass) {
       stage(acc, first);
       sync();
-      if (shape.partners == 1 || leads_) drain(epilogue, to, moved(to.origin, first, 0));
+      const Coordinate corner = moved(to.origin, first, 0);
+      if (shape.partners == 1 || leads_) {
+        for_each_sink(epilogue, [&]<class Sink>(Sink, const SinkArgument& sink) {
+          if constexpr (is_reduction(Sink::spec.kind)) reduce<Sink>(epilogue, sink, to, corner);
+        });
+        drain(epilogue, to, corner);
+      }
       sync();
     }
   }
@@ -44,7 +50,7 @@ template <StagingShape shape> class GenericWriter {
   static constexpr bool row_major = shape.layout == Layout::row_major;
   static constexpr int strided_extent = shape.strided_extent(), strided_per_pass = shape.strided_per_pass();
   static constexpr int contiguous_extent = shape.contiguous_extent(), pitch = shape.pitch();
-  static constexpr int contiguous_results = shape.gated ? contiguous_extent / 2 : contiguous_extent;
+  static constexpr int contiguous_results = shape.contiguous_results();
   static constexpr int widest = shape.scatter.exists() && !row_major ? shape.scatter.pixel_vector
                                 : shape.aligned                      ? 16 / sizeof(D)
                                                                      : 1;
@@ -81,18 +87,61 @@ template <StagingShape shape> class GenericWriter {
     }
   }
 
-  ESTOC_DEVICE void gather(Acc (&acc)[vector_length], arch::SharedAddress from) const {
-    constexpr int count = lesser(+vector_length, +shared_vector_length);
+  template <int length> ESTOC_DEVICE void add_partners(Acc (&acc)[length], arch::SharedAddress from) const {
+    constexpr int count = lesser(length, +shared_vector_length);
     ESTOC_UNROLL
     for (int partner = 0; partner < shape.partners; ++partner, from += shape.partner_step * bytes_per_warp) {
       ESTOC_UNROLL
-      for (int j = 0; j < vector_length; j += count) {
+      for (int j = 0; j < length; j += count) {
         const auto vector = arch::load_shared<Vector<Acc, count>>(from + j * u32(sizeof(Acc)));
         ESTOC_UNROLL
         for (int v = 0; v < count; ++v)
           acc[j + v] = partner == 0 ? vector.values[v] : plus(acc[j + v], vector.values[v]);
       }
     }
+  }
+
+  // The accumulators of `length` results.
+  template <int length>
+  ESTOC_DEVICE void load(Acc (&acc)[length], Acc (&second)[length], u32 strided, u32 contiguous) const {
+    if constexpr (shape.interleaved) {
+      Acc both[2 * length];
+      add_partners(both, address(strided, 2 * contiguous));
+      ESTOC_UNROLL
+      for (int v = 0; v < 2 * length; ++v) (v % 2 == 0 ? acc : second)[v / 2] = both[v];
+    } else {
+      add_partners(acc, address(strided, contiguous));
+      if constexpr (shape.gated) add_partners(second, address(strided, contiguous + contiguous_results));
+    }
+  }
+
+  // Each lane takes a row or a column of the pass, evaluates what the reduction needs, and leaves a partial result.
+  template <class Sink, class Epilogue>
+  ESTOC_DEVICE void reduce(const Epilogue& epilogue, const SinkArgument& sink, const Destination<shape.scatter>& to,
+                           Coordinate corner) const {
+    using Real = TypeOf<Sink::spec.type>;
+    constexpr SinkKind kind = Sink::spec.kind;
+    constexpr bool over_rows = Sink::spec.reduced == Axis::rows, is_contiguous = over_rows != row_major;
+    constexpr int length = is_contiguous ? contiguous_results : strided_per_pass,
+                  lines = strided_per_pass * contiguous_results / length;
+    const int end = lesser(over_rows ? to.rows - corner.row : to.columns - corner.column, length);
+    ESTOC_NO_UNROLL
+    for (int line = arch::lane_index(); line < lines; line += arch::warp_size) {
+      Coordinate first = is_contiguous ? moved(corner, line, 0) : moved(corner, 0, line);
+      if (!to.holds(first)) break;
+      const Real partial = reduced_range<kind, Real, 4>(0, end, 1, [&](int i) {
+        const int strided = is_contiguous ? line : i, contiguous = is_contiguous ? i : line;
+        const Coordinate at = to.in_result(moved(corner, strided, contiguous));
+        if (shape.scatter.exists() && at.row < 0) return identity_of<kind, Real>();
+        Acc acc[1], second[1] = {};
+        load(acc, second, strided, contiguous);
+        return Real(result_at(apply_epilogue(epilogue, acc[0], second[0], at), Sink::spec.result));
+      });
+      first.batch = to.batch;
+      (over_rows ? first.row : first.column) /= length;
+      *sink.view.address<Real>(first) = partial;
+    }
+    arch::sync_warp();  // a store may overwrite a source
   }
 
   template <class Epilogue>
@@ -106,13 +155,15 @@ template <StagingShape shape> class GenericWriter {
       at = to.in_result(at);
       if (shape.scatter.exists() && at.row < 0) continue;
       Acc acc[vector_length], second[vector_length] = {};
-      gather(acc, address(strided, contiguous));
-      if constexpr (shape.gated) gather(second, address(strided, contiguous + contiguous_results));
+      load(acc, second, strided, contiguous);
       decltype(apply_epilogue(epilogue, acc[0], acc[0], at)) results[vector_length];
       ESTOC_UNROLL
       for (int v = 0; v < vector_length; ++v) results[v] = apply_epilogue(epilogue, acc[v], second[v], moved(at, 0, v));
-      D* const to_address = to.matrix.view.template address<D>({to.batch + at.batch - corner.batch, at.row, at.column});
-      arch::store_if(true, reinterpret_cast<Vector<D, vector_length>*>(to_address), rounded<D>(results));
+      at.batch += to.batch - corner.batch;
+      if constexpr (shape.stores_d)
+        arch::store_if(true, reinterpret_cast<Vector<D, vector_length>*>(to.matrix.view.template address<D>(at)),
+                       rounded_results<D, vector_length>(results, 0));
+      store_to_sinks<shape.layout>(epilogue, results, at);
     }
   }
 

@@ -9,7 +9,7 @@ namespace estoc::detail {
 // activations.
 enum class Operation {
   sum,
-  second_sum,  // SwiGLU: the accumulator of the matching column in the right half
+  second_sum,  // the other accumulator, where a result takes two columns
   zero,
   number,
   source,
@@ -46,6 +46,9 @@ enum class Operation {
   leaky_relu,
   where,
   scale,  // x * y * z, also where y * z alone would overflow or underflow
+  logaddexp,
+  row,  // these two become sources
+  column,
 };
 
 // How many earlier steps an operation reads, or -1 if the value is no enumerator.
@@ -55,7 +58,9 @@ ESTOC_HOST_DEVICE constexpr int operand_count(Operation operation) {
     case Operation::second_sum:
     case Operation::zero:
     case Operation::number:
-    case Operation::source: return 0;
+    case Operation::source:
+    case Operation::row:
+    case Operation::column: return 0;
     case Operation::negate:
     case Operation::abs:
     case Operation::floor:
@@ -86,7 +91,8 @@ ESTOC_HOST_DEVICE constexpr int operand_count(Operation operation) {
     case Operation::less_equal:
     case Operation::equal:
     case Operation::not_equal:
-    case Operation::leaky_relu: return 2;
+    case Operation::leaky_relu:
+    case Operation::logaddexp: return 2;
     case Operation::where:
     case Operation::scale: return 3;
   }

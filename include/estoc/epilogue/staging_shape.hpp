@@ -13,10 +13,12 @@ struct StagingShape {
   Layout layout;
   bool aligned;       // the result's contiguous dimension starts and ends on multiples of 16 bytes
   int rows, columns;  // that a warp holds
-  bool gated;         // SwiGLU: the second half of each row holds the up projection; row-major only
+  bool gated;         // a result takes an accumulator from each half of a row; row-major only
+  bool interleaved;   // or two neighbours; row-major only
   int partners;       // warps that split K, and so hold partial sums of the same elements,
   int partner_step;   // and how many warps apart they are
   RowScatter scatter;
+  bool stores_d;
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int strided_extent() const {
     return layout == Layout::row_major ? rows : columns;
@@ -25,6 +27,10 @@ struct StagingShape {
     return power_of_two_in(strided_extent(), 16);
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int contiguous_extent() const { return rows * columns / strided_extent(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int contiguous_results() const {
+    return contiguous_extent() / (gated || interleaved ? 2 : 1);
+  }
+
   // The padding puts consecutive rows on different banks.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int pitch() const { return round_up(contiguous_extent(), 4) + 8; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const {

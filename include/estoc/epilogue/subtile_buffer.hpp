@@ -68,6 +68,36 @@ template <SubtileShape shape> class SubtileBuffer {
     }
   }
 
+  // The same where `indices` place the rows, or in a transposed product the columns.
+  ESTOC_DEVICE void store_at_indices(const Destination<shape.scatter>& to, Coordinate corner,
+                                     const Indices& indices) const {
+    constexpr bool by_rows = shape.indexed == Axis::rows;
+    constexpr int count = shape.aligned && by_rows == row_major ? 16 / sizeof(T) : 1,
+                  line_chunks = contiguous_extent / count;
+    constexpr int chunks = 16 * width / count, batch = lesser(ceil_div(chunks, +arch::warp_size), 4);
+    using Chunk = Vector<T, count>;
+    sync();
+    ESTOC_NO_UNROLL
+    for (int first = arch::lane_index(); first < chunks; first += batch * arch::warp_size) {
+      Chunk loaded[batch];
+      Coordinate places[batch];
+      ESTOC_UNROLL
+      for (int i = 0; i < batch; ++i) {
+        const int chunk = first + i * arch::warp_size, strided = chunk / line_chunks,
+                  contiguous = chunk % line_chunks * count;
+        const int row = row_major ? strided : contiguous, column = row_major ? contiguous : strided;
+        loaded[i] = arch::load_shared<Chunk>(address(row, column));
+        places[i] = {corner.batch, corner.row + row, corner.column + column};
+        int& index = by_rows ? places[i].row : places[i].column;
+        index = to.holds(places[i]) ? indices[index] : -1;
+      }
+      ESTOC_UNROLL
+      for (int i = 0; i < batch; ++i)
+        arch::store_if((by_rows ? places[i].row : places[i].column) >= 0,
+                       reinterpret_cast<Chunk*>(to.matrix.view.template address<T>(places[i])), loaded[i]);
+    }
+  }
+
  private:
   static constexpr bool row_major = shape.layout == Layout::row_major;
   static constexpr int width = shape.width(), contiguous_extent = shape.contiguous_extent();

@@ -4,7 +4,7 @@
 #pragma once
 
 #include <estoc/epilogue/destination.hpp>
-#include <estoc/epilogue/functors.hpp>
+#include <estoc/epilogue/sinks.hpp>
 #include <estoc/epilogue/subtile_shape.hpp>
 
 namespace estoc::detail {
@@ -29,10 +29,11 @@ template <class Epilogue, SubtileShape shape> class SubtileEpilogue {
   ESTOC_DEVICE void enter(SubtilePosition /*subtile*/) {}
 
   // Pairs must come in order.
-  template <class Acc> ESTOC_DEVICE auto apply(SubtilePosition subtile, int i, const Acc* acc, const Acc* /*second*/) {
+  template <class Acc> ESTOC_DEVICE auto apply(SubtilePosition subtile, int i, const Acc* acc, const Acc* second) {
     const int row = thread_row<shape>(subtile.m_tile, i % 2), column = thread_column(subtile.first_column + i / 2 * 8);
-    const auto first = epilogue_(acc[0], to_.clamp(row, column));
-    return Vector<decltype(epilogue_(acc[0], to_.origin)), 2>{{first, epilogue_(acc[1], to_.clamp(row, column + 1))}};
+    auto first = apply_epilogue(epilogue_, acc[0], second[0], to_.clamp(row, column));
+    return Results<decltype(first), 2>{
+        {first, apply_epilogue(epilogue_, acc[1], second[1], to_.clamp(row, column + 1))}};
   }
 
  private:
@@ -49,7 +50,7 @@ template <class Source, SubtileShape shape, Varies = Source::varies> struct Sour
   ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scatter>& to) {
     ESTOC_UNROLL
     for (int i = 0; i < (by_row ? 2 * shape.m_tiles : 1); ++i)
-      values[i] = arch::load_if(true, Source::address(view, to.clamp(thread_row<shape>(i / 2, i % 2), 0)));
+      values[i] = Source::template read<true>(view, to.clamp(thread_row<shape>(i / 2, i % 2), 0));
   }
   ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination<shape.scatter>& /*to*/,
                           SubtilePosition /*subtile*/) {}
@@ -70,7 +71,7 @@ template <class Source, SubtileShape shape> struct SourceLoader<Source, shape, V
     ESTOC_UNROLL
     for (int i = 0; i < 2 * count; ++i) {
       const Coordinate at = to.clamp(0, i / 2 * span + 2 * int(arch::lane_index()) + i % 2);
-      lane_values[i / 2][i % 2] = arch::load_if(true, Source::address(view, at));
+      lane_values[i / 2][i % 2] = Source::template read<true>(view, at);
     }
   }
   ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination<shape.scatter>& /*to*/,
@@ -196,8 +197,8 @@ template <class Source, SubtileShape shape> struct ElementLoader {
                           SubtilePosition /*subtile*/) {}
   ESTOC_DEVICE Vector<typename Source::Element, 2> pair(const StridedView& view, SubtilePosition subtile, int i) {
     const int row = thread_row<shape>(subtile.m_tile, i % 2), column = thread_column(subtile.first_column + i / 2 * 8);
-    return {{*Source::address(view, destination.clamp(row, column)),
-             *Source::address(view, destination.clamp(row, column + 1))}};
+    return {
+        {Source::read(view, destination.clamp(row, column)), Source::read(view, destination.clamp(row, column + 1))}};
   }
 };
 
@@ -224,9 +225,9 @@ class SubtileEpilogue<Fused<Steps, Sources...>, shape> : LoaderOf<Sources, shape
 
  private:
   template <class Acc, class... Pairs>
-  ESTOC_DEVICE Vector<typename Steps::Scalar, 2> combine(const Acc* acc, const Acc* second, Pairs... pairs) const {
-    return {{epilogue_.combine(acc[0], second[0], pairs.values[0]...),
-             epilogue_.combine(acc[1], second[1], pairs.values[1]...)}};
+  ESTOC_DEVICE auto combine(const Acc* acc, const Acc* second, Pairs... pairs) const {
+    auto first = epilogue_.combine(acc[0], second[0], pairs.values[0]...);
+    return Results<decltype(first), 2>{{first, epilogue_.combine(acc[1], second[1], pairs.values[1]...)}};
   }
 
   const Fused<Steps, Sources...>& epilogue_;

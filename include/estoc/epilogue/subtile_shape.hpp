@@ -14,16 +14,22 @@ struct SubtileShape {
   bool aligned;  // the contiguous dimension starts and ends on multiples of 16 bytes, as TMA needs
   int m_tiles, m_tile_pitch, columns;  // the warp holds `m_tiles` times 16 rows, `m_tile_pitch` rows apart
   int buffers;
-  // SwiGLU: each result has two accumulators, `columns` apart or, in a transposed product, `m_tiles` apart.
+  // With a gate each result has two accumulators, `columns` apart or, in a transposed product, `m_tiles` apart.
   bool gated_columns, gated_rows;
-  bool ragged;  // a group may end inside a subtile
+  bool interleaved;  // or they lie side by side
+  bool ragged;       // a group may end inside a subtile
   RowScatter scatter;
   bool deferred;  // a tile's subtiles are stored during the next tile's main loop
   // That share a buffer: 1, or the 4 of a warpgroup. L2 is slow to take parts of a sector, and 16 scattered rows of a
   // column-major result are mostly such parts.
   int warps = 1;
+  SinkTraits sinks{};
+  int max_width = 128;
+  Axis indexed = Axis::none;  // of a sink that scatters
 
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_tma() const { return aligned && !scatter.exists(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_tma() const {
+    return aligned && !scatter.exists() && indexed == Axis::none;
+  }
   // Whether unaligned rows are shifted into aligned 16-byte stores. With one narrow element for each lane, a warp's
   // store would be under 128 bytes.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool realigns() const {
@@ -32,11 +38,13 @@ struct SubtileShape {
   }
   // Whether a realigned 16-byte store may span two adjacent subtiles. Subtiles are then stored left to right, and each
   // finds its left neighbour in the other buffer.
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool shares_vectors() const { return realigns() && buffers == 2; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool shares_vectors() const {
+    return realigns() && buffers == 2 && !sinks.exist;
+  }
   // Whether a thread can read its part of a 16-bit matrix in vectors of 16 bytes.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool reads_vectors() const { return width() % 32 == 0; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int width() const {
-    int width = 128 / size_of(type);
+    int width = lesser(128 / size_of(type), max_width);
     while (columns % width != 0) width /= 2;
     return width;
   }
@@ -46,7 +54,22 @@ struct SubtileShape {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int strided_extent() const {
     return layout == Layout::row_major ? 16 : width();
   }
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const { return 16 * width() * size_of(type); }
+  // Of a buffer, which serves every store.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const {
+    return 16 * lesser(width() * greater(size_of(type), sinks.widest), 128);
+  }
+
+  // The subtiles of a sink's store, of which one or more make up one of these.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr SubtileShape of_sink(SinkSpec sink) const {
+    SubtileShape own = *this;
+    own.type = sink.element();
+    own.layout = sink.layout;
+    own.aligned = sink.aligned;
+    own.max_width = width();
+    own.indexed = sink.scattered;
+    return own;
+  }
+
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr arch::Swizzle swizzle() const {
     return arch::Swizzle(lesser(contiguous_extent() * size_of(type), 128));
   }

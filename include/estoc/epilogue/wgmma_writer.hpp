@@ -1,8 +1,7 @@
 // Hopper's epilogue writer.
 #pragma once
 
-#include <estoc/epilogue/subtile_buffer.hpp>
-#include <estoc/epilogue/subtile_epilogue.hpp>
+#include <estoc/epilogue/subtile_sinks.hpp>
 
 namespace estoc::detail {
 
@@ -11,29 +10,37 @@ namespace estoc::detail {
 template <SubtileShape shape> class WgmmaWriter {
  public:
   using Acc = TypeOf<shape.accumulator>;
-  using Accumulators = Acc[shape.m_tiles * (shape.gated_rows ? 2 : 1)][shape.columns / (shape.gated_columns ? 1 : 2)];
+  using Accumulators = Acc[shape.m_tiles * (shape.gated_rows ? 2 : 1)]
+                          [shape.columns / (shape.gated_columns || shape.interleaved ? 1 : 2)];
   template <class Epilogue> using Prepared = SubtileEpilogue<Epilogue, shape>;
   static constexpr int subtiles = shape.m_tiles * shape.columns / shape.width();
-  static constexpr int bytes_per_warp = shape.buffers * shape.bytes();
+  static constexpr int bytes_per_warp = SubtileRing<shape>::bytes_per_warp;
 
-  ESTOC_DEVICE explicit WgmmaWriter(arch::SharedAddress buffers)
-      : buffers_(buffers - SubtileBuffer<shape>::warp() * bytes_per_warp) {}
+  ESTOC_DEVICE explicit WgmmaWriter(arch::SharedAddress buffers) : ring_(buffers) {}
 
   ESTOC_DEVICE static void prefetch_descriptor(const MatrixArgument& output) {
-    if constexpr (shape.uses_tma()) arch::prefetch_tensor_map(output.map);
+    if constexpr (shape.uses_tma() && stores_d) arch::prefetch_tensor_map(output.map);
   }
 
   ESTOC_DEVICE static Destination<shape.scatter> destination(const auto& arguments, const WorkTile& work,
                                                              Coordinate origin) {
-    return destination_of<shape.scatter>(arguments, work, origin);
+    return destination_of<shape.scatter, shape.interleaved>(arguments, work, origin);
   }
 
+  // Going one subtile at a time bounds the registers that the epilogue's loads can take. A deferred tile stays in
+  // registers for `flush`, and the previous one must have been flushed.
   template <class Epilogue>
   ESTOC_DEVICE void write(Accumulators& acc, Prepared<Epilogue>& epilogue, const Destination<shape.scatter>& to) {
-    if constexpr (shape.deferred)
-      defer(acc, epilogue, to);
-    else
-      store_now(acc, epilogue, to);
+    if constexpr (shape.sinks.exist) {
+      write_with_sinks<accepts_any_accumulator<Epilogue>>(acc, epilogue, to);
+    } else {
+      if constexpr (!accepts_any_accumulator<Epilogue>) clear_past_edge(acc, to);
+      for_each_subtile(to, [&](int subtile, Pairs& pairs) {
+        evaluate_subtile(
+            acc, subtile, epilogue, [](int /*i*/, Operands& /*operands*/) {},
+            [&](int i, const auto* results) { pairs[i] = pair_for_d(results); });
+      });
+    }
   }
 
   // Deferred stores go out one subtile in each step of the next tile, and all that remain in its last step.
@@ -41,39 +48,58 @@ template <SubtileShape shape> class WgmmaWriter {
     if constexpr (shape.deferred) flush(output, !is_last ? 1 : subtiles);
   }
 
-  // Before the block exits, since TMA may still be reading its shared memory.
   ESTOC_DEVICE void drain(const MatrixArgument& output) {
     if constexpr (shape.deferred) flush(output);
-    if constexpr (shape.uses_tma()) arch::tma_store_wait_read<0>();
+    ring_.drain();
   }
 
  private:
-  static constexpr int width = shape.width(), subtile_bytes = shape.warps * shape.bytes();
+  static constexpr int width = shape.width();
+  static constexpr bool stores_d = !shape.sinks.replace_d;
   using Pair = typename SubtileBuffer<shape>::Pair;
   using Pairs = Pair[width / 4];
 
-  // Going one subtile at a time bounds the registers that the epilogue's loads can take.
-  template <class Epilogue>
-  ESTOC_DEVICE void store_now(Accumulators& acc, Prepared<Epilogue>& epilogue, const Destination<shape.scatter>& to) {
-    if constexpr (!accepts_any_accumulator<Epilogue>) clear_past_edge(acc, to);
+  // The accumulators of a pair of results. Unless the epilogue takes two columns, `second` is `first`.
+  struct Operands {
+    Acc first[2], second[2];
+  };
+
+  // Calls evaluate(subtile, its pairs for d), and stores or defers those.
+  template <class Evaluate>
+  ESTOC_DEVICE void for_each_subtile(const Destination<shape.scatter>& to, Evaluate evaluate) {
     ESTOC_UNROLL
     for (int subtile = 0; subtile < subtiles; ++subtile) {
-      if (!to.holds(corner_of(subtile, to))) continue;
-      Pairs pairs;
-      evaluate_subtile(pairs, acc, subtile, epilogue);
-      store(pairs, subtile, to);
+      if constexpr (shape.deferred) {
+        evaluate(subtile, deferred_[subtile]);
+      } else if (to.holds(corner_of(subtile, to))) {
+        Pairs pairs;
+        evaluate(subtile, pairs);
+        if constexpr (stores_d) store(pairs, subtile, to);
+      }
+    }
+    if constexpr (shape.deferred) {
+      deferred_origin_ = corner_of(0, to);
+      flushed_ = 0;
     }
   }
 
-  // Like `store_now`, but keeps the rounded subtiles in registers for `flush`. The previous tile must have been
-  // flushed.
-  template <class Epilogue>
-  ESTOC_DEVICE void defer(Accumulators& acc, Prepared<Epilogue>& epilogue, const Destination<shape.scatter>& to) {
-    if constexpr (!accepts_any_accumulator<Epilogue>) clear_past_edge(acc, to);
-    ESTOC_UNROLL
-    for (int subtile = 0; subtile < subtiles; ++subtile) evaluate_subtile(deferred_[subtile], acc, subtile, epilogue);
-    deferred_origin_ = corner_of(0, to);
-    flushed_ = 0;
+  template <bool accepts_any>
+  ESTOC_DEVICE void write_with_sinks(Accumulators& acc, auto& epilogue, const Destination<shape.scatter>& to) {
+    auto sinks = epilogue.sinks();
+    for_each_subtile(to, [&](int subtile, Pairs& pairs) {
+      const SubtileMask<shape> mask(position_of(subtile), to);
+      const auto clear_padding = [&](int i, Operands& operands) {
+        ESTOC_UNROLL
+        for (int v = 0; v < 2; ++v)
+          if (!accepts_any && !mask.holds(i % 2, i / 2 * 2 + v)) operands.first[v] = operands.second[v] = 0;
+      };
+      evaluate_subtile(acc, subtile, epilogue, clear_padding, [&](int i, const auto* results) {
+        if constexpr (stores_d) pairs[i] = pair_for_d(results);
+        sinks.take(i, results);
+      });
+      sinks.end_subtile({position_of(subtile), corner_of(subtile, to), to, mask, ring_});
+    });
+    sinks.end_tile(to);
   }
 
   // Stores up to `count` more subtiles. Unrolled, because registers need constant indices.
@@ -92,6 +118,7 @@ template <SubtileShape shape> class WgmmaWriter {
     if constexpr (shape.shares_vectors()) return {subtile / row_subtiles, subtile % row_subtiles * width};
     return {subtile % shape.m_tiles, subtile / shape.m_tiles * width};
   }
+
   ESTOC_DEVICE static Coordinate corner_of(int subtile, const Destination<shape.scatter>& to) {
     const SubtilePosition position = position_of(subtile);
     const int row = to.origin.row - 16 * SubtileBuffer<shape>::warp();
@@ -114,35 +141,61 @@ template <SubtileShape shape> class WgmmaWriter {
     }
   }
 
-  template <class Epilogue>
-  ESTOC_DEVICE static void evaluate_subtile(Pairs& pairs, const Accumulators& acc, int subtile,
-                                            Prepared<Epilogue>& epilogue) {
-    const SubtilePosition position = position_of(subtile);
-    const Acc* const values = &acc[position.m_tile][position.first_column / 2];
-    const Acc* const second = &acc[position.m_tile + (shape.gated_rows ? shape.m_tiles : 0)]
-                                  [(position.first_column + (shape.gated_columns ? shape.columns : 0)) / 2];
-    epilogue.enter(position);
+  // Lane q of a row holds the two accumulators of results q and 4 + q, and needs those of 2q and 2q + 1.
+  ESTOC_DEVICE static Operands deinterleaved(const Acc* low, const Acc* high) {
+    const u32 lane = arch::lane_index(), q = lane % 4, source = lane - q + q % 2 * 2 + q / 2;
+    const bool is_odd = q % 2 != 0, is_upper = q >= 2;
+    Operands operands;
     ESTOC_UNROLL
-    for (int i = 0; i < width / 4; ++i) {
-      const auto results = epilogue.apply(position, i, values + 2 * i, second + 2 * i);
-      pairs[i] = reinterpret_bits<Pair>(rounded<TypeOf<shape.type>>(results.values));
+    for (int v = 0; v < 2; ++v) {
+      const Acc x = arch::shuffle(is_odd ? high[v] : low[v], source);
+      const Acc y = arch::shuffle(is_odd ? low[v] : high[v], source ^ 1);
+      Acc(&to)[2] = v == 0 ? operands.first : operands.second;
+      to[0] = is_upper ? y : x;
+      to[1] = is_upper ? x : y;
+    }
+    return operands;
+  }
+
+  ESTOC_DEVICE static Operands operands_of(const Accumulators& acc, SubtilePosition position, int i) {
+    if constexpr (shape.interleaved) {
+      const Acc* const low = &acc[position.m_tile][position.first_column + i / 2 * 8 + i % 2 * 2];
+      return deinterleaved(low, low + 4);
+    } else {
+      const Acc* const first = &acc[position.m_tile][position.first_column / 2 + 2 * i];
+      const Acc* const second = &acc[position.m_tile + (shape.gated_rows ? shape.m_tiles : 0)]
+                                    [(position.first_column + (shape.gated_columns ? shape.columns : 0)) / 2 + 2 * i];
+      return {{first[0], first[1]}, {second[0], second[1]}};
     }
   }
 
+  // For each of the thread's pairs, calls prepare(i, its accumulators) and then take(i, its two results).
+  ESTOC_DEVICE static void evaluate_subtile(const Accumulators& acc, int subtile, auto& epilogue, auto prepare,
+                                            auto take) {
+    const SubtilePosition position = position_of(subtile);
+    epilogue.enter(position);
+    ESTOC_UNROLL
+    for (int i = 0; i < width / 4; ++i) {
+      Operands operands = operands_of(acc, position, i);
+      prepare(i, operands);
+      const auto results = epilogue.apply(position, i, operands.first, operands.second);
+      take(i, results.values);
+    }
+  }
+
+  ESTOC_DEVICE static Pair pair_for_d(const auto* results) {
+    return reinterpret_bits<Pair>(rounded_results<TypeOf<shape.type>, 2>(results, 0));
+  }
+
   ESTOC_DEVICE void store(const Pairs& pairs, int index, const Destination<shape.scatter>& to) {
-    const SubtileBuffer<shape> subtile(buffers_ + buffer_ * subtile_bytes);
-    buffer_ = (buffer_ + 1) % shape.buffers;
-    if constexpr (shape.uses_tma()) arch::tma_store_wait_read<shape.buffers - 1>();
-    // With two buffers, the barrier of the subtile before has shown that this one is free.
-    if constexpr (shape.warps == 1 || shape.buffers == 1) subtile.sync();
+    const SubtileBuffer<shape> subtile = ring_.template acquire<shape>();
     subtile.fill(pairs);
     const int column = position_of(index).first_column;
-    subtile.store(to, corner_of(index, to), SubtileBuffer<shape>(buffers_ + buffer_ * subtile_bytes),
+    subtile.store(to, corner_of(index, to), ring_.template next<shape>(),
                   {shape.shares_vectors() && column > 0, shape.shares_vectors() && column + width < shape.columns});
   }
 
-  arch::SharedAddress buffers_;
-  u32 buffer_ = 0;
+  SubtileRing<shape> ring_;
   Pairs deferred_[subtiles];
   Coordinate deferred_origin_{};
   int flushed_ = subtiles;

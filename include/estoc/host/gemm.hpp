@@ -10,31 +10,32 @@
 #include <vector>
 
 #include <estoc/core/config.hpp>
-#include <estoc/launch/epilogue_program.hpp>
+#include <estoc/launch/traced_epilogue.hpp>
 #include <estoc/spec/quantization.hpp>
 
 namespace estoc {
 
 // Each computes what PyTorch's does. `swiglu` gives silu(left half) * right half of the columns, so d has N / 2 of
-// them.
-enum class Activation { identity, relu, leaky_relu, gelu, gelu_tanh, silu, sigmoid, tanh, hardswish, swiglu };
+// them. `geglu` and `geglu_tanh` do the same with GELU.
+enum class Activation {
+  identity,
+  relu,
+  leaky_relu,
+  gelu,
+  gelu_tanh,
+  silu,
+  sigmoid,
+  tanh,
+  hardswish,
+  swiglu,
+  geglu,
+  geglu_tanh
+};
 
 // A number, or an array of f32, f16, bf16 or e8m0: one element; (M, 1) for a or (1, N) for b; or for blocks,
 // (M, ceil(K / 128)) for a, and (ceil(K / 128), ceil(N / 128)) or (ceil(K / 128), N) for b. Batch dimensions may come
 // before those.
 using Scale = std::variant<double, Tensor>;
-
-namespace detail {
-
-// A traced Python epilogue. In its steps `sum` stands for the value before the activation, and `source` indexes
-// `arrays`.
-struct TracedEpilogue {
-  std::vector<Step> steps;
-  std::vector<double> numbers;
-  std::vector<std::pair<std::string, Tensor>> arrays;  // the names serve only in messages
-};
-
-}  // namespace detail
 
 // d = scale_d * activation(alpha * scale_a * scale_b * a * b + beta * c + bias), with the shapes of numpy.matmul. Name
 // the fields that you set.
@@ -63,6 +64,10 @@ struct GemmCall {
   bool batch_invariant = false;
   // Makes b the bytes of a quantized weight; see host/quantize.hpp.
   std::optional<Quantization> quantization{};
+  // Indices of s32 or s64, for an a of two dimensions and no batch. `rows` multiplies a[rows], and `columns`
+  // a[:, columns]; `scale_a` belongs to a's own rows. `out_rows` stores row i of the result at d[out_rows[i]]. A
+  // negative index gives zeros, or stores nothing. So does one past the end, but in host arrays that is an error.
+  std::optional<Tensor> rows{}, columns{}, out_rows{};
 };
 
 // What a call would do.

@@ -52,4 +52,10 @@ QuantizedWeight pack(const WeightParts& parts);
 void dequantize(const Tensor& bytes, const Quantization& quantization, const Tensor& d, std::string_view device = {},
                 void* stream = nullptr);
 
+// q = x / scale, rounded to e4m3, e5m2 or s8, where each `block` columns of a row have the f32 scale that takes their
+// largest magnitude to the type's largest. A block of 0 is the whole row. x is (..., K), of f16, bf16 or f32, and
+// `scales` is (..., 1) or (..., ceil(K / block)).
+void quantize_rows(Tensor x, Tensor q, Tensor scales, i64 block = 0, std::string_view device = {},
+                   void* stream = nullptr);
+
 }  // namespace estoc

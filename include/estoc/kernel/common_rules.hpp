@@ -35,7 +35,7 @@ constexpr const char* decoding_refusal(const GemmTraits& gemm, TileShape tile) {
   if (tile.k != packed_k && tile.k != 2 * packed_k && tile.k != 4 * packed_k)
     return config_is_refused("with mixed inputs or quantized weights, tile K must be 64, 128 or 256");
   if (gemm.b.packing.exists && tile.n % (packed_rows * (gemm.d.gated ? 2 : 1)) != 0)
-    return config_is_refused("with quantized weights, tile N must be a multiple of 16, and of 32 with swiglu");
+    return config_is_refused("with quantized weights, tile N must be a multiple of 16, and of 32 with a gate");
   return nullptr;
 }
 
@@ -89,7 +89,14 @@ struct CommonRules {
   // Of a row of a repacked operand, in elements.
   static i64 padded_length(const GemmTraits& /*traits*/, i64 length) { return length; }
   static i64 kernel_k(const GemmTraits& /*traits*/, i64 k) { return k; }
-  static std::optional<StoreBox> store_box(const KernelSpec& /*spec*/) { return {}; }
+  // Whether its own loads can gather A. Otherwise a repack does.
+  static bool gathers(const GemmTraits& /*gemm*/, const Config& /*config*/, const LayoutInfo& /*a*/) { return false; }
+  // Whether it can apply this epilogue. Otherwise it leaves its accumulators to splitk_reduce.
+  static constexpr bool applies_epilogue(const GemmTraits& traits, const Config& /*config*/) {
+    return !traits.d.sinks.exist;
+  }
+  static PartialExtents partial_extents(const KernelSpec& /*spec*/) { return {1, 1}; }
+  static std::optional<StoreBox> store_box(const KernelSpec& /*spec*/, const SinkSpec& /*sink*/) { return {}; }
   // The best way in which its writer can read an epilogue's source that is a whole, aligned matrix.
   static Varies best_source_access(const KernelSpec& /*spec*/) { return Varies::both_ways; }
 
@@ -124,6 +131,11 @@ struct CommonRules {
   static int slices(const TiledGemm& tiled) { return tiled.slices(); }
 
  protected:
+  // Only then is each row of the implicit GEMM one pixel, with all the channels of a group.
+  static constexpr bool has_whole_pixels(const ConvSpec& conv) {
+    return conv.pass != ConvPass::wgrad && !conv.stride_phases && !conv.merges_filter();
+  }
+
   static constexpr SchedulerKind scheduler_for(const GemmTraits& gemm, const Config& config, bool swapped) {
     using enum SchedulerKind;
     if (gemm.listed) return list;
@@ -140,7 +152,10 @@ struct CommonRules {
     const InputTraits& input = is_a ? gemm.a : gemm.b;
     const ConvSpec& conv = gemm.conv;
     const bool wgrad = conv.pass == ConvPass::wgrad;
-    const OperandSource in_gemm = !is_a && gemm.d.gated ? gate_up : matrix;
+    const OperandSource in_gemm = !is_a && gemm.d.gated             ? gate_up
+                                  : input.gathered == Axis::rows    ? gathered_rows
+                                  : input.gathered == Axis::columns ? gathered_k
+                                                                    : matrix;
     const OperandSource in_wgrad = input.major == arch::Major::k ? channels_first
                                    : is_a && !conv.dy_by_im2col  ? matrix
                                                                  : im2col_k;

@@ -27,6 +27,11 @@ concept TmaOperand = Operand<T> && requires(T operand, typename T::Tile tile, ar
   operand.load(tile, barrier);
 };
 
+// A TmaOperand with `is_copied_by_threads` is loaded by all the layout's `copying_threads` instead, each of which
+// arrives.
+template <class T>
+concept CopiedOperand = TmaOperand<T> && T::is_copied_by_threads;
+
 // All threads of the block copy it, in parts that the loop spreads between its MMAs.
 template <class T>
 concept CpAsyncOperand =

@@ -64,7 +64,7 @@ constexpr GemmTraits main_gemm(const GemmTraits& traits, const Config& config) {
   }
   if (groups_rows && gemm.d.layout == Layout::column_major) {
     gemm.d.aligned = false;
-    if (gemm.d.gated) gemm.d.layout = Layout::row_major;
+    if (gemm.d.takes_two_columns()) gemm.d.layout = Layout::row_major;
   }
   with_rules(config, [&](auto rules) { rules.adapt_output(gemm.d); });
   return gemm;

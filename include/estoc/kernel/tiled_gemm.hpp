@@ -20,18 +20,19 @@ struct TiledGemm {
 
   [[nodiscard]] bool splits_tf32x3() const { return kernel_k != extents.k; }
   [[nodiscard]] i64 stride_phases() const { return conv ? conv->stride_phases : 1; }
-  [[nodiscard]] i64 result_columns() const { return traits.d.gated ? extents.n / 2 : extents.n; }
+  [[nodiscard]] i64 result_columns() const { return traits.d.takes_two_columns() ? extents.n / 2 : extents.n; }
   // Groups of rows share one result.
   [[nodiscard]] BatchCounts result_batches() const {
     return traits.ragged == Ragged::m ? BatchCounts{1, 1} : extents.batches;
   }
+  [[nodiscard]] i64 filled_groups() const { return std::min(extents.batches.total(), extents.m); }  // at most
   [[nodiscard]] int cluster_blocks() const { return config.cluster.m * config.cluster.n; }
   [[nodiscard]] int steps() const { return int(ceil_div<i64>(kernel_k, config.tile.k)); }
 
-  // Of one slice of K. Each group of rows can add a partial tile.
+  // Of one slice of K. Each group that has rows can add a partial tile.
   [[nodiscard]] double tiles() const {
     const TileShape tile = config.tile;
-    const i64 rows = extents.m + (traits.ragged == Ragged::m ? extents.batches.total() * tile.m * config.cluster.m : 0);
+    const i64 rows = extents.m + (traits.ragged == Ragged::m ? (filled_groups() - 1) * tile.m * config.cluster.m : 0);
     return double(result_batches().total() * stride_phases()) * double(ceil_div<i64>(rows, tile.m)) *
            double(ceil_div<i64>(extents.n, tile.n));
   }
@@ -71,7 +72,7 @@ struct OrientedResult {
 
 // The grouped schedulers order the tiles within each group. This is a bound on them all, with the slices as columns.
 inline TileOrder grouped_tile_order(const TiledGemm& tiled, u32 along_groups, u32 across, u32 band_rows) {
-  const u32 rows = along_groups + u32(tiled.extents.batches.total()) - 1;
+  const u32 rows = along_groups + u32(tiled.filled_groups()) - 1;
   TileOrder order(rows, across * tiled.slices(), std::min(band_rows, rows), 1, tiled.steps(), 1);
   order.slices = Divisor(tiled.slices());
   order.steps_per_slice = ceil_div(tiled.steps(), tiled.slices());

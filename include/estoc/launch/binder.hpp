@@ -5,7 +5,7 @@
 #include <estoc/kernel/arguments.hpp>
 #include <estoc/launch/image_views.hpp>
 #include <estoc/launch/launch_plan.hpp>
-#include <estoc/launch/problem.hpp>
+#include <estoc/launch/quantize_layout.hpp>
 
 namespace estoc::detail {
 
@@ -32,14 +32,33 @@ inline StridedView epilogue_view(const MatrixBatch& array, const Problem& proble
   return plan.epilogue_sees_matrices ? view_of(seen, plan.tiled.extents.batches.inner) : view_of(seen, problem.batch);
 }
 
+// The floats that splitk_reduce leaves for a sink that quantizes.
+inline MatrixBatch unquantized(const LaunchPlan& plan, std::size_t sink, char* workspace) {
+  const PartialsLayout& layout = plan.partials[sink];
+  const BatchCounts batches = plan.tiled.result_batches();
+  const i64 size = batches.total() > 1 ? layout.rows * layout.columns : 0;
+  char* const data = reinterpret_cast<char*>(reinterpret_cast<std::uintptr_t>(workspace) + layout.values.offset);
+  return {data, DType::f32, layout.rows, layout.columns, layout.columns, 1, {batches.inner * size, size}};
+}
+
 class Binder {
  public:
   Binder(const LaunchPlan& plan, const Problem& problem, char* workspace, TensorMapEncoder& encoder)
       : plan_(plan), kernel_(plan.kernel), problem_(problem), workspace_(workspace), encoder_(encoder) {}
 
   [[nodiscard]] ClearRestArguments clear_rest() const {
-    const MatrixBatch& d = problem_.d;
-    return {problem_.groups().offsets, reinterpret_cast<u8*>(d.data), int(d.rows), d.columns * size_of(d.dtype)};
+    ClearRestArguments arguments{problem_.epilogue.scatters ? GroupOffsets{} : problem_.row_groups(),
+                                 int(problem_.m()),
+                                 int(problem_.cleared.size()),
+                                 {}};
+    std::ranges::copy(problem_.cleared, arguments.arrays);
+    return arguments;
+  }
+
+  [[nodiscard]] QuantizeArguments quantize_rows(int index) const {
+    const Sink& sink = problem_.epilogue.sinks[index];
+    return quantize_arguments(unquantized(plan_, index, workspace_), sink.array, sink.scales,
+                              plan_.tiled.result_batches(), scale_block, problem_.row_groups());
   }
 
   [[nodiscard]] ClearArguments clear(const Launch& launch) const { return {launch.grid, split_workspace().counters}; }
@@ -54,7 +73,7 @@ class Binder {
   // `sums` has d's dimensions.
   [[nodiscard]] SplitKReduceArguments reduce_of(const MatrixBatch& sums) const {
     const PartialSums& partial = *plan_.partial_sums;
-    const Groups groups = problem_.groups();
+    const EpilogueProgram& program = problem_.epilogue;
     const bool column_major = partial.grid_layout == Layout::column_major;
     return {.grid = partial.grid,
             .partial_sums = view_of(sums, problem_.batch),
@@ -63,9 +82,11 @@ class Binder {
             .slices = partial.slices,
             .columns = int(problem_.d.columns),
             .column_step = column_major ? int(partial.grid.rows.value) : partial.grid.vectors,
-            .second_offset = int(sums.columns - problem_.d.columns),
+            .second_offset = program.gated ? int(problem_.n()) : int(program.interleaved),
+            .column_factor = program.interleaved ? 2 : 1,
+            .stores_d = program.stores_d,
             .column_major = column_major,
-            .row_groups = groups.ragged == Ragged::m ? groups.offsets : GroupOffsets{}};
+            .row_groups = problem_.row_groups()};
   }
 
   static MatrixArgument without_map(const MatrixBatch& matrix, BatchCounts batches) {
@@ -100,14 +121,18 @@ class Binder {
 
   // `d` is the result or the partial sums, in the caller's orientation. Each slice has its own outer batches.
   [[nodiscard]] MatrixArgument result_argument(const MatrixBatch& d) const {
-    const MatrixBatch oriented = kernel_.swapped ? transposed(d) : d;
+    return output_argument(kernel_.swapped ? transposed(d) : d, kernel_.d.layout, plan_.store_box);
+  }
+
+  [[nodiscard]] MatrixArgument output_argument(const MatrixBatch& oriented, Layout layout,
+                                               const std::optional<StoreBox>& box) const {
     BatchCounts batches = plan_.tiled.extents.batches;
     MatrixArgument argument = without_map(oriented, batches);
     argument.hint = plan_.result_hint;
     if (plan_.partial_sums) batches.outer *= plan_.partial_sums->slices;
-    if (const std::optional<StoreBox>& box = plan_.store_box)
-      argument.map = tiled_map(as_row_major(oriented, kernel_.d.layout), batches, box->length, box->rows,
-                               arch::Swizzle(box->length * size_of(d.dtype)), false);
+    if (box)
+      argument.map = tiled_map(as_row_major(oriented, layout), batches, box->length, box->rows,
+                               arch::Swizzle(box->length * size_of(oriented.dtype)), false);
     return argument;
   }
 
@@ -136,9 +161,9 @@ class Binder {
   }
 };
 
-// Calls start(launch, arguments) for each launch of the plan, in order.
+// Calls start(launch, arguments) for each launch of the plan, in order, except those of `run_last_launches`.
 template <class Kind> void run_launches(const LaunchPlan& plan, const Kind& binder, auto&& start) {
-  for (const Launch& launch : plan.launches()) {
+  for (const Launch& launch : plan.launches) {
     switch (launch.kind) {
       case KernelKind::clear_rest: start(launch, binder.clear_rest()); break;
       case KernelKind::repack: start(launch, binder.repack(launch.operand)); break;
@@ -154,8 +179,17 @@ template <class Kind> void run_launches(const LaunchPlan& plan, const Kind& bind
       case KernelKind::clear: start(launch, binder.clear(launch)); break;
       case KernelKind::main: start(launch, binder.main()); break;
       case KernelKind::splitk_reduce: start(launch, binder.splitk_reduce()); break;
+      case KernelKind::quantize_rows: start(launch, binder.quantize_rows(launch.operand)); break;
+      case KernelKind::reduce_partials: break;
     }
   }
+}
+
+// These run once for a whole problem, even if the others loop over some of its batch dimensions.
+void run_last_launches(const LaunchPlan& plan, const Problem& problem, char* workspace, auto&& start) {
+  for (const Launch& launch : plan.launches)
+    if (launch.kind == KernelKind::reduce_partials)
+      start(launch, partials_arguments(problem, plan.partials, workspace, launch.operand));
 }
 
 }  // namespace estoc::detail

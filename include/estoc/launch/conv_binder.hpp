@@ -98,17 +98,7 @@ class ConvBinder : public Binder {
   }
 
   [[nodiscard]] SplitKReduceArguments splitk_reduce() const {
-    const PartialSums& partial = *plan_.partial_sums;
-    const Dims d = shape_.d_extents();
-    Dims strides = dense_with_pitch(d, is_wgrad() ? implicit_.n / loaded_.taps() : partial.pitch);
-    if (is_wgrad()) strides[0] = partial.pitch;
-    if (is_wgrad() && implicit_.unfolding.exists()) {
-      if (shape_.rank == 3) strides[1] = implicit_.n / loaded_.taps();
-      strides[shape_.rank - 1] = shape_.channels;
-      strides[shape_.rank] = implicit_.unfolding.pixel_pitch;
-    }
-    SplitKReduceArguments arguments = reduce_of(
-        restrided({.data = address(partial.range), .dtype = kernel_.accumulator(), .batch_strides = {}}, d, strides));
+    SplitKReduceArguments arguments = reduce_of(partial_sum_images());
     if (is_wgrad() && kernel_.conv.merges_groups) {
       arguments.group_batches = Divisor(u32(shape_.filters * shape_.taps() / shape_.w().taps));
       arguments.merged_groups = Divisor(u32(implicit_.merged_groups));
@@ -119,6 +109,20 @@ class ConvBinder : public Binder {
 
  protected:
   [[nodiscard]] bool is_wgrad() const { return shape_.pass == ConvPass::wgrad; }
+
+  // With the dimensions of the convolution's result.
+  [[nodiscard]] MatrixBatch partial_sum_images() const {
+    const PartialSums& partial = *plan_.partial_sums;
+    const Dims d = shape_.d_extents();
+    Dims strides = dense_with_pitch(d, is_wgrad() ? implicit_.n / loaded_.taps() : partial.pitch);
+    if (is_wgrad()) strides[0] = partial.pitch;
+    if (is_wgrad() && implicit_.unfolding.exists()) {
+      if (shape_.rank == 3) strides[1] = implicit_.n / loaded_.taps();
+      strides[shape_.rank - 1] = shape_.channels;
+      strides[shape_.rank] = implicit_.unfolding.pixel_pitch;
+    }
+    return restrided({.data = address(partial.range), .dtype = kernel_.accumulator(), .batch_strides = {}}, d, strides);
+  }
 
   const ImplicitGemm& implicit_ = *plan_.tiled.conv;
   const ConvShape &shape_ = implicit_.shape, &loaded_ = implicit_.loaded;

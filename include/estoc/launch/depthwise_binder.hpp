@@ -14,25 +14,26 @@ class DepthwiseBinder : public ConvBinder {
   [[nodiscard]] DepthwiseArguments main() const {
     const DepthwiseGrid grid(shape_, kernel_, plan_.work.strip_rows);
     const DepthwiseImage a = image(problem_.a, shape_.a_extents());
-    return {.source = is_wgrad() ? image(problem_.b, shape_.b_extents()) : a,
-            .target = is_wgrad() ? a : image(problem_.d, shape_.d_extents()),
-            .filter = is_wgrad() ? partial_sums() : array_of(problem_.b, shape_.b_extents()),
-            .channels = int(shape_.groups),
-            .padding_d = int(shape_.d().padding),
-            .padding_h = int(shape_.h().padding),
-            .padding_w = int(shape_.w().padding),
-            .first_y = int(grid.steps.first),
-            .end_y = int(grid.steps.end),
-            .strip_rows = int(grid.strip_rows),
-            .first_y_with_sources = int(grid.steps.first_with_sources),
-            .strips = u32(grid.strips),
-            .slices = plan_.work.order.slices.value,
-            .strips_w = Divisor(u32(grid.strips_w)),
-            .strips_h = Divisor(u32(grid.strips_h)),
-            .planes = Divisor(u32(grid.planes)),
-            .workers = Divisor(u32(grid.workers)),
-            .lanes = Divisor(u32(grid.lanes)),
-            .channel_blocks = Divisor(u32(grid.channel_blocks))};
+    return {
+        .source = is_wgrad() ? image(problem_.b, shape_.b_extents()) : a,
+        .target = is_wgrad() ? a : image(plan_.partial_sums ? partial_sum_images() : problem_.d, shape_.d_extents()),
+        .filter = is_wgrad() ? partial_sums() : array_of(problem_.b, shape_.b_extents()),
+        .channels = int(shape_.groups),
+        .padding_d = int(shape_.d().padding),
+        .padding_h = int(shape_.h().padding),
+        .padding_w = int(shape_.w().padding),
+        .first_y = int(grid.steps.first),
+        .end_y = int(grid.steps.end),
+        .strip_rows = int(grid.strip_rows),
+        .first_y_with_sources = int(grid.steps.first_with_sources),
+        .strips = u32(grid.strips),
+        .slices = plan_.work.order.slices.value,
+        .strips_w = Divisor(u32(grid.strips_w)),
+        .strips_h = Divisor(u32(grid.strips_h)),
+        .planes = Divisor(u32(grid.planes)),
+        .workers = Divisor(u32(grid.workers)),
+        .lanes = Divisor(u32(grid.lanes)),
+        .channel_blocks = Divisor(u32(grid.channel_blocks))};
   }
 
  private:

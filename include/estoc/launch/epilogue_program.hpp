@@ -1,5 +1,5 @@
-// Host only: all that a call does to a sum, as one list of steps. The CPU interprets it; for a GPU it becomes a
-// functor.
+// Host only: all that a call does to a sum, as one list of steps and the sinks of their results. The CPU interprets it;
+// for a GPU it becomes a functor.
 #pragma once
 
 #include <vector>
@@ -20,14 +20,39 @@ struct Step {
   bool operator==(const Step&) const = default;
 };
 
+struct Sink {
+  SinkKind kind;
+  int result;  // the first of the program's results that it takes
+  DType type;  // that it rounds to
+  // With the result's extents. A reduction's strides are 0 just where it reduces, and pairs count as one element.
+  MatrixBatch array;
+  MatrixBatch scales{};  // if it quantizes
+  // On the CPU, once `array` holds partial results: the axis along which each covers `extent` elements.
+  Axis reduced = Axis::none;
+  int extent = 1;
+};
+
 struct EpilogueProgram {
   static constexpr int max_sources = 20, max_steps = 512;
 
-  std::vector<Step> steps;           // the last is the result; with none, the sum itself is
+  std::vector<Step> steps;           // with none, the result is the sum itself
   std::vector<double> numbers;       // they change without a new kernel
   std::vector<MatrixBatch> sources;  // each has the result's extents, and strides of 0 where it is broadcast
   ComputeType compute_type = ComputeType::f32;
-  bool gated = false;  // b has twice the result's columns: column j has the sums of b's columns j and j + N
+  // With either, b has twice the result's columns. Column j has the sums of b's columns j and j + N, or 2j and 2j + 1.
+  bool gated = false, interleaved = false;
+  u32 index_sources = 0;  // a bit for each that is a row() or a column(); see `index_origin`
+
+  // Without sinks there are no `results`, and the last step goes to d.
+  std::vector<int> results{};  // steps
+  std::vector<Sink> sinks{};
+  bool stores_d = true;  // the first result; otherwise d only has the extents
+  DType partial_type = DType::f32;
+  bool scatters = false;  // each sink that keeps the rows places them by `out_rows`
+  Indices out_rows{};
+
+  [[nodiscard]] bool takes_two_columns() const { return gated || interleaved; }
+  [[nodiscard]] bool is_index(std::size_t source) const { return (index_sources >> source & 1) != 0; }
 };
 
 }  // namespace estoc::detail

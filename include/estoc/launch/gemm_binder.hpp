@@ -11,8 +11,10 @@ class GemmBinder : public Binder {
 
   [[nodiscard]] RepackArguments repack(int operand) const {
     const OperandCopy& copy = *plan_.copies[operand];
-    const MatrixBatch rows = as_row_major(source(operand), copy.layout);
-    return {copy.grid, view_of(rows, copy.matrices.inner), int(rows.columns), address(copy.range), operand};
+    const MatrixBatch rows =
+        as_row_major(operand == 2 ? problem_.scales_to_gather->scales : source(operand), copy.layout);
+    return {copy.grid,         view_of(rows, copy.matrices.inner), int(rows.columns), address(copy.range), operand, {},
+            problem_.a.indices};
   }
 
   [[nodiscard]] GatherArguments gather() const {
@@ -27,6 +29,7 @@ class GemmBinder : public Binder {
             .scales = scales ? view_of(scales->factors, copy.matrices.inner) : StridedView{},
             .row_groups = problem_.groups().offsets,
             .order = view_of(order, plan_.tiled.extents.batches.inner),
+            .rows = problem_.a.indices,
             .columns = int(problem_.a.columns),
             .row_length = int(problem_.k()),
             .to = address(copy.range)};
@@ -35,14 +38,16 @@ class GemmBinder : public Binder {
   [[nodiscard]] GemmArguments main() const {
     const ClusterLog2 cluster = plan_.work.order.cluster;
     const int first = kernel_.swapped ? 1 : 0;
-    return {.a = input(first, kernel_.result_rows(), cluster.n),
-            .b = input(1 - first, kernel_.result_columns(), cluster.m),
-            .d = result_argument(plan_.partial_sums ? partial_sums() : problem_.d),
-            .order = plan_.work.order,
-            .split = split_workspace(),
-            .stream_k = plan_.work.stream_k,
-            .groups = problem_.groups().offsets,
-            .k_threads_log2 = plan_.work.k_threads_log2};
+    GemmArguments arguments{.a = input(first, kernel_.result_rows(), cluster.n),
+                            .b = input(1 - first, kernel_.result_columns(), cluster.m),
+                            .d = result_argument(plan_.partial_sums ? partial_sums() : problem_.d),
+                            .order = plan_.work.order,
+                            .split = split_workspace(),
+                            .stream_k = plan_.work.stream_k,
+                            .groups = problem_.groups().offsets,
+                            .k_threads_log2 = plan_.work.k_threads_log2};
+    if (kernel_.d.interleaved) arguments.d.columns *= 2;  // the tile scheduler counts those of b
+    return arguments;
   }
 
   [[nodiscard]] SplitKReduceArguments splitk_reduce() const { return reduce_of(partial_sums()); }
@@ -72,8 +77,11 @@ class GemmBinder : public Binder {
     if (const std::optional<OperandCopy>& copy = plan_.copies[operand])
       matrix = packed(matrix, address(copy->range), copy->layout, copy->pitch, copy->matrices);
     matrix.columns = plan_.tiled.kernel_k;
-    OperandArgument argument =
-        operand_argument(matrix, batches, extent, plan_.operand_spec(operand).major, multicast_log2);
+    const OperandSpec& spec = plan_.operand_spec(operand);
+    OperandArgument argument = spec.gathered() != Axis::none
+                                   ? OperandArgument{without_map(matrix, batches), {}, {}}
+                                   : operand_argument(matrix, batches, extent, spec.major, multicast_log2);
+    if (spec.gathered() != Axis::none) argument.indices = problem_.a.indices;
     argument.hint = plan_.operand_hints[operand];
     if (const auto& scales = (operand == 0 ? problem_.a : problem_.b).block_scales)
       argument.scales = view_of(operand == 0 ? scales->factors : transposed(scales->factors), batches.inner);

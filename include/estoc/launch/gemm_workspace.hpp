@@ -10,7 +10,9 @@ inline std::optional<OperandCopy> gemm_operand_copy(const ProblemSignature& sign
                                                     int operand) {
   const TiledGemm& tiled = plan.tiled;
   const bool gathers = operand == 0 && signature.gather;
-  if (!gathers && !needs_repack(signature, tiled, operand)) return {};
+  const Axis gathered =
+      operand == 0 && tiled.traits.a.gathered == Axis::none ? signature.traits.a.gathered : Axis::none;
+  if (!gathers && gathered == Axis::none && !needs_repack(signature, tiled, operand)) return {};
   const LayoutInfo& array = operand == 0 ? signature.a : signature.b;
   const OperandSpec& spec = plan.operand_spec(operand);
   i64 rows = operand == 0 ? tiled.extents.m : tiled.extents.n, columns = tiled.extents.k;
@@ -18,6 +20,7 @@ inline std::optional<OperandCopy> gemm_operand_copy(const ProblemSignature& sign
   length = with_rules(tiled.config, [&](auto rules) { return rules.padded_length(tiled.traits, length); });
   OperandCopy copy = repacked_copy({spec.bytes(), tiled.splits_tf32x3()}, array.matrices, rows, columns,
                                    layout_of(spec.major), array.stride_order);
+  copy.repack.gathered = spec.major == arch::Major::k ? gathered : transposed(gathered);
   if (gathers) {
     copy.kind = KernelKind::gather;
     copy.gather = *signature.gather;
@@ -25,7 +28,7 @@ inline std::optional<OperandCopy> gemm_operand_copy(const ProblemSignature& sign
   return copy;
 }
 
-// In the layout that the main kernel writes fastest. Each has all of B's columns, even if the result is gated.
+// In the layout that the main kernel writes fastest. Each has all of B's columns, even if the result takes two.
 inline PartialSums gemm_partial_sums(const LaunchPlan& plan, int slices) {
   const TiledGemm& tiled = plan.tiled;
   const Layout layout = plan.kernel.swapped ? transposed(plan.kernel.d.layout) : plan.kernel.d.layout;

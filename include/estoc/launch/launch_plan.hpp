@@ -6,21 +6,28 @@
 #include <span>
 
 #include <estoc/kernel/common_rules.hpp>
-#include <estoc/kernel/utility/arguments.hpp>
+#include <estoc/launch/partials_layout.hpp>
 
 namespace estoc::detail {
 
-enum class KernelKind { clear_rest, repack, gather, unfold, merge_filter, clear, main, splitk_reduce };
+enum class KernelKind {
+  clear_rest,
+  repack,
+  gather,
+  unfold,
+  merge_filter,
+  clear,
+  main,
+  splitk_reduce,
+  quantize_rows,
+  reduce_partials
+};
 
 struct Launch {
   KernelKind kind;
   LaunchShape shape;
   RowGrid grid{};   // of a utility kernel
-  int operand = 0;  // that it copies: 0 for A and 1 for B
-};
-
-struct WorkspaceRange {
-  i64 offset = 0, bytes = 0;
+  int operand = 0;  // that it copies: 0 for A, 1 for B and 2 for A's scales. Or the sink, or the pass, that it serves
 };
 
 // The order in memory of the dimensions of a convolution's array, which has (N, H, W, C). A filter's N is its filters.
@@ -52,7 +59,7 @@ struct PartialSums {
 };
 
 struct LaunchPlan {
-  static constexpr int max_launches = 6;
+  static constexpr int max_launches = 9 + 2 * max_results;
 
   TiledGemm tiled;
   KernelSpec kernel;  // the main one
@@ -68,15 +75,16 @@ struct LaunchPlan {
   arch::L2Hint operand_hints[2] = {arch::L2Hint::normal, arch::L2Hint::normal}, result_hint = arch::L2Hint::normal;
 
   // The workspace holds these, in this order.
-  std::optional<OperandCopy> copies[2]{};
+  std::optional<OperandCopy> copies[3]{};
   std::optional<PartialSums> partial_sums{};
+  std::vector<PartialsLayout> partials{};          // for each sink
   WorkspaceRange fixup_tiles{}, fixup_counters{};  // the SplitWorkspace of serial split-K or stream-K
   i64 workspace_bytes = 0;
 
-  Launch sequence[max_launches]{};
-  int launch_count = 0;
+  std::vector<Launch> launches{};
 
-  [[nodiscard]] std::span<const Launch> launches() const { return std::span(sequence).first(launch_count); }
+  void reserve(WorkspaceRange& range) { range.offset = std::exchange(workspace_bytes, workspace_bytes + range.bytes); }
+
   [[nodiscard]] i64 copy_bytes(int operand) const { return copies[operand] ? copies[operand]->range.bytes : 0; }
   // The kernel's operand that holds the caller's A (0) or B (1).
   [[nodiscard]] const OperandSpec& operand_spec(int operand) const {

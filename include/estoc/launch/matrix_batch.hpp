@@ -49,6 +49,14 @@ inline MatrixBatch as_matrices(const Tensor& tensor, bool has_rows, bool has_col
   return matrix;
 }
 
+// Row-major, and one after another. An extent of 1 has a stride of 0.
+inline MatrixBatch dense_matrices(char* data, DType dtype, i64 rows, i64 columns, const Dims& batch) {
+  MatrixBatch matrix{data, dtype, rows, columns, rows != 1 ? columns : 0, columns != 1 ? 1 : 0, batch};
+  for (i64 i = batch.size() - 1, size = rows * columns; i >= 0; size *= batch[int(i--)])
+    matrix.batch_strides[int(i)] = batch[int(i)] != 1 ? size : 0;
+  return matrix;
+}
+
 // In bytes, of the matrix at a flat index into the first `dimensions` batch dimensions.
 inline i64 batch_offset(const MatrixBatch& matrix, const Dims& batch, int dimensions, i64 index) {
   i64 offset = 0;

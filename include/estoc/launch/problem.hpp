@@ -4,9 +4,9 @@
 #include <optional>
 #include <variant>
 
+#include <estoc/kernel/utility/arguments.hpp>
 #include <estoc/launch/epilogue_program.hpp>
 #include <estoc/launch/packed_sections.hpp>
-#include <estoc/scheduler/group_offsets.hpp>
 
 namespace estoc::detail {
 
@@ -21,6 +21,9 @@ struct Input : MatrixBatch {
   std::optional<BlockScaleArray> block_scales{};
   // Only b can have it. Then each matrix is a PackedMatrix, and only the batch strides count.
   std::optional<Quantization> quantization{};
+  // Only a can have these. Its extent along that axis is then the count of the indices.
+  Axis gathered = Axis::none;
+  Indices indices{};
 };
 
 // A grouped product has one batch dimension, the groups. Each group has its own range of the rows, which a and d then
@@ -29,7 +32,6 @@ struct Input : MatrixBatch {
 struct Groups {
   Ragged ragged = Ragged::none;
   GroupOffsets offsets{};
-  bool clears_rest = false;  // d is dense, and the rows past the last group become zeros
 };
 
 // a is M x K, b is K x N and d is M x N.
@@ -43,6 +45,12 @@ constexpr DType multiplied_type(DType a, DType b, bool is_quantized) {
   return is_quantized && size_of(a) == 1 ? DType::bf16 : wider_of(a, b);
 }
 
+// The scales of gathered rows are copied in their order first. The block scales, or a source, stand for that copy.
+struct ScalesToGather {
+  MatrixBatch scales;
+  std::optional<int> source;
+};
+
 // d = epilogue(a * b).
 struct Problem {
   // In a convolution each array is channels last: its columns are the channels, its rows the innermost spatial axis,
@@ -55,10 +63,19 @@ struct Problem {
   EpilogueProgram epilogue{};
   bool batch_invariant = false;  // the order of each sum must not depend on M or the batch
   bool sum_may_wrap = true;      // an integer sum matters only modulo 2^32
+  std::optional<ScalesToGather> scales_to_gather{};
+  // New results, whose rows become zeros where no row of the product is stored.
+  std::vector<DenseArray> cleared{};
 
   [[nodiscard]] const ConvShape* conv() const { return std::get_if<ConvShape>(&kind); }
   [[nodiscard]] Groups groups() const { return conv() != nullptr ? Groups{} : std::get<MatrixProduct>(kind).groups; }
 
+  [[nodiscard]] GroupOffsets row_groups() const {
+    return groups().ragged == Ragged::m ? groups().offsets : GroupOffsets{};
+  }
+  [[nodiscard]] MatrixBatch& gathered_scales() {
+    return scales_to_gather->source ? epilogue.sources[*scales_to_gather->source] : a.block_scales->factors;
+  }
   [[nodiscard]] DType input() const { return multiplied_type(a.dtype, b.dtype, b.quantization.has_value()); }
   // d's rows and columns.
   [[nodiscard]] i64 m() const { return d.rows; }
@@ -70,6 +87,8 @@ struct Problem {
     return shape->pass == ConvPass::wgrad ? shape->output_pixels() : shape->taps() * shape->tap_channels();
   }
   [[nodiscard]] bool empty() const { return m() == 0 || n() == 0 || product(batch) == 0; }
+  // Groups of rows share one result.
+  [[nodiscard]] Dims result_batch() const { return groups().ragged == Ragged::m ? Dims{} : batch; }
   // That one launch covers.
   [[nodiscard]] BatchCounts kernel_batches() const { return {from_end(batch, 1, 1), from_end(batch, 0, 1)}; }
 };
@@ -79,6 +98,10 @@ void for_each_along_m(auto& problem, auto visit) {
   visit(problem.a);
   visit(problem.d);
   for (auto& source : problem.epilogue.sources) visit(source);
+  for (auto& sink : problem.epilogue.sinks) {
+    visit(sink.array);
+    if (sink.kind == SinkKind::quantize) visit(sink.scales);
+  }
   if (problem.a.block_scales) visit(problem.a.block_scales->factors);
 }
 

@@ -1,10 +1,9 @@
 // Host only: from a problem to its signature.
 #pragma once
 
-#include <estoc/kernel/tiled_gemm.hpp>
 #include <estoc/launch/image_views.hpp>
 #include <estoc/launch/layout_info.hpp>
-#include <estoc/launch/problem.hpp>
+#include <estoc/launch/partials_layout.hpp>
 
 namespace estoc::detail {
 
@@ -58,8 +57,11 @@ inline GemmTraits traits_of(const Problem& problem, arch::Target target, const L
       const Packing packing = packing_of(*array.quantization);
       return InputTraits{.type = packing.code_type(), .major = arch::Major::k, .packing = packing};
     }
-    return InputTraits{array.dtype, major_of(info.layout),
-                       scales ? BlockScaling{scales->width, scales->factors.dtype} : BlockScaling{}};
+    return InputTraits{array.dtype,
+                       major_of(info.layout),
+                       scales ? BlockScaling{scales->width, scales->factors.dtype} : BlockScaling{},
+                       {},
+                       array.gathered};
   };
   return {.target = target,
           .a = input(problem.a, a),
@@ -68,9 +70,30 @@ inline GemmTraits traits_of(const Problem& problem, arch::Target target, const L
                 .layout = d.layout,
                 .aligned = takes_vector_stores(d, problem.d.dtype),
                 .light_epilogue = true,
-                .gated = problem.epilogue.gated},
+                .gated = problem.epilogue.gated && problem.conv() == nullptr,
+                .interleaved = problem.epilogue.interleaved && problem.conv() == nullptr},
           .math = problem.math,
           .ragged = problem.groups().ragged};
+}
+
+inline void add_sinks(ProblemSignature& signature, const Problem& problem) {
+  const EpilogueProgram& program = problem.epilogue;
+  if (program.sinks.empty()) return;
+  SinkTraits& traits = signature.traits.d.sinks = {.exist = true, .replace_d = !program.stores_d};
+  SinksInfo& sinks =
+      signature.sinks = {.rows = problem.m(), .columns = problem.n(), .partial_type = program.partial_type};
+  for (const Sink& sink : program.sinks) {
+    const SinkInfo& info = sinks.each.emplace_back(info_of(sink, problem));
+    if (is_reduction(sink.kind)) {
+      signature.traits.epilogue_in_reduce |= axis_to_reduce(info, signature.traits.ragged, false) == Axis::none;
+      continue;
+    }
+    const int bytes = size_of(sink.array.dtype);
+    traits.narrowest = traits.widest == 0 ? bytes : std::min(traits.narrowest, bytes);
+    traits.widest = std::max(traits.widest, bytes);
+    traits.quantize |= sink.kind == SinkKind::quantize;
+    sinks.stored_bytes += bytes;
+  }
 }
 
 inline void add_quantized_weight(ProblemSignature& signature, const Problem& problem) {
@@ -78,10 +101,10 @@ inline void add_quantized_weight(ProblemSignature& signature, const Problem& pro
                           problem.b.quantization->reordered_k != 0};
   signature.b = dense_layout_info(signature.b.matrices);
   // A loader starts at a whole block of rows, so other halves are left to splitk_reduce.
-  signature.traits.epilogue_in_reduce = problem.epilogue.gated && problem.n() % packed_rows != 0;
+  signature.traits.epilogue_in_reduce |= problem.epilogue.gated && problem.n() % packed_rows != 0;
   if (gather.from == gather.to && !gather.reorders) return;
   signature.gather = gather;
-  signature.traits.a = {gather.to, arch::Major::k};
+  signature.traits.a = {.type = gather.to, .major = arch::Major::k, .gathered = problem.a.gathered};
   // Each matrix of the weight has an order of its own, and of the block scales too. A row is in only one group.
   const bool varies = (gather.reorders || gather.scales.exists()) && signature.traits.ragged == Ragged::none;
   signature.a = dense_layout_info(varies ? signature.extents.batches : signature.a.matrices);
@@ -90,14 +113,16 @@ inline void add_quantized_weight(ProblemSignature& signature, const Problem& pro
 // With the layouts that the caller has found or fixed.
 inline ProblemSignature gemm_signature(const Problem& problem, arch::Target target, const LayoutInfo& a,
                                        const LayoutInfo& b, const LayoutInfo& d) {
-  const auto& [groups, pointwise] = std::get<MatrixProduct>(problem.kind);
   ProblemSignature signature{.traits = traits_of(problem, target, a, b, d),
                              .extents = {problem.m(), problem.b.columns, problem.k(), problem.kernel_batches()},
                              .a = a,
                              .b = b,
                              .d = d,
-                             .pointwise = pointwise,
-                             .clears_rest = groups.clears_rest};
+                             .pointwise = std::get<MatrixProduct>(problem.kind).pointwise,
+                             .clears_rest = !problem.cleared.empty()};
+  if (const std::optional<ScalesToGather>& gathered = problem.scales_to_gather)
+    signature.gathered_scales = {size_of(gathered->scales.dtype), gathered->scales.columns};
+  add_sinks(signature, problem);
   // In an MN-major B, the values' half of a row must also start on a multiple of 16 bytes.
   if (problem.epilogue.gated && problem.n() * size_of(problem.b.dtype) % 16 != 0)
     signature.traits.b.major = arch::Major::k;
@@ -127,6 +152,31 @@ inline std::optional<MatrixBatch> result_matrices(const Problem& problem, const 
   const bool is_served = per_image ? shape.pass != ConvPass::wgrad && shape.images * shape.groups <= max_gpu_extent
                                    : d->columns <= 1 || d->column_stride == 1;
   return is_served ? d : std::nullopt;
+}
+
+// A convolution's main kernel can store what lies like d, and reduce over all the pixels.
+inline bool suits_conv_kernel(const Sink& sink, const MatrixBatch& d) {
+  const MatrixBatch& array = sink.array;
+  if (is_reduction(sink.kind))
+    return array.row_stride == 0 && std::ranges::count(array.batch_strides, 0) == array.batch_strides.size();
+  return sink.kind == SinkKind::store && size_of(array.dtype) == size_of(d.dtype) &&
+         strides_of(array) == strides_of(d) &&
+         (reinterpret_cast<std::uintptr_t>(array.data) - reinterpret_cast<std::uintptr_t>(d.data)) % 16 == 0;
+}
+
+inline void add_conv_sinks(ProblemSignature& signature, const Problem& problem) {
+  const EpilogueProgram& program = problem.epilogue;
+  add_sinks(signature, problem);
+  if (program.sinks.empty() && !program.takes_two_columns()) return;
+  const auto suits = [&](const Sink& sink) { return suits_conv_kernel(sink, problem.d); };
+  signature.traits.epilogue_in_reduce |= program.takes_two_columns() || !std::ranges::all_of(program.sinks, suits);
+  // The depthwise kernel will write dense, channels-last accumulators.
+  const ConvShape& shape = signature.conv->shape;
+  if (shape.pass == ConvPass::wgrad) return;
+  StencilSpec& stencil = signature.traits.conv.stencil;
+  (shape.pass == ConvPass::fprop ? stencil.y_vector : stencil.x_vector) = 0;
+  signature.conv->image_alignment =
+      std::min(signature.a.length_alignment, 16 / size_of(signature.traits.accumulator()));
 }
 
 // The layouts of a and b are those in which a kernel loads windows, along the channels.
@@ -184,6 +234,7 @@ inline ProblemSignature conv_signature(const Problem& problem, arch::Target targ
     output.aligned = output.layout == Layout::column_major ||
                      takes_vector_stores(along_channels(*per_image, Layout::row_major), output.type);
   }
+  add_conv_sinks(signature, problem);
   return signature;
 }
 

@@ -14,6 +14,10 @@ inline bool has_aligned_partial_sums(const ConvShape& shape, DType accumulator) 
 inline TiledGemm make_tiled_gemm(const ProblemSignature& signature, const GemmTraits& traits, const Config& config) {
   TiledGemm tiled{.traits = traits, .config = config, .extents = signature.extents, .kernel_k = 0};
   with_rules(config, [&](auto rules) {
+    tiled.traits.epilogue_in_reduce |= !rules.applies_epilogue(traits, config);
+    if (traits.a.gathered != Axis::none &&
+        (signature.gather || !rules.gathers(main_gemm(tiled.traits, config), config, signature.a)))
+      tiled.traits.a.gathered = Axis::none;  // a copy does it
     if (signature.conv) {
       const ImplicitGemm& implicit = tiled.conv.emplace(rules.implicit_gemm(traits, config, signature.conv->shape));
       tiled.extents = {implicit.m, implicit.n, implicit.k, {1, implicit.loaded.groups}};

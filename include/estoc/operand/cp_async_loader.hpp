@@ -62,11 +62,12 @@ struct MatrixMap {
   };
 };
 
-// All `threads` of a block copy the operand, in vectors of `alignment` elements along its contiguous dimension in
-// global memory. That dimension must start and end on a multiple of `alignment`, since a partial copy takes several
-// times the instructions of a full one. With an alignment of 1 the strides are free, and the tile may have the other
-// major.
-template <class Tile_, arch::Major source, int alignment, int threads, class Map> class CpAsyncLoader {
+// The `threads` from a block's `first_thread` on copy the operand, in vectors of `alignment` elements along its
+// contiguous dimension in global memory. That dimension must start and end on a multiple of `alignment`, since a
+// partial copy takes several times the instructions of a full one. With an alignment of 1 the strides are free, and the
+// tile may have the other major.
+template <class Tile_, arch::Major source, int alignment, int threads, class Map, int first_thread = 0>
+class CpAsyncLoader {
  public:
   using Tile = Tile_;
 
@@ -125,7 +126,7 @@ template <class Tile_, arch::Major source, int alignment, int threads, class Map
       arch::cp_async<bytes>(to, from, exists ? bytes : 0);
   }
 
-  const u32 thread_ = threadIdx.x;
+  const u32 thread_ = threadIdx.x - first_thread;
   const int thread_row_ = k_major ? thread_ / contiguous_threads : thread_ % contiguous_threads * alignment;
   const int thread_k_ = k_major ? thread_ % contiguous_threads * alignment : thread_ / contiguous_threads;
   typename Map::template Cursor<T, copies> cursor_;

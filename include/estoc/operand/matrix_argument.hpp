@@ -2,6 +2,7 @@
 #pragma once
 
 #include <estoc/arch/types.hpp>
+#include <estoc/core/indices.hpp>
 #include <estoc/core/view.hpp>
 
 namespace estoc::detail {
@@ -33,6 +34,7 @@ struct OperandArgument : MatrixArgument {
   union {
     arch::TensorMap edge_map;   // K-major only: like `map`, with a shorter box for the last rows
     arch::TensorMap scale_map;  // of a quantized weight
+    Indices indices;            // of a gathered operand
   };
   StridedView scales;  // if any: rows, or blocks of rows, by blocks of K
 };

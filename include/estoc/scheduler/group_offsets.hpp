@@ -20,11 +20,23 @@ struct GroupOffsets {
     return Index(clamped<i64>((*this)[group], begin, extent));
   }
 
+  [[nodiscard]] ESTOC_HOST_DEVICE i64 last_end(i64 extent) const {
+    i64 end = 0;
+    for (int group = 0; group < count; ++group) end = end_of(group, end, extent);
+    return end;
+  }
+
   // The group that holds a row, or `count` for a row past the last group.
   [[nodiscard]] ESTOC_HOST_DEVICE int group_of(int row) const {
-    int group = 0;
-    while (group < count && (*this)[group] <= row) ++group;
-    return group;
+    constexpr int batch = 16;  // loads in flight
+    for (int first = 0; first < count; first += batch) {
+      int found = count;
+      ESTOC_UNROLL
+      for (int i = batch - 1; i >= 0; --i)
+        if (const int group = lesser(first + i, count - 1); (*this)[group] > row) found = group;
+      if (found != count) return found;
+    }
+    return count;
   }
 };
 

@@ -72,12 +72,22 @@ constexpr void for_each_field(OneOf<OperandSpec> auto& operand, auto&& visit) {
   visit("packing", operand.packing);
 }
 
+constexpr void for_each_field(OneOf<SinkTraits> auto& sinks, auto&& visit) {
+  visit("exist", sinks.exist);
+  visit("replace_d", sinks.replace_d);
+  visit("narrowest", sinks.narrowest);
+  visit("widest", sinks.widest);
+  visit("quantize", sinks.quantize);
+}
+
 constexpr void for_each_field(OneOf<OutputSpec> auto& output, auto&& visit) {
   visit("type", output.type);
   visit("layout", output.layout);
   visit("aligned", output.aligned);
   visit("light_epilogue", output.light_epilogue);
   visit("gated", output.gated);
+  visit("interleaved", output.interleaved);
+  visit("sinks", output.sinks);
 }
 
 constexpr void for_each_field(OneOf<StencilAxis> auto& axis, auto&& visit) {
@@ -140,6 +150,7 @@ constexpr void for_each_field(OneOf<InputTraits> auto& input, auto&& visit) {
   visit("major", input.major);
   visit("scales", input.scales);
   visit("packing", input.packing);
+  visit("gathered", input.gathered);
 }
 
 constexpr void for_each_field(OneOf<GemmTraits> auto& traits, auto&& visit) {

@@ -11,6 +11,7 @@ struct InputTraits {
   arch::Major major;
   BlockScaling scales{};
   Packing packing{};
+  Axis gathered = Axis::none;  // of A, by the main kernel's own loads
   bool operator==(const InputTraits&) const = default;
 };
 
@@ -23,7 +24,7 @@ struct GemmTraits {
   Ragged ragged = Ragged::none;
   bool listed = false;  // it is one of a list of problems that share a launch
   ConvSpec conv{};
-  bool epilogue_in_reduce = false;  // the main kernel cannot address d, so splitk_reduce writes it even without a split
+  bool epilogue_in_reduce = false;  // the main kernel cannot apply it, so splitk_reduce does even without a split
   bool reuses_kernels = false;      // compiling takes the caller's time, so one kernel should serve several configs
   bool repacks_smaller_b = false;   // if only one of two MN-major tf32 operands can be read in place, it should be A
 
@@ -41,7 +42,7 @@ struct GemmTraits {
   [[nodiscard]] constexpr bool is_grouped_or_listed() const { return ragged != Ragged::none || listed; }
   // A batch of matrix products and nothing more, whatever its epilogue.
   [[nodiscard]] constexpr bool is_plain() const {
-    return !d.gated && !is_grouped_or_listed() && !has_scales() && !conv.exists;
+    return !d.takes_two_columns() && !is_grouped_or_listed() && !has_scales() && !conv.exists;
   }
   bool operator==(const GemmTraits&) const = default;
 };

@@ -5,6 +5,7 @@
 #include <estoc/core/config.hpp>
 #include <estoc/core/view.hpp>
 #include <estoc/spec/operand_spec.hpp>
+#include <estoc/spec/sink_spec.hpp>
 
 namespace estoc::detail {
 
@@ -30,7 +31,14 @@ struct OutputSpec {
   // It has at most four instructions for each element and reads only scalars, so not even a bias. That leaves registers
   // to hold a finished tile beside the next one's accumulators. src/plan/request.cpp decides this.
   bool light_epilogue;
-  bool gated = false;  // SwiGLU: column j of the caller's result combines columns j and j + N / 2
+  bool gated = false;        // as in SwiGLU: column j of the caller's result combines columns j and j + N / 2
+  bool interleaved = false;  // it combines columns 2j and 2j + 1. Only the writer knows that, unlike with a gate
+  SinkTraits sinks{};
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool takes_two_columns() const { return gated || interleaved; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool stores_bytes() const {
+    return size_of(type) == 1 || sinks.narrowest == 1;
+  }
   bool operator==(const OutputSpec&) const = default;
 };
 
@@ -130,6 +138,9 @@ struct KernelSpec {
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType accumulator() const { return sum_type(a.multiplied); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool decodes() const { return a.is_decoded() || b.is_decoded(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool gathers() const {
+    return a.gathered() != Axis::none || b.gathered() != Axis::none;
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType input() const { return wider_of(a.stored, b.stored); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr MmaTypes mma_types() const {
     return {a.multiplied, b.multiplied, accumulator()};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <estoc/arch/types.hpp>
+#include <estoc/core/indices.hpp>
 #include <estoc/core/packing.hpp>
 
 namespace estoc::detail {
@@ -13,11 +14,13 @@ inline constexpr int reused_taps = 3, halo_pixels = 8;
 // Each has a loader in operand/ for TMA, and one for cp.async.
 enum class OperandSource {
   matrix,
-  gate_up,   // SwiGLU's B: a tile has columns of the left half of the matrix, then the same ones of the right half
-  im2col,    // the image of fprop and dgrad: a row for each output pixel, with taps and channels along K
-  im2col_k,  // the images of wgrad, whose pixels run along K
-  filter,    // of fprop and dgrad: a matrix for each tap
+  gate_up,         // a gated B: a tile has columns of the left half of the matrix, then the same ones of the right half
+  im2col,          // the image of fprop and dgrad: a row for each output pixel, with taps and channels along K
+  im2col_k,        // the images of wgrad, whose pixels run along K
+  filter,          // of fprop and dgrad: a matrix for each tap
   channels_first,  // an image of wgrad as a K-major matrix, whose K runs over one image after another; TMA only
+  gathered_rows,   // a matrix whose rows are chosen by indices; cp.async only
+  gathered_k,      // the same along K
 };
 
 // Done in registers, between shared memory and the MMA.
@@ -55,6 +58,11 @@ struct OperandSpec {
   Packing packing;  // if it is a quantized weight, whose codes are `stored`
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool is_decoded() const { return transform == OperandTransform::decode; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr Axis gathered() const {
+    return source == OperandSource::gathered_rows ? Axis::rows
+           : source == OperandSource::gathered_k  ? Axis::columns
+                                                  : Axis::none;
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const { return size_of(stored); }
   // With its share of a quantized weight's scales.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr double bytes_per_element() const {

@@ -1,7 +1,9 @@
 // Host only: all that a launch plan depends on in a problem. It has no addresses, so plans can be cached by it.
 #pragma once
 
+#include <algorithm>
 #include <optional>
+#include <vector>
 
 #include <estoc/spec/conv_shape.hpp>
 #include <estoc/spec/gemm_traits.hpp>
@@ -43,9 +45,36 @@ struct ConvInfo {
 };
 
 struct GemmExtents {
-  i64 m, n, k;          // n counts the columns of B, which are twice those of a gated result
+  i64 m, n, k;          // n counts the columns of B, which are twice the result's if that takes two
   BatchCounts batches;  // groups count as batches
   bool operator==(const GemmExtents&) const = default;
+};
+
+// The rest says which dimensions a reduction keeps.
+struct SinkInfo {
+  SinkKind kind;
+  bool keeps_rows = false, keeps_columns = false;
+  i64 kept_batches = 1, reduced_batches = 1;
+
+  bool operator==(const SinkInfo&) const = default;
+};
+
+struct SinksInfo {
+  std::vector<SinkInfo> each{};
+  i64 rows = 0, columns = 0;  // of each of the result's matrices, as in a Problem
+  DType partial_type = DType::f32;
+  int stored_bytes = 0;  // for each element
+
+  [[nodiscard]] bool reduce() const { return std::ranges::any_of(each, is_reduction, &SinkInfo::kind); }
+  bool operator==(const SinksInfo&) const = default;
+};
+
+// The scales of a's rows, where those are gathered.
+struct GatheredScales {
+  int element_bytes;
+  i64 columns;
+
+  bool operator==(const GatheredScales&) const = default;
 };
 
 struct ProblemSignature {
@@ -55,8 +84,10 @@ struct ProblemSignature {
   std::optional<ConvInfo> conv{};
   std::optional<ConvPass> pointwise{};  // the GEMM stands for this pass of a 1x1 convolution
   std::optional<GatherSpec> gather{};   // the traits describe A after it
-  int source_bytes = 0;                 // that the epilogue reads from whole matrices for each element
-  int epilogue_instructions = 0;        // for each element, roughly
+  std::optional<GatheredScales> gathered_scales{};
+  SinksInfo sinks{};
+  int source_bytes = 0;           // that the epilogue reads from whole matrices for each element
+  int epilogue_instructions = 0;  // for each element, roughly
   bool clears_rest = false, batch_invariant = false, sum_may_wrap = true;  // as in Problem
   bool operator==(const ProblemSignature&) const = default;
 };

@@ -25,6 +25,14 @@ template <class Sum, class A, class B> ESTOC_DEVICE void add_product(Sum& sum, A
   sum = Sum(widened<Wide>(a) * widened<Wide>(b) + widened<Wide>(sum));
 }
 
+// shuffle_xor for values of 32 or 64 bits.
+template <class T> ESTOC_DEVICE T from_lane_xor(T value, u32 mask) {
+  auto words = reinterpret_bits<Vector<u32, sizeof(T) / 4>>(value);
+  ESTOC_UNROLL
+  for (u32& word : words.values) word = arch::shuffle_xor(word, mask);
+  return reinterpret_bits<T>(words);
+}
+
 // An accumulator, one stage's partial sum for it, and their row and column among those that the thread holds.
 struct PromotedTerm {
   float &sum, &partial;

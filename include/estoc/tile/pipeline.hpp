@@ -17,13 +17,14 @@ template <int stages, int blocks = 1> class Pipeline {
       : barriers_(barriers), blocks_(block_count) {}
 
   // For one whole warp, before a block or cluster barrier. `consumer_warps` of each block release each stage.
-  ESTOC_DEVICE void init(u32 consumer_warps) const {
+  // `copying_threads` arrive on its full barrier too, each when its own copies have landed.
+  ESTOC_DEVICE void init(u32 consumer_warps, u32 copying_threads = 0) const {
     // One lane does all stages. With a lane for each, the instructions would be serialized with a fence each, and take
     // 0.5 us.
     if (arch::elect_one()) {
       ESTOC_UNROLL
       for (int stage = 0; stage < stages; ++stage) {
-        arch::mbarrier_init(full(stage), 1);
+        arch::mbarrier_init(full(stage), 1 + copying_threads);
         arch::mbarrier_init(empty(stage), consumer_warps * blocks_);
       }
     }
@@ -45,10 +46,10 @@ template <int stages, int blocks = 1> class Pipeline {
   }
 
   // Producer: waits until the stage is free, and returns the barrier on which `bytes` of loads must land. A new
-  // barrier passes a wait on parity 1, so the first round waits for nothing.
-  [[nodiscard]] ESTOC_DEVICE arch::SharedAddress acquire(u32 bytes) const {
+  // barrier passes a wait on parity 1, so the first round waits for nothing. Only one thread `expects` them.
+  [[nodiscard]] ESTOC_DEVICE arch::SharedAddress acquire(u32 bytes, bool expects = true) const {
     arch::mbarrier_wait(empty(stage_), parity_ ^ 1);
-    arch::mbarrier_arrive_expect(full(stage_), bytes);
+    if (expects) arch::mbarrier_arrive_expect(full(stage_), bytes);
     return full(stage_);
   }
 

@@ -45,7 +45,11 @@ class Call:
 
     def arrays(self) -> tuple[Any, ...]:
         """All of its arrays, among Nones and numbers."""
-        operands = self.a, self.b, self.c, self.out
+        operands = (
+            (self.a, self.b, self.c, *self.out.values())
+            if isinstance(self.out, dict)
+            else (self.a, self.b, self.c, self.out)
+        )
         return operands if self.fusion is None else operands + self.fusion.arrays()
 
 

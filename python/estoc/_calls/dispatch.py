@@ -20,7 +20,7 @@ _IDENTITY, _EXACT = _core.Activation.identity, _core.Math.exact  # reading a mem
 
 
 def dispatch(call: Call) -> Any:
-    if hasattr(type(call.a if call.out is None else call.out), "__torch_function__"):
+    if hasattr(type(call.a if call.out is None or isinstance(call.out, dict) else call.out), "__torch_function__"):
         # The first test keeps torch.compile from tracing the rest.
         if sys.modules["torch"].compiler.is_dynamo_compiling() or (torch := torch_framework()).is_traced():
             return _record(call)
@@ -53,10 +53,13 @@ def _try_fast_path(call: Call, torch: "Torch", grad_enabled: bool) -> Any:
     if not (call.batch_invariant is False and type(call.alpha) is float and call.alpha == 1):
         return None
     fusion, out = call.fusion, call.out
+    if isinstance(out, dict):
+        return None
     if fusion is None:
         bias, activation, slope = None, _IDENTITY, 0.0
     elif (
         fusion.epilogue is fusion.scale_a is fusion.scale_b is fusion.scale_d is fusion.offsets is fusion.inputs is None
+        and fusion.rows is fusion.columns is fusion.out_rows is None
     ):
         name, slope = fusion.activation_and_slope()
         bias, activation = fusion.bias, LIBRARY_ACTIVATIONS[name]

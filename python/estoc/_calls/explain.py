@@ -65,6 +65,9 @@ def explain(
     scale_d: Any = None,
     epilogue: Callable[..., Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
+    rows: Any = None,
+    columns: Any = None,
+    out_rows: Any = None,
     offsets: Any = None,
     out: Any = None,
     out_dtype: Any = None,
@@ -78,5 +81,5 @@ def explain(
 
     It compiles, launches and allocates nothing.
     """
-    fusion = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, offsets)
+    fusion = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, offsets, rows, columns, out_rows)
     return explain_call(Call(a, b, c, out, alpha, beta, fusion, out_dtype, math, batch_invariant, config, device))

@@ -10,12 +10,15 @@ import numpy as np
 from estoc import _core
 from estoc._calls.arguments import real_number
 from estoc._errors import ArgumentError, DTypeError
+from estoc.epilogue._columns import GATES
 from estoc.epilogue._functions import ACTIVATIONS, DEFAULT_SLOPE
-from estoc.epilogue._tracing import NO_PROGRAM, InputKind, Program, program_of
+from estoc.epilogue._program import NO_PROGRAM, Program
+from estoc.epilogue._tracing import InputKind, program_of
 
 ActivationLike = str | Callable[..., Any] | tuple[str | Callable[..., Any], float]
 
-_NAMES = ("identity", "relu", "leaky_relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", "hardswish", "swiglu")
+_NAMES = ("identity", "relu", "leaky_relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh", "hardswish", *GATES)
+FUNCTIONS: dict[str, Callable[..., Any]] = {**ACTIVATIONS, **GATES}
 LIBRARY_ACTIVATIONS = {name: _core.Activation[name] for name in _NAMES}
 
 
@@ -26,7 +29,7 @@ def parse_activation(activation: Any) -> tuple[str, float | None]:
     is_pair = isinstance(activation, tuple | list) and len(activation) == 2
     named, slope = activation if is_pair else (activation, None)
     if callable(named):
-        named = next((name for name, function in ACTIVATIONS.items() if function is named), named)
+        named = next((name for name, function in FUNCTIONS.items() if function is named), named)
     if not isinstance(named, str) or named not in _NAMES:
         remedy = "; pass a function of your own as matmul's epilogue" if callable(named) else ""
         raise ArgumentError(f"activation is {activation!r}, but must be one of {', '.join(_NAMES)}{remedy}")
@@ -65,10 +68,22 @@ class Fusion(NamedTuple):
     epilogue: Callable[..., Any] | Program | None = None
     inputs: Mapping[str, Any] | None = None
     offsets: Any = None
+    rows: Any = None
+    columns: Any = None
+    out_rows: Any = None
 
     def arrays(self) -> tuple[Any, ...]:
         """All of its arrays, among Nones and numbers."""
-        built_in = self.bias, self.scale_a, self.scale_b, self.scale_d, self.offsets
+        built_in = (
+            self.bias,
+            self.scale_a,
+            self.scale_b,
+            self.scale_d,
+            self.offsets,
+            self.rows,
+            self.columns,
+            self.out_rows,
+        )
         return built_in if self.inputs is None else (*built_in, *self._checked_inputs().values())
 
     def activation_and_slope(self) -> tuple[str, float]:
@@ -93,9 +108,18 @@ class Fusion(NamedTuple):
 
 
 def fusion_if_any(
-    bias: Any, activation: Any, scale_a: Any, scale_b: Any, scale_d: Any, epilogue: Any, inputs: Any
+    bias: Any,
+    activation: Any,
+    scale_a: Any,
+    scale_b: Any,
+    scale_d: Any,
+    epilogue: Any,
+    inputs: Any,
+    rows: Any = None,
+    columns: Any = None,
+    out_rows: Any = None,
 ) -> Fusion | None:
     """None if nothing is fused, which later steps can test at once."""
-    if bias is activation is scale_a is scale_b is scale_d is epilogue is inputs is None:
+    if bias is activation is scale_a is scale_b is scale_d is epilogue is inputs is rows is columns is out_rows is None:
         return None
-    return Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
+    return Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, None, rows, columns, out_rows)

@@ -1,6 +1,6 @@
 """Checks a call's arguments, and sets them by name in the library's own `Call`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -12,13 +12,26 @@ from estoc._calls.frameworks.base import channels_last_strides
 from estoc._calls.frameworks.meta_arrays import MetaArray
 from estoc._calls.fusion import LIBRARY_ACTIVATIONS, Fusion, is_number, masks_as_bytes
 from estoc._calls.geometry import SHAPE_NAMES, Convolution
+from estoc._calls.results import Destination, destinations
 from estoc._config import library_config
 from estoc._errors import ArgumentError, DTypeError
 from estoc._quantized.quantization import library_quantization
 from estoc._types import default_result_type, library_type
-from estoc.epilogue._tracing import Program
+from estoc.epilogue._program import Program, Result
 
 _OPERATIONS = dict(_core.Operation.__members__)
+_SINK_KINDS = {**_core.SinkKind.__members__, "scales": _core.SinkKind.quantize}
+
+
+def traced_results(call: Call) -> tuple[Result, ...]:
+    """Traces the call's epilogue, if it has one, and leaves the program in its place."""
+    results: tuple[Result, ...] = ()
+    if call.fusion is not None and call.fusion.epilogue is not None:
+        program, _ = call.fusion.traced()
+        call.fusion, results = call.fusion._replace(epilogue=program), program.results
+    if not results and (isinstance(call.out, dict) or isinstance(call.out_dtype, dict)):
+        destinations(results, call.out, call.out_dtype)  # raises
+    return results
 
 
 def lower(call: Call, a: _core.View, b: _core.View, stream: int | None, out_is_new: bool = False) -> _core.Call:
@@ -52,12 +65,18 @@ def lower_for_planning(call: Call) -> _core.Call:
     """For a call that will not run. Without `out`, a meta array stands for the result that it would allocate."""
     a_name, b_name = call.operand_names()
     a, b = view_of(a_name, call.a), view_of(b_name, call.b)
+    results = traced_results(call)
     lowered = lower(call, a, b, None)
-    if call.out is None:
-        dtype = result_dtype(call, a, b)
+
+    def new_result(shape: tuple[int, ...], dtype: _core.DType, is_channels_last: bool) -> tuple[Any, _core.View]:
+        array = MetaArray(shape, dtype, channels_last_strides(shape) if is_channels_last else (), a.location)
+        return array, view_of("out", array)
+
+    if results:
+        set_results(call, results, lowered, a, b, new_result, lambda array: view_of("out", array))
+    elif call.out is None:
         shape = lowered.result_shape(call.convolution and call.convolution.gradient_shape)
-        strides = channels_last_strides(shape) if lowered.result_is_channels_last() else ()
-        lowered.out = view_of("out", MetaArray(shape, dtype, strides, a.location))
+        _, lowered.out = new_result(shape, result_dtype(call, a, b), lowered.result_is_channels_last())
     else:
         lowered.out = checked_out(call, view_of("out", call.out))
     return lowered
@@ -67,6 +86,43 @@ def result_dtype(call: Call, a: _core.View, b: _core.View) -> _core.DType:
     return (
         default_result_type(a.dtype, b.dtype) if call.out_dtype is None else library_type("out_dtype", call.out_dtype)
     )
+
+
+def _type_of_result(result: Result, given: Destination, a: _core.View, b: _core.View) -> _core.DType:
+    if given.out_dtype is not None:
+        return library_type(result.label("out_dtype"), given.out_dtype)
+    if result.dtype is not None:
+        return _core.DType[result.dtype]
+    if result.is_reduction and a.dtype is not _core.DType.f64:
+        return _core.DType.f32
+    return default_result_type(a.dtype, b.dtype)
+
+
+def set_results(
+    call: Call,
+    results: Sequence[Result],
+    lowered: _core.Call,
+    a: _core.View,
+    b: _core.View,
+    new_result: Callable[[tuple[int, ...], _core.DType, bool], tuple[Any, _core.View]],
+    output_view: Callable[[Any], _core.View],
+) -> list[Any]:
+    """Gives each result the caller's array, or one from new_result(shape, type, is channels-last). Returns those."""
+    arrays = []
+    shapes = lowered.result_shapes(call.convolution and call.convolution.gradient_shape)
+    for index, (result, given) in enumerate(zip(results, destinations(results, call.out, call.out_dtype), strict=True)):
+        dtype = _type_of_result(result, given, a, b)
+        if given.out is None:
+            array, view = new_result(shapes[index], dtype, result.kind == "store" and lowered.result_is_channels_last())
+        else:
+            array, view = given.out, output_view(given.out)
+        if given.out_dtype is not None and view.dtype is not dtype:
+            raise DTypeError(
+                f"{result.label('out')} is {view.dtype.name} but {result.label('out_dtype')} is {given.out_dtype}; leave out_dtype out"
+            )
+        lowered.set_result(index, view, given.out is None or lowered.out_is_new)
+        arrays.append(array)
+    return arrays
 
 
 def checked_out(call: Call, out: _core.View) -> _core.View:
@@ -102,6 +158,12 @@ def _lower_fusion(fusion: Fusion, lowered: _core.Call, stream: int | None) -> No
         lowered.bias = view_of("bias", fusion.bias, stream)
     if fusion.offsets is not None:
         lowered.offsets = view_of("offsets", fusion.offsets, stream)
+    if fusion.rows is not None:
+        lowered.rows = view_of("rows", fusion.rows, stream)
+    if fusion.columns is not None:
+        lowered.columns = view_of("columns", fusion.columns, stream)
+    if fusion.out_rows is not None:
+        lowered.out_rows = view_of("out_rows", fusion.out_rows, stream)
     if fusion.scale_a is not None:
         lowered.scale_a = _scale("scale_a", fusion.scale_a, stream)
     if fusion.scale_b is not None:
@@ -124,3 +186,15 @@ def _lower_epilogue(program: Program, inputs: Mapping[str, Any], lowered: _core.
         numbers=program.values_of_numbers(inputs),
         arrays=arrays,
     )
+    for result in program.results:
+        kind, holds_scales = _SINK_KINDS[result.kind], result.kind == "scales"
+        lowered.add_result(
+            result.label("out"),
+            kind,
+            result.split,
+            result.first,
+            result.second,
+            result.axis,
+            result.partner,
+            holds_scales,
+        )

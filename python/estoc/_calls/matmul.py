@@ -26,6 +26,9 @@ def matmul(
     scale_d: Any = ...,
     epilogue: Callable[..., Any] | None = ...,
     inputs: Mapping[str, Any] | None = ...,
+    rows: Any = ...,
+    columns: Any = ...,
+    out_rows: Any = ...,
     out: None = ...,
     out_dtype: Any = ...,
     math: Math | None = ...,
@@ -49,6 +52,9 @@ def matmul(
     scale_d: Any = ...,
     epilogue: Callable[..., Any] | None = ...,
     inputs: Mapping[str, Any] | None = ...,
+    rows: Any = ...,
+    columns: Any = ...,
+    out_rows: Any = ...,
     out: ArrayT,
     out_dtype: Any = ...,
     math: Math | None = ...,
@@ -71,6 +77,9 @@ def matmul(
     scale_d: Any = None,
     epilogue: Callable[..., Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
+    rows: Any = None,
+    columns: Any = None,
+    out_rows: Any = None,
     out: Any = None,
     out_dtype: Any = None,
     math: Math | None = None,
@@ -93,12 +102,16 @@ def matmul(
     bias: one value for each column of b.
     activation: "identity", "relu", "leaky_relu" or ("leaky_relu", slope), "gelu", "gelu_tanh", "silu", "sigmoid",
         "tanh", "hardswish", or the same from estoc.epilogue. "swiglu" gives silu(left half) * right half of the
-        columns.
+        columns, and "geglu" and "geglu_tanh" the same with GELU.
     scale_a, scale_b: a number, or an array of f32, f16, bf16 or e8m0: one element; (M, 1) and (1, N); or for FP8 the
         blocks (M, ceil(K / 128)), and (ceil(K / 128), ceil(N / 128)) or (ceil(K / 128), N).
     scale_d: a number or such an array of one element, applied last.
     epilogue: in place of activation, an elementwise function f(x, **inputs), which is traced at each call and fused.
+        If it returns a dict, so does the call, and `out` and `out_dtype` may be dicts. See estoc.epilogue.
     inputs: its arguments by name: numbers, or arrays that broadcast against the result.
+    rows, columns: int32 or int64 indices, for a[rows] @ b or a[:, columns] @ b with no copy of a. `scale_a` is
+        gathered with a. A negative index gives zeros. One past the end is an error on the host, and zeros on a GPU.
+    out_rows: likewise, stores row i of the result at out[out_rows[i]], or nowhere. No two may be the same.
     out: where to write. It may be c, but must not overlap a or b. Default: a new array of a's kind, on a's device.
     out_dtype: the result's type. Default: the wider input's, or bf16 for FP8 and int32 for integers.
     math: "tf32" or "tf32x3" lets a GPU multiply f32 on its tensor cores, and "fp8_fast" lets it accumulate FP8 there
@@ -109,7 +122,7 @@ def matmul(
         Default: ESTOC_DEVICE, else "cpu".
     stream: by default the current stream of a's framework. Any other first waits for that one. The host never waits.
     """
-    fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs)
+    fusion = fusion_if_any(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, rows, columns, out_rows)
     return dispatch(Call(a, b, c, out, alpha, beta, fusion, out_dtype, math, batch_invariant, config, device, stream))
 
 
@@ -128,6 +141,9 @@ def grouped_matmul(
     scale_d: Any = None,
     epilogue: Callable[..., Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
+    rows: Any = None,
+    columns: Any = None,
+    out_rows: Any = None,
     out: Any = None,
     out_dtype: Any = None,
     math: Math | None = None,
@@ -148,5 +164,5 @@ def grouped_matmul(
     """
     if offsets is None:
         raise ArgumentError("offsets is None, but must hold the end of each group; use matmul for a single product")
-    fusion = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, offsets)
+    fusion = Fusion(bias, activation, scale_a, scale_b, scale_d, epilogue, inputs, offsets, rows, columns, out_rows)
     return dispatch(Call(a, b, c, out, alpha, beta, fusion, out_dtype, math, batch_invariant, config, device, stream))

@@ -2,27 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from estoc._errors import ArgumentError, DTypeError
-from estoc.epilogue._value import Value, as_value, untraceable
+from estoc.epilogue._linearize import linearized
+from estoc.epilogue._program import Program
+from estoc.epilogue._value import Reduced, Value
 
 InputKind = Literal["number", "array", "mask"]
-# The name of one of the library's operations, and three operands.
-# They index earlier steps, or for "number" and "source" the program's lists.
-Step = tuple[str, int, int, int]
-
-
-class Program(NamedTuple):
-    steps: list[Step]  # the last is the result
-    numbers: list[float | str]  # each is a value, or the name of an input
-    arrays: list[str]  # names of inputs
-
-    def values_of_numbers(self, inputs: Mapping[str, Any]) -> list[float]:
-        return [float(inputs[number]) if isinstance(number, str) else number for number in self.numbers]
-
-
-NO_PROGRAM = Program([], [], [])
 
 
 class TracedOnce:
@@ -90,44 +77,17 @@ def program_of(epilogue: Callable[..., Any] | Program, kinds: Mapping[str, Input
     except TypeError:
         _check_signature(epilogue, list(kinds))
         raise
-    if not isinstance(result, (Value, int, float)) and not hasattr(result, "shape"):
+    if not isinstance(result, dict):
+        return linearized({None: _checked("the epilogue returns", result)}, x, inputs)
+    if not result or not all(isinstance(name, str) for name in result):
+        raise DTypeError("the epilogue returns a dict, which must have at least one result, and strings as its keys")
+    return linearized({name: _checked(f"the epilogue's {name!r} is", each) for name, each in result.items()}, x, inputs)
+
+
+def _checked(what: str, result: Any) -> Any:
+    if not isinstance(result, (Value, Reduced, int, float)) and not hasattr(result, "shape"):
         raise DTypeError(
-            f"the epilogue returns {'None' if result is None else f'a {type(result).__name__}'}, "
-            "but must return one number; return the value to store"
+            f"{what} {'None' if result is None else f'a {type(result).__name__}'}, "
+            "but a result must be one number; return the value to store, or a dict of several"
         )
-    return _linearized(as_value(result), x, inputs)
-
-
-def _linearized(result: Value, x: Value, inputs: Mapping[str, Value]) -> Program:
-    """The steps that the result depends on, with no duplicates. It does not recurse, since a chain may be long."""
-    steps: list[Step] = []
-    program = Program(steps, [], [])
-    positions: dict[Step, int] = {}
-    pending = [result]
-    while pending:
-        value = pending[-1]
-        if missing := [operand for operand in value._operands if operand._trace is not x]:
-            pending.extend(missing[::-1])
-            continue
-        pending.pop()
-        if value._trace is x:
-            continue
-        is_input = isinstance(value._leaf, str)
-        if (is_input and value is not inputs.get(value._leaf)) or (value._operation == "sum" and value is not x):
-            raise untraceable("uses a value from another trace", "it belongs to that call", "compute it again here")
-        step = _step_of(value, program)
-        if step not in positions:
-            positions[step] = len(steps)
-            steps.append(step)
-        value._trace, value._position = x, positions[step]
-    return program
-
-
-def _step_of(value: Value, program: Program) -> Step:
-    """Equal numbers are not merged, or the kernel would depend on their values."""
-    if value._operation in ("number", "source"):
-        leaves: list[Any] = program.numbers if value._operation == "number" else program.arrays
-        leaves.append(value._leaf)
-        return value._operation, len(leaves) - 1, 0, 0
-    operands = [*[operand._position for operand in value._operands], 0, 0, 0]
-    return value._operation, operands[0], operands[1], operands[2]
+    return result

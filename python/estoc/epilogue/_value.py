@@ -7,16 +7,34 @@ from functools import partial
 from typing import Any, NoReturn
 
 from estoc._errors import ArgumentError
+from estoc.epilogue._program import UNSPLIT, Axis, ResultKind, split_of
 
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal")
 _UNROLLED_POWERS = range(-2, 5)  # each product rounds, so longer chains would be less exact than `power`
 # Stops a loop that would fill the memory. The library counts the steps that remain in the end.
 _LONGEST_CHAIN = 10_000
+NARROW = -1  # in place of a split, for a value that is itself a part
 _USE_OURS = "use operators and the functions of estoc.epilogue"
 
 
 def untraceable(what: str, why: str, remedy: str) -> ArgumentError:
     return ArgumentError(f"the epilogue {what}, which cannot be traced: {why}; {remedy}")
+
+
+def mixed_splits() -> ArgumentError:
+    return untraceable(
+        "mixes halves and pairs in one value",
+        "a thread holds only one partner of each column",
+        "split and join each value in one way",
+    )
+
+
+def _used_reduction(*_arguments: Any, **_options: Any) -> NoReturn:
+    raise untraceable(
+        "computes with a reduction",
+        "it is complete only when the whole product is",
+        "return it, and apply it after the call or in the next epilogue",
+    )
 
 
 def _is_numpy_number(operand: Any) -> bool:
@@ -27,6 +45,8 @@ def _is_numpy_number(operand: Any) -> bool:
 def as_value(operand: Any) -> "Value":
     if isinstance(operand, Value):
         return operand
+    if isinstance(operand, Reduced):
+        _used_reduction()
     if isinstance(operand, (float, int, numbers.Real)) or _is_numpy_number(operand):
         return Value("number", leaf=float(operand), is_condition=isinstance(operand, bool))
     if hasattr(operand, "shape"):
@@ -91,7 +111,18 @@ class Value:
     It takes + - * / **, unary -, abs, comparisons, & | ^ ~ on comparisons, and NumPy's elementwise functions.
     """
 
-    __slots__ = ("_depth", "_is_condition", "_leaf", "_operands", "_operation", "_position", "_trace")
+    __slots__ = (
+        "_depth",
+        "_is_condition",
+        "_leaf",
+        "_level",
+        "_operands",
+        "_operation",
+        "_positions",
+        "_split",
+        "_split_of_x",
+        "_trace",
+    )
 
     def __init__(
         self, operation: str, operands: tuple["Value", ...] = (), leaf: Any = None, is_condition: bool = False
@@ -104,10 +135,43 @@ class Value:
                 "apply part of it to the result afterwards",
             )
         self._operation, self._operands = operation, operands
-        self._leaf = leaf  # a number, or an input's name
+        self._leaf = leaf  # a number, an input's name, or the part or the split of a part or a join
         self._is_condition = is_condition  # always 0 or 1
-        self._trace: Value | None = None  # the x of the last trace that used it; `_position` is its step there
-        self._position = 0
+        self._trace: Value | None = (
+            None  # the x of the last trace that used it; `_positions` has its parts' steps there
+        )
+        self._positions: list[int] = []
+        # Its columns are 2 ** level times those of x. With None it does not depend on x, and broadcasts.
+        self._level: int | None = 0 if operation == "sum" else None
+        self._split, self._split_of_x = UNSPLIT, UNSPLIT  # how it was joined, and how x was split on the way to it
+        for operand in operands:
+            self._take_columns_of(operand)
+        if operation in ("part", "join"):
+            self._change_columns()
+
+    def _take_columns_of(self, operand: "Value") -> None:
+        if operand._level is not None:
+            if self._level is not None and self._level != operand._level:
+                raise untraceable(
+                    "combines a value with one of half as many columns",
+                    "they do not broadcast",
+                    "split the wider one too, or join the narrower",
+                )
+            self._level = operand._level
+        if operand._split != UNSPLIT:
+            self._split = operand._split
+        if operand._split_of_x != UNSPLIT:
+            self._split_of_x = operand._split_of_x
+
+    def _change_columns(self) -> None:
+        is_part = self._operation == "part"
+        self._split = NARROW if is_part else self._leaf
+        if is_part:
+            self._is_condition = self._operands[0]._is_condition
+        if is_part and self._level == 0:
+            self._split_of_x = split_of(self._leaf)
+        if self._level is not None:
+            self._level += -1 if is_part else 1
 
     def __repr__(self) -> str:
         return f"<traced {self._operation}>"
@@ -197,13 +261,34 @@ class Value:
 
 Operand = Value | float
 
+
+class Reduced:
+    """A result that depends on several elements. An epilogue can only return it."""
+
+    __slots__ = ("_axis", "_dtype", "_kind", "_quantized", "_value")
+
+    def __init__(
+        self, kind: ResultKind, value: Value, axis: Axis, dtype: str | None = None, quantized: "Reduced | None" = None
+    ) -> None:
+        self._kind, self._value, self._axis, self._dtype = kind, value, axis, dtype
+        self._quantized = quantized  # whose scales these are
+
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _used_reduction
+    __pow__ = __rpow__ = __neg__ = __abs__ = __lt__ = __le__ = __gt__ = __ge__ = _used_reduction
+    __bool__ = __getitem__ = __array_ufunc__ = _used_reduction
+
+
 _REDUCTIONS = {"sum", "mean", "max", "min", "amax", "amin", "prod", "std", "var", "norm", "any", "all", "reduce"}
 _REDUCTIONS |= {"argmax", "argmin", "cumsum", "accumulate", "softmax", "dot", "matmul"}
 
 
 def _no_such_function(what: str, name: str) -> ArgumentError:
     if name in _REDUCTIONS:
-        return untraceable(what, "a reduction needs other elements, and it sees one", "reduce the result afterwards")
+        return untraceable(
+            what,
+            "a reduction needs other elements, and it sees one",
+            "return a sum, max, min or logsumexp of estoc.epilogue",
+        )
     return untraceable(what, "there is no such step for a single element", _USE_OURS)
 
 

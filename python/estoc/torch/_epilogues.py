@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from estoc.epilogue._tracing import Program
+from estoc.epilogue._program import Program
 from estoc.torch._activations import activate
 
 _ACTIVATIONS = ("tanh", "sigmoid", "relu", "gelu", "gelu_tanh", "silu", "hardswish")

@@ -16,7 +16,7 @@ from estoc._calls.geometry import OPERAND_NAMES, SHAPE_NAMES, Convolution
 from estoc._errors import ArgumentError
 from estoc._quantized.quantization import Quantization
 from estoc._types import default_result_type, unsupported_type
-from estoc.epilogue._tracing import Program, Step
+from estoc.epilogue._program import Program, Step
 from estoc.torch._activations import halved
 from estoc.torch._convolutions import CONV, CONV_TRANSPOSE, DGRAD, WGRAD
 from estoc.torch._fused_encoding import decoded_config, decoded_convolution

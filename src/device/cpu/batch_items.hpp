@@ -2,6 +2,7 @@
 #pragma once
 
 #include <concepts>
+#include <tuple>
 
 #include "device/cpu/conv_products.hpp"
 #include "device/cpu/direct_dgrad.hpp"
@@ -14,11 +15,9 @@ namespace estoc::detail::cpu {
 class MatrixItem {
  public:
   MatrixItem(const Problem& problem, i64 batch, bool transposed)
-      : left_(operand(problem, batch, transposed)), right_(operand(problem, batch, !transposed)) {
-    arrays_.d = select(problem.d, problem.batch, batch, transposed);
-    for (std::size_t i = 0; i < problem.epilogue.sources.size(); ++i)
-      arrays_.sources[i] = select(problem.epilogue.sources[i], problem.batch, batch, transposed);
-  }
+      : left_(operand(problem, batch, transposed)),
+        right_(operand(problem, batch, !transposed)),
+        arrays_(problem, batch, transposed) {}
 
   [[nodiscard]] const Operand& left() const { return left_; }
   [[nodiscard]] const Operand& right() const { return right_; }
@@ -34,6 +33,7 @@ class MatrixItem {
     Operand operand{select(is_b ? problem.b : problem.a, problem.batch, batch, is_b),
                     scales ? std::optional(select(scales->factors, problem.batch, batch, is_b)) : std::nullopt,
                     scales ? scales->width : 1};
+    if (!is_b) std::tie(operand.gathered, operand.indices) = std::tie(problem.a.gathered, problem.a.indices);
     if (const std::optional<Quantization>& weight = problem.b.quantization) {
       operand.weight = packed_matrix(select(problem.b, problem.batch, batch, true).data, *weight);
       operand.is_weight = is_b;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include <estoc/epilogue/evaluate.hpp>
+#include <estoc/epilogue/fused_arguments.hpp>
 
 #include "device/cpu/microkernel.hpp"
 
@@ -64,7 +65,29 @@ constexpr auto appliers = []<int... operation>(std::integer_sequence<int, operat
   return std::array{&apply<Operation(operation), Value>...};
 }(std::make_integer_sequence<int, operation_count>{});
 
+// Leaves a partial result for each row or each column of the block.
+template <class Real, class Value>
+void reduce_block(const Sink& sink, const Strided& partials, const Block& block, const Value* values) {
+  const bool over_rows = sink.reduced == Axis::rows;
+  const i64 length = over_rows ? block.rows : block.columns, step = over_rows ? block.columns : 1;
+  with_reduction(sink.kind, [&]<SinkKind kind>() {
+    for (i64 line = 0; line < (over_rows ? block.columns : block.rows); ++line) {
+      const Value* const first = values + line * (over_rows ? 1 : block.columns);
+      Real* const to = over_rows ? partials.at<Real>(block.row / sink.extent, block.column + line)
+                                 : partials.at<Real>(block.row + line, block.column / sink.extent);
+      *to = reduced_range<kind, Real>(0LL, length, 1LL, [&](i64 i) { return Real(first[i * step]); });
+    }
+  });
+}
+
 }  // namespace
+
+EpilogueArrays::EpilogueArrays(const Problem& problem, i64 batch, bool transposed)
+    : d(select(problem.d, problem.batch, batch, transposed)) {
+  const auto matrix = [&](const MatrixBatch& array) { return select(array, problem.batch, batch, transposed); };
+  std::ranges::transform(problem.epilogue.sources, sources, matrix);
+  std::ranges::transform(problem.epilogue.sinks, sinks, matrix, &Sink::array);
+}
 
 Epilogue::Epilogue(const EpilogueProgram& program, i64 pitch)
     : program_(program),
@@ -75,6 +98,7 @@ Epilogue::Epilogue(const EpilogueProgram& program, i64 pitch)
 std::optional<Epilogue::Linear> Epilogue::as_linear(const EpilogueProgram& program) {
   const std::vector<Step>& steps = program.steps;
   if (steps.empty()) return Linear{};
+  if (!program.sinks.empty() || program.interleaved || program.index_sources != 0) return std::nullopt;
   const auto as_term = [&](const Step& step) {
     const bool scaled = step.operation == Operation::multiply && steps[step.operands[0]].operation == Operation::number;
     return scaled ? std::pair{program.numbers[steps[step.operands[0]].operands[0]], steps[step.operands[1]]}
@@ -106,7 +130,7 @@ template <class Value> void Epilogue::store_linear(const EpilogueArrays& arrays,
 
 // Each step's values follow the previous step's in `scratch`, with no gaps between rows.
 template <class Value, class Acc>
-Value* Epilogue::interpret(const EpilogueArrays& arrays, const Block& block, const Acc* acc, Value* scratch) const {
+void Epilogue::interpret(const EpilogueArrays& arrays, const Block& block, const Acc* acc, Value* scratch) const {
   const i64 columns = block.columns, count = block.rows * columns;
   Value* to = scratch;
   for (const Step& step : program_.steps) {
@@ -114,16 +138,21 @@ Value* Epilogue::interpret(const EpilogueArrays& arrays, const Block& block, con
     switch (step.operation) {
       case Operation::sum:
       case Operation::second_sum: {
-        const Acc* from = step.operation == Operation::sum ? acc : acc + pitch_ / 2;
+        const Acc* from = step.operation == Operation::sum ? acc : acc + (program_.interleaved ? 1 : pitch_ / 2);
+        const i64 stride = program_.interleaved ? 2 : 1;
         for (i64 i = 0; i < block.rows; ++i)
-          for (i64 j = 0; j < columns; ++j) to[i * columns + j] = value_of<Value>(from[i * pitch_ + j]);
+          for (i64 j = 0; j < columns; ++j) to[i * columns + j] = value_of<Value>(from[i * pitch_ + j * stride]);
         break;
       }
       case Operation::zero: std::fill_n(to, count, Value(0)); break;
       case Operation::number: std::fill_n(to, count, Value(program_.numbers[x])); break;
       case Operation::source:
-        for_source_elements(arrays.sources[x], block, to, columns,
-                            [](auto from, Value& value) { value = convert<Value>(from); });
+        if (program_.is_index(x))
+          for_elements<int>(arrays.sources[x], block, to, columns,
+                            [](const int& at, Value& value) { value = Value(index_at(&at)); });
+        else
+          for_source_elements(arrays.sources[x], block, to, columns,
+                              [](auto from, Value& value) { value = convert<Value>(from); });
         break;
       default:
         appliers<Value>[int(step.operation)](count, scratch + x * count, scratch + y * count, scratch + z * count, to);
@@ -132,12 +161,38 @@ Value* Epilogue::interpret(const EpilogueArrays& arrays, const Block& block, con
       for (i64 i = 0; i < count; ++i) to[i] = Value(float(to[i]));
     to += count;
   }
-  return to - count;
+}
+
+template <class Value>
+void Epilogue::store_results(const EpilogueArrays& arrays, const Block& block, Value* steps) const {
+  const auto values_of = [&](int result) {
+    return steps + (program_.results.empty() ? i64(program_.steps.size()) - 1 : program_.results[result]) * block.rows *
+                       block.columns;
+  };
+  if (program_.stores_d) store_scaled<Value>(arrays.d, block, values_of(0), block.columns, 1);
+  for (std::size_t i = 0; i < program_.sinks.size(); ++i) {
+    const Sink& sink = program_.sinks[i];
+    Value* const values = values_of(sink.result);
+    if (sink.reduced != Axis::none) {
+      (sink.array.dtype == DType::f64 ? reduce_block<double, Value> : reduce_block<float, Value>)(sink, arrays.sinks[i],
+                                                                                                  block, values);
+    } else if (sink.kind == SinkKind::store && program_.scatters) {
+      for (i64 row = 0; row < block.rows; ++row)
+        if (const int index = program_.out_rows[block.row + row]; index >= 0)
+          store_scaled<Value>(arrays.sinks[i], {index, block.column, 1, block.columns}, values + row * block.columns, 0,
+                              1);
+    } else {
+      store_scaled<Value>(arrays.sinks[i], block, values, block.columns, 1);
+    }
+  }
 }
 
 template <class Value, class Acc>
 void Epilogue::store_as(const EpilogueArrays& arrays, const Block& block, Acc* acc, Value* scratch) const {
-  if (!linear_) return store_scaled<Value>(arrays.d, block, interpret(arrays, block, acc, scratch), block.columns, 1);
+  if (!linear_) {
+    interpret(arrays, block, acc, scratch);
+    return store_results(arrays, block, scratch);
+  }
   if constexpr (is_same<Value, Acc>) {
     store_linear(arrays, block, acc);
   } else {

@@ -9,11 +9,15 @@ namespace estoc::detail::cpu {
 struct EpilogueArrays {
   Strided d;
   Strided sources[EpilogueProgram::max_sources];
+  Strided sinks[2 * max_results];
+
+  EpilogueArrays() = default;
+  EpilogueArrays(const Problem& problem, i64 batch, bool transposed);
 };
 
 class Epilogue {
  public:
-  // `pitch` is the length of a row of accumulators. With SwiGLU its right half holds the `second_sum`s.
+  // `pitch` is the length of a row of accumulators. With a gate its right half holds the `second_sum`s.
   Epilogue(const EpilogueProgram& program, i64 pitch);
 
   [[nodiscard]] i64 pitch() const { return pitch_; }
@@ -35,7 +39,9 @@ class Epilogue {
   void store_as(const EpilogueArrays& arrays, const Block& block, Acc* acc, Value* scratch) const;
   template <class Value> void store_linear(const EpilogueArrays& arrays, const Block& block, Value* acc) const;
   template <class Value, class Acc>
-  Value* interpret(const EpilogueArrays& arrays, const Block& block, const Acc* acc, Value* scratch) const;
+  void interpret(const EpilogueArrays& arrays, const Block& block, const Acc* acc, Value* scratch) const;
+
+  template <class Value> void store_results(const EpilogueArrays& arrays, const Block& block, Value* steps) const;
 
   const EpilogueProgram& program_;
   std::optional<Linear> linear_;

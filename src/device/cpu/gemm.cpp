@@ -1,6 +1,6 @@
 #include "device/cpu/gemm.hpp"
 
-#include "device/cpu/method.hpp"
+#include "device/cpu/sinks.hpp"
 
 namespace estoc::detail::cpu {
 namespace {
@@ -10,20 +10,25 @@ const Method& method_for(const Problem& problem) {
   return suits_depthwise(problem) ? depthwise : packed_product;
 }
 
-void clear_rest(const GroupOffsets& groups, const MatrixBatch& d) {
-  i64 end = 0;
-  for (int group = 0; group < groups.count; ++group) end = groups.end_of(group, end, d.rows);
-  const i64 row_bytes = d.columns * size_of(d.dtype);
-  std::fill(d.data + end * row_bytes, d.data + d.rows * row_bytes, 0);
+void clear_rest(const Problem& problem) {
+  const i64 end = problem.epilogue.scatters ? 0 : problem.row_groups().last_end(problem.m());
+  for (const DenseArray& array : problem.cleared)
+    std::fill(array.data + end * array.row_bytes, array.data + array.bytes, 0);
 }
+
+void multiply(const Problem& problem) { method_for(problem).run(problem); }
 
 }  // namespace
 
-Summary summarize(const Problem& problem) { return method_for(problem).summarize(problem); }
+Summary summarize(const Problem& problem) {
+  Summary summary = method_for(problem).summarize(problem);
+  if (SinkWorkspace::is_needed(problem)) summary.workspace_bytes += SinkWorkspace(problem).bytes();
+  return summary;
+}
 
 void gemm(const Problem& problem) {
-  if (problem.groups().clears_rest) clear_rest(problem.groups().offsets, problem.d);
-  method_for(problem).run(problem);
+  if (!problem.cleared.empty()) clear_rest(problem);
+  SinkWorkspace::is_needed(problem) ? SinkWorkspace(problem).run(multiply) : multiply(problem);
 }
 
 }  // namespace estoc::detail::cpu

@@ -137,7 +137,8 @@ template <class Acc> class Gemv {
 bool suits_gemv(const Problem& problem) {
   if (problem.conv() || problem.batch_invariant || problem.groups().ragged != Ragged::none || problem.a.block_scales ||
       problem.b.block_scales || problem.k() == 0 || problem.b.quantization ||
-      is_mixed_pair(problem.a.dtype, problem.b.dtype))
+      is_mixed_pair(problem.a.dtype, problem.b.dtype) || problem.a.gathered != Axis::none ||
+      !problem.epilogue.sinks.empty() || problem.epilogue.interleaved)
     return false;
   const Strided matrix = matrix_of(problem);
   return (problem.m() == 1 || (problem.n() == 1 && !problem.epilogue.gated)) &&

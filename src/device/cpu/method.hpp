@@ -20,6 +20,9 @@ extern const Method packed_product, gemv, depthwise;
 bool suits_gemv(const Problem& problem);
 bool suits_depthwise(const Problem& problem);
 
+// Of the results that the packed product gives its epilogue at once.
+PartialExtents micro_tile_extents(const Problem& problem);
+
 // Integers accumulate as u32, for which wrapping around is defined.
 template <template <class> class Work, class Visit> auto with_work(const Problem& problem, Visit visit) {
   if (is_integer(problem.input())) return visit(Work<u32>(problem));
@@ -45,7 +48,7 @@ template <class Acc> class Workspace {
   explicit Workspace(i64 size) : memory_(std::malloc(size * sizeof(Acc) + cache_line), &std::free) {
     if (!memory_)
       raise<DeviceError>("the CPU has no room for ", size * sizeof(Acc),
-                         " bytes of packing buffers; lower ESTOC_NUM_THREADS");
+                         " bytes of workspace; lower ESTOC_NUM_THREADS");
   }
 
   [[nodiscard]] Acc* at(i64 offset) const {

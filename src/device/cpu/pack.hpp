@@ -17,6 +17,8 @@ struct Operand {
   std::optional<PackedMatrix> weight{};
   bool is_weight = false, is_reordered = false;
   i64 columns = 0;
+  Axis gathered = Axis::none;
+  Indices indices{};
 };
 
 // The same for a convolution.
@@ -84,10 +86,29 @@ inline void gather_panels(const Operand& operand, const Block& block, const Pane
     for (i64 k = 0; k < block.columns; ++k) {
       const i64 column = operand.weight->order(block.column + k);
       float& value = panels.lane(i)[k * panels.shape.pitch] = 0;
-      if (column < 0 || column >= operand.columns) continue;
-      value = read(operand.matrix, row, column);
+      const i64 row_of_a = operand.gathered == Axis::rows ? operand.indices[row] : row;
+      if (column < 0 || column >= operand.columns || row_of_a < 0) continue;
+      value = read(operand.matrix, row_of_a, column);
       if (operand.block_scales) value *= read(*operand.block_scales, row, column / scale_block);
     }
+}
+
+// One row or column at a time.
+template <class T, class Acc>
+void fill_gathered(const Operand& operand, const Block& block, const Panels<Acc>& panels) {
+  static constexpr T zero{};
+  const Strided& matrix = operand.matrix;
+  const bool by_rows = operand.gathered == Axis::rows;
+  for (i64 i = 0; i < (by_rows ? block.rows : block.columns); ++i) {
+    const i64 index = operand.indices[(by_rows ? block.row : block.column) + i];
+    const Block line = by_rows ? Block{i, 0, 1, block.columns} : Block{0, i, block.rows, 1};
+    if (index < 0)
+      panels.fill(line, &zero, 0, 0);
+    else if (by_rows)
+      panels.fill(line, matrix.at<const T>(index, block.column), 0, matrix.column_stride);
+    else
+      panels.fill(line, matrix.at<const T>(block.row, index), matrix.row_stride, 0);
+  }
 }
 
 template <class Acc> void pack(const Operand& operand, const Block& block, PanelShape panel, Acc* to) {
@@ -95,6 +116,7 @@ template <class Acc> void pack(const Operand& operand, const Block& block, Panel
   const Strided& matrix = operand.matrix;
   panels.pad_after(block.rows);
   const auto fill = [&]<class T>(T) {
+    if (operand.gathered != Axis::none) return fill_gathered<T>(operand, block, panels);
     panels.fill({0, 0, block.rows, block.columns}, matrix.at<const T>(block.row, block.column), matrix.row_stride,
                 matrix.column_stride);
   };

@@ -15,9 +15,12 @@ Sizes sizes_of(const Problem& problem) {
 }
 
 // The microkernel's vectors run along rows, so a result that is column-major, or too narrow to fill half of them, is
-// computed as the transposed product. SwiGLU pairs columns and groups partition rows, so those are never transposed.
+// computed as the transposed product. Gates pair columns, groups partition rows and sinks tell the two apart, so those
+// are never transposed.
 bool is_better_transposed(const Problem& problem, const Sizes& sizes, i64 micro_rows, i64 micro_columns) {
-  if (problem.epilogue.gated || problem.groups().ragged == Ragged::m || sizes.m == 1) return false;
+  if (problem.epilogue.takes_two_columns() || !problem.epilogue.sinks.empty() || problem.groups().ragged == Ragged::m ||
+      sizes.m == 1)
+    return false;
   const auto padded = [&](i64 m, i64 n) {
     return double(round_up(m, micro_rows)) * double(round_up(n, micro_columns));
   };
@@ -46,6 +49,8 @@ template <class Acc> class Product {
     return {kernel_name(problem_, micro_.set, text(micro_.rows, 'x', micro_.columns)), workers_,
             workers_ * scratch_size() * i64(sizeof(Acc))};
   }
+
+  [[nodiscard]] PartialExtents extents() const { return {micro_.rows, int(tile_columns_)}; }
 
   void run() const {
     const TaskList tasks(problem_, {sizes_.batches, m_, n_, sizes_.k}, rows_, columns_);
@@ -110,9 +115,10 @@ template <class Acc> class Product {
     for (i64 pass = 0; pass < passes; ++pass) {
       if (pass != 0) worker.check_interrupt();
       const i64 k = task.first_k + pass * step, k_count = std::min(step, task.end_k - k);
-      for (i64 half = 0; half < halves_ && k_count != 0; ++half)
-        pack(item.right(), {block.column + half * n_, k, block.columns, k_count}, {tile_columns_, micro_.columns},
-             b + half * tile_columns_);
+      const i64 factor = problem_.epilogue.interleaved ? 2 : 1;
+      for (i64 half = 0; half < halves_ / factor && k_count != 0; ++half)
+        pack(item.right(), {factor * block.column + half * n_, k, factor * block.columns, k_count},
+             {factor * tile_columns_, micro_.columns}, b + half * tile_columns_);
       PartialSums<Acc> partial_sums(for_epilogue + epilogue_size(), accumulator_count(), pass, passes);
       for (i64 top = 0; top < block.rows; top += panel_rows_) {
         const i64 rows = std::min(panel_rows_, block.rows - top);
@@ -141,8 +147,8 @@ template <class Acc> class Product {
   Microkernel<Acc> micro_{best_instruction_set()};
   bool transposed_ = is_better_transposed(problem_, sizes_, micro_.rows, micro_.columns);
   i64 m_ = transposed_ ? sizes_.n : sizes_.m, n_ = transposed_ ? sizes_.m : sizes_.n;
-  // With SwiGLU, a panel of b has columns of its left half beside the same ones of its right half.
-  i64 halves_ = problem_.epilogue.gated ? 2 : 1;
+  // With a gate, a panel of b has columns of its left half beside the same ones of its right half.
+  i64 halves_ = problem_.epilogue.takes_two_columns() ? 2 : 1;
   i64 tile_columns_ = micro_.columns / halves_;  // of the result, from one panel of b
   Epilogue epilogue_{problem_.epilogue, micro_.columns};
   int workers_;
@@ -153,5 +159,9 @@ template <class Acc> class Product {
 }  // namespace
 
 const Method packed_product = method_of<Product>();
+
+PartialExtents micro_tile_extents(const Problem& problem) {
+  return with_work<Product>(problem, [](auto&& work) { return work.extents(); });
+}
 
 }  // namespace estoc::detail::cpu

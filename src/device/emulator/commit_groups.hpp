@@ -25,6 +25,12 @@ template <class Operation> class CommitGroups {
     entries_.erase(entries_.begin(), entries_.begin() + visit_due(pending, visit));
   }
 
+  // Also those that no commit has followed.
+  template <class Visit> void retire_all(Visit visit) {
+    for (Entry& entry : entries_) visit(entry.operation);
+    entries_.clear();
+  }
+
  private:
   struct Entry {
     u64 group;

@@ -47,7 +47,7 @@ void run_cluster(const Launch& launch, const Image& image, u64 serial) {
   Barriers barriers(cluster);
   Mbarriers mbarriers(cluster, memory);
   Warps warps(cluster, memory);
-  CpAsync cp_async(cluster, memory);
+  CpAsync cp_async(cluster, memory, mbarriers);
   Tma tma(cluster, memory, mbarriers);
   Wgmma wgmma(cluster, memory, warps);
   Spins spins(cluster, memory);

@@ -28,7 +28,7 @@ inline bool leaves_kernel_open(Config given) {
 
 // Whether a tile from a list for row-major results should be transposed, to suit a column-major one.
 inline bool suits_transposed_tile(const GemmTraits& traits) {
-  return traits.d.layout == Layout::column_major && !traits.d.gated && !traits.conv.exists;
+  return traits.d.layout == Layout::column_major && !traits.d.takes_two_columns() && !traits.conv.exists;
 }
 
 }  // namespace estoc::detail

@@ -148,6 +148,11 @@ bool can_reuse_taps(const ProblemSignature& signature) {
 // the channels of a tap fill most of one stage.
 Config with_fixed_hopper_order(const ProblemSignature& signature, Config config) {
   fill(config.split_k, 1);
+  if (signature.sinks.reduce() && !signature.conv) {  // a partial result covers a tile's columns
+    fill(config.tile.m, 128);
+    fill(config.tile.n, signature.traits.d.gated && signature.traits.b.type != signature.traits.input() ? 256 : 128);
+    if (config.schedule == Schedule::automatic) config.schedule = Schedule::cooperative;
+  }
   // Slices are whole stages.
   if (signature.traits.is_mixed() && (config.split_k > 1 || signature.extents.k > longest_whole_k))
     fill(config.tile.k, packed_k);
@@ -162,7 +167,7 @@ Config with_fixed_hopper_order(const ProblemSignature& signature, Config config)
 }
 
 void consider_stream_k(Search& search, Config config, const TiledGemm& tiled) {
-  if (!search.may_split() || config.reduction != Reduction::automatic) return;
+  if (!search.may_split_in_kernel() || config.reduction != Reduction::automatic) return;
   config.reduction = Reduction::stream_k;
   if (HopperRules::partition(tiled, search.limits()).partial_tiles() != 0) search.consider(config);
 }
@@ -173,7 +178,8 @@ void consider_multicast(Search& search, Config config, const TileCandidate& cand
   if (signature.conv || config.cluster != ClusterShape{} || !is_large_tile(config.tile)) return;
   for (const ClusterShape pair : {ClusterShape{2, 1}, ClusterShape{1, 2}}) {
     config.cluster = pair;
-    if (pair.m == 2 && signature.traits.b.packing.exists) continue;  // quantized weights are not multicast
+    if (pair.m == 2 && signature.traits.b.packing.exists) continue;          // quantized weights are not multicast
+    if (pair.n == 2 && signature.traits.a.gathered != Axis::none) continue;  // nor is what threads copy
     const bool useful = pair.m == 1 ? signature.extents.n > config.tile.n
                                     : signature.extents.m > config.tile.m && signature.traits.ragged != Ragged::m;
     const std::optional<TiledGemm> tiled = useful ? search.consider(config) : std::nullopt;
@@ -183,7 +189,8 @@ void consider_multicast(Search& search, Config config, const TileCandidate& cand
 
 // Only while all blocks are resident, since blocks that had to share SMs would do so unevenly.
 void consider_cluster_splits(Search& search, Config config, const TiledGemm& tiled) {
-  if (!search.may_split() || (config.reduction != Reduction::automatic && config.reduction != Reduction::cluster))
+  if (!search.may_split_in_kernel() ||
+      (config.reduction != Reduction::automatic && config.reduction != Reduction::cluster))
     return;
   config.reduction = Reduction::cluster;
   constexpr int min_steps = 4;

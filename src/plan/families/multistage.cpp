@@ -37,6 +37,10 @@ Config with_fixed_multistage_order(const Search& search) {
   Config config = search.request().config;
   fill(config.split_k, 1);
   config.schedule = Schedule::multistage;
+  if (search.signature().sinks.reduce() && !search.signature().conv) {  // a partial result covers a warp's columns
+    fill(config.tile.m, 64);
+    fill(config.tile.n, 64);
+  }
   Config typical = config;
   fill(typical.tile.m, 64);
   fill(typical.tile.n, 64);

@@ -36,6 +36,7 @@ Words gemm_words(const ProblemSignature& signature) {
   const auto letter = [](Layout layout) { return layout == Layout::row_major ? 'r' : 'c'; };
   add(words, "layout",
       std::string{letter(signature.a.layout), letter(transposed(signature.b.layout)), letter(signature.d.layout)});
+  if (traits.a.gathered != Axis::none) add(words, "gather", traits.a.gathered == Axis::rows ? "rows" : "columns");
   if (signature.pointwise) add(words, "conv", name_of(*signature.pointwise));
   return words;
 }
@@ -85,6 +86,11 @@ void add_epilogue(Words& words, const ProblemSignature& signature) {
         : signature.epilogue_instructions < instructions_of_a_function ? "light"
                                                                        : "heavy");
   if (signature.source_bytes != 0) add(words, "epilogue_bytes", signature.source_bytes);
+  if (traits.d.interleaved) add(words, "pairs", 1);
+  if (signature.sinks.stored_bytes != 0)
+    add(words, traits.d.sinks.quantize ? "quantized_bytes" : "stored_bytes", signature.sinks.stored_bytes);
+  if (signature.sinks.reduce())
+    add(words, "reductions", std::ranges::count_if(signature.sinks.each, is_reduction, &SinkInfo::kind));
   if (traits.has_scales())
     add(words, "block_scales",
         text(traits.a.scales.exists() ? "a" : "", traits.b.scales.exists() ? "b" : "",

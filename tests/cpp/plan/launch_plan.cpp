@@ -17,7 +17,7 @@ Tensor array_at_256(const Dims& shape, const Dims& strides) {
 
 std::vector<KernelKind> kinds_of(const LaunchPlan& plan) {
   std::vector<KernelKind> kinds;
-  for (const Launch& launch : plan.launches()) kinds.push_back(launch.kind);
+  for (const Launch& launch : plan.launches) kinds.push_back(launch.kind);
   return kinds;
 }
 

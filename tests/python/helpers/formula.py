@@ -15,9 +15,15 @@ def sigmoid(x):
     return np.exp(-np.logaddexp(0, -x))
 
 
-def swiglu(x):
-    gate, up = np.split(x, 2, axis=-1)
-    return gate * sigmoid(gate) * up
+def gated(name):
+    def function(x):
+        gate, up = np.split(x, 2, axis=-1)
+        return ACTIVATIONS[name](gate) * up
+
+    return function
+
+
+swiglu = gated("silu")
 
 
 ACTIVATIONS = {
@@ -31,6 +37,8 @@ ACTIVATIONS = {
     "tanh": np.tanh,
     "hardswish": lambda x: x * np.clip(x + 3, 0, 6) / 6,
     "swiglu": swiglu,
+    "geglu": gated("gelu"),
+    "geglu_tanh": gated("gelu_tanh"),
 }
 
 

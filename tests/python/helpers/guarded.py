@@ -61,7 +61,9 @@ def guarded_result(device, function, **arguments):
         _run_on_gpu(function, arguments)
     else:
         function(**host_views(arguments), device=device)
-    result = out.view.copy()
-    out.assert_only_the_view_was_written()
-    assert all(array is out or array.buffer.tobytes() == old for array, old in before.items()), "an input was written"
-    return result
+    outs = list(out.values()) if isinstance(out, dict) else [out]
+    results = [each.view.copy() for each in outs]
+    for each in outs:
+        each.assert_only_the_view_was_written()
+    assert all(array in outs or array.buffer.tobytes() == old for array, old in before.items()), "an input was written"
+    return dict(zip(out, results, strict=True)) if isinstance(out, dict) else results[0]

@@ -85,6 +85,7 @@ struct WarpUnit {
 struct CpAsyncUnit {
   virtual ~CpAsyncUnit() = default;
   virtual void copy(SharedAddress to, const void* from, u32 bytes, u32 valid_bytes) = 0;
+  virtual void arrive(SharedAddress barrier) = 0;
   virtual void commit() = 0;
   virtual void wait(int pending) = 0;
 };

@@ -66,6 +66,7 @@ inline void mbarrier_arrive_remote(SharedAddress barrier) { execute(&emu::Mbarri
 inline void mbarrier_arrive_expect(SharedAddress barrier, u32 bytes) {
   execute(&emu::MbarrierUnit::arrive, barrier, bytes, false);
 }
+inline void cp_async_arrive(SharedAddress barrier) { execute(&emu::CpAsyncUnit::arrive, barrier); }
 inline void mbarrier_wait(SharedAddress barrier, u32 parity) { execute(&emu::MbarrierUnit::wait, barrier, parity); }
 inline void mbarrier_wait_cluster(SharedAddress barrier, u32 parity) { mbarrier_wait(barrier, parity); }
 

@@ -17,10 +17,10 @@ template <class Source, int channels> struct StripSource {
   }
   ESTOC_DEVICE void load(const StridedView& view, auto at) {
     ESTOC_UNROLL
-    for (int c = 0; is_kept && c < channels; ++c, ++at.column) values[c] = *Source::address(view, at);
+    for (int c = 0; is_kept && c < channels; ++c, ++at.column) values[c] = Source::read(view, at);
   }
   [[nodiscard]] ESTOC_DEVICE auto value(const StridedView& view, auto at, int c) const {
-    return is_kept ? values[c] : *Source::address(view, at);
+    return is_kept ? values[c] : Source::read(view, at);
   }
 };
 

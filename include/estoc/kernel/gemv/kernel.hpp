@@ -72,13 +72,6 @@ template <KernelSpec spec> class Gemv {
     gemv_accumulate<spec.tile.k, spec.b.major, spec.alignment>(acc, operands, work.column * spec.tile.n, range);
   }
 
-  ESTOC_DEVICE static Acc from_partner(Acc value, u32 mask) {
-    auto words = reinterpret_bits<Vector<u32, sizeof(Acc) / 4>>(value);
-    ESTOC_UNROLL
-    for (u32& word : words.values) word = arch::shuffle_xor(word, mask);
-    return reinterpret_bits<Acc>(words);
-  }
-
   // A butterfly reduction in which each partner keeps half of the `count` columns, so every round has half the shuffles
   // of the one before.
   template <int count = spec.tile.n, u32 mask = 1, class Arguments, class Epilogue>
@@ -91,7 +84,7 @@ template <KernelSpec spec> class Gemv {
         ESTOC_UNROLL
         for (int j = 0; j < count - skipped; ++j) {
           const Acc low = acc[j], high = acc[j + skipped];
-          acc[j] = plus(upper ? high : low, from_partner(upper ? low : high, mask));
+          acc[j] = plus(upper ? high : low, from_lane_xor(upper ? low : high, mask));
         }
         thread_work.exists = thread_work.exists && (skipped != 0 || !upper);
         return reduce_in_warp<count - skipped, 2 * mask>(acc, thread_work, arguments, epilogue,

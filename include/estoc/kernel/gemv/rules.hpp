@@ -52,7 +52,7 @@ struct GemvRules : CommonRules {
     if (config.cores == Cores::tensor || config.warps != WarpCount{} || config.instruction != TileShape{} ||
         config.stages != 0 || config.reduction == Reduction::serial)
       return config_is_refused("the gemv schedule has no tensor cores, warps, instruction, stages or serial reduction");
-    if (!gemm.is_plain()) return config_is_refused("the gemv schedule has no swiglu, block scales, groups or lists");
+    if (!gemm.is_plain()) return config_is_refused("the gemv schedule has no gates, block scales, groups or lists");
     if (gemm.is_mixed()) return config_is_refused("the gemv schedule has no mixed inputs or quantized weights");
     const TileShape tile = config.tile;
     const int results = greater(tile.m, tile.n);

@@ -7,6 +7,7 @@
 #include <estoc/kernel/parts.hpp>
 #include <estoc/operand/block_scales.hpp>
 #include <estoc/operand/gate_up_loader.hpp>
+#include <estoc/operand/gather_loader.hpp>
 #include <estoc/operand/packed_loaders.hpp>
 #include <estoc/operand/tma_windows.hpp>
 #include <estoc/operand/transforms.hpp>
@@ -30,11 +31,15 @@ template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> E
 // `extent` is the tile's M for A, and its N for B. See TmaMatrix for `tile_aligned`.
 template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> ESTOC_DEVICE auto pick_tma_loader() {
   using enum OperandSource;
+  constexpr HopperLayout layout = hopper_layout(spec);
   constexpr int tap_k = spec.tile.k / spec.taps_along_k();
   using Element = TypeOf<operand.multiplied>;
   using Tile = SharedTile<Element, extent, operand.major, spec.decodes() ? spec.tile.k : 1024 / bits_of<Element>>;
   if constexpr (operand.is_decoded())
     return pick_decoded_loader<spec, operand, extent, tile_aligned>();
+  else if constexpr (operand.gathered() != Axis::none)
+    return TypeTag<GatherLoader<Tile, operand.gathered(), spec.swapped, layout.consumer_warps * arch::warp_size,
+                                layout.copying_threads>>{};
   else if constexpr (operand.source == matrix)
     return TypeTag<TmaMatrix<Tile, tile_aligned>>{};
   else if constexpr (operand.source == gate_up)
@@ -97,7 +102,7 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
     ESTOC_DEVICE static TileState begin_tile(const Arguments& arguments, const WorkTile& work, Coordinate origin) {
       const auto row = [&](int i) { return origin.row + thread_row<layout.subtile>(i / 2, i % 2); };
       const auto column = [&](int i) {
-        return column_of_b<spec.b.source, spec.tile.n>(arguments, thread_column(origin.column),
+        return column_of_b<spec.b.source, spec.tile.n>(arguments, thread_column(work.column),
                                                        i * columns_per_scale / 2 * 8 + i * columns_per_scale % 2);
       };
       return {{arguments.a, work.batch, work.k, row}, {arguments.b, work.batch, work.k, column}};

@@ -23,7 +23,8 @@ ESTOC_HOST_DEVICE constexpr bool has_own_reduce_buffer(TileShape tile) { return 
 
 struct HopperLayout {
   int threads, consumer_warps;
-  int tile_warps;  // that share one tile: all consumers if cooperative, and one warpgroup in ping-pong
+  int copying_threads;  // of the producer, for a gathered operand; else 0
+  int tile_warps;       // that share one tile: all consumers if cooperative, and one warpgroup in ping-pong
   bool pingpong, promoted;
   int m_tiles;           // of 64 rows, that a consumer multiplies
   bool uses_mma_sync;    // in place of wgmma
@@ -68,13 +69,14 @@ ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout
 
   // Large tiles need the producer's registers, and only a whole warpgroup can give them up.
   const bool rebalances = consumers > 1 && layout.accumulator_registers > 64;
-  layout.threads = 128 * consumers + (rebalances ? 128 : 32);
+  layout.threads = 128 * consumers + (rebalances || spec.gathers() ? 128 : 32);
+  layout.copying_threads = spec.gathers() ? 128 : 0;
   const bool simple_scheduler =
       spec.scheduler == SchedulerKind::persistent || spec.scheduler == SchedulerKind::cluster_split_k;
   const bool lean_producer = layout.accumulator_registers >= 128 && simple_scheduler &&
                              spec.b.source == OperandSource::matrix && !spec.conv.exists;
-  layout.producer_registers = !rebalances ? 0 : lean_producer ? 24 : 40;
-  layout.consumer_registers = !rebalances ? 0 : lean_producer ? 240 : 232;
+  layout.producer_registers = !rebalances ? 0 : spec.gathers() ? 56 : lean_producer ? 24 : 40;
+  layout.consumer_registers = !rebalances ? 0 : (504 - layout.producer_registers) / 2;
 }
 
 // With 0 stages in the spec, it takes as many as fit.
@@ -116,7 +118,10 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   subtile.layout = spec.d.layout;
   subtile.aligned = spec.d.aligned;
   subtile.m_tile_pitch = 64;
-  subtile.columns = spec.result_columns();
+  subtile.columns = spec.result_columns() / (spec.d.interleaved ? 2 : 1);
+  subtile.interleaved = spec.d.interleaved;
+  subtile.sinks = spec.d.sinks;
+  subtile.max_width = spec.d.sinks.quantize ? scale_block : 128 / greater(spec.d.sinks.widest, 1);
   subtile.gated_columns = spec.d.gated && !spec.swapped;
   subtile.gated_rows = spec.d.gated && spec.swapped;
   subtile.ragged = spec.has_grouped_tiles();
@@ -132,8 +137,9 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   layout.spare_registers = layout.accumulator_registers <= (spec.decodes() ? 64 : 128) &&
                            !layout.reduce_buffer.reuses_stages && spec.scheduler != SchedulerKind::stream_k;
   // Deferred subtiles go to one whole matrix. In ping-pong the other consumer's main loop already hides the stores.
-  const bool simple_output = !spec.d.gated && !subtile.scatter.exists() && !spec.is_grouped() &&
-                             spec.scheduler != SchedulerKind::list && size_of(subtile.type) == 2;
+  const bool simple_output = !spec.d.takes_two_columns() && !spec.d.sinks.replace_d && spec.d.sinks.widest == 0 &&
+                             !subtile.scatter.exists() && !spec.is_grouped() && spec.scheduler != SchedulerKind::list &&
+                             size_of(subtile.type) == 2;
   subtile.deferred =
       layout.spare_registers && spec.d.light_epilogue && simple_output && !spec.has_scales() && !spec.pingpong;
   assign_shared_memory(layout, spec);

@@ -21,7 +21,7 @@ class HopperMainLoop {
     // The consumers find their first tile again later, since keeping it would make the largest tiles spill.
     Scheduler ahead = scheduler;
     WorkTile work{};
-    const bool has_work = (layout.prefetches_l2 || warp == layout.consumer_warps) && ahead.next(work);
+    const bool has_work = (layout.prefetches_l2 || is_producer_warp(warp)) && ahead.next(work);
     arch::sync_block();
     // Every block must have initialised its barriers before another one arrives on them. The producer could start
     // loading before this wait, but an H100 can then hang.
@@ -33,8 +33,8 @@ class HopperMainLoop {
     if (syncs_cluster) arch::cluster_wait();
     if (warp >= layout.consumer_warps) {
       if constexpr (layout.producer_registers != 0) arch::release_registers<layout.producer_registers>();
-      if (warp == layout.consumer_warps && (Scheduler::needs_whole_warp || arch::elect_one()))
-        block.produce(ahead, work, has_work);
+      if (is_producer_warp(warp) && (produces_in_warps || arch::elect_one()))
+        block.produce(ahead, work, has_work, warp);
     } else {
       if constexpr (layout.consumer_registers != 0) arch::acquire_registers<layout.consumer_registers>();
       block.consume(scheduler, warp);
@@ -45,6 +45,7 @@ class HopperMainLoop {
   static constexpr int tile_m = Scheduler::tiling.tile.m, tile_n = Scheduler::tiling.tile.n,
                        tile_k = Scheduler::tiling.tile.k;
   static constexpr int consumer_threads = layout.consumer_warps * arch::warp_size;
+  static constexpr bool copies = layout.copying_threads != 0, produces_in_warps = Scheduler::needs_whole_warp || copies;
   // Named barriers. 0 is the block's, and in ping-pong each consumer has its own for `clear_outside_k`. Those from 4 on
   // are the writer's.
   static constexpr u32 clearing_barrier = 1, stagger_barrier = 3;
@@ -70,7 +71,7 @@ class HopperMainLoop {
           arch::mbarrier_init(order_barrier(consumer), layout.tile_warps);
         Scheduler::init_barriers(shared_);
       }
-      ring().init(layout.tile_warps);
+      ring().init(layout.tile_warps, layout.copying_threads);
     } else if (warp == 1 && arch::elect_one()) {
       A::prefetch_descriptor(arguments.a);
       B::prefetch_descriptor(arguments.b);
@@ -115,30 +116,41 @@ class HopperMainLoop {
     return work.steps - greater(work.steps / 12, +min_steps_left);
   }
 
-  // Unless the scheduler needs them, the warp's other threads have already left.
-  ESTOC_DEVICE static bool is_producer_thread() { return !Scheduler::needs_whole_warp || arch::elect_one(); }
+  ESTOC_DEVICE static bool is_producer_warp(u32 warp) {
+    return copies ? warp >= layout.consumer_warps : warp == layout.consumer_warps;
+  }
 
-  ESTOC_DEVICE void produce(Scheduler& scheduler, WorkTile work, bool has_work) const {
+  // Unless they have work, the producer's other threads have already left.
+  ESTOC_DEVICE static bool is_tma_thread(u32 warp) {
+    return (!copies || warp == layout.consumer_warps) && (!produces_in_warps || arch::elect_one());
+  }
+
+  ESTOC_DEVICE void produce(Scheduler& scheduler, WorkTile work, bool has_work, u32 warp) const {
     Ring stages = ring();
     const int launch_step =
         layout.may_delay_next_kernel && has_work ? dependent_launch_step(scheduler.arguments(), work) : -1;
     arch::wait_for_previous_kernel();
     if (launch_step < 0) arch::let_next_kernel_start();
     for (; has_work; has_work = scheduler.next(work)) {
-      if (!is_producer_thread()) continue;
+      if (!copies && !is_tma_thread(warp)) continue;
       auto [a, b] = operands_for(scheduler.arguments(), work);
       ESTOC_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
         if (layout.may_delay_next_kernel && step == launch_step) arch::let_next_kernel_start();
-        const arch::SharedAddress full = stages.acquire(a.bytes() + b.bytes());
-        a.load(a_tile(stages.stage()), full);
-        b.load(b_tile(stages.stage()), full);
+        const bool uses_tma = !copies || is_tma_thread(warp);
+        const arch::SharedAddress full = stages.acquire(a.bytes() + b.bytes(), uses_tma);
+        if (uses_tma || concepts::CopiedOperand<A>) a.load(a_tile(stages.stage()), full);
+        if (uses_tma || concepts::CopiedOperand<B>) b.load(b_tile(stages.stage()), full);
         a.advance();
         b.advance();
         stages.advance();
       }
     }
-    if (is_producer_thread()) stages.drain();
+    if constexpr (copies) {
+      arch::cp_async_commit();
+      arch::cp_async_wait<0>();
+    }
+    if (is_tma_thread(warp)) stages.drain();
   }
 
   // TMA loads whole stages, so what lies outside [first, end) of this one is set to zero.
@@ -187,6 +199,7 @@ class HopperMainLoop {
       for (int step = 0; step < work.steps; ++step) {
         if (step == pause_step && consumer == 1) arch::barrier_sync(stagger_barrier, consumer_threads);
         stages.wait();
+        if constexpr (copies) arch::fence_async_shared();
         if constexpr (const int k = work.k + step * tile_k; Scheduler::may_cut_stages)
           clear_outside_k(stages.stage(), work.k_first - k, work.k_end - k, consumer);
         mma.multiply(accumulators, a_tile(stages.stage()), b_tile(stages.stage()), step, state,

@@ -27,8 +27,9 @@ struct HopperRules : HopperConvRules {
   // Whether an MN-major tf32 operand that has `extent` of the tile can be transposed in registers.
   static constexpr bool can_transpose(const GemmTraits& traits, const Config& config, int extent) {
     const int max_accumulators = 128 * (config.schedule == Schedule::pingpong ? 160 : 256);
-    return traits.math == Math::tf32 && !traits.d.gated && traits.ragged == Ragged::none && !traits.has_scales() &&
-           (extent == 64 || extent % 128 == 0) && config.tile.m * i64(config.tile.n) <= max_accumulators;
+    return traits.math == Math::tf32 && !traits.d.takes_two_columns() && traits.ragged == Ragged::none &&
+           !traits.has_scales() && (extent == 64 || extent % 128 == 0) &&
+           config.tile.m * i64(config.tile.n) <= max_accumulators;
   }
 
   // wgmma's M comes in 64s and its N in 8s, so any other tile M is swapped onto N. An operand that is transposed or
@@ -38,7 +39,7 @@ struct HopperRules : HopperConvRules {
     using enum arch::Major;
     const TileShape tile = config.tile;
     if (traits.is_mixed()) return traits.b.type != traits.input();
-    if (traits.d.gated) return false;
+    if (traits.d.takes_two_columns()) return false;
     if (traits.conv.exists) return transposes_x(traits);
     const bool transposes_a = traits.a.major == mn && can_transpose(traits, config, tile.m);
     if (transposes_a && traits.repacks_smaller_b) return false;
@@ -86,8 +87,25 @@ struct HopperRules : HopperConvRules {
                          length > 8 * cache_line ? cache_line : traits.inputs_in(length > cache_line ? 32 : 16));
   }
 
-  static std::optional<StoreBox> store_box(const KernelSpec& spec) {
-    const SubtileShape subtile = hopper_layout(spec).subtile;
+  // cp.async neither rounds to tf32 nor cuts a vector short, and a decoded operand is laid out for TMA.
+  static bool gathers(const GemmTraits& gemm, const Config& config, const LayoutInfo& a) {
+    return gemm.input_bytes() <= 2 && gemm.a.type == gemm.multiplied(gemm.a.type) &&
+           !needs_repack(gemm, config, gemm.a, a) && a.length_alignment * size_of(gemm.a.type) == 16 &&
+           (gemm.a.major == arch::Major::k) == (gemm.a.gathered == Axis::rows);
+  }
+
+  // A pair, or a block of a row that shares a scale, must lie in the four lanes that have that row.
+  static constexpr bool applies_epilogue(const GemmTraits& traits, const Config& config) {
+    const OutputSpec& d = traits.d;
+    if ((d.interleaved || d.sinks.quantize) && swaps_operands(traits, config)) return false;
+    if (d.sinks.quantize && config.tile.n % (scale_block * (d.takes_two_columns() ? 2 : 1)) != 0) return false;
+    return !d.sinks.exist || has_whole_pixels(traits.conv);
+  }
+
+  static PartialExtents partial_extents(const KernelSpec& spec) { return {16, hopper_layout(spec).subtile.columns}; }
+
+  static std::optional<StoreBox> store_box(const KernelSpec& spec, const SinkSpec& sink) {
+    const SubtileShape subtile = hopper_layout(spec).subtile.of_sink(sink);
     return subtile.uses_tma() ? std::optional(StoreBox{subtile.contiguous_extent(), subtile.strided_extent()})
                               : std::nullopt;
   }
@@ -116,7 +134,7 @@ struct HopperRules : HopperConvRules {
     if (tile.k != gemm.inputs_in(128) && !gemm.is_mixed() && !(gemm.conv.exists && gemm.conv.pass != ConvPass::wgrad))
       return config_is_refused(
           "a stage holds 128 bytes of K, so tile K must be 64, or 32 for tf32, or 128 for 8-bit inputs");
-    if ((is_integer(gemm.input()) || size_of(gemm.d.type) == 1) && (tile.m % 16 != 0 || tile.n % 16 != 0))
+    if ((is_integer(gemm.input()) || gemm.d.stores_bytes()) && (tile.m % 16 != 0 || tile.n % 16 != 0))
       return config_is_refused("for integers and 8-bit results, tile M and N must be multiples of 16");
     if (config.reduction == Reduction::cluster &&
         (config.schedule != Schedule::cooperative || cluster != ClusterShape{1, 1} || config.split_k > 8))
@@ -124,10 +142,11 @@ struct HopperRules : HopperConvRules {
           "a cluster reduction needs the cooperative schedule, cluster (1, 1) and split_k up to 8");
     if (gemm.math == Math::tf32x3 && gemm.ragged == Ragged::k)
       return config_is_refused("groups along K with math tf32x3 need the multistage schedule");
-    const int half = gemm.b.major == arch::Major::mn ? 64 : greater(8 * cluster.m, size_of(gemm.d.type) == 1 ? 16 : 8);
-    if (gemm.d.gated && !swaps_operands(gemm, config) && (tile.m % 64 != 0 || tile.n % (2 * half) != 0))
+    const int least = gemm.d.stores_bytes() ? 16 : 8;
+    const int half = !gemm.d.gated ? least : gemm.b.major == arch::Major::mn ? 64 : greater(8 * cluster.m, least);
+    if (gemm.d.takes_two_columns() && !swaps_operands(gemm, config) && (tile.m % 64 != 0 || tile.n % (2 * half) != 0))
       return config_is_refused(
-          "with swiglu, tile M must be a multiple of 64, and half of tile N must be a valid tile N");
+          "with a gate or pairs, tile M must be a multiple of 64, and half of tile N must be a valid tile N");
     if (tile.m % 8 != 0 || tile.n % 8 != 0 || (tile.m % 64 != 0 && tile.n % 64 != 0))
       return config_is_refused("one side of the tile must be a multiple of 64 and the other of 8");
     if (gemm.a.major == arch::Major::mn && tile.m % 64 != 0)
@@ -210,10 +229,10 @@ struct HopperRules : HopperConvRules {
     if (kernel.tile.m % 64 != 0)
       return config_is_refused("the tile's side along the narrow operand must be a multiple of 64");
     if (gemm.d.gated && kernel.swapped && hopper_layout(kernel).m_tiles % 2 != 0)
-      return config_is_refused("with swiglu and a narrow b, tile N must be 256, or 128 with pingpong");
+      return config_is_refused("with a gate and a narrow b, tile N must be 256, or 128 with pingpong");
     // The two halves of B lie one after the other, which matches a whole tile only within one swizzle pattern.
     if (gemm.d.gated && !kernel.swapped && config.tile.k != 64)
-      return config_is_refused("with swiglu and a narrow a, tile K must be 64");
+      return config_is_refused("with a gate and a narrow a, tile K must be 64");
     return nullptr;
   }
 

@@ -6,9 +6,9 @@
 #include <estoc/kernel/nan_recovery.hpp>
 #include <estoc/kernel/parts.hpp>
 #include <estoc/operand/block_scales.hpp>
-#include <estoc/operand/cp_async_loader.hpp>
 #include <estoc/operand/decoders.hpp>
 #include <estoc/operand/gate_up_loader.hpp>
+#include <estoc/operand/gather_map.hpp>
 #include <estoc/operand/packed_loaders.hpp>
 #include <estoc/operand/window_maps.hpp>
 #include <estoc/tile/warp_mma.hpp>
@@ -36,6 +36,8 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
     } else if constexpr (operand.source == gate_up) {
       using Half = MatrixLoader<operand, extent / 2, stage>;
       return TypeTag<GateUpLoader<Half, GateUpTile<typename Half::Tile, layout.warps.tile.n>>>{};
+    } else if constexpr (operand.gathered() != Axis::none) {
+      return TypeTag<Loader<operand, extent, stage, GatherMap<operand.gathered()>>>{};
     } else if constexpr (operand.source == im2col) {
       return TypeTag<Loader<operand, extent, stage, Im2colMap<spec.conv>>>{};
     } else if constexpr (operand.source == filter) {

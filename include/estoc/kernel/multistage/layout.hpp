@@ -121,9 +121,11 @@ ESTOC_HOST_DEVICE constexpr MultistageLayout multistage_layout(const KernelSpec&
                              .rows = warps.tile.m,
                              .columns = warps.tile.n,
                              .gated = spec.d.gated,
+                             .interleaved = spec.d.interleaved,
                              .partners = spec.warps.k,
                              .partner_step = spec.warps.m * spec.warps.n,
-                             .scatter = spec.conv.scatter()};
+                             .scatter = spec.conv.scatter(),
+                             .stores_d = !spec.d.sinks.replace_d};
   return {.warps = warps,
           .threads = count * lanes,
           .tile_warps = count,

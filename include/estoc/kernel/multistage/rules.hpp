@@ -71,9 +71,27 @@ struct MultistageRules : CommonRules {
   // The writer pairs a gate with its value only within a row, so it stores a column-major result by elements.
   static constexpr void adapt_output(OutputSpec& d) {
     CommonRules::adapt_output(d);
-    if (!d.gated || d.layout == Layout::row_major) return;
+    if (!d.takes_two_columns() || d.layout == Layout::row_major) return;
     d.layout = Layout::row_major;
     d.aligned = false;
+  }
+
+  // A vector cannot run along the gathered axis.
+  static bool gathers(const GemmTraits& gemm, const Config& config, const LayoutInfo& a) {
+    const bool has_vectors = (gemm.a.major == arch::Major::k) == (gemm.a.gathered == Axis::rows);
+    return !needs_repack(gemm, config, gemm.a, a) && (has_vectors || config.alignment == 1);
+  }
+
+  // No warp has a whole block of scales' columns.
+  static constexpr bool applies_epilogue(const GemmTraits& traits, const Config& /*config*/) {
+    return !traits.d.sinks.exist || (!traits.d.sinks.quantize && has_whole_pixels(traits.conv));
+  }
+
+  static PartialExtents partial_extents(const KernelSpec& spec) {
+    const StagingShape staging = multistage_layout(spec).staging;
+    const int strided = staging.strided_per_pass(), contiguous = staging.contiguous_results();
+    return staging.layout == Layout::row_major ? PartialExtents{strided, contiguous}
+                                               : PartialExtents{contiguous, strided};
   }
 
   // Unless the taps follow each other without gaps, each starts a new stage.
@@ -108,9 +126,11 @@ struct MultistageRules : CommonRules {
     if (gemm.d.gated && (layout.warps.tile.n % (2 * greater(layout.warps.lanes.columns.run, 8)) != 0 ||
                          !has_whole_vectors(gemm.b, layout.warps.b, tile.n / 2)))
       return config_is_refused(
-          "with swiglu, each warp needs a multiple of 16 columns, and half of tile N must be valid");
+          "with a gate, each warp needs a multiple of 16 columns, and half of tile N must be valid");
+    if (gemm.d.interleaved && layout.warps.tile.n % 2 != 0)
+      return config_is_refused("with pairs, each warp needs an even number of columns");
     if (gemm.d.gated && gemm.ragged == Ragged::k && config.alignment != 1)
-      return config_is_refused("swiglu with groups along K needs alignment 1");
+      return config_is_refused("a gate with groups along K needs alignment 1");
     if (layout.promoted && scale_block % tile.k != 0)
       return config_is_refused("FP8 is promoted and scaled at least every 128 of K, so tile K must divide 128");
     if (layout.accumulator_registers > 192 || layout.accumulator_registers * layout.threads > 3 * 16384)

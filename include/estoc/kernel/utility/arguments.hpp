@@ -1,6 +1,7 @@
 // Arguments of the utility kernels, which only move data.
 #pragma once
 
+#include <estoc/core/indices.hpp>
 #include <estoc/core/view.hpp>
 #include <estoc/operand/merged_phases.hpp>
 #include <estoc/operand/packed_matrix.hpp>
@@ -27,6 +28,7 @@ struct RepackArguments {
   void* to;
   int operand;             // 0 for A and 1 for B. For tf32x3, that third of a row gets the low parts
   Divisor image_length{};  // if `by_elements`: after this many, a row goes on in the next matrix
+  Indices indices{};       // if it gathers
   bool operator==(const RepackArguments&) const = default;
 };
 
@@ -34,8 +36,9 @@ struct RepackArguments {
 struct RepackSpec {
   int element_bytes = 0;
   bool splits_tf32x3 = false;
-  int rows = 1;              // that a thread takes. Above 1, the source is column-major and aligned to as many
-  bool by_elements = false;  // each element is addressed on its own, by an ImageCoordinate
+  int rows = 1;                // that a thread takes. Above 1, the source is column-major and aligned to as many
+  bool by_elements = false;    // each element is addressed on its own, by an ImageCoordinate
+  Axis gathered = Axis::none;  // the rows or the columns of the copy, which indices choose
   bool operator==(const RepackSpec&) const = default;
 };
 
@@ -45,6 +48,7 @@ struct GatherArguments {
   StridedView from, scales;
   GroupOffsets row_groups;  // if groups divide the rows
   StridedView order;        // if it reorders: the column of `from` for each one of the copy, or -1 for zeros
+  Indices rows;             // of `from`, if they are gathered
   int columns, row_length;  // of `from`, and of the copy
   void* to;
 };
@@ -87,12 +91,37 @@ struct ClearArguments {
   u32* words;
 };
 
-// Sets the rows of a dense result that lie past the last group to zero.
+inline constexpr int max_results = 8;  // of an epilogue
+
+struct DenseArray {
+  u8* data;
+  i64 bytes, row_bytes;
+};
+
+// Sets the rows of new results that lie past the last group to zero, or with no groups, all of them.
 struct ClearRestArguments {
   GroupOffsets groups;
-  u8* data;
-  int rows;
-  i64 row_bytes;
+  int rows, count;
+  DenseArray arrays[max_results];
+};
+
+// What a kernel that quantizes rows is compiled for.
+struct QuantizeSpec {
+  DType from, to;
+  bool aligned;  // both arrays take vectors
+  int held;      // the vectors that a thread keeps in registers
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int vector_length() const { return aligned ? 16 / size_of(from) : 1; }
+  bool operator==(const QuantizeSpec&) const = default;
+};
+
+// Each block of a row gets a scale, and 2^threads_log2 threads.
+struct QuantizeArguments {
+  StridedView from, to, scales;
+  Divisor rows, blocks_in_row;
+  u32 blocks;  // in all
+  int columns, block_length, threads_log2;
+  GroupOffsets row_groups;  // if groups divide the rows
 };
 
 // With no slices, the kernel only applies the epilogue, which serves an empty K.
@@ -102,9 +131,11 @@ struct SplitKReduceArguments {
   i64 slice_stride;
   int slices;
   int columns, column_step;  // the grid has only the first `column_step` of d's columns, and each thread steps on
-  int second_offset;         // SwiGLU: the columns from a gate to its up projection; else 0
-  bool column_major;         // the grid's rows are d's columns
-  GroupOffsets row_groups;   // if groups divide the rows
+  int second_offset;         // where a result takes two columns of the sums, how far apart they are; else 0
+  int column_factor;         // 2 if those are neighbours, and else 1
+  bool stores_d;
+  bool column_major;        // the grid's rows are d's columns
+  GroupOffsets row_groups;  // if groups divide the rows
   // For a wgrad of merged groups, whose sums lie on a diagonal.
   Divisor group_batches{}, merged_groups{};
   int group_columns = 0;

@@ -15,16 +15,17 @@ template <GatherSpec spec> ESTOC_DEVICE void gather(const GatherArguments& argum
     const GroupOffsets& groups = arguments.row_groups;
     const int matrix =
         spec.reorders && groups.count != 0 ? lesser(groups.group_of(at.row), groups.count - 1) : at.batch;
+    const int row_of_a = arguments.rows.exist() ? arguments.rows[at.row] : at.row;
     Vector<To, count> vector;
     ESTOC_UNROLL
     for (int i = 0; i < count; ++i) {
-      Coordinate from{at.batch, at.row, at.column * count + i};
+      Coordinate from{at.batch, row_of_a, at.column * count + i};
       bool exists = from.column < arguments.row_length;
       if constexpr (spec.reorders)
         from.column = arch::load_if(exists, arguments.order.address<const int>({matrix, 0, from.column}));
-      exists = exists && u32(from.column) < u32(arguments.columns);
+      exists = exists && row_of_a >= 0 && u32(from.column) < u32(arguments.columns);
       const From value = arch::load_if(exists, arguments.from.address<const From>(from));
-      from.column /= scale_block;
+      from = {at.batch, at.row, from.column / scale_block};  // the scales have been gathered
       if constexpr (spec.scales.exists())
         vector.values[i] =
             To(arch::widen(value) *

@@ -29,7 +29,8 @@ template <RepackSpec spec> ESTOC_DEVICE void repack(const RepackArguments& argum
   for_each_vector(arguments.grid, [&](Coordinate at) {
     const StridedView& view = arguments.from;
     const int first = count * at.column, vectors = arguments.grid.vectors;
-    const Bits* const from = view.address<const Bits>({at.batch, at.row * spec.rows, first});
+    const int first_row = spec.gathered == Axis::rows ? arguments.indices[at.row] : at.row * spec.rows;
+    const Bits* const from = view.address<const Bits>({at.batch, first_row, first});
     const auto address = [&](int i) {
       if constexpr (!spec.by_elements) return from + i * view.column_stride;
       const auto [image, column] = arguments.image_length.divide(first + i);
@@ -37,8 +38,16 @@ template <RepackSpec spec> ESTOC_DEVICE void repack(const RepackArguments& argum
     };
     Column columns[count];
     ESTOC_UNROLL
-    for (int i = 0; i < count; ++i)
-      columns[i] = arch::load_if(first + i < arguments.row_length, reinterpret_cast<const Column*>(address(i)));
+    for (int i = 0; i < count; ++i) {
+      bool exists = first + i < arguments.row_length && (spec.gathered != Axis::rows || first_row >= 0);
+      int offset = i;
+      if constexpr (spec.gathered == Axis::columns) {
+        const int column = exists ? arguments.indices[first + i] : -1;
+        exists = column >= 0;
+        offset = column - first;
+      }
+      columns[i] = arch::load_if(exists, reinterpret_cast<const Column*>(address(offset)));
+    }
     ESTOC_UNROLL
     for (int j = 0; j < spec.rows; ++j) {
       Vector<Bits, count> vector;

@@ -21,6 +21,16 @@ template <class Visit> ESTOC_DEVICE void for_each_vector(const RowGrid& grid, Vi
   }
 }
 
+// For a whole warp: where the last group ends, or all `rows` if there are no groups.
+ESTOC_DEVICE int rows_in_groups(const GroupOffsets& groups, int rows) {
+  if (groups.count == 0) return rows;
+  int end = 0;
+  for (int group = arch::lane_index(); group < groups.count; group += arch::warp_size)
+    end = groups.end_of(group, end, rows);
+  for (int mask = 1; mask < arch::warp_size; mask *= 2) end = greater(end, int(arch::shuffle_xor(u32(end), mask)));
+  return end;
+}
+
 template <int bytes>
 using BitsOf = Conditional<(bytes > 2), Conditional<bytes == 8, u64, u32>, Conditional<bytes == 2, u16, u8>>;
 

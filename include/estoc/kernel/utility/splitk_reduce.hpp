@@ -1,7 +1,7 @@
 // Adds the partial sums in the workspace, in the order of their slices, and applies the epilogue.
 #pragma once
 
-#include <estoc/epilogue/functors.hpp>
+#include <estoc/epilogue/sinks.hpp>
 #include <estoc/kernel/utility/row_grid.hpp>
 
 namespace estoc::detail {
@@ -41,8 +41,12 @@ ESTOC_DEVICE void splitk_reduce(const SplitKReduceArguments& arguments, const Ep
     ESTOC_NO_UNROLL
     for (u32 column = at.column; column < u32(arguments.columns); column += arguments.column_step) {
       at.column = int(column);
-      const Total second = arguments.second_offset != 0 ? total(at.column + arguments.second_offset) : 0;
-      *arguments.d.address<D>(at) = convert<D>(apply_epilogue(epilogue, total(at.column), second, at));
+      const int first = at.column * arguments.column_factor;
+      const Total second = arguments.second_offset != 0 ? total(first + arguments.second_offset) : 0;
+      const decltype(apply_epilogue(epilogue, second, second, at)) results[] = {
+          apply_epilogue(epilogue, total(first), second, at)};
+      if (arguments.stores_d) *arguments.d.address<D>(at) = convert<D>(result_at(results[0], 0));
+      store_to_sinks<Layout::row_major>(epilogue, results, at);
     }
   });
 }
