@@ -12,7 +12,7 @@ from estoc._calls.frameworks.base import channels_last_strides
 from estoc._calls.frameworks.meta_arrays import MetaArray
 from estoc._calls.fusion import LIBRARY_ACTIVATIONS, Fusion, is_number, masks_as_bytes
 from estoc._calls.geometry import SHAPE_NAMES, Convolution
-from estoc._calls.results import Destination, destinations
+from estoc._calls.results import destinations, type_of_result
 from estoc._config import library_config
 from estoc._errors import ArgumentError, DTypeError
 from estoc._quantized.quantization import library_quantization
@@ -88,16 +88,6 @@ def result_dtype(call: Call, a: _core.View, b: _core.View) -> _core.DType:
     )
 
 
-def _type_of_result(result: Result, given: Destination, a: _core.View, b: _core.View) -> _core.DType:
-    if given.out_dtype is not None:
-        return library_type(result.label("out_dtype"), given.out_dtype)
-    if result.dtype is not None:
-        return _core.DType[result.dtype]
-    if result.is_reduction and a.dtype is not _core.DType.f64:
-        return _core.DType.f32
-    return default_result_type(a.dtype, b.dtype)
-
-
 def set_results(
     call: Call,
     results: Sequence[Result],
@@ -111,14 +101,15 @@ def set_results(
     arrays = []
     shapes = lowered.result_shapes(call.convolution and call.convolution.gradient_shape)
     for index, (result, given) in enumerate(zip(results, destinations(results, call.out, call.out_dtype), strict=True)):
-        dtype = _type_of_result(result, given, a, b)
+        dtype = type_of_result(result, given.out_dtype, a.dtype, b.dtype)
         if given.out is None:
             array, view = new_result(shapes[index], dtype, result.kind == "store" and lowered.result_is_channels_last())
         else:
             array, view = given.out, output_view(given.out)
         if given.out_dtype is not None and view.dtype is not dtype:
             raise DTypeError(
-                f"{result.label('out')} is {view.dtype.name} but {result.label('out_dtype')} is {given.out_dtype}; leave out_dtype out"
+                f"{result.label('out')} is {view.dtype.name} but {result.label('out_dtype')} is {given.out_dtype}; "
+                "leave out_dtype out"
             )
         lowered.set_result(index, view, given.out is None or lowered.out_is_new)
         arrays.append(array)

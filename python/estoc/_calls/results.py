@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from estoc._core import DType
 from estoc._errors import ArgumentError
+from estoc._types import default_result_type, library_type
 from estoc.epilogue._program import Result
 
 
@@ -27,9 +29,8 @@ def destinations(results: Sequence[Result], out: Any, out_dtype: Any) -> list[De
     """One for each result. Beside a dict of results, a single `out_dtype` is for those that are stored as they are."""
     is_dict = len(results) != 0 and results[0].name is not None
     if is_dict and out is not None and not isinstance(out, dict):
-        raise ArgumentError(
-            f"the epilogue returns a dict, so out must be one too, with some of the keys {[result.name for result in results]}"
-        )
+        names = [result.name for result in results]
+        raise ArgumentError(f"the epilogue returns a dict, so out must be one too, with some of the keys {names}")
     outs = _by_name("out", out, results) if isinstance(out, dict) else [out] * len(results)
     if isinstance(out_dtype, dict):
         dtypes = _by_name("out_dtype", out_dtype, results)
@@ -40,6 +41,14 @@ def destinations(results: Sequence[Result], out: Any, out_dtype: Any) -> list[De
         ]
         dtypes = [out_dtype if applies else None for applies in is_for]
     return [Destination(array, dtype) for array, dtype in zip(outs, dtypes, strict=True)]
+
+
+def type_of_result(result: Result, out_dtype: Any, a: DType, b: DType | None) -> DType:
+    if out_dtype is not None:
+        return library_type(result.label("out_dtype"), out_dtype)
+    if result.dtype is not None:
+        return DType[result.dtype]
+    return DType.f32 if result.is_reduction and a is not DType.f64 else default_result_type(a, b)
 
 
 def as_returned(results: Sequence[Result], arrays: Sequence[Any]) -> Any:

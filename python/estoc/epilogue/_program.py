@@ -37,6 +37,10 @@ class Result(NamedTuple):
     def is_reduction(self) -> bool:
         return self.kind not in ("store", "quantize", "scales")
 
+    @property
+    def has_derivative(self) -> bool:
+        return self.kind not in ("quantize", "scales")
+
     def label(self, argument: str) -> str:
         """For messages."""
         return argument if self.name is None else f"{argument}[{self.name!a}]"
@@ -55,10 +59,6 @@ class Program(NamedTuple):
     def split(self) -> int:
         """How it reads the product's columns."""
         return max([UNSPLIT, *[split_of(part) for operation, _, part, _ in self.steps if operation == "sum"]])
-
-    @property
-    def returns_dict(self) -> bool:
-        return len(self.results) != 0 and self.results[0].name is not None
 
 
 NO_PROGRAM = Program([], [], [])

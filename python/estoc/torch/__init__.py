@@ -2,6 +2,8 @@
 
 from estoc.torch import _fused_operator  # noqa: F401  (a saved graph needs it registered)
 from estoc.torch._convert import ConversionWarning, convert, left_alone, restore
+from estoc.torch._cross_entropy import linear_cross_entropy
+from estoc.torch._feed_forward import mlp, moe
 from estoc.torch._enable import disable, enable
 from estoc.torch._functions import conv, conv2d, conv_transpose, grouped_matmul, linear, matmul
 from estoc.torch._layers import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Linear
@@ -29,7 +31,10 @@ __all__ = [
     "grouped_matmul",
     "left_alone",
     "linear",
+    "linear_cross_entropy",
     "load_quantized",
+    "mlp",
+    "moe",
     "matmul",
     "precompile",
     "report",

@@ -12,11 +12,6 @@ from estoc._errors import ArgumentError
 aten = torch.ops.aten
 
 
-def _swiglu(x: Tensor) -> Tensor:
-    gate, value = x.chunk(2, -1) if halved(x.shape[-1]) != 0 else (x, x)
-    return functional.silu(gate) * value
-
-
 _FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
     "gelu": functional.gelu,
@@ -25,14 +20,14 @@ _FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sigmoid": torch.sigmoid,
     "tanh": torch.tanh,
     "hardswish": functional.hardswish,
-    "swiglu": _swiglu,
 }
+_OF_GATES = {"swiglu": "silu", "geglu": "gelu", "geglu_tanh": "gelu_tanh"}
 
 
 def halved(columns: int) -> int:
     if columns % 2 != 0:
         raise ArgumentError(
-            f"the product has {columns} columns, but swiglu needs an even number; "
+            f"the product has {columns} columns, but a gate needs an even number; "
             "put the gate's first, and as many values' after them"
         )
     return columns // 2
@@ -40,6 +35,9 @@ def halved(columns: int) -> int:
 
 def activate(x: Tensor, activation: str, slope: float) -> Tensor:
     name, _ = parse_activation(activation)
+    if name in _OF_GATES:
+        gate, value = x.unflatten(-1, (2, halved(x.shape[-1]))).unbind(-2)
+        return _FUNCTIONS[_OF_GATES[name]](gate) * value
     return functional.leaky_relu(x, slope) if name == "leaky_relu" else _FUNCTIONS[name](x)
 
 
@@ -56,3 +54,15 @@ def times_derivative(factor: Tensor, result: Tensor, activation: str, slope: flo
     if activation == "leaky_relu":
         return aten.leaky_relu_backward(factor, result, slope, True)
     return (aten.sigmoid_backward if activation == "sigmoid" else aten.tanh_backward)(factor, result)
+
+
+def times_derivative_at(factor: Tensor, z: Tensor, activation: str) -> Tensor:
+    """From the activation's input, for those whose result does not give it."""
+    if activation in _OF_GATES:
+        (gate, value), name = z.unflatten(-1, (2, z.shape[-1] // 2)).unbind(-2), _OF_GATES[activation]
+        return torch.cat((times_derivative_at(factor * value, gate, name), factor * _FUNCTIONS[name](gate)), -1)
+    if activation == "silu" and torch.is_grad_enabled():  # silu_backward has no derivative itself
+        return factor * (logistic := z.sigmoid()) * (1 + z * (1 - logistic))
+    if activation in ("silu", "hardswish"):
+        return (aten.silu_backward if activation == "silu" else aten.hardswish_backward)(factor, z)
+    return aten.gelu_backward(factor, z, approximate="none" if activation == "gelu" else "tanh")

@@ -17,6 +17,7 @@ from estoc._calls.frameworks.base import channels_last_strides
 from estoc._calls.frameworks.torch_tensors import is_traced
 from estoc._calls.geometry import Convolution, Kind, joined_padding, padding_sides
 from estoc._calls.lowering import library_convolution
+from estoc.epilogue._columns import GATES
 from estoc._errors import ArgumentError
 from estoc.torch._autograd import Metadata
 from estoc.torch._convolution_shapes import convolved_shape, transposed_shape
@@ -125,8 +126,8 @@ class _Pass(Operator):
     def gradient_of_bias(self, dy: Tensor, bias: Metadata, b: Metadata, *offsets: Tensor) -> Tensor:
         return dy.sum((0, *range(2, dy.dim())), dtype=bias.dtype)
 
-    def check_swiglu(self, b: Tensor) -> None:
-        raise ArgumentError("activation is swiglu, which is not for convolutions; apply it to the result afterwards")
+    def check_gate(self, b: Tensor) -> None:
+        raise ArgumentError("activation is a gate, which these convolutions lack; pass it to estoc.conv")
 
     def labels(self, a: Any, b: Any, bias: Any, *options: Any) -> Labels:
         shardable = "nck" if options[3] == 1 else "n"
@@ -145,8 +146,8 @@ class _Forward(_Pass):
     def new_result(self, x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
         check_types("x", x, "weight", weight)
         shape = self.shape_of(x.shape, weight.shape, *options[:-3])
-        if options[-3] == "swiglu":
-            self.check_swiglu(weight)
+        if options[-3] in GATES:
+            self.check_gate(weight)
         follows_x = x.dim() > 3 and is_channels_last(x.shape, x.stride())  # with one axis, PyTorch copies x first
         return new_images(x, shape, follows_x or is_channels_last(weight.shape, weight.stride()))
 

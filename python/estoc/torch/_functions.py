@@ -17,7 +17,7 @@ from estoc.torch._operator import Operator
 from estoc.torch._products import GROUPED_MATMUL, LINEAR, MATMUL
 
 
-def _check_tensors(bias: Any, **operands: Any) -> None:
+def check_tensors(bias: Any, **operands: Any) -> None:
     for name, given in (operands if bias is None else operands | {"bias": bias}).items():
         if not isinstance(given, Tensor) and not is_tensor_like(given):
             raise DTypeError(f"{name} is a {type(given).__name__}, but must be a PyTorch tensor")
@@ -41,10 +41,10 @@ def matmul(
 
     a, b: both float16, bfloat16, float32 or float64, after autocast, with any strides.
     bias: one value for each column of b. It may be float32 beside 16-bit inputs.
-    activation: one of those of `estoc.matmul`. "swiglu" halves the columns.
+    activation: one of those of `estoc.matmul`. A gate, such as "swiglu", halves the columns.
     math: "exact", "tf32" or "tf32x3" for float32, in the gradients too. None follows PyTorch's TF32 switches.
     """
-    _check_tensors(bias, a=a, b=b)
+    check_tensors(bias, a=a, b=b)
     return MATMUL.apply(a, b, bias, *_epilogue(activation, math))
 
 
@@ -57,7 +57,7 @@ def linear(
     math: Math | None = None,
 ) -> Tensor:
     """activation(x @ weight.T + bias), for x (..., K) and weight (N, K). The keywords are those of `matmul`."""
-    _check_tensors(bias, x=x, weight=weight)
+    check_tensors(bias, x=x, weight=weight)
     return LINEAR.apply(x, weight, bias, *_epilogue(activation, math))
 
 
@@ -79,7 +79,7 @@ def grouped_matmul(
         gradient of zero.
     bias: (N,), or (G, N) for one in each group.
     """
-    _check_tensors(bias, a=a, b=b, offsets=offsets)
+    check_tensors(bias, a=a, b=b, offsets=offsets)
     return GROUPED_MATMUL.apply(a, b, offsets, bias, *_epilogue(activation, math))
 
 
@@ -97,10 +97,10 @@ def conv(
 ) -> Tensor:
     """The activation of torch.nn.functional.conv1d, conv2d or conv3d, whichever suits the weight.
 
-    An axis's padding may be a pair (before, after). The keywords are those of `matmul`, without "swiglu". The result
+    An axis's padding may be a pair (before, after). The keywords are those of `matmul`, without the gates. The result
     has the memory format that PyTorch gives it.
     """
-    _check_tensors(bias, x=x, weight=weight)
+    check_tensors(bias, x=x, weight=weight)
     geometry = _geometry(rank_of("weight", weight, stride), weight, stride, padding, dilation, groups)
     return _convolve(CONV, x, weight, bias, geometry, _epilogue(activation, math))
 
@@ -118,7 +118,7 @@ def conv2d(
     math: Math | None = None,
 ) -> Tensor:
     """`conv` for exactly two spatial axes."""
-    _check_tensors(bias, x=x, weight=weight)
+    check_tensors(bias, x=x, weight=weight)
     geometry = _geometry(2, weight, stride, padding, dilation, groups)
     return _convolve(CONV2D if len(geometry[1]) == 2 else CONV, x, weight, bias, geometry, _epilogue(activation, math))
 
@@ -137,7 +137,7 @@ def conv_transpose(
     math: Math | None = None,
 ) -> Tensor:
     """`conv` for torch.nn.functional.conv_transpose1d, conv_transpose2d and conv_transpose3d."""
-    _check_tensors(bias, x=x, weight=weight)
+    check_tensors(bias, x=x, weight=weight)
     rank = rank_of("weight", weight, stride)
     geometry = (
         *_geometry(rank, weight, stride, padding, dilation, groups),

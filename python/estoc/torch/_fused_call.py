@@ -13,13 +13,17 @@ from estoc._calls.eager import run_eagerly
 from estoc._calls.frameworks.torch_tensors import DTYPES_OF_TORCH, TORCH_DTYPES
 from estoc._calls.fusion import Fusion
 from estoc._calls.geometry import OPERAND_NAMES, SHAPE_NAMES, Convolution
+from estoc.epilogue._columns import GATES
 from estoc._errors import ArgumentError
 from estoc._quantized.quantization import Quantization
 from estoc._types import default_result_type, unsupported_type
-from estoc.epilogue._program import Program, Step
+from estoc.epilogue._program import UNSPLIT, Program, Result
+from estoc.epilogue._reductions import SCALE_BLOCK
+from estoc.torch._epilogues import Axes
+from estoc._calls.results import as_returned, type_of_result
 from estoc.torch._activations import halved
 from estoc.torch._convolutions import CONV, CONV_TRANSPOSE, DGRAD, WGRAD
-from estoc.torch._fused_encoding import decoded_config, decoded_convolution
+from estoc.torch._fused_encoding import decoded_config, decoded_convolution, decoded_results, decoded_steps
 from estoc.torch._memory_formats import is_channels_last, new_images
 from estoc.torch._operator import Operator
 from estoc.torch._products import GROUPED_MATMUL, MATMUL, shape_of_product
@@ -28,16 +32,14 @@ SCHEMA = """(
     Tensor a, Tensor b, Tensor? c, Tensor? bias, Tensor? scale_a, Tensor? scale_b, Tensor? scale_d, Tensor? offsets,
     Tensor[] arrays, float alpha, float beta, float[] scales, str activation, float slope, str steps, float[] numbers,
     str names, int[] convolution, SymInt[]? shape, ScalarType? dtype, str? math, bool batch_invariant, int[] config,
-    str? device, int[] quantization=[]) -> Tensor"""
-SINGLE_TENSORS = 8  # the arguments before `arrays`
+    str? device, int[] quantization=[], Tensor? rows=None, Tensor? columns=None, Tensor? out_rows=None,
+    SymInt? out_row_count=None, str results="")"""
+# The order of FusedCall.tensors. The epilogue's arrays follow these.
+TENSOR_NAMES = ("a", "b", "c", "bias", "scale_a", "scale_b", "scale_d", "offsets", "rows", "columns", "out_rows")
 _PASSES = {operator.kind: operator for operator in (CONV, CONV_TRANSPOSE, DGRAD, WGRAD)}
 
 
-@lru_cache(maxsize=256)
-def _parsed(steps: str) -> list[Step]:
-    return [
-        (name, int(first), int(second), int(third)) for name, first, second, third in map(str.split, steps.splitlines())
-    ]
+_ONLY_RESULT = Result(None, "store", UNSPLIT, 0, 0)
 
 
 class FusedCall(NamedTuple):
@@ -68,15 +70,20 @@ class FusedCall(NamedTuple):
     config: Sequence[int]  # encoded; empty if there is none
     device: str | None
     quantization: Sequence[int] = ()  # if b is a quantized weight's bytes
+    rows: Tensor | None = None
+    columns: Tensor | None = None
+    out_rows: Tensor | None = None
+    out_row_count: int | None = None  # the rows that `out_rows` chooses among, if the caller gave `out`
+    results: str = ""  # encoded, with the types that the caller gave. With any, the operator is estoc::fused_results
 
     @property
     def tensors(self) -> tuple[Any, ...]:
         """With None for each that is not given."""
-        return *self[:SINGLE_TENSORS], *self.arrays
+        return *self[:8], self.rows, self.columns, self.out_rows, *self.arrays
 
     def with_tensors(self, tensors: Sequence[Tensor | None]) -> "FusedCall":
-        fields: list[Any] = [*tensors[:SINGLE_TENSORS], list(tensors[SINGLE_TENSORS:]), *self[SINGLE_TENSORS + 1 :]]
-        return FusedCall(*fields)
+        fields: dict[str, Any] = dict(zip(TENSOR_NAMES, tensors, strict=False))
+        return self._replace(**fields, arrays=list(tensors[len(TENSOR_NAMES) :]))
 
     @property
     def b_shape(self) -> tuple[int, ...]:
@@ -89,7 +96,28 @@ class FusedCall(NamedTuple):
 
     @property
     def program(self) -> Program:
-        return Program(_parsed(self.steps), list(self.numbers), self.names.split("\n")[: len(self.arrays)])
+        names = self.names.split("\n")[: len(self.arrays)]
+        return Program(decoded_steps(self.steps), list(self.numbers), names, decoded_results(self.results))
+
+    @property
+    def a_shape(self) -> tuple[int, ...]:
+        """After any gather."""
+        if self.a.dim() == 2 and (self.rows is not None or self.columns is not None):
+            return (
+                (self.a.shape[0], self.columns.numel()) if self.rows is None else (self.rows.numel(), self.a.shape[1])
+            )
+        return tuple(self.a.shape)
+
+    @property
+    def axes(self) -> Axes:
+        if self.convolution:
+            return Axes(split=-1 if self.is_nhwc else 1 - self.a.dim())
+        has_columns = len(self.b_shape) != 1
+        return Axes(None if self.a.dim() == 1 else -1 - has_columns, -1 if has_columns else None)
+
+    @property
+    def splits_columns(self) -> bool:
+        return self.activation in GATES or self.program.split != UNSPLIT
 
     @property
     def decoded_convolution(self) -> Convolution:
@@ -120,46 +148,67 @@ class FusedCall(NamedTuple):
     def as_nchw(self, shape: Sequence[int]) -> tuple[int, ...]:
         return (shape[0], shape[-1], *shape[1:-1]) if self.is_nhwc else tuple(shape)
 
-    def new_result(self) -> Tensor:
+    @property
+    def shape_of_product(self) -> tuple[int, ...]:
+        return self._shape_of_images() if self.convolution else self._shape_of_matrices()
+
+    def row_axis_of(self, result: Result | None, rank: int) -> int | None:
+        """Where the rows of a product with this rank lie in one of its results, if they do."""
+        reduced = [] if result is None else self.axes.reduced(result, rank)
+        if self.axes.row is None or (row := rank + self.axes.row) in reduced:
+            return None
+        return row - len([axis for axis in reduced if axis < row])
+
+    def new_results(self) -> list[Tensor]:
         """For real and for fake tensors. The library checks the rest when the call runs."""
         a_name, b_name = self.operand_names
         if self.a.dtype not in DTYPES_OF_TORCH:
             raise unsupported_type(a_name, self.a.dtype)
-        for name, tensor in zip(
-            (b_name, *self._fields[2:SINGLE_TENSORS], *self.program.arrays), self.tensors[1:], strict=True
-        ):
+        for name, tensor in zip((b_name, *TENSOR_NAMES[2:], *self.program.arrays), self.tensors[1:], strict=True):
             if tensor is not None and tensor.device != self.a.device:
                 raise ArgumentError(f"{a_name} is on {self.a.device} but {name} is on {tensor.device}; move one")
-        dtype = (
-            self.dtype
-            or TORCH_DTYPES[default_result_type(DTYPES_OF_TORCH[self.a.dtype], DTYPES_OF_TORCH.get(self.b.dtype))]
-        )
-        shape = self._shape_of_images() if self.convolution else self._shape_of_matrices()
-        if self.shape is not None and tuple(self.shape) != shape:
-            raise ArgumentError(f"out has shape {tuple(self.shape)} but must have the result's, {shape}")
-        if not self.convolution or self.is_nhwc:
-            return self.a.new_empty(shape, dtype=dtype)
+        shape = list(self.shape_of_product)
+        if self.splits_columns:
+            if not self.quantization and not self.convolution:
+                self.operator.check_gate(self.b)
+            shape[self.axes.split] = halved(shape[self.axes.split])
+        if self.out_row_count is not None and self.axes.row is not None:
+            shape[self.axes.row] = self.out_row_count
+        if self.shape is not None and not self._is_gradient and list(self.shape) != shape:
+            raise ArgumentError(f"out has shape {tuple(self.shape)} but must have the result's, {tuple(shape)}")
+        return [self._new_result(result, shape.copy()) for result in self.program.results or [_ONLY_RESULT]]
+
+    @property
+    def _is_gradient(self) -> bool:
+        return bool(self.convolution) and self.decoded_convolution.kind in SHAPE_NAMES
+
+    def _new_result(self, result: Result, shape: list[int]) -> Tensor:
+        types = DTYPES_OF_TORCH[self.a.dtype], DTYPES_OF_TORCH.get(self.b.dtype)
+        dtype = self.dtype or TORCH_DTYPES[type_of_result(result, None, *types)]
+        if result.split != UNSPLIT and shape:
+            shape[self.axes.split] *= 2
+        if result.kind == "scales" and shape:
+            shape[-1] = (shape[-1] + SCALE_BLOCK - 1) // SCALE_BLOCK
+        if result.kind != "store" or not self.convolution or self.is_nhwc:
+            reduced = self.axes.reduced(result, len(shape))
+            return self.a.new_empty([extent for axis, extent in enumerate(shape) if axis not in reduced], dtype=dtype)
         followed, other = (self.b, self.a) if self.operator is WGRAD else (self.a, self.b)
         fits_both_formats = followed.shape[1] == 1 or all(extent == 1 for extent in followed.shape[2:])
         channels_last = is_channels_last(followed.shape, followed.stride()) or (
             fits_both_formats and is_channels_last(other.shape, other.stride())
         )
-        return new_images(self.a, shape, channels_last, dtype)
+        return new_images(self.a, tuple(shape), channels_last, dtype)
 
     def _shape_of_matrices(self) -> tuple[int, ...]:
-        shape = shape_of_product(self.a.shape, self.b_shape)
+        shape = shape_of_product(self.a_shape, self.b_shape)
         if self.offsets is not None:
-            shape = shape[-2:] if self.has_row_groups else (self.offsets.numel(), *shape)
-        elif self.c is not None:
-            try:
-                shape = tuple(torch.broadcast_shapes(shape, self.c.shape))
-            except RuntimeError:
-                raise ArgumentError(f"c {tuple(self.c.shape)} does not broadcast against the result {shape}") from None
-        if self.activation != "swiglu":
+            return shape[-2:] if self.has_row_groups else (self.offsets.numel(), *shape)
+        if self.c is None:
             return shape
-        if not self.quantization:
-            self.operator.check_swiglu(self.b)
-        return *shape[:-1], halved(shape[-1])
+        try:
+            return tuple(torch.broadcast_shapes(shape, self.c.shape))
+        except RuntimeError:
+            raise ArgumentError(f"c {tuple(self.c.shape)} does not broadcast against the result {shape}") from None
 
     def _shape_of_images(self) -> tuple[int, ...]:
         convolution = self.decoded_convolution
@@ -170,14 +219,21 @@ class FusedCall(NamedTuple):
                 f"{a_name} is {tuple(self.a.shape)} and {b_name} is {tuple(self.b.shape)}, "
                 f"but each needs {dimensions} dimensions"
             )
-        if convolution.kind in SHAPE_NAMES:
+        if self._is_gradient:
             return tuple(self.shape or ())
         shape_of = (CONV if convolution.kind == "fprop" else CONV_TRANSPOSE).shape_of
         shape = shape_of(self.as_nchw(self.a.shape), self.as_nchw(self.b.shape), *self.geometry)
         return (shape[0], *shape[2:], shape[1]) if self.is_nhwc else shape
 
-    def run(self) -> Tensor:
-        result, program = self.new_result(), self.program
+    def as_output(self, results: list[Tensor]) -> Any:
+        """What its operator returns."""
+        return results if self.results else results[0]
+
+    def run(self) -> Any:
+        results, program = self.new_results(), self.program
+        convolution = self.decoded_convolution if self.convolution else None
+        if convolution is not None and self._is_gradient and self.results:  # its results may have other shapes
+            convolution = convolution._replace(gradient_shape=tuple(self.shape or ()))
         scale_a, scale_b, scale_d = (
             number if array is None else array
             for array, number in zip((self.scale_a, self.scale_b, self.scale_d), self.scales, strict=True)
@@ -191,12 +247,15 @@ class FusedCall(NamedTuple):
             epilogue=program if self.steps else None,
             inputs=dict(zip(program.arrays, self.arrays, strict=True)) if self.steps else None,
             offsets=self.offsets,
+            rows=self.rows,
+            columns=self.columns,
+            out_rows=self.out_rows,
         )
         call = Call(
             self.a,
             self.b,
             self.c,
-            result,
+            as_returned(program.results, results),
             self.alpha,
             self.beta,
             fusion,
@@ -204,8 +263,8 @@ class FusedCall(NamedTuple):
             batch_invariant=self.batch_invariant,
             config=decoded_config(tuple(self.config)) if self.config else None,
             device=self.device,
-            convolution=self.decoded_convolution if self.convolution else None,
+            convolution=convolution,
             quantization=Quantization(*self.quantization) if self.quantization else None,
         )
         run_eagerly(call, out_is_new=True)
-        return result
+        return self.as_output(results)

@@ -1,9 +1,11 @@
-"""A Config and a convolution as the lists of integers that the operator estoc::fused takes.
+"""A Config, a convolution and an epilogue as the integers and the text that the operator estoc::fused takes.
 
-Exported graphs store these lists, so no entry here ever moves, and a new one goes at the end of its table.
+Exported graphs store these, so no entry here ever moves, and a new one goes at the end of its table.
 """
 
+import ast
 import itertools
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +13,7 @@ from torch.compiler import is_compiling
 
 from estoc._calls.geometry import Convolution, Kind, Layout, joined_padding, padding_sides
 from estoc._config import Config
+from estoc.epilogue._program import Result, Step
 
 _KINDS: tuple[Kind, ...] = ("fprop", "dgrad", "wgrad", "transpose")
 _LAYOUTS: tuple[Layout, ...] = ("nchw", "nhwc")
@@ -85,3 +88,23 @@ def decoded_config(numbers: tuple[int, ...]) -> Config:
         elif given := tuple(filter(None, itertools.islice(rest, encoding))):
             chosen[name] = given if encoding > 1 else given[0]
     return Config(**chosen)
+
+
+def encoded_steps(steps: Sequence[Step]) -> str:
+    return "\n".join([f"{name} {first} {second} {third}" for name, first, second, third in steps])
+
+
+@lru_cache(maxsize=256)
+def decoded_steps(steps: str) -> list[Step]:
+    return [
+        (name, int(first), int(second), int(third)) for name, first, second, third in map(str.split, steps.splitlines())
+    ]
+
+
+def encoded_results(results: Sequence[Result]) -> str:
+    return "\n".join([", ".join([repr(field) for field in result]) for result in results])
+
+
+@lru_cache(maxsize=256)
+def decoded_results(results: str) -> tuple[Result, ...]:
+    return tuple(Result(*ast.literal_eval(line)) for line in results.splitlines())

@@ -4,6 +4,7 @@ The kernel keeps neither z nor the product, so the backward pass computes them a
 """
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -14,11 +15,11 @@ from estoc._quantized.dequantize_operator import DEQUANTIZE
 from estoc.torch._activations import activate, times_derivative
 from estoc.torch._autograd import Metadata, metadata_of
 from estoc.torch._epilogues import evaluate
-from estoc.torch._fused_call import SINGLE_TENSORS, FusedCall
+from estoc.torch._fused_call import TENSOR_NAMES, FusedCall
 from estoc.torch._library import accumulator_type
 from estoc.torch._products import shape_of_product, sums_of_groups
 
-A, B, C, BIAS, SCALE_A, SCALE_B, SCALE_D, OFFSETS = range(SINGLE_TENSORS)
+A, B, C, BIAS, SCALE_A, SCALE_B, SCALE_D, OFFSETS, ROWS, COLUMNS, OUT_ROWS, ARRAYS = range(len(TENSOR_NAMES) + 1)
 _BLOCK = 128  # of K, for block scales
 
 
@@ -54,8 +55,9 @@ class Gradients:
         self._call = call.with_tensors([None] * len(call.tensors))
         self._metadata: list[Any] = [None if tensor is None else metadata_of(tensor) for tensor in call.tensors]
         self._metadata[B] = self._metadata[B]._replace(shape=call.b_shape)
+        self._metadata[A] = self._metadata[A]._replace(shape=call.a_shape)
         self._operator, self._apply, self._accumulator_type = call.operator, apply, accumulator_type(call.a)
-        self._has_row_groups = call.has_row_groups
+        self._has_row_groups, self._axes = call.has_row_groups, call.axes
         self._factor = call.alpha * call.scales[0] * call.scales[1]
         self._is_linear = call.activation == "identity" and not call.steps and call.scale_d is None
         # These derivatives need only the sign of the result, which rounding keeps.
@@ -77,12 +79,13 @@ class Gradients:
                 kept[A], kept[B] = call.a if call.b.requires_grad else None, call.b if call.a.requires_grad else None
         return [*kept, result if self._uses_result else None]
 
-    def of(self, dy: Tensor, saved: Sequence[Any], wanted: Sequence[bool]) -> list[Tensor | None]:
+    def of(self, dys: Sequence[Tensor], saved: Sequence[Any], wanted: Sequence[bool]) -> list[Tensor | None]:
+        """`saved` must hold no indices."""
         call = self._call.with_tensors(saved[:-1])
         gradients: list[Tensor | None] = [None] * len(wanted)
-        if dy.dtype.itemsize == 1:
-            dy = dy.float()
-        in_groups = rows_in_groups(call.offsets, dy.shape[0]) if self._has_row_groups and any(wanted[C:]) else None
+        dy = dys[0].float() if dys[0].dtype.itemsize == 1 else dys[0]
+        has_unwritten_rows = self._has_row_groups and (any(wanted[C:]) or call.results)
+        in_groups = rows_in_groups(call.offsets, self._metadata[A].shape[0]) if has_unwritten_rows else None
 
         def written(gradient: Tensor) -> Tensor:
             """Zero in the rows past the last offset, which the kernel does not compute."""
@@ -93,7 +96,7 @@ class Gradients:
         elif self._uses_result:
             dz = times_derivative(dy, saved[-1], call.activation, call.slope)
         else:
-            dz, of_others = self._through_function(call, dy, wanted, written)
+            dz, of_others = self._through_function(call, dys, wanted, written, in_groups)
             for index, gradient in of_others.items():
                 gradients[index] = _summed_to(written(gradient), self._metadata[index].shape)
         dz = written(dz)
@@ -106,7 +109,16 @@ class Gradients:
 
     def _recomputed(self, call: FusedCall, **changes: Any) -> Tensor:
         """The call's result before the activation, in the accumulator type."""
-        linear = call._replace(activation="identity", steps="", numbers=[], arrays=[], names="", scale_d=None)
+        linear = call._replace(
+            activation="identity",
+            steps="",
+            numbers=[],
+            arrays=[],
+            names="",
+            scale_d=None,
+            results="",
+            out_row_count=None,
+        )
         is_gradient = bool(call.convolution) and call.decoded_convolution.kind in SHAPE_NAMES
         scales, shape = [*call.scales[:2], 1.0], call.shape if is_gradient else None
         return self._apply(
@@ -114,29 +126,35 @@ class Gradients:
         )
 
     def _through_function(
-        self, call: FusedCall, dy: Tensor, wanted: Sequence[bool], written: Callable[[Tensor], Tensor]
+        self,
+        call: FusedCall,
+        dys: Sequence[Tensor],
+        wanted: Sequence[bool],
+        written: Callable[[Tensor], Tensor],
+        in_groups: Tensor | None,
     ) -> tuple[Tensor, dict[int, Tensor]]:
-        """The gradient of z, and those of scale_d and the inputs for each element of the result."""
-        z, tensors = self._recomputed(call), call.tensors
-        varied = [index for index in (SCALE_D, *range(SINGLE_TENSORS, len(tensors))) if wanted[index]]
+        """The gradient of z, and those of scale_d and the inputs, which have a row for each of z's in row groups."""
+        z, tensors, program = self._recomputed(call), call.tensors, call.program
+        varied = [index for index in (SCALE_D, *range(ARRAYS, len(tensors))) if wanted[index]]
 
-        def function(z: Tensor, *values: Tensor) -> Tensor:
+        def function(z: Tensor, *values: Tensor) -> list[Tensor]:
             changed = dict(zip(varied, values, strict=True))
             now = call.with_tensors([changed.get(index, tensor) for index, tensor in enumerate(tensors)])
             if call.steps:
-                y = evaluate(call.program, z, now.arrays)
+                ys = evaluate(program, z, now.arrays, self._axes, in_groups)
             else:
-                y = z if call.activation == "identity" else activate(z, call.activation, call.slope)
+                ys = [z if call.activation == "identity" else activate(z, call.activation, call.slope)]
             if now.scale_d is None:
-                return _times(y, call.scales[2])
-            return y * (now.scale_d if wanted[SCALE_D] else now.scale_d.to(z.dtype).reshape(()))
+                return [_times(y, call.scales[2]) for y in ys]
+            return [y * (now.scale_d if wanted[SCALE_D] else now.scale_d.to(z.dtype).reshape(())) for y in ys]
 
-        # Each gets the result's shape, so that rows past the last offset can be left out of its gradient.
-        spread = [
-            (tensors[index].reshape(()) if index == SCALE_D else tensors[index]).to(z.dtype).expand(dy.shape)
-            for index in varied
-        ]
-        dz, *others = torch.func.vjp(function, *map(written, (z, *spread)))[1](written(dy).to(z.dtype))
+        def spread(index: int) -> Tensor:
+            """So that the rows past the last offset can be left out of its gradient."""
+            value = (tensors[index].reshape(()) if index == SCALE_D else tensors[index]).to(z.dtype)
+            return written(value)
+
+        dys = [dy for dy, result in zip_longest(dys, program.results) if result is None or result.has_derivative]
+        dz, *others = torch.func.vjp(function, written(z), *map(spread, varied))[1]([dy.to(z.dtype) for dy in dys])
         return dz, dict(zip(varied, others, strict=True))
 
     def _as_matrices(self, result: Tensor) -> Tensor:

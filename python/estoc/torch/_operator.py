@@ -17,10 +17,13 @@ from torch.compiler import is_dynamo_compiling
 from torch.utils.flop_counter import register_flop_formula
 
 from estoc._calls.frameworks.torch_tensors import is_traced
+from estoc.epilogue._columns import GATES
 from estoc._errors import ArgumentError
 from estoc.torch._activations import activate, result_gives_derivative
 from estoc.torch._autocast import autocast
 from estoc.torch._autograd import Metadata, is_in_forward_mode, record, record_under_transforms
+from estoc.torch._direct import multiply
+from estoc.torch._saved_input import EstocActivation, storing_input
 from estoc.torch._inductor import register_lowering
 from estoc.torch._library import CALLS, LIBRARY
 from estoc.torch._sharding import Labels, is_sharded_along, register_sharding
@@ -45,7 +48,7 @@ class Operator(ABC):
     name: str
     parameters: str  # those before the activation, in the language of PyTorch's schemas
     tensor_count = 3
-    is_convolution = False
+    is_convolution = transposes_b = False
     summed_axis_of_b: int | None = None
 
     def __init__(self) -> None:
@@ -89,10 +92,10 @@ class Operator(ABC):
         rows = tuple(range(dy.dim() - (len(b.shape) > 1)))
         return (dy.sum(rows, dtype=bias.dtype) if rows else dy).reshape(bias.shape)
 
-    def check_swiglu(self, b: Tensor) -> None:
+    def check_gate(self, b: Tensor) -> None:
         """Refuses a product whose last axis is not its columns."""
         if b.dim() == 1:
-            raise ArgumentError("b is a vector, but swiglu needs an even number of columns")
+            raise ArgumentError("b is a vector, but a gate needs an even number of columns")
 
     @abstractmethod
     def labels(self, *arguments: Any, **_: Any) -> Labels: ...
@@ -102,7 +105,7 @@ class Operator(ABC):
         """As PyTorch's FlopCounterMode counts them, with one dot product for each element of the result."""
 
     def _flops_of_call(self, a: Shape, b: Shape, *options: Any, out_shape: Shape) -> int:
-        return self.flops(a, b, out_shape) * (2 if options[-3] == "swiglu" else 1)
+        return self.flops(a, b, out_shape) * (2 if options[-3] in GATES else 1)
 
     def apply(self, *arguments: Any) -> Tensor:
         """The operator's result. A plain call skips the dispatcher, which costs the host more than a launch."""
@@ -110,9 +113,33 @@ class Operator(ABC):
             return self._dispatch(arguments)
         if _is_any_autocast_enabled():
             arguments = _autocast(arguments, is_plain=True)
-        if is_grad_enabled() and _any_requires_grad(*arguments):
+        if not (is_grad_enabled() and _any_requires_grad(*arguments)):
+            return self.compute(*arguments)
+        *operands, activation, slope, math = arguments
+        if self.is_convolution or activation == "leaky_relu" or result_gives_derivative(activation, slope):
             return self._record(record, self.compute, arguments)
-        return self.compute(*arguments)
+        y, z = self._compute_with_input(*arguments)
+        return EstocActivation.apply(record(self, lambda *_: z, *operands, "identity", 0.0, math), [y], activation)
+
+    def _compute_with_input(self, *arguments: Any) -> tuple[Tensor, Tensor]:
+        """A product's result, and its activation's input."""
+        (a, b, *offsets, bias), (activation, _, math) = arguments[:-3], arguments[-3:]
+        out = {"y": self.new_result(*arguments), "z": self.new_result(*arguments[:-3], "identity")}
+        with torch.no_grad():
+            if a.dim() > 2 and b.dim() == 2:
+                a = a.flatten(0, -2).view(a.shape)  # as in `compute`
+            b = b.T if self.transposes_b else b
+            multiply(
+                a,
+                b,
+                math,
+                out,
+                is_new=True,
+                bias=bias,
+                epilogue=storing_input(activation),
+                offsets=next(iter(offsets), None),
+            )
+        return out["y"], out["z"]
 
     def _dispatch(self, arguments: tuple[Any, ...]) -> Tensor:
         if arguments[-3] != "identity" and is_sharded_along(arguments[1], self.summed_axis_of_b):
@@ -131,8 +158,8 @@ class Operator(ABC):
 
     def _then_activated(self, compute: Callable[..., Tensor], arguments: tuple[Any, ...]) -> Tensor:
         *operands, activation, slope, math = arguments
-        if activation == "swiglu":
-            self.check_swiglu(operands[1])
+        if activation in GATES:
+            self.check_gate(operands[1])
         return activate(compute(*operands, "identity", 0.0, math), activation, slope)
 
     def _fake_kernel(self, *arguments: Any) -> Tensor:

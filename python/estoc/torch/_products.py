@@ -10,6 +10,7 @@ from torch._C import _any_requires_grad, _is_any_autocast_enabled
 
 from estoc._calls.frameworks.torch_tensors import TORCH, is_traced
 from estoc._calls.fusion import LIBRARY_ACTIVATIONS
+from estoc.epilogue._columns import GATES
 from estoc._errors import ArgumentError
 from estoc.torch._activations import halved
 from estoc.torch._autograd import Metadata
@@ -81,12 +82,10 @@ def _check_bias(bias: Tensor, *shapes: tuple[int, ...]) -> None:
 
 
 def _column_label(activation: str) -> str | None:
-    return None if activation == "swiglu" else "n"  # a shard would separate the gates from their values
+    return None if activation in GATES else "n"  # a shard would separate the gates from their values
 
 
 class _Product(Operator):
-    transposes_b: bool
-
     def fast_path(
         self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, slope: float, math: str | None
     ) -> Tensor | None:
@@ -126,15 +125,15 @@ class _Product(Operator):
 class Matmul(_Product):
     name = "matmul"
     parameters = "Tensor a, Tensor b, Tensor? bias=None"
-    transposes_b, summed_axis_of_b = False, -2
+    summed_axis_of_b = -2
 
     def new_result(self, a: Tensor, b: Tensor, bias: Tensor | None, activation: str, *_: Any) -> Tensor:
         check_types("a", a, "b", b)
         shape = shape_of_product(a.shape, b.shape)
         if bias is not None:
             _check_bias(bias, shape[-1:] if b.dim() > 1 else (1,))
-        if activation == "swiglu":
-            self.check_swiglu(b)
+        if activation in GATES:
+            self.check_gate(b)
             shape = *shape[:-1], halved(shape[-1])
         return a.new_empty(shape)
 
@@ -181,7 +180,7 @@ class Linear(_Product):
         _check_k("x", x.shape, "weight", weight.shape, k)
         if bias is not None:
             _check_bias(bias, (columns,))
-        return x.new_empty(*x.shape[:-1], halved(columns) if activation == "swiglu" else columns)
+        return x.new_empty(*x.shape[:-1], halved(columns) if activation in GATES else columns)
 
     def gradient_of_a(self, dy: Tensor, weight: Tensor, x: Metadata, math: str | None) -> Tensor:
         return _product(dy, weight, math)
@@ -217,7 +216,7 @@ class GroupedMatmul(Operator):
         _check_k("a", a.shape, "b", b.shape, k)
         if bias is not None:
             _check_bias(bias, (columns,), (groups, columns))
-        if activation == "swiglu":
+        if activation in GATES:
             columns = halved(columns)
         shape = (rows, columns) if b.dim() == 3 else (groups, rows, columns)
         return a.new_empty(shape, dtype=self.result_type(a))

@@ -9,13 +9,17 @@ from torch import Tensor
 from estoc._calls.arguments import boolean, checked_config, library_math, real_number
 from estoc._calls.call import Call
 from estoc._calls.frameworks import framework_of
-from estoc._calls.frameworks.torch_tensors import TORCH_DTYPES, is_traced
+from estoc._calls.frameworks.torch_tensors import DTYPES_OF_TORCH, TORCH_DTYPES, is_traced
 from estoc._calls.fusion import Fusion, is_number
 from estoc._calls.streams import ordered_on
 from estoc._errors import ArgumentError, DTypeError
-from estoc._types import library_type
+from estoc._types import library_type, unsupported_type
 from estoc.torch._fused_call import FusedCall
-from estoc.torch._fused_encoding import encoded_config, encoded_convolution
+from estoc.torch._fused_encoding import encoded_config, encoded_convolution, encoded_results, encoded_steps
+from estoc.torch._fused_indices import clamped
+from estoc._calls.results import Destination, as_returned, destinations
+from estoc.epilogue._program import Result
+from collections.abc import Sequence
 from estoc.torch._fused_gradients import rows_in_groups
 from estoc.torch._fused_operator import apply
 
@@ -42,7 +46,15 @@ def _result_type(out: Any, out_dtype: Any) -> torch.dtype | None:
     return out.dtype
 
 
-def _fused_call(call: Call) -> FusedCall:
+def _with_type(result: Result, given: Destination) -> Result:
+    dtype = _result_type(*given)
+    if dtype is not None and dtype not in DTYPES_OF_TORCH:
+        raise unsupported_type(result.label("out"), dtype)
+    return result if dtype is None else result._replace(dtype=DTYPES_OF_TORCH[dtype].name)
+
+
+def _fused_call(call: Call) -> tuple[FusedCall, Sequence[Result], list[Any]]:
+    """With the epilogue's results, and the caller's array for each that the operator returns, or None."""
     a_name, b_name = call.operand_names()
     out, convolution, fusion = call.out, call.convolution, _NO_FUSION if call.fusion is None else call.fusion
     shape = None if convolution is None else convolution.gradient_shape
@@ -50,13 +62,12 @@ def _fused_call(call: Call) -> FusedCall:
         library_math(call.math)  # refuses an unknown name
     activation, slope = fusion.activation_and_slope()
     program, inputs = fusion.traced()
+    results, given = program.results, destinations(program.results, out, call.out_dtype)
     scales = {"scale_a": fusion.scale_a, "scale_b": fusion.scale_b, "scale_d": fusion.scale_d}
     scale_a, scale_b, scale_d = [
         None if is_number(scale) else _as_tensor(name, scale) for name, scale in scales.items()
     ]
-    if shape is not None and isinstance(out, Tensor) and tuple(out.shape) != shape:
-        raise ArgumentError(f"out has shape {tuple(out.shape)}, but the result's is {shape}; they must be the same")
-    return FusedCall(
+    fused = FusedCall(
         a=_as_tensor(a_name, call.a),
         b=_as_tensor(b_name, call.b),
         c=_as_tensor("c", call.c),
@@ -71,18 +82,23 @@ def _fused_call(call: Call) -> FusedCall:
         scales=[float(scale) if is_number(scale) else 1.0 for scale in scales.values()],
         activation=activation,
         slope=slope,
-        steps="\n".join([f"{name} {first} {second} {third}" for name, first, second, third in program.steps]),
+        steps=encoded_steps(program.steps),
         numbers=program.values_of_numbers(inputs),
         names="\n".join([name.replace("\n", "\\n") for name in program.arrays]),
         convolution=[] if convolution is None else encoded_convolution(convolution),
-        shape=shape if out is None else out.shape,
-        dtype=_result_type(out, call.out_dtype),
+        shape=out.shape if shape is None and out is not None and not results else shape,
+        dtype=None if results else _result_type(out, call.out_dtype),
         math=call.math,
         batch_invariant=call.batch_invariant is not False and boolean("batch_invariant", call.batch_invariant),
         config=[] if call.config is None else encoded_config(checked_config(call.config)),
         device=None if call.device is None else str(call.device) or None,
         quantization=list(call.quantization or ()),
+        rows=_as_tensor("rows", fusion.rows),
+        columns=_as_tensor("columns", fusion.columns),
+        out_rows=_as_tensor("out_rows", fusion.out_rows),
+        results=encoded_results([_with_type(result, each) for result, each in zip(results, given, strict=True)]),
     )
+    return fused, results, [each.out for each in given] if results else [out]
 
 
 def _without_aliases_of(out: Tensor, call: FusedCall) -> FusedCall:
@@ -97,26 +113,67 @@ def _without_aliases_of(out: Tensor, call: FusedCall) -> FusedCall:
     return call._replace(c=apart(call.c), arrays=[apart(array) for array in call.arrays])
 
 
-def _write(out: Any, call: FusedCall) -> Any:
-    if not isinstance(out, Tensor):  # a proxy of torch.fx
-        return out.copy_(apply(call))
-    if out.device != call.a.device:
-        raise ArgumentError(f"out is on {out.device} but the other arrays are on {call.a.device}; move one")
-    if out.requires_grad and out.is_leaf and torch.is_grad_enabled():
-        raise ArgumentError("out requires a gradient and is a leaf, so it cannot be written; use a plain tensor")
-    result = apply(_without_aliases_of(out, call))
+def _row_axes(call: FusedCall, results: Sequence[Result]) -> list[int | None]:
+    """Only where some rows may not be stored."""
+    if call.out_rows is None and not call.has_row_groups:
+        return [None] * max(len(results), 1)
+    return [call.row_axis_of(result, len(call.shape_of_product)) for result in results or [None]]
+
+
+def _stored_rows(call: FusedCall, count: int) -> Tensor:
+    if call.out_rows is None:
+        return rows_in_groups(call.offsets, count).squeeze(1)
+    places = clamped(call.out_rows, count)
     if call.has_row_groups:
-        result = torch.where(rows_in_groups(call.offsets, out.shape[0]), result, out)
+        places = torch.where(rows_in_groups(call.offsets, places.numel()).squeeze(1), places, count)
+    return places.new_zeros(count + 1, dtype=torch.bool).index_fill(0, places, True)[:-1]
+
+
+def _check_writable(name: str, out: Tensor, call: FusedCall) -> None:
+    if out.device != call.a.device:
+        raise ArgumentError(f"{name} is on {out.device} but the other arrays are on {call.a.device}; move one")
+    if out.requires_grad and out.is_leaf and torch.is_grad_enabled():
+        raise ArgumentError(f"{name} requires a gradient and is a leaf, so it cannot be written; use a plain tensor")
+
+
+def _write(out: Tensor, result: Tensor, call: FusedCall, row_axis: int | None) -> Tensor:
+    if row_axis is not None:
+        stored = _stored_rows(call, out.shape[row_axis])
+        result = torch.where(stored.reshape(-1, *[1] * (out.dim() - 1 - row_axis)), result, out)
     elif not is_traced() and out.grad_fn is not None and out._base is None:
         out.detach_()  # or a buffer that is written in a loop would keep every earlier call's graph alive
     return out.copy_(result)
 
 
+def _run(call: FusedCall, results: Sequence[Result], outs: list[Any]) -> Any:
+    if all(out is None for out in outs):
+        return as_returned(results, apply(call)) if results else apply(call)
+    if not results and not isinstance(outs[0], Tensor):  # a proxy of torch.fx
+        return outs[0].copy_(apply(call))
+    names, axes = [result.label("out") for result in results] or ["out"], _row_axes(call, results)
+    given = [(index, out) for index, out in enumerate(outs) if out is not None]
+    for index, out in given:
+        _check_writable(names[index], out, call)
+        call = _without_aliases_of(out, call)
+        if call.out_rows is not None and (axis := axes[index]) is not None and axis < out.dim():
+            call = call._replace(out_row_count=out.shape[axis])
+    values = list(apply(call)) if results else [apply(call)]
+    for index, out in given:
+        if out.shape != values[index].shape:
+            needed = tuple(values[index].shape)
+            raise ArgumentError(
+                f"{names[index]} has shape {tuple(out.shape)}, but the result's is {needed}; they must be the same"
+            )
+    for index, out in given:
+        values[index] = _write(out, values[index], call, axes[index])
+    return as_returned(results, values)
+
+
 def record(call: Call) -> Any:
-    fused, out = _fused_call(call), call.out
+    fused, results, outs = _fused_call(call)
     if call.stream is None:
-        return apply(fused) if out is None else _write(out, fused)
+        return _run(fused, results, outs)
     if is_traced():
         raise ArgumentError("stream is given, but a traced call runs on the current stream; leave it out")
-    with ordered_on(call.stream, call.operand_names()[0], fused.a, (*fused.tensors, out)):
-        return apply(fused) if out is None else _write(out, fused)
+    with ordered_on(call.stream, call.operand_names()[0], fused.a, (*fused.tensors, *outs)):
+        return _run(fused, results, outs)

@@ -25,7 +25,10 @@ ACTIVATIONS = {
     "sigmoid": F.sigmoid,
     "tanh": F.tanh,
     "hardswish": F.hardswish,
-    "swiglu": lambda x: F.silu(x[..., : x.shape[-1] // 2]) * x[..., x.shape[-1] // 2 :],
+}
+ACTIVATIONS |= {
+    gate: lambda x, name=name: ACTIVATIONS[name](x[..., : x.shape[-1] // 2]) * x[..., x.shape[-1] // 2 :]
+    for gate, name in (("swiglu", "silu"), ("geglu", "gelu"), ("geglu_tanh", "gelu_tanh"))
 }
 
 
