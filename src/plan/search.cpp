@@ -121,11 +121,12 @@ std::optional<TiledGemm> Search::accepted(const Config& config) {
   return {};
 }
 
-// Beside so many accumulators, an epilogue that reads a matrix is slow to compile, and the largest tiles spill. So does
-// a strided dgrad with more than a light epilogue.
+// Beside so many accumulators, an epilogue that reads a matrix is slow to compile, and the largest tiles spill. So do a
+// reduction, and a strided dgrad with more than a light epilogue.
 bool Search::would_spill(const LaunchPlan& plan) const {
   const int registers = plan.block.accumulator_registers;
   return (signature().source_bytes != 0 && !plan.block.promoted && registers > (plan.kernel.pingpong ? 192 : 128)) ||
+         (registers >= 192 && !plan.block.promoted && signature().sinks.reduce()) ||
          (plan.kernel.conv.stride_phases && !plan.kernel.d.light_epilogue && registers >= 192);
 }
 

@@ -42,6 +42,7 @@ template <class Real> ESTOC_HOST_DEVICE Real power(Real x, Real y) {
     return ESTOC_LIBRARY(pow)(x, y);
 }
 
+ESTOC_HOST_DEVICE float fused_multiply_add(float x, float y, float z) { return ESTOC_LIBRARY(fmaf)(x, y, z); }
 template <class Real> ESTOC_HOST_DEVICE Real divide(Real x, Real y) { return x / y; }
 template <class Real> ESTOC_HOST_DEVICE Real reciprocal(Real x) { return 1 / x; }
 template <class Real> ESTOC_HOST_DEVICE Real rsqrt(Real x) { return 1 / sqrt(x); }

@@ -35,9 +35,7 @@ template <StagingShape shape> class GenericWriter {
       sync();
       const Coordinate corner = moved(to.origin, first, 0);
       if (shape.partners == 1 || leads_) {
-        for_each_sink(epilogue, [&]<class Sink>(Sink, const SinkArgument& sink) {
-          if constexpr (is_reduction(Sink::spec.kind)) reduce<Sink>(epilogue, sink, to, corner);
-        });
+        reduce_all(epilogue, sinks_of(epilogue), to, corner);
         drain(epilogue, to, corner);
       }
       sync();
@@ -56,6 +54,18 @@ template <StagingShape shape> class GenericWriter {
                                                                      : 1;
   static constexpr int vector_length = power_of_two_in(contiguous_results, +widest);
   static constexpr int shared_vector_length = 16 / sizeof(Acc);
+
+  template <class... Sinks>
+  ESTOC_DEVICE void reduce_all([[maybe_unused]] const auto& epilogue, SinkList<Sinks...> /*sinks*/,
+                               [[maybe_unused]] const Destination<shape.scatter>& to,
+                               [[maybe_unused]] Coordinate corner) const {
+    (reduce_if_asked<Sinks>(epilogue, to, corner), ...);
+  }
+  template <class Sink>
+  ESTOC_DEVICE void reduce_if_asked(const auto& epilogue, const Destination<shape.scatter>& to,
+                                    Coordinate corner) const {
+    if constexpr (is_reduction(Sink::spec.kind)) reduce<Sink>(epilogue, epilogue.sinks[Sink::index], to, corner);
+  }
 
   ESTOC_DEVICE static void sync() { shape.partners > 1 ? arch::sync_block() : arch::sync_warp(); }
 

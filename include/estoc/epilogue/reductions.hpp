@@ -63,6 +63,22 @@ template <class Visit> ESTOC_HOST_DEVICE void with_reduction(SinkKind kind, Visi
   if (kind == SinkKind::logsumexp) visit.template operator()<SinkKind::logsumexp>();
 }
 
+// value / scale, with the reciprocal shared by all the values of a block. One Newton step makes up for its error.
+class ScaleDivisor {
+ public:
+  ESTOC_HOST_DEVICE explicit ScaleDivisor(float scale)
+      : finite_(arch::math::minimum(scale, 0x1p127F)), reciprocal_(arch::math::reciprocal(scale)) {}
+
+  ESTOC_HOST_DEVICE float operator()(float value) const {
+    const float quotient = value * reciprocal_;
+    return arch::math::fused_multiply_add(arch::math::fused_multiply_add(quotient, finite_, -value), -reciprocal_,
+                                          quotient);
+  }
+
+ private:
+  float finite_, reciprocal_;
+};
+
 // The scale with which the largest of some magnitudes becomes the largest value of Q. It is a normal number, unless
 // that magnitude is not finite.
 template <class Q> ESTOC_HOST_DEVICE float scale_for(float amax) {

@@ -27,12 +27,11 @@ template <class Function, class... Sinks> inline constexpr bool is_oriented<With
 template <class Function, class... Sinks>
 inline constexpr bool accepts_any_accumulator<WithSinks<Function, Sinks...>> = accepts_any_accumulator<Function>;
 
-// Calls visit(Sink{}, its argument) for each sink.
-template <class Epilogue, class Visit> ESTOC_DEVICE void for_each_sink(const Epilogue& /*epilogue*/, Visit /*visit*/) {}
-template <class Function, class... Sinks, class Visit>
-ESTOC_DEVICE void for_each_sink([[maybe_unused]] const WithSinks<Function, Sinks...>& epilogue,
-                                [[maybe_unused]] Visit visit) {
-  (visit(Sinks{}, epilogue.sinks[Sinks::index]), ...);
+template <class... Sinks> struct SinkList {};
+ESTOC_DEVICE SinkList<> sinks_of(const auto& /*epilogue*/) { return {}; }
+template <class Function, class... Sinks>
+ESTOC_DEVICE SinkList<Sinks...> sinks_of(const WithSinks<Function, Sinks...>& /*epilogue*/) {
+  return {};
 }
 
 template <class Scalar> ESTOC_DEVICE Scalar result_at(Scalar only, int /*index*/) { return only; }
@@ -58,25 +57,31 @@ template <class Sink, int count, class Each> ESTOC_DEVICE auto rounded_for(const
 
 // For `count` elements from `at` on, along the dimension that `layout` makes contiguous. With a count above 1, they
 // start on a multiple of it.
-template <Layout layout, int count, class Each>
-ESTOC_DEVICE void store_to_sinks(const auto& epilogue, const Each (&each)[count], auto at) {
-  for_each_sink(epilogue, [&]<class Sink>(Sink, const SinkArgument& to) {
-    constexpr SinkSpec sink = Sink::spec;
-    if constexpr (!is_reduction(sink.kind)) {
-      using Element = TypeOf<sink.element()>;
-      constexpr bool row_major = layout == Layout::row_major;
-      constexpr bool has_vectors = sink.aligned && sink.layout == layout && (row_major || sink.scattered == Axis::none);
-      constexpr int length = has_vectors ? lesser<int>(count, 16 / sizeof(Element)) : 1;
-      ESTOC_UNROLL
-      for (int i = 0; i < count; i += length) {
-        auto place = at;
-        (row_major ? place.column : place.row) += i;
-        if constexpr (sink.scattered == Axis::rows) place.row = to.indices[place.row];
-        arch::store_if(place.row >= 0, reinterpret_cast<Vector<Element, length>*>(to.view.address<Element>(place)),
-                       rounded_for<Sink, length>(each + i));
-      }
+template <Layout layout, class Sink, int count, class Each>
+ESTOC_DEVICE void store_to_sink(const SinkArgument& to, const Each (&each)[count], auto at) {
+  constexpr SinkSpec sink = Sink::spec;
+  if constexpr (!is_reduction(sink.kind)) {
+    using Element = TypeOf<sink.element()>;
+    constexpr bool row_major = layout == Layout::row_major;
+    constexpr bool has_vectors = sink.aligned && sink.layout == layout && (row_major || sink.scattered == Axis::none);
+    constexpr int length = has_vectors ? lesser<int>(count, 16 / sizeof(Element)) : 1;
+    ESTOC_UNROLL
+    for (int i = 0; i < count; i += length) {
+      auto place = at;
+      (row_major ? place.column : place.row) += i;
+      if constexpr (sink.scattered == Axis::rows) place.row = to.indices[place.row];
+      arch::store_if(place.row >= 0, reinterpret_cast<Vector<Element, length>*>(to.view.address<Element>(place)),
+                     rounded_for<Sink, length>(each + i));
     }
-  });
+  }
+}
+
+template <Layout layout>
+ESTOC_DEVICE void store_to_sinks(const auto& /*epilogue*/, const auto& /*each*/, auto /*at*/) {}
+template <Layout layout, class Function, class... Sinks>
+ESTOC_DEVICE void store_to_sinks([[maybe_unused]] const WithSinks<Function, Sinks...>& epilogue,
+                                 [[maybe_unused]] const auto& each, [[maybe_unused]] auto at) {
+  (store_to_sink<layout, Sinks>(epilogue.sinks[Sinks::index], each, at), ...);
 }
 
 }  // namespace estoc::detail

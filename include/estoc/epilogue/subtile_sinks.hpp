@@ -10,22 +10,26 @@ namespace estoc::detail {
 
 // Which of a thread's elements in a subtile lie in the result.
 template <SubtileShape shape> struct SubtileMask {
-  bool is_full;         // the same for the whole warp
-  int columns_left[2];  // from the thread's first one, in each of its rows
+  int m_tile;
+  bool is_full;  // the same for the whole warp
+  bool has_row[2];
+  int columns_left;  // from the thread's first one
 
-  ESTOC_DEVICE SubtileMask(SubtilePosition subtile, const Destination<shape.scatter>& to) {
+  ESTOC_DEVICE SubtileMask(SubtilePosition subtile, const Destination<shape.scatter>& to) : m_tile(subtile.m_tile) {
     const int column = to.origin.column + subtile.first_column;
+    columns_left = to.columns - thread_column(column);
     is_full = !shape.scatter.exists() &&
               to.holds({0, to.origin.row + subtile.m_tile * shape.m_tile_pitch + 15, column + shape.width() - 1});
     ESTOC_UNROLL
     for (int half = 0; half < 2; ++half) {
       const int row = to.origin.row + thread_row<shape>(subtile.m_tile, half);
-      columns_left[half] = row < to.rows && to.result_row(row).row >= 0 ? to.columns - thread_column(column) : 0;
+      has_row[half] = row < to.rows && to.result_row(row).row >= 0;
     }
   }
 
   // `j` counts the thread's columns.
-  [[nodiscard]] ESTOC_DEVICE bool holds(int half, int j) const { return j / 2 * 8 + j % 2 < columns_left[half]; }
+  [[nodiscard]] ESTOC_DEVICE bool has_column(int j) const { return j / 2 * 8 + j % 2 < columns_left; }
+  [[nodiscard]] ESTOC_DEVICE bool holds(int half, int j) const { return has_row[half] && has_column(j); }
 };
 
 // One result of a thread's two rows of a subtile.
@@ -33,7 +37,7 @@ template <class Real, SubtileShape shape, int result> struct SubtileValues {
   static constexpr int count = shape.width() / 4;
   Real values[2][count];
 
-  ESTOC_DEVICE void take(int i, const auto* pair) {
+  ESTOC_DEVICE void take(int i, const auto* pair, const SubtileMask<shape>& /*mask*/) {
     values[i % 2][i / 2 * 2] = Real(result_at(pair[0], result));
     values[i % 2][i / 2 * 2 + 1] = Real(result_at(pair[1], result));
   }
@@ -66,7 +70,9 @@ template <class Sink, SubtileShape shape> struct StoreSink {
   using Pair = typename SubtileBuffer<own>::Pair;
   Pair pairs[shape.width() / 4];
 
-  ESTOC_DEVICE void take(int i, const auto* pair) { pairs[i] = reinterpret_bits<Pair>(rounded_for<Sink, 2>(pair)); }
+  ESTOC_DEVICE void take(int i, const auto* pair, const SubtileMask<shape>& /*mask*/) {
+    pairs[i] = reinterpret_bits<Pair>(rounded_for<Sink, 2>(pair));
+  }
 
   ESTOC_DEVICE void end_subtile(const SinkArgument& sink, const SubtileContext<shape>& context) {
     const Destination<shape.scatter>& of_d = context.to;
@@ -93,7 +99,7 @@ template <class Sink, SubtileShape shape> struct QuantizeSink : StoreSink<Sink, 
   using Q = TypeOf<Sink::spec.type>;
   SubtileValues<float, shape, Sink::spec.result> block;
 
-  ESTOC_DEVICE void take(int i, const auto* pair) { block.take(i, pair); }
+  ESTOC_DEVICE void take(int i, const auto* pair, const SubtileMask<shape>& mask) { block.take(i, pair, mask); }
 
   ESTOC_DEVICE void end_subtile(const SinkArgument& sink, const SubtileContext<shape>& context) {
     block.replace_padding(context.mask, 0);
@@ -106,10 +112,10 @@ template <class Sink, SubtileShape shape> struct QuantizeSink : StoreSink<Sink, 
       const Coordinate at{context.corner.batch, context.corner.row + thread_row<shape>(0, half),
                           context.corner.column / scale_block};
       arch::store_if(arch::lane_index() % 4 == 0 && at.row < context.to.rows, sink.scales.address<float>(at), scale);
+      const ScaleDivisor divided(scale);
       ESTOC_UNROLL
       for (int j = 0; j < block.count; j += 2) {
-        const float pair[] = {arch::math::divide(block.values[half][j], scale),
-                              arch::math::divide(block.values[half][j + 1], scale)};
+        const float pair[] = {divided(block.values[half][j]), divided(block.values[half][j + 1])};
         this->pairs[j + half] = reinterpret_bits<u16>(rounded<Q>(pair));
       }
     }
@@ -117,7 +123,8 @@ template <class Sink, SubtileShape shape> struct QuantizeSink : StoreSink<Sink, 
   }
 };
 
-// Leaves one partial result for each row of the warp's tile.
+// Leaves one partial result for each row of the warp's tile. Only a log-sum-exp holds a subtile's values, for their
+// maximum, since the registers are scarce.
 template <class Sink, SubtileShape shape>
 struct ColumnsSink : SubtileValues<TypeOf<Sink::spec.type>, shape, Sink::spec.result> {
   using Real = TypeOf<Sink::spec.type>;
@@ -129,13 +136,23 @@ struct ColumnsSink : SubtileValues<TypeOf<Sink::spec.type>, shape, Sink::spec.re
     for (Real& row : rows) row = identity_of<kind, Real>();
   }
 
-  ESTOC_DEVICE void end_subtile(const SinkArgument& /*sink*/, const SubtileContext<shape>& context) {
-    this->replace_padding(context.mask, identity_of<kind, Real>());
+  ESTOC_DEVICE void take(int i, const auto* pair, const SubtileMask<shape>& mask) {
+    SubtileValues<Real, shape, Sink::spec.result>::take(i, pair, mask);
+    Real& row = rows[2 * mask.m_tile + i % 2];
     ESTOC_UNROLL
-    for (int half = 0; half < 2; ++half) {
-      Real& row = rows[2 * context.position.m_tile + half];
-      const Real part = reduced<kind>(this->values[half]);
-      row = context.position.first_column == 0 ? part : reduced<kind>(row, part);
+    for (int j = i / 2 * 2; kind != SinkKind::logsumexp && j < i / 2 * 2 + 2; ++j)
+      if (mask.has_column(j)) row = reduced<kind>(row, this->values[i % 2][j]);
+  }
+
+  ESTOC_DEVICE void end_subtile(const SinkArgument& /*sink*/, const SubtileContext<shape>& context) {
+    if constexpr (kind == SinkKind::logsumexp) {
+      this->replace_padding(context.mask, identity_of<kind, Real>());
+      ESTOC_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        Real& row = rows[2 * context.position.m_tile + half];
+        const Real part = reduced<kind>(this->values[half]);
+        row = context.position.first_column == 0 ? part : reduced<kind>(row, part);
+      }
     }
   }
 
@@ -203,8 +220,9 @@ template <SubtileShape shape, class... Sinks> class SubtileSinks : SubtileSink<S
  public:
   ESTOC_DEVICE explicit SubtileSinks(const SinkArgument* sinks) : sinks_(sinks) {}
 
-  ESTOC_DEVICE void take([[maybe_unused]] int i, [[maybe_unused]] const auto* pair) {
-    (SubtileSink<Sinks, shape>::take(i, pair), ...);
+  ESTOC_DEVICE void take([[maybe_unused]] int i, [[maybe_unused]] const auto* pair,
+                         [[maybe_unused]] const SubtileMask<shape>& mask) {
+    (SubtileSink<Sinks, shape>::take(i, pair, mask), ...);
   }
   ESTOC_DEVICE void end_subtile([[maybe_unused]] const SubtileContext<shape>& context) {
     (SubtileSink<Sinks, shape>::end_subtile(sinks_[Sinks::index], context), ...);

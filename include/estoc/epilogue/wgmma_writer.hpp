@@ -36,9 +36,13 @@ template <SubtileShape shape> class WgmmaWriter {
     } else {
       if constexpr (!accepts_any_accumulator<Epilogue>) clear_past_edge(acc, to);
       for_each_subtile(to, [&](int subtile, Pairs& pairs) {
-        evaluate_subtile(
-            acc, subtile, epilogue, [](int /*i*/, Operands& /*operands*/) {},
-            [&](int i, const auto* results) { pairs[i] = pair_for_d(results); });
+        const SubtilePosition position = position_of(subtile);
+        epilogue.enter(position);
+        ESTOC_UNROLL
+        for (int i = 0; i < width / 4; ++i) {
+          const Operands operands = operands_of(acc, position, i);
+          pairs[i] = pair_for_d(epilogue.apply(position, i, operands.first, operands.second).values);
+        }
       });
     }
   }
@@ -79,6 +83,7 @@ template <SubtileShape shape> class WgmmaWriter {
     }
     if constexpr (shape.deferred) {
       deferred_origin_ = corner_of(0, to);
+      deferred_end_ = {to.rows, to.columns};
       flushed_ = 0;
     }
   }
@@ -87,17 +92,20 @@ template <SubtileShape shape> class WgmmaWriter {
   ESTOC_DEVICE void write_with_sinks(Accumulators& acc, auto& epilogue, const Destination<shape.scatter>& to) {
     auto sinks = epilogue.sinks();
     for_each_subtile(to, [&](int subtile, Pairs& pairs) {
-      const SubtileMask<shape> mask(position_of(subtile), to);
-      const auto clear_padding = [&](int i, Operands& operands) {
+      const SubtilePosition position = position_of(subtile);
+      const SubtileMask<shape> mask(position, to);
+      epilogue.enter(position);
+      ESTOC_UNROLL
+      for (int i = 0; i < width / 4; ++i) {
+        Operands operands = operands_of(acc, position, i);
         ESTOC_UNROLL
         for (int v = 0; v < 2; ++v)
           if (!accepts_any && !mask.holds(i % 2, i / 2 * 2 + v)) operands.first[v] = operands.second[v] = 0;
-      };
-      evaluate_subtile(acc, subtile, epilogue, clear_padding, [&](int i, const auto* results) {
-        if constexpr (stores_d) pairs[i] = pair_for_d(results);
-        sinks.take(i, results);
-      });
-      sinks.end_subtile({position_of(subtile), corner_of(subtile, to), to, mask, ring_});
+        const auto results = epilogue.apply(position, i, operands.first, operands.second);
+        if constexpr (stores_d) pairs[i] = pair_for_d(results.values);
+        sinks.take(i, results.values, mask);
+      }
+      sinks.end_subtile({position, corner_of(subtile, to), to, mask, ring_});
     });
     sinks.end_tile(to);
   }
@@ -105,7 +113,9 @@ template <SubtileShape shape> class WgmmaWriter {
   // Stores up to `count` more subtiles. Unrolled, because registers need constant indices.
   ESTOC_DEVICE void flush(const MatrixArgument& output, int count = subtiles) {
     if (flushed_ >= subtiles) return;
-    const Destination<RowScatter{}> to{output, deferred_origin_, deferred_origin_.batch, output.rows, output.columns};
+    const Destination<RowScatter{}> to{output, deferred_origin_, deferred_origin_.batch,
+                                       shape.ragged ? deferred_end_.rows : output.rows,
+                                       shape.ragged ? deferred_end_.columns : output.columns};
     ESTOC_UNROLL
     for (int subtile = 0; subtile < subtiles; ++subtile)
       if (subtile >= flushed_ && subtile < flushed_ + count && to.holds(corner_of(subtile, to)))
@@ -169,20 +179,6 @@ template <SubtileShape shape> class WgmmaWriter {
     }
   }
 
-  // For each of the thread's pairs, calls prepare(i, its accumulators) and then take(i, its two results).
-  ESTOC_DEVICE static void evaluate_subtile(const Accumulators& acc, int subtile, auto& epilogue, auto prepare,
-                                            auto take) {
-    const SubtilePosition position = position_of(subtile);
-    epilogue.enter(position);
-    ESTOC_UNROLL
-    for (int i = 0; i < width / 4; ++i) {
-      Operands operands = operands_of(acc, position, i);
-      prepare(i, operands);
-      const auto results = epilogue.apply(position, i, operands.first, operands.second);
-      take(i, results.values);
-    }
-  }
-
   ESTOC_DEVICE static Pair pair_for_d(const auto* results) {
     return reinterpret_bits<Pair>(rounded_results<TypeOf<shape.type>, 2>(results, 0));
   }
@@ -198,6 +194,9 @@ template <SubtileShape shape> class WgmmaWriter {
   SubtileRing<shape> ring_;
   Pairs deferred_[subtiles];
   Coordinate deferred_origin_{};
+  struct {
+    int rows, columns;
+  } deferred_end_{};  // of its group
   int flushed_ = subtiles;
 };
 

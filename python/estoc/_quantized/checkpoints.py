@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ Kind = Literal["gptq", "gptq_v2", "awq", "compressed-tensors", "mxfp4", "nvfp4",
 _E4M3, _INDICES = ("float8_e4m3fn",), ("int32", "int64", "int16")
 
 
-class _Parts(NamedTuple):
+class Parts(NamedTuple):
     """As the library's WeightParts, but with each matrix as N x K."""
 
     format: Format
@@ -55,7 +55,7 @@ def _row_groups(layer: LayerTensors, name: str, shape: tuple[int, ...], groups: 
     return index.astype(np.int32)[..., None, :]
 
 
-def _gptq(layer: LayerTensors) -> _Parts:
+def _gptq(layer: LayerTensors) -> Parts:
     qweight = layer.read("qweight", WORDS, rank=2)
     *experts, words, n = qweight.shape
     scales = layer.scales("scales", FLOATS, rank=2)
@@ -74,10 +74,10 @@ def _gptq(layer: LayerTensors) -> _Parts:
     size = 0 if row_groups is not None else layer.block_size("scales", scales, -2, k, layer.config.get("group_size"))
     zero_points = _without_middle(unpacked(qzeros, bits, -1).swapaxes(-1, -2), bits)
     codes = unpacked(qweight.swapaxes(-1, -2), bits, -1)
-    return _Parts(_integers(bits), codes, scales.swapaxes(-1, -2), size, zero_points, row_groups=row_groups)
+    return Parts(_integers(bits), codes, scales.swapaxes(-1, -2), size, zero_points, row_groups=row_groups)
 
 
-def _awq(layer: LayerTensors) -> _Parts:
+def _awq(layer: LayerTensors) -> Parts:
     if (version := str(layer.config.get("version", "gemm")).lower()) != "gemm":
         raise ArgumentError(f"qweight is of AWQ's version {version}, but only the version gemm is supported")
     qweight = layer.read("qweight", WORDS, rank=2)
@@ -95,7 +95,7 @@ def _awq(layer: LayerTensors) -> _Parts:
         return np.moveaxis(nibbles, -4, -1).swapaxes(-2, -3).reshape(*experts, n, -1)
 
     size = layer.block_size("scales", scales, -2, k, layer.config.get("group_size"))
-    return _Parts("int4", in_order(qweight), scales.swapaxes(-1, -2), size, _without_middle(in_order(qzeros), 4))
+    return Parts("int4", in_order(qweight), scales.swapaxes(-1, -2), size, _without_middle(in_order(qzeros), 4))
 
 
 def _block_scales(layer: LayerTensors, name: str, shape: tuple[int, ...]) -> tuple[Array, int]:
@@ -115,17 +115,17 @@ def _block_scales(layer: LayerTensors, name: str, shape: tuple[int, ...]) -> tup
     return by_row, layer.block_size(name, scales, -1, k, size)
 
 
-def _fp8(layer: LayerTensors) -> _Parts:
+def _fp8(layer: LayerTensors) -> Parts:
     weight = layer.read("weight", _E4M3, rank=2)
     scales, size = _block_scales(layer, layer.name("weight_scale_inv", "weight_scale", "scale"), weight.shape)
-    return _Parts("fp8", weight.view(np.uint8), scales, size)
+    return Parts("fp8", weight.view(np.uint8), scales, size)
 
 
 def _fp4_scales(layer: LayerTensors, name: str, types: tuple[str, ...], codes: Array, size: int) -> Array:
     return layer.scales(name, types, (*codes.shape[:-1], math.ceil(codes.shape[-1] / size)))
 
 
-def _mxfp4(layer: LayerTensors) -> _Parts:
+def _mxfp4(layer: LayerTensors) -> Parts:
     name = layer.name("*blocks", "weight_packed", "weight")
     blocks = layer.read(name, BYTES, rank=3 if name.endswith("blocks") else 2)
     if name.endswith("blocks"):
@@ -134,10 +134,10 @@ def _mxfp4(layer: LayerTensors) -> _Parts:
         blocks = blocks.reshape(*blocks.shape[:-2], -1)
     codes = unpacked(blocks, 4, -1)
     scales_name = layer.name("*scales", "weight_scale", "weight_scale_inv", "scale")
-    return _Parts("mxfp4", codes, _fp4_scales(layer, scales_name, ("uint8", E8M0), codes, 32), 32)
+    return Parts("mxfp4", codes, _fp4_scales(layer, scales_name, ("uint8", E8M0), codes, 32), 32)
 
 
-def _nvfp4(layer: LayerTensors) -> _Parts:
+def _nvfp4(layer: LayerTensors) -> Parts:
     codes = unpacked(layer.read(layer.name("weight_packed", "weight"), BYTES, rank=2), 4, -1)
     scales, experts = _fp4_scales(layer, "weight_scale", _E4M3, codes, 16), codes.shape[:-2]
     name = layer.name("weight_scale_2", "weight_global_scale")
@@ -147,10 +147,10 @@ def _nvfp4(layer: LayerTensors) -> _Parts:
             raise ArgumentError(f"{name} is zero, but the weights are divided by it; check the checkpoint")
         second = 1 / second
     by_column = np.broadcast_to(second.reshape(*([-1] if experts else []), 1, 1), (*codes.shape[:-1], 1))
-    return _Parts("nvfp4", codes, scales, 16, column_scales=by_column)
+    return Parts("nvfp4", codes, scales, 16, column_scales=by_column)
 
 
-def _packed_integers(layer: LayerTensors) -> _Parts:
+def _packed_integers(layer: LayerTensors) -> Parts:
     packed = layer.read("weight_packed", WORDS, rank=2)
     *experts, n, words = packed.shape
     shape = layer.read("weight_shape", _INDICES, (2,), (packed.ndim,), (*experts, 2)).reshape(-1)[-2:].tolist()
@@ -164,10 +164,10 @@ def _packed_integers(layer: LayerTensors) -> _Parts:
         zero_shape = (*experts, math.ceil(n * bits / 32), scales.shape[-1])
         zero_points = unpacked(layer.read("weight_zero_point", WORDS, zero_shape), bits, -2)[..., :n, :]
     row_groups = _row_groups(layer, "weight_g_idx", (*experts, k), scales.shape[-1])
-    return _Parts(_integers(bits), unpacked(packed, bits, -1)[..., :k], scales, size, zero_points, None, row_groups)
+    return Parts(_integers(bits), unpacked(packed, bits, -1)[..., :k], scales, size, zero_points, None, row_groups)
 
 
-def _plain_integers(layer: LayerTensors) -> _Parts:
+def _plain_integers(layer: LayerTensors) -> Parts:
     weight = layer.read("weight", ("int8",), rank=2)
     scales, size = _block_scales(layer, "weight_scale", weight.shape)
     zero_points = None
@@ -175,10 +175,10 @@ def _plain_integers(layer: LayerTensors) -> _Parts:
         signed = layer.read("weight_zero_point", ("int8",), scales.shape, (1,), ())
         zero_points = _without_middle(np.broadcast_to(signed.view(np.uint8) ^ 0x80, scales.shape), 8)
     row_groups = _row_groups(layer, "weight_g_idx", (*weight.shape[:-2], weight.shape[-1]), scales.shape[-1])
-    return _Parts("int8", weight.view(np.uint8) ^ 0x80, scales, size, zero_points, None, row_groups)
+    return Parts("int8", weight.view(np.uint8) ^ 0x80, scales, size, zero_points, None, row_groups)
 
 
-def _compressed_tensors(layer: LayerTensors) -> _Parts:
+def _compressed_tensors(layer: LayerTensors) -> Parts:
     """Its formats differ in their tensors' names and types."""
     name = layer.name("weight_packed", "weight")
     stored = layer.read(name, (*WORDS, "uint8") if name == "weight_packed" else ("int8", *_E4M3)).dtype.name
@@ -201,7 +201,7 @@ def _nf4_state(layer: LayerTensors) -> Mapping[str, Any]:
     return {**state, "shape": (int(n), int(k))}
 
 
-def _nf4(layer: LayerTensors) -> _Parts:
+def _nf4(layer: LayerTensors) -> Parts:
     stored = layer.read("weight", (*BYTES, *FLOATS))  # for FSDP, the bytes may be stored as another type
     state = _nf4_state(layer)
     (n, k), name = state["shape"], layer.name("weight.absmax", "absmax")
@@ -224,10 +224,10 @@ def _nf4(layer: LayerTensors) -> _Parts:
     scales = absmax.repeat(block // size)[: n * k // size].reshape(n, -1)
     high_first = np.ascontiguousarray(stored).reshape(-1).view(np.uint8)
     codes = unpacked(high_first << 4 | high_first >> 4, 4, -1)[: n * k].reshape(n, k)
-    return _Parts("nf4", codes, scales, size)
+    return Parts("nf4", codes, scales, size)
 
 
-_READERS: dict[Kind, Callable[[LayerTensors], _Parts]] = {
+_READERS: dict[Kind, Callable[[LayerTensors], Parts]] = {
     "gptq": _gptq,
     "gptq_v2": _gptq,
     "awq": _awq,
@@ -239,21 +239,54 @@ _READERS: dict[Kind, Callable[[LayerTensors], _Parts]] = {
 }
 
 
-def packed_checkpoint(
-    kind: Kind, tensors: Mapping[str, Any], config: Mapping[str, Any]
-) -> tuple[_core.Quantization, Array, Any]:
-    """The weight's description, its bytes on the host, and one of the tensors, to tell its framework and device."""
+def read_parts(kind: Kind, tensors: Mapping[str, Any], config: Mapping[str, Any]) -> tuple[Parts, Any]:
+    """With one of the tensors, to tell its framework and device."""
     if not isinstance(kind, str) or kind not in _READERS:
         raise ArgumentError(f"kind is {kind!r}, but must be one of {', '.join(_READERS)}")
     if not isinstance(tensors, Mapping):
         raise DTypeError(f"tensors is a {type(tensors).__name__}, but must map a layer's names to its arrays")
     layer = LayerTensors(kind, tensors, config)
-    parts = _READERS[kind](layer)
+    return _READERS[kind](layer), layer.first
+
+
+def joined_parts(name: str, experts: Sequence[Sequence[Parts]]) -> Parts:
+    """One weight, from the matrices of each expert, whose columns come to lie side by side."""
+    every = [parts for expert in experts for parts in expert]
+
+    def form(parts: Parts) -> tuple[Any, ...]:
+        return parts.format, parts.group_size, parts.codes.shape, parts.scales.shape, parts.row_groups is None
+
+    def joined(field: Callable[[Parts], Any]) -> Array:
+        return np.stack([np.concatenate([field(parts) for parts in expert]) for expert in experts])
+
+    def zero_points(parts: Parts) -> Array:
+        middle = 8 if parts.format == "int4" else 128
+        return np.full(parts.scales.shape, middle, np.uint8) if parts.zero_points is None else parts.zero_points
+
+    first = every[0]
+    if any(form(parts) != form(first) for parts in every):
+        raise ArgumentError(
+            f"the layers of {name} differ in their shapes, formats or groups, so they cannot be one weight"
+        )
+    if any(not np.array_equal(expert[0].row_groups, parts.row_groups) for expert in experts for parts in expert):  # type: ignore[arg-type]
+        raise ArgumentError(f"an expert of {name} has a g_idx for its gates that differs from that of its values")
+    return Parts(
+        first.format,
+        joined(lambda parts: parts.codes),
+        joined(lambda parts: parts.scales),
+        first.group_size,
+        joined(zero_points) if any(parts.zero_points is not None for parts in every) else None,
+        None if first.column_scales is None else joined(lambda parts: parts.column_scales),
+        None if first.row_groups is None else np.stack([expert[0].row_groups for expert in experts]),  # type: ignore[misc]
+    )
+
+
+def packed_parts(parts: Parts) -> tuple[_core.Quantization, Array]:
+    """The weight's description, and its bytes on the host."""
 
     def view(name: str) -> Any:
         array = getattr(parts, name)
         return None if array is None else view_of(name, array.swapaxes(-1, -2))
 
     optional = map(view, ("zero_points", "column_scales", "row_groups"))
-    packed = _core.pack(_core.WeightFormat[parts.format], view("codes"), view("scales"), parts.group_size, *optional)
-    return *packed, layer.first
+    return _core.pack(_core.WeightFormat[parts.format], view("codes"), view("scales"), parts.group_size, *optional)

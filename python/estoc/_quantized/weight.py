@@ -13,7 +13,7 @@ from estoc._calls.arguments import boolean
 from estoc._calls.frameworks import framework_of, view_of
 from estoc._calls.frameworks.base import HOST
 from estoc._errors import ArgumentError, DTypeError
-from estoc._quantized.checkpoints import Kind, packed_checkpoint
+from estoc._quantized.checkpoints import Kind, packed_parts, read_parts
 from estoc._quantized.dequantize import dequantized
 from estoc._quantized.quantization import FORMATS, Format, Quantization
 from estoc._types import library_type
@@ -37,7 +37,8 @@ class QuantizedWeight:
         tensors: the layer's own, by their names within it, such as "qweight" and "scales", as they are stored.
         config: the entries of the checkpoint's quantization config. Those that the shapes can tell may be left out.
         """
-        quantization, data, like = packed_checkpoint(kind, tensors, config)
+        parts, like = read_parts(kind, tensors, config)
+        quantization, data = packed_parts(parts)
         return cls(framework_of("a tensor", like).from_numpy(like, data), Quantization.of_library(quantization))
 
     @property

@@ -9,8 +9,8 @@ from typing import Any
 
 from torch import Tensor
 
-from estoc._errors import ArgumentError
-from estoc._quantized.checkpoints import Kind
+from estoc._errors import ArgumentError, DTypeError
+from estoc._quantized.checkpoints import Kind, Parts, read_parts
 
 _SEPARATE_CONFIGS = ("quantize_config.json", "quantization_config.json", "quant_config.json", "hf_quant_config.json")
 _KINDS: dict[str, Kind] = {
@@ -82,7 +82,7 @@ class Scheme:
         if self._config.get("transform_config"):
             raise ArgumentError(f"{folder} rotates its activations (transform_config), which is not supported")
 
-    def kind(self, names: Mapping[str, Any]) -> Kind:
+    def _kind(self, names: Mapping[str, Any]) -> Kind:
         """Of a layer with these tensors."""
         config = self._config
         method = str(config.get("quant_method", "")).lower()
@@ -104,7 +104,16 @@ class Scheme:
             )
         return _KINDS[method]
 
-    def layer_configs(self) -> list[dict[str, Any]]:
+    def parts_of(self, layer: str, tensors: Mapping[str, Tensor]) -> Parts:
+        kind, errors = self._kind(tensors), []
+        for config in self._layer_configs():
+            try:
+                return read_parts(kind, tensors, config)[0]
+            except (ArgumentError, DTypeError) as error:
+                errors.append(error)
+        raise type(errors[0])(f"{layer}: {errors[0]}")
+
+    def _layer_configs(self) -> list[dict[str, Any]]:
         """Those that a layer may have. Some layers can have other bits or groups, which their shapes tell."""
         config = self._config
         groups = [group.get("weights") or {} for group in config.get("config_groups", {}).values()]

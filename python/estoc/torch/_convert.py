@@ -11,18 +11,23 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from estoc._errors import ArgumentError, DTypeError
+from estoc.torch._experts import activation_in, deselect, is_experts, select
 from estoc.torch._layers import CONVERTED, Converted
 from estoc.torch._library import FLOAT_TYPES
 from estoc.torch._math import Math, check_math
 from estoc.torch._messages import first_names
 from estoc.torch._quantize_layers import layers_to_quantize, quantize_layers
+from estoc.torch._quantized_experts import QuantizedExperts, make_plain_experts
 from estoc.torch._quantized_linear import QuantizedLinear, make_plain
+from estoc.torch._quantized_parameter import QuantizedParameter
 from estoc.torch._sharding import DISTRIBUTED_TYPES
 
 ModelT = TypeVar("ModelT", bound=nn.Module)
 _originals: dict[type, type] = {ours: original for original, ours in CONVERTED.items()}  # of the converted classes
 _OTHER_PRODUCTS = nn.modules.conv._ConvNd | nn.Bilinear | nn.RNNBase | nn.RNNCellBase
-_NO_PRODUCTS = nn.Embedding | nn.EmbeddingBag | nn.LayerNorm | nn.RMSNorm | parametrize.ParametrizationList
+_NO_PRODUCTS = (
+    QuantizedParameter | nn.Embedding | nn.EmbeddingBag | nn.LayerNorm | nn.RMSNorm | parametrize.ParametrizationList
+)
 _NOT_MULTIPLIED = re.compile("bias|embed|pos|token|table")
 
 
@@ -38,13 +43,13 @@ def convert(
     group_size: int | None = None,
     zero_point: bool = False,
 ) -> ModelT:
-    """Makes the model's nn.Linear layers and convolutions run on estoc, in place, and returns it.
+    """Makes the model's nn.Linear layers, convolutions and experts run on estoc, in place, and returns it.
 
     Parameters, hooks and checkpoint keys stay as they were. The products and convolutions that it cannot take are left
     alone, and named in one ConversionWarning.
 
     math: "exact", "tf32" or "tf32x3" for float32. None follows PyTorch's TF32 switches at each call.
-    quantize: "int4", "int8", "mxfp4", "nvfp4" or "nf4" replaces the weights of the linear layers with quantized ones,
+    quantize: "int4", "int8", "mxfp4", "nvfp4" or "nf4" quantizes the weights of the linear layers and the experts,
         except those that another kind of layer shares. group_size and zero_point are as in `estoc.quantize`.
     """
     check_math(math)
@@ -66,7 +71,9 @@ def convert(
     if quantized:
         quantize_layers(model, quantized, options)
     for layer in taken.values():
-        if not isinstance(layer, Converted):
+        if is_experts(layer):
+            select(layer)
+        elif not isinstance(layer, Converted | QuantizedExperts):
             _set_class(layer, _converted_class(parametrize.type_before_parametrizations(layer)))
         layer._estoc_math = math
     return model
@@ -75,9 +82,12 @@ def convert(
 def restore(model: ModelT) -> ModelT:
     """Undoes `convert`, in place, and returns the model. Quantized weights stay rounded."""
     _check_model(model)
-    for layer in model.modules():
+    for layer in list(model.modules()):
         if isinstance(layer, QuantizedLinear):
             make_plain(layer)
+        if isinstance(layer, QuantizedExperts):
+            make_plain_experts(layer)
+        deselect(layer)
         if original := _originals.get(parametrize.type_before_parametrizations(layer)):
             _set_class(layer, original)
         layer.__dict__.pop("_estoc_math", None)
@@ -102,6 +112,8 @@ def _layers(model: Any) -> Iterator[tuple[str, nn.Module, str | None]]:
             yield name, layer, "nn.MultiheadAttention does all its products itself, and never calls it"
         elif isinstance(layer, tuple(CONVERTED)):
             yield name, layer, None if isinstance(layer, Converted) else _refusal(layer)
+        elif isinstance(layer, QuantizedExperts) or is_experts(layer):
+            yield name, layer, _refusal_of_experts(layer) if is_experts(layer) else None
         elif _multiplies_by_itself(layer):
             kind = parametrize.type_before_parametrizations(layer).__name__
             yield name, layer, f"{kind} is neither an nn.Linear nor one of nn's convolutions"
@@ -143,6 +155,16 @@ def _refusal(layer: nn.Module) -> str | None:
     # Reading a parametrized weight would compute it, which can change the parametrization's state.
     weights = [*layer.parameters(), *([] if parametrize.is_parametrized(layer, "weight") else [layer.weight])]
     return next(filter(None, map(_refusal_of_weight, weights)), None)
+
+
+def _refusal_of_experts(module: nn.Module) -> str | None:
+    if reason := next(filter(None, map(_refusal_of_weight, module.parameters())), None):
+        return reason
+    return (
+        None
+        if activation_in(module)
+        else f"{type(module).__name__} has an activation or a norm that no epilogue can apply"
+    )
 
 
 def _refusal_of_weight(weight: Tensor) -> str | None:

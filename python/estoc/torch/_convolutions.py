@@ -17,8 +17,8 @@ from estoc._calls.frameworks.base import channels_last_strides
 from estoc._calls.frameworks.torch_tensors import is_traced
 from estoc._calls.geometry import Convolution, Kind, joined_padding, padding_sides
 from estoc._calls.lowering import library_convolution
-from estoc.epilogue._columns import GATES
 from estoc._errors import ArgumentError
+from estoc.epilogue._columns import GATES
 from estoc.torch._autograd import Metadata
 from estoc.torch._convolution_shapes import convolved_shape, transposed_shape
 from estoc.torch._library import CALLS, check_types, library_activation

@@ -10,24 +10,22 @@ from estoc._calls.arguments import real_number
 from estoc._calls.frameworks.torch_tensors import is_traced
 from estoc._errors import ArgumentError, DTypeError
 from estoc.torch._autocast import autocast
-from estoc.torch._cross_entropy_passes import Loss, OnePass, gains_from_one_pass, losses, recomputed_gradients
+from estoc.torch._cross_entropy_one_pass import OnePass, gains_from_one_pass
+from estoc.torch._cross_entropy_passes import Loss, losses, recomputed_gradients
 from estoc.torch._functions import check_tensors
-from estoc.torch._library import CALLS, accumulator_type, check_types
+from estoc.torch._library import CALLS, accumulator_type, check_types, define_operator
 from estoc.torch._math import Math, check_math
 
 _LOSS = "Tensor x, Tensor weight, Tensor target, int ignore_index, float? softcap, str? math"
 
 
-def _operator(name: str, parameters: str, compute: Any, fake: Any) -> Any:
-    """Its functions take a `Loss`, and then the other parameters."""
-    operator = torch.library.custom_op(
-        f"estoc::{name}",
-        lambda *arguments: list(compute(Loss(*arguments[:6]), *arguments[6:])),
-        mutates_args=(),
-        schema=f"({_LOSS}{parameters}) -> Tensor[]",
-    )
-    operator.register_fake(lambda *arguments: fake(Loss(*arguments[:6]), *arguments[6:]))
-    return operator
+def _operator(name: str, parameters: str, compute: Any, fake: Any, *autograd: Any) -> Any:
+    """Its two functions take a `Loss`, and then the other parameters."""
+
+    def kernel(function: Any) -> Any:
+        return lambda *arguments: list(function(Loss(*arguments[:6]), *arguments[6:]))
+
+    return define_operator(name, f"({_LOSS}{parameters}) -> Tensor[]", kernel(compute), kernel(fake), *autograd)
 
 
 def _new_losses(loss: Loss) -> list[Tensor]:
@@ -44,21 +42,6 @@ def _new_gradients(loss: Loss, wanted: list[bool]) -> list[Tensor]:
 def _with_gradients(loss: Loss, factors: Tensor, wanted: list[bool]) -> list[Tensor]:
     one_pass = OnePass(loss, factors, wanted)
     return [one_pass.value, *one_pass.gradients(None)]
-
-
-_LOSSES = _operator("cross_entropy", "", losses, _new_losses)
-_BACKWARD = _operator(
-    "cross_entropy_backward",
-    ", Tensor logsumexp, Tensor dlosses, bool[] wanted",
-    recomputed_gradients,
-    lambda loss, _logsumexp, _dlosses, wanted: _new_gradients(loss, wanted),
-)
-_WITH_GRADIENTS = _operator(
-    "cross_entropy_with_gradients",
-    ", Tensor factors, bool[] wanted",
-    _with_gradients,
-    lambda loss, factors, wanted: [factors.new_empty(()), *_new_gradients(loss, wanted)],
-)
 
 
 def _for_each_input(ctx: Any, gradients: list[Tensor]) -> tuple[Tensor | None, ...]:
@@ -83,10 +66,24 @@ def _save_gradients(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> 
     ctx.set_materialize_grads(False)
 
 
-_LOSSES.register_autograd(_recompute, setup_context=_save_loss)
-_WITH_GRADIENTS.register_autograd(
-    lambda ctx, dys: _for_each_input(ctx, [gradient * dys[0] for gradient in ctx.saved_tensors]),
-    setup_context=_save_gradients,
+def _scale_gradients(ctx: Any, dys: list[Tensor]) -> tuple[Tensor | None, ...]:
+    return _for_each_input(ctx, [gradient * dys[0] for gradient in ctx.saved_tensors])
+
+
+_LOSSES = _operator("cross_entropy", "", losses, _new_losses, _recompute, _save_loss)
+_BACKWARD = _operator(
+    "cross_entropy_backward",
+    ", Tensor logsumexp, Tensor dlosses, bool[] wanted",
+    recomputed_gradients,
+    lambda loss, _logsumexp, _dlosses, wanted: _new_gradients(loss, wanted),
+)
+_WITH_GRADIENTS = _operator(
+    "cross_entropy_with_gradients",
+    ", Tensor factors, bool[] wanted",
+    _with_gradients,
+    lambda loss, factors, wanted: [factors.new_empty(()), *_new_gradients(loss, wanted)],
+    _scale_gradients,
+    _save_gradients,
 )
 
 
@@ -118,7 +115,8 @@ def _check(x: Tensor, weight: Tensor, target: Tensor, ignore_index: Any, reducti
     check_types("x", x, "weight", weight)
     if target.dtype not in (torch.int32, torch.int64) or not isinstance(ignore_index, int):
         raise DTypeError(
-            f"target is {target.dtype} and ignore_index is {ignore_index!r}, but they must be int32 or int64, and an integer"
+            f"target is {target.dtype} and ignore_index is {ignore_index!r}, "
+            "but they must be int32 or int64, and an integer"
         )
     if x.dim() == 0 or weight.shape[1:] != x.shape[-1:] or weight.shape[0] == 0 or target.shape != x.shape[:-1]:
         raise ArgumentError(

@@ -11,6 +11,12 @@ from estoc._calls.fusion import Fusion
 from estoc.torch._math import EXACT, math_for
 
 
+def math_of_call(math: str | None, a: Tensor) -> Any:
+    """From the `math` of `estoc.torch.matmul` to that of `estoc.matmul`."""
+    chosen = math_for(math, a, "matmul")
+    return chosen.name if a.dtype is torch.float32 and chosen is not EXACT else None
+
+
 def multiply(
     a: Tensor,
     b: Any,
@@ -21,7 +27,5 @@ def multiply(
     is_new: bool = False,
     **fusion: Any,
 ) -> Any:
-    """`fusion` has keywords of `estoc.grouped_matmul`, and `math` is as in `estoc.torch.matmul`."""
-    chosen = math_for(math, a, "matmul")
-    mode: Any = chosen.name if a.dtype is torch.float32 and chosen is not EXACT else None
-    return run_eagerly(Call(a, b, c, out, fusion=Fusion(**fusion), math=mode), out_is_new=is_new)
+    """`fusion` has keywords of `estoc.grouped_matmul`. is_new: rows of `out` past the last group become zeros."""
+    return run_eagerly(Call(a, b, c, out, fusion=Fusion(**fusion), math=math_of_call(math, a)), out_is_new=is_new)

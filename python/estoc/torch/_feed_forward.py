@@ -14,7 +14,7 @@ from estoc._quantized.weight import QuantizedWeight
 from estoc.epilogue._program import UNSPLIT
 from estoc.torch._autocast import autocast
 from estoc.torch._feed_forward_epilogues import Activation, activation_of
-from estoc.torch._feed_forward_operator import FEED_FORWARD, compute
+from estoc.torch._feed_forward_operator import feed_forward
 from estoc.torch._feed_forward_passes import FP8_TYPES, Projection
 from estoc.torch._functions import check_tensors
 from estoc.torch._library import CALLS, check_types
@@ -72,9 +72,7 @@ def _feed_forward(
     _check_shapes(x, first, second, function, 2 if experts is None else 3)
     rows = x if x.dim() == 2 else x.reshape(x.shape[:-1].numel(), x.shape[-1])
     tensors = rows, first.weight, second.weight, first.bias, second.bias, weights, first.scale, second.scale, experts
-    saves = torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in tensors)
-    run = FEED_FORWARD if saves or is_traced() or not CALLS.are_plain(tensors) else compute  # decoding is host-bound
-    y = run(*tensors, first.quantization, second.quantization, function.steps, list(function.numbers), math, saves)[0]
+    y = feed_forward(tensors, first.quantization, second.quantization, function.steps, list(function.numbers), math)
     return y if x.dim() == 2 else y.view(*x.shape[:-1], y.shape[-1])
 
 
@@ -129,7 +127,8 @@ def moe(
     check_tensors(None, x=x, experts=experts, weights=weights)
     if experts.dtype not in (torch.int32, torch.int64) or not weights.is_floating_point() or weights.itemsize == 1:
         raise DTypeError(
-            f"experts is {experts.dtype} and weights is {weights.dtype}, but they must be int32 or int64, and a float type"
+            f"experts is {experts.dtype} and weights is {weights.dtype}, "
+            "but they must be int32 or int64, and a float type"
         )
     if experts.dim() == 0 or experts.shape != weights.shape or experts.shape[:-1] != x.shape[:-1]:
         raise ArgumentError(

@@ -1,7 +1,6 @@
 """A call of estoc.matmul, grouped_matmul or a convolution, as the arguments of the operator estoc::fused."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
@@ -13,16 +12,16 @@ from estoc._calls.eager import run_eagerly
 from estoc._calls.frameworks.torch_tensors import DTYPES_OF_TORCH, TORCH_DTYPES
 from estoc._calls.fusion import Fusion
 from estoc._calls.geometry import OPERAND_NAMES, SHAPE_NAMES, Convolution
-from estoc.epilogue._columns import GATES
+from estoc._calls.results import as_returned, type_of_result
 from estoc._errors import ArgumentError
 from estoc._quantized.quantization import Quantization
-from estoc._types import default_result_type, unsupported_type
+from estoc._types import unsupported_type
+from estoc.epilogue._columns import GATES
 from estoc.epilogue._program import UNSPLIT, Program, Result
 from estoc.epilogue._reductions import SCALE_BLOCK
-from estoc.torch._epilogues import Axes
-from estoc._calls.results import as_returned, type_of_result
 from estoc.torch._activations import halved
 from estoc.torch._convolutions import CONV, CONV_TRANSPOSE, DGRAD, WGRAD
+from estoc.torch._epilogues import Axes
 from estoc.torch._fused_encoding import decoded_config, decoded_convolution, decoded_results, decoded_steps
 from estoc.torch._memory_formats import is_channels_last, new_images
 from estoc.torch._operator import Operator

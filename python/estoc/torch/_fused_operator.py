@@ -14,10 +14,9 @@ from torch._C._functorch import TransformType, peek_interpreter_stack
 from torch.utils.flop_counter import register_flop_formula
 
 from estoc._calls.frameworks.torch_tensors import is_traced
-from estoc.epilogue._columns import GATES
 from estoc._errors import ArgumentError
 from estoc.torch._autograd import dense, is_in_forward_mode
-from estoc.torch._fused_call import SCHEMA, TENSOR_NAMES, FusedCall
+from estoc.torch._fused_call import SCHEMA, FusedCall
 from estoc.torch._fused_indices import GradientsWithIndices
 from estoc.torch._library import CALLS, LIBRARY
 

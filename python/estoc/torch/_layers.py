@@ -21,16 +21,25 @@ torch.fx.wrap("conv_transpose")
 _TENSOR_TYPES = frozenset((Tensor, nn.Parameter, FakeTensor, FunctionalTensor, *DISTRIBUTED_TYPES))
 
 
-def _takes(input: Tensor, weight: Tensor, bias: Tensor | None, weight_rank: int, groups_of_transposed: int = 0) -> bool:
-    """PyTorch's layers also take nested, sparse, complex and quantized tensors, and a bias that broadcasts."""
-    tensors = (input, weight) if bias is None else (input, weight, bias)
-    for tensor in tensors:
-        if type(tensor) not in _TENSOR_TYPES:
-            return isinstance(tensor, torch.fx.Proxy)
-        if tensor.layout is not torch.strided or tensor.is_nested or tensor.dtype not in FLOAT_TYPES:
+def takes_tensors(input: Tensor, *others: Tensor) -> bool:
+    """PyTorch's layers also take nested, sparse, complex and quantized tensors."""
+    for tensor in (input, *others):
+        if (
+            type(tensor) not in _TENSOR_TYPES
+            or tensor.layout is not torch.strided
+            or tensor.is_nested
+            or tensor.dtype not in FLOAT_TYPES
+        ):
             return False
-    is_on_our_device = (input.is_cuda and not torch.version.hip) or input.is_cpu or input.is_meta
-    if not is_on_our_device or weight.dim() != weight_rank:
+    return bool((input.is_cuda and not torch.version.hip) or input.is_cpu or input.is_meta)
+
+
+def _takes(input: Tensor, weight: Tensor, bias: Tensor | None, weight_rank: int, groups_of_transposed: int = 0) -> bool:
+    """They take a bias that broadcasts, too."""
+    tensors = (input, weight) if bias is None else (input, weight, bias)
+    if not takes_tensors(*tensors):
+        return any(isinstance(tensor, torch.fx.Proxy) for tensor in tensors)
+    if weight.dim() != weight_rank:
         return False
     if bias is None:
         return True

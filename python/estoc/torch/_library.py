@@ -1,16 +1,40 @@
 """What the operators share: their entry points into the C++ library, and the types that they take."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from estoc import _core
 from estoc._calls.frameworks.torch_tensors import TORCH
 from estoc._calls.fusion import LIBRARY_ACTIVATIONS, parse_activation
-from estoc._errors import DTypeError
+from estoc._errors import ArgumentError, DTypeError
 
 CALLS = _core.TorchCalls(TORCH.entry_points, True)  # under `precompile`, they may leave a call to PyTorch
 LIBRARY = torch.library.Library("estoc", "DEF")
 FLOAT_TYPES = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
+
+
+def define_operator(
+    name: str,
+    schema: str,
+    compute: Callable[..., Any],
+    fake: Callable[..., Any],
+    backward: Any = None,
+    setup_context: Any = None,
+) -> Any:
+    """Like torch.library.custom_op, whose checks would cost the host more than a layer of experts does."""
+
+    def refuse(*_: Any) -> None:
+        raise ArgumentError(f"estoc::{name} has no derivative; for a second derivative, build the layer from matmul")
+
+    LIBRARY.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))
+    operator = getattr(torch.ops.estoc, name).default
+    LIBRARY.impl(operator, compute, "CompositeExplicitAutograd")
+    torch.library.register_fake(operator, fake, lib=LIBRARY)
+    torch.library.register_autograd(operator, backward or refuse, setup_context=setup_context, lib=LIBRARY)
+    return operator
 
 
 def check_types(a_name: str, a: Tensor, b_name: str, b: Tensor) -> None:

@@ -15,11 +15,17 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from estoc._calls.frameworks.torch_tensors import TORCH_DTYPES
 from estoc._errors import ArgumentError, DTypeError
 from estoc._progress import progress_bar
+from estoc._quantized.checkpoints import packed_parts
+from estoc._quantized.quantization import Quantization
 from estoc._quantized.weight import QuantizedWeight
 from estoc._types import library_type
 from estoc.torch._checkpoint_folder import Scheme, Tensors
+from estoc.torch._experts import activation_in, is_experts, select, weight_names
+from estoc.torch._load_experts import StoredExperts
 from estoc.torch._messages import first_names
-from estoc.torch._quantized_linear import make_quantized, stored_weight
+from estoc.torch._quantized_experts import make_quantized_experts
+from estoc.torch._quantized_linear import make_quantized
+from estoc.torch._quantized_parameter import stored_weight
 
 _OF_WEIGHT = re.compile(
     r"qweight|qzeros|scales?|g_idx|quantization|weight\.[\w.]+|"
@@ -105,27 +111,29 @@ def _weight_of(layer: str, own: Mapping[str, Tensor], scheme: Scheme) -> Quantiz
     if "quantization" in own:
         stored = stored_weight(layer + ".", own.get("weight"), own["quantization"])
         return QuantizedWeight(stored.data.clone(), stored.quantization)  # a safetensors file does not align bytes
-    kind, errors = scheme.kind(own), []
-    for config in scheme.layer_configs():
-        try:
-            return QuantizedWeight.from_checkpoint(kind, own, **config)
-        except (ArgumentError, DTypeError) as error:
-            errors.append(error)
-    raise type(errors[0])(f"{layer}: {errors[0]}")
+    quantization, data = packed_parts(scheme.parts_of(layer, own))
+    return QuantizedWeight(torch.from_numpy(data), Quantization.of_library(quantization))
 
 
-def _sources(model: nn.Module, tensors: Tensors, layers: Mapping[str, list[str]]) -> dict[str, str]:
+def _sources(
+    model: nn.Module, tensors: Tensors, layers: Mapping[str, list[str]], experts: Mapping[str, StoredExperts]
+) -> dict[str, str]:
     """The checkpoint's name for each of the model's other tensors. Raises unless each side has what the other needs."""
     state = model.state_dict(keep_vars=True)
     for layer in layers:
         del state[f"{layer}.weight"]
+    for owner, stored in experts.items():
+        stored.check()
+        for own in weight_names(model.get_submodule(owner)):
+            del state[f"{owner}.{own}"]
     stored_as = {id(tensor): name for name, tensor in state.items() if name in tensors}  # tied weights are stored once
     sources = {name: name if name in tensors else stored_as.get(id(tensor), "") for name, tensor in state.items()}
     used = {*sources.values(), *(f"{layer}.{own}" for layer, names in layers.items() for own in (*names, "bias"))}
+    used = used.union(*(stored.names for stored in experts.values()))
     if unused := [name for name in tensors if name not in used and not _UNUSED.fullmatch(name)]:
         raise ArgumentError(
             f"the checkpoint has {first_names(unused)}, for which {type(model).__name__} has no place; "
-            "only layers with the forward of nn.Linear can be quantized"
+            "only experts, and layers with the forward of nn.Linear, can be quantized"
         )
     if missing := [name for name, source in sources.items() if not source]:
         raise ArgumentError(f"the checkpoint lacks {first_names(missing)}; check that all its shards are there")
@@ -157,10 +165,21 @@ def _load_layer(layer: nn.Linear, name: str, weight: QuantizedWeight, bias: Tens
     make_quantized(layer, weight)
 
 
+def _load_experts(model: nn.Module, name: str, stored: StoredExperts, scheme: Scheme, device: torch.device) -> None:
+    module = model.get_submodule(name)
+    if not stored.is_quantized:
+        for side, own in enumerate(weight_names(module)):
+            setattr(module, own, _load_plain(model, f"{name}.{own}", stored.plain(side), device))
+        return select(module)
+    if activation_in(module) is None:
+        raise ArgumentError(f"{name} is quantized, but has an activation or a norm that no epilogue can apply")
+    return make_quantized_experts(module, [stored.quantized(side, scheme).to(device) for side in (0, 1)])
+
+
 def load_quantized(
     folder_or_name: str | os.PathLike[str], *, device: Any = None, dtype: Any = None, **options: Any
 ) -> Any:
-    """A model of transformers, ready to generate, whose quantized layers are QuantizedLinear.
+    """A model of transformers, ready to generate, whose quantized layers are QuantizedLinear or QuantizedExperts.
 
     The checkpoint is in safetensors files, and in a format that `QuantizedWeight.from_checkpoint` reads, or was saved
     from such a model. One layer is repacked at a time, and no weight is ever expanded to 16 bits.
@@ -178,12 +197,16 @@ def load_quantized(
         linear = {name for name, module in model.named_modules() if type(module).forward is nn.Linear.forward}
         tensors = Tensors(folder, files, _renamer(model, linear))
         layers = _quantized_layers(tensors, linear)
-        sources = _sources(model, tensors, layers)
-        if not layers:
+        experts = {name: StoredExperts(name, each, tensors) for name, each in model.named_modules() if is_experts(each)}
+        sources = _sources(model, tensors, layers, experts)
+        if not layers and not any(stored.is_quantized for stored in experts.values()):
             raise ArgumentError(
                 f"{folder_or_name} has no quantized layer; load it with transformers, and pass quantize to convert"
             )
-        task = progress.add_task("Loading", total=len(layers) + len(sources))
+        task = progress.add_task("Loading", total=len(layers) + len(experts) + len(sources))
+        for name, stored in experts.items():
+            _load_experts(model, name, stored, scheme, place)
+            progress.advance(task)
         for name, own in layers.items():
             weight = _weight_of(name, {each: tensors[f"{name}.{each}"] for each in own}, scheme)
             _load_layer(model.get_submodule(name), name, weight.to(place), tensors.get(f"{name}.bias"))

@@ -17,15 +17,15 @@ from torch.compiler import is_dynamo_compiling
 from torch.utils.flop_counter import register_flop_formula
 
 from estoc._calls.frameworks.torch_tensors import is_traced
-from estoc.epilogue._columns import GATES
 from estoc._errors import ArgumentError
+from estoc.epilogue._columns import GATES
 from estoc.torch._activations import activate, result_gives_derivative
 from estoc.torch._autocast import autocast
 from estoc.torch._autograd import Metadata, is_in_forward_mode, record, record_under_transforms
 from estoc.torch._direct import multiply
-from estoc.torch._saved_input import EstocActivation, storing_input
 from estoc.torch._inductor import register_lowering
 from estoc.torch._library import CALLS, LIBRARY
+from estoc.torch._saved_input import EstocActivation, storing_input
 from estoc.torch._sharding import Labels, is_sharded_along, register_sharding
 
 Shape = Sequence[int]

@@ -10,8 +10,8 @@ from torch._C import _any_requires_grad, _is_any_autocast_enabled
 
 from estoc._calls.frameworks.torch_tensors import TORCH, is_traced
 from estoc._calls.fusion import LIBRARY_ACTIVATIONS
-from estoc.epilogue._columns import GATES
 from estoc._errors import ArgumentError
+from estoc.epilogue._columns import GATES
 from estoc.torch._activations import halved
 from estoc.torch._autograd import Metadata
 from estoc.torch._library import CALLS, accumulator_type, check_types, library_activation

@@ -1,4 +1,4 @@
-"""Quantizes the linear layers of a model, for `convert`."""
+"""Quantizes the linear layers and the experts of a model, for `convert`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,6 +10,8 @@ from torch.nn.utils import parametrize
 from estoc._errors import ArgumentError
 from estoc._progress import progress_bar
 from estoc._quantized.weight import QuantizedWeight, quantize
+from estoc.torch._experts import is_experts, weight_names, weights_of
+from estoc.torch._quantized_experts import make_quantized_experts
 from estoc.torch._quantized_linear import QuantizedLinear, make_quantized
 
 _FORMATS = ("int4", "int8", "mxfp4", "nvfp4", "nf4")
@@ -34,10 +36,17 @@ def layers_to_quantize(model: nn.Module, taken: Mapping[str, nn.Module], options
     others = set(model.modules()) - set(linear.values())
     tied = {weight for module in others for weight in module.parameters(recurse=False)}
     chosen = {name: layer for name, layer in linear.items() if layer.weight not in tied}
+    chosen |= {
+        name: module
+        for name, module in taken.items()
+        if is_experts(module)
+        and all(type(module._parameters.get(each)) is nn.Parameter for each in weight_names(module))
+    }
     for name, layer in chosen.items():
-        if layer.weight.is_meta or not layer.weight.isfinite().all():
-            fault = "is on the meta device; load it first" if layer.weight.is_meta else "holds NaN or an infinity"
-            raise ArgumentError(f"the weight of {name or 'the model'} cannot be quantized, since it {fault}")
+        for weight in weights_of(layer) if is_experts(layer) else [layer.weight]:
+            if weight.is_meta or not weight.isfinite().all():
+                fault = "is on the meta device; load it first" if weight.is_meta else "holds NaN or an infinity"
+                raise ArgumentError(f"the weight of {name or 'the model'} cannot be quantized, since it {fault}")
     return list(chosen.values())
 
 
@@ -48,9 +57,12 @@ def _leave_input(layer: nn.Module, inputs: Any) -> None:
 def quantize_layers(model: nn.Module, layers: list[nn.Module], options: Mapping[str, Any]) -> None:
     sharing: dict[int, list[nn.Module]] = {}
     for layer in layers:
-        sharing.setdefault(id(layer.weight), []).append(layer)
+        sharing.setdefault(id(layer if is_experts(layer) else layer.weight), []).append(layer)
     with progress_bar() as progress:
         for first, *others in progress.track(sharing.values(), description="Quantizing"):
+            if is_experts(first):
+                make_quantized_experts(first, [quantize(weight.detach(), **options) for weight in weights_of(first)])
+                continue
             weight = quantize(first.weight.detach().T, **options)
             make_quantized(first, weight)
             for layer in others:

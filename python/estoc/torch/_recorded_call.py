@@ -1,5 +1,6 @@
 """A call of estoc itself that a tracer or autograd must see. torch.compile traces this code."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,15 @@ from estoc._calls.call import Call
 from estoc._calls.frameworks import framework_of
 from estoc._calls.frameworks.torch_tensors import DTYPES_OF_TORCH, TORCH_DTYPES, is_traced
 from estoc._calls.fusion import Fusion, is_number
+from estoc._calls.results import Destination, as_returned, destinations
 from estoc._calls.streams import ordered_on
 from estoc._errors import ArgumentError, DTypeError
 from estoc._types import library_type, unsupported_type
+from estoc.epilogue._program import Result
 from estoc.torch._fused_call import FusedCall
 from estoc.torch._fused_encoding import encoded_config, encoded_convolution, encoded_results, encoded_steps
-from estoc.torch._fused_indices import clamped
-from estoc._calls.results import Destination, as_returned, destinations
-from estoc.epilogue._program import Result
-from collections.abc import Sequence
 from estoc.torch._fused_gradients import rows_in_groups
+from estoc.torch._fused_indices import clamped
 from estoc.torch._fused_operator import apply
 
 _NO_FUSION = Fusion()

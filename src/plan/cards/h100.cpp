@@ -23,6 +23,7 @@ const CostCoefficients h100_card = {
     .stream_k_mma_loss = 0.0274,
     .idle_clock_gain = 0.262,
     .tma_row_cycles = 1.22,
+    .gathered_step_cycles = 480,
     .mn_major_row_factor = 0.806,
     .im2col_padding_cycles = 4,
     .misaligned_row_cycles = 0.371,

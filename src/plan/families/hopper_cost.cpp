@@ -136,8 +136,10 @@ class HopperCost {
     const bool side_by_side = work_.tiles_m == 1 || (by_rows && work_.tiles_n > 1);
     const bool neighbours = plan_.tiled.cluster_blocks() * cluster_slices() == 1 && operand.is_a == side_by_side;
     const double others = std::clamp(operand.readers / (operand.multicasts ? 2 : 1) - 1, 0.0, 1.0);
+    // The tiles of a batch follow each other, but the few of a group's rows wait for the same weights.
+    const bool waits = work_.batches <= 1 || (traits_.ragged == Ragged::m && !operand.is_a && !kernel_.decodes());
     const double far =
-        work_.batches > 1 || runs_in_lockstep() ? 0 : others * (neighbours ? c_.adjacent_far_l2_loss : c_.far_l2_loss);
+        !waits || runs_in_lockstep() ? 0 : others * (neighbours ? c_.adjacent_far_l2_loss : c_.far_l2_loss);
     return operand.bytes * (1 + im2col_rereads(operand)) * (1 + far);
   }
 
@@ -201,7 +203,8 @@ class HopperCost {
     const double clock = cycles_per_us_ * (1 + c_.idle_clock_gain * idle);
     const bool shares_tpcs = 2 * active > hardware_.multiprocessors;
     const double tpc_loss = c_.shared_tpc_loss + (kernel_.conv.exists ? c_.im2col_shared_tpc_loss : 0);
-    const double load_cycles = tma_cycles_ * (shares_tpcs ? 1 + tpc_loss : 1);
+    const double load_cycles =
+        std::max(tma_cycles_ * (shares_tpcs ? 1 + tpc_loss : 1), kernel_.gathers() ? c_.gathered_step_cycles : 0);
     const double memory_us = memory_bytes_ / work_.tiles / work_.steps / hardware_.sustained_bytes_per_us();
     return slowest({multiply_cycles() / clock, load_cycles / clock, active * l2_us(),
                     active * memory_us / std::pow(active / wave_, c_.active_sm_exponent)});

@@ -21,8 +21,8 @@ from support import CUDA
 from torch_cases import torch
 
 loss = estoc.torch.linear_cross_entropy
-# Few tokens recompute the logits. More take one pass, and very many sum the weight's gradient in f32.
-TOKENS = [5, 83, 4200]
+# Few tokens recompute the logits. More take one pass of two or four chunks, and very many have sums in f32.
+TOKENS = [5, 50, 83, 4200]
 
 
 def head(tokens, hidden=40, classes=601, spread=2.0):

@@ -113,11 +113,15 @@ def test_one_gradient_alone(name):
     assert_all_close(with_gradients(moe, arguments), with_gradients(plain_moe, arguments), 1e-12)
 
 
-def test_a_second_derivative_is_refused():
-    arguments = moved(layer(), "cpu")
-    (dx,) = torch.autograd.grad(moe(**arguments).sum(), arguments["x"], create_graph=True)
-    with pytest.raises(RuntimeError, match="feed_forward_backward"):
-        dx.sum().backward()
+def test_second_derivatives():
+    def penalty(function, **arguments):
+        (dx,) = torch.autograd.grad(function(**arguments).square().sum(), arguments["x"], create_graph=True)
+        return dx
+
+    ours, theirs = (
+        with_gradients(partial(penalty, each), moved(layer(biases=True), "cpu")) for each in (moe, plain_moe)
+    )
+    assert_all_close(ours, theirs, 1e-12)
 
 
 @pytest.mark.parametrize("device", TORCH_DEVICES)
@@ -206,7 +210,7 @@ def test_it_repeats_in_a_graph_with_other_experts(device):
         (lambda a: {"weights": a["weights"].to("meta")}, ArgumentError, "move them to one"),
         (lambda a: {"bias_in": a["x"]}, ArgumentError, r"bias_in has shape .* \(5, 32\)"),
         (lambda a: {"scale_in": a["x"]}, ArgumentError, "w_in is not FP8"),
-        (lambda a: {"activation": lambda z: ep.sum(z)}, ArgumentError, "must return one value"),
+        (lambda a: {"activation": ep.sum}, ArgumentError, "must return one value"),
         (lambda a: {"activation": "glu"}, ArgumentError, "must be one of"),
     ],
 )

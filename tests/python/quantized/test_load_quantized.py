@@ -2,17 +2,12 @@
 
 import json
 
-import numpy as np
 import pytest
 
 import estoc
-from support import F16, REAL_DEVICES
+from language_models import TOKENS, TOOLS, logits, safetensors, tensor_of, transformers
+from support import REAL_DEVICES
 from torch_cases import torch
-from weights import NVFP4, Scheme, random_checkpoint, words
-
-transformers = pytest.importorskip("transformers", reason="transformers is not installed")
-safetensors = pytest.importorskip("safetensors.torch", reason="safetensors is not installed")
-TOKENS = torch.tensor([[3, 17, 40, 5, 9, 22]])
 
 
 def llama():
@@ -20,35 +15,6 @@ def llama():
     sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 2, "num_key_value_heads": 1}
     config = transformers.LlamaConfig(vocab_size=50, num_hidden_layers=2, tie_word_embeddings=True, **sizes)
     return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
-
-
-def tensor_of(array):
-    flat = torch.from_numpy(np.ascontiguousarray(array).reshape(-1).view(np.uint8).copy())
-    return flat.view(getattr(torch, array.dtype.name)).reshape(array.shape)
-
-
-def gptq_layer(random, k, n):
-    codes, zeros = random.integers(0, 16, (k, n)), random.integers(1, 16, (k // 32, n))
-    scales, groups = random.uniform(0.002, 0.006, zeros.shape).astype(F16), random.permutation(k) // 32
-    tensors = {"qweight": words(codes, 4, 0), "qzeros": words(zeros - 1, 4, 1), "scales": scales}
-    return tensors | {"g_idx": groups.astype(np.int32), "bias": np.zeros(n, F16)}, (codes - zeros[groups]) * scales[
-        groups
-    ].astype(float)
-
-
-def layer_of(scheme):
-    return lambda random, k, n: random_checkpoint(random, scheme, (k, n), exact=False)[1::2]
-
-
-WEIGHTS = {"num_bits": 4, "group_size": 32, "type": "int", "symmetric": False}
-TOOLS = {
-    "gptq": (gptq_layer, {"quant_method": "gptq", "bits": 4, "group_size": 32, "desc_act": True}),
-    "compressed-tensors": (
-        layer_of(Scheme("int4", 32, zero_points=True)),
-        {"quant_method": "compressed-tensors", "config_groups": {"group_0": {"weights": WEIGHTS}}},
-    ),
-    "modelopt": (layer_of(NVFP4), {"quant_method": "modelopt", "quant_algo": "NVFP4"}),
-}
 
 
 def save_checkpoint(folder, random, tool="gptq", change=lambda tensors, config: None):
@@ -70,11 +36,6 @@ def save_checkpoint(folder, random, tool="gptq", change=lambda tensors, config: 
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shard_of}))
     (folder / "config.json").write_text(json.dumps(config))
     return model
-
-
-def logits(model):
-    with torch.no_grad():
-        return model(TOKENS.to(model.device)).logits.cpu().double()
 
 
 @pytest.mark.parametrize("device", REAL_DEVICES)

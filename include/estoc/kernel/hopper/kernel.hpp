@@ -121,8 +121,10 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
   };
 
   template <class Parameters> ESTOC_DEVICE static void run(const Parameters& parameters) {
-    // A TMA box starts on a multiple of 16 bytes.
-    constexpr SchedulerLayout for_scheduler{layout.tile_warps, spec.a.elements_in(16), layout.reduce_buffer};
+    // The rows of a TMA box start on a multiple of 16 bytes.
+    constexpr bool is_k_contiguous = spec.a.major == arch::Major::k || spec.b.major == arch::Major::k;
+    constexpr SchedulerLayout for_scheduler{layout.tile_warps, is_k_contiguous ? spec.a.elements_in(16) : 1,
+                                            layout.reduce_buffer};
     using Scheduler = SchedulerFor<spec, for_scheduler, Parameters>;
     if constexpr (arch::has_wgmma)
       HopperMainLoop<layout, Arguments, A, B, Mma, Scheduler, WgmmaWriter<layout.subtile>>::run(Scheduler(parameters));

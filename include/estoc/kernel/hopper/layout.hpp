@@ -136,10 +136,11 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
     layout.reduce_buffer = reduce_buffer_for(spec, layout.tile_warps);
   layout.spare_registers = layout.accumulator_registers <= (spec.decodes() ? 64 : 128) &&
                            !layout.reduce_buffer.reuses_stages && spec.scheduler != SchedulerKind::stream_k;
-  // Deferred subtiles go to one whole matrix. In ping-pong the other consumer's main loop already hides the stores.
+  // Deferred subtiles go to one array. In ping-pong the other consumer's main loop already hides the stores.
   const bool simple_output = !spec.d.takes_two_columns() && !spec.d.sinks.replace_d && spec.d.sinks.widest == 0 &&
-                             !subtile.scatter.exists() && !spec.is_grouped() && spec.scheduler != SchedulerKind::list &&
-                             size_of(subtile.type) == 2;
+                             !subtile.scatter.exists() && spec.scheduler != SchedulerKind::list &&
+                             size_of(subtile.type) == 2 &&
+                             (!spec.is_grouped() || (is_large_tile(spec.tile) && !spec.decodes()));
   subtile.deferred =
       layout.spare_registers && spec.d.light_epilogue && simple_output && !spec.has_scales() && !spec.pingpong;
   assign_shared_memory(layout, spec);

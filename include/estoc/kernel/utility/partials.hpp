@@ -49,16 +49,17 @@ struct PartialsPass {
       offset += index * strides[i];
       result = outer;
     }
-    const auto store_as = [&]<class T>(T) {
-      if (type == dtype_of<T>) static_cast<T*>(to)[offset] = convert<T>(value);
-    };
-    store_as(Real{});
+    store_if_type<Real>(offset, value);
     if constexpr (is_same<Real, double>) {
-      store_as(float{});
-      store_as(int{});
+      store_if_type<float>(offset, value);
+      store_if_type<int>(offset, value);
     }
-    store_as(f16{});
-    store_as(bf16{});
+    store_if_type<f16>(offset, value);
+    store_if_type<bf16>(offset, value);
+  }
+
+  template <class T> ESTOC_HOST_DEVICE void store_if_type(i64 offset, auto value) const {
+    if (type == dtype_of<T>) static_cast<T*>(to)[offset] = convert<T>(value);
   }
 };
 

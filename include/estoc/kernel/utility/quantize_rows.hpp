@@ -59,10 +59,11 @@ template <QuantizeSpec spec> ESTOC_DEVICE void quantize_rows(const QuantizeArgum
 
   const float scale = scale_for<Q>(amax);
   arch::store_if(exists && start == 0, arguments.scales.address<float>({first.batch, first.row, int(block)}), scale);
+  const ScaleDivisor divided(scale);
   const auto store = [&](const Chunk& chunk, int at) {
     float values[count];
     ESTOC_UNROLL
-    for (int i = 0; i < count; ++i) values[i] = arch::math::divide(widened<float>(chunk.values[i]), scale);
+    for (int i = 0; i < count; ++i) values[i] = divided(widened<float>(chunk.values[i]));
     Q* const next = to + at * (spec.aligned ? 1 : arguments.to.column_stride);
     arch::store_if(at < length, reinterpret_cast<Vector<Q, count>*>(next), rounded<Q>(values));
   };

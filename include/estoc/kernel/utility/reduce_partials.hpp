@@ -6,10 +6,8 @@
 
 namespace estoc::detail {
 
-template <class Real> ESTOC_DEVICE void reduce_partials(const PartialsArguments& arguments) {
-  int index = 0;
-  while (index + 1 < arguments.count && blockIdx.x >= arguments.passes[index + 1].first_block) ++index;
-  const PartialsPass& pass = arguments.passes[index];
+template <SinkKind kind, class Real>
+ESTOC_DEVICE void run_pass(const PartialsArguments& arguments, const PartialsPass& pass) {
   const u32 threads = 1U << pass.threads_log2, results = utility_threads >> pass.threads_log2;
   // Neighbouring threads read neighbouring values.
   const bool by_results = pass.result_stride == 1;
@@ -23,17 +21,25 @@ template <class Real> ESTOC_DEVICE void reduce_partials(const PartialsArguments&
   const int rows = rows_in_groups(arguments.row_groups, arguments.rows);
   const arch::SharedAddress slot = arch::shared_address(arch::shared_memory()) + threadIdx.x * u32(sizeof(Real));
   const u32 slot_step = (by_results ? results : 1) * sizeof(Real);
-  Real value = 0;
-  with_reduction(pass.kind, [&, slice = slice]<SinkKind kind>() {
-    value = pass.reduce<kind, Real>(lesser(result, pass.results - 1), slice, rows, int(part), int(threads));
-    if (threads == 1) return;
+  Real value = pass.reduce<kind, Real>(lesser(result, pass.results - 1), slice, rows, int(part), int(threads));
+  if (threads != 1) {
     arch::store_shared(slot, value);
     arch::sync_block();
     if (part == 0)
       value = reduced_range<kind, Real>(0U, threads, 1U,
                                         [&](u32 i) { return arch::load_shared<Real>(slot + i * slot_step); });
-  });
+  }
   if (part == 0 && result < pass.results) pass.store(result, slice, value, rows, arguments.out_rows);
+}
+
+template <class Real> ESTOC_DEVICE void reduce_partials(const PartialsArguments& arguments) {
+  int index = 0;
+  while (index + 1 < arguments.count && blockIdx.x >= arguments.passes[index + 1].first_block) ++index;
+  const PartialsPass& pass = arguments.passes[index];
+  if (pass.kind == SinkKind::sum) run_pass<SinkKind::sum, Real>(arguments, pass);
+  if (pass.kind == SinkKind::max) run_pass<SinkKind::max, Real>(arguments, pass);
+  if (pass.kind == SinkKind::min) run_pass<SinkKind::min, Real>(arguments, pass);
+  if (pass.kind == SinkKind::logsumexp) run_pass<SinkKind::logsumexp, Real>(arguments, pass);
 }
 
 }  // namespace estoc::detail
