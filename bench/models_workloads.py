@@ -17,6 +17,10 @@ _LANGUAGE_MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "distilbert": ("DistilBertForMaskedLM", {}),
     "gpt2": ("GPT2LMHeadModel", {"use_cache": False}),
     "llama": ("LlamaForCausalLM", {**LLAMA_3_8B, "num_hidden_layers": 2, "vocab_size": 32000, "use_cache": False}),
+    "qwen3_moe": (
+        "Qwen3MoeForCausalLM",
+        {"head_dim": 128, "num_hidden_layers": 2, "vocab_size": 32000, "use_cache": False},
+    ),
 }
 
 

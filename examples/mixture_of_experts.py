@@ -1,4 +1,4 @@
-"""A mixture-of-experts layer as two grouped GEMMs, with gradients and without host synchronization."""
+"""A mixture-of-experts layer, with gradients and without host synchronization."""
 
 import torch
 from torch import Tensor, nn
@@ -22,14 +22,7 @@ class MixtureOfExperts(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         weights, chosen = self.route(tokens)
-        sorted_experts, order = chosen.flatten().sort()
-        experts = torch.arange(len(self.down), device=tokens.device)
-        ends = torch.searchsorted(sorted_experts, experts, right=True, out_int32=True)
-
-        rows = tokens[order // self.experts_per_token]
-        hidden = estoc.torch.grouped_matmul(rows, self.gate_and_up, ends, activation="swiglu")
-        outputs = estoc.torch.grouped_matmul(hidden, self.down, ends)
-        return (outputs[order.argsort()].unflatten(0, weights.shape) * weights[..., None]).sum(1)
+        return estoc.torch.moe(tokens, self.gate_and_up, self.down, chosen, weights)
 
 
 def with_every_expert(layer: MixtureOfExperts, tokens: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from estoc._cli.benchmark.candidates import compile_ahead
 from estoc._cli.benchmark.harness import GpuHarness, Harness, Measurement
 from estoc._cli.tuning import tuned_configs
 from estoc._cli.workloads import problem_flags, selection
+from estoc._cli.workloads.cases import kernel_cases
 from estoc._cli.workloads.spellings import note
 from estoc._errors import ArgumentError
 from estoc._progress import progress_bar
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--torch-compile",
         action="store_true",
-        help="also give swiglu a peer from torch.compile, which is slow to start",
+        help="also give swiglu and experts a peer from torch.compile, which is slow to start",
     )
     parser.add_argument(
         "--batch-invariant", action="store_true", help="call estoc, but not the peer, with that keyword"
@@ -101,7 +102,7 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         with progress_bar() as progress, tuned_configs(arguments.tuned):
             if isinstance(harness, GpuHarness):
-                compile_ahead(harness, dict.fromkeys(cases, (None,)), None, progress)
+                compile_ahead(harness, dict.fromkeys(kernel_cases(cases), (None,)), None, progress)
             for case in progress.track(cases, description="checking and timing"):
                 rows.append(harness.measure(case))
     finally:  # what was measured before an error or Ctrl-C is still shown and saved

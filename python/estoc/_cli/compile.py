@@ -14,7 +14,8 @@ from estoc._cli.cache_filling import compile_all, kernels_for
 from estoc._cli.gpu_models import MODELS, Archs, Model, TargetGpu, described_gpu, local_gpu
 from estoc._cli.tuning import tuned_configs
 from estoc._cli.workloads import selection
-from estoc._cli.workloads.cases import AnyCase, ConvCase
+from estoc._cli.workloads.cases import AnyCase, ConvCase, kernel_cases
+from estoc._compiler_pool import Kernel
 from estoc._config import positive_integer
 from estoc._devices import gpu_count
 from estoc._errors import ArgumentError
@@ -85,7 +86,21 @@ def _problems(
     for layer, ranges in sweeps.items():
         for values in itertools.product(*ranges.values()):
             sizes: dict[str, Any] = dict(zip(ranges, values, strict=True))
-            yield problem_of(replace(layer, **sizes), batch_invariant=batch_invariant)
+            for case in kernel_cases([replace(layer, **sizes)]):
+                yield problem_of(case, batch_invariant=batch_invariant)
+
+
+def _routing_kernels(cases: Sequence[AnyCase], gpus: Sequence[TargetGpu]) -> list[Kernel]:
+    """For each type that the indices and the weights of the experts may have."""
+    types = _core.DType
+    sources = (
+        source
+        for case in cases
+        if case.epilogue == "experts"
+        for index, weight in ((types.s64, types.f32), (types.s32, types[case.input]))
+        for source in _core.routing_sources(index, types[case.input], weight, case.k)
+    )
+    return list(dict.fromkeys(Kernel(*source, gpu.capability) for source in sources for gpu in gpus))
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -111,6 +126,7 @@ def run(arguments: argparse.Namespace) -> int:
     with progress_bar() as progress, tuned_configs(True):
         problems = _problems(sweeps, arguments.batch_invariant)
         kernels = kernels_for(progress.track(problems, count, description="planning"), gpus)
+        kernels += _routing_kernels(cases, gpus)
         missing = [kernel for kernel in kernels if not kernel.is_cached]
         outcomes = ((kernel, None) for kernel in missing) if arguments.dry_run else compile_all(missing, arguments.jobs)
         for done, (kernel, failure) in enumerate(progress.track(outcomes, len(missing), description="compiling"), 1):

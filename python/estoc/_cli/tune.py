@@ -17,7 +17,7 @@ from estoc._cli.benchmark.harness import GpuHarness, Harness, Timer, median_time
 from estoc._cli.benchmark.meta_arrays import problem_of
 from estoc._cli.tuning import store_tuned_config, tuned_configs
 from estoc._cli.workloads import selection
-from estoc._cli.workloads.cases import AnyCase
+from estoc._cli.workloads.cases import AnyCase, kernel_cases
 from estoc._config import Config, positive_integer
 from estoc._errors import ArgumentError
 from estoc._progress import progress_bar
@@ -88,7 +88,9 @@ def run(arguments: argparse.Namespace) -> int:
     harness, all_right = harness_for(device), True
     print(f"{harness.title}.", *skipped, sep="\n")
     with progress_bar() as progress, tuned_configs(False):
-        plans = {case: list(predictions_for(case, device, arguments.best, arguments.within)) for case in cases}
+        plans = {
+            case: list(predictions_for(case, device, arguments.best, arguments.within)) for case in kernel_cases(cases)
+        }
         if isinstance(harness, GpuHarness):
             compile_ahead(harness, plans, arguments.jobs, progress)
         for done, case in enumerate(progress.track(plans, description="checking and timing"), 1):

@@ -50,7 +50,10 @@ def _translate_gate(module: Any) -> None:
 
 def activation_in(module: Any) -> Activation | None:
     """None if no epilogue can do what it does between and after its products."""
-    if not hasattr(module, "_estoc_gate") or module._estoc_gate[0] != _gate_settings(module):
+    is_translated = hasattr(module, "_estoc_gate")
+    if not is_translated or (
+        not torch.compiler.is_dynamo_compiling() and module._estoc_gate[0] != _gate_settings(module)
+    ):
         torch._disable_dynamo(_translate_gate)(module)
     return module._estoc_gate[1]  # type: ignore[no-any-return]
 

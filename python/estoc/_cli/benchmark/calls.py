@@ -8,11 +8,13 @@ import estoc
 from estoc._calls.geometry import Kind
 from estoc._cli.benchmark.operands import Operands, weights_of
 from estoc._cli.workloads.cases import AnyCase, Case, ConvCase
-from estoc.epilogue import gelu_tanh, relu
+from estoc.epilogue import gelu_tanh, relu, trace_once
+from estoc.epilogue._columns import GATES
 
 BUILT_IN = "estoc's built-in epilogue"
 
-_ACTIVATIONS = {"bias_gelu": "gelu_tanh", "bias_relu": "relu", "swiglu": "swiglu"}
+_ACTIVATIONS = {"bias_gelu": "gelu_tanh", "bias_relu": "relu", **{name: name for name in GATES}}
+_ROW_SUM = trace_once(lambda x: estoc.epilogue.sum(x, axis=-1))
 _TRACED: dict[str, Callable[..., Any]] = {
     "bias_gelu": lambda x, bias: gelu_tanh(x + bias),
     "bias_relu": lambda x, bias: relu(x + bias),
@@ -54,6 +56,8 @@ def keywords_of(case: AnyCase, operands: Operands) -> dict[str, Any]:
         if kind_of(case) == "transpose":
             geometry["output_padding"] = case.output_pad
         return keywords | geometry | {"layout": "nhwc"}
+    if case.function == "row_sum":
+        return keywords | {"epilogue": _ROW_SUM}
     if not case.is_traced:
         return keywords | {"activation": _ACTIVATIONS.get(case.function)}
     inputs = {name: keywords.pop(name) for name in ("c", "bias") if name in keywords}

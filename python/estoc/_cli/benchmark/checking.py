@@ -36,6 +36,18 @@ def _tanh(x: Any) -> Any:
     return np.tanh(x) if isinstance(x, np.ndarray) else x.tanh()
 
 
+def _gelu_tanh(x: Any) -> Any:
+    return x * (1 + _tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+
+
+def _gelu(x: Any) -> Any:
+    scaled = x / math.sqrt(2)
+    return x * (1 + (np.vectorize(math.erf)(scaled) if isinstance(x, np.ndarray) else scaled.erf())) / 2
+
+
+_OF_GATES = {"swiglu": lambda x: x * (1 + _tanh(x / 2)) / 2, "geglu": _gelu, "geglu_tanh": _gelu_tanh}
+
+
 def _scaled(case: Case, matrix: Any, scale: Any, block: tuple[int, int]) -> Any:
     if scale is None:
         return _wide(matrix)
@@ -51,6 +63,7 @@ def _product(case: AnyCase, operands: Operands) -> Any:
     if isinstance(case, ConvCase):
         return exact_convolution(case, _wide(operands["a"]), _wide(operands["b"]))
     a = _scaled(case, operands["a"], operands.get("scale_a"), (1, SCALE_BLOCK))
+    a = a[operands["rows"]] if case.top else a
     b = weights_of(case, operands).dequantize() if case.quantization else operands["b"]
     scale_b, block = operands.get("scale_b"), (SCALE_BLOCK, SCALE_BLOCK)
     if not case.groups:
@@ -79,11 +92,13 @@ class Reference:
         if case.function == "bias_relu":
             x = x.clip(0, None)
         elif case.function == "bias_gelu":
-            x = x * (1 + _tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+            x = _gelu_tanh(x)
             error += 1e-3
-        elif case.function == "swiglu":
+        elif case.function == "row_sum":
+            x, error = x.sum(-1), error * math.sqrt(x.shape[-1])
+        elif case.function in _OF_GATES:
             gate, up = x[..., : x.shape[-1] // 2], x[..., x.shape[-1] // 2 :]
-            x = gate * (1 + _tanh(gate / 2)) / 2 * up
+            x = _OF_GATES[case.function](gate) * up
             error = (error + 1e-6) * (1 + abs(gate) + abs(up))
         self._case, self._exact, self._error = case, x, error
 

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 from estoc import _core
 from estoc._cli.benchmark.calls import multiply
 from estoc._cli.benchmark.operands import Operands
-from estoc._cli.workloads.cases import AnyCase
+from estoc._cli.workloads.cases import AnyCase, Case
+from estoc._errors import ArgumentError
 
 ROUNDS = 9
 PAUSE_S = 0.2
@@ -94,8 +95,15 @@ class Harness(ABC):
         """A timer for each form of the peer."""
         return {}
 
+    def experts_timers(self, case: Case) -> Mapping[str, Timer] | None:
+        raise ArgumentError(
+            f"{case.label} is a layer of experts, which is timed only with PyTorch, on a GPU or the CPU"
+        )
+
     def timers(self, case: AnyCase) -> Mapping[str, Timer] | None:
         """Timers for "estoc" and for each form of the peer, or None if estoc's result is wrong."""
+        if isinstance(case, Case) and case.epilogue == "experts":
+            return self.experts_timers(case)
         product, prepared = self.product(case), self.prepare(case)
         if not prepared.is_right(product):
             return None

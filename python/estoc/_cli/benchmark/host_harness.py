@@ -2,7 +2,7 @@
 
 import importlib.util
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,7 +13,7 @@ from estoc._cli.benchmark.calls import BUILT_IN, built_in, multiply
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.harness import FLUSH_BYTES, Harness, PreparedCase, Product, Timer
 from estoc._cli.benchmark.operands import Operands, host_operands, poison, weights_of
-from estoc._cli.workloads.cases import AnyCase, ConvCase
+from estoc._cli.workloads.cases import AnyCase, Case, ConvCase
 
 
 def _timer(call: Callable[[], object], settle_s: float = 0.0) -> Timer:
@@ -46,7 +46,7 @@ class HostHarness(Harness):
         self.title = f"cpu, {_core.cpu_instruction_set()}, {_core.cpu_threads()} threads" if device == "cpu" else device
 
     def peer_of(self, case: AnyCase) -> str | None:
-        if not isinstance(case, ConvCase):
+        if not isinstance(case, ConvCase) and case.epilogue != "experts":
             return "NumPy (in f32 for narrower types)"
         return "PyTorch (in f32 for narrower types)" if importlib.util.find_spec("torch") else None
 
@@ -68,6 +68,13 @@ class HostHarness(Harness):
 
         return PreparedCase([operands], is_right, lambda call: self._estoc_timer(call, operands))
 
+    def experts_timers(self, case: Case) -> Mapping[str, Timer] | None:
+        if self.device != "cpu" or not importlib.util.find_spec("torch"):
+            return super().experts_timers(case)
+        from estoc._cli.benchmark.experts import layer_timers
+
+        return layer_timers(case, "cpu", lambda call, sets: _timer(lambda: call(sets[0])), False)
+
     def peers(self, case: AnyCase, sets: Sequence[Operands]) -> dict[str, Timer]:
         operands = sets[0]
         timers: dict[str, Timer] = {}
@@ -78,7 +85,7 @@ class HostHarness(Harness):
                 timers["torch"] = _torch_timer(case, operands)
         elif case.is_traced:
             timers[BUILT_IN] = self._estoc_timer(partial(multiply, built_in(case), device=self.device), operands)
-        elif case.epilogue == "none" and not case.groups:
+        elif case.epilogue == "none" and not case.groups and not case.top:
             wide = np.float64 if case.input == "f64" else np.float32
             a, d = (operands[name].astype(wide) for name in ("a", "out"))
             b = weights_of(case, operands).dequantize() if case.quantization else operands["b"].astype(wide)

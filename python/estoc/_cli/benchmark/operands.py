@@ -18,7 +18,9 @@ _F32 = np.dtype(np.float32)
 class Specification(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    values: Literal["random", "scales", "offsets", "poison", "packed"] = "random"  # scales lie between 0.5 and 1
+    values: Literal["random", "scales", "offsets", "rows", "poison", "packed"] = (
+        "random"  # scales lie between 0.5 and 1
+    )
     column_major: bool = False
     channels_first: bool = False  # the last dimension is stored second
 
@@ -59,10 +61,14 @@ def specifications(case: AnyCase) -> dict[str, Specification]:
     batch = (case.batch,) if case.batch > 1 else ()
     groups = (case.groups,) if case.groups else ()
     arrays = {
-        "a": Specification((*batch, m, k), case.input_type, column_major=case.layout[0] == "c"),
+        "a": Specification((*batch, case.a_rows, k), case.input_type, column_major=case.layout[0] == "c"),
         "b": Specification((*batch, *groups, k, n), case.b_type, column_major=case.layout[1] == "c"),
         "out": Specification((*batch, m, case.result_columns), case.output_type, "poison", case.layout[2:] == "c"),
     }
+    if case.epilogue == "row_sum":
+        arrays["out"] = Specification((*batch, m), case.output_type, "poison")
+    if case.top:
+        arrays["rows"] = Specification((m,), np.dtype(np.int32), "rows")
     if case.quantization:
         arrays["b"] = Specification((*batch, *groups, case.matrix_bytes), np.dtype(np.uint8), "packed")
     if case.groups:
@@ -74,8 +80,8 @@ def specifications(case: AnyCase) -> dict[str, Specification]:
     k_blocks, n_blocks = math.ceil(k / SCALE_BLOCK), math.ceil(n / SCALE_BLOCK)
     scales: dict[str, tuple[tuple[int, ...], ...]] = {
         "scale_tensor": ((1,), (1,)),
-        "scale_rowwise": ((m, 1), (*groups, 1, n)),
-        "scale_block": ((m, k_blocks), (*groups, k_blocks, n_blocks)),
+        "scale_rowwise": ((case.a_rows, 1), (*groups, 1, n)),
+        "scale_block": ((case.a_rows, k_blocks), (*groups, k_blocks, n_blocks)),
     }
     for name, shape in zip(("scale_a", "scale_b"), scales.get(case.function, ()), strict=False):
         # PyTorch takes block scales only column-major.
@@ -118,6 +124,8 @@ def host_operands(case: AnyCase) -> Operands:
         values: Any
         if wanted.values == "offsets":
             values = np.array(group_ends(case))
+        elif wanted.values == "rows":
+            values = random.permutation(wanted.shape[0]) // case.top
         elif wanted.values == "packed":
             values = packed_bytes(case, wanted)
         elif wanted.values == "poison":

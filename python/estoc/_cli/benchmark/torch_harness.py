@@ -2,8 +2,8 @@
 
 import itertools
 import sys
-from collections.abc import Sequence
-from functools import lru_cache, partial
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,44 +13,11 @@ from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.harness import FLUSH_BYTES, GpuHarness, PreparedCase, Product, Timer, rotation
 from estoc._cli.benchmark.operands import (
     Operands,
-    Specification,
-    group_ends,
-    integer_range,
-    packed_bytes,
     poison,
-    specifications,
 )
+from estoc._cli.benchmark.torch_operands import torch_operands
 from estoc._cli.benchmark.torch_peers import has_humming, peer_forms, peer_libraries, peer_operands, peer_settings
-from estoc._cli.workloads.cases import AnyCase, ConvCase
-
-
-@lru_cache(maxsize=1)
-def _packed_on_gpu(case: AnyCase, wanted: Specification, device: str) -> Any:
-    """Packing runs on the host, so the sets of a case have copies of one weight."""
-    return torch.from_numpy(packed_bytes(case, wanted)).to(device)
-
-
-def torch_operands(case: AnyCase, device: str) -> Operands:
-    def array(wanted: Specification) -> Any:
-        dtype = getattr(torch, wanted.dtype.name)
-        if wanted.values == "offsets":
-            return torch.tensor(group_ends(case), device=device, dtype=dtype)
-        if wanted.values == "packed":
-            return _packed_on_gpu(case, wanted, device).clone()
-        if wanted.values == "poison":
-            values = torch.empty(wanted.stored_shape, device=device, dtype=dtype).fill_(poison(case))
-        elif wanted.values == "scales":
-            values = torch.rand(wanted.stored_shape, device=device) / 2 + 0.5
-        elif case.is_integer or wanted.dtype.kind in "iu":
-            values = torch.randint(*integer_range(case), wanted.stored_shape, device=device, dtype=torch.int16).to(
-                dtype
-            )
-        else:
-            drawn = dtype if dtype.itemsize > 1 else torch.float16
-            values = torch.randn(wanted.stored_shape, device=device, dtype=drawn).to(dtype)
-        return wanted.view_of(values)
-
-    return {name: array(wanted) for name, wanted in specifications(case).items()}
+from estoc._cli.workloads.cases import AnyCase, Case, ConvCase
 
 
 def fresh_result(case: AnyCase, call: Product, operands: Operands) -> Any:
@@ -71,6 +38,8 @@ class TorchHarness(GpuHarness):
     def peer_of(self, case: AnyCase) -> str:
         if isinstance(case, ConvCase):
             return "PyTorch's convolution (cuDNN, autotuned)"
+        if case.epilogue == "experts":
+            return "PyTorch's grouped product, with its sort, gate and sum"
         if case.weights:
             return "Humming" if has_humming(case) else "cuBLAS or cuBLASLt on weights of 16 bits"
         return "the faster of cuBLAS and cuBLASLt"
@@ -107,6 +76,12 @@ class TorchHarness(GpuHarness):
             return float(start.elapsed_time(end)) * 1e3 / len(sets)
 
         return timed
+
+    def experts_timers(self, case: Case) -> Mapping[str, Timer] | None:
+        from estoc._cli.benchmark.experts import layer_timers  # estoc.torch is slow to import
+
+        torch.cuda.empty_cache()
+        return layer_timers(case, self.device, self.timer, self._torch_compile)
 
     def peers(self, case: AnyCase, sets: Sequence[Operands]) -> dict[str, Timer]:
         """A form that PyTorch refuses, or whose result is wrong, is dropped with a note."""

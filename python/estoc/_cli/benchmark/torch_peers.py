@@ -3,6 +3,7 @@
 import importlib.util
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -172,9 +173,26 @@ def convolution(case: ConvCase, operands: Operands) -> Any:
     return result.movedim(1, -1)
 
 
+def _gathered(form: Callable[[Operands], Any], x: Operands) -> Any:
+    return form(x | {"a": x["a"].index_select(0, x["rows"])})
+
+
+def _unfused_forms(function: str) -> Forms:
+    def gated(x: Operands) -> Any:
+        gate, up = (x["a"] @ x["b"]).chunk(2, dim=-1)
+        return torch.nn.functional.gelu(gate, approximate="none" if function == "geglu" else "tanh") * up
+
+    return (
+        {"mm, then sum": lambda x: (x["a"] @ x["b"]).sum(-1)} if function == "row_sum" else {"mm, gelu and mul": gated}
+    )
+
+
 def peer_forms(case: AnyCase, torch_compile: bool = False) -> Forms:
     """Empty if PyTorch has no call for these types."""
     keeps_type = case.output_type == case.input_type
+    if isinstance(case, Case) and case.top:
+        forms = peer_forms(replace(case, top=0), torch_compile) if not case.is_fp8 else {}
+        return {f"index_select, then {name}": partial(_gathered, form) for name, form in forms.items()}
     if has_humming(case):
         return {"HummingLayer": lambda x: x["b"](x["a"])}
     if case.weights and case.is_fp8:
@@ -193,6 +211,8 @@ def peer_forms(case: AnyCase, torch_compile: bool = False) -> Forms:
         return _plain_forms(case)
     if not keeps_type or case.batch > 1 or case.function.startswith("scale_"):
         return {}
+    if case.function in ("row_sum", "geglu", "geglu_tanh"):
+        return _unfused_forms(case.function)
     return _swiglu_forms(case, torch_compile) if case.function == "swiglu" else _bias_forms(case.function)
 
 

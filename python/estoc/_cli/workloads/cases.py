@@ -1,8 +1,8 @@
 """What to time: a product, or one pass of a convolution."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from estoc._cli.workloads.axes import Axis, PerAxis, for_each_axis, spelled
 from estoc._cli.workloads.weights import PLAIN_WEIGHTS, quantization_of
 from estoc._quantized.quantization import Quantization, library_quantization
 from estoc._types import NUMPY_TYPES, DataType
+from estoc.epilogue._columns import GATES
 
 Format = Literal["channels_last", "contiguous"]  # PyTorch's names
 LAYOUTS = ("rr", "rc", "cr", "cc")
@@ -32,7 +33,7 @@ RESULTS = {
 _WITH_BIAS = ("bias_gelu", "bias_relu", "bias_residual")
 _TRACED = "traced_"  # this prefix asks for the same function as a traced epilogue
 EPILOGUES = (
-    *("none", "scale_tensor", "scale_rowwise", "scale_block", "swiglu"),
+    *("none", "scale_tensor", "scale_rowwise", "scale_block", *GATES, "row_sum", "experts"),
     *_WITH_BIAS,
     *(_TRACED + name for name in _WITH_BIAS),
 )
@@ -109,6 +110,7 @@ class Case(_Typed):
     epilogue: str = "none"
     weights: str = ""  # the format of a quantized B, or its type in a mixed pair
     groups: int = 0  # if any, they split the m rows, and each has a B of its own
+    top: int = 0  # if any, the m rows are gathered from an A with one for each `top`. Of experts, see `products`
     given_rows: tuple[int, ...] = ()  # of each group, if they are not drawn at random
     alpha: float = 1.0
     beta: float = 0.0  # of a C like the result
@@ -132,8 +134,7 @@ class Case(_Typed):
     def cells(self) -> dict[str, Any]:
         """As a row of a workload table."""
         cells = self._without_plain_factors(asdict(self))
-        if not self.weights:
-            del cells["weights"]
+        cells = {name: value for name, value in cells.items() if value or name not in ("weights", "top")}
         sizes = "".join(f"[{rows}x{self.n}x{self.k}]" for rows in cells.pop("given_rows"))
         return cells | {"problem_sizes": sizes} if sizes else cells
 
@@ -173,7 +174,22 @@ class Case(_Typed):
 
     @property
     def result_columns(self) -> int:
-        return self.n // 2 if self.epilogue == "swiglu" else self.n
+        return self.n // 2 if self.epilogue in GATES else 1 if self.epilogue == "row_sum" else self.n
+
+    @property
+    def a_rows(self) -> int:
+        return -(-self.m // max(self.top, 1))
+
+    @property
+    def products(self) -> tuple["Case", ...]:
+        """Itself, unless it is a layer of experts: m tokens of k features, each with `top` experts of width n."""
+        if self.epilogue != "experts":
+            return (self,)
+        rows = replace(self, m=self.m * self.top, layout=f"r{self.layout[1]}")
+        return (
+            replace(rows, n=2 * self.n, epilogue="swiglu", name=f"{self.label} in"),
+            replace(rows, n=self.k, k=self.n, top=0, epilogue="none", name=f"{self.label} out"),
+        )
 
     @cached_property
     def group_rows(self) -> tuple[int, ...]:
@@ -185,18 +201,24 @@ class Case(_Typed):
 
     @property
     def operations(self) -> int:
-        return 2 * self.batch * self.m * self.n * self.k
+        return sum(2 * each.batch * each.m * each.n * each.k for each in self.products)
 
     @property
     def input_bytes(self) -> int:
         """A group with no rows reads nothing."""
+        if self.epilogue == "experts":
+            chosen = self.groups * (1 - (1 - self.top / self.groups) ** self.m)  # on average
+            return self.m * self.k * self.input_type.itemsize + round(
+                chosen * sum(each.matrix_bytes for each in self.products)
+            )
         weights = sum(rows > 0 for rows in self.group_rows) if self.groups else 1
-        return self.batch * (self.m * self.k * self.input_type.itemsize + weights * self.matrix_bytes)
+        return self.batch * (self.a_rows * self.k * self.input_type.itemsize + weights * self.matrix_bytes)
 
     @property
     def bytes(self) -> int:
         passes = 2 if self.function == "bias_residual" or self.beta else 1
-        return self.input_bytes + passes * self.batch * self.m * self.result_columns * self.output_type.itemsize
+        columns = self.k if self.epilogue == "experts" else self.result_columns
+        return self.input_bytes + passes * self.batch * self.m * columns * self.output_type.itemsize
 
     def unsupported(self, device: str, batch_invariant: bool = False) -> str | None:
         """Why this case cannot run, if it cannot."""
@@ -212,11 +234,24 @@ class Case(_Typed):
             return f"no {self.weights} weights beside {self.input}"
         if self.weights and self.epilogue == "scale_block":
             return f"no scale_block benchmark with {self.weights} weights"
-        if self.epilogue == "swiglu" and self.n % 2:
-            return "no swiglu of an odd n"
+        if self.epilogue in GATES and self.n % 2:
+            return f"no {self.epilogue} of an odd n"
+        if self.epilogue == "row_sum" and self.output_type.itemsize == 1:
+            return f"no row_sum in {self.output}"
+        if self.top and self.batch > 1:
+            return "no batches of gathered rows"
+        if self.epilogue == "experts" and (reason := self._unsupported_experts(batch_invariant)):
+            return reason
         if self.factors and self.epilogue != "none" and not self.epilogue.startswith("scale_"):
             return f"no {self.epilogue} benchmark with an alpha or a beta"
         return "no batches of groups" if self.groups and self.batch > 1 else self._unsupported_factors()
+
+    def _unsupported_experts(self, batch_invariant: bool) -> str | None:
+        if not 0 < self.top <= self.groups or self.given_rows:
+            return "no experts unless `top` lies between 1 and `groups`"
+        if self.input not in ("f16", "bf16") or self.output != self.input or self.weights in PLAIN_WEIGHTS:
+            return "no benchmark of experts unless their inputs and results are both f16 or both bf16"
+        return "no batch-invariant experts" if batch_invariant else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -255,7 +290,7 @@ class ConvCase(_Typed):
     # A plain product's, so that the harnesses need not tell the two apart.
     epilogue = function = "none"
     is_traced = False
-    weights, quantization = "", None
+    weights, quantization, top = "", None, 0
 
     @classmethod
     def of(cls, size: Sequence[int], taps: Sequence[int], **others: Any) -> "ConvCase":
@@ -382,6 +417,11 @@ class ConvCase(_Typed):
 
 
 AnyCase = Case | ConvCase
+
+
+def kernel_cases(cases: Iterable[AnyCase]) -> list[AnyCase]:
+    """Each layer of experts as its two products."""
+    return [each for case in cases for each in (case.products if isinstance(case, Case) else (case,))]
 
 
 def layer_cases(device: str) -> list[Case]:

@@ -58,6 +58,7 @@ _NUMBERS = {
     "t": ("--t --filter_t", "depth of a filter"),
     "r": ("--r --filter_r", "height of a filter"),
     "s": ("--s --filter_s", "width of a filter"),
+    "top": ("--top", "of experts, those that each token chooses; else how often each row of A is gathered"),
     "z": ("--z --output_z", argparse.SUPPRESS),
     "p": ("--p --output_p", argparse.SUPPRESS),
     "q": ("--q --output_q", argparse.SUPPRESS),

@@ -41,6 +41,7 @@ PRODUCT_FIELDS = (
     "layout",
     "epilogue",
     "weights",
+    "top",
     "num_groups",
     "problem_sizes",
 )
@@ -134,6 +135,7 @@ def product_of(row: Row) -> Case:
         epilogue=_epilogue(row),
         weights=_weights(row),
         groups=len(given_rows) or _group_count(row, "groups", 0),
+        top=_number(row, "top", 0, least=0),
         given_rows=given_rows,
         alpha=_factor(row, "alpha", 1.0),
         beta=_factor(row, "beta", 0.0),

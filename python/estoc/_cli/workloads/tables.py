@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from estoc._cli.workloads import profiler_flags
-from estoc._cli.workloads.cases import AnyCase
+from estoc._cli.workloads.cases import EPILOGUES, AnyCase
 from estoc._cli.workloads.profiler_rows import (
     IMAGES,
     MATRICES,
@@ -31,6 +31,7 @@ from estoc._cli.workloads.rows import (
 )
 from estoc._cli.workloads.sheets import Line, Sheet, read_sheet
 from estoc._cli.workloads.spellings import Cell, note, plain_word
+from estoc._cli.workloads.weights import quantization_of
 from estoc._errors import ArgumentError
 
 FIGURES = ("us", "tflops", "gbs", "of_roofline", "peer_us", "ratio")
@@ -106,6 +107,15 @@ def _no_header(path: Path) -> ArgumentError:
     )
 
 
+def _with_kind(row: dict[str, Cell]) -> dict[str, Cell]:
+    """A column `kind` may name an epilogue or a format of weights. Any other word in it is a label."""
+    kind = plain_word(row["kind"].text) if "kind" in row and "m" in row else ""
+    field = "epilogue" if kind in EPILOGUES else "weights" if quantization_of(kind, 1, 1) else None
+    if field is None or field in row:
+        return row
+    return {field if name == "kind" else name: cell for name, cell in row.items()}
+
+
 class _Table:
     """A header and the lines under it."""
 
@@ -169,6 +179,7 @@ class _Table:
             for index, field in enumerate(self._fields)
         }
         row = {field: cell for field, cell in cells.items() if field in LABELS or cell.text.lower() not in _NO_VALUE}
+        row = _with_kind(row)
         sizes = self._sizes_of(row)
         is_convolution = sizes != PRODUCT_SIZES
         other_sizes = {*CONV3D_SIZES, *ANY_RANK_SIZES}.difference(sizes)
