@@ -6,6 +6,7 @@ The layer of experts without gradients is a table for `estoc bench`: workloads/e
 import argparse
 import copy
 import runpy
+import statistics
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -84,6 +85,8 @@ def beside_compiled(ours: Any, compiled: Any, arguments: Mapping[str, Tensor], d
 
 
 def primitives() -> Times:
+    """Each is timed beside the plain product alone, since a longer run would reach the power limit half way."""
+
     def product(operands: Any, **keywords: Any) -> Any:
         return estoc.matmul(operands[0], operands[1].T, **keywords)
 
@@ -92,7 +95,6 @@ def primitives() -> Times:
 
     order, epilogue = torch.randperm(SIZE, device="cuda"), estoc.epilogue
     forms = {
-        "plain product": product,
         "with row sums of squares": storing(lambda x: epilogue.sum(x * x, axis=-1)),
         "with row maxima": storing(lambda x: epilogue.max(x, axis=-1)),
         "with row logsumexp": storing(lambda x: epilogue.logsumexp(x, axis=-1)),
@@ -103,7 +105,10 @@ def primitives() -> Times:
         "gathered rows": partial(product, rows=order),
         "scattered rows": lambda operands: product(operands, out_rows=order, out=operands[2]),
     }
-    return in_graphs(forms, [randn(3, SIZE, SIZE) for _ in range(8)])
+    sets = [randn(3, SIZE, SIZE) for _ in range(8)]
+    pairs = {name: in_graphs({"plain": product, name: form}, sets) for name, form in forms.items()}
+    plain = statistics.median(times["plain"] for times in pairs.values())
+    return {"plain product": plain} | {name: plain * times[name] / times["plain"] for name, times in pairs.items()}
 
 
 def quantize_rows() -> Times:
@@ -117,7 +122,11 @@ def quantize_rows() -> Times:
 
 def rms_norm() -> Times:
     compiled = torch.compile(RMS_NORM["plain"])
-    forms = {"torch.compile": lambda given: compiled(*given), "estoc": lambda given: RMS_NORM["fused"](*given)}
+    forms = {
+        "torch.compile": lambda given: compiled(*given),
+        "estoc": lambda given: RMS_NORM["fused"](*given),
+        "with the gain in the weight": lambda given: RMS_NORM["fused"](*given[:3], None, given[4]),
+    }
     return in_graphs(forms, [RMS_NORM["arguments"](SIZE, SIZE, "cuda") for _ in range(4)] * 2)
 
 

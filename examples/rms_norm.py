@@ -12,20 +12,25 @@ from estoc import epilogue
 from estoc.epilogue import Value
 
 
-def add_and_measure(x: Value, residual: Value, gain: Value) -> dict[str, object]:
+def add_and_measure(x: Value, residual: Value, gain: Value | None = None) -> dict[str, object]:
     h = x + residual
-    return {"h": h, "scaled": h * gain, "squares": epilogue.sum(h * h, axis=-1)}
+    results = {"h": h, "squares": epilogue.sum(h * h, axis=-1)}
+    return results if gain is None else {**results, "scaled": h * gain}
 
 
 def normalize(x: Value, squares: Value, width: Value) -> Value:
     return x * epilogue.rsqrt(squares / width + 1e-6)
 
 
-def fused(x: Tensor, w1: Tensor, residual: Tensor, gain: Tensor, w2: Tensor) -> tuple[Tensor, Tensor]:
-    """The new residual, and the second product. Use bf16, since the unnormalized rows can overflow f16."""
-    first = estoc.matmul(x, w1.T, epilogue=add_and_measure, inputs={"residual": residual, "gain": gain})
-    inputs = {"squares": first["squares"][:, None], "width": len(gain)}
-    return first["h"], estoc.matmul(first["scaled"], w2.T, epilogue=normalize, inputs=inputs)
+def fused(x: Tensor, w1: Tensor, residual: Tensor, gain: Tensor | None, w2: Tensor) -> tuple[Tensor, Tensor]:
+    """The new residual, and the second product. Use bf16, since the unnormalized rows can overflow f16.
+
+    For inference, multiply w2 by the gain once, and pass None. That saves a store.
+    """
+    inputs = {"residual": residual} if gain is None else {"residual": residual, "gain": gain}
+    first = estoc.matmul(x, w1.T, epilogue=add_and_measure, inputs=inputs)
+    inputs = {"squares": first["squares"][:, None], "width": len(w1)}
+    return first["h"], estoc.matmul(first.get("scaled", first["h"]), w2.T, epilogue=normalize, inputs=inputs)
 
 
 def plain(x: Tensor, w1: Tensor, residual: Tensor, gain: Tensor, w2: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,7 +48,8 @@ def main() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     given = arguments(200, 256, device)
     exact = plain(*(each.double() for each in given))
-    torch.testing.assert_close([each.double() for each in fused(*given)], list(exact), rtol=0.01, atol=0.02)
+    for results in (fused(*given), fused(*given[:3], None, given[4] * given[3])):
+        torch.testing.assert_close([each.double() for each in results], list(exact), rtol=0.01, atol=0.02)
     print(f"On {device}, the two fused products agree with plain PyTorch.")
 
 

@@ -25,7 +25,7 @@ set(portable conformance/copies.cu conformance/mma.cu conformance/pairs.cu confo
 estoc_add_kernel_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable}
   conformance/barriers.cu conformance/cluster.cu conformance/matrices.cu conformance/tma.cu conformance/wgmma.cu)
 estoc_add_amd_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable} conformance/gfx942_refusals.cu)
-estoc_add_kernel_program(templates LIBRARIES GTest::gtest_main SOURCES op/conv.cu op/gemm.cu op/portable.cu)
+estoc_add_kernel_program(templates LIBRARIES GTest::gtest_main SOURCES op/conv.cu op/gemm.cu op/outputs.cu op/portable.cu)
 if(ESTOC_TEST_EVERYWHERE)
   estoc_add_amd_program(templates LIBRARIES GTest::gtest_main SOURCES op/portable.cu)
 endif()

@@ -56,7 +56,7 @@ ESTOC_HOST_DEVICE Real reduced_range(Index first, Index end, Index step, ValueAt
 }
 
 // Calls visit.template operator()<kind>() for a kind that is known only at run time.
-template <class Visit> ESTOC_HOST_DEVICE void with_reduction(SinkKind kind, Visit visit) {
+template <class Visit> constexpr void with_reduction(SinkKind kind, Visit visit) {
   if (kind == SinkKind::sum) visit.template operator()<SinkKind::sum>();
   if (kind == SinkKind::max) visit.template operator()<SinkKind::max>();
   if (kind == SinkKind::min) visit.template operator()<SinkKind::min>();

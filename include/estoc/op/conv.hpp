@@ -34,6 +34,8 @@ template <class T, class... Extents> ChannelsLast(T*, Extents...) -> ChannelsLas
 
 namespace detail {
 
+template <class T, int rank> struct FormOf<ChannelsLast<T, rank>> : FormOf<Matrix<T, Layout::row_major>> {};
+
 // Gives an epilogue its pixel and channel, from a coordinate in a batch of groups or of the images' rows.
 template <class Epilogue> struct AtPixels {
   Epilogue epilogue;
@@ -41,6 +43,15 @@ template <class Epilogue> struct AtPixels {
 
   template <class Sum> ESTOC_DEVICE auto operator()(Sum sum, Coordinate at) const -> decltype(epilogue(sum, at)) {
     return epilogue(sum, Coordinate{0, at.batch * batch_rows + at.row, at.batch * batch_columns + at.column});
+  }
+};
+
+template <HasOutputs Epilogue> struct AtPixels<Epilogue> : Epilogue {
+  int batch_rows, batch_columns;
+
+  template <class Sum> ESTOC_DEVICE auto operator()(Sum sum, Sum second, Coordinate at) const {
+    return Epilogue::operator()(sum, second,
+                                Coordinate{0, at.batch * batch_rows + at.row, at.batch * batch_columns + at.column});
   }
 };
 
@@ -77,10 +88,11 @@ constexpr GemmTraits with_conv_spec(GemmTraits traits, const Config& config, boo
 template <GemmTraits traits, Config config, bool is_fallback, class Epilogue>
 void run_conv_template(const Problem& problem, const ProblemSignature& signature, const Epilogue& epilogue,
                        void* stream, int split_k) {
-  if constexpr (refusal(traits, config, template_shared_limit) == nullptr) {
+  constexpr GemmTraits placed = with_place_of_epilogue(traits, config);
+  if constexpr (refusal(placed, config, template_shared_limit) == nullptr) {
     const AtPixels<Epilogue> in_groups{epilogue, 0, int(problem.d.columns / problem.conv()->groups)},
         in_rows{epilogue, int(problem.d.rows), 0};
-    TemplateLauncher<traits, config, AtPixels<Epilogue>, is_fallback>(in_groups, in_rows, stream)
+    TemplateLauncher<placed, config, AtPixels<Epilogue>, is_fallback>(in_groups, in_rows, stream)
         .template run<ConvBinder>(problem, signature, split_k);
   }
 }
@@ -103,9 +115,9 @@ void run_conv_config(const Problem& problem, const Epilogue& epilogue, void* str
   run.template operator()<plain>();
 }
 
-template <Config config, Math math, ConvPass pass, class A, class B, class D, int rank, class Epilogue>
-void convolve(const ChannelsLast<A, rank>& a, const ChannelsLast<B, rank>& b, const ChannelsLast<D, rank>& d,
-              const ConvParameters& parameters, const Epilogue& epilogue, void* stream) {
+template <Config config, Math math, ConvPass pass, class A, class B, class D, int rank>
+Problem conv_problem(const ChannelsLast<A, rank>& a, const ChannelsLast<B, rank>& b, const ChannelsLast<D, rank>& d,
+                     const ConvParameters& parameters) {
   require_template_types<math, A, B, D>();
   static_assert(sizeof(A) == sizeof(B), "a convolution takes no mixed inputs");
   static_assert(sizeof(A) > 1 || (pass == ConvPass::fprop && is_integer(dtype_of<A>)),
@@ -121,16 +133,49 @@ void convolve(const ChannelsLast<A, rank>& a, const ChannelsLast<B, rank>& b, co
   for (int i = 0; i < 3; ++i) check_view(names[i], arrays[i]);
   for (int i = 0; i < 2; ++i) check_apart(names[i], arrays[i], false, arrays[2], names[2]);
   const auto whole = [&](int i) { return as_channels_last(arrays[i], ConvLayout::nhwc); };
-  const Problem problem{
-      .kind = shape, .batch = batch_of(shape), .a = {whole(0)}, .b = {whole(1)}, .d = whole(2), .math = math};
+  return {.kind = shape, .batch = batch_of(shape), .a = {whole(0)}, .b = {whole(1)}, .d = whole(2), .math = math};
+}
+
+template <GemmTraits traits, Config config, class Epilogue>
+void run_conv(const Problem& problem, const Epilogue& epilogue, void* stream) {
   if (problem.empty()) return;
   check_gpu_extents(problem);
-  constexpr GemmTraits traits = conv_template_traits<math, pass, A, B, D>(rank);
   if constexpr (needs_wgmma(conv_template_config(config, traits)))
     if (needs_fallback<config, traits, Epilogue>())
       if constexpr (config.schedule == Schedule::automatic)
         return run_conv_config<traits, fallback_config(config), true>(problem, epilogue, stream);
   run_conv_config<traits, config, false>(problem, epilogue, stream);
+}
+
+template <Config config, Math math, ConvPass pass, class A, class B, class D, int rank, class Epilogue>
+void convolve(const ChannelsLast<A, rank>& a, const ChannelsLast<B, rank>& b, const ChannelsLast<D, rank>& d,
+              const ConvParameters& parameters, const Epilogue& epilogue, void* stream) {
+  constexpr GemmTraits traits = conv_template_traits<math, pass, A, B, D>(rank);
+  run_conv<traits, config>(conv_problem<config, math, pass>(a, b, d, parameters), epilogue, stream);
+}
+
+template <Config config, Math math, ConvPass pass, class A, class B, class D, int rank, class... Rest, class Epilogue>
+void convolve(const ChannelsLast<A, rank>& a, const ChannelsLast<B, rank>& b,
+              const Outputs<ChannelsLast<D, rank>, Rest...>& outputs, const ConvParameters& parameters,
+              const Epilogue& epilogue, void* stream) {
+  using Function = ToOutputs<Epilogue, typename FormOf<ChannelsLast<D, rank>>::Type, typename FormOf<Rest>::Type...>;
+  static_assert(!Function::gated && !Function::interleaved && ((FormOf<Rest>::Type::over != Over::columns) && ...),
+                "a convolution's template takes neither Halves nor Pairs, and reduces over its rows or everything");
+  constexpr GemmTraits traits = Function::traits_from(conv_template_traits<math, pass, A, B, D>(rank));
+  const ChannelsLast<D, rank>& first = std::get<0>(outputs.each);
+  Problem problem = conv_problem<config, math, pass>(a, b, first, parameters);
+  problem.epilogue.partial_type = Function::partial_type(traits.accumulator());
+  OutputBinder binder(
+      problem, first.tensor().shape, {{{"an input", a.tensor()}, {"an input", b.tensor()}}},
+      [](const Tensor& array, const Problem& /*whole*/) { return as_channels_last(array, ConvLayout::nhwc); });
+  const auto add = [&](const auto& output) {
+    if constexpr (requires { output.tensor(); })
+      binder.add(output.tensor());
+    else
+      binder.add(output);
+  };
+  std::apply([&](const auto&... each) { (add(each), ...); }, outputs.each);
+  run_conv<traits, config>(problem, Function{epilogue}, stream);
 }
 
 }  // namespace detail
@@ -154,6 +199,19 @@ template <Config config, Math math = Math::exact, class Y, class X, class W, int
 void conv_wgrad(const ChannelsLast<Y, rank>& dy, const ChannelsLast<X, rank>& x, const ChannelsLast<W, rank>& dw,
                 const ConvParameters& parameters = {}, const Epilogue& epilogue = {}, void* stream = nullptr) {
   detail::convolve<config, math, ConvPass::wgrad>(dy, x, dw, parameters, epilogue, stream);
+}
+
+// With Outputs in place of y or dx. The first of them is an array, and each takes the next of the epilogue's Results.
+template <Config config, Math math = Math::exact, class X, class W, int rank, class... Each, class Epilogue>
+void conv(const ChannelsLast<X, rank>& x, const ChannelsLast<W, rank>& w, const Outputs<Each...>& outputs,
+          const ConvParameters& parameters, const Epilogue& epilogue, void* stream = nullptr) {
+  detail::convolve<config, math, ConvPass::fprop>(x, w, outputs, parameters, epilogue, stream);
+}
+
+template <Config config, Math math = Math::exact, class Y, class W, int rank, class... Each, class Epilogue>
+void conv_dgrad(const ChannelsLast<Y, rank>& dy, const ChannelsLast<W, rank>& w, const Outputs<Each...>& outputs,
+                const ConvParameters& parameters, const Epilogue& epilogue, void* stream = nullptr) {
+  detail::convolve<config, math, ConvPass::dgrad>(dy, w, outputs, parameters, epilogue, stream);
 }
 
 }  // namespace estoc

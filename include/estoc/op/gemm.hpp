@@ -21,8 +21,9 @@ inline ProblemSignature template_signature(const Problem& problem, const GemmTra
 template <GemmTraits traits, Config config, bool is_fallback = false, class Epilogue>
 void run_gemm_template(const Problem& problem, const ProblemSignature& signature, const Epilogue& epilogue,
                        void* stream, int split_k) {
-  if constexpr (refusal(traits, config, template_shared_limit) == nullptr)
-    TemplateLauncher<traits, config, Epilogue, is_fallback>(epilogue, epilogue, stream)
+  constexpr GemmTraits placed = with_place_of_epilogue(traits, config);
+  if constexpr (refusal(placed, config, template_shared_limit) == nullptr)
+    TemplateLauncher<placed, config, Epilogue, is_fallback>(epilogue, epilogue, stream)
         .template run<GemmBinder>(problem, signature, split_k);
 }
 
@@ -40,25 +41,14 @@ constexpr Config with_alignment(Config config, int alignment) {
   return config;
 }
 
-}  // namespace detail
-
-// d[at] = epilogue(sum, at) for the product of a and b in device memory, on a cudaStream_t or hipStream_t. Fields that
-// `config` leaves out get fixed defaults; there is no planner here.
-template <Config config, Math math, class A, Layout a_layout, class B, Layout b_layout, class D, Layout d_layout,
-          class Epilogue = Identity>
-void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Matrix<D, d_layout>& d,
-          const Epilogue& epilogue = {}, void* stream = nullptr) {
-  using namespace detail;
-  require_template_types<math, A, B, D>();
-  const Problem problem = describe_gemm(a, b, nullptr, d, "d");
-  check_overlap(a, b, nullptr, d, "d");
+template <GemmTraits traits, Config config, class Epilogue>
+void run_gemm(const Problem& problem, const Epilogue& epilogue, void* stream) {
   if (problem.empty()) return;
   check_gpu_extents(problem);
-  constexpr GemmTraits traits = template_traits<math, A, a_layout, B, b_layout, D, d_layout>;
   const ProblemSignature signature = template_signature(problem, traits);
   if constexpr (config.schedule == Schedule::gemv && config.alignment == 0) {
     // A repack would cost as much as the product, so there is one kernel for aligned arrays and one for any.
-    constexpr Config wide = with_alignment(config, 16 / sizeof(A));
+    constexpr Config wide = with_alignment(config, 16 / size_of(traits.a.type));
     if (GemvRules::widest_alignment(signature, GemvRules::swaps_operands(template_config(wide, traits))) ==
         wide.alignment)
       return run_gemm_config<traits, wide>(problem, signature, epilogue, stream);
@@ -68,6 +58,61 @@ void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Matr
       if constexpr (config.schedule == Schedule::automatic)
         return run_gemm_config<traits, fallback_config(config), true>(problem, signature, epilogue, stream);
   run_gemm_config<traits, config>(problem, signature, epilogue, stream);
+}
+
+// The product of a and b, and the shape of its results, before it has outputs.
+inline std::pair<Problem, Dims> gemm_without_outputs(const Tensor& a, const Tensor& b, bool takes_two_columns) {
+  check_view("a", a);
+  check_view("b", b);
+  Dims shape = result_shape(a.shape, b.shape, nullptr);
+  i64& columns = shape[shape.size() - 1];
+  if (takes_two_columns && columns % 2 != 0)
+    raise<ArgumentError>("b has ", columns, " columns, but Halves and Pairs need an even number");
+  columns /= takes_two_columns ? 2 : 1;
+  return {as_problem(a, b, without_memory(shape), batch_of(shape, a, b)), shape};
+}
+
+}  // namespace detail
+
+// Each output takes the next of the Results that epilogue(sum, at) gives. Otherwise as below.
+template <Config config, Math math = Math::exact, class A, Layout a_layout, class B, Layout b_layout, class... Each,
+          class Epilogue = Identity>
+void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Outputs<Each...>& outputs,
+          const Epilogue& epilogue = {}, void* stream = nullptr) {
+  using namespace detail;
+  using Function = ToOutputs<Epilogue, typename FormOf<Each>::Type...>;
+  require_template_types<math, A, B, float>();
+  constexpr GemmTraits traits =
+      Function::traits_from(template_traits<math, A, a_layout, B, b_layout, float, Layout::row_major>);
+  auto [problem, shape] = gemm_without_outputs(a, b, traits.d.takes_two_columns());
+  if (Function::gated && b_layout == Layout::row_major && problem.n() * sizeof(B) % 16 != 0)
+    raise<ArgumentError>("with Halves, half a row of b must be a multiple of 16 bytes; store b column-major");
+  problem.epilogue = {.gated = Function::gated,
+                      .interleaved = Function::interleaved,
+                      .partial_type = Function::partial_type(traits.accumulator())};
+  OutputBinder binder(problem, shape, {{{"a", a}, {"b", b}}}, [](const Tensor& array, const Problem& whole) {
+    return as_matrices(array, true, true, whole.batch.size());
+  });
+  std::apply([&](const Each&... each) { (binder.add(each), ...); }, outputs.each);
+  run_gemm<traits, config>(problem, Function{epilogue}, stream);
+}
+
+// d[at] = epilogue(sum, at) for the product of a and b in device memory, on a cudaStream_t or hipStream_t. Fields that
+// `config` leaves out get fixed defaults; there is no planner here.
+template <Config config, Math math, class A, Layout a_layout, class B, Layout b_layout, class D, Layout d_layout,
+          class Epilogue = Identity>
+void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Matrix<D, d_layout>& d,
+          const Epilogue& epilogue = {}, void* stream = nullptr) {
+  using namespace detail;
+  if constexpr (takes_halves<Epilogue> || takes_pairs<Epilogue>) {
+    gemm<config, math>(a, b, Outputs{d}, epilogue, stream);
+  } else {
+    require_template_types<math, A, B, D>();
+    const Problem problem = describe_gemm(a, b, nullptr, d, "d");
+    check_overlap(a, b, nullptr, d, "d");
+    constexpr GemmTraits traits = template_traits<math, A, a_layout, B, b_layout, D, d_layout>;
+    run_gemm<traits, config>(problem, epilogue, stream);
+  }
 }
 
 template <Config config, class A, Layout a_layout, class B, Layout b_layout, class D, Layout d_layout,

@@ -7,12 +7,14 @@
 #include <estoc/kernel/hopper/kernel.hpp>
 #include <estoc/kernel/multistage/kernel.hpp>
 #include <estoc/kernel/utility/clear.hpp>
+#include <estoc/kernel/utility/reduce_partials.hpp>
 #include <estoc/kernel/utility/repack.hpp>
 #include <estoc/kernel/utility/splitk_reduce.hpp>
 #include <estoc/kernel/utility/unfold.hpp>
 #include <estoc/launch/binder.hpp>
 #include <estoc/launch/plan_launches.hpp>
 #include <estoc/op/template_config.hpp>
+#include <estoc/op/template_sinks.hpp>
 
 namespace estoc::detail {
 
@@ -33,9 +35,8 @@ __global__ void __launch_bounds__(ThisPass<FlatSpec>::threads, 1)
   if constexpr (!is_fallback || !always_has_wgmma) main_kernel<ThisPass<FlatSpec>::spec>(arguments, epilogue);
 }
 
-template <class Accumulator, class D, class Epilogue>
+template <class Accumulator, class D, bool widens, class Epilogue>
 __global__ void splitk_reduce_kernel(SplitKReduceArguments arguments, Epilogue epilogue) {
-  constexpr bool widens = is_same<Accumulator, int> && std::is_invocable_v<const Epilogue&, i64, Coordinate>;
   splitk_reduce<Accumulator, D, Conditional<widens, i64, Accumulator>>(arguments, epilogue);
 }
 
@@ -45,6 +46,10 @@ template <int element_bytes, bool splits_tf32x3> __global__ void repack_kernel(R
 
 template <int element_bytes> __global__ void unfold_kernel(UnfoldArguments arguments) {
   unfold<element_bytes>(arguments);
+}
+
+template <class Real> __global__ void reduce_partials_kernel(const __grid_constant__ PartialsArguments arguments) {
+  reduce_partials<Real>(arguments);
 }
 
 // A template only so that several translation units may define it.
@@ -88,14 +93,18 @@ class TemplateLauncher final : TensorMapEncoder {
   template <class Binder> void run(const Problem& problem, const ProblemSignature& signature, int split_k) {
     Config split = config;
     split.split_k = split_k;
-    const TiledGemm tiled = make_tiled_gemm(signature, with_alignment(signature.traits.d.aligned), split);
+    const bool aligned = signature.traits.d.aligned && has_aligned_sinks<Epilogue>(problem);
+    const TiledGemm tiled = make_tiled_gemm(signature, with_alignment(aligned), split);
     if (const char* reason = shape_refusal(signature, tiled))
       raise<ArgumentError>("config cannot serve this convolution: ", reason);
     const LaunchPlan plan = plan_launches(signature, tiled, {target::multiprocessors(stream_), template_shared_limit});
     aligned_ = plan.kernel.d.aligned;
     const TemplateWorkspace workspace(plan.workspace_bytes, stream_);
-    run_launches(plan, Binder(plan, problem, workspace.data(), *this),
-                 [&](const Launch& launch, const auto& arguments) { start(launch.shape, arguments); });
+    const Problem to_partials = in_workspace(problem, plan, workspace.data());
+    sinks_.emplace(plan, to_partials, workspace.data(), static_cast<TensorMapEncoder&>(*this));
+    const auto start_each = [&](const Launch& launch, const auto& arguments) { start(launch.shape, arguments); };
+    run_launches(plan, Binder(plan, to_partials, workspace.data(), *this), start_each);
+    if constexpr (HasOutputs<Epilogue>) run_last_launches(plan, problem, workspace.data(), start_each);
   }
 
  private:
@@ -105,12 +114,18 @@ class TemplateLauncher final : TensorMapEncoder {
     return result;
   }
 
+  static constexpr DType partial_type() {
+    if constexpr (HasOutputs<Epilogue>) return Epilogue::partial_type(traits.accumulator());
+    return DType::f32;
+  }
+
   arch::TensorMap encode(const arch::TensorMapSpec& spec) override { return make_tensor_map(spec); }
 
   void start(const LaunchShape& /*shape*/, const ClearRestArguments& /*arguments*/) const {
   }  // templates have no groups
   void start(const LaunchShape& /*shape*/, const MergeFilterArguments& /*arguments*/) const {}  // and merge none
   void start(const LaunchShape& /*shape*/, const GatherArguments& /*arguments*/) const {}  // nor have quantized weights
+  void start(const LaunchShape& /*shape*/, const QuantizeArguments& /*arguments*/) const {}  // or results
   void start(const LaunchShape& shape, const RepackArguments& arguments) const {
     if constexpr (traits.is_mixed())
       if (size_of((arguments.operand == 0 ? traits.a : traits.b).type) == 1)
@@ -126,26 +141,36 @@ class TemplateLauncher final : TensorMapEncoder {
       launch_on<clear_kernel<>>(stream_, shape, arguments);
   }
   void start(const LaunchShape& shape, const SplitKReduceArguments& arguments) const {
-    launch_on<splitk_reduce_kernel<TypeOf<traits.accumulator()>, TypeOf<traits.d.type>, Epilogue>>(
-        stream_, shape, arguments, reduce_epilogue_);
+    auto epilogue = kernel_epilogue<SinkPlace{true, false, false, partial_type()}>(reduce_epilogue_, *sinks_);
+    constexpr bool widens = traits.accumulator() == DType::s32 && takes_i64<Epilogue>();
+    launch_on<splitk_reduce_kernel<TypeOf<traits.accumulator()>, TypeOf<traits.d.type>, widens, decltype(epilogue)>>(
+        stream_, shape, arguments, epilogue);
+  }
+
+  void start(const LaunchShape& shape, const PartialsArguments& arguments) const {
+    launch_on<reduce_partials_kernel<TypeOf<partial_type()>>>(stream_, shape, arguments);
   }
   template <class Arguments> void start(const LaunchShape& shape, const Arguments& arguments) const {
-    if constexpr (!traits.epilogue_in_reduce)  // that is wgrad, whose partial sums are always aligned
+    if constexpr (!traits.conv.exists || traits.conv.pass != ConvPass::wgrad)  // whose partial sums are always aligned
       if (!aligned_) return start_main<false>(shape, arguments);
     start_main<true>(shape, arguments);
   }
 
   template <bool aligned, class Arguments> void start_main(const LaunchShape& shape, const Arguments& arguments) const {
     using Spec = Flattened<KernelSpec, kernel_spec(with_alignment(aligned), config)>;
-    if constexpr (writes_partial_sums(traits, config))
+    if constexpr (writes_partial_sums(traits, config)) {
       launch_on<gemm_kernel<Spec, Arguments, Identity, is_fallback>>(stream_, shape, arguments, Identity{});
-    else
-      launch_on<gemm_kernel<Spec, Arguments, Epilogue, is_fallback>>(stream_, shape, arguments, main_epilogue_);
+    } else {
+      auto epilogue =
+          kernel_epilogue<SinkPlace{false, Spec::value().swapped, aligned, partial_type()}>(main_epilogue_, *sinks_);
+      launch_on<gemm_kernel<Spec, Arguments, decltype(epilogue), is_fallback>>(stream_, shape, arguments, epilogue);
+    }
   }
 
   const Epilogue &main_epilogue_, &reduce_epilogue_;
   void* stream_;
   bool aligned_ = true;
+  std::optional<SinkBinder> sinks_;  // during `run`
 };
 
 }  // namespace estoc::detail

@@ -4,14 +4,13 @@ import math
 from collections.abc import Callable
 
 from estoc.epilogue._columns import from_halves, from_pairs
-from estoc.epilogue._functions import cos, erf, exp, log, sigmoid, sin, where
+from estoc.epilogue._functions import cos, exp, log, sigmoid, sin, where
 from estoc.epilogue._program import HALVES, UNSPLIT, WHOLE, Program, parts_of
 from estoc.epilogue._value import Operand, Value, apply, as_value
 
 # In terms of the functions below, so that a value and its derivative share the costly part.
 _EXPANDED: dict[str, Callable[[Value], Value]] = {
     "silu": lambda x: x * sigmoid(x),
-    "gelu": lambda x: x * (0.5 + 0.5 * erf(x * math.sqrt(0.5))),
     "gelu_tanh": lambda x: x * sigmoid(x * (math.sqrt(8 / math.pi) + 0.044715 * math.sqrt(8 / math.pi) * (x * x))),
     "hardswish": lambda x: x * (x * (1 / 6) + 0.5).clip(0, 1),
 }
@@ -37,6 +36,8 @@ _RULES: dict[str, Callable[..., tuple[Operand | None, ...]]] = {
     "sin": lambda d, y, a: (d * cos(a),),
     "cos": lambda d, y, a: (-d * sin(a),),
     "erf": lambda d, y, a: (d * (2 / math.sqrt(math.pi)) * exp(-a * a),),
+    # y / a is the normal distribution function, at a fraction of the cost of erf.
+    "gelu": lambda d, y, a: (d * (where(abs(a) < 1e-18, 0.5, y / a) + a * exp(-0.5 * a * a) * (2 * math.pi) ** -0.5),),
     "tanh": lambda d, y, a: (d * (1 - y * y),),
     "sigmoid": lambda d, y, a: (d * (y - y * y),),
 }

@@ -12,7 +12,6 @@ from estoc import epilogue
 from estoc.epilogue import Value, trace_once
 from estoc.torch._cross_entropy_passes import CHUNKS, Loss, capped, weighted
 from estoc.torch._direct import multiply
-from estoc.torch._library import accumulator_type
 
 _LARGEST_EXPONENT = 50.0  # f32's is 88, and a sum of products must fit too
 _ALIGNMENT = 64  # of a chunk's rows, in elements
@@ -31,6 +30,16 @@ def _exponentials(logit: Value, target: Value, shift: Value, cap: Value | None =
 @trace_once
 def _x_gradient(others: Value, of_others: Value, row: Value, of_target: Value) -> Value:
     return others * of_others + row * of_target
+
+
+@trace_once
+def _scaled(_zero: Value, rows: Value, factors: Value | float = 1.0) -> Value:
+    return rows * factors
+
+
+@trace_once
+def _target_term(_zero: Value, x: Value, factors: Value, is_first: Value, row: Value) -> Value:
+    return x * factors + epilogue.where(is_first, row, 0)
 
 
 def gains_from_one_pass(x: Tensor) -> bool:
@@ -122,7 +131,7 @@ class OnePass:
                 values, loss.weight[classes], loss.math, self._dx[tokens], c=sums, epilogue=_x_gradient, inputs=inputs
             )
         if self._dweight is not None:
-            self._pending = parts, torch.mul(x, of_others[:, None], out=rows)
+            self._pending = parts, self._elementwise(_scaled, rows, rows=x, factors=of_others[:, None])
         return excess + torch.log1p(others + torch.expm1(-excess))
 
     def _store_exponentials(self, tokens: slice, parts: list[_Part], logit: Tensor) -> tuple[Tensor, Tensor]:
@@ -164,7 +173,7 @@ class OnePass:
     def gradients(self, scale: Tensor | None) -> list[Tensor]:
         """Those that are wanted, times `scale`, which the last product applies. Call it once."""
         if self._dx is not None and scale is not None:
-            self._dx *= scale
+            self._elementwise(_scaled, self._dx, rows=self._dx, factors=scale)
         if self._dweight is not None:
             self._add_pending(self._dweight, scale)
             self._add_targets(self._dweight, self._of_targets if scale is None else self._of_targets * scale)
@@ -172,8 +181,22 @@ class OnePass:
 
     def _add_targets(self, dweight: Tensor, factors: Tensor) -> None:
         """These terms are the largest, so they are rounded only once. index_put adds in a fixed order on a GPU."""
-        ordered = self._classes.sort().values
-        places = torch.searchsorted(ordered, self._classes)  # the same for all the tokens of a class
-        sums = dweight.index_select(0, ordered).to(accumulator_type(dweight))
-        sums.index_put_((places,), self._loss.x * factors[:, None], accumulate=True)
-        dweight.index_copy_(0, self._classes.long(), sums.to(dweight.dtype).index_select(0, places))
+        x, classes = self._loss.x, self._classes.long()
+        tokens = torch.arange(len(x), device=x.device)
+        firsts = tokens.new_empty(len(dweight)).scatter_reduce_(0, classes, tokens, "amin", include_self=False)[classes]
+        is_first = firsts == tokens
+        inputs = {
+            "x": x,
+            "factors": factors[:, None],
+            "is_first": is_first[:, None],
+            "row": dweight.index_select(0, classes),
+        }
+        terms = self._elementwise(_target_term, factors.new_empty(x.shape), None, **inputs)
+        sums = torch.zeros_like(terms).index_put_((firsts,), terms, accumulate=True)
+        self._elementwise(_scaled, dweight, torch.where(is_first, classes, -1), rows=sums)
+
+    def _elementwise(self, function: Any, out: Tensor, out_rows: Tensor | None = None, **inputs: Tensor) -> Any:
+        """As the epilogue of a product with no terms, since PyTorch's kernels are slow where types are mixed."""
+        x = self._loss.x
+        a, b = x.new_empty(len(out if out_rows is None else out_rows), 0), x.new_empty(0, x.shape[1])
+        return multiply(a, b, "exact", out, epilogue=function, inputs=inputs, out_rows=out_rows)

@@ -44,6 +44,29 @@ TEST(Launch, WarpgroupsTradeRegisters) {
             tabulate(384, [](u32 i) { return i < 128 ? 40 : 232; }));
 }
 
+// One warp copies, and another reads what it copied as soon as the barrier's phase is complete.
+__global__ void arrive_after_copies(u32* out, const u32* from) {
+  const SharedAddress barrier = shared_start() + 8 * warp_size;
+  if (threadIdx.x == 0) mbarrier_init(barrier, warp_size);
+  sync_block();
+  if (warp_index() == 0) {
+    for (u32 i = lane_index(); i < 2 * warp_size; i += warp_size) cp_async<4>(shared_start() + 4 * i, from + i);
+    cp_async_arrive(barrier);
+    cp_async_commit();
+    cp_async_wait<0>();
+  } else {
+    mbarrier_wait(barrier, 0);
+    for (u32 i = lane_index(); i < 2 * warp_size; i += warp_size)
+      out[i] = load_shared<u32>(shared_start() + 4 * (63 - i));
+  }
+}
+
+TEST(Mbarrier, CopiesArriveWhenTheyHaveLanded) {
+  const DeviceBuffer from(tabulate(64, [](u32 i) { return 3 * i + 1; }));
+  EXPECT_EQ(results_of<arrive_after_copies>(64, {.block = {64}, .shared_bytes = 264}, from.data()),
+            tabulate(64, [](u32 i) { return 3 * (63 - i) + 1; }));
+}
+
 // The last warp leaves first, and the barrier does not wait for it.
 __global__ void reverse_through_shared(u32* out) {
   if (threadIdx.x >= 96) return;

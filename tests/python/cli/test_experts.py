@@ -60,4 +60,8 @@ def test_a_compiled_layer_needs_no_other_kernel(torch, device, tuning_file):
 
 def test_a_column_kind_names_an_epilogue_or_a_format(tmp_path):
     (table := tmp_path / "table.csv").write_text("m,n,k,kind\n1,2,16,swiglu\n1,2,16,int4\n1,2,16,decode\n")
-    assert [(case.epilogue, case.weights) for case in read_table(table)] == [("swiglu", ""), ("none", "int4"), ("none", "")]
+    assert [(case.epilogue, case.weights) for case in read_table(table)] == [
+        ("swiglu", ""),
+        ("none", "int4"),
+        ("none", ""),
+    ]
