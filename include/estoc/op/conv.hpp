@@ -160,7 +160,7 @@ void convolve(const ChannelsLast<A, rank>& a, const ChannelsLast<B, rank>& b,
               const Epilogue& epilogue, void* stream) {
   using Function = ToOutputs<Epilogue, typename FormOf<ChannelsLast<D, rank>>::Type, typename FormOf<Rest>::Type...>;
   static_assert(!Function::gated && !Function::interleaved && ((FormOf<Rest>::Type::over != Over::columns) && ...),
-                "a convolution's template takes neither Halves nor Pairs, and reduces over its rows or everything");
+                "a convolution's template takes neither ByHalves nor ByPairs, and reduces over its rows or everything");
   constexpr GemmTraits traits = Function::traits_from(conv_template_traits<math, pass, A, B, D>(rank));
   const ChannelsLast<D, rank>& first = std::get<0>(outputs.each);
   Problem problem = conv_problem<config, math, pass>(a, b, first, parameters);

@@ -67,7 +67,7 @@ inline std::pair<Problem, Dims> gemm_without_outputs(const Tensor& a, const Tens
   Dims shape = result_shape(a.shape, b.shape, nullptr);
   i64& columns = shape[shape.size() - 1];
   if (takes_two_columns && columns % 2 != 0)
-    raise<ArgumentError>("b has ", columns, " columns, but Halves and Pairs need an even number");
+    raise<ArgumentError>("b has ", columns, " columns, but ByHalves and ByPairs need an even number");
   columns /= takes_two_columns ? 2 : 1;
   return {as_problem(a, b, without_memory(shape), batch_of(shape, a, b)), shape};
 }
@@ -86,7 +86,7 @@ void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Outp
       Function::traits_from(template_traits<math, A, a_layout, B, b_layout, float, Layout::row_major>);
   auto [problem, shape] = gemm_without_outputs(a, b, traits.d.takes_two_columns());
   if (Function::gated && b_layout == Layout::row_major && problem.n() * sizeof(B) % 16 != 0)
-    raise<ArgumentError>("with Halves, half a row of b must be a multiple of 16 bytes; store b column-major");
+    raise<ArgumentError>("with ByHalves, half a row of b must be a multiple of 16 bytes; store b column-major");
   problem.epilogue = {.gated = Function::gated,
                       .interleaved = Function::interleaved,
                       .partial_type = Function::partial_type(traits.accumulator())};

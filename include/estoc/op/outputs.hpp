@@ -21,15 +21,15 @@ template <class... Each> struct Outputs {
 enum class Over { columns, rows, everything };
 
 // An epilogue whose function takes (left, right, at): the sums of columns j and j + N / 2, for column j of its results.
-template <class Function> struct Halves {
+template <class Function> struct ByHalves {
   Function function;
 };
 // The same for columns 2j and 2j + 1.
-template <class Function> struct Pairs {
+template <class Function> struct ByPairs {
   Function function;
 };
-template <class Function> Halves(Function) -> Halves<Function>;
-template <class Function> Pairs(Function) -> Pairs<Function>;
+template <class Function> ByHalves(Function) -> ByHalves<Function>;
+template <class Function> ByPairs(Function) -> ByPairs<Function>;
 
 namespace detail {
 
@@ -65,9 +65,9 @@ template <SinkKind kind, Over over, class T>
 struct FormOf<ReducedOutput<kind, over, T>> : TypeTag<OutputForm<kind, dtype_of<T>, Layout::row_major, over>> {};
 
 template <class Epilogue> inline constexpr bool takes_halves = false;
-template <class Function> inline constexpr bool takes_halves<Halves<Function>> = true;
+template <class Function> inline constexpr bool takes_halves<ByHalves<Function>> = true;
 template <class Epilogue> inline constexpr bool takes_pairs = false;
-template <class Function> inline constexpr bool takes_pairs<Pairs<Function>> = true;
+template <class Function> inline constexpr bool takes_pairs<ByPairs<Function>> = true;
 
 // A caller's epilogue, with the forms of its outputs.
 template <class Epilogue, class... Forms> struct ToOutputs {
@@ -161,7 +161,8 @@ class OutputBinder {
     const bool keeps_batch = over != Over::everything && problem_.conv() == nullptr;
     for (int i = problem_.batch.size() - 1; i >= 0; --i)
       array.batch_strides[i] = keeps_batch ? std::exchange(count, count * problem_.batch[i]) : 0;
-    check({output.data, dtype_of<T>, {count}, {1}});
+    const Dims length{count}, step{1};
+    check(Tensor(output.data, dtype_of<T>, length, step));
     problem_.epilogue.sinks.push_back({kind, 0, array.dtype, array});
   }
 

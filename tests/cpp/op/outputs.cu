@@ -96,7 +96,7 @@ TEST(Outputs, PairsInAndOut) {
   const Product product{1, 70, 144, 24};
   const auto y = poisoned<f16>(70 * 144);
   product.run<Config{.tile = {64, 64}, .schedule = Schedule::multistage}>(
-      Outputs{output::from_pairs(row_major(y.data(), 70, 144))}, Pairs{Rotation{}});
+      Outputs{output::from_pairs(row_major(y.data(), 70, 144))}, ByPairs{Rotation{}});
   EXPECT_EQ(floats_in(y), tabulate<float>(70 * 144, [&](int i) {
               const int row = i / 144, column = i % 144 / 2;
               return Rotation{}(product.sum_at({0, row, 2 * column}), product.sum_at({0, row, 2 * column + 1}),
@@ -109,7 +109,7 @@ TEST(Outputs, HalvesIntoOneMatrix) {
   const Product product{1, 70, 144, 24};
   const auto y = poisoned<float>(70 * 72);
   const auto run = [&](int columns) {
-    product.run<Config{.tile = {64, 64}}>(row_major(y.data(), 70, columns), Halves{Gate{}});
+    product.run<Config{.tile = {64, 64}}>(row_major(y.data(), 70, columns), ByHalves{Gate{}});
   };
   EXPECT_TRUE(throws<ArgumentError>([&] { run(70); }, {"an output has shape (70, 70)", "(70, 72)"}));
   run(72);

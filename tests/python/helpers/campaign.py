@@ -22,6 +22,7 @@ import estoc
 from campaign_calls import config_of, explain, random_call
 from guarded import guarded_result
 from real_values import assert_within
+from several_results import assert_result
 from support import F64, Embedded, assert_exact
 
 WITHOUT_GPU = ["cpu", "emulator:sm90", "emulator:sm80", "cpu", "emulator:sm90", "emulator:gfx942"]
@@ -29,7 +30,11 @@ WITHOUT_GPU = ["cpu", "emulator:sm90", "emulator:sm80", "cpu", "emulator:sm90", 
 
 def check(call, device, config):
     result = guarded_result(device, call.function, **call.arguments, config=config)
-    if call.error is not None:
+    if isinstance(call.expected, dict):
+        assert_exact(result.pop("x"), call.expected["x"])
+        for name, each in result.items():
+            assert_result(each, call.expected[name], name)
+    elif call.error is not None:
         assert_within(result, call.expected, call.error)
     elif call.is_exact:
         assert_exact(result, call.expected)

@@ -8,6 +8,7 @@ from campaign_draws import (
     EXACT,
     FLOATS,
     FP8,
+    GATES,
     INTEGERS,
     MIXED,
     Call,
@@ -17,10 +18,12 @@ from campaign_draws import (
     reference_arguments,
     with_epilogue,
 )
+from campaign_results import can_have_results, with_results
 from estoc import Config
-from formula import blocks, expected_of, scales
+from formula import blocks, scales
 from guarded import host_views
-from support import BF16, E4M3, E5M2, E8M0, F16, F32, F64, S32
+from several_results import expected_product, placed_rows
+from support import BF16, E4M3, E5M2, E8M0, F16, F32, F64
 
 OPERATIONS = ["matmul"] * 5 + ["groups_of_rows", "groups_of_k", "fprop", "wgrad", *KINDS]
 PARTIAL_CONFIGS = [{}] * 7 + [
@@ -56,7 +59,7 @@ def _product(draw, operation):
     if is_quantized:  # a checkpoint holds no empty weight
         n, k = max(n, 1), max(k + k % 2, 2)
     columns = n
-    if activation == "swiglu":
+    if activation in GATES:
         columns = 128 * blocks(n) if by_blocks else n
         n = 2 * columns
 
@@ -64,25 +67,38 @@ def _product(draw, operation):
     of_b = of_b[-1:] if is_quantized else of_b
     of_result = (groups,) if operation == "groups_of_k" else np.broadcast_shapes(of_a, of_b) if batch else ()
     b_shape, is_real = (*of_b, k, n), draw.is_real(multiplied)
-    arguments = {"a": draw.factor("a", a_type, (*of_a, m, k))}
+    gathers = ["rows", "rows", "columns" if not by_blocks and not is_quantized else "rows"]
+    gathered = draw.trait("gathered", gathers) if not batch and draw.has("gathers", 0.25) else None
+    a_rows, a_columns = (
+        draw.extent("rows of a", side) if gathered == name else extent for name, extent in (("rows", m), ("columns", k))
+    )
+    arguments = {"a": draw.factor("a", a_type, (*of_a, a_rows, a_columns))}
+    if gathered:
+        count, limit = (m, a_rows) if gathered == "rows" else (k, a_columns)
+        arguments[gathered] = draw.indices(gathered, draw.random.integers(-1, limit, count))
     arguments["b"] = draw.weight(b_shape, is_real) if is_quantized else draw.factor("b", b_type, b_shape)
     if operation != "matmul":
         offsets = draw.random.integers(0, 1.2 * (m if operation == "groups_of_rows" else k) + 1, groups)
-        arguments["offsets"] = draw.placed(
-            "offsets", np.sort(offsets).astype(draw.trait("offsets", [S32, np.dtype(np.int64)]))
-        )
+        arguments["offsets"] = draw.indices("offsets", np.sort(offsets))
     if by_blocks or draw.has("scales", 0.3):
         dtype = draw.trait("type of scales", [F32, F32, BF16, F16, E8M0])
         across = n if not by_blocks or draw.has("blocks of 1x128 in b", 0.3) else blocks(n)
         down = blocks(k) if by_blocks else 1
-        arguments["scale_a"] = draw.placed("scale_a", scales(draw.random, *of_a * by_blocks, m, down, dtype=dtype))
+        arguments["scale_a"] = draw.placed("scale_a", scales(draw.random, *of_a * by_blocks, a_rows, down, dtype=dtype))
         arguments["scale_b"] = draw.placed("scale_b", scales(draw.random, *of_b, down, across, dtype=dtype))
     c_shape = (*draw.broadcast(of_result), 1 if draw.has("c is a row", 0.15) else m, n)
     bias_shape = (groups, n) if operation != "matmul" and draw.has("bias by group", 0.5) else (n,)
     out = with_epilogue(draw, arguments, multiplied, activation, (*of_result, m, columns), c_shape, bias_shape)
 
-    expected = expected_of(**reference_arguments(arguments))
-    error = error_bound(expected_of, arguments, multiplied, k) if is_real else None
+    expected = expected_product(**reference_arguments(arguments))
+    error = error_bound(expected_product, arguments, multiplied, k) if is_real else None
+    if activation in ("geglu", "geglu_tanh") and multiplied != F64:  # far below 0, GELU's error is absolute
+        up = expected_product(**reference_arguments(arguments) | {"activation": "identity"})[..., columns:]
+        error = 1e-5 * (1 + abs(expected)) + 1e-7 * abs(up)
+    if not of_result and arguments.get("c") is not out and draw.has("scatters", 0.1):
+        places = np.where(draw.random.random(m) < 0.1, -1, draw.random.permutation(m))
+        arguments["out_rows"] = draw.indices("out_rows", places)
+        expected, error = (None if each is None else placed_rows(each, places, m, np.nan) for each in (expected, error))
     in_no_group = np.isnan(expected if error is None else error)  # such rows stay as they were
     expected = np.where(in_no_group, out.view.astype(F64), expected)
     function = estoc.matmul if operation == "matmul" else estoc.grouped_matmul
@@ -106,8 +122,13 @@ def random_call(seed, family, index, largest):
     draw = Draw(seed, family, index, largest)
     operation = draw.trait("operation", OPERATIONS)
     if operation in KINDS:
-        return convolution(ConvDraw(seed, family, index, largest), operation)
-    return _product(draw, operation)
+        call = convolution(ConvDraw(seed, family, index, largest), operation)
+    else:
+        call = _product(draw, operation)
+    if not can_have_results(call) or not draw.has("several results", 0.6):
+        return call
+    ends = call.arguments["offsets"].view if operation == "groups_of_rows" else None
+    return with_results(draw, call, None if ends is None else min(int(ends[-1]), len(call.expected)))
 
 
 def config_of(seed, family, largest, device):

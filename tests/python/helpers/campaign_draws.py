@@ -25,6 +25,9 @@ EXACT = ["identity"] * 4 + ["relu", ("leaky_relu", 0.25)]
 ROUNDING = ["gelu", "gelu_tanh", "silu", "sigmoid", "tanh", "hardswish"]
 
 
+GATES = ["swiglu", "swiglu", "geglu", "geglu_tanh"]
+
+
 def gated_floor(x, gate, floor):
     return np.maximum(x * gate, floor)
 
@@ -37,7 +40,7 @@ def chosen_by_gate(x, gate, floor):
 class Call:
     function: Callable
     arguments: dict  # with an Embedded for each array
-    expected: np.ndarray
+    expected: np.ndarray | dict
     is_exact: bool
     error: np.ndarray | None = None  # for real values, the bound on each result's error before rounding
 
@@ -105,6 +108,9 @@ class Draw:
     def array(self, name, dtype, shape):
         return self.placed(name, integers(self.random, shape, dtype))
 
+    def indices(self, name, values):
+        return self.placed(name, values.astype(self.trait(name, [S32, np.dtype(np.int64)])))
+
     def is_real(self, dtype):
         return dtype.kind not in "iu" and self.has("real", 0.4)
 
@@ -130,7 +136,7 @@ class Draw:
 
 
 def drawn_activation(draw, a_type, may_gate):
-    rounding = [*ROUNDING, *["swiglu"] * 3 * may_gate]
+    rounding = [*ROUNDING, *GATES * may_gate]
     return draw.trait("activation", rounding if draw.has("rounds", 0.25) and not draw.is_real(a_type) else EXACT)
 
 
@@ -165,7 +171,7 @@ def with_epilogue(draw, arguments, a_type, activation, result_shape, c_shape, bi
     elif a_type in (E4M3, E5M2) and draw.has("fast", 0.2):
         arguments["math"] = "fp8_fast"
 
-    in_place = activation != "swiglu" and draw.has("in place", 0.12)
+    in_place = activation not in GATES and draw.has("in place", 0.12)
     start = integers(draw.random, result_shape, out_type) if in_place else poisoned(result_shape, out_type)
     out = draw.placed("out", start)
     if in_place:
@@ -196,7 +202,6 @@ def error_bound(formula, arguments, a_type, terms):
     positive = {name: magnitudes(value) for name, value in given.items() if name in numbers}
     if "epilogue" in given:  # gates are at most 3 in size, and floors 5
         positive |= {"epilogue": lambda x: 3 * x + 5, "inputs": {}}
-    if "offsets" in given:
-        positive["offsets"] = given["offsets"]
+    positive |= {name: given[name] for name in ("offsets", "rows", "columns") if name in given}
     rounding_of_weights = 2.0**-8 * isinstance(arguments.get("b"), EmbeddedWeight)
     return (relative_error(a_type, terms, given.get("math")) + rounding_of_weights) * formula(**positive)

@@ -11,7 +11,13 @@ from formula import ACTIVATIONS, expected_of
 from guarded import guarded_result, host_views, replaced
 from support import BF16, E4M3, F16, F32, F64, S32, Embedded, integers, poisoned, saturated
 
-TRACED = SimpleNamespace(
+
+class Traced(SimpleNamespace):
+    def __repr__(self):
+        return "TRACED"
+
+
+TRACED = Traced(
     **{name: getattr(estoc.epilogue, name) for name in estoc.epilogue.__all__},
     row_of=lambda _value: estoc.epilogue.row(),
     column_of=lambda _value: estoc.epilogue.column(),
@@ -226,7 +232,7 @@ def expected_product(a, b, offsets=None, rows=None, columns=None, **linear):
     return expected_of(a if columns is None else gathered(a, columns, 1), b, offsets, **linear)
 
 
-def _placed(expected, rows, total, before):
+def placed_rows(expected, rows, total, before):
     """A result of the first len(rows) rows, in an array that held `before`."""
     axis = (
         0 if isinstance(expected, Reduction) and expected.ndim == 1 else -1 if isinstance(expected, Reduction) else -2
@@ -282,7 +288,7 @@ def check_results(
         rows, total = (np.arange(m) if places is None else places)[:computed], m if out_count is None else out_count
         for name, each in expected.items():
             if getattr(each, "keeps_rows", True):
-                expected[name] = _placed(each, rows, total, float(poisoned((), dtypes.get(name, F32))))
+                expected[name] = placed_rows(each, rows, total, float(poisoned((), dtypes.get(name, F32))))
     call = estoc.grouped_matmul if "offsets" in given else estoc.matmul
     return compare(
         device, partial(call, epilogue=partial(function, TRACED), **options), expected, dtypes, embed, **given

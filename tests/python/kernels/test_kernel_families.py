@@ -4,6 +4,7 @@
 """
 
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from conv2d_reference import Problem, convolve
 from convolutions import call, geometry_of, operands
 from estoc import Config
 from formula import assert_close, expected_of, scales
-from support import BF16, E4M3, F16, F32, F64, S8, S32, assert_exact, integers, needs_hopper, poisoned
+from several_results import EPILOGUES, TRACED
+from support import BF16, E4M3, F16, F32, F64, S8, S32, assert_exact, integers, needs_hopper, poisoned, stored
 from weights import INT4, NVFP4, Scheme, random_weight
 
 ON_HOPPER = pytest.mark.parametrize("device", [pytest.param("cuda", marks=needs_hopper), "planned only"])
@@ -144,3 +146,35 @@ def test_list(device, random, monkeypatch):
     estoc.op.GroupedGemm(a, b, None, d).run()
     for x, y, result in zip(a, b, d, strict=True):
         assert_exact(result, expected_of(x, y))
+
+
+WITH_RESULTS = [
+    ("cooperative.*reduce_partials", "every_reduction", COOPERATIVE, {}),
+    (
+        "gatherrows.*raggedm",
+        "halves_gradient",
+        COOPERATIVE,
+        {"rows": np.arange(141) % 50 - 1, "offsets": np.array([70, 139])},
+    ),
+    ("gatherk", "rotate_pairs", COOPERATIVE, {"columns": np.arange(72)[::-1] % 40}),
+    ("multistage", "add_and_measure", {"schedule": "multistage"}, {"out_rows": np.arange(141)[::-1] - 2}),
+    ("splitk_reduce.*quantize_rows", "quantized_gate", COOPERATIVE, {}),
+]
+
+
+@ON_HOPPER
+@pytest.mark.parametrize(("pattern", "name", "config", "indices"), WITH_RESULTS, ids=[row[0] for row in WITH_RESULTS])
+def test_several_results(device, pattern, name, config, indices, random):
+    a = stored(integers(random, (144 if "columns" in indices else 141, 72), BF16), "c" if "columns" in indices else "r")
+    b, (function, make_inputs, _) = (
+        integers(random, (*indices.get("offsets", np.array(0)).shape, 72, 256), BF16),
+        EPILOGUES[name],
+    )
+    inputs = make_inputs(random, len(a), 256) if make_inputs else {}
+    keywords = {"epilogue": partial(function, TRACED), "inputs": inputs, "config": Config(**config), **indices}
+    assert_planned(pattern, estoc.explain(a, b, **keywords, device="cuda" if device == "cuda" else "emulator:sm90"))
+    if device == "cuda":
+        multiply = partial(estoc.grouped_matmul if "offsets" in indices else estoc.matmul, a, b, **keywords)
+        on_cpu = multiply(device="cpu")
+        for key, result in multiply(device=device).items():
+            np.testing.assert_allclose(result.astype(F64), on_cpu[key].astype(F64), rtol=1e-5, atol=1e-5)
