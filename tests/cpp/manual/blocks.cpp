@@ -94,6 +94,20 @@ TEST(Manual, TheTemplatesWithAnEpilogue) {
   EXPECT_TRUE(compare(of.d.to_host(), of.expected));
 
   {
+    HostTensor<float> sums(1, m);
+    poison(sums);
+    float* squares = sums.to_device().data;
+#include "cpp-4.inc"
+    std::vector<float> exact(m);
+    reference_gemm(of.a, of.b, of.expected, [&](double sum, Coordinate at) {
+      exact[at.row] += float(sum * sum);
+      return sum;
+    });
+    EXPECT_TRUE(compare(of.d.to_host(), of.expected));
+    const float* actual = sums.to_host().data;
+    EXPECT_EQ(std::vector(actual, actual + m), exact);
+  }
+  {
     Images3x3 images;
     constexpr Config config = test::config;
     constexpr int n = images.n, h = images.h, w = images.w, c = images.c, k = images.k;
@@ -101,14 +115,14 @@ TEST(Manual, TheTemplatesWithAnEpilogue) {
     poison(result);
     f16 *x = images.x.to_device().data, *filters = images.filters.to_device().data;
     float* y = result.to_device().data;
-#include "cpp-5.inc"
+#include "cpp-6.inc"
     for_each_coordinate(result.to_host(), [&](Coordinate at) {
       const float sum = images.window(at.row / (h * w), (at.row / w % h) - 1, (at.row % w) - 1, at.column);
       EXPECT_EQ(result[at], std::max(sum + biases.data[at.column], 0.0F));
     });
 
     constexpr int length = h * w;
-#include "cpp-6.inc"
+#include "cpp-7.inc"
     for_each_coordinate(result.to_host(), [&](Coordinate at) {
       float sum = biases.data[at.column];
       for (int back = 0; back <= std::min(at.row % length, 8); ++back)
@@ -125,7 +139,7 @@ TEST(Manual, Gemv) {
   constexpr float alpha = 1, beta = 0;
   Operands<float> of(m, 1, count);
   float *a = of.a.to_device().data, *x = of.b.to_device().data, *y = of.d.to_device().data;
-#include "cpp-4.inc"
+#include "cpp-5.inc"
   EXPECT_TRUE(compare(of.d.to_host(), of.expected));
 }
 

@@ -7,12 +7,14 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import estoc
 from estoc import ArgumentError
 from feed_forward_cases import TORCH_DEVICES, relative_error
 from language_models import TOKENS, TOOLS, logits, safetensors, tensor_of, transformers
+from support import ROOT
 from torch_cases import torch
 from weights import MXFP4, random_checkpoint
 
@@ -125,6 +127,18 @@ def test_quantized_experts_are_saved_loaded_and_restored(tmp_path, device, kind)
     in_f32 = logits(model.float())
     assert relative_error(logits(estoc.torch.restore(model)), in_f32) < 1e-5
     assert model.state_dict().keys() == model_of(kind).state_dict().keys()
+
+
+def test_stored_experts_keep_their_meaning():
+    stored = {
+        name: torch.from_numpy(each) for name, each in np.load(ROOT / "tests/data/quantized-experts-v1.npz").items()
+    }
+    values = stored.pop("gate_up_proj"), stored.pop("down_proj")
+    model = estoc.torch.convert(model_of("mixtral", intermediate_size=16), quantize="int8")
+    module = next(iter(experts_of(model).values()))
+    module.load_state_dict(stored)
+    estoc.torch.restore(model)
+    torch.testing.assert_close((module.gate_up_proj.data, module.down_proj.data), values, rtol=0, atol=0)
 
 
 def save_checkpoint(folder, random, kind, make_layer, scheme, change=lambda tensors: None):
