@@ -87,9 +87,9 @@ void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Outp
   auto [problem, shape] = gemm_without_outputs(a, b, traits.d.takes_two_columns());
   if (Function::gated && b_layout == Layout::row_major && problem.n() * sizeof(B) % 16 != 0)
     raise<ArgumentError>("with ByHalves, half a row of b must be a multiple of 16 bytes; store b column-major");
-  problem.epilogue = {.gated = Function::gated,
-                      .interleaved = Function::interleaved,
-                      .partial_type = Function::partial_type(traits.accumulator())};
+  problem.epilogue.gated = Function::gated;
+  problem.epilogue.interleaved = Function::interleaved;
+  problem.epilogue.partial_type = Function::partial_type(traits.accumulator());
   OutputBinder binder(problem, shape, {{{"a", a}, {"b", b}}}, [](const Tensor& array, const Problem& whole) {
     return as_matrices(array, true, true, whole.batch.size());
   });
