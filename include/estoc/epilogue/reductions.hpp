@@ -55,14 +55,6 @@ ESTOC_HOST_DEVICE Real reduced_range(Index first, Index end, Index step, ValueAt
   return all;
 }
 
-// Calls visit.template operator()<kind>() for a kind that is known only at run time.
-template <class Visit> constexpr void with_reduction(SinkKind kind, Visit visit) {
-  if (kind == SinkKind::sum) visit.template operator()<SinkKind::sum>();
-  if (kind == SinkKind::max) visit.template operator()<SinkKind::max>();
-  if (kind == SinkKind::min) visit.template operator()<SinkKind::min>();
-  if (kind == SinkKind::logsumexp) visit.template operator()<SinkKind::logsumexp>();
-}
-
 // value / scale, with the reciprocal shared by all the values of a block. One Newton step makes up for its error.
 class ScaleDivisor {
  public:

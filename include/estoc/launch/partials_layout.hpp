@@ -11,6 +11,14 @@
 
 namespace estoc::detail {
 
+// Calls visit.template operator()<kind>() for a kind that is known only at run time.
+template <class Visit> void with_reduction(SinkKind kind, Visit visit) {
+  if (kind == SinkKind::sum) visit.template operator()<SinkKind::sum>();
+  if (kind == SinkKind::max) visit.template operator()<SinkKind::max>();
+  if (kind == SinkKind::min) visit.template operator()<SinkKind::min>();
+  if (kind == SinkKind::logsumexp) visit.template operator()<SinkKind::logsumexp>();
+}
+
 struct WorkspaceRange {
   i64 offset = 0, bytes = 0;
 };

@@ -79,6 +79,7 @@ class OnePass:
     def __init__(self, loss: Loss, factors: Tensor, wanted: list[bool]) -> None:
         x, weight, factors = loss.x, loss.weight, weighted(factors, loss.validity())
         self._loss, self._classes = loss, loss.target.clamp(0, len(weight) - 1)
+        self._zeros = x.new_zeros(max(x.shape), 8)
         self._dx = x.new_empty(x.shape) if wanted[0] else None
         self._dweight = torch.empty_like(weight) if wanted[1] else None
         self._sums: Tensor | None = None  # of the weight's gradient, over the chunks so far
@@ -196,7 +197,6 @@ class OnePass:
         self._elementwise(_scaled, dweight, torch.where(is_first, classes, -1), rows=sums)
 
     def _elementwise(self, function: Any, out: Tensor, out_rows: Tensor | None = None, **inputs: Tensor) -> Any:
-        """As the epilogue of a product with no terms, since PyTorch's kernels are slow where types are mixed."""
-        x = self._loss.x
-        a, b = x.new_empty(len(out if out_rows is None else out_rows), 0), x.new_empty(0, x.shape[1])
+        """As the epilogue of a short product of zeros, since PyTorch's kernels are slow where types are mixed."""
+        a, b = self._zeros[: len(out if out_rows is None else out_rows)], self._zeros[: out.shape[1]].T
         return multiply(a, b, "exact", out, epilogue=function, inputs=inputs, out_rows=out_rows)

@@ -4,6 +4,7 @@
 
 #include <estoc/epilogue/evaluate.hpp>
 #include <estoc/epilogue/fused_arguments.hpp>
+#include <estoc/launch/partials_layout.hpp>
 
 #include "device/cpu/microkernel.hpp"
 
