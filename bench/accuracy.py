@@ -13,7 +13,7 @@ from estoc import matmul
 from estoc._cli.benchmark.calls import multiply
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.operands import Operands
-from estoc._cli.benchmark.torch_harness import torch_operands
+from estoc._cli.benchmark.torch_operands import torch_operands
 from estoc._cli.benchmark.torch_peers import peer_forms, peer_settings, scaled_product
 from estoc._cli.workloads.cases import Case
 

@@ -30,6 +30,7 @@ from models_workloads import Row, input_of, model_of, step_of
 
 RMS_NORM = runpy.run_path(str(Path(__file__).parents[1] / "examples/rms_norm.py"))
 SIZE = 4096
+Forms = Mapping[str, Callable[..., Any]]
 Times = Mapping[str, float]
 
 
@@ -37,7 +38,7 @@ def randn(*shape: int, scale: float = 1.0) -> Tensor:
     return torch.randn(shape, device="cuda", dtype=torch.bfloat16).mul_(scale)
 
 
-def in_graphs(forms: Mapping[str, Callable[[Any], Any]], sets: Sequence[Any]) -> Times:
+def in_graphs(forms: Forms, sets: Sequence[Any]) -> Times:
     """As `estoc bench` times a case."""
     harness = TorchHarness("cuda:0")
     return median_times({name: harness.timer(form, sets) for name, form in forms.items()})
@@ -94,7 +95,7 @@ def primitives() -> Times:
         return partial(product, epilogue=lambda x: {"x": x, "reduced": function(x)})
 
     order, epilogue = torch.randperm(SIZE, device="cuda"), estoc.epilogue
-    forms = {
+    forms: Forms = {
         "with row sums of squares": storing(lambda x: epilogue.sum(x * x, axis=-1)),
         "with row maxima": storing(lambda x: epilogue.max(x, axis=-1)),
         "with row logsumexp": storing(lambda x: epilogue.logsumexp(x, axis=-1)),
@@ -112,7 +113,7 @@ def primitives() -> Times:
 
 
 def quantize_rows() -> Times:
-    forms = {
+    forms: Forms = {
         "PyTorch's cast, with no scales": lambda x: x.to(torch.float8_e4m3fn),
         "a scale for each row": estoc.quantize_rows,
         "for each 128 columns": partial(estoc.quantize_rows, block=128),
@@ -122,7 +123,7 @@ def quantize_rows() -> Times:
 
 def rms_norm() -> Times:
     compiled = torch.compile(RMS_NORM["plain"])
-    forms = {
+    forms: Forms = {
         "torch.compile": lambda given: compiled(*given),
         "estoc": lambda given: RMS_NORM["fused"](*given),
         "with the gain in the weight": lambda given: RMS_NORM["fused"](*given[:3], None, given[4]),
@@ -158,7 +159,7 @@ def loss() -> Times:
         "target": torch.randint(classes, (SIZE,), device="cuda"),
     }
     exact = with_gradients(plain, trained(arguments, torch.float64), None)
-    forms = {"torch.compile": torch.compile(plain), "estoc": estoc.torch.linear_cross_entropy}
+    forms: Forms = {"torch.compile": torch.compile(plain), "estoc": estoc.torch.linear_cross_entropy}
     steps = {name: partial(with_gradients, form, trained(arguments), None) for name, form in forms.items()}
     for name, step in steps.items():
         misses = ", ".join(

@@ -48,7 +48,7 @@ def type_of_result(result: Result, out_dtype: Any, a: DType, b: DType | None) ->
         return library_type(result.label("out_dtype"), out_dtype)
     if result.dtype is not None:
         return DType[result.dtype]
-    return DType.f32 if result.is_reduction and a is not DType.f64 else default_result_type(a, b)
+    return DType.f32 if result.is_reduction and a is not DType["f64"] else default_result_type(a, b)
 
 
 def as_returned(results: Sequence[Result], arrays: Sequence[Any]) -> Any:

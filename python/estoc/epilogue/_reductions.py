@@ -13,7 +13,7 @@ SCALE_BLOCK = 128
 
 def _checked_axis(axis: Any) -> Axis:
     if axis is None or (isinstance(axis, str) and axis == "channels"):
-        return axis
+        return None if axis is None else "channels"
     axes = tuple(axis) if isinstance(axis, tuple | list) else (axis,)
     if not all(hasattr(each, "__index__") and not isinstance(each, bool) and abs(each) < 64 for each in axes):
         raise ArgumentError(

@@ -91,8 +91,8 @@ class OnePass:
         sums = torch.empty_like(weight, dtype=factors.dtype) if wanted[1] and has_wide_sums else self._dweight
         # Each chunk costs passes over the weight and its gradient, so the first takes all the room that the latter has.
         first = min(x.shape[1], len(x) - rows)
-        if self._dweight is not None and sums is self._dweight and self._dweight.is_contiguous() and first > rows:
-            losses[:first] = self._add(slice(0, first), _parts_within(self._dweight, first), factors)
+        if sums is not None and sums is self._dweight and sums.is_contiguous() and first > rows:
+            losses[:first] = self._add(slice(0, first), _parts_within(sums, first), factors)
         else:
             first = 0
         chunk = None

@@ -108,7 +108,12 @@ class _RegisterOnImport:
         if spec is not None:
             loader: Any = spec.loader
             execute = loader.exec_module
-            loader.exec_module = lambda module: execute(module) or _register(module)
+
+            def execute_and_register(module: ModuleType) -> None:
+                execute(module)
+                _register(module)
+
+            loader.exec_module = execute_and_register
         return spec
 
 

@@ -1,7 +1,7 @@
 """`mlp` and `moe`, which check their arguments and then call one operator."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ from estoc.torch._functions import check_tensors
 from estoc.torch._library import CALLS, check_types
 from estoc.torch._math import Math, check_math
 
-Weight = Tensor | QuantizedWeight
+Weight: TypeAlias = Tensor | QuantizedWeight
 
 
 def _projection(x: Tensor, side: str, weight: Weight, bias: Tensor | None, scale: Tensor | None) -> Projection:

@@ -138,7 +138,7 @@ _BACKWARD = define_operator("feed_forward_backward", _BACKWARD_SCHEMA, _compute_
 @register_flop_formula(_FEED_FORWARD.overloadpacket, get_raw=True)  # type: ignore[untyped-decorator]
 def _flops(*arguments: Any, **_: Any) -> int:
     """As if no slot were skipped."""
-    rows = arguments[0].shape[0] if arguments[5] is None else arguments[5].numel()
+    rows: int = arguments[0].shape[0] if arguments[5] is None else arguments[5].numel()
     return 2 * rows * sum(prod(each.shape[-2:]) for each in _projections(arguments))
 
 
@@ -146,7 +146,8 @@ def _flops(*arguments: Any, **_: Any) -> int:
 def _backward_flops(*arguments: Any, **_: Any) -> int:
     z, wanted = arguments[7][0], Inputs(*arguments[8])
     w_in, w_out = (prod(weight.shape[-2:]) for weight in arguments[1:3])
-    return 2 * z.shape[0] * (w_in * (wanted.x + wanted.w_in) + w_out * (1 + wanted.w_out))
+    flops: int = 2 * z.shape[0] * (w_in * (wanted.x + wanted.w_in) + w_out * (1 + wanted.w_out))
+    return flops
 
 
 class EstocFeedForward(torch.autograd.Function):  # type: ignore[misc]

@@ -101,10 +101,10 @@ class FusedCall(NamedTuple):
     @property
     def a_shape(self) -> tuple[int, ...]:
         """After any gather."""
-        if self.a.dim() == 2 and (self.rows is not None or self.columns is not None):
-            return (
-                (self.a.shape[0], self.columns.numel()) if self.rows is None else (self.rows.numel(), self.a.shape[1])
-            )
+        if self.a.dim() == 2 and self.rows is not None:
+            return self.rows.numel(), self.a.shape[1]
+        if self.a.dim() == 2 and self.columns is not None:
+            return self.a.shape[0], self.columns.numel()
         return tuple(self.a.shape)
 
     @property

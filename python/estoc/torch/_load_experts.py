@@ -42,7 +42,7 @@ class StoredExperts:
         name = weight_names(self._module)[side]
         if stacked := [each for each in (PROJECTIONS[side], name) if each in self._layers]:
             return [stacked[:1]]
-        parts = ("gate_proj", "up_proj") if name == "gate_up_proj" else (name,)
+        parts: tuple[str, ...] = ("gate_proj", "up_proj") if name == "gate_up_proj" else (name,)
         parts = (
             parts
             if f"0.{parts[0]}" in self._layers or "0.w2" not in self._layers

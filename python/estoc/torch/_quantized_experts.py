@@ -34,7 +34,7 @@ def make_quantized_experts(module: Any, weights: Sequence[QuantizedWeight]) -> N
         holder._hold(weight, dtype)
 
 
-def make_plain_experts(module: QuantizedExperts) -> None:
+def make_plain_experts(module: Any) -> None:
     """The reverse, with the values that quantizing left."""
     module.__class__, requires_grad = vars(module).pop("_estoc_original")
     del module._estoc_activation

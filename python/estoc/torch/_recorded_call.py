@@ -117,7 +117,8 @@ def _row_axes(call: FusedCall, results: Sequence[Result]) -> list[int | None]:
     """Only where some rows may not be stored."""
     if call.out_rows is None and not call.has_row_groups:
         return [None] * max(len(results), 1)
-    return [call.row_axis_of(result, len(call.shape_of_product)) for result in results or [None]]
+    rank = len(call.shape_of_product)
+    return [call.row_axis_of(result, rank) for result in results] or [call.row_axis_of(None, rank)]
 
 
 def _stored_rows(call: FusedCall, count: int) -> Tensor:

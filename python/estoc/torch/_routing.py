@@ -31,8 +31,8 @@ def new_routing(experts: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 def sort_slots(experts: Tensor, offsets: Tensor, indices: Tensor) -> None:
-    views = (TORCH.view("experts", each, None) for each in (experts.contiguous(), offsets, indices))
-    _core.sort_slots(*views, _stream_of(experts))  # type: ignore[call-arg]
+    given, ends, order = (TORCH.view("experts", each, None) for each in (experts.contiguous(), offsets, indices))
+    _core.sort_slots(given, ends, order, _stream_of(experts))
 
 
 def weighted_sum(rows: Tensor, positions: Tensor, weights: Tensor | None) -> Tensor:

@@ -30,4 +30,4 @@ class EstocActivation(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(context: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        return times_derivative_at(dense(dy), *context.saved_tensors, context.activation), None, None
+        return times_derivative_at(dense(dy), context.saved_tensors[0], context.activation), None, None

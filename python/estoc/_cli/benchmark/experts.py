@@ -58,7 +58,7 @@ def layer_timers(
     count, calls = rotation(case) if device != "cpu" else (1, 1)
     sets = [layer_operands(case, device) for _ in range(count)] * (calls // count)
     exact = exact_layer(**sets[0])
-    forms = {"estoc": estoc.torch.moe}
+    forms: dict[str, Callable[..., Tensor]] = {"estoc": estoc.torch.moe}
     if case.input == "bf16" and not case.weights and case.n % 8 == case.k % 8 == 0:
         forms |= {"_grouped_mm": pytorch_layer} | (
             {"_grouped_mm under torch.compile": compiled_layer()} if torch_compile else {}
