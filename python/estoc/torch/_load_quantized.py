@@ -24,8 +24,9 @@ from estoc.torch._experts import activation_in, is_experts, select, weight_names
 from estoc.torch._load_experts import StoredExperts
 from estoc.torch._messages import first_names
 from estoc.torch._quantized_experts import make_quantized_experts
-from estoc.torch._quantized_linear import make_quantized
+from estoc.torch._quantized_linear import make_plain, make_quantized
 from estoc.torch._quantized_parameter import stored_weight
+from estoc.torch._weight_readers import layers_read_by_parents
 
 _OF_WEIGHT = re.compile(
     r"qweight|qzeros|scales?|g_idx|quantization|weight\.[\w.]+|"
@@ -182,7 +183,7 @@ def load_quantized(
     """A model of transformers, ready to generate, whose quantized layers are QuantizedLinear or QuantizedExperts.
 
     The checkpoint is in safetensors files, and in a format that `QuantizedWeight.from_checkpoint` reads, or was saved
-    from such a model. One layer is repacked at a time, and no weight is ever expanded to 16 bits.
+    from such a model. One layer is repacked at a time. Only a weight that the model reads itself is expanded.
 
     device: default "cuda" if there is a GPU, else "cpu".
     dtype: of the activations and the other weights. Default: float16 if the checkpoint says so, else bfloat16.
@@ -207,9 +208,12 @@ def load_quantized(
         for name, stored in experts.items():
             _load_experts(model, name, stored, scheme, place)
             progress.advance(task)
+        read = layers_read_by_parents(model)
         for name, own in layers.items():
             weight = _weight_of(name, {each: tensors[f"{name}.{each}"] for each in own}, scheme)
-            _load_layer(model.get_submodule(name), name, weight.to(place), tensors.get(f"{name}.bias"))
+            _load_layer(layer := model.get_submodule(name), name, weight.to(place), tensors.get(f"{name}.bias"))
+            if layer in read:
+                make_plain(layer)
             progress.advance(task)
         loaded: dict[str, Tensor] = {}
         for name, source in sources.items():

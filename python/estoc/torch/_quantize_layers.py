@@ -13,6 +13,7 @@ from estoc._quantized.weight import QuantizedWeight, quantize
 from estoc.torch._experts import is_experts, weight_names, weights_of
 from estoc.torch._quantized_experts import make_quantized_experts
 from estoc.torch._quantized_linear import QuantizedLinear, make_quantized
+from estoc.torch._weight_readers import layers_read_by_parents
 
 _FORMATS = ("int4", "int8", "mxfp4", "nvfp4", "nf4")
 
@@ -22,13 +23,14 @@ def layers_to_quantize(model: nn.Module, taken: Mapping[str, nn.Module], options
     if not isinstance(options["format"], str) or options["format"] not in _FORMATS:
         raise ArgumentError(f"quantize is {options['format']!r}, but must be None or one of {', '.join(_FORMATS)}")
     quantize(torch.ones(32, 1, device="cpu"), **options)
-    kept = {*(getattr(model, "_keep_in_fp32_modules", None) or ())}  # transformers' models read these layers' weights
+    kept, read = {*(getattr(model, "_keep_in_fp32_modules", None) or ())}, layers_read_by_parents(model)
     linear = {
         name: layer
         for name, layer in taken.items()
         if isinstance(layer, nn.Linear)
         and not isinstance(layer, QuantizedLinear)
         and kept.isdisjoint(name.split("."))
+        and layer not in read
         and not parametrize.is_parametrized(layer)
         and type(layer._parameters.get("weight")) is nn.Parameter
     }

@@ -79,6 +79,22 @@ def test_layers_whose_weights_the_model_reads_stay_as_they_are():
     torch.testing.assert_close(states, estoc.torch.restore(model)(TOKENS).last_hidden_state)
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_mamba_reads_weights_itself(tmp_path):
+    config = transformers.MambaConfig(vocab_size=50, hidden_size=32, num_hidden_layers=1, tie_word_embeddings=False)
+    model = estoc.torch.convert(transformers.MambaForCausalLM(config).eval(), quantize="int8")
+    mixer = model.backbone.layers[0].mixer
+    assert isinstance(mixer.in_proj, estoc.torch.QuantizedLinear)
+    assert mixer.dt_proj.weight.is_floating_point()
+    before = logits(model)
+    estoc.torch.convert(mixer.dt_proj, quantize="int8")
+    model.save_pretrained(tmp_path)
+    loaded = estoc.torch.load_quantized(tmp_path, device="cpu", dtype=torch.float32)
+    expected = logits(estoc.torch.restore(model))
+    torch.testing.assert_close(logits(loaded), expected, atol=1e-5, rtol=1e-5)
+    torch.testing.assert_close(before, expected, atol=1e-3, rtol=1e-2)
+
+
 @pytest.mark.thorough
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("device", REAL_DEVICES)
