@@ -56,7 +56,7 @@ void bind_enums(nb::module_& module) {
       {"gelu_tanh", gelu_tanh}, {"silu", silu}, {"hardswish", hardswish}, {"add", add}, {"subtract", subtract},
       {"multiply", multiply}, {"divide", divide}, {"power", power}, {"minimum", minimum}, {"maximum", maximum},
       {"less", less}, {"less_equal", less_equal}, {"equal", equal}, {"not_equal", not_equal},
-      {"leaky_relu", leaky_relu}, {"where", where}, {"row", row}, {"column", column}});
+      {"leaky_relu", leaky_relu}, {"where", where}, {"exp2", exp2}, {"row", row}, {"column", column}});
   }
   {
     using enum detail::SinkKind;

@@ -39,6 +39,7 @@ OperationKind operation_kind(Operation operation) {
     case sqrt:
     case rsqrt:
     case exp:
+    case exp2:
     case log:
     case sin:
     case cos:

@@ -107,7 +107,7 @@ CallShape grouped_shape(const GemmCall& call, const Dims& b) {
 CallShape convolution_shape(const GemmCall& call, const CallKind& kind) {
   if (is_gate(call.activation))
     raise<ArgumentError>(
-        "activation is swiglu or geglu, which is not for convolutions; use halves in an epilogue, which splits the "
+        "activation is a gate, which is not for convolutions; use halves in an epilogue, which splits the "
         "channels");
   const ConvShape conv = conv_shape_of(call, *kind.conv, kind);
   const Dims result = in_layout(conv.d_extents(), kind.conv->layout, call.a.shape.size() - 2);

@@ -33,6 +33,7 @@ int instructions_for(Operation operation) {
     case not_equal:
     case leaky_relu:
     case where: return 1;
+    case exp2:
     case scale: return 2;
     case sqrt:
     case rsqrt:

@@ -20,6 +20,7 @@ ESTOC_HOST_DEVICE Scalar evaluate(Scalar x, [[maybe_unused]] Scalar y = {}, [[ma
   if constexpr (operation == Operation::sqrt) return math::sqrt(x);
   if constexpr (operation == Operation::rsqrt) return math::rsqrt(x);
   if constexpr (operation == Operation::exp) return math::exp(x);
+  if constexpr (operation == Operation::exp2) return math::exp2(x);
   if constexpr (operation == Operation::log) return math::log(x);
   if constexpr (operation == Operation::sin) return math::sin(x);
   if constexpr (operation == Operation::cos) return math::cos(x);

@@ -47,6 +47,7 @@ enum class Operation {
   where,
   scale,  // x * y * z, also where y * z alone would overflow or underflow
   logaddexp,
+  exp2,
   row,  // these two become sources
   column,
 };
@@ -69,6 +70,7 @@ ESTOC_HOST_DEVICE constexpr int operand_count(Operation operation) {
     case Operation::sqrt:
     case Operation::rsqrt:
     case Operation::exp:
+    case Operation::exp2:
     case Operation::log:
     case Operation::sin:
     case Operation::cos:

@@ -18,7 +18,8 @@ template <int stages, int blocks = 1> class Pipeline {
 
   // For one whole warp, before a block or cluster barrier. `consumer_warps` of each block release each stage.
   // `copying_threads` arrive on its full barrier too, each when its own copies have landed.
-  ESTOC_DEVICE void init(u32 consumer_warps, u32 copying_threads = 0) const {
+  ESTOC_DEVICE void init(u32 consumer_warps) const { init(consumer_warps, 0); }
+  ESTOC_DEVICE void init(u32 consumer_warps, u32 copying_threads) const {
     // One lane does all stages. With a lane for each, the instructions would be serialized with a fence each, and take
     // 0.5 us.
     if (arch::elect_one()) {
@@ -47,7 +48,8 @@ template <int stages, int blocks = 1> class Pipeline {
 
   // Producer: waits until the stage is free, and returns the barrier on which `bytes` of loads must land. A new
   // barrier passes a wait on parity 1, so the first round waits for nothing. Only one thread `expects` them.
-  [[nodiscard]] ESTOC_DEVICE arch::SharedAddress acquire(u32 bytes, bool expects = true) const {
+  [[nodiscard]] ESTOC_DEVICE arch::SharedAddress acquire(u32 bytes) const { return acquire(bytes, true); }
+  [[nodiscard]] ESTOC_DEVICE arch::SharedAddress acquire(u32 bytes, bool expects) const {
     arch::mbarrier_wait(empty(stage_), parity_ ^ 1);
     if (expects) arch::mbarrier_arrive_expect(full(stage_), bytes);
     return full(stage_);

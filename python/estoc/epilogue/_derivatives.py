@@ -32,6 +32,7 @@ _RULES: dict[str, Callable[..., tuple[Operand | None, ...]]] = {
     "sqrt": lambda d, y, a: (0.5 * d / y,),
     "rsqrt": lambda d, y, a: (-0.5 * d * y / a,),
     "exp": lambda d, y, a: (d * y,),
+    "exp2": lambda d, y, a: (d * y * math.log(2),),
     "log": lambda d, y, a: (d / a,),
     "sin": lambda d, y, a: (d * cos(a),),
     "cos": lambda d, y, a: (-d * sin(a),),

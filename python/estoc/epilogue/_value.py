@@ -294,7 +294,9 @@ def _no_such_function(what: str, name: str) -> ArgumentError:
 
 _SAME_NAMES = ("add", "subtract", "multiply", "divide", "minimum", "maximum", "floor", "ceil", "round", "sqrt", "exp")
 _NUMPY_FUNCTIONS: dict[str, Callable[..., Value]] = {
-    **{name: partial(apply, name) for name in (*_SAME_NAMES, "log", "sin", "cos", "erf", "tanh", *_COMPARISONS)},
+    **{
+        name: partial(apply, name) for name in (*_SAME_NAMES, "exp2", "log", "sin", "cos", "erf", "tanh", *_COMPARISONS)
+    },
     "absolute": operator.abs,
     "fabs": operator.abs,
     "negative": operator.neg,

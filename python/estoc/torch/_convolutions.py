@@ -127,7 +127,9 @@ class _Pass(Operator):
         return dy.sum((0, *range(2, dy.dim())), dtype=bias.dtype)
 
     def check_gate(self, b: Tensor) -> None:
-        raise ArgumentError("activation is a gate, which these convolutions lack; pass it to estoc.conv")
+        raise ArgumentError(
+            "activation is a gate, which is not for convolutions; give estoc.conv an epilogue that takes halves"
+        )
 
     def labels(self, a: Any, b: Any, bias: Any, *options: Any) -> Labels:
         shardable = "nck" if options[3] == 1 else "n"

@@ -3,6 +3,7 @@
 A chunk holds exp(logit - the target's logit). Its rows are normalized later, through the other operand of each product.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -22,7 +23,7 @@ def _exponentials(logit: Value, target: Value, shift: Value, cap: Value | None =
     """Of all classes but the target."""
     logit, derivative = capped(logit, cap)
     exponent = epilogue.where(epilogue.column() == target, -torch.inf, logit - shift)
-    value = epilogue.exp(exponent)
+    value = epilogue.exp2(exponent * math.log2(math.e))  # a quarter of exp's instructions
     stored = value if cap is None else value * derivative
     return {"stored": stored, "sum": epilogue.sum(value, axis=-1), "max": epilogue.max(exponent, axis=-1)}
 
@@ -78,7 +79,7 @@ class OnePass:
 
     def __init__(self, loss: Loss, factors: Tensor, wanted: list[bool]) -> None:
         x, weight, factors = loss.x, loss.weight, weighted(factors, loss.validity())
-        self._loss, self._classes = loss, loss.target.clamp(0, len(weight) - 1)
+        self._loss, self._classes = loss, loss.target.clamp(0, len(weight) - 1).int()
         self._zeros = x.new_zeros(max(x.shape), 8)
         self._dx = x.new_empty(x.shape) if wanted[0] else None
         self._dweight = torch.empty_like(weight) if wanted[1] else None
@@ -91,7 +92,7 @@ class OnePass:
         sums = torch.empty_like(weight, dtype=factors.dtype) if wanted[1] and has_wide_sums else self._dweight
         # Each chunk costs passes over the weight and its gradient, so the first takes all the room that the latter has.
         first = min(x.shape[1], len(x) - rows)
-        if sums is not None and sums is self._dweight and sums.is_contiguous() and first > rows:
+        if sums is not None and not has_wide_sums and sums.is_contiguous() and first > rows:
             losses[:first] = self._add(slice(0, first), _parts_within(sums, first), factors)
         else:
             first = 0
@@ -139,7 +140,7 @@ class OnePass:
         """Returns their sums, and by how much each row's shift exceeds the target's logit."""
         loss, x = self._loss, self._loss.x[tokens]
         sums, maxima = logit.new_empty(2, len(parts), len(x))
-        targets = [loss.target[tokens, None] - part.classes.start for part in parts]
+        targets = [self._classes[tokens, None] - part.classes.start for part in parts]
 
         def store(shift: Tensor, offsets: Tensor | None) -> None:
             for index, (classes, values) in enumerate(parts):

@@ -12,7 +12,7 @@ from estoc.epilogue._program import HALVES, UNSPLIT, WHOLE, Program, Result, spl
 from estoc.torch._activations import activate
 
 _ACTIVATIONS = ("tanh", "sigmoid", "relu", "gelu", "gelu_tanh", "silu", "hardswish")
-_SAME_NAMES = ("abs", "floor", "ceil", "round", "sqrt", "rsqrt", "exp", "log", "sin", "cos", "erf")
+_SAME_NAMES = ("abs", "floor", "ceil", "round", "sqrt", "rsqrt", "exp", "exp2", "log", "sin", "cos", "erf")
 _UNARY: dict[str, Callable[[Tensor], Tensor]] = {
     "negate": torch.neg,
     **{name: getattr(torch, name) for name in _SAME_NAMES},

@@ -149,8 +149,9 @@ bool can_reuse_taps(const ProblemSignature& signature) {
 Config with_fixed_hopper_order(const ProblemSignature& signature, Config config) {
   fill(config.split_k, 1);
   if (signature.sinks.reduce() && !signature.conv) {  // a partial result covers a tile's columns
+    const GemmTraits& traits = signature.traits;
     fill(config.tile.m, 128);
-    fill(config.tile.n, signature.traits.d.gated && signature.traits.b.type != signature.traits.input() ? 256 : 128);
+    fill(config.tile.n, traits.d.gated && traits.is_mixed() && traits.b.type != traits.input() ? 256 : 128);
     if (config.schedule == Schedule::automatic) config.schedule = Schedule::cooperative;
   }
   // Slices are whole stages.

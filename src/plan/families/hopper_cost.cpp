@@ -136,10 +136,8 @@ class HopperCost {
     const bool side_by_side = work_.tiles_m == 1 || (by_rows && work_.tiles_n > 1);
     const bool neighbours = plan_.tiled.cluster_blocks() * cluster_slices() == 1 && operand.is_a == side_by_side;
     const double others = std::clamp(operand.readers / (operand.multicasts ? 2 : 1) - 1, 0.0, 1.0);
-    // The tiles of a batch follow each other, but the few of a group's rows wait for the same weights.
-    const bool waits = work_.batches <= 1 || (traits_.ragged == Ragged::m && !operand.is_a && !kernel_.decodes());
     const double far =
-        !waits || runs_in_lockstep() ? 0 : others * (neighbours ? c_.adjacent_far_l2_loss : c_.far_l2_loss);
+        work_.batches > 1 || runs_in_lockstep() ? 0 : others * (neighbours ? c_.adjacent_far_l2_loss : c_.far_l2_loss);
     return operand.bytes * (1 + im2col_rereads(operand)) * (1 + far);
   }
 

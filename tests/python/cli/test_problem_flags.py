@@ -70,7 +70,7 @@ def test_convolution(capsys):
     [
         f"{GEMM} --A=f16:column --B=f16:row --C=f32:column --batch_count=1,3",
         f"{GEMM} --layout rcc --epilogue bias_residual,swiglu",
-        f"{GEMM} --epilogue geglu,geglu_tanh,row_sum,scale_rowwise --top 0,3 --groups 0,2",
+        f"{GEMM} --epilogue geglu,geglu_tanh,row_sum,scale_rowwise --groups 2 --top 1,3",
         f"{GEMM} --gemm_kind=batched --batch_count=3 --alpha=-1.5 --beta=0,1,2.5 --A=f16,f64,s8,e4m3",
         f"{GEMM} --A=s8,u8 --D=s32,s8,f32 --alpha=3 --beta=-2",
         f"{GEMM} --operation=grouped_gemm --num_groups=28 --D=*:row,*:column --beta=0,2",

@@ -165,7 +165,7 @@ X, W, DY = np.ones((1, 4, 4, 4), F16), np.ones((6, 4, 3, 3), F16), np.ones((1, 6
         ({"out": poisoned((1, 6, 2, 3), F16)}, ArgumentError, r"out .*\(1, 6, 2, 3\).*\(1, 6, 2, 2\)"),
         ({"c": np.ones((1, 5, 2, 2), F16)}, ArgumentError, r"c .*\(1, 5, 2, 2\)"),
         ({"bias": np.ones(2, F16)}, ArgumentError, "bias .*6"),
-        ({"activation": "swiglu"}, ArgumentError, "swiglu"),
+        ({"activation": "swiglu"}, ArgumentError, "a gate"),
         ({"w": W.astype(F32)}, DTypeError, "x is f16 but w is f32"),
         ({"w": W.astype(np.int16)}, DTypeError, "w is int16"),
         ({"x": [1]}, DTypeError, "x is a list"),

@@ -10,7 +10,7 @@ import pytest
 from conv2d_reference import Problem, convolve
 from convolutions import PASSES, STORAGES, any_problem, check, explain, operands, with_torch
 from estoc import Config
-from formula import ACTIVATIONS, scales
+from formula import ELEMENTWISE, scales
 from support import BF16, CUDA, DEVICES, F16, F32, F64, REAL_DEVICES, S8, S32, U8, in_ci, integers, needs_gpu
 
 ALIGNED_CHANNELS = (8, 16, 40, 64, 72)  # multiples of 16 bytes, so that the problems share kernels
@@ -210,7 +210,7 @@ def test_c_is_not_read_when_beta_is_zero(device, kind, random):
     check(device, kind, STRIDED, random, c=np.full(STRIDED.shapes(kind)[2], np.nan, F16), beta=0.0)
 
 
-@pytest.mark.parametrize("activation", [*sorted(ACTIVATIONS.keys() - {"swiglu"}), ("leaky_relu", 0.5)], ids=str)
+@pytest.mark.parametrize("activation", [*ELEMENTWISE, ("leaky_relu", 0.5)], ids=str)
 @pytest.mark.parametrize("device", REAL_DEVICES)
 def test_activations(device, activation, random):
     check(device, "fprop", STRIDED, random, alpha=1 / 16, activation=activation)

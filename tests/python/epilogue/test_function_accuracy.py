@@ -25,6 +25,7 @@ def logistic(x, largest):
 # The function, its exact value from (x, y, the type's largest number), and the largest error in ulps.
 FUNCTIONS = {
     "exp": (lambda x, y: e.exp(x), lambda x, y, _: np.exp(x), 3),
+    "exp2": (lambda x, y: e.exp2(x), lambda x, y, _: np.exp2(x), 3),
     "log": (lambda x, y: e.log(x), lambda x, y, _: np.log(x), 2),
     "sqrt": (lambda x, y: e.sqrt(x), lambda x, y, _: np.sqrt(x), 2),
     "rsqrt": (lambda x, y: e.rsqrt(x), lambda x, y, _: 1 / np.sqrt(x), 3),
@@ -110,7 +111,8 @@ def ulps_of_error(name, actual, x, y):
         rounded = exact.astype(actual.dtype)
         size = np.minimum(abs(x if name in MEASURED_BY_ARGUMENT else rounded), info.max / 2)
         ulps = np.nan_to_num(abs(actual - exact) / np.spacing(size), nan=np.inf)
-    return np.where((actual == rounded) | (np.isnan(actual) & np.isnan(exact)), 0, ulps)
+    is_flushed = (name == "exp2") & (actual == 0) & (exact < info.tiny)
+    return np.where((actual == rounded) | (np.isnan(actual) & np.isnan(exact)) | is_flushed, 0, ulps)
 
 
 def check(name, actual, x, y):

@@ -5,7 +5,7 @@ import pytest
 
 import estoc
 from estoc import Config
-from formula import ACTIVATIONS, assert_close, check, scales
+from formula import ACTIVATIONS, ELEMENTWISE, assert_close, check, scales
 from support import (
     BF16,
     E4M3,
@@ -22,8 +22,6 @@ from support import (
     reference,
     stored,
 )
-
-ELEMENTWISE = [name for name in ACTIVATIONS if name != "swiglu"]
 
 
 def operands(random, m, n, k, batch=(), dtype=F16, layout="c"):

@@ -14,7 +14,7 @@ from estoc._calls.call import Call
 from estoc._calls.fusion import Fusion
 from estoc._calls.lowering import lower_for_planning
 from estoc.epilogue._tracing import program_of
-from formula import ACTIVATIONS, check, erf
+from formula import ACTIVATIONS, ELEMENTWISE, check, erf
 from support import (
     BF16,
     DEVICES,
@@ -49,6 +49,7 @@ FUNCTIONS = {
     "a constant": (lambda x, y: 2.5,),
     "infinity": (lambda x, y: np.where(y > 0, x, -math.inf),),
     "exp": (lambda x, y: e.exp(x), lambda x, y: np.exp(x)),
+    "exp2": (lambda x, y: e.exp2(x) + np.exp2(y), lambda x, y: 2**x + 2**y),
     "log": (lambda x, y: e.log(abs(x) + 0.5), lambda x, y: np.log(abs(x) + 0.5)),
     "sqrt": (lambda x, y: e.sqrt(e.abs(x)), lambda x, y: np.sqrt(abs(x))),
     "rsqrt": (lambda x, y: e.rsqrt(abs(x) + 1), lambda x, y: (abs(x) + 1) ** -0.5),
@@ -65,8 +66,7 @@ FUNCTIONS = {
     "slope": (lambda x, y: e.leaky_relu(x, slope=y), lambda x, y: ACTIVATIONS["leaky_relu"](x, slope=y)),
     **{
         name: (lambda x, y, name=name: getattr(e, name)(x), lambda x, y, name=name: ACTIVATIONS[name](x))
-        for name in ACTIVATIONS
-        if name != "swiglu"
+        for name in ELEMENTWISE
     },
 }
 

@@ -51,7 +51,7 @@ def every_function(x, y):
         e.relu(x) + e.gelu(y) + e.gelu_tanh(x) + e.silu(y) + e.sigmoid(x) + e.hardswish(y) + e.leaky_relu(x, y)
     )
     steps = e.floor(y) + e.ceil(y) + e.round(y) + (x < y) + (x <= 0) + (x == y) + (x != y)
-    return smooth + activations + steps * x + e.minimum(x, y) - e.maximum(x, 2 * y) + x**3 / 50
+    return smooth + activations + steps * x + e.minimum(x, y) - e.maximum(x, 2 * y) + x**3 / 50 + e.exp2(y / 9)
 
 
 def every_formula(x, y):
@@ -59,6 +59,7 @@ def every_formula(x, y):
     smooth = (x / 9).exp() + size.log() * size.sqrt() - size.rsqrt() + x.sin() * y.cos() + x.erf() + size**y
     activations = x.relu() + f.gelu(y) + f.gelu(x, approximate="tanh") + f.silu(y) + x.sigmoid() + f.hardswish(y)
     steps = y.floor() + y.ceil() + y.round() + (x < y) + (x <= 0) + (x == y) + (x != y)
+    smooth = smooth + (y / 9).exp2()
     return smooth + activations + torch.where(x > 0, x, x * y) + steps * x + x.minimum(y) - x.maximum(2 * y) + x**3 / 50
 
 

@@ -40,6 +40,7 @@ ACTIVATIONS = {
     "geglu": gated("gelu"),
     "geglu_tanh": gated("gelu_tanh"),
 }
+ELEMENTWISE = [name for name in ACTIVATIONS if "glu" not in name]
 
 
 def scales(random, *shape, dtype=F32):

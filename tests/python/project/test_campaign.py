@@ -73,6 +73,8 @@ def into_an_input(arguments):
 )
 def test_a_fault_is_reported_with_its_call(fault, real, words, monkeypatch):
     def is_plain(call):
+        if isinstance(call.arguments["out"], dict):
+            return False
         if real and not (np.isinf(call.expected).any() and np.isfinite(call.expected).any()):
             return False
         is_matmul = call.function.__name__ == "matmul"

@@ -106,13 +106,24 @@ def test_one_compiled_graph_serves_all_sizes(backend, device):
         assert_same(actual, result_and_gradients(partial(network, offsets=offsets), inputs), rtol=1e-4, atol=1e-4)
 
 
+class PassThrough(torch.utils._python_dispatch.TorchDispatchMode):
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        return operator(*args, **(kwargs or {}))
+
+
+class PassThrough(torch.utils._python_dispatch.TorchDispatchMode):
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        return operator(*args, **(kwargs or {}))
+
+
 def test_compiled_under_autocast():
     torch.compiler.reset()
     inputs, offsets = network_inputs(2, 8, "cpu")
     eager = under_autocast(partial(network, offsets=offsets), "cpu")
     actual = result_and_gradients(torch.compile(eager, backend="aot_eager", fullgraph=True), inputs)
     assert actual[0].dtype == torch.bfloat16
-    assert_equal(actual, result_and_gradients(eager, inputs))
+    with PassThrough():  # under a tracer, an activation reads its rounded input
+        assert_equal(actual, result_and_gradients(eager, inputs))
 
 
 def test_tracers_see_the_operators():

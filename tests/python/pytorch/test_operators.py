@@ -37,8 +37,8 @@ def test_results_and_gradients_are_exact(case, device):
 @pytest.mark.parametrize("activation", ACTIVATIONS, ids=str)
 def test_activations(case, activation):
     ours, inputs = partial(case.ours, activation=activation), case.inputs()
-    if activation == "swiglu" and case is MAIN["conv2d"]:
-        with pytest.raises(estoc.ArgumentError, match="swiglu, which is not for convolutions"):
+    if "glu" in str(activation) and case is MAIN["conv2d"]:
+        with pytest.raises(estoc.ArgumentError, match="a gate, which is not for convolutions"):
             ours(*inputs)
         return
     expected = result_and_gradients(partial(case.plain, activation=activation), inputs)
@@ -220,13 +220,13 @@ def ones(*shape, **keywords):
         ("linear", (ones(2, 3), ones(4, 3), ones(4).cfloat()), {}, "bias is torch.complex64"),
         ("linear", (ones(2, 3).numpy(), ones(4, 3)), {}, "x is a ndarray, but must be a PyTorch tensor"),
         ("linear", (ones(2, 3), ones(4, 3, device="meta")), {}, "x is on cpu but weight is on meta"),
-        ("linear", (ones(2, 3), ones(5, 3)), {"activation": "swiglu"}, "5 columns, but swiglu needs an even"),
+        ("linear", (ones(2, 3), ones(5, 3)), {"activation": "swiglu"}, "5 columns, but a gate needs an even"),
         ("linear", (ones(2, 3, requires_grad=True), ones(5, 3)), {"activation": "swiglu"}, "needs an even"),
         ("linear", (ones(2, 3), ones(4, 3)), {"activation": "elu"}, "activation is 'elu'"),
         ("linear", (ones(2, 3), ones(4, 3)), {"math": "fp8_fast"}, "math is 'fp8_fast'"),
         ("matmul", (ones(2, 2, 3), ones(3, 3, 4)), {}, "do not broadcast"),
         ("matmul", (ones(), ones(3)), {}, "a is a scalar"),
-        ("matmul", (ones(2, 4), ones(4, requires_grad=True)), {"activation": "swiglu"}, "swiglu needs an even"),
+        ("matmul", (ones(2, 4), ones(4, requires_grad=True)), {"activation": "swiglu"}, "a gate needs an even"),
         ("grouped_matmul", (ones(4, 3), ones(2, 3, 5), ones(2)), {}, "offsets is f32"),
         ("grouped_matmul", (ones(4, 3), ones(2, 3, 5), ones(3).int()), {}, "offsets has 3 elements"),
         ("grouped_matmul", (ones(3), ones(2, 3, 5), ones(2).int()), {}, r"must be \(M, K\)"),
