@@ -111,11 +111,6 @@ class PassThrough(torch.utils._python_dispatch.TorchDispatchMode):
         return operator(*args, **(kwargs or {}))
 
 
-class PassThrough(torch.utils._python_dispatch.TorchDispatchMode):
-    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-        return operator(*args, **(kwargs or {}))
-
-
 def test_compiled_under_autocast():
     torch.compiler.reset()
     inputs, offsets = network_inputs(2, 8, "cpu")
