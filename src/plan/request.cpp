@@ -69,6 +69,20 @@ void fix_order_of_reductions(GemmTraits& traits) {
   traits.d.aligned = false;
 }
 
+int row_instructions_of(const EpilogueProgram& epilogue) {
+  int instructions = 0;
+  std::vector<bool> varies;  // along a row
+  for (const Step& step : epilogue.steps) {
+    const std::span operands(step.operands, operand_count(step.operation));
+    varies.push_back(step.operation == Operation::source
+                         ? epilogue.sources[step.operands[0]].column_stride != 0
+                         : step.operation == Operation::sum || step.operation == Operation::second_sum ||
+                               std::ranges::any_of(operands, [&](int operand) -> bool { return varies[operand]; }));
+    if (!operands.empty() && !varies.back()) instructions += instructions_for(step.operation);
+  }
+  return instructions;
+}
+
 void add_epilogue(ProblemSignature& signature, const EpilogueProgram& epilogue) {
   bool& light = signature.traits.d.light_epilogue;
   const auto add_source = [&](const MatrixBatch& source) {
@@ -83,6 +97,7 @@ void add_epilogue(ProblemSignature& signature, const EpilogueProgram& epilogue) 
   for (const Step& step : epilogue.steps) signature.epilogue_instructions += instructions_for(step.operation);
   for (const Sink& sink : epilogue.sinks) signature.epilogue_instructions += instructions_for(sink.kind);
   if (epilogue.interleaved) signature.epilogue_instructions += 6;
+  if (!conv) signature.row_instructions = row_instructions_of(epilogue);
   constexpr int max_light_instructions = 4;
   if (signature.epilogue_instructions > max_light_instructions) light = false;
 }

@@ -88,6 +88,7 @@ struct ProblemSignature {
   SinksInfo sinks{};
   int source_bytes = 0;           // that the epilogue reads from whole matrices for each element
   int epilogue_instructions = 0;  // for each element, roughly
+  int row_instructions = 0;       // those of them whose result is the same all along a row
   bool clears_rest = false, batch_invariant = false, sum_may_wrap = true;  // as in Problem
   bool operator==(const ProblemSignature&) const = default;
 };

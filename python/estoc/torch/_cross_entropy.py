@@ -39,8 +39,8 @@ def _new_gradients(loss: Loss, wanted: list[bool]) -> list[Tensor]:
     ]
 
 
-def _with_gradients(loss: Loss, factors: Tensor, wanted: list[bool]) -> list[Tensor]:
-    one_pass = OnePass(loss, factors, wanted)
+def _with_gradients(loss: Loss, is_mean: bool, wanted: list[bool]) -> list[Tensor]:
+    one_pass = OnePass(loss, is_mean, wanted)
     return [one_pass.value, *one_pass.gradients(None)]
 
 
@@ -79,9 +79,12 @@ _BACKWARD = _operator(
 )
 _WITH_GRADIENTS = _operator(
     "cross_entropy_with_gradients",
-    ", Tensor factors, bool[] wanted",
+    ", bool is_mean, bool[] wanted",
     _with_gradients,
-    lambda loss, factors, wanted: [factors.new_empty(()), *_new_gradients(loss, wanted)],
+    lambda loss, _is_mean, wanted: [
+        loss.x.new_empty((), dtype=accumulator_type(loss.x)),
+        *_new_gradients(loss, wanted),
+    ],
     _scale_gradients,
     _save_gradients,
 )
@@ -91,23 +94,21 @@ class EstocCrossEntropy(torch.autograd.Function):  # type: ignore[misc]
     """Leaves the last product to the backward pass, which then needs no pass over the gradient to scale it."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, target: Tensor, factors: Tensor, *options: Any) -> Tensor:
-        ctx.options, ctx.one_pass = (
-            options,
-            OnePass(Loss(x.detach(), weight.detach(), target, *options), factors, list(ctx.needs_input_grad[:2])),
-        )
-        ctx.save_for_backward(x, weight, target, factors)
+    def forward(ctx: Any, x: Tensor, weight: Tensor, target: Tensor, is_mean: bool, *options: Any) -> Tensor:
+        ctx.options, ctx.rest = options, (is_mean, list(ctx.needs_input_grad[:2]))
+        ctx.one_pass = OnePass(Loss(x.detach(), weight.detach(), target, *options), *ctx.rest)
+        ctx.save_for_backward(x, weight, target)
         return ctx.one_pass.value.clone()
 
     @staticmethod
     @once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        (*tensors, factors), one_pass, ctx.one_pass = ctx.saved_tensors, ctx.one_pass, None
+        loss, one_pass, ctx.one_pass = Loss(*ctx.saved_tensors, *ctx.options), ctx.one_pass, None
         if is_traced() or not CALLS.are_plain((dy, dy)):
-            _, *gradients = _WITH_GRADIENTS(*tensors, *ctx.options, factors, list(ctx.needs_input_grad[:2]))
+            _, *gradients = _WITH_GRADIENTS(*loss, *ctx.rest)
             return _for_each_input(ctx, [gradient * dy for gradient in gradients])
         if one_pass is None:  # an earlier backward pass has used it up
-            one_pass = OnePass(Loss(*tensors, *ctx.options), factors, list(ctx.needs_input_grad[:2]))
+            one_pass = OnePass(loss, *ctx.rest)
         return _for_each_input(ctx, one_pass.gradients(dy))
 
 
@@ -157,20 +158,14 @@ def linear_cross_entropy(
     x, weight = autocast(x, is_plain), autocast(weight, is_plain)
     options = ignore_index, None if softcap is None else real_number("softcap", softcap), math
     _check(x, weight, target, ignore_index, reduction, options[1])
-    tensors = x.reshape(target.numel(), x.shape[-1]), weight, target.reshape(-1)
+    loss = Loss(x.reshape(target.numel(), x.shape[-1]), weight, target.reshape(-1), *options)
     if reduction == "none":
-        return _LOSSES(*tensors, *options)[0].view(target.shape)
-    count = (
-        (target != ignore_index).sum(dtype=accumulator_type(x))
-        if reduction == "mean"
-        else x.new_ones((), dtype=accumulator_type(x))
-    )
-    wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in (x, weight)]
-    factor = 1 / count.clamp(min=1)
-    if not any(wanted) or not gains_from_one_pass(tensors[0]):
-        total = _LOSSES(*tensors, *options)[0].sum() * factor
+        return _LOSSES(*loss)[0].view(target.shape)
+    is_mean, wanted = reduction == "mean", [torch.is_grad_enabled() and each.requires_grad for each in (x, weight)]
+    if not any(wanted) or not gains_from_one_pass(loss.x):
+        total = _LOSSES(*loss)[0].sum() / loss.divisor(is_mean).clamp(min=1)
     elif is_plain:
-        total = EstocCrossEntropy.apply(*tensors, factor, *options)
+        total = EstocCrossEntropy.apply(*loss[:3], is_mean, *options)
     else:
-        total = _WITH_GRADIENTS(*tensors, *options, factor, wanted)[0]
-    return total + 0 / count  # the mean of no tokens is NaN
+        total = _WITH_GRADIENTS(*loss, is_mean, wanted)[0]
+    return total + 0 / loss.divisor(is_mean)  # the mean of no tokens is NaN

@@ -4,6 +4,7 @@ A chunk holds exp(logit - the target's logit). Its rows are normalized later, th
 """
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from estoc import epilogue
 from estoc.epilogue import Value, trace_once
 from estoc.torch._cross_entropy_passes import CHUNKS, Loss, capped, weighted
 from estoc.torch._direct import multiply
+from estoc.torch._library import accumulator_type
 
 _LARGEST_EXPONENT = 50.0  # f32's is 88, and a sum of products must fit too
 _ALIGNMENT = 64  # of a chunk's rows, in elements
@@ -75,25 +77,24 @@ def _parts_within(dweight: Tensor, rows: int) -> list[_Part]:
 
 
 class OnePass:
-    """`value` is sum(factors * losses)."""
+    """`value` is the sum of the losses, or their mean."""
 
-    def __init__(self, loss: Loss, factors: Tensor, wanted: list[bool]) -> None:
-        x, weight, factors = loss.x, loss.weight, weighted(factors, loss.validity())
-        self._loss, self._classes = loss, loss.target.clamp(0, len(weight) - 1).int()
-        self._zeros = x.new_zeros(max(x.shape), 8)
+    def __init__(self, loss: Loss, is_mean: bool, wanted: list[bool]) -> None:
+        x, weight, self._wide = loss.x, loss.weight, accumulator_type(loss.x)
+        self._loss, self._is_mean, self._classes = loss, is_mean, loss.target.clamp(0, len(weight) - 1).int()
         self._dx = x.new_empty(x.shape) if wanted[0] else None
         self._dweight = torch.empty_like(weight) if wanted[1] else None
         self._sums: Tensor | None = None  # of the weight's gradient, over the chunks so far
         self._pending: tuple[list[_Part], Tensor] | None = None  # the operands of the latest chunk's term of that
-        self._of_targets, losses = torch.empty_like(factors), torch.empty_like(factors)
+        self._of_targets, losses = x.new_empty(2, len(x), dtype=self._wide)
         rows = min(-(-len(x) // CHUNKS), max(2 * x.shape[1], 1024))
         # Each chunk rounds the sums once more, so many chunks get sums in f32.
-        has_wide_sums = rows * CHUNKS < len(x) and x.dtype is not factors.dtype
-        sums = torch.empty_like(weight, dtype=factors.dtype) if wanted[1] and has_wide_sums else self._dweight
+        has_wide_sums = rows * CHUNKS < len(x) and x.dtype is not self._wide
+        sums = torch.empty_like(weight, dtype=self._wide) if wanted[1] and has_wide_sums else self._dweight
         # Each chunk costs passes over the weight and its gradient, so the first takes all the room that the latter has.
         first = min(x.shape[1], len(x) - rows)
         if sums is not None and not has_wide_sums and sums.is_contiguous() and first > rows:
-            losses[:first] = self._add(slice(0, first), _parts_within(sums, first), factors)
+            losses[:first] = self._add(slice(0, first), _parts_within(sums, first))
         else:
             first = 0
         chunk = None
@@ -102,31 +103,35 @@ class OnePass:
                 self._add_pending(sums, None)
             chunk = chunk or _new_part(x, rows, len(weight))
             tokens = slice(start, start + rows)
-            losses[tokens] = self._add(tokens, [chunk._replace(values=chunk.values[: len(x) - start])], factors)
-        self.value = weighted(losses, factors).sum()
+            losses[tokens] = self._add(tokens, [chunk._replace(values=chunk.values[: len(x) - start])])
+        self.value = weighted(losses, self._factors).sum()
 
-    def _add(self, tokens: slice, parts: list[_Part], factors: Tensor) -> Tensor:
+    @cached_property
+    def _factors(self) -> Tensor:
+        """Of the tokens' losses. The host launches these small kernels while the first product runs."""
+        return self._loss.validity() / self._loss.divisor(self._is_mean).clamp(min=1)
+
+    @cached_property
+    def _zeros(self) -> Tensor:
+        return self._loss.x.new_zeros(max(self._loss.x.shape), 8)
+
+    def _add(self, tokens: slice, parts: list[_Part]) -> Tensor:
         """Returns the tokens' losses."""
         loss, x = self._loss, self._loss.x[tokens]
         rows = loss.weight.index_select(0, self._classes[tokens])
-        logit = multiply(x[:, None], rows[:, :, None], loss.math, factors.new_empty(len(x), 1, 1)).view(-1)
+        logit = multiply(x[:, None], rows[:, :, None], loss.math, x.new_empty(len(x), 1, 1, dtype=self._wide)).view(-1)
         derivative: Any = 1
         if loss.softcap is not None:
             unit = torch.tanh(logit / loss.softcap)
             logit, derivative = unit * loss.softcap, 1 - unit * unit
         others, excess = self._store_exponentials(tokens, parts, logit)
-        of_others = factors[tokens] / (others + torch.exp(-excess))
+        of_others = self._factors[tokens] / (others + torch.exp(-excess))
         of_target = torch.mul(of_others, others * -derivative, out=self._of_targets[tokens])
         if self._dx is not None:
             sums = None
             for classes, values in parts[:-1]:
-                sums = multiply(
-                    values,
-                    loss.weight[classes],
-                    loss.math,
-                    factors.new_empty(x.shape) if sums is None else sums,
-                    c=sums,
-                )
+                out = logit.new_empty(x.shape) if sums is None else sums
+                sums = multiply(values, loss.weight[classes], loss.math, out, c=sums)
             inputs = {"of_others": of_others[:, None], "row": rows, "of_target": of_target[:, None]}
             classes, values = parts[-1]
             multiply(
@@ -140,7 +145,8 @@ class OnePass:
         """Returns their sums, and by how much each row's shift exceeds the target's logit."""
         loss, x = self._loss, self._loss.x[tokens]
         sums, maxima = logit.new_empty(2, len(parts), len(x))
-        targets = [self._classes[tokens, None] - part.classes.start for part in parts]
+        starts = torch.arange(0, len(loss.weight), parts[0].classes.stop, dtype=torch.int32, device=x.device)
+        targets = self._classes[tokens, None] - starts[:, None, None]
 
         def store(shift: Tensor, offsets: Tensor | None) -> None:
             for index, (classes, values) in enumerate(parts):

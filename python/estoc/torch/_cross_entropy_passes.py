@@ -48,6 +48,11 @@ class Loss(NamedTuple):
     def cap(self) -> dict[str, float]:
         return {} if self.softcap is None else {"cap": self.softcap}
 
+    def divisor(self, is_mean: bool) -> Tensor:
+        """Of the sum of the losses."""
+        dtype = accumulator_type(self.x)
+        return (self.target != self.ignore_index).sum(dtype=dtype) if is_mean else self.x.new_ones((), dtype=dtype)
+
     def validity(self) -> Tensor:
         """1, or 0 if the token is ignored. On a GPU, which cannot raise, NaN if its target is no class."""
         is_ignored, is_class = self.target == self.ignore_index, (self.target >= 0) & (self.target < len(self.weight))

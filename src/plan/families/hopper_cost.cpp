@@ -263,7 +263,9 @@ class HopperCost {
     double fused = 0;
     if (!writes_partial_sums(traits_, config_)) {
       const bool held = layout_.spare_registers && subtile.reads_vectors() && subtile.layout == Layout::row_major;
-      fused = elements * signature_.epilogue_instructions * c_.epilogue_instruction_cycles * warpgroups +
+      // A thread holds two rows of the tile, and the compiler evaluates what depends only on those once.
+      const int instructions = signature_.epilogue_instructions - (kernel_.swapped ? 0 : signature_.row_instructions);
+      fused = elements * instructions * c_.epilogue_instruction_cycles * warpgroups +
               (signature_.source_bytes != 0 && !held ? subtiles * c_.source_subtile_cycles : 0);
     }
     const double storing = elements * store_cycles() * warpgroups + subtiles * c_.subtile_cycles;
