@@ -4,12 +4,13 @@ import dis
 import inspect
 from functools import cache
 from types import FunctionType
+from typing import Any
 
 from torch import nn
 
 
 @cache
-def _names_before_weight(module_type: type) -> frozenset[str]:
+def _names_before_weight(module_type: Any) -> frozenset[str]:
     """Each `name` of a `name.weight` in `forward`, or in the methods that it leads to."""
     names, pending, seen = set(), ["forward"], {"forward"}
     while pending:
@@ -31,5 +32,5 @@ def layers_read_by_parents(model: nn.Module) -> set[nn.Module]:
         for parent in model.modules()
         if not isinstance(parent, nn.TransformerEncoderLayer)  # a hook stops its reads
         for name, child in parent.named_children()
-        if name in _names_before_weight(type(parent))
+        if name in _names_before_weight(parent.__class__)
     }
