@@ -93,6 +93,7 @@ Dims result_shape_of(const GemmCall& call, const CallKind& kind) { return shape_
 std::vector<Dims> result_shapes_of(const GemmCall& call, const CallKind& kind) {
   const CallShape shape = shape_of(call, kind);
   std::vector<Dims> shapes;
+  shapes.reserve(call.traced->results.size());
   for (const TracedResult& result : call.traced->results) shapes.push_back(shape_of(result, call, shape));
   return shapes;
 }

@@ -180,6 +180,7 @@ KernelKey kernel_key(const LaunchPlan& plan, const Launch& launch, const Epilogu
 
 std::vector<KernelKey> kernels_of(const LaunchPlan& plan, const EpilogueProgram& program) {
   std::vector<KernelKey> keys;
+  keys.reserve(plan.launches.size());
   for (const Launch& launch : plan.launches) keys.push_back(kernel_key(plan, launch, program));
   return keys;
 }

@@ -249,15 +249,16 @@ def read_parts(kind: Kind, tensors: Mapping[str, Any], config: Mapping[str, Any]
     return _READERS[kind](layer), layer.first
 
 
-def joined_parts(name: str, experts: Sequence[Sequence[Parts]]) -> Parts:
-    """One weight, from the matrices of each expert, whose columns come to lie side by side."""
+def joined_parts(name: str, experts: Sequence[Sequence[Parts]], interleaved: bool) -> Parts:
+    """One weight, from the matrices of each expert, whose columns come to lie side by side, or in turn."""
     every = [parts for expert in experts for parts in expert]
 
     def form(parts: Parts) -> tuple[Any, ...]:
         return parts.format, parts.group_size, parts.codes.shape, parts.scales.shape, parts.row_groups is None
 
     def joined(field: Callable[[Parts], Any]) -> Array:
-        return np.stack([np.concatenate([field(parts) for parts in expert]) for expert in experts])
+        stacked = np.array([[field(parts) for parts in expert] for expert in experts])
+        return (stacked.swapaxes(1, 2) if interleaved else stacked).reshape(len(experts), -1, *stacked.shape[3:])
 
     def zero_points(parts: Parts) -> Array:
         middle = 8 if parts.format == "int4" else 128

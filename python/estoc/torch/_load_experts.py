@@ -43,34 +43,39 @@ class StoredExperts:
         if stacked := [each for each in (PROJECTIONS[side], name) if each in self._layers]:
             return [stacked[:1]]
         parts: tuple[str, ...] = ("gate_proj", "up_proj") if name == "gate_up_proj" else (name,)
-        parts = (
-            parts
-            if f"0.{parts[0]}" in self._layers or "0.w2" not in self._layers
-            else tuple(map(_LAYER_NAMES.__getitem__, parts))
-        )
+        if f"0.{parts[0]}" not in self._layers and "0.w2" in self._layers:
+            parts = tuple(_LAYER_NAMES[part] for part in parts)
         layers = [[f"{expert}.{part}" for part in parts] for expert in range(len(getattr(self._module, name)))]
         if missing := [layer for each in layers for layer in each if layer not in self._layers]:
             raise ArgumentError(f"the checkpoint lacks {self._name}.{missing[0]}; check that all its shards are there")
-        if len(parts) == 2 and not self._module.is_concatenated:
-            raise ArgumentError(
-                f"{self._name} interleaves its gates, but the checkpoint stores them apart, which is not supported"
-            )
         return layers
 
     def _read(self, layer: str) -> dict[str, Tensor]:
-        own = {
+        """The tensors of its weight."""
+        return {
             name: self._tensors[stored]
             for name, stored in self._layers[layer].items()
-            if not _OF_ACTIVATIONS.fullmatch(name)
+            if name != "bias" and not _OF_ACTIVATIONS.fullmatch(name)
         }
-        if (bias := own.pop("bias", None)) is not None and bias.any():  # GPTQ's tools store zeros
-            raise ArgumentError(f"{self._name}.{layer} has a bias, for which the model has no place")
-        return own
+
+    @property
+    def has_biases(self) -> bool:
+        """Whether the module's biases are stored with each expert's layers."""
+        return self._module.has_bias and all("bias" in layer for layer in self._layers.values())
+
+    def joined(self, side: int, name: str) -> Tensor:
+        """The weights or the biases of each expert's layers, as (E, columns, ...)."""
+        layers, axis = self._layers_of(side), 0 if self._module.is_concatenated else 1
+        stored = [[self._tensors[self._layers[layer][name]] for layer in each] for each in layers]
+        return torch.stack([torch.stack(each, axis).flatten(0, 1) for each in stored])
 
     def check(self) -> None:
         used = {layer for side in (0, 1) for each in self._layers_of(side) for layer in each}
         if unused := sorted(self._layers.keys() - used):
             raise ArgumentError(f"the checkpoint has {self._name}.{unused[0]}, for which the model has no place")
+        for layer, own in self._layers.items():
+            if "bias" in own and not self.has_biases and self._tensors[own["bias"]].any():  # GPTQ's tools store zeros
+                raise ArgumentError(f"{self._name}.{layer} has a bias, for which the model has no place")
 
     @property
     def is_quantized(self) -> bool:
@@ -81,7 +86,7 @@ class StoredExperts:
         layers = self._layers_of(side)
         if not layers[0][0][0].isdigit():
             return self._read(layers[0][0])["weight"]
-        stacked = torch.stack([torch.cat([self._read(layer)["weight"] for layer in each]) for each in layers])
+        stacked = self.joined(side, "weight")
         return stacked.mT.contiguous() if self._module.is_transposed else stacked
 
     def quantized(self, side: int, scheme: Scheme) -> QuantizedWeight:
@@ -89,9 +94,7 @@ class StoredExperts:
         if layers[0][0] in PROJECTIONS:
             own = self._read(layers[0][0])
             weight = stored_weight(f"{self._name}.{layers[0][0]}.", own.get("weight"), own.get("quantization"))
-            weight = QuantizedWeight(
-                weight.data.clone(), weight.quantization
-            )  # a safetensors file does not align bytes
+            weight = QuantizedWeight(weight.data.clone(), weight.quantization)  # safetensors does not align bytes
         else:
             weight = self._packed(layers, scheme)
         if weight.shape != (needed := tuple(weights_of(self._module)[side].shape)):
@@ -102,5 +105,6 @@ class StoredExperts:
 
     def _packed(self, layers: Sequence[Sequence[str]], scheme: Scheme) -> QuantizedWeight:
         parts = [[scheme.parts_of(f"{self._name}.{layer}", self._read(layer)) for layer in each] for each in layers]
-        quantization, data = packed_parts(joined_parts(self._name, parts) if layers[0][0][0].isdigit() else parts[0][0])
+        is_stacked, interleaved = not layers[0][0][0].isdigit(), not self._module.is_concatenated
+        quantization, data = packed_parts(parts[0][0] if is_stacked else joined_parts(self._name, parts, interleaved))
         return QuantizedWeight(torch.from_numpy(data), Quantization.of_library(quantization))

@@ -127,6 +127,8 @@ def _sources(
         stored.check()
         for own in weight_names(model.get_submodule(owner)):
             del state[f"{owner}.{own}"]
+            if stored.has_biases:
+                del state[f"{owner}.{own}_bias"]
     stored_as = {id(tensor): name for name, tensor in state.items() if name in tensors}  # tied weights are stored once
     sources = {name: name if name in tensors else stored_as.get(id(tensor), "") for name, tensor in state.items()}
     used = {*sources.values(), *(f"{layer}.{own}" for layer, names in layers.items() for own in (*names, "bias"))}
@@ -168,6 +170,8 @@ def _load_layer(layer: nn.Linear, name: str, weight: QuantizedWeight, bias: Tens
 
 def _load_experts(model: nn.Module, name: str, stored: StoredExperts, scheme: Scheme, device: torch.device) -> None:
     module = model.get_submodule(name)
+    for side, own in enumerate(weight_names(module) if stored.has_biases else ()):
+        setattr(module, f"{own}_bias", _load_plain(model, f"{name}.{own}_bias", stored.joined(side, "bias"), device))
     if not stored.is_quantized:
         for side, own in enumerate(weight_names(module)):
             setattr(module, own, _load_plain(model, f"{name}.{own}", stored.plain(side), device))

@@ -130,9 +130,8 @@ struct WithSquares {
 TEST(Outputs, SumsOfAConvolutionsChannels) {
   constexpr int pixels = 2 * 5 * 7, channels = 64;
   const Product product{1, pixels, 2 * channels, channels};
-  std::vector<f16> x;
-  for (int i = 0; i < 2 * pixels * channels; ++i)
-    x.push_back(product.a.buffer[i / (2 * channels) * channels + i % channels]);
+  std::vector<f16> x(2 * pixels * channels);
+  for (int i = 0; i < 2 * pixels * channels; ++i) x[i] = product.a.buffer[i / (2 * channels) * channels + i % channels];
   const DeviceBuffer device_x(x);
   const auto y = poisoned<f16>(pixels * 2 * channels);
   const auto squares = poisoned<float>(2 * channels);

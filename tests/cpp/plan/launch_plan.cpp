@@ -16,8 +16,8 @@ Tensor array_at_256(const Dims& shape, const Dims& strides) {
 }
 
 std::vector<KernelKind> kinds_of(const LaunchPlan& plan) {
-  std::vector<KernelKind> kinds;
-  for (const Launch& launch : plan.launches) kinds.push_back(launch.kind);
+  std::vector<KernelKind> kinds(plan.launches.size());
+  std::ranges::transform(plan.launches, kinds.begin(), &Launch::kind);
   return kinds;
 }
 

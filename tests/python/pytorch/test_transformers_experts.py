@@ -148,17 +148,24 @@ def save_checkpoint(folder, random, kind, make_layer, scheme, change=lambda tens
     for name, module in experts_of(model).items():
         del tensors[f"{name}.gate_up_proj"], tensors[f"{name}.down_proj"]
         names = ("w1", "w3", "w2") if kind == "mixtral" else ("gate_proj", "up_proj", "down_proj")
-        for own in ("gate_up_proj", "down_proj") if kind == "gpt_oss" else ():
+        for own in ("gate_up_proj", "down_proj") if make_layer is None else ():
             _, stored, _, values = random_checkpoint(random, MXFP4, getattr(module, own).shape, exact=False)
             blocks, scales = (tensor_of(stored[key]) for key in ("weight_packed", "weight_scale"))
             tensors |= {f"{name}.{own}_blocks": blocks.unflatten(-1, (-1, 16)), f"{name}.{own}_scales": scales}
             getattr(module, own).data.copy_(torch.from_numpy(values))
-        for expert in range(4) if kind != "gpt_oss" else ():
-            weights = *module.gate_up_proj.data[expert].chunk(2), module.down_proj.data[expert]
+        for expert in range(4) if make_layer is not None else ():
+            first, second = module.gate_up_proj.data[expert], module.down_proj.data[expert]
+            weights = (first.T[::2], first.T[1::2], second.T) if kind == "gpt_oss" else (*first.chunk(2), second)
             for layer, weight in zip(names, weights, strict=True):
                 stored, values = make_layer(random, *weight.T.shape, f"{name}.{expert}.{layer == names[2]}")
                 tensors |= {f"{name}.{expert}.{layer}.{key}": tensor_of(array) for key, array in stored.items()}
                 weight.copy_(torch.from_numpy(values.T))
+        if kind == "gpt_oss" and make_layer is not None:
+            first, second = tensors.pop(f"{name}.gate_up_proj_bias"), tensors.pop(f"{name}.down_proj_bias")
+            for layer, biases in zip(names, (first[:, ::2], first[:, 1::2], second), strict=True):
+                tensors |= {
+                    f"{name}.{e}.{layer}.bias": bias.normal_().contiguous().clone() for e, bias in enumerate(biases)
+                }
     if kind == "mixtral":
         tensors = {name.replace(".mlp.", ".block_sparse_moe."): tensor for name, tensor in tensors.items()}
     change(tensors)
@@ -176,6 +183,7 @@ def save_checkpoint(folder, random, kind, make_layer, scheme, change=lambda tens
         ("mixtral", "compressed-tensors"),
         ("qwen3_moe", "fp8"),
         ("gpt_oss", "mxfp4"),
+        ("gpt_oss", "gptq"),
     ],
 )
 def test_published_layouts(tmp_path, random, device, kind, tool):
