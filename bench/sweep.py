@@ -22,9 +22,8 @@ from estoc._cli.benchmark.candidates import (
     checked_timers,
     compile_ahead,
     predictions_for,
-    with_cooldown,
 )
-from estoc._cli.benchmark.harness import PreparedCase, median_times
+from estoc._cli.benchmark.harness import PreparedCase, median_times, with_cooldown
 from estoc._cli.benchmark.torch_harness import TorchHarness
 from estoc._cli.tuning import tuned_configs
 from estoc._cli.workloads.cases import AnyCase
@@ -173,7 +172,8 @@ def main() -> None:
             header = header_of(harness.ordinal, method_of(harness, arguments))
             store = files.enter_context(sweep_writer(arguments.store, header))
         for case, predictions in plans.items():
-            figures = sweep(harness, case, predictions, arguments)
+            with harness.scope():
+                figures = sweep(harness, case, predictions, arguments)
             if not figures:
                 print(f"{case.label}: no config ran", file=sys.stderr)
                 continue

@@ -31,6 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="also give swiglu and experts a peer from torch.compile, which is slow to start",
     )
     parser.add_argument(
+        "--pytorch-only", action="store_true", help="compare with what PyTorch runs, not tuned cuBLASLt or DeepGEMM"
+    )
+    parser.add_argument(
         "--batch-invariant", action="store_true", help="call estoc, but not the peer, with that keyword"
     )
     parser.add_argument(
@@ -72,12 +75,14 @@ def _has_torch_for_cuda() -> bool:
     return bool(torch.cuda.is_available())
 
 
-def harness_for(device: str, plain_between: bool = False, torch_compile: bool = False) -> Harness:
+def harness_for(
+    device: str, plain_between: bool = False, torch_compile: bool = False, pytorch_only: bool = False
+) -> Harness:
     on_gpu = device.startswith("cuda")
     if on_gpu and _has_torch_for_cuda():
         from estoc._cli.benchmark.torch_harness import TorchHarness
 
-        return TorchHarness(device, plain_between, torch_compile)
+        return TorchHarness(device, plain_between, torch_compile, pytorch_only)
     if plain_between or torch_compile:
         raise ArgumentError(f"--{'plain-between' if plain_between else 'torch-compile'} needs a GPU and PyTorch")
     from estoc._cli.benchmark.driver_harness import DriverHarness
@@ -92,7 +97,7 @@ def run(arguments: argparse.Namespace) -> int:
     cases, skipped = selection.chosen_cases(arguments, device, arguments.batch_invariant)
     _check_outputs(arguments)
 
-    harness = harness_for(device, arguments.plain_between, arguments.torch_compile)
+    harness = harness_for(device, arguments.plain_between, arguments.torch_compile, arguments.pytorch_only)
     if arguments.batch_invariant:
         harness.batch_invariant = True
         harness.title += ", estoc with batch_invariant=True"
@@ -120,7 +125,7 @@ class _Console(Console):
 def _show(rows: list[Measurement], remarks: list[str], harness: Harness) -> None:
     console = _Console(markup=False, highlight=False)
     if not console.is_terminal:
-        console.width = 130
+        console.width = 160
     console.print(report.table_of(rows))
     for line in (*remarks, *report.summary_of(rows, harness)):
         console.print(line)

@@ -11,9 +11,8 @@ from estoc._cli.benchmark.candidates import (
     checked_timers,
     compile_ahead,
     predictions_for,
-    with_cooldown,
 )
-from estoc._cli.benchmark.harness import GpuHarness, Harness, Timer, median_times
+from estoc._cli.benchmark.harness import GpuHarness, Harness, Timer, median_times, with_cooldown
 from estoc._cli.benchmark.meta_arrays import problem_of
 from estoc._cli.tuning import store_tuned_config, tuned_configs
 from estoc._cli.workloads import selection

@@ -56,6 +56,8 @@ def keywords_of(case: AnyCase, operands: Operands) -> dict[str, Any]:
         if kind_of(case) == "transpose":
             geometry["output_padding"] = case.output_pad
         return keywords | geometry | {"layout": "nhwc"}
+    if case.function == "accumulate":
+        return keywords | {"c": operands["out"]}
     if case.function == "row_sum":
         return keywords | {"epilogue": _ROW_SUM}
     if not case.is_traced:

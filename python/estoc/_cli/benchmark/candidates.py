@@ -1,7 +1,6 @@
 """The planner's candidates for a case, checked and ready to be timed."""
 
 import sys
-import time
 from collections.abc import Iterable, Mapping
 
 from rich.progress import Progress
@@ -66,15 +65,3 @@ def checked_timers(
             print(f"{case.label}: WRONG with {config}", file=sys.stderr)
         checked[config] = is_right, prepared.timer(call)
     return checked
-
-
-def with_cooldown(timer: Timer) -> Timer:
-    """Idles for as long as it ran. Otherwise the GPU would throttle, and later timers would seem slower."""
-
-    def timed() -> float:
-        start = time.perf_counter()
-        microseconds = timer()
-        time.sleep(time.perf_counter() - start)
-        return microseconds
-
-    return timed

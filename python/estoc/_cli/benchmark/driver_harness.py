@@ -9,7 +9,7 @@ from estoc._cli.benchmark.calls import multiply
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.driver_arrays import DRIVER_ARRAYS, DriverMemory, stream_of
 from estoc._cli.benchmark.harness import FLUSH_BYTES, GpuHarness, PreparedCase, Product, Timer, rotation
-from estoc._cli.benchmark.operands import Operands, host_operands, poison
+from estoc._cli.benchmark.operands import Operands, host_operands, initial_result
 from estoc._cli.workloads.cases import AnyCase, Case
 
 
@@ -35,7 +35,7 @@ class DriverHarness(GpuHarness):
         flushed = {name: self._memory.copy_of(array)[1] for name, array in host_operands(flush).items()}
 
         def is_right(call: Product) -> bool:
-            out[...] = poison(case)
+            out[...] = initial_result(case, host)
             self._memory.upload(out_memory, out)
             call(sets[0])
             self._memory.download(out, out_memory)

@@ -134,6 +134,18 @@ def median_times(timers: Mapping[Key, Timer], rounds: int = ROUNDS, pause_s: flo
     return {name: statistics.median(values) for name, values in times.items()}
 
 
+def with_cooldown(timer: Timer) -> Timer:
+    """Idles for as long as it ran. Otherwise the GPU would throttle, and later timers would seem slower."""
+
+    def timed() -> float:
+        start = time.perf_counter()
+        microseconds = timer()
+        time.sleep(time.perf_counter() - start)
+        return microseconds
+
+    return timed
+
+
 def rotation(case: AnyCase) -> tuple[int, int]:
     """How many sets of inputs to cycle through so that none stays in the L2, and how many calls a graph makes."""
     sets = min(max(math.ceil(ROTATION_BYTES / case.input_bytes), 2), 64)

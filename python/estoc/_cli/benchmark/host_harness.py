@@ -12,7 +12,7 @@ from estoc import _core
 from estoc._cli.benchmark.calls import BUILT_IN, built_in, multiply
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.harness import FLUSH_BYTES, Harness, PreparedCase, Product, Timer
-from estoc._cli.benchmark.operands import Operands, host_operands, poison, weights_of
+from estoc._cli.benchmark.operands import Operands, host_operands, initial_result, weights_of
 from estoc._cli.workloads.cases import AnyCase, Case, ConvCase
 
 
@@ -62,7 +62,7 @@ class HostHarness(Harness):
         reference = Reference(case, operands)
 
         def is_right(call: Product) -> bool:
-            operands["out"][...] = poison(case)
+            operands["out"][...] = initial_result(case, operands)
             call(operands)
             return reference.agrees(operands["out"])
 

@@ -75,7 +75,7 @@ def specifications(case: AnyCase) -> dict[str, Specification]:
         arrays["offsets"] = Specification(groups, np.dtype(np.int32), "offsets")
     if case.function.startswith("bias_"):
         arrays["bias"] = Specification((n,), case.output_type)
-    if case.function == "bias_residual" or case.beta:
+    if case.reads_c:
         arrays["c"] = arrays["out"]._replace(values="random")
     k_blocks, n_blocks = math.ceil(k / SCALE_BLOCK), math.ceil(n / SCALE_BLOCK)
     scales: dict[str, tuple[tuple[int, ...], ...]] = {
@@ -101,6 +101,11 @@ def integer_range(case: AnyCase) -> tuple[int, int]:
 def poison(case: AnyCase) -> float:
     """What a result is filled with before the call, so that an element that is not written shows."""
     return {"s32": 0x5A5A5A5A, "s8": 0x5A, "u8": 0x5A}.get(case.output, math.nan)
+
+
+def initial_result(case: AnyCase, operands: Operands) -> Any:
+    """What `out` must hold before a call that is checked."""
+    return operands["c"] if case.function == "accumulate" else poison(case)
 
 
 def group_ends(case: AnyCase) -> list[int]:

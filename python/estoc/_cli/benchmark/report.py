@@ -43,13 +43,16 @@ def table_of(rows: Sequence[Measurement]) -> Table:
         table.add_column(heading, overflow="fold")
     for heading in ("µs", "TFLOP/s", "GB/s", "roofline", "peer µs", "ratio"):
         table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("peer", overflow="fold")
     for row in rows:
         case, figures = row.case, _figures(row)
         formats = (".1f", ".1f" if (figures["tflops"] or 0) >= 10 else ".3f", ".0f", ".0%", ".1f", ".2f")
         cells = [
             "-" if value is None else format(value, form) for value, form in zip(figures.values(), formats, strict=True)
         ]
-        table.add_row(Text(case.name), case.shape, case.variant, *(cells if row.correct else ["WRONG"]))
+        table.add_row(
+            Text(case.name), case.shape, case.variant, *([*cells, Text(row.peer_form)] if row.correct else ["WRONG"])
+        )
     return table
 
 
@@ -72,13 +75,6 @@ def summary_of(rows: Sequence[Measurement], harness: Harness) -> list[str]:
         if len(ratios) > 1:
             mean, (worst, name) = statistics.geometric_mean(ratio for ratio, _ in ratios), min(ratios)
             lines.append(f"{suite}: {mean:.3f}x the peer over {len(ratios)} cases; the worst is {name} at {worst:.3f}x")
-    fused = (
-        row
-        for row in rows
-        if row.peer_form and isinstance(row.case, Case) and (row.case.epilogue != "none" or row.case.groups)
-    )
-    for form, same in itertools.groupby(fused, lambda row: row.peer_form):
-        lines.append(f"The fastest peer of {', '.join(map(_label, same))} is {form}.")
     missing = "PyTorch for CUDA" if harness.device.startswith("cuda") else "PyTorch"
     peer = f"The peer is {peers}" if (peers := _peers(rows, harness)) else f"There is no peer without {missing}"
     return [*lines, f"{harness.title}.", f"{peer}. The roofline comes from {harness.roofline}."]

@@ -1,6 +1,5 @@
 """The ways in which PyTorch can compute a case. Each takes the operands and returns the result."""
 
-import importlib.util
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import Any
 import torch
 
 from estoc._cli.benchmark.operands import Operands, weights_of
+from estoc._cli.benchmark.other_libraries import has_humming, humming_layer
 from estoc._cli.workloads.axes import for_each_axis
 from estoc._cli.workloads.cases import AnyCase, Case, ConvCase
 
@@ -61,6 +61,15 @@ def _added_forms(case: AnyCase) -> Forms:
         return call(x.get("c", x["out"]), x["a"], x["b"], alpha=case.alpha, beta=case.beta, out=x["out"])
 
     return {"addmm": added}
+
+
+def _accumulating_forms(case: Case) -> Forms:
+    def accumulated(x: Operands) -> Any:
+        call = torch.addmm if x["a"].ndim == 2 else torch.baddbmm
+        return call(x["out"], x["a"], x["b"], out=x["out"], **({"out_dtype": torch.float32} if widens else {}))
+
+    widens = case.input in ("f16", "bf16") and case.output == "f32"
+    return {"addmm in place": accumulated} if widens or case.output_type == case.input_type else {}
 
 
 def scaled_product(x: Operands, fast: bool = False) -> Any:
@@ -115,33 +124,12 @@ def _padded(case: ConvCase, x: Any) -> Any:
     return torch.nn.functional.pad(x, [side for sides in _uneven_padding(case)[::-1] for side in sides])
 
 
-def has_humming(case: AnyCase) -> bool:
-    """Whether the package humming-kernels is installed, and the case is one that it is compared on."""
-    return (
-        isinstance(case, Case)
-        and case.weights == "int4"
-        and (case.input in ("f16", "bf16") and case.output == case.input)
-        and (case.epilogue, case.batch, case.groups, case.layout[0], case.factors) == ("none", 1, 0, "r", {})
-        and case.n % 128 == case.k % 128 == 0
-        and importlib.util.find_spec("humming") is not None
-    )
-
-
-def _humming_layer(case: Case, dense: Any) -> Any:
-    layer = importlib.import_module("humming.layer").HummingLayer(
-        shape_n=case.n, shape_k=case.k, weight_config={"dtype": "int4", "group_size": 128}, torch_dtype=dense.dtype
-    )
-    layer.to(dense.device).load_from_unquantized(dense.T.contiguous())
-    layer.transform()
-    return layer
-
-
 def peer_operands(case: AnyCase, operands: Operands) -> Operands:
     """A peer gets weights in its own form. Only one pass of a layer pays for padding x, and the others get its copy."""
     if isinstance(case, Case) and case.weights:
         b = weights_of(case, operands).dequantize() if case.quantization else operands["b"]
         dense = b.to(operands["a"].dtype)
-        return operands | {"b": _humming_layer(case, dense) if has_humming(case) else dense}
+        return operands | {"b": humming_layer(case, dense) if has_humming(case) else dense}
     if not isinstance(case, ConvCase) or case.direct_pass == "fprop":
         return operands
     name = "b" if case.direct_pass == "wgrad" else "out"
@@ -209,6 +197,8 @@ def peer_forms(case: AnyCase, torch_compile: bool = False) -> Forms:
         return {"_scaled_mm": scaled_product} if case.function.startswith("scale_") and case.batch == 1 else {}
     if case.function == "none":
         return _plain_forms(case)
+    if case.function == "accumulate":
+        return _accumulating_forms(case)
     if not keeps_type or case.batch > 1 or case.function.startswith("scale_"):
         return {}
     if case.function in ("row_sum", "geglu", "geglu_tanh"):

@@ -33,7 +33,7 @@ RESULTS = {
 _WITH_BIAS = ("bias_gelu", "bias_relu", "bias_residual")
 _TRACED = "traced_"  # this prefix asks for the same function as a traced epilogue
 EPILOGUES = (
-    *("none", "scale_tensor", "scale_rowwise", "scale_block", *GATES, "row_sum", "experts"),
+    *("none", "scale_tensor", "scale_rowwise", "scale_block", *GATES, "row_sum", "experts", "accumulate"),
     *_WITH_BIAS,
     *(_TRACED + name for name in _WITH_BIAS),
 )
@@ -158,6 +158,10 @@ class Case(_Typed):
         return self.epilogue.removeprefix(_TRACED)
 
     @property
+    def reads_c(self) -> bool:
+        return self.function in ("bias_residual", "accumulate") or self.beta != 0
+
+    @property
     def quantization(self) -> Quantization | None:
         return quantization_of(self.weights, self.k, self.n)
 
@@ -216,7 +220,7 @@ class Case(_Typed):
 
     @property
     def bytes(self) -> int:
-        passes = 2 if self.function == "bias_residual" or self.beta else 1
+        passes = 2 if self.reads_c else 1
         columns = self.k if self.epilogue == "experts" else self.result_columns
         return self.input_bytes + passes * self.batch * self.m * columns * self.output_type.itemsize
 
