@@ -16,6 +16,7 @@ KINDS = (
 )
 # These are drawn only on request, so that a seed keeps giving the cases of the stored sweeps.
 CONV_KINDS = ("nchw", "conv1d", "conv3d", "small_groups", "depthwise", "stem", "narrow", "transposed")
+SERVING_KINDS = ("mid", "accumulate", "fp8_block", "fp8_block_grouped")
 WEIGHT_KINDS = ("quantized", "quantized_experts")
 MOST_BYTES = 6e8
 
@@ -37,6 +38,20 @@ class Draws(random.Random):
     def fp8(self) -> Case:
         case = replace(self.layer(least_m=4), input="e4m3")
         return replace(case, epilogue=self.choice(["scale_rowwise", "scale_rowwise", "scale_block"]))
+
+    def mid(self) -> Case:
+        return replace(self.decode(), m=self.extent(65, 512))
+
+    def accumulate(self) -> Case:
+        case, layout = self.dense(), self.choice(["cr", "rc"])
+        return replace(case, layout=layout, output=self.choice(["f32", "bf16"]), epilogue="accumulate")
+
+    def fp8_block(self) -> Case:
+        case = replace(self.decode(), m=self.extent(8, 8192), k=self.extent(512, 16384, 128))
+        return replace(case, input="e4m3", epilogue="scale_block")
+
+    def fp8_block_grouped(self) -> Case:
+        return replace(self.grouped(), input="e4m3", epilogue="scale_block")
 
     def small(self) -> Case:
         m, n, k = (self.extent(64, 2048, 8) for _ in range(3))

@@ -6,10 +6,19 @@
 namespace estoc::detail {
 namespace {
 
-// With move_input(array) in place of each input, and move_output(array, whether it is new) in place of each output.
+bool is_in_place(const GemmCall& call) {
+  return reads_c(call) && !has_results(call) && call.c->data == call.d.data && call.c->dtype == call.d.dtype &&
+         call.c->shape == call.d.shape && call.c->strides == call.d.strides;
+}
+
+// With move_input(array) in place of each input, and move_output(array, whether it is new) in place of each output. A c
+// that is d stays so.
 Problem relocated(GemmCall call, const CallKind& kind, const CallShape& shape, auto move_input, auto move_output) {
+  const bool in_place = is_in_place(call);
   if (!has_results(call)) call.d = move_output(call.d, kind.d_is_new);
-  for_each_built_in_input(call, kind, [&](const char* /*name*/, Tensor& input) { input = move_input(input); });
+  for_each_built_in_input(call, kind, [&](const char* /*name*/, Tensor& input) {
+    input = in_place && &input == &*call.c ? call.d : move_input(input);
+  });
   TracedEpilogue traced;
   if (call.traced != nullptr) {
     traced = *call.traced;
@@ -23,15 +32,19 @@ Problem relocated(GemmCall call, const CallKind& kind, const CallShape& shape, a
 }  // namespace
 
 Problem staged_problem(const GemmCall& call, const CallKind& kind, const CallShape& shape) {
-  const auto layout_of = [](const Tensor& tensor, bool /*is_new*/ = false) {
+  // Each has an address of its own, as its copy will: a plan depends on whether c is d.
+  std::uintptr_t address = 0;
+  const auto layout_of = [&](const Tensor& tensor, bool /*is_new*/ = false) {
     Tensor staged = staged_layout(tensor);
-    staged.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(staged.data) + 256);
+    address += 1ULL << 48;
+    staged.data = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(staged.data) + address);
     return staged;
   };
   return relocated(call, kind, shape, layout_of, layout_of);
 }
 
 StagedCall::StagedCall(Gpu& gpu, const GemmCall& call, const CallKind& kind, const CallShape& shape, void* stream) {
+  const bool in_place = is_in_place(call);
   const auto move_input = [&](const Tensor& input) {
     const StagedTensor& staged = inputs_.emplace_back(gpu, input, stream);
     staged.upload();
@@ -40,7 +53,7 @@ StagedCall::StagedCall(Gpu& gpu, const GemmCall& call, const CallKind& kind, con
   const auto move_output = [&](const Tensor& output, bool is_new) {
     const StagedTensor& staged = outputs_.emplace_back(gpu, output, stream);
     const bool may_keep_rows = !is_new && (shape.ragged == Ragged::m || call.out_rows);
-    may_keep_rows ? staged.upload_guarded() : staged.guard_gaps();
+    may_keep_rows || in_place ? staged.upload_guarded() : staged.guard_gaps();
     return staged.on_gpu();
   };
   problem_ = relocated(call, kind, shape, move_input, move_output);

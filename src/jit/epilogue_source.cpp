@@ -13,6 +13,7 @@ bool varies_by_row(const MatrixBatch& source, const LaunchPlan& plan) {
 // Two of the `matrices` of 16-bit values have registers to be read in vectors, and one to be held whole.
 Varies variation_of(const MatrixBatch& source, const LaunchPlan& plan, i64 matrices) {
   const Varies best = plan.best_source_access;
+  if (best == Varies::added_by_store) return best;
   if (!varies_by_row(source, plan)) return source.column_stride == 0 ? Varies::never : Varies::by_column;
   if (source.column_stride == 0) return Varies::by_row;
   const int bytes = size_of(source.dtype);

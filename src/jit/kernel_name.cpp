@@ -58,6 +58,7 @@ std::string kernel_name(const KernelSpec& spec) {
       {spec.conv.result_per_image, "_images"},
       {spec.d.gated, "_gated"},
       {spec.d.interleaved, "_pairs"},
+      {spec.d.accumulates, "_reduceadd"},
       {a.gathered() != Axis::none, a.gathered() == Axis::rows ? "_gatherrows" : "_gatherk"},
       {spec.scheduler == SchedulerKind::list, "_list"},
       {spec.has_grouped_tiles(), "_raggedm"},

@@ -102,6 +102,20 @@ void add_epilogue(ProblemSignature& signature, const EpilogueProgram& epilogue) 
   if (signature.epilogue_instructions > max_light_instructions) light = false;
 }
 
+// With any factor, the addition would round differently from the fused multiply-add of other kernels.
+bool accumulates(const Problem& problem) {
+  const EpilogueProgram& program = problem.epilogue;
+  const auto operation = [&](int operand) { return program.steps[program.steps[2].operands[operand]].operation; };
+  if (program.steps.size() != 3 || program.steps[2].operation != Operation::add || program.sources.size() != 1 ||
+      !std::ranges::is_permutation(std::array{operation(0), operation(1)},
+                                   std::array{Operation::sum, Operation::source}))
+    return false;
+  const MatrixBatch &c = program.sources[0], &d = problem.d;
+  return c.data == d.data && c.dtype == DType::f32 && d.dtype == DType::f32 && c.row_stride == d.row_stride &&
+         c.column_stride == d.column_stride && c.batch_strides == d.batch_strides && program.sinks.empty() &&
+         !program.takes_two_columns() && sum_type(problem.input()) == DType::f32 && !program.steps[2].in_f64;
+}
+
 bool repacks_smaller_b(const ProblemSignature& signature) {
   const GemmTraits& traits = signature.traits;
   const auto rows = [](i64 extent, const LayoutInfo& array) { return double(extent) * double(array.matrices.total()); };
@@ -120,6 +134,7 @@ Request request_for(const Problem& problem, const Config& config, const Hardware
   signature.batch_invariant = problem.batch_invariant;
   signature.sum_may_wrap = problem.sum_may_wrap || !is_integer(problem.input());
   add_epilogue(signature, problem.epilogue);
+  signature.traits.d.accumulates = !signature.conv && accumulates(problem);
   if (problem.batch_invariant && signature.sinks.reduce()) fix_order_of_reductions(signature.traits);
   return request;
 }

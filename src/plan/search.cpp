@@ -64,11 +64,14 @@ void propose_for_gemm(Search& search) {
 
 std::optional<Config> Search::config_with(Config given, const TileCandidate& candidate, bool transposed) const {
   const TileShape tile = candidate.tile;
-  // A tile across several blocks of B's scales has no registers left for them.
-  const BlockScaling scales = signature().traits.b.scales;
-  if ((scales.exists() && tile.n > scale_block) || (scales.width == 1 && tile.m * tile.n > 128 * 128)) return {};
+  // A large tile has no registers left for a scale of each column.
+  if (signature().traits.b.scales.width == 1 && tile.m * tile.n > 128 * 128) return {};
   const i64 columns = transposed ? signature().extents.m : signature().extents.n;
   if (candidate.only_if_it_fits && round_up<i64>(columns, tile.n) - columns > columns / 25) return {};
+  const i64 rows = transposed ? signature().extents.n : signature().extents.m;
+  if (candidate.most_along_m != 0 &&
+      (rows > candidate.most_along_m * tile.m || signature().traits.ragged != Ragged::none))
+    return {};
   fill(given.tile.m, transposed ? tile.n : tile.m);
   fill(given.tile.n, transposed ? tile.m : tile.n);
   if (given.schedule == Schedule::automatic) given.schedule = candidate.schedule;
@@ -128,7 +131,8 @@ bool Search::would_spill(const LaunchPlan& plan) const {
   const auto holds_values = [](const SinkInfo& sink) {
     return sink.kind == SinkKind::logsumexp || (is_reduction(sink.kind) && !sink.keeps_rows);
   };
-  return (signature().source_bytes != 0 && !plan.block.promoted && registers > (plan.kernel.pingpong ? 192 : 128)) ||
+  return (signature().source_bytes != 0 && !plan.kernel.d.accumulates && !plan.block.promoted &&
+          registers > (plan.kernel.pingpong ? 192 : 128)) ||
          (registers >= 192 && !plan.block.promoted && std::ranges::any_of(signature().sinks.each, holds_values)) ||
          (plan.kernel.conv.stride_phases && !plan.kernel.d.light_epilogue && registers >= 192);
 }

@@ -20,6 +20,7 @@ struct TileCandidate {
   Schedule schedule;
   unsigned splits = 0;
   bool only_if_it_fits = false;  // its N must divide the problem's, or nearly
+  int most_along_m = 0;          // if not 0, it is only for a problem of so few tiles along M
 };
 
 class Search {

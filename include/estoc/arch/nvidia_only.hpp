@@ -52,6 +52,8 @@ ESTOC_ABSENT void tma_load_im2col(SharedAddress to, const TensorMap& map, const 
 template <int rank>
 ESTOC_ABSENT void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from,
                             L2Hint /*hint*/ = L2Hint::normal);
+template <int rank>
+ESTOC_ABSENT void tma_reduce_add(const TensorMap& map, const int (&at)[rank], SharedAddress from, L2Hint hint);
 ESTOC_ABSENT void tma_store_commit();
 template <int pending> ESTOC_ABSENT void tma_store_wait_read();
 template <int pending> ESTOC_ABSENT void tma_store_wait();

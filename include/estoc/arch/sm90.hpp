@@ -173,7 +173,7 @@ ESTOC_DEVICE void prefetch_tensor_map(const TensorMap& map) { asm volatile("pref
 // Operands 0 to 4 are the coordinates, of which the text uses the first `rank`.
 #define ESTOC_TMA_RANK(n, coordinates, kind, before, after, ...)                                                  \
   if constexpr (rank == (n))                                                                                      \
-    asm volatile("cp.async.bulk." kind "tensor." #n "d" before coordinates after ::"r"(at[0]), "r"(at[1 % rank]), \
+    asm volatile("cp." kind "async.bulk.tensor." #n "d" before coordinates after ::"r"(at[0]), "r"(at[1 % rank]), \
                  "r"(at[2 % rank]), "r"(at[3 % rank]), "r"(at[4 % rank]), __VA_ARGS__                             \
                  : "memory");
 #define ESTOC_TMA(...)                               \
@@ -231,15 +231,21 @@ template <int rank> ESTOC_DEVICE void tma_store(const TensorMap& map, const int 
 }
 
 template <int rank>
-ESTOC_DEVICE void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from,
-                            L2Hint hint){ESTOC_TMA("", ".global.shared::cta.bulk_group.L2::cache_hint [%5, ",
-                                                   "], [%6], %7;", "l"(&map), "r"(from), "l"(u64(hint)))}
+ESTOC_DEVICE void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from, L2Hint hint) {
+  ESTOC_TMA("", ".global.shared::cta.bulk_group.L2::cache_hint [%5, ", "], [%6], %7;", "l"(&map), "r"(from),
+            "l"(u64(hint)));
+}
+
+// A store that adds the box to the floats in global memory, as an f32 addition does, subnormals included.
+template <int rank>
+ESTOC_DEVICE void tma_reduce_add(const TensorMap& map, const int (&at)[rank], SharedAddress from, L2Hint hint) {
+  ESTOC_TMA("reduce.", ".global.shared::cta.add.bulk_group.L2::cache_hint [%5, ", "], [%6], %7;", "l"(&map), "r"(from),
+            "l"(u64(hint)));
+}
 #undef ESTOC_TMA
 #undef ESTOC_TMA_RANK
 
-ESTOC_DEVICE void tma_store_commit() {
-  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
-}
+ESTOC_DEVICE void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 // Waits until all but `pending` of this thread's commit groups have read their shared memory.
 template <int pending> ESTOC_DEVICE void tma_store_wait_read() {

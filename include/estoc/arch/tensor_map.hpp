@@ -17,6 +17,7 @@ inline void check_tensor_map(const arch::TensorMapSpec& spec) {
   require(spec.rank >= 1 && spec.rank <= 5, "its rank must be 1 to 5");
   require(spec.element_bytes <= 8 && std::has_single_bit(u32(spec.element_bytes)), "elements have 1, 2, 4 or 8 bytes");
   require(!spec.round_to_tf32 || spec.element_bytes == 4, "only elements of 4 bytes can be rounded to tf32");
+  require(!spec.adds_floats || spec.element_bytes == 4, "only elements of 4 bytes can be added as floats");
   require(reinterpret_cast<std::uintptr_t>(spec.data) % 16 == 0, "its address must be a multiple of 16");
   for (int i = 0; i < spec.rank; ++i) {
     require(spec.extents[i] >= 1 && spec.extents[i] <= 1ULL << 32, "each extent must be 1 to 2^32");
@@ -57,10 +58,11 @@ inline arch::TensorMap encode_tensor_map(EncodeTiled tiled, EncodeIm2col im2col,
   for (int i = 0; spec.is_im2col() && i < std::min(spec.rank - 2, 3); ++i) element_strides[i + 1] = walk.stride[i];
   std::ranges::copy(walk.lower, lower);
   std::ranges::copy(walk.upper, upper);
-  constexpr int promote_128_bytes = 2, tf32_type = 11, no_such_type = -1;
+  constexpr int promote_128_bytes = 2, f32_type = 7, tf32_type = 11, no_such_type = -1;
   const int bytes = spec.element_bytes;
   const int unsigned_type = bytes == 1 ? 0 : bytes == 2 ? 1 : bytes == 4 ? 2 : bytes == 8 ? 4 : no_such_type;
-  const int type = !spec.round_to_tf32 ? unsigned_type : bytes == 4 ? tf32_type : no_such_type;
+  const int float_type = bytes != 4 ? no_such_type : spec.round_to_tf32 ? tf32_type : f32_type;
+  const int type = spec.round_to_tf32 || spec.adds_floats ? float_type : unsigned_type;
   alignas(128) arch::TensorMap map{};
   const int swizzle = std::countr_zero(u32(spec.swizzle) / 16);
   const int status = spec.is_im2col()

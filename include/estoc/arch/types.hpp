@@ -64,6 +64,7 @@ struct TensorMapSpec {
   u32 box[5] = {};
   Swizzle swizzle = Swizzle::none;
   bool round_to_tf32 = false;  // loads round their floats, which wgmma would otherwise truncate
+  bool adds_floats = false;    // for tma_reduce_add
   Im2colWalk im2col{};
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool is_im2col() const { return im2col.stride[0] != 0; }

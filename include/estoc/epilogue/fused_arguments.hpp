@@ -27,10 +27,11 @@ enum class Varies {
   never,
   by_row,
   by_column,
-  both_ways,     // a full matrix with any strides
-  in_pairs,      // a full matrix, in which two consecutive elements of a row are one aligned load
-  in_vectors,    // a full matrix of 16-bit elements, in which eight are
-  in_registers,  // the same, and a tile of it fits the registers that the main loop can spare
+  both_ways,       // a full matrix with any strides
+  in_pairs,        // a full matrix, in which two consecutive elements of a row are one aligned load
+  in_vectors,      // a full matrix of 16-bit elements, in which eight are
+  in_registers,    // the same, and a tile of it fits the registers that the main loop can spare
+  added_by_store,  // the result itself, which is not read
 };
 
 // The source of row() or column() is an s32 array that is never read: each element's value is its offset from this

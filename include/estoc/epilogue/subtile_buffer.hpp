@@ -62,7 +62,10 @@ template <SubtileShape shape> class SubtileBuffer {
       const auto [inner, outer] = to.matrix.map_batch(corner.batch);
       const int at[] = {row_major ? corner.column : corner.row, row_major ? corner.row : corner.column, inner, outer};
       if (arch::elect_one()) {
-        if (!crosses_group) arch::tma_store(to.matrix.map, at, base_, to.matrix.hint);
+        if constexpr (shape.accumulates)
+          arch::tma_reduce_add(to.matrix.map, at, base_, to.matrix.hint);
+        else if (!crosses_group)
+          arch::tma_store(to.matrix.map, at, base_, to.matrix.hint);
         arch::tma_store_commit();
       }
     }

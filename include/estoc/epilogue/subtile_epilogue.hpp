@@ -24,6 +24,8 @@ template <class Epilogue, SubtileShape shape> class SubtileEpilogue {
   ESTOC_DEVICE SubtileEpilogue(const Epilogue& epilogue, const Destination<shape.scatter>& to)
       : epilogue_(epilogue), to_(to) {}
 
+  ESTOC_DEVICE void after_step(int /*step*/, int /*steps*/) {}
+
   // For the whole warp, before each subtile. Unless the shape shares_vectors(), the subtiles of the same columns follow
   // each other, from m_tile 0.
   ESTOC_DEVICE void enter(SubtilePosition /*subtile*/) {}
@@ -116,9 +118,7 @@ struct SourceLoader<Source, shape, varies> {
   const T* next[2];
   int columns_left;
 
-  ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scatter>& to) {
-    prefetch_source<Source, shape>(view, to);
-  }
+  ESTOC_DEVICE SourceLoader(const StridedView& /*view*/, const Destination<shape.scatter>& /*to*/) {}
   ESTOC_DEVICE void enter(const StridedView& view, const Destination<shape.scatter>& to, SubtilePosition subtile) {
     ESTOC_UNROLL
     for (int half = 0; half < 2; ++half)
@@ -149,7 +149,6 @@ struct SourceLoader<Source, shape, varies> {
   Vector<u32, 4> words[in_registers ? shape.m_tiles : 1][2][vectors];
 
   ESTOC_DEVICE SourceLoader(const StridedView& view, const Destination<shape.scatter>& to) {
-    if constexpr (!in_registers) prefetch_source<Source, shape>(view, to);
     ESTOC_UNROLL
     for (int m_tile = 0; m_tile < (in_registers ? shape.m_tiles : 0); ++m_tile) load(view, to, {m_tile, 0});
   }
@@ -188,6 +187,16 @@ struct SourceLoader<Source, shape, varies> {
   }
 };
 
+// Adding -0 changes nothing.
+template <class Source, SubtileShape shape> struct SourceLoader<Source, shape, Varies::added_by_store> {
+  ESTOC_DEVICE SourceLoader(const StridedView& /*view*/, const Destination<shape.scatter>& /*to*/) {}
+  ESTOC_DEVICE void enter(const StridedView& /*view*/, const Destination<shape.scatter>& /*to*/,
+                          SubtilePosition /*subtile*/) {}
+  ESTOC_DEVICE Vector<float, 2> pair(const StridedView& /*view*/, SubtilePosition /*subtile*/, int /*i*/) {
+    return {{-0.0F, -0.0F}};
+  }
+};
+
 // With merged stride phases, each element has an address of its own.
 template <class Source, SubtileShape shape> struct ElementLoader {
   const Destination<shape.scatter>& destination;
@@ -213,6 +222,12 @@ class SubtileEpilogue<Fused<Steps, Sources...>, shape> : LoaderOf<Sources, shape
   ESTOC_DEVICE SubtileEpilogue(const Fused<Steps, Sources...>& epilogue, const Destination<shape.scatter>& to)
       : LoaderOf<Sources, shape>(epilogue.sources[Sources::index], to)..., epilogue_(epilogue), to_(to) {}
 
+  // Matrices are prefetched near the end of the main loop, whose operands would evict them.
+  ESTOC_DEVICE void after_step(int step, int steps) {
+    constexpr int lead = 8;
+    if (step == greater(steps - lead, 0)) (prefetch<Sources>(steps > 2 * lead), ...);
+  }
+
   ESTOC_DEVICE void enter([[maybe_unused]] SubtilePosition subtile) {
     (LoaderOf<Sources, shape>::enter(epilogue_.sources[Sources::index], to_, subtile), ...);
   }
@@ -224,6 +239,14 @@ class SubtileEpilogue<Fused<Steps, Sources...>, shape> : LoaderOf<Sources, shape
   }
 
  private:
+  template <class Source> ESTOC_DEVICE void prefetch([[maybe_unused]] bool has_long_loop) const {
+    constexpr Varies varies = Source::varies;
+    // In ping-pong, the other consumer's long main loop hides a reducing store's wait for memory.
+    if constexpr (varies >= Varies::both_ways && varies != Varies::in_registers && !shape.scatter.merges_phases)
+      if (varies != Varies::added_by_store || !shape.pingpong || !has_long_loop)
+        prefetch_source<Source, shape>(epilogue_.sources[Source::index], to_);
+  }
+
   template <class Acc, class... Pairs>
   ESTOC_DEVICE auto combine(const Acc* acc, const Acc* second, Pairs... pairs) const {
     auto first = epilogue_.combine(acc[0], second[0], pairs.values[0]...);

@@ -18,13 +18,15 @@ struct SubtileShape {
   bool gated_columns, gated_rows;
   bool interleaved;  // or they lie side by side
   bool ragged;       // a group may end inside a subtile
+  bool accumulates;  // the stores add to the result
   RowScatter scatter;
-  bool deferred;  // a tile's subtiles are stored during the next tile's main loop
+  int deferred;  // a tile's last subtiles, which are stored during the next tile's main loop
   // That share a buffer: 1, or the 4 of a warpgroup. L2 is slow to take parts of a sector, and 16 scattered rows of a
   // column-major result are mostly such parts.
   int warps = 1;
   SinkTraits sinks{};
   int max_width = 128;
+  bool pingpong = false;
   Axis indexed = Axis::none;  // of a sink that scatters
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_tma() const {
@@ -48,6 +50,7 @@ struct SubtileShape {
     while (columns % width != 0) width /= 2;
     return width;
   }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int count() const { return m_tiles * columns / width(); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int contiguous_extent() const {
     return layout == Layout::row_major ? width() : 16 * warps;
   }

@@ -13,7 +13,7 @@ template <SubtileShape shape> class WgmmaWriter {
   using Accumulators = Acc[shape.m_tiles * (shape.gated_rows ? 2 : 1)]
                           [shape.columns / (shape.gated_columns || shape.interleaved ? 1 : 2)];
   template <class Epilogue> using Prepared = SubtileEpilogue<Epilogue, shape>;
-  static constexpr int subtiles = shape.m_tiles * shape.columns / shape.width();
+  static constexpr int subtiles = shape.count(), first_deferred = subtiles - shape.deferred;
   static constexpr int bytes_per_warp = SubtileRing<shape>::bytes_per_warp;
 
   ESTOC_DEVICE explicit WgmmaWriter(arch::SharedAddress buffers) : ring_(buffers) {}
@@ -27,8 +27,8 @@ template <SubtileShape shape> class WgmmaWriter {
     return destination_of<shape.scatter, shape.interleaved>(arguments, work, origin);
   }
 
-  // Going one subtile at a time bounds the registers that the epilogue's loads can take. A deferred tile stays in
-  // registers for `flush`, and the previous one must have been flushed.
+  // Going one subtile at a time bounds the registers that the epilogue's loads can take. Deferred subtiles stay in
+  // registers for `flush`, and the previous ones must have been flushed.
   template <class Epilogue>
   ESTOC_DEVICE void write(Accumulators& acc, Prepared<Epilogue>& epilogue, const Destination<shape.scatter>& to) {
     if constexpr (shape.sinks.exist) {
@@ -49,11 +49,11 @@ template <SubtileShape shape> class WgmmaWriter {
 
   // Deferred stores go out one subtile in each step of the next tile, and all that remain in its last step.
   ESTOC_DEVICE void after_step(const MatrixArgument& output, bool is_last) {
-    if constexpr (shape.deferred) flush(output, !is_last ? 1 : subtiles);
+    if constexpr (shape.deferred != 0) flush(output, !is_last ? 1 : subtiles);
   }
 
   ESTOC_DEVICE void drain(const MatrixArgument& output) {
-    if constexpr (shape.deferred) flush(output);
+    if constexpr (shape.deferred != 0) flush(output);
     ring_.drain();
   }
 
@@ -73,18 +73,17 @@ template <SubtileShape shape> class WgmmaWriter {
   ESTOC_DEVICE void for_each_subtile(const Destination<shape.scatter>& to, Evaluate evaluate) {
     ESTOC_UNROLL
     for (int subtile = 0; subtile < subtiles; ++subtile) {
-      if constexpr (shape.deferred) {
-        evaluate(subtile, deferred_[subtile]);
-      } else if (to.holds(corner_of(subtile, to))) {
-        Pairs pairs;
-        evaluate(subtile, pairs);
-        if constexpr (stores_d) store(pairs, subtile, to);
-      }
+      const bool defers = subtile >= first_deferred;
+      if (!defers && !to.holds(corner_of(subtile, to))) continue;
+      Pairs pairs;
+      evaluate(subtile, defers ? deferred_[subtile - first_deferred] : pairs);
+      if constexpr (stores_d && first_deferred != 0)
+        if (!defers) store(pairs, subtile, to);
     }
-    if constexpr (shape.deferred) {
+    if constexpr (shape.deferred != 0) {
       deferred_origin_ = corner_of(0, to);
       deferred_end_ = {to.rows, to.columns};
-      flushed_ = 0;
+      flushed_ = first_deferred;
     }
   }
 
@@ -117,9 +116,9 @@ template <SubtileShape shape> class WgmmaWriter {
                                        shape.ragged ? deferred_end_.rows : output.rows,
                                        shape.ragged ? deferred_end_.columns : output.columns};
     ESTOC_UNROLL
-    for (int subtile = 0; subtile < subtiles; ++subtile)
+    for (int subtile = first_deferred; subtile < subtiles; ++subtile)
       if (subtile >= flushed_ && subtile < flushed_ + count && to.holds(corner_of(subtile, to)))
-        store(deferred_[subtile], subtile, to);
+        store(deferred_[subtile - first_deferred], subtile, to);
     flushed_ += count;
   }
 
@@ -192,7 +191,7 @@ template <SubtileShape shape> class WgmmaWriter {
   }
 
   SubtileRing<shape> ring_;
-  Pairs deferred_[subtiles];
+  Pairs deferred_[greater(shape.deferred, 1)];
   Coordinate deferred_origin_{};
   struct {
     int rows, columns;

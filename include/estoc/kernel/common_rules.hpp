@@ -80,7 +80,10 @@ struct CommonRules {
   // A major that differs from the array's means a repack.
   static constexpr void choose_majors(GemmTraits& /*traits*/, const Config& /*config*/) {}
   // Where a kernel is the same with either value of a field, one value serves, which saves compiling.
-  static constexpr void adapt_output(OutputSpec& d) { d.light_epilogue = true; }
+  static constexpr void adapt_output(GemmTraits& gemm) {
+    gemm.d.light_epilogue = true;
+    gemm.d.accumulates = false;
+  }
   static bool needs_repack(const GemmTraits& /*gemm*/, const Config& config, const InputTraits& input,
                            const LayoutInfo& array) {
     return array.alignment == 0 || (config.alignment > 1 && (array.layout != layout_of(input.major) ||

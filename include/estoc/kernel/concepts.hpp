@@ -27,7 +27,7 @@ concept TmaOperand = Operand<T> && requires(T operand, typename T::Tile tile, ar
   operand.load(tile, barrier);
 };
 
-// A TmaOperand with `is_copied_by_threads` is loaded by all the layout's `copying_threads` instead, each of which
+// A TmaOperand with `is_copied_by_threads` is loaded by all the layout's `gathering_threads` instead, each of which
 // arrives.
 template <class T>
 concept CopiedOperand = TmaOperand<T> && T::is_copied_by_threads;
@@ -46,26 +46,29 @@ concept Mma = requires(typename T::Accumulators& accumulators, const Arguments& 
   T::end_tile(accumulators, arguments, work, origin, 0);                    // after the last step
 };
 
-// Reads shared memory by itself, and may go on after `multiply` has returned.
+// Reads shared memory by itself, and may go on after `multiply` has returned. If the layout has scales, their threads
+// make a ScaleLoader for each tile, and call its load(step, slot, barrier).
 template <class T, class Arguments, class ATile, class BTile>
-concept AsyncMma = Mma<T, Arguments> && requires(T mma, typename T::Accumulators& accumulators, ATile a, BTile b,
-                                                 u32 step, typename T::TileState state, void (*release_stage)()) {
-  T::leaves_stage_in_flight;
-  T::needs_zeros;
-  { mma.first_row() } -> Is<int>;
-  mma.clear(accumulators);
-  mma.multiply(accumulators, a, b, step, state, release_stage);
-  mma.wait_for_all(accumulators);
-};
+concept AsyncMma =
+    Mma<T, Arguments> && requires(T mma, typename T::Accumulators& accumulators, ATile a, BTile b, u32 step, u32 slot,
+                                  typename T::TileState state, void (*release_stage)()) {
+      T::leaves_stage_in_flight;
+      T::needs_zeros;
+      { mma.first_row() } -> Is<int>;
+      mma.clear(accumulators);
+      state.enter(slot);  // before each multiply
+      mma.multiply(accumulators, a, b, step, state, release_stage);
+      mma.wait_for_all(accumulators);
+    };
 
 // Multiplies fragments that the loop has loaded into registers.
 template <class T, class Arguments>
 concept FragmentMma =
     Mma<T, Arguments> && requires(typename T::Accumulators& accumulators, typename T::StageAccumulators partial,
-                                  typename T::A a, typename T::B b, typename T::TileState state, int step) {
+                                  typename T::A a, typename T::B b, typename T::TileState state) {
       T::rows + T::columns + T::depth;  // of one warp's multiply
       T::multiply(accumulators, partial, a, b);
-      T::end_stage(accumulators, partial, state, step);
+      T::end_stage(accumulators, partial, state);
     };
 
 // TileScheduler: yields the block's work, and holds the kernel's arguments. Each role of a block walks its own copy.
@@ -95,7 +98,7 @@ concept Writer = requires(const Arguments& arguments, const WorkTile& work, Coor
 };
 
 // Lasts for all the block's tiles, so its stores can overlap the next main loop. It takes the epilogue as a
-// Prepared<Epilogue>, which is made before the main loop and can load its inputs meanwhile.
+// Prepared<Epilogue>, which is made before the main loop, and can load its inputs in after_step(step, steps).
 template <class T, class Arguments>
 concept AsyncWriter = Writer<T, Arguments> && requires(T writer, const MatrixArgument& output, bool is_last_step) {
   T::prefetch_descriptor(output);

@@ -66,7 +66,7 @@ constexpr GemmTraits main_gemm(const GemmTraits& traits, const Config& config) {
     gemm.d.aligned = false;
     if (gemm.d.takes_two_columns()) gemm.d.layout = Layout::row_major;
   }
-  with_rules(config, [&](auto rules) { rules.adapt_output(gemm.d); });
+  with_rules(config, [&](auto rules) { rules.adapt_output(gemm); });
   return gemm;
 }
 

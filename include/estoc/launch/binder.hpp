@@ -107,7 +107,8 @@ class Binder {
     const LoadBox box = load_box(extent, row_bytes / bytes, major, multicast_log2);
     const int k = std::min(box.k, kernel_.tile.k / kernel_.taps_along_k());
     const auto map = [&](const MatrixBatch& rows, int box_columns, int box_rows) {
-      return tiled_map(rows, batches, box_columns, box_rows, arch::Swizzle(row_bytes), kernel_.math == Math::tf32);
+      return tiled_map(rows, batches, box_columns, box_rows, arch::Swizzle(row_bytes), false,
+                       kernel_.math == Math::tf32);
     };
     if (major == arch::Major::mn) {
       argument.map = map(transposed(matrix), box.rows, k);
@@ -132,7 +133,7 @@ class Binder {
     if (plan_.partial_sums) batches.outer *= plan_.partial_sums->slices;
     if (box)
       argument.map = tiled_map(as_row_major(oriented, layout), batches, box->length, box->rows,
-                               arch::Swizzle(box->length * size_of(oriented.dtype)), false);
+                               arch::Swizzle(box->length * size_of(oriented.dtype)), kernel_.d.accumulates);
     return argument;
   }
 
@@ -145,7 +146,7 @@ class Binder {
  private:
   // Of a row-major matrix.
   [[nodiscard]] arch::TensorMap tiled_map(const MatrixBatch& matrix, BatchCounts batches, int box_columns, int box_rows,
-                                          arch::Swizzle swizzle, bool to_tf32) const {
+                                          arch::Swizzle swizzle, bool adds, bool to_tf32 = false) const {
     const BatchCounts distinct = distinct_matrices(matrix, batches);
     const int bytes = size_of(matrix.dtype);
     return encoder_.encode(
@@ -157,7 +158,8 @@ class Binder {
                           u64(from_end(matrix.batch_strides, 1, 0) * bytes)},
          .box = {u32(box_columns), u32(box_rows), 1, 1},
          .swizzle = swizzle,
-         .round_to_tf32 = to_tf32});
+         .round_to_tf32 = to_tf32,
+         .adds_floats = adds});
   }
 };
 

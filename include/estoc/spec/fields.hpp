@@ -88,6 +88,7 @@ constexpr void for_each_field(OneOf<OutputSpec> auto& output, auto&& visit) {
   visit("gated", output.gated);
   visit("interleaved", output.interleaved);
   visit("sinks", output.sinks);
+  visit("accumulates", output.accumulates);
 }
 
 constexpr void for_each_field(OneOf<StencilAxis> auto& axis, auto&& visit) {

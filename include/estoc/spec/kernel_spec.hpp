@@ -34,6 +34,7 @@ struct OutputSpec {
   bool gated = false;        // as in SwiGLU: column j of the caller's result combines columns j and j + N / 2
   bool interleaved = false;  // it combines columns 2j and 2j + 1. Only the writer knows that, unlike with a gate
   SinkTraits sinks{};
+  bool accumulates = false;  // the whole epilogue is d += sum, in f32, so a store that adds need not read d
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool takes_two_columns() const { return gated || interleaved; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool stores_bytes() const {

@@ -4,6 +4,13 @@
 
 #include <estoc/arch/instructions.hpp>
 
+namespace estoc::detail {
+
+// For the whole warp. ptxas would compute a lane's value anew in each step of a loop, but cannot repeat a shuffle.
+ESTOC_DEVICE u32 in_register(u32 value) { return arch::shuffle(value, arch::lane_index()); }
+
+}  // namespace estoc::detail
+
 namespace estoc {
 
 // Every thread keeps its own copy, which is its position in the ring. With several `blocks` that multicast to each
@@ -33,6 +40,9 @@ template <int stages, int blocks = 1> class Pipeline {
   }
 
   [[nodiscard]] ESTOC_DEVICE u32 stage() const { return stage_; }
+
+  // The position in a ring of twice as many slots, for data that is loaded ahead of its stage.
+  [[nodiscard]] ESTOC_DEVICE u32 slot() const { return stage_ + parity_ * stages; }
 
   ESTOC_DEVICE void advance() {
     if (++stage_ == stages) {
@@ -72,6 +82,19 @@ template <int stages, int blocks = 1> class Pipeline {
     } else {
       if (lane < blocks_) arch::mbarrier_arrive_remote(arch::in_block(empty(stage), lane));
     }
+  }
+
+  // The same in fewer instructions, for one more register. It takes the whole warp's `release_address`.
+  ESTOC_DEVICE static void release(u32 stage, arch::SharedAddress address) {
+    if (address == 0) return;
+    if constexpr (blocks == 1)
+      arch::mbarrier_arrive(address + 8 * stage);
+    else
+      arch::mbarrier_arrive_remote(address + 8 * stage);
+  }
+  [[nodiscard]] ESTOC_DEVICE arch::SharedAddress release_address() const {
+    const u32 lane = arch::lane_index();
+    return detail::in_register(lane >= blocks_ ? 0 : blocks == 1 ? empty(0) : arch::in_block(empty(0), lane));
   }
 
  private:

@@ -58,7 +58,6 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
         arch::wgmma_fence();
         issue(partial, a, b, m, false);
         arch::wgmma_commit();
-        if (m == 0) scales.enter(step);
         const auto term_at = [&](int i) {
           return PromotedTerm{accumulators[m][i], partial[i], 2 * m + i / 2 % 2, i / 4 * 2 + i % 2};
         };

@@ -9,7 +9,7 @@ from estoc._calls.arguments import boolean, checked_config, library_math, real_n
 from estoc._calls.call import Call
 from estoc._calls.frameworks import view_of
 from estoc._calls.frameworks.base import channels_last_strides
-from estoc._calls.frameworks.meta_arrays import MetaArray
+from estoc._calls.frameworks.meta_arrays import RESULT_ADDRESS, MetaArray
 from estoc._calls.fusion import LIBRARY_ACTIVATIONS, Fusion, is_number, masks_as_bytes
 from estoc._calls.geometry import SHAPE_NAMES, Convolution
 from estoc._calls.results import destinations, type_of_result
@@ -69,7 +69,9 @@ def lower_for_planning(call: Call) -> _core.Call:
     lowered = lower(call, a, b, None)
 
     def new_result(shape: tuple[int, ...], dtype: _core.DType, is_channels_last: bool) -> tuple[Any, _core.View]:
-        array = MetaArray(shape, dtype, channels_last_strides(shape) if is_channels_last else (), a.location)
+        array = MetaArray(
+            shape, dtype, channels_last_strides(shape) if is_channels_last else (), a.location, RESULT_ADDRESS
+        )
         return array, view_of("out", array)
 
     if results:

@@ -1,5 +1,6 @@
 #include "device/emulator/tma.hpp"
 
+#include <atomic>
 #include <cstddef>
 #include <cstring>
 
@@ -73,8 +74,8 @@ void Tma::check_im2col(const arch::TensorMapSpec& spec, Box box) const {
 }
 
 // Checks a box and lists its chunks.
-arch::Swizzle Tma::split_box(Box box, SharedAddress tile, Access access, const char* what,
-                             std::vector<BoxChunk>& chunks) {
+arch::TensorMapSpec Tma::split_box(Box box, SharedAddress tile, Access access, const char* what,
+                                   std::vector<BoxChunk>& chunks) {
   cluster_.require_hopper("TMA");
   arch::TensorMapSpec spec;
   std::memcpy(static_cast<void*>(&spec), box.map, sizeof spec);
@@ -110,12 +111,12 @@ arch::Swizzle Tma::split_box(Box box, SharedAddress tile, Access access, const c
       chunks.push_back({arch::swizzled(start + row * pitch + in_row, spec.swizzle), valid, global, spec.round_to_tf32});
     }
   }
-  return spec.swizzle;
+  return spec;
 }
 
 void Tma::load(SharedAddress to, Box box, SharedAddress barrier, bool multicast, u32 blocks) {
   const char* what = "a TMA load";
-  const arch::Swizzle swizzle = split_box(box, to, Access::read, what, chunks_);
+  const arch::Swizzle swizzle = split_box(box, to, Access::read, what, chunks_).swizzle;
   const SharedAddress counter = memory_.locate(barrier, 8, 8, false, what).address;
   if (!multicast) blocks = 1U << cluster_.current().block;
   if (blocks == 0 || blocks >> cluster_.blocks() != 0)
@@ -163,12 +164,13 @@ bool Tma::make_progress() {
   return true;
 }
 
-void Tma::store(Box box, SharedAddress from) {
+void Tma::store(Box box, SharedAddress from, bool adds) {
   const char* what = "a TMA store";
   const Thread& thread = cluster_.current();
-  const arch::Swizzle swizzle = split_box(box, from, Access::write, what, chunks_);
-  for (const BoxChunk& chunk : chunks_) memory_.begin_read({thread.block, chunk.shared}, what, swizzle);
-  stores_[thread.id].add({thread.block, chunks_, {}});
+  const arch::TensorMapSpec spec = split_box(box, from, Access::write, what, chunks_);
+  if (adds && !spec.adds_floats) cluster_.fail("gives tma_reduce_add a tensor map without adds_floats");
+  for (const BoxChunk& chunk : chunks_) memory_.begin_read({thread.block, chunk.shared}, what, spec.swizzle);
+  stores_[thread.id].add({thread.block, chunks_, {}, adds});
 }
 
 void Tma::read_shared(Store& store) {
@@ -182,9 +184,17 @@ void Tma::read_shared(Store& store) {
 
 void Tma::write_global(Store& store) {
   read_shared(store);
-  for (std::size_t i = 0; i < store.chunks.size(); ++i)
-    if (store.chunks[i].valid_bytes != 0)
-      std::memcpy(store.chunks[i].global, &store.data[16 * i], store.chunks[i].valid_bytes);
+  for (std::size_t i = 0; i < store.chunks.size(); ++i) {
+    const BoxChunk& chunk = store.chunks[i];
+    if (chunk.valid_bytes == 0) continue;
+    if (store.adds) {
+      float values[4];
+      std::memcpy(values, &store.data[16 * i], sizeof values);
+      for (int v = 0; v < 4; ++v) std::atomic_ref(reinterpret_cast<float*>(chunk.global)[v]) += values[v];
+    } else {
+      std::memcpy(chunk.global, &store.data[16 * i], chunk.valid_bytes);
+    }
+  }
 }
 
 void Tma::wait(int pending, StoreWait until) {

@@ -20,7 +20,7 @@ class Tma final : public TmaUnit, public Observer {
       : cluster_(cluster), memory_(memory), mbarriers_(mbarriers), stores_(cluster.all_threads()) {}
 
   void load(SharedAddress to, Box box, SharedAddress barrier, bool multicast, u32 blocks) override;
-  void store(Box box, SharedAddress from) override;
+  void store(Box box, SharedAddress from, bool adds) override;
   void commit() override { stores_[cluster_.current().id].commit(); }
   void wait(int pending, StoreWait until) override;
   void store_remote(SharedAddress to, const float* values, SharedAddress barrier) override;
@@ -39,10 +39,12 @@ class Tma final : public TmaUnit, public Observer {
     u32 block;
     std::vector<BoxChunk> chunks;
     std::vector<u8> data;  // empty until shared memory has been read
+    bool adds;
   };
 
   void check_im2col(const arch::TensorMapSpec& spec, Box box) const;
-  arch::Swizzle split_box(Box box, SharedAddress tile, Access access, const char* what, std::vector<BoxChunk>& chunks);
+  arch::TensorMapSpec split_box(Box box, SharedAddress tile, Access access, const char* what,
+                                std::vector<BoxChunk>& chunks);
   void read_shared(Store& store);
   void write_global(Store& store);
 

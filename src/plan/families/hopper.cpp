@@ -20,6 +20,16 @@ std::span<const TileCandidate> hopper_gemm_tiles(const GemmTraits& traits) {
       {{128, 128}, pingpong, in_parallel},
       {{96, 128}, pingpong},
       {{128, 64}, pingpong},
+      {{192, 192}, cooperative, in_cluster, true, 6},
+      {{192, 112}, cooperative, 0, false, 1},
+      {{128, 144}, cooperative, 0, false, 3},
+      {{128, 128}, cooperative, in_cluster, false, 4},
+      {{128, 96}, cooperative, in_cluster, false, 4},
+      {{256, 64}, cooperative, in_cluster, false, 1},
+      {{192, 64}, cooperative, in_cluster, false, 2},
+      {{160, 64}, cooperative, in_cluster, false, 2},
+      {{128, 64}, cooperative, in_cluster, false, 4},
+      {{96, 64}, cooperative, in_cluster, false, 2},
       {{64, 128}, cooperative},
       {{64, 112}, cooperative, 0, true},
       {{64, 96}, cooperative},
@@ -32,8 +42,13 @@ std::span<const TileCandidate> hopper_gemm_tiles(const GemmTraits& traits) {
       {{256, 128}, cooperative},
       {{128, 192}, cooperative, by_stream_k},
       {{128, 128}, cooperative, in_parallel | in_cluster},
-      {{128, 64}, cooperative},
+      {{128, 112}, cooperative, in_cluster, true, 2},
+      {{128, 96}, cooperative, 0, false, 4},
+      {{128, 64}, cooperative, in_cluster},
       {{64, 128}, cooperative, in_parallel | in_cluster},
+      {{64, 112}, cooperative, in_cluster, true, 2},
+      {{64, 96}, cooperative, 0, false, 2},
+      {{32, 64}, cooperative, in_cluster, false, 1},
       {{16, 64}, cooperative, in_cluster},
       {{64, 64}, cooperative, in_parallel | in_cluster},
   };
@@ -177,6 +192,7 @@ void consider_stream_k(Search& search, Config config, const TiledGemm& tiled) {
 void consider_multicast(Search& search, Config config, const TileCandidate& candidate) {
   const ProblemSignature& signature = search.signature();
   if (signature.conv || config.cluster != ClusterShape{} || !is_large_tile(config.tile)) return;
+  if (candidate.most_along_m != 0 && candidate.tile.m % 128 != 0) return;  // it gains nothing, and can lose
   for (const ClusterShape pair : {ClusterShape{2, 1}, ClusterShape{1, 2}}) {
     config.cluster = pair;
     if (pair.m == 2 && signature.traits.b.packing.exists) continue;          // quantized weights are not multicast

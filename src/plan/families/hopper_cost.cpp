@@ -163,21 +163,27 @@ class HopperCost {
            (cluster_slices() - 1) * c_.decoded_cluster_slice_us;
   }
 
-  // wgmma reads 64 rows of A and all of B at 128 bytes a cycle. A lone consumer cannot hide its promotion.
+  // wgmma reads 64 rows of A and all of B at 128 bytes a cycle.
   [[nodiscard]] double multiply_cycles() const {
     if (kernel_.decodes()) return decode_and_multiply_cycles();
-    const bool alone = layout_.tile_warps == 4, transposes = kernel_.a.transform == OperandTransform::transpose;
+    const bool transposes = kernel_.a.transform == OperandTransform::transpose;
     const double loss = (plan_.tiled.cluster_blocks() > 1 ? c_.multicast_mma_loss : 0) +
                         (is_stream_k() ? c_.stream_k_mma_loss : 0) +
                         (transposes ? c_.tf32_transpose_loss * (256.0 / std::max(kernel_.tile.n, 64) - 1) : 0) +
                         (kernel_.conv.reuses_taps ? c_.tap_reuse_mma_loss * 128 / kernel_.tile.n : 0);
     const double multiply_adds = double(kernel_.tile.m) * kernel_.tile.n * kernel_.a.elements_in(128);
     const double rate = hardware_.model->tensor.of(kernel_.a.multiplied);
-    return taps() *
-               std::max(row_share() * std::max(multiply_adds / rate, kernel_.tile.m / 64.0 * (64 + kernel_.tile.n)),
-                        c_.shortest_step_cycles) *
-               (1 + loss) +
-           (layout_.promoted && alone ? layout_.subtile.m_tiles * kernel_.tile.n : 0);
+    const double reading = kernel_.tile.m / 64.0 * (64 + kernel_.tile.n);
+    const double multiplying = std::max(multiply_adds / rate, reading) + c_.wgmma_read_exposed * reading;
+    return taps() * std::max(row_share() * multiplying, c_.shortest_step_cycles) * (1 + loss) + promotion_cycles();
+  }
+
+  // Promotion takes cycles from the tensor cores, and more so where no other consumer keeps them busy.
+  [[nodiscard]] double promotion_cycles() const {
+    if (!layout_.promoted) return 0;
+    const double additions = kernel_.tile.m * kernel_.tile.n / 128.0;
+    return additions * (layout_.tile_warps == 4 ? c_.lone_promotion_cycles : c_.promotion_cycles) +
+           (kernel_.has_scales() ? c_.block_scale_step_cycles : 0);
   }
 
   // Of one step, for each active block. Multicast and lockstep blocks ask too little of L2 to count.
@@ -192,7 +198,8 @@ class HopperCost {
 
   // Nothing hides the first step's multiplies. Slices that run in lockstep wait for the previous kernel to end.
   [[nodiscard]] double start_us() const {
-    return (fits_twice() ? 0 : c_.late_prologue_us) + multiply_cycles() / cycles_per_us_ +
+    return (fits_twice() ? 0 : c_.late_prologue_us) + (plan_.tiled.cluster_blocks() > 1 ? c_.multicast_start_us : 0) +
+           multiply_cycles() / cycles_per_us_ +
            (runs_in_lockstep() && work_.tiles > config_.split_k ? c_.lockstep_start_us : 0);
   }
 
@@ -229,7 +236,8 @@ class HopperCost {
 
   [[nodiscard]] double cluster_split_us() const {
     const double slices = cluster_slices();
-    return 4.0 * kernel_.tile.m * kernel_.tile.n * (slices - 1) / slices / c_.cluster_reduce_bytes_per_us;
+    return 4.0 * kernel_.tile.m * kernel_.tile.n * (slices - 1) / slices / c_.cluster_reduce_bytes_per_us +
+           (slices > 1 && layout_.reduce_buffer.reuses_stages ? c_.cluster_barrier_us : 0);
   }
 
   [[nodiscard]] bool scatters_columns() const {
@@ -254,6 +262,13 @@ class HopperCost {
     return subtile.width() < 64 ? c_.narrow_realigned_store_cycles : c_.realigned_store_cycles;
   }
 
+  // Cooperative blocks all read their sources at the same time, and nothing hides the wait.
+  [[nodiscard]] double burst_us() const {
+    if (layout_.pingpong || writes_partial_sums(traits_, config_)) return 0;
+    return std::min(work_.tiles, wave_) * kernel_.tile.m * kernel_.tile.n * signature_.source_bytes / cluster_slices() /
+           c_.source_burst_bytes_per_us;
+  }
+
   [[nodiscard]] double epilogues_us(double waves, double tile_us) const {
     const SubtileShape& subtile = layout_.subtile;
     const double columns = std::min<double>(kernel_.swapped ? work_.m : work_.n, subtile.columns);
@@ -261,7 +276,7 @@ class HopperCost {
                  elements = subtiles * subtile.width() / 2;
     const double warpgroups = layout_.tile_warps / 4.0;
     double fused = 0;
-    if (!writes_partial_sums(traits_, config_)) {
+    if (!writes_partial_sums(traits_, config_) && !subtile.accumulates) {
       const bool held = layout_.spare_registers && subtile.reads_vectors() && subtile.layout == Layout::row_major;
       // A thread holds two rows of the tile, and the compiler evaluates what depends only on those once.
       const int instructions = signature_.epilogue_instructions - (kernel_.swapped ? 0 : signature_.row_instructions);
@@ -271,13 +286,12 @@ class HopperCost {
     const double storing = elements * store_cycles() * warpgroups + subtiles * c_.subtile_cycles;
     const double whole = c_.tile_switch_cycles + fused + storing;
     const double pingpong_left = work_.steps <= layout_.stages ? c_.short_pingpong_exposed : c_.pingpong_exposed;
-    const double between = layout_.pingpong ? whole * pingpong_left
-                           : subtile.deferred
-                               ? whole - std::min(storing * (1 - c_.deferred_store_exposed), tile_us * cycles_per_us_)
-                               : whole;
+    const double deferred = storing * subtile.deferred / subtile.count() * (1 - c_.deferred_store_exposed);
+    const double between =
+        layout_.pingpong ? whole * pingpong_left : whole - std::min(deferred, tile_us * cycles_per_us_);
     const double last_bytes = elements * 32 * layout_.tile_warps * size_of(subtile.type) / cluster_slices();
     const double last = c_.last_epilogue_exposed * (fused + storing) + c_.drain_cycles_per_byte * last_bytes;
-    return ((waves - 1) * between + last) / cycles_per_us_;
+    return ((waves - 1) * between + last) / cycles_per_us_ + waves * burst_us();
   }
 
   const ProblemSignature& signature_;

@@ -193,6 +193,39 @@ TEST(TmaStore, EveryRankAndElementSize) {
   check_store<5>(rank5);
 }
 
+constexpr int added_rows = 8, added_columns = 16;
+
+__global__ void add_box(const __grid_constant__ TensorMap map, const float* tile) {
+  fill_shared(shared_start(), reinterpret_cast<const u8*>(tile), added_rows * added_columns * sizeof(float));
+  if (threadIdx.x != 0) return;
+  tma_reduce_add(map, {0, 0}, shared_start(), L2Hint::normal);
+  tma_store_commit();
+  tma_store_wait_read<0>();
+}
+
+TEST(TmaStore, AddsFloatsWithTheirSubnormalsAndClips) {
+  constexpr int count = added_rows * added_columns, rows = added_rows - 1;
+  const auto floats = [](int seed) {
+    std::vector<float> values;
+    for (const u32 bits : random_bits<u32>(count, seed))  // with exponents of 0 to 3, or near that of 1
+      values.push_back(reinterpret_bits<float>((bits & 0x81ffffff) | (values.size() % 2 != 0 ? 0x3e000000 : 0)));
+    return values;
+  };
+  const std::vector<float> tile = floats(1);
+  std::vector<float> expected = floats(2);
+  const DeviceBuffer device_tile(tile), tensor(expected);
+  for (int i = 0; i < rows * added_columns; ++i) expected[i] += tile[i];
+  const TensorMap map = make_tensor_map({.data = tensor.data(),
+                                         .element_bytes = 4,
+                                         .rank = 2,
+                                         .extents = {added_columns, rows},
+                                         .byte_strides = {added_columns * sizeof(float)},
+                                         .box = {added_columns, added_rows},
+                                         .adds_floats = true});
+  launch<add_box>({.block = {64}, .shared_bytes = count * sizeof(float)}, map, device_tile.data());
+  EXPECT_EQ(tensor.to_host(), expected);
+}
+
 TEST(TensorMap, KeepsTheDriversLimits) {
   const DeviceBuffer<u8> tensor(tensor_bytes);
   using Change = std::function<void(TensorMapSpec&)>;

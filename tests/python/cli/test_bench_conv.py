@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import dataclasses
 import runpy
@@ -156,6 +157,7 @@ def test_sweep_has_a_row_for_each_chosen_config(torch, table, tmp_path, monkeypa
     class CpuHarness(torch_harness.TorchHarness):
         def __init__(self, device):
             self.device, self.title, self._torch_compile = "cpu", "cpu", False
+            self._pytorch_only, self._cleanup = True, contextlib.ExitStack()
 
         def operand_sets(self, case):
             return [torch_harness.torch_operands(case, "cpu")]

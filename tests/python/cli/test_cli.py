@@ -8,7 +8,7 @@ from estoc._cli import main
 from estoc._cli.benchmark import calls
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.host_harness import HostHarness
-from estoc._cli.benchmark.operands import host_operands
+from estoc._cli.benchmark.operands import host_operands, initial_result
 from estoc._cli.workloads.cases import EPILOGUES, RESULTS, Case, default_result
 from estoc._cli.workloads.tables import read_table
 from support import CUDA, HAS_GPU, ROOT, needs_hopper
@@ -82,6 +82,7 @@ def name_of(case):
 def test_check_passes_a_right_result_and_no_other(case):
     operands = host_operands(case)
     reference, d = Reference(case, operands), operands["out"]
+    d[...] = initial_result(case, operands)
     assert not reference.agrees(d)
     calls.multiply(case, operands)
     assert reference.agrees(d)

@@ -22,6 +22,7 @@ from support import (
     S8,
     S32,
     assert_exact,
+    in_ci,
     integers,
     stored,
 )
@@ -120,6 +121,30 @@ def test_block_scales(device, m, config, random):
     n, k = 264, 656
     scale_a, scale_b = scales(random, 2, m, blocks(k)), scales(random, 2, blocks(k), blocks(n))
     check(device, *operands(random, m, n, k, (2,)), scale_a=scale_a, scale_b=scale_b, config=config)
+
+
+@pytest.mark.parametrize("device", HOPPERS)
+@pytest.mark.parametrize(
+    ("tile", "more"),
+    [
+        ((128, 192), {"cluster": (2, 1)}),
+        pytest.param((256, 128), {"stages": 2}, marks=in_ci),
+        pytest.param((64, 112), {"stages": 3, "split_k": 2, "reduction": "cluster"}, marks=in_ci),
+        pytest.param((128, 200), {}, marks=in_ci),
+        pytest.param((32, 64), {"schedule": "pingpong", "stages": 3}, marks=in_ci),
+        pytest.param((256, 128), {"reduction": "stream_k"}, marks=in_ci),
+    ],
+    ids=str,
+)
+def test_block_scales_in_shared_memory(device, tile, more, random):
+    """With several tiles for each block, and steps that wrap around the slots, in either layout of the scales."""
+    config = Config(**{"tile": tile, "schedule": "cooperative"} | more)
+    m, n, k = (tile[0] + 20, 408, 11 * 128 - 16) if device != "cuda" else (3 * tile[0] + 20, 9048, 27 * 128 - 16)
+    a, b = operands(random, m, n, k)
+    for layout in "rc":
+        scale_a, scale_b = scales(random, m, blocks(k)), scales(random, blocks(k), blocks(n))
+        with estoc.emulator.options(multiprocessors=2):
+            check(device, a, b, scale_a=stored(scale_a, layout), scale_b=stored(scale_b, layout), config=config)
 
 
 def test_block_scales_without_hopper(random):

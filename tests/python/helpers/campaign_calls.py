@@ -26,7 +26,7 @@ from several_results import expected_product, placed_rows
 from support import BF16, E4M3, E5M2, E8M0, F16, F32, F64
 
 OPERATIONS = ["matmul"] * 5 + ["groups_of_rows", "groups_of_k", "fprop", "wgrad", *KINDS]
-PARTIAL_CONFIGS = [{}] * 7 + [
+PARTIAL_CONFIGS = [{}] * 8 + [
     {"schedule": "multistage"},
     {"schedule": "multistage", "alignment": 1},
     {"schedule": "gemv"},
@@ -35,6 +35,8 @@ PARTIAL_CONFIGS = [{}] * 7 + [
     {"split_k": 3, "reduction": "serial"},
     {"split_k": 3, "reduction": "cluster", "schedule": "cooperative"},
     {"reduction": "stream_k"},
+    {"tile": (192, 192), "schedule": "cooperative"},
+    {"tile": (128, 192), "schedule": "cooperative"},
     {"cluster": (2, 2), "swizzle": 2},
     {"stages": 3, "schedule": "pingpong"},
 ]

@@ -147,6 +147,9 @@ def with_epilogue(draw, arguments, a_type, activation, result_shape, c_shape, bi
     if is_exact and a_type != F64:
         results = [*results, *([S32, S32, S32, S8, U8] if is_integer else [E4M3, E5M2])]
     out_type = draw.trait("result", results)
+    if activation == "identity" and out_type in (F32, BF16) and draw.has("only accumulates", 0.2):
+        arguments["c"] = draw.placed("out", integers(draw.random, result_shape, out_type))
+        return arguments["c"]
     addends = [S32, F32] if is_integer else [F32, BF16, F16]
     if not is_exact:
         arguments["alpha"] = draw.one_of(1 / 16, -1 / 32)

@@ -18,7 +18,7 @@ def check(random, batch, m, n, k, output, padding=8, **call):
     out.assert_only_the_view_was_written()
 
 
-@pytest.mark.parametrize("tile", [(128, 128), (64, 192), (128, 192)])
+@pytest.mark.parametrize("tile", [(128, 128), (64, 192), (128, 192), (192, 192), (192, 64)])
 @pytest.mark.parametrize("device", HOPPER)
 def test_split_k_in_a_cluster(device, tile, random):
     for slices in range(1, 9) if device == "cuda" else (2, 5):

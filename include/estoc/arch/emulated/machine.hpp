@@ -93,7 +93,7 @@ struct CpAsyncUnit {
 struct TmaUnit {
   virtual ~TmaUnit() = default;
   virtual void load(SharedAddress to, Box box, SharedAddress barrier, bool multicast, u32 blocks) = 0;
-  virtual void store(Box box, SharedAddress from) = 0;
+  virtual void store(Box box, SharedAddress from, bool adds) = 0;
   virtual void commit() = 0;
   virtual void wait(int pending, StoreWait until) = 0;
   virtual void store_remote(SharedAddress to, const float* values, SharedAddress barrier) = 0;

@@ -90,7 +90,11 @@ void tma_load_im2col(SharedAddress to, const TensorMap& map, const int (&at)[axe
 }
 template <int rank>
 void tma_store(const TensorMap& map, const int (&at)[rank], SharedAddress from, L2Hint /*hint*/ = L2Hint::normal) {
-  execute(&emu::TmaUnit::store, emu::Box{&map, at, rank}, from);
+  execute(&emu::TmaUnit::store, emu::Box{&map, at, rank}, from, false);
+}
+template <int rank>
+void tma_reduce_add(const TensorMap& map, const int (&at)[rank], SharedAddress from, L2Hint /*hint*/) {
+  execute(&emu::TmaUnit::store, emu::Box{&map, at, rank}, from, true);
 }
 inline void tma_store_commit() { execute(&emu::TmaUnit::commit); }
 template <int pending> void tma_store_wait_read() { execute(&emu::TmaUnit::wait, pending, emu::StoreWait::read); }

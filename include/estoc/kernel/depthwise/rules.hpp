@@ -17,9 +17,9 @@ struct DepthwiseRules : CommonRules {
     fill(config.tile.k, 1);
   }
 
-  static constexpr void adapt_output(OutputSpec& d) {
-    CommonRules::adapt_output(d);
-    d.aligned = true;
+  static constexpr void adapt_output(GemmTraits& gemm) {
+    CommonRules::adapt_output(gemm);
+    gemm.d.aligned = true;
   }
 
   static bool needs_repack(const GemmTraits& /*gemm*/, const Config& /*config*/, const InputTraits& /*input*/,

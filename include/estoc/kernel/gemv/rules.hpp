@@ -35,9 +35,9 @@ struct GemvRules : CommonRules {
   }
 
   // The kernel checks each store's alignment itself.
-  static constexpr void adapt_output(OutputSpec& d) {
-    CommonRules::adapt_output(d);
-    d.aligned = true;
+  static constexpr void adapt_output(GemmTraits& gemm) {
+    CommonRules::adapt_output(gemm);
+    gemm.d.aligned = true;
   }
 
   // Beside an MN-major matrix, the vector is read by elements.

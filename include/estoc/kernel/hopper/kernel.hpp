@@ -5,10 +5,10 @@
 #include <estoc/kernel/hopper/main_loop.hpp>
 #include <estoc/kernel/nan_recovery.hpp>
 #include <estoc/kernel/parts.hpp>
-#include <estoc/operand/block_scales.hpp>
 #include <estoc/operand/gate_up_loader.hpp>
 #include <estoc/operand/gather_loader.hpp>
 #include <estoc/operand/packed_loaders.hpp>
+#include <estoc/operand/staged_scales.hpp>
 #include <estoc/operand/tma_windows.hpp>
 #include <estoc/operand/transforms.hpp>
 #include <estoc/tile/narrow_mma.hpp>
@@ -39,7 +39,7 @@ template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> E
     return pick_decoded_loader<spec, operand, extent, tile_aligned>();
   else if constexpr (operand.gathered() != Axis::none)
     return TypeTag<GatherLoader<Tile, operand.gathered(), spec.swapped, layout.consumer_warps * arch::warp_size,
-                                layout.copying_threads>>{};
+                                layout.gathering_threads>>{};
   else if constexpr (operand.source == matrix)
     return TypeTag<TmaMatrix<Tile, tile_aligned>>{};
   else if constexpr (operand.source == gate_up)
@@ -87,25 +87,11 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
     ESTOC_DEVICE explicit Mma(u32 warp) : Multiplier(warp) {}
     [[nodiscard]] ESTOC_DEVICE int first_row() const { return Multiplier::first_row(layout.subtile.m_tiles); }
 
-    // A thread holds two of every eight columns, and tiles start on multiples of their width.
-    static constexpr int columns_per_scale =
-        spec.b.scales.width == 1 ? 1 : power_of_two_in(spec.result_columns(), scale_block) / 4;
-    static constexpr ScaleLayout row_scales{.scaling = spec.a.scales, .count = 2 * m_tiles, .sharers = 4};
-    static constexpr ScaleLayout column_scales{
-        .scaling = spec.b.scales,
-        .count = spec.tile.n / 4 / columns_per_scale,
-        .sharers = layout.accumulator_registers < 192 ? 8 : 1,  // sharing takes registers
-        .lane_step = 4,
-        .split_each_stage = spec.tile.m * spec.tile.n / columns_per_scale > 64 * 64};
-    using TileState = StageScales<row_scales, column_scales, columns_per_scale, spec.tile.k>;
+    using ScaleLoader = detail::ScaleLoader<layout.scales>;
+    using TileState = StagedScales<layout.scales, m_tiles, spec.tile.n>;
 
-    ESTOC_DEVICE static TileState begin_tile(const Arguments& arguments, const WorkTile& work, Coordinate origin) {
-      const auto row = [&](int i) { return origin.row + thread_row<layout.subtile>(i / 2, i % 2); };
-      const auto column = [&](int i) {
-        return column_of_b<spec.b.source, spec.tile.n>(arguments, thread_column(work.column),
-                                                       i * columns_per_scale / 2 * 8 + i * columns_per_scale % 2);
-      };
-      return {{arguments.a, work.batch, work.k, row}, {arguments.b, work.batch, work.k, column}};
+    ESTOC_DEVICE static TileState begin_tile(const Arguments& /*arguments*/, const WorkTile& work, Coordinate origin) {
+      return TileState(origin.row - work.row);
     }
 
     ESTOC_DEVICE static void end_tile(auto& accumulators, const Arguments& arguments, const WorkTile& work,

@@ -3,10 +3,12 @@
 //   offset 0         stages x [ A tile | B tile ]
 //   subtile_offset   1 or 2 epilogue subtile buffers for each consumer warp
 //                    the cluster reduce buffer, unless it reuses the stages
+//   scales.offset    block scales, if any
 //   barrier_offset   full and empty mbarriers of each stage, two order barriers, ..., the reduce buffer's mbarrier
 #pragma once
 
 #include <estoc/epilogue/subtile_shape.hpp>
+#include <estoc/operand/scale_ring.hpp>
 #include <estoc/scheduler/tile_order.hpp>
 #include <estoc/spec/kernel_spec.hpp>
 
@@ -23,8 +25,9 @@ ESTOC_HOST_DEVICE constexpr bool has_own_reduce_buffer(TileShape tile) { return 
 
 struct HopperLayout {
   int threads, consumer_warps;
-  int copying_threads;  // of the producer, for a gathered operand; else 0
-  int tile_warps;       // that share one tile: all consumers if cooperative, and one warpgroup in ping-pong
+  int producer_warps;     // that have work. The first issues the TMA loads
+  int gathering_threads;  // of the producer, for a gathered operand; else 0
+  int tile_warps;         // that share one tile: all consumers if cooperative, and one warpgroup in ping-pong
   bool pingpong, promoted;
   int m_tiles;           // of 64 rows, that a consumer multiplies
   bool uses_mma_sync;    // in place of wgmma
@@ -37,6 +40,7 @@ struct HopperLayout {
   int stages, stage_bytes;
   SubtileShape subtile;
   ClusterReduceBuffer reduce_buffer;
+  ScaleRing scales;
   int subtile_offset, barrier_offset, shared_bytes;
 
   bool prefetches_l2;          // consumers prefetch the first stages while the previous kernel ends
@@ -56,8 +60,14 @@ ESTOC_HOST_DEVICE constexpr ClusterReduceBuffer reduce_buffer_for(const KernelSp
           .reuses_stages = !has_own_reduce_buffer(spec.tile)};
 }
 
+// One consumer lacks the registers for such a tile, and three have 160 each.
+ESTOC_HOST_DEVICE constexpr bool has_three_consumers(const KernelSpec& spec) {
+  return spec.tile.m == 192 && spec.tile.n > 128 && spec.tile.n <= 192 && size_of(spec.input()) == 2 &&
+         !spec.decodes() && !spec.gathers() && !spec.conv.exists;
+}
+
 ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout, const KernelSpec& spec) {
-  const int consumers = spec.pingpong || spec.tile.m % 128 == 0 ? 2 : 1;
+  const int consumers = spec.pingpong || spec.tile.m % 128 == 0 ? 2 : has_three_consumers(spec) ? 3 : 1;
   layout.consumer_warps = 4 * consumers;
   layout.tile_warps = spec.pingpong ? 4 : layout.consumer_warps;
   layout.m_tiles = spec.tile.m / (16 * layout.tile_warps);
@@ -69,14 +79,16 @@ ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout
 
   // Large tiles need the producer's registers, and only a whole warpgroup can give them up.
   const bool rebalances = consumers > 1 && layout.accumulator_registers > 64;
-  layout.threads = 128 * consumers + (rebalances || spec.gathers() ? 128 : 32);
-  layout.copying_threads = spec.gathers() ? 128 : 0;
+  layout.gathering_threads = spec.gathers() ? 128 : 0;
+  layout.scales.first_thread = 128 * consumers + 32;
+  layout.producer_warps = spec.gathers() ? 4 : 1 + layout.scales.threads() / 32;
+  layout.threads = 128 * consumers + (rebalances ? 128 : 32 * layout.producer_warps);
   const bool simple_scheduler =
       spec.scheduler == SchedulerKind::persistent || spec.scheduler == SchedulerKind::cluster_split_k;
   const bool lean_producer = layout.accumulator_registers >= 128 && simple_scheduler &&
-                             spec.b.source == OperandSource::matrix && !spec.conv.exists;
-  layout.producer_registers = !rebalances ? 0 : spec.gathers() ? 56 : lean_producer ? 24 : 40;
-  layout.consumer_registers = !rebalances ? 0 : (504 - layout.producer_registers) / 2;
+                             spec.b.source == OperandSource::matrix && !spec.conv.exists && !spec.has_scales();
+  layout.producer_registers = !rebalances ? 0 : consumers == 3 ? 32 : spec.gathers() ? 56 : lean_producer ? 24 : 40;
+  layout.consumer_registers = !rebalances ? 0 : (512 - layout.producer_registers) / consumers / 8 * 8;
 }
 
 // With 0 stages in the spec, it takes as many as fit.
@@ -86,7 +98,8 @@ ESTOC_HOST_DEVICE constexpr void assign_shared_memory(HopperLayout& layout, cons
   const int reduce_bytes = reduce_buffer.reuses_stages ? 0 : reduce_buffer.bytes;
   const int subtile_bytes = layout.consumer_warps * layout.subtile.bytes();
   const auto stages_in = [&](int bytes, int subtile_buffers) {
-    return (bytes - barrier_bytes - reduce_bytes - subtile_buffers * subtile_bytes) / layout.stage_bytes;
+    return (bytes - barrier_bytes - reduce_bytes - subtile_buffers * subtile_bytes) /
+           (layout.stage_bytes + layout.scales.bytes_per_stage());
   };
   const int with_one = stages_in(hopper_shared_bytes, 1), with_two = stages_in(hopper_shared_bytes, 2);
   // Small stages leave half the memory to the next kernel, which can then start early.
@@ -100,7 +113,9 @@ ESTOC_HOST_DEVICE constexpr void assign_shared_memory(HopperLayout& layout, cons
 
   layout.subtile_offset = greater(layout.stages * layout.stage_bytes, reduce_buffer.bytes - reduce_bytes);
   const int subtiles_end = layout.subtile_offset + layout.subtile.buffers * subtile_bytes;
-  layout.barrier_offset = subtiles_end + reduce_bytes;
+  layout.scales.stages = layout.stages;
+  layout.scales.offset = subtiles_end + reduce_bytes;
+  layout.barrier_offset = layout.scales.offset + layout.stages * layout.scales.bytes_per_stage();
   layout.shared_bytes = layout.barrier_offset + barrier_bytes;
   reduce_buffer.offset = reduce_buffer.reuses_stages ? 0 : subtiles_end;
   reduce_buffer.barrier_offset = layout.shared_bytes - 8;
@@ -111,6 +126,8 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   layout.pingpong = spec.pingpong;
   layout.promoted = spec.has_scales() || needs_promotion(spec.input(), spec.math);
   layout.stage_bytes = spec.stage_bytes();
+  layout.scales.a = {spec.a.scales, spec.tile.m, 1};
+  layout.scales.b = {spec.b.scales, spec.tile.n, spec.tile.n / spec.result_columns()};
 
   SubtileShape& subtile = layout.subtile;
   subtile.accumulator = spec.accumulator();
@@ -125,6 +142,7 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   subtile.gated_columns = spec.d.gated && !spec.swapped;
   subtile.gated_rows = spec.d.gated && spec.swapped;
   subtile.ragged = spec.has_grouped_tiles();
+  subtile.accumulates = spec.d.accumulates;
   subtile.scatter = spec.conv.scatter();
   // With the other schedulers, the warps of a tile may finish in different blocks.
   const bool scatters_columns =
@@ -134,15 +152,18 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   assign_warps_and_registers(layout, spec);
   if (spec.scheduler == SchedulerKind::cluster_split_k)
     layout.reduce_buffer = reduce_buffer_for(spec, layout.tile_warps);
-  layout.spare_registers = layout.accumulator_registers <= (spec.decodes() ? 64 : 128) &&
+  layout.spare_registers = layout.accumulator_registers <= (spec.decodes() || layout.consumer_warps > 8 ? 64 : 128) &&
                            !layout.reduce_buffer.reuses_stages && spec.scheduler != SchedulerKind::stream_k;
   // Deferred subtiles go to one array. In ping-pong the other consumer's main loop already hides the stores.
-  const bool simple_output = !spec.d.takes_two_columns() && !spec.d.sinks.replace_d && spec.d.sinks.widest == 0 &&
-                             !subtile.scatter.exists() && spec.scheduler != SchedulerKind::list &&
-                             size_of(subtile.type) == 2 &&
-                             (!spec.is_grouped() || (is_large_tile(spec.tile) && !spec.decodes()));
-  subtile.deferred =
-      layout.spare_registers && spec.d.light_epilogue && simple_output && !spec.has_scales() && !spec.pingpong;
+  const bool simple_output =
+      !spec.d.takes_two_columns() && !spec.d.sinks.replace_d && spec.d.sinks.widest == 0 && !subtile.scatter.exists() &&
+      spec.scheduler != SchedulerKind::list &&
+      (size_of(subtile.type) == 2 || (size_of(subtile.type) == 4 && subtile.aligned && is_large_tile(spec.tile))) &&
+      (!spec.is_grouped() || (is_large_tile(spec.tile) && !spec.decodes()));
+  constexpr int spare_bytes = 64 * 4 * arch::warp_size;  // of a warp's registers
+  if (layout.spare_registers && spec.d.light_epilogue && simple_output && !spec.has_scales() && !spec.pingpong)
+    subtile.deferred = lesser(subtile.count(), spare_bytes / subtile.bytes());
+  subtile.pingpong = spec.pingpong;
   assign_shared_memory(layout, spec);
 
   // A group's offsets can be read only when the previous kernel has ended.

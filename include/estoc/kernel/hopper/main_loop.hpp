@@ -33,8 +33,11 @@ class HopperMainLoop {
     if (syncs_cluster) arch::cluster_wait();
     if (warp >= layout.consumer_warps) {
       if constexpr (layout.producer_registers != 0) arch::release_registers<layout.producer_registers>();
-      if (is_producer_warp(warp) && (produces_in_warps || arch::elect_one()))
-        block.produce(ahead, work, has_work, warp);
+      if (gathers || warp == layout.consumer_warps) {
+        if (produces_in_warps || arch::elect_one()) block.template produce<true>(ahead, work, has_work, warp);
+      } else if constexpr (layout.scales.exists()) {
+        if (is_producer_warp(warp)) block.template produce<false>(ahead, work, has_work, warp);
+      }
     } else {
       if constexpr (layout.consumer_registers != 0) arch::acquire_registers<layout.consumer_registers>();
       block.consume(scheduler, warp);
@@ -45,7 +48,9 @@ class HopperMainLoop {
   static constexpr int tile_m = Scheduler::tiling.tile.m, tile_n = Scheduler::tiling.tile.n,
                        tile_k = Scheduler::tiling.tile.k;
   static constexpr int consumer_threads = layout.consumer_warps * arch::warp_size;
-  static constexpr bool copies = layout.copying_threads != 0, produces_in_warps = Scheduler::needs_whole_warp || copies;
+  static constexpr int copying_threads = layout.gathering_threads + layout.scales.threads();
+  static constexpr bool gathers = layout.gathering_threads != 0,
+                        produces_in_warps = Scheduler::needs_whole_warp || gathers;
   // Named barriers. 0 is the block's, and in ping-pong each consumer has its own for `clear_outside_k`. Those from 4 on
   // are the writer's.
   static constexpr u32 clearing_barrier = 1, stagger_barrier = 3;
@@ -71,7 +76,7 @@ class HopperMainLoop {
           arch::mbarrier_init(order_barrier(consumer), layout.tile_warps);
         Scheduler::init_barriers(shared_);
       }
-      ring().init(layout.tile_warps, layout.copying_threads);
+      ring().init(layout.tile_warps, copying_threads);
     } else if (warp == 1 && arch::elect_one()) {
       A::prefetch_descriptor(arguments.a);
       B::prefetch_descriptor(arguments.b);
@@ -116,16 +121,17 @@ class HopperMainLoop {
     return work.steps - greater(work.steps / 12, +min_steps_left);
   }
 
-  ESTOC_DEVICE static bool is_producer_warp(u32 warp) {
-    return copies ? warp >= layout.consumer_warps : warp == layout.consumer_warps;
-  }
+  ESTOC_DEVICE static bool is_producer_warp(u32 warp) { return warp - layout.consumer_warps < layout.producer_warps; }
 
-  // Unless they have work, the producer's other threads have already left.
+  // Unless they have work, the first producer warp's other threads have already left.
   ESTOC_DEVICE static bool is_tma_thread(u32 warp) {
-    return (!copies || warp == layout.consumer_warps) && (!produces_in_warps || arch::elect_one());
+    return (!gathers || warp == layout.consumer_warps) && (!produces_in_warps || arch::elect_one());
   }
 
+  // Scales have warps of their own, unless all are needed to gather an operand.
+  template <bool loads_operands>
   ESTOC_DEVICE void produce(Scheduler& scheduler, WorkTile work, bool has_work, u32 warp) const {
+    constexpr bool copies = gathers || !loads_operands;
     Ring stages = ring();
     const int launch_step =
         layout.may_delay_next_kernel && has_work ? dependent_launch_step(scheduler.arguments(), work) : -1;
@@ -134,13 +140,17 @@ class HopperMainLoop {
     for (; has_work; has_work = scheduler.next(work)) {
       if (!copies && !is_tma_thread(warp)) continue;
       auto [a, b] = operands_for(scheduler.arguments(), work);
+      [[maybe_unused]] typename Mma::ScaleLoader scales(scheduler.arguments(), work);
       ESTOC_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
         if (layout.may_delay_next_kernel && step == launch_step) arch::let_next_kernel_start();
-        const bool uses_tma = !copies || is_tma_thread(warp);
+        const bool uses_tma = !copies || (loads_operands && is_tma_thread(warp));
         const arch::SharedAddress full = stages.acquire(a.bytes() + b.bytes(), uses_tma);
         if (uses_tma || concepts::CopiedOperand<A>) a.load(a_tile(stages.stage()), full);
         if (uses_tma || concepts::CopiedOperand<B>) b.load(b_tile(stages.stage()), full);
+        if constexpr (copies && layout.scales.exists())
+          if (!gathers || threadIdx.x - layout.scales.first_thread < layout.scales.threads())
+            scales.load(step, stages.slot(), full);
         a.advance();
         b.advance();
         stages.advance();
@@ -150,7 +160,7 @@ class HopperMainLoop {
       arch::cp_async_commit();
       arch::cp_async_wait<0>();
     }
-    if (is_tma_thread(warp)) stages.drain();
+    if (loads_operands && is_tma_thread(warp)) stages.drain();
   }
 
   // TMA loads whole stages, so what lies outside [first, end) of this one is set to zero.
@@ -177,6 +187,7 @@ class HopperMainLoop {
     Mma mma(warp % layout.tile_warps);
     Writer writer(shared_ + layout.subtile_offset + warp * Writer::bytes_per_warp);
     Ring stages = ring();
+    const arch::SharedAddress release_address = Mma::leaves_stage_in_flight ? 0 : stages.release_address();
     WorkTile work{};
     for (u32 count = 0; scheduler.next(work); ++count) {
       if (layout.pingpong && count % 2 != consumer) {
@@ -199,15 +210,17 @@ class HopperMainLoop {
       for (int step = 0; step < work.steps; ++step) {
         if (step == pause_step && consumer == 1) arch::barrier_sync(stagger_barrier, consumer_threads);
         stages.wait();
-        if constexpr (copies) arch::fence_async_shared();
+        if constexpr (gathers) arch::fence_async_shared();
+        state.enter(stages.slot());
         if constexpr (const int k = work.k + step * tile_k; Scheduler::may_cut_stages)
           clear_outside_k(stages.stage(), work.k_first - k, work.k_end - k, consumer);
         mma.multiply(accumulators, a_tile(stages.stage()), b_tile(stages.stage()), step, state,
-                     [&] { stages.release(stages.stage()); });
+                     [&] { Ring::release(stages.stage(), release_address); });
         if (Mma::leaves_stage_in_flight && step > 0) stages.release(previous);
         previous = stages.stage();
         stages.advance();
         writer.after_step(arguments.d, step + 1 >= work.steps);
+        epilogue.after_step(step, work.steps);
       }
       if (pause_step >= 0 && consumer == 0) arch::barrier_arrive(stagger_barrier, consumer_threads);
       // With no steps, nothing else makes lane 0 wait until all lanes have passed the order barrier.

@@ -45,6 +45,9 @@ struct HopperRules : HopperConvRules {
     if (transposes_a && traits.repacks_smaller_b) return false;
     if (tile.m % 64 != 0 || (traits.b.major == mn && can_transpose(traits, config, tile.n))) return true;
     if (transposes_a) return false;
+    // One wide wgmma reads less shared memory than several of 64 columns.
+    const bool is_tall = config.schedule == Schedule::cooperative && tile.m >= 192 && tile.n == 64;
+    if (is_tall && traits.input_bytes() == 2 && traits.is_plain() && !traits.d.sinks.exist) return true;
     return traits.d.layout == Layout::column_major && tile.n % 128 == 0;
   }
 
@@ -68,7 +71,11 @@ struct HopperRules : HopperConvRules {
     }
   }
 
-  static constexpr void adapt_output(OutputSpec& /*d*/) {}
+  // Only TMA's stores can add.
+  static constexpr void adapt_output(GemmTraits& gemm) {
+    gemm.d.accumulates &= gemm.d.aligned && gemm.ragged != Ragged::m && !gemm.listed;
+    gemm.d.light_epilogue |= gemm.d.accumulates;
+  }
 
   // tf32x3 runs as one tf32 GEMM with three times the K, over copies that hold the high and low parts side by side.
   static bool needs_repack(const GemmTraits& gemm, const Config& /*config*/, const InputTraits& input,
@@ -111,6 +118,7 @@ struct HopperRules : HopperConvRules {
   }
 
   static Varies best_source_access(const KernelSpec& spec) {
+    if (spec.d.accumulates) return Varies::added_by_store;
     if (spec.scheduler == SchedulerKind::grouped_n) return Varies::both_ways;  // a tile can start at any column
     const HopperLayout layout = hopper_layout(spec);
     return !layout.subtile.reads_vectors() ? Varies::in_pairs

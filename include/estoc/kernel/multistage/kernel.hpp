@@ -69,8 +69,8 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
     using Accumulators = typename Warp::Sums;
     using StageAccumulators = Conditional<layout.promoted, Accumulators, char>;
     static constexpr int thread_rows = Accumulators::own_rows, thread_columns = Accumulators::own_columns;
-    using TileState = StageScales<ScaleLayout{spec.a.scales, thread_rows}, ScaleLayout{spec.b.scales, thread_columns},
-                                  1, spec.tile.k>;
+    using TileState = PrefetchedScales<ThreadScales{spec.a.scales, thread_rows},
+                                       ThreadScales{spec.b.scales, thread_columns}, spec.tile.k>;
 
     ESTOC_DEVICE static TileState begin_tile(const Arguments& arguments, const WorkTile& work, Coordinate origin) {
       const auto row = [&](int i) { return origin.row + Accumulators::row(arch::lane_index(), i); };
@@ -89,10 +89,9 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
         Warp::multiply(accumulators, a, b);
     }
 
-    ESTOC_DEVICE static void end_stage(Accumulators& accumulators, StageAccumulators& partial, TileState& scales,
-                                       int step) {
+    ESTOC_DEVICE static void end_stage(Accumulators& accumulators, StageAccumulators& partial, TileState& scales) {
       if constexpr (layout.promoted) {
-        scales.enter(step);
+        scales.enter();
         const auto term_at = [&](int i) {
           const int row = i / thread_columns, column = i % thread_columns;
           return PromotedTerm{accumulators.values[row][column], partial.values[row][column], row, column};

@@ -105,7 +105,7 @@ class MultistageMainLoop {
         Mma::multiply(accumulators, partial, fragments.a, fragments.b);
         fragments = next;
       }
-      Mma::end_stage(accumulators, partial, state, work.steps - left);
+      Mma::end_stage(accumulators, partial, state);
     }
     arch::cp_async_wait<0>();
     arch::sync_block();

@@ -69,11 +69,11 @@ struct MultistageRules : CommonRules {
   }
 
   // The writer pairs a gate with its value only within a row, so it stores a column-major result by elements.
-  static constexpr void adapt_output(OutputSpec& d) {
-    CommonRules::adapt_output(d);
-    if (!d.takes_two_columns() || d.layout == Layout::row_major) return;
-    d.layout = Layout::row_major;
-    d.aligned = false;
+  static constexpr void adapt_output(GemmTraits& gemm) {
+    CommonRules::adapt_output(gemm);
+    if (!gemm.d.takes_two_columns() || gemm.d.layout == Layout::row_major) return;
+    gemm.d.layout = Layout::row_major;
+    gemm.d.aligned = false;
   }
 
   // A vector cannot run along the gathered axis.

@@ -7,7 +7,7 @@ from estoc._calls.frameworks.base import HOST, Framework
 from estoc._core import DType
 from estoc._errors import ArgumentError
 
-_ALIGNED_ADDRESS = 256  # as that of a new array
+RESULT_ADDRESS = 1 << 50
 
 
 class MetaArray(NamedTuple):
@@ -15,11 +15,12 @@ class MetaArray(NamedTuple):
     dtype: DType
     strides: tuple[int, ...] = ()  # in elements; empty for dense and row-major
     location: int = HOST
+    address: int = 256  # as aligned as that of a new array; only a c that is the result should have the result's
 
 
 class MetaArrays(Framework):
     def view(self, name: str, array: MetaArray, stream: int | None) -> _core.View:
-        return _core.view(name, _ALIGNED_ADDRESS, array.dtype, array.shape, array.strides, array.location, True, ())
+        return _core.view(name, array.address, array.dtype, array.shape, array.strides, array.location, True, ())
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: DType) -> Any:
         raise ArgumentError("a has no memory, so it cannot make a new array; pass out")

@@ -2,7 +2,7 @@
 
 from estoc import _core
 from estoc._calls.call import call_of_keywords
-from estoc._calls.frameworks.meta_arrays import MetaArray
+from estoc._calls.frameworks.meta_arrays import RESULT_ADDRESS, MetaArray
 from estoc._calls.lowering import lower_for_planning
 from estoc._cli.benchmark.calls import keywords_of, kind_of
 from estoc._cli.benchmark.operands import Operands, Specification, specifications, weights_of
@@ -12,7 +12,8 @@ from estoc._types import dtype_of_numpy
 
 
 def _meta_array(name: str, wanted: Specification) -> MetaArray:
-    return MetaArray(wanted.shape, dtype_of_numpy(name, wanted.dtype), wanted.strides)
+    array = MetaArray(wanted.shape, dtype_of_numpy(name, wanted.dtype), wanted.strides)
+    return array._replace(address=RESULT_ADDRESS) if name == "out" else array
 
 
 def meta_operands(case: AnyCase) -> Operands:

@@ -93,7 +93,7 @@ class TorchHarness(GpuHarness):
         graph.replay()
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
 
-        def timed() -> float:
+        def timed(_owner_of_arrays: Product = call) -> float:  # the graph does not keep them alive
             self._flushed.sum()
             start.record()
             graph.replay()
