@@ -68,10 +68,6 @@ std::optional<Config> Search::config_with(Config given, const TileCandidate& can
   if (signature().traits.b.scales.width == 1 && tile.m * tile.n > 128 * 128) return {};
   const i64 columns = transposed ? signature().extents.m : signature().extents.n;
   if (candidate.only_if_it_fits && round_up<i64>(columns, tile.n) - columns > columns / 25) return {};
-  const i64 rows = transposed ? signature().extents.n : signature().extents.m;
-  if (candidate.most_along_m != 0 &&
-      (rows > candidate.most_along_m * tile.m || signature().traits.ragged != Ragged::none))
-    return {};
   fill(given.tile.m, transposed ? tile.n : tile.m);
   fill(given.tile.n, transposed ? tile.m : tile.n);
   if (given.schedule == Schedule::automatic) given.schedule = candidate.schedule;

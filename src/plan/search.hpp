@@ -11,7 +11,13 @@ namespace estoc::detail {
 inline constexpr int max_slices = 1024;
 
 // The ways of splitting K that earn a tile another kernel.
-enum Splits : unsigned { in_parallel = 1, in_cluster = 2, by_stream_k = 4 };
+enum Splits : unsigned {
+  in_parallel = 1,
+  in_cluster = 2,
+  by_stream_k = 4,
+  in_small_cluster = 8,  // of up to three blocks
+  never_whole = 16,      // it has no kernel without a split
+};
 
 // A family's list of these is short, so that a model's layers share few kernels. The last is the plainest, and so its
 // refusal is the one that a caller sees.
@@ -20,7 +26,7 @@ struct TileCandidate {
   Schedule schedule;
   unsigned splits = 0;
   bool only_if_it_fits = false;  // its N must divide the problem's, or nearly
-  int most_along_m = 0;          // if not 0, it is only for a problem of so few tiles along M
+  bool is_fitted = false;        // it is proposed for this problem's M
 };
 
 class Search {

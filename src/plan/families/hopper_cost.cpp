@@ -99,6 +99,11 @@ class HopperCost {
     return rows * taps() * (operand.k_major ? 1 : row_share());
   }
 
+  // Such as a few tokens: all blocks ask for the same rows at the same time, and the requests are merged.
+  [[nodiscard]] bool is_read_by_all(const Operand& operand) const {
+    return operand.tiles == 1 && work_.is_one_matrix && !kernel_.conv.exists && !kernel_.decodes();
+  }
+
   [[nodiscard]] double tma_cycles_of(const Operand& operand) const {
     const double misalignment = operand.splits_sectors() ? c_.split_sector_row_cycles
                                 : operand.misaligned()   ? c_.misaligned_row_cycles
@@ -115,8 +120,8 @@ class HopperCost {
     const double splitting = cluster_slices() == 1 ? 1
                              : kernel_.conv.exists ? c_.im2col_cluster_split_l2_factor
                                                    : c_.cluster_split_l2_factor;
-    return tma_rows_of(operand) * splitting * (is_stream_k() ? c_.stream_k_l2_factor : 1) *
-           (operand.splits_sectors() ? 1 + c_.split_sector_l2_loss : 1);
+    return tma_rows_of(operand) * splitting * (is_read_by_all(operand) ? c_.common_row_l2_factor : 1) *
+           (is_stream_k() ? c_.stream_k_l2_factor : 1) * (operand.splits_sectors() ? 1 + c_.split_sector_l2_loss : 1);
   }
 
   // A wave reads its pixels once for each tap, and L2 holds only so many.
@@ -139,6 +144,16 @@ class HopperCost {
     const double far =
         work_.batches > 1 || runs_in_lockstep() ? 0 : others * (neighbours ? c_.adjacent_far_l2_loss : c_.far_l2_loss);
     return operand.bytes * (1 + im2col_rereads(operand)) * (1 + far);
+  }
+
+  // The more of the result that the blocks have prefetched for their reducing stores, the more L2 evicts too early.
+  [[nodiscard]] double reducing_store_bytes() const {
+    if (!layout_.subtile.accumulates) return 0;
+    const double tile_bytes = 4.0 * kernel_.tile.m * kernel_.tile.n;
+    const double tiles = !layout_.pingpong ? wave_ : work_.steps > 16 ? 0 : 2 * wave_;
+    const double evicted = std::min(work_.tiles, tiles) * tile_bytes / double(hardware_.limits().l2_bytes);
+    return work_.tiles / cluster_slices() * tile_bytes *
+           (c_.result_eviction_loss * evicted + (layout_.subtile.contiguous_extent() < 32 ? c_.narrow_reduce_loss : 0));
   }
 
   // With two consumers, one decodes while the other's wgmmas run.
@@ -174,7 +189,10 @@ class HopperCost {
     const double multiply_adds = double(kernel_.tile.m) * kernel_.tile.n * kernel_.a.elements_in(128);
     const double rate = hardware_.model->tensor.of(kernel_.a.multiplied);
     const double reading = kernel_.tile.m / 64.0 * (64 + kernel_.tile.n);
-    const double multiplying = std::max(multiply_adds / rate, reading) + c_.wgmma_read_exposed * reading;
+    const double sustained =
+        work_.tiles > wave_ && !kernel_.conv.exists ? std::min(work_.tiles / wave_ * work_.steps / 256, 1.0) : 0;
+    const double multiplying =
+        std::max(multiply_adds / rate, reading) + c_.sustained_read_exposed * sustained * reading;
     return taps() * std::max(row_share() * multiplying, c_.shortest_step_cycles) * (1 + loss) + promotion_cycles();
   }
 
@@ -198,8 +216,7 @@ class HopperCost {
 
   // Nothing hides the first step's multiplies. Slices that run in lockstep wait for the previous kernel to end.
   [[nodiscard]] double start_us() const {
-    return (fits_twice() ? 0 : c_.late_prologue_us) + (plan_.tiled.cluster_blocks() > 1 ? c_.multicast_start_us : 0) +
-           multiply_cycles() / cycles_per_us_ +
+    return (fits_twice() ? 0 : c_.late_prologue_us) + multiply_cycles() / cycles_per_us_ +
            (runs_in_lockstep() && work_.tiles > config_.split_k ? c_.lockstep_start_us : 0);
   }
 
@@ -236,8 +253,7 @@ class HopperCost {
 
   [[nodiscard]] double cluster_split_us() const {
     const double slices = cluster_slices();
-    return 4.0 * kernel_.tile.m * kernel_.tile.n * (slices - 1) / slices / c_.cluster_reduce_bytes_per_us +
-           (slices > 1 && layout_.reduce_buffer.reuses_stages ? c_.cluster_barrier_us : 0);
+    return 4.0 * kernel_.tile.m * kernel_.tile.n * (slices - 1) / slices / c_.cluster_reduce_bytes_per_us;
   }
 
   [[nodiscard]] bool scatters_columns() const {
@@ -262,11 +278,17 @@ class HopperCost {
     return subtile.width() < 64 ? c_.narrow_realigned_store_cycles : c_.realigned_store_cycles;
   }
 
-  // Cooperative blocks all read their sources at the same time, and nothing hides the wait.
+  [[nodiscard]] bool holds_source() const {
+    const SubtileShape& subtile = layout_.subtile;
+    return layout_.spare_registers && subtile.reads_vectors() && subtile.layout == Layout::row_major &&
+           signature_.source_bytes == 2;
+  }
+
+  // The blocks all read their sources at the same time, which stalls a main loop that memory would not otherwise bound.
   [[nodiscard]] double burst_us() const {
-    if (layout_.pingpong || writes_partial_sums(traits_, config_)) return 0;
-    return std::min(work_.tiles, wave_) * kernel_.tile.m * kernel_.tile.n * signature_.source_bytes / cluster_slices() /
-           c_.source_burst_bytes_per_us;
+    if ((layout_.pingpong && !holds_source()) || writes_partial_sums(traits_, config_)) return 0;
+    return std::min(work_.steps / 32, 1.0) * std::min(work_.tiles, wave_) * kernel_.tile.m * kernel_.tile.n *
+           signature_.source_bytes / cluster_slices() / c_.source_burst_bytes_per_us;
   }
 
   [[nodiscard]] double epilogues_us(double waves, double tile_us) const {
@@ -277,11 +299,10 @@ class HopperCost {
     const double warpgroups = layout_.tile_warps / 4.0;
     double fused = 0;
     if (!writes_partial_sums(traits_, config_) && !subtile.accumulates) {
-      const bool held = layout_.spare_registers && subtile.reads_vectors() && subtile.layout == Layout::row_major;
       // A thread holds two rows of the tile, and the compiler evaluates what depends only on those once.
       const int instructions = signature_.epilogue_instructions - (kernel_.swapped ? 0 : signature_.row_instructions);
       fused = elements * instructions * c_.epilogue_instruction_cycles * warpgroups +
-              (signature_.source_bytes != 0 && !held ? subtiles * c_.source_subtile_cycles : 0);
+              (signature_.source_bytes != 0 && !holds_source() ? subtiles * c_.source_subtile_cycles : 0);
     }
     const double storing = elements * store_cycles() * warpgroups + subtiles * c_.subtile_cycles;
     const double whole = c_.tile_switch_cycles + fused + storing;
@@ -308,7 +329,7 @@ class HopperCost {
   Operand a_ = operand_of(true), b_ = operand_of(false);
   double tma_cycles_ =
       tma_cycles_of(a_) + tma_cycles_of(b_) + (plan_.tiled.cluster_blocks() > 1 ? c_.multicast_step_cycles : 0);
-  double memory_bytes_ = memory_bytes_of(a_) + memory_bytes_of(b_) + work_.result_bytes;
+  double memory_bytes_ = memory_bytes_of(a_) + memory_bytes_of(b_) + work_.result_bytes + reducing_store_bytes();
 };
 
 }  // namespace

@@ -1,0 +1,202 @@
+#include "plan/families/hopper_tiles.hpp"
+
+#include "plan/families/families.hpp"
+
+namespace estoc::detail {
+namespace {
+
+bool is_promoted(const GemmTraits& traits) {
+  return needs_promotion(traits.a.type, traits.math) || traits.has_scales();
+}
+
+// With the fitted tiles, a plain product should need at most sixteen kernels for all its values of M.
+std::span<const TileCandidate> hopper_gemm_tiles(const GemmTraits& traits) {
+  using enum Schedule;
+  constexpr std::size_t special = 2;  // leading tiles that a plain product with a light epilogue skips
+  static constexpr TileCandidate tiles[] = {
+      {{128, 192}, pingpong},
+      {{16, 128}, cooperative},
+      {{128, 256}, cooperative},
+      {{128, 224}, cooperative, 0, true},
+      {{128, 192}, cooperative, in_cluster | by_stream_k},
+      {{128, 160}, pingpong},
+      {{128, 128}, pingpong, in_parallel},
+      {{96, 128}, pingpong},
+      {{128, 64}, pingpong},
+      {{64, 128}, cooperative},
+      {{64, 112}, cooperative, 0, true},
+      {{64, 96}, cooperative},
+      {{64, 48}, cooperative},
+      {{16, 64}, cooperative, in_cluster},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
+  };
+  // While one consumer promotes a stage, the other must keep the tensor cores busy, so there is no ping-pong.
+  static constexpr TileCandidate promoted[] = {
+      {{256, 128}, cooperative},
+      {{128, 192}, cooperative, by_stream_k},
+      {{128, 128}, cooperative, in_parallel | in_cluster},
+      {{128, 64}, cooperative, in_cluster},
+      {{64, 128}, cooperative, in_parallel | in_cluster},
+      {{16, 64}, cooperative, in_cluster},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
+  };
+  if (is_promoted(traits)) return promoted;
+  return std::span(tiles).subspan(traits.d.light_epilogue && traits.is_plain() ? special : 0);
+}
+
+// For a result that is a few tiles high, or a weight gradient. A layer has few kernels left for these, so those that
+// split K do nothing else.
+std::vector<TileCandidate> hopper_fitted_tiles(const ProblemSignature& signature) {
+  using enum Schedule;
+  struct Fitted {
+    int most_along_m;
+    TileCandidate candidate;
+  };
+  static constexpr Fitted plain[] = {
+      {3, {{128, 144}, cooperative}},
+      {4, {{128, 128}, cooperative, in_cluster | never_whole}},
+      {4, {{128, 96}, cooperative}},
+      {1, {{128, 96}, cooperative, in_small_cluster | never_whole}},
+      {1, {{256, 64}, cooperative, in_small_cluster | never_whole}},
+      {1, {{192, 112}, cooperative}},
+      {1, {{192, 64}, cooperative, in_small_cluster | never_whole}},
+      {1, {{160, 64}, cooperative, in_small_cluster}},
+      {2, {{128, 64}, cooperative, in_cluster | never_whole}},
+      {1, {{96, 64}, cooperative}},
+  };
+  static constexpr Fitted promoted[] = {
+      {2, {{128, 112}, cooperative, in_cluster, true}}, {4, {{128, 96}, cooperative}},
+      {2, {{64, 112}, cooperative, in_cluster, true}},  {2, {{64, 96}, cooperative}},
+      {1, {{32, 64}, cooperative, in_cluster}},
+  };
+  const GemmTraits& traits = signature.traits;
+  std::vector<TileCandidate> tiles;
+  if (traits.is_grouped_or_listed()) return tiles;
+  for (const auto& [most_along_m, candidate] : is_promoted(traits) ? std::span<const Fitted>(promoted) : plain) {
+    const i64 rows = transposes_hopper_tile(traits, candidate.tile) ? signature.extents.n : signature.extents.m;
+    if (rows > i64(most_along_m) * candidate.tile.m) continue;
+    tiles.push_back(candidate);
+    tiles.back().is_fitted = true;
+  }
+  if (traits.a.major == arch::Major::mn && signature.extents.m <= 6 * 192)
+    tiles.push_back({.tile = {192, 192},
+                     .schedule = cooperative,
+                     .splits = in_cluster,
+                     .only_if_it_fits = true,
+                     .is_fitted = true});
+  return tiles;
+}
+
+// For a narrow b, whose columns are the kernel's rows. Few rows of a take long stages, to keep the weights in flight.
+std::vector<TileCandidate> hopper_mixed_tiles(const ProblemSignature& signature) {
+  using enum Schedule;
+  static constexpr TileCandidate plain[] = {
+      {{8, 64, 256}, cooperative, in_cluster},
+      {{8, 128, 256}, cooperative, in_cluster},
+      {{16, 64, 256}, cooperative, in_cluster},
+      {{16, 128, 256}, cooperative, in_cluster},
+      {{32, 64, 256}, cooperative, in_cluster},
+      {{32, 128, 256}, cooperative, in_cluster},
+      {{32, 256, 256}, cooperative},
+      {{48, 128, 256}, cooperative, in_cluster},
+      {{64, 128, 256}, cooperative, in_cluster},
+      {{64, 256, 128}, cooperative},
+      {{96, 128, 128}, cooperative, in_cluster},
+      {{128, 64, 128}, cooperative, in_cluster},
+      {{128, 128, 128}, cooperative, in_cluster},
+      {{128, 256, 128}, cooperative},
+      {{160, 128, 128}, cooperative, in_cluster},
+      {{192, 128, 128}, cooperative, in_cluster},
+      {{224, 128, 64}, cooperative, in_cluster},
+      {{256, 128, 64}, cooperative, by_stream_k},
+      {{64, 64, 256}, cooperative, in_cluster | in_parallel},
+  };
+  // A consumer needs 64 rows of the gates, and 64 of the values.
+  static constexpr TileCandidate gated[] = {
+      {{8, 256, 128}, cooperative, in_cluster},
+      {{16, 256, 128}, cooperative, in_cluster},
+      {{32, 256, 256}, cooperative, in_cluster},
+      {{128, 256, 128}, cooperative, in_cluster},
+      {{128, 256, 64}, cooperative},
+      {{64, 256, 128}, cooperative, in_cluster | in_parallel},
+  };
+  const GemmTraits& traits = signature.traits;
+  const bool pairs_rows = traits.d.gated && traits.a.type == traits.input() && !traits.epilogue_in_reduce;
+  const int bits = std::min(bits_in(traits.a.type), bits_in(traits.b.type));
+  std::vector<TileCandidate> tiles;
+  for (const TileCandidate& candidate : pairs_rows ? std::span<const TileCandidate>(gated) : plain) {
+    const bool leaves_two_stages = candidate.tile.n * candidate.tile.k * bits / 8 > 32768;  // too few to hide latency
+    const bool uses_mma_sync = candidate.tile.m == 8;  // which adds in another order than wgmma does
+    if (!leaves_two_stages && !(uses_mma_sync && signature.batch_invariant)) tiles.push_back(candidate);
+  }
+  return tiles;
+}
+
+// A layer of a network has few sizes of image, so here more tiles are worth their kernels.
+std::span<const TileCandidate> hopper_conv_tiles(ConvPass pass) {
+  using enum Schedule;
+  static constexpr TileCandidate pixels_along_m[] = {
+      {{256, 64, reused_taps}, pingpong},
+      {{128, 64, reused_taps}, pingpong},
+      {{128, 128, reused_taps}, pingpong},
+      {{128, 256}, cooperative, by_stream_k | in_cluster},
+      {{192, 128}, pingpong},
+      {{128, 160}, pingpong},
+      {{128, 128}, pingpong, in_parallel},
+      {{128, 128}, cooperative, in_cluster},
+      {{256, 64}, pingpong},
+      {{256, 16}, pingpong},
+      {{64, 128}, cooperative},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
+  };
+  static constexpr TileCandidate pixels_along_k[] = {
+      {{128, 256}, cooperative, in_parallel | by_stream_k},
+      {{128, 192}, cooperative, in_parallel},
+      {{128, 128}, cooperative, in_parallel | in_cluster},
+      {{64, 256}, cooperative, in_parallel | in_cluster},
+      {{64, 192}, cooperative, in_parallel},
+      {{64, 128}, cooperative, in_parallel},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
+  };
+  if (pass == ConvPass::wgrad) return pixels_along_k;
+  return pixels_along_m;
+}
+
+// For a group whose channels would leave much of those tiles empty.
+std::vector<TileCandidate> narrow_conv_tiles(const ProblemSignature& signature) {
+  using enum Schedule;
+  if (!signature.conv) return {};
+  const ConvShape shape = HopperRules::merged_shape(signature.traits, signature.conv->shape);
+  if (shape.pass == ConvPass::wgrad) {
+    if (shape.channels > 32) return {};
+    return {{{128, reused_taps * 32}, cooperative, in_parallel}, {{64, reused_taps * 32}, cooperative, in_parallel}};
+  }
+  const int n = int(round_up<i64>(std::min<i64>(shape.result_channels(), 128), 16)), m = n < 96 ? 256 : 192;
+  if (n == 0 || n % 64 == 0) return {};
+  return {{{m, n, reused_taps}, pingpong}, {{128, n, reused_taps}, pingpong}, {{m, n}, pingpong}, {{128, n}, pingpong}};
+}
+
+}  // namespace
+
+// An MN-major tf32 operand must become the kernel's A. A tile of few rows is swapped anyway.
+bool transposes_hopper_tile(const GemmTraits& traits, TileShape tile) {
+  if (traits.is_mixed()) return traits.a.type != traits.input();
+  const bool mn_major_a = traits.a.major == arch::Major::mn, mn_major_b = traits.b.major == arch::Major::mn;
+  if (traits.math == Math::tf32 && !traits.conv.exists && (mn_major_a || mn_major_b))
+    return (mn_major_b && !traits.repacks_smaller_b) == (tile.m % 64 == 0);
+  return suits_transposed_tile(traits);
+}
+
+std::vector<TileCandidate> hopper_tiles(const ProblemSignature& signature) {
+  const std::optional<ConvPass> pass = signature.conv ? signature.conv->shape.pass : signature.pointwise;
+  const bool is_mixed = signature.traits.is_mixed();
+  std::vector<TileCandidate> candidates = is_mixed ? hopper_mixed_tiles(signature)
+                                          : pass   ? narrow_conv_tiles(signature)
+                                                   : hopper_fitted_tiles(signature);
+  if (!is_mixed)
+    std::ranges::copy(pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(signature.traits),
+                      std::back_inserter(candidates));
+  return candidates;
+}
+
+}  // namespace estoc::detail
