@@ -117,7 +117,7 @@ class StagedScales
     if constexpr (ring.a.count != 0) row_offset_ = in_register(row_offset(lane / 4));
     ESTOC_UNROLL
     for (int round = 0; round < check_rounds; ++round) {
-      const u32 i = lesser<u32>(round * arch::warp_size + lane, checked - 1);
+      const u32 i = u32(lesser(round * arch::warp_size + int(lane), checked - 1));
       checked_offsets_[round] =
           in_register(i < rows ? row_offset(i / 16 * 64 + i % 16) : ring.b_offset() + 4 * (i - rows));
     }

@@ -85,7 +85,7 @@ template <int stages, int blocks = 1> class Pipeline {
   }
 
   // The same in fewer instructions, for one more register. It takes the whole warp's `release_address`.
-  ESTOC_DEVICE static void release(u32 stage, arch::SharedAddress address) {
+  ESTOC_DEVICE static void release_at(arch::SharedAddress address, u32 stage) {
     if (address == 0) return;
     if constexpr (blocks == 1)
       arch::mbarrier_arrive(address + 8 * stage);

@@ -147,6 +147,12 @@ def test_block_scales_in_shared_memory(device, tile, more, random):
             check(device, a, b, scale_a=stored(scale_a, layout), scale_b=stored(scale_b, layout), config=config)
 
 
+def test_block_scales_may_take_the_place_of_a_stage(random):
+    config = Config(tile=(64, 64), schedule="cooperative", stages=12, split_k=2, reduction="cluster")
+    arguments = {"scale_a": scales(random, 64, 8), "scale_b": scales(random, 8, 64), "device": "emulator:sm90"}
+    assert estoc.explain(*operands(random, 64, 64, 1024), config=config, **arguments).config.stages == 11
+
+
 def test_block_scales_without_hopper(random):
     scale_a, scale_b = scales(random, 40, 3), scales(random, 3, 2)
     check("emulator:gfx942", *operands(random, 40, 135, 301), scale_a=scale_a, scale_b=scale_b, out_dtype=E5M2)

@@ -1,5 +1,6 @@
-"""Hopper's large tiles: split-K within a cluster, and 16-byte vector loads of C."""
+"""Hopper's large tiles: those that fit M, split-K within a cluster, and 16-byte vector loads of C."""
 
+import numpy as np
 import pytest
 
 import estoc
@@ -25,6 +26,21 @@ def test_split_k_in_a_cluster(device, tile, random):
         k_tiles = 12 if device == "cuda" or slices == 2 else 2  # more K tiles than stages, or fewer
         config = Config(tile=tile, schedule="cooperative", split_k=slices, reduction="cluster")
         check(random, 1 + slices % 2, 150, 136, 64 * (k_tiles * slices - 1) - 8, F32, config=config, device=device)
+
+
+@pytest.mark.parametrize("m", [90, 150, 185, 250, 380])
+@pytest.mark.parametrize("device", HOPPER)
+def test_the_tiles_that_fit_a_few_hundred_rows(device, m, random):
+    def by_tile(rows):
+        a, b = np.empty((rows, 4096), F16), np.empty((4096, 4096), F16).T
+        found = estoc.explain(a, b, device="emulator:sm90").candidates
+        return {(config.tile, config.split_k > 1): config for config, _ in reversed(found)}
+
+    usual = {tile for tile, _ in by_tile(1024)}
+    fitted = [config for (tile, _), config in by_tile(m).items() if tile not in usual]
+    assert fitted
+    for config in fitted:
+        check(random, 1, m, 264, 520, BF16, config=config, device=device)
 
 
 @pytest.mark.parametrize(

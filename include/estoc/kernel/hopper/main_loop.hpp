@@ -215,7 +215,7 @@ class HopperMainLoop {
         if constexpr (const int k = work.k + step * tile_k; Scheduler::may_cut_stages)
           clear_outside_k(stages.stage(), work.k_first - k, work.k_end - k, consumer);
         mma.multiply(accumulators, a_tile(stages.stage()), b_tile(stages.stage()), step, state,
-                     [&] { Ring::release(stages.stage(), release_address); });
+                     [&] { Ring::release_at(release_address, stages.stage()); });
         if (Mma::leaves_stage_in_flight && step > 0) stages.release(previous);
         previous = stages.stage();
         stages.advance();

@@ -179,6 +179,11 @@ struct HopperRules : HopperConvRules {
     if (spec.scheduler == SchedulerKind::cluster_split_k)
       spec.max_slices = has_own_reduce_buffer(spec.tile) && config.split_k <= 4 ? 4 : 8;
     if (spec.stages == 0) spec.stages = hopper_layout(spec).stages;
+    // A config's stages are those that its operands have room for, so block scales may take the place of one.
+    if (const HopperLayout layout = hopper_layout(spec); layout.scales.exists() && spec.stages > 2) {
+      const int excess = layout.shared_bytes - hopper_shared_bytes;
+      if (excess > 0 && excess <= spec.stages * layout.scales.bytes_per_stage()) --spec.stages;
+    }
     return gemm.reuses_kernels && !gemm.conv.exists && !gemm.is_grouped_or_listed() ? reusable_spec(spec, config)
                                                                                     : spec;
   }
