@@ -208,7 +208,8 @@ TEST(TmaStore, AddsFloatsWithTheirSubnormalsAndClips) {
   const auto floats = [](int seed) {
     std::vector<float> values;
     for (const u32 bits : random_bits<u32>(count, seed))  // with exponents of 0 to 3, or near that of 1
-      values.push_back(reinterpret_bits<float>((bits & 0x81ffffff) | (values.size() % 2 != 0 ? 0x3e000000 : 0)));
+      values.push_back(
+          detail::reinterpret_bits<float>((bits & 0x81ffffff) | (values.size() % 2 != 0 ? 0x3e000000 : 0)));
     return values;
   };
   const std::vector<float> tile = floats(1);
