@@ -38,7 +38,7 @@ struct ScaleRing {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int steps_together() const { return stages > 2 ? 4 : 2; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int step_of(u32 thread) const { return int(thread % steps_together()); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int first_scale_of(u32 thread) const {
-    return int((thread - first_thread) / steps_together());
+    return int((thread - first_thread) % 128 / steps_together());
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int b_offset() const { return 4 * round_up(a.count, 4); }
   // With 32 bytes over a multiple of 128, a warp writes the slots of four steps without bank conflicts.
