@@ -120,15 +120,16 @@ std::optional<TiledGemm> Search::accepted(const Config& config) {
   return {};
 }
 
-// Beside so many accumulators, an epilogue that reads a matrix is slow to compile, and the largest tiles spill. So do
-// a reduction that holds a subtile's values, and a strided dgrad with more than a light epilogue.
+// Beside so many accumulators, an epilogue that reads a matrix is slow to compile, and the largest tiles spill, sooner
+// with gathers or sinks. So do a reduction that holds a subtile's values, and a strided dgrad with more than a light
+// epilogue.
 bool Search::would_spill(const LaunchPlan& plan) const {
   const int registers = plan.block.accumulator_registers;
   const auto holds_values = [](const SinkInfo& sink) {
     return sink.kind == SinkKind::logsumexp || (is_reduction(sink.kind) && !sink.keeps_rows);
   };
   return (signature().source_bytes != 0 && !plan.kernel.d.accumulates && !plan.block.promoted &&
-          registers > (plan.kernel.pingpong ? 192 : 128)) ||
+          registers > (plan.kernel.pingpong && !plan.kernel.gathers() && signature().sinks.each.empty() ? 192 : 128)) ||
          (registers >= 192 && !plan.block.promoted && std::ranges::any_of(signature().sinks.each, holds_values)) ||
          (plan.kernel.conv.stride_phases && !plan.kernel.d.light_epilogue && registers >= 192);
 }

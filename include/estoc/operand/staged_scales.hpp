@@ -81,8 +81,7 @@ template <ScaleRing ring> class ScaleLoader {
         end_(work.steps - ring.step_of(threadIdx.x)) {}
 
   ESTOC_DEVICE void load(int step, u32 slot, arch::SharedAddress barrier) {
-    const bool loads = step % ring.steps_together() == 0;
-    if (loads && step < end_) {
+    if (step % ring.steps_together() == 0 && step < end_) {
       const u32 own = slot + ring.step_of(threadIdx.x);
       const arch::SharedAddress to = first_ + lesser(own, own - 2 * ring.stages) * ring.slot_bytes();
       a_.load_and_advance(to);
@@ -90,7 +89,7 @@ template <ScaleRing ring> class ScaleLoader {
       for (int run = 0; run < ring.b.runs; ++run)
         b_[run].load_and_advance(to + ring.b_offset() + 4 * run * ring.b.count / ring.b.runs);
     }
-    if (ring.loads_async() && loads)
+    if constexpr (ring.loads_async())
       arch::cp_async_arrive(barrier);
     else
       arch::mbarrier_arrive(barrier);

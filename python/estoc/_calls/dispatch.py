@@ -3,7 +3,6 @@
 On small GPU arrays this file is much of a call's time. So it writes `x is y is None` to test that both are None.
 """
 
-import sys
 from typing import TYPE_CHECKING, Any
 
 from estoc import _core
@@ -21,8 +20,10 @@ _IDENTITY, _EXACT = _core.Activation.identity, _core.Math.exact  # reading a mem
 
 def dispatch(call: Call) -> Any:
     if hasattr(type(call.a if call.out is None or isinstance(call.out, dict) else call.out), "__torch_function__"):
+        import torch as pytorch  # Dynamo would fail on sys.modules, which changes while it traces
+
         # The first test keeps torch.compile from tracing the rest.
-        if sys.modules["torch"].compiler.is_dynamo_compiling() or (torch := torch_framework()).is_traced():
+        if pytorch.compiler.is_dynamo_compiling() or (torch := torch_framework()).is_traced():
             return _record(call)
         grad_enabled = torch.is_grad_enabled()
         is_plain = call.convolution is call.c is call.quantization is None

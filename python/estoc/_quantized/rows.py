@@ -1,6 +1,5 @@
 """Quantizes activations, with a scale for each row or for each block of a row."""
 
-import sys
 from typing import Any
 
 from estoc._calls.frameworks import torch_framework
@@ -29,7 +28,9 @@ def quantize_rows(
 
 
 def _is_traced(tensor: Any) -> bool:
-    if sys.modules["torch"].compiler.is_dynamo_compiling():
+    import torch  # Dynamo would fail on sys.modules, which changes while it traces
+
+    if torch.compiler.is_dynamo_compiling():
         return True
-    torch = torch_framework()
-    return torch.is_traced() or torch.calls.needs_operator((tensor,), False)
+    framework = torch_framework()
+    return framework.is_traced() or framework.calls.needs_operator((tensor,), False)

@@ -182,7 +182,7 @@ class HopperCost {
   [[nodiscard]] double multiply_cycles() const {
     if (kernel_.decodes()) return decode_and_multiply_cycles();
     const bool transposes = kernel_.a.transform == OperandTransform::transpose;
-    const double loss = (plan_.tiled.cluster_blocks() > 1 ? c_.multicast_mma_loss : 0) +
+    const double loss = (plan_.tiled.cluster_blocks() > 1 && !layout_.promoted ? c_.multicast_mma_loss : 0) +
                         (is_stream_k() ? c_.stream_k_mma_loss : 0) +
                         (transposes ? c_.tf32_transpose_loss * (256.0 / std::max(kernel_.tile.n, 64) - 1) : 0) +
                         (kernel_.conv.reuses_taps ? c_.tap_reuse_mma_loss * 128 / kernel_.tile.n : 0);

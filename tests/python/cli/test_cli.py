@@ -189,7 +189,9 @@ def test_on_the_gpu(device, with_torch, kind, tmp_path):
     assert bool(row["ratio"]) == with_torch
 
 
-@pytest.mark.parametrize("case", [pytest.param(case, marks=needs_hopper) for case in FUSED[:-2]], ids=name_of)
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=needs_hopper) for case in FUSED[:-2] if not case.unsupported("cuda")], ids=name_of
+)
 def test_fused_cases_on_the_gpu(torch, case):
     from estoc._cli.benchmark.driver_harness import DriverHarness
     from estoc._cli.benchmark.torch_harness import TorchHarness
