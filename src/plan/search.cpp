@@ -64,8 +64,6 @@ void propose_for_gemm(Search& search) {
 
 std::optional<Config> Search::config_with(Config given, const TileCandidate& candidate, bool transposed) const {
   const TileShape tile = candidate.tile;
-  // A large tile has no registers left for a scale of each column.
-  if (signature().traits.b.scales.width == 1 && tile.m * tile.n > 128 * 128) return {};
   const i64 columns = transposed ? signature().extents.m : signature().extents.n;
   if (candidate.only_if_it_fits && round_up<i64>(columns, tile.n) - columns > columns / 25) return {};
   fill(given.tile.m, transposed ? tile.n : tile.m);
@@ -122,13 +120,15 @@ std::optional<TiledGemm> Search::accepted(const Config& config) {
 
 // Beside so many accumulators, an epilogue that reads a matrix is slow to compile, and the largest tiles spill, sooner
 // with gathers or sinks. So do a reduction that holds a subtile's values, and a strided dgrad with more than a light
-// epilogue.
+// epilogue. A large tile has no registers left for a scale of each column.
 bool Search::would_spill(const LaunchPlan& plan) const {
   const int registers = plan.block.accumulator_registers;
   const auto holds_values = [](const SinkInfo& sink) {
     return sink.kind == SinkKind::logsumexp || (is_reduction(sink.kind) && !sink.keeps_rows);
   };
-  return (signature().source_bytes != 0 && !plan.kernel.d.accumulates && !plan.block.promoted &&
+  const TileShape tile = plan.kernel.tile;
+  return (plan.kernel.b.scales.width == 1 && tile.m * tile.n > 128 * 128) ||
+         (signature().source_bytes != 0 && !plan.kernel.d.accumulates && !plan.block.promoted &&
           registers > (plan.kernel.pingpong && !plan.kernel.gathers() && signature().sinks.each.empty() ? 192 : 128)) ||
          (registers >= 192 && !plan.block.promoted && std::ranges::any_of(signature().sinks.each, holds_values)) ||
          (plan.kernel.conv.stride_phases && !plan.kernel.d.light_epilogue && registers >= 192);

@@ -26,7 +26,7 @@ struct TileCandidate {
   Schedule schedule;
   unsigned splits = 0;
   bool only_if_it_fits = false;  // its N must divide the problem's, or nearly
-  bool is_fitted = false;        // it is proposed for this problem's M
+  bool is_tailored = false;      // it is proposed for this problem's M
 };
 
 class Search {

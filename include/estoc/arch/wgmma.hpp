@@ -42,14 +42,14 @@ ESTOC_DEVICE void wgmma(Sum (&d)[count], u64 a_descriptor, u64 b_descriptor, boo
 
 // The same with A in registers, which must keep their values until the wait. In warp w, lane l holds in a[i] row
 // 16w + l/4 + 8(i % 2), and the four bytes of K from 4(l % 4) + 16(i/2).
-template <class T = tf32, Major b_major = Major::k, int count>
-ESTOC_DEVICE void wgmma(float (&d)[count], const Register<T> (&a)[4], u64 b_descriptor, bool accumulate) {
+template <class A = tf32, Major b_major = Major::k, class B = A, class Sum, int count>
+ESTOC_DEVICE void wgmma(Sum (&d)[count], const Register<A> (&a)[4], u64 b_descriptor, bool accumulate) {
   using detail::PtxText;
-  detail::require_wgmma<T, T, float, Major::k, b_major, 2 * count>();
-  using Opcode = detail::Spliced<(PtxText{} << "m64n" << 2 * count << "k" << 256 / bits_of<T> << DType::f32
-                                            << dtype_of<T> << dtype_of<T>)>;
-  using Immediates =
-      detail::Spliced<(sizeof(T) == 2 ? PtxText{} << ",1,1," << int(b_major) << ";" : PtxText{} << ",1,1;")>;
+  detail::require_wgmma<A, B, Sum, Major::k, b_major, 2 * count>();
+  using Opcode = detail::Spliced<(PtxText{} << "m64n" << 2 * count << "k"
+                                            << 256 / bits_of<A> << dtype_of<Sum> << dtype_of<A> << dtype_of<B>)>;
+  using Immediates = detail::Spliced<(sizeof(A) == 2 ? PtxText{} << ",1,1," << int(b_major) << ";"
+                                                     : PtxText{} << (is_integer(dtype_of<A>) ? ";" : ",1,1;"))>;
   const auto word = [&](int i) { return detail::reinterpret_bits<u32>(a[i]); };
   // clang-format off
 #define ESTOC_WG_CASE(operands, groups, opcode, immediates, flag, a0, a1, a2, a3, b)                            \
@@ -61,8 +61,7 @@ ESTOC_DEVICE void wgmma(float (&d)[count], const Register<T> (&a)[4], u64 b_desc
                  : "C"(Opcode::value), "C"(Immediates::value), "r"(int(accumulate)), "r"(word(0)), "r"(word(1)),\
                    "r"(word(2)), "r"(word(3)), "l"(b_descriptor));
   // clang-format on
-  ESTOC_WG_COMMON_WIDTHS(ESTOC_WG_CASE, ESTOC_WG_FLOATS)
-  ESTOC_WG_FLOAT_WIDTHS(ESTOC_WG_CASE, ESTOC_WG_FLOATS)
+  ESTOC_WG_EACH(ESTOC_WG_CASE)
 #undef ESTOC_WG_CASE
 }
 

@@ -156,8 +156,11 @@ template <StagingShape shape> class GenericWriter {
 
   template <class Epilogue>
   ESTOC_DEVICE void drain(const Epilogue& epilogue, const Destination<shape.scatter>& to, Coordinate corner) const {
+    const StridedView& view = to.matrix.view;
+    D* const first = view.address<D>({to.batch, corner.row, corner.column});
+    const int lines = clamped(row_major ? to.rows - corner.row : to.columns - corner.column, 0, +strided_per_pass);
     ESTOC_NO_UNROLL
-    for (u32 index = arch::lane_index() * vector_length; index < strided_per_pass * contiguous_results;
+    for (u32 index = arch::lane_index() * vector_length; index < u32(lines * contiguous_results);
          index += arch::warp_size * vector_length) {
       const u32 strided = index / contiguous_results, contiguous = index % contiguous_results;
       Coordinate at = moved(corner, strided, contiguous);
@@ -170,8 +173,12 @@ template <StagingShape shape> class GenericWriter {
       ESTOC_UNROLL
       for (int v = 0; v < vector_length; ++v) results[v] = apply_epilogue(epilogue, acc[v], second[v], moved(at, 0, v));
       at.batch += to.batch - corner.batch;
+      const Coordinate offset = moved({}, strided, contiguous);
+      D* const place = shape.scatter.exists()
+                           ? view.address<D>(at)
+                           : first + offset.row * view.row_stride + offset.column * view.column_stride;
       if constexpr (shape.stores_d)
-        arch::store_if(true, reinterpret_cast<Vector<D, vector_length>*>(to.matrix.view.template address<D>(at)),
+        arch::store_if(true, reinterpret_cast<Vector<D, vector_length>*>(place),
                        rounded_results<D, vector_length>(results, 0));
       store_to_sinks<shape.layout>(epilogue, results, at);
     }

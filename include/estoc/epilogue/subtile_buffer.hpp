@@ -5,6 +5,7 @@
 #include <estoc/epilogue/destination.hpp>
 #include <estoc/epilogue/subtile_shape.hpp>
 #include <estoc/tile/arithmetic.hpp>
+#include <estoc/tile/named_barriers.hpp>
 
 namespace estoc::detail {
 
@@ -24,11 +25,11 @@ template <SubtileShape shape> class SubtileBuffer {
   // This warp's place among those that share the buffer, and their barrier.
   ESTOC_DEVICE static int warp() { return int(threadIdx.x / arch::warp_size % shape.warps); }
   ESTOC_DEVICE static void sync() {
-    constexpr u32 first_barrier = 4, threads = shape.warps * arch::warp_size;
+    constexpr u32 threads = shape.warps * arch::warp_size;
     if constexpr (shape.warps == 1)
       arch::sync_warp();
     else
-      arch::barrier_sync(first_barrier + threadIdx.x / threads, threads);
+      arch::barrier_sync(named_barrier::writer + threadIdx.x / threads, threads);
   }
 
   // `pairs` holds the warp's values in accumulator order.
@@ -55,19 +56,24 @@ template <SubtileShape shape> class SubtileBuffer {
         if (to.matrix.view.column_stride == 1) return store_realigned(to, corner, left, neighbours);
       store_by_threads<1>(to, corner);
     } else {
-      // TMA clips to the matrix, but not to a group's end, so the threads store a subtile that crosses one.
-      const bool crosses_group =
-          shape.ragged && (row_major ? corner.row + 16 > to.rows : corner.column + width > to.columns);
-      if (crosses_group) store_by_threads<16 / sizeof(T)>(to, corner);
-      const auto [inner, outer] = to.matrix.map_batch(corner.batch);
-      const int at[] = {row_major ? corner.column : corner.row, row_major ? corner.row : corner.column, inner, outer};
-      if (arch::elect_one()) {
-        if constexpr (shape.accumulates)
-          arch::tma_reduce_add(to.matrix.map, at, base_, to.matrix.hint);
-        else if (!crosses_group)
-          arch::tma_store(to.matrix.map, at, base_, to.matrix.hint);
-        arch::tma_store_commit();
-      }
+      store_by_tma(to, corner);
+    }
+  }
+
+  // After a fence and `sync`.
+  ESTOC_DEVICE void store_by_tma(const Destination<shape.scatter>& to, Coordinate corner) const {
+    // TMA clips to the matrix, but not to a group's end, so the threads store a subtile that crosses one.
+    const bool crosses_group =
+        shape.ragged && (row_major ? corner.row + 16 > to.rows : corner.column + width > to.columns);
+    if (crosses_group) store_by_threads<16 / sizeof(T)>(to, corner);
+    const auto [inner, outer] = to.matrix.map_batch(corner.batch);
+    const int at[] = {row_major ? corner.column : corner.row, row_major ? corner.row : corner.column, inner, outer};
+    if (arch::elect_one()) {
+      if constexpr (shape.accumulates)
+        arch::tma_reduce_add(to.matrix.map, at, base_, to.matrix.hint);
+      else if (!crosses_group)
+        arch::tma_store(to.matrix.map, at, base_, to.matrix.hint);
+      arch::tma_store_commit();
     }
   }
 

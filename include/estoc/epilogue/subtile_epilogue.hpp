@@ -224,8 +224,7 @@ class SubtileEpilogue<Fused<Steps, Sources...>, shape> : LoaderOf<Sources, shape
 
   // Matrices are prefetched near the end of the main loop, whose operands would evict them.
   ESTOC_DEVICE void after_step(int step, int steps) {
-    constexpr int lead = 8;
-    if (step == greater(steps - lead, 0)) (prefetch<Sources>(steps > 2 * lead), ...);
+    if (step == greater(steps - source_prefetch_lead, 0)) (prefetch<Sources>(is_long_main_loop(steps)), ...);
   }
 
   ESTOC_DEVICE void enter([[maybe_unused]] SubtilePosition subtile) {

@@ -29,6 +29,15 @@ template <SubtileShape shape> class SubtileRing {
     return SubtileBuffer<each>(buffers_ + buffer_ * shape.warps * shape.bytes());
   }
 
+  // Waits until every buffer is free.
+  ESTOC_DEVICE static void acquire_all() {
+    drain();
+    SubtileBuffer<shape>::sync();
+  }
+  [[nodiscard]] ESTOC_DEVICE SubtileBuffer<shape> operator[](int buffer) const {
+    return SubtileBuffer<shape>(buffers_ + buffer * shape.bytes());
+  }
+
   // Before the block exits, since TMA may still be reading its shared memory.
   ESTOC_DEVICE static void drain() {
     if constexpr (may_use_tma) arch::tma_store_wait_read<0>();

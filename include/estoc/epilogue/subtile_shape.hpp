@@ -6,6 +6,10 @@
 
 namespace estoc::detail {
 
+// The steps before the end of a main loop at which an epilogue's matrices are prefetched.
+inline constexpr int source_prefetch_lead = 8;
+ESTOC_HOST_DEVICE constexpr bool is_long_main_loop(int steps) { return steps > 2 * source_prefetch_lead; }
+
 // A warp's results are stored through shared memory in subtiles of 16 rows by `width` columns, laid out like the
 // result.
 struct SubtileShape {
@@ -27,6 +31,7 @@ struct SubtileShape {
   SinkTraits sinks{};
   int max_width = 128;
   bool pingpong = false;
+  bool buffers_tile = false;  // each subtile has a buffer, from which TMA stores it during the next tile's main loop
   Axis indexed = Axis::none;  // of a sink that scatters
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_tma() const {

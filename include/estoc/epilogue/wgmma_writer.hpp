@@ -49,17 +49,17 @@ template <SubtileShape shape> class WgmmaWriter {
 
   // Deferred stores go out one subtile in each step of the next tile, and all that remain in its last step.
   ESTOC_DEVICE void after_step(const MatrixArgument& output, bool is_last) {
-    if constexpr (shape.deferred != 0) flush(output, !is_last ? 1 : subtiles);
+    if constexpr (defers_any) flush(output, !is_last ? 1 : subtiles);
   }
 
   ESTOC_DEVICE void drain(const MatrixArgument& output) {
-    if constexpr (shape.deferred != 0) flush(output);
+    if constexpr (defers_any) flush(output);
     ring_.drain();
   }
 
  private:
   static constexpr int width = shape.width();
-  static constexpr bool stores_d = !shape.sinks.replace_d;
+  static constexpr bool stores_d = !shape.sinks.replace_d, defers_any = shape.deferred != 0 || shape.buffers_tile;
   using Pair = typename SubtileBuffer<shape>::Pair;
   using Pairs = Pair[width / 4];
 
@@ -80,11 +80,30 @@ template <SubtileShape shape> class WgmmaWriter {
       if constexpr (stores_d && first_deferred != 0)
         if (!defers) store(pairs, subtile, to);
     }
-    if constexpr (shape.deferred != 0) {
-      deferred_origin_ = corner_of(0, to);
-      deferred_end_ = {to.rows, to.columns};
-      flushed_ = first_deferred;
+    if constexpr (shape.deferred != 0) defer(first_deferred, to);
+  }
+
+  // The same through a buffer for each subtile. Stores that went out together would hold up the next tile's loads.
+  template <class Evaluate>
+    requires(shape.buffers_tile)
+  ESTOC_DEVICE void for_each_subtile(const Destination<shape.scatter>& to, Evaluate evaluate) {
+    ring_.acquire_all();
+    ESTOC_UNROLL
+    for (int subtile = 0; subtile < subtiles; ++subtile) {
+      Pairs pairs;
+      evaluate(subtile, pairs);
+      ring_[subtile].fill(pairs);
     }
+    arch::fence_async_shared();
+    SubtileBuffer<shape>::sync();
+    defer(0, to);
+    flush(to.matrix, 1);
+  }
+
+  ESTOC_DEVICE void defer(int first_subtile, const Destination<shape.scatter>& to) {
+    deferred_origin_ = corner_of(0, to);
+    deferred_end_ = {to.rows, to.columns};
+    flushed_ = first_subtile;
   }
 
   template <bool accepts_any>
@@ -109,17 +128,24 @@ template <SubtileShape shape> class WgmmaWriter {
     sinks.end_tile(to);
   }
 
-  // Stores up to `count` more subtiles. Unrolled, because registers need constant indices.
+  // Stores up to `count` more subtiles.
   ESTOC_DEVICE void flush(const MatrixArgument& output, int count = subtiles) {
     if (flushed_ >= subtiles) return;
     const Destination<RowScatter{}> to{output, deferred_origin_, deferred_origin_.batch,
                                        shape.ragged ? deferred_end_.rows : output.rows,
                                        shape.ragged ? deferred_end_.columns : output.columns};
-    ESTOC_UNROLL
-    for (int subtile = first_deferred; subtile < subtiles; ++subtile)
-      if (subtile >= flushed_ && subtile < flushed_ + count && to.holds(corner_of(subtile, to)))
-        store(deferred_[subtile - first_deferred], subtile, to);
-    flushed_ += count;
+    if constexpr (shape.buffers_tile) {
+      ESTOC_NO_UNROLL
+      for (; count > 0 && flushed_ < subtiles; --count, ++flushed_)
+        if (const Coordinate corner = corner_of(flushed_, to); to.holds(corner))
+          ring_[flushed_].store_by_tma(to, corner);
+    } else {
+      ESTOC_UNROLL  // since registers need constant indices
+      for (int subtile = first_deferred; subtile < subtiles; ++subtile)
+        if (subtile >= flushed_ && subtile < flushed_ + count && to.holds(corner_of(subtile, to)))
+          store(deferred_[subtile - first_deferred], subtile, to);
+      flushed_ += count;
+    }
   }
 
   ESTOC_DEVICE static SubtilePosition position_of(int subtile) {

@@ -58,7 +58,7 @@ concept AsyncMma =
       mma.clear(accumulators);
       state.enter(slot);  // before each multiply
       mma.multiply(accumulators, a, b, step, state, release_stage);
-      mma.wait_for_all(accumulators);
+      mma.wait_for_all(accumulators, state, step != 0);
     };
 
 // Multiplies fragments that the loop has loaded into registers.

@@ -47,12 +47,4 @@ template <KernelSpec spec, SchedulerLayout layout, class Parameters> ESTOC_DEVIC
 template <KernelSpec spec, SchedulerLayout layout, class Parameters>
 using SchedulerFor = typename decltype(pick_scheduler<spec, layout, Parameters>())::Type;
 
-// The column of B behind a warp's accumulator column, where the warp has `columns` from the result's column `first`.
-template <OperandSource source, int columns>
-ESTOC_DEVICE int column_of_b(const auto& arguments, int first, int column) {
-  return first + (source == OperandSource::gate_up && column >= columns / 2
-                      ? arguments.b.rows / 2 + column - columns / 2
-                      : column);
-}
-
 }  // namespace estoc::detail

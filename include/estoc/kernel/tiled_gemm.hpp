@@ -88,8 +88,9 @@ inline WorkDistribution distribute_tiles(const TiledGemm& tiled, const KernelSpe
   const u32 columns = ceil_div<i64>(n, i64(spec.result_columns()) * cluster.n);
   const u32 batches = tiled.extents.batches.total(), phases = tiled.stride_phases();
   // A wave reads the least if it is about square.
-  const bool is_tall = spec.family == Family::hopper && !spec.conv.exists && spec.tile.m == 256 && spec.tile.n == 128;
-  const u32 band_rows = tiled.config.swizzle != 0 ? tiled.config.swizzle : default_band_rows / (is_tall ? 2 : 1);
+  const bool halves_band =
+      spec.family == Family::hopper && !spec.conv.exists && spec.tile.m == 256 && spec.tile.n == 128;
+  const u32 band_rows = tiled.config.swizzle != 0 ? tiled.config.swizzle : default_band_rows / (halves_band ? 2 : 1);
   const bool by_rows = tiled.config.swizzle == 0 &&
                        (always_by_rows || phases > 1 || rasterizes_by_rows(m, n, batches, i64(columns) * cluster.n));
   TileOrder order = spec.scheduler == SchedulerKind::grouped_m ? grouped_tile_order(tiled, rows, columns, band_rows)

@@ -101,14 +101,13 @@ class Binder {
     OperandArgument argument{without_map(matrix, batches), {}, {}};
     if (group_rows != 0) argument.rows = int(group_rows);
     if (!plan_.loads_by_tma) return argument;
-    // Only a decoded operand has rows of under 128 bytes in shared memory.
     const int bytes = size_of(matrix.dtype),
-              row_bytes = kernel_.decodes() ? std::min(kernel_.tile.k * bytes, 128) : 128;
+              row_bytes = kernel_.conv.exists ? 128 : std::min(kernel_.tile.k * bytes, 128);
     const LoadBox box = load_box(extent, row_bytes / bytes, major, multicast_log2);
     const int k = std::min(box.k, kernel_.tile.k / kernel_.taps_along_k());
     const auto map = [&](const MatrixBatch& rows, int box_columns, int box_rows) {
-      return tiled_map(rows, batches, box_columns, box_rows, arch::Swizzle(row_bytes), false,
-                       kernel_.math == Math::tf32);
+      return tiled_map(rows, batches, box_columns, box_rows, arch::Swizzle(row_bytes),
+                       {.rounds_to_tf32 = kernel_.math == Math::tf32});
     };
     if (major == arch::Major::mn) {
       argument.map = map(transposed(matrix), box.rows, k);
@@ -133,7 +132,7 @@ class Binder {
     if (plan_.partial_sums) batches.outer *= plan_.partial_sums->slices;
     if (box)
       argument.map = tiled_map(as_row_major(oriented, layout), batches, box->length, box->rows,
-                               arch::Swizzle(box->length * size_of(oriented.dtype)), kernel_.d.accumulates);
+                               arch::Swizzle(box->length * size_of(oriented.dtype)), {.adds = kernel_.d.accumulates});
     return argument;
   }
 
@@ -144,9 +143,13 @@ class Binder {
   TensorMapEncoder& encoder_;
 
  private:
+  struct MapArithmetic {
+    bool rounds_to_tf32 = false, adds = false;
+  };
+
   // Of a row-major matrix.
   [[nodiscard]] arch::TensorMap tiled_map(const MatrixBatch& matrix, BatchCounts batches, int box_columns, int box_rows,
-                                          arch::Swizzle swizzle, bool adds, bool to_tf32 = false) const {
+                                          arch::Swizzle swizzle, MapArithmetic arithmetic) const {
     const BatchCounts distinct = distinct_matrices(matrix, batches);
     const int bytes = size_of(matrix.dtype);
     return encoder_.encode(
@@ -158,8 +161,8 @@ class Binder {
                           u64(from_end(matrix.batch_strides, 1, 0) * bytes)},
          .box = {u32(box_columns), u32(box_rows), 1, 1},
          .swizzle = swizzle,
-         .round_to_tf32 = to_tf32,
-         .adds_floats = adds});
+         .round_to_tf32 = arithmetic.rounds_to_tf32,
+         .adds_floats = arithmetic.adds});
   }
 };
 

@@ -19,11 +19,13 @@ struct ThreadScales {
 template <ThreadScales rows, ThreadScales columns, int columns_per_scale> class StageScales {
  public:
   // Adds a stage's partial sums, times their scales, to the accumulators. For the whole warp. term_at(i) gives a
-  // PromotedTerm, which is valid once wait(is_last_wait) has returned. Each row may be promoted only once in a stage.
-  template <int count, class TermAt, class Wait> ESTOC_DEVICE void promote(TermAt term_at, Wait wait) {
+  // PromotedTerm, which is valid once wait(is_last_wait) has returned. A stage may be promoted in parts that
+  // share no scale of the `divided` axis.
+  template <int count, Axis divided = Axis::rows, class TermAt, class Wait>
+  ESTOC_DEVICE void promote(TermAt term_at, Wait wait) {
     if (rows.scaling.exists() && columns.scaling.exists() && arch::any_lane(has_extreme_)) [[unlikely]] {
       wait(false);
-      promote_extreme<count>(term_at);
+      promote_extreme<count, divided>(term_at);
     }
     wait(true);
     ESTOC_UNROLL
@@ -48,7 +50,7 @@ template <ThreadScales rows, ThreadScales columns, int columns_per_scale> class 
  private:
   // For scales whose product may overflow or underflow. It leaves zeros for the usual loop to add: as the other branch
   // of an if, it would cost that loop its FMAs.
-  template <int count, class TermAt> ESTOC_DEVICE void promote_extreme(TermAt term_at) {
+  template <int count, Axis divided, class TermAt> ESTOC_DEVICE void promote_extreme(TermAt term_at) {
     ESTOC_UNROLL
     for (int i = 0; i < count; ++i) {
       const auto [sum, partial, row, column] = term_at(i);
@@ -56,7 +58,8 @@ template <ThreadScales rows, ThreadScales columns, int columns_per_scale> class 
       partial = 0;
     }
     ESTOC_UNROLL
-    for (int i = 0; i < count; ++i) of_rows_[term_at(i).row] = 0;
+    for (int i = 0; i < count; ++i)
+      (divided == Axis::rows ? of_rows_[term_at(i).row] : of_columns_[term_at(i).column / columns_per_scale]) = 0;
   }
 };
 

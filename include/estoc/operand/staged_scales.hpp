@@ -1,7 +1,5 @@
 // Hopper's block scales. Threads of the producer bring them into shared memory under the stage's barrier, so the
 // consumers never wait for global memory. TMA could not take any strides, nor a group that starts at any row.
-//
-// Beside FP8's promotion, each further instruction of any warp delays the tensor cores. So both sides have few of them.
 #pragma once
 
 #include <estoc/operand/block_scales.hpp>
@@ -122,19 +120,22 @@ class StagedScales
     }
   }
 
-  // For the whole warp, once the step's stage is full.
-  ESTOC_DEVICE void enter(u32 slot) {
-    const auto read = [&](u32 offset) { return arch::load_shared<float>(scale_slot<ring>(slot) + offset); };
+  // Once the step's stage is full.
+  ESTOC_DEVICE void enter(u32 slot) { slot_ = slot; }
+
+  // For the whole warp, once it has promoted the step before.
+  ESTOC_DEVICE void read() {
+    const auto at = [&](u32 offset) { return arch::load_shared<float>(scale_slot<ring>(slot_) + offset); };
     ESTOC_UNROLL
     for (int i = 0; i < (ring.a.count != 0 ? 2 * m_tiles : 0); ++i)
-      this->of_rows_[i] = read(row_offset_ + (i / 2 * 64 + i % 2 * 8) / ring.a.rows_each * 4);
+      this->of_rows_[i] = at(row_offset_ + (i / 2 * 64 + i % 2 * 8) / ring.a.rows_each * 4);
     ESTOC_UNROLL
     for (int i = 0; i < (ring.b.count != 0 ? columns / 4 / columns_per_scale : 0); ++i)
       this->of_columns_[i] =
-          read(ring.b_offset() + 4 * (ring.b.rows_each == 1 ? i / 2 * 8 + arch::lane_index() % 4 * 2 + i % 2 : i));
+          at(ring.b_offset() + 4 * (ring.b.rows_each == 1 ? i / 2 * 8 + arch::lane_index() % 4 * 2 + i % 2 : i));
     this->has_extreme_ = false;
     ESTOC_UNROLL
-    for (int round = 0; round < check_rounds; ++round) this->check(read(checked_offsets_[round]));
+    for (int round = 0; round < check_rounds; ++round) this->check(at(checked_offsets_[round]));
     if constexpr (checked == rows) this->check(this->of_columns_[0]);
   }
 
@@ -146,7 +147,7 @@ class StagedScales
                                                                                     : rows + ring.b.count;
   static constexpr int check_rounds = ceil_div(checked, +arch::warp_size);
 
-  u32 row_offset_ = 0, checked_offsets_[greater(check_rounds, 1)];
+  u32 slot_ = 0, row_offset_ = 0, checked_offsets_[greater(check_rounds, 1)];
 };
 
 }  // namespace estoc::detail

@@ -152,8 +152,8 @@ struct KernelSpec {
     return d.gated && !swapped ? tile.n / 2 : tile.n;
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int stage_bytes() const {
-    // wgmma's tiles have rows of 128 bytes, even where a convolution's channels fill only a part of them.
-    const int stored_k = family == Family::hopper && !decodes() ? taps_along_k() * a.elements_in(128) : tile.k;
+    // A convolution's tiles for wgmma have rows of 128 bytes, even where its channels fill only a part of them.
+    const int stored_k = family == Family::hopper && conv.exists ? taps_along_k() * a.elements_in(128) : tile.k;
     return a.stage_bytes(tile.m, stored_k) + b.stage_bytes(tile.n, stored_k);
   }
   // That share a stage.

@@ -43,7 +43,7 @@ struct NarrowMma : WarpgroupAccumulators<float, m_tiles, BTile::extent> {
       accumulators[i % m_tiles][i / m_tiles] += odd_steps[i % m_tiles][i / m_tiles];
   }
 
-  ESTOC_DEVICE static void wait_for_all(Accumulators& /*accumulators*/) {}
+  ESTOC_DEVICE static void wait_for_all(Accumulators& /*accumulators*/, auto& /*scales*/, bool /*has_multiplied*/) {}
 
  private:
   using B = typename BTile::Element;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <estoc/tile/arithmetic.hpp>
+#include <estoc/tile/promotion_turns.hpp>
 #include <estoc/tile/shared_tile.hpp>
 
 namespace estoc::detail {
@@ -14,8 +15,7 @@ struct NoTransform {
 
 // A warpgroup takes `m_tiles` times 64 rows, and all columns.
 template <class Sum, int m_tiles, int columns> struct WarpgroupAccumulators {
-  using MTile = Sum[columns / 2];
-  using Accumulators = MTile[m_tiles];
+  using Accumulators = Sum[m_tiles][columns / 2];
 
   u32 warp;  // among the warps that share the tile
 
@@ -30,63 +30,90 @@ template <class Sum, int m_tiles, int columns> struct WarpgroupAccumulators {
   }
 };
 
-// With `promoted`, each stage is accumulated apart, 64 rows at a time, and then scaled and added by the ordinary ALUs.
-template <class ATile, class BTile, int m_tiles, bool promoted, class ATransform>
+// With `promoted_columns`, each stage is accumulated apart, in parts of 64 rows by that many columns, which the
+// ordinary ALUs then scale and add.
+template <class ATile, class BTile, int m_tiles, int promoted_columns, bool takes_turns, class ATransform>
 struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_tiles, BTile::extent> {
   using A = typename ATile::Element;
   using B = typename BTile::Element;
   using Base = WarpgroupAccumulators<SumOf<B>, m_tiles, BTile::extent>;
-  using MTile = typename Base::MTile;
   using Accumulators = typename Base::Accumulators;
+  static constexpr bool promoted = promoted_columns != 0;
   static_assert(!promoted || is_same<ATransform, NoTransform>, "the promoting loop reads A from shared memory");
 
   // Whether `multiply` returns while the tensor cores still read its stage.
-  static constexpr bool leaves_stage_in_flight = !promoted;
+  static constexpr bool leaves_stage_in_flight = true;
   // Otherwise step 0 overwrites the accumulators.
   static constexpr bool needs_zeros = promoted;
 
-  ESTOC_DEVICE explicit WarpgroupMma(u32 warp) : Base{warp} {}
+  ESTOC_DEVICE explicit WarpgroupMma(u32 warp) : Base{warp}, turns_(warp / 4) {}
 
-  // If promoted, this calls `release` once it has read the stage. Otherwise it waits only for the stage before.
-  template <class Scales, class Release>
-  ESTOC_DEVICE void multiply(Accumulators& accumulators, ATile a, BTile b, u32 step, Scales& scales, Release release) {
+  // Waits only for the stage before, if there is one, and then calls `release`.
+  ESTOC_DEVICE void multiply(Accumulators& accumulators, ATile a, BTile b, u32 step, auto& scales, auto release) {
     if constexpr (is_same<ATransform, NoTransform>) a.base += ATile::offset(this->warp / 4 * m_tiles * 64, 0);
     if constexpr (promoted) {
-      ESTOC_UNROLL
-      for (int m = 0; m < m_tiles; ++m) {
-        MTile partial;
-        arch::wgmma_fence();
-        issue(partial, a, b, m, false);
-        arch::wgmma_commit();
-        const auto term_at = [&](int i) {
-          return PromotedTerm{accumulators[m][i], partial[i], 2 * m + i / 2 % 2, i / 4 * 2 + i % 2};
-        };
-        scales.template promote<count>(term_at, [&](bool is_last) {
-          arch::wgmma_wait<0>();
-          arch::wgmma_pin(partial);
-          if (is_last && m + 1 == m_tiles) release();
-        });
-      }
+      multiply_and_promote(accumulators, a, b, step, scales, release);
     } else if constexpr (!is_same<ATransform, NoTransform>) {
       multiply_from_registers(accumulators, a, b, step != 0);
     } else {
       arch::wgmma_fence();
       ESTOC_UNROLL
-      for (int m = 0; m < m_tiles; ++m) issue(accumulators[m], a, b, m, step != 0);
+      for (int m = 0; m < m_tiles; ++m) issue(accumulators[m], a, b, 64 * m, 0, step != 0);
       arch::wgmma_commit();
       arch::wgmma_wait<1>();
     }
+    if (!promoted && step != 0) release();
   }
 
-  ESTOC_DEVICE static void wait_for_all(Accumulators& accumulators) {
-    arch::wgmma_wait<0>();
-    ESTOC_UNROLL
-    for (auto& m_tile : accumulators) arch::wgmma_pin(m_tile);
+  ESTOC_DEVICE void wait_for_all(Accumulators& accumulators, auto& scales, bool has_multiplied) {
+    if constexpr (promoted) {
+      if (has_multiplied) promote(accumulators, parts - 1, scales, [] {});
+    } else {
+      arch::wgmma_wait<0>();
+      ESTOC_UNROLL
+      for (auto& m_tile : accumulators) arch::wgmma_pin(m_tile);
+    }
   }
 
  private:
-  static constexpr int count = BTile::extent / 2;  // of a thread's accumulators in 64 rows
   static constexpr int instruction_k = 32 / sizeof(B);
+  static constexpr int n_tiles = BTile::extent / (promoted ? promoted_columns : BTile::extent),
+                       parts = m_tiles * n_tiles;
+
+  // The tensor cores soon run dry between the end of one part and the start of the next. So only the promotion lies
+  // there, and all else, the main loop's own work too, is done while a part is in flight.
+  ESTOC_DEVICE void multiply_and_promote(Accumulators& accumulators, ATile a, BTile b, u32 step, auto& scales,
+                                         auto release) {
+    ESTOC_UNROLL
+    for (int part = 0; part < parts; ++part) {
+      turns_.wait();
+      if (part > 0)
+        promote(accumulators, part - 1, scales, [] {});
+      else if (step > 0)
+        promote(accumulators, parts - 1, scales, release);
+      turns_.pass();
+      arch::wgmma_fence();
+      issue(partial_, a, b, part / n_tiles * 64, part % n_tiles * promoted_columns, false);
+      arch::wgmma_commit();
+      if (part > 0) continue;
+      arch::wgmma_wait<1>();  // passes at once, but keeps ptxas from moving the loads in between the wgmmas
+      scales.read();
+    }
+  }
+
+  // Waits for the part in flight, calls `when_done`, and adds the part to the accumulators.
+  ESTOC_DEVICE void promote(Accumulators& accumulators, int part, auto& scales, auto when_done) {
+    constexpr int count = promoted_columns / 2;
+    const auto term_at = [&](int i) {
+      const int m = part / n_tiles, own = part % n_tiles * count + i;
+      return PromotedTerm{accumulators[m][own], partial_[i], 2 * m + i / 2 % 2, own / 4 * 2 + i % 2};
+    };
+    scales.template promote<count, (n_tiles > 1 ? Axis::columns : Axis::rows)>(term_at, [&](bool is_last) {
+      arch::wgmma_wait<0>();
+      arch::wgmma_pin(partial_);
+      if (is_last) when_done();
+    });
+  }
 
   // The transform makes the fragments of a few instructions along K while those before them are being multiplied.
   ESTOC_DEVICE void multiply_from_registers(Accumulators& accumulators, ATile a, BTile b, bool accumulate) {
@@ -111,13 +138,15 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
     }
   }
 
-  ESTOC_DEVICE static void issue(MTile& accumulators, ATile a, BTile b, int m, bool accumulate) {
+  ESTOC_DEVICE static void issue(auto& accumulators, ATile a, BTile b, int row, int column, bool accumulate) {
     ESTOC_UNROLL
     for (int k = 0; k < ATile::depth; k += instruction_k)
-      arch::wgmma<A, ATile::major, BTile::major, B>(accumulators, a.descriptor(64 * m, k), b.descriptor(0, k),
+      arch::wgmma<A, ATile::major, BTile::major, B>(accumulators, a.descriptor(row, k), b.descriptor(column, k),
                                                     accumulate || k > 0);
   }
 
+  PromotionTurns<takes_turns> turns_;
+  float partial_[greater(promoted_columns / 2, 1)];
   typename ATransform::Fragments fragments_[2];  // one is in flight, even when `multiply` has returned
 };
 

@@ -35,13 +35,37 @@ Config with_fixed_hopper_order(const ProblemSignature& signature, Config config)
   return config;
 }
 
+// That holds all of K, or else a whole one.
+int shortest_stage(const ProblemSignature& signature) {
+  const i64 bytes = signature.extents.k * signature.traits.input_bytes();
+  return signature.traits.inputs_in(bytes <= 32 ? 32 : bytes <= 64 ? 64 : 128);
+}
+
+// After a short main loop, buffers for a whole tile of results are worth more than a stage. 0 leaves the stages open.
+int stages_beside_buffered_tile(Search& search, Config config) {
+  constexpr int most_steps = 24, least_stages = 3;
+  if (search.signature().conv || search.signature().extents.k > most_steps * search.signature().traits.inputs_in(128))
+    return 0;
+  const std::optional<TiledGemm> tiled = search.accepted(config);
+  if (!tiled) return 0;
+  KernelSpec spec = kernel_spec(tiled->traits, tiled->config);
+  if (hopper_layout(spec).subtile.buffers_tile || --spec.stages < least_stages) return 0;
+  return hopper_layout(spec).subtile.buffers_tile ? spec.stages : 0;
+}
+
 void consider_stream_k(Search& search, Config config, const TiledGemm& tiled) {
   if (!search.may_split_in_kernel() || config.reduction != Reduction::automatic) return;
   config.reduction = Reduction::stream_k;
   if (HopperRules::partition(tiled, search.limits()).partial_tiles() != 0) search.consider(config);
 }
 
-// Two blocks can multicast the loads of a large tile. A group's rows seldom fill both.
+// A group's last pair of tiles is often half empty, which only long groups of a promoted product make up for.
+bool has_rows_for_two(const ProblemSignature& signature, int tile_m) {
+  if (signature.traits.ragged != Ragged::m) return signature.extents.m > tile_m;
+  return signature.traits.has_scales() && signature.extents.m / 16 >= signature.extents.batches.total() * tile_m;
+}
+
+// Two blocks can multicast the loads of a large tile.
 void consider_multicast(Search& search, Config config, const TileCandidate& candidate) {
   const ProblemSignature& signature = search.signature();
   if (signature.conv || config.cluster != ClusterShape{} || !is_large_tile(config.tile)) return;
@@ -49,9 +73,9 @@ void consider_multicast(Search& search, Config config, const TileCandidate& cand
     config.cluster = pair;
     if (pair.m == 2 && signature.traits.b.packing.exists) continue;          // quantized weights are not multicast
     if (pair.n == 2 && signature.traits.a.gathered != Axis::none) continue;  // nor is what threads copy
-    if (candidate.is_fitted && (pair.n == 2 || candidate.tile.m != 128)) continue;  // which would lose
-    const bool useful = pair.m == 1 ? signature.extents.n > config.tile.n
-                                    : signature.extents.m > config.tile.m && signature.traits.ragged != Ragged::m;
+    if (candidate.is_tailored && (pair.n == 2 || (candidate.tile.m != 128 && candidate.tile.n != 256)))
+      continue;  // which would lose
+    const bool useful = pair.m == 1 ? signature.extents.n > config.tile.n : has_rows_for_two(signature, config.tile.m);
     const std::optional<TiledGemm> tiled = useful ? search.consider(config) : std::nullopt;
     if (tiled && (candidate.splits & by_stream_k) != 0) consider_stream_k(search, config, *tiled);
   }
@@ -65,8 +89,8 @@ void consider_cluster_splits(Search& search, Config config, const TiledGemm& til
   config.reduction = Reduction::cluster;
   constexpr int min_steps = 4;
   const int most_slices = (candidate.splits & in_cluster) != 0 ? 8 : 3;
-  // A fitted tile earns its kernel only where it fills the GPU.
-  const double least_blocks = candidate.is_fitted ? 0.8 * search.limits().multiprocessors : 0;
+  // A tailored tile earns its kernel only where it fills the GPU.
+  const double least_blocks = candidate.is_tailored ? 0.8 * search.limits().multiprocessors : 0;
   const i64 steps = tiled.extents.k / tiled.traits.inputs_in(128);
   const i64 most = std::min<i64>({has_own_reduce_buffer(config.tile) && !tiled.traits.is_mixed() ? 4 : most_slices,
                                   steps / min_steps, search.limits().multiprocessors});
@@ -93,16 +117,18 @@ void propose_hopper(Search& search) {
   const Config given =
       signature.batch_invariant ? with_fixed_hopper_order(signature, search.request().config) : search.request().config;
   const bool is_mixed = signature.traits.is_mixed();
-  for (const TileCandidate& candidate : hopper_tiles(signature)) {
+  for (const TileCandidate& candidate : hopper_tiles(signature, search.limits().multiprocessors)) {
     const bool reuses_taps = !is_mixed && candidate.tile.k != 0;
     if (reuses_taps && given.tile.k == 0 && !can_reuse_taps(signature)) continue;
     Config with_k = given;
     const bool pairs_columns = signature.traits.d.gated && signature.traits.b.type == signature.traits.input();
     if (is_mixed && !pairs_columns && given.tile == TileShape{.k = given.tile.k}) fill(with_k.tile.k, candidate.tile.k);
     if (signature.conv) fill(with_k.tile.k, HopperRules::tile_k(signature.traits, signature.conv->shape, reuses_taps));
-    const std::optional<Config> config =
+    if (HopperRules::allows_short_stages(signature.traits)) fill(with_k.tile.k, shortest_stage(signature));
+    std::optional<Config> config =
         search.config_with(with_k, candidate, transposes_hopper_tile(signature.traits, candidate.tile));
     if (!config) continue;
+    if (config->stages == 0) config->stages = stages_beside_buffered_tile(search, *config);
     const bool is_whole = (candidate.splits & never_whole) == 0;
     if (is_whole) consider_multicast(search, *config, candidate);
     const std::optional<TiledGemm> tiled = is_whole ? search.consider(*config) : search.accepted(*config);

@@ -47,7 +47,7 @@ class HopperCost {
   [[nodiscard]] bool is_stream_k() const { return kernel_.scheduler == SchedulerKind::stream_k; }
   [[nodiscard]] int cluster_slices() const { return layout_.reduce_buffer.exists() ? config_.split_k : 1; }
   [[nodiscard]] double taps() const { return kernel_.taps_along_k(); }
-  // Below 1 where a convolution's channels fill only a part of each row of a stage.
+  // Below 1 where the rows of a stage are shorter than 128 bytes.
   [[nodiscard]] double row_share() const { return kernel_.tile.k * kernel_.a.bytes() / 128.0 / taps(); }
   // Such a block can run its prologue beside the previous kernel's block.
   [[nodiscard]] bool fits_twice() const { return layout_.shared_bytes <= hopper_half_shared_bytes; }
@@ -70,7 +70,7 @@ class HopperCost {
   // The share of an operand's TMA rows that are partly filled with zeros.
   [[nodiscard]] double zero_filled_share(const Operand& operand) const {
     if (kernel_.decodes()) return 0;
-    const double row = kernel_.a.elements_in(128);
+    const double row = kernel_.conv.exists ? kernel_.a.elements_in(128) : kernel_.tile.k;
     const auto share = [&](double length) { return std::fmod(length, row) == 0 ? 0 : 1 / std::ceil(length / row); };
     if (plan_.tiled.conv) {
       const auto channels = double(plan_.tiled.conv->loaded.tap_channels());
@@ -150,7 +150,7 @@ class HopperCost {
   [[nodiscard]] double reducing_store_bytes() const {
     if (!layout_.subtile.accumulates) return 0;
     const double tile_bytes = 4.0 * kernel_.tile.m * kernel_.tile.n;
-    const double tiles = !layout_.pingpong ? wave_ : work_.steps > 16 ? 0 : 2 * wave_;
+    const double tiles = !layout_.pingpong ? wave_ : is_long_main_loop(int(work_.steps)) ? 0 : 2 * wave_;
     const double evicted = std::min(work_.tiles, tiles) * tile_bytes / double(hardware_.limits().l2_bytes);
     return work_.tiles / cluster_slices() * tile_bytes *
            (c_.result_eviction_loss * evicted + (layout_.subtile.contiguous_extent() < 32 ? c_.narrow_reduce_loss : 0));
@@ -291,6 +291,14 @@ class HopperCost {
            signature_.source_bytes / cluster_slices() / c_.source_burst_bytes_per_us;
   }
 
+  // Stores that have no buffer wait for those before them, and so few stages cannot run ahead into the next tile.
+  [[nodiscard]] double promoted_tile_cycles() const {
+    if (!layout_.promoted) return 0;
+    const SubtileShape& subtile = layout_.subtile;
+    return std::max(subtile.count() - subtile.buffers, 0) * c_.unbuffered_subtile_cycles +
+           (layout_.stages < 4 ? c_.few_stages_tile_cycles : 0);
+  }
+
   [[nodiscard]] double epilogues_us(double waves, double tile_us) const {
     const SubtileShape& subtile = layout_.subtile;
     const double columns = std::min<double>(kernel_.swapped ? work_.m : work_.n, subtile.columns);
@@ -305,7 +313,7 @@ class HopperCost {
               (signature_.source_bytes != 0 && !holds_source() ? subtiles * c_.source_subtile_cycles : 0);
     }
     const double storing = elements * store_cycles() * warpgroups + subtiles * c_.subtile_cycles;
-    const double whole = c_.tile_switch_cycles + fused + storing;
+    const double whole = c_.tile_switch_cycles + fused + storing + promoted_tile_cycles();
     const double pingpong_left = work_.steps <= layout_.stages ? c_.short_pingpong_exposed : c_.pingpong_exposed;
     const double deferred = storing * subtile.deferred / subtile.count() * (1 - c_.deferred_store_exposed);
     const double between =

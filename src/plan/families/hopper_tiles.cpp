@@ -9,7 +9,7 @@ bool is_promoted(const GemmTraits& traits) {
   return needs_promotion(traits.a.type, traits.math) || traits.has_scales();
 }
 
-// With the fitted tiles, a plain product should need at most sixteen kernels for all its values of M.
+// With the tailored tiles, a plain product should need at most sixteen kernels for all its values of M.
 std::span<const TileCandidate> hopper_gemm_tiles(const GemmTraits& traits) {
   using enum Schedule;
   constexpr std::size_t special = 2;  // leading tiles that a plain product with a light epilogue skips
@@ -32,27 +32,24 @@ std::span<const TileCandidate> hopper_gemm_tiles(const GemmTraits& traits) {
   };
   // While one consumer promotes a stage, the other must keep the tensor cores busy, so there is no ping-pong.
   static constexpr TileCandidate promoted[] = {
-      {{256, 128}, cooperative},
-      {{128, 192}, cooperative, by_stream_k},
-      {{128, 128}, cooperative, in_parallel | in_cluster},
-      {{128, 64}, cooperative, in_cluster},
-      {{64, 128}, cooperative, in_parallel | in_cluster},
-      {{16, 64}, cooperative, in_cluster},
-      {{64, 64}, cooperative, in_parallel | in_cluster},
+      {{128, 256}, cooperative, by_stream_k}, {{128, 192}, cooperative, by_stream_k},
+      {{128, 176}, cooperative, 0, true},     {{128, 128}, cooperative, in_parallel | in_cluster},
+      {{128, 64}, cooperative, in_cluster},   {{64, 128}, cooperative, in_parallel | in_cluster},
+      {{16, 64}, cooperative, in_cluster},    {{64, 64}, cooperative, in_parallel | in_cluster},
   };
   if (is_promoted(traits)) return promoted;
   return std::span(tiles).subspan(traits.d.light_epilogue && traits.is_plain() ? special : 0);
 }
 
-// For a result that is a few tiles high, or a weight gradient. A layer has few kernels left for these, so those that
-// split K do nothing else.
-std::vector<TileCandidate> hopper_fitted_tiles(const ProblemSignature& signature) {
+// For shapes that those suit badly, such as a result that is a few tiles high. A layer has few kernels left for these,
+// so those that split K do nothing else.
+std::vector<TileCandidate> hopper_tailored_tiles(const ProblemSignature& signature, int multiprocessors) {
   using enum Schedule;
-  struct Fitted {
+  struct Tailored {
     int most_along_m;
     TileCandidate candidate;
   };
-  static constexpr Fitted plain[] = {
+  static constexpr Tailored plain[] = {
       {3, {{128, 144}, cooperative}},
       {4, {{128, 128}, cooperative, in_cluster | never_whole}},
       {4, {{128, 96}, cooperative}},
@@ -64,7 +61,7 @@ std::vector<TileCandidate> hopper_fitted_tiles(const ProblemSignature& signature
       {2, {{128, 64}, cooperative, in_cluster | never_whole}},
       {1, {{96, 64}, cooperative}},
   };
-  static constexpr Fitted promoted[] = {
+  static constexpr Tailored promoted[] = {
       {2, {{128, 112}, cooperative, in_cluster, true}}, {4, {{128, 96}, cooperative}},
       {2, {{64, 112}, cooperative, in_cluster, true}},  {2, {{64, 96}, cooperative}},
       {1, {{32, 64}, cooperative, in_cluster}},
@@ -72,18 +69,28 @@ std::vector<TileCandidate> hopper_fitted_tiles(const ProblemSignature& signature
   const GemmTraits& traits = signature.traits;
   std::vector<TileCandidate> tiles;
   if (traits.is_grouped_or_listed()) return tiles;
-  for (const auto& [most_along_m, candidate] : is_promoted(traits) ? std::span<const Fitted>(promoted) : plain) {
+  for (const auto& [most_along_m, candidate] : is_promoted(traits) ? std::span<const Tailored>(promoted) : plain) {
     const i64 rows = transposes_hopper_tile(traits, candidate.tile) ? signature.extents.n : signature.extents.m;
     if (rows > i64(most_along_m) * candidate.tile.m) continue;
     tiles.push_back(candidate);
-    tiles.back().is_fitted = true;
+    tiles.back().is_tailored = true;
   }
-  if (traits.a.major == arch::Major::mn && signature.extents.m <= 6 * 192)
-    tiles.push_back({.tile = {192, 192},
-                     .schedule = cooperative,
-                     .splits = in_cluster,
-                     .only_if_it_fits = true,
-                     .is_fitted = true});
+  const auto add = [&](TileShape tile, Schedule schedule, unsigned splits = 0, bool only_if_it_fits = false) {
+    tiles.push_back({tile, schedule, splits, only_if_it_fits, true});
+  };
+  const auto& [m, n, k, batches] = signature.extents;
+  if (traits.a.major == arch::Major::mn && m <= 6 * 192) add({192, 192}, cooperative, in_cluster, true);
+  if (is_promoted(traits)) return tiles;
+  if (traits.a.major == arch::Major::mn && m * n <= 512 * 512) add({64, 128}, cooperative, in_parallel | never_whole);
+  // With so little to multiply, a tile's time is that of its epilogue.
+  if (batches.total() > 1 && m <= 64) add({64, 64}, pingpong);
+  if (k * traits.input_bytes() <= 64 && n <= 32) add({256, 32}, cooperative);
+  // One wave of these, where the usual largest tile would need a second for a few tiles.
+  const auto fits_one_wave = [&](int rows) {
+    return double(batches.total()) * double(ceil_div<i64>(m, rows)) * double(ceil_div<i64>(n, 256)) <= multiprocessors;
+  };
+  if (traits.d.light_epilogue && !fits_one_wave(128) && fits_one_wave(168))
+    add({fits_one_wave(144) ? 144 : 168, 256}, cooperative);
   return tiles;
 }
 
@@ -187,12 +194,12 @@ bool transposes_hopper_tile(const GemmTraits& traits, TileShape tile) {
   return suits_transposed_tile(traits);
 }
 
-std::vector<TileCandidate> hopper_tiles(const ProblemSignature& signature) {
+std::vector<TileCandidate> hopper_tiles(const ProblemSignature& signature, int multiprocessors) {
   const std::optional<ConvPass> pass = signature.conv ? signature.conv->shape.pass : signature.pointwise;
   const bool is_mixed = signature.traits.is_mixed();
   std::vector<TileCandidate> candidates = is_mixed ? hopper_mixed_tiles(signature)
                                           : pass   ? narrow_conv_tiles(signature)
-                                                   : hopper_fitted_tiles(signature);
+                                                   : hopper_tailored_tiles(signature, multiprocessors);
   if (!is_mixed)
     std::ranges::copy(pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(signature.traits),
                       std::back_inserter(candidates));

@@ -5,7 +5,7 @@
 
 namespace estoc::detail {
 
-std::vector<TileCandidate> hopper_tiles(const ProblemSignature& signature);
+std::vector<TileCandidate> hopper_tiles(const ProblemSignature& signature, int multiprocessors);
 
 // Whether one of those is to be used with its M and N exchanged.
 bool transposes_hopper_tile(const GemmTraits& traits, TileShape tile);

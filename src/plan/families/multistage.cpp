@@ -115,6 +115,15 @@ void propose_small_multistage(Search& search) {
     if (would_repack(search, config)) config.alignment = 1;
     search.consider(config);
   }
+  // Copies of single elements cost as much outside the matrix as in it, so one warp takes a tile that just holds it.
+  const bool is_odd = std::min(signature.a.length_alignment, signature.b.length_alignment) == 1;
+  if (!is_odd || signature.traits.input_bytes() != 2 || m > 48 || n > 48) return;
+  search.consider({.tile = {int(round_up<i64>(m, 16)), int(round_up<i64>(n, 8)), 16},
+                   .stages = 2,
+                   .schedule = Schedule::multistage,
+                   .split_k = 1,
+                   .warps = {1, 1},
+                   .alignment = 1});
 }
 
 // The kernel is bound by the instructions that it issues, by the waits that other blocks cannot hide, by L2 or by

@@ -110,11 +110,11 @@ void wgmma(Sum (&d)[count], u64 a_descriptor, u64 b_descriptor, bool accumulate)
       emu::WgmmaOperands{dtype_of<A>, dtype_of<B>, a_major, b_major, 2 * count, a_descriptor, b_descriptor, accumulate},
       +d, nullptr);
 }
-template <class T = tf32, Major b_major = Major::k, int count>
-void wgmma(float (&d)[count], const Register<T> (&a)[4], u64 b_descriptor, bool accumulate) {
-  detail::require_wgmma<T, T, float, Major::k, b_major, 2 * count>();
+template <class A = tf32, Major b_major = Major::k, class B = A, class Sum, int count>
+void wgmma(Sum (&d)[count], const Register<A> (&a)[4], u64 b_descriptor, bool accumulate) {
+  detail::require_wgmma<A, B, Sum, Major::k, b_major, 2 * count>();
   execute(&emu::WgmmaUnit::multiply,
-          emu::WgmmaOperands{dtype_of<T>, dtype_of<T>, Major::k, b_major, 2 * count, 0, b_descriptor, accumulate, true},
+          emu::WgmmaOperands{dtype_of<A>, dtype_of<B>, Major::k, b_major, 2 * count, 0, b_descriptor, accumulate, true},
           +d, +a);
 }
 inline void wgmma_fence() { execute(&emu::WgmmaUnit::fence); }

@@ -34,7 +34,7 @@ template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> E
   constexpr HopperLayout layout = hopper_layout(spec);
   constexpr int tap_k = spec.tile.k / spec.taps_along_k();
   using Element = TypeOf<operand.multiplied>;
-  using Tile = SharedTile<Element, extent, operand.major, spec.decodes() ? spec.tile.k : 1024 / bits_of<Element>>;
+  using Tile = SharedTile<Element, extent, operand.major, spec.conv.exists ? 1024 / bits_of<Element> : spec.tile.k>;
   if constexpr (operand.is_decoded())
     return pick_decoded_loader<spec, operand, extent, tile_aligned>();
   else if constexpr (operand.gathered() != Axis::none)
@@ -80,7 +80,8 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::hopper> {
   using Transform = typename decltype(pick_transform<spec, typename A::Tile>())::Type;
   using Multiplier =
       Conditional<layout.uses_mma_sync, NarrowMma<typename A::Tile, typename B::Tile, m_tiles, Transform>,
-                  WarpgroupMma<typename A::Tile, typename B::Tile, m_tiles, layout.promoted, Transform>>;
+                  WarpgroupMma<typename A::Tile, typename B::Tile, m_tiles, layout.promoted_columns, layout.takes_turns,
+                               Transform>>;
 
   // wgmma, with the block scales and the NaN recovery that need to know where each accumulator lies.
   struct Mma : Multiplier {

@@ -1,7 +1,7 @@
 // The warps, registers and shared memory of a Hopper kernel. Plain C++, for the host too.
 //
 //   offset 0         stages x [ A tile | B tile ]
-//   subtile_offset   1 or 2 epilogue subtile buffers for each consumer warp
+//   subtile_offset   epilogue subtile buffers for each consumer warp: 1, 2, or one for each of its subtiles
 //                    the cluster reduce buffer, unless it reuses the stages
 //   scales.offset    block scales, if any
 //   barrier_offset   full and empty mbarriers of each stage, two order barriers, ..., the reduce buffer's mbarrier
@@ -29,6 +29,8 @@ struct HopperLayout {
   int gathering_threads;  // of the producer, for a gathered operand; else 0
   int tile_warps;         // that share one tile: all consumers if cooperative, and one warpgroup in ping-pong
   bool pingpong, promoted;
+  int promoted_columns;  // that are promoted at once; else 0
+  bool takes_turns;      // the consumers, to promote
   int m_tiles;           // of 64 rows, that a consumer multiplies
   bool uses_mma_sync;    // in place of wgmma
   int decoded_together;  // the wgmmas along K whose A is decoded at once
@@ -72,7 +74,12 @@ ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout
   layout.tile_warps = spec.pingpong ? 4 : layout.consumer_warps;
   layout.m_tiles = spec.tile.m / (16 * layout.tile_warps);
   layout.subtile.m_tiles = spec.result_rows() / (16 * layout.tile_warps);
-  layout.accumulator_registers = (layout.m_tiles + (layout.promoted ? 1 : 0)) * spec.tile.n / 2;
+  // The widest tile leaves registers for the partial sums of only half its columns.
+  layout.promoted_columns = !layout.promoted ? 0 : spec.tile.n == 256 ? 128 : spec.tile.n;
+  layout.accumulator_registers = (layout.m_tiles * spec.tile.n + layout.promoted_columns) / 2;
+  // Reading block scales before the first of two parts keeps the consumers out of step, at less cost than barriers.
+  const bool has_two_parts = layout.m_tiles * spec.tile.n > layout.promoted_columns;
+  layout.takes_turns = layout.promoted && layout.tile_warps == 8 && !(spec.has_scales() && has_two_parts);
   layout.uses_mma_sync = spec.decodes() && spec.tile.n == 8;
   // Two wgmmas are too few to hide the next ones' decoding.
   layout.decoded_together = layout.m_tiles == 1 && spec.tile.k >= 2 * packed_k && !layout.uses_mma_sync ? 4 : 2;
@@ -89,6 +96,12 @@ ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout
                              spec.b.source == OperandSource::matrix && !spec.conv.exists && !spec.has_scales();
   layout.producer_registers = !rebalances ? 0 : consumers == 3 ? 32 : spec.gathers() ? 56 : lean_producer ? 24 : 40;
   layout.consumer_registers = !rebalances ? 0 : (512 - layout.producer_registers) / consumers / 8 * 8;
+}
+
+// A large promoted tile has no registers for deferred stores, and no other tile's main loop runs beside its epilogue.
+ESTOC_HOST_DEVICE constexpr bool can_buffer_tile(const HopperLayout& layout, const KernelSpec& spec) {
+  return layout.promoted && layout.accumulator_registers > 128 && layout.subtile.uses_tma() &&
+         !layout.subtile.sinks.exist && spec.scheduler != SchedulerKind::list;
 }
 
 // With 0 stages in the spec, it takes as many as fit.
@@ -110,6 +123,9 @@ ESTOC_HOST_DEVICE constexpr void assign_shared_memory(HopperLayout& layout, cons
                                                                               : with_two;
   layout.stages = spec.stages != 0 ? spec.stages : clamped(fitting, 2, max_stages);
   layout.subtile.buffers = layout.stages <= with_two ? 2 : 1;
+  layout.subtile.buffers_tile =
+      can_buffer_tile(layout, spec) && layout.stages <= stages_in(hopper_shared_bytes, layout.subtile.count());
+  if (layout.subtile.buffers_tile) layout.subtile.buffers = layout.subtile.count();
 
   layout.subtile_offset = greater(layout.stages * layout.stage_bytes, reduce_buffer.bytes - reduce_bytes);
   const int subtiles_end = layout.subtile_offset + layout.subtile.buffers * subtile_bytes;
@@ -125,7 +141,7 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   HopperLayout layout{};
   layout.pingpong = spec.pingpong;
   layout.promoted = spec.has_scales() || needs_promotion(spec.input(), spec.math);
-  layout.stage_bytes = spec.stage_bytes();
+  layout.stage_bytes = round_up(spec.stage_bytes(), 1024);  // the period of the widest swizzle
   layout.scales.a = {spec.a.scales, spec.tile.m, 1};
   layout.scales.b = {spec.b.scales, spec.tile.n, spec.tile.n / spec.result_columns()};
 

@@ -5,6 +5,7 @@
 #include <estoc/kernel/concepts.hpp>
 #include <estoc/kernel/hopper/layout.hpp>
 #include <estoc/operand/tma_matrix.hpp>
+#include <estoc/tile/named_barriers.hpp>
 #include <estoc/tile/pipeline.hpp>
 
 namespace estoc::detail {
@@ -51,9 +52,6 @@ class HopperMainLoop {
   static constexpr int copying_threads = layout.gathering_threads + layout.scales.threads();
   static constexpr bool gathers = layout.gathering_threads != 0,
                         produces_in_warps = Scheduler::needs_whole_warp || gathers;
-  // Named barriers. 0 is the block's, and in ping-pong each consumer has its own for `clear_outside_k`. Those from 4 on
-  // are the writer's.
-  static constexpr u32 clearing_barrier = 1, stagger_barrier = 3;
   using Ring = Pipeline<layout.stages, Scheduler::tiling.cluster.m * Scheduler::tiling.cluster.n>;
 
   ESTOC_DEVICE explicit HopperMainLoop(ClusterPosition position) : position_(position) {}
@@ -170,7 +168,7 @@ class HopperMainLoop {
     clear_outside(a_tile(stage), first, end, threadIdx.x % threads, threads);
     clear_outside(b_tile(stage), first, end, threadIdx.x % threads, threads);
     arch::fence_async_shared();
-    arch::barrier_sync(layout.pingpong ? clearing_barrier + consumer : +clearing_barrier, threads);
+    arch::barrier_sync(named_barrier::clearing + (layout.pingpong ? consumer : 0), threads);
   }
 
   // No main loop follows the last tile to hide its epilogue. So at this step the second consumer pauses until the first
@@ -187,7 +185,7 @@ class HopperMainLoop {
     Mma mma(warp % layout.tile_warps);
     Writer writer(shared_ + layout.subtile_offset + warp * Writer::bytes_per_warp);
     Ring stages = ring();
-    const arch::SharedAddress release_address = Mma::leaves_stage_in_flight ? 0 : stages.release_address();
+    const arch::SharedAddress release_address = layout.promoted ? stages.release_address() : 0;
     WorkTile work{};
     for (u32 count = 0; scheduler.next(work); ++count) {
       if (layout.pingpong && count % 2 != consumer) {
@@ -208,28 +206,30 @@ class HopperMainLoop {
       u32 previous = 0;
       ESTOC_NO_UNROLL
       for (int step = 0; step < work.steps; ++step) {
-        if (step == pause_step && consumer == 1) arch::barrier_sync(stagger_barrier, consumer_threads);
+        if (step == pause_step && consumer == 1) arch::barrier_sync(named_barrier::stagger, consumer_threads);
         stages.wait();
         if constexpr (gathers) arch::fence_async_shared();
         state.enter(stages.slot());
         if constexpr (const int k = work.k + step * tile_k; Scheduler::may_cut_stages)
           clear_outside_k(stages.stage(), work.k_first - k, work.k_end - k, consumer);
-        mma.multiply(accumulators, a_tile(stages.stage()), b_tile(stages.stage()), step, state,
-                     [&] { Ring::release_at(release_address, stages.stage()); });
-        if (Mma::leaves_stage_in_flight && step > 0) stages.release(previous);
+        mma.multiply(accumulators, a_tile(stages.stage()), b_tile(stages.stage()), step, state, [&] {
+          if constexpr (layout.promoted)
+            Ring::release_at(release_address, previous);
+          else
+            stages.release(Mma::leaves_stage_in_flight ? previous : stages.stage());
+        });
         previous = stages.stage();
         stages.advance();
         writer.after_step(arguments.d, step + 1 >= work.steps);
         epilogue.after_step(step, work.steps);
       }
-      if (pause_step >= 0 && consumer == 0) arch::barrier_arrive(stagger_barrier, consumer_threads);
+      if (pause_step >= 0 && consumer == 0) arch::barrier_arrive(named_barrier::stagger, consumer_threads);
       // With no steps, nothing else makes lane 0 wait until all lanes have passed the order barrier.
       if constexpr (Scheduler::may_be_empty) arch::sync_warp();
       if (layout.pingpong && arch::lane_index() == 0) arch::mbarrier_arrive(order_barrier(1 - consumer));
-      if constexpr (Mma::leaves_stage_in_flight) {
-        mma.wait_for_all(accumulators);
-        if (!Scheduler::may_be_empty || work.steps > 0) stages.release(previous);
-      }
+      const bool has_multiplied = !Scheduler::may_be_empty || work.steps > 0;
+      mma.wait_for_all(accumulators, state, has_multiplied);
+      if (Mma::leaves_stage_in_flight && has_multiplied) stages.release(previous);
 
       Mma::end_tile(accumulators, arguments, work, to.origin, 0);
       if (!scheduler.fixup(accumulators, work)) continue;

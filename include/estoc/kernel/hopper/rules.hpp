@@ -24,6 +24,12 @@ struct HopperRules : HopperConvRules {
     return config;
   }
 
+  // Of 32 or 64 bytes. They suit a K that is no longer, since TMA is slow to fill a row up with zeros.
+  static constexpr bool allows_short_stages(const GemmTraits& traits) {
+    return traits.is_plain() && !traits.is_mixed() && traits.math != Math::tf32x3 && traits.a.gathered == Axis::none &&
+           traits.a.major == arch::Major::k && traits.b.major == arch::Major::k;
+  }
+
   // Whether an MN-major tf32 operand that has `extent` of the tile can be transposed in registers.
   static constexpr bool can_transpose(const GemmTraits& traits, const Config& config, int extent) {
     const int max_accumulators = 128 * (config.schedule == Schedule::pingpong ? 160 : 256);
@@ -139,9 +145,12 @@ struct HopperRules : HopperConvRules {
     if (tile.m < 8 || tile.m > 256 || tile.n < 8 || tile.n > 256)
       return config_is_refused("tile M and N must lie between 8 and 256");
     if (const char* reason = gemm.is_mixed() ? mixed_refusal(gemm, config) : nullptr) return reason;
-    if (tile.k != gemm.inputs_in(128) && !gemm.is_mixed() && !(gemm.conv.exists && gemm.conv.pass != ConvPass::wgrad))
+    const bool is_short = allows_short_stages(gemm) && (tile.k == gemm.inputs_in(64) || tile.k == gemm.inputs_in(32));
+    if (tile.k != gemm.inputs_in(128) && !is_short && !gemm.is_mixed() &&
+        !(gemm.conv.exists && gemm.conv.pass != ConvPass::wgrad))
       return config_is_refused(
-          "a stage holds 128 bytes of K, so tile K must be 64, or 32 for tf32, or 128 for 8-bit inputs");
+          "a stage holds 128 bytes of K, so tile K must be 64, or 32 for tf32, or 128 for 8-bit inputs; a plain "
+          "product of K-major operands also takes a half or a quarter of that");
     if ((is_integer(gemm.input()) || gemm.d.stores_bytes()) && (tile.m % 16 != 0 || tile.n % 16 != 0))
       return config_is_refused("for integers and 8-bit results, tile M and N must be multiples of 16");
     if (config.reduction == Reduction::cluster &&

@@ -75,8 +75,9 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
     ESTOC_DEVICE static TileState begin_tile(const Arguments& arguments, const WorkTile& work, Coordinate origin) {
       const auto row = [&](int i) { return origin.row + Accumulators::row(arch::lane_index(), i); };
       const auto column = [&](int j) {
-        return column_of_b<spec.b.source, Warp::columns>(arguments, origin.column,
-                                                         Accumulators::column(arch::lane_index(), j));
+        const int own = Accumulators::column(arch::lane_index(), j), half = Warp::columns / 2;
+        const bool in_right_half = spec.b.source == OperandSource::gate_up && own >= half;
+        return origin.column + (in_right_half ? arguments.b.rows / 2 + own - half : own);
       };
       return {{arguments.a, work.batch, work.k, row}, {arguments.b, work.batch, work.k, column}};
     }
@@ -103,6 +104,14 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
     ESTOC_DEVICE static void end_tile(Accumulators& accumulators, const Arguments& arguments, const WorkTile& work,
                                       Coordinate origin, int first_k) {
       apply_gain<spec.b>(accumulators.values);
+      // As the writer's vectors, the accumulators would each share a register bank with their element of B, which slows
+      // the FMAs. A multiplication that the compiler cannot remove lets them lie anywhere.
+      if constexpr (layout.warps.simt && spec.input() == DType::f32 && layout.warps.a.major == arch::Major::mn &&
+                    layout.warps.b.major == arch::Major::mn) {
+        ESTOC_UNROLL
+        for (int i = 0; i < thread_rows * thread_columns; ++i)
+          accumulators.values[i / thread_columns][i % thread_columns] *= float(work.steps >= 0);
+      }
       if constexpr (spec.conv.has_extra_terms())
         recompute_nans<thread_rows, thread_columns>(
             [&](int i, int j) -> auto& { return accumulators.values[i][j]; },
