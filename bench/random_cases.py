@@ -17,6 +17,7 @@ KINDS = (
 # These are drawn only on request, so that a seed keeps giving the cases of the stored sweeps.
 CONV_KINDS = ("nchw", "conv1d", "conv3d", "small_groups", "depthwise", "stem", "narrow", "transposed")
 SERVING_KINDS = ("mid", "accumulate", "fp8_block", "fp8_block_grouped")
+THIN_KINDS = ("small_batched", "short_k")
 WEIGHT_KINDS = ("quantized", "quantized_experts")
 MOST_BYTES = 6e8
 
@@ -92,6 +93,13 @@ class Draws(random.Random):
         most, multiple = self.choice([(64, 8), (1500, 8), (300, 1)])
         m, n, k = (self.extent(most // 16, most, multiple) for _ in range(3))
         return Case(m=m, n=n, k=k, batch=self.extent(4, 100000), layout=self.choice(["rc", "rr"]))
+
+    def small_batched(self) -> Case:
+        m, n, k = self.extent(9, 80), self.extent(9, 80), self.choice([self.extent(9, 80), 16, 32, 64])
+        return Case(m=m, n=n, k=k, batch=self.extent(500, 50000), layout=self.choice(["rc", "rr"]))
+
+    def short_k(self) -> Case:
+        return Case(m=self.extent(500, 1000000), n=self.extent(16, 8192, 8), k=self.choice([8, 16, 24, 32]))
 
     def gemv(self) -> Case:
         n, k = (self.extent(16, 16000, self.choice([1, 8, 8])) for _ in range(2))

@@ -42,13 +42,13 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
   static_assert(!promoted || is_same<ATransform, NoTransform>, "the promoting loop reads A from shared memory");
 
   // Whether `multiply` returns while the tensor cores still read its stage.
-  static constexpr bool leaves_stage_in_flight = true;
+  static constexpr bool leaves_stage_in_flight = !promoted || m_tiles * BTile::extent > promoted_columns;
   // Otherwise step 0 overwrites the accumulators.
   static constexpr bool needs_zeros = promoted;
 
   ESTOC_DEVICE explicit WarpgroupMma(u32 warp) : Base{warp}, turns_(warp / 4) {}
 
-  // Waits only for the stage before, if there is one, and then calls `release`.
+  // Calls `release` once it has read the stage, or if that is left in flight, the one before it.
   ESTOC_DEVICE void multiply(Accumulators& accumulators, ATile a, BTile b, u32 step, auto& scales, auto release) {
     if constexpr (is_same<ATransform, NoTransform>) a.base += ATile::offset(this->warp / 4 * m_tiles * 64, 0);
     if constexpr (promoted) {
@@ -67,7 +67,7 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
 
   ESTOC_DEVICE void wait_for_all(Accumulators& accumulators, auto& scales, bool has_multiplied) {
     if constexpr (promoted) {
-      if (has_multiplied) promote(accumulators, parts - 1, scales, [] {});
+      if (leaves_stage_in_flight && has_multiplied) promote(accumulators, parts - 1, scales, [] {});
     } else {
       arch::wgmma_wait<0>();
       ESTOC_UNROLL
@@ -80,8 +80,8 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
   static constexpr int n_tiles = BTile::extent / (promoted ? promoted_columns : BTile::extent),
                        parts = m_tiles * n_tiles;
 
-  // The tensor cores soon run dry between the end of one part and the start of the next. So only the promotion lies
-  // there, and all else, the main loop's own work too, is done while a part is in flight.
+  // Two parts leave the tensor cores no slack between the end of one and the start of the next. So only the promotion
+  // lies there, and all else, the main loop's own work too, is done while a part is in flight.
   ESTOC_DEVICE void multiply_and_promote(Accumulators& accumulators, ATile a, BTile b, u32 step, auto& scales,
                                          auto release) {
     ESTOC_UNROLL
@@ -89,7 +89,7 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
       turns_.wait();
       if (part > 0)
         promote(accumulators, part - 1, scales, [] {});
-      else if (step > 0)
+      else if (leaves_stage_in_flight && step > 0)
         promote(accumulators, parts - 1, scales, release);
       turns_.pass();
       arch::wgmma_fence();
@@ -99,6 +99,7 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
       arch::wgmma_wait<1>();  // passes at once, but keeps ptxas from moving the loads in between the wgmmas
       scales.read();
     }
+    if constexpr (!leaves_stage_in_flight) promote(accumulators, 0, scales, release);
   }
 
   // Waits for the part in flight, calls `when_done`, and adds the part to the accumulators.

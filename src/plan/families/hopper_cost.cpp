@@ -99,6 +99,15 @@ class HopperCost {
     return rows * taps() * (operand.k_major ? 1 : row_share());
   }
 
+  // A group's tile is loaded whole, so TMA fills its rows past the end of A with zeros.
+  [[nodiscard]] double empty_rows_of(const Operand& operand) const {
+    if (!operand.is_a || traits_.ragged != Ragged::m) return 0;
+    const auto rows = double(plan_.tiled.extents.m);
+    // In a single wave, the last group's tile sets the time.
+    if (work_.tiles <= wave_) return std::max(operand.tile - work_.m, 0.0);
+    return rows < operand.tile ? operand.tile - rows / 2 : operand.tile * operand.tile / (2 * rows);
+  }
+
   // Such as a few tokens: all blocks ask for the same rows at the same time, and the requests are merged.
   [[nodiscard]] bool is_read_by_all(const Operand& operand) const {
     return operand.tiles == 1 && work_.is_one_matrix && !kernel_.conv.exists && !kernel_.decodes();
@@ -112,7 +121,8 @@ class HopperCost {
                         c_.im2col_padding_cycles * padding_share(operand) +
                         misalignment * (operand.k_major ? 1 : c_.mn_major_misaligned_factor) +
                         c_.zero_fill_row_cycles * zero_filled_share(operand);
-    return tma_rows_of(operand) * each * (operand.multicasts ? c_.multicast_row_factor : 1);
+    return empty_rows_of(operand) * c_.empty_row_cycles +
+           tma_rows_of(operand) * each * (operand.multicasts ? c_.multicast_row_factor : 1);
   }
 
   [[nodiscard]] double l2_rows_of(const Operand& operand) const {
@@ -312,8 +322,12 @@ class HopperCost {
       fused = elements * instructions * c_.epilogue_instruction_cycles * warpgroups +
               (signature_.source_bytes != 0 && !holds_source() ? subtiles * c_.source_subtile_cycles : 0);
     }
-    const double storing = elements * store_cycles() * warpgroups + subtiles * c_.subtile_cycles;
-    const double whole = c_.tile_switch_cycles + fused + storing + promoted_tile_cycles();
+    const double storing =
+        elements * store_cycles() * warpgroups +
+        subtiles * (c_.subtile_cycles + (subtile.uses_tma() || kernel_.conv.exists ? 0 : c_.unaligned_subtile_cycles));
+    const double whole = c_.tile_switch_cycles +
+                         (kernel_.has_grouped_tiles() && !kernel_.decodes() ? c_.group_tile_cycles : 0) + fused +
+                         storing + promoted_tile_cycles();
     const double pingpong_left = work_.steps <= layout_.stages ? c_.short_pingpong_exposed : c_.pingpong_exposed;
     const double deferred = storing * subtile.deferred / subtile.count() * (1 - c_.deferred_store_exposed);
     const double between =

@@ -32,10 +32,13 @@ std::span<const TileCandidate> hopper_gemm_tiles(const GemmTraits& traits) {
   };
   // While one consumer promotes a stage, the other must keep the tensor cores busy, so there is no ping-pong.
   static constexpr TileCandidate promoted[] = {
-      {{128, 256}, cooperative, by_stream_k}, {{128, 192}, cooperative, by_stream_k},
-      {{128, 176}, cooperative, 0, true},     {{128, 128}, cooperative, in_parallel | in_cluster},
-      {{128, 64}, cooperative, in_cluster},   {{64, 128}, cooperative, in_parallel | in_cluster},
-      {{16, 64}, cooperative, in_cluster},    {{64, 64}, cooperative, in_parallel | in_cluster},
+      {{128, 256}, cooperative},
+      {{128, 192}, cooperative, by_stream_k},
+      {{128, 128}, cooperative, in_parallel | in_cluster},
+      {{128, 64}, cooperative, in_cluster},
+      {{64, 128}, cooperative, in_parallel | in_cluster},
+      {{16, 64}, cooperative, in_cluster},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
   };
   if (is_promoted(traits)) return promoted;
   return std::span(tiles).subspan(traits.d.light_epilogue && traits.is_plain() ? special : 0);
@@ -85,12 +88,11 @@ std::vector<TileCandidate> hopper_tailored_tiles(const ProblemSignature& signatu
   // With so little to multiply, a tile's time is that of its epilogue.
   if (batches.total() > 1 && m <= 64) add({64, 64}, pingpong);
   if (k * traits.input_bytes() <= 64 && n <= 32) add({256, 32}, cooperative);
-  // One wave of these, where the usual largest tile would need a second for a few tiles.
+  // One wave of these, where the usual tiles would need a further one for a few.
   const auto fits_one_wave = [&](int rows) {
     return double(batches.total()) * double(ceil_div<i64>(m, rows)) * double(ceil_div<i64>(n, 256)) <= multiprocessors;
   };
-  if (traits.d.light_epilogue && !fits_one_wave(128) && fits_one_wave(168))
-    add({fits_one_wave(144) ? 144 : 168, 256}, cooperative);
+  if (traits.d.light_epilogue && m > 1024 && !fits_one_wave(160) && fits_one_wave(168)) add({168, 256}, cooperative);
   return tiles;
 }
 

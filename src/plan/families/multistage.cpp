@@ -99,8 +99,10 @@ void propose_multistage(Search& search) {
 void propose_small_multistage(Search& search) {
   const auto& [signature, given, hardware] = search.request();
   const auto& [m, n, k, batches] = signature.extents;
-  const bool is_small =
-      (k * signature.traits.input_bytes() <= 64 && n <= 64) || (batches.total() > 1 && std::min(m, n) <= 128);
+  const bool has_short_stages = suits_hopper(search.request()) && HopperRules::allows_short_stages(signature.traits) &&
+                                signature.a.length_alignment > 1;
+  const bool is_small = (k * signature.traits.input_bytes() <= 64 && n <= 64 && !has_short_stages) ||
+                        (batches.total() > 1 && std::min(m, n) <= 128);
   if (!is_small || !leaves_kernel_open(given) || given.split_k > 1 || signature.batch_invariant ||
       !signature.traits.is_plain() || signature.traits.is_mixed())
     return;
@@ -167,11 +169,16 @@ double multistage_us(const Request& request, const LaunchPlan& plan, const Workl
   const double epilogue_latency = c.epilogue_latency_cycles * std::min(elements / layout.threads, 64.0);
 
   // Blocks that share an SM hide each other's waits.
-  const int occupancy = std::min({hardware.shared_bytes / (layout.shared_bytes + 1024), 32,
-                                  65536 / (layout.threads * std::min(2 * layout.accumulator_registers + 48, 255))});
+  const int copy_registers = register_copies ? 2 * (spec.tile.m + spec.tile.n) * spec.tile.k / layout.threads : 0;
+  const int occupancy =
+      std::min({hardware.shared_bytes / (layout.shared_bytes + 1024), 32,
+                65536 / (layout.threads * std::min(2 * layout.accumulator_registers + copy_registers + 48, 255))});
   const auto round_cycles = [&](double blocks) {
     if (blocks == 0) return 0.0;
-    return slowest({issue_cycles * blocks + epilogue_latency / blocks, work.steps * step_latency + epilogue_latency});
+    const double stalls =
+        (warps.simt ? c.lone_simt_warp_loss : c.lone_warp_loss) / std::max(blocks * layout.threads / 128, 1.0);
+    return slowest({issue_cycles * blocks * (1 + stalls) + epilogue_latency / blocks,
+                    work.steps * step_latency + epilogue_latency});
   };
   const double blocks_per_sm = std::ceil(work.tiles / hardware.multiprocessors), resident = std::max(occupancy, 1);
   const double cycles =

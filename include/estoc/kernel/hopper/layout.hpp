@@ -79,7 +79,7 @@ ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout
   layout.accumulator_registers = (layout.m_tiles * spec.tile.n + layout.promoted_columns) / 2;
   // Reading block scales before the first of two parts keeps the consumers out of step, at less cost than barriers.
   const bool has_two_parts = layout.m_tiles * spec.tile.n > layout.promoted_columns;
-  layout.takes_turns = layout.promoted && layout.tile_warps == 8 && !(spec.has_scales() && has_two_parts);
+  layout.takes_turns = layout.promoted && layout.tile_warps == 8 && has_two_parts && !spec.has_scales();
   layout.uses_mma_sync = spec.decodes() && spec.tile.n == 8;
   // Two wgmmas are too few to hide the next ones' decoding.
   layout.decoded_together = layout.m_tiles == 1 && spec.tile.k >= 2 * packed_k && !layout.uses_mma_sync ? 4 : 2;

@@ -213,10 +213,8 @@ class HopperMainLoop {
         if constexpr (const int k = work.k + step * tile_k; Scheduler::may_cut_stages)
           clear_outside_k(stages.stage(), work.k_first - k, work.k_end - k, consumer);
         mma.multiply(accumulators, a_tile(stages.stage()), b_tile(stages.stage()), step, state, [&] {
-          if constexpr (layout.promoted)
-            Ring::release_at(release_address, previous);
-          else
-            stages.release(Mma::leaves_stage_in_flight ? previous : stages.stage());
+          const u32 finished = Mma::leaves_stage_in_flight ? previous : stages.stage();
+          layout.promoted ? Ring::release_at(release_address, finished) : stages.release(finished);
         });
         previous = stages.stage();
         stages.advance();
