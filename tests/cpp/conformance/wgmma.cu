@@ -149,17 +149,27 @@ TEST(Wgmma, AInRegisters) {
   check_from_registers<f16, mn_major, 128>({Swizzle::bytes128, 0, 8192, 1024});
 }
 
-// d = start + a * b, for operands of 32 bytes of K.
-template <class A, class B, int n>
+// d = start + a * b, for operands of 32 bytes of K. With `from_registers`, A is read from `both` in K-major rows.
+template <class A, class B, int n, bool from_registers>
 __global__ void __launch_bounds__(128, 1)
     multiply_any_type(SumOf<A>* out, const u8* both, OperandLayout layout, SumOf<A> start) {
   fill_shared(shared_start(), both, 2 * operand_bytes);
   const u64 a = matrix_descriptor(shared_start() + layout.start, layout.leading, layout.stride, layout.swizzle);
   SumOf<A> d[n / 2];
   for (auto& sum : d) sum = start;
+  Register<A> fragment[4];
+  ESTOC_UNROLL
+  for (u32 i = 0; i < 4; ++i) {
+    const u32 row = threadIdx.x / 32 * 16 + lane_index() / 4 + i % 2 * 8;
+    fragment[i] = reinterpret_cast<const Register<A>*>(both)[row * 8 + i / 2 * 4 + lane_index() % 4];
+  }
+  wgmma_pin(fragment);
   wgmma_pin(d);
   wgmma_fence();
-  wgmma<A, k_major, k_major, B>(d, a, a + operand_bytes / 16, start != 0);
+  if constexpr (from_registers)
+    wgmma<A, k_major, B>(d, fragment, a + operand_bytes / 16, start != 0);
+  else
+    wgmma<A, k_major, k_major, B>(d, a, a + operand_bytes / 16, start != 0);
   wgmma_commit();
   wgmma_wait<0>();
   wgmma_pin(d);
@@ -178,7 +188,7 @@ template <class T> std::vector<T> operand_for_wgmma(unsigned seed) {
   return values;
 }
 
-template <class A, class B, int n> void check_wgmma_types(SumOf<A> start) {
+template <class A, class B, int n, bool from_registers = false> void check_wgmma_types(SumOf<A> start) {
   const std::vector<A> a = operand_for_wgmma<A>(1);
   const std::vector<B> b = operand_for_wgmma<B>(2);
   std::vector<u8> both(std::size_t{2} * operand_bytes);
@@ -189,13 +199,14 @@ template <class A, class B, int n> void check_wgmma_types(SumOf<A> start) {
     const auto at = [&](u32 mn, u32 byte) {
       return (2 * layout.element(k_major, mn, byte / 2) + byte % 2) / sizeof(A);
     };
-    EXPECT_EQ((results_of<multiply_any_type<A, B, n>, SumOf<A>>(
+    EXPECT_EQ((results_of<multiply_any_type<A, B, n, from_registers>, SumOf<A>>(
                   64 * n, {.block = {128}, .shared_bytes = 2 * operand_bytes}, device_both.data(), layout, start)),
               tabulate<SumOf<A>>(64 * n,
                                  [&](u32 i) {
                                    i64 sum = i64(start);
                                    for (u32 byte = 0; byte < 32; byte += sizeof(A))
-                                     sum += i64(a[at(i / n, byte)] * b[at(i % n, byte)]);
+                                     sum += i64(a[from_registers ? (i / n * 32 + byte) / sizeof(A) : at(i / n, byte)] *
+                                                b[at(i % n, byte)]);
                                    return sum;
                                  }))
         << name_of(dtype_of<A>) << " x " << name_of(dtype_of<B>) << ", swizzle " << int(layout.swizzle);
@@ -207,6 +218,12 @@ TEST(Wgmma, Tf32DropsTheLow13Bits) { check_wgmma_types<tf32, tf32, 40>(3); }
 TEST(Wgmma, MixedFp8) {
   check_wgmma_types<e4m3, e5m2, 8>(0);
   check_wgmma_types<e5m2, e4m3, 24>(3);
+}
+
+TEST(Wgmma, EveryTypeFromRegisters) {
+  check_wgmma_types<tf32, tf32, 16, true>(3);
+  check_wgmma_types<e4m3, e5m2, 24, true>(0);
+  check_wgmma_types<u8, s8, 48, true>(5);
 }
 
 TEST(Wgmma, MixedIntegersWrap) {

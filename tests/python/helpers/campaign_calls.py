@@ -37,6 +37,8 @@ PARTIAL_CONFIGS = [{}] * 8 + [
     {"reduction": "stream_k"},
     {"tile": (192, 192), "schedule": "cooperative"},
     {"tile": (128, 192), "schedule": "cooperative"},
+    {"tile": (128, 256), "schedule": "cooperative", "stages": 3},
+    {"tile": (64, 64, 32), "schedule": "pingpong"},
     {"cluster": (2, 2), "swizzle": 2},
     {"stages": 3, "schedule": "pingpong"},
 ]

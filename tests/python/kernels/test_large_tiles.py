@@ -37,10 +37,19 @@ def test_the_tiles_that_fit_a_few_hundred_rows(device, m, random):
         return {(config.tile, config.split_k > 1): config for config, _ in reversed(found)}
 
     usual = {tile for tile, _ in by_tile(1024)}
-    fitted = [config for (tile, _), config in by_tile(m).items() if tile not in usual]
-    assert fitted
-    for config in fitted:
+    tailored = [config for (tile, _), config in by_tile(m).items() if tile not in usual]
+    assert tailored
+    for config in tailored:
         check(random, 1, m, 264, 520, BF16, config=config, device=device)
+
+
+@pytest.mark.parametrize("device", HOPPER)
+def test_the_tile_that_spares_a_wave(device, random):
+    a, b = np.empty((1340, 8192), F16), np.empty((4096, 8192), F16).T
+    with estoc.emulator.options(multiprocessors=132):
+        config = estoc.explain(a, b, device="emulator:sm90").config
+    assert -(-1340 // config.tile[0]) * -(-4096 // config.tile[1]) <= 132
+    check(random, 1, 350, 264, 200, BF16, config=config, device=device)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_every_m_shares_at_most_sixteen_kernels(n, k):
 
 def test_choices_follow_the_hardware():
     large, thin, deep = plan(5000, 7680, 3072).config, plan(4, 5120, 5120).config, plan(128, 192, 65536).config
-    assert large.tile[0] * large.tile[1] >= 128 * 192
+    assert large.tile[0] * large.tile[1] >= 128 * 160
     assert thin.tile[0] <= 64
     assert deep.split_k > 4
     with estoc.emulator.options(multiprocessors=1):

@@ -101,7 +101,7 @@ ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout
 // A large promoted tile has no registers for deferred stores, and no other tile's main loop runs beside its epilogue.
 ESTOC_HOST_DEVICE constexpr bool can_buffer_tile(const HopperLayout& layout, const KernelSpec& spec) {
   return layout.promoted && layout.accumulator_registers > 128 && layout.subtile.uses_tma() &&
-         !layout.subtile.sinks.exist && spec.scheduler != SchedulerKind::list;
+         !layout.subtile.sinks.exist && spec.scheduler != SchedulerKind::list && !layout.reduce_buffer.exists();
 }
 
 // With 0 stages in the spec, it takes as many as fit.

@@ -44,32 +44,30 @@ def _compiled_swiglu() -> Any:
     return torch.compile(swiglu, dynamic=False)
 
 
+def _result_options(case: AnyCase) -> dict[str, Any] | None:
+    """What a product of floats needs to give the case's type of result, or None if PyTorch has no such call."""
+    if case.input in ("f16", "bf16") and case.output == "f32":
+        return {"out_dtype": torch.float32}
+    return {} if case.output_type == case.input_type else None
+
+
 def _plain_forms(case: Case) -> Forms:
     if case.is_integer:
         has_call = (case.input, case.output, case.batch) == ("s8", "s32", 1)
         return {"_int_mm": lambda x: torch._int_mm(x["a"], x["b"], out=x["out"])} if has_call else {}
-    widens = case.input in ("f16", "bf16") and case.output == "f32"
-    if not widens and case.output_type != case.input_type:
+    if (options := _result_options(case)) is None:
         return {}
-    name, options = "mm" if case.batch == 1 else "bmm", {"out_dtype": torch.float32} if widens else {}
+    name = "mm" if case.batch == 1 else "bmm"
     return {name: lambda x: getattr(torch, name)(x["a"], x["b"], out=x["out"], **options)}
 
 
-def _added_forms(case: AnyCase) -> Forms:
-    def added(x: Operands) -> Any:
-        call = torch.addmm if x["a"].ndim == 2 else torch.baddbmm
-        return call(x.get("c", x["out"]), x["a"], x["b"], alpha=case.alpha, beta=case.beta, out=x["out"])
-
-    return {"addmm": added}
+def _added(addend: str, x: Operands, **options: Any) -> Any:
+    call = torch.addmm if x["a"].ndim == 2 else torch.baddbmm
+    return call(x[addend], x["a"], x["b"], out=x["out"], **options)
 
 
 def _accumulating_forms(case: Case) -> Forms:
-    def accumulated(x: Operands) -> Any:
-        call = torch.addmm if x["a"].ndim == 2 else torch.baddbmm
-        return call(x["out"], x["a"], x["b"], out=x["out"], **({"out_dtype": torch.float32} if widens else {}))
-
-    widens = case.input in ("f16", "bf16") and case.output == "f32"
-    return {"addmm in place": accumulated} if widens or case.output_type == case.input_type else {}
+    return {} if (options := _result_options(case)) is None else {"addmm in place": partial(_added, "out", **options)}
 
 
 def scaled_product(x: Operands, fast: bool = False) -> Any:
@@ -187,7 +185,8 @@ def peer_forms(case: AnyCase, torch_compile: bool = False) -> Forms:
         return {}
     if case.factors:
         has_call = isinstance(case, Case) and case.function == "none" and not case.groups
-        return _added_forms(case) if has_call and keeps_type and not (case.is_integer or case.is_fp8) else {}
+        added = partial(_added, "c" if case.beta else "out", alpha=case.alpha, beta=case.beta)
+        return {"addmm": added} if has_call and keeps_type and not (case.is_integer or case.is_fp8) else {}
     if isinstance(case, ConvCase):
         return {"convolution": partial(convolution, case)} if keeps_type and not case.is_integer else {}
     if case.groups:
