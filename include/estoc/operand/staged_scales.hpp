@@ -121,11 +121,11 @@ class StagedScales
   }
 
   // Once the step's stage is full.
-  ESTOC_DEVICE void enter(u32 slot) { slot_ = slot; }
+  ESTOC_DEVICE void enter(u32 slot) { slot_ = scale_slot<ring>(slot); }
 
   // For the whole warp, once it has promoted the step before.
   ESTOC_DEVICE void read() {
-    const auto at = [&](u32 offset) { return arch::load_shared<float>(scale_slot<ring>(slot_) + offset); };
+    const auto at = [&](u32 offset) { return arch::load_shared<float>(slot_ + offset); };
     ESTOC_UNROLL
     for (int i = 0; i < (ring.a.count != 0 ? 2 * m_tiles : 0); ++i)
       this->of_rows_[i] = at(row_offset_ + (i / 2 * 64 + i % 2 * 8) / ring.a.rows_each * 4);
@@ -147,7 +147,8 @@ class StagedScales
                                                                                     : rows + ring.b.count;
   static constexpr int check_rounds = ceil_div(checked, +arch::warp_size);
 
-  u32 slot_ = 0, row_offset_ = 0, checked_offsets_[greater(check_rounds, 1)];
+  arch::SharedAddress slot_ = 0;
+  u32 row_offset_ = 0, checked_offsets_[greater(check_rounds, 1)];
 };
 
 }  // namespace estoc::detail

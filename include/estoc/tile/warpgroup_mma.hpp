@@ -84,6 +84,9 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
   // lies there, and all else, the main loop's own work too, is done while a part is in flight.
   ESTOC_DEVICE void multiply_and_promote(Accumulators& accumulators, ATile a, BTile b, u32 step, auto& scales,
                                          auto release) {
+    // A short part would end before the scales arrive.
+    constexpr bool reads_first = parts == 1 && promoted_columns <= 128;
+    if constexpr (reads_first) scales.read();
     ESTOC_UNROLL
     for (int part = 0; part < parts; ++part) {
       turns_.wait();
@@ -95,7 +98,7 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
       arch::wgmma_fence();
       issue(partial_, a, b, part / n_tiles * 64, part % n_tiles * promoted_columns, false);
       arch::wgmma_commit();
-      if (part > 0) continue;
+      if (part > 0 || reads_first) continue;
       arch::wgmma_wait<1>();  // passes at once, but keeps ptxas from moving the loads in between the wgmmas
       scales.read();
     }

@@ -68,12 +68,15 @@ bool has_rows_for_two(const ProblemSignature& signature, int tile_m) {
 // Two blocks can multicast the loads of a large tile.
 void consider_multicast(Search& search, Config config, const TileCandidate& candidate) {
   const ProblemSignature& signature = search.signature();
-  if (signature.conv || config.cluster != ClusterShape{} || !is_large_tile(config.tile)) return;
+  // With a short K, every tile reads the same few cache lines of B, and blocks queue for them.
+  const bool shares_short_b = config.tile.n == 32 && config.tile.m == 256;
+  if (signature.conv || config.cluster != ClusterShape{} || !(is_large_tile(config.tile) || shares_short_b)) return;
   for (const ClusterShape pair : {ClusterShape{2, 1}, ClusterShape{1, 2}}) {
     config.cluster = pair;
     if (pair.m == 2 && signature.traits.b.packing.exists) continue;          // quantized weights are not multicast
     if (pair.n == 2 && signature.traits.a.gathered != Axis::none) continue;  // nor is what threads copy
-    if (candidate.is_tailored && (pair.n == 2 || (candidate.tile.m != 128 && candidate.tile.n != 256)))
+    if (candidate.is_tailored &&
+        (pair.n == 2 || (candidate.tile.m != 128 && candidate.tile.n != 256 && !shares_short_b)))
       continue;  // which would lose
     const bool useful = pair.m == 1 ? signature.extents.n > config.tile.n : has_rows_for_two(signature, config.tile.m);
     const std::optional<TiledGemm> tiled = useful ? search.consider(config) : std::nullopt;

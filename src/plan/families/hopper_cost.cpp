@@ -255,7 +255,8 @@ class HopperCost {
 
   // Blocks queue for the few cache lines of a small B, if their requests for them cannot be merged.
   [[nodiscard]] double contention_us() const {
-    const bool unmerged = b_.misaligned() || zero_filled_share(b_) > 0;
+    const bool unmerged =
+        b_.misaligned() || zero_filled_share(b_) > 0 || (!kernel_.conv.exists && !kernel_.decodes() && row_share() < 1);
     return unmerged && work_.is_one_matrix
                ? work_.tiles_m / config_.cluster.m * c_.tma_contention_cycles / cycles_per_us_
                : 0;

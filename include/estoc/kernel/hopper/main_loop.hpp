@@ -185,7 +185,8 @@ class HopperMainLoop {
     Mma mma(warp % layout.tile_warps);
     Writer writer(shared_ + layout.subtile_offset + warp * Writer::bytes_per_warp);
     Ring stages = ring();
-    const arch::SharedAddress release_address = layout.promoted ? stages.release_address() : 0;
+    constexpr bool releases_early = layout.promoted || !Mma::leaves_stage_in_flight;  // with work left to do
+    const arch::SharedAddress release_address = releases_early ? stages.release_address() : 0;
     WorkTile work{};
     for (u32 count = 0; scheduler.next(work); ++count) {
       if (layout.pingpong && count % 2 != consumer) {
@@ -214,7 +215,7 @@ class HopperMainLoop {
           clear_outside_k(stages.stage(), work.k_first - k, work.k_end - k, consumer);
         mma.multiply(accumulators, a_tile(stages.stage()), b_tile(stages.stage()), step, state, [&] {
           const u32 finished = Mma::leaves_stage_in_flight ? previous : stages.stage();
-          layout.promoted ? Ring::release_at(release_address, finished) : stages.release(finished);
+          releases_early ? Ring::release_at(release_address, finished) : stages.release(finished);
         });
         previous = stages.stage();
         stages.advance();

@@ -171,16 +171,10 @@ struct MultistageRules : CommonRules {
     const BlockResources block = resources(spec);
     const bool stream_k = spec.scheduler == SchedulerKind::stream_k;
     // Blocks that start early all land on the first SMs to come free, which is only harmless if they are short.
-    const bool is_short = work.order.steps_per_slice <= 16;
-    // In a last, half-empty wave of two blocks for each SM, those SMs take two as well. A large SIMT block is as fast
-    // alone, so it asks for too much shared memory to have a neighbour.
-    const u32 per_sm = ceil_div<u32>(work.order.units, limits.multiprocessors);
-    const bool runs_alone =
-        !is_short && per_sm % 2 != 0 && per_sm < 8 && block.threads >= 256 && warp_layout(spec).simt;
     return {.grid = {stream_k ? stream_k_clusters(work.stream_k, resident_blocks(spec, limits)) : work.order.units},
             .block = {u32(block.threads)},
-            .shared_bytes = u32(std::max(block.shared_bytes, runs_alone ? limits.shared_bytes / 2 + 16 : 0)),
-            .dependent = is_short};
+            .shared_bytes = u32(block.shared_bytes),
+            .dependent = work.order.steps_per_slice <= 16};
   }
 
   static constexpr bool packs_taps(Addressing addressing) {
