@@ -173,10 +173,12 @@ double multistage_us(const Request& request, const LaunchPlan& plan, const Workl
   const int occupancy =
       std::min({hardware.shared_bytes / (layout.shared_bytes + 1024), 32,
                 65536 / (layout.threads * std::min(2 * layout.accumulator_registers + copy_registers + 48, 255))});
+  // A lone warp stalls, unless the arithmetic is so slow that it hides that.
+  const double lone_loss = (warps.simt ? c.lone_simt_warp_loss : c.lone_warp_loss) *
+                           std::min(multiply_rate(spec, warps.simt, hardware) / 64, 1.0);
   const auto round_cycles = [&](double blocks) {
     if (blocks == 0) return 0.0;
-    const double stalls =
-        (warps.simt ? c.lone_simt_warp_loss : c.lone_warp_loss) / std::max(blocks * layout.threads / 128, 1.0);
+    const double stalls = lone_loss / std::max(blocks * layout.threads / 128, 1.0);
     return slowest({issue_cycles * blocks * (1 + stalls) + epilogue_latency / blocks,
                     work.steps * step_latency + epilogue_latency});
   };
