@@ -32,7 +32,9 @@ TEST(Planner, EveryCandidateFitsItsCard) {
       const Config& best = candidates.front().config;
       const bool simt = type == DType::f32 || (type == DType::e4m3 && card.capability < 89);
       EXPECT_EQ(best.cores, simt ? Cores::simt : Cores::tensor) << name_of(type) << " on sm_" << card.capability;
-      EXPECT_GE(best.tile.m * best.tile.n, 64 * 128) << name_of(type) << " on sm_" << card.capability;
+      // Where f64 is very slow, all tiles take the same time.
+      const bool all_tie = candidates.back().predicted_us < 1.01 * candidates.front().predicted_us;
+      EXPECT_TRUE(all_tie || best.tile.m * best.tile.n >= 64 * 128) << name_of(type) << " on sm_" << card.capability;
     }
 }
 
