@@ -137,6 +137,7 @@ class StagedScales
     ESTOC_UNROLL
     for (int round = 0; round < check_rounds; ++round) this->check(at(checked_offsets_[round]));
     if constexpr (checked == rows) this->check(this->of_columns_[0]);
+    if constexpr (ring.exists()) arch::sync_warp();  // one lane releases the slot for all
   }
 
  private:
