@@ -131,7 +131,8 @@ void propose_hopper(Search& search) {
     std::optional<Config> config =
         search.config_with(with_k, candidate, transposes_hopper_tile(signature.traits, candidate.tile));
     if (!config) continue;
-    if (config->stages == 0) config->stages = stages_beside_buffered_tile(search, *config);
+    if (config->stages == 0 && is_promoted(signature.traits))
+      config->stages = stages_beside_buffered_tile(search, *config);
     const bool is_whole = (candidate.splits & never_whole) == 0;
     if (is_whole) consider_multicast(search, *config, candidate);
     const std::optional<TiledGemm> tiled = is_whole ? search.consider(*config) : search.accepted(*config);

@@ -5,10 +5,6 @@
 namespace estoc::detail {
 namespace {
 
-bool is_promoted(const GemmTraits& traits) {
-  return needs_promotion(traits.a.type, traits.math) || traits.has_scales();
-}
-
 // With the tailored tiles, a plain product should need at most sixteen kernels for all its values of M.
 std::span<const TileCandidate> hopper_gemm_tiles(const GemmTraits& traits) {
   using enum Schedule;
@@ -186,6 +182,10 @@ std::vector<TileCandidate> narrow_conv_tiles(const ProblemSignature& signature) 
 }
 
 }  // namespace
+
+bool is_promoted(const GemmTraits& traits) {
+  return needs_promotion(traits.a.type, traits.math) || traits.has_scales();
+}
 
 // An MN-major tf32 operand must become the kernel's A. A tile of few rows is swapped anyway.
 bool transposes_hopper_tile(const GemmTraits& traits, TileShape tile) {

@@ -5,6 +5,8 @@
 
 namespace estoc::detail {
 
+bool is_promoted(const GemmTraits& traits);
+
 std::vector<TileCandidate> hopper_tiles(const ProblemSignature& signature, int multiprocessors);
 
 // Whether one of those is to be used with its M and N exchanged.

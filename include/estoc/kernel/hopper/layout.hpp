@@ -77,7 +77,7 @@ ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout
   // The widest tile leaves registers for the partial sums of only half its columns.
   layout.promoted_columns = !layout.promoted ? 0 : spec.tile.n == 256 ? 128 : spec.tile.n;
   layout.accumulator_registers = (layout.m_tiles * spec.tile.n + layout.promoted_columns) / 2;
-  // Reading block scales before the first of two parts keeps the consumers out of step, at less cost than barriers.
+  // Reading block scales during the first of two parts keeps the consumers out of step, at less cost than barriers.
   const bool has_two_parts = layout.m_tiles * spec.tile.n > layout.promoted_columns;
   layout.takes_turns = layout.promoted && layout.tile_warps == 8 && has_two_parts && !spec.has_scales();
   layout.uses_mma_sync = spec.decodes() && spec.tile.n == 8;
