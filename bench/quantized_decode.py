@@ -22,11 +22,11 @@ LAYERS, VOCABULARY, ROUNDS = 4, 1024, 9
 class Decoder:
     """It fills the first half of a static key-value cache with a prompt, and the second half one token at a time."""
 
-    def __init__(self, model: nn.Module, tokens: Tensor) -> None:
+    def __init__(self, model: nn.Module, tokens: Tensor, backend: str = "inductor") -> None:
         self.model, (self.prompt, self.rest) = model, tokens.chunk(2, dim=1)
         self.cache = transformers.StaticCache(config=model.config, max_cache_len=tokens.shape[1])
         self.token, self.graph = self.rest[:, :1], torch.cuda.CUDAGraph()
-        step = torch.compile(model, fullgraph=True, dynamic=False)
+        step = torch.compile(model, fullgraph=True, dynamic=False, backend=backend)
         self.prefill()
         step(self.token, past_key_values=self.cache)
         with torch.cuda.graph(self.graph):

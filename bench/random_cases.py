@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from estoc._cli.workloads.axes import per_axis
-from estoc._cli.workloads.cases import LAYOUTS, PASSES, AnyCase, Case, ConvCase, default_result
+from estoc._cli.workloads.case_types import default_result
+from estoc._cli.workloads.cases import LAYOUTS, PASSES, AnyCase, Case, ConvCase
 
 # A kind comes as often as it is named.
 KINDS = (
@@ -18,7 +19,8 @@ KINDS = (
 CONV_KINDS = ("nchw", "conv1d", "conv3d", "small_groups", "depthwise", "stem", "narrow", "transposed")
 SERVING_KINDS = ("mid", "accumulate", "fp8_block", "fp8_block_grouped")
 THIN_KINDS = ("small_batched", "short_k")
-WEIGHT_KINDS = ("quantized", "quantized_experts")
+WEIGHT_KINDS = ("quantized", "quantized_experts", "sparse")
+SPECIAL_KINDS = ("gram", "complex")
 MOST_BYTES = 6e8
 
 
@@ -72,6 +74,19 @@ class Draws(random.Random):
         n, k = (self.extent(512, 6144, 128) for _ in range(2))
         weights, epilogue = self.choice(["int4", "int4", "mxfp4"]), self.choice(["none", "none", "swiglu"])
         return Case(m=self.extent(8, 16000), n=n, k=k, groups=self.extent(8, 128), weights=weights, epilogue=epilogue)
+
+    def sparse(self) -> Case:
+        case, kind = replace(self.decode(), m=self.extent(16, 8192, 16)), self.choice(["bf16", "bf16", "e4m3", "s8"])
+        return replace(case, input=kind, output=default_result(kind), weights="sparse")
+
+    def gram(self) -> Case:
+        side = self.extent(256, 8192, 64)
+        return Case(m=side, n=side, k=self.extent(512, 32000, 64), layout=self.choice(["rc", "cr"]), epilogue="gram")
+
+    def complex(self) -> Case:
+        m, n, k = (self.extent(128, 4096, 8) for _ in range(3))
+        kind = self.choice(["c64", "c128"])
+        return Case(m=m, n=n, k=k, layout=self.choice(["rc", "rr"]), input=kind, output=kind)
 
     def awkward(self) -> Case:
         return self.choice(
@@ -193,7 +208,7 @@ class Draws(random.Random):
 
 def is_of_a_usual_size(case: AnyCase) -> bool:
     """From a few microseconds to about half a millisecond."""
-    slowness = {"tf32": 2, "f32": 15, "f64": 15}.get(case.input, 1)
+    slowness = {"tf32": 2, "f32": 15, "f64": 15, "c64": 15, "c128": 15}.get(case.input, 1)
     return case.operations * slowness < 4e11 and 5e5 < case.bytes < MOST_BYTES
 
 

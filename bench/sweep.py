@@ -29,7 +29,7 @@ from estoc._cli.tuning import tuned_configs
 from estoc._cli.workloads.cases import AnyCase
 from estoc._cli.workloads.tables import in_suites, read_table
 from estoc._progress import progress_bar
-from random_cases import CONV_KINDS, KINDS, SERVING_KINDS, THIN_KINDS, WEIGHT_KINDS, random_cases
+from random_cases import CONV_KINDS, KINDS, SERVING_KINDS, SPECIAL_KINDS, THIN_KINDS, WEIGHT_KINDS, random_cases
 from sweep_file import header_of, sweep_writer
 
 DEVICE = "cuda:0"
@@ -104,7 +104,7 @@ def argument_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--kind",
         action="append",
-        choices=sorted({*KINDS, *CONV_KINDS, *SERVING_KINDS, *THIN_KINDS, *WEIGHT_KINDS}),
+        choices=sorted({*KINDS, *CONV_KINDS, *SERVING_KINDS, *SPECIAL_KINDS, *THIN_KINDS, *WEIGHT_KINDS}),
         help="of random shape; may be repeated",
     )
     parser.add_argument("--conv-kinds", action="store_true", help=f"the kinds {', '.join(CONV_KINDS)}")

@@ -27,6 +27,8 @@ DType from_bridge(bridge::Type value) {
     case bridge::Type::e5m2: return DType::e5m2;
     case bridge::Type::s8: return DType::s8;
     case bridge::Type::s32: return DType::s32;
+    case bridge::Type::c64: return DType::c64;
+    case bridge::Type::c128: return DType::c128;
   }
   __builtin_unreachable();
 }
@@ -54,6 +56,7 @@ Activation from_bridge(bridge::Activation value) {
 GemmCall common_part_of(const bridge::Call& given) {
   const auto tensor = [&](const bridge::Array& array) {
     Tensor result(array.data, from_bridge(array.type), {}, {}, given.location);
+    result.conjugated = array.conjugated;
     for (int i = 0; i < array.rank; ++i) {
       result.shape.push_back(array.shape[i]);
       result.strides.push_back(array.strides[i]);
@@ -70,7 +73,9 @@ GemmCall common_part_of(const bridge::Call& given) {
                 .beta = given.beta,
                 .math = from_bridge(given.math),
                 .activation = from_bridge(given.activation),
-                .batch_invariant = given.batch_invariant};
+                .batch_invariant = given.batch_invariant,
+                .alpha_imag = given.alpha_imag,
+                .beta_imag = given.beta_imag};
   set(call.c, given.c);
   set(call.bias, given.bias);
   set(call.scale_a, given.scale_a);

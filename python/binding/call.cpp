@@ -130,7 +130,9 @@ GemmCall Call::arguments() const {
                 .slope = slope,
                 .traced = epilogue.steps.empty() ? nullptr : &epilogue,
                 .batch_invariant = batch_invariant,
-                .quantization = quantization};
+                .quantization = quantization,
+                .alpha_imag = alpha_imag,
+                .beta_imag = beta_imag};
   call.d.shape = gradient_shape;
   if (out) call.d = writable(view_in(out), result_name);
   if (rows) call.rows = view_in(rows).tensor;
@@ -157,6 +159,8 @@ void bind_call(nb::module_& module) {
       .def_rw("quantization", &Call::quantization)
       .def_rw("alpha", &Call::alpha)
       .def_rw("beta", &Call::beta)
+      .def_rw("alpha_imag", &Call::alpha_imag)
+      .def_rw("beta_imag", &Call::beta_imag)
       .def_rw("activation", &Call::activation)
       .def_rw("slope", &Call::slope)
       .def_rw("math", &Call::math)

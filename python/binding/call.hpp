@@ -16,6 +16,7 @@ struct Call {
   std::optional<Quantization> quantization{};
   double alpha = 1;
   std::optional<double> beta{};
+  double alpha_imag = 0, beta_imag = 0;
   Activation activation = Activation::identity;
   double slope = 0;
   detail::TracedEpilogue epilogue{};          // there is none if it has no steps

@@ -23,7 +23,8 @@ void bind_enums(nb::module_& module) {
     using enum DType;
     bind_enum<DType>(module, "DType", {
       {"f16", f16}, {"bf16", bf16}, {"f32", f32}, {"f64", f64}, {"tf32", tf32}, {"e4m3", e4m3}, {"e5m2", e5m2},
-      {"s8", s8}, {"u8", u8}, {"s32", s32}, {"s4", s4}, {"u4", u4}, {"b1", b1}, {"e8m0", e8m0}, {"s64", s64}});
+      {"s8", s8}, {"u8", u8}, {"s32", s32}, {"s4", s4}, {"u4", u4}, {"b1", b1}, {"e8m0", e8m0}, {"s64", s64},
+      {"c64", c64}, {"c128", c128}});
   }
   {
     using enum Math;

@@ -61,6 +61,8 @@ void bind_quantization(nb::module_& module) {
         return made_without_gil([&] { return quantize(b.tensor, format, {group_size, zero_point}); });
       },
       "b"_a, "format"_a, "group_size"_a.none(), "zero_point"_a);
+  module.def("sparsify",
+             [](const View& b, bool prune) { return made_without_gil([&] { return sparsify(b.tensor, prune); }); });
   module.def(
       "pack",
       [](WeightFormat format, const View& codes, const View& scales, i64 group_size, const View* zero_points,
@@ -89,11 +91,7 @@ void bind_quantization(nb::module_& module) {
       "dequantize",
       [](const View& bytes, const Quantization& weight, const View& by_columns, const std::string& device,
          std::uintptr_t stream) {
-        Tensor d = by_columns.tensor;
-        const int last = d.shape.size() - 1;
-        std::swap(d.shape[last - 1], d.shape[last]);
-        std::swap(d.strides[last - 1], d.strides[last]);
-        dequantize(bytes.tensor, weight, d, device, as_pointer(stream));
+        dequantize(bytes.tensor, weight, detail::transposed(by_columns.tensor), device, as_pointer(stream));
       },
       nb::call_guard<nb::gil_scoped_release>());
 }

@@ -2,8 +2,14 @@
 
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+
+#include <estoc/host/quantize.hpp>
 
 #include "api/call.hpp"
+#include "api/results.hpp"
+#include "call.hpp"
 #include "convolution.hpp"
 #include "deferral.hpp"
 #include "workspace.hpp"
@@ -11,7 +17,7 @@
 namespace estoc::python {
 namespace {
 
-using detail::CallKind, detail::Convolution;
+using detail::CallKind, detail::Convolution, detail::transposed;
 using Views = std::vector<nb::object>;
 
 constexpr const char* unnamed_result = "the result";
@@ -21,12 +27,6 @@ bool is_dense(const Tensor& tensor) {
   for (int i = 0; i < dense.size(); ++i)
     if (tensor.shape[i] != 1 && tensor.strides[i] != dense[i]) return false;
   return true;
-}
-
-Tensor transposed(Tensor matrix) {
-  std::swap(matrix.shape[0], matrix.shape[1]);
-  std::swap(matrix.strides[0], matrix.strides[1]);
-  return matrix;
 }
 
 bool share_float_type_and_device(const Tensor& a, const Tensor& b) {
@@ -42,6 +42,14 @@ bool is_linear_layer(const GemmCall& call) {
 }
 
 CallKind new_product() { return {.d_name = unnamed_result, .d_is_new = true}; }
+
+// For a call that has been checked. A convolution's a or result has one element for each sum of a filter's taps.
+double flops_of(const GemmCall& call, const CallKind& kind, const Dims& result) {
+  const auto count = [](const Dims& shape) { return double(detail::product(shape)); };
+  if (!kind.conv) return 2 * count(call.a.shape) * double(detail::from_end(call.b.shape, 0, 1));
+  const Dims& filters = kind.conv->pass == ConvPass::wgrad ? result : call.b.shape;
+  return 2 * count(kind.conv->pass == ConvPass::fprop ? result : call.a.shape) * count(filters) / double(filters[0]);
+}
 
 class TorchCalls {
  public:
@@ -157,6 +165,41 @@ class TorchCalls {
     return run_into_new(call, new_product(), shape, dense_strides(shape));
   }
 
+  // The same for an (N, K) weight of e4m3 with its scales. The rows are quantized first, whole or in blocks.
+  [[nodiscard]] nb::object fast_fp8_product(nb::handle a, nb::handle b, nb::handle scale_b, nb::handle bias, i64 block,
+                                            bool checks_grad) const {
+    if (checks_grad && (requires_grad(a) || requires_grad(bias))) return nb::none();
+    const std::optional<Tensor> rows = read_plain(a), weight = read_plain(b), scales = read_plain(scale_b),
+                                addend = read_plain(bias);
+    if (!rows || !weight || !scales || !(addend || bias.is_none()) || !can_allocate(*rows) || !is_dense(*rows) ||
+        (rows->dtype != DType::f16 && rows->dtype != DType::bf16 && rows->dtype != DType::f32) ||
+        weight->shape.size() != 2 || scales->shape.size() != 2 || detail::product(rows->shape) == 0 ||
+        detail::from_end(rows->shape, 0, -1) != weight->shape[1])
+      return nb::none();
+    const i64 n = weight->shape[0], k = weight->shape[1], m = detail::product(rows->shape) / k;
+    Views views;
+    const auto as_matrix = [&](const Tensor& dense, i64 columns) {
+      return Tensor(dense.data, dense.dtype, {m, columns}, {columns, 1}, dense.location);
+    };
+    const auto new_matrix = [&](i64 columns, DType dtype) {
+      Dims shape = rows->shape;
+      shape[shape.size() - 1] = columns;
+      nb::object tensor = empty(rows->location, shape, dense_strides(shape), dtype);
+      return std::pair(as_matrix(read(unnamed_result, tensor, views), columns), tensor);
+    };
+    const auto q = new_matrix(k, DType::e4m3), scale_a = new_matrix(block != 0 ? ceil_div(k, block) : 1, DType::f32),
+               result = new_matrix(n, rows->dtype);
+    void* const stream = stream_on(rows->location);
+    {
+      const nb::gil_scoped_release unlocked;
+      quantize_rows(as_matrix(*rows, k), q.first, scale_a.first, block, {}, stream);
+    }
+    GemmCall call{.a = q.first, .b = transposed(*weight), .d = result.first, .bias = addend};
+    call.scale_a = scale_a.first;
+    call.scale_b = transposed(*scales);
+    return run(call, new_product()) ? result.second : nb::none();
+  }
+
   // The forward pass on dense images, transposed or not.
   [[nodiscard]] nb::object fast_convolution(nb::handle x, nb::handle weight, const Convolution& conv, nb::handle bias,
                                             Activation activation, double slope, Math math) const {
@@ -200,6 +243,52 @@ class TorchCalls {
     return std::move(results);
   }
 
+  // Calls that were lowered on arrays without memory. `tensors` take the places of their inputs, in order. Returns
+  // their new results, and their FLOPs.
+  [[nodiscard]] std::pair<nb::list, double> run_prepared(const std::vector<const Call*>& prepared,
+                                                         const nb::list& tensors, nb::handle gradient_shape,
+                                                         bool channels_last, Math math, bool batch_invariant) const {
+    Views views;
+    Workspace workspace(allocate_workspace_);
+    std::vector<GemmCall> calls;
+    calls.reserve(prepared.size());
+    std::vector<detail::TracedEpilogue> epilogues(prepared.size());
+    const CallKind kind = prepared.at(0)->kind();
+    nb::list results;
+    double flops = 0;
+    std::size_t next = 0;
+    const auto bind = [&](const char* name, Tensor& array) { array = read(name, tensors[next++], views); };
+    for (std::size_t i = 0; i < prepared.size(); ++i) {
+      GemmCall& call = calls.emplace_back(prepared[i]->arguments());
+      if (call.traced != nullptr) call.traced = &(epilogues[i] = *call.traced);
+      detail::for_each_built_in_input(call, kind, bind);
+      for (auto& [name, array] : epilogues[i].arrays) bind(name.c_str(), array);
+      if (call.a.dtype == DType::f32) call.math = math;
+      call.batch_invariant = batch_invariant && !(kind.conv && kind.conv->pass == ConvPass::wgrad);
+      call.d.shape = to_dims(gradient_shape, unnamed_result);
+      workspace.supply(call);
+
+      const auto allocate = [&](Tensor& array, const Dims& shape) {
+        const Dims strides = channels_last && shape.size() > 1 ? channels_last_strides(shape) : dense_strides(shape);
+        const nb::object result = empty(call.a.location, shape, strides, array.dtype);
+        results.append(result);
+        const std::optional<Tensor> exchanged = exchange_.read(result);
+        array = exchanged ? *exchanged : read(unnamed_result, result, views);
+      };
+      const Dims shape = detail::result_shape_of(call, kind);
+      flops += flops_of(call, kind, shape);
+      if (!detail::has_results(call)) allocate(call.d, shape);
+      for (detail::TracedResult& result : epilogues[i].results)
+        allocate(result.array, detail::shape_of(result, call, detail::shape_of(call, kind)));
+    }
+    void* const stream = stream_on(calls[0].a.location);
+    {
+      const nb::gil_scoped_release unlocked;
+      calls.size() == 1 ? detail::run_call(calls[0], stream, kind) : detail::run_calls(calls, stream, unnamed_result);
+    }
+    return {results, flops};
+  }
+
  private:
   // What calls that follow each other keep until the last has been queued.
   struct Series {
@@ -227,7 +316,8 @@ class TorchCalls {
     const i64 offset = nb::cast<i64>(storage_offset_(tensor)) * size_of(exchanged->dtype);
     const bool has_memory = reinterpret_cast<std::intptr_t>(exchanged->data) != offset &&
                             offset + detail::span_of(*exchanged).end <= nb::cast<i64>(storage_bytes_(storage_(tensor)));
-    if (!has_memory) exchanged.reset();
+    if (!has_memory) return {};
+    exchanged->conjugated = is_complex(exchanged->dtype) && tensor.attr("is_conj")().is(Py_True);
     return exchanged;
   }
 
@@ -244,15 +334,18 @@ class TorchCalls {
     return nb::cast<const View&>(views.emplace_back(view_(name, tensor, nb::none()))).tensor;
   }
 
+  [[nodiscard]] void* stream_on(int location) const {
+    return as_pointer(location == Tensor::host ? 0 : nb::cast<std::uintptr_t>(current_stream_(location)));
+  }
+
   bool run(GemmCall& call, const CallKind& kind, Series* series = nullptr) const {
     if (call.a.dtype != DType::f32) call.math = Math::exact;  // autocast may have narrowed the inputs
-    const int location = call.a.location;
-    const auto stream = location == Tensor::host ? 0 : nb::cast<std::uintptr_t>(current_stream_(location));
+    void* const stream = stream_on(call.a.location);
     Workspace workspace(allocate_workspace_);
     (series != nullptr ? series->workspace : workspace).supply(call);
     const nb::gil_scoped_release unlocked;
-    if (may_defer_ && !call.offsets && defers(call, as_pointer(stream), kind)) return false;
-    detail::run_call(call, as_pointer(stream), kind, series != nullptr ? &series->repacks : nullptr);
+    if (may_defer_ && !call.offsets && defers(call, stream, kind)) return false;
+    detail::run_call(call, stream, kind, series != nullptr ? &series->repacks : nullptr);
     return true;
   }
 
@@ -313,8 +406,10 @@ void bind_torch_calls(nb::module_& module) {
       .def("multiply", &TorchCalls::multiply, given, given, maybe, given, maybe, given, given, given)
       .def("convolve", &TorchCalls::convolve, given, given, given, given, maybe, given, given, given)
       .def("fast_convolution", &TorchCalls::fast_convolution, given, given, given, maybe, given, given, given)
+      .def("run_prepared", &TorchCalls::run_prepared)
       .def("fast_gradients", &TorchCalls::fast_gradients)
       .def("fast_quantized_product", &TorchCalls::fast_quantized_product, maybe, given, given, maybe, given)
+      .def("fast_fp8_product", &TorchCalls::fast_fp8_product, maybe, given, given, maybe, given, given)
       .def("fast_product", &TorchCalls::fast_product, maybe, maybe, given, maybe, given, given, given, maybe, given);
 }
 

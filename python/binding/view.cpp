@@ -25,7 +25,9 @@ std::optional<DType> dtype_from(DLDataType type) {
                                     {kDLInt, DType::s8},
                                     {kDLInt, DType::s32},
                                     {kDLInt, DType::s64},
-                                    {kDLUInt, DType::u8}};
+                                    {kDLUInt, DType::u8},
+                                    {kDLComplex, DType::c64},
+                                    {kDLComplex, DType::c128}};
   for (const auto [code, dtype] : known)
     if (type.code == code && type.bits == bits_in(dtype) && type.lanes == 1) return dtype;
   return {};
@@ -64,7 +66,7 @@ View from_dlpack(const char* name, const nb::capsule& capsule) {
   const std::optional<DType> dtype = dtype_from(from.dtype);
   if (!dtype)
     raise<DTypeError>(name, " has DLPack type code ", int(from.dtype.code), " with ", int(from.dtype.bits),
-                      " bits, but must be f16, bf16, f32, f64, e4m3, e5m2, s8, u8 or s32; convert it");
+                      " bits, but must be f16, bf16, f32, f64, e4m3, e5m2, s8, u8, s32, c64 or c128; convert it");
   const std::optional<int> location = location_from(from);
   if (!location)
     raise<ArgumentError>(name, " is on DLPack device type ", int(from.device.device_type),
@@ -142,6 +144,9 @@ void bind_view(nb::module_& module) {
       .def_prop_ro("shape", [](const View& view) { return to_tuple(view.tensor.shape); })
       .def_prop_ro("strides", [](const View& view) { return to_tuple(view.tensor.strides); })
       .def_prop_ro("location", [](const View& view) { return view.tensor.location; })
+      .def_prop_rw(
+          "conjugated", [](const View& view) { return view.tensor.conjugated; },
+          [](View& view, bool value) { view.tensor.conjugated = value; })
       .def_ro("writable", &View::writable)
       .def_ro("owner", &View::owner);
   module.def("view", [](const char* name, std::uintptr_t address, DType dtype, nb::handle shape, nb::handle strides,

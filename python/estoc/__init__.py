@@ -1,6 +1,6 @@
 """Matrix products and convolutions on GPUs, their emulator and the CPU. Importing this loads no driver or framework."""
 
-from estoc import emulator, epilogue, op, swizzle
+from estoc import emit, emulator, epilogue, op, swizzle
 from estoc._calls.conv import conv, conv2d, conv2d_dgrad, conv2d_wgrad, conv_dgrad, conv_transpose, conv_wgrad
 from estoc._calls.explain import Explanation, explain
 from estoc._calls.explain_conv import (
@@ -19,10 +19,19 @@ from estoc._devices import suggest_nvrtc_of_wheels as _suggest_nvrtc_of_wheels
 from estoc._errors import ArgumentError, CompileError, DeviceError, DTypeError, Error, KernelError
 from estoc._logging import logger, set_log_level
 from estoc._quantized.rows import quantize_rows
+from estoc._quantized.sparse import SparseWeight, sparsify
 from estoc._quantized.weight import QuantizedWeight, quantize
 from estoc._types import DataType
+from estoc.epilogue._visitor import Tensor
 from estoc.op import Conv2d, Conv2dDgrad, Conv2dFprop, Conv2dWgrad, Gemm, GroupedGemm
-from estoc.op._enums import EpilogueScheduleType, KernelScheduleType, LayoutType, OpcodeClass
+from estoc.op._enums import (
+    EpilogueScheduleType,
+    KernelScheduleType,
+    LayoutType,
+    MathOperation,
+    OpcodeClass,
+    TileSchedulerType,
+)
 
 __version__ = "0.1.0"
 
@@ -45,8 +54,12 @@ __all__ = [
     "KernelError",
     "KernelScheduleType",
     "LayoutType",
+    "MathOperation",
     "OpcodeClass",
     "QuantizedWeight",
+    "SparseWeight",
+    "Tensor",
+    "TileSchedulerType",
     "conv",
     "conv2d",
     "conv2d_dgrad",
@@ -55,6 +68,7 @@ __all__ = [
     "conv_transpose",
     "conv_wgrad",
     "device_cc",
+    "emit",
     "emulator",
     "epilogue",
     "explain",
@@ -72,6 +86,7 @@ __all__ = [
     "quantize",
     "quantize_rows",
     "set_log_level",
+    "sparsify",
     "swizzle",
 ]
 

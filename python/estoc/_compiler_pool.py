@@ -8,7 +8,8 @@ import os
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -92,6 +93,23 @@ class CompilerPool(ThreadPoolExecutor):
                     start_new_session=True,  # Ctrl-C is for the parent
                 )
             return self._processes[thread]
+
+
+def compile_all(kernels: Sequence[Kernel], jobs: int | None = None) -> Iterator[tuple[Kernel, str | None]]:
+    """Yields each kernel when it is done, with None or the reason why it is not in the cache."""
+    jobs = min(jobs or cpu_count(), len(kernels))
+    if jobs <= 1:
+        yield from ((kernel, kernel.compile()) for kernel in kernels)
+        return
+    pool = CompilerPool(jobs)
+    try:
+        started = {pool.submit(pool.compile, kernel): kernel for kernel in kernels}
+        for done in as_completed(started):
+            yield started[done], done.result()
+    except CompileError as error:
+        raise CompileError(f"{error}; lower --jobs, which is {jobs}") from None
+    finally:
+        pool.close()
 
 
 if __name__ == "__main__":

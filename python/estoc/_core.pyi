@@ -45,6 +45,7 @@ class Config:
     def words(self) -> list[str]: ...
 
 class View:
+    conjugated: bool
     @property
     def dtype(self) -> DType: ...
     @property
@@ -112,7 +113,8 @@ class Quantization:
     # Of one matrix. It checks the fields.
     def bytes(self) -> int: ...
 
-# These two take host arrays, and return a NumPy array of the weight's bytes.
+# These three take host arrays, and return a NumPy array of the weight's bytes.
+def sparsify(b: View, prune: bool, /) -> tuple[Quantization, Any]: ...
 def quantize(b: View, format: WeightFormat, group_size: int | None, zero_point: bool) -> tuple[Quantization, Any]: ...
 def pack(
     format: WeightFormat,
@@ -141,6 +143,8 @@ class Call:
     out_is_new: bool  # rows that nothing is stored in must become zeros
     convolution: Convolution | None
     alpha: float
+    alpha_imag: float
+    beta_imag: float
     beta: float | None
     bias: View | None
     offsets: View | None
@@ -229,6 +233,7 @@ class TorchCalls:
         /,
     ) -> Any: ...
     def fast_quantized_product(self, a: Any, b: Any, weight: Quantization, bias: Any, checks_grad: bool, /) -> Any: ...
+    def fast_fp8_product(self, a: Any, b: Any, scale_b: Any, bias: Any, block: int, checks_grad: bool, /) -> Any: ...
     def fast_convolution(
         self, x: Any, weight: Any, conv: Convolution, bias: Any, activation: Activation, slope: float, math: Math, /
     ) -> Any: ...
@@ -236,6 +241,17 @@ class TorchCalls:
     def fast_gradients(
         self, gradients: list[tuple[Any, Any, Convolution, Sequence[int], Sequence[int]]], math: Math, /
     ) -> list[Any] | None: ...
+    # Returns the new results, and the FLOPs.
+    def run_prepared(
+        self,
+        calls: list[Call],
+        tensors: list[Any],
+        gradient_shape: tuple[int, ...],
+        channels_last: bool,
+        math: Math,
+        batch_invariant: bool,
+        /,
+    ) -> tuple[list[Any], float]: ...
     def multiply(
         self, a: Any, b: Any, offsets: Any, d: Any, bias: Any, activation: Activation, slope: float, math: Math, /
     ) -> bool: ...

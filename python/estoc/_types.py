@@ -24,6 +24,8 @@ class DataType(enum.Enum):
     u8 = 8
     s32 = 9
     void = 10
+    c64 = 11
+    c128 = 12
 
 
 # What NumPy, PyTorch, CuPy and JAX all call them.
@@ -37,6 +39,8 @@ FRAMEWORK_NAMES = {
     DataType.s8: "int8",
     DataType.u8: "uint8",
     DataType.s32: "int32",
+    DataType.c64: "complex64",
+    DataType.c128: "complex128",
 }
 
 FP8_TYPES = (DataType.e4m3, DataType.e5m2)
@@ -92,7 +96,8 @@ def unsupported_type(name: str, dtype: object) -> DTypeError:
         return DTypeError(f"{name} is {dtype}, but must be {taken}; convert it")
     integers = "s8 or u8" if name.removeprefix("element_").lower() in ("a", "b", "x", "w", "dy") else "s8, u8 or s32"
     return DTypeError(
-        f"{name} is {dtype}, but must be f16, bf16, f32, f64, e4m3, e5m2, {integers}; convert it to one of them"
+        f"{name} is {dtype}, but must be f16, bf16, f32, f64, c64, c128, e4m3, e5m2, {integers}; "
+        "convert it to one of them"
     )
 
 

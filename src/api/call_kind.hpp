@@ -75,7 +75,7 @@ inline Indices indices_in(const Tensor& array, i64 limit) {
 }
 
 inline double beta_of(const GemmCall& call) { return call.beta.value_or(call.c ? 1 : 0); }
-inline bool reads_c(const GemmCall& call) { return call.c && beta_of(call) != 0; }
+inline bool reads_c(const GemmCall& call) { return call.c && (beta_of(call) != 0 || call.beta_imag != 0); }
 inline bool has_columns(const GemmCall& call) { return call.quantization || call.b.shape.size() > 1; }
 inline bool has_results(const GemmCall& call) { return call.traced != nullptr && !call.traced->results.empty(); }
 

@@ -13,6 +13,7 @@ CheckedCall check_entry(std::span<const GemmCall> calls, std::size_t index, cons
   const GemmCall &call = calls[index], &first = calls.front();
   try {
     if (call.offsets) raise<ArgumentError>("offsets are given, but a list takes no grouped product; call it by itself");
+    if (is_complex(call.a.dtype)) raise<ArgumentError>("a list takes no complex product; call this one by itself");
     if (call.rows || call.columns || call.out_rows || has_results(call))
       raise<ArgumentError>("a list takes no indices, and one result from each product; call this one by itself");
     if (call.config != Config{} && call.config != first.config)

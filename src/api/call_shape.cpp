@@ -27,7 +27,7 @@ void check_gather(const GemmCall& call) {
     raise<ArgumentError>(
         "both rows and columns are given, but a is gathered along one axis; index the other beforehand");
   if (call.columns && call.quantization)
-    raise<ArgumentError>("columns is given, but b is quantized; index a beforehand");
+    raise<ArgumentError>("columns is given, but b is quantized or sparse; index a beforehand");
 }
 
 void check_indexed_shape(const GemmCall& call, const CallShape& shape) {
@@ -55,7 +55,7 @@ CallShape grouped_shape(const GemmCall& call, const Dims& b) {
     raise<ArgumentError>("b has shape ", b,
                          ", but a grouped product needs (G, K, N) to split the rows, or (K, N) to split K; reshape it");
   if (b.size() == 2 && call.quantization)
-    raise<ArgumentError>("b is one quantized matrix ", b,
+    raise<ArgumentError>("b is one quantized or sparse matrix ", b,
                          ", but offsets cannot split its K; give (G, K, N), or dequantize it");
   if (b.size() == 3 && b[0] != offsets[0])
     raise<ArgumentError>("offsets has ", offsets[0], " elements but b ", b, " has ", b[0],

@@ -55,7 +55,8 @@ class EpilogueLowering {
         scale_b_.matrix = matrix;
     }
     if (is_array(call.scale_d)) scale_d_ = sources_.scale_d(std::get<Tensor>(call.scale_d));
-    if (call.quantization) column_scales_.matrix = EpilogueSources::column_scales(problem.b);
+    if (call.quantization && !is_sparse(call.quantization))
+      column_scales_.matrix = EpilogueSources::column_scales(problem.b);
     if (reads_c(call)) c_.matrix = sources_.c();
     if (call.bias) bias_.matrix = sources_.bias();
   }

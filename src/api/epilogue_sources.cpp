@@ -63,6 +63,7 @@ void EpilogueSources::check_blocks_allowed(const char* name, const Tensor& array
     raise<ArgumentError>(name, " has shape ", array.shape, ", which scales blocks, but ", reason...,
                          "; give one element, or ", vector_shape);
   };
+  if (is_sparse(call_.quantization)) refuse("block scales cannot be used with a sparse b");
   if (!is_fp8_type(call_.a.dtype)) refuse("block scales need FP8 inputs and a is ", name_of(call_.a.dtype));
   if (!is_fp8_type(call_.b.dtype) && (!call_.quantization || std::string_view(name) == "scale_b"))
     refuse("block scales need FP8 inputs and b is ", call_.quantization ? "quantized" : name_of(call_.b.dtype));

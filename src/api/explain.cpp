@@ -21,11 +21,9 @@ void explain_cpu(const Problem& problem, Explanation& explanation) {
 
 std::string describe_main_kernel(const LaunchPlan& plan) {
   const TiledGemm& tiled = plan.tiled;
-  const Config& config = tiled.config;
   const KernelSpec& kernel = plan.kernel;
   const i64 tiles = tiled.result_batches().total() * tiled.stride_phases() * plan.slices * tiled.cluster_blocks() *
-                    ceil_div<i64>(tiled.extents.m, i64(config.tile.m) * config.cluster.m) *
-                    ceil_div<i64>(tiled.extents.n, i64(config.tile.n) * config.cluster.n);
+                    tiled.units_per_matrix();
   std::string lines;
   if (kernel.family != Family::depthwise)
     lines += text("work       ", tiles, kernel.family == Family::gemv ? " tiles in blocks of " : " tiles of ",
@@ -41,7 +39,12 @@ std::string describe_main_kernel(const LaunchPlan& plan) {
   if (kernel.decodes())
     lines += text("           ", plan.operand_spec(0).is_decoded() ? 'a' : 'b', " is decoded to ",
                   name_of(kernel.input()), " in registers\n");
+  if (kernel.is_sparse())
+    lines += kernel.family == Family::hopper ? "           the tensor cores skip the zeros of b\n"
+                                             : "           the zeros of b are put back in registers\n";
+  if (kernel.b.is_compact_complex()) lines += "           b is expanded to its real form in registers\n";
   if (kernel.gathers()) lines += "           a is gathered as it is loaded\n";
+  if (kernel.symmetric) lines += "           b is a's transpose, so one triangle is computed and both are stored\n";
   if (kernel.swapped) lines += "           computed as the transposed product\n";
   const auto partial_sums = [&](i64 bytes) {
     return text(" (", bytes, " bytes of ", name_of(kernel.accumulator()), " partial sums)\n");
@@ -79,6 +82,8 @@ std::string describe_launch(const LaunchPlan& plan, const Launch& launch) {
   };
   switch (launch.kind) {
     case KernelKind::repack:
+      if (plan.copies[launch.operand]->repack.complex == ComplexForm::expanded)
+        return copy("into its real form, of twice the size\n");
       return copy(plan.copies[launch.operand]->repack.gathered != Axis::none
                       ? "which gathers it, since the kernel cannot\n"
                       : "which lacks the layout or the alignment that the kernel needs\n");
@@ -137,6 +142,9 @@ std::string describe_inputs(const Problem& problem) {
 
 std::string describe_sizes(const CallKind& kind, const CallShape& call, const Problem& problem) {
   std::string products = text(product(problem.batch), " x (", problem.m(), " x ", problem.n(), " x ", problem.k(), ")");
+  if (problem.a.complex != ComplexForm::none)
+    return text(name_of(problem.a.dtype == DType::f32 ? DType::c64 : DType::c128), ", as the real product ",
+                product(problem.batch), " x (", problem.m(), " x ", problem.b.columns, " x ", problem.k(), ")");
   if (!call.conv) return products;
   const ConvShape& shape = *call.conv;
   const int rank = call.conv_rank();

@@ -4,6 +4,7 @@
 #include <estoc/launch/image_views.hpp>
 #include <estoc/launch/layout_info.hpp>
 
+#include "api/complex_call.hpp"
 #include "api/epilogue_lowering.hpp"
 #include "api/results.hpp"
 
@@ -188,6 +189,7 @@ void simplify(Problem& problem, const Config& config, bool for_gpu) {
 }  // namespace
 
 Problem lowered(const GemmCall& call, const CallKind& kind, const CallShape& shape, bool for_gpu) {
+  if (is_complex(call.a.dtype)) return lowered_complex(call, kind, shape, for_gpu);
   const std::vector<TracedResult> results = results_of(call, kind);
   const Tensor d = results.empty() ? call.d : unstored_result(call, shape);
   Problem problem = shape.conv ? as_convolution(call, d, shape, *shape.conv) : as_product(call, d, shape);

@@ -67,7 +67,7 @@ class GroupQuantizer {
       case WeightFormat::nf4: return stored(largest);
       case WeightFormat::nvfp4:
         return column_scale == 0 ? 0 : convert<e4m3>(float(largest / largest_fp4 / column_scale));
-      case WeightFormat::mxfp4: break;
+      default: break;  // mxfp4
     }
     // Up to 7, clipping to 6 costs no more than rounding between 4 and 6 does.
     return float(std::exp2(std::max(std::ceil(std::log2(largest / 7)), -127.0)));

@@ -6,18 +6,22 @@
 namespace estoc::detail {
 namespace {
 
-bool is_in_place(const GemmCall& call) {
-  return reads_c(call) && !has_results(call) && call.c->data == call.d.data && call.c->dtype == call.d.dtype &&
-         call.c->shape == call.d.shape && call.c->strides == call.d.strides;
+bool is_same_view(const Tensor& x, const Tensor& y) {
+  return x.data == y.data && x.dtype == y.dtype && x.shape == y.shape && x.strides == y.strides &&
+         x.conjugated == y.conjugated;
 }
 
+bool is_in_place(const GemmCall& call) { return reads_c(call) && !has_results(call) && is_same_view(*call.c, call.d); }
+
 // With move_input(array) in place of each input, and move_output(array, whether it is new) in place of each output. A c
-// that is d stays so.
+// that is d stays so, and so does a b that is a's transpose.
 Problem relocated(GemmCall call, const CallKind& kind, const CallShape& shape, auto move_input, auto move_output) {
-  const bool in_place = is_in_place(call);
+  const bool in_place = is_in_place(call), is_symmetric = is_same_view(call.b, transposed(call.a));
   if (!has_results(call)) call.d = move_output(call.d, kind.d_is_new);
   for_each_built_in_input(call, kind, [&](const char* /*name*/, Tensor& input) {
-    input = in_place && &input == &*call.c ? call.d : move_input(input);
+    input = in_place && &input == &*call.c      ? call.d
+            : is_symmetric && &input == &call.b ? transposed(call.a)
+                                                : move_input(input);
   });
   TracedEpilogue traced;
   if (call.traced != nullptr) {

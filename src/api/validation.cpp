@@ -1,5 +1,6 @@
 #include "api/validation.hpp"
 
+#include "api/complex_call.hpp"
 #include "api/results.hpp"
 #include "api/traced_steps.hpp"
 
@@ -28,8 +29,12 @@ bool is_enumerator(Activation activation) {
 void check_arguments(const GemmCall& call, const CallKind& kind) {
   if (call.batch_invariant && kind.conv && kind.conv->pass == ConvPass::wgrad)
     raise<ArgumentError>("batch_invariant is set, but wgrad sums over the batch; leave it out");
-  if (!call.c && beta_of(call) != 0)
-    raise<ArgumentError>("beta is ", beta_of(call), " but there is no c; pass c or leave beta out");
+  if (!call.c && (beta_of(call) != 0 || call.beta_imag != 0))
+    raise<ArgumentError>("beta is ", call.beta_imag != 0 ? "complex" : text(beta_of(call)),
+                         " but there is no c; pass c or leave beta out");
+  if ((call.alpha_imag != 0 || call.beta_imag != 0) && !is_complex(call.a.dtype))
+    raise<DTypeError>(call.alpha_imag != 0 ? "alpha" : "beta", " is complex, but must be a real number, since ",
+                      kind.a_name, " is ", name_of(call.a.dtype));
   if (!is_enumerator(call.activation))
     raise<ArgumentError>("activation is ", int(call.activation), ", but must be one of estoc::Activation");
   if (call.activation != Activation::identity && call.traced != nullptr)
@@ -51,7 +56,7 @@ void check_input_type(const char* name, DType type, const CallKind& kind) {
   if (is_one_of(type, {f16, bf16, f32, f64}) || (takes_integers && is_one_of(type, {s8, u8})) ||
       (takes_fp8 && is_fp8_type(type)))
     return;
-  const char* taken = takes_fp8 ? "f16, bf16, f32, f64, s8 or u8, or e4m3 or e5m2"
+  const char* taken = takes_fp8 ? "f16, bf16, f32, f64, s8 or u8, or e4m3 or e5m2, or c64 or c128"
                       : takes_integers
                           ? "f16, bf16, f32, f64, s8 or u8 in a convolution"
                           : "f16, bf16, f32 or f64 in a convolution's gradient or a transposed convolution";
@@ -98,7 +103,7 @@ void check_math(Math math, const char* name, DType input) {
     raise<ArgumentError>("math is ", int(math),
                          ", but must be Math::exact, Math::tf32, Math::tf32x3 or Math::fp8_fast");
   const bool for_fp8 = math == Math::fp8_fast;
-  if (math != Math::exact && !(for_fp8 ? is_fp8_type(input) : input == DType::f32))
+  if (math != Math::exact && !(for_fp8 ? is_fp8_type(input) : part_type(input) == DType::f32))
     raise<ArgumentError>("math is ", name_of(math), ", which is for ", for_fp8 ? "FP8" : "f32", " inputs, but ", name,
                          " is ", name_of(input), "; leave math out");
 }
@@ -109,6 +114,8 @@ void check_types(const GemmCall& call, const CallKind& kind) {
     check_can_multiply(call.a.dtype, call.b.dtype, kind.a_name, kind.b_name, !kind.conv);
     check_input_type(kind.a_name, call.a.dtype, kind);
     check_input_type(kind.b_name, call.b.dtype, kind);
+  } else if (is_sparse(call.quantization)) {
+    check_can_multiply(call.a.dtype, packing_of(*call.quantization).code_type(), "a", "the sparse b", false);
   } else if (!is_one_of(call.a.dtype, {DType::f16, DType::bf16, DType::e4m3, DType::e5m2})) {
     raise<DTypeError>("a is ", name_of(call.a.dtype),
                       ", but beside a quantized b it must be f16, bf16, e4m3 or e5m2; convert it, or dequantize b");
@@ -122,7 +129,7 @@ void check_types(const GemmCall& call, const CallKind& kind) {
   check_scale_type("scale_d", call.scale_d, input);
   if (call.offsets && !is_one_of(call.offsets->dtype, {DType::s32, DType::s64}))
     raise<DTypeError>("offsets is ", name_of(call.offsets->dtype), ", but must be int32 or int64; convert it");
-  if (call.quantization && call.math == Math::fp8_fast)
+  if (call.quantization && !is_sparse(call.quantization) && call.math == Math::fp8_fast)
     raise<ArgumentError>("math is fp8_fast, but a quantized b is multiplied in 16 bits; leave math out");
   check_math(call.math, input == call.a.dtype ? kind.a_name : kind.b_name, input);
 }
@@ -132,19 +139,22 @@ void check_types(const GemmCall& call, const CallKind& kind) {
 void check_format(WeightFormat format) {
   if (*name_of(format) == 0)
     raise<ArgumentError>("format is ", int(format), ", but must be one of estoc::WeightFormat");
+  if (Packing{.format = format}.is_sparse())
+    raise<ArgumentError>("format is ", name_of(format), ", which has no codes or scales; call sparsify");
 }
 
 void check_quantization(const Quantization& weight) {
   using enum DType;
-  check_format(weight.format);
+  if (!is_sparse(weight) || *name_of(weight.format) == 0) check_format(weight.format);
   const Packing packing{.format = weight.format};
+  const bool has_extras = packing.is_sparse() && weight != Quantization{weight.format, weight.k, weight.n};
   const auto in_range = [](i64 extent) { return extent >= 0 && extent < 1LL << 31; };
   const bool has_its_scales =
       !packing.is_fp4()
           ? is_one_of(weight.scale_type, {f16, bf16, f32})
           : weight.group_size != 0 && weight.scale_type == (weight.format == WeightFormat::mxfp4 ? bf16 : f16);
   if (!in_range(weight.k) || !in_range(weight.n) || !in_range(weight.group_size) || !in_range(weight.reordered_k) ||
-      weight.stored_k() < weight.k || weight.group_size % 16 != 0 || !has_its_scales ||
+      weight.stored_k() < weight.k || weight.group_size % 16 != 0 || !has_its_scales || has_extras ||
       (weight.has_zero_points && !packing.is_integer()))
     raise<ArgumentError>("the quantization of b describes no ", name_of(weight.format),
                          " weight; pass the one that came with its bytes");
@@ -176,6 +186,11 @@ CallShape validated(const GemmCall& call, const CallKind& kind) {
   CallShape shape = shape_of(call, kind);
   const std::vector<TracedResult> results = results_of(call, kind);
   if (results.empty()) check_result_shape(call.d, shape.result, kind.d_name);
+  if (!kind.conv && (is_complex(call.a.dtype) || is_complex(call.b.dtype))) {
+    check_complex(call, kind, shape);
+    check_math(call.math, kind.a_name, call.a.dtype);
+    return shape;
+  }
   check_results(results, call, shape);
   check_types(call, kind);
   return shape;

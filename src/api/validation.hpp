@@ -12,9 +12,7 @@ void check_quantization(const Quantization& weight);
 // The call's b, or for a quantized weight, an array of its shape whose matrices start where their bytes do.
 Tensor weights_of(const GemmCall& call);
 // The type that the inputs are multiplied in, but for `math`.
-inline DType input_of(const GemmCall& call) {
-  return multiplied_type(call.a.dtype, call.b.dtype, call.quantization.has_value());
-}
+inline DType input_of(const GemmCall& call) { return multiplied_type(call.a.dtype, call.b.dtype, call.quantization); }
 
 // Checks the views, options, shapes and types. The shapes of an epilogue's arrays are checked as they are lowered.
 CallShape validated(const GemmCall& call, const CallKind& kind);

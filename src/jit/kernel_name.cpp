@@ -56,6 +56,8 @@ std::string kernel_name(const KernelSpec& spec) {
       {spec.conv.overlaps_stages, "_overlap"},
       {spec.conv.merges_filter(), "_merged"},
       {spec.conv.result_per_image, "_images"},
+      {b.is_compact_complex(), "_complex"},
+      {spec.symmetric, "_symmetric"},
       {spec.d.gated, "_gated"},
       {spec.d.interleaved, "_pairs"},
       {spec.d.accumulates, "_reduceadd"},

@@ -43,7 +43,10 @@ const char* folder_of(Family family) {
 
 KernelText text_of(const KernelSpec& spec) {
   const bool listed = spec.scheduler == SchedulerKind::list;
-  const char* arguments = spec.family == Family::depthwise ? "Depthwise" : spec.conv.exists ? "Conv" : "Gemm";
+  const char* arguments = spec.family == Family::depthwise ? "Depthwise"
+                          : spec.conv.exists               ? "Conv"
+                          : spec.symmetric                 ? "Symmetric"
+                                                           : "Gemm";
   return {.name = kernel_name(spec),
           .header = text(folder_of(spec.family), "/kernel"),
           .constants = "constexpr KernelSpec spec" + spelled(spec, ",\n    ") + ";\n",
@@ -56,7 +59,7 @@ KernelText text_of(const KernelSpec& spec) {
 }
 
 KernelText text_of(const RepackSpec& spec) {
-  const auto [bytes, splits_tf32x3, rows, by_elements, gathered] = spec;
+  const auto [bytes, splits_tf32x3, rows, by_elements, gathered, complex, k_major] = spec;
   return {.name = text("estoc_repack",
                        splits_tf32x3 ? "_tf32x3"
                        : bytes == 2  ? ""
@@ -64,11 +67,14 @@ KernelText text_of(const RepackSpec& spec) {
                        rows > 1 ? text("_rows", rows) : "", by_elements ? "_elements" : "",
                        gathered == Axis::none   ? ""
                        : gathered == Axis::rows ? "_gatherrows"
-                                                : "_gathercolumns"),
+                                                : "_gathercolumns",
+                       complex == ComplexForm::none
+                           ? ""
+                           : text(complex == ComplexForm::compact ? "_complex" : "_expand", k_major ? "" : "_mn")),
           .header = "utility/repack",
           .parameters = "const RepackArguments arguments",
           .call = text(std::boolalpha, "repack<RepackSpec{", bytes, ", ", splits_tf32x3, ", ", rows, ", ", by_elements,
-                       ", Axis(", int(gathered), ")}>(arguments)")};
+                       ", Axis(", int(gathered), "), ComplexForm(", int(complex), "), ", k_major, "}>(arguments)")};
 }
 
 KernelText text_of(const GatherSpec& spec) {

@@ -86,10 +86,11 @@ Workload::Workload(const ProblemSignature& signature, const LaunchPlan& plan)
   }
   if (traits.ragged == Ragged::k) k = k / batches + config.tile.k / 2.0;
   tiles_n = std::ceil(n / (config.tile.n * config.cluster.n)) * config.cluster.n;
-  tiles = batches * tiles_m * tiles_n * slices;
+  tiles = (traits.symmetric ? plan.tiled.tiles() : batches * tiles_m * tiles_n) * slices;
   steps = std::ceil(std::max(std::ceil(k / config.tile.k), 1.0) / slices);
   a_bytes = batches * m * k * plan.operand_spec(0).bytes_per_element();
   b_bytes = batches * n * k * plan.operand_spec(1).bytes_per_element();
+  if (signature.traits.symmetric && !plan.copies[0] && !plan.copies[1]) a_bytes = b_bytes /= 2;  // one array
   const int bytes_per_result = writes_partial_sums(traits, config)
                                    ? 0
                                    : (traits.d.sinks.replace_d ? 0 : size_of(traits.d.type)) +

@@ -94,6 +94,7 @@ std::vector<LaunchPlan> plan_list(std::span<const Problem> problems, const Confi
   for (const Problem& problem : problems) {
     Request& request = requests.emplace_back(request_for(problem, config, hardware));
     request.signature.traits.listed = true;
+    request.signature.traits.symmetric = false;
     if (const auto average = average_of(request); average != averages.end())
       add_to_average(average->signature, request.signature);
     else

@@ -116,6 +116,15 @@ bool accumulates(const Problem& problem) {
          !program.takes_two_columns() && sum_type(problem.input()) == DType::f32 && !program.steps[2].in_f64;
 }
 
+// A single tile has no other triangle to spare.
+bool is_symmetric(const Problem& problem, const GemmTraits& traits) {
+  const Input &a = problem.a, &b = problem.b;
+  return a.data == b.data && a.dtype == b.dtype && a.rows == b.columns && a.rows > 64 &&
+         a.row_stride == b.column_stride && a.column_stride == b.row_stride && a.batch_strides == b.batch_strides &&
+         traits.is_plain() && !traits.d.sinks.exist && a.gathered == Axis::none && !b.quantization &&
+         !traits.b.is_complex && !problem.batch_invariant;
+}
+
 bool repacks_smaller_b(const ProblemSignature& signature) {
   const GemmTraits& traits = signature.traits;
   const auto rows = [](i64 extent, const LayoutInfo& array) { return double(extent) * double(array.matrices.total()); };
@@ -131,6 +140,7 @@ Request request_for(const Problem& problem, const Config& config, const Hardware
   ProblemSignature& signature = request.signature;
   signature.traits.reuses_kernels = true;
   signature.traits.repacks_smaller_b = repacks_smaller_b(signature);
+  signature.traits.symmetric = !signature.conv && is_symmetric(problem, signature.traits);
   signature.batch_invariant = problem.batch_invariant;
   signature.sum_may_wrap = problem.sum_may_wrap || !is_integer(problem.input());
   add_epilogue(signature, problem.epilogue);

@@ -22,11 +22,13 @@ enum Splits : unsigned {
 // A family's list of these is short, so that a model's layers share few kernels. The last is the plainest, and so its
 // refusal is the one that a caller sees.
 struct TileCandidate {
-  TileShape tile;  // for a row-major result; K counts the taps of a stage if it has several, or is that of mixed inputs
+  TileShape tile;  // for a row-major result; K counts the taps of a stage if it has several, or is that of a mixed or
+                   // sparse product
   Schedule schedule;
   unsigned splits = 0;
   bool only_if_it_fits = false;  // its N must divide the problem's, or nearly
   bool is_tailored = false;      // it is proposed for this problem's M
+  bool multicasts_b = false;     // with profit, although the tile is small
 };
 
 class Search {

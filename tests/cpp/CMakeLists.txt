@@ -21,10 +21,15 @@ if(NOT GTest_FOUND)
   FetchContent_MakeAvailable(googletest)
 endif()
 
-set(portable conformance/copies.cu conformance/mma.cu conformance/pairs.cu conformance/signals.cu conformance/warp.cu)
+set(portable conformance/copies.cu conformance/mma.cu conformance/pairs.cu conformance/row_reductions.cu
+  conformance/signals.cu conformance/warp.cu)
 estoc_add_kernel_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable}
-  conformance/barriers.cu conformance/cluster.cu conformance/matrices.cu conformance/tma.cu conformance/wgmma.cu)
+  conformance/barriers.cu conformance/cluster.cu conformance/matrices.cu conformance/tma.cu conformance/wgmma.cu
+  conformance/warpgroup.cu)
 estoc_add_amd_program(conformance LIBRARIES GTest::gtest_main SOURCES ${portable} conformance/gfx942_refusals.cu)
+add_test(NAME warpgroup_refusals COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER}
+  -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/conformance/warpgroup_refusals.cpp -DFOLDERS=${PROJECT_SOURCE_DIR}/include
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/compat/expect_refusals.cmake)
 estoc_add_kernel_program(templates LIBRARIES GTest::gtest_main SOURCES op/conv.cu op/gemm.cu op/outputs.cu op/portable.cu)
 if(ESTOC_TEST_EVERYWHERE)
   estoc_add_amd_program(templates LIBRARIES GTest::gtest_main SOURCES op/portable.cu)
@@ -47,7 +52,7 @@ function(estoc_add_library_test name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT ESTOC_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
 endfunction()
-estoc_add_library_test(library_tests api/conv.cpp api/conv2d.cpp api/gemm.cpp api/quantize.cpp
+estoc_add_library_test(library_tests api/complex.cpp api/conv.cpp api/conv2d.cpp api/gemm.cpp api/quantize.cpp
   api/shared_repacks.cpp core/arithmetic.cpp plan/launch_plan.cpp plan/planner.cpp plan/tuning.cpp)
 estoc_add_library_test(runtime_tests runtime/contexts_and_failures.cpp runtime/fake_cuda.cpp
   runtime/later_gpus.cpp runtime/threads.cpp runtime/timed_graph.cpp)

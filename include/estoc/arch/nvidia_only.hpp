@@ -62,6 +62,9 @@ template <class A, Major a_major = Major::k, Major b_major = Major::k, class B =
 ESTOC_ABSENT void wgmma(Sum (&d)[count], u64 a_descriptor, u64 b_descriptor, bool accumulate);
 template <class T = tf32, Major b_major = Major::k, int count>
 ESTOC_ABSENT void wgmma(float (&d)[count], const Register<T> (&a)[4], u64 b_descriptor, bool accumulate);
+template <class A, Major b_major = Major::k, class B = A, class Sum, int count>
+ESTOC_ABSENT void wgmma_sparse(Sum (&d)[count], u64 a_descriptor, const u32& metadata, u64 b_descriptor,
+                               bool accumulate);
 ESTOC_ABSENT void wgmma_fence();
 ESTOC_ABSENT void wgmma_commit();
 template <int pending> ESTOC_ABSENT void wgmma_wait();

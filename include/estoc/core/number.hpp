@@ -7,7 +7,7 @@
 
 namespace estoc {
 
-enum class DType { f16, bf16, f32, f64, tf32, e4m3, e5m2, s8, u8, s32, s4, u4, b1, e8m0, s64 };
+enum class DType { f16, bf16, f32, f64, tf32, e4m3, e5m2, s8, u8, s32, s4, u4, b1, e8m0, s64, c64, c128 };
 
 // These have no default, so that the compiler asks about a new type.
 ESTOC_HOST_DEVICE constexpr const char* name_of(DType type) {
@@ -27,6 +27,8 @@ ESTOC_HOST_DEVICE constexpr const char* name_of(DType type) {
     case DType::b1: return "b1";
     case DType::e8m0: return "e8m0";
     case DType::s64: return "s64";
+    case DType::c64: return "c64";
+    case DType::c128: return "c128";
   }
   return "no type";
 }
@@ -47,7 +49,9 @@ ESTOC_HOST_DEVICE constexpr int bits_in(DType type) {
     case DType::tf32:
     case DType::s32: return 32;
     case DType::f64:
-    case DType::s64: return 64;
+    case DType::s64:
+    case DType::c64: return 64;
+    case DType::c128: return 128;
   }
   return 8;
 }
@@ -68,9 +72,17 @@ ESTOC_HOST_DEVICE constexpr bool is_integer(DType type) {
     case DType::bf16:
     case DType::f32:
     case DType::tf32:
-    case DType::f64: break;
+    case DType::f64:
+    case DType::c64:
+    case DType::c128: break;
   }
   return false;
+}
+
+ESTOC_HOST_DEVICE constexpr bool is_complex(DType type) { return type == DType::c64 || type == DType::c128; }
+// Of the real and the imaginary part. Any other type is its own.
+ESTOC_HOST_DEVICE constexpr DType part_type(DType type) {
+  return type == DType::c64 ? DType::f32 : type == DType::c128 ? DType::f64 : type;
 }
 
 // In bytes, rounded up.

@@ -1,5 +1,6 @@
 // How a quantized weight's codes, scales and zero points lie in memory. Plain C++, for the host too. Checkpoints hold
-// this layout, so it must not change; docs/quantization.md describes it.
+// this layout, so it must not change; docs/quantization.md describes it. A 2:4 sparse weight has its kept values in
+// place of the codes, and its metadata in place of the scales; see docs/sparsity.md.
 #pragma once
 
 #include <estoc/core/number.hpp>
@@ -7,7 +8,19 @@
 namespace estoc {
 
 // Checkpoints store these numbers.
-enum class WeightFormat { int4, int8, fp8, mxfp4, nvfp4, nf4 };
+enum class WeightFormat {
+  int4,
+  int8,
+  fp8,
+  mxfp4,
+  nvfp4,
+  nf4,
+  sparse_f16,
+  sparse_bf16,
+  sparse_e4m3,
+  sparse_e5m2,
+  sparse_s8
+};
 
 // Gives "" for a value that is no enumerator.
 ESTOC_HOST_DEVICE constexpr const char* name_of(WeightFormat format) {
@@ -18,6 +31,11 @@ ESTOC_HOST_DEVICE constexpr const char* name_of(WeightFormat format) {
     case WeightFormat::mxfp4: return "mxfp4";
     case WeightFormat::nvfp4: return "nvfp4";
     case WeightFormat::nf4: return "nf4";
+    case WeightFormat::sparse_f16: return "sparse_f16";
+    case WeightFormat::sparse_bf16: return "sparse_bf16";
+    case WeightFormat::sparse_e4m3: return "sparse_e4m3";
+    case WeightFormat::sparse_e5m2: return "sparse_e5m2";
+    case WeightFormat::sparse_s8: return "sparse_s8";
   }
   return "";
 }
@@ -38,6 +56,16 @@ ESTOC_HOST_DEVICE constexpr u32 fp4_bits(u32 word, u32 index) {
   return index < 3 ? rotated_right(word, 3 * index) : (word & 0x001b001b) * 0x888;
 }
 
+// The metadata of eight groups of four that each keep their first two values. A group has two bits for each place.
+// Metadata is stored XORed with this, so that the zeros which lie past a weight's edge are valid too.
+inline constexpr u32 first_two_kept = 0x44444444;
+
+// The four values of a group, from its two kept ones and from the low bits of its stored metadata.
+template <class Four> ESTOC_HOST_DEVICE constexpr Four with_zeros(u32 kept, u32 metadata, int bits) {
+  metadata ^= first_two_kept;
+  return Four(kept & ((1U << bits) - 1)) << metadata % 4 * bits | Four(kept >> bits) << metadata / 4 % 4 * bits;
+}
+
 // What a kernel knows of the layout. Codes and scales each lie in blocks, which follow each other along N, then K.
 struct Packing {
   bool exists = false;
@@ -54,14 +82,26 @@ struct Packing {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool is_fp4() const {
     return format == WeightFormat::mxfp4 || format == WeightFormat::nvfp4;
   }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool is_sparse() const { return format >= WeightFormat::sparse_f16; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType code_type() const {
-    return format == WeightFormat::int8 ? DType::u8 : format == WeightFormat::fp8 ? DType::e4m3 : DType::u4;
+    switch (format) {
+      case WeightFormat::int8: return DType::u8;
+      case WeightFormat::fp8:
+      case WeightFormat::sparse_e4m3: return DType::e4m3;
+      case WeightFormat::sparse_e5m2: return DType::e5m2;
+      case WeightFormat::sparse_f16: return DType::f16;
+      case WeightFormat::sparse_bf16: return DType::bf16;
+      case WeightFormat::sparse_s8: return DType::s8;
+      default: return DType::u4;
+    }
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int code_bits() const { return bits_in(code_type()); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int middle_code() const { return 1 << (code_bits() - 1); }
 
   // A block of codes has one row after another.
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int row_bytes() const { return packed_k * code_bits() / 8; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int row_bytes() const {
+    return packed_k * code_bits() / (is_sparse() ? 16 : 8);
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int code_block_bytes() const { return packed_rows * row_bytes(); }
   // In a row, each of the four lanes that share it in an MMA finds its own words side by side. A word holds four or two
   // of the lane's pairs, which lie 8 apart along K.
@@ -85,6 +125,18 @@ struct Packing {
     return (fp4_bits(word, index) >> 12 & 0x80008) | (fp4_bits(word, index) >> 6 & 0x70007);
   }
 
+  // Of the two kept values of a group of four, from the first block at that K. They lie in wgmma's core matrices of 8
+  // rows by 16 bytes, which follow each other along K, then N.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 kept_offset(u32 row, u32 k) const {
+    const u32 byte = k % packed_k / 4 * (code_bits() / 4);
+    return row / 8 * 8 * row_bytes() + byte / 16 * 128 + row % 8 * 16 + byte % 16;
+  }
+  // Of that group's metadata in its block, which has a word for each lane of a warp, as the sparse MMAs take them.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 metadata_bit(u32 row, u32 k) const {
+    const u32 run = 256 / code_bits(), first = k % packed_k / 4 * 4;
+    return row % 8 * 128 + (first / run * 2 + row / 8 % 2) * run + first % run;
+  }
+
   // A block of scales has those of each row, and then the zero points of each row.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int scale_block_k() const { return greater(group, +packed_k); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int groups_in_block() const { return scale_block_k() / group; }
@@ -92,6 +144,7 @@ struct Packing {
     return !has_scales ? 0 : is_fp4() ? 1 : size_of(scale_type);
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int scale_block_bytes() const {
+    if (is_sparse()) return packed_rows * packed_k / 8;
     return packed_rows * groups_in_block() * (scale_bytes() + (has_zero_points ? 1 : 0));
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr u32 scale_offset(u32 row, u32 k) const {
@@ -108,7 +161,7 @@ struct Packing {
 
   // In shared memory.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int code_tile_bytes(int rows, int k) const {
-    return rows * k * code_bits() / 8;
+    return rows * k * row_bytes() / packed_k;
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int scale_tile_bytes(int rows, int k) const {
     return rows / packed_rows * ceil_div(k, scale_block_k()) * scale_block_bytes();

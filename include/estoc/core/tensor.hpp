@@ -61,7 +61,8 @@ struct Tensor {
   void* data = nullptr;
   DType dtype = DType::f32;
   Dims shape, strides;
-  int location = detect;  // a GPU's ordinal, `host`, or `detect` to ask the driver
+  int location = detect;    // a GPU's ordinal, `host`, or `detect` to ask the driver
+  bool conjugated = false;  // its complex elements stand for their conjugates
 
   Tensor() = default;
   Tensor(const void* first, DType type, const Dims& extents, const Dims& steps, int where = detect)
@@ -86,6 +87,15 @@ inline i64 product(const Dims& dims) {
   i64 result = 1;
   for (const i64 value : dims) result *= value;
   return result;
+}
+
+// The same memory, with the last two dimensions exchanged if it has two.
+inline Tensor transposed(Tensor array) {
+  if (const int last = array.shape.size() - 1; last > 0) {
+    std::swap(array.shape[last - 1], array.shape[last]);
+    std::swap(array.strides[last - 1], array.strides[last]);
+  }
+  return array;
 }
 
 // Calls visit(T{}) for the type that `type` names.

@@ -18,7 +18,9 @@ template <RowScatter scatter> struct Destination {
   Conditional<scatter.merges_phases, MergedPhasePixels<scatter>,
               Conditional<scatter.exists(), ResultPixels<scatter>, SameRows>>
       result_row{};
+  const MatrixArgument* mirror = nullptr;  // the transposed matrix, if the results go there too
 
+  [[nodiscard]] ESTOC_DEVICE Destination mirrored() const { return {*mirror, origin, batch, rows, columns}; }
   [[nodiscard]] ESTOC_DEVICE bool holds(Coordinate at) const { return at.row < rows && at.column < columns; }
   // Where an element of the GEMM lies in the result and in the epilogue's sources. Its row is -1 if nowhere.
   [[nodiscard]] ESTOC_DEVICE Coordinate in_result(Coordinate at) const {
@@ -48,6 +50,9 @@ ESTOC_DEVICE Destination<scatter> destination_of(const Arguments& arguments, con
     return {arguments.d, origin, work.output, work.rows, work.columns, {arguments.a.windows, work.stride_phase}};
   else if constexpr (interleaved)
     return {arguments.d, {origin.batch, origin.row, origin.column / 2}, work.output, work.rows, work.columns / 2};
+  else if constexpr (requires { arguments.mirror; })
+    return {
+        arguments.d, origin, work.output, work.rows, work.columns, {}, work.is_mirrored ? &arguments.mirror : nullptr};
   else
     return {arguments.d, origin, work.output, work.rows, work.columns};
 }

@@ -71,11 +71,11 @@ ESTOC_DEVICE auto apply_epilogue(const Epilogue& epilogue, Sum sum, [[maybe_unus
     return epilogue(sum, Coordinate(at));
 }
 
-// Gives an epilogue the caller's coordinates when the kernel computes the transposed product.
+// Exchanges an epilogue's rows and columns, for a transposed product or for the other triangle of a symmetric one.
 template <class Epilogue> struct Transposed {
   const Epilogue& epilogue;
   template <class Sum> ESTOC_DEVICE auto operator()(Sum sum, Coordinate at) const {
-    return epilogue(sum, Coordinate{at.batch, at.column, at.row});
+    return apply_epilogue(epilogue, sum, sum, Coordinate{at.batch, at.column, at.row});
   }
 };
 

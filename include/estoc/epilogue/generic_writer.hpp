@@ -29,6 +29,31 @@ template <StagingShape shape> class GenericWriter {
   template <class Accumulators, class Epilogue>
   ESTOC_DEVICE void write(const Accumulators& acc, const Epilogue& epilogue,
                           const Destination<shape.scatter>& to) const {
+    write_passes(acc, epilogue, to);
+    if constexpr (shape.symmetric)
+      if (to.mirror != nullptr)
+        GenericWriter<shape.mirror()>(*this).write_passes(acc, Transposed<Epilogue>{epilogue}, to.mirrored());
+  }
+
+ private:
+  template <StagingShape> friend class GenericWriter;
+  using Acc = TypeOf<shape.accumulator>;
+  using D = TypeOf<shape.output>;
+  static constexpr bool row_major = shape.layout == Layout::row_major;
+  static constexpr int strided_extent = shape.strided_extent(), strided_per_pass = shape.strided_per_pass();
+  static constexpr int contiguous_extent = shape.contiguous_extent(), pitch = shape.pitch();
+  static constexpr int contiguous_results = shape.contiguous_results();
+  static constexpr int widest = shape.scatter.exists() && !row_major ? shape.scatter.pixel_vector
+                                : shape.aligned                      ? 16 / sizeof(D)
+                                                                     : 1;
+  static constexpr int vector_length = power_of_two_in(contiguous_results, +widest);
+  static constexpr int shared_vector_length = 16 / sizeof(Acc);
+
+  template <StagingShape other>
+  ESTOC_DEVICE explicit GenericWriter(const GenericWriter<other>& writer)
+      : buffer_(writer.buffer_), leads_(writer.leads_) {}
+
+  ESTOC_DEVICE void write_passes(const auto& acc, const auto& epilogue, const Destination<shape.scatter>& to) const {
     ESTOC_NO_UNROLL
     for (int first = 0; first < strided_extent; first += strided_per_pass) {
       stage(acc, first);
@@ -41,19 +66,6 @@ template <StagingShape shape> class GenericWriter {
       sync();
     }
   }
-
- private:
-  using Acc = TypeOf<shape.accumulator>;
-  using D = TypeOf<shape.output>;
-  static constexpr bool row_major = shape.layout == Layout::row_major;
-  static constexpr int strided_extent = shape.strided_extent(), strided_per_pass = shape.strided_per_pass();
-  static constexpr int contiguous_extent = shape.contiguous_extent(), pitch = shape.pitch();
-  static constexpr int contiguous_results = shape.contiguous_results();
-  static constexpr int widest = shape.scatter.exists() && !row_major ? shape.scatter.pixel_vector
-                                : shape.aligned                      ? 16 / sizeof(D)
-                                                                     : 1;
-  static constexpr int vector_length = power_of_two_in(contiguous_results, +widest);
-  static constexpr int shared_vector_length = 16 / sizeof(Acc);
 
   template <class... Sinks>
   ESTOC_DEVICE void reduce_all([[maybe_unused]] const auto& epilogue, SinkList<Sinks...> /*sinks*/,

@@ -19,6 +19,7 @@ struct StagingShape {
   int partner_step;   // and how many warps apart they are
   RowScatter scatter;
   bool stores_d;
+  bool symmetric;  // a tile may also be stored transposed
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int strided_extent() const {
     return layout == Layout::row_major ? rows : columns;
@@ -34,7 +35,14 @@ struct StagingShape {
   // The padding puts consecutive rows on different banks.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int pitch() const { return round_up(contiguous_extent(), 4) + 8; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const {
-    return strided_per_pass() * pitch() * size_of(accumulator);
+    return greater(strided_per_pass() * pitch(), symmetric ? mirror().strided_per_pass() * mirror().pitch() : 0) *
+           size_of(accumulator);
+  }
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr StagingShape mirror() const {
+    StagingShape other = *this;
+    other.layout = transposed(layout);
+    return other;
   }
 };
 

@@ -24,6 +24,7 @@ template <class Epilogue, SubtileShape shape> class SubtileEpilogue {
   ESTOC_DEVICE SubtileEpilogue(const Epilogue& epilogue, const Destination<shape.scatter>& to)
       : epilogue_(epilogue), to_(to) {}
 
+  [[nodiscard]] ESTOC_DEVICE const Epilogue& functor() const { return epilogue_; }
   ESTOC_DEVICE void after_step(int /*step*/, int /*steps*/) {}
 
   // For the whole warp, before each subtile. Unless the shape shares_vectors(), the subtiles of the same columns follow
@@ -221,6 +222,8 @@ class SubtileEpilogue<Fused<Steps, Sources...>, shape> : LoaderOf<Sources, shape
  public:
   ESTOC_DEVICE SubtileEpilogue(const Fused<Steps, Sources...>& epilogue, const Destination<shape.scatter>& to)
       : LoaderOf<Sources, shape>(epilogue.sources[Sources::index], to)..., epilogue_(epilogue), to_(to) {}
+
+  [[nodiscard]] ESTOC_DEVICE const Fused<Steps, Sources...>& functor() const { return epilogue_; }
 
   // Matrices are prefetched near the end of the main loop, whose operands would evict them.
   ESTOC_DEVICE void after_step(int step, int steps) {

@@ -32,6 +32,7 @@ struct SubtileShape {
   int max_width = 128;
   bool pingpong = false;
   bool buffers_tile = false;  // each subtile has a buffer, from which TMA stores it during the next tile's main loop
+  bool symmetric = false;     // a tile may also be stored transposed
   Axis indexed = Axis::none;  // of a sink that scatters
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_tma() const {
@@ -76,6 +77,10 @@ struct SubtileShape {
     own.max_width = width();
     own.indexed = sink.scattered;
     return own;
+  }
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr SubtileShape mirror() const {
+    return of_sink({SinkKind::store, 0, type, transposed(layout), aligned});
   }
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr arch::Swizzle swizzle() const {

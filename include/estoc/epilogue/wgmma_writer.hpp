@@ -35,15 +35,9 @@ template <SubtileShape shape> class WgmmaWriter {
       write_with_sinks<accepts_any_accumulator<Epilogue>>(acc, epilogue, to);
     } else {
       if constexpr (!accepts_any_accumulator<Epilogue>) clear_past_edge(acc, to);
-      for_each_subtile(to, [&](int subtile, Pairs& pairs) {
-        const SubtilePosition position = position_of(subtile);
-        epilogue.enter(position);
-        ESTOC_UNROLL
-        for (int i = 0; i < width / 4; ++i) {
-          const Operands operands = operands_of(acc, position, i);
-          pairs[i] = pair_for_d(epilogue.apply(position, i, operands.first, operands.second).values);
-        }
-      });
+      if constexpr (shape.symmetric)
+        if (to.mirror != nullptr) write_mirror(acc, Transposed<Epilogue>{epilogue.functor()}, to.mirrored());
+      for_each_subtile(to, [&](int subtile, Pairs& pairs) { evaluate_subtile(acc, epilogue, subtile, pairs); });
     }
   }
 
@@ -67,6 +61,32 @@ template <SubtileShape shape> class WgmmaWriter {
   struct Operands {
     Acc first[2], second[2];
   };
+
+  ESTOC_DEVICE static void evaluate_subtile(const Accumulators& acc, auto& epilogue, int subtile, Pairs& pairs) {
+    const SubtilePosition position = position_of(subtile);
+    epilogue.enter(position);
+    ESTOC_UNROLL
+    for (int i = 0; i < width / 4; ++i) {
+      const Operands operands = operands_of(acc, position, i);
+      pairs[i] = pair_for_d(epilogue.apply(position, i, operands.first, operands.second).values);
+    }
+  }
+
+  // The epilogue runs again, since only the product is known to be symmetric.
+  template <class Epilogue>
+  ESTOC_DEVICE void write_mirror(const Accumulators& acc, const Epilogue& functor,
+                                 const Destination<shape.scatter>& to) {
+    Prepared<Epilogue> epilogue(functor, to);
+    ESTOC_UNROLL
+    for (int index = 0; index < subtiles; ++index) {
+      if (!to.holds(corner_of(index, to))) continue;
+      Pairs pairs;
+      evaluate_subtile(acc, epilogue, index, pairs);
+      const auto subtile = ring_.template acquire<shape.mirror()>();
+      subtile.fill(pairs);
+      subtile.store(to, corner_of(index, to), subtile, {});
+    }
+  }
 
   // Calls evaluate(subtile, its pairs for d), and stores or defers those.
   template <class Evaluate>

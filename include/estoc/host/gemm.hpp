@@ -68,6 +68,7 @@ struct GemmCall {
   // a[:, columns]; `scale_a` belongs to a's own rows. `out_rows` stores row i of the result at d[out_rows[i]]. A
   // negative index gives zeros, or stores nothing. So does one past the end, but in host arrays that is an error.
   std::optional<Tensor> rows{}, columns{}, out_rows{};
+  double alpha_imag = 0, beta_imag = 0;  // the imaginary parts, for arrays of c64 or c128
 };
 
 // What a call would do.

@@ -1,4 +1,4 @@
-// Quantized weights from plain C++. They are made on the host, and their bytes can then be copied to any device.
+// Quantized and sparse weights from plain C++. They are made on the host, and their bytes can be copied to any device.
 #pragma once
 
 #include <optional>
@@ -46,6 +46,10 @@ struct WeightParts {
 };
 
 QuantizedWeight pack(const WeightParts& parts);
+
+// Packs a b that has at most two nonzeros in each four along K. Another pattern is an error, unless `prune` keeps the
+// two of the largest magnitude. b is (K, N) or (G, K, N), of f16, bf16, e4m3, e5m2 or s8, on the host.
+QuantizedWeight sparsify(const Tensor& b, bool prune = false);
 
 // Writes the weights to d, which is (K, N) or (G, K, N), of f16, bf16 or f32. A column-major d is fastest. `device` and
 // `stream` are as in `gemm`.

@@ -5,7 +5,7 @@
 #include <estoc/operand/merged_phases.hpp>
 #include <estoc/scheduler/group_offsets.hpp>
 #include <estoc/scheduler/stream_k_partition.hpp>
-#include <estoc/scheduler/tile_order.hpp>
+#include <estoc/scheduler/triangle.hpp>
 
 namespace estoc::detail {
 
@@ -17,6 +17,12 @@ struct GemmArguments {
   StreamKPartition stream_k{};
   GroupOffsets groups{};
   int k_threads_log2 = 0;  // GEMV: of the threads that split one dot product
+};
+
+// Only the tiles of one triangle are computed, and those off the diagonal are also stored in `mirror`.
+struct SymmetricArguments : GemmArguments {
+  MatrixArgument mirror;  // d, transposed
+  Triangle triangle;
 };
 
 // Where several groups run as one: the sizes of those that the caller has.

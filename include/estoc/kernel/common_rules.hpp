@@ -33,9 +33,10 @@ constexpr bool asks_for_multistage(const Config& config) {
 // A decoder takes `packed_k` at a time, and a stage has whole blocks of scales or lies within one.
 constexpr const char* decoding_refusal(const GemmTraits& gemm, TileShape tile) {
   if (tile.k != packed_k && tile.k != 2 * packed_k && tile.k != 4 * packed_k)
-    return config_is_refused("with mixed inputs or quantized weights, tile K must be 64, 128 or 256");
+    return config_is_refused("with mixed inputs, or quantized or sparse weights, tile K must be 64, 128 or 256");
   if (gemm.b.packing.exists && tile.n % (packed_rows * (gemm.d.gated ? 2 : 1)) != 0)
-    return config_is_refused("with quantized weights, tile N must be a multiple of 16, and of 32 with a gate");
+    return config_is_refused(
+        "with quantized or sparse weights, tile N must be a multiple of 16, and of 32 with a gate");
   return nullptr;
 }
 
@@ -61,7 +62,7 @@ inline int group_alignment(const ConvShape& shape, int widest) {
 }
 
 struct CommonRules {
-  static constexpr bool has_clusters = false, has_stream_k = false, loads_by_tma = false;
+  static constexpr bool has_clusters = false, has_stream_k = false, has_triangles = false, loads_by_tma = false;
   // Whether the kernel sees a convolution's result as one matrix for each group, and not as images.
   static constexpr bool writes_matrices = true;
   static constexpr int partial_sums_alignment = 16;  // of their rows, in bytes
@@ -94,6 +95,8 @@ struct CommonRules {
   static i64 kernel_k(const GemmTraits& /*traits*/, i64 k) { return k; }
   // Whether its own loads can gather A. Otherwise a repack does.
   static bool gathers(const GemmTraits& /*gemm*/, const Config& /*config*/, const LayoutInfo& /*a*/) { return false; }
+  // Whether it can expand a complex B in registers. Otherwise a repack does.
+  static constexpr bool expands_complex(const GemmTraits& /*traits*/, const Config& /*config*/) { return false; }
   // Whether it can apply this epilogue. Otherwise it leaves its accumulators to splitk_reduce.
   static constexpr bool applies_epilogue(const GemmTraits& traits, const Config& /*config*/) {
     return !traits.d.sinks.exist;
@@ -162,18 +165,20 @@ struct CommonRules {
     const OperandSource in_wgrad = input.major == arch::Major::k ? channels_first
                                    : is_a && !conv.dy_by_im2col  ? matrix
                                                                  : im2col_k;
-    return {
-        .stored = input.type,
-        .multiplied = gemm.multiplied(input.type),
-        .major = input.major,
-        .source = !conv.exists ? in_gemm
-                  : wgrad      ? in_wgrad
-                  : is_a       ? im2col
-                               : filter,
-        .transform = gemm.is_mixed() && input.type != gemm.input() ? OperandTransform::decode : OperandTransform::none,
-        .taps = conv.reuses_taps && !(wgrad && is_a) ? reused_taps : 1,
-        .scales = input.scales,
-        .packing = input.packing};
+    return {.stored = input.type,
+            .multiplied = gemm.multiplied(input.type),
+            .major = input.major,
+            .source = !conv.exists ? in_gemm
+                      : wgrad      ? in_wgrad
+                      : is_a       ? im2col
+                                   : filter,
+            .transform = !is_a && input.is_complex                       ? OperandTransform::complex
+                         : input.packing.is_sparse()                     ? OperandTransform::sparse
+                         : gemm.is_mixed() && input.type != gemm.input() ? OperandTransform::decode
+                                                                         : OperandTransform::none,
+            .taps = conv.reuses_taps && !(wgrad && is_a) ? reused_taps : 1,
+            .scales = input.scales,
+            .packing = input.packing};
   }
 
   static constexpr KernelSpec oriented_spec(Family family, const GemmTraits& gemm, const Config& config, bool swapped) {
@@ -188,6 +193,7 @@ struct CommonRules {
             .d = d,
             .math = gemm.math,
             .conv = gemm.conv,
+            .symmetric = gemm.symmetric,
             .tile = swapped ? TileShape{tile.n, tile.m, tile.k} : tile,
             .cluster = swapped ? ClusterShape{config.cluster.n, config.cluster.m} : config.cluster,
             .stages = config.stages,

@@ -10,7 +10,9 @@
 
 namespace estoc::detail {
 
-template <KernelSpec spec> using ArgumentsOf = Conditional<spec.conv.exists, ConvArguments, GemmArguments>;
+template <KernelSpec spec>
+using ArgumentsOf =
+    Conditional<spec.conv.exists, ConvArguments, Conditional<spec.symmetric, SymmetricArguments, GemmArguments>>;
 
 // For a function that picks a type.
 template <class T> struct TypeTag {

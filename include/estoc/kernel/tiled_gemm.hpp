@@ -3,7 +3,7 @@
 
 #include <estoc/operand/implicit_gemm.hpp>
 #include <estoc/scheduler/stream_k_partition.hpp>
-#include <estoc/scheduler/tile_order.hpp>
+#include <estoc/scheduler/triangle.hpp>
 #include <estoc/spec/signature.hpp>
 
 namespace estoc::detail {
@@ -29,8 +29,24 @@ struct TiledGemm {
   [[nodiscard]] int cluster_blocks() const { return config.cluster.m * config.cluster.n; }
   [[nodiscard]] int steps() const { return int(ceil_div<i64>(kernel_k, config.tile.k)); }
 
+  // The part of the result that a cluster computes at once.
+  [[nodiscard]] i64 unit_rows() const { return i64(config.tile.m) * config.cluster.m; }
+  [[nodiscard]] i64 unit_columns() const { return i64(config.tile.n) * config.cluster.n; }
+  // Of a symmetric product, for a kernel that computes its transpose or not.
+  [[nodiscard]] Triangle triangle(bool swapped = false) const {
+    const i64 side = std::max(unit_rows(), unit_columns());
+    const Divisor rows(u32(side / unit_rows())), columns(u32(side / unit_columns()));
+    return {u32(ceil_div(extents.m, side)), swapped ? columns : rows, swapped ? rows : columns};
+  }
+  // Of one matrix and one slice of K, without groups.
+  [[nodiscard]] i64 units_per_matrix() const {
+    if (traits.symmetric) return i64(triangle().rows()) * triangle().columns();
+    return ceil_div(extents.m, unit_rows()) * ceil_div(extents.n, unit_columns());
+  }
+
   // Of one slice of K. Each group that has rows can add a partial tile.
   [[nodiscard]] double tiles() const {
+    if (traits.symmetric) return double(extents.batches.total()) * double(units_per_matrix()) * cluster_blocks();
     const TileShape tile = config.tile;
     const i64 rows = extents.m + (traits.ragged == Ragged::m ? (filled_groups() - 1) * tile.m * config.cluster.m : 0);
     return double(result_batches().total() * stride_phases()) * double(ceil_div<i64>(rows, tile.m)) *
@@ -84,8 +100,10 @@ inline WorkDistribution distribute_tiles(const TiledGemm& tiled, const KernelSpe
     raise<ArgumentError>("it gives ", i64(tiled.tiles()), " tiles in ", tiled.slices(),
                          " slices, more than 2^31 in all; lower split_k, or use a larger tile");
   const auto [m, n, cluster] = OrientedResult(tiled, spec);
-  const u32 rows = ceil_div<i64>(m, i64(spec.result_rows()) * cluster.m);
-  const u32 columns = ceil_div<i64>(n, i64(spec.result_columns()) * cluster.n);
+  const u32 rows =
+      spec.symmetric ? tiled.triangle(spec.swapped).rows() : ceil_div<i64>(m, i64(spec.result_rows()) * cluster.m);
+  const u32 columns = spec.symmetric ? tiled.triangle(spec.swapped).columns()
+                                     : ceil_div<i64>(n, i64(spec.result_columns()) * cluster.n);
   const u32 batches = tiled.extents.batches.total(), phases = tiled.stride_phases();
   // A wave reads the least if it is about square.
   const bool halves_band =
@@ -104,14 +122,11 @@ inline WorkDistribution distribute_tiles(const TiledGemm& tiled, const KernelSpe
   const auto ends_early = [](i64 extent, int side) { return extent > side && (extent - 1) % side < side * 3 / 4; };
   const bool uneven =
       (order.batches.value > 1 && ends_early(m, spec.result_rows())) || ends_early(n, spec.result_columns());
-  return {.order = order, .uneven = uneven && !tiled.conv};
+  return {.order = order, .uneven = uneven && !tiled.conv && !spec.symmetric};
 }
 
 inline StreamKPartition stream_k_partition(const TiledGemm& tiled, int resident_clusters) {
-  const Config& config = tiled.config;
-  const double units = double(tiled.extents.batches.total() * tiled.stride_phases()) *
-                       double(ceil_div<i64>(tiled.extents.m, config.tile.m * config.cluster.m)) *
-                       double(ceil_div<i64>(tiled.extents.n, config.tile.n * config.cluster.n));
+  const double units = double(tiled.extents.batches.total() * tiled.stride_phases()) * double(tiled.units_per_matrix());
   return {u32(std::min<double>(units, max_gpu_extent)), tiled.steps(), resident_clusters};
 }
 

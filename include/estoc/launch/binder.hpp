@@ -182,7 +182,12 @@ template <class Kind> void run_launches(const LaunchPlan& plan, const Kind& bind
         if constexpr (requires { binder.merge_filter(); }) start(launch, binder.merge_filter());
         break;
       case KernelKind::clear: start(launch, binder.clear(launch)); break;
-      case KernelKind::main: start(launch, binder.main()); break;
+      case KernelKind::main:
+        if (!plan.kernel.symmetric)
+          start(launch, binder.main());
+        else if constexpr (requires { binder.symmetric_main(); })
+          start(launch, binder.symmetric_main());
+        break;
       case KernelKind::splitk_reduce: start(launch, binder.splitk_reduce()); break;
       case KernelKind::quantize_rows: start(launch, binder.quantize_rows(launch.operand)); break;
       case KernelKind::reduce_partials: break;

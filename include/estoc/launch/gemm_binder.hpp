@@ -11,10 +11,13 @@ class GemmBinder : public Binder {
 
   [[nodiscard]] RepackArguments repack(int operand) const {
     const OperandCopy& copy = *plan_.copies[operand];
-    const MatrixBatch rows =
-        as_row_major(operand == 2 ? problem_.scales_to_gather->scales : source(operand), copy.layout);
-    return {copy.grid,         view_of(rows, copy.matrices.inner), int(rows.columns), address(copy.range), operand, {},
-            problem_.a.indices};
+    MatrixBatch from = operand == 2 ? problem_.scales_to_gather->scales : source(operand);
+    if (copy.repack.complex != ComplexForm::none)
+      from.column_stride = operand == 0 ? problem_.a.column_stride : problem_.b.row_stride;
+    const MatrixBatch rows = as_row_major(from, copy.layout);
+    return {
+        copy.grid,          view_of(rows, copy.matrices.inner),   int(rows.columns), address(copy.range), operand, {},
+        problem_.a.indices, operand == 1 && problem_.b.conjugated};
   }
 
   [[nodiscard]] GatherArguments gather() const {
@@ -50,6 +53,13 @@ class GemmBinder : public Binder {
     return arguments;
   }
 
+  [[nodiscard]] SymmetricArguments symmetric_main() const {
+    const MatrixBatch d = plan_.partial_sums ? partial_sums() : problem_.d;
+    return {main(),
+            output_argument(kernel_.swapped ? d : transposed(d), transposed(kernel_.d.layout), plan_.mirror_box),
+            plan_.tiled.triangle(kernel_.swapped)};
+  }
+
   [[nodiscard]] SplitKReduceArguments splitk_reduce() const { return reduce_of(partial_sums()); }
 
  private:
@@ -66,7 +76,9 @@ class GemmBinder : public Binder {
 
   // With K along the columns.
   [[nodiscard]] MatrixBatch source(int operand) const {
-    return operand == 0 ? MatrixBatch(problem_.a) : transposed(problem_.b);
+    MatrixBatch matrix = operand == 0 ? problem_.a.along_k(false) : problem_.b.along_k(true);
+    matrix.rows = plan_.operand_spec(operand).stored_rows(int(matrix.rows));
+    return matrix;
   }
 
   [[nodiscard]] OperandArgument input(int operand, int extent, u32 multicast_log2) const {

@@ -52,9 +52,9 @@ inline void check_view(const char* name, const Tensor& tensor) {
                          " is too large; the limit is 2^56 elements");
   if (product(tensor.shape) != 0 && tensor.data == nullptr)
     raise<ArgumentError>(name, " has a null pointer; pass its memory");
-  if (reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(tensor.dtype) != 0)
+  if (reinterpret_cast<std::uintptr_t>(tensor.data) % size_of(part_type(tensor.dtype)) != 0)
     raise<ArgumentError>(name, " starts in the middle of an element; its address must be a multiple of ",
-                         size_of(tensor.dtype));
+                         size_of(part_type(tensor.dtype)));
 }
 
 inline void check_can_multiply(DType a, DType b, const char* a_name = "a", const char* b_name = "b",

@@ -15,12 +15,17 @@ inline std::optional<OperandCopy> gemm_operand_copy(const ProblemSignature& sign
   if (!gathers && gathered == Axis::none && !needs_repack(signature, tiled, operand)) return {};
   const LayoutInfo& array = operand == 0 ? signature.a : signature.b;
   const OperandSpec& spec = plan.operand_spec(operand);
-  i64 rows = operand == 0 ? tiled.extents.m : tiled.extents.n, columns = tiled.extents.k;
+  i64 rows = operand == 0 ? tiled.extents.m : spec.stored_rows(int(tiled.extents.n)), columns = tiled.extents.k;
   i64& length = spec.major == arch::Major::k ? columns : rows;
   length = with_rules(tiled.config, [&](auto rules) { return rules.padded_length(tiled.traits, length); });
   OperandCopy copy = repacked_copy({spec.bytes(), tiled.splits_tf32x3()}, array.matrices, rows, columns,
                                    layout_of(spec.major), array.stride_order);
   copy.repack.gathered = spec.major == arch::Major::k ? gathered : transposed(gathered);
+  const bool expands = operand == 1 && signature.traits.b.is_complex && !spec.is_compact_complex();
+  if (expands || (signature.traits.b.is_complex && array.alignment == 0)) {
+    copy.repack.complex = expands ? ComplexForm::expanded : ComplexForm::compact;
+    copy.repack.k_major = spec.major == arch::Major::k;
+  }
   if (gathers) {
     copy.kind = KernelKind::gather;
     copy.gather = *signature.gather;

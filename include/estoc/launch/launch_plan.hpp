@@ -69,7 +69,7 @@ struct LaunchPlan {
   int slices;  // of K; with 0, the main kernel does not run
   WorkDistribution work{};
   bool loads_by_tma;
-  std::optional<StoreBox> store_box;
+  std::optional<StoreBox> store_box, mirror_box;
   Varies best_source_access;            // for the kernel that applies the epilogue
   bool epilogue_sees_matrices = false;  // in place of a convolution's images; see `as_result_matrices`
   arch::L2Hint operand_hints[2] = {arch::L2Hint::normal, arch::L2Hint::normal}, result_hint = arch::L2Hint::normal;

@@ -13,7 +13,7 @@ inline PackedSections sections_of(const Quantization& weight) {
   // Each starts a cache line of 128 bytes.
   const auto after = [&](i64 bytes) { return end += round_up(bytes, 128LL); };
   return {.row_blocks = row_blocks,
-          .codes = after(weight.n * i64(sizeof(ColumnScale))),
+          .codes = after(packing.is_sparse() ? 0 : weight.n * i64(sizeof(ColumnScale))),
           .scales = after(ceil_div<i64>(k, packed_k) * row_blocks * packing.code_block_bytes()),
           .order = after(ceil_div<i64>(k, packing.scale_block_k()) * row_blocks * packing.scale_block_bytes()),
           .bytes = after(weight.reordered_k * i64(sizeof(int)))};

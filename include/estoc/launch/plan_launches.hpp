@@ -72,16 +72,17 @@ inline LaunchPlan plan_launches(const ProblemSignature& signature, const TiledGe
   return with_rules(kernel.family, [&]<class Rules>(Rules) {
     const int slices = Rules::slices(tiled);
     const bool reduces = slices == 0 || writes_partial_sums(tiled.traits, tiled.config);
+    const auto store_box = [&](Layout layout) {
+      return Rules::store_box(kernel, {SinkKind::store, 0, kernel.d.type, layout, kernel.d.aligned});
+    };
     LaunchPlan plan{.tiled = tiled,
                     .kernel = kernel,
                     .block = Rules::resources(kernel),
                     .multiprocessors = limits.multiprocessors,
                     .slices = slices,
                     .loads_by_tma = Rules::loads_by_tma,
-                    .store_box = kernel.d.sinks.replace_d
-                                     ? std::nullopt
-                                     : Rules::store_box(kernel, {SinkKind::store, 0, kernel.d.type, kernel.d.layout,
-                                                                 kernel.d.aligned}),
+                    .store_box = kernel.d.sinks.replace_d ? std::nullopt : store_box(kernel.d.layout),
+                    .mirror_box = kernel.symmetric ? store_box(transposed(kernel.d.layout)) : std::nullopt,
                     .best_source_access =
                         reduces || ends_inside_vector(tiled) ? Varies::both_ways : Rules::best_source_access(kernel),
                     .epilogue_sees_matrices = tiled.conv && !reduces && Rules::writes_matrices,

@@ -24,6 +24,21 @@ struct Input : MatrixBatch {
   // Only a can have these. Its extent along that axis is then the count of the indices.
   Axis gathered = Axis::none;
   Indices indices{};
+  // Its extents are then those of the real matrix, and its strides, in reals, those of the complex elements.
+  ComplexForm complex = ComplexForm::none;
+  bool conjugated = false;
+
+  // Whether a complex matrix lies in memory as its compact form does.
+  [[nodiscard]] bool has_real_rows(bool is_b) const {
+    return complex != ComplexForm::none && !conjugated &&
+           (is_b ? row_stride == 2 || rows == 2 : column_stride == 2 || columns == 2);
+  }
+  // With K along the columns. With real rows, it has the strides of its compact form.
+  [[nodiscard]] MatrixBatch along_k(bool is_b) const {
+    MatrixBatch matrix = is_b ? transposed(*this) : MatrixBatch(*this);
+    if (has_real_rows(is_b)) matrix.column_stride = 1;
+    return matrix;
+  }
 };
 
 // A grouped product has one batch dimension, the groups. Each group has its own range of the rows, which a and d then
@@ -41,8 +56,8 @@ struct MatrixProduct {
 };
 
 // The type that both inputs have when they are multiplied, but for `math`. Beside a quantized weight, FP8 becomes bf16.
-constexpr DType multiplied_type(DType a, DType b, bool is_quantized) {
-  return is_quantized && size_of(a) == 1 ? DType::bf16 : wider_of(a, b);
+inline DType multiplied_type(DType a, DType b, const std::optional<Quantization>& weight) {
+  return weight && !is_sparse(weight) && size_of(a) == 1 ? DType::bf16 : wider_of(a, b);
 }
 
 // The scales of gathered rows are copied in their order first. The block scales, or a source, stand for that copy.
@@ -76,7 +91,7 @@ struct Problem {
   [[nodiscard]] MatrixBatch& gathered_scales() {
     return scales_to_gather->source ? epilogue.sources[*scales_to_gather->source] : a.block_scales->factors;
   }
-  [[nodiscard]] DType input() const { return multiplied_type(a.dtype, b.dtype, b.quantization.has_value()); }
+  [[nodiscard]] DType input() const { return multiplied_type(a.dtype, b.dtype, b.quantization); }
   // d's rows and columns.
   [[nodiscard]] i64 m() const { return d.rows; }
   [[nodiscard]] i64 n() const { return d.columns; }

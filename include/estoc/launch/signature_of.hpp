@@ -61,7 +61,8 @@ inline GemmTraits traits_of(const Problem& problem, arch::Target target, const L
                        major_of(info.layout),
                        scales ? BlockScaling{scales->width, scales->factors.dtype} : BlockScaling{},
                        {},
-                       array.gathered};
+                       array.gathered,
+                       array.complex != ComplexForm::none};
   };
   return {.target = target,
           .a = input(problem.a, a),
@@ -238,12 +239,20 @@ inline ProblemSignature conv_signature(const Problem& problem, arch::Target targ
   return signature;
 }
 
+// Of A, or of B seen as N x K. A complex one can be read in place only if its rows are contiguous.
+inline LayoutInfo operand_layout(const Input& input, bool is_b, BatchCounts batches) {
+  if (input.complex == ComplexForm::none || input.has_real_rows(is_b)) return layout_info(input.along_k(is_b), batches);
+  LayoutInfo info = layout_info_in(input.along_k(is_b), Layout::row_major, batches);
+  info.alignment = 0;
+  return info;
+}
+
 // Without what the planner adds for the epilogue.
 inline ProblemSignature signature_of(const Problem& problem, arch::Target target) {
   if (problem.conv() != nullptr) return conv_signature(problem, target);
   const BatchCounts batches = problem.kernel_batches();
-  return gemm_signature(problem, target, layout_info(problem.a, batches), layout_info(transposed(problem.b), batches),
-                        layout_info(problem.d, batches));
+  return gemm_signature(problem, target, operand_layout(problem.a, false, batches),
+                        operand_layout(problem.b, true, batches), layout_info(problem.d, batches));
 }
 
 }  // namespace estoc::detail

@@ -10,11 +10,20 @@ inline bool has_aligned_partial_sums(const ConvShape& shape, DType accumulator) 
   return shape.pass == ConvPass::wgrad || shape.groups == 1 || shape.result_channels() * size_of(accumulator) % 16 == 0;
 }
 
+// Whether the work units make up squares, and there are several of those.
+inline bool has_triangle(const TiledGemm& tiled) {
+  const auto [shorter, longer] = std::minmax({tiled.unit_rows(), tiled.unit_columns()});
+  return shorter > 0 && longer % shorter == 0 && longer < tiled.extents.m;
+}
+
 // With traits and a completed config that are already decided, as a template's are.
 inline TiledGemm make_tiled_gemm(const ProblemSignature& signature, const GemmTraits& traits, const Config& config) {
   TiledGemm tiled{.traits = traits, .config = config, .extents = signature.extents, .kernel_k = 0};
   with_rules(config, [&](auto rules) {
     tiled.traits.epilogue_in_reduce |= !rules.applies_epilogue(traits, config);
+    tiled.traits.symmetric = traits.symmetric && rules.has_triangles && has_triangle(tiled);
+    // Tensor cores then add in another order, so the bits would depend on the tile.
+    tiled.traits.b.is_complex &= rules.expands_complex(traits, config) && !signature.batch_invariant;
     if (traits.a.gathered != Axis::none &&
         (signature.gather || !rules.gathers(main_gemm(tiled.traits, config), config, signature.a)))
       tiled.traits.a.gathered = Axis::none;  // a copy does it
@@ -55,6 +64,7 @@ inline const char* shape_refusal(const ProblemSignature& signature, const TiledG
 inline bool needs_repack(const ProblemSignature& signature, const TiledGemm& tiled, int operand) {
   const GemmTraits gemm = main_gemm(tiled.traits, tiled.config);
   if (operand == 1 && gemm.b.packing.exists) return false;
+  if (operand == 1 && signature.traits.b.is_complex && !gemm.b.is_complex) return true;
   return with_rules(tiled.config, [&](auto rules) {
     return rules.needs_repack(gemm, tiled.config, operand == 0 ? gemm.a : gemm.b,
                               operand == 0 ? signature.a : signature.b);

@@ -85,14 +85,19 @@ constexpr GemmTraits with_conv_spec(GemmTraits traits, const Config& config, boo
 }
 
 // For a completed config. A refusal is a compile error.
-template <GemmTraits traits, Config config, bool is_fallback, class Epilogue>
+template <GemmTraits traits, Config config, bool is_fallback, Alignments alignments = Alignments::both, class Epilogue>
 void run_conv_template(const Problem& problem, const ProblemSignature& signature, const Epilogue& epilogue,
-                       void* stream, int split_k) {
+                       TemplateStream stream, int split_k) {
   constexpr GemmTraits placed = with_place_of_epilogue(traits, config);
-  if constexpr (refusal(placed, config, template_shared_limit) == nullptr) {
+  if constexpr (refusal(placed, config, template_shared_limit) != nullptr) {
+    return;
+  } else if constexpr (HasSources<Epilogue>) {  // which takes no coordinates
+    TemplateLauncher<placed, config, Epilogue, is_fallback, alignments>(epilogue, epilogue, stream)
+        .template run<ConvBinder>(problem, signature, split_k);
+  } else {
     const AtPixels<Epilogue> in_groups{epilogue, 0, int(problem.d.columns / problem.conv()->groups)},
         in_rows{epilogue, int(problem.d.rows), 0};
-    TemplateLauncher<placed, config, AtPixels<Epilogue>, is_fallback>(in_groups, in_rows, stream)
+    TemplateLauncher<placed, config, AtPixels<Epilogue>, is_fallback, alignments>(in_groups, in_rows, stream)
         .template run<ConvBinder>(problem, signature, split_k);
   }
 }
@@ -105,7 +110,7 @@ void run_conv_config(const Problem& problem, const Epilogue& epilogue, void* str
     const i64 k = make_tiled_gemm(signature, traits, conv_template_config(given, base)).extents.k;
     const auto results = double(product(problem.conv()->d_extents()));
     split_if_long<given, traits, conv_template_config(given, base)>(k, results, [&]<Config config>(int split_k) {
-      run_conv_template<traits, config, is_fallback>(problem, signature, epilogue, stream, split_k);
+      run_conv_template<traits, config, is_fallback>(problem, signature, epilogue, {stream}, split_k);
     });
   };
   constexpr GemmTraits plain = with_conv_spec(base, whole_k, false);
@@ -115,9 +120,10 @@ void run_conv_config(const Problem& problem, const Epilogue& epilogue, void* str
   run.template operator()<plain>();
 }
 
-template <Config config, Math math, ConvPass pass, class A, class B, class D, int rank>
-Problem conv_problem(const ChannelsLast<A, rank>& a, const ChannelsLast<B, rank>& b, const ChannelsLast<D, rank>& d,
-                     const ConvParameters& parameters) {
+// The arrays are a, b and d, channels last.
+template <Config config, Math math, ConvPass pass, class A, class B, class D>
+Problem conv_problem(const std::array<Tensor, 3>& arrays, int rank, const ConvParameters& parameters,
+                     bool may_crop = false) {
   require_template_types<math, A, B, D>();
   static_assert(sizeof(A) == sizeof(B), "a convolution takes no mixed inputs");
   static_assert(sizeof(A) > 1 || (pass == ConvPass::fprop && is_integer(dtype_of<A>)),
@@ -126,9 +132,9 @@ Problem conv_problem(const ChannelsLast<A, rank>& a, const ChannelsLast<B, rank>
                 "the depthwise kernel is compiled for each filter; use the call");
   constexpr bool fprop = pass == ConvPass::fprop, wgrad = pass == ConvPass::wgrad;
   constexpr const char* names[] = {fprop ? "x" : "dy", wgrad ? "x" : "w", fprop ? "y" : wgrad ? "dw" : "dx"};
-  const Tensor arrays[] = {a.tensor(), b.tensor(), d.tensor()};
-  const ConvShape shape = conv_shape_of({pass, parameters, ConvLayout::nhwc, rank}, {names[0], arrays[0].shape},
-                                        {names[1], arrays[1].shape}, {names[2], arrays[2].shape});
+  const ConvShape shape =
+      conv_shape_of({pass, parameters, ConvLayout::nhwc, rank, {}, may_crop}, {names[0], arrays[0].shape},
+                    {names[1], arrays[1].shape}, {names[2], arrays[2].shape});
   check_result_shape(arrays[2], in_layout(shape.d_extents(), ConvLayout::nhwc, rank), names[2]);
   for (int i = 0; i < 3; ++i) check_view(names[i], arrays[i]);
   for (int i = 0; i < 2; ++i) check_apart(names[i], arrays[i], false, arrays[2], names[2]);
@@ -151,7 +157,9 @@ template <Config config, Math math, ConvPass pass, class A, class B, class D, in
 void convolve(const ChannelsLast<A, rank>& a, const ChannelsLast<B, rank>& b, const ChannelsLast<D, rank>& d,
               const ConvParameters& parameters, const Epilogue& epilogue, void* stream) {
   constexpr GemmTraits traits = conv_template_traits<math, pass, A, B, D>(rank);
-  run_conv<traits, config>(conv_problem<config, math, pass>(a, b, d, parameters), epilogue, stream);
+  run_conv<traits, config>(
+      conv_problem<config, math, pass, A, B, D>({a.tensor(), b.tensor(), d.tensor()}, rank, parameters), epilogue,
+      stream);
 }
 
 template <Config config, Math math, ConvPass pass, class A, class B, class D, int rank, class... Rest, class Epilogue>
@@ -163,7 +171,8 @@ void convolve(const ChannelsLast<A, rank>& a, const ChannelsLast<B, rank>& b,
                 "a convolution's template takes neither ByHalves nor ByPairs, and reduces over its rows or everything");
   constexpr GemmTraits traits = Function::traits_from(conv_template_traits<math, pass, A, B, D>(rank));
   const ChannelsLast<D, rank>& first = std::get<0>(outputs.each);
-  Problem problem = conv_problem<config, math, pass>(a, b, first, parameters);
+  Problem problem =
+      conv_problem<config, math, pass, A, B, D>({a.tensor(), b.tensor(), first.tensor()}, rank, parameters);
   problem.epilogue.partial_type = Function::partial_type(traits.accumulator());
   OutputBinder binder(
       problem, first.tensor().shape, {{{"an input", a.tensor()}, {"an input", b.tensor()}}},

@@ -18,18 +18,19 @@ inline ProblemSignature template_signature(const Problem& problem, const GemmTra
 }
 
 // For a completed config. A refusal is a compile error.
-template <GemmTraits traits, Config config, bool is_fallback = false, class Epilogue>
+template <GemmTraits traits, Config config, bool is_fallback = false, Alignments alignments = Alignments::both,
+          class Epilogue>
 void run_gemm_template(const Problem& problem, const ProblemSignature& signature, const Epilogue& epilogue,
-                       void* stream, int split_k) {
+                       TemplateStream stream, int split_k) {
   constexpr GemmTraits placed = with_place_of_epilogue(traits, config);
   if constexpr (refusal(placed, config, template_shared_limit) == nullptr)
-    TemplateLauncher<placed, config, Epilogue, is_fallback>(epilogue, epilogue, stream)
+    TemplateLauncher<placed, config, Epilogue, is_fallback, alignments>(epilogue, epilogue, stream)
         .template run<GemmBinder>(problem, signature, split_k);
 }
 
 template <GemmTraits traits, Config given, bool is_fallback = false, class Epilogue>
 void run_gemm_config(const Problem& problem, const ProblemSignature& signature, const Epilogue& epilogue,
-                     void* stream) {
+                     TemplateStream stream) {
   const double results = double(problem.kernel_batches().total()) * double(problem.m()) * double(problem.n());
   split_if_long<given, traits, template_config(given, traits)>(problem.k(), results, [&]<Config config>(int split_k) {
     run_gemm_template<traits, config, is_fallback>(problem, signature, epilogue, stream, split_k);
@@ -42,7 +43,7 @@ constexpr Config with_alignment(Config config, int alignment) {
 }
 
 template <GemmTraits traits, Config config, class Epilogue>
-void run_gemm(const Problem& problem, const Epilogue& epilogue, void* stream) {
+void run_gemm(const Problem& problem, const Epilogue& epilogue, TemplateStream stream) {
   if (problem.empty()) return;
   check_gpu_extents(problem);
   const ProblemSignature signature = template_signature(problem, traits);
@@ -94,7 +95,7 @@ void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Outp
     return as_matrices(array, true, true, whole.batch.size());
   });
   std::apply([&](const Each&... each) { (binder.add(each), ...); }, outputs.each);
-  run_gemm<traits, config>(problem, Function{epilogue}, stream);
+  run_gemm<traits, config>(problem, Function{epilogue}, {stream});
 }
 
 // d[at] = epilogue(sum, at) for the product of a and b in device memory, on a cudaStream_t or hipStream_t. Fields that
@@ -111,7 +112,7 @@ void gemm(const Matrix<A, a_layout>& a, const Matrix<B, b_layout>& b, const Matr
     const Problem problem = describe_gemm(a, b, nullptr, d, "d");
     check_overlap(a, b, nullptr, d, "d");
     constexpr GemmTraits traits = template_traits<math, A, a_layout, B, b_layout, D, d_layout>;
-    run_gemm<traits, config>(problem, epilogue, stream);
+    run_gemm<traits, config>(problem, epilogue, {stream});
   }
 }
 

@@ -40,6 +40,7 @@ struct OutputForm {
   static constexpr DType type = type_;
   static constexpr Layout layout = layout_;
   static constexpr Over over = over_;
+  static constexpr Axis scattered = Axis::none;
   static constexpr int results = kind == SinkKind::store_pairs ? 2 : 1;
   static constexpr int stored_bytes = is_reduction(kind) ? 0 : results * size_of(type);
 };
@@ -53,6 +54,11 @@ template <SinkKind kind, Over over, class T> struct ReducedOutput {
 template <class T> struct PairedOutput {
   static_assert(sizeof(T) <= 2, "from_pairs takes elements of 8 or 16 bits");
   Matrix<T, Layout::row_major> matrix;
+};
+
+// A matrix whose rows are placed by the problem's `out_rows`.
+template <class T> struct ScatteredForm : OutputForm<SinkKind::store, dtype_of<T>> {
+  static constexpr Axis scattered = Axis::rows;
 };
 
 template <class Output> struct FormOf;

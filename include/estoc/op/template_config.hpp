@@ -63,17 +63,18 @@ constexpr Config with_parallel_split(Config config) {
   return config;
 }
 
+// The fewest slices that keep a sum of this length right.
+constexpr int slices_for_long_k(const GemmTraits& traits, i64 k, double results, int tile_k) {
+  const i64 longest = is_integer(traits.input()) ? max_integer_terms(traits) : longest_slice_for(results);
+  return k > longest ? int(slices_no_longer_than(longest, k, tile_k)) : 1;
+}
+
 // Calls run<config>(split_k), with a parallel split where K is too long for the completed config as it stands.
 template <Config given, GemmTraits traits, Config config, class Run>
 void split_if_long(i64 k, double results, Run run) {
-  constexpr bool integers = is_integer(traits.input());
-  if constexpr (integers || splits_long_floats(traits, given)) {
-    const i64 longest = integers ? max_integer_terms(traits) : longest_slice_for(results);
-    if (k > longest) {
-      const int slices = int(slices_no_longer_than(longest, k, config.tile.k));
+  if constexpr (is_integer(traits.input()) || splits_long_floats(traits, given))
+    if (const int slices = slices_for_long_k(traits, k, results, config.tile.k); slices > 1)
       return run.template operator()<with_parallel_split(config)>(std::max(slices, config.split_k));
-    }
-  }
   run.template operator()<config>(config.split_k);
 }
 

@@ -1,6 +1,8 @@
 // The kernels of the header-only templates, and their launches.
 #pragma once
 
+#include <functional>
+
 #include <estoc/arch/launch.hpp>
 #include <estoc/epilogue/activations.hpp>
 #include <estoc/kernel/gemv/kernel.hpp>
@@ -81,25 +83,43 @@ class TemplateWorkspace {
   void *stream_, *data_;
 };
 
+// Where a template's kernels run.
+struct TemplateStream {
+  void* handle;
+  int max_multiprocessors = 0;  // for a persistent kernel; 0 for all
+  // If the plan is one launch with no workspace, this receives a function that makes that launch again.
+  std::function<void()>* repeat = nullptr;
+
+  [[nodiscard]] int multiprocessors() const {
+    const int all = target::multiprocessors(handle);
+    return max_multiprocessors > 0 ? std::min(all, max_multiprocessors) : all;
+  }
+};
+
+// Which results a template is compiled for: those that take vector stores, the others, or both.
+enum class Alignments { aligned, unaligned, both };
+
 // Instantiates every kernel that a plan with these traits and this config can hold, and no other.
-template <GemmTraits traits, Config config, class Epilogue, bool is_fallback>
+template <GemmTraits traits, Config config, class Epilogue, bool is_fallback, Alignments alignments>
 class TemplateLauncher final : TensorMapEncoder {
  public:
   // The main kernel and splitk_reduce can index a convolution's result differently.
-  TemplateLauncher(const Epilogue& main_epilogue, const Epilogue& reduce_epilogue, void* stream)
+  TemplateLauncher(const Epilogue& main_epilogue, const Epilogue& reduce_epilogue, TemplateStream stream)
       : main_epilogue_(main_epilogue), reduce_epilogue_(reduce_epilogue), stream_(stream) {}
 
   // `split_k` may differ from the config's where both are above 1.
   template <class Binder> void run(const Problem& problem, const ProblemSignature& signature, int split_k) {
     Config split = config;
     split.split_k = split_k;
-    const bool aligned = signature.traits.d.aligned && has_aligned_sinks<Epilogue>(problem);
+    const bool aligned =
+        alignments != Alignments::unaligned && signature.traits.d.aligned && has_aligned_sinks<Epilogue>(problem);
     const TiledGemm tiled = make_tiled_gemm(signature, with_alignment(aligned), split);
     if (const char* reason = shape_refusal(signature, tiled))
       raise<ArgumentError>("config cannot serve this convolution: ", reason);
-    const LaunchPlan plan = plan_launches(signature, tiled, {target::multiprocessors(stream_), template_shared_limit});
-    aligned_ = plan.kernel.d.aligned;
-    const TemplateWorkspace workspace(plan.workspace_bytes, stream_);
+    const LaunchPlan plan = plan_launches(signature, tiled, {stream_.multiprocessors(), template_shared_limit});
+    problem_ = &problem;
+    plan_ = &plan;
+    const TemplateWorkspace workspace(plan.workspace_bytes, stream_.handle);
     const Problem to_partials = in_workspace(problem, plan, workspace.data());
     sinks_.emplace(plan, to_partials, workspace.data(), static_cast<TensorMapEncoder&>(*this));
     const auto start_each = [&](const Launch& launch, const auto& arguments) { start(launch.shape, arguments); };
@@ -119,58 +139,81 @@ class TemplateLauncher final : TensorMapEncoder {
     return DType::f32;
   }
 
+  template <auto kernel> void launch(const LaunchShape& shape, const auto&... arguments) const {
+    launch_on<kernel>(stream_.handle, shape, arguments...);
+  }
+
+  // As it is given to `kernel`, or with an empty spec to splitk_reduce.
+  template <SinkPlace place, KernelSpec kernel> [[nodiscard]] auto bound(const Epilogue& epilogue) const {
+    if constexpr (HasSources<Epilogue>)
+      return fused<kernel>(epilogue, *problem_, *plan_,
+                           std::make_index_sequence<std::tuple_size_v<typename Epilogue::SourceForms>>{});
+    else
+      return kernel_epilogue<place>(epilogue, *sinks_);
+  }
+
   arch::TensorMap encode(const arch::TensorMapSpec& spec) override { return make_tensor_map(spec); }
 
   void start(const LaunchShape& /*shape*/, const ClearRestArguments& /*arguments*/) const {
   }  // templates have no groups
   void start(const LaunchShape& /*shape*/, const MergeFilterArguments& /*arguments*/) const {}  // and merge none
   void start(const LaunchShape& /*shape*/, const GatherArguments& /*arguments*/) const {}  // nor have quantized weights
-  void start(const LaunchShape& /*shape*/, const QuantizeArguments& /*arguments*/) const {}  // or results
+  void start(const LaunchShape& /*shape*/, const QuantizeArguments& /*arguments*/) const {}   // or results
+  void start(const LaunchShape& /*shape*/, const SymmetricArguments& /*arguments*/) const {}  // nor use symmetry
   void start(const LaunchShape& shape, const RepackArguments& arguments) const {
     if constexpr (traits.is_mixed())
       if (size_of((arguments.operand == 0 ? traits.a : traits.b).type) == 1)
-        return launch_on<repack_kernel<1, false>>(stream_, shape, arguments);
-    launch_on<repack_kernel<traits.input_bytes(), needs_wgmma(config) && traits.math == Math::tf32x3>>(stream_, shape,
-                                                                                                       arguments);
+        return launch<repack_kernel<1, false>>(shape, arguments);
+    launch<repack_kernel<traits.input_bytes(), needs_wgmma(config) && traits.math == Math::tf32x3>>(shape, arguments);
   }
   void start(const LaunchShape& shape, const UnfoldArguments& arguments) const {
-    if constexpr (needs_wgmma(config)) launch_on<unfold_kernel<traits.input_bytes()>>(stream_, shape, arguments);
+    if constexpr (needs_wgmma(config)) launch<unfold_kernel<traits.input_bytes()>>(shape, arguments);
   }
   void start(const LaunchShape& shape, const ClearArguments& arguments) const {
     if constexpr (config.reduction == Reduction::serial || config.reduction == Reduction::stream_k)
-      launch_on<clear_kernel<>>(stream_, shape, arguments);
+      launch<clear_kernel<>>(shape, arguments);
   }
   void start(const LaunchShape& shape, const SplitKReduceArguments& arguments) const {
-    auto epilogue = kernel_epilogue<SinkPlace{true, false, false, partial_type()}>(reduce_epilogue_, *sinks_);
+    auto epilogue = bound<SinkPlace{true, false, false, partial_type()}, KernelSpec{}>(reduce_epilogue_);
     constexpr bool widens = traits.accumulator() == DType::s32 && takes_i64<Epilogue>();
-    launch_on<splitk_reduce_kernel<TypeOf<traits.accumulator()>, TypeOf<traits.d.type>, widens, decltype(epilogue)>>(
-        stream_, shape, arguments, epilogue);
+    launch<splitk_reduce_kernel<TypeOf<traits.accumulator()>, TypeOf<traits.d.type>, widens, decltype(epilogue)>>(
+        shape, arguments, epilogue);
   }
 
   void start(const LaunchShape& shape, const PartialsArguments& arguments) const {
-    launch_on<reduce_partials_kernel<TypeOf<partial_type()>>>(stream_, shape, arguments);
+    launch<reduce_partials_kernel<TypeOf<partial_type()>>>(shape, arguments);
   }
   template <class Arguments> void start(const LaunchShape& shape, const Arguments& arguments) const {
-    if constexpr (!traits.conv.exists || traits.conv.pass != ConvPass::wgrad)  // whose partial sums are always aligned
-      if (!aligned_) return start_main<false>(shape, arguments);
-    start_main<true>(shape, arguments);
+    if constexpr (traits.conv.exists && traits.conv.pass == ConvPass::wgrad)  // whose partial sums are always aligned
+      start_main<true>(shape, arguments);
+    else if constexpr (alignments != Alignments::both)
+      start_main<alignments == Alignments::aligned>(shape, arguments);
+    else
+      plan_->kernel.d.aligned ? start_main<true>(shape, arguments) : start_main<false>(shape, arguments);
   }
 
   template <bool aligned, class Arguments> void start_main(const LaunchShape& shape, const Arguments& arguments) const {
     using Spec = Flattened<KernelSpec, kernel_spec(with_alignment(aligned), config)>;
     if constexpr (writes_partial_sums(traits, config)) {
-      launch_on<gemm_kernel<Spec, Arguments, Identity, is_fallback>>(stream_, shape, arguments, Identity{});
+      launch<gemm_kernel<Spec, Arguments, Identity, is_fallback>>(shape, arguments, Identity{});
     } else {
       auto epilogue =
-          kernel_epilogue<SinkPlace{false, Spec::value().swapped, aligned, partial_type()}>(main_epilogue_, *sinks_);
-      launch_on<gemm_kernel<Spec, Arguments, decltype(epilogue), is_fallback>>(stream_, shape, arguments, epilogue);
+          bound<SinkPlace{false, Spec::value().swapped, aligned, partial_type()}, Spec::value()>(main_epilogue_);
+      launch<gemm_kernel<Spec, Arguments, decltype(epilogue), is_fallback>>(shape, arguments, epilogue);
+      if (stream_.repeat != nullptr && plan_->launches.size() == 1 && plan_->workspace_bytes == 0)
+        *stream_.repeat = [stream = stream_.handle, shape, arguments, epilogue] {
+          launch_on<gemm_kernel<Spec, Arguments, std::remove_const_t<decltype(epilogue)>, is_fallback>>(
+              stream, shape, arguments, epilogue);
+        };
     }
   }
 
   const Epilogue &main_epilogue_, &reduce_epilogue_;
-  void* stream_;
-  bool aligned_ = true;
-  std::optional<SinkBinder> sinks_;  // during `run`
+  TemplateStream stream_;
+  // During `run`.
+  const Problem* problem_ = nullptr;
+  const LaunchPlan* plan_ = nullptr;
+  std::optional<SinkBinder> sinks_;
 };
 
 }  // namespace estoc::detail

@@ -5,6 +5,7 @@
 
 #include <estoc/launch/sink_binder.hpp>
 #include <estoc/op/outputs.hpp>
+#include <estoc/op/template_sources.hpp>
 
 namespace estoc::detail {
 
@@ -13,7 +14,9 @@ concept HasOutputs = requires { typename Epilogue::FormList; };
 
 // Then the slices of an integer product are added without wrapping.
 template <class Epilogue> constexpr bool takes_i64() {
-  if constexpr (HasOutputs<Epilogue>)
+  if constexpr (HasSources<Epilogue>)
+    return true;
+  else if constexpr (HasOutputs<Epilogue>)
     return takes_i64<decltype(Epilogue::epilogue)>();
   else if constexpr (takes_halves<Epilogue> || takes_pairs<Epilogue>)
     return std::is_invocable_v<const decltype(Epilogue::function)&, i64, i64, Coordinate>;
@@ -49,8 +52,9 @@ struct SinkPlace {
 template <class Forms, std::size_t index> constexpr SinkSpec template_sink(SinkPlace place) {
   using Form = std::tuple_element_t<index, Forms>;
   const auto counts = std::apply([](auto... forms) { return std::array{decltype(forms)::results...}; }, Forms{});
-  SinkSpec sink{Form::kind, std::accumulate(counts.begin(), counts.begin() + index, 0), Form::type, Form::layout,
-                place.aligned};
+  SinkSpec sink{Form::kind,    std::accumulate(counts.begin(), counts.begin() + index, 0),
+                Form::type,    Form::layout,
+                place.aligned, Form::scattered};
   if (is_reduction(Form::kind)) {
     const SinkInfo info{Form::kind, Form::over == Over::columns, Form::over == Over::rows};
     sink = {.kind = sink.kind,

@@ -83,7 +83,15 @@ ESTOC_DEVICE WorkTile plain_work_of(const WorkUnit& unit, const Arguments& argum
 // scheduler/stride_phases.hpp has another.
 template <Tiling tiling, class Arguments>
 ESTOC_DEVICE WorkTile work_of(const WorkUnit& unit, const Arguments& arguments) {
-  return plain_work_of<tiling>(unit, arguments);
+  if constexpr (requires { arguments.triangle; }) {
+    WorkUnit unfolded = unit;
+    const bool is_mirrored = arguments.triangle.unfold(unfolded);
+    WorkTile work = plain_work_of<tiling>(unfolded, arguments);
+    work.is_mirrored = is_mirrored;
+    return work;
+  } else {
+    return plain_work_of<tiling>(unit, arguments);
+  }
 }
 
 }  // namespace estoc::detail

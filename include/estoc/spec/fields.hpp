@@ -134,6 +134,7 @@ constexpr void for_each_field(OneOf<KernelSpec> auto& spec, auto&& visit) {
   visit("d", spec.d);
   visit("math", spec.math);
   visit("conv", spec.conv);
+  visit("symmetric", spec.symmetric);
   visit("tile", spec.tile);
   visit("cluster", spec.cluster);
   visit("stages", spec.stages);
@@ -152,6 +153,7 @@ constexpr void for_each_field(OneOf<InputTraits> auto& input, auto&& visit) {
   visit("scales", input.scales);
   visit("packing", input.packing);
   visit("gathered", input.gathered);
+  visit("is_complex", input.is_complex);
 }
 
 constexpr void for_each_field(OneOf<GemmTraits> auto& traits, auto&& visit) {
@@ -166,6 +168,7 @@ constexpr void for_each_field(OneOf<GemmTraits> auto& traits, auto&& visit) {
   visit("epilogue_in_reduce", traits.epilogue_in_reduce);
   visit("reuses_kernels", traits.reuses_kernels);
   visit("repacks_smaller_b", traits.repacks_smaller_b);
+  visit("symmetric", traits.symmetric);
 }
 
 // Calls visit(field) for each number and enumeration, however deep it lies.

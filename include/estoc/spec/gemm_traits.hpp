@@ -12,6 +12,7 @@ struct InputTraits {
   BlockScaling scales{};
   Packing packing{};
   Axis gathered = Axis::none;  // of A, by the main kernel's own loads
+  bool is_complex = false;     // for B in a TiledGemm, only if the main kernel itself expands it
   bool operator==(const InputTraits&) const = default;
 };
 
@@ -27,8 +28,10 @@ struct GemmTraits {
   bool epilogue_in_reduce = false;  // the main kernel cannot apply it, so splitk_reduce does even without a split
   bool reuses_kernels = false;      // compiling takes the caller's time, so one kernel should serve several configs
   bool repacks_smaller_b = false;   // if only one of two MN-major tf32 operands can be read in place, it should be A
+  bool symmetric = false;           // B is A's transpose. In a TiledGemm, only where the kernel makes use of that
 
   [[nodiscard]] constexpr bool is_mixed() const { return is_mixed_pair(a.type, b.type); }
+  [[nodiscard]] constexpr bool is_sparse() const { return b.packing.is_sparse(); }
   [[nodiscard]] constexpr DType input() const { return wider_of(a.type, b.type); }
   [[nodiscard]] constexpr int input_bytes() const { return size_of(input()); }
   [[nodiscard]] constexpr int inputs_in(int bytes) const { return bytes / input_bytes(); }

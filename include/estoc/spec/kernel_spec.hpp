@@ -123,6 +123,7 @@ struct KernelSpec {
   OutputSpec d;
   Math math;
   ConvSpec conv;
+  bool symmetric;  // it computes one triangle, and stores both
 
   TileShape tile;
   ClusterShape cluster;  // zeros if each launch has its own
@@ -139,6 +140,9 @@ struct KernelSpec {
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr DType accumulator() const { return sum_type(a.multiplied); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool decodes() const { return a.is_decoded() || b.is_decoded(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool is_sparse() const {
+    return a.packing.is_sparse() || b.packing.is_sparse();
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool gathers() const {
     return a.gathered() != Axis::none || b.gathered() != Axis::none;
   }

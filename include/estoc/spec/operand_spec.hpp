@@ -28,6 +28,8 @@ enum class OperandTransform {
   none,
   transpose,  // wgmma reads tf32 from shared memory only K-major
   decode,     // the narrow operand of a mixed pair becomes f16 or bf16
+  sparse,     // 2:4: wgmma is given the metadata, and for other instructions the zeros are put back
+  complex,    // a compact complex B is expanded; see operand/complex_matrix.hpp
 };
 
 // An operand's scales for each `scale_block` of K.
@@ -55,9 +57,16 @@ struct OperandSpec {
   OperandTransform transform;
   int taps;  // that share a stage: 1, or `reused_taps`
   BlockScaling scales;
-  Packing packing;  // if it is a quantized weight, whose codes are `stored`
+  Packing packing;  // if it is a quantized or sparse weight, whose codes are `stored`
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool is_decoded() const { return transform == OperandTransform::decode; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool is_compact_complex() const {
+    return transform == OperandTransform::complex;
+  }
+  // That it has in memory for this many rows of A, or columns of B.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int stored_rows(int extent) const {
+    return is_compact_complex() ? extent / 2 : extent;
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr Axis gathered() const {
     return source == OperandSource::gathered_rows ? Axis::rows
            : source == OperandSource::gathered_k  ? Axis::columns
@@ -66,8 +75,9 @@ struct OperandSpec {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int bytes() const { return size_of(stored); }
   // With its share of a quantized weight's scales.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr double bytes_per_element() const {
-    return bits_in(stored) / 8.0 +
-           (packing.exists ? double(packing.scale_block_bytes()) / packed_rows / packing.scale_block_k() : 0);
+    if (!packing.exists) return bits_in(stored) / (is_compact_complex() ? 16.0 : 8.0);
+    return double(packing.row_bytes()) / packed_k +
+           double(packing.scale_block_bytes()) / packed_rows / packing.scale_block_k();
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int elements_in(int byte_count) const {
     return 8 * byte_count / bits_in(stored);
@@ -78,7 +88,7 @@ struct OperandSpec {
     if (taps > 1 && source == OperandSource::im2col_k) return 128 * (tile_k + halo_pixels);
     if (packing.exists && source == OperandSource::gate_up) return 2 * packing.tile_bytes(extent / 2, tile_k);
     if (packing.exists) return packing.tile_bytes(extent, tile_k);
-    return extent * tile_k * bits_in(stored) / 8;
+    return stored_rows(extent) * tile_k * bits_in(stored) / 8;
   }
   bool operator==(const OperandSpec&) const = default;
 };

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <numeric>
+#include <optional>
 
 #include <estoc/core/error.hpp>
 #include <estoc/core/packing.hpp>
 
 namespace estoc {
 
-// `quantize` and `pack` in host/quantize.hpp make one.
+// `quantize` and `pack` in host/quantize.hpp make one, and so does `sparsify`.
 struct Quantization {
   WeightFormat format = WeightFormat::int4;
   i64 k = 0, n = 0;
@@ -23,8 +24,12 @@ struct Quantization {
 
 namespace detail {
 
+inline bool is_sparse(const std::optional<Quantization>& weight) {
+  return weight && Packing{.format = weight->format}.is_sparse();
+}
+
 inline Packing packing_of(const Quantization& weight) {
-  constexpr i64 largest_group = 128;
+  const i64 largest_group = is_sparse(weight) ? packed_k : 128;
   return {.exists = true,
           .format = weight.format,
           .group = int(std::gcd(weight.group_size, largest_group)),

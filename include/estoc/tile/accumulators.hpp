@@ -1,8 +1,8 @@
 // The accumulators of a warp: a tile of the result, in registers.
 #pragma once
 
-#include <estoc/arch/instructions.hpp>
 #include <estoc/core/view.hpp>
+#include <estoc/tile/arithmetic.hpp>
 #include <estoc/tile/lane_map.hpp>
 
 namespace estoc {
@@ -34,6 +34,20 @@ template <class T, int rows_, int columns_, LaneMap map_> struct Accumulators {
   template <class Visit> ESTOC_DEVICE void for_each(Visit visit) { visit_all(*this, visit); }
   template <class Visit> ESTOC_DEVICE void for_each(Visit visit) const { visit_all(*this, visit); }
 
+  // For the whole warp. Combines all the values in row(lane, i), and gives each lane of that row the result.
+  template <class Combine> [[nodiscard]] ESTOC_DEVICE T reduce_row(int i, Combine combine) const {
+    return reduce_lanes(reduce_own<0, own_columns>(i, combine), combine);
+  }
+
+  // The same for one value from each of the lanes that share a row.
+  template <class Value, class Combine> ESTOC_DEVICE static Value reduce_lanes(Value value, Combine combine) {
+    constexpr u32 lane_bits = map_.columns.lane_bits;
+    ESTOC_UNROLL
+    for (u32 bit = 1; bit <= lane_bits; bit *= 2)
+      if ((lane_bits & bit) != 0) value = combine(value, detail::from_lane_xor(value, bit));
+    return value;
+  }
+
   // Converts and writes the values that fall inside the matrix.
   template <class D, Layout layout> ESTOC_DEVICE void store(const Matrix<D, layout>& to, Coordinate corner) const {
     for_each([&](T value, int tile_row, int tile_column) {
@@ -52,6 +66,15 @@ template <class T, int rows_, int columns_, LaneMap map_> struct Accumulators {
   }
 
  private:
+  // As a tree, since a chain would make each instruction wait for the one before it.
+  template <int first, int count, class Combine> ESTOC_DEVICE T reduce_own(int i, Combine& combine) const {
+    if constexpr (count == 1)
+      return values[i][first];
+    else
+      return combine(reduce_own<first, count / 2>(i, combine),
+                     reduce_own<first + count / 2, count - count / 2>(i, combine));
+  }
+
   template <class Self, class Visit> ESTOC_DEVICE static void visit_all(Self& self, Visit& visit) {
     const u32 lane = arch::lane_index();
     ESTOC_UNROLL

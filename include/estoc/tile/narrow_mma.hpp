@@ -9,8 +9,8 @@
 namespace estoc::detail {
 
 template <class ATile, class BTile, int m_tiles, class ATransform>
-struct NarrowMma : WarpgroupAccumulators<float, m_tiles, BTile::extent> {
-  using Base = WarpgroupAccumulators<float, m_tiles, BTile::extent>;
+struct NarrowMma : MainLoopAccumulators<float, m_tiles, BTile::extent> {
+  using Base = MainLoopAccumulators<float, m_tiles, BTile::extent>;
   using Accumulators = typename Base::Accumulators;
   static constexpr bool leaves_stage_in_flight = false, needs_zeros = true;
 

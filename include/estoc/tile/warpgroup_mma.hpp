@@ -13,8 +13,14 @@ struct NoTransform {
   using Fragments = char;
 };
 
+// The A of one sparse wgmma.
+struct SparseFragment {
+  u64 descriptor;
+  u32 metadata;
+};
+
 // A warpgroup takes `m_tiles` times 64 rows, and all columns.
-template <class Sum, int m_tiles, int columns> struct WarpgroupAccumulators {
+template <class Sum, int m_tiles, int columns> struct MainLoopAccumulators {
   using Accumulators = Sum[m_tiles][columns / 2];
 
   u32 warp;  // among the warps that share the tile
@@ -33,13 +39,14 @@ template <class Sum, int m_tiles, int columns> struct WarpgroupAccumulators {
 // With `promoted_columns`, each stage is accumulated apart, in parts of 64 rows by that many columns, which the
 // ordinary ALUs then scale and add.
 template <class ATile, class BTile, int m_tiles, int promoted_columns, bool takes_turns, class ATransform>
-struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_tiles, BTile::extent> {
+struct WarpgroupMma : MainLoopAccumulators<SumOf<typename BTile::Element>, m_tiles, BTile::extent> {
   using A = typename ATile::Element;
   using B = typename BTile::Element;
-  using Base = WarpgroupAccumulators<SumOf<B>, m_tiles, BTile::extent>;
+  using Base = MainLoopAccumulators<SumOf<B>, m_tiles, BTile::extent>;
   using Accumulators = typename Base::Accumulators;
-  static constexpr bool promoted = promoted_columns != 0;
-  static_assert(!promoted || is_same<ATransform, NoTransform>, "the promoting loop reads A from shared memory");
+  static constexpr bool promoted = promoted_columns != 0, sparse = requires { ATransform::is_sparse; };
+  static_assert(!promoted || sparse || is_same<ATransform, NoTransform>,
+                "the promoting loop reads A from shared memory");
 
   // Whether `multiply` returns while the tensor cores still read its stage.
   static constexpr bool leaves_stage_in_flight = !promoted || m_tiles * BTile::extent > promoted_columns;
@@ -76,7 +83,7 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
   }
 
  private:
-  static constexpr int instruction_k = 32 / sizeof(B);
+  static constexpr int instruction_k = (sparse ? 64 : 32) / sizeof(B);
   static constexpr int n_tiles = BTile::extent / (promoted ? promoted_columns : BTile::extent),
                        parts = m_tiles * n_tiles;
 
@@ -89,14 +96,19 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
     if constexpr (reads_first) scales.read();
     ESTOC_UNROLL
     for (int part = 0; part < parts; ++part) {
+      if constexpr (sparse) ATransform(a, this->warp).load(fragments_[part], 0, part / n_tiles);
       turns_.wait();
       if (part > 0)
         promote(accumulators, part - 1, scales, [] {});
       else if (leaves_stage_in_flight && step > 0)
         promote(accumulators, parts - 1, scales, release);
       turns_.pass();
-      arch::wgmma_fence();
-      issue(partial_, a, b, part / n_tiles * 64, part % n_tiles * promoted_columns, false);
+      if constexpr (sparse) {
+        issue(&partial_, fragments_[part], b, part % n_tiles * promoted_columns, 0, false);
+      } else {
+        arch::wgmma_fence();
+        issue(partial_, a, b, part / n_tiles * 64, part % n_tiles * promoted_columns, false);
+      }
       arch::wgmma_commit();
       if (part > 0 || reads_first) continue;
       arch::wgmma_wait<1>();  // passes at once, but keeps ptxas from moving the loads in between the wgmmas
@@ -121,22 +133,14 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
 
   // The transform makes the fragments of a few instructions along K while those before them are being multiplied.
   ESTOC_DEVICE void multiply_from_registers(Accumulators& accumulators, ATile a, BTile b, bool accumulate) {
-    constexpr int instructions = ATransform::instructions, batch_k = instructions * instruction_k;
+    constexpr int batch_k = ATransform::instructions * instruction_k;
     static_assert(ATile::depth % (2 * batch_k) == 0, "the two sets of fragments must alternate across stages too");
     const ATransform transform(a, this->warp);
     ESTOC_UNROLL
     for (int first_k = 0; first_k < ATile::depth; first_k += batch_k) {
       auto& fragments = fragments_[first_k / batch_k % 2];
       transform.load(fragments, first_k);
-      ESTOC_UNROLL
-      for (auto& fragment : fragments) arch::wgmma_pin(fragment);
-      arch::wgmma_fence();
-      ESTOC_UNROLL
-      for (int i = 0; i < instructions * m_tiles; ++i) {
-        const int k = first_k + i % instructions * instruction_k;
-        arch::wgmma<B, BTile::major>(accumulators[i / instructions], fragments[i], b.descriptor(0, k),
-                                     accumulate || k > 0);
-      }
+      issue(+accumulators, fragments, b, 0, first_k, accumulate);
       arch::wgmma_commit();
       arch::wgmma_wait<1>();
     }
@@ -149,9 +153,34 @@ struct WarpgroupMma : WarpgroupAccumulators<SumOf<typename BTile::Element>, m_ti
                                                     accumulate || k > 0);
   }
 
+  // The same with a transform's fragments, which start at `first_k` of the stage. It includes the fence.
+  template <class Fragment, int count>
+  ESTOC_DEVICE static void issue(auto* accumulators, Fragment (&fragments)[count], BTile b, int column, int first_k,
+                                 bool accumulate) {
+    ESTOC_UNROLL
+    for (Fragment& fragment : fragments) {
+      if constexpr (sparse)
+        arch::wgmma_pin(fragment.metadata);
+      else
+        arch::wgmma_pin(fragment);
+    }
+    arch::wgmma_fence();
+    ESTOC_UNROLL
+    for (int i = 0; i < count; ++i) {
+      auto& sums = accumulators[i / ATransform::instructions];
+      const int k = first_k + i % ATransform::instructions * instruction_k;
+      if constexpr (sparse)
+        arch::wgmma_sparse<A, BTile::major, B>(sums, fragments[i].descriptor, fragments[i].metadata,
+                                               b.descriptor(column, k), accumulate || k > 0);
+      else
+        arch::wgmma<B, BTile::major>(sums, fragments[i], b.descriptor(column, k), accumulate || k > 0);
+    }
+  }
+
   PromotionTurns<takes_turns> turns_;
   float partial_[greater(promoted_columns / 2, 1)];
-  typename ATransform::Fragments fragments_[2];  // one is in flight, even when `multiply` has returned
+  typename ATransform::Fragments
+      fragments_[sparse && promoted ? parts : 2];  // one is in flight, even when `multiply` has returned
 };
 
 }  // namespace estoc::detail

@@ -20,6 +20,13 @@ def real_number(name: str, value: Any) -> float:
     return float(value)
 
 
+def complex_number(name: str, value: Any) -> tuple[float, float]:
+    """Its real and its imaginary part."""
+    if type(value) is not float and isinstance(value, complex | np.complexfloating):
+        return float(value.real), float(value.imag)
+    return real_number(name, value), 0.0
+
+
 def boolean(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise DTypeError(f"{name} is {value!r}, but must be True or False")

@@ -23,8 +23,8 @@ class Call:
     b: Any
     c: Any = None
     out: Any = None
-    alpha: float = 1.0
-    beta: float | None = None
+    alpha: complex = 1.0
+    beta: complex | None = None
     fusion: Fusion | None = None
     out_dtype: Any = None
     math: Math | None = None

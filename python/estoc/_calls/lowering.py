@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from estoc import _core
-from estoc._calls.arguments import boolean, checked_config, library_math, real_number
+from estoc._calls.arguments import boolean, checked_config, complex_number, library_math
 from estoc._calls.call import Call
 from estoc._calls.frameworks import view_of
 from estoc._calls.frameworks.base import channels_last_strides
@@ -49,9 +49,9 @@ def lower(call: Call, a: _core.View, b: _core.View, stream: int | None, out_is_n
     if call.config is not None:
         lowered.config = library_config(checked_config(call.config))
     if type(call.alpha) is not float or call.alpha != 1:
-        lowered.alpha = real_number("alpha", call.alpha)
+        lowered.alpha, lowered.alpha_imag = complex_number("alpha", call.alpha)
     if call.beta is not None:
-        lowered.beta = real_number("beta", call.beta)
+        lowered.beta, lowered.beta_imag = complex_number("beta", call.beta)
     if call.device is not None:
         lowered.device = str(call.device)
     if call.math is not None:

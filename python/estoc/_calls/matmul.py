@@ -17,8 +17,8 @@ def matmul(
     b: Any,
     *,
     c: Any = ...,
-    alpha: float = ...,
-    beta: float | None = ...,
+    alpha: complex = ...,
+    beta: complex | None = ...,
     bias: Any = ...,
     activation: ActivationLike | None = ...,
     scale_a: Any = ...,
@@ -43,8 +43,8 @@ def matmul(
     b: Any,
     *,
     c: Any = ...,
-    alpha: float = ...,
-    beta: float | None = ...,
+    alpha: complex = ...,
+    beta: complex | None = ...,
     bias: Any = ...,
     activation: ActivationLike | None = ...,
     scale_a: Any = ...,
@@ -68,8 +68,8 @@ def matmul(
     b: Any,
     *,
     c: Any = None,
-    alpha: float = 1.0,
-    beta: float | None = None,
+    alpha: complex = 1.0,
+    beta: complex | None = None,
     bias: Any = None,
     activation: ActivationLike | None = None,
     scale_a: Any = None,
@@ -95,7 +95,8 @@ def matmul(
 
     a, b: from PyTorch, NumPy, CuPy, JAX or anything with DLPack, with any strides. Both f16, bf16, f32 or f64, or
         each e4m3 or e5m2, or each int8 or uint8, or f16 or bf16 beside one of those four. b may also be a
-        QuantizedWeight, beside f16, bf16 or FP8.
+        QuantizedWeight, beside f16, bf16 or FP8, or a SparseWeight. Or both are complex64 or complex128, which
+        have no activation, scales, epilogue or indices. If b is a's transpose, only one triangle is computed.
     c: broadcasts against the result, and may add batch dimensions.
     alpha: with 0, the values of a and b are ignored.
     beta: 1 when c is given. With 0, c is not read.

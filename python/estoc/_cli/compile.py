@@ -10,12 +10,12 @@ from typing import Any
 
 from estoc import _core
 from estoc._cli.benchmark.meta_arrays import problem_of
-from estoc._cli.cache_filling import compile_all, kernels_for
 from estoc._cli.gpu_models import MODELS, Archs, Model, TargetGpu, described_gpu, local_gpu
+from estoc._cli.needed_kernels import kernels_for
 from estoc._cli.tuning import tuned_configs
 from estoc._cli.workloads import selection
 from estoc._cli.workloads.cases import AnyCase, ConvCase, kernel_cases
-from estoc._compiler_pool import Kernel
+from estoc._compiler_pool import Kernel, compile_all
 from estoc._config import positive_integer
 from estoc._devices import gpu_count
 from estoc._errors import ArgumentError

@@ -278,7 +278,7 @@ def joined_parts(name: str, experts: Sequence[Sequence[Parts]], interleaved: boo
         first.group_size,
         joined(zero_points) if any(parts.zero_points is not None for parts in every) else None,
         None if first.column_scales is None else joined(lambda parts: parts.column_scales),
-        None if first.row_groups is None else np.stack([expert[0].row_groups for expert in experts]),  # type: ignore[misc]
+        None if first.row_groups is None else np.stack([expert[0].row_groups for expert in experts]),  # type: ignore[misc,unused-ignore]
     )
 
 

@@ -6,8 +6,11 @@ from typing import Literal, NamedTuple, get_args
 from estoc import _core
 
 Format = Literal["int4", "int8", "fp8", "mxfp4", "nvfp4", "nf4"]
+SparseFormat = Literal["sparse_f16", "sparse_bf16", "sparse_e4m3", "sparse_e5m2", "sparse_s8"]
+QUANTIZED_FORMATS: tuple[Format, ...] = get_args(Format)
+SPARSE_FORMATS: tuple[SparseFormat, ...] = get_args(SparseFormat)
 # Checkpoints and exported graphs store places in these two tables, so a new entry goes at the end.
-FORMATS: tuple[Format, ...] = get_args(Format)
+FORMATS = QUANTIZED_FORMATS + SPARSE_FORMATS
 SCALE_TYPES = ("f16", "bf16", "f32")
 
 

@@ -7,12 +7,12 @@ from estoc._quantized.eager_rows import quantized_rows, shape_of_scales
 
 LIBRARY = torch.library.Library("estoc", "FRAGMENT")
 LIBRARY.define("quantize_rows(Tensor x, str dtype, int block) -> (Tensor, Tensor)", tags=(torch.Tag.pt2_compliant_tag,))
-_QUANTIZE_ROWS = torch.ops.estoc.quantize_rows.default
+QUANTIZE_ROWS = torch.ops.estoc.quantize_rows.default
 QUANTIZED_TYPES = {"e4m3": torch.float8_e4m3fn, "e5m2": torch.float8_e5m2, "s8": torch.int8}
 
 
 def quantize_rows_operator(x: Tensor, dtype: str, block: int) -> tuple[Tensor, Tensor]:
-    q, scale = _QUANTIZE_ROWS(x.detach(), dtype, block)
+    q, scale = QUANTIZE_ROWS(x.detach(), dtype, block)
     return q, scale
 
 
@@ -23,4 +23,4 @@ def _fake(x: Tensor, dtype: str, block: int) -> tuple[Tensor, Tensor]:
 
 
 LIBRARY.impl("quantize_rows", quantized_rows, "CompositeExplicitAutograd")
-torch.library.register_fake(_QUANTIZE_ROWS, _fake, lib=LIBRARY)
+torch.library.register_fake(QUANTIZE_ROWS, _fake, lib=LIBRARY)

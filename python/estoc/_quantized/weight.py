@@ -15,7 +15,7 @@ from estoc._calls.frameworks.base import HOST
 from estoc._errors import ArgumentError, DTypeError
 from estoc._quantized.checkpoints import Kind, packed_parts, read_parts
 from estoc._quantized.dequantize import dequantized
-from estoc._quantized.quantization import FORMATS, Format, Quantization
+from estoc._quantized.quantization import FORMATS, QUANTIZED_FORMATS, Format, Quantization, SparseFormat
 from estoc._types import library_type
 
 
@@ -42,7 +42,7 @@ class QuantizedWeight:
         return cls(framework_of("a tensor", like).from_numpy(like, data), Quantization.of_library(quantization))
 
     @property
-    def format(self) -> Format:
+    def format(self) -> Format | SparseFormat:
         return FORMATS[self.quantization.format]
 
     @property
@@ -89,6 +89,11 @@ class QuantizedWeight:
 QuantizedWeight.__module__ = "estoc"  # pickles then name the public path
 
 
+def host_view(b: Any) -> _core.View:
+    view = view_of("b", b)
+    return view if view.location == HOST else view_of("b", framework_of("b", b).to_numpy(b))
+
+
 def quantize(b: Any, format: Format, *, group_size: int | None = None, zero_point: bool = False) -> QuantizedWeight:
     """Rounds each weight to the nearest that the format has. The result is of b's framework, and on b's device.
 
@@ -98,14 +103,12 @@ def quantize(b: Any, format: Format, *, group_size: int | None = None, zero_poin
         and fp8, and the format's own for mxfp4 and nvfp4.
     zero_point: gives each group of int4 or int8 a range of its own, which need not be symmetric.
     """
-    if not isinstance(format, str) or format not in FORMATS:
-        raise ArgumentError(f"format is {format!r}, but must be one of {', '.join(FORMATS)}")
+    if not isinstance(format, str) or format not in QUANTIZED_FORMATS:
+        raise ArgumentError(f"format is {format!r}, but must be one of {', '.join(QUANTIZED_FORMATS)}")
     try:
         size = None if group_size is None else max(min(operator.index(group_size), sys.maxsize), -sys.maxsize)
     except TypeError:
         raise DTypeError(f"group_size is {group_size!r}, but must be an integer or None") from None
-    framework, view = framework_of("b", b), view_of("b", b)
-    if view.location != HOST:
-        view = view_of("b", framework.to_numpy(b))
+    view = host_view(b)
     quantization, data = _core.quantize(view, _core.WeightFormat[format], size, boolean("zero_point", zero_point))
-    return QuantizedWeight(framework.from_numpy(b, data), Quantization.of_library(quantization))
+    return QuantizedWeight(framework_of("b", b).from_numpy(b, data), Quantization.of_library(quantization))

@@ -34,6 +34,11 @@ class MatrixItem {
                     scales ? std::optional(select(scales->factors, problem.batch, batch, is_b)) : std::nullopt,
                     scales ? scales->width : 1};
     if (!is_b) std::tie(operand.gathered, operand.indices) = std::tie(problem.a.gathered, problem.a.indices);
+    if (!is_b && problem.a.has_real_rows(false))
+      operand.matrix.column_stride = 1;
+    else
+      std::tie(operand.complex, operand.conjugated) =
+          std::pair((is_b ? problem.b : problem.a).complex, is_b && problem.b.conjugated);
     if (const std::optional<Quantization>& weight = problem.b.quantization) {
       operand.weight = packed_matrix(select(problem.b, problem.batch, batch, true).data, *weight);
       operand.is_weight = is_b;

@@ -136,7 +136,7 @@ template <class Acc> class Gemv {
 // GEMV accumulates in another order than the packed product, which batch invariance forbids.
 bool suits_gemv(const Problem& problem) {
   if (problem.conv() || problem.batch_invariant || problem.groups().ragged != Ragged::none || problem.a.block_scales ||
-      problem.b.block_scales || problem.k() == 0 || problem.b.quantization ||
+      problem.b.block_scales || problem.k() == 0 || problem.b.quantization || problem.b.complex != ComplexForm::none ||
       is_mixed_pair(problem.a.dtype, problem.b.dtype) || problem.a.gathered != Axis::none ||
       !problem.epilogue.sinks.empty() || problem.epilogue.interleaved)
     return false;

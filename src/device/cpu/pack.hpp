@@ -19,6 +19,8 @@ struct Operand {
   i64 columns = 0;
   Axis gathered = Axis::none;
   Indices indices{};
+  ComplexForm complex = ComplexForm::none;
+  bool conjugated = false;
 };
 
 // The same for a convolution.
@@ -63,15 +65,16 @@ inline void scale_panels(const Operand& operand, const Block& block, PanelShape 
 }
 
 // Without the columns' scales, which the epilogue applies.
-inline void decode_panels(const PackedMatrix& weight, const Block& block, const Panels<float>& panels) {
+template <class Acc> void decode_panels(const PackedMatrix& weight, const Block& block, const Panels<Acc>& panels) {
   const i64 end = block.column + block.columns;
   for (i64 row = 0; row < block.rows; ++row) {
-    float* const lane = panels.lane(row);
+    Acc* const lane = panels.lane(row);
     for (i64 first = block.column / 8 * 8; first < end; first += 8) {
       float weights[8];
       weight.decode(block.row + row, first, 1, weights);
       for (i64 k = std::max(first, block.column); k < std::min(first + 8, end); ++k)
-        lane[(k - block.column) * panels.shape.pitch] = weights[k - first];
+        lane[(k - block.column) * panels.shape.pitch] =
+            Acc(Conditional<is_same<Acc, u32>, int, Acc>(weights[k - first]));
     }
   }
 }
@@ -111,6 +114,17 @@ void fill_gathered(const Operand& operand, const Block& block, const Panels<Acc>
   }
 }
 
+template <class Acc> void fill_complex(const Operand& operand, const Block& block, const Panels<Acc>& panels) {
+  for (i64 i = 0; i < block.rows; ++i) {
+    Acc* const lane = panels.lane(i);
+    for (i64 k = 0; k < block.columns; ++k) {
+      const ComplexPart part = complex_part(operand.complex, operand.conjugated, block.row + i, block.column + k);
+      const Acc value = operand.matrix.at<const Acc>(part.row, part.column)[int(part.is_imaginary)];
+      lane[k * panels.shape.pitch] = part.is_negated ? -value : value;
+    }
+  }
+}
+
 template <class Acc> void pack(const Operand& operand, const Block& block, PanelShape panel, Acc* to) {
   const Panels<Acc> panels{to, panel, block.columns};
   const Strided& matrix = operand.matrix;
@@ -120,8 +134,9 @@ template <class Acc> void pack(const Operand& operand, const Block& block, Panel
     panels.fill({0, 0, block.rows, block.columns}, matrix.at<const T>(block.row, block.column), matrix.row_stride,
                 matrix.column_stride);
   };
+  if (operand.complex != ComplexForm::none) return fill_complex(operand, block, panels);
+  if (operand.is_weight) return decode_panels(*operand.weight, block, panels);
   if constexpr (is_same<Acc, float>) {
-    if (operand.is_weight) return decode_panels(*operand.weight, block, panels);
     if (operand.is_reordered) return gather_panels(operand, block, panels);
     // Those of a mixed pair.
     if (matrix.dtype == DType::s8) return fill(s8{});

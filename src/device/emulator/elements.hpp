@@ -34,6 +34,8 @@ template <class Value> void decode(DType type, const void* from, int count, Valu
     case DType::u4: return decode_as<u4>(from, count, to);
     case DType::b1: return decode_as<b1>(from, count, to);
     case DType::e8m0:
+    case DType::c64:
+    case DType::c128:
     case DType::s64: return;  // no instruction multiplies them
   }
 }

@@ -10,7 +10,7 @@ namespace {
 
 using arch::warpgroup_size;
 
-constexpr int rows = 64, lanes = 32, k_bytes = 32;
+constexpr int rows = 64, lanes = 32;
 
 arch::Swizzle swizzle_of(u64 descriptor) {
   constexpr arch::Swizzle modes[] = {arch::Swizzle::none, arch::Swizzle::bytes128, arch::Swizzle::bytes64,
@@ -36,16 +36,24 @@ Wgmma::Warpgroup& Wgmma::current_warpgroup() {
   return warpgroups_[thread.block * (warpgroups_.size() / cluster_.blocks()) + thread.index / warpgroup_size];
 }
 
+Wgmma::SharedOperand Wgmma::a_of(const WgmmaOperands& operands) {
+  return {operands.a_type, operands.a_descriptor, operands.a_major, rows, 32};
+}
+Wgmma::SharedOperand Wgmma::b_of(const WgmmaOperands& operands) {
+  return {operands.b_type, operands.b_descriptor, operands.b_major, operands.columns, operands.is_sparse ? 64 : 32};
+}
+
 // Calls visit(location, mn, k) for each 16 bytes of an operand. They run along K or along MN, as `major` says.
 // k counts pairs of bytes, whatever the type.
-template <class Visit> void Wgmma::for_chunks(u64 descriptor, arch::Major major, int extent, Visit visit) {
-  const auto field = [&](int shift) { return u32(descriptor >> shift & 0x3fff) * 16; };
+template <class Visit> void Wgmma::for_chunks(const SharedOperand& operand, Visit visit) {
+  const auto [type, descriptor, major, extent, k_bytes] = operand;
+  const auto field = [&](int shift) { return u32(operand.descriptor >> shift & 0x3fff) * 16; };
   const u32 start = field(0), leading = field(16), stride = field(32), block = cluster_.current().block;
   const arch::Swizzle swizzle = swizzle_of(descriptor);
   const u32 width = u32(swizzle);
   const bool plain = swizzle == arch::Swizzle::none;
   for (u32 mn = 0; mn < u32(extent); mn += major == arch::Major::k ? 1 : 8)
-    for (u32 k = 0; k < k_bytes / 2; k += major == arch::Major::k ? 8 : 1) {
+    for (u32 k = 0; k < u32(k_bytes) / 2; k += major == arch::Major::k ? 8 : 1) {
       const u32 offset = major == arch::Major::k ? mn / 8 * stride + mn % 8 * width + k / 8 * (plain ? leading : 16)
                                                  : 2 * mn / width * (plain ? stride : leading) + 2 * mn % width +
                                                        k / 8 * (plain ? leading : stride) + k % 8 * width;
@@ -67,21 +75,22 @@ void Wgmma::multiply(WgmmaOperands operands, void* accumulators, const void* a_r
     cluster_.fail("gives wgmma a descriptor with a base offset, which the emulator does not model");
   Warpgroup& group = current_warpgroup();
   if (thread.issued - group.dropped == group.instructions.size()) {
-    const auto reserve = [&](u64 descriptor, arch::Major major, int extent) {
-      for_chunks(descriptor, major, extent, [&](SharedLocation location, u32, u32) {
-        memory_.begin_read(location, "a wgmma", swizzle_of(descriptor));
+    const auto reserve = [&](const SharedOperand& operand) {
+      for_chunks(operand, [&](SharedLocation location, u32, u32) {
+        memory_.begin_read(location, "a wgmma", swizzle_of(operand.descriptor));
       });
     };
-    if (!operands.a_in_registers) reserve(operands.a_descriptor, operands.a_major, rows);
-    reserve(operands.b_descriptor, operands.b_major, operands.columns);
+    if (!operands.a_in_registers) reserve(a_of(operands));
+    reserve(b_of(operands));
     group.instructions.push_back({operands});
   }
   Instruction& instruction = group.instructions[thread.issued - group.dropped];
   if (instruction.operands != operands)
     cluster_.fail("issues a wgmma whose shape or descriptors differ from the rest of its warpgroup's");
-  ThreadPart part{thread.issued++, registers, a_registers};
+  ThreadPart part{thread.issued++, registers, a_registers, operands.is_sparse ? 4U : 16U};
+  if (a_registers != nullptr) std::memcpy(part.a_bytes.data(), a_registers, part.a_size);
+  if (operands.is_sparse) read_metadata(instruction, *static_cast<const u32*>(a_registers));
   if (operands.a_in_registers) {
-    std::memcpy(part.a_bytes.data(), a_registers, part.a_bytes.size());
     const std::size_t index = cluster_.current().index % warpgroup_size, lane = index % lanes;
     const std::size_t run = 4 / size_of(operands.a_type);  // of K, in one register
     float fragment[16];
@@ -95,6 +104,21 @@ void Wgmma::multiply(WgmmaOperands operands, void* accumulators, const void* a_r
   hold(registers, operands.columns / 2);
   thread.thread_parts.add(part);
   if (++instruction.issued == warpgroup_size) cluster_.wake_all(group);
+}
+
+void Wgmma::read_metadata(Instruction& instruction, u32 metadata) {
+  const u32 index = cluster_.current().index % warpgroup_size, lane = index % lanes;
+  const bool is_wide = size_of(instruction.operands.a_type) == 2;
+  if (is_wide && lane % 4 >= 2) return;
+  instruction.places.resize(std::size_t{rows} * 32);
+  for (u32 i = 0; i < 8; ++i, metadata >>= 4) {
+    const u32 row = index / lanes * 16 + lane / 4 + 8 * (is_wide ? i / 4 : lane % 2);
+    const u32 group = is_wide ? lane % 2 * 4 + i % 4 : lane / 2 % 2 * 8 + i;
+    const u32 first = metadata % 4, second = metadata / 4 % 4;
+    if (first >= second) cluster_.fail("gives a sparse wgmma metadata whose two places in a group do not ascend");
+    instruction.places[2 * group * rows + row] = u8(4 * group + first);
+    instruction.places[(2 * group + 1) * rows + row] = u8(4 * group + second);
+  }
 }
 
 void Wgmma::hold(float* registers, int count) {
@@ -113,11 +137,12 @@ void Wgmma::hold(float* registers, int count) {
       .push_back({reinterpret_cast<std::uintptr_t>(registers), count * sizeof(float)});
 }
 
-void Wgmma::read_operand(DType type, u64 descriptor, arch::Major major, int extent, float* by_k) {
-  const int count = 16 / size_of(type), step = major == arch::Major::k ? extent : 1;
-  for_chunks(descriptor, major, extent, [&](SharedLocation location, u32 mn, u32 k) {
+void Wgmma::read_operand(const SharedOperand& operand, float* by_k) {
+  const int count = 16 / size_of(operand.type), extent = operand.extent,
+            step = operand.major == arch::Major::k ? extent : 1;
+  for_chunks(operand, [&](SharedLocation location, u32 mn, u32 k) {
     float values[16];
-    decode(type, memory_.data(location), count, values);
+    decode(operand.type, memory_.data(location), count, values);
     for (int i = 0; i < count; ++i) by_k[k * count / 8 * extent + mn + i * step] = values[i];
     memory_.end_read(location);
   });
@@ -126,15 +151,21 @@ void Wgmma::read_operand(DType type, u64 descriptor, arch::Major major, int exte
 // Floats serve integers too: one instruction's sum stays below 2^24.
 void Wgmma::compute(Instruction& instruction) {
   const WgmmaOperands& operands = instruction.operands;
-  const i64 columns = operands.columns, k_extent = k_bytes / size_of(operands.a_type);
-  instruction.values.resize(rows * columns + k_extent * (rows + columns));
+  const i64 columns = operands.columns, k_extent = 32 / size_of(operands.a_type);
+  instruction.values.resize(rows * columns + k_extent * (rows + 2 * columns));
   float* const a = &instruction.values[rows * columns];
   float* const b = a + k_extent * rows;
   if (operands.a_in_registers)
     std::ranges::copy(instruction.a, a);
   else
-    read_operand(operands.a_type, operands.a_descriptor, operands.a_major, rows, a);
-  read_operand(operands.b_type, operands.b_descriptor, operands.b_major, operands.columns, b);
+    read_operand(a_of(operands), a);
+  read_operand(b_of(operands), b);
+  if (operands.is_sparse) {
+    for (i64 i = 0; i < k_extent * rows; ++i)
+      for (i64 column = 0; column < columns; ++column)
+        instruction.values[i % rows * columns + column] += a[i] * b[instruction.places[i] * columns + column];
+    return;
+  }
   using Vector = float __attribute__((vector_size(16), aligned(4), may_alias));
   for (i64 row = 0; row < rows; row += 4)
     for (i64 column = 0; column < columns; column += 8) {
@@ -153,8 +184,8 @@ void Wgmma::retire(const ThreadPart& thread_part) {
   while (group.instructions[thread_part.instruction - group.dropped].issued < warpgroup_size) cluster_.suspend(group);
   Instruction& instruction = group.instructions[thread_part.instruction - group.dropped];
   if (instruction.values.empty()) compute(instruction);
-  const auto& a_bytes = thread_part.a_bytes;
-  if (thread_part.a_registers != nullptr && std::memcmp(thread_part.a_registers, a_bytes.data(), a_bytes.size()) != 0)
+  if (thread_part.a_registers != nullptr &&
+      std::memcmp(thread_part.a_registers, thread_part.a_bytes.data(), thread_part.a_size) != 0)
     cluster_.fail("wrote a fragment of A that a wgmma was still reading; wgmma_wait must come first");
 
   auto& held = threads_[cluster_.current().id].accumulators;

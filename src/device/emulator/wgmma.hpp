@@ -26,6 +26,7 @@ class Wgmma final : public WgmmaUnit, public Observer {
     int issued = 0, retired = 0;  // by this many threads
     std::vector<float> values{};  // 64 rows; empty until computed
     std::vector<float> a{};       // by K, if it came in registers
+    std::vector<u8> places{};     // of a sparse A: the K of each kept value, laid out like `a`
   };
   struct Warpgroup final : Waitable {
     std::deque<Instruction> instructions;
@@ -36,7 +37,8 @@ class Wgmma final : public WgmmaUnit, public Observer {
   struct ThreadPart {
     u64 instruction;
     float* registers;
-    const void* a_registers;         // or null
+    const void* a_registers;  // or the metadata, or null
+    std::size_t a_size;
     std::array<char, 16> a_bytes{};  // as they were at its issue
   };
   // The true values of registers that instructions in flight are writing. Integers are kept as their bits.
@@ -52,9 +54,19 @@ class Wgmma final : public WgmmaUnit, public Observer {
     std::vector<Accumulators> accumulators;
   };
 
+  struct SharedOperand {
+    DType type;
+    u64 descriptor;
+    arch::Major major;
+    int extent, k_bytes;
+  };
+
+  static SharedOperand a_of(const WgmmaOperands& operands);
+  static SharedOperand b_of(const WgmmaOperands& operands);
   Warpgroup& current_warpgroup();
-  template <class Visit> void for_chunks(u64 descriptor, arch::Major major, int extent, Visit visit);
-  void read_operand(DType type, u64 descriptor, arch::Major major, int extent, float* by_k);
+  template <class Visit> void for_chunks(const SharedOperand& operand, Visit visit);
+  void read_operand(const SharedOperand& operand, float* by_k);
+  void read_metadata(Instruction& instruction, u32 metadata);
   void compute(Instruction& instruction);
   void hold(float* registers, int count);
   void retire(const ThreadPart& thread_part);

@@ -127,6 +127,7 @@ const CostCoefficients h100_card = {
     .decoded_tile_cycles = 149,
     .decoded_group_tile_cycles = 1050,
     .decoded_cluster_slice_us = 0.0349,
+    .sparse_write_exposed = 0.68,
 };
 
 }  // namespace estoc::detail

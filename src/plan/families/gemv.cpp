@@ -7,8 +7,9 @@ void propose_gemv(Search& search, bool may_split) {
   const auto& [signature, given, hardware] = search.request();
   const auto& [m, n, k, batches] = signature.extents;
   constexpr int max_vectors = 16;  // the matrix is read again for each
-  if (given.schedule != Schedule::gemv && (!leaves_kernel_open(given) || signature.batch_invariant ||
-                                           signature.traits.is_mixed() || std::min(m, n) > max_vectors))
+  if (given.schedule != Schedule::gemv &&
+      (!leaves_kernel_open(given) || signature.batch_invariant || signature.traits.is_mixed() ||
+       signature.traits.is_sparse() || std::min(m, n) > max_vectors))
     return;
   Config config = given;
   config.schedule = Schedule::gemv;

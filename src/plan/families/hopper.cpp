@@ -19,10 +19,12 @@ Config with_fixed_hopper_order(const ProblemSignature& signature, Config config)
   if (signature.sinks.reduce() && !signature.conv) {  // a partial result covers a tile's columns
     const GemmTraits& traits = signature.traits;
     fill(config.tile.m, 128);
-    fill(config.tile.n, traits.d.gated && traits.is_mixed() && traits.b.type != traits.input() ? 256 : 128);
+    fill(config.tile.n,
+         traits.d.gated && (traits.is_sparse() || (traits.is_mixed() && traits.b.type != traits.input())) ? 256 : 128);
     if (config.schedule == Schedule::automatic) config.schedule = Schedule::cooperative;
   }
-  // Slices are whole stages.
+  // Slices, and what is promoted at once, are whole stages.
+  if (signature.traits.is_sparse()) fill(config.tile.k, signature.traits.inputs_in(128));
   if (signature.traits.is_mixed() && (config.split_k > 1 || signature.extents.k > longest_whole_k))
     fill(config.tile.k, packed_k);
   if (!signature.conv) return config;
@@ -55,6 +57,9 @@ int stages_beside_buffered_tile(Search& search, Config config) {
 
 void consider_stream_k(Search& search, Config config, const TiledGemm& tiled) {
   if (!search.may_split_in_kernel() || config.reduction != Reduction::automatic) return;
+  // Units differ in how they split K. So the result is exactly symmetric only if the diagonal has square ones.
+  if (search.signature().traits.symmetric && !(tiled.traits.symmetric && tiled.unit_rows() == tiled.unit_columns()))
+    return;
   config.reduction = Reduction::stream_k;
   if (HopperRules::partition(tiled, search.limits()).partial_tiles() != 0) search.consider(config);
 }
@@ -68,15 +73,14 @@ bool has_rows_for_two(const ProblemSignature& signature, int tile_m) {
 // Two blocks can multicast the loads of a large tile.
 void consider_multicast(Search& search, Config config, const TileCandidate& candidate) {
   const ProblemSignature& signature = search.signature();
-  // With a short K, every tile reads the same few cache lines of B, and blocks queue for them.
-  const bool shares_short_b = config.tile.n == 32 && config.tile.m == 256;
-  if (signature.conv || config.cluster != ClusterShape{} || !(is_large_tile(config.tile) || shares_short_b)) return;
+  if (signature.conv || config.cluster != ClusterShape{} || !(is_large_tile(config.tile) || candidate.multicasts_b))
+    return;
   for (const ClusterShape pair : {ClusterShape{2, 1}, ClusterShape{1, 2}}) {
     config.cluster = pair;
     if (pair.m == 2 && signature.traits.b.packing.exists) continue;          // quantized weights are not multicast
     if (pair.n == 2 && signature.traits.a.gathered != Axis::none) continue;  // nor is what threads copy
     if (candidate.is_tailored &&
-        (pair.n == 2 || (candidate.tile.m != 128 && candidate.tile.n != 256 && !shares_short_b)))
+        (pair.n == 2 || (candidate.tile.m != 128 && candidate.tile.n != 256 && !candidate.multicasts_b)))
       continue;  // which would lose
     const bool useful = pair.m == 1 ? signature.extents.n > config.tile.n : has_rows_for_two(signature, config.tile.m);
     const std::optional<TiledGemm> tiled = useful ? search.consider(config) : std::nullopt;
@@ -91,12 +95,14 @@ void consider_cluster_splits(Search& search, Config config, const TiledGemm& til
     return;
   config.reduction = Reduction::cluster;
   constexpr int min_steps = 4;
-  const int most_slices = (candidate.splits & in_cluster) != 0 ? 8 : 3;
+  // Each block adds the others' slices to its own, so more than two would make a result differ from its transpose.
+  const int most_slices = search.signature().traits.symmetric ? 2 : (candidate.splits & in_cluster) != 0 ? 8 : 3;
   // A tailored tile earns its kernel only where it fills the GPU.
   const double least_blocks = candidate.is_tailored ? 0.8 * search.limits().multiprocessors : 0;
   const i64 steps = tiled.extents.k / tiled.traits.inputs_in(128);
-  const i64 most = std::min<i64>({has_own_reduce_buffer(config.tile) && !tiled.traits.is_mixed() ? 4 : most_slices,
-                                  steps / min_steps, search.limits().multiprocessors});
+  const i64 most = std::min<i64>(
+      {has_own_reduce_buffer(config.tile) && !tiled.traits.is_mixed() && !tiled.traits.is_sparse() ? 4 : 8, most_slices,
+       steps / min_steps, search.limits().multiprocessors});
   for (config.split_k = 2; config.split_k <= most; ++config.split_k)
     if (const double blocks = config.split_k * tiled.tiles();
         blocks >= least_blocks && blocks <= search.limits().resident_blocks(config.split_k))
@@ -119,13 +125,15 @@ void propose_hopper(Search& search) {
   const ProblemSignature& signature = search.signature();
   const Config given =
       signature.batch_invariant ? with_fixed_hopper_order(signature, search.request().config) : search.request().config;
-  const bool is_mixed = signature.traits.is_mixed();
+  const bool is_mixed = signature.traits.is_mixed(), has_own_k = is_mixed || signature.traits.is_sparse();
   for (const TileCandidate& candidate : hopper_tiles(signature, search.limits().multiprocessors)) {
-    const bool reuses_taps = !is_mixed && candidate.tile.k != 0;
+    const bool reuses_taps = !has_own_k && candidate.tile.k != 0;
     if (reuses_taps && given.tile.k == 0 && !can_reuse_taps(signature)) continue;
     Config with_k = given;
-    const bool pairs_columns = signature.traits.d.gated && signature.traits.b.type == signature.traits.input();
-    if (is_mixed && !pairs_columns && given.tile == TileShape{.k = given.tile.k}) fill(with_k.tile.k, candidate.tile.k);
+    const bool pairs_columns =
+        is_mixed && signature.traits.d.gated && signature.traits.b.type == signature.traits.input();
+    if (has_own_k && !pairs_columns && given.tile == TileShape{.k = given.tile.k})
+      fill(with_k.tile.k, candidate.tile.k);
     if (signature.conv) fill(with_k.tile.k, HopperRules::tile_k(signature.traits, signature.conv->shape, reuses_taps));
     if (HopperRules::allows_short_stages(signature.traits)) fill(with_k.tile.k, shortest_stage(signature));
     std::optional<Config> config =

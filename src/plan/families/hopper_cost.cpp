@@ -44,6 +44,7 @@ class HopperCost {
   }
 
   [[nodiscard]] bool is_wgrad() const { return kernel_.conv.exists && kernel_.conv.pass == ConvPass::wgrad; }
+  [[nodiscard]] bool has_long_stages() const { return kernel_.decodes() || kernel_.is_sparse(); }
   [[nodiscard]] bool is_stream_k() const { return kernel_.scheduler == SchedulerKind::stream_k; }
   [[nodiscard]] int cluster_slices() const { return layout_.reduce_buffer.exists() ? config_.split_k : 1; }
   [[nodiscard]] double taps() const { return kernel_.taps_along_k(); }
@@ -69,7 +70,7 @@ class HopperCost {
 
   // The share of an operand's TMA rows that are partly filled with zeros.
   [[nodiscard]] double zero_filled_share(const Operand& operand) const {
-    if (kernel_.decodes()) return 0;
+    if (has_long_stages()) return 0;
     const double row = kernel_.conv.exists ? kernel_.a.elements_in(128) : kernel_.tile.k;
     const auto share = [&](double length) { return std::fmod(length, row) == 0 ? 0 : 1 / std::ceil(length / row); };
     if (plan_.tiled.conv) {
@@ -86,7 +87,7 @@ class HopperCost {
   }
 
   [[nodiscard]] double tma_rows_of(const Operand& operand) const {
-    if (kernel_.decodes()) {
+    if (has_long_stages()) {
       const double rows = operand.is_a && traits_.ragged == Ragged::m ? operand.tile : operand.extent / operand.tiles;
       return c_.decoded_tma_factor * rows * kernel_.tile.k *
              plan_.operand_spec(operand.is_a ? 0 : 1).bytes_per_element() / 128;
@@ -110,7 +111,7 @@ class HopperCost {
 
   // Such as a few tokens: all blocks ask for the same rows at the same time, and the requests are merged.
   [[nodiscard]] bool is_read_by_all(const Operand& operand) const {
-    return operand.tiles == 1 && work_.is_one_matrix && !kernel_.conv.exists && !kernel_.decodes();
+    return operand.tiles == 1 && work_.is_one_matrix && !kernel_.conv.exists && !has_long_stages();
   }
 
   [[nodiscard]] double tma_cycles_of(const Operand& operand) const {
@@ -188,9 +189,17 @@ class HopperCost {
            (cluster_slices() - 1) * c_.decoded_cluster_slice_us;
   }
 
+  // A sparse wgmma reads B for as long as it multiplies, and A besides. So TMA's writes find no idle cycles.
+  [[nodiscard]] double sparse_multiply_cycles() const {
+    const double wgmmas = kernel_.tile.m / 64.0 * kernel_.tile.k / kernel_.a.elements_in(64);
+    return wgmmas * (kernel_.tile.n / 2.0 + 16) + c_.sparse_write_exposed * layout_.stage_bytes / 128 +
+           promotion_cycles();
+  }
+
   // wgmma reads 64 rows of A and all of B at 128 bytes a cycle.
   [[nodiscard]] double multiply_cycles() const {
     if (kernel_.decodes()) return decode_and_multiply_cycles();
+    if (kernel_.is_sparse()) return sparse_multiply_cycles();
     const bool transposes = kernel_.a.transform == OperandTransform::transpose;
     const double loss = (plan_.tiled.cluster_blocks() > 1 && !layout_.promoted ? c_.multicast_mma_loss : 0) +
                         (is_stream_k() ? c_.stream_k_mma_loss : 0) +
@@ -304,7 +313,7 @@ class HopperCost {
 
   // Stores that have no buffer wait for those before them, and so few stages cannot run ahead into the next tile.
   [[nodiscard]] double promoted_tile_cycles() const {
-    if (!layout_.promoted) return 0;
+    if (!layout_.promoted || kernel_.is_sparse()) return 0;  // whose stages are twice as long
     const SubtileShape& subtile = layout_.subtile;
     return std::max(subtile.count() - subtile.buffers, 0) * c_.unbuffered_subtile_cycles +
            (layout_.stages < 4 ? c_.few_stages_tile_cycles : 0);
@@ -326,15 +335,17 @@ class HopperCost {
     const double storing =
         elements * store_cycles() * warpgroups +
         subtiles * (c_.subtile_cycles + (subtile.uses_tma() || kernel_.conv.exists ? 0 : c_.unaligned_subtile_cycles));
+    const double mirroring = kernel_.symmetric ? fused + storing : 0;
     const double whole = c_.tile_switch_cycles +
                          (kernel_.has_grouped_tiles() && !kernel_.decodes() ? c_.group_tile_cycles : 0) + fused +
-                         storing + promoted_tile_cycles();
+                         storing + promoted_tile_cycles() + mirroring;
     const double pingpong_left = work_.steps <= layout_.stages ? c_.short_pingpong_exposed : c_.pingpong_exposed;
     const double deferred = storing * subtile.deferred / subtile.count() * (1 - c_.deferred_store_exposed);
     const double between =
         layout_.pingpong ? whole * pingpong_left : whole - std::min(deferred, tile_us * cycles_per_us_);
     const double last_bytes = elements * 32 * layout_.tile_warps * size_of(subtile.type) / cluster_slices();
-    const double last = c_.last_epilogue_exposed * (fused + storing) + c_.drain_cycles_per_byte * last_bytes;
+    const double last = c_.last_epilogue_exposed * (fused + storing + mirroring) +
+                        c_.drain_cycles_per_byte * last_bytes * (kernel_.symmetric ? 2 : 1);
     return ((waves - 1) * between + last) / cycles_per_us_ + waves * burst_us();
   }
 

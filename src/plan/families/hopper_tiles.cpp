@@ -40,6 +40,29 @@ std::span<const TileCandidate> hopper_gemm_tiles(const GemmTraits& traits) {
   return std::span(tiles).subspan(traits.d.light_epilogue && traits.is_plain() ? special : 0);
 }
 
+// Over many waves L2 cannot feed tiles of 128 x 128, if they multiply sparse FP8 or lie in a triangle.
+std::vector<TileCandidate> without_square_tile(std::span<const TileCandidate> all, double waves) {
+  std::vector<TileCandidate> tiles(all.begin(), all.end());
+  if (waves > 3)
+    std::erase_if(tiles, [](const TileCandidate& each) { return each.tile.m == 128 && each.tile.n == 128; });
+  return tiles;
+}
+
+// Each makes up a square, alone or with one other.
+std::vector<TileCandidate> hopper_symmetric_tiles(const ProblemSignature& signature, int multiprocessors) {
+  using enum Schedule;
+  static constexpr TileCandidate tiles[] = {
+      {{128, 256}, cooperative, in_parallel | by_stream_k},
+      {{192, 192}, cooperative, in_parallel | in_cluster | by_stream_k},
+      {{128, 128}, pingpong, in_parallel},
+      {{128, 128}, cooperative, in_cluster | by_stream_k},
+      {{64, 128}, cooperative},
+      {{64, 64}, cooperative, in_parallel | in_cluster},
+  };
+  const double side = std::ceil(double(signature.extents.m) / 128);
+  return without_square_tile(tiles, side * (side + 1) / 2 / multiprocessors);
+}
+
 // For shapes that those suit badly, such as a result that is a few tiles high. A layer has few kernels left for these,
 // so those that split K do nothing else.
 std::vector<TileCandidate> hopper_tailored_tiles(const ProblemSignature& signature, int multiprocessors) {
@@ -67,7 +90,7 @@ std::vector<TileCandidate> hopper_tailored_tiles(const ProblemSignature& signatu
   };
   const GemmTraits& traits = signature.traits;
   std::vector<TileCandidate> tiles;
-  if (traits.is_grouped_or_listed()) return tiles;
+  if (traits.is_grouped_or_listed() || traits.symmetric) return tiles;
   for (const auto& [most_along_m, candidate] : is_promoted(traits) ? std::span<const Tailored>(promoted) : plain) {
     const i64 rows = transposes_hopper_tile(traits, candidate.tile) ? signature.extents.n : signature.extents.m;
     if (rows > i64(most_along_m) * candidate.tile.m) continue;
@@ -83,7 +106,9 @@ std::vector<TileCandidate> hopper_tailored_tiles(const ProblemSignature& signatu
   if (traits.a.major == arch::Major::mn && m * n <= 512 * 512) add({64, 128}, cooperative, in_parallel | never_whole);
   // With so little to multiply, a tile's time is that of its epilogue.
   if (batches.total() > 1 && m <= 64) add({64, 64}, pingpong);
-  if (k * traits.input_bytes() <= 64 && n <= 32) add({256, 32}, cooperative);
+  // With a short K, every tile reads the same few cache lines of B, and blocks queue for them.
+  if (k * traits.input_bytes() <= 64 && n <= 32)
+    tiles.push_back({.tile = {256, 32}, .schedule = cooperative, .is_tailored = true, .multicasts_b = true});
   // One wave of these, where the usual tiles would need a further one for a few.
   const auto fits_one_wave = [&](int rows) {
     return double(batches.total()) * double(ceil_div<i64>(m, rows)) * double(ceil_div<i64>(n, 256)) <= multiprocessors;
@@ -134,6 +159,44 @@ std::vector<TileCandidate> hopper_mixed_tiles(const ProblemSignature& signature)
     const bool uses_mma_sync = candidate.tile.m == 8;  // which adds in another order than wgmma does
     if (!leaves_two_stages && !(uses_mma_sync && signature.batch_invariant)) tiles.push_back(candidate);
   }
+  return tiles;
+}
+
+// The same for a sparse b, with K counted for 16-bit values. Its multiplies take half the time, so a tile must be
+// larger than a dense one to hide its loads.
+std::vector<TileCandidate> hopper_sparse_tiles(const ProblemSignature& signature, int multiprocessors) {
+  using enum Schedule;
+  const GemmTraits& traits = signature.traits;
+  static constexpr TileCandidate plain[] = {
+      {{16, 64, 256}, cooperative, in_cluster},
+      {{16, 128, 128}, cooperative, in_cluster},
+      {{32, 128, 128}, cooperative, in_cluster},
+      {{64, 128, 128}, cooperative, in_cluster},
+      {{128, 128, 128}, cooperative, in_cluster},
+      {{128, 256, 64}, cooperative, in_cluster},
+      {{192, 256, 64}, cooperative},
+      {{256, 128, 64}, cooperative, in_cluster},
+      {{64, 64, 128}, cooperative, in_cluster | in_parallel},
+      {{64, 256, 128}, cooperative, in_cluster | in_parallel},
+  };
+  // A promotion costs the same after a longer stage, whose 128 kept values are as many as a dense stage has.
+  static constexpr TileCandidate promoted[] = {
+      {{16, 64, 256}, cooperative, in_cluster},
+      {{16, 128, 256}, cooperative, in_cluster},
+      {{32, 128, 256}, cooperative, in_cluster},
+      {{64, 128, 256}, cooperative, in_cluster},
+      {{128, 128, 256}, cooperative, in_cluster},
+      {{160, 128, 256}, cooperative},
+      {{176, 128, 256}, cooperative},
+      {{192, 128, 256}, cooperative},
+      {{64, 64, 256}, cooperative, in_cluster | in_parallel},
+      {{64, 256, 256}, cooperative, in_cluster | in_parallel},
+  };
+  const auto& [m, n, k, batches] = signature.extents;
+  if (is_promoted(traits))
+    return without_square_tile(promoted, std::ceil(double(m) / 128) * std::ceil(double(n) / 128) / multiprocessors);
+  std::vector<TileCandidate> tiles(std::begin(plain), std::end(plain));
+  for (TileCandidate& candidate : tiles) candidate.tile.k = std::min(traits.inputs_in(2 * candidate.tile.k), 256);
   return tiles;
 }
 
@@ -189,7 +252,7 @@ bool is_promoted(const GemmTraits& traits) {
 
 // An MN-major tf32 operand must become the kernel's A. A tile of few rows is swapped anyway.
 bool transposes_hopper_tile(const GemmTraits& traits, TileShape tile) {
-  if (traits.is_mixed()) return traits.a.type != traits.input();
+  if (traits.is_mixed() || traits.is_sparse()) return traits.a.type != traits.input();
   const bool mn_major_a = traits.a.major == arch::Major::mn, mn_major_b = traits.b.major == arch::Major::mn;
   if (traits.math == Math::tf32 && !traits.conv.exists && (mn_major_a || mn_major_b))
     return (mn_major_b && !traits.repacks_smaller_b) == (tile.m % 64 == 0);
@@ -198,13 +261,14 @@ bool transposes_hopper_tile(const GemmTraits& traits, TileShape tile) {
 
 std::vector<TileCandidate> hopper_tiles(const ProblemSignature& signature, int multiprocessors) {
   const std::optional<ConvPass> pass = signature.conv ? signature.conv->shape.pass : signature.pointwise;
-  const bool is_mixed = signature.traits.is_mixed();
-  std::vector<TileCandidate> candidates = is_mixed ? hopper_mixed_tiles(signature)
-                                          : pass   ? narrow_conv_tiles(signature)
-                                                   : hopper_tailored_tiles(signature, multiprocessors);
-  if (!is_mixed)
-    std::ranges::copy(pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(signature.traits),
-                      std::back_inserter(candidates));
+  if (signature.traits.is_sparse()) return hopper_sparse_tiles(signature, multiprocessors);
+  if (signature.traits.is_mixed()) return hopper_mixed_tiles(signature);
+  if (signature.traits.symmetric && !is_promoted(signature.traits))
+    return hopper_symmetric_tiles(signature, multiprocessors);
+  std::vector<TileCandidate> candidates =
+      pass ? narrow_conv_tiles(signature) : hopper_tailored_tiles(signature, multiprocessors);
+  std::ranges::copy(pass ? hopper_conv_tiles(*pass) : hopper_gemm_tiles(signature.traits),
+                    std::back_inserter(candidates));
   return candidates;
 }
 

@@ -104,7 +104,7 @@ void propose_small_multistage(Search& search) {
   const bool is_small = (k * signature.traits.input_bytes() <= 64 && n <= 64 && !has_short_stages) ||
                         (batches.total() > 1 && std::min(m, n) <= 128);
   if (!is_small || !leaves_kernel_open(given) || given.split_k > 1 || signature.batch_invariant ||
-      !signature.traits.is_plain() || signature.traits.is_mixed())
+      !signature.traits.is_plain() || signature.traits.is_mixed() || signature.traits.is_sparse())
     return;
   for (const auto& [tile, warps] : small_tiles) {
     if (tile.m > std::max<i64>(2 * m, 32) || tile.n > std::max<i64>(2 * n, 32)) continue;
@@ -139,7 +139,8 @@ double multistage_us(const Request& request, const LaunchPlan& plan, const Workl
   const double row_bytes = spec.tile.k * size_of(spec.input()), elements = spec.tile.m * spec.tile.n;
   // SIMT widens each narrow float that it reads, which costs no less than reading it wide.
   const int read_bytes = warps.simt && !is_integer(spec.input()) ? size_of(spec.accumulator()) : size_of(spec.input());
-  const double reads = (warps.count.n * spec.tile.m + warps.count.m * spec.tile.n) * spec.tile.k * read_bytes / 128.0;
+  const int b_rows = spec.b.stored_rows(spec.tile.n);
+  const double reads = (warps.count.n * spec.tile.m + warps.count.m * b_rows) * spec.tile.k * read_bytes / 128.0;
   // Vectors too short for cp.async pass through registers.
   const int vector_bytes = spec.alignment * size_of(spec.input());
   const bool register_copies = vector_bytes < 4;
@@ -152,7 +153,7 @@ double multistage_us(const Request& request, const LaunchPlan& plan, const Workl
     return extent * copies_per_row * (cycles + (spec.conv.exists ? c.im2col_copy_cycles : 0));
   };
   const double fetching =
-      copying(spec.tile.m, warps.a.major != spec.a.major) + copying(spec.tile.n, warps.b.major != spec.b.major);
+      copying(spec.tile.m, warps.a.major != spec.a.major) + copying(b_rows, warps.b.major != spec.b.major);
   // Each warp decodes its own copy of its fragments.
   const double decoded = spec.a.is_decoded() ? warps.count.n * spec.tile.m : warps.count.m * spec.tile.n;
   const double decoding = decoded * spec.tile.k * decode_cycles_per_element(spec, c);

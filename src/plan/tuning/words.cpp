@@ -37,6 +37,8 @@ Words gemm_words(const ProblemSignature& signature) {
   add(words, "layout",
       std::string{letter(signature.a.layout), letter(transposed(signature.b.layout)), letter(signature.d.layout)});
   if (traits.a.gathered != Axis::none) add(words, "gather", traits.a.gathered == Axis::rows ? "rows" : "columns");
+  if (traits.a.is_complex) add(words, "complex", 1);
+  if (traits.symmetric) add(words, "symmetric", 1);
   if (signature.pointwise) add(words, "conv", name_of(*signature.pointwise));
   return words;
 }

@@ -1,4 +1,4 @@
-// Quantized weights from plain C++.
+// Quantized and sparse weights from plain C++.
 #include <cmath>
 
 #include <estoc/estoc.hpp>
@@ -44,6 +44,23 @@ TEST(QuantizedWeight, QuantizeRoundsToTheNearestStep) {
   std::vector<float> decoded(k * n, std::nanf(""));
   dequantize(weight.view(), weight.quantization, column_major(decoded.data(), k, n));
   for (i64 i = 0; i < k * n; ++i) EXPECT_NEAR(decoded[i], b[i], 4.04 / 255);
+}
+
+TEST(SparseWeight, MultipliesAsItsDenseForm) {
+  auto b = random_integers<f16>(k * n, 1);
+  const auto a = random_integers<f16>(m * k, 2);
+  EXPECT_TRUE(throws<ArgumentError>([&] { sparsify(row_major(b.data(), k, n)); }, {"more than two nonzeros"}));
+  std::vector<float> expected(m * n), d(m * n, std::nanf(""));
+  for (i64 i = 0; i < k * n; ++i) {
+    if ((i / n + i % n) % 4 < 2) b[i] = f16(0.0F);
+    for (i64 row = 0; row < m; ++row) expected[row * n + i % n] += a[row * k + i / n] * b[i];
+  }
+  const QuantizedWeight weight = sparsify(row_major(b.data(), k, n));
+  gemm({.a = row_major(a.data(), m, k),
+        .b = weight.view(),
+        .d = row_major(d.data(), m, n),
+        .quantization = weight.quantization});
+  EXPECT_EQ(d, expected);
 }
 
 TEST(QuantizedWeight, PartsThatDoNotFit) {

@@ -31,7 +31,7 @@ template <class T> void check_fma(u32 large, u32 one) {
   auto in = random_bits<u32>(std::size_t{3} * count, 1);
   for (u32 i = 0; i < in.size(); ++i) {
     const u32 exponent = i % 2 == 0 || i >= 2 * count ? one : i < count ? 0 : large;
-    in[i] = (in[i] & 0x83ff83ff) + exponent * 0x10001 & (exponent == 0 ? 0x807f807f : ~0U);
+    in[i] = ((in[i] & 0x83ff83ff) + exponent * 0x10001) & (exponent == 0 ? 0x807f807f : ~0U);
   }
   const DeviceBuffer device(in);
   EXPECT_EQ(results_of<multiply_and_add<T>>(count, {.grid = {4}, .block = {256}}, device.data()),

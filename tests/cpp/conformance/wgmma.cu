@@ -188,17 +188,24 @@ template <class T> std::vector<T> operand_for_wgmma(unsigned seed) {
   return values;
 }
 
-template <class A, class B, int n, bool from_registers = false> void check_wgmma_types(SumOf<A> start) {
-  const std::vector<A> a = operand_for_wgmma<A>(1);
-  const std::vector<B> b = operand_for_wgmma<B>(2);
+template <class A, class B> std::vector<u8> joined(const std::vector<A>& a, const std::vector<B>& b) {
   std::vector<u8> both(std::size_t{2} * operand_bytes);
   std::memcpy(both.data(), a.data(), operand_bytes);
   std::memcpy(&both[operand_bytes], b.data(), operand_bytes);
-  const DeviceBuffer device_both(both);
+  return both;
+}
+
+// Of the element at this byte of a K-major row.
+template <class T> u32 index_in(const OperandLayout& layout, u32 mn, u32 byte) {
+  return (2 * layout.element(k_major, mn, byte / 2) + byte % 2) / sizeof(T);
+}
+
+template <class A, class B, int n, bool from_registers = false> void check_wgmma_types(SumOf<A> start) {
+  const std::vector<A> a = operand_for_wgmma<A>(1);
+  const std::vector<B> b = operand_for_wgmma<B>(2);
+  const DeviceBuffer device_both(joined(a, b));
   for (const OperandLayout layout : {OperandLayout{Swizzle::none, 0, 128, 256}, {Swizzle::bytes128, 96, 16, 1024}}) {
-    const auto at = [&](u32 mn, u32 byte) {
-      return (2 * layout.element(k_major, mn, byte / 2) + byte % 2) / sizeof(A);
-    };
+    const auto at = [&](u32 mn, u32 byte) { return index_in<A>(layout, mn, byte); };
     EXPECT_EQ((results_of<multiply_any_type<A, B, n, from_registers>, SumOf<A>>(
                   64 * n, {.block = {128}, .shared_bytes = 2 * operand_bytes}, device_both.data(), layout, start)),
               tabulate<SumOf<A>>(64 * n,
@@ -224,6 +231,62 @@ TEST(Wgmma, EveryTypeFromRegisters) {
   check_wgmma_types<tf32, tf32, 16, true>(3);
   check_wgmma_types<e4m3, e5m2, 24, true>(0);
   check_wgmma_types<u8, s8, 48, true>(5);
+}
+
+template <class A, class B, int n>
+__global__ void __launch_bounds__(128, 1) multiply_sparse(SumOf<A>* out, const u8* both, const u32* metadata) {
+  fill_shared(shared_start(), both, 2 * operand_bytes);
+  SumOf<A> d[n / 2];
+  for (auto& sum : d) sum = 1;
+  u32 own = metadata[threadIdx.x];
+  wgmma_pin(own);
+  wgmma_pin(d);
+  wgmma_fence();
+  wgmma_sparse<A, k_major, B>(d, matrix_descriptor(shared_start(), 128, 256, Swizzle::none), own,
+                              matrix_descriptor(shared_start() + operand_bytes, 16, 1024, Swizzle::bytes128), true);
+  wgmma_commit();
+  wgmma_wait<0>();
+  wgmma_pin(d);
+  ESTOC_UNROLL
+  for (int i = 0; i < n / 2; ++i)
+    out[(threadIdx.x / 32 * 16 + lane_index() / 4 + i / 2 % 2 * 8) * n + i / 4 * 8 + lane_index() % 4 * 2 + i % 2] =
+        d[i];
+}
+
+template <class A, class B, int n> void check_sparse_wgmma() {
+  const std::vector<A> a = operand_for_wgmma<A>(1);
+  const std::vector<B> b = operand_for_wgmma<B>(2);
+  const std::vector<u8> choices = random_bits<u8>(1024, 3);
+  const auto nibble = [&](u32 thread, u32 i) { return u32(0xed9c84 >> choices[8 * thread + i] % 6 * 4 & 15); };
+  const DeviceBuffer metadata(tabulate<u32>(128, [&](u32 thread) {
+    u32 word = 0;
+    for (u32 i = 0; i < 8; ++i) word |= nibble(thread, i) << 4 * i;
+    return word;
+  }));
+  const DeviceBuffer both(joined(a, b));
+  const auto sum_at = [&](u32 i) {
+    const u32 row = i / n, first_thread = row / 16 * 32 + row % 8 * 4, lower = row / 8 % 2;
+    i64 sum = 1;
+    for (u32 kept = 0; kept < 32 / sizeof(A); ++kept) {
+      const u32 group = kept / 2;
+      const u32 places = sizeof(A) == 2 ? nibble(first_thread + group / 4, 4 * lower + group % 4)
+                                        : nibble(first_thread + lower + group / 8 * 2, group % 8);
+      sum += i64(a[index_in<A>({Swizzle::none, 0, 128, 256}, row, kept * sizeof(A))] *
+                 b[index_in<B>({Swizzle::bytes128, 0, 16, 1024}, i % n,
+                               (4 * group + (places >> kept % 2 * 2) % 4) * sizeof(B))]);
+    }
+    return sum;
+  };
+  EXPECT_EQ((results_of<multiply_sparse<A, B, n>, SumOf<A>>(64 * n, {.block = {128}, .shared_bytes = 2 * operand_bytes},
+                                                            both.data(), metadata.data())),
+            tabulate<SumOf<A>>(64 * n, sum_at))
+      << name_of(dtype_of<A>);
+}
+
+TEST(Wgmma, SparseTakesItsMetadataFromTheDocumentedLanes) {
+  check_sparse_wgmma<f16, f16, 24>();
+  check_sparse_wgmma<e4m3, e5m2, 8>();
+  check_sparse_wgmma<s8, u8, 32>();
 }
 
 TEST(Wgmma, MixedIntegersWrap) {

@@ -1,5 +1,5 @@
 # Writes each C++ block of the manual to manual/PAGE-NUMBER.inc, for blocks.cpp to include. It also runs as a script.
-file(GLOB pages ${CMAKE_CURRENT_LIST_DIR}/../../../docs/*.md)
+file(GLOB pages ${CMAKE_CURRENT_LIST_DIR}/../../../docs/*.md ${CMAKE_CURRENT_LIST_DIR}/../../../README.md)
 foreach(page IN LISTS pages)
   get_filename_component(name ${page} NAME_WE)
   file(READ ${page} rest)

@@ -7,10 +7,12 @@
 
 #include <estoc/estoc.hpp>
 #include <estoc/host/testing.hpp>
+#include <estoc/host/tma_tile.hpp>
 #include <estoc/op/conv2d.hpp>
 #include <estoc/op/gemm.hpp>
 #include <estoc/op/gemv.hpp>
 #include <estoc/tile/warp_mma.hpp>
+#include <estoc/tile/warpgroup.hpp>
 
 namespace estoc::test {
 namespace {
@@ -67,6 +69,13 @@ TEST(Manual, TheCall) {
   Operands<f16> of;
   f16 *x = of.a.data, *weights = of.b.data, *y = of.d.data;
 #include "cpp-1.inc"
+  EXPECT_TRUE(compare(of.d, of.expected));
+}
+
+TEST(Manual, TheReadme) {
+  Operands<f16> of;
+  f16 *x = of.a.data, *w = of.b.data, *y = of.d.data;
+#include "README-1.inc"
   EXPECT_TRUE(compare(of.d, of.expected));
 }
 
@@ -192,6 +201,78 @@ TEST(Manual, TheWarpLayer) {
                        bias.to_device().data, of.d.to_device());
   reference_gemm(of.a, of.b, of.expected, [&](double sum, Coordinate at) { return sum + bias.data[at.column]; });
   EXPECT_TRUE(compare(of.d.to_host(), of.expected));
+}
+
+#include "hopper-1.inc"
+
+TEST(Manual, AHopperKernel) {
+  constexpr int m = 130, n = 70, k = 328;
+  HostTensor<f16> a(m, k), d(m, n), expected(m, n);
+  HostTensor<f16, Layout::column_major> b(k, n);
+  HostTensor<float> biases(1, n);
+  fill_integers(a, 1);
+  fill_integers(b, 2);
+  fill_integers(biases, 3);
+  poison(d);
+  f16 *x = a.to_device().data, *weights = b.to_device().data, *y = d.to_device().data;
+  const float* bias = biases.to_device().data;
+#include "hopper-2.inc"
+  reference_gemm(a, b, expected, [&](double sum, Coordinate at) { return sum + biases.data[at.column]; });
+  EXPECT_TRUE(compare(d.to_host(), expected));
+}
+
+using Staging = SharedTile<f16, 64, arch::Major::k, 32>;
+
+__global__ void weigh(Matrix<float, Layout::row_major> logits, Matrix<f16, Layout::row_major> v,
+                      const __grid_constant__ TmaDestination<Staging> d) {
+  const SharedTile<f16, 32, arch::Major::mn, 64> v_tile{arch::shared_address(arch::shared_memory())};
+  const Staging staging{v_tile.base + v_tile.bytes};
+  for (int i = threadIdx.x; i < 64 * 32; i += 128) arch::store_shared(v_tile.address(i % 32, i / 32), v.data[i]);
+  arch::fence_async_shared();
+  __syncthreads();
+  WarpgroupAccumulators<float, 64> scores;
+  scores.for_each([&](float& score, int row, int column) { score = logits[{0, row, column}]; });
+#include "hopper-3.inc"
+#include "hopper-4.inc"
+#include "hopper-5.inc"
+}
+
+TEST(Manual, ASoftmaxBetweenProducts) {
+  HostTensor<float> logits(64, 64), weights(64, 64), expected(64, 32);
+  HostTensor<f16> v(64, 32), d(64, 32);
+  fill_gaussian(logits, 1, 0, 3);
+  fill_uniform(v, 2);
+  poison(d);
+  launch<weigh>({.block = {128}, .shared_bytes = 2 * Staging::bytes}, logits.to_device(), v.to_device(),
+                tma_destination<Staging>(d.to_device()));
+  double totals[64] = {};
+  for_each_coordinate(logits, [&](Coordinate at) { totals[at.row] += weights[at] = std::exp(logits[at]); });
+  reference_gemm(weights, v, expected, [&](double sum, Coordinate at) { return sum / totals[at.row]; });
+  EXPECT_TRUE(compare(d.to_host(), expected, {.absolute = 1e-3}));
+}
+
+__global__ void multiply_in_turns(const __grid_constant__ TmaSource<BTile> x, int steps,
+                                  Matrix<float, Layout::row_major> d) {
+  TileRing<BTile, 1> ring(arch::shared_address(arch::shared_memory()));
+  if (threadIdx.x < 32) ring.init(8);
+  __syncthreads();
+  if (threadIdx.x == 0) TileRing(ring).load(x, {});
+  const BTile a_tile = ring.wait(), b_tile = a_tile;
+  WarpgroupAccumulators<float, 64> acc;
+#include "hopper-6.inc"
+  acc.store(d, {int(threadIdx.x / 128), 0, 0});
+}
+
+TEST(Manual, ConsumersTakeTurns) {
+  HostTensor<f16> x(64, 64);
+  HostTensor<float> d(64, 64, 2), expected(64, 64, 2);
+  fill_integers(x, 1);
+  poison(d);
+  launch<multiply_in_turns>({.block = {256}, .shared_bytes = TileRing<BTile, 1>::shared_bytes},
+                            tma_source<BTile>(x.to_device()), 2, d.to_device());
+  reference_gemm(x, column_major(x.data, 64, 64), expected,
+                 [](double sum, Coordinate /*at*/) { return 2 * std::max(sum, 0.0); });
+  EXPECT_TRUE(compare(d.to_host(), expected));
 }
 // NOLINTEND(misc-const-correctness, clang-analyzer-deadcode.DeadStores)
 

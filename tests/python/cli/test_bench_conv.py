@@ -14,7 +14,8 @@ from estoc._cli.benchmark import calls, harness
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.exact_conv import exact_convolution
 from estoc._cli.benchmark.operands import host_operands
-from estoc._cli.workloads.cases import PASSES, ConvCase, default_result
+from estoc._cli.workloads.case_types import default_result
+from estoc._cli.workloads.cases import PASSES, ConvCase
 from estoc._cli.workloads.tables import in_suites, read_table
 from support import CUDA, ROOT
 

@@ -9,7 +9,8 @@ from estoc._cli.benchmark import calls
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.host_harness import HostHarness
 from estoc._cli.benchmark.operands import host_operands, initial_result
-from estoc._cli.workloads.cases import EPILOGUES, RESULTS, Case, default_result
+from estoc._cli.workloads.case_types import RESULTS, default_result
+from estoc._cli.workloads.cases import EPILOGUES, Case
 from estoc._cli.workloads.tables import read_table
 from support import CUDA, HAS_GPU, ROOT, needs_hopper
 
@@ -65,7 +66,10 @@ def case_of(kind, **fields):
 
 
 FUSED = [
-    *(case_of("e4m3" if "scale" in name else "bf16", m=48, n=256, k=512, epilogue=name) for name in EPILOGUES[1:]),
+    *(
+        case_of("e4m3" if "scale" in name else "bf16", m=48, n=48 if name == "gram" else 256, k=512, epilogue=name)
+        for name in EPILOGUES[1:]
+    ),
     case_of("bf16", groups=5),
     case_of("e4m3", n=136, k=200, groups=3, epilogue="scale_block"),
     case_of("e5m2", groups=3, epilogue="scale_rowwise"),
@@ -86,7 +90,7 @@ def test_check_passes_a_right_result_and_no_other(case):
     assert not reference.agrees(d)
     calls.multiply(case, operands)
     assert reference.agrees(d)
-    largest = np.unravel_index(np.argmax(abs(d.astype(np.float64))), d.shape)
+    largest = np.unravel_index(np.argmax(abs(d.astype(np.complex128))), d.shape)
     d[largest] = d[largest] ^ 1 if d.dtype.kind in "iu" else -d[largest]
     assert not reference.agrees(d)
 

@@ -11,8 +11,8 @@ from estoc._cli import main
 from estoc._cli.benchmark import calls
 from estoc._cli.benchmark.meta_arrays import problem_of
 from estoc._cli.benchmark.operands import host_operands
-from estoc._cli.cache_filling import kernels_for
 from estoc._cli.gpu_models import MODELS, described_gpu
+from estoc._cli.needed_kernels import kernels_for
 from estoc._cli.tuning import store_tuned_config, tuned_configs
 from estoc._cli.workloads.cases import EPILOGUES, Case, ConvCase
 from estoc._compiler_pool import Kernel
@@ -60,7 +60,12 @@ def test_afterwards_a_call_finds_every_kernel_in_the_cache(capsys):
 @pytest.mark.parametrize("card", ["h100-sxm", "a100-80gb-sxm"])
 def test_the_sources_compiled_ahead_of_time_are_those_of_real_calls(card):
     cases = [
-        *(Case(m=48, n=256, k=512, input="e4m3" if "scale" in name else "bf16", epilogue=name) for name in EPILOGUES),
+        *(
+            Case(
+                m=48, n=48 if name == "gram" else 256, k=512, input="e4m3" if "scale" in name else "bf16", epilogue=name
+            )
+            for name in EPILOGUES
+        ),
         *(Case(m=33, n=35, k=37, batch=3, layout=layout, input="tf32x3", output="f32") for layout in ("rr", "cc")),
         Case(m=100, n=64, k=64, groups=4),
         *(Case(m=9, n=70, k=320, weights=name) for name in ("int4", "int8_g32_f16_zeros", "nvfp4", "e4m3")),

@@ -180,7 +180,7 @@ def test_flags_of_the_kernel_and_the_method_are_noted(capsys):
         (f"{CONV} --A=f16", "--A is not a flag of a convolution"),
         (f"{GEMM} --A=f16:nk32", "the layout must be one of row"),
         (f"{GEMM} --A=f16 --B=s8", "no benchmark of --A=f16 with --B=s8"),
-        (f"{GEMM} --A=cf32", "no cf32 kernels"),
+        (f"{GEMM} --A=cf16", "no cf16 kernels"),
         (f"{GEMM} --A=f16:row --layout=cc", "either with --layout"),
         (f"{GEMM} --epilogue=softmax", "--epilogue is 'softmax'"),
         (f"{GEMM} --output=report", "--csv FILE"),

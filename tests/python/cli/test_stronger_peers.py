@@ -22,7 +22,7 @@ BLOCKS = Case(m=256, n=256, k=384, input="e4m3", epilogue="scale_block")
 
 def test_the_table_runs_in_full():
     cases = read_table(ROOT / "bench/workloads/rivals.csv")
-    assert len(cases) == 58
+    assert len(cases) == 65
     assert not any(case.unsupported("cuda") for case in cases)
     assert all(len(set(case.group_rows)) == 1 for case in cases if case.groups)
 

@@ -21,11 +21,11 @@ from campaign_draws import (
 from campaign_results import can_have_results, with_results
 from estoc import Config
 from formula import blocks, scales
-from guarded import host_views
+from guarded import EmbeddedTranspose, host_views
 from several_results import expected_product, placed_rows
-from support import BF16, E4M3, E5M2, E8M0, F16, F32, F64
+from support import BF16, C64, C128, E4M3, E5M2, E8M0, F16, F32, F64, poisoned
 
-OPERATIONS = ["matmul"] * 5 + ["groups_of_rows", "groups_of_k", "fprop", "wgrad", *KINDS]
+OPERATIONS = ["matmul"] * 5 + ["groups_of_rows", "groups_of_k", "complex", "fprop", "wgrad", *KINDS]
 PARTIAL_CONFIGS = [{}] * 8 + [
     {"schedule": "multistage"},
     {"schedule": "multistage", "alignment": 1},
@@ -50,8 +50,12 @@ def _product(draw, operation):
     if is_quantized := operation != "groups_of_k" and draw.has("quantized", 0.25):
         a_type = draw.trait("activations", [BF16, BF16, BF16, F16, F16, E4M3])
         multiplied = F16 if a_type == F16 else BF16
+    may_be_sparse = a_type.itemsize == b_type.itemsize <= 2 and not draw.is_real(multiplied)
+    is_sparse = may_be_sparse and not is_quantized and operation != "groups_of_k" and draw.has("sparse", 0.2)
+    is_packed = is_quantized or is_sparse
     activation = drawn_activation(draw, multiplied, may_gate=True)
-    by_blocks = multiplied in (E4M3, E5M2) and operation != "groups_of_k" and draw.has("block scales", 0.4)
+    may_have_blocks = multiplied in (E4M3, E5M2) and operation != "groups_of_k" and not is_sparse
+    by_blocks = may_have_blocks and draw.has("block scales", 0.4)
     groups = draw.one_of(1, 2, 3, 7)
     batch = ()
     if operation == "matmul" and draw.has("batched", 0.35):
@@ -62,17 +66,20 @@ def _product(draw, operation):
         m, n, k = draw.one_of((0, n, k), (m, 0, k), (m, n, 0), (m, n, 0))
     if is_quantized:  # a checkpoint holds no empty weight
         n, k = max(n, 1), max(k + k % 2, 2)
+    may_be_symmetric = operation == "matmul" and a_type == b_type and not is_packed and activation not in GATES
+    if is_symmetric := may_be_symmetric and draw.has("symmetric", 0.25):
+        m = n = m + side // 2
     columns = n
     if activation in GATES:
         columns = 128 * blocks(n) if by_blocks else n
         n = 2 * columns
 
     of_a, of_b = draw.broadcast(batch), (groups,) if operation == "groups_of_rows" else draw.broadcast(batch)
-    of_b = of_b[-1:] if is_quantized else of_b
+    of_b = of_b[-1:] if is_packed else of_a if is_symmetric else of_b
     of_result = (groups,) if operation == "groups_of_k" else np.broadcast_shapes(of_a, of_b) if batch else ()
     b_shape, is_real = (*of_b, k, n), draw.is_real(multiplied)
-    gathers = ["rows", "rows", "columns" if not by_blocks and not is_quantized else "rows"]
-    gathered = draw.trait("gathered", gathers) if not batch and draw.has("gathers", 0.25) else None
+    gathers = ["rows", "rows", "columns" if not by_blocks and not is_packed else "rows"]
+    gathered = draw.trait("gathered", gathers) if not batch and not is_symmetric and draw.has("gathers", 0.25) else None
     a_rows, a_columns = (
         draw.extent("rows of a", side) if gathered == name else extent for name, extent in (("rows", m), ("columns", k))
     )
@@ -80,7 +87,10 @@ def _product(draw, operation):
     if gathered:
         count, limit = (m, a_rows) if gathered == "rows" else (k, a_columns)
         arguments[gathered] = draw.indices(gathered, draw.random.integers(-1, limit, count))
-    arguments["b"] = draw.weight(b_shape, is_real) if is_quantized else draw.factor("b", b_type, b_shape)
+    if is_packed:
+        arguments["b"] = draw.sparse_weight(b_type, b_shape) if is_sparse else draw.weight(b_shape, is_real)
+    else:
+        arguments["b"] = EmbeddedTranspose(arguments["a"]) if is_symmetric else draw.factor("b", b_type, b_shape)
     if operation != "matmul":
         offsets = draw.random.integers(0, 1.2 * (m if operation == "groups_of_rows" else k) + 1, groups)
         arguments["offsets"] = draw.indices("offsets", np.sort(offsets))
@@ -115,6 +125,22 @@ def _product(draw, operation):
     )
 
 
+def _complex_product(draw):
+    dtype, batch = draw.trait("inputs", [C64, C128]), draw.one_of((), (), (3,), (2, 2, 2))
+    m, n, k = (draw.extent(name, draw.largest // (2 if batch else 1)) for name in "mnk")
+    shapes = {"a": (*draw.broadcast(batch), m, k), "b": (*draw.broadcast(batch), k, n)}
+    shapes |= {
+        name: shape for name, shape in {"c": (*draw.broadcast((m,)), n), "bias": (n,)}.items() if draw.has(name, 0.3)
+    }
+    arguments = {name: draw.array(name, dtype, shape) for name, shape in shapes.items()}
+    arguments |= {name: draw.trait(name, [1, -2, 1 + 2j]) for name in ("alpha", *["beta"] * ("c" in shapes))}
+    if dtype == C64:
+        arguments["math"] = draw.trait("math", [None, None, "tf32", "tf32x3"])
+    given = {"c": 0, "beta": 0, "bias": 0} | host_views(arguments)
+    expected = given["alpha"] * (given["a"].astype(C128) @ given["b"]) + given["beta"] * given["c"] + given["bias"]
+    return Call(estoc.matmul, arguments | {"out": draw.placed("out", poisoned(expected.shape, dtype))}, expected, True)
+
+
 def explain(call, device, config):
     name = call.function.__name__
     function = estoc.explain if name.endswith("matmul") else getattr(estoc, f"explain_{name}")
@@ -125,6 +151,8 @@ def explain(call, device, config):
 def random_call(seed, family, index, largest):
     draw = Draw(seed, family, index, largest)
     operation = draw.trait("operation", OPERATIONS)
+    if operation == "complex":
+        return _complex_product(draw)
     if operation in KINDS:
         call = convolution(ConvDraw(seed, family, index, largest), operation)
     else:

@@ -11,11 +11,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+import estoc
 from formula import scales
 from guarded import EmbeddedWeight, host_views
 from real_values import magnitudes, reals, relative_error
 from support import BF16, E4M3, E5M2, F16, F32, F64, S8, S32, U8, Embedded, integers, poisoned
-from weights import SCHEMES, Scheme, random_weight
+from weights import SCHEMES, Scheme, random_weight, two_of_four
 
 FLOATS = [(F16, F16), (BF16, BF16), (BF16, BF16), (F32, F32), (F32, F32), (F64, F64)]
 FP8 = [(E4M3, E4M3), (E4M3, E4M3), (E5M2, E4M3)]
@@ -129,6 +130,10 @@ class Draw:
             scheme = SCHEMES[0]
         weight, values = random_weight(self.random, scheme, shape, exact=not is_real)
         return EmbeddedWeight(weight, values, padding=16 * self.up_to(2, 0), offset=16 * self.up_to(3, 0), guard=256)
+
+    def sparse_weight(self, dtype, shape):
+        values = two_of_four(self.random, shape, dtype)
+        return EmbeddedWeight(estoc.sparsify(values), values, padding=16 * self.up_to(2, 0), guard=256)
 
     def broadcast(self, batch):
         kept = batch[self.up_to(len(batch), 0) :] if self.chance(0.2) else batch

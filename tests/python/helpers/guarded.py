@@ -8,11 +8,18 @@ from support import Embedded
 
 
 class EmbeddedWeight(Embedded):
-    """The bytes of a quantized weight. `values` are what they stand for."""
+    """The bytes of a quantized or sparse weight. `values` are what they stand for."""
 
     def __init__(self, weight, values, **placement):
         super().__init__(weight.data, **placement)
         self.quantization, self.values = weight.quantization, values
+
+
+class EmbeddedTranspose(Embedded):
+    """Another's very memory."""
+
+    def __init__(self, other):
+        self.buffer, self.view = other.buffer, other.view.swapaxes(-1, -2)
 
 
 def replaced(arguments, replace):
@@ -39,19 +46,19 @@ def first_gpu():
 
 def _run_on_gpu(function, arguments):
     """Copies whole buffers to the GPU and back, so that the guard bytes surround the arrays there too."""
-    gpu, addresses = first_gpu(), {}
+    gpu, copies = first_gpu(), {}
 
     def on_gpu(array):
         host_address = array.buffer.ctypes.data
-        if array not in addresses:
-            addresses[array] = gpu.allocate(array.buffer.nbytes + 64) + host_address % 64
-            gpu.upload(addresses[array], array.buffer)
-        return gpu.view_like(array.view, addresses[array] + array.view.ctypes.data - host_address)
+        if host_address not in copies:
+            copies[host_address] = array.buffer, gpu.allocate(array.buffer.nbytes + 64) + host_address % 64
+            gpu.upload(copies[host_address][1], array.buffer)
+        return gpu.view_like(array.view, copies[host_address][1] + array.view.ctypes.data - host_address)
 
     with gpu.cleanup:
         function(**replaced(arguments, on_gpu))
-        for array, address in addresses.items():
-            gpu.download(array.buffer, address)
+        for buffer, address in copies.values():
+            gpu.download(buffer, address)
 
 
 def guarded_result(device, function, **arguments):

@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[3]
 F16, BF16, F32, F64 = (np.dtype(kind) for kind in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64))
 S8, U8, S32 = (np.dtype(kind) for kind in (np.int8, np.uint8, np.int32))
 E4M3, E5M2 = np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2)
+C64, C128 = np.dtype(np.complex64), np.dtype(np.complex128)
 E8M0 = np.dtype(ml_dtypes.float8_e8m0fnu)
 
 HAS_GPU = gpu_count() > 0
@@ -37,13 +38,15 @@ REAL_DEVICES = ["cpu", CUDA]
 
 def integers(random, shape, dtype=F16):
     values = random.integers(-3, 4, shape)
+    if np.dtype(dtype).kind == "c":
+        values = values + 1j * random.integers(-3, 4, shape)
     if dtype == U8:  # a few have the top bit, which a kernel might take for a sign
         values = abs(values) + 128 * (random.integers(0, 16, shape) == 0)
     return values.astype(dtype)
 
 
 def poisoned(shape, dtype):
-    return np.full(shape, 0x5A if np.dtype(dtype).kind in "iu" else np.nan, dtype)
+    return np.full(shape, {"i": 0x5A, "u": 0x5A, "c": complex(np.nan, np.nan)}.get(np.dtype(dtype).kind, np.nan), dtype)
 
 
 def stored(array, layout):
@@ -67,6 +70,8 @@ def saturated(values, dtype):
 def assert_exact(actual, expected):
     """`actual` is `expected` rounded once to its type."""
     assert actual.shape == np.shape(expected)
+    if actual.dtype.kind == "c":
+        actual, expected = (np.stack([np.real(each), np.imag(each)]) for each in (actual, expected))
     if actual.dtype.kind in "iu":
         expected = np.rint(expected).clip(np.iinfo(actual.dtype).min, np.iinfo(actual.dtype).max)
     np.testing.assert_array_equal(
@@ -99,7 +104,7 @@ class Embedded:
 
     def assert_only_the_view_was_written(self):
         self.view[...] = self._filler[0]
-        bits = f"u{self.buffer.itemsize}"
+        bits = f"V{self.buffer.itemsize}"
         assert (self.buffer.view(bits) == self._filler.view(bits)).all(), "something was written outside the result"
 
 

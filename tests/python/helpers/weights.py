@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 
 import estoc
-from support import BF16, E4M3, F16, F32, F64
+from support import BF16, E4M3, F16, F32, F64, integers
 
 E2M1 = np.arange(16, dtype=np.uint8).view(ml_dtypes.float4_e2m1fn).astype(F64)
 NF4 = np.float32([
@@ -112,3 +112,10 @@ def assert_close_to_product(actual, a, values):
     bound = 6 * 2.0**-9 * spread + float(ml_dtypes.finfo(actual.dtype).eps) * abs(exact)
     assert actual.shape == exact.shape
     assert (abs(actual.astype(F64) - exact) <= bound).all()
+
+
+def two_of_four(random, shape, dtype, values=None):
+    """With at most two nonzeros in each four along K, at random places. They are small integers by default."""
+    *batch, k, n = shape
+    ranks = random.random((*batch, -(-k // 4), 4, n)).argsort(-2).reshape(*batch, -(-k // 4) * 4, n)[..., :k, :]
+    return np.where(ranks < 2, integers(random, shape, dtype) if values is None else values, 0).astype(dtype)

@@ -9,8 +9,7 @@ import pytest
 import estoc
 from alarms import alarm, interrupt
 from estoc import _core
-from estoc._cli.cache_filling import compile_all
-from estoc._compiler_pool import Kernel
+from estoc._compiler_pool import Kernel, compile_all
 from support import F16, assert_exact, integers, output_of, reference
 
 

@@ -11,8 +11,8 @@ import pytest
 import estoc
 from estoc import _core
 from estoc._cli.benchmark.meta_arrays import problem_of
-from estoc._cli.cache_filling import kernels_for
 from estoc._cli.gpu_models import MODELS, described_gpu
+from estoc._cli.needed_kernels import kernels_for
 from estoc._cli.workloads.cases import Case, ConvCase
 from support import in_ci
 

@@ -35,7 +35,7 @@ struct WgmmaOperands {
   arch::Major a_major, b_major;
   int columns;
   u64 a_descriptor, b_descriptor;
-  bool accumulate, a_in_registers = false;
+  bool accumulate, a_in_registers = false, is_sparse = false;  // then the metadata is in a register
   bool operator==(const WgmmaOperands&) const = default;
 };
 

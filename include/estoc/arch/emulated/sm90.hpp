@@ -110,6 +110,15 @@ void wgmma(Sum (&d)[count], u64 a_descriptor, u64 b_descriptor, bool accumulate)
       emu::WgmmaOperands{dtype_of<A>, dtype_of<B>, a_major, b_major, 2 * count, a_descriptor, b_descriptor, accumulate},
       +d, nullptr);
 }
+template <class A, Major b_major = Major::k, class B = A, class Sum, int count>
+void wgmma_sparse(Sum (&d)[count], u64 a_descriptor, const u32& metadata, u64 b_descriptor, bool accumulate) {
+  static_assert(bits_of<A> <= 16);
+  detail::require_wgmma<A, B, Sum, Major::k, b_major, 2 * count>();
+  execute(&emu::WgmmaUnit::multiply,
+          emu::WgmmaOperands{dtype_of<A>, dtype_of<B>, Major::k, b_major, 2 * count, a_descriptor, b_descriptor,
+                             accumulate, false, true},
+          +d, &metadata);
+}
 template <class A = tf32, Major b_major = Major::k, class B = A, class Sum, int count>
 void wgmma(Sum (&d)[count], const Register<A> (&a)[4], u64 b_descriptor, bool accumulate) {
   detail::require_wgmma<A, B, Sum, Major::k, b_major, 2 * count>();
@@ -121,5 +130,6 @@ inline void wgmma_fence() { execute(&emu::WgmmaUnit::fence); }
 inline void wgmma_commit() { execute(&emu::WgmmaUnit::commit); }
 template <int pending> void wgmma_wait() { execute(&emu::WgmmaUnit::wait, pending); }
 template <int count, class Sum> void wgmma_pin(Sum (& /*d*/)[count]) {}
+inline void wgmma_pin(u32& /*metadata*/) {}
 
 }  // namespace estoc::arch

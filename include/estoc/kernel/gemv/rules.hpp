@@ -43,7 +43,7 @@ struct GemvRules : CommonRules {
   // Beside an MN-major matrix, the vector is read by elements.
   static bool needs_repack(const GemmTraits& gemm, const Config& config, const InputTraits& input,
                            const LayoutInfo& array) {
-    if (input.major == arch::Major::k && gemm.a.major != gemm.b.major) return false;
+    if (input.major == arch::Major::k && gemm.a.major != gemm.b.major && array.alignment != 0) return false;
     return CommonRules::needs_repack(gemm, config, input, array);
   }
 
@@ -53,7 +53,8 @@ struct GemvRules : CommonRules {
         config.stages != 0 || config.reduction == Reduction::serial)
       return config_is_refused("the gemv schedule has no tensor cores, warps, instruction, stages or serial reduction");
     if (!gemm.is_plain()) return config_is_refused("the gemv schedule has no gates, block scales, groups or lists");
-    if (gemm.is_mixed()) return config_is_refused("the gemv schedule has no mixed inputs or quantized weights");
+    if (gemm.is_mixed() || gemm.is_sparse())
+      return config_is_refused("the gemv schedule has no mixed inputs, nor quantized or sparse weights");
     const TileShape tile = config.tile;
     const int results = greater(tile.m, tile.n);
     if (lesser(tile.m, tile.n) != 1 || results > 16 || tile.k < 1 || tile.k > 128 / results)

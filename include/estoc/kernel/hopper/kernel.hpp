@@ -8,6 +8,7 @@
 #include <estoc/operand/gate_up_loader.hpp>
 #include <estoc/operand/gather_loader.hpp>
 #include <estoc/operand/packed_loaders.hpp>
+#include <estoc/operand/sparse.hpp>
 #include <estoc/operand/staged_scales.hpp>
 #include <estoc/operand/tma_windows.hpp>
 #include <estoc/operand/transforms.hpp>
@@ -15,7 +16,7 @@
 
 namespace estoc::detail {
 
-template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> ESTOC_DEVICE auto pick_decoded_loader() {
+template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> ESTOC_DEVICE auto pick_weight_loader() {
   constexpr HopperLayout layout = hopper_layout(spec);
   constexpr bool gated = operand.source == OperandSource::gate_up;
   constexpr int rows = gated ? extent / 2 : extent;
@@ -35,8 +36,8 @@ template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> E
   constexpr int tap_k = spec.tile.k / spec.taps_along_k();
   using Element = TypeOf<operand.multiplied>;
   using Tile = SharedTile<Element, extent, operand.major, spec.conv.exists ? 1024 / bits_of<Element> : spec.tile.k>;
-  if constexpr (operand.is_decoded())
-    return pick_decoded_loader<spec, operand, extent, tile_aligned>();
+  if constexpr (operand.is_decoded() || operand.packing.exists)
+    return pick_weight_loader<spec, operand, extent, tile_aligned>();
   else if constexpr (operand.gathered() != Axis::none)
     return TypeTag<GatherLoader<Tile, operand.gathered(), spec.swapped, layout.consumer_warps * arch::warp_size,
                                 layout.gathering_threads>>{};
@@ -58,7 +59,12 @@ template <KernelSpec spec, OperandSpec operand, int extent, bool tile_aligned> E
 
 template <KernelSpec spec, class Tile> ESTOC_DEVICE auto pick_transform() {
   constexpr HopperLayout layout = hopper_layout(spec);
-  if constexpr (spec.a.transform == OperandTransform::transpose)
+  // Of a sparse wgmma, in a stage. A promoted part takes them all, and otherwise two sets of metadata alternate.
+  constexpr int instructions = spec.tile.k / spec.a.elements_in(64) / (layout.promoted ? 1 : 2);
+  if constexpr (spec.is_sparse())
+    return TypeTag<
+        SparseMetadata<spec.a.packing, Tile, layout.m_tiles, layout.promoted ? 1 : layout.m_tiles, instructions>>{};
+  else if constexpr (spec.a.transform == OperandTransform::transpose)
     return TypeTag<TransposeTf32<Tile, layout.m_tiles>>{};
   else if constexpr (spec.a.is_decoded())
     return TypeTag<Decode<spec.a, Tile, layout.m_tiles, layout.decoded_together>>{};

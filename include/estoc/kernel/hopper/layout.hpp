@@ -65,7 +65,7 @@ ESTOC_HOST_DEVICE constexpr ClusterReduceBuffer reduce_buffer_for(const KernelSp
 // One consumer lacks the registers for such a tile, and three have 160 each.
 ESTOC_HOST_DEVICE constexpr bool has_three_consumers(const KernelSpec& spec) {
   return spec.tile.m == 192 && spec.tile.n > 128 && spec.tile.n <= 192 && size_of(spec.input()) == 2 &&
-         !spec.decodes() && !spec.gathers() && !spec.conv.exists;
+         !spec.decodes() && !spec.is_sparse() && !spec.gathers() && !spec.conv.exists;
 }
 
 ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout, const KernelSpec& spec) {
@@ -101,7 +101,8 @@ ESTOC_HOST_DEVICE constexpr void assign_warps_and_registers(HopperLayout& layout
 // A large promoted tile has no registers for deferred stores, and no other tile's main loop runs beside its epilogue.
 ESTOC_HOST_DEVICE constexpr bool can_buffer_tile(const HopperLayout& layout, const KernelSpec& spec) {
   return layout.promoted && layout.accumulator_registers > 128 && layout.subtile.uses_tma() &&
-         !layout.subtile.sinks.exist && spec.scheduler != SchedulerKind::list && !layout.reduce_buffer.exists();
+         !layout.subtile.sinks.exist && !spec.symmetric && spec.scheduler != SchedulerKind::list &&
+         !layout.reduce_buffer.exists();
 }
 
 // With 0 stages in the spec, it takes as many as fit.
@@ -118,9 +119,9 @@ ESTOC_HOST_DEVICE constexpr void assign_shared_memory(HopperLayout& layout, cons
   // Small stages leave half the memory to the next kernel, which can then start early.
   const int in_half = stages_in(hopper_half_shared_bytes, 2);
   // When stages are few, another one is worth more than a second subtile buffer.
-  const int fitting = in_half >= (spec.decodes() && spec.tile.k > 64 ? 4 : 9) ? in_half
-                      : with_two < (layout.subtile.realigns() ? 4 : 5)        ? with_one
-                                                                              : with_two;
+  const int fitting = in_half >= ((spec.decodes() || spec.is_sparse()) && spec.tile.k > 64 ? 4 : 9) ? in_half
+                      : with_two < (layout.subtile.realigns() ? 4 : 5)                              ? with_one
+                                                                                                    : with_two;
   layout.stages = spec.stages != 0 ? spec.stages : clamped(fitting, 2, max_stages);
   layout.subtile.buffers = layout.stages <= with_two ? 2 : 1;
   layout.subtile.buffers_tile =
@@ -159,6 +160,7 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   subtile.gated_rows = spec.d.gated && spec.swapped;
   subtile.ragged = spec.has_grouped_tiles();
   subtile.accumulates = spec.d.accumulates;
+  subtile.symmetric = spec.symmetric;
   subtile.scatter = spec.conv.scatter();
   // With the other schedulers, the warps of a tile may finish in different blocks.
   const bool scatters_columns =

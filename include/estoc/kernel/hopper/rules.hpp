@@ -9,7 +9,7 @@
 namespace estoc::detail {
 
 struct HopperRules : HopperConvRules {
-  static constexpr bool has_clusters = true, has_stream_k = true, loads_by_tma = true;
+  static constexpr bool has_clusters = true, has_stream_k = true, has_triangles = true, loads_by_tma = true;
 
   static constexpr bool takes_inputs(const GemmTraits& traits) {
     return traits.input_bytes() <= 2 || traits.math != Math::exact;
@@ -26,8 +26,8 @@ struct HopperRules : HopperConvRules {
 
   // Of 32 or 64 bytes. They suit a K that is no longer, since TMA is slow to fill a row up with zeros.
   static constexpr bool allows_short_stages(const GemmTraits& traits) {
-    return traits.is_plain() && !traits.is_mixed() && traits.math != Math::tf32x3 && traits.a.gathered == Axis::none &&
-           traits.a.major == arch::Major::k && traits.b.major == arch::Major::k;
+    return traits.is_plain() && !traits.is_mixed() && !traits.is_sparse() && traits.math != Math::tf32x3 &&
+           traits.a.gathered == Axis::none && traits.a.major == arch::Major::k && traits.b.major == arch::Major::k;
   }
 
   // Whether an MN-major tf32 operand that has `extent` of the tile can be transposed in registers.
@@ -38,12 +38,13 @@ struct HopperRules : HopperConvRules {
            config.tile.m * i64(config.tile.n) <= max_accumulators;
   }
 
-  // wgmma's M comes in 64s and its N in 8s, so any other tile M is swapped onto N. An operand that is transposed or
-  // decoded in registers must be the kernel's A, and in wgrad that is x. A column-major result is swapped where the
-  // tile allows, so that its subtiles are stored in long rows.
+  // wgmma's M comes in 64s and its N in 8s, so any other tile M is swapped onto N. An operand that is sparse, or
+  // transposed or decoded in registers, must be the kernel's A, and in wgrad that is x. A column-major result is
+  // swapped where the tile allows, so that its subtiles are stored in long rows.
   static constexpr bool swaps_operands(const GemmTraits& traits, const Config& config) {
     using enum arch::Major;
     const TileShape tile = config.tile;
+    if (traits.is_sparse()) return true;
     if (traits.is_mixed()) return traits.b.type != traits.input();
     if (traits.d.takes_two_columns()) return false;
     if (traits.conv.exists) return transposes_x(traits);
@@ -66,7 +67,7 @@ struct HopperRules : HopperConvRules {
       if (traits.conv.x_in_place) traits.b.major = k;
       if (traits.conv.pass == ConvPass::dgrad && (!is_16_bit || config.tile.n % 64 != 0 || traits.conv.merges_filter()))
         traits.b.major = k;
-    } else if (traits.is_mixed()) {
+    } else if (traits.is_mixed() || (traits.is_sparse() && is_16_bit)) {
       const int wide_extent = swaps ? config.tile.m : config.tile.n / (traits.d.gated ? 2 : 1);
       (swaps ? traits.b : traits.a).major = k;
       if (config.tile.k != 64 || wide_extent % 64 != 0) (swaps ? traits.a : traits.b).major = k;
@@ -79,7 +80,7 @@ struct HopperRules : HopperConvRules {
 
   // Only TMA's stores can add.
   static constexpr void adapt_output(GemmTraits& gemm) {
-    gemm.d.accumulates &= gemm.d.aligned && gemm.ragged != Ragged::m && !gemm.listed;
+    gemm.d.accumulates &= gemm.d.aligned && gemm.ragged != Ragged::m && !gemm.listed && !gemm.symmetric;
     gemm.d.light_epilogue |= gemm.d.accumulates;
   }
 
@@ -144,9 +145,10 @@ struct HopperRules : HopperConvRules {
           "only multistage has SIMT cores, warps, instruction, alignment, addressing and serial reduction");
     if (tile.m < 8 || tile.m > 256 || tile.n < 8 || tile.n > 256)
       return config_is_refused("tile M and N must lie between 8 and 256");
-    if (const char* reason = gemm.is_mixed() ? mixed_refusal(gemm, config) : nullptr) return reason;
+    if (const char* reason = gemm.is_mixed() || gemm.is_sparse() ? transform_refusal(gemm, config) : nullptr)
+      return reason;
     const bool is_short = allows_short_stages(gemm) && (tile.k == gemm.inputs_in(64) || tile.k == gemm.inputs_in(32));
-    if (tile.k != gemm.inputs_in(128) && !is_short && !gemm.is_mixed() &&
+    if (tile.k != gemm.inputs_in(128) && !is_short && !gemm.is_mixed() && !gemm.is_sparse() &&
         !(gemm.conv.exists && gemm.conv.pass != ConvPass::wgrad))
       return config_is_refused(
           "a stage holds 128 bytes of K, so tile K must be 64, or 32 for tf32, or 128 for 8-bit inputs; a plain "
@@ -245,13 +247,15 @@ struct HopperRules : HopperConvRules {
   }
 
  private:
-  static constexpr const char* mixed_refusal(const GemmTraits& gemm, const Config& config) {
+  static constexpr const char* transform_refusal(const GemmTraits& gemm, const Config& config) {
     if (const char* reason = decoding_refusal(gemm, config.tile)) return reason;
     const KernelSpec kernel = oriented_spec(Family::hopper, gemm, config, swaps_operands(gemm, config));
+    if (gemm.is_sparse() && config.tile.k < gemm.inputs_in(128))
+      return config_is_refused("with a sparse weight of 8 bits, tile K must be 128 or 256");
     if (kernel.tile.m % 64 != 0)
-      return config_is_refused("the tile's side along the narrow operand must be a multiple of 64");
+      return config_is_refused("the tile's side along the narrow or sparse operand must be a multiple of 64");
     if (gemm.d.gated && kernel.swapped && hopper_layout(kernel).m_tiles % 2 != 0)
-      return config_is_refused("with a gate and a narrow b, tile N must be 256, or 128 with pingpong");
+      return config_is_refused("with a gate and a narrow or sparse b, tile N must be 256, or 128 with pingpong");
     // The two halves of B lie one after the other, which matches a whole tile only within one swizzle pattern.
     if (gemm.d.gated && !kernel.swapped && config.tile.k != 64)
       return config_is_refused("with a gate and a narrow a, tile K must be 64");

@@ -6,10 +6,12 @@
 #include <estoc/kernel/nan_recovery.hpp>
 #include <estoc/kernel/parts.hpp>
 #include <estoc/operand/block_scales.hpp>
+#include <estoc/operand/compact_complex.hpp>
 #include <estoc/operand/decoders.hpp>
 #include <estoc/operand/gate_up_loader.hpp>
 #include <estoc/operand/gather_map.hpp>
 #include <estoc/operand/packed_loaders.hpp>
+#include <estoc/operand/sparse.hpp>
 #include <estoc/operand/window_maps.hpp>
 #include <estoc/tile/warp_mma.hpp>
 
@@ -31,7 +33,9 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
   // `extent` is the tile's M for A, and its N for B.
   template <OperandSpec operand, int extent, StageLayout stage> ESTOC_DEVICE static auto pick_loader() {
     using enum OperandSource;
-    if constexpr (operand.source == matrix) {
+    if constexpr (operand.is_compact_complex()) {
+      return TypeTag<CompactComplexLoader<MatrixLoader<operand, extent / 2, stage>>>{};
+    } else if constexpr (operand.source == matrix) {
       return TypeTag<MatrixLoader<operand, extent, stage>>{};
     } else if constexpr (operand.source == gate_up) {
       using Half = MatrixLoader<operand, extent / 2, stage>;
@@ -65,7 +69,9 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
   // A WarpMma, with the promotion, the block scales and the NaN recovery that need to know where each accumulator lies.
   template <class Warp> struct Mma : Warp {
     using A = Conditional<spec.a.is_decoded(), DecodedFragment<spec.a, typename Warp::A>, typename Warp::A>;
-    using B = Conditional<spec.b.is_decoded(), DecodedFragment<spec.b, typename Warp::B>, typename Warp::B>;
+    using B = Conditional<
+        spec.b.is_decoded(), DecodedFragment<spec.b, typename Warp::B>,
+        Conditional<spec.is_sparse(), ExpandedFragment<spec.b.packing, typename Warp::B>, typename Warp::B>>;
     using Accumulators = typename Warp::Sums;
     using StageAccumulators = Conditional<layout.promoted, Accumulators, char>;
     static constexpr int thread_rows = Accumulators::own_rows, thread_columns = Accumulators::own_columns;
@@ -124,8 +130,10 @@ template <KernelSpec spec> struct FamilyKernel<spec, Family::multistage> {
   template <class Parameters> ESTOC_DEVICE static void run(const Parameters& parameters) {
     using A = typename decltype(pick_loader<spec.a, spec.tile.m, layout.warps.a>())::Type;
     using B = typename decltype(pick_loader<spec.b, spec.tile.n, layout.warps.b>())::Type;
-    using Warp = WarpMma<typename decltype(pick_instruction())::Type, layout.warps.tile.m, layout.warps.tile.n,
-                         layout.warps.fragment_k>;
+    constexpr int parts = spec.b.is_compact_complex() ? 2 : 1;
+    using Real = WarpMma<typename decltype(pick_instruction())::Type, layout.warps.tile.m, layout.warps.tile.n / parts,
+                         layout.warps.fragment_k / parts>;
+    using Warp = Conditional<parts == 2, CompactComplexMma<Real>, Real>;
     using Scheduler = SchedulerFor<spec, SchedulerLayout{layout.tile_warps, 1}, Parameters>;
     MultistageMainLoop<layout, Arguments, A, B, Mma<Warp>, Scheduler, GenericWriter<layout.staging>>::run(
         Scheduler(parameters));

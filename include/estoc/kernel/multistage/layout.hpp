@@ -9,6 +9,9 @@
 
 namespace estoc::detail {
 
+// A longer one would leave too few registers for both parts of each fragment.
+inline constexpr int complex_instruction_k = 4;
+
 // How an operand lies in shared memory. See SharedTile for the granule.
 struct StageLayout {
   arch::Major major;
@@ -64,7 +67,7 @@ ESTOC_HOST_DEVICE constexpr TileShape simt_lanes(TileShape warp_tile, int lanes)
 }
 
 ESTOC_HOST_DEVICE constexpr void lay_out_simt(WarpLayout& warps, const KernelSpec& spec) {
-  const TileShape grid = simt_lanes(warps.tile, lanes_of(spec.target));
+  const TileShape grid = simt_lanes({warps.tile.m, spec.b.stored_rows(warps.tile.n)}, lanes_of(spec.target));
   if (grid.m == 0) return;
   // From an MN-major tile, one load brings several rows and a fragment needs only one k. A K-major operand is
   // transposed as it is copied, if it is copied element by element and those are wide enough for cp.async.
@@ -78,20 +81,24 @@ ESTOC_HOST_DEVICE constexpr void lay_out_simt(WarpLayout& warps, const KernelSpe
   const auto adjacent = [&](StageLayout stage, int per_lane) {
     return stage.major == arch::Major::mn ? power_of_two_in(per_lane, spec.a.elements_in(16)) : 1;
   };
-  warps.lanes =
-      lane_grid(grid.m, grid.n, adjacent(warps.a, warps.tile.m / grid.m), adjacent(warps.b, warps.tile.n / grid.n));
+  warps.lanes = lane_grid(grid.m, grid.n, adjacent(warps.a, warps.tile.m / grid.m),
+                          adjacent(warps.b, spec.b.stored_rows(warps.tile.n) / grid.n));
   const int packed = power_of_two_in(warps.tile.k, greater(spec.a.elements_in(4), 1));
   warps.instruction = {warps.lanes.rows.period(), warps.lanes.columns.period(), packed};
   const bool any_k_major = warps.a.major == arch::Major::k || warps.b.major == arch::Major::k;
   warps.fragment_k = any_k_major ? power_of_two_in(warps.tile.k, spec.a.elements_in(8)) : packed;
+  if (spec.b.is_compact_complex()) warps.fragment_k = 2;
 }
 
 ESTOC_HOST_DEVICE constexpr void lay_out_tensor_cores(WarpLayout& warps, const KernelSpec& spec) {
-  warps.instruction = spec.instruction != TileShape{} ? spec.instruction
-                                                      : tensor_instruction(spec.target, spec.mma_types(), warps.tile);
-  warps.fragment_k = warps.instruction.k;
-  // Where ldmatrix cannot serve, the lanes of one load read 32 bytes from each of four rows.
-  const auto stage_layout = [](const OperandSpec& operand) {
+  const int parts = spec.b.is_compact_complex() ? 2 : 1;
+  const TileShape divided = parts == 1 ? warps.tile : TileShape{warps.tile.m, warps.tile.n / 2, complex_instruction_k};
+  warps.instruction =
+      spec.instruction != TileShape{} ? spec.instruction : tensor_instruction(spec.target, spec.mma_types(), divided);
+  warps.fragment_k = parts * warps.instruction.k;
+  // Where ldmatrix cannot serve, the lanes of one load read 32 bytes from each of four rows, or 64 from each of two.
+  const auto stage_layout = [&](const OperandSpec& operand) {
+    if (parts == 2 && operand.bytes() == 8 && operand.major == arch::Major::k) return StageLayout{operand.major, 64};
     return StageLayout{operand.major, operand.bytes() >= (operand.major == arch::Major::k ? 8 : 4) ? 32 : 16};
   };
   warps.a = stage_layout(spec.a);
@@ -125,7 +132,8 @@ ESTOC_HOST_DEVICE constexpr MultistageLayout multistage_layout(const KernelSpec&
                              .partners = spec.warps.k,
                              .partner_step = spec.warps.m * spec.warps.n,
                              .scatter = spec.conv.scatter(),
-                             .stores_d = !spec.d.sinks.replace_d};
+                             .stores_d = !spec.d.sinks.replace_d,
+                             .symmetric = spec.symmetric};
   return {.warps = warps,
           .threads = count * lanes,
           .tile_warps = count,

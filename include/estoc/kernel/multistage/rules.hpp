@@ -9,7 +9,7 @@
 namespace estoc::detail {
 
 struct MultistageRules : CommonRules {
-  static constexpr bool has_stream_k = true;
+  static constexpr bool has_stream_k = true, has_triangles = true;
   static constexpr int max_masked_taps = 32;  // along each axis, with optimized addressing
 
   static constexpr bool is_simt(const GemmTraits& traits, const Config& config) {
@@ -30,6 +30,7 @@ struct MultistageRules : CommonRules {
     const bool long_stages = traits.is_mixed() || (traits.math != Math::tf32x3 &&
                                                    fits(traits.inputs_in(128), config.stages != 0 ? config.stages : 3));
     const int simt_k = config.alignment == 1 && traits.input_bytes() >= 4 ? 8 : 16;
+    if (traits.is_sparse()) fill(config.tile.k, packed_k);
     fill(config.tile.k, simt ? simt_k : traits.inputs_in(long_stages ? 128 : 64));
     const WarpCount warps = default_warps(traits, config);
     const bool alone_on_sm = traits.conv.exists && warps.m * warps.n > 4;
@@ -82,6 +83,14 @@ struct MultistageRules : CommonRules {
     return !needs_repack(gemm, config, gemm.a, a) && (has_vectors || config.alignment == 1);
   }
 
+  // Each warp needs whole instructions for the real parts alone.
+  static constexpr bool expands_complex(const GemmTraits& traits, const Config& config) {
+    const TileShape tile = config.tile, given = config.instruction;
+    return traits.math == Math::exact && config.warps.n > 0 && config.warps.k > 0 &&
+           tile.n % (32LL * config.warps.n) == 0 && tile.k % (2LL * complex_instruction_k * config.warps.k) == 0 &&
+           given.n <= 16 && given.k <= complex_instruction_k;
+  }
+
   // No warp has a whole block of scales' columns.
   static constexpr bool applies_epilogue(const GemmTraits& traits, const Config& /*config*/) {
     return !traits.d.sinks.exist || (!traits.d.sinks.quantize && has_whole_pixels(traits.conv));
@@ -113,7 +122,8 @@ struct MultistageRules : CommonRules {
     const KernelSpec kernel = spec(gemm, config);
     if (const char* reason = instruction_refusal(kernel)) return reason;
     const MultistageLayout layout = multistage_layout(kernel);
-    if (const char* reason = gemm.is_mixed() ? decoding_refusal(gemm, tile) : nullptr) return reason;
+    if (const char* reason = gemm.is_mixed() || gemm.is_sparse() ? decoding_refusal(gemm, tile) : nullptr)
+      return reason;
     if (gemm.is_mixed() && (layout.warps.simt || layout.warps.tile.k % packed_k != 0))
       return config_is_refused("mixed inputs and quantized weights need tensor cores, and 64 of K for each warp");
     const auto has_whole_vectors = [&](const InputTraits& input, StageLayout stage, int extent) {
@@ -210,7 +220,7 @@ struct MultistageRules : CommonRules {
       const int rows = tile.m / warps.m, columns = tile.n / warps.n;
       const bool halves_m = rows % (2LL * least.m) == 0, halves_n = columns % (2LL * least.n) == 0;
       if (!halves_m && !halves_n) break;
-      (halves_m && (!halves_n || rows > columns) ? warps.m : warps.n) *= 2;
+      (halves_m && (!halves_n || rows > columns / (traits.b.is_complex ? 2 : 1)) ? warps.m : warps.n) *= 2;
     }
     return warps;
   }

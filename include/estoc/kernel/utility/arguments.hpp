@@ -3,6 +3,7 @@
 
 #include <estoc/core/indices.hpp>
 #include <estoc/core/view.hpp>
+#include <estoc/operand/complex_matrix.hpp>
 #include <estoc/operand/merged_phases.hpp>
 #include <estoc/operand/packed_matrix.hpp>
 #include <estoc/scheduler/group_offsets.hpp>
@@ -29,6 +30,7 @@ struct RepackArguments {
   int operand;             // 0 for A and 1 for B. For tf32x3, that third of a row gets the low parts
   Divisor image_length{};  // if `by_elements`: after this many, a row goes on in the next matrix
   Indices indices{};       // if it gathers
+  bool conjugates = false;
   bool operator==(const RepackArguments&) const = default;
 };
 
@@ -39,6 +41,8 @@ struct RepackSpec {
   int rows = 1;                // that a thread takes. Above 1, the source is column-major and aligned to as many
   bool by_elements = false;    // each element is addressed on its own, by an ImageCoordinate
   Axis gathered = Axis::none;  // the rows or the columns of the copy, which indices choose
+  ComplexForm complex = ComplexForm::none;  // of the copy
+  bool k_major = false;                     // a complex copy is
   bool operator==(const RepackSpec&) const = default;
 };
 

@@ -22,6 +22,17 @@ ESTOC_DEVICE void store_split(Vector<u32, 4> vector, Vector<tf32, 4>* to, int pa
   to[2 * i64(part_vectors)] = high;
 }
 
+template <RepackSpec spec, class Column>
+ESTOC_DEVICE Column load_complex_part(const RepackArguments& arguments, Coordinate at) {
+  using Bits = BitsOf<spec.element_bytes>;
+  const auto [row, column, is_imaginary, is_negated] = complex_part(
+      spec.complex, arguments.conjugates, spec.k_major ? at.row : at.column, spec.k_major ? at.column : at.row);
+  const Bits* const element =
+      arguments.from.address<const Bits>({at.batch, spec.k_major ? row : column, spec.k_major ? column : row});
+  const bool exists = at.column < arguments.row_length;
+  return {{arch::load_if(exists, element + int(is_imaginary)) ^ Bits(exists && is_negated) << (8 * sizeof(Bits) - 1)}};
+}
+
 template <RepackSpec spec> ESTOC_DEVICE void repack(const RepackArguments& arguments) {
   using Bits = BitsOf<spec.element_bytes>;
   using Column = Vector<Bits, spec.rows>;
@@ -46,7 +57,10 @@ template <RepackSpec spec> ESTOC_DEVICE void repack(const RepackArguments& argum
         exists = column >= 0;
         offset = column - first;
       }
-      columns[i] = arch::load_if(exists, reinterpret_cast<const Column*>(address(offset)));
+      if constexpr (spec.complex != ComplexForm::none)
+        columns[i] = load_complex_part<spec, Column>(arguments, {at.batch, at.row, first + i});
+      else
+        columns[i] = arch::load_if(exists, reinterpret_cast<const Column*>(address(offset)));
     }
     ESTOC_UNROLL
     for (int j = 0; j < spec.rows; ++j) {

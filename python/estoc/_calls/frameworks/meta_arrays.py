@@ -7,7 +7,8 @@ from estoc._calls.frameworks.base import HOST, Framework
 from estoc._core import DType
 from estoc._errors import ArgumentError
 
-RESULT_ADDRESS = 1 << 50
+# As aligned as those of new arrays. A plan depends on whether c is the result, and whether b is a's transpose.
+INPUT_ADDRESS, B_ADDRESS, RESULT_ADDRESS = 256, 1 << 49, 1 << 50
 
 
 class MetaArray(NamedTuple):
@@ -15,12 +16,13 @@ class MetaArray(NamedTuple):
     dtype: DType
     strides: tuple[int, ...] = ()  # in elements; empty for dense and row-major
     location: int = HOST
-    address: int = 256  # as aligned as that of a new array; only a c that is the result should have the result's
+    address: int | None = None
 
 
 class MetaArrays(Framework):
     def view(self, name: str, array: MetaArray, stream: int | None) -> _core.View:
-        return _core.view(name, array.address, array.dtype, array.shape, array.strides, array.location, True, ())
+        address = array.address or (B_ADDRESS if name == "b" else INPUT_ADDRESS)
+        return _core.view(name, address, array.dtype, array.shape, array.strides, array.location, True, ())
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: DType) -> Any:
         raise ArgumentError("a has no memory, so it cannot make a new array; pass out")

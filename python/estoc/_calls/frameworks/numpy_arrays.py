@@ -18,7 +18,9 @@ class NumPy(Framework):
 
     @staticmethod
     def _is_plain(array: Any) -> bool:
-        return bool(array.flags.aligned and array.dtype.isnative)
+        # NumPy calls complex elements aligned where their parts are.
+        has_whole_strides = array.dtype.kind != "c" or not any(stride % array.itemsize for stride in array.strides)
+        return bool(array.flags.aligned and array.dtype.isnative and has_whole_strides)
 
     def view(self, name: str, array: Any, stream: int | None) -> _core.View:
         if type(array) is not np.ndarray and hasattr(array, "mask") and np.ma.is_masked(array):

@@ -98,7 +98,9 @@ class Torch(Framework):
             # The weights of some safetensors files are misaligned, so they are copied. `out` cannot be, and is refused.
             if location == HOST and name != "out" and array.data_ptr() % array.element_size():
                 array = array.detach().clone()
-            return _core.view(name, array.data_ptr(), dtype, array.shape, array.stride(), location, True, array)
+            view = _core.view(name, array.data_ptr(), dtype, array.shape, array.stride(), location, True, array)
+            view.conjugated = array.is_conj()
+            return view
         except RuntimeError as error:
             raise DTypeError(f"{name} is not a dense, strided tensor ({error}); use {name}.to_dense()") from None
 
@@ -129,7 +131,7 @@ class Torch(Framework):
         return array, self.view("out", array, stream)
 
     def to_numpy(self, array: Any) -> Any:
-        tensor = array.detach().cpu().resolve_neg()
+        tensor = array.detach().cpu().resolve_neg().resolve_conj()
         name = str(tensor.dtype).removeprefix("torch.")
         if not tensor.is_floating_point() or hasattr(np, name):
             return tensor.numpy()

@@ -8,9 +8,10 @@ from rich.progress import Progress
 from estoc._cli.benchmark.calls import explain
 from estoc._cli.benchmark.harness import GpuHarness, Harness, PreparedCase, Timer
 from estoc._cli.benchmark.meta_arrays import meta_operands, problem_of
-from estoc._cli.cache_filling import compile_all, kernels_for
 from estoc._cli.gpu_models import local_gpu
+from estoc._cli.needed_kernels import kernels_for
 from estoc._cli.workloads.cases import AnyCase
+from estoc._compiler_pool import compile_all
 from estoc._config import Config
 from estoc._errors import ArgumentError, Error
 

@@ -21,15 +21,19 @@ def _accumulation_error(case: AnyCase) -> float:
     """
     if case.is_integer:
         return 0.0
-    if case.quantization:
+    if case.quantization and not case.is_sparse:
         return math.sqrt(case.gemm_k) * 1.5e-2
-    if case.input in ("f32", "tf32x3"):
+    if case.input in ("f32", "c64", "tf32x3"):
         return math.sqrt(case.gemm_k) * (1e-4 + (case.gemm_k * 1e-7 if case.math else 0.0))
-    return math.sqrt(case.gemm_k) * {"f64": 1e-11, "tf32": 1e-2, "e4m3": 1e-2, "e5m2": 1e-2}.get(case.input, 2e-3)
+    return math.sqrt(case.gemm_k) * {"f64": 1e-11, "c128": 1e-11, "tf32": 1e-2, "e4m3": 1e-2, "e5m2": 1e-2}.get(
+        case.input, 2e-3
+    )
 
 
 def _wide(array: Any) -> Any:
-    return array.astype(np.float64) if isinstance(array, np.ndarray) else array.double()
+    if isinstance(array, np.ndarray):
+        return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
+    return array.cdouble() if array.is_complex() else array.double()
 
 
 def _tanh(x: Any) -> Any:
@@ -85,7 +89,7 @@ class Reference:
         if "c" in operands:
             addend = (case.beta or 1) * _wide(operands["c"])
             if case.beta and case.output_type.kind not in "iu":  # each term is rounded before they cancel
-                error += (abs(x) + abs(addend)) * (2.0**-52 if case.input == "f64" else 2.0**-23)
+                error += (abs(x) + abs(addend)) * (2.0**-52 if case.input in ("f64", "c128") else 2.0**-23)
             x += addend
         if "bias" in operands:
             x += _wide(operands["bias"])
@@ -111,7 +115,8 @@ class Reference:
             limits = np.iinfo(case.output_type)
             return bool((result == exact.clip(limits.min, limits.max)).all())
         format_ = ml_dtypes.finfo(case.output_type)
-        exact, result = (x.clip(-float(format_.max), float(format_.max)) for x in (exact, result))
+        if not case.is_complex:
+            exact, result = (x.clip(-float(format_.max), float(format_.max)) for x in (exact, result))
         rounding = float(format_.eps) + (2.0**-9 if case.input == "tf32" else 0.0)
         return bool(
             (abs(result - exact) <= rounding * abs(exact) + float(format_.smallest_subnormal) + self._error).all()
@@ -119,8 +124,10 @@ class Reference:
 
     def relative_error(self, result: Any) -> float:
         """The norm of the error over that of the exact result."""
-        return math.sqrt(float(((_wide(result) - self._exact) ** 2).sum() / (self._exact**2).sum()))
+        return math.sqrt(float((abs(_wide(result) - self._exact) ** 2).sum() / (abs(self._exact) ** 2).sum()))
 
     def resembles(self, result: Any) -> bool:
         """A looser check for a peer, which may round between its kernels, or quantize the weights anew."""
-        return self.agrees(result) or self.relative_error(result) < (0.2 if self._case.quantization else 0.02)
+        return self.agrees(result) or self.relative_error(result) < (
+            0.2 if self._case.quantization and not self._case.is_sparse else 0.02
+        )

@@ -29,6 +29,8 @@ class DriverHarness(GpuHarness):
         count, calls = rotation(case)
         uploaded = [{name: self._memory.copy_of(array) for name, array in host.items()} for _ in range(count)]
         sets = [{name: view for name, (_, view) in operands.items()} for operands in uploaded] * (calls // count)
+        for operands, memory in zip(sets, uploaded if case.epilogue == "gram" else (), strict=False):
+            operands["b"] = self._memory.view_like(host["b"], memory["a"][0])
         reference, out, out_memory = Reference(case, host), host["out"], uploaded[0]["out"][0]
         # Reading a large matrix flushes the L2, and a product with a vector is the only kernel here that does so.
         flush = Case(m=1, n=FLUSH_BYTES // 2 // 4096, k=4096)

@@ -166,9 +166,7 @@ class GpuHarness(Harness):
             return None
         hardware = _core.hardware_of(self.device)
         listed, peaks = _PEAKS[self._capability]
-        peak = (
-            peaks["tf32"] / 3
-            if case.input == "tf32x3"
-            else peaks.get("f16" if case.weights else case.input, peaks["f16"])
-        )
+        kind = {"c64": "f32", "c128": "f64", "tf32x3": "tf32"}.get(case.input, case.input)
+        peak = peaks.get("f16" if case.weights and not case.is_sparse else kind, peaks["f16"])
+        peak *= 1 / 3 if case.input == "tf32x3" else 2 if case.is_sparse or case.epilogue == "gram" else 1
         return max(case.operations / (peak * hardware.multiprocessors / listed), case.bytes / hardware.bytes_per_us)

@@ -85,8 +85,8 @@ class HostHarness(Harness):
                 timers["torch"] = _torch_timer(case, operands)
         elif case.is_traced:
             timers[BUILT_IN] = self._estoc_timer(partial(multiply, built_in(case), device=self.device), operands)
-        elif case.epilogue == "none" and not case.groups and not case.top:
-            wide = np.float64 if case.input == "f64" else np.float32
+        elif case.function == "none" and not case.groups and not case.top:
+            wide = case.input_type if case.input == "f64" or case.is_complex else np.float32
             a, d = (operands[name].astype(wide) for name in ("a", "out"))
             b = weights_of(case, operands).dequantize() if case.quantization else operands["b"].astype(wide)
             timers["numpy"] = _timer(lambda: np.matmul(a, b, out=d))
@@ -102,4 +102,6 @@ class HostHarness(Harness):
 
     def floor_us(self, case: AnyCase) -> float | None:
         operations_per_us, bytes_per_us = self._ceilings
-        return max(case.operations * (2 if case.input == "f64" else 1) / operations_per_us, case.bytes / bytes_per_us)
+        return max(
+            case.operations * (2 if case.input in ("f64", "c128") else 1) / operations_per_us, case.bytes / bytes_per_us
+        )

@@ -2,7 +2,7 @@
 
 from estoc import _core
 from estoc._calls.call import call_of_keywords
-from estoc._calls.frameworks.meta_arrays import RESULT_ADDRESS, MetaArray
+from estoc._calls.frameworks.meta_arrays import INPUT_ADDRESS, RESULT_ADDRESS, MetaArray
 from estoc._calls.lowering import lower_for_planning
 from estoc._cli.benchmark.calls import keywords_of, kind_of
 from estoc._cli.benchmark.operands import Operands, Specification, specifications, weights_of
@@ -18,7 +18,8 @@ def _meta_array(name: str, wanted: Specification) -> MetaArray:
 
 def meta_operands(case: AnyCase) -> Operands:
     """A call on them can be explained, but must never run."""
-    return {name: _meta_array(name, wanted) for name, wanted in specifications(case).items()}
+    arrays = {name: _meta_array(name, wanted) for name, wanted in specifications(case).items()}
+    return arrays | {"b": arrays["b"]._replace(address=INPUT_ADDRESS)} if case.epilogue == "gram" else arrays
 
 
 def problem_of(case: AnyCase, config: Config | None = None, batch_invariant: bool = False) -> _core.ConfiguredProblem:

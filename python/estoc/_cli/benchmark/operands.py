@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from estoc import QuantizedWeight
-from estoc._cli.benchmark.random_weights import random_weight
-from estoc._cli.workloads.cases import SCALE_BLOCK, AnyCase, ConvCase
+from estoc._cli.benchmark.random_weights import random_sparse_weight, random_weight
+from estoc._cli.workloads.cases import SCALE_BLOCK, AnyCase, Case, ConvCase
 
 Operands = dict[str, Any]  # by the names of matmul's arguments, for a convolution too
 _F32 = np.dtype(np.float32)
@@ -91,7 +91,7 @@ def specifications(case: AnyCase) -> dict[str, Specification]:
 
 def integer_range(case: AnyCase) -> tuple[int, int]:
     """The half-open range of random inputs. It is small for narrow results, or nearly all would saturate."""
-    if case.weights:  # beside floats, so like them in size
+    if case.weights and not case.is_sparse:  # beside floats, so like them in size
         return (-2, 3) if case.weights == "s8" else (0, 3)
     if case.output in ("s32", "f32", "bf16"):
         return (-128, 128) if case.input == "s8" else (0, 256)
@@ -114,12 +114,20 @@ def group_ends(case: AnyCase) -> list[int]:
 
 def packed_bytes(case: AnyCase, wanted: Specification) -> Any:
     assert case.quantization is not None
+    if isinstance(case, Case) and case.is_sparse:
+        values = integer_range(case) if case.is_integer else None
+        return random_sparse_weight((*wanted.shape[:-1], case.k, case.n), case.input_type, values).data
     return random_weight(case.quantization, wanted.shape[:-1]).data
 
 
 def weights_of(case: AnyCase, operands: Operands) -> Any:
     """The b of the call. `operands` has only the bytes of a quantized one."""
     return QuantizedWeight(operands["b"], case.quantization) if case.quantization else operands["b"]
+
+
+def with_gram(case: AnyCase, operands: Operands) -> Operands:
+    """With a's own transpose as b, if the case has that."""
+    return operands | {"b": operands["a"].swapaxes(-1, -2)} if case.epilogue == "gram" else operands
 
 
 def host_operands(case: AnyCase) -> Operands:
@@ -139,10 +147,12 @@ def host_operands(case: AnyCase) -> Operands:
             values = random.uniform(0.5, 1, wanted.stored_shape)
         elif case.is_integer or wanted.dtype.kind in "iu":
             values = random.integers(*integer_range(case), wanted.stored_shape, np.int16)
+        elif case.is_complex:
+            values = random.standard_normal((*wanted.stored_shape, 2)).view(np.complex128)[..., 0] / math.sqrt(2)
         elif case.input == "f64":
             values = random.standard_normal(wanted.stored_shape)
         else:
             values = random.standard_normal(wanted.stored_shape, np.float32)
         return wanted.view_of(values.astype(wanted.dtype, copy=False))
 
-    return {name: array(wanted) for name, wanted in specifications(case).items()}
+    return with_gram(case, {name: array(wanted) for name, wanted in specifications(case).items()})

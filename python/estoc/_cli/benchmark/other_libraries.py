@@ -1,4 +1,4 @@
-"""The peers that PyTorch does not include. Each is used where its package is installed."""
+"""The peers other than cuBLAS and cuDNN. Each is used where it is installed."""
 
 import importlib.util
 from typing import Any
@@ -29,6 +29,31 @@ def humming_layer(case: Case, dense: Any) -> Any:
     layer.to(dense.device).load_from_unquantized(dense.T.contiguous())
     layer.transform()
     return layer
+
+
+def has_cusparselt(case: AnyCase) -> bool:
+    """The same for cuSPARSELt, which comes with PyTorch."""
+    return (
+        isinstance(case, Case)
+        and case.is_sparse
+        and (case.epilogue, case.batch, case.groups, case.top, case.layout[0], case.factors)
+        == ("none", 1, 0, 0, "r", {})
+        and case.m % 16 == case.n % 32 == case.k % 32 == 0
+        and bool(torch.backends.cusparselt.is_available())
+    )
+
+
+def cusparselt_product() -> Product:
+    """At its fastest: with the algorithm that its own search finds at the first call, into a column-major result."""
+    found: list[int] = []
+
+    def multiply(x: Operands) -> Any:
+        result_type = None if x["a"].itemsize > 1 else x["out"].dtype
+        if not found:
+            found.extend(torch._C._cusparselt.mm_search(x["b"], x["a"].T, None, None, result_type, False)[:3])
+        return torch._cslt_sparse_mm(x["b"], x["a"].T, None, None, result_type, False, *found).T
+
+    return multiply
 
 
 def has_deep_gemm(case: AnyCase) -> bool:

@@ -1,11 +1,13 @@
-"""Quantized weights whose values are roughly standard normal."""
+"""Quantized and sparse weights whose values are roughly standard normal."""
 
+from collections.abc import Callable
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from estoc import QuantizedWeight, _core
+from estoc import QuantizedWeight, _core, sparsify
 from estoc._calls.frameworks import view_of
 from estoc._quantized.quantization import FORMATS, SCALE_TYPES, Quantization
 from estoc._types import NUMPY_TYPES, DataType
@@ -29,15 +31,28 @@ def _codes_of_quantiles(format_: str) -> tuple[Any, int]:
     return np.rint(middle + (middle - 0.5) * values).astype(np.uint8), middle
 
 
+def _windows(shape: tuple[int, ...], draw: Callable[[int], Any]) -> Any:
+    """Each column is a window of one sequence, since drawing every value would take longer than the benchmark."""
+    sequence = draw(sum(shape[:-1]) + shape[-1] * _COLUMN_STEP)
+    strides = [step * sequence.itemsize for step in (*[1] * (len(shape) - 1), _COLUMN_STEP)]
+    return np.ndarray(shape, sequence.dtype, sequence.view(np.uint8), strides=strides)
+
+
+def random_sparse_weight(
+    shape: tuple[int, ...], dtype: np.dtype[Any], integers: tuple[int, int] | None
+) -> QuantizedWeight:
+    """`integers` is their half-open range, if the values are those."""
+    random = np.random.default_rng()
+    draw = partial(random.integers, *integers) if integers else random.standard_normal
+    return sparsify(_windows(shape, lambda count: draw(count).astype(dtype)), prune=True)
+
+
 def random_weight(wanted: Quantization, groups: tuple[int, ...]) -> QuantizedWeight:
     """Unlike `quantize`, this gives any type of scale."""
     random, format_, k, n = np.random.default_rng(), FORMATS[wanted.format], wanted.k, wanted.n
     table, largest = _codes_of_quantiles(format_)
     size = wanted.group_size or k
-    # Each column is a window of one sequence, since drawing every code would take longer than the benchmark.
-    strides = (*[1] * len(groups), 1, _COLUMN_STEP)
-    sequence = table[random.integers(0, 256, sum(groups) + k + n * _COLUMN_STEP, np.uint8)]
-    codes = np.lib.stride_tricks.as_strided(sequence, (*groups, k, n), strides)
+    codes = _windows((*groups, k, n), lambda count: table[random.integers(0, 256, count, np.uint8)])
     scales: Any = random.uniform(0.8, 1.2, (-(-k // size), n)) * _LARGEST / largest
     if format_ == "mxfp4":
         scales = np.rint(np.log2(scales) + 127).astype(np.uint8)

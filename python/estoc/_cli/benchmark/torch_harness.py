@@ -22,7 +22,7 @@ from estoc._cli.benchmark.harness import (
     with_cooldown,
 )
 from estoc._cli.benchmark.operands import Operands, initial_result
-from estoc._cli.benchmark.other_libraries import deep_gemm_product, has_deep_gemm, has_humming
+from estoc._cli.benchmark.other_libraries import deep_gemm_product, has_cusparselt, has_deep_gemm, has_humming
 from estoc._cli.benchmark.torch_operands import torch_operands
 from estoc._cli.benchmark.torch_peers import peer_forms, peer_libraries, peer_operands, peer_settings
 from estoc._cli.benchmark.tuned_cublaslt import has_tuned_cublaslt, offered_algorithms
@@ -63,6 +63,8 @@ class TorchHarness(GpuHarness):
             return "PyTorch's convolution (cuDNN, autotuned)"
         if case.epilogue == "experts":
             return "PyTorch's grouped product, with its sort, gate and sum"
+        if has_cusparselt(case):
+            return "cuSPARSELt, after its search"
         if case.weights:
             return "Humming" if has_humming(case) else "cuBLAS or cuBLASLt on weights of 16 bits"
         if not self._pytorch_only and has_deep_gemm(case):

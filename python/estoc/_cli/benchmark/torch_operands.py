@@ -13,6 +13,7 @@ from estoc._cli.benchmark.operands import (
     packed_bytes,
     poison,
     specifications,
+    with_gram,
 )
 from estoc._cli.workloads.cases import AnyCase
 
@@ -45,4 +46,4 @@ def torch_operands(case: AnyCase, device: str) -> Operands:
             values = torch.randn(wanted.stored_shape, device=device, dtype=drawn).to(dtype)
         return wanted.view_of(values)
 
-    return {name: array(wanted) for name, wanted in specifications(case).items()}
+    return with_gram(case, {name: array(wanted) for name, wanted in specifications(case).items()})

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from estoc._cli.benchmark.operands import Operands, weights_of
-from estoc._cli.benchmark.other_libraries import has_humming, humming_layer
+from estoc._cli.benchmark.other_libraries import cusparselt_product, has_cusparselt, has_humming, humming_layer
 from estoc._cli.workloads.axes import for_each_axis
 from estoc._cli.workloads.cases import AnyCase, Case, ConvCase
 
@@ -124,6 +124,9 @@ def _padded(case: ConvCase, x: Any) -> Any:
 
 def peer_operands(case: AnyCase, operands: Operands) -> Operands:
     """A peer gets weights in its own form. Only one pass of a layer pays for padding x, and the others get its copy."""
+    if isinstance(case, Case) and has_cusparselt(case):
+        dense = weights_of(case, operands).dequantize().T.to(operands["a"].dtype)
+        return operands | {"b": torch._cslt_compress(dense.contiguous())}
     if isinstance(case, Case) and case.weights:
         b = weights_of(case, operands).dequantize() if case.quantization else operands["b"]
         dense = b.to(operands["a"].dtype)
@@ -181,6 +184,8 @@ def peer_forms(case: AnyCase, torch_compile: bool = False) -> Forms:
         return {f"index_select, then {name}": partial(_gathered, form) for name, form in forms.items()}
     if has_humming(case):
         return {"HummingLayer": lambda x: x["b"](x["a"])}
+    if has_cusparselt(case):
+        return {"cuSPARSELt": cusparselt_product()}
     if case.weights and case.is_fp8:
         return {}
     if case.factors:
@@ -209,7 +214,7 @@ def peer_libraries(case: AnyCase) -> tuple[str | None, ...]:
     """Convolutions, and scaled and grouped products, choose their own."""
     return (
         (None,)
-        if isinstance(case, ConvCase) or case.groups or case.is_fp8 or has_humming(case)
+        if isinstance(case, ConvCase) or case.groups or case.is_fp8 or has_humming(case) or has_cusparselt(case)
         else ("cublas", "cublaslt")
     )
 

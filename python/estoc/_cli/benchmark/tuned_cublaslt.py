@@ -52,7 +52,7 @@ def has_tuned_cublaslt(case: AnyCase) -> bool:
     return (
         isinstance(case, Case)
         and case.input in _COMPUTE_TYPES
-        and case.epilogue in (("scale_tensor",) if case.is_fp8 else ("none", "accumulate"))
+        and case.epilogue in (("scale_tensor",) if case.is_fp8 else ("none", "accumulate", "gram"))
         and case.layout[2:] != "c"
         and case.output in ("f16", "bf16", "f32", "f64")
         and not (case.weights or case.groups or case.top)

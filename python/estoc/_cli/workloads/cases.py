@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from estoc._calls.arguments import Math
 from estoc._calls.geometry import Pass
 from estoc._cli.workloads.axes import Axis, PerAxis, for_each_axis, spelled
+from estoc._cli.workloads.case_types import FLOATS, FP8, RESULTS, Typed
 from estoc._cli.workloads.weights import PLAIN_WEIGHTS, quantization_of
 from estoc._quantized.quantization import Quantization, library_quantization
 from estoc._types import NUMPY_TYPES, DataType
@@ -18,22 +18,10 @@ from estoc.epilogue._columns import GATES
 
 Format = Literal["channels_last", "contiguous"]  # PyTorch's names
 LAYOUTS = ("rr", "rc", "cr", "cc")
-_FLOATS = ("f16", "bf16", "f32")
-_FP8 = ("e4m3", "e5m2")
-_MATH: dict[str, Math] = {"tf32": "tf32", "tf32x3": "tf32x3"}
-# Each input, and its results with the default first. tf32 and tf32x3 are f32 arrays with that `math`.
-RESULTS = {
-    "f16": _FLOATS,
-    "bf16": ("bf16", "f16", "f32"),
-    **dict.fromkeys(("f32", *_MATH), ("f32", "f16", "bf16")),
-    "f64": ("f64", "f32"),
-    **dict.fromkeys(_FP8, ("bf16", "f16", "f32", *_FP8)),
-    **dict.fromkeys(("s8", "u8"), ("s32", "s8", "u8", *_FLOATS)),
-}
 _WITH_BIAS = ("bias_gelu", "bias_relu", "bias_residual")
 _TRACED = "traced_"  # this prefix asks for the same function as a traced epilogue
 EPILOGUES = (
-    *("none", "scale_tensor", "scale_rowwise", "scale_block", *GATES, "row_sum", "experts", "accumulate"),
+    *("none", "scale_tensor", "scale_rowwise", "scale_block", *GATES, "row_sum", "experts", "accumulate", "gram"),
     *_WITH_BIAS,
     *(_TRACED + name for name in _WITH_BIAS),
 )
@@ -48,58 +36,8 @@ _DIRECT_PASSES: dict[Pass, Pass] = {"fprop": "dgrad", "dgrad": "fprop", "wgrad":
 _RARE_FIELDS = ("pad_after", "transposed", "output_pad", "format")  # results have these columns only where needed
 
 
-def default_result(kind: str) -> str:
-    return RESULTS.get(kind, (kind,))[0]
-
-
-class _Typed:
-    """What follows from the names of a case's types, and from its factors."""
-
-    input: str
-    output: str
-    alpha: float
-    beta: float
-
-    @property
-    def factors(self) -> dict[str, float]:
-        """alpha and beta, where they differ from 1 and 0."""
-        usual = {"alpha": (self.alpha, 1), "beta": (self.beta, 0)}
-        return {name: value for name, (value, plain) in usual.items() if value != plain}
-
-    def _with_factors(self, words: str) -> str:
-        return words + "".join(f" {name}={value:g}" for name, value in self.factors.items())
-
-    def _without_plain_factors(self, cells: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in cells.items() if name not in {"alpha", "beta"} - self.factors.keys()}
-
-    def _unsupported_factors(self) -> str | None:
-        if self.is_integer and any(value % 1 or abs(value) >= 2**15 for value in self.factors.values()):
-            return f"no benchmark of {self.input} with an alpha or a beta that is not a small integer"
-        return None
-
-    @property
-    def math(self) -> Math | None:
-        return _MATH.get(self.input)
-
-    @property
-    def input_type(self) -> np.dtype[Any]:
-        return NUMPY_TYPES[DataType["f32" if self.math else self.input]]
-
-    @property
-    def output_type(self) -> np.dtype[Any]:
-        return NUMPY_TYPES[DataType[self.output]]
-
-    @property
-    def is_integer(self) -> bool:
-        return self.input in ("s8", "u8")
-
-    @property
-    def is_fp8(self) -> bool:
-        return self.input in _FP8
-
-
 @dataclass(frozen=True, kw_only=True)
-class Case(_Typed):
+class Case(Typed):
     m: int
     n: int
     k: int
@@ -108,7 +46,7 @@ class Case(_Typed):
     input: str = "bf16"
     output: str = "bf16"
     epilogue: str = "none"
-    weights: str = ""  # the format of a quantized B, or its type in a mixed pair
+    weights: str = ""  # the format of a quantized B, its type in a mixed pair, or sparse
     groups: int = 0  # if any, they split the m rows, and each has a B of its own
     top: int = 0  # if any, the m rows are gathered from an A with one for each `top`. Of experts, see `products`
     given_rows: tuple[int, ...] = ()  # of each group, if they are not drawn at random
@@ -154,16 +92,20 @@ class Case(_Typed):
 
     @property
     def function(self) -> str:
-        """What the epilogue computes, whether it is built in or traced."""
-        return self.epilogue.removeprefix(_TRACED)
+        """What the epilogue computes, whether it is built in or traced. `gram` only makes B the transpose of A."""
+        return "none" if self.epilogue == "gram" else self.epilogue.removeprefix(_TRACED)
 
     @property
     def reads_c(self) -> bool:
         return self.function in ("bias_residual", "accumulate") or self.beta != 0
 
     @property
+    def is_sparse(self) -> bool:
+        return self.weights == "sparse"
+
+    @property
     def quantization(self) -> Quantization | None:
-        return quantization_of(self.weights, self.k, self.n)
+        return quantization_of(f"sparse_{self.input}" if self.is_sparse else self.weights, self.k, self.n)
 
     @property
     def b_type(self) -> np.dtype[Any]:
@@ -205,7 +147,8 @@ class Case(_Typed):
 
     @property
     def operations(self) -> int:
-        return sum(2 * each.batch * each.m * each.n * each.k for each in self.products)
+        """As for a dense product of the same size."""
+        return sum((8 if self.is_complex else 2) * each.batch * each.m * each.n * each.k for each in self.products)
 
     @property
     def input_bytes(self) -> int:
@@ -215,7 +158,7 @@ class Case(_Typed):
             return self.m * self.k * self.input_type.itemsize + round(
                 chosen * sum(each.matrix_bytes for each in self.products)
             )
-        weights = sum(rows > 0 for rows in self.group_rows) if self.groups else 1
+        weights = sum(rows > 0 for rows in self.group_rows) if self.groups else int(self.epilogue != "gram")
         return self.batch * (self.a_rows * self.k * self.input_type.itemsize + weights * self.matrix_bytes)
 
     @property
@@ -232,9 +175,20 @@ class Case(_Typed):
             return f"no {self.output} results of {self.input}"
         if self.epilogue not in EPILOGUES:
             return f"no {self.epilogue} epilogue"
-        if (self.is_integer and self.epilogue != "none") or (self.epilogue == "scale_block" and not self.is_fp8):
+        if self.epilogue == "gram" and (
+            self.m != self.n or self.layout[:2] not in ("rc", "cr") or self.weights or self.groups or self.top
+        ):
+            return "no gram unless m is n, the layout is rc or cr, and there are no weights, groups or top"
+        if self.is_complex and (self.groups or self.top):
+            return f"no groups or top with {self.input}"
+        if ((self.is_integer or self.is_complex) and self.function != "none") or (
+            self.epilogue == "scale_block" and not self.is_fp8
+        ):
             return f"no {self.epilogue} benchmark of {self.input}"
-        if self.weights and (self.input not in ("f16", "bf16", *(_FP8 if self.quantization else ()))):
+        takes_weights = (
+            self.quantization if self.is_sparse else self.input in ("f16", "bf16", *(FP8 if self.quantization else ()))
+        )
+        if self.weights and not takes_weights:
             return f"no {self.weights} weights beside {self.input}"
         if self.weights and self.epilogue == "scale_block":
             return f"no scale_block benchmark with {self.weights} weights"
@@ -246,7 +200,7 @@ class Case(_Typed):
             return "no batches of gathered rows"
         if self.epilogue == "experts" and (reason := self._unsupported_experts(batch_invariant)):
             return reason
-        if self.factors and self.epilogue != "none" and not self.epilogue.startswith("scale_"):
+        if self.factors and self.function != "none" and not self.epilogue.startswith("scale_"):
             return f"no {self.epilogue} benchmark with an alpha or a beta"
         return "no batches of groups" if self.groups and self.batch > 1 else self._unsupported_factors()
 
@@ -259,7 +213,7 @@ class Case(_Typed):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConvCase(_Typed):
+class ConvCase(Typed):
     """One pass of a layer from c channels to k, with images of d x h x w pixels and filters of t x r x s taps.
 
     A transposed layer is the dgrad of a direct convolution from k channels to c. x, w and y, and all that is derived
@@ -293,7 +247,7 @@ class ConvCase(_Typed):
 
     # A plain product's, so that the harnesses need not tell the two apart.
     epilogue = function = "none"
-    is_traced = False
+    is_traced = is_sparse = False
     weights, quantization, top = "", None, 0
 
     @classmethod
@@ -413,7 +367,7 @@ class ConvCase(_Typed):
     def unsupported(self, device: str, batch_invariant: bool = False) -> str | None:
         if batch_invariant and self.pass_ == "wgrad":
             return "no batch-invariant wgrad, which sums over the batch"
-        if self.input in (*_FLOATS, "tf32") or (self.input, self.direct_pass) == ("s8", "fprop"):
+        if self.input in (*FLOATS, "tf32") or (self.input, self.direct_pass) == ("s8", "fprop"):
             if self.output not in RESULTS[self.input]:
                 return f"no {self.output} results of {self.input}"
             return self._unsupported_factors()

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from estoc._cli.workloads import kernel_names, profiler_flags
-from estoc._cli.workloads.cases import EPILOGUES, RESULTS, AnyCase
+from estoc._cli.workloads.case_types import RESULTS
+from estoc._cli.workloads.cases import EPILOGUES, AnyCase
 from estoc._cli.workloads.profiler_rows import (
     IMAGES,
     MATRICES,

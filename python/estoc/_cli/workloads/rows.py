@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from estoc._cli.workloads.axes import PerAxis, for_each_axis, per_axis
-from estoc._cli.workloads.cases import EPILOGUES, PASSES, Case, ConvCase, default_result
+from estoc._cli.workloads.case_types import default_result
+from estoc._cli.workloads.cases import EPILOGUES, PASSES, Case, ConvCase
 from estoc._cli.workloads.sheets import unguarded
 from estoc._cli.workloads.spellings import (
     Cell,
@@ -81,6 +82,8 @@ def _weights(row: Row) -> str:
     name = plain_word(row["weights"].text) if "weights" in row else "none"
     if name.replace("_", "").isdigit():  # how much a row counts, in some tables
         return ""
+    if name.startswith("sparse"):  # it has the type of A
+        return one_of(row["weights"], ("sparse",))
     if name == "none" or quantization_of(name, 1, 1):
         return name.removeprefix("none")
     with suppress(ArgumentError):

@@ -18,6 +18,8 @@ _OTHER_TYPE_NAMES = {
     "bf16": ("bfloat", "bfp16"),
     "f32": ("float", "fp32", "single"),
     "f64": ("double", "fp64"),
+    "c64": ("cf32", "cfloat"),
+    "c128": ("cf64", "cdouble"),
     "tf32": ("tfloat32", "tensorfloat32"),
     "tf32x3": ("3xtf32",),
     "s8": ("i8",),

@@ -110,7 +110,7 @@ def _no_header(path: Path) -> ArgumentError:
 def _with_kind(row: dict[str, Cell]) -> dict[str, Cell]:
     """A column `kind` may name an epilogue or a format of weights. Any other word in it is a label."""
     kind = plain_word(row["kind"].text) if "kind" in row and "m" in row else ""
-    field = "epilogue" if kind in EPILOGUES else "weights" if quantization_of(kind, 1, 1) else None
+    field = "epilogue" if kind in EPILOGUES else "weights" if kind == "sparse" or quantization_of(kind, 1, 1) else None
     if field is None or field in row:
         return row
     return {field if name == "kind" else name: cell for name, cell in row.items()}

@@ -2,20 +2,23 @@
 
 import re
 
-from estoc._quantized.quantization import FORMATS, SCALE_TYPES, Quantization
+from estoc._quantized.quantization import FORMATS, QUANTIZED_FORMATS, SCALE_TYPES, SPARSE_FORMATS, Quantization
 
 PLAIN_WEIGHTS = ("s8", "u8", "e4m3", "e5m2")  # an ordinary array, in a mixed pair
-WEIGHTS_HELP = f"{', '.join((*FORMATS, *PLAIN_WEIGHTS))}, or with options as in int4_g32_f16_zeros or int8_column"
+_ALL_WEIGHTS = (*QUANTIZED_FORMATS, "sparse", *PLAIN_WEIGHTS)
+WEIGHTS_HELP = f"{', '.join(_ALL_WEIGHTS)}, or with options as in int4_g32_f16_zeros or int8_column"
 
 _NAME = re.compile(
-    rf"(?P<format>{'|'.join(FORMATS)})(_g(?P<size>16|32|64|128)|(?P<column>_column))?"
+    rf"(?P<format>{'|'.join(QUANTIZED_FORMATS)})(_g(?P<size>16|32|64|128)|(?P<column>_column))?"
     rf"(_(?P<type>{'|'.join(SCALE_TYPES)}))?(?P<zeros>_zeros)?"
 )
 _USUAL_SIZES = {"int4": 128, "nf4": 64, "mxfp4": 32, "nvfp4": 16}  # those of `quantize`
 
 
 def quantization_of(name: str, k: int, n: int) -> Quantization | None:
-    """None if it names no quantized weight."""
+    """None if it names no quantized or sparse weight."""
+    if name in SPARSE_FORMATS:
+        return Quantization(FORMATS.index(name), k, n, 0, SCALE_TYPES.index("f32"), 0, 0)
     if (parts := _NAME.fullmatch(name)) is None:
         return None
     format_, usual_size = parts["format"], _USUAL_SIZES.get(parts["format"], 0)

@@ -21,7 +21,7 @@ using Reason = const char*;
 
 namespace reasons {
 inline constexpr Reason deferred = "a kernel is being compiled";
-inline constexpr Reason types = "types that estoc does not multiply, such as complex numbers or wide integers";
+inline constexpr Reason types = "types that estoc does not multiply, such as wide integers";
 inline constexpr Reason shapes = "shapes or options that estoc does not take";
 }  // namespace reasons
 
@@ -41,7 +41,7 @@ class Attempt {
 
   // `pytorch_uses_tf32` says what PyTorch's own kernel would do with f32.
   void choose_math(bridge::Call& call, bool pytorch_uses_tf32) const {
-    if (call.a.type != bridge::Type::f32) return;
+    if (call.a.type != bridge::Type::f32 && call.a.type != bridge::Type::c64) return;
     call.math = settings_.math.value_or(pytorch_uses_tf32 ? bridge::Math::tf32 : bridge::Math::exact);
     call.may_defer = !pytorch_uses_tf32 || call.math == bridge::Math::tf32;
   }

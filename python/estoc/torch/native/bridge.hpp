@@ -7,7 +7,7 @@
 
 namespace estoc::bridge {
 
-enum class Type { f16, bf16, f32, f64, e4m3, e5m2, s8, s32 };
+enum class Type { f16, bf16, f32, f64, e4m3, e5m2, s8, s32, c64, c128 };
 enum class Math { exact, tf32, tf32x3, fp8_fast };
 enum class Activation { identity, relu, gelu, gelu_tanh };
 enum class Operation { product, fprop, dgrad, wgrad };
@@ -19,6 +19,7 @@ struct Array {
   Type type = Type::f32;
   int rank = absent;
   std::int64_t shape[max_rank], strides[max_rank];
+  bool conjugated = false;
 };
 
 // The first `rank` of each array are in use. `padding_after` may be negative.
@@ -32,7 +33,7 @@ struct Call {
   Operation operation = Operation::product;
   Array a{}, b{}, c{}, d{}, bias{}, scale_a{}, scale_b{}, offsets{};
   Window window{};
-  double alpha = 1, beta = 0;
+  double alpha = 1, beta = 0, alpha_imag = 0, beta_imag = 0;
   Activation activation = Activation::identity;
   Math math = Math::exact;
   bool batch_invariant = false;

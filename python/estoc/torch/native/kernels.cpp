@@ -54,7 +54,7 @@ Reason check_tensors(const Arguments& arguments, at::Device device) {
   for (const c10::IValue& value : arguments.all())
     if (value.isTensor() ? !is_taken(value.toTensor())
                          : value.isTensorList() && !std::ranges::all_of(value.toTensorVector(), is_taken))
-      return "a tensor that is not plain strided memory, such as a conjugate view or a subclass";
+      return "a tensor that is not plain strided memory, such as a negated view or a subclass";
   return arguments.are_all_known() ? nullptr : "an argument that estoc does not take, such as scale_result";
 }
 

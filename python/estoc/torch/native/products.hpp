@@ -16,12 +16,13 @@ inline at::DimVector product_shape(const Tensor& a, int a_rank, const Tensor& b,
 }
 
 // None where PyTorch would refuse to convert it.
-inline std::optional<double> factor_of(const Arguments& arguments, Role role, at::ScalarType type) {
+inline std::optional<c10::complex<double>> factor_of(const Arguments& arguments, Role role, at::ScalarType type) {
   if (!arguments.has(role)) return 1;
   const at::Scalar scalar = arguments[role].toScalar();
-  if (scalar.isComplex()) return {};
-  const double value = scalar.toDouble();
-  const bool overflows = type != at::kDouble && std::abs(value) > std::numeric_limits<float>::max();
+  if (scalar.isComplex() && !is_complex(type)) return {};
+  const c10::complex<double> value = scalar.toComplexDouble();
+  const bool overflows = c10::toRealValueType(type) != at::kDouble &&
+                         std::max(std::abs(value.real()), std::abs(value.imag())) > std::numeric_limits<float>::max();
   return overflows ? std::nullopt : std::optional(value);
 }
 
@@ -30,18 +31,19 @@ template <int a_rank, int b_rank> Reason product(Attempt& attempt) {
   const Tensor &a = arguments.tensor(Role::a), &b = arguments.tensor(Role::b);
   const at::ScalarType type = a.scalar_type();
   const at::ScalarType result_type = arguments.has(Role::out_dtype) ? arguments[Role::out_dtype].toScalarType() : type;
-  if (!is_float(type) || b.scalar_type() != type) return reasons::types;
+  if (!(is_float(type) || is_complex(type)) || b.scalar_type() != type) return reasons::types;
   if (result_type != type && !(is_half(type) && result_type == at::kFloat)) return reasons::types;
   const at::DimVector shape = product_shape(a, a_rank, b, b_rank);
   const auto alpha = factor_of(arguments, Role::alpha, type), beta = factor_of(arguments, Role::beta, type);
   if (shape.empty() || !alpha || !beta) return reasons::shapes;
 
-  bridge::Call call{.a = input_array(a), .b = input_array(b), .alpha = *alpha};
+  bridge::Call call{.a = input_array(a), .b = input_array(b), .alpha = alpha->real(), .alpha_imag = alpha->imag()};
   if (arguments.has(Role::c)) {
     const Tensor& c = arguments.tensor(Role::c);
     if (c.scalar_type() != type && c.scalar_type() != result_type) return reasons::types;
     if (!at::is_expandable_to(c.sizes(), shape)) return reasons::shapes;
-    call.beta = *beta;
+    call.beta = beta->real();
+    call.beta_imag = beta->imag();
   }
   if (arguments.has(Role::use_gelu)) {  // PyTorch's GELU here differs between its devices
     using enum bridge::Activation;
@@ -53,7 +55,8 @@ template <int a_rank, int b_rank> Reason product(Attempt& attempt) {
   attempt.choose_math(call, b_rank > 1 && allows_tf32(at::Float32Op::MATMUL));
   if (const Reason reason = attempt.add_result(shape, result_type)) return reason;
   call.d = output_array(attempt.results[0]);
-  if (call.beta != 0) call.c = input_array(arguments.tensor(Role::c));  // it may be d, whose memory may have moved
+  if (call.beta != 0 || call.beta_imag != 0)
+    call.c = input_array(arguments.tensor(Role::c));  // it may be d, whose memory may have moved
   return attempt.run(call);
 }
 

@@ -17,8 +17,9 @@ class Flops {
     if (a.dim() < 2 || b.dim() < 1) return;
     if (!arguments.has(Role::groups)) {
       const bool splits_columns = a.dim() == 3 && b.dim() == 2;
-      fixed_ = splits_columns ? 2.0 * double(b.numel()) * double(a.size(1))
-                              : 2.0 * double(a.numel()) * double(b.dim() == 1 ? 1 : b.size(-1));
+      fixed_ = splits_columns
+                   ? 2.0 * double(b.numel()) * double(a.size(1))
+                   : (a.is_complex() ? 8.0 : 2.0) * double(a.numel()) * double(b.dim() == 1 ? 1 : b.size(-1));
       return;
     }
     const double each = 2.0 * double(b.numel()) / double(std::max<std::int64_t>(b.size(0), 1));

@@ -15,6 +15,7 @@ using at::Tensor;
 inline bool is_float(at::ScalarType type) {
   return type == at::kBFloat16 || type == at::kHalf || type == at::kFloat || type == at::kDouble;
 }
+inline bool is_complex(at::ScalarType type) { return type == at::kComplexFloat || type == at::kComplexDouble; }
 inline bool is_half(at::ScalarType type) { return type == at::kBFloat16 || type == at::kHalf; }
 inline bool is_fp8(at::ScalarType type) { return type == at::kFloat8_e4m3fn || type == at::kFloat8_e5m2; }
 
@@ -22,11 +23,12 @@ inline c10::DispatchKeySet keys_of(at::Device device) {
   return c10::DispatchKeySet(device.is_cuda() ? c10::DispatchKey::CUDA : c10::DispatchKey::CPU);
 }
 
-// Whether it is strided memory with no special dispatch key. Sharded training frees the storage under its views.
+// Whether it is strided memory with no special dispatch key, other than a conjugate view's. Sharded training frees the
+// storage under its views.
 inline bool is_plain(const Tensor& tensor) {
   constexpr c10::DispatchKeySet above_kernels{c10::DispatchKey::AutogradFunctionality,
                                               c10::DispatchKey::ADInplaceOrView, c10::DispatchKey::AutocastCPU,
-                                              c10::DispatchKey::AutocastCUDA};
+                                              c10::DispatchKey::AutocastCUDA, c10::DispatchKey::Conjugate};
   if (tensor.key_set() - above_kernels != keys_of(tensor.device()) || !tensor.has_storage()) return false;
   if (tensor.numel() == 0) return true;
   std::int64_t last = tensor.storage_offset();
@@ -45,14 +47,20 @@ inline bridge::Type type_of(at::ScalarType type) {
     case at::kFloat8_e5m2: return e5m2;
     case at::kChar: return s8;
     case at::kInt: return s32;
+    case at::kComplexFloat: return c64;
+    case at::kComplexDouble: return c128;
     default: TORCH_INTERNAL_ASSERT(false, "estoc has no arrays of ", type);
   }
 }
 
 inline bridge::Array input_array(const Tensor& tensor) {
   TORCH_INTERNAL_ASSERT(tensor.dim() <= bridge::Array::max_rank);
-  bridge::Array array{
-      const_cast<void*>(tensor.const_data_ptr()), type_of(tensor.scalar_type()), int(tensor.dim()), {}, {}};
+  bridge::Array array{const_cast<void*>(tensor.const_data_ptr()),
+                      type_of(tensor.scalar_type()),
+                      int(tensor.dim()),
+                      {},
+                      {},
+                      tensor.is_conj()};
   std::ranges::copy(tensor.sizes(), array.shape);
   std::ranges::copy(tensor.strides(), array.strides);
   return array;
