@@ -14,6 +14,9 @@ foreach(library cutlass hytlass)
     estoc_forward_header(${library}/${CMAKE_MATCH_1} estoc_compat/${CMAKE_MATCH_2}.hpp)
   endforeach()
 endforeach()
+foreach(path atom/mma_atom.hpp layout.hpp numeric/integral_constant.hpp numeric/numeric_types.hpp stride.hpp tensor.hpp)
+  estoc_forward_header(cute/${path} estoc_compat/cute.hpp)
+endforeach()
 
 # This one hides HIP's own header, so under HIP it must pass the request on.
 file(CONFIGURE OUTPUT ${generated}/hip/hip_runtime.h CONTENT [[

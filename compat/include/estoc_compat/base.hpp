@@ -1,8 +1,14 @@
 // What every header of CUTLASS brings: the GPU's runtime, the macros and Status.
 #pragma once
 
+#include <cassert>
+#include <cfloat>
+#include <concepts>
+#include <cstdio>
+#include <cstring>
 #include <estoc_compat/features.hpp>
 #include <iostream>
+#include <limits>
 #include <stdexcept>
 #include <type_traits>
 
@@ -20,6 +26,8 @@
 #define CUTLASS_DEVICE ESTOC_DEVICE
 #define CUTLASS_PRAGMA_UNROLL ESTOC_UNROLL
 #define CUTLASS_PRAGMA_NO_UNROLL ESTOC_NO_UNROLL
+#define CUTLASS_UNUSED(value) static_cast<void>(value)
+#define CUTLASS_ASSERT(condition) assert(condition)
 #define HYTLASS_HOST_DEVICE ESTOC_HOST_DEVICE
 #define HYTLASS_DEVICE ESTOC_DEVICE
 #define HYTLASS_PRAGMA_UNROLL ESTOC_UNROLL
@@ -36,6 +44,12 @@ static_assert(WARP_SIZE_GPU == estoc::arch::warp_size);
 namespace cutlass {
 
 namespace platform = std;
+
+template <class T, class U> ESTOC_HOST_DEVICE constexpr auto ceil_div(T value, U divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+enum class ComplexTransform { kNone, kConjugate };
 
 enum class Status {
   kSuccess,

@@ -34,6 +34,12 @@ inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*dev
   return cudaSuccess;
 }
 
+enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount };
+inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr /*which*/, int /*device*/) {
+  *value = estoc::multiprocessor_count();
+  return cudaSuccess;
+}
+
 inline cudaError_t cudaEventCreate(cudaEvent_t* event) {
   *event = new std::chrono::steady_clock::time_point;
   return cudaSuccess;

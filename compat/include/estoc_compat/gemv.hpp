@@ -91,8 +91,8 @@ struct DefaultGemv {
   using ElementCD = ElementCD_;
   using LayoutCD = LayoutCD_;
   using ElementAccumulator = ElementAccumulator_;
-  using ThreadBlockGemv =
-      detail::ThreadBlockGemv<ThreadBlockShape, ThreadShape, ElementA, LayoutA, ElementB, LayoutB, ElementAccumulator>;
+  using ThreadBlockGemv = cutlass::detail::ThreadBlockGemv<ThreadBlockShape, ThreadShape, ElementA, LayoutA, ElementB,
+                                                           LayoutB, ElementAccumulator>;
   using ThreadBlockSwizzle = threadblock::GemvBatchedStridedThreadblockDefaultSwizzle;
   using RefA = TensorRef<const ElementA, LayoutA>;
   using RefB = TensorRef<const ElementB, LayoutB>;
@@ -106,21 +106,21 @@ __global__ void GemvBatchedStrided(BatchedGemmCoord problem, Scalar alpha, Scala
                                    std::int64_t a_stride, typename Kernel::RefB b, std::int64_t b_stride,
                                    typename Kernel::RefC c, std::int64_t c_stride, typename Kernel::RefD d,
                                    std::int64_t d_stride) {
-  detail::gemv<Kernel, !BetaIsZero>(problem, alpha, beta, a, a_stride, b, b_stride, c, c_stride, d, d_stride);
+  cutlass::detail::gemv<Kernel, !BetaIsZero>(problem, alpha, beta, a, a_stride, b, b_stride, c, c_stride, d, d_stride);
 }
 
 template <class Kernel, class Scalar>
 __global__ void GemvBatchedStrided(BatchedGemmCoord problem, Scalar alpha, typename Kernel::RefA a,
                                    std::int64_t a_stride, typename Kernel::RefB b, std::int64_t b_stride,
                                    typename Kernel::RefD d, std::int64_t d_stride) {
-  detail::gemv<Kernel, false>(problem, alpha, Scalar(0), a, a_stride, b, b_stride, {}, 0, d, d_stride);
+  cutlass::detail::gemv<Kernel, false>(problem, alpha, Scalar(0), a, a_stride, b, b_stride, {}, 0, d, d_stride);
 }
 
 template <class Kernel>
 __global__ void GemvBatchedStrided(BatchedGemmCoord problem, typename Kernel::RefA a, std::int64_t a_stride,
                                    typename Kernel::RefB b, std::int64_t b_stride, typename Kernel::RefD d,
                                    std::int64_t d_stride) {
-  detail::gemv<Kernel, false>(problem, 1, 0, a, a_stride, b, b_stride, {}, 0, d, d_stride);
+  cutlass::detail::gemv<Kernel, false>(problem, 1, 0, a, a_stride, b, b_stride, {}, 0, d, d_stride);
 }
 
 }  // namespace gemm::kernel

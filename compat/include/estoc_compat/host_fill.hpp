@@ -59,6 +59,10 @@ void TensorFillRandomGaussian(TensorView<Element, Layout> view, std::uint64_t se
   estoc::detail::fill_by_drawing(detail::AnyLayoutMatrix(view), detail::gaussian_draws(seed, mean, stddev, bits));
 }
 
+template <class Element> void BlockFill(Element* data, std::size_t count, std::type_identity_t<Element> value) {
+  for (std::size_t i = 0; i < count; ++i) estoc::element(data, i) = value;
+}
+
 template <class Element>
 void BlockFillRandomUniform(Element* data, std::size_t count, std::uint64_t seed, double max = 1, double min = 0,
                             int bits = -1) {
@@ -82,8 +86,8 @@ template <class To, class ToLayout, class From, class FromLayout>
 void TensorCopy(TensorView<To, ToLayout> to, TensorView<From, FromLayout> from) {
   const detail::AnyLayoutMatrix source(from);
   estoc::for_each_coordinate(source, [&](estoc::Coordinate at) {
-    if (at.row < to.extent().row() && at.column < to.extent().column())
-      to.at({at.row, at.column}) = estoc::convert<To>(std::remove_const_t<From>(source[at]));
+    if (const auto coord = source.coord_of(at); to.contains(coord))
+      to.at(coord) = estoc::convert<To>(std::remove_const_t<From>(source[at]));
   });
 }
 

@@ -1,17 +1,60 @@
-// The naive GEMM on the host, and comparison with it.
+// The naive GEMM on the host, and comparisons and norms of host views.
 #pragma once
 
 #include <estoc_compat/tags.hpp>
 #include <estoc_compat/tensor_ref.hpp>
+#include <functional>
 
 #include <estoc/host/compare.hpp>
 #include <estoc/host/reference.hpp>
+
+namespace cutlass {
+
+// Near zero, `floor` takes the place of the sum of the magnitudes.
+inline bool relatively_equal(double x, double y, double epsilon, double floor) {
+  const double difference = std::abs(x - y);
+  const bool is_near_zero = x == 0 || y == 0 || std::abs(x) + std::abs(y) < floor;
+  return x == y || difference < epsilon * (is_near_zero ? floor : std::abs(x) + std::abs(y));
+}
+
+namespace detail {
+
+// Of term(x, y) over the elements of two views of one extent.
+template <class X, class Y, class Term> double sum_over(const X& x, const Y& y, Term term) {
+  if (!(x.extent() == y.extent())) estoc::detail::raise<estoc::ArgumentError>("the two tensors must have one extent");
+  const AnyLayoutMatrix left(x);
+  const AnyLayoutMatrix right(y);
+  double sum = 0;
+  estoc::for_each_coordinate(left, [&](estoc::Coordinate at) {
+    sum += term(double(estoc::detail::widened(left, at)), double(estoc::detail::widened(right, at)));
+  });
+  return sum;
+}
+
+}  // namespace detail
+}  // namespace cutlass
 
 namespace cutlass::reference::host {
 
 template <class X, class XLayout, class Y, class YLayout>
 bool TensorEquals(const TensorView<X, XLayout>& x, const TensorView<Y, YLayout>& y) {
-  return bool(estoc::compare(detail::AnyLayoutMatrix(x), detail::AnyLayoutMatrix(y)));
+  return x.extent() == y.extent() && estoc::compare(detail::AnyLayoutMatrix(x), detail::AnyLayoutMatrix(y));
+}
+
+template <class View> bool TensorRelativelyEquals(const View& x, const View& y, double epsilon, double floor) {
+  const auto differ = [&](double a, double b) { return relatively_equal(a, b, epsilon, floor) ? 0 : 1; };
+  return x.extent() == y.extent() && detail::sum_over(x, y, differ) == 0;
+}
+
+template <class View> double TensorSum(const View& x) {
+  return detail::sum_over(x, x, [](double a, double /*same*/) { return a; });
+}
+template <class View> double TensorNorm(const View& x) { return std::sqrt(detail::sum_over(x, x, std::multiplies())); }
+template <class View> double TensorNormDiff(const View& x, const View& y) {
+  return std::sqrt(detail::sum_over(x, y, [](double a, double b) { return (a - b) * (a - b); }));
+}
+template <class View> double TensorRelativeErrorMetric(const View& computed, const View& reference) {
+  return TensorNormDiff(computed, reference) / TensorNorm(reference);
 }
 
 // Accumulates in Compute, in order of K, and scales in Scalar. A term with a factor of 0 does not count.

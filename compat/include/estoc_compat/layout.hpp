@@ -1,4 +1,4 @@
-// Layouts: maps from a row and a column to an offset in elements.
+// Layouts: maps from a coordinate to an offset in elements.
 #pragma once
 
 #include <cstdint>
@@ -27,7 +27,7 @@ template <estoc::Layout order_, class Pattern_> class MatrixLayout {
   static constexpr int kRank = 2, kStrideRank = 1;
   static constexpr estoc::Layout order = order_;
 
-  ESTOC_HOST_DEVICE constexpr MatrixLayout(LongIndex leading_dimension = 0) : stride_{{leading_dimension}} {}
+  ESTOC_HOST_DEVICE constexpr MatrixLayout(LongIndex leading_dimension = 0) : stride_(leading_dimension) {}
   ESTOC_HOST_DEVICE constexpr MatrixLayout(Stride stride) : stride_(stride) {}
 
   ESTOC_HOST_DEVICE static constexpr MatrixLayout packed(MatrixCoord extent) {
@@ -43,6 +43,8 @@ template <estoc::Layout order_, class Pattern_> class MatrixLayout {
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr Stride stride() const { return stride_; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr LongIndex stride(int dimension) const { return stride_[dimension]; }
+  ESTOC_HOST_DEVICE constexpr Stride& stride() { return stride_; }
+  ESTOC_HOST_DEVICE constexpr LongIndex& stride(int dimension) { return stride_[dimension]; }
 
  private:
   static constexpr int strided_axis = order == estoc::Layout::row_major ? 0 : 1;
@@ -63,6 +65,42 @@ template <int group> struct Interleaved {
   }
 };
 
+// The last dimension is contiguous, and the strides of the others are listed from the innermost.
+template <class Coordinate> class ChannelsLastLayout {
+ public:
+  using Index = int;
+  using LongIndex = std::int64_t;
+  using TensorCoord = Coordinate;
+  static constexpr int kRank = Coordinate::kRank, kStrideRank = kRank - 1;
+  using Stride = Coord<kStrideRank>;
+
+  ESTOC_HOST_DEVICE constexpr ChannelsLastLayout(Stride stride = {}) : stride_(stride) {}
+  template <std::integral... Strides>
+    requires(sizeof...(Strides) == kStrideRank)
+  ESTOC_HOST_DEVICE constexpr ChannelsLastLayout(Strides... strides) : stride_(make_Coord(int(strides)...)) {}
+
+  ESTOC_HOST_DEVICE static constexpr ChannelsLastLayout packed(Coordinate extent) {
+    Stride stride;
+    for (int i = 0; i < kStrideRank; ++i) stride[i] = (i == 0 ? 1 : stride[i - 1]) * extent[kStrideRank - i];
+    return stride;
+  }
+
+  ESTOC_HOST_DEVICE constexpr LongIndex operator()(Coordinate at) const {
+    LongIndex offset = at[kStrideRank];
+    for (int i = 0; i < kStrideRank; ++i) offset += LongIndex(stride_[i]) * at[kStrideRank - 1 - i];
+    return offset;
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr LongIndex capacity(Coordinate extent) const {
+    return LongIndex(extent[0]) * stride_[kStrideRank - 1];
+  }
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr Stride stride() const { return stride_; }
+  ESTOC_HOST_DEVICE constexpr Stride& stride() { return stride_; }
+
+ private:
+  Stride stride_;
+};
+
 }  // namespace detail
 
 namespace layout {
@@ -73,6 +111,14 @@ template <int Interleave>
 using ColumnMajorInterleaved = detail::MatrixLayout<estoc::Layout::column_major, detail::Interleaved<Interleave>>;
 using RowMajor = RowMajorInterleaved<1>;
 using ColumnMajor = ColumnMajorInterleaved<1>;
+using TensorNHWC = detail::ChannelsLastLayout<Tensor4DCoord>;
+using TensorNDHWC = detail::ChannelsLastLayout<Tensor5DCoord>;
+
+struct NoPermute {};
+
+template <class Layout> struct LayoutTranspose {
+  using type = detail::MatrixLayout<estoc::transposed(Layout::order), typename Layout::Pattern>;
+};
 
 }  // namespace layout
 

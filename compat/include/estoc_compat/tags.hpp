@@ -41,6 +41,10 @@ struct OpXorPopc : detail::Operation<estoc::arch::Combine::xor_count> {};
 struct OpAndPopc : detail::Operation<estoc::arch::Combine::and_count> {};
 // Floats as three products of tf32.
 struct OpMultiplyAddFastF32 : detail::Operation<estoc::arch::Combine::multiply_add> {};
+// FP8 without promotion.
+struct OpMultiplyAddFastAccum : detail::Operation<estoc::arch::Combine::multiply_add> {};
+// 16 bits beside 8.
+struct OpMultiplyAddMixedInputUpcast : detail::Operation<estoc::arch::Combine::multiply_add> {};
 
 }  // namespace arch
 }  // namespace cutlass

@@ -1,4 +1,4 @@
-// Views of matrices in any layout. They own nothing.
+// Views of tensors in any layout. They own nothing.
 #pragma once
 
 #include <estoc_compat/layout.hpp>
@@ -18,7 +18,7 @@ template <class Element_, class Layout_> class TensorRef {
  public:
   using Element = Element_;
   using Layout = Layout_;
-  using TensorCoord = MatrixCoord;
+  using TensorCoord = typename Layout::TensorCoord;
 
   TensorRef() = default;
   ESTOC_HOST_DEVICE TensorRef(Element* data, const Layout& layout) : data_(data), layout_(layout) {}
@@ -31,55 +31,83 @@ template <class Element_, class Layout_> class TensorRef {
   [[nodiscard]] ESTOC_HOST_DEVICE const Layout& layout() const { return layout_; }
   [[nodiscard]] ESTOC_HOST_DEVICE auto stride() const { return layout_.stride(); }
   [[nodiscard]] ESTOC_HOST_DEVICE auto stride(int dimension) const { return layout_.stride()[dimension]; }
-  [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t offset(MatrixCoord coord) const { return layout_(coord); }
+  [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t offset(TensorCoord coord) const { return layout_(coord); }
 
-  [[nodiscard]] ESTOC_HOST_DEVICE decltype(auto) at(MatrixCoord coord) const {
+  [[nodiscard]] ESTOC_HOST_DEVICE decltype(auto) at(TensorCoord coord) const {
     return estoc::element(data_, offset(coord));
   }
-  ESTOC_HOST_DEVICE decltype(auto) operator[](MatrixCoord coord) const { return at(coord); }
+  ESTOC_HOST_DEVICE decltype(auto) operator[](TensorCoord coord) const { return at(coord); }
+
+  [[nodiscard]] ESTOC_HOST_DEVICE TensorRef<const Element, Layout> const_ref() const { return {data_, layout_}; }
 
   ESTOC_HOST_DEVICE void reset(Element* data = nullptr) { data_ = data; }
+  ESTOC_HOST_DEVICE void reset(Element* data, const Layout& layout) { *this = {data, layout}; }
   ESTOC_HOST_DEVICE TensorRef& add_pointer_offset(std::int64_t count) {
     data_ = detail::advanced(data_, count);
     return *this;
   }
-  ESTOC_HOST_DEVICE TensorRef& add_coord_offset(MatrixCoord coord) { return add_pointer_offset(offset(coord)); }
+  ESTOC_HOST_DEVICE TensorRef& add_coord_offset(TensorCoord coord) { return add_pointer_offset(offset(coord)); }
 
  private:
   Element* data_ = nullptr;
   Layout layout_;
 };
 
+template <class Element, class Layout>
+ESTOC_HOST_DEVICE TensorRef<Element, Layout> make_TensorRef(Element* data, const Layout& layout) {
+  return {data, layout};
+}
+
 template <class Element, class Layout> class TensorView : public TensorRef<Element, Layout> {
  public:
+  using TensorCoord = typename Layout::TensorCoord;
+
   TensorView() = default;
-  ESTOC_HOST_DEVICE TensorView(const TensorRef<Element, Layout>& ref, MatrixCoord extent)
+  ESTOC_HOST_DEVICE TensorView(const TensorRef<Element, Layout>& ref, TensorCoord extent)
       : TensorRef<Element, Layout>(ref), extent_(extent) {}
-  ESTOC_HOST_DEVICE TensorView(Element* data, const Layout& layout, MatrixCoord extent)
+  ESTOC_HOST_DEVICE TensorView(Element* data, const Layout& layout, TensorCoord extent)
       : TensorView({data, layout}, extent) {}
 
-  [[nodiscard]] ESTOC_HOST_DEVICE MatrixCoord extent() const { return extent_; }
+  [[nodiscard]] ESTOC_HOST_DEVICE TensorCoord extent() const { return extent_; }
+  [[nodiscard]] ESTOC_HOST_DEVICE int extent(int dimension) const { return extent_[dimension]; }
+  [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t size() const { return extent_.product(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE bool contains(TensorCoord coord) const {
+    for (int i = 0; i < Layout::kRank; ++i)
+      if (coord[i] < 0 || coord[i] >= extent_[i]) return false;
+    return true;
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t capacity() const { return this->layout().capacity(extent_); }
   [[nodiscard]] ESTOC_HOST_DEVICE TensorRef<Element, Layout> ref() const { return *this; }
 
  private:
-  MatrixCoord extent_;
+  TensorCoord extent_;
 };
 
 namespace detail {
 
-// A view in the form that estoc's host utilities take.
+// A view in the form that estoc's host utilities take. Its columns are its last dimension.
 template <class Element, class Layout> struct AnyLayoutMatrix {
-  static constexpr int batches = 1;
+  using TensorCoord = typename Layout::TensorCoord;
+  static constexpr int batches = 1, last = Layout::kRank - 1;
   Element* data;
   Layout layout;
-  int rows, columns;
+  TensorCoord extent;
+  int rows = 1, columns = extent[last];
 
-  AnyLayoutMatrix(const TensorRef<Element, Layout>& ref, MatrixCoord extent)
-      : data(ref.data()), layout(ref.layout()), rows(extent.row()), columns(extent.column()) {}
+  AnyLayoutMatrix(const TensorRef<Element, Layout>& ref, TensorCoord whole)
+      : data(ref.data()), layout(ref.layout()), extent(whole) {
+    for (int i = 0; i < last; ++i) rows *= extent[i];
+  }
   explicit AnyLayoutMatrix(const TensorView<Element, Layout>& view) : AnyLayoutMatrix(view, view.extent()) {}
 
-  decltype(auto) operator[](estoc::Coordinate at) const { return estoc::element(data, layout({at.row, at.column})); }
+  [[nodiscard]] TensorCoord coord_of(estoc::Coordinate at) const {
+    TensorCoord coord;
+    coord[last] = at.column;
+    for (int i = last - 1; i > 0; at.row /= extent[i--]) coord[i] = at.row % extent[i];
+    coord[0] = at.row;
+    return coord;
+  }
+  decltype(auto) operator[](estoc::Coordinate at) const { return estoc::element(data, layout(coord_of(at))); }
 };
 
 }  // namespace detail

@@ -13,6 +13,11 @@ template <int N = 1> struct GemmIdentityThreadblockSwizzle {
 };
 
 struct GemmBatchedIdentityThreadblockSwizzle : GemmIdentityThreadblockSwizzle<> {};
+struct GemmHorizontalThreadblockSwizzle : GemmIdentityThreadblockSwizzle<> {};
+struct GemmSplitKHorizontalThreadblockSwizzle : GemmIdentityThreadblockSwizzle<> {};
+template <int N = 1> struct GemmSplitKIdentityThreadblockSwizzle : GemmIdentityThreadblockSwizzle<N> {};
+// K is split if the tiles would leave most SMs idle.
+struct ThreadblockSwizzleStreamK : GemmIdentityThreadblockSwizzle<> {};
 
 struct GemvBatchedStridedThreadblockDefaultSwizzle {
   [[nodiscard]] ESTOC_HOST_DEVICE BatchedGemmCoord get_tiled_shape(BatchedGemmCoord problem,
@@ -27,3 +32,11 @@ struct GemvBatchedStridedThreadblockDefaultSwizzle {
 };
 
 }  // namespace cutlass::gemm::threadblock
+
+namespace cutlass::conv::threadblock {
+
+template <int N = 1>
+struct StridedDgradIdentityThreadblockSwizzle : gemm::threadblock::GemmIdentityThreadblockSwizzle<N> {};
+struct StridedDgradHorizontalThreadblockSwizzle : StridedDgradIdentityThreadblockSwizzle<> {};
+
+}  // namespace cutlass::conv::threadblock

@@ -125,9 +125,9 @@ template <class WarpShape_, class LaneLayout_, class LaneMmaShape_> struct MmaSi
 // Under a policy of 32 lanes, both halves of a warp of 64 compute the same.
 template <class Shape, class ElementA, class LayoutA, class ElementB, class LayoutB, class ElementC, class LayoutC,
           class Policy_>
-struct MmaSimt
-    : detail::WarpMmaAdapter<typename detail::SimtChoice<Shape, ElementA, ElementB, ElementC, Policy_>::Mma, Shape,
-                             typename Policy_::LaneMmaShape, ElementA, LayoutA, ElementB, LayoutB, ElementC, LayoutC> {
+struct MmaSimt : cutlass::detail::WarpMmaAdapter<
+                     typename cutlass::detail::SimtChoice<Shape, ElementA, ElementB, ElementC, Policy_>::Mma, Shape,
+                     typename Policy_::LaneMmaShape, ElementA, LayoutA, ElementB, LayoutB, ElementC, LayoutC> {
   using OperatorClass = arch::OpClassSimt;
   using Policy = Policy_;
 };
@@ -135,8 +135,8 @@ struct MmaSimt
 template <class Shape, class InstructionShape, class ElementA, class LayoutA, class ElementB, class LayoutB,
           class ElementC, class LayoutC, class Operator = arch::OpMultiplyAdd>
 struct DefaultMmaTensorOp {
-  using Type =
-      detail::MmaTensorOp<Shape, InstructionShape, ElementA, LayoutA, ElementB, LayoutB, ElementC, LayoutC, Operator>;
+  using Type = cutlass::detail::MmaTensorOp<Shape, InstructionShape, ElementA, LayoutA, ElementB, LayoutB, ElementC,
+                                            LayoutC, Operator>;
 };
 
 }  // namespace gemm::warp

@@ -1,4 +1,5 @@
 // device::Gemm and GemmBatched, called as programs for CUTLASS call them.
+#include <cutlass/epilogue/thread/linear_combination_clamp.h>
 #include <cutlass/epilogue/thread/linear_combination_relu.h>
 #include <cutlass/gemm/device/gemm.h>
 #include <cutlass/gemm/device/gemm_batched.h>
@@ -20,23 +21,7 @@ using namespace cutlass;
 using namespace cutlass::layout;
 using namespace cutlass::gemm;
 using namespace cutlass::epilogue::thread;
-using estoc::test::CompatBatch;
-
-template <class Gemm> struct Problem {
-  GemmCoord size;
-  int batches = 1;
-  CompatBatch<typename Gemm::ElementA, typename Gemm::LayoutA> a{size.m(), size.k(), batches, 16};
-  CompatBatch<typename Gemm::ElementB, typename Gemm::LayoutB> b{size.k(), size.n(), batches, 32};
-  using Result = CompatBatch<typename Gemm::ElementC, typename Gemm::LayoutC>;
-  Result c{size.m(), size.n(), batches, 5}, d{size.m(), size.n(), batches, 8}, expected{size.m(), size.n(), batches, 8};
-
-  template <class Epilogue> void prepare(Epilogue epilogue) {
-    estoc::fill_integers(a, 1);
-    estoc::fill_integers(b, 2);
-    estoc::fill_integers(c, 3);
-    estoc::reference_gemm(a, b, expected, epilogue);
-  }
-};
+template <class Gemm> using Problem = estoc::test::CompatProblem<Gemm>;
 
 using Sgemm = device::Gemm<float, ColumnMajor, float, ColumnMajor, float, ColumnMajor>;
 
@@ -103,8 +88,8 @@ TEST(CompatDevice, BatchedIntegersWithFactorsOnTheDevice) {
   using Gemm =
       device::GemmBatched<int8_t, RowMajor, int8_t, ColumnMajor, int8_t, RowMajor, int, arch::OpClassTensorOp,
                           arch::Sm80, GemmShape<32, 16, 64>, GemmShape<16, 16, 64>, GemmShape<16, 8, 32>,
-                          LinearCombination<int8_t, 16, int, float>, threadblock::GemmBatchedIdentityThreadblockSwizzle,
-                          2, 16, 16, arch::OpMultiplyAddSaturate>;
+                          LinearCombinationClamp<int8_t, 16, int, float>,
+                          threadblock::GemmBatchedIdentityThreadblockSwizzle, 2, 16, 16, arch::OpMultiplyAddSaturate>;
   Problem<Gemm> p{{33, 17, 80}, 3};
   p.prepare([&](int sum, estoc::Coordinate at) { return 1.5 * sum - 2 * p.c[at]; });
   const estoc::DeviceBuffer factors(std::vector{1.5F, -2.0F});
@@ -115,6 +100,50 @@ TEST(CompatDevice, BatchedIntegersWithFactorsOnTheDevice) {
 
   arguments.problem_size = {1, 1, 1 << 17};
   EXPECT_EQ(Gemm::can_implement(arguments), Status::kErrorNotSupported);
+}
+
+// max(scale * sum, C), as a program would write it.
+struct ScaledOrSource {
+  using ElementOutput = float;
+  using ElementAccumulator = float;
+  using ElementCompute = float;
+  using Fragment = Array<float, 2>;
+  static constexpr int kCount = 2;
+  struct Params {
+    float scale = 1;
+    bool has_source = false;
+  };
+  Params params;
+
+  CUTLASS_HOST_DEVICE explicit ScaledOrSource(const Params& given) : params(given) {}
+  [[nodiscard]] CUTLASS_HOST_DEVICE bool is_source_needed() const { return params.has_source; }
+  CUTLASS_HOST_DEVICE Fragment operator()(const Fragment& sums) const {
+    return multiplies<Fragment>()(sums, params.scale);
+  }
+  CUTLASS_HOST_DEVICE Fragment operator()(const Fragment& sums, const Fragment& c) const {
+    Fragment result = maximum<Fragment>()((*this)(sums), c);
+    if (params.scale == 0) result[1] = sums[0];
+    return result;
+  }
+};
+
+TEST(CompatDevice, AProgramsOwnEpilogueOverArrays) {
+  using Gemm = device::Gemm<float, RowMajor, float, RowMajor, float, RowMajor, float, arch::OpClassSimt, arch::Sm80,
+                            GemmShape<32, 32, 8>, GemmShape<32, 16, 8>, GemmShape<>, ScaledOrSource>;
+  Problem<Gemm> p{{37, 34, 9}};
+  p.prepare([&](double sum, estoc::Coordinate at) { return std::max<double>(sum / 4, p.c[at]); });
+  Gemm::Arguments arguments(p.size, p.a.to_device(), p.b.to_device(), p.c.to_device(), p.d.to_device(), {0.25F, true});
+  ASSERT_EQ(Gemm()(arguments), Status::kSuccess);
+  p.d.expect_on_device(p.expected);
+
+  p.prepare([](double sum, estoc::Coordinate /*at*/) { return 3 * sum; });
+  ASSERT_EQ(Gemm()({p.size, arguments.ref_A, arguments.ref_B, {}, arguments.ref_D, {3, false}}), Status::kSuccess);
+  p.d.expect_on_device(p.expected);
+
+#if defined(ESTOC_EMULATED)  // a GPU's context would not survive the trap
+  arguments.epilogue.scale = 0;
+  EXPECT_THROW(Gemm()(arguments), estoc::KernelError);
+#endif
 }
 
 }  // namespace compat_device_test

@@ -46,4 +46,36 @@ template <class T, class Layout> struct CompatBatch {
   }
 };
 
+// The matrices of an operator, and its expected result.
+template <class Gemm> struct CompatProblem {
+  cutlass::gemm::GemmCoord size;
+  int batches = 1;
+  int c_gap = 5;  // by default, the later matrices of C are misaligned
+  CompatBatch<typename Gemm::ElementA, typename Gemm::LayoutA> a{size.m(), size.k(), batches, 16};
+  CompatBatch<typename Gemm::ElementB, typename Gemm::LayoutB> b{size.k(), size.n(), batches, 32};
+  using Result = CompatBatch<typename Gemm::ElementD, typename Gemm::LayoutD>;
+  Result c{size.m(), size.n(), batches, c_gap}, d{size.m(), size.n(), batches, 8},
+      expected{size.m(), size.n(), batches, 8};
+
+  template <class Epilogue> void prepare(Epilogue epilogue) {
+    fill_integers(a, 1);
+    fill_integers(b, 2);
+    fill_integers(c, 3);
+    reference_gemm(a, b, expected, epilogue);
+  }
+  void prepare(double alpha, double beta) {
+    prepare([&](double sum, Coordinate at) { return alpha * sum + beta * float(c[at]); });
+  }
+};
+
+// An array on the device, with a value for each of some problems.
+template <class Problems, class Value> auto array_on_device(Problems& problems, Value value) {
+  std::vector<decltype(value(problems[0]))> values;
+  values.reserve(problems.size());
+  for (auto& problem : problems) values.push_back(value(problem));
+  cutlass::DeviceAllocation<decltype(value(problems[0]))> array(values.size());
+  array.copy_from_host(values.data());
+  return array;
+}
+
 }  // namespace estoc::test

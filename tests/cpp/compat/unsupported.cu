@@ -37,8 +37,6 @@ void instantiate() {
   call<Gemm<float, float, double>>();
   // REFUSED: the WarpShape must divide
   call<Gemm<float, float, float, OpClassSimt, Sm80, GemmShape<48, 64, 8>>>();
-  // REFUSED: no kernel has these shapes
-  call<Gemm<half_t, float, float, OpClassTensorOp, Sm80, GemmShape<256, 256, 256>, GemmShape<64, 64, 256>>>();
   // REFUSED: no tensor-core instruction
   multiply<TensorOp<complex<float>, complex<float>, GemmShape<16, 8, 8>>>();
   // REFUSED: need a row-major A
@@ -53,8 +51,9 @@ void instantiate() {
 
 // The defaults of every type have a kernel.
 template <class Class, class... Types>
-constexpr std::size_t defaults =
-    (sizeof(Gemm<Types, estoc::SumOf<detail::Native<Types>>, estoc::SumOf<detail::Native<Types>>, Class>) + ...);
+constexpr std::size_t defaults = (sizeof(Gemm<Types, estoc::SumOf<cutlass::detail::Native<Types>>,
+                                              estoc::SumOf<cutlass::detail::Native<Types>>, Class>) +
+                                  ...);
 static_assert(defaults<OpClassSimt, half_t, bfloat16_t, tfloat32_t, float, double, int8_t, uint8_t> > 0);
 static_assert(defaults<OpClassTensorOp, half_t, bfloat16_t, tfloat32_t, float, double, int8_t, uint8_t> > 0);
 
