@@ -14,12 +14,16 @@ __all__ = [
 
 
 class SwizzlingFunctor(enum.Enum):
-    IdentitySwizzle1 = enum.auto()  # the planner's order
-    IdentitySwizzle2 = enum.auto()  # bands of 2, 4 or 8 rows of tiles
-    IdentitySwizzle4 = enum.auto()
-    IdentitySwizzle8 = enum.auto()
-    HorizontalSwizzle = enum.auto()  # row by row
-    ThreadblockSwizzleStreamK = enum.auto()  # the last wave of tiles is split along K
+    IdentitySwizzle1 = 1  # the planner's order
+    IdentitySwizzle2 = 2  # bands of 2, 4 or 8 rows of tiles
+    IdentitySwizzle4 = 3
+    IdentitySwizzle8 = 4
+    HorizontalSwizzle = 5  # row by row
+    ThreadblockSwizzleStreamK = 6  # the last wave of tiles is split along K
+
+    # Their names in cutlass_library.
+    Identity1, Identity2, Identity4, Identity8 = IdentitySwizzle1, IdentitySwizzle2, IdentitySwizzle4, IdentitySwizzle8
+    Horizontal, StreamK = HorizontalSwizzle, ThreadblockSwizzleStreamK
 
 
 IdentitySwizzle1 = SwizzlingFunctor.IdentitySwizzle1

@@ -7,6 +7,7 @@ skipped also succeeds.
 import atexit
 import sys
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,6 +16,9 @@ from estoc.compat import _test_utils
 from estoc.compat._test_utils import LayoutCombination
 
 __all__ = ["LayoutCombination", "add_test_gemm"]
+
+# CUTLASS's tests of visitors import a folder of this name, which Python would not look for once it has found this file.
+__path__ = [str(folder) for entry in sys.path if (folder := Path(entry, "utils")).is_dir()]
 
 _passed = []
 
@@ -29,4 +33,4 @@ def _check_against_torch(a, b, c, d, beta):
 
 
 add_test_gemm = partial(_test_utils.add_test_gemm, check=_check_against_torch)
-atexit.register(lambda: print(f"{len(_passed)} exact products", file=sys.stderr))
+atexit.register(lambda: _passed and print(f"{len(_passed)} exact products", file=sys.stderr))

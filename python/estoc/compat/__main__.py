@@ -1,5 +1,6 @@
-"""python -m estoc.compat SCRIPT [ARGUMENTS]: runs a script with `cutlass` and `cutlass_cppgen` naming estoc."""
+"""python -m estoc.compat (SCRIPT | -m MODULE) [ARGUMENTS]: runs it with `cutlass` and `cutlass_cppgen` naming estoc."""
 
+import importlib.util
 import runpy
 import sys
 from pathlib import Path
@@ -8,15 +9,25 @@ from estoc.compat import install
 
 
 def main() -> None:
-    if len(sys.argv) < 2 or sys.argv[1] in ("-h", "--help"):
-        print(__doc__, file=sys.stderr if len(sys.argv) < 2 else sys.stdout)
-        sys.exit(2 if len(sys.argv) < 2 else 0)
-    script = Path(sys.argv[1])
+    arguments = sys.argv[1:]
+    if arguments[:1] in (["-h"], ["--help"]):
+        print(__doc__)
+        return
+    if arguments in ([], ["-m"]):
+        print(__doc__, file=sys.stderr)
+        sys.exit(2)
+    install()
+    # sys.argv and sys.path are as Python itself would have them.
+    if arguments[0] == "-m":
+        if importlib.util.find_spec(arguments[1].partition(".")[0]) is None:
+            sys.exit(f"estoc.compat: there is no module {arguments[1]}")
+        sys.argv[:] = arguments[1:]
+        runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+        return
+    script = Path(arguments[0])
     if not script.is_file():
         sys.exit(f"estoc.compat: there is no script {script}")
-    install()
-    # As `python SCRIPT` would have them.
-    del sys.argv[0]
+    sys.argv[:] = arguments
     sys.path[0] = str(script.resolve().parent)
     runpy.run_path(str(script), run_name="__main__")
 

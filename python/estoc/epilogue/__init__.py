@@ -1,7 +1,7 @@
 """Functions for an `epilogue` of `matmul`. The activations also serve as the `activation` of a call or a plan.
 
 At each call an epilogue is traced: it gets a `Value` for the linear result and one for each input. What it does to
-them is recorded, and becomes part of the kernel.
+them is recorded, and becomes part of the kernel. `trace` makes the same from a function in CUTLASS's style, for a plan.
 """
 
 from estoc.epilogue._columns import column, from_halves, from_pairs, geglu, geglu_tanh, halves, pairs, row, swiglu
@@ -22,6 +22,7 @@ from estoc.epilogue._functions import (
     log,
     maximum,
     minimum,
+    multiply_add,
     relu,
     round,
     rsqrt,
@@ -35,6 +36,7 @@ from estoc.epilogue._functions import (
 from estoc.epilogue._reductions import logsumexp, max, min, quantize_rows, sum
 from estoc.epilogue._tracing import trace_once
 from estoc.epilogue._value import Value
+from estoc.epilogue._visitor import permute, reshape, trace
 
 __all__ = [
     "Value",
@@ -63,9 +65,12 @@ __all__ = [
     "maximum",
     "min",
     "minimum",
+    "multiply_add",
     "pairs",
+    "permute",
     "quantize_rows",
     "relu",
+    "reshape",
     "round",
     "row",
     "rsqrt",
@@ -76,6 +81,7 @@ __all__ = [
     "sum",
     "swiglu",
     "tanh",
+    "trace",
     "trace_once",
     "where",
 ]

@@ -1,15 +1,24 @@
 """Elementwise functions of traced values and numbers."""
 
 from collections.abc import Callable
+from typing import Any, cast
 
+from estoc.epilogue._arrays import elementwise, is_array
 from estoc.epilogue._value import Operand, Value, apply, as_value
 
 DEFAULT_SLOPE = 0.01
 
 
+def _computed(name: str, *operands: Any) -> Value:
+    """Of arrays with no traced value among them, it is an array."""
+    if any(isinstance(operand, Value) for operand in operands) or not any(map(is_array, operands)):
+        return apply(name, *operands)
+    return cast(Value, elementwise(name, operands))
+
+
 def _unary(name: str, meaning: str) -> Callable[[Operand], Value]:
     def function(x: Operand, /) -> Value:
-        return apply(name, x)
+        return _computed(name, x)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = meaning
@@ -39,32 +48,37 @@ hardswish = _unary("hardswish", "x * clip(x + 3, 0, 6) / 6.")
 
 def identity(x: Operand, /) -> Value:
     """x itself."""
-    return as_value(x)
+    return cast(Value, x) if is_array(x) else as_value(x)
 
 
 def leaky_relu(x: Operand, /, slope: Operand = DEFAULT_SLOPE) -> Value:
     """x where it is positive, else slope * x."""
-    return apply("leaky_relu", x, slope)
+    return _computed("leaky_relu", x, slope)
 
 
 def minimum(x: Operand, y: Operand, /) -> Value:
     """The lesser, or NaN if either is."""
-    return apply("minimum", x, y)
+    return _computed("minimum", x, y)
 
 
 def maximum(x: Operand, y: Operand, /) -> Value:
     """The greater, or NaN if either is."""
-    return apply("maximum", x, y)
+    return _computed("maximum", x, y)
+
+
+def multiply_add(x: Operand, y: Operand, z: Operand, /) -> Operand:
+    """x * y + z."""
+    return x * y + z
 
 
 def clip(x: Operand, /, low: Operand | None = None, high: Operand | None = None) -> Value:
     """x, but no less than low and no more than high."""
-    return as_value(x).clip(low, high)
+    return identity(x).clip(low, high)
 
 
 def where(condition: Operand, x: Operand, y: Operand, /) -> Value:
     """x where the condition is not 0, else y."""
-    return apply("where", condition, x, y)
+    return _computed("where", condition, x, y)
 
 
 ACTIVATIONS: dict[str, Callable[..., Value]] = {

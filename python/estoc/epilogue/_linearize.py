@@ -80,6 +80,12 @@ class _Linearizer:
             if value._leaf not in arrays:
                 arrays.append(value._leaf)
             return "source", arrays.index(value._leaf), part, 0
+        if value._operation in ("permute", "reshape"):
+            raise untraceable(
+                f"calls {value._operation}",
+                "only the values of epilogue.trace have shapes",
+                "pass views of the inputs and of out",
+            )
         if value._operation in ("sum", "column"):
             return value._operation, 0, part, 0
         padded = [*operands, 0, 0, 0]

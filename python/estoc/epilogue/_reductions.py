@@ -1,10 +1,11 @@
 """Results that depend on more than one element. They are known only once the product is, so nothing can use them."""
 
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from estoc._errors import ArgumentError, DTypeError
 from estoc._types import library_type
-from estoc.epilogue._program import Axis
+from estoc.epilogue._arrays import is_array, reduced
+from estoc.epilogue._program import Axis, ResultKind
 from estoc.epilogue._value import Operand, Reduced, as_value
 
 AxisLike = int | tuple[int, ...] | Literal["channels"] | None
@@ -22,27 +23,38 @@ def _checked_axis(axis: Any) -> Axis:
     return tuple([int(each) for each in axes])
 
 
-def sum(value: Operand, axis: AxisLike = None) -> Reduced:
+def _reduced(kind: ResultKind, value: Any, axis: Any, dim: Any) -> Reduced:
+    """Of an array, it is an array."""
+    if axis is not None and dim is not None:
+        raise ArgumentError("axis and dim are both given, but they mean the same; leave one out")
+    axes = _checked_axis(axis if dim is None else dim)
+    if is_array(value) and not isinstance(axes, str):
+        return cast(Reduced, reduced(kind, value, axes))
+    return Reduced(kind, as_value(value), axes)
+
+
+def sum(value: Operand, axis: AxisLike = None, *, dim: AxisLike | list[int] = None) -> Reduced:
     """Over the columns (-1), the rows (-2) or everything (None), dropping those axes as NumPy does.
 
     In a convolution, "channels" gives one value for each channel. The result is f32, or f64 for f64 inputs.
+    `dim` is CUTLASS's name for `axis`.
     """
-    return Reduced("sum", as_value(value), _checked_axis(axis))
+    return _reduced("sum", value, axis, dim)
 
 
-def max(value: Operand, axis: AxisLike = None) -> Reduced:
+def max(value: Operand, axis: AxisLike = None, *, dim: AxisLike | list[int] = None) -> Reduced:
     """The greatest, or NaN if any is. `axis` is as in `sum`."""
-    return Reduced("max", as_value(value), _checked_axis(axis))
+    return _reduced("max", value, axis, dim)
 
 
-def min(value: Operand, axis: AxisLike = None) -> Reduced:
+def min(value: Operand, axis: AxisLike = None, *, dim: AxisLike | list[int] = None) -> Reduced:
     """The least, or NaN if any is. `axis` is as in `sum`."""
-    return Reduced("min", as_value(value), _checked_axis(axis))
+    return _reduced("min", value, axis, dim)
 
 
-def logsumexp(value: Operand, axis: AxisLike = None) -> Reduced:
+def logsumexp(value: Operand, axis: AxisLike = None, *, dim: AxisLike | list[int] = None) -> Reduced:
     """log(sum(exp(value))), without overflow. `axis` is as in `sum`."""
-    return Reduced("logsumexp", as_value(value), _checked_axis(axis))
+    return _reduced("logsumexp", value, axis, dim)
 
 
 def quantized_type(dtype: Any) -> str:

@@ -37,7 +37,7 @@ def _used_reduction(*_arguments: Any, **_options: Any) -> NoReturn:
     )
 
 
-def _is_numpy_number(operand: Any) -> bool:
+def is_numpy_number(operand: Any) -> bool:
     is_scalar = type(operand).__module__ in ("numpy", "ml_dtypes") and getattr(operand, "shape", None) == ()
     return is_scalar and operand.dtype.kind in "biufV"
 
@@ -47,7 +47,7 @@ def as_value(operand: Any) -> "Value":
         return operand
     if isinstance(operand, Reduced):
         _used_reduction()
-    if isinstance(operand, (float, int, numbers.Real)) or _is_numpy_number(operand):
+    if isinstance(operand, (float, int, numbers.Real)) or is_numpy_number(operand):
         return Value("number", leaf=float(operand), is_condition=isinstance(operand, bool))
     if hasattr(operand, "shape"):
         raise untraceable(

@@ -4,7 +4,7 @@ from estoc.op._conv import Conv
 from estoc.op._conv2d import Conv2d, Conv2dDgrad, Conv2dFprop, Conv2dWgrad
 from estoc.op._gemm import Gemm
 from estoc.op._grouped_gemm import GroupedGemm
-from estoc.op._plan import Arguments, Operation
+from estoc.op._operation import Arguments, Operation
 from estoc.op._tile_description import MathInstruction, TileDescription
 
 __all__ = [

@@ -11,7 +11,7 @@ from estoc._config import positive_integer
 from estoc._core import DType
 from estoc._errors import ArgumentError
 from estoc.op._conv_plan import ConvPlan
-from estoc.op._plan import Arguments
+from estoc.op._operation import Arguments
 
 
 class Conv(ConvPlan):

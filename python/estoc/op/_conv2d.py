@@ -1,10 +1,13 @@
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from estoc._calls.geometry import PerAxis, extents, per_axis
 from estoc._errors import ArgumentError
 from estoc.op._conv_plan import ConvPlan
-from estoc.op._plan import Arguments
+from estoc.op._operation import Arguments
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class Conv2d(ConvPlan):
@@ -60,28 +63,54 @@ class Conv2d(ConvPlan):
         return self._convolve((A, B, C, D), geometry, alpha, beta, split_k, sync, print_module, stream)
 
 
+def _also_named(**names: str) -> Callable[[_Method], _Method]:
+    """Lets a method take its arrays, and their `element_` keywords, under CUTLASS's names for one kind."""
+    names |= {f"element_{alias}": f"element_{name}" for alias, name in names.items()}
+
+    def decorate(method: _Method) -> _Method:
+        @wraps(method)
+        def renaming(*arguments: Any, **keywords: Any) -> Any:
+            renamed = {names[alias]: keywords.pop(alias) for alias in names.keys() & keywords.keys()}
+            return method(*arguments, **keywords, **renamed)
+
+        return cast(_Method, renaming)
+
+    return decorate
+
+
+_as_in_fprop = _also_named(input="A", weight="B", output="D")
+_as_in_dgrad = _also_named(grad_output="A", weight="B", grad_input="D")
+_as_in_wgrad = _also_named(grad_output="A", input="B", grad_weight="D")
+
+
 class Conv2dFprop(Conv2d):
-    """`Conv2d` of the kind "fprop", with the arguments that follow `kind`."""
+    """`Conv2d` of the kind "fprop". A, B and D are also named input, weight and output."""
 
     __slots__ = ()
+    run = _as_in_fprop(Conv2d.run)
 
+    @_as_in_fprop
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__("fprop", *arguments, **keywords)
 
 
 class Conv2dDgrad(Conv2d):
-    """`Conv2d` of the kind "dgrad", with the arguments that follow `kind`."""
+    """`Conv2d` of the kind "dgrad". A, B and D are also named grad_output, weight and grad_input."""
 
     __slots__ = ()
+    run = _as_in_dgrad(Conv2d.run)
 
+    @_as_in_dgrad
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__("dgrad", *arguments, **keywords)
 
 
 class Conv2dWgrad(Conv2d):
-    """`Conv2d` of the kind "wgrad", with the arguments that follow `kind`."""
+    """`Conv2d` of the kind "wgrad". A, B and D are also named grad_output, input and grad_weight."""
 
     __slots__ = ()
+    run = _as_in_wgrad(Conv2d.run)
 
+    @_as_in_wgrad
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__("wgrad", *arguments, **keywords)

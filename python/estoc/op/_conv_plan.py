@@ -1,9 +1,9 @@
 """What the plans of convolutions share."""
 
 import dataclasses
+import enum
 import sys
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Mapping
 from typing import Any, ClassVar, get_args
 
 from estoc._calls.conv import conv, conv_dgrad, conv_transpose, conv_wgrad
@@ -11,9 +11,12 @@ from estoc._calls.frameworks import view_of
 from estoc._calls.geometry import Kind, Layout
 from estoc._config import Addressing, Config, positive_integer
 from estoc._errors import ArgumentError
-from estoc.op._enums import LayoutType
-from estoc.op._kernel_choice import ConvKernelChoice
-from estoc.op._plan import Arguments, Plan
+from estoc._types import DataType
+from estoc.op._enums import ConvKind, IteratorAlgorithm, LayoutType, SplitKMode
+from estoc.op._kernel_choice import ConvKernelChoice, with_split
+from estoc.op._operands import accumulator_of
+from estoc.op._operation import Arguments
+from estoc.op._plan import Plan
 from estoc.op._tile_description import TileDescription
 
 
@@ -40,6 +43,7 @@ class ConvPlan(Plan):
         cc: int | None = None,
         kernel_cc: int | None = None,
     ) -> None:
+        kind = _value_of(kind, ConvKind)
         if kind not in self._KINDS:
             *others, last = map(repr, self._KINDS)
             raise ArgumentError(f"kind is {kind!r}, but must be {', '.join(others)} or {last}")
@@ -65,12 +69,24 @@ class ConvPlan(Plan):
         return self._choice.kind
 
     @property
+    def conv_kind(self) -> ConvKind:
+        """CUTLASS's name for `kind`. A transposed convolution is a dgrad."""
+        return ConvKind("dgrad" if self.kind == "transpose" else self.kind)
+
+    # CUTLASS's test bed reads the types under these names.
+    _element_a = property(lambda self: self._operands["A"].element)
+    _element_b = property(lambda self: self._operands["B"].element)
+    _element_c = property(lambda self: self._operands["C"].element if "C" in self._operands else DataType.void)
+    _element_accumulator = property(lambda self: accumulator_of(self._element_a, self._element_b))
+
+    @property
     def iterator_algorithm(self) -> Addressing | None:
         """`Config.addressing`, which asks for the multistage kernel. None leaves it to the planner."""
         return self._choice.addressing
 
     @iterator_algorithm.setter
     def iterator_algorithm(self, wanted: Addressing | None) -> None:
+        wanted = _value_of(wanted, IteratorAlgorithm)
         if wanted is not None and wanted not in get_args(Addressing):
             raise ArgumentError(f"iterator_algorithm is {wanted!r}, but must be None or one of {get_args(Addressing)}")
         if wanted in ("few_channels", "fixed_channels") and self.kind != "fprop":
@@ -91,7 +107,7 @@ class ConvPlan(Plan):
 
     def _convolve(
         self,
-        arrays: Sequence[Any],
+        arrays: tuple[Any, Any, Any, Any],
         geometry: Mapping[str, Any],
         alpha: float | None,
         beta: float | None,
@@ -100,12 +116,12 @@ class ConvPlan(Plan):
         print_module: bool,
         stream: Any,
     ) -> Arguments:
-        a, b, c, d = self._arrays(*arrays)
+        a, b, c, d = self._arrays(*arrays, beta)
         mode, slices = _checked_split(split_k)
         layout = _layout_of([array for array in (a, b, c, d) if array is not None])
 
         def convolve(config: Config, batch_invariant: bool, **options: Any) -> None:
-            options |= {**geometry, "layout": layout, "c": c, "out": d, "config": _with_split(config, mode, slices)}
+            options |= {**geometry, "layout": layout, "c": c, "out": d, "config": with_split(config, mode, slices)}
             if self.kind == "fprop":
                 conv(a, b, batch_invariant=batch_invariant, **options)
             elif self.kind == "transpose":
@@ -133,17 +149,15 @@ class ConvPlan(Plan):
         return description and dataclasses.replace(description, cluster_shape=[1, 1, 1])
 
 
+def _value_of(given: Any, kind: type[enum.Enum]) -> Any:
+    return given.value if isinstance(given, kind) else given
+
+
 def _checked_split(split_k: Any) -> tuple[str, int]:
-    if not isinstance(split_k, tuple | list) or len(split_k) != 2 or split_k[0] not in ("serial", "parallel"):
+    is_pair = isinstance(split_k, tuple | list) and len(split_k) == 2
+    if not is_pair or (mode := _value_of(split_k[0], SplitKMode)) not in ("serial", "parallel"):
         raise ArgumentError(f"split_k is {split_k!r}, but must be ('serial', slices) or ('parallel', slices)")
-    return split_k[0], positive_integer("the count of slices in split_k", split_k[1])
-
-
-@lru_cache(maxsize=256)  # making a Config takes longer than a launch
-def _with_split(config: Config, mode: Any, slices: int) -> Config:
-    if (mode, slices) == ("serial", 1):
-        return config
-    return dataclasses.replace(config, split_k=slices, reduction=mode if slices > 1 else None)
+    return mode, positive_integer("the count of slices in split_k", split_k[1])
 
 
 def _layout_of(arrays: list[Any]) -> Layout:

@@ -10,7 +10,8 @@ from estoc._calls.fusion import Fusion
 from estoc._calls.matmul import grouped_matmul, matmul
 from estoc._calls.streams import ordered_on
 from estoc._errors import ArgumentError, DTypeError
-from estoc.op._plan import Arguments, Plan
+from estoc.op._operation import Arguments
+from estoc.op._plan import Plan
 
 
 class GroupedGemm(Plan):
@@ -37,15 +38,20 @@ class GroupedGemm(Plan):
     ) -> Arguments:
         """Writes D. Takes lists of matrices of any sizes, or with `offsets` the arrays of `grouped_matmul`."""
         if offsets is not None:
-            a, b, c, d = self._arrays(A, B, C, D)
+            a, b, c, d = self._arrays(A, B, C, D, beta)
             multiply = partial(grouped_matmul, a, b, offsets, c=c, out=d)
             return self._run(multiply, a, alpha, beta, sync, print_module, stream)
-        problems = self._problems(A, B, C, D)
+        problems = self._problems((A, B, C, D), beta)
         if not problems:
             return Arguments(HOST, 0)
+        if _is_recorded(problems):  # PyTorch must see each product
+            for index, (a, b, c, d) in enumerate(problems):
+                multiply = partial(matmul, a, b, c=c, out=d)
+                arguments = self._run(multiply, a, alpha, beta, sync, print_module and index == 0, stream)
+            return arguments
         return self._run(partial(_multiply_all, problems), problems[0][0], alpha, beta, sync, print_module, stream)
 
-    def _problems(self, *given: Any) -> list[Sequence[Any]]:
+    def _problems(self, given: Sequence[Any], beta: float | None) -> list[Sequence[Any]]:
         lists = {name: self._or_default(name, one) for name, one in zip("ABCD", given, strict=True)}
         for name, arrays in lists.items():
             if arrays is None:
@@ -59,19 +65,21 @@ class GroupedGemm(Plan):
         problems: list[Sequence[Any]] = []
         for index in range(len(lists["A"])):
             try:
-                problems.append([arrays and self._checked(name, arrays[index]) for name, arrays in lists.items()])
+                problems.append([arrays and self._checked(name, arrays[index], beta) for name, arrays in lists.items()])
             except (ArgumentError, DTypeError) as error:
                 raise type(error)(f"problem {index}: {error}") from None
         return problems
 
 
+def _is_recorded(problems: list[Sequence[Any]]) -> bool:
+    if not any(hasattr(type(d), "__torch_function__") for *_, d in problems):
+        return False
+    torch, arrays = torch_framework(), tuple(array for problem in problems for array in problem)
+    return bool(torch.is_traced() or torch.calls.needs_operator(arrays, torch.is_grad_enabled()))
+
+
 def _multiply_all(problems: list[Sequence[Any]], *, activation: Any, stream: Any, **options: Any) -> None:
     arrays = tuple(array for problem in problems for array in problem)
-    torch = torch_framework() if any(hasattr(type(d), "__torch_function__") for *_, d in problems) else None
-    if torch and (torch.is_traced() or torch.calls.needs_operator(arrays, torch.is_grad_enabled())):
-        for a, b, c, d in problems:  # PyTorch must record each
-            matmul(a, b, c=c, out=d, activation=activation, stream=stream, **options)
-        return
     fusion = None if activation is None else Fusion(activation=activation)
     with ordered_on(stream, "A", problems[0][0], arrays) as handle:
         run_all_eagerly([Call(a, b, c, d, fusion=fusion, **options) for a, b, c, d in problems], handle)

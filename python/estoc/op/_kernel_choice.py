@@ -1,7 +1,10 @@
 """From a plan's settings to the Config that it runs with."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
 from estoc._calls.arguments import Math
 from estoc._calls.call import Call
@@ -9,17 +12,34 @@ from estoc._calls.explain import Explanation, explain_call
 from estoc._calls.frameworks.meta_arrays import MetaArray
 from estoc._calls.geometry import Convolution, Kind, convolution_of
 from estoc._config import Addressing, Config
-from estoc._errors import ArgumentError, DTypeError
+from estoc._errors import ArgumentError
 from estoc._logging import logger
 from estoc._types import LIBRARY_TYPES, NUMPY_TYPES, DataType
-from estoc.op._enums import LayoutType, OpcodeClass
-from estoc.op._operands import Operand
-from estoc.op._tile_description import MathInstruction, TileDescription, config_of, with_warps_of
+from estoc.op._enums import LayoutType, MathOperation, OpcodeClass
+from estoc.op._nearest import nearest
+from estoc.op._operands import Operand, accumulator_of, is_mixed
+from estoc.op._tile_description import MathInstruction, TileDescription, check_as_cutlass_does, config_of, with_warps_of
 
 GFX942 = 942
 
 # Kernels do not depend on sizes, but their choice does. Without arrays, a plan chooses as if M, N and K were this.
 _TYPICAL_SIZE = 4096
+_MATH_OPERATIONS = {"tf32x3": MathOperation.multiply_add_fast_f32, "fp8_fast": MathOperation.multiply_add_fast_accum}
+
+
+def typical_matrices(
+    operand: Operand, batch: Sequence[int] = (), rows: int = _TYPICAL_SIZE, columns: int = _TYPICAL_SIZE
+) -> MetaArray:
+    outer = [rows * columns * math.prod(batch[axis + 1 :]) for axis in range(len(batch))]
+    inner = (columns, 1) if operand.layout is LayoutType.RowMajor else (1, rows)
+    return MetaArray((*batch, rows, columns), LIBRARY_TYPES[operand.element], (*outer, *inner))
+
+
+@lru_cache(maxsize=256)  # making a Config takes longer than a launch
+def with_split(config: Config, mode: Any, slices: int) -> Config:
+    if (mode, slices) == ("serial", 1):
+        return config
+    return replace(config, split_k=slices, reduction=mode if slices > 1 else None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +58,17 @@ class KernelChoice:
     def opclass(self) -> OpcodeClass:
         exact_f32 = self.a.element is DataType.f32 and self.math is None
         return OpcodeClass.Simt if self.simt or exact_f32 else OpcodeClass.TensorOp
+
+    @property
+    def math_instruction(self) -> MathInstruction:
+        a, b = self.a.element, self.b.element
+        plain = MathOperation.multiply_add_mixed_input_upcast if is_mixed(a, b) else MathOperation.multiply_add
+        return MathInstruction(self.opclass, _MATH_OPERATIONS.get(self.math or "", plain), a, b, accumulator_of(a, b))
+
+    @property
+    def emulator(self) -> str:
+        """The device that plans as this generation does."""
+        return {90: "emulator:sm90", GFX942: "emulator:gfx942"}.get(self.cc, "emulator:sm80")
 
     @property
     def _convolution(self) -> Convolution | None:
@@ -62,8 +93,7 @@ class KernelChoice:
         )
 
     def _typical_array(self, role: str, operand: Operand) -> MetaArray:
-        strides = (_TYPICAL_SIZE, 1) if operand.layout is LayoutType.RowMajor else (1, _TYPICAL_SIZE)
-        return MetaArray((_TYPICAL_SIZE, _TYPICAL_SIZE), LIBRARY_TYPES[operand.element], strides)
+        return typical_matrices(operand)
 
     def descriptions(self, c: Operand | None) -> list[TileDescription]:
         """Their warps and instruction are left unset, so that a description stays valid when its tile is changed."""
@@ -73,18 +103,31 @@ class KernelChoice:
             TileDescription(
                 threadblock_shape=list(tile),
                 cluster_shape=[*cluster, 1],
-                math_instruction=MathInstruction(self.opclass),
+                math_instruction=self.math_instruction,
             )
             for tile, cluster in shapes
             if tile is not None
         ]
 
+    def tiles(self) -> list[list[int]]:
+        return [description.threadblock_shape for description in self.descriptions(None)]
+
     def config(self, description: TileDescription | None) -> Config:
-        """Raises if no kernel fits. A description can change in place, so it is read every time."""
+        """Of the nearest kernel. A description can change in place, so it is read every time."""
         key = repr(description)
         if key not in self._configs:
             self._configs[key] = self._fit(description)
         return self._configs[key]
+
+    def log_nearest(self, config: Config, reason: ArgumentError | None) -> None:
+        """Once for each kernel and reason, however often the plan runs."""
+        if reason is not None and (message := f"with {config}, since {reason}") not in self._logged:
+            self._logged.add(message)
+            logger.warning("the nearest kernel runs, %s", message)
+
+    @cached_property
+    def _logged(self) -> set[str]:
+        return set()
 
     @cached_property
     def _configs(self) -> dict[str, Config]:
@@ -101,8 +144,7 @@ class KernelChoice:
         )
 
     def _explain(self, config: Config, c: Operand | None = None) -> Explanation:
-        emulator = {90: "emulator:sm90", GFX942: "emulator:gfx942"}.get(self.cc, "emulator:sm80")
-        return explain_call(self.typical_call(config, emulator, c, beta=1.0))
+        return explain_call(self.typical_call(config, self.emulator, c, beta=1.0))
 
     def _planned(self, config: Config) -> Config | None:
         """None if no kernel fits."""
@@ -115,37 +157,33 @@ class KernelChoice:
         if description is None and self.alignment is None:
             return self._general
         tiled = self._general if description is None else config_of(description, self.cc, self._general)
-        asks_for_simt = description is not None and description.math_instruction.opcode_class is OpcodeClass.Simt
-        if asks_for_simt and self.opclass is OpcodeClass.TensorOp:
-            if self.math is None:
-                tiled = replace(tiled, cores="simt")
-            else:
-                logger.warning("math_instruction is not followed: the plan's math is %s", self.math)
-        planned = self._planned(tiled)
-        if planned is not None and planned.schedule != "multistage":
-            return tiled
-        aligned = replace(tiled, alignment=self.alignment)
-        try:
-            detailed = aligned if description is None else with_warps_of(description, aligned)
-            self._explain(detailed)
-        except (ArgumentError, DTypeError) as refusal:
-            if self.a.element in (DataType.f16, DataType.bf16):
-                self._explain(tiled if planned is None else aligned)
-                logger.warning("warp_count and instruction_shape are not followed: %s", refusal)
-                return aligned
-            if planned is None and self._takes_as_f16(tiled):
-                logger.warning("tile_description is for an f16 kernel, and is not followed: %s", refusal)
-                return self._fit(None)
-            raise
-        return detailed
+        if description is not None:
+            tiled = self._with_instruction(tiled, description.math_instruction)
+        planned, reason = self._planned(tiled), None
+        if planned is None and self._planned(self._detailed(tiled, description)) is None:
+            sizes = NUMPY_TYPES[self.a.element].itemsize, NUMPY_TYPES[self.b.element].itemsize
+            check_as_cutlass_does(tiled, self.cc, sizes)
+            tiled, reason = nearest(tiled, self._explain, self.tiles)
+            planned = self._planned(tiled)
+        if planned is None or planned.schedule == "multistage":  # the details would rule out Hopper's kernels
+            tiled, reason_of_details = nearest(self._detailed(tiled, description), self._explain)
+            reason = reason or reason_of_details
+        self.log_nearest(tiled, reason)
+        return tiled
 
-    def _takes_as_f16(self, config: Config) -> bool:
-        """Exact f32 and f64 plans also take the descriptions that an f16 plan offers, whose K is 64."""
-        if self.a.element not in (DataType.f32, DataType.f64) or self.math or config.tile is None:
-            return False
-        a, b, d = (replace(operand, element=DataType.f16) for operand in (self.a, self.b, self.d))
-        planned = replace(self, a=a, b=b, d=d)._planned(replace(config, cores=None))
-        return planned is not None and planned.tile is not None and planned.tile[2] == 64
+    def _with_instruction(self, config: Config, instruction: MathInstruction) -> Config:
+        if instruction.math_operation is MathOperation.multiply_add_fast_f32 and self.math == "tf32":
+            raise ArgumentError("math_instruction asks for multiply_add_fast_f32; set the plan's math_operation to it")
+        if instruction.opcode_class is not OpcodeClass.Simt or self.opclass is OpcodeClass.Simt:
+            return config
+        if self.math is None:
+            return replace(config, cores="simt")
+        logger.warning("math_instruction is not followed: the plan's math is %s", self.math)
+        return config
+
+    def _detailed(self, config: Config, description: TileDescription | None) -> Config:
+        aligned = replace(config, alignment=self.alignment)
+        return aligned if description is None else with_warps_of(description, aligned)
 
 
 @dataclass(frozen=True, kw_only=True)

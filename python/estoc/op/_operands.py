@@ -41,14 +41,25 @@ def resolve(name: str, tensor: Any, element: Any, layout: Any, defaults: tuple[A
     return Operand(array_type(f"element_{name}", element), layout)
 
 
+def is_mixed(a: DataType, b: DataType) -> bool:
+    """A 16-bit type beside an 8-bit one."""
+    return bool({a, b} & {DataType.f16, DataType.bf16} and {a, b} & {*INTEGER_TYPES, *FP8_TYPES})
+
+
+def wider_of(a: DataType, b: DataType) -> DataType:
+    return b if b in (DataType.f16, DataType.bf16) else a
+
+
+def accumulator_of(a: DataType, b: DataType) -> DataType:
+    wider = wider_of(a, b)
+    return DataType.s32 if wider in INTEGER_TYPES else DataType.f64 if wider is DataType.f64 else DataType.f32
+
+
 def check_product(a: DataType, b: DataType, accumulator: Any) -> None:
     """An accumulator type narrower than the library's is accepted, since the result is then at least as exact."""
     if DataType.s32 in (a, b):
         raise unsupported_type("A" if a is DataType.s32 else "B", "s32")
-    pair, wide = {a, b}, {a, b} & {DataType.f16, DataType.bf16}
-    if wide and pair & {*INTEGER_TYPES, *FP8_TYPES}:
-        a = wide.pop()
-    elif a is not b and not any(pair <= set(family) for family in (INTEGER_TYPES, FP8_TYPES)):
+    if a is not b and not is_mixed(a, b) and not any({a, b} <= set(family) for family in (INTEGER_TYPES, FP8_TYPES)):
         raise DTypeError(
             f"A is {a.name} but B is {b.name}; they must have one type, or be f16 or bf16 beside an 8-bit type, "
             "so convert one"
@@ -56,9 +67,9 @@ def check_product(a: DataType, b: DataType, accumulator: Any) -> None:
     if accumulator is None:
         return
     asked = array_type("element_accumulator", accumulator)
-    actual = DataType.s32 if a in INTEGER_TYPES else DataType.f64 if a is DataType.f64 else DataType.f32
-    if (asked in INTEGER_TYPES) != (a in INTEGER_TYPES) or (asked is DataType.f64 and actual is not asked):
+    actual = accumulator_of(a, b)
+    if (asked in INTEGER_TYPES) != (actual in INTEGER_TYPES) or (asked is DataType.f64 and actual is not asked):
         raise DTypeError(
-            f"element_accumulator is {asked.name}, but {a.name} accumulates in {actual.name}; "
+            f"element_accumulator is {asked.name}, but {wider_of(a, b).name} accumulates in {actual.name}; "
             "leave it out, or convert A and B"
         )

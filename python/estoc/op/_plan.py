@@ -3,25 +3,28 @@
 import copy
 import dataclasses
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from estoc import _core
 from estoc._calls.arguments import Math, boolean, library_math, real_number, stream_handle
+from estoc._calls.call import Call
 from estoc._calls.frameworks import framework_of, view_of
 from estoc._calls.frameworks.base import HOST
 from estoc._calls.fusion import ActivationLike, Fusion, parse_activation
 from estoc._calls.lowering import lower_for_planning
-from estoc._config import positive_integer
+from estoc._config import Config, positive_integer
 from estoc._devices import best_device, device_cc
 from estoc._errors import ArgumentError, DTypeError
 from estoc._logging import logger
-from estoc._types import FP8_TYPES, NUMPY_TYPES, PUBLIC_TYPES, DataType
+from estoc._types import FP8_TYPES, INTEGER_TYPES, NUMPY_TYPES, PUBLIC_TYPES, DataType
 from estoc.epilogue._functions import ACTIVATIONS
-from estoc.op._enums import LayoutType, OpcodeClass
+from estoc.epilogue._visitor import EpilogueVisitor
+from estoc.op._enums import LayoutType, MathOperation, OpcodeClass
 from estoc.op._kernel_choice import GFX942, KernelChoice
-from estoc.op._operands import Operand, check_product, names_tf32, resolve
-from estoc.op._tile_description import MathInstruction, TileDescription
+from estoc.op._nearest import nearest
+from estoc.op._operands import Operand, accumulator_of, check_product, is_mixed, names_tf32, resolve
+from estoc.op._operation import Arguments, EpilogueFunctor, Operation, TensorDescription
+from estoc.op._tile_description import TileDescription
 from estoc.swizzle import SwizzlingFunctor
 
 _OPCLASSES = {"simt": OpcodeClass.Simt, "tensor_op": OpcodeClass.TensorOp}
@@ -33,27 +36,28 @@ _SWIZZLES = {
     SwizzlingFunctor.IdentitySwizzle8: 8,
     SwizzlingFunctor.HorizontalSwizzle: 1,
 }
+_MATHS: dict[MathOperation, Math] = {
+    MathOperation.multiply_add_fast_bf16: "tf32",  # which is at least as exact
+    MathOperation.multiply_add_fast_f16: "tf32",
+    MathOperation.multiply_add_fast_f32: "tf32x3",
+    MathOperation.multiply_add_fast_accum: "fp8_fast",
+}
 
 
-@dataclass(frozen=True)
-class Operation:
-    """A validated choice of kernel. Without a description, the planner chooses for each shape."""
+class _WithSlope(NamedTuple):
+    """It also equals the function alone, which is what CUTLASS's plans return."""
 
-    tile_description: TileDescription | None
+    function: Callable[..., Any]
+    slope: float
 
+    def __eq__(self, other: object) -> bool:
+        return other is self.function or tuple(self) == other
 
-class Arguments:
-    """A run that may still be in progress."""
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
-    __slots__ = ("_location", "_stream")
-
-    def __init__(self, location: int, stream: int) -> None:
-        self._location, self._stream = location, stream
-
-    def sync(self) -> None:
-        """Waits until D is written."""
-        if self._location != HOST:
-            _core.synchronize(self._location, self._stream)
+    def __hash__(self) -> int:
+        return hash(tuple(self))
 
 
 class Plan:
@@ -65,6 +69,7 @@ class Plan:
         "_description",
         "_operands",
         "_tensors",
+        "_visitor",
         "alpha",
         "beta",
         "cc",
@@ -120,6 +125,7 @@ class Plan:
         )
         self._description: TileDescription | None = None
         self._activation: tuple[str, float | None] = ("identity", None)
+        self._visitor: EpilogueVisitor | None = None
         self._batch_invariant = False
 
     @staticmethod
@@ -131,14 +137,14 @@ class Plan:
     def activation(self) -> ActivationLike:
         """Takes one from `estoc.epilogue`, its name, or (leaky_relu, slope). Without a pair the slope is 0.2."""
         name, slope = self._activation
-        return ACTIVATIONS[name] if slope is None else (ACTIVATIONS[name], slope)
+        return ACTIVATIONS[name] if slope is None else _WithSlope(ACTIVATIONS[name], slope)
 
     @activation.setter
     def activation(self, wanted: ActivationLike) -> None:
         name, slope = parse_activation(wanted)
         if name not in ACTIVATIONS:
             raise ArgumentError(f"activation is {name}, but a plan's must be elementwise; use estoc.matmul")
-        self._activation = name, slope
+        self._activation, self._visitor = (name, slope), None
 
     @property
     def opclass(self) -> OpcodeClass:
@@ -172,6 +178,23 @@ class Plan:
         self._choose(self._description, math=wanted, simt=self._choice.simt and wanted is None)
 
     @property
+    def math_operation(self) -> MathOperation:
+        """CUTLASS's name for `math`: multiply_add_fast_f32 is "tf32x3", and multiply_add_fast_accum is "fp8_fast"."""
+        return self._choice.math_instruction.math_operation
+
+    @math_operation.setter
+    def math_operation(self, wanted: MathOperation | str) -> None:
+        operation = MathOperation.__members__.get(wanted) if isinstance(wanted, str) else wanted
+        if not isinstance(operation, MathOperation):
+            raise ArgumentError(f"math_operation is {wanted!r}, but must be a MathOperation")
+        a, b = self._choice.a.element, self._choice.b.element
+        if (operation is MathOperation.multiply_add_saturate and not {a, b} <= {*INTEGER_TYPES}) or (
+            operation is MathOperation.multiply_add_mixed_input_upcast and not is_mixed(a, b)
+        ):
+            raise ArgumentError(f"math_operation is {operation.name}, but A is {a.name} and B is {b.name}; leave it")
+        self.math = _MATHS.get(operation, "tf32" if self.math == "tf32" else None)
+
+    @property
     def batch_invariant(self) -> bool:
         """As in `matmul` and `conv`."""
         return self._batch_invariant
@@ -195,6 +218,10 @@ class Plan:
             raise DTypeError(f"swizzling_functor is {wanted!r}, but must be one from estoc.swizzle")
         stream_k = wanted is SwizzlingFunctor.ThreadblockSwizzleStreamK
         self._choose(self._description, swizzle=_SWIZZLES.get(wanted), stream_k=stream_k)
+
+    @staticmethod
+    def swizzling_functors() -> list[SwizzlingFunctor]:
+        return list(SwizzlingFunctor)
 
     def tile_descriptions(self) -> list[TileDescription]:
         """New descriptions that are valid for this plan's types and opclass, the best for large products first."""
@@ -230,7 +257,7 @@ class Plan:
             self._description if tile_description is None else self._described(tile_description),
             alignment=min(filter(None, (alignment_A, alignment_B)), default=self._choice.alignment),
         )
-        return Operation(self._description)
+        return self._operation({"A": alignment_A, "B": alignment_B, "C": alignment_C})
 
     def compile(
         self,
@@ -242,8 +269,24 @@ class Plan:
     ) -> Operation:
         """`construct`, and builds the kernel that a large, aligned product would run."""
         operation = self.construct(tile_description, alignment_A, alignment_B, alignment_C)
-        self._build(print_module, load=True)
+        source = self._source(load=True)
+        if print_module:
+            print(source)
         return operation
+
+    def _operation(self, alignments: Mapping[str, int | None]) -> Operation:
+        plan = copy.copy(self)
+        plan._tensors, plan._description = dict.fromkeys("ABCD"), copy.deepcopy(self._description)
+        a, b, d = self._choice.a, self._choice.b, self._choice.d
+        operands = {"A": a, "B": b, "C": self._operands.get("C", Operand(DataType.void, d.layout))}
+        return Operation(
+            tile_description=plan._description,
+            arch=self._choice.cc,
+            **{name: TensorDescription(x.element, x.layout, alignments[name] or 1) for name, x in operands.items()},
+            epilogue_functor=EpilogueFunctor(d.element, accumulator_of(a.element, b.element)),
+            swizzling_functor=self.swizzling_functor,
+            _plan=plan,
+        )
 
     def _run(
         self,
@@ -261,17 +304,22 @@ class Plan:
         config = self._choice.config(self._description)
         logger.info("%s on %s with %s", type(self).__name__, device or f"cuda:{location}", config)
         if print_module:
-            self._build(print_module, load=False)
-        multiply(
-            alpha=self.alpha if alpha is None else alpha,
-            beta=self.beta if beta is None else beta,
-            activation=self._activation_of_calls(),
-            math=self.math,
-            batch_invariant=self._batch_invariant,
-            config=config,
-            device=device,
-            stream=stream,
-        )
+            print(self._source(load=False))
+
+        def attempt(config: Config) -> None:
+            multiply(
+                alpha=self.alpha if alpha is None else alpha,
+                beta=self.beta if beta is None else beta,
+                activation=self._activation_of_calls(),
+                math=self.math,
+                batch_invariant=self._batch_invariant,
+                config=config,
+                device=device,
+                stream=stream,
+            )
+
+        # These arrays or this epilogue may rule out the kernel that a typical call has. A refused call writes nothing.
+        self._choice.log_nearest(*nearest(config, attempt, self._choice.tiles))
         default_stream = 0 if location == HOST else framework_of("A", first).current_stream(location)
         arguments = Arguments(location, default_stream if stream is None else stream_handle(stream))
         if sync:
@@ -287,20 +335,22 @@ class Plan:
             return name, _CUTLASS_SLOPE if slope is None else slope
         return None if name == "identity" else name
 
-    def _arrays(self, *given: Any) -> list[Any]:
-        """A, B, C and D: as given, else the plan's own."""
-        return [self._checked(name, self._or_default(name, one)) for name, one in zip("ABCD", given, strict=True)]
+    def _arrays(self, A: Any, B: Any, C: Any, D: Any, beta: float | None) -> list[Any]:
+        """As given, else the plan's own."""
+        given = {"A": A, "B": B, "C": C, "D": D}
+        return [self._checked(name, self._or_default(name, one), beta) for name, one in given.items()]
 
     def _or_default(self, name: str, given: Any) -> Any:
         return self._tensors[name] if given is None else given
 
-    def _checked(self, name: str, tensor: Any) -> Any:
+    def _checked(self, name: str, tensor: Any, beta: float | None = None) -> Any:
         if tensor is None:
             if name == "C":
                 return None
             raise ArgumentError(f"{name} is missing; give it to run or to the plan")
         view = view_of(name, tensor)
-        if name in self._operands and PUBLIC_TYPES[view.dtype] is not self._operands[name].element:
+        is_read = name != "C" or (self.beta if beta is None else beta) != 0
+        if is_read and name in self._operands and PUBLIC_TYPES[view.dtype] is not self._operands[name].element:
             actual, planned = view.dtype.name, self._operands[name].element.name
             raise DTypeError(f"{name} is {actual} but the plan's is {planned}; convert it, or make another plan")
         self._check_shape(name, view.shape)
@@ -322,21 +372,30 @@ class Plan:
         return copy.deepcopy(wanted)
 
     def _choose(self, description: TileDescription | None, **changes: Any) -> None:
-        """Changes nothing unless a kernel fits the settings together."""
+        """Changes nothing if the settings are refused."""
         choice = dataclasses.replace(self._choice, **changes)
-        if description is not None and choice.opclass is not self._choice.opclass:
-            description = dataclasses.replace(description, math_instruction=MathInstruction(choice.opclass))
+        if description is not None and choice.math_instruction != self._choice.math_instruction:
+            description = dataclasses.replace(description, math_instruction=choice.math_instruction)
         choice.config(description)
         self._choice, self._description = choice, description
 
     def _c_if_read(self) -> Operand | None:
         return self._operands.get("C") if self.beta else None
 
-    def _build(self, print_module: bool, load: bool) -> None:
-        call = self._choice.typical_call(
-            self._choice.config(self._description), best_device(), self._c_if_read(), self.alpha, self.beta
-        )
+    def _typical_call(self, device: str) -> Call:
+        call = self._choice.typical_call(None, device, self._c_if_read(), self.alpha, self.beta)
         call.fusion, call.batch_invariant = Fusion(activation=self._activation_of_calls()), self._batch_invariant
-        for _, code in _core.sources(lower_for_planning(call), load):
-            if print_module:
-                print(code)
+        return call
+
+    def _source(self, load: bool) -> str:
+        """Of a typical call's kernels. The CPU has none, so there they are those of the plan's generation."""
+        device = best_device()
+        call = self._typical_call(self._choice.emulator if device == "cpu" else device)
+        sources: list[tuple[str, str]] = []
+
+        def attempt(config: Config) -> None:
+            call.config = config
+            sources.extend(_core.sources(lower_for_planning(call), load and device != "cpu"))
+
+        config, _ = nearest(self._choice.config(self._description), attempt, self._choice.tiles)
+        return "\n".join([f"// {config}", *(code for _, code in sources)])

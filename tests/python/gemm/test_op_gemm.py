@@ -157,29 +157,9 @@ def test_multistage_follows_warps_instruction_and_alignment(options_of_run):
     assert (config.warps, config.instruction, config.cores) == ((2, 2, 1), None, "simt")
 
 
-@pytest.mark.parametrize("impossible", [{"warp_count": [7, 9, 1]}, {"instruction_shape": [5, 5, 5]}])
-def test_impossible_warps_are_a_warning_for_16_bits_only(impossible, options_of_run, caplog):
-    plan = f16_plan(cc=80)
-    with caplog.at_level(logging.WARNING, "estoc"):
-        plan.tile_description = impossible
-    assert "not followed" in caplog.text
-    config = options_of_run(plan)["config"]
-    assert (config.warps, config.instruction) == (None, None)
-    with pytest.raises(ArgumentError, match="impossible"):
-        plan_of("f64", cc=80).tile_description = impossible
-
-
-def test_f32_plan_takes_a_description_for_f16(options_of_run, caplog):
-    plan = plan_of("f32", cc=90)
-    with caplog.at_level(logging.WARNING, "estoc"):
-        plan.tile_description = {"threadblock_shape": [128, 256, 64], "cluster_shape": [2, 1, 1], "stages": 4}
-    assert "not followed" in caplog.text
-    assert options_of_run(plan, F32)["config"].tile is None
-
-
 def test_tile_scheduler_and_math_instruction_are_followed(options_of_run):
     plan = f16_plan(cc=90)
-    plan.tile_description = {"tile_scheduler": "StreamK"}
+    plan.tile_description = {"tile_scheduler": estoc.TileSchedulerType.StreamK}
     assert options_of_run(plan)["config"].reduction == "stream_k"
     with pytest.raises(ArgumentError, match="tile_scheduler is 'Fastest'"):
         plan.tile_description = {"tile_scheduler": "Fastest"}
