@@ -62,7 +62,8 @@ build/torch-2.11: | .venv/.tools
 # The parts that compile against PyTorch or use its private names, on the oldest supported release.
 test-oldest-torch: install .venv/.test-tools build/torch-2.11
 	PYTHONPATH=$(CURDIR)/build/torch-2.11 ESTOC_CACHE_DIR=$(CURDIR)/build/kernel-cache $(BIN)/python -m pytest -q \
-	  -n $(JOBS) --maxprocesses 8 $(addprefix tests/python/pytorch/,test_enable*.py test_convert.py test_distributed.py)
+	  -n $(JOBS) --maxprocesses 8 $(addprefix tests/python/pytorch/,test_enable*.py test_convert.py test_distributed.py test_backend.py) \
+	  -k 'not (test_random_graphs or many_ranks or needed_only_once)'
 
 test-packages: .venv/.check-tools
 	bash .ci/packages

@@ -26,17 +26,23 @@ class Variant(NamedTuple):
     region: Callable[[], AbstractContextManager[Any]] = nullcontext
 
 
-def variants_for(row: Row, model: nn.Module, x: Tensor) -> dict[str, Variant]:
-    """Under `enable` the very same model runs, and the same compiled graph."""
+def converted(model: nn.Module) -> nn.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", estoc.torch.ConversionWarning)
-        converted = estoc.torch.convert(copy.deepcopy(model))
+        return estoc.torch.convert(copy.deepcopy(model))
+
+
+def variants_for(row: Row, model: nn.Module, x: Tensor, ways: list[str]) -> dict[str, Variant]:
+    """Under `enable` the very same model runs, and the same compiled graph."""
     step = step_of(row, model, x)
-    return {
-        "plain": Variant(step),
-        "enable": Variant(step, lambda: estoc.torch.enable(DEVICE)),
-        "convert": Variant(step_of(row, converted, x)),
-    }
+    variants = {"plain": Variant(step)}
+    if "enable" in ways:
+        variants["enable"] = Variant(step, lambda: estoc.torch.enable(DEVICE))
+    if "convert" in ways:
+        variants["convert"] = Variant(step_of(row, converted(model), x))
+    if "backend" in ways and row.mode == "compiled":
+        variants["backend"] = Variant(step_of(row, model, x, "estoc"))
+    return variants
 
 
 def seconds_of(variant: Variant, count: int) -> float:
@@ -55,8 +61,8 @@ def speedups(variants: dict[str, Variant], rounds: int) -> dict[str, float]:
     for index in range(rounds):
         for name in times if index % 2 else reversed(times):
             times[name].append(seconds_of(variants[name], count))
-    plain, enabled, converted = map(statistics.median, times.values())
-    return {"plain_ms": plain * 1e3, "enable": plain / enabled, "convert": plain / converted}
+    plain = statistics.median(times.pop("plain"))
+    return {"plain_ms": plain * 1e3} | {way: plain / statistics.median(each) for way, each in times.items()}
 
 
 @contextmanager
@@ -92,12 +98,12 @@ def measure(row: Row, model: nn.Module, x: Tensor, variants: dict[str, Variant],
 
 
 def main() -> None:
-    row, rounds = Row(**json.loads(sys.argv[1])), int(sys.argv[2])
+    row, rounds, ways = Row(**json.loads(sys.argv[1])), int(sys.argv[2]), sys.argv[3:]
     answers, sys.stdout = sys.stdout, sys.stderr
     torch.manual_seed(0)
     torch.set_float32_matmul_precision("high" if row.precision == "high" else "highest")
     model, x = model_of(row, DEVICE), input_of(row, DEVICE)
-    variants = variants_for(row, model, x)
+    variants = variants_for(row, model, x, ways)
     for variant in variants.values():
         with variant.region():
             estoc.torch.precompile(variant.step)

@@ -93,8 +93,8 @@ def input_of(row: Row, device: str) -> Tensor:
     return x.contiguous(memory_format=torch.channels_last) if row.format == "channels_last" else x
 
 
-def step_of(row: Row, model: nn.Module, x: Tensor) -> Step:
-    run = torch.compile(model) if row.mode == "compiled" else model
+def step_of(row: Row, model: nn.Module, x: Tensor, backend: str = "inductor") -> Step:
+    run = torch.compile(model, backend=backend) if row.mode == "compiled" else model
     parameters, trains = list(model.parameters()), row.step == "train"
 
     def step() -> list[Tensor]:

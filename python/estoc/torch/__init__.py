@@ -1,10 +1,12 @@
 """estoc in PyTorch: `enable` for any model as it is, `convert` for one model's layers, and operators to call."""
 
-from estoc.torch import _fused_operator  # noqa: F401  (a saved graph needs it registered)
+from estoc._quantized import dequantize_operator, rows_operator  # noqa: F401  (a saved graph needs them registered)
+from estoc.torch import _fused_operator  # noqa: F401  (likewise)
 from estoc.torch._convert import ConversionWarning, convert, left_alone, restore
 from estoc.torch._cross_entropy import linear_cross_entropy
 from estoc.torch._enable import disable, enable
 from estoc.torch._feed_forward import mlp, moe
+from estoc.torch._fp8_linear import Fp8Linear
 from estoc.torch._functions import conv, conv2d, conv_transpose, grouped_matmul, linear, matmul
 from estoc.torch._layers import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d, Linear
 from estoc.torch._load_quantized import load_quantized
@@ -22,6 +24,7 @@ __all__ = [
     "ConvTranspose2d",
     "ConvTranspose3d",
     "ConversionWarning",
+    "Fp8Linear",
     "Linear",
     "QuantizedExperts",
     "QuantizedLinear",

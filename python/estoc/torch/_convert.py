@@ -12,6 +12,7 @@ from torch.nn.utils import parametrize
 
 from estoc._errors import ArgumentError, DTypeError
 from estoc.torch._experts import activation_in, deselect, is_experts, select
+from estoc.torch._fp8_linear import Fp8Linear, make_unquantized
 from estoc.torch._layers import CONVERTED, Converted
 from estoc.torch._library import FLOAT_TYPES
 from estoc.torch._math import Math, check_math
@@ -51,6 +52,8 @@ def convert(
     math: "exact", "tf32" or "tf32x3" for float32. None follows PyTorch's TF32 switches at each call.
     quantize: "int4", "int8", "mxfp4", "nvfp4" or "nf4" quantizes the weights of the linear layers and the experts,
         except those that another kind of layer shares. group_size and zero_point are as in `estoc.quantize`.
+        "fp8" multiplies the linear layers in e4m3, with scales for each row, or with a group_size of 128 for blocks.
+        A layer in training mode keeps its weight as it is; one that is frozen or in evaluation mode stores it in FP8.
     """
     check_math(math)
     if quantize is None and (group_size is not None or zero_point):
@@ -85,6 +88,8 @@ def restore(model: ModelT) -> ModelT:
     for layer in list(model.modules()):
         if isinstance(layer, QuantizedLinear):
             make_plain(layer)
+        if isinstance(layer, Fp8Linear):
+            make_unquantized(layer)
         if isinstance(layer, QuantizedExperts):
             make_plain_experts(layer)
         deselect(layer)

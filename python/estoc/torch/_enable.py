@@ -11,6 +11,7 @@ from estoc._calls.arguments import boolean
 from estoc._errors import ArgumentError, DeviceError
 from estoc.torch._math import Math, fixed_math
 from estoc.torch._native import native_library
+from estoc.torch._report import clear_report
 
 
 class _Settings(NamedTuple):
@@ -18,13 +19,13 @@ class _Settings(NamedTuple):
     batch_invariant: bool
 
 
-_enabled: dict[str, _Settings] = {}
+enabled_settings: dict[str, _Settings] = {}  # by kind of device
 _lock = threading.Lock()
 
 
 def _switch(kind: str, settings: _Settings | None) -> None:
     with _lock:
-        if _enabled.pop(kind, None) is not None:
+        if enabled_settings.pop(kind, None) is not None:
             native_library().estoc_disable(kind == "cuda")
         if settings is None:
             return
@@ -32,7 +33,7 @@ def _switch(kind: str, settings: _Settings | None) -> None:
         failure = native_library().estoc_enable(kind == "cuda", _core.bridge_address(), math, settings.batch_invariant)
         if failure is not None:
             raise DeviceError(f"PyTorch {torch.__version__} refused estoc's kernels: {failure.decode()}")
-        _enabled[kind] = settings
+        enabled_settings[kind] = settings
 
 
 def _kind_of(device: object) -> str:
@@ -61,14 +62,14 @@ def enable(
     """
     settings = _Settings(fixed_math(math), boolean("batch_invariant", batch_invariant))
     kind = _kind_of(device)
-    native_library().estoc_clear_report()
+    clear_report()
     region = ExitStack()
-    region.callback(_switch, kind, _enabled.get(kind))
+    region.callback(_switch, kind, enabled_settings.get(kind))
     _switch(kind, settings)
     return region
 
 
 def disable() -> None:
     """Gives PyTorch its own kernels back, on every device. The report stays."""
-    for kind in tuple(_enabled):
+    for kind in tuple(enabled_settings):
         _switch(kind, None)

@@ -32,7 +32,7 @@ SCHEMA = """(
     Tensor[] arrays, float alpha, float beta, float[] scales, str activation, float slope, str steps, float[] numbers,
     str names, int[] convolution, SymInt[]? shape, ScalarType? dtype, str? math, bool batch_invariant, int[] config,
     str? device, int[] quantization=[], Tensor? rows=None, Tensor? columns=None, Tensor? out_rows=None,
-    SymInt? out_row_count=None, str results="")"""
+    SymInt? out_row_count=None, str results="", float[] imaginary=[])"""
 # The order of FusedCall.tensors. The epilogue's arrays follow these.
 TENSOR_NAMES = ("a", "b", "c", "bias", "scale_a", "scale_b", "scale_d", "offsets", "rows", "columns", "out_rows")
 _PASSES = {operator.kind: operator for operator in (CONV, CONV_TRANSPOSE, DGRAD, WGRAD)}
@@ -74,6 +74,7 @@ class FusedCall(NamedTuple):
     out_rows: Tensor | None = None
     out_row_count: int | None = None  # the rows that `out_rows` chooses among, if the caller gave `out`
     results: str = ""  # encoded, with the types that the caller gave. With any, the operator is estoc::fused_results
+    imaginary: Sequence[float] = ()  # the parts of alpha and beta, if either has one
 
     @property
     def tensors(self) -> tuple[Any, ...]:
@@ -255,8 +256,8 @@ class FusedCall(NamedTuple):
             self.b,
             self.c,
             as_returned(program.results, results),
-            self.alpha,
-            self.beta,
+            complex(self.alpha, self.imaginary[0]) if self.imaginary else self.alpha,
+            complex(self.beta, self.imaginary[1]) if self.imaginary else self.beta,
             fusion,
             math=self.math,
             batch_invariant=self.batch_invariant,

@@ -14,6 +14,7 @@ from estoc._calls.geometry import SHAPE_NAMES
 from estoc._quantized.dequantize_operator import DEQUANTIZE
 from estoc.torch._activations import activate, times_derivative
 from estoc.torch._autograd import Metadata, metadata_of
+from estoc.torch._complex_gradients import complex_gradients
 from estoc.torch._epilogues import evaluate
 from estoc.torch._fused_call import TENSOR_NAMES, FusedCall
 from estoc.torch._library import accumulator_type
@@ -82,6 +83,8 @@ class Gradients:
     def of(self, dys: Sequence[Tensor], saved: Sequence[Any], wanted: Sequence[bool]) -> list[Tensor | None]:
         """`saved` must hold no indices."""
         call = self._call.with_tensors(saved[:-1])
+        if dys[0].is_complex():
+            return complex_gradients(call, dys[0], self._metadata, wanted, self._apply)
         gradients: list[Tensor | None] = [None] * len(wanted)
         dy = dys[0].float() if dys[0].dtype.itemsize == 1 else dys[0]
         has_unwritten_rows = self._has_row_groups and (any(wanted[C:]) or call.results)

@@ -4,6 +4,7 @@ By itself, Inductor chooses that format only around aten's own convolutions.
 """
 
 import sys
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -20,12 +21,14 @@ def _keeps_images(node: Node) -> bool:
     return isinstance(first, torch.Tensor) and first.dim() == 4 and not reorders
 
 
-def _images_around(convolution: Node, known: Any) -> None:
-    """Adds the 4-D nodes that are connected to a convolution to `known`, which Inductor keeps channels-last.
+def keep_images_channels_last(convolution: Node) -> None:
+    """Adds the 4-D nodes that are connected to a convolution to those that Inductor keeps channels-last.
 
     Otherwise the activations that are saved for the backward pass would be copied back to their traced strides.
     """
-    waiting = [convolution]
+    from torch._inductor.virtualized import V
+
+    known, waiting = V.graph.nodes_prefer_channels_last, [convolution]
     while waiting:
         node = waiting.pop()
         if node not in known and _keeps_images(node):
@@ -33,14 +36,13 @@ def _images_around(convolution: Node, known: Any) -> None:
             waiting += [*node.all_input_nodes, *node.users]
 
 
-def _require_channels_last(node: Node, *arguments: Any, **named: Any) -> Any:
+def require_channels_last(node: Node, *arguments: Any, **named: Any) -> Any:
     from torch._inductor.ir import ExternKernel
     from torch._inductor.lowering import constrain_to_fx_strides
-    from torch._inductor.virtualized import V
 
     if node.meta["val"].dim() != 4:  # Inductor keeps only 4-D tensors channels-last
         return constrain_to_fx_strides(node, *arguments, **named)
-    _images_around(node, V.graph.nodes_prefer_channels_last)
+    keep_images_channels_last(node)
     constrained = [*map(ExternKernel.require_channels_last, arguments[:2]), *arguments[2:]]
     if node.target in (torch.ops.estoc._conv_dgrad.default, torch.ops.estoc._conv_wgrad.default):
         constrained[_CHANNELS_LAST_ARGUMENT] = True
@@ -59,14 +61,14 @@ def _lower_to_direct_call(operator: Any, lower: Any, *arguments: Any, **named: A
 
 
 @cache
-def _register(operator: Any, is_convolution: bool) -> None:
+def _register(operator: Any, constrain_layouts: Callable[..., Any] | None) -> None:
     from torch._inductor.lowering import constrain_to_fake_tensors, lowerings, make_fallback
 
-    make_fallback(operator, _require_channels_last if is_convolution else constrain_to_fake_tensors, warn=False)
+    make_fallback(operator, constrain_layouts or constrain_to_fake_tensors, warn=False)
     lowerings[operator] = partial(_lower_to_direct_call, operator, lowerings[operator])
 
 
-def register_lowering(operator: Any, is_convolution: bool) -> None:
+def register_lowering(operator: Any, constrain_layouts: Callable[..., Any] | None) -> None:
     """For a fake kernel to call. Importing Inductor takes seconds, and it traces the graph anew once it is imported."""
     if "torch._inductor.compile_fx" in sys.modules:
-        _register(operator, is_convolution)
+        _register(operator, constrain_layouts)

@@ -23,7 +23,7 @@ from estoc.torch._activations import activate, result_gives_derivative
 from estoc.torch._autocast import autocast
 from estoc.torch._autograd import Metadata, is_in_forward_mode, record, record_under_transforms
 from estoc.torch._direct import multiply
-from estoc.torch._inductor import register_lowering
+from estoc.torch._inductor import register_lowering, require_channels_last
 from estoc.torch._library import CALLS, LIBRARY
 from estoc.torch._saved_input import EstocActivation, storing_input
 from estoc.torch._sharding import Labels, is_sharded_along, register_sharding
@@ -163,7 +163,7 @@ class Operator(ABC):
         return activate(compute(*operands, "identity", 0.0, math), activation, slope)
 
     def _fake_kernel(self, *arguments: Any) -> Tensor:
-        register_lowering(self.op, self.is_convolution)
+        register_lowering(self.op, require_channels_last if self.is_convolution else None)
         # One meta tensor among real ones also leads here, and would get a real result that nothing wrote.
         names = self._names
         for name, tensor in zip(names, arguments[: self.tensor_count], strict=False):

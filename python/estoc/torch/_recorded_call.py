@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from estoc._calls.arguments import boolean, checked_config, library_math, real_number
+from estoc._calls.arguments import boolean, checked_config, complex_number, library_math
 from estoc._calls.call import Call
 from estoc._calls.frameworks import framework_of
 from estoc._calls.frameworks.torch_tensors import DTYPES_OF_TORCH, TORCH_DTYPES, is_traced
@@ -67,6 +67,8 @@ def _fused_call(call: Call) -> tuple[FusedCall, Sequence[Result], list[Any]]:
     scale_a, scale_b, scale_d = [
         None if is_number(scale) else _as_tensor(name, scale) for name, scale in scales.items()
     ]
+    alpha, alpha_imag = complex_number("alpha", call.alpha)
+    beta, beta_imag = complex_number("beta", float(call.c is not None) if call.beta is None else call.beta)
     fused = FusedCall(
         a=_as_tensor(a_name, call.a),
         b=_as_tensor(b_name, call.b),
@@ -77,8 +79,8 @@ def _fused_call(call: Call) -> tuple[FusedCall, Sequence[Result], list[Any]]:
         scale_d=scale_d,
         offsets=_as_tensor("offsets", fusion.offsets),
         arrays=[_as_tensor(f"inputs['{name}']", inputs[name]) for name in program.arrays],
-        alpha=real_number("alpha", call.alpha),
-        beta=float(call.c is not None) if call.beta is None else real_number("beta", call.beta),
+        alpha=alpha,
+        beta=beta,
         scales=[float(scale) if is_number(scale) else 1.0 for scale in scales.values()],
         activation=activation,
         slope=slope,
@@ -97,6 +99,7 @@ def _fused_call(call: Call) -> tuple[FusedCall, Sequence[Result], list[Any]]:
         columns=_as_tensor("columns", fusion.columns),
         out_rows=_as_tensor("out_rows", fusion.out_rows),
         results=encoded_results([_with_type(result, each) for result, each in zip(results, given, strict=True)]),
+        imaginary=[alpha_imag, beta_imag] if alpha_imag or beta_imag else [],
     )
     return fused, results, [each.out for each in given] if results else [out]
 

@@ -93,10 +93,10 @@ def test_the_report_counts_flops_as_pytorch_does(kind):
     ours = flops_of(nn.Linear(8, 6), 2, 3, 8) + flops_of(nn.Conv1d(4, 6, 3), 2, 4, 9)
     ours += flops_of(nn.ConvTranspose2d(4, 6, 3, 2), 2, 4, 5, 5)
     ours += flops_of(nn.Conv3d(2, 3, 2), 1, 2, 4, 4, 4) + flops_of(nn.ConvTranspose3d(2, 3, 2, 2), 1, 2, 3, 4, 2)
-    complex_numbers = torch.ones(4, 4, dtype=torch.complex64, device=kind)
+    square = torch.ones(4, 4, device=kind)
     for _ in range(2):
-        torch.mm(complex_numbers, complex_numbers)
-    theirs, reason = 2 * 2 * 4**3, "types that estoc does not multiply, such as complex numbers or wide integers"
+        torch.addmm(square, square, square, alpha=1 + 0j)
+    theirs, reason = 2 * 2 * 4**3, "shapes or options that estoc does not take"
     with pytest.raises(RuntimeError):
         torch.mm(torch.ones(2, 3, device=kind), torch.ones(2, 3, device=kind))
     report = estoc.torch.report()

@@ -129,8 +129,7 @@ def test_wrong_calls_raise_pytorchs_errors(kind):
 def test_what_estoc_does_not_take_is_left_with_a_reason(kind):
     a, volume, filters = tensors([(8, 8), (1, 2, 4, 4, 4), (3, 2, 2, 2, 2)], kind)
     for reason, *call in [
-        ("complex", torch.mm, a + 1j * a.T, a + 0j),
-        ("conjugate", lambda x: torch.mm(x.mH, x), a + 1j),
+        ("conjugated", lambda x: (x + 1).conj().addmm_(x, x), a + 1j * a.T),
         ("empty", torch.conv2d, volume[:0, :, 0], filters[:, :, 0]),
     ]:
         report = compare(kind, *call)
@@ -139,6 +138,19 @@ def test_what_estoc_does_not_take_is_left_with_a_reason(kind):
     with estoc.torch.enable(kind):
         torch.mm(a, a, out=a)
     assert ["overlaps" in text for text in estoc.torch.report().left] == [True]
+
+
+@on_each_kind
+def test_complex_products_with_conjugated_views(kind):
+    real, imaginary = tensors([(2, 8, 8), (2, 8, 8)], kind)
+    z = torch.complex(real, imaginary)
+    for call in (
+        lambda x: torch.mm(x[0].mH, x[1]),
+        lambda x: torch.baddbmm(x.conj(), x, x.mH, alpha=2j, beta=1 - 1j),
+        lambda x: torch.mv(x[0].conj(), x[1, 0]),
+    ):
+        report = compare(kind, call, z)
+        assert (report.calls, report.share) == (1, 1)
 
 
 @on_each_kind

@@ -71,9 +71,10 @@ def test_samples_and_their_gradients(name, dtype, kind):
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name.endswith(("mm", "mv", "matmul"))])
-def test_samples_into_out_and_in_place(name, kind):
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
+def test_samples_into_out_and_in_place(name, dtype, kind):
     for entry in entries(name):
-        for sample in entry.sample_inputs(kind, torch.float64):
+        for sample in entry.sample_inputs(kind, dtype):
             given, options = (sample.input, *sample.args), sample.kwargs
             expected = entry(*given, **options)
             with estoc.torch.enable(kind):

@@ -217,7 +217,7 @@ def ones(*shape, **keywords):
         ("linear", (ones(2, 3), ones(4, 3), ones(1)), {}, r"bias has shape \(1,\)"),
         ("linear", (ones(2, 3), ones(4, 3).double()), {}, "x is torch.float32 but weight is torch.float64"),
         ("linear", (ones(2, 3).cfloat(), ones(4, 3).cfloat()), {}, "x is torch.complex64"),
-        ("linear", (ones(2, 3), ones(4, 3), ones(4).cfloat()), {}, "bias is torch.complex64"),
+        ("linear", (ones(2, 3), ones(4, 3), ones(4).cfloat()), {}, "bias is c64"),
         ("linear", (ones(2, 3).numpy(), ones(4, 3)), {}, "x is a ndarray, but must be a PyTorch tensor"),
         ("linear", (ones(2, 3), ones(4, 3, device="meta")), {}, "x is on cpu but weight is on meta"),
         ("linear", (ones(2, 3), ones(5, 3)), {"activation": "swiglu"}, "5 columns, but a gate needs an even"),
