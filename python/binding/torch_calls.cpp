@@ -1,6 +1,5 @@
 #include "torch_calls.hpp"
 
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
@@ -12,15 +11,13 @@
 #include "call.hpp"
 #include "convolution.hpp"
 #include "deferral.hpp"
+#include "torch_tensors.hpp"
 #include "workspace.hpp"
 
 namespace estoc::python {
 namespace {
 
 using detail::CallKind, detail::Convolution, detail::transposed;
-using Views = std::vector<nb::object>;
-
-constexpr const char* unnamed_result = "the result";
 
 bool is_dense(const Tensor& tensor) {
   const Dims dense = dense_strides(tensor.shape);
@@ -51,64 +48,11 @@ double flops_of(const GemmCall& call, const CallKind& kind, const Dims& result) 
   return 2 * count(kind.conv->pass == ConvPass::fprop ? result : call.a.shape) * count(filters) / double(filters[0]);
 }
 
-class TorchCalls {
+class TorchCalls : public TorchTensors {
  public:
   // With `may_defer`, a call under `precompile` may return None or false, which leaves the work to the caller.
   TorchCalls(nb::handle torch, bool may_defer)
-      : may_defer_(may_defer),
-        tensor_type_(torch.attr("tensor_type")),
-        parameter_type_(torch.attr("parameter_type")),
-        exchange_(nb::object(torch.attr("exchange"))),
-        view_(torch.attr("view")),
-        current_gpu_(torch.attr("current_gpu")),
-        current_stream_(torch.attr("current_stream")),
-        empty_on_host_(torch.attr("empty_on_host")),
-        empty_on_gpu_(torch.attr("empty_on_gpu")),
-        allocate_workspace_(torch.attr("allocate_workspace")),
-        is_neg_(tensor_type_.attr("is_neg")),
-        storage_offset_(tensor_type_.attr("storage_offset")),
-        storage_(tensor_type_.attr("untyped_storage")),
-        storage_bytes_(torch.attr("storage_bytes")),
-        dtypes_(nb::cast<std::map<DType, nb::object>>(torch.attr("dtypes"))) {}
-
-  // Whether each tensor among the arguments is plain: no subclass or negated view, and with all of its storage. The
-  // first two arguments must be tensors.
-  [[nodiscard]] bool are_plain(const nb::tuple& arguments) const {
-    int position = 0;
-    for (const nb::handle argument : arguments)
-      if ((position++ < 2 || is_tensor(argument)) && !read_plain(argument)) return false;
-    return true;
-  }
-
-  // Whether one of them requires a gradient, is a meta tensor or is a subclass, so that PyTorch must see the call.
-  [[nodiscard]] bool needs_operator(const nb::tuple& arrays, bool grad_enabled) const {
-    for (const nb::handle array : arrays) {
-      if (array.is_none()) continue;
-      if (is_plain_type(array) ? (grad_enabled && requires_grad(array)) || nb::getattr(array, is_meta_).is(Py_True)
-                               : nb::hasattr(array.type(), "__torch_function__"))
-        return true;
-    }
-    return false;
-  }
-
-  // Empty unless the tensor is plain, and has a type that any argument may have.
-  [[nodiscard]] std::optional<View> plain_view(nb::handle tensor) const {
-    const std::optional<Tensor> plain = read_plain(tensor);
-    return plain && dtypes_.contains(plain->dtype) ? std::optional(View{*plain, true, nb::borrow(tensor)})
-                                                   : std::nullopt;
-  }
-
-  // A view of a new dense tensor on the device of `like`, which owns it. Empty if the caller must allocate it.
-  [[nodiscard]] std::optional<View> new_tensor(const View& like, nb::handle shape, DType dtype,
-                                               bool channels_last) const {
-    if (!can_allocate(like.tensor)) return {};
-    const Dims extents = to_dims(shape, unnamed_result);
-    if (detail::product(extents) == 0) return {};
-    const Dims strides = channels_last ? channels_last_strides(extents) : dense_strides(extents);
-    nb::object tensor = empty(like.tensor.location, extents, strides, dtype);
-    const std::optional<Tensor> exchanged = exchange_.read(tensor);
-    return exchanged ? std::optional(View{*exchanged, true, std::move(tensor)}) : std::nullopt;
-  }
+      : TorchTensors(torch), may_defer_(may_defer), allocate_workspace_(torch.attr("allocate_workspace")) {}
 
   bool multiply(nb::handle a, nb::handle b, nb::handle offsets, nb::handle d, nb::handle bias, Activation activation,
                 double slope, Math math) const {
@@ -185,7 +129,7 @@ class TorchCalls {
       Dims shape = rows->shape;
       shape[shape.size() - 1] = columns;
       nb::object tensor = empty(rows->location, shape, dense_strides(shape), dtype);
-      return std::pair(as_matrix(read(unnamed_result, tensor, views), columns), tensor);
+      return std::pair(as_matrix(read_new(tensor, views), columns), tensor);
     };
     const auto q = new_matrix(k, DType::e4m3), scale_a = new_matrix(block != 0 ? ceil_div(k, block) : 1, DType::f32),
                result = new_matrix(n, rows->dtype);
@@ -272,14 +216,15 @@ class TorchCalls {
         const Dims strides = channels_last && shape.size() > 1 ? channels_last_strides(shape) : dense_strides(shape);
         const nb::object result = empty(call.a.location, shape, strides, array.dtype);
         results.append(result);
-        const std::optional<Tensor> exchanged = exchange_.read(result);
-        array = exchanged ? *exchanged : read(unnamed_result, result, views);
+        array = read_new(result, views);
       };
       const Dims shape = detail::result_shape_of(call, kind);
       flops += flops_of(call, kind, shape);
       if (!detail::has_results(call)) allocate(call.d, shape);
+      if (epilogues[i].results.empty()) continue;
+      const detail::CallShape call_shape = detail::shape_of(call, kind);
       for (detail::TracedResult& result : epilogues[i].results)
-        allocate(result.array, detail::shape_of(result, call, detail::shape_of(call, kind)));
+        allocate(result.array, detail::shape_of(result, call, call_shape));
     }
     void* const stream = stream_on(calls[0].a.location);
     {
@@ -295,48 +240,6 @@ class TorchCalls {
     Workspace workspace;
     detail::SharedRepacks repacks;
   };
-
-  [[nodiscard]] bool is_tensor(nb::handle argument) const {
-    const auto as_type = [](nb::handle type) { return reinterpret_cast<PyTypeObject*>(type.ptr()); };
-    return PyType_IsSubtype(as_type(argument.type()), as_type(tensor_type_)) != 0;
-  }
-
-  [[nodiscard]] bool is_plain_type(nb::handle tensor) const {
-    return tensor.type().is(tensor_type_) || tensor.type().is(parameter_type_);
-  }
-
-  [[nodiscard]] bool requires_grad(nb::handle tensor) const {
-    return is_plain_type(tensor) && nb::getattr(tensor, requires_grad_).is(Py_True);
-  }
-
-  // Sharded training frees the storage under its views, and autograd's zero tensors never have any.
-  [[nodiscard]] std::optional<Tensor> read_memory(nb::handle tensor) const {
-    std::optional<Tensor> exchanged = exchange_.read(tensor);
-    if (!exchanged) return {};
-    const i64 offset = nb::cast<i64>(storage_offset_(tensor)) * size_of(exchanged->dtype);
-    const bool has_memory = reinterpret_cast<std::intptr_t>(exchanged->data) != offset &&
-                            offset + detail::span_of(*exchanged).end <= nb::cast<i64>(storage_bytes_(storage_(tensor)));
-    if (!has_memory) return {};
-    exchanged->conjugated = is_complex(exchanged->dtype) && tensor.attr("is_conj")().is(Py_True);
-    return exchanged;
-  }
-
-  [[nodiscard]] std::optional<Tensor> read_plain(nb::handle tensor) const {
-    if (!is_plain_type(tensor)) return {};
-    std::optional<Tensor> exchanged = read_memory(tensor);
-    if (exchanged && is_neg_(tensor).is(Py_True)) exchanged.reset();
-    return exchanged;
-  }
-
-  // For any other tensor, Python raises an error that names the fault, or makes a copy that `views` keeps alive.
-  [[nodiscard]] Tensor read(const char* name, nb::handle tensor, Views& views) const {
-    if (const std::optional<Tensor> exchanged = read_memory(tensor)) return *exchanged;
-    return nb::cast<const View&>(views.emplace_back(view_(name, tensor, nb::none()))).tensor;
-  }
-
-  [[nodiscard]] void* stream_on(int location) const {
-    return as_pointer(location == Tensor::host ? 0 : nb::cast<std::uintptr_t>(current_stream_(location)));
-  }
 
   bool run(GemmCall& call, const CallKind& kind, Series* series = nullptr) const {
     if (call.a.dtype != DType::f32) call.math = Math::exact;  // autocast may have narrowed the inputs
@@ -363,33 +266,16 @@ class TorchCalls {
     return run(call, kind);
   }
 
-  // `empty_on_gpu_` allocates on the current GPU.
-  [[nodiscard]] bool can_allocate(const Tensor& beside) const {
-    return beside.location == Tensor::host || nb::cast<int>(current_gpu_()) == beside.location;
-  }
-
-  [[nodiscard]] nb::object empty(int location, const Dims& shape, const Dims& strides, DType dtype) const {
-    const nb::handle allocate = location == Tensor::host ? empty_on_host_ : empty_on_gpu_;
-    return allocate(to_tuple(shape), to_tuple(strides), dtypes_.at(dtype));
-  }
-
   nb::object run_into_new(GemmCall& call, const CallKind& kind, const Dims& shape, const Dims& strides,
                           Series* series = nullptr) const {
     nb::object result = empty(call.a.location, shape, strides, call.a.dtype);
     Views views;
-    const std::optional<Tensor> d = exchange_.read(result);
-    call.d = d ? *d : read(unnamed_result, result, views);
+    call.d = read_new(result, views);
     return run(call, kind, series) ? result : nb::none();
   }
 
   bool may_defer_;
-  nb::object tensor_type_, parameter_type_;
-  Exchange exchange_;
-  nb::object view_, current_gpu_, current_stream_, empty_on_host_, empty_on_gpu_, allocate_workspace_, is_neg_,
-      storage_offset_, storage_, storage_bytes_;
-  std::map<DType, nb::object> dtypes_;
-  nb::object requires_grad_ = nb::steal(PyUnicode_InternFromString("requires_grad")),
-             is_meta_ = nb::steal(PyUnicode_InternFromString("is_meta"));
+  nb::object allocate_workspace_;
 };
 
 }  // namespace
