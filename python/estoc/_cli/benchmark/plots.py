@@ -2,9 +2,10 @@
 
 import statistics
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 MOST_BARS = 40
@@ -17,12 +18,8 @@ def bars(values: Sequence[tuple[str, float]]) -> Figure:
     return figure
 
 
-def dots_by_suite(ratios: Sequence[tuple[str, float]]) -> Figure:
-    suites: dict[str, list[float]] = {}
-    for suite, ratio in ratios:
-        suites.setdefault(suite, []).append(ratio)
-    figure = Figure(figsize=(8, 1.5 + 0.25 * len(suites)), layout="constrained")
-    axes = figure.subplots()
+def draw_suites(axes: Axes, suites: Mapping[str, Sequence[float]]) -> None:
+    """A row of dots for each suite's ratios."""
     means = [statistics.geometric_mean(values) for values in suites.values()]
     for row, values in enumerate(suites.values()):
         colours = ["tab:blue" if value >= 1 else "tab:red" for value in values]
@@ -34,6 +31,15 @@ def dots_by_suite(ratios: Sequence[tuple[str, float]]) -> Figure:
     ticks = [tick for tick in (0.1, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2, 3, 5, 10) if least <= tick <= most]
     axes.set_xticks(ticks, [f"{tick}x" for tick in ticks])
     axes.minorticks_off()
+
+
+def dots_by_suite(ratios: Sequence[tuple[str, float]]) -> Figure:
+    suites: dict[str, list[float]] = {}
+    for suite, ratio in ratios:
+        suites.setdefault(suite, []).append(ratio)
+    figure = Figure(figsize=(8, 1.5 + 0.25 * len(suites)), layout="constrained")
+    axes = figure.subplots()
+    draw_suites(axes, suites)
     axes.legend(loc="upper right")
     return figure
 
