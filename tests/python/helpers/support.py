@@ -34,6 +34,7 @@ GPU_LIKE = ["emulator:sm90", "emulator:sm80", CUDA]
 DEVICES = ["cpu", *GPU_LIKE]
 # Each new kernel takes a second to compile for the emulator, so tests with many cases leave it out.
 REAL_DEVICES = ["cpu", CUDA]
+CPU_AND_HOPPER = ["cpu", HOPPERS[1]]
 
 
 def integers(random, shape, dtype=F16):

@@ -15,7 +15,7 @@ from torch.nn import functional  # noqa: E402
 import estoc.torch  # noqa: E402
 from compiled_graphs import fused_since, without_code_generation  # noqa: E402
 from random_graphs import check_random_graph, outcome  # noqa: E402
-from support import ROOT, in_ci, needs_gpu  # noqa: E402
+from support import CPU_AND_HOPPER, ROOT, in_ci, needs_gpu  # noqa: E402
 
 on_gpu = pytest.mark.parametrize("device", [pytest.param("cuda", marks=needs_gpu)])
 
@@ -103,6 +103,51 @@ def test_training_stores_the_activations_input_and_fuses_its_gradient():
     fused = fused_in(lambda x, a, b: [functional.silu(x @ a) @ b], X, W, W, trains=True)
     assert fused["product: silu -> store, store"] == 1
     assert sum(count for description, count in fused.items() if "sigmoid" in description) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "gradients"),
+    [
+        ({"stride": 2, "padding": 1, "output_padding": 1}, {"fprop": 1, "wgrad": 1}),
+        ({"stride": (3, 1), "output_padding": (2, 0), "dilation": 2, "groups": 2}, {"fprop": 1, "wgrad": 1}),
+        ({"stride": (2, 1), "output_padding": 1, "dilation": 2}, {}),
+    ],
+    ids=["upsampling", "groups", "output padding as large as the stride"],
+)
+def test_the_gradients_of_a_transposed_convolution(options, gradients):
+    def function(x, w, bias):
+        return [functional.conv_transpose2d(x, w, bias, **options)]
+
+    fused = fused_in(function, (2, 8, 5, 6), (8, 4, 3, 3), (4 * options.get("groups", 1),), trains=True)
+    assert fused == {"transpose: add": 1} | gradients
+
+
+@pytest.mark.parametrize("device", CPU_AND_HOPPER)
+@pytest.mark.parametrize(
+    ("dtype", "view", "block", "expected"),
+    [
+        (torch.float16, lambda y: y, 128, "product: relu -> quantize, scales"),
+        (torch.float32, lambda y: y, 128, "product: relu"),
+        (torch.float16, lambda y: y, 64, "product: relu"),
+        (torch.float16, lambda y: y.T, 128, "product: relu"),
+        (torch.float16, lambda y: y.reshape(-1, 80), 128, "product: relu"),
+    ],
+    ids=["blocks", "no wgmma", "other blocks", "transposed", "other rows"],
+)
+def test_an_epilogue_quantizes_blocks_of_its_own_rows(device, dtype, view, block, expected):
+    def function(x, w):
+        return estoc.quantize_rows(view((x @ w).relu()), block=block)
+
+    before, compiled = estoc.torch.report(), torch.compile(function, backend=without_code_generation, fullgraph=True)
+    for rows in (256, 3):
+        x, w = (torch.randint(-3, 4, shape, dtype=dtype, device=device) for shape in ((rows, 64), (64, 400)))
+        torch._dynamo.maybe_mark_dynamic(x, 0)
+        (q, scale), exact = compiled(x, w), view((x.double() @ w.double()).relu())
+        largest = torch.stack([each.amax(1) for each in exact.split(block, 1)], 1)
+        torch.testing.assert_close(scale.double(), torch.where(largest > 0, largest / 448, 1), **CLOSE)
+        restored = q.double() * scale.repeat_interleave(block, 1)[:, : q.shape[1]]
+        torch.testing.assert_close(restored, exact, rtol=1 / 16, atol=0)
+    assert fused_since(before) == {expected: 2}
 
 
 @pytest.mark.parametrize(("dtype", "expected"), [(torch.float32, "product: add"), (torch.bfloat16, "product")])

@@ -13,7 +13,7 @@ from torch import nn  # noqa: E402
 import estoc.torch  # noqa: E402
 from compiled_graphs import fused_since, without_code_generation  # noqa: E402
 from estoc.torch import convert, restore  # noqa: E402
-from support import REAL_DEVICES, ROOT  # noqa: E402
+from support import CPU_AND_HOPPER, REAL_DEVICES, ROOT  # noqa: E402
 
 FP8 = torch.float8_e4m3fn
 GROUP_SIZES = pytest.mark.parametrize("group_size", [None, 128])
@@ -127,6 +127,24 @@ def test_layers_with_one_input_quantize_it_once_and_share_a_launch(group_size, m
     torch.compiler.reset()
     torch.testing.assert_close(torch.compile(both, backend=without_code_generation)(x), expected, rtol=0, atol=0.02)
     assert fused_since(before) == {"FP8 product: add | FP8 product: add": 1}
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("device", CPU_AND_HOPPER)
+def test_an_epilogue_quantizes_the_blocks_of_the_next_layer(device, monkeypatch):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(256, 400), nn.GELU(), nn.Linear(400, 64)).to(device).eval()
+    x, (first, gelu, second) = uneven(70, 256, device=device), model
+    hidden = gelu(rounded(x, 1, 128) @ rounded(first.weight, 128, 128).T + first.bias)
+    expected = rounded(hidden, 1, 128) @ rounded(second.weight, 128, 128).T + second.bias
+    convert(model, quantize="fp8", group_size=128)
+    if device == "cpu":
+        monkeypatch.setenv("ESTOC_DEVICE", "emulator:sm90")
+    torch.compiler.reset()
+    before = estoc.torch.report()
+    with torch.no_grad():
+        assert error(torch.compile(model, backend="estoc")(x), expected) < 0.01  # some elements round the other way
+    assert fused_since(before) == {"FP8 product: add, gelu -> quantize, scales": 1, "FP8 product: add": 1}
 
 
 def test_a_layer_that_was_converted_for_inference_refuses_to_train():

@@ -17,7 +17,9 @@ from estoc._calls.frameworks.torch_tensors import DTYPES_OF_TORCH, TORCH_DTYPES
 from estoc._calls.fusion import Fusion
 from estoc._calls.geometry import SHAPE_NAMES, Convolution
 from estoc._calls.lowering import lower_for_planning
+from estoc._quantized.eager_rows import shape_of_scales
 from estoc.epilogue._program import Program
+from estoc.epilogue._reductions import SCALE_BLOCK
 from estoc.torch._convolution_shapes import convolved_shape, transposed_shape
 from estoc.torch._enable import enabled_settings
 from estoc.torch._epilogues import Axes
@@ -107,6 +109,7 @@ class Spec(NamedTuple):
         for result in decoded_results(self.results):
             reduced = Axes(split=1 - len(shape)).reduced(result, len(shape))
             sizes = tuple(size for axis, size in enumerate(shape) if axis not in reduced)
+            sizes = shape_of_scales(sizes, SCALE_BLOCK) if result.kind == "scales" else sizes
             dtype = _type_of(result.dtype)
             is_images = channels_last and not reduced
             tensors.append(new_images(a, sizes, True, dtype) if is_images else a.new_empty(sizes, dtype=dtype))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.fx import Node, map_arg
 from torch.fx.experimental.symbolic_shapes import is_concrete_int, statically_known_true
+from torch.utils._pytree import tree_leaves
 
 aten, prims = torch.ops.aten, torch.ops.prims
 CAST = prims.convert_element_type.default
@@ -22,6 +23,11 @@ _CHECKS = {"_assert_scalar", "_assert_async", "_assert_tensor_metadata", "sym_co
 def value_of(node: Node) -> Any:
     """A fake tensor, with the shape and the strides that PyTorch would give it."""
     return node.meta.get("val")
+
+
+def values_of(*nodes: Node) -> list[Any]:
+    """All of their tensors, since a node may have several."""
+    return tree_leaves([*map(value_of, nodes)])  # type: ignore[no-any-return]
 
 
 def name_of(node: Node) -> str:

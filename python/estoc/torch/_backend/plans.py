@@ -1,6 +1,5 @@
 """Chooses how much of a region goes into the epilogue, by the time of estoc's kernel and of what Inductor is left."""
 
-import math
 import operator
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -23,18 +22,20 @@ from estoc.torch._backend.calls import Spec, library_type_of
 from estoc.torch._backend.nodes import (
     CAST,
     bytes_of,
+    elements_of,
     feeds_selection,
     hints,
     is_generated,
     is_view,
     name_of,
     value_of,
+    values_of,
 )
 from estoc.torch._backend.region import Region, Source, Term
 from estoc.torch._math import math_for
 
-# A kernel of Inductor's takes this long, and then moves its bytes at that share of the memory's bandwidth.
-_GENERATED_KERNEL_US, _GENERATED_SHARE_OF_PEAK = 3, 0.8
+# A pointwise kernel takes this long, and then moves its bytes at that share of the memory's bandwidth.
+_SEPARATE_KERNEL_US, _SEPARATE_SHARE_OF_PEAK = 3, 0.8
 _STAND_IN = "emulator:sm90"  # for host tensors, since the CPU device has no cost model
 
 
@@ -103,13 +104,16 @@ def _plan_for(region: Region, results: list[Node]) -> Plan:
     for node in results:
         if node in region.sums:
             returned[node.name] = epilogue.sum(translation.of(region.sums[node].term), region.sums[node].axis)
+        elif node in region.quantizers:
+            quantized = epilogue.quantize_rows(translation.of(region.members[node.args[0]].term), node.args[1])
+            returned[node.name], returned[f"scales of {node.name}"] = quantized
         else:
             returned[node.name] = translation.of(region.members[node].term)
     by_name = {value._leaf: (source, value) for source, value in translation.sources.items()}
     program = linearized(returned, translation.accumulator, {name: value for name, (_, value) in by_name.items()})
     typed = [
-        result._replace(name=str(index), dtype=DTYPES_OF_TORCH[value_of(node).dtype].name)
-        for index, (result, node) in enumerate(zip(program.results, results, strict=True))
+        result._replace(name=str(index), dtype=DTYPES_OF_TORCH[value.dtype].name)
+        for index, (result, value) in enumerate(zip(program.results, values_of(*results), strict=True))
     ]
     product = region.product
     spec = Spec.of(program._replace(results=tuple(typed)), product.convolution, len(product.scales), product.math)
@@ -134,11 +138,11 @@ def _next_call(node: Node) -> Node:
 
 
 class _Cuts:
-    """The ways to divide a region between the epilogue and Inductor."""
+    """The ways to divide a region between the epilogue and Inductor. In each, the epilogue takes those quantizers."""
 
-    def __init__(self, region: Region) -> None:
-        self.region = region
-        self.inside = {*region.members, *region.sums}
+    def __init__(self, region: Region, quantizers: Collection[Node]) -> None:
+        self.region, self.quantizers = region, sorted(quantizers)
+        self.inside = {*region.members, *region.sums, *quantizers}
         self.needed = {node for node, member in region.members.items() if not member.is_view and self._is_needed(node)}
 
     def _is_needed(self, node: Node) -> bool:
@@ -155,8 +159,8 @@ class _Cuts:
     def up_to(self, wanted: Collection[Node]) -> tuple[list[Node], set[Node]]:
         """The results of an epilogue that computes the wanted nodes, and the nodes that remain for Inductor."""
         region = self.region
-        results = [node for node in region.sums if node in wanted]
-        absorbed, remaining = {*wanted, region.product.node}, {*region.sums} - {*wanted}
+        results = [*self.quantizers, *(node for node in region.sums if node in wanted)]
+        absorbed, remaining = {*wanted, *results, region.product.node}, {*region.sums} - {*wanted}
         for node in reversed(region.members):
             if not absorbed.isdisjoint(node.users):
                 absorbed.add(node)
@@ -187,9 +191,10 @@ class _Cuts:
         return sum(map(bytes_of, {*read, *sources, *(remaining & self.needed)})) if read else 0
 
 
-def best_plan(region: Region) -> Plan | None:
-    """None if estoc refuses even the product."""
-    cuts, best, least_us = _Cuts(region), None, math.inf
+def _priced_plans(region: Region, quantizers: Collection[Node]) -> Iterator[tuple[float, Plan]]:
+    """Each with its time in µs, which includes that of the kernels that it leaves."""
+    cuts = _Cuts(region, quantizers)
+    quantizing = [bytes_of(node.args[0]) + elements_of(node.args[0]) for node in region.quantizers - {*quantizers}]
     for wanted in dict.fromkeys(map(frozenset, [(), cuts.needed, {*cuts.needed, *region.sums}])):
         results, remaining = cuts.up_to(wanted)
         if not results or (len(results) > 1 and feeds_selection(region.product.node)):
@@ -199,9 +204,15 @@ def best_plan(region: Region) -> Plan | None:
             total_us = plan.explanation.candidates[0].predicted_us
         except (ArgumentError, DTypeError):  # such as too many steps or arrays
             continue
-        if size := cuts.remaining_bytes(results, remaining):
+        if quantizers and len(plan.explanation.kernels) > 1:  # the library may quantize in a kernel that has no price
+            continue
+        for size in filter(None, [cuts.remaining_bytes(results, remaining), *quantizing]):
             bytes_per_us = _core.hardware_of(plan.explanation.device).bytes_per_us
-            total_us += _GENERATED_KERNEL_US + size / (_GENERATED_SHARE_OF_PEAK * bytes_per_us)
-        if total_us < least_us:
-            best, least_us = plan, total_us
-    return best
+            total_us += _SEPARATE_KERNEL_US + size / (_SEPARATE_SHARE_OF_PEAK * bytes_per_us)
+        yield total_us, plan
+
+
+def best_plan(region: Region) -> Plan | None:
+    """None if estoc refuses even the product."""
+    priced = [*_priced_plans(region, ()), *(_priced_plans(region, region.quantizers) if region.quantizers else ())]
+    return min(priced, key=operator.itemgetter(0))[1] if priced else None

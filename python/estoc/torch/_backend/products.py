@@ -103,13 +103,20 @@ def _convolution(node: Node, x: Node, w: Node, bias: Node | None, *rest: Any) ->
 
 def _convolution_backward(node: Node, dy: Node, x: Node, w: Node, _bias_shape: Any, *rest: Any) -> list[Product]:
     stride, padding, dilation, is_transposed, extra, groups, _ = rest
-    dgrad = _geometry("dgrad", w, groups, stride, padding, dilation, extra)
-    if dgrad is None or is_transposed:
+    forward = _geometry("transpose", w, groups, stride, padding, dilation, extra)
+    if forward is None:
         return []
-    gradients = [
-        Product(node, dy, w, convolution=dgrad, gradient_of=x),
-        Product(node, dy, x, convolution=dgrad._replace(kind="wgrad"), gradient_of=w),
-    ]
+    plain = forward._replace(output_padding=None)
+    fprop, dgrad, wgrad = plain._replace(kind="fprop"), plain._replace(kind="dgrad"), plain._replace(kind="wgrad")
+    if not is_transposed:
+        gradients = [
+            Product(node, dy, w, convolution=dgrad, gradient_of=x),
+            Product(node, dy, x, convolution=wgrad, gradient_of=w),
+        ]
+    elif all(map(operator.lt, forward.output_padding or (), forward.stride)):
+        gradients = [Product(node, dy, w, convolution=fprop), Product(node, x, dy, convolution=wgrad, gradient_of=w)]
+    else:  # convolving dy would give more pixels than x has
+        return []
     users = [user for user in sorted(node.users) if user.target is operator.getitem and user.args[1] < 2]
     return [replace(gradients[user.args[1]], node=user) for user in users]
 

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Node
 
+from estoc._quantized.rows_operator import QUANTIZE_ROWS
 from estoc.epilogue._program import Axis
+from estoc.epilogue._reductions import SCALE_BLOCK
 from estoc.torch._backend.nodes import (
     CAST,
     Position,
@@ -71,9 +73,12 @@ class Region:
         self._terms: dict[tuple[Node, tuple[Node, ...]], Term | None] = {}
         self.members = {product.node: Member(self._linear_term(), product.order or ())}
         self.sums: dict[Node, Sum] = {}
+        self.quantizers: set[Node] = set()  # calls of quantize_rows on a member
         waiting = sorted(product.node.users) if grows else []
         while waiting and len(self.members) < _MOST_MEMBERS and position.reaches(waiting[0]):
             node = heapq.heappop(waiting)
+            if self._is_quantizer(node):
+                self.quantizers.add(node)
             if node in self.members or not is_sized_tensor(node):
                 continue
             if member := self._as_view(node) or self._as_pointwise(node):
@@ -138,6 +143,11 @@ class Region:
         if varies is None or all(varies):
             return None
         return Sum(member.term, tuple(axis for axis, remains in enumerate(varies) if not remains))
+
+    def _is_quantizer(self, node: Node) -> bool:
+        if node.target is not QUANTIZE_ROWS or node.args[2] != SCALE_BLOCK or self.product.convolution:
+            return False
+        return is_identity(self.members[node.args[0]].order) and _has_shape_of(node.args[0], self.product.node)
 
     def _term_from(self, function: Callable[..., Any], node: Node, beside: Node, depth: int) -> Term | None:
         terms = {

@@ -1,7 +1,7 @@
 """The pass: each product of a graph becomes a call of estoc, with the nodes that its epilogue takes over."""
 
+import itertools
 import operator
-import re
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +13,7 @@ from torch.fx import Graph, Node
 
 from estoc import _core
 from estoc._compiler_pool import Kernel, compile_all
+from estoc._config import public_config
 from estoc._errors import CompileError
 from estoc.torch._backend.calls import COMPILED_CALL, encoded
 from estoc.torch._backend.nodes import Position, are_equal, aten, erase_unused, has_side_effect, value_of
@@ -56,8 +57,15 @@ def _place(plan: Plan) -> _Placed:
     order, like = region.members[product.node].order, product.gradient_of
     shape = [position.extent(like, axis) for axis in range(len(order))] if like else []
     call = position.insert(COMPILED_CALL, tensors, encoded([plan.spec]), shape, not is_identity(order))
-    for index, node in enumerate(plan.results):
-        result, there = position.insert(operator.getitem, call, index), Position(node)
+    results = (position.insert(operator.getitem, call, index) for index in itertools.count())
+    for node in plan.results:
+        if node in region.quantizers:
+            values_and_scales = next(results), next(results)
+            for user in list(node.users):
+                user.replace_all_uses_with(values_and_scales[user.args[1]])
+                node.graph.erase_node(user)
+            continue
+        result, there = next(results), Position(node)
         if node in region.sums:
             result = there.insert(aten.reshape.default, result, list(value_of(node).shape))
         for view in region.members[node].views if node in region.members else ():
@@ -89,8 +97,9 @@ def _take_over(products: list[Product], side_effects: Sequence[Node], fuses: boo
 
 def _can_share_launch(plan: Plan) -> bool:
     """A list of products has one result for each, and neither splits K nor has a GEMV kernel."""
+    config = public_config(plan.explanation.config)
     is_plain = plan.spec.kind == "product" and plan.spec.has_one_plain_result
-    return is_plain and not re.search("split|streamk|gemv", " ".join(plan.explanation.kernels))
+    return is_plain and config.split_k in (None, 1) and config.reduction != "stream_k" and config.schedule != "gemv"
 
 
 def _can_join(first: _Placed, later: _Placed, side_effects: Sequence[Node]) -> bool:
