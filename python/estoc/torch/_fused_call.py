@@ -22,7 +22,13 @@ from estoc.epilogue._reductions import SCALE_BLOCK
 from estoc.torch._activations import halved
 from estoc.torch._convolutions import CONV, CONV_TRANSPOSE, DGRAD, WGRAD
 from estoc.torch._epilogues import Axes
-from estoc.torch._fused_encoding import decoded_config, decoded_convolution, decoded_results, decoded_steps
+from estoc.torch._fused_encoding import (
+    decoded_config,
+    decoded_convolution,
+    decoded_names,
+    decoded_results,
+    decoded_steps,
+)
 from estoc.torch._memory_formats import is_channels_last, new_images
 from estoc.torch._operator import Operator
 from estoc.torch._products import GROUPED_MATMUL, MATMUL, shape_of_product
@@ -60,7 +66,7 @@ class FusedCall(NamedTuple):
     slope: float
     steps: str  # of the epilogue, one in each line
     numbers: Sequence[float]
-    names: str  # of the arrays, one in each line
+    names: str  # of the arrays
     convolution: Sequence[int]  # encoded; empty for a product
     shape: Sequence[int] | None  # of the result, if the caller gave one
     dtype: torch.dtype | None
@@ -96,7 +102,7 @@ class FusedCall(NamedTuple):
 
     @property
     def program(self) -> Program:
-        names = self.names.split("\n")[: len(self.arrays)]
+        names = decoded_names(self.names)[: len(self.arrays)]
         return Program(decoded_steps(self.steps), list(self.numbers), names, decoded_results(self.results))
 
     @property

@@ -1,6 +1,7 @@
 """A Config, a convolution and an epilogue as the integers and the text that the operator estoc::fused takes.
 
 Exported graphs store these, so no entry here ever moves, and a new one goes at the end of its table.
+Inductor pastes the text into C++ without escaping it, so it has no line break, backslash or double quote.
 """
 
 import ast
@@ -91,20 +92,30 @@ def decoded_config(numbers: tuple[int, ...]) -> Config:
 
 
 def encoded_steps(steps: Sequence[Step]) -> str:
-    return "\n".join([f"{name} {first} {second} {third}" for name, first, second, third in steps])
+    return ";".join([f"{name} {first} {second} {third}" for name, first, second, third in steps])
 
 
 @lru_cache(maxsize=256)
 def decoded_steps(steps: str) -> list[Step]:
-    return [
-        (name, int(first), int(second), int(third)) for name, first, second, third in map(str.split, steps.splitlines())
-    ]
+    fields = map(str.split, filter(None, steps.split(";")))
+    return [(name, int(first), int(second), int(third)) for name, first, second, third in fields]
+
+
+def encoded_names(*names: str) -> str:
+    """As code points, since a name may hold any character."""
+    return ";".join([" ".join([str(ord(character)) for character in name]) for name in names])
+
+
+@lru_cache(maxsize=256)
+def decoded_names(names: str) -> list[str]:
+    return ["".join(chr(int(code)) for code in name.split()) for name in names.split(";")]
 
 
 def encoded_results(results: Sequence[Result]) -> str:
-    return "\n".join([", ".join([repr(field) for field in result]) for result in results])
+    return ";".join([repr((name and encoded_names(name), *rest)) for name, *rest in results])
 
 
 @lru_cache(maxsize=256)
 def decoded_results(results: str) -> tuple[Result, ...]:
-    return tuple(Result(*ast.literal_eval(line)) for line in results.splitlines())
+    fields = map(ast.literal_eval, filter(None, results.split(";")))
+    return tuple(Result(name and decoded_names(name)[0], *rest) for name, *rest in fields)

@@ -18,6 +18,7 @@ from estoc._errors import ArgumentError
 from estoc.torch._autograd import dense, is_in_forward_mode
 from estoc.torch._fused_call import SCHEMA, FusedCall
 from estoc.torch._fused_indices import GradientsWithIndices
+from estoc.torch._inductor import register_lowering
 from estoc.torch._library import CALLS, LIBRARY
 
 LIBRARY.define(f"fused{SCHEMA} -> Tensor", tags=(torch.Tag.pt2_compliant_tag,))
@@ -114,6 +115,7 @@ def _flops(*arguments: Any, out_val: Any) -> int:
 
 
 def _fake(call: FusedCall) -> Any:
+    register_lowering(FUSED_RESULTS, None)
     return call.as_output(call.new_results())
 
 

@@ -49,14 +49,16 @@ def require_channels_last(node: Node, *arguments: Any, **named: Any) -> Any:
     return constrained, named
 
 
-def _lower_to_direct_call(operator: Any, lower: Any, *arguments: Any, **named: Any) -> Any:
+def _lower(operator: Any, lower: Any, *arguments: Any, **named: Any) -> Any:
     from torch._inductor.virtualized import V
 
     result = lower(*arguments, **named)
-    if V.graph.cpp_wrapper:  # it looks the operator up by this name
-        return result
     call = next(call for call in reversed(V.graph.operations) if getattr(call, "op_overload", None) is operator)
-    call.python_kernel_name = f"torch.ops.{operator}.compute"
+    if not V.graph.cpp_wrapper:  # which looks the operator up by this name
+        if hasattr(operator, "compute"):
+            call.python_kernel_name = f"torch.ops.{operator}.compute"
+    elif torch.__version__ < "2.14" and not V.graph.aot_mode and isinstance(result, list | tuple):
+        call.outputs = [*call.outputs, None]  # or the wrapper takes a list of one tensor for the tensor, and crashes
     return result
 
 
@@ -65,7 +67,7 @@ def _register(operator: Any, constrain_layouts: Callable[..., Any] | None) -> No
     from torch._inductor.lowering import constrain_to_fake_tensors, lowerings, make_fallback
 
     make_fallback(operator, constrain_layouts or constrain_to_fake_tensors, warn=False)
-    lowerings[operator] = partial(_lower_to_direct_call, operator, lowerings[operator])
+    lowerings[operator] = partial(_lower, operator, lowerings[operator])
 
 
 def register_lowering(operator: Any, constrain_layouts: Callable[..., Any] | None) -> None:

@@ -10,6 +10,7 @@ from estoc import _core
 from estoc._calls.frameworks.torch_tensors import TORCH
 from estoc._calls.fusion import LIBRARY_ACTIVATIONS, parse_activation
 from estoc._errors import ArgumentError, DTypeError
+from estoc.torch._inductor import register_lowering
 
 CALLS = _core.TorchCalls(TORCH.entry_points, True)  # under `precompile`, they may leave a call to PyTorch
 LIBRARY = torch.library.Library("estoc", "DEF")
@@ -23,16 +24,21 @@ def define_operator(
     fake: Callable[..., Any],
     backward: Any = None,
     setup_context: Any = None,
+    constrain_layouts: Callable[..., Any] | None = None,
 ) -> Any:
     """Like torch.library.custom_op, whose checks would cost the host more than a layer of experts does."""
 
     def refuse(*_: Any) -> None:
         raise ArgumentError(f"estoc::{name} has no derivative; for a second derivative, build the layer from matmul")
 
+    def fake_with_lowering(*arguments: Any) -> Any:
+        register_lowering(operator, constrain_layouts)
+        return fake(*arguments)
+
     LIBRARY.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))
     operator = getattr(torch.ops.estoc, name).default
     LIBRARY.impl(operator, compute, "CompositeExplicitAutograd")
-    torch.library.register_fake(operator, fake, lib=LIBRARY)
+    torch.library.register_fake(operator, fake_with_lowering, lib=LIBRARY)
     torch.library.register_autograd(operator, backward or refuse, setup_context=setup_context, lib=LIBRARY)
     return operator
 

@@ -18,7 +18,13 @@ from estoc._errors import ArgumentError, DTypeError
 from estoc._types import library_type, unsupported_type
 from estoc.epilogue._program import Result
 from estoc.torch._fused_call import FusedCall
-from estoc.torch._fused_encoding import encoded_config, encoded_convolution, encoded_results, encoded_steps
+from estoc.torch._fused_encoding import (
+    encoded_config,
+    encoded_convolution,
+    encoded_names,
+    encoded_results,
+    encoded_steps,
+)
 from estoc.torch._fused_gradients import rows_in_groups
 from estoc.torch._fused_indices import clamped
 from estoc.torch._fused_operator import apply
@@ -86,7 +92,7 @@ def _fused_call(call: Call) -> tuple[FusedCall, Sequence[Result], list[Any]]:
         slope=slope,
         steps=encoded_steps(program.steps),
         numbers=program.values_of_numbers(inputs),
-        names="\n".join([name.replace("\n", "\\n") for name in program.arrays]),
+        names=encoded_names(*program.arrays),
         convolution=[] if convolution is None else encoded_convolution(convolution),
         shape=out.shape if shape is None and out is not None and not results else shape,
         dtype=None if results else _result_type(out, call.out_dtype),

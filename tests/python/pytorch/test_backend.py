@@ -188,6 +188,22 @@ def test_other_types_stay_with_inductor():
     assert fused_since(before) == {}
 
 
+@pytest.mark.thorough
+def test_inductors_cpp_wrapper_takes_epilogues_and_lists_of_one_result():
+    name = 'a "name";\n\\'
+
+    def function(x, w):
+        y = (x @ w).relu()
+        own = estoc.matmul(y, w, epilogue=lambda z, p, q: {name: z * p + q}, inputs={"p": x, "q": y})
+        return own[name], estoc.torch.mlp(x, w, w, activation="relu")
+
+    x, w, before = torch.randn(5, 8), torch.randn(8, 8), estoc.torch.report()
+    actual = torch.compile(function, backend="estoc", fullgraph=True, options={"cpp_wrapper": True})(x, w)
+    y = (x @ w).relu()
+    torch.testing.assert_close(actual, (y @ w * x + y, y @ w), **CLOSE)
+    assert fused_since(before) == {"product: relu": 1}
+
+
 def test_modes_options_and_the_users_own_pass_reach_inductor(monkeypatch):
     from torch._inductor import compile_fx
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
+from urllib.parse import quote, unquote
 
 import torch
 from torch import Tensor
@@ -31,7 +32,7 @@ from estoc.torch._fused_encoding import (
     encoded_results,
     encoded_steps,
 )
-from estoc.torch._inductor import keep_images_channels_last, register_lowering
+from estoc.torch._inductor import keep_images_channels_last
 from estoc.torch._library import CALLS, define_operator
 from estoc.torch._math import math_for
 from estoc.torch._memory_formats import new_images
@@ -121,12 +122,13 @@ def _type_of(name: Any) -> torch.dtype:
 
 
 def encoded(specs: Sequence[Spec]) -> str:
-    return json.dumps(specs)
+    """Inductor pastes it into C++ without escaping its quotes."""
+    return quote(json.dumps(specs), safe=" ,;'()[]")
 
 
 @lru_cache(maxsize=1024)
 def _decoded(specs: str) -> list[Spec]:
-    return [Spec(*fields) for fields in json.loads(specs)]
+    return [Spec(*fields) for fields in json.loads(unquote(specs))]
 
 
 def _with_tensors(specs: str, tensors: Sequence[Tensor]) -> list[tuple[Spec, list[Tensor]]]:
@@ -165,7 +167,6 @@ def _compute(tensors: list[Tensor], specs: str, shape: Sequence[int], channels_l
 
 
 def _fake(tensors: list[Tensor], specs: str, shape: Sequence[int], channels_last: bool) -> list[Tensor]:
-    register_lowering(COMPILED_CALL, _constrain_layouts)
     groups = _with_tensors(specs, tensors)
     return [result for spec, (a, b, *_) in groups for result in spec.new_results(a, b, shape, channels_last)]
 
@@ -201,6 +202,10 @@ def _constrain_layouts(node: Node, tensors: list[Any], specs: str, shape: Any, c
 
 # Several specs share a launch. `shape` is that of a convolution's gradient, and empty otherwise.
 COMPILED_CALL = define_operator(
-    "_compiled_call", "(Tensor[] tensors, str specs, SymInt[] shape, bool channels_last) -> Tensor[]", _compute, _fake
+    "_compiled_call",
+    "(Tensor[] tensors, str specs, SymInt[] shape, bool channels_last) -> Tensor[]",
+    _compute,
+    _fake,
+    constrain_layouts=_constrain_layouts,
 )
 COMPILED_CALL.compute = _compute
