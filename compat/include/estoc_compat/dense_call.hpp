@@ -35,8 +35,7 @@ template <class Kernel> void check_saturation(i64 k) {
 template <class Kernel, class Function> class DenseCall {
  public:
   DenseCall(const Operands& operands, const typename Function::Params& params, int max_slices)
-      : function_{params, Function::may_read_c && Function::reads_c(params, operands.c.data != nullptr)},
-        max_slices_(max_slices) {
+      : function_(function_with<Function>(params, operands.c.data != nullptr)), max_slices_(max_slices) {
     using namespace estoc::detail;
     constexpr GemmTraits traits = Kernel::traits;
     const auto& [size, batches, a_is, b_is, c_is, d_is] = operands;

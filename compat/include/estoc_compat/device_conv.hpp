@@ -71,7 +71,7 @@ template <class Bits> struct ClearElement {
 template <class Names> class ConvCall {
  public:
   explicit ConvCall(const ConvArguments<Names>& is)
-      : function_{is.output_op, Function::may_read_c && Function::reads_c(is.output_op, is.ref_C.good())},
+      : function_(function_with<Function>(is.output_op, is.ref_C.good())),
         max_slices_(is.problem_size.split_k_slices),
         empty_slices_(is.split_k_mode == conv::SplitKMode::kParallel ? max_slices_ - 1 : 0) {
     using namespace estoc::detail;

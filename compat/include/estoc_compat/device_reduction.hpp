@@ -33,7 +33,7 @@ template <class Kernel> struct ReductionArguments {
 template <class Kernel> class ReductionCall {
  public:
   explicit ReductionCall(const ReductionArguments<Kernel>& is)
-      : is_(is), function_{is.output, Function::may_read_c && Function::reads_c(is.output, is.source.good())} {
+      : is_(is), function_(function_with<Function>(is.output, is.source.good())) {
     const bool has_all = is.workspace.good() && is.destination.good() && (is.source.good() || !function_.has_c);
     require(is.problem_size.row() >= 0 && is.problem_size.column() >= 0 && is.partitions >= 1 &&
                 (has_all || is.problem_size.product() == 0),

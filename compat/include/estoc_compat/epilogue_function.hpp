@@ -126,6 +126,10 @@ struct OutputOpFunction<Op, Accumulator, ElementC> {
   }
 };
 
+template <class Function> Function function_with(const typename Function::Params& params, bool is_c_given) {
+  return {params, Function::may_read_c && Function::reads_c(params, is_c_given)};
+}
+
 // As a functor that loads C by itself, if there is one. Row i of the result has row `rows[i]` of C, if there are those.
 template <class Function, class C, estoc::Layout layout> struct WithMatrix {
   Function function;

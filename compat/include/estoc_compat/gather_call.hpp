@@ -23,7 +23,7 @@ template <class Functor> struct OneResult {
 template <class Kernel, class Function, bool gathers_a, bool gathers_b, bool scatters> class GatherCall {
  public:
   GatherCall(const Operands& operands, IndexArrays indices, const typename Function::Params& params)
-      : function_{params, Function::may_read_c && Function::reads_c(params, operands.c.data != nullptr)},
+      : function_(function_with<Function>(params, operands.c.data != nullptr)),
         c_(operands.c),
         indices_{gathers_a ? indices.a : nullptr, gathers_b ? indices.b : nullptr, scatters ? indices.d : nullptr} {
     require(gathers_a == (indices_.a != nullptr) && gathers_b == (indices_.b != nullptr) &&
@@ -38,7 +38,7 @@ template <class Kernel, class Function, bool gathers_a, bool gathers_b, bool sca
     right_ = tensor_of(transposes ? operands.a : operands.b, right.type, layout_of(right), {result.column(), size.k()},
                        operands.batches);
     d_ = tensor_of(operands.d, Kernel::traits.d.type, estoc::Layout::row_major, result, operands.batches);
-    const Problem problem = estoc::detail::describe_gemm(left_, transposed(right_), nullptr, d_, "D");
+    const Problem problem = estoc::detail::describe_gemm(left_, estoc::detail::transposed(right_), nullptr, d_, "D");
     check_gpu_extents(problem);
     const estoc::detail::LayoutInfo info = layout_info_in(problem.a, estoc::Layout::row_major, {1, 1});
     require(!gathers_in_kernel ||
@@ -106,15 +106,11 @@ template <class Kernel, class Function, bool gathers_a, bool gathers_b, bool sca
 
   // Both operands have K along their columns.
   static constexpr estoc::Layout layout_of(const InputTraits& input) { return estoc::detail::layout_of(input.major); }
-  static estoc::Tensor transposed(estoc::Tensor matrices) {
-    std::swap(matrices.shape[1], matrices.shape[2]);
-    std::swap(matrices.strides[1], matrices.strides[2]);
-    return matrices;
-  }
 
   template <InputTraits input>
   static estoc::Tensor gathered(const estoc::Tensor& whole, const int* indices, std::optional<DenseArray>& copy,
                                 TemplateStream stream) {
+    using estoc::detail::transposed;
     if (indices == nullptr) return whole;
     constexpr bool by_rows = input.major == estoc::arch::Major::k;
     const estoc::Tensor from = by_rows ? whole : transposed(whole);

@@ -80,7 +80,7 @@ template <class Kernel, class Function, class Shapes> class IndirectCall {
                   static_cast<const void* const*>(to.b),
                   static_cast<const void* const*>(to.c),
                   static_cast<void* const*>(to.d),
-                  {params, Function::may_read_c && Function::reads_c(params, to.c != nullptr)},
+                  function_with<Function>(params, to.c != nullptr),
                   shapes} {
     bool has_all =
         to.a != nullptr && to.b != nullptr && to.d != nullptr && (to.c != nullptr || !products_.function.has_c);
