@@ -220,11 +220,13 @@ class TorchCalls : public TorchTensors {
       };
       const Dims shape = detail::result_shape_of(call, kind);
       flops += flops_of(call, kind, shape);
-      if (!detail::has_results(call)) allocate(call.d, shape);
-      if (epilogues[i].results.empty()) continue;
-      const detail::CallShape call_shape = detail::shape_of(call, kind);
-      for (detail::TracedResult& result : epilogues[i].results)
-        allocate(result.array, detail::shape_of(result, call, call_shape));
+      if (detail::has_results(call)) {
+        const detail::CallShape call_shape = detail::shape_of(call, kind);
+        for (detail::TracedResult& result : epilogues[i].results)
+          allocate(result.array, detail::shape_of(result, call, call_shape));
+      } else {
+        allocate(call.d, shape);
+      }
     }
     void* const stream = stream_on(calls[0].a.location);
     {

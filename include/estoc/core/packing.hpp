@@ -1,6 +1,6 @@
 // How a quantized weight's codes, scales and zero points lie in memory. Plain C++, for the host too. Checkpoints hold
 // this layout, so it must not change; docs/quantization.md describes it. A 2:4 sparse weight has its kept values in
-// place of the codes, and its metadata in place of the scales; see docs/sparsity.md.
+// place of the codes, and its metadata in place of the scales; see docs/products.md.
 #pragma once
 
 #include <estoc/core/number.hpp>

@@ -44,12 +44,14 @@ ESTOC_DEVICE void compute_tile(const IndirectProduct<Epilogue>& product, Product
   ArgumentsOfTile arguments{};
   arguments.order.unit = {0, int(tile % rows), int(tile / rows), 0, ceil_div(size.k, spec.tile.k), 0};
   constexpr int d_vector = spec.d.aligned ? 16 / size_of(spec.d.type) : 1;
-  const bool has_a = place_matrix < spec.a.stored, spec.a.major == k,
-             spec.alignment > (arguments.a, product.a, size.m, size.k, product.a_pitch);
-  const bool has_b = place_matrix < spec.b.stored, spec.b.major == k,
-             spec.alignment > (arguments.b, product.b, size.n, size.k, product.b_pitch);
-  const bool has_d = place_matrix < spec.d.type, spec.d.layout == Layout::row_major,
-             d_vector > (arguments.d, product.d, size.m, size.n, product.d_pitch);
+  constexpr bool a_by_rows = spec.a.major == k, b_by_rows = spec.b.major == k,
+                 d_by_rows = spec.d.layout == Layout::row_major;
+  const bool has_a =
+      place_matrix<spec.a.stored, a_by_rows, spec.alignment>(arguments.a, product.a, size.m, size.k, product.a_pitch);
+  const bool has_b =
+      place_matrix<spec.b.stored, b_by_rows, spec.alignment>(arguments.b, product.b, size.n, size.k, product.b_pitch);
+  const bool has_d =
+      place_matrix<spec.d.type, d_by_rows, d_vector>(arguments.d, product.d, size.m, size.n, product.d_pitch);
   if (!has_d || (size.k > 0 && !(has_a && has_b)))
     arch::trap("a matrix lacks the alignment that its kernel was built for; ask for a smaller alignment");
   main_kernel<spec>(arguments, product.epilogue);

@@ -35,7 +35,7 @@ def _sigmoid(x: Any) -> Any:
 
 
 # NumPy has the others under their own names, and passes CuPy's arrays on to CuPy.
-_NOT_IN_NUMPY: dict[str, Callable[..., Any]] = {
+NOT_IN_NUMPY: dict[str, Callable[..., Any]] = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": _erf,
     "sigmoid": _sigmoid,
@@ -51,7 +51,7 @@ _NOT_IN_NUMPY: dict[str, Callable[..., Any]] = {
 def elementwise(name: str, operands: Sequence[Any]) -> Any:
     first = next(filter(is_array, operands))
     if not _is_torch(first):
-        return (_NOT_IN_NUMPY.get(name) or getattr(np, name))(*operands)
+        return (NOT_IN_NUMPY.get(name) or getattr(np, name))(*operands)
     torch = sys.modules["torch"]
     x, *others = (each if _is_torch(each) else torch.tensor(each, device=first.device) for each in operands)
     if name == "leaky_relu":

@@ -1,25 +1,19 @@
 """Finds the activations in an expression that spells them out, since the library's own take fewer instructions."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from estoc.epilogue._arrays import NOT_IN_NUMPY
 from estoc.epilogue._value import Value, apply
 
-_erf = np.vectorize(math.erf)
-_ACTIVATIONS: dict[str, Callable[..., Any]] = {
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "silu": lambda x: x / (1 + np.exp(-x)),
-    "gelu": lambda x: x * (1 + _erf(x / math.sqrt(2))) / 2,
-    "gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
-}
+_ACTIVATIONS = {name: NOT_IN_NUMPY[name] for name in ("sigmoid", "silu", "gelu", "gelu_tanh")}
 # Expressions of these are analytic, so comparing a few points tells them apart. A clamp could hide between the points.
 _ANALYTIC: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("add", "subtract", "multiply", "divide", "exp", "tanh")},
     "negate": np.negative,
-    "erf": _erf,
+    "erf": NOT_IN_NUMPY["erf"],
     **_ACTIVATIONS,
 }
 _POINTS = np.array([-60, -7.3, -2.9, -1.1, -0.37, 0.013, 0.61, 1.7, 4.3, 19, 60])

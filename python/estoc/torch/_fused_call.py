@@ -64,7 +64,7 @@ class FusedCall(NamedTuple):
     scales: Sequence[float]  # scale_a, scale_b and scale_d where they are numbers, else 1
     activation: str
     slope: float
-    steps: str  # of the epilogue, one in each line
+    steps: str  # of the epilogue, encoded
     numbers: Sequence[float]
     names: str  # of the arrays
     convolution: Sequence[int]  # encoded; empty for a product

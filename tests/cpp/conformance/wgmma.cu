@@ -109,6 +109,17 @@ TEST(Wgmma, StartInsideTheSwizzlePattern) {
   check_wgmma<f16, k_major, k_major, 72>({Swizzle::bytes128, 256, 16, 1024});
 }
 
+// Into a row-major matrix of 64 rows.
+template <class Sum, int count> ESTOC_DEVICE void finish_and_store(Sum* out, Sum (&d)[count]) {
+  wgmma_commit();
+  wgmma_wait<0>();
+  wgmma_pin(d);
+  const u32 row = threadIdx.x / 32 * 16 + lane_index() / 4;
+  ESTOC_UNROLL
+  for (int i = 0; i < count; ++i)
+    out[(row + i / 2 % 2 * 8) * 2 * count + i / 4 * 8 + lane_index() % 4 * 2 + i % 2] = d[i];
+}
+
 // `a` is 64 by 16, row-major.
 template <class T, Major b_major, int n>
 __global__ void __launch_bounds__(128, 1)
@@ -124,11 +135,7 @@ __global__ void __launch_bounds__(128, 1)
   wgmma_fence();
   wgmma<T, b_major>(d, fragment, matrix_descriptor(shared_start(), layout.leading, layout.stride, layout.swizzle),
                     false);
-  wgmma_commit();
-  wgmma_wait<0>();
-  wgmma_pin(d);
-  ESTOC_UNROLL
-  for (int i = 0; i < n / 2; ++i) out[(row + i / 2 % 2 * 8) * n + i / 4 * 8 + lane_index() % 4 * 2 + i % 2] = d[i];
+  finish_and_store(out, d);
 }
 
 template <class T, Major b_major, int n> void check_from_registers(OperandLayout layout) {
@@ -170,13 +177,7 @@ __global__ void __launch_bounds__(128, 1)
     wgmma<A, k_major, B>(d, fragment, a + operand_bytes / 16, start != 0);
   else
     wgmma<A, k_major, k_major, B>(d, a, a + operand_bytes / 16, start != 0);
-  wgmma_commit();
-  wgmma_wait<0>();
-  wgmma_pin(d);
-  ESTOC_UNROLL
-  for (int i = 0; i < n / 2; ++i)
-    out[(threadIdx.x / 32 * 16 + lane_index() / 4 + i / 2 % 2 * 8) * n + i / 4 * 8 + lane_index() % 4 * 2 + i % 2] =
-        d[i];
+  finish_and_store(out, d);
 }
 
 // Integers span their full range, and tf32 gets 13 low bits that the instruction must ignore.
@@ -244,13 +245,7 @@ __global__ void __launch_bounds__(128, 1) multiply_sparse(SumOf<A>* out, const u
   wgmma_fence();
   wgmma_sparse<A, k_major, B>(d, matrix_descriptor(shared_start(), 128, 256, Swizzle::none), own,
                               matrix_descriptor(shared_start() + operand_bytes, 16, 1024, Swizzle::bytes128), true);
-  wgmma_commit();
-  wgmma_wait<0>();
-  wgmma_pin(d);
-  ESTOC_UNROLL
-  for (int i = 0; i < n / 2; ++i)
-    out[(threadIdx.x / 32 * 16 + lane_index() / 4 + i / 2 % 2 * 8) * n + i / 4 * 8 + lane_index() % 4 * 2 + i % 2] =
-        d[i];
+  finish_and_store(out, d);
 }
 
 template <class A, class B, int n> void check_sparse_wgmma() {
