@@ -91,8 +91,9 @@ inline OperandCopy repacked_image(const ProblemSignature& signature, const Launc
   if (pixel_alignment != 0) extents = with_joined_pixels(extents);
   extents = order == cnhw ? Dims{extents[2], extents[0] * extents[1]} : in_order(extents, order);
   const bool transposes = needs_filters_last || is_channels_first != (order == cnhw);
+  const bool transposes_vectors = order == nhwc && pixel_alignment > 1 && from_end(extents, 0, 1) > 1;
   OperandCopy copy = repacked_copy({.element_bytes = spec.bytes(),
-                                    .rows = order == nhwc ? std::max(pixel_alignment, 1) : 1,
+                                    .rows = transposes_vectors ? pixel_alignment : 1,
                                     .by_elements = order == cnhw ? array.alignment == 0 : extents.size() > 4},
                                    {1, product(batch_part(extents))}, from_end(extents, 1, 1), from_end(extents, 0, 1),
                                    Layout::row_major, transposes ? Layout::column_major : Layout::row_major);

@@ -56,6 +56,15 @@ TEST(ConvTemplate, DgradWithSplitKAppliesTheEpilogueOnce) {
 
 TEST(ConvTemplate, Wgrad) { check_convolutions<small_tile, ConvPass::wgrad>({strided, stem, grouped}); }
 
+// Its pixels are contiguous, as those of a channels-first array are.
+TEST(ConvTemplate, OneChannelOrOneFilter) {
+  const ConvCase gray{.x = {2, 1, 8, 12}, .w = {9, 1, 2, 2}}, one_filter{.x = {2, 16, 9, 13}, .w = {1, 16, 2, 2}};
+  const ConvCase dilated{.x = {2, 1, 8, 12}, .w = {1, 1, 2, 4}, .padding = {1, 3}, .dilation = 2};
+  check_convolutions<small_tile, ConvPass::fprop>({gray, one_filter, dilated});
+  check_convolutions<split_multistage, ConvPass::dgrad>({gray, one_filter, dilated});
+  check_convolutions<small_tile, ConvPass::wgrad>({gray, one_filter, dilated});
+}
+
 // Three channels are unfolded, and a 7 x 7 window then ends inside a stage.
 TEST(ConvTemplate, AnInfinityInAStemStaysInfinite) {
   std::vector<f16> x(7 * 7 * 3, f16(1.0F));
