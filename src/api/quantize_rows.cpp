@@ -69,8 +69,8 @@ void quantize_rows(Tensor x, Tensor q, Tensor scales, i64 block, std::string_vie
     for_each_launch({x, q, scales}, [&](const auto& part, BatchCounts batches) {
       const auto& [from, to, factors] = part;
       const QuantizeArguments arguments = quantize_arguments(from, to, factors, batches, length);
-      launch_utility(gpu, {quantize_spec(from, to, length)}, quantize_shape(arguments.blocks, length), arguments,
-                     stream);
+      const QuantizeSpec spec = quantize_spec(from, to, length);
+      launch_utility(gpu, {spec}, quantize_shape(arguments.blocks, length, spec.transposes), arguments, stream);
     });
   };
   run_utility({{"x", x}, {"q", q, true}, {"scales", scales, true}}, device, stream, on_cpu, on_gpu);

@@ -21,7 +21,7 @@ double main_kernel_us(const Request& request, const LaunchPlan& plan) {
 double copy_us(const Hardware& hardware, const LaunchPlan& plan, const OperandCopy& copy) {
   const CostCoefficients& c = *hardware.coefficients;
   const double bytes = double(copy.range.bytes) * (plan.tiled.splits_tf32x3() ? 4.0 / 3 : 2);
-  const double overhead = plan.tiled.conv ? 0 : 2 * c.repack_bytes_per_row * copy.grid.all_rows;
+  const double overhead = plan.tiled.conv ? 0 : 2 * c.repack_bytes_per_row * copy.grid.all_rows * copy.repack.rows;
   return c.repack_us + (bytes + overhead) / std::min(c.repack_bytes_per_us, hardware.bytes_per_us);
 }
 

@@ -25,12 +25,13 @@ class ConvBinder : public Binder {
               view_of(source, batch_part(extents)),
               int(source.columns),
               address(copy.range),
-              0,
+              operand,
               Divisor(max_gpu_extent)};
     }
     // A row has one channel of all the images.
     const MatrixBatch rows = transposed(pixel_matrix(array(operand), copy.repack.by_elements));
-    return {copy.grid, view_of(rows, 1), int(shape_.output_pixels()), address(copy.range), 0, Divisor(u32(extents[1]))};
+    return {copy.grid,           view_of(rows, 1), int(shape_.output_pixels()),
+            address(copy.range), operand,          Divisor(u32(extents[1]))};
   }
 
   [[nodiscard]] UnfoldArguments unfold(int operand) const {

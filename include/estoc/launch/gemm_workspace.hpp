@@ -18,8 +18,13 @@ inline std::optional<OperandCopy> gemm_operand_copy(const ProblemSignature& sign
   i64 rows = operand == 0 ? tiled.extents.m : spec.stored_rows(int(tiled.extents.n)), columns = tiled.extents.k;
   i64& length = spec.major == arch::Major::k ? columns : rows;
   length = with_rules(tiled.config, [&](auto rules) { return rules.padded_length(tiled.traits, length); });
-  OperandCopy copy = repacked_copy({spec.bytes(), tiled.splits_tf32x3()}, array.matrices, rows, columns,
-                                   layout_of(spec.major), array.stride_order);
+  const Layout layout = layout_of(spec.major);
+  const bool is_plain = !gathers && gathered == Axis::none && !(operand == 1 && signature.traits.b.is_complex);
+  const bool transposes_vectors =
+      is_plain && array.layout == transposed(layout) && array.length_alignment * spec.bytes() == 16;
+  OperandCopy copy =
+      repacked_copy({spec.bytes(), tiled.splits_tf32x3(), transposes_vectors ? array.length_alignment : 1},
+                    array.matrices, rows, columns, layout, array.stride_order);
   copy.repack.gathered = spec.major == arch::Major::k ? gathered : transposed(gathered);
   const bool expands = operand == 1 && signature.traits.b.is_complex && !spec.is_compact_complex();
   if (expands || (signature.traits.b.is_complex && array.alignment == 0)) {

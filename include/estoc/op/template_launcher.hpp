@@ -42,8 +42,8 @@ __global__ void splitk_reduce_kernel(SplitKReduceArguments arguments, Epilogue e
   splitk_reduce<Accumulator, D, Conditional<widens, i64, Accumulator>>(arguments, epilogue);
 }
 
-template <int element_bytes, bool splits_tf32x3> __global__ void repack_kernel(RepackArguments arguments) {
-  repack<RepackSpec{element_bytes, splits_tf32x3}>(arguments);
+template <int element_bytes, bool splits_tf32x3, int rows> __global__ void repack_kernel(RepackArguments arguments) {
+  repack<RepackSpec{element_bytes, splits_tf32x3, rows}>(arguments);
 }
 
 template <int element_bytes> __global__ void unfold_kernel(UnfoldArguments arguments) {
@@ -163,8 +163,18 @@ class TemplateLauncher final : TensorMapEncoder {
   void start(const LaunchShape& shape, const RepackArguments& arguments) const {
     if constexpr (traits.is_mixed())
       if (size_of((arguments.operand == 0 ? traits.a : traits.b).type) == 1)
-        return launch<repack_kernel<1, false>>(shape, arguments);
-    launch<repack_kernel<traits.input_bytes(), needs_wgmma(config) && traits.math == Math::tf32x3>>(shape, arguments);
+        return start_repack<1, false>(shape, arguments);
+    start_repack<traits.input_bytes(), needs_wgmma(config) && traits.math == Math::tf32x3>(shape, arguments);
+  }
+  template <int bytes, bool splits_tf32x3>
+  void start_repack(const LaunchShape& shape, const RepackArguments& arguments) const {
+    const RepackSpec& planned = plan_->copies[arguments.operand]->repack;
+    if constexpr (!traits.conv.exists)
+      if (planned == RepackSpec{bytes, splits_tf32x3, 16 / bytes})
+        return launch<repack_kernel<bytes, splits_tf32x3, 16 / bytes>>(shape, arguments);
+    if (planned != RepackSpec{bytes, splits_tf32x3})
+      raise<ArgumentError>("a template cannot repack an operand with these strides; make it dense, or use the call");
+    launch<repack_kernel<bytes, splits_tf32x3, 1>>(shape, arguments);
   }
   void start(const LaunchShape& shape, const UnfoldArguments& arguments) const {
     if constexpr (needs_wgmma(config)) launch<unfold_kernel<traits.input_bytes()>>(shape, arguments);

@@ -57,14 +57,14 @@ def _times_scaled_rows(a: Tensor, b: Tensor, scale: Tensor, dtype: torch.dtype) 
     return _multiply(q, b, dtype, scale_a=scale_a)
 
 
-def _times_blocks(a: Tensor, b: Tensor, scale: Tensor, dtype: torch.dtype, block: int) -> Tensor:
-    q, scale_a = _quantized_rows(a, block)
+def _times_scaled_columns(a: Tensor, b: Tensor, scale: Tensor, dtype: torch.dtype, block: int | None) -> Tensor:
+    q, scale_a = quantize_rows(a, block=block)
     return _multiply(q, b, dtype, scale_a=scale_a, scale_b=scale)
 
 
-def _forward(x: Tensor, bias: Tensor | None, weight: Tensor, scale: Tensor, block: int | None) -> tuple[Tensor, ...]:
+def _forward(x: Tensor, bias: Tensor | None, weight: Tensor, scale: Tensor, block: int | None) -> Tensor:
     q, scale_a = _quantized_rows(x, block)
-    return _multiply(q, weight.T, x.dtype, scale_a=scale_a, scale_b=scale.T, bias=bias), q, scale_a
+    return _multiply(q, weight.T, x.dtype, scale_a=scale_a, scale_b=scale.T, bias=bias)
 
 
 class _Fp8Linear(torch.autograd.Function):  # type: ignore[misc]
@@ -74,26 +74,22 @@ class _Fp8Linear(torch.autograd.Function):  # type: ignore[misc]
     def forward(
         context: Any, x: Tensor, master: Any, bias: Any, weight: Tensor, scale: Tensor, block: int | None
     ) -> Tensor:
-        y, *saved_x = _forward(x, bias, weight, scale, block)
-        if not context.needs_input_grad[1]:
-            saved_x = []
-        elif block is not None:
-            saved_x = [each.T for each in _quantized_rows(x.T, block)]
+        saved_x = [each.T for each in quantize_rows(x.T, block=block)] if context.needs_input_grad[1] else []
         context.save_for_backward(weight, scale, *saved_x)
         context.block, context.types = block, [None if each is None else each.dtype for each in (x, master, bias)]
-        return y
+        return _forward(x, bias, weight, scale, block)
 
     @staticmethod
     @once_differentiable  # type: ignore[untyped-decorator]
     def backward(context: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        def times(a: Tensor, b: Tensor, scale: Tensor, dtype: torch.dtype) -> Tensor:
-            if context.block is None:
-                return _times_scaled_rows(a, b, scale, dtype)
-            return _times_blocks(a, b, scale, dtype, context.block)
-
-        saved, types, needed = context.saved_tensors, context.types, context.needs_input_grad
-        dx = times(dy, saved[0], saved[1], types[0]) if needed[0] else None
-        dw = times(dy.T, saved[2], saved[3], types[1]) if needed[1] else None
+        (weight, scale, *saved_x), types, needed = context.saved_tensors, context.types, context.needs_input_grad
+        dx = dw = None
+        if needed[0] and context.block is None:
+            dx = _times_scaled_rows(dy, weight, scale, types[0])
+        elif needed[0]:
+            dx = _times_scaled_columns(dy, weight, scale, types[0], context.block)
+        if needed[1]:
+            dw = _times_scaled_columns(dy.T, saved_x[0], saved_x[1], types[1], context.block)
         return dx, dw, dy.sum(0, dtype=types[2]) if needed[2] else None, None, None, None
 
 
@@ -103,4 +99,4 @@ def fp8_linear(
     """For a matrix x."""
     if torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in (x, master, bias)):
         return _Fp8Linear.apply(x, master, bias, weight, scale, block)
-    return _forward(x, bias, weight, scale, block)[0]
+    return _forward(x, bias, weight, scale, block)

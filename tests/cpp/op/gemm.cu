@@ -72,6 +72,10 @@ TEST(GemmTemplate, MixedPair) {
       {{2, 72, 40, 144}, {1, 9, 7, 30, 1}});
 }
 
+TEST(GemmTemplate, TransposesBytesByVectorsOrByElements) {
+  check<Config{.tile = {64, 64}}, e4m3, float, by_columns, by_rows, by_rows>({{2, 48, 80, 37}, {1, 32, 7, 30}});
+}
+
 TEST(GemmTemplate, SplitKAppliesTheEpilogueOnce) {
   check<Config{.tile = {64, 64}, .schedule = Schedule::multistage, .split_k = 3}, bf16, bf16, by_columns, by_rows,
         by_rows>({{2, 40, 24, 400}, {1, 9, 7, 30, 1}});

@@ -1,5 +1,7 @@
 """estoc.quantize_rows, against float64."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -53,13 +55,24 @@ def test_shapes_types_and_strides(device, dtype, to, shape, block, random):
     check(device, Embedded(x, range(x.ndim)[::-1], padding=1).view, to, block)
 
 
+@pytest.mark.parametrize("device", [*REAL_DEVICES, "emulator:sm90", pytest.param("emulator:gfx942", marks=in_ci)])
+@pytest.mark.parametrize(
+    ("dtype", "to", "columns"), [(BF16, "e4m3", 2320), pytest.param(F32, "int8", 1101, marks=in_ci)], ids=str
+)
+def test_transposed_arrays(device, dtype, to, columns, random):
+    for shape, block in itertools.product([(40, columns), (2, 8, columns % 400)], [None, 128, 16, 1024]):
+        x = rows(random, shape, dtype)
+        check(device, np.ascontiguousarray(x.swapaxes(-1, -2)).swapaxes(-1, -2), to, block)
+
+
 @pytest.mark.parametrize("device", [*REAL_DEVICES, "emulator:sm90"])
-def test_extreme_values(device):
-    x = np.ones((5, 16), BF16)
-    x[0], x[1], x[2, 3], x[3, 3], x[4, 3] = 1e-37, 3e38, 3e38, np.inf, np.nan
-    check(device, x[:3])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_extreme_values(device, order):
+    x = np.ones((16, 16), BF16, order)
+    x[0], x[1], x[2, 3], x[14, 3], x[15, 3] = 1e-37, 3e38, 3e38, np.inf, np.nan
+    check(device, x[:8])
     _, scale = estoc.quantize_rows(x, device=device)
-    np.testing.assert_array_equal(scale[3:, 0], [np.inf, np.nan])
+    np.testing.assert_array_equal(scale[14:, 0], [np.inf, np.nan])
 
 
 @pytest.mark.parametrize("device", REAL_DEVICES)

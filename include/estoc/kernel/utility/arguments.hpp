@@ -112,14 +112,21 @@ struct ClearRestArguments {
 // What a kernel that quantizes rows is compiled for.
 struct QuantizeSpec {
   DType from, to;
-  bool aligned;  // both arrays take vectors
-  int held;      // the vectors that a thread keeps in registers
+  bool aligned;             // both arrays take vectors
+  int held;                 // the vectors that a thread keeps in registers
+  bool transposes = false;  // the source is column-major and takes vectors, whether or not the result does
 
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int vector_length() const { return aligned ? 16 / size_of(from) : 1; }
+  // If it transposes: the threads that read neighbouring vectors of a column.
+  static constexpr int threads_down = 4;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int vector_length() const {
+    return aligned || transposes ? 16 / size_of(from) : 1;
+  }
   bool operator==(const QuantizeSpec&) const = default;
 };
 
-// Each block of a row gets a scale, and 2^threads_log2 threads.
+// Each block of a row gets a scale, and 2^threads_log2 threads. To transpose, those take a vector of rows, which
+// counts as one row here.
 struct QuantizeArguments {
   StridedView from, to, scales;
   Divisor rows, blocks_in_row;

@@ -7,8 +7,37 @@
 
 namespace estoc::detail {
 
+// Makes each value its maximum over the threads that lie a multiple of `step` apart, in an aligned run of `threads`.
+template <int count, int step> ESTOC_DEVICE void share_maxima(float (&values)[count], u32 threads) {
+  for (u32 mask = step; mask < lesser<u32>(threads, arch::warp_size); mask *= 2) {
+    ESTOC_UNROLL
+    for (float& value : values) value = arch::math::maximum(value, arch::shuffle_xor(value, mask));
+  }
+  if (threads <= arch::warp_size) return;
+  const auto slot = [](u32 thread, int i) {
+    const u32 warp = thread / arch::warp_size;
+    return arch::shared_address(arch::shared_memory()) + 4 * ((warp * step + threadIdx.x % step) * count + i);
+  };
+  ESTOC_UNROLL
+  for (int i = 0; i < count; ++i)
+    if (arch::lane_index() < step) arch::store_shared(slot(threadIdx.x, i), values[i]);
+  arch::sync_block();
+  for (u32 thread = 0; thread < threads; thread += arch::warp_size) {
+    ESTOC_UNROLL
+    for (int i = 0; i < count; ++i)
+      values[i] =
+          arch::math::maximum(values[i], arch::load_shared<float>(slot((threadIdx.x & ~(threads - 1)) + thread, i)));
+  }
+}
+
+template <class From> ESTOC_DEVICE void include_magnitude(float& amax, From value) {
+  amax = arch::math::maximum(amax, arch::math::abs(widened<float>(value)));
+}
+
 // Some threads share a block. It stays in their registers, and only what does not fit there is read twice.
-template <QuantizeSpec spec> ESTOC_DEVICE void quantize_rows(const QuantizeArguments& arguments) {
+template <QuantizeSpec spec>
+  requires(!spec.transposes)
+ESTOC_DEVICE void quantize_rows(const QuantizeArguments& arguments) {
   using From = TypeOf<spec.from>;
   using Q = TypeOf<spec.to>;
   constexpr int count = spec.vector_length();
@@ -36,28 +65,17 @@ template <QuantizeSpec spec> ESTOC_DEVICE void quantize_rows(const QuantizeArgum
   Chunk held[spec.held];
   ESTOC_UNROLL
   for (int i = 0; i < spec.held; ++i) held[i] = load(start + i * step);
-  float amax = 0;
+  float amax[1]{};
   const auto include = [&](const Chunk& chunk) {
     ESTOC_UNROLL
-    for (const From value : chunk.values) amax = arch::math::maximum(amax, arch::math::abs(widened<float>(value)));
+    for (const From value : chunk.values) include_magnitude(amax[0], value);
   };
   ESTOC_UNROLL
   for (const Chunk& chunk : held) include(chunk);
   for (int at = start + spec.held * step; at < length; at += step) include(load(at));
+  share_maxima<1, 1>(amax, threads);
 
-  for (u32 mask = 1; mask < lesser<u32>(threads, arch::warp_size); mask *= 2)
-    amax = arch::math::maximum(amax, arch::shuffle_xor(amax, mask));
-  if (threads > arch::warp_size) {
-    const arch::SharedAddress slots = arch::shared_address(arch::shared_memory());
-    if (arch::lane_index() == 0) arch::store_shared(slots + 4 * (threadIdx.x / arch::warp_size), amax);
-    arch::sync_block();
-    for (u32 thread = 0; thread < threads; thread += arch::warp_size) {
-      const u32 warp = ((threadIdx.x & ~(threads - 1)) + thread) / arch::warp_size;
-      amax = arch::math::maximum(amax, arch::load_shared<float>(slots + 4 * warp));
-    }
-  }
-
-  const float scale = scale_for<Q>(amax);
+  const float scale = scale_for<Q>(amax[0]);
   arch::store_if(exists && start == 0, arguments.scales.address<float>({first.batch, first.row, int(block)}), scale);
   const ScaleDivisor divided(scale);
   const auto store = [&](const Chunk& chunk, int at) {
@@ -70,6 +88,67 @@ template <QuantizeSpec spec> ESTOC_DEVICE void quantize_rows(const QuantizeArgum
   ESTOC_UNROLL
   for (int i = 0; i < spec.held; ++i) store(held[i], start + i * step);
   for (int at = start + spec.held * step; at < length; at += step) store(load(at), at);
+}
+
+// From a column-major source. A thread holds a vector of rows for each of some neighbouring columns, and so a vector of
+// the result for each of those rows. It stores a long block from its end, which L2 is the most likely to still have.
+template <QuantizeSpec spec>
+  requires(spec.transposes)
+ESTOC_DEVICE void quantize_rows(const QuantizeArguments& arguments) {
+  using From = TypeOf<spec.from>;
+  using Q = TypeOf<spec.to>;
+  constexpr int rows = spec.vector_length(), down = spec.threads_down, stored = spec.aligned ? spec.held : 1;
+  using Column = Vector<From, rows>;
+
+  const u32 threads = down << arguments.threads_log2, thread = blockIdx.x * utility_threads + threadIdx.x;
+  const u32 index = (thread >> arguments.threads_log2) / down * down + thread % down;
+  const auto [all_block, row] = arguments.rows.divide(index);
+  const auto [batch, block] = arguments.blocks_in_row.divide(all_block);
+  const Coordinate first{int(batch), int(row) * rows, int(block) * arguments.block_length};
+  const From* const from = arguments.from.address<const From>(first);
+  const int start = int((thread & (threads - 1)) / down) * spec.held, step = spec.held << arguments.threads_log2;
+  const bool exists = index < arguments.blocks;
+  const int length = exists ? lesser(arguments.block_length, arguments.columns - first.column) : 0;
+
+  arch::wait_for_previous_kernel();
+  arch::let_next_kernel_start();
+  Column held[spec.held];
+  const auto load = [&](int at) {
+    ESTOC_UNROLL
+    for (int i = 0; i < spec.held; ++i)
+      held[i] = arch::load_if(at + i < length,
+                              reinterpret_cast<const Column*>(from + (at + i) * arguments.from.column_stride));
+  };
+  float scales[rows]{};
+  int at = start - step;
+  do {
+    load(at += step);
+    ESTOC_UNROLL
+    for (int i = 0; i < spec.held * rows; ++i) include_magnitude(scales[i % rows], held[i / rows].values[i % rows]);
+  } while (at + step < length);
+  share_maxima<rows, down>(scales, threads);
+
+  ESTOC_UNROLL
+  for (int j = 0; j < rows; ++j) {
+    scales[j] = scale_for<Q>(scales[j]);
+    arch::store_if(exists && start == 0, arguments.scales.address<float>({first.batch, first.row + j, int(block)}),
+                   scales[j]);
+  }
+  for (; true; load(at -= step)) {
+    ESTOC_UNROLL
+    for (int j = 0; j < rows; ++j) {
+      const ScaleDivisor divided(scales[j]);
+      ESTOC_UNROLL
+      for (int i = 0; i < spec.held; i += stored) {
+        float values[stored];
+        ESTOC_UNROLL
+        for (int k = 0; k < stored; ++k) values[k] = divided(widened<float>(held[i + k].values[j]));
+        Q* const to = arguments.to.address<Q>({first.batch, first.row + j, first.column + at + i});
+        arch::store_if(at + i < length, reinterpret_cast<Vector<Q, stored>*>(to), rounded<Q>(values));
+      }
+    }
+    if (at == start) return;
+  }
 }
 
 }  // namespace estoc::detail

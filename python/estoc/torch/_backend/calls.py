@@ -181,14 +181,10 @@ def _takes_channels_last(images: Tensor) -> bool:
 
 
 def _constrain_layouts(node: Node, tensors: list[Any], specs: str, shape: Any, channels_last: bool) -> Any:
-    """FP8 operands become K-major, and images channels-last. A weight's gradient stays in the weight's own format."""
+    """Images become channels-last. A weight's gradient stays in the weight's own format."""
     from torch._inductor.ir import ExternKernel
 
-    kind, tensors, first = _decoded(specs)[0].kind, list(tensors), 0
-    for spec in _decoded(specs):
-        for index, order in enumerate([(1, 0), (0, 1)] if spec.scales else [], first):
-            tensors[index] = ExternKernel.require_stride_order(tensors[index], order, allow_padding=True)
-        first += spec.tensor_count
+    kind = _decoded(specs)[0].kind
     if kind != "product" and _takes_channels_last(node.args[0][0].meta["val"]):
         keep_images_channels_last(node)
         count = 2 if kind == "wgrad" else len(tensors)

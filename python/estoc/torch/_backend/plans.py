@@ -93,8 +93,6 @@ class Plan:
             shape, strides = tuple(size if varies else 1 for size, varies in extents), ()
         elif product.convolution and value.dim() == 4:
             strides = channels_last_strides(shape)
-        elif product.scales and source.node in (product.a, product.b):
-            strides = (shape[1], 1) if source.node is product.a else (1, shape[0])
         return MetaArray(shape, library_type_of(value), strides, value.get_device() if value.is_cuda else HOST)
 
 
