@@ -98,7 +98,7 @@ ESTOC_DEVICE void quantize_rows(const QuantizeArguments& arguments) {
   using From = TypeOf<spec.from>;
   using Q = TypeOf<spec.to>;
   constexpr int rows = spec.vector_length(), down = spec.threads_down, stored = spec.aligned ? spec.held : 1;
-  using Column = Vector<From, rows>;
+  using Column = Vector<u32, 4>;  // as elements, each would take a register
 
   const u32 threads = down << arguments.threads_log2, thread = blockIdx.x * utility_threads + threadIdx.x;
   const u32 index = (thread >> arguments.threads_log2) / down * down + thread % down;
@@ -106,33 +106,36 @@ ESTOC_DEVICE void quantize_rows(const QuantizeArguments& arguments) {
   const auto [batch, block] = arguments.blocks_in_row.divide(all_block);
   const Coordinate first{int(batch), int(row) * rows, int(block) * arguments.block_length};
   const From* const from = arguments.from.address<const From>(first);
+  Q* const to = arguments.to.address<Q>(first);
+  const i64 to_stride = spec.aligned ? 1 : arguments.to.column_stride;
   const int start = int((thread & (threads - 1)) / down) * spec.held, step = spec.held << arguments.threads_log2;
   const bool exists = index < arguments.blocks;
   const int length = exists ? lesser(arguments.block_length, arguments.columns - first.column) : 0;
 
   arch::wait_for_previous_kernel();
   arch::let_next_kernel_start();
-  Column held[spec.held];
+  Column held[spec.held]{};
+  const auto element = [&](int j, int i) { return reinterpret_bits<Vector<From, rows>>(held[i]).values[j]; };
   const auto load = [&](int at) {
+    const From* next = from + at * arguments.from.column_stride;
     ESTOC_UNROLL
-    for (int i = 0; i < spec.held; ++i)
-      held[i] = arch::load_if(at + i < length,
-                              reinterpret_cast<const Column*>(from + (at + i) * arguments.from.column_stride));
+    for (int i = 0; i < spec.held; ++i, next += arguments.from.column_stride)
+      held[i] = arch::load_if(i < length - at, reinterpret_cast<const Column*>(next));
   };
   float scales[rows]{};
   int at = start - step;
   do {
     load(at += step);
     ESTOC_UNROLL
-    for (int i = 0; i < spec.held * rows; ++i) include_magnitude(scales[i % rows], held[i / rows].values[i % rows]);
+    for (int i = 0; i < spec.held * rows; ++i) include_magnitude(scales[i % rows], element(i % rows, i / rows));
   } while (at + step < length);
   share_maxima<rows, down>(scales, threads);
 
+  float* const first_scale = arguments.scales.address<float>({first.batch, first.row, int(block)});
   ESTOC_UNROLL
   for (int j = 0; j < rows; ++j) {
     scales[j] = scale_for<Q>(scales[j]);
-    arch::store_if(exists && start == 0, arguments.scales.address<float>({first.batch, first.row + j, int(block)}),
-                   scales[j]);
+    arch::store_if(exists && start == 0, first_scale + j * arguments.scales.row_stride, scales[j]);
   }
   for (; true; load(at -= step)) {
     ESTOC_UNROLL
@@ -142,9 +145,9 @@ ESTOC_DEVICE void quantize_rows(const QuantizeArguments& arguments) {
       for (int i = 0; i < spec.held; i += stored) {
         float values[stored];
         ESTOC_UNROLL
-        for (int k = 0; k < stored; ++k) values[k] = divided(widened<float>(held[i + k].values[j]));
-        Q* const to = arguments.to.address<Q>({first.batch, first.row + j, first.column + at + i});
-        arch::store_if(at + i < length, reinterpret_cast<Vector<Q, stored>*>(to), rounded<Q>(values));
+        for (int k = 0; k < stored; ++k) values[k] = divided(widened<float>(element(j, i + k)));
+        Q* const next = to + j * arguments.to.row_stride + (at + i) * to_stride;
+        arch::store_if(at + i < length, reinterpret_cast<Vector<Q, stored>*>(next), rounded<Q>(values));
       }
     }
     if (at == start) return;
