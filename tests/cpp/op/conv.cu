@@ -1,5 +1,6 @@
 // The header-only convolutions, on a GPU and on the emulator.
 #include <cmath>
+#include <random>
 
 #include <estoc/op/conv2d.hpp>
 
@@ -151,6 +152,30 @@ TEST(ConvTemplate, ThreeAxes) {
   check_layers<3, small_tile, ConvPass::fprop>({video, video_stem, grouped_volume});
   check_layers<3, split_multistage, ConvPass::dgrad>({video, video_stem, grouped_volume});
   check_layers<3, small_tile, ConvPass::wgrad>({video, video_stem, grouped_volume});
+}
+
+// A template has only some of the kernels that a plan can ask for, and small extents are what changes a plan.
+template <int rank> void check_random_layers(int count) {
+  std::mt19937 random(rank);
+  const auto one_of = [&](std::initializer_list<i64> values) { return values.begin()[random() % values.size()]; };
+  const auto random_axis = [&] {
+    LayerAxis axis{0, one_of({1, 2, 3}), one_of({0, 0, 1}), one_of({0, 0, 2}), one_of({1, 1, 2}), one_of({1, 1, 2})};
+    axis.size = (axis.taps - 1) * axis.dilation + one_of({1, 2, 4, rank == 1 ? 70 : 6});
+    return axis;
+  };
+  while (count-- > 0) {
+    const auto width = [&] { return one_of({1, 1, 2, 3, 4, 8, 9, 16, 40}); };
+    Layer layer{one_of({1, 2, 3}), width(), width(), 1, {}, {}, random_axis()};
+    if (rank == 3) layer.d = random_axis(), layer.h = random_axis();
+    check_layers<rank, small_tile, ConvPass::fprop>({layer});
+    check_layers<rank, split_multistage, ConvPass::dgrad>({layer});
+    check_layers<rank, small_tile, ConvPass::wgrad>({layer});
+  }
+}
+
+TEST(ConvTemplate, RandomLayers) {
+  check_random_layers<1>(20);
+  check_random_layers<3>(10);
 }
 
 TEST(ConvTemplate, RefusesParametersOfAnotherRankAndAWrongResult) {

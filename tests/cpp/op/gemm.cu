@@ -1,4 +1,6 @@
 // The header-only template, on a GPU and on the emulator.
+#include <random>
+
 #include <estoc/op/gemm.hpp>
 
 #include "../helpers/gemm_reference.hpp"
@@ -83,6 +85,22 @@ TEST(GemmTemplate, SplitKAppliesTheEpilogueOnce) {
 
 TEST(GemmTemplate, GemvCallsTheEpilogueOnlyInsideTheResult) {
   check<Config{.schedule = Schedule::gemv, .alignment = 1}, f16, f16, by_rows, by_columns, by_rows>({{2, 3, 13, 40}});
+}
+
+// A template has only some of the kernels that a plan can ask for, and small extents are what changes a plan.
+TEST(GemmTemplate, RandomShapes) {
+  std::mt19937 random(1);
+  const auto one_of = [&](std::initializer_list<int> values) { return values.begin()[random() % values.size()]; };
+  const auto extent = [&] { return one_of({1, 1, 2, 7, 8, 16, 33, 48, 80}); };
+  for (int i = 0; i < 20; ++i) {
+    Case c{one_of({1, 2}), extent(), extent(), extent(), one_of({0, 0, 3, 16}), one_of({0, 0, 1})};
+    c.b_batches = one_of({1, c.batches});
+    check<Config{.tile = {64, 64}}, e4m3, float, by_columns, by_rows, by_rows>({c});
+    check<Config{.tile = {64, 64}}, e4m3, float, by_rows, by_columns, by_rows, bf16>({c});
+    check<Config{.tile = {16, 64}, .schedule = Schedule::pingpong}, bf16, float, by_rows, by_rows, by_columns>({c});
+    check<Config{.tile = {64, 64}, .schedule = Schedule::multistage, .split_k = 3}, bf16, bf16, by_columns, by_rows,
+          by_rows>({c});
+  }
 }
 
 #if defined(ESTOC_EMULATED)
