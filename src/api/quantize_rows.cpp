@@ -70,7 +70,7 @@ void quantize_rows(Tensor x, Tensor q, Tensor scales, i64 block, std::string_vie
       const auto& [from, to, factors] = part;
       const QuantizeArguments arguments = quantize_arguments(from, to, factors, batches, length);
       const QuantizeSpec spec = quantize_spec(from, to, length);
-      launch_utility(gpu, {spec}, quantize_shape(arguments.blocks, length, spec.transposes), arguments, stream);
+      launch_utility(gpu, {spec}, quantize_shape(arguments.blocks, length, spec.threads_down), arguments, stream);
     });
   };
   run_utility({{"x", x}, {"q", q, true}, {"scales", scales, true}}, device, stream, on_cpu, on_gpu);

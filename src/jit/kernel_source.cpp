@@ -95,12 +95,13 @@ KernelText text_of(const DequantizeSpec& spec) {
 }
 
 KernelText text_of(const QuantizeSpec& spec) {
-  return {.name = text("estoc_quantize_rows_", name_of(spec.from), '_', name_of(spec.to), "_held", spec.held,
-                       spec.transposes ? "_transpose" : "", spec.aligned ? "" : "_unaligned"),
-          .header = "utility/quantize_rows",
-          .parameters = "const QuantizeArguments arguments",
-          .call = text(std::boolalpha, "quantize_rows<QuantizeSpec{DType::", name_of(spec.from), ", DType::",
-                       name_of(spec.to), ", ", spec.aligned, ", ", spec.held, ", ", spec.transposes, "}>(arguments)")};
+  return {
+      .name = text("estoc_quantize_rows_", name_of(spec.from), '_', name_of(spec.to), "_held", spec.held,
+                   spec.transposes() ? text("_transpose", spec.threads_down) : "", spec.aligned ? "" : "_unaligned"),
+      .header = "utility/quantize_rows",
+      .parameters = "const QuantizeArguments arguments",
+      .call = text(std::boolalpha, "quantize_rows<QuantizeSpec{DType::", name_of(spec.from), ", DType::",
+                   name_of(spec.to), ", ", spec.aligned, ", ", spec.held, ", ", spec.threads_down, "}>(arguments)")};
 }
 
 KernelText text_of(const SortSpec& spec) {

@@ -58,6 +58,7 @@ def _times_scaled_rows(a: Tensor, b: Tensor, scale: Tensor, dtype: torch.dtype) 
 
 
 def _times_scaled_columns(a: Tensor, b: Tensor, scale: Tensor, dtype: torch.dtype, block: int | None) -> Tensor:
+    """The same for scales of b's columns or blocks. Inductor's own kernels would be slow for a transposed a."""
     q, scale_a = quantize_rows(a, block=block)
     return _multiply(q, b, dtype, scale_a=scale_a, scale_b=scale)
 

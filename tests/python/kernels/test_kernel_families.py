@@ -56,6 +56,7 @@ PRODUCTS = [
     ),
     ("streamk", F16, (300, 392, 2056), {"tile": (128, 128), "reduction": "stream_k"}, given()),
     ("repack.*unaligned", F16, (131, 133, 135), COOPERATIVE, given()),
+    ("repack_8_rows16", E4M3, (70, 144, 150), COOPERATIVE, given()),
     ("e4m3.*cooperative", E4M3, (33, 128, 128), {"schedule": "cooperative"}, row_scales),
     ("scalesa_scalesb", E4M3, (150, 272, 400), COOPERATIVE, block_scales),
     ("gated", BF16, (70, 272, 136), COOPERATIVE, given(activation="swiglu", alpha=1 / 16)),
@@ -95,7 +96,7 @@ def test_product(device, pattern, dtype, sizes, config, more, random):
     m, n, k = sizes
     groups = (4,) if pattern == "raggedm" else ()
     a, b = integers(random, (m, k), dtype), integers(random, (*groups, n, k), dtype).swapaxes(-1, -2)
-    arguments = {"a": a, "b": b.copy() if dtype in (F32, F64) else b} | more(random, *sizes)
+    arguments = {"a": a, "b": b.copy() if dtype in (F32, F64) or "rows16" in pattern else b} | more(random, *sizes)
     expected = expected_of(**arguments)
     arguments |= {"config": Config(**config), "out": poisoned(expected.shape, {S8: S32, E4M3: F32}.get(dtype, dtype))}
     assert_planned(pattern, estoc.explain(**arguments, device="cuda" if device == "cuda" else "emulator:sm90"))

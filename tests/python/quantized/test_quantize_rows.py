@@ -60,7 +60,9 @@ def test_shapes_types_and_strides(device, dtype, to, shape, block, random):
     ("dtype", "to", "columns"), [(BF16, "e4m3", 2320), pytest.param(F32, "int8", 1101, marks=in_ci)], ids=str
 )
 def test_transposed_arrays(device, dtype, to, columns, random):
-    for shape, block in itertools.product([(40, columns), (2, 8, columns % 400)], [None, 128, 16, 1024]):
+    for shape, block in itertools.product(
+        [(40, columns), (8, 4 * columns), (2, 8, columns % 400)], [None, 128, 16, 1024]
+    ):
         x = rows(random, shape, dtype)
         check(device, np.ascontiguousarray(x.swapaxes(-1, -2)).swapaxes(-1, -2), to, block)
 

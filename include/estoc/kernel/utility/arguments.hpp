@@ -112,15 +112,15 @@ struct ClearRestArguments {
 // What a kernel that quantizes rows is compiled for.
 struct QuantizeSpec {
   DType from, to;
-  bool aligned;             // both arrays take vectors
-  int held;                 // the vectors that a thread keeps in registers
-  bool transposes = false;  // the source is column-major and takes vectors, whether or not the result does
+  bool aligned;  // both arrays take vectors
+  int held;      // the vectors that a thread keeps in registers
+  // Unless this is 0 the source is column-major, and so many threads read neighbouring vectors of a column, whether or
+  // not the result takes vectors.
+  int threads_down = 0;
 
-  // If it transposes: the threads that read neighbouring vectors of a column.
-  static constexpr int threads_down = 4;
-
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool transposes() const { return threads_down != 0; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int vector_length() const {
-    return aligned || transposes ? 16 / size_of(from) : 1;
+    return aligned || transposes() ? 16 / size_of(from) : 1;
   }
   bool operator==(const QuantizeSpec&) const = default;
 };

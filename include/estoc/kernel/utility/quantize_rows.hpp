@@ -36,7 +36,7 @@ template <class From> ESTOC_DEVICE void include_magnitude(float& amax, From valu
 
 // Some threads share a block. It stays in their registers, and only what does not fit there is read twice.
 template <QuantizeSpec spec>
-  requires(!spec.transposes)
+  requires(!spec.transposes())
 ESTOC_DEVICE void quantize_rows(const QuantizeArguments& arguments) {
   using From = TypeOf<spec.from>;
   using Q = TypeOf<spec.to>;
@@ -93,7 +93,7 @@ ESTOC_DEVICE void quantize_rows(const QuantizeArguments& arguments) {
 // From a column-major source. A thread holds a vector of rows for each of some neighbouring columns, and so a vector of
 // the result for each of those rows. It stores a long block from its end, which L2 is the most likely to still have.
 template <QuantizeSpec spec>
-  requires(spec.transposes)
+  requires(spec.transposes())
 ESTOC_DEVICE void quantize_rows(const QuantizeArguments& arguments) {
   using From = TypeOf<spec.from>;
   using Q = TypeOf<spec.to>;
