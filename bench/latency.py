@@ -7,7 +7,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import torch
 
@@ -37,7 +38,7 @@ def first_calls() -> None:
     print("ms; the first also loads NVRTC, and the second half have a C")
 
 
-def eager_us(calls: dict[str, Callable[[], object]], rounds: int = 31) -> dict[str, float]:
+def eager_us(calls: Mapping[str, Callable[[], object]], rounds: int = 31) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
@@ -102,6 +103,16 @@ def tiny_layers() -> None:
         print(f"a tiny {name}: {ours:.1f} us under enable, {theirs:.1f} us in PyTorch")
 
 
+def compiled_layers(count: int = 32) -> None:
+    for bias in (False, True):
+        layers = (torch.nn.Linear(256, 256, bias, "cuda", torch.bfloat16) for _ in range(count))
+        model, x = torch.nn.Sequential(*layers), torch.zeros(128, 256, device="cuda", dtype=torch.bfloat16)
+        calls = {name: partial(torch.compile(model, backend=name), x) for name in ("estoc", "inductor")}
+        with torch.no_grad():
+            times = {name: round(us / count, 1) for name, us in eager_us(calls, rounds=5).items()}
+        print(f"each of {count} compiled linear layers, {'with' if bias else 'without'} a bias:", times)
+
+
 def main() -> None:
     print(torch.cuda.get_device_name())
     with tempfile.TemporaryDirectory() as cache:
@@ -114,6 +125,7 @@ def main() -> None:
         environment = os.environ | {"ESTOC_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
         subprocess.run([sys.executable, __file__, "--first-step"], env=environment, check=True)
     tiny_layers()
+    compiled_layers()
     a, b, d = (torch.zeros(64, 64, device="cuda", dtype=torch.bfloat16) for _ in range(3))
     calls: dict[str, Callable[[], object]] = {
         "estoc.matmul": lambda: estoc.matmul(a, b),

@@ -17,14 +17,7 @@
 namespace estoc::python {
 namespace {
 
-using detail::CallKind, detail::Convolution, detail::transposed;
-
-bool is_dense(const Tensor& tensor) {
-  const Dims dense = dense_strides(tensor.shape);
-  for (int i = 0; i < dense.size(); ++i)
-    if (tensor.shape[i] != 1 && tensor.strides[i] != dense[i]) return false;
-  return true;
-}
+using detail::CallKind, detail::Convolution, detail::is_dense, detail::transposed;
 
 bool share_float_type_and_device(const Tensor& a, const Tensor& b) {
   using enum DType;
@@ -201,7 +194,7 @@ class TorchCalls : public TorchTensors {
     nb::list results;
     double flops = 0;
     std::size_t next = 0;
-    const auto bind = [&](const char* name, Tensor& array) { array = read(name, tensors[next++], views); };
+    const auto bind = [&](const char* name, Tensor& array) { array = read_with_masks(name, tensors[next++], views); };
     for (std::size_t i = 0; i < prepared.size(); ++i) {
       GemmCall& call = calls.emplace_back(prepared[i]->arguments());
       if (call.traced != nullptr) call.traced = &(epilogues[i] = *call.traced);

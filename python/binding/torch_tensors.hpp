@@ -22,6 +22,7 @@ class TorchTensors {
   explicit TorchTensors(nb::handle torch)
       : tensor_type_(torch.attr("tensor_type")),
         parameter_type_(torch.attr("parameter_type")),
+        bool_type_(torch.attr("bool_type")),
         exchange_(nb::object(torch.attr("exchange"))),
         view_(torch.attr("view")),
         current_gpu_(torch.attr("current_gpu")),
@@ -91,6 +92,13 @@ class TorchTensors {
     return nb::cast<const View&>(views.emplace_back(view_(name, tensor, nb::none()))).tensor;
   }
 
+  // The same, but booleans are read as u8.
+  [[nodiscard]] Tensor read_with_masks(const char* name, nb::handle tensor, Views& views) const {
+    if (const std::optional<Tensor> exchanged = read_memory(tensor)) return *exchanged;
+    if (!tensor.attr("dtype").is(bool_type_)) return read(name, tensor, views);
+    return read(name, views.emplace_back(tensor.attr("view")(dtypes_.at(DType::u8))).ptr(), views);
+  }
+
   [[nodiscard]] void* stream_on(int location) const {
     return as_pointer(location == Tensor::host ? 0 : nb::cast<std::uintptr_t>(current_stream_(location)));
   }
@@ -133,7 +141,7 @@ class TorchTensors {
     return exchanged;
   }
 
-  nb::object tensor_type_, parameter_type_;
+  nb::object tensor_type_, parameter_type_, bool_type_;
   Exchange exchange_;
   nb::object view_, current_gpu_, current_stream_, empty_on_host_, empty_on_gpu_, is_neg_, storage_offset_, storage_,
       storage_bytes_;

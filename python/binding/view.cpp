@@ -86,13 +86,6 @@ std::uintptr_t address_of(nb::handle array) {
 
 }  // namespace
 
-Dims dense_strides(const Dims& shape) {
-  Dims strides = shape;
-  u64 stride = 1;  // a shape that overflows this is refused later
-  for (int i = shape.size() - 1; i >= 0; --i) strides[i] = i64(std::exchange(stride, stride * shape[i]));
-  return strides;
-}
-
 Exchange::Exchange(nb::handle capsule) {
   constexpr const char* name = "dlpack_exchange_api";
   if (PyCapsule_IsValid(capsule.ptr(), name) == 0) return;

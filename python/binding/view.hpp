@@ -33,7 +33,8 @@ class Exchange {
   DLPackDLTensorFromPyObjectNoSync describe_ = nullptr;
 };
 
-Dims dense_strides(const Dims& shape);
+using detail::dense_strides;
+
 Dims to_dims(nb::handle tuple, const char* name);
 nb::tuple to_tuple(const Dims& dims);
 // `to_tuple` with a check of the size, since broadcasting can make a result far larger than its inputs.

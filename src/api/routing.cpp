@@ -9,11 +9,8 @@ namespace estoc::detail {
 namespace {
 
 void check_dense(const char* name, const Tensor& array, const Dims& shape, std::initializer_list<DType> types) {
-  i64 stride = 1;
-  bool is_dense = array.shape == shape && product(shape) <= max_gpu_extent * (shape.size() == 2 ? shape[1] : 1);
-  for (int i = shape.size() - 1; is_dense && i >= 0; stride *= shape[i--])
-    is_dense = shape[i] == 1 || array.strides[i] == stride || product(shape) == 0;
-  if (!is_dense || std::ranges::count(types, array.dtype) == 0)
+  const bool fits = product(shape) <= max_gpu_extent * (shape.size() == 2 ? shape[1] : 1);
+  if (array.shape != shape || !fits || !is_dense(array) || std::ranges::count(types, array.dtype) == 0)
     raise<ArgumentError>(name, " is ", name_of(array.dtype), ' ', array.shape, ", but must be a dense ",
                          name_of(*types.begin()), " array of ", shape);
 }

@@ -91,7 +91,7 @@ template <class Names> class ConvCall {
     b_ = tensor_of(is.ref_B, implicit_gemm_tensor_b_extent(pass, size), flips && !is_wgrad);
     c_ = tensor_of(is.ref_C, implicit_gemm_tensor_c_extent(pass, size), flips && is_wgrad);
     d_ = tensor_of(is.ref_D, implicit_gemm_tensor_c_extent(pass, size), flips && is_wgrad);
-    require(empty_slices_ == 0 || is_dense(d_), Status::kErrorInvalidProblem);
+    require(empty_slices_ == 0 || estoc::detail::is_dense(d_), Status::kErrorInvalidProblem);
     const Problem problem = describe(a_, b_, d_);
     check_gpu_extents(problem);
     check_saturation<Kernel>(problem.k());
@@ -106,7 +106,7 @@ template <class Names> class ConvCall {
     if (product(d_.shape) == 0) return;
     std::optional<DenseArray> copies[4];
     const auto dense = [&]<class T>(const estoc::Tensor& array, int index, T* /*type*/) -> const estoc::Tensor& {
-      if (is_dense(array)) return array;
+      if (estoc::detail::is_dense(array)) return array;
       stream.repeat = nullptr;
       const estoc::Tensor& copy = copies[index].emplace(array, stream.handle).tensor();
       if (&array != &d_) copy_strided<sizeof(T)>(array, copy, nullptr, stream);
@@ -153,13 +153,6 @@ template <class Names> class ConvCall {
             estoc::dtype_of<Input<std::remove_const_t<typename Ref::Element>>>,
             {extent.n(), extent.h(), extent.w(), extent.c()},
             {ref.stride(2), sign * ref.stride(1), sign * ref.stride(0), 1}};
-  }
-
-  static bool is_dense(const estoc::Tensor& array) {
-    const estoc::Tensor dense = estoc::detail::without_memory(array.shape);
-    for (int i = 0; i < array.shape.size(); ++i)
-      if (array.shape[i] > 1 && array.strides[i] != dense.strides[i]) return false;
-    return true;
   }
 
   [[nodiscard]] Problem describe(const estoc::Tensor& a, const estoc::Tensor& b, const estoc::Tensor& d) const {

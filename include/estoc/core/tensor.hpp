@@ -89,6 +89,21 @@ inline i64 product(const Dims& dims) {
   return result;
 }
 
+inline Dims dense_strides(const Dims& shape) {
+  Dims strides = shape;
+  u64 stride = 1;  // a shape that overflows this is refused later
+  for (int i = shape.size() - 1; i >= 0; stride *= shape[i--]) strides[i] = i64(stride);
+  return strides;
+}
+
+// Row-major and without gaps, as any empty array is.
+inline bool is_dense(const Tensor& array) {
+  const Dims dense = dense_strides(array.shape);
+  for (int i = 0; i < dense.size(); ++i)
+    if (array.shape[i] != 1 && array.strides[i] != dense[i]) return product(array.shape) == 0;
+  return true;
+}
+
 // The same memory, with the last two dimensions exchanged if it has two.
 inline Tensor transposed(Tensor array) {
   if (const int last = array.shape.size() - 1; last > 0) {

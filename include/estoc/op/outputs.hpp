@@ -195,11 +195,7 @@ class OutputBinder {
 };
 
 // Stands for a result that is only reduced.
-inline Tensor without_memory(const Dims& shape) {
-  Dims strides = shape;
-  for (i64 i = shape.size() - 1, stride = 1; i >= 0; stride *= shape[int(i--)]) strides[int(i)] = stride;
-  return {nullptr, DType::f32, shape, strides};
-}
+inline Tensor without_memory(const Dims& shape) { return {nullptr, DType::f32, shape, dense_strides(shape)}; }
 
 }  // namespace detail
 

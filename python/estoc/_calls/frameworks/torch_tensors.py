@@ -61,6 +61,7 @@ class Torch(Framework):
         self.entry_points = SimpleNamespace(
             tensor_type=Tensor,
             parameter_type=torch.nn.Parameter,
+            bool_type=torch.bool,
             exchange=getattr(Tensor, "__dlpack_c_exchange_api__", None),
             storage_bytes=torch.UntypedStorage.nbytes,
             dtypes=TORCH_DTYPES,

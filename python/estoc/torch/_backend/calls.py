@@ -158,9 +158,8 @@ def _compute(tensors: list[Tensor], specs: str, shape: Sequence[int], channels_l
     calls, switch, description = _prepared.get(specs) or _prepare(specs, tensors, shape)
     a = tensors[0]
     math, batch_invariant = enabled_settings.get("cuda" if a.is_cuda else "cpu", (None, False))
-    readable = [each.view(torch.uint8) if each.dtype is torch.bool else each for each in tensors]
     results, flops = CALLS.run_prepared(
-        calls, readable, tuple(shape), channels_last, math_for(math, a, switch), batch_invariant
+        calls, tensors, tuple(shape), channels_last, math_for(math, a, switch), batch_invariant
     )
     count_compiled_call(description, flops)
     return results
