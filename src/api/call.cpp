@@ -63,6 +63,24 @@ std::vector<KernelKey> kernels_on(Gpu& gpu, const Problem& problem, const Config
   return kernels_of(decide(problem, config, gpu.hardware(), tuning_for(gpu)).plan, problem.epilogue);
 }
 
+// A reduction over no columns, in just the rows that the groups or `out_rows` reach. One column of `value` gives that.
+void fill_reached_rows(const GemmCall& call, const CallShape& shape, TracedResult result, double value, void* stream) {
+  const DType type = result.array.dtype == DType::f64 ? DType::f64 : DType::f32;
+  const auto empty = [&](const Dims& dims) { return Tensor(nullptr, type, dims, dims, result.array.location); };
+  const bool has_groups = shape.ragged == Ragged::m;
+  const std::string name = result.name;
+  result.steps[0] = result.steps[1] = 0;
+  result.split = Split::none;
+  const TracedEpilogue constant{{{Operation::number}}, {value}, {}, {result}};
+  GemmCall one_column{.a = empty(shape.result),
+                      .b = empty(has_groups ? Dims{product(shape.batch), 0, 1} : Dims{0, 1}),
+                      .device = call.device,
+                      .traced = &constant};
+  one_column.out_rows = call.out_rows;
+  if (has_groups) one_column.offsets = call.offsets;
+  run_call(one_column, stream, {name.c_str()});
+}
+
 // An empty product can leave elements to write: reductions of nothing, and new results that no row reaches. Each is the
 // epilogue of a product with no K.
 void fill_without_product(const GemmCall& call, const CallKind& kind, const CallShape& shape, void* stream) {
@@ -80,9 +98,12 @@ void fill_without_product(const GemmCall& call, const CallKind& kind, const Call
   for (const TracedResult& result : results) {
     double value = 0;
     with_reduction(result.kind, [&]<SinkKind reduction>() { value = identity_of<reduction, double>(); });
-    const bool has_no_rows =
-        (call.out_rows || (shape.ragged == Ragged::m && product(shape.batch) == 0)) && row_axis(result, call, shape);
-    if (result.is_new || (is_reduction(result.kind) && !has_no_rows)) fill(result.array, has_no_rows ? 0 : value);
+    const bool skips_rows = (call.out_rows || shape.ragged == Ragged::m) && row_axis(result, call, shape);
+    const bool has_rows = product(shape.batch) != 0 && from_end(shape.result, has_columns(call) ? 1 : 0, 0) != 0;
+    if (skips_rows && has_rows && product(result.array.shape) != 0)
+      fill_reached_rows(call, shape, result, value, stream);
+    else if (result.is_new || (is_reduction(result.kind) && !skips_rows))
+      fill(result.array, skips_rows ? 0 : value);
   }
 }
 

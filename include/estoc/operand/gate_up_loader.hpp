@@ -57,4 +57,10 @@ template <class HalfTile, int width> struct GateUpTile {
   ESTOC_DEVICE arch::SharedAddress address(u32 mn, u32 k) const { return half(mn).address(row_in_half(mn), k); }
 };
 
+template <class HalfTile, int width>
+ESTOC_DEVICE void clear_outside(GateUpTile<HalfTile, width> tile, int first, int end, u32 thread, u32 threads) {
+  clear_outside(tile.half(0), first, end, thread, threads);
+  clear_outside(tile.half(width / 2), first, end, thread, threads);
+}
+
 }  // namespace estoc::detail

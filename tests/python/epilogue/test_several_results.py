@@ -24,6 +24,7 @@ from support import (
     Embedded,
     in_ci,
     integers,
+    poisoned,
     stored,
 )
 from weights import INT4, random_weight
@@ -154,6 +155,23 @@ def test_reductions_of_many_partial_results(device, random):
 @pytest.mark.parametrize(("m", "n", "k"), [(0, 8, 8), (8, 0, 8), (9, 8, 0)])
 def test_empty_products(device, m, n, k, random):
     check_results(device, every_reduction, *operands(random, m, n, k), {})
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("multiply", "b_shape", "indices"),
+    [
+        (estoc.grouped_matmul, (2, 8, 0), {"offsets": np.array([1, 3])}),
+        (estoc.matmul, (8, 0), {"out_rows": np.array([2, -1, 0, -1, 1])}),
+    ],
+    ids=["groups", "scatter"],
+)
+def test_a_reduction_of_no_columns_writes_only_the_rows_that_exist(device, multiply, b_shape, indices):
+    a, b, out = np.ones((5, 8), F32), np.ones(b_shape, F32), poisoned((5,), F32)
+    maxima = partial(multiply, a, b, **indices, epilogue=lambda x: {"max": TRACED.max(x, axis=-1)}, device=device)
+    maxima(out={"max": out})
+    np.testing.assert_array_equal(out, [-np.inf] * 3 + [np.nan] * 2)
+    np.testing.assert_array_equal(maxima()["max"], [-np.inf] * 3 + [0] * 2)
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -91,6 +91,8 @@ def test_groups_and_swiglu(random, a_type, b_type, device):
     assert_exact(estoc.grouped_matmul(a, b[0], offsets, **options), np.stack(by_k))
     gated = estoc.matmul(a, b[0], alpha=1 / 16, activation="swiglu", **options)
     np.testing.assert_allclose(gated, swiglu(reference(a, b[0]) / 16), rtol=1e-5, atol=1e-5)
+    gated_by_k = estoc.grouped_matmul(a, b[0], offsets, alpha=1 / 16, activation="swiglu", **options)
+    np.testing.assert_allclose(gated_by_k, swiglu(np.stack(by_k) / 16), rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize(("a_type", "b_type"), PAIRS, ids=str)
