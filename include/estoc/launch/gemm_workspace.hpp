@@ -20,8 +20,12 @@ inline std::optional<OperandCopy> gemm_operand_copy(const ProblemSignature& sign
   length = with_rules(tiled.config, [&](auto rules) { return rules.padded_length(tiled.traits, length); });
   const Layout layout = layout_of(spec.major);
   const bool is_plain = !gathers && gathered == Axis::none && !(operand == 1 && signature.traits.b.is_complex);
-  const bool transposes_vectors =
-      is_plain && array.layout == transposed(layout) && array.length_alignment * spec.bytes() == 16;
+  // A thread then takes a square of the operand, so a small one would leave multiprocessors idle.
+  const double squares = double(array.matrices.total()) * double(rows) * double(columns) /
+                         (array.length_alignment * array.length_alignment);
+  const bool transposes_vectors = is_plain && array.layout == transposed(layout) &&
+                                  array.length_alignment * spec.bytes() == 16 &&
+                                  squares >= double(utility_threads) * plan.multiprocessors;
   OperandCopy copy =
       repacked_copy({spec.bytes(), tiled.splits_tf32x3(), transposes_vectors ? array.length_alignment : 1},
                     array.matrices, rows, columns, layout, array.stride_order);

@@ -74,8 +74,11 @@ TEST(GemmTemplate, MixedPair) {
       {{2, 72, 40, 144}, {1, 9, 7, 30, 1}});
 }
 
+// Vectors need enough work for every multiprocessor.
 TEST(GemmTemplate, TransposesBytesByVectorsOrByElements) {
-  check<Config{.tile = {64, 64}}, e4m3, float, by_columns, by_rows, by_rows>({{2, 48, 80, 37}, {1, 32, 7, 30}});
+  setenv("ESTOC_EMULATOR_MULTIPROCESSORS", "1", 1);
+  check<Config{.tile = {64, 64}}, e4m3, float, by_columns, by_rows, by_rows>({{2, 48, 272, 137}, {1, 512, 7, 130}});
+  unsetenv("ESTOC_EMULATOR_MULTIPROCESSORS");
 }
 
 TEST(GemmTemplate, SplitKAppliesTheEpilogueOnce) {

@@ -56,7 +56,7 @@ PRODUCTS = [
     ),
     ("streamk", F16, (300, 392, 2056), {"tile": (128, 128), "reduction": "stream_k"}, given()),
     ("repack.*unaligned", F16, (131, 133, 135), COOPERATIVE, given()),
-    ("repack_8_rows16", E4M3, (70, 144, 150), COOPERATIVE, given()),
+    ("repack_8_rows16", E4M3, (70, 4112, 2200), COOPERATIVE, given()),
     ("e4m3.*cooperative", E4M3, (33, 128, 128), {"schedule": "cooperative"}, row_scales),
     ("scalesa_scalesb", E4M3, (150, 272, 400), COOPERATIVE, block_scales),
     ("gated", BF16, (70, 272, 136), COOPERATIVE, given(activation="swiglu", alpha=1 / 16)),
