@@ -10,3 +10,6 @@ target_include_directories(_core SYSTEM PRIVATE ${PROJECT_SOURCE_DIR}/third_part
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(_core PRIVATE estoc::estoc)
 install(TARGETS _core LIBRARY DESTINATION estoc COMPONENT python)
+# What cutlass.CUTLASS_PATH points to.
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ ${PROJECT_SOURCE_DIR}/compat/include/
+  ${PROJECT_BINARY_DIR}/compat/include/ DESTINATION estoc/compat/include COMPONENT python)

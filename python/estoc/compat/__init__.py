@@ -4,6 +4,7 @@ No package named `cutlass` is installed, since NVIDIA's CuTe DSL owns that name.
 """
 
 import sys
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -19,6 +20,7 @@ from estoc.op._plan import Plan
 __all__ = ["install"]
 
 _ALIASES = ("cutlass", "cutlass_cppgen")
+_SOURCE_PATH = str(Path(__file__).parent)  # its `include` has the C++ headers of estoc and of estoc::compat
 
 
 def _names(module: ModuleType) -> dict[str, Any]:
@@ -79,8 +81,11 @@ def install() -> None:
     if "cutlass_library" not in sys.modules:
         library = _module("cutlass_library.library", _LIBRARY)
         sys.modules[library.__name__] = library
-        sys.modules["cutlass_library"] = _module("cutlass_library", _LIBRARY | {"library": library})
+        sys.modules["cutlass_library"] = _module(
+            "cutlass_library", _LIBRARY | {"library": library, "source_path": _SOURCE_PATH}
+        )
     vars(estoc).update(TileDescription=_library.TileDescription, OperationBase=Plan, pytorch=estoc.emit.pytorch)
+    vars(estoc).update(CUTLASS_PATH=_SOURCE_PATH)
     for missing in _library.MissingType:
         if not hasattr(DataType, missing.name):
             setattr(DataType, missing.name, missing)

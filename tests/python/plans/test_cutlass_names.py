@@ -1,6 +1,7 @@
 """estoc.compat: the modules that only CUTLASS has, and its operations on raw memory."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -9,7 +10,7 @@ from estoc import ArgumentError, DataType, LayoutType
 from estoc.compat._backend import GemmArguments, ReductionArguments, ReductionOperation
 from estoc.compat._library import GemmUniversalMode
 from estoc.compat._shape import GemmCoord, MatrixCoord
-from support import CUDA, F16, ROOT, S8, assert_exact, integers, poisoned, reference, run_python
+from support import CUDA, F16, ROOT, S8, assert_exact, integers, output_of, poisoned, reference, run_python
 
 T, N = LayoutType.RowMajor, LayoutType.ColumnMajor
 SIZE = GemmCoord(24, 16, 200)
@@ -106,3 +107,12 @@ def test_a_module_runs_among_folders_of_the_same_names(torch, tmp_path, monkeypa
     finished = run_python("-m", "estoc.compat", "-m", "unittest", "script", ESTOC_DEVICE="cpu", PYTHONPATH=path)
     assert finished.returncode == 0, finished.stderr
     assert "Ran 3 tests" in finished.stderr
+
+
+def test_cutlass_path_has_the_headers_that_a_program_needs(tmp_path):
+    names = "import cutlass, cutlass_library; print(cutlass.CUTLASS_PATH); print(cutlass_library.source_path)"
+    path, other = output_of(f"import estoc.compat; estoc.compat.install(); {names}").splitlines()
+    assert path == other
+    (tmp_path / "program.cpp").write_text("#include <cutlass/numeric_types.h>\ncutlass::half_t x(1.0F);\n")
+    flags = ["-std=c++20", "-fsyntax-only", "-DESTOC_EMULATED", f"-I{path}/include"]
+    subprocess.run(["c++", *flags, tmp_path / "program.cpp"], check=True)
