@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import os
 
 import torch
 from torch import distributed, nn
@@ -129,6 +130,7 @@ def main():
     distributed.barrier()
     print(f"rank {distributed.get_rank()} passed", flush=True)
     distributed.destroy_process_group()
+    os._exit(0)  # a thread of gloo that frees a tensor while Python shuts down aborts the process
 
 
 if __name__ == "__main__":
