@@ -68,7 +68,6 @@ void fill_reached_rows(const GemmCall& call, const CallShape& shape, TracedResul
   const DType type = result.array.dtype == DType::f64 ? DType::f64 : DType::f32;
   const auto empty = [&](const Dims& dims) { return Tensor(nullptr, type, dims, dims, result.array.location); };
   const bool has_groups = shape.ragged == Ragged::m;
-  const std::string name = result.name;
   result.steps[0] = result.steps[1] = 0;
   result.split = Split::none;
   const TracedEpilogue constant{{{Operation::number}}, {value}, {}, {result}};
@@ -78,7 +77,7 @@ void fill_reached_rows(const GemmCall& call, const CallShape& shape, TracedResul
                       .traced = &constant};
   one_column.out_rows = call.out_rows;
   if (has_groups) one_column.offsets = call.offsets;
-  run_call(one_column, stream, {name.c_str()});
+  run_call(one_column, stream, {result.name.c_str()});
 }
 
 // An empty product can leave elements to write: reductions of nothing, and new results that no row reaches. Each is the

@@ -19,11 +19,11 @@ inline std::optional<OperandCopy> gemm_operand_copy(const ProblemSignature& sign
   i64& length = spec.major == arch::Major::k ? columns : rows;
   length = with_rules(tiled.config, [&](auto rules) { return rules.padded_length(tiled.traits, length); });
   const Layout layout = layout_of(spec.major);
-  const bool is_plain = !gathers && gathered == Axis::none && !(operand == 1 && signature.traits.b.is_complex);
-  // A thread then takes a square of the operand, so a small one would leave multiprocessors idle.
+  const bool only_copies = !gathers && gathered == Axis::none && !(operand == 1 && signature.traits.b.is_complex);
+  // To transpose by vectors, a thread takes a square of elements, so a small operand would leave SMs idle.
   const double squares = double(array.matrices.total()) * double(rows) * double(columns) /
                          (array.length_alignment * array.length_alignment);
-  const bool transposes_vectors = is_plain && array.layout == transposed(layout) &&
+  const bool transposes_vectors = only_copies && array.layout == transposed(layout) &&
                                   array.length_alignment * spec.bytes() == 16 &&
                                   squares >= double(utility_threads) * plan.multiprocessors;
   OperandCopy copy =

@@ -24,10 +24,7 @@ template <class T, int rank> struct ChannelsLast {
   [[nodiscard]] Tensor tensor() const {
     Dims shape;
     for (const i64 extent : extents) shape.push_back(extent);
-    Dims strides = shape;
-    u64 stride = 1;  // extents that make it wrap are refused later
-    for (int i = rank + 1; i >= 0; stride *= u64(shape[i--])) strides[i] = i64(stride);
-    return {data, dtype_of<T>, shape, strides};
+    return {data, dtype_of<T>, shape, detail::dense_strides(shape)};
   }
 };
 template <class T, class... Extents> ChannelsLast(T*, Extents...) -> ChannelsLast<T, int(sizeof...(Extents)) - 2>;

@@ -7,20 +7,20 @@
 
 namespace estoc::detail {
 
-// Makes each value its maximum over the threads that lie a multiple of `step` apart, in an aligned run of `threads`.
-template <int count, int step> ESTOC_DEVICE void share_maxima(float (&values)[count], u32 threads) {
-  for (u32 mask = step; mask < lesser<u32>(threads, arch::warp_size); mask *= 2) {
+// Makes each value its maximum over the threads that lie a multiple of `stride` apart, in an aligned run of `threads`.
+template <int count, int stride> ESTOC_DEVICE void share_maxima(float (&values)[count], u32 threads) {
+  for (u32 mask = stride; mask < lesser<u32>(threads, arch::warp_size); mask *= 2) {
     ESTOC_UNROLL
     for (float& value : values) value = arch::math::maximum(value, arch::shuffle_xor(value, mask));
   }
   if (threads <= arch::warp_size) return;
   const auto slot = [](u32 thread, int i) {
     const u32 warp = thread / arch::warp_size;
-    return arch::shared_address(arch::shared_memory()) + 4 * ((warp * step + threadIdx.x % step) * count + i);
+    return arch::shared_address(arch::shared_memory()) + 4 * ((warp * stride + threadIdx.x % stride) * count + i);
   };
   ESTOC_UNROLL
   for (int i = 0; i < count; ++i)
-    if (arch::lane_index() < step) arch::store_shared(slot(threadIdx.x, i), values[i]);
+    if (arch::lane_index() < stride) arch::store_shared(slot(threadIdx.x, i), values[i]);
   arch::sync_block();
   for (u32 thread = 0; thread < threads; thread += arch::warp_size) {
     ESTOC_UNROLL
@@ -122,19 +122,20 @@ ESTOC_DEVICE void quantize_rows(const QuantizeArguments& arguments) {
     for (int i = 0; i < spec.held; ++i, next += arguments.from.column_stride)
       held[i] = arch::load_if(i < length - at, reinterpret_cast<const Column*>(next));
   };
-  float scales[rows]{};
+  float amax[rows]{};
   int at = start - step;
   do {
     load(at += step);
     ESTOC_UNROLL
-    for (int i = 0; i < spec.held * rows; ++i) include_magnitude(scales[i % rows], element(i % rows, i / rows));
+    for (int i = 0; i < spec.held * rows; ++i) include_magnitude(amax[i % rows], element(i % rows, i / rows));
   } while (at + step < length);
-  share_maxima<rows, down>(scales, threads);
+  share_maxima<rows, down>(amax, threads);
 
+  float scales[rows];
   float* const first_scale = arguments.scales.address<float>({first.batch, first.row, int(block)});
   ESTOC_UNROLL
   for (int j = 0; j < rows; ++j) {
-    scales[j] = scale_for<Q>(scales[j]);
+    scales[j] = scale_for<Q>(amax[j]);
     arch::store_if(exists && start == 0, first_scale + j * arguments.scales.row_stride, scales[j]);
   }
   for (; true; load(at -= step)) {
