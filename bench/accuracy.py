@@ -14,15 +14,16 @@ from estoc._cli.benchmark.calls import multiply
 from estoc._cli.benchmark.checking import Reference
 from estoc._cli.benchmark.operands import Operands
 from estoc._cli.benchmark.torch_operands import torch_operands
-from estoc._cli.benchmark.torch_peers import peer_forms, peer_settings, scaled_product
+from estoc._cli.benchmark.torch_peers import peer_forms, peer_operands, peer_settings, scaled_product
 from estoc._cli.workloads.cases import Case
 
-# Each mode's input, epilogue and further options. Results are f32, so that their rounding hides nothing.
-MODES: dict[str, tuple[str, str, dict[str, Any]]] = {
-    **{kind: (kind, "none", {}) for kind in ("f32", "tf32x3", "tf32", "bf16")},
-    "e4m3": ("e4m3", "scale_tensor", {}),
-    "e4m3, fp8_fast": ("e4m3", "scale_tensor", {"math": "fp8_fast"}),
-    "e4m3, block scales": ("e4m3", "scale_block", {}),
+# The fields of each mode's case, and its further options. Results are f32, so that their rounding hides nothing.
+MODES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    **{kind: ({"input": kind}, {}) for kind in ("f32", "tf32x3", "tf32", "bf16")},
+    "e4m3": ({"input": "e4m3", "epilogue": "scale_tensor"}, {}),
+    "e4m3, fp8_fast": ({"input": "e4m3", "epilogue": "scale_tensor"}, {"math": "fp8_fast"}),
+    "e4m3, block scales": ({"input": "e4m3", "epilogue": "scale_block"}, {}),
+    "e4m3, 2:4 sparse": ({"input": "e4m3", "weights": "sparse"}, {}),
 }
 ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     **{
@@ -40,7 +41,7 @@ def peer_error(case: Case, operands: Operands, reference: Reference, fast: bool)
     (form,) = peer_forms(case).values()
     try:
         with peer_settings(case, None):
-            result = scaled_product(operands, fast=True) if fast else form(operands)
+            result = scaled_product(operands, fast=True) if fast else form(peer_operands(case, operands))
     except (RuntimeError, ValueError):
         return "-"
     return f"{reference.relative_error(result):.1e}"
@@ -49,10 +50,10 @@ def peer_error(case: Case, operands: Operands, reference: Reference, fast: bool)
 def print_products(device: str, size: int, k_values: list[int]) -> None:
     print(f"Norm of the error over norm of the result, M = N = {size}, normal inputs; PyTorch's in brackets\n")
     print(f"| Mode | {' | '.join(f'K = {k}' for k in k_values)} |\n|---|{'---|' * len(k_values)}")
-    for mode, (kind, epilogue, options) in MODES.items():
+    for mode, (fields, options) in MODES.items():
         cells = []
         for k in k_values:
-            case = Case(m=size, n=size, k=k, input=kind, output="f32", epilogue=epilogue)
+            case = Case(m=size, n=size, k=k, output="f32", **fields)
             operands = torch_operands(case, device)
             reference = Reference(case, operands)
             error = reference.relative_error(multiply(case, operands, **options))

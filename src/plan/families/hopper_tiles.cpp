@@ -189,6 +189,7 @@ std::vector<TileCandidate> hopper_sparse_tiles(const ProblemSignature& signature
       {{160, 128, 256}, cooperative},
       {{176, 128, 256}, cooperative},
       {{192, 128, 256}, cooperative},
+      {{128, 256, 256}, cooperative},
       {{64, 64, 256}, cooperative, in_cluster | in_parallel},
       {{64, 256, 256}, cooperative, in_cluster | in_parallel},
   };

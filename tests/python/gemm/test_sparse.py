@@ -75,6 +75,13 @@ def test_hoppers_tiles(device, kind, config, more, random):
     check(device, a, b, result_type=BF16, config=Config(**config), **more)
 
 
+@pytest.mark.parametrize("device", HOPPERS)
+@pytest.mark.parametrize(("result_type", "order"), [(F32, None), pytest.param(BF16, (1, 0), marks=in_ci)], ids=str)
+def test_narrow_subtiles_leave_room_for_a_third_stage(device, result_type, order, random):
+    a, b = integers(random, (141, 1040), E4M3), two_of_four(random, (1040, 312), E4M3)
+    check(device, a, b, result_type=result_type, order=order, config=Config(tile=(128, 256, 256), stages=3))
+
+
 @pytest.mark.parametrize("device", ["cpu", CUDA, pytest.param("emulator:sm90", marks=in_ci)])
 def test_groups_scales_and_a_bias(device, random):
     a, b = stored(integers(random, (70, 203), E4M3), "c"), two_of_four(random, (3, 203, 51), E4M3)

@@ -14,7 +14,7 @@
 
 namespace estoc::detail {
 
-inline constexpr int hopper_shared_bytes = 232448;
+inline constexpr int hopper_shared_bytes = 232448, hopper_barrier_bytes = 512;
 // For two blocks on an SM. The system takes a KiB for each.
 inline constexpr int hopper_half_shared_bytes = (hopper_shared_bytes - 1024) / 2;
 
@@ -105,14 +105,22 @@ ESTOC_HOST_DEVICE constexpr bool can_buffer_tile(const HopperLayout& layout, con
          !layout.reduce_buffer.exists();
 }
 
+// Whether only subtiles of half the width leave room for a third stage. Two stages cannot hide the loads' latency.
+ESTOC_HOST_DEVICE constexpr bool needs_narrow_subtiles(const HopperLayout& layout) {
+  const int room = hopper_shared_bytes - hopper_barrier_bytes - 3 * layout.stage_bytes;
+  const int buffer_bytes = layout.consumer_warps * layout.subtile.bytes();
+  return layout.subtile.width() >= 32 && !layout.subtile.sinks.quantize && buffer_bytes / 2 <= room &&
+         room < buffer_bytes;
+}
+
 // With 0 stages in the spec, it takes as many as fit.
 ESTOC_HOST_DEVICE constexpr void assign_shared_memory(HopperLayout& layout, const KernelSpec& spec) {
-  constexpr int barrier_bytes = 512, max_stages = 12;
+  constexpr int max_stages = 12;
   ClusterReduceBuffer& reduce_buffer = layout.reduce_buffer;
   const int reduce_bytes = reduce_buffer.reuses_stages ? 0 : reduce_buffer.bytes;
   const int subtile_bytes = layout.consumer_warps * layout.subtile.bytes();
   const auto stages_in = [&](int bytes, int subtile_buffers) {
-    return (bytes - barrier_bytes - reduce_bytes - subtile_buffers * subtile_bytes) /
+    return (bytes - hopper_barrier_bytes - reduce_bytes - subtile_buffers * subtile_bytes) /
            (layout.stage_bytes + layout.scales.bytes_per_stage());
   };
   const int with_one = stages_in(hopper_shared_bytes, 1), with_two = stages_in(hopper_shared_bytes, 2);
@@ -133,7 +141,7 @@ ESTOC_HOST_DEVICE constexpr void assign_shared_memory(HopperLayout& layout, cons
   layout.scales.stages = layout.stages;
   layout.scales.offset = subtiles_end + reduce_bytes;
   layout.barrier_offset = layout.scales.offset + layout.stages * layout.scales.bytes_per_stage();
-  layout.shared_bytes = layout.barrier_offset + barrier_bytes;
+  layout.shared_bytes = layout.barrier_offset + hopper_barrier_bytes;
   reduce_buffer.offset = reduce_buffer.reuses_stages ? 0 : subtiles_end;
   reduce_buffer.barrier_offset = layout.shared_bytes - 8;
 }
@@ -168,6 +176,7 @@ ESTOC_HOST_DEVICE constexpr HopperLayout hopper_layout(const KernelSpec& spec) {
   subtile.warps = scatters_columns && spec.scheduler == SchedulerKind::persistent ? 4 : 1;
 
   assign_warps_and_registers(layout, spec);
+  if (spec.is_sparse() && needs_narrow_subtiles(layout)) subtile.max_width = subtile.width() / 2;
   if (spec.scheduler == SchedulerKind::cluster_split_k)
     layout.reduce_buffer = reduce_buffer_for(spec, layout.tile_warps);
   layout.spare_registers = layout.accumulator_registers <= (spec.decodes() || layout.consumer_warps > 8 ? 64 : 128) &&
