@@ -147,11 +147,11 @@ def argument_parser() -> argparse.ArgumentParser:
     parser.add_argument("--card", default="h100", help="fits src/plan/cards/CARD.cpp to bench/sweeps/CARD/*.jsonl.gz")
     parser.add_argument(
         "--also-for",
-        nargs="*",
+        nargs="+",
         choices=MODELS,
-        default=["h100-sxm"],
+        default=[],
         metavar="GPU",
-        help="GPUs that share the card, whose choices for the tables are checked too; default: h100-sxm",
+        help="GPUs that share the card but have no sweep, whose choices for the tables are checked too",
     )
     parser.add_argument("--drop", nargs="+", default=[], metavar="NAME", help="fit without these coefficients' terms")
     parser.add_argument(

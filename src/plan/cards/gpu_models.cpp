@@ -33,8 +33,11 @@ constexpr GpuModel nvidia_gpus[] = {
     {.capability = 89, .names = "l4 l40s ada", .multiprocessors = 142, .megahertz = 2520, .l2_mib = 96,
      .tensor = {.f16 = 512, .tf32 = 256, .fp8 = 1024, .int8 = 1024, .f64 = 2},
      .simt = {.f32 = 128, .int8 = 256, .f64 = 2}},
-    // H100, H200, GH200
+    // H100
     {.capability = 90, .multiprocessors = 132, .megahertz = 1980, .l2_mib = 50,
+     .tensor = {.f16 = 2048, .tf32 = 1024, .fp8 = 4096, .int8 = 4096, .f64 = 128},
+     .simt = {.f32 = 128, .int8 = 256, .f64 = 64}},
+    {.capability = 90, .names = "h200 gh200", .multiprocessors = 132, .megahertz = 1980, .l2_mib = 60,
      .tensor = {.f16 = 2048, .tf32 = 1024, .fp8 = 4096, .int8 = 4096, .f64 = 128},
      .simt = {.f32 = 128, .int8 = 256, .f64 = 64}},
     {.capability = 90, .names = "h800", .multiprocessors = 132, .megahertz = 1980, .l2_mib = 50,

@@ -145,6 +145,13 @@ class HopperCost {
            std::clamp((in_use / c_.im2col_cached_bytes - 1) * c_.im2col_miss_fraction, 0.0, 1.0);
   }
 
+  // A partly empty tile loads less. So it runs ahead of its slice's other tiles, and L2 evicts the rows they share.
+  [[nodiscard]] double lockstep_rereads(const Operand& operand) const {
+    const Operand& other = operand.is_a ? b_ : a_;
+    const double empty_share = other.tiles - other.extent / other.tile;
+    return std::min(c_.lockstep_drift_loss * empty_share * (a_.bytes + b_.bytes) / 1e9, 1.0);
+  }
+
   [[nodiscard]] double memory_bytes_of(const Operand& operand) const {
     // Neighbouring blocks share their requests even without a cluster. Others may be on the other L2 partition.
     const bool by_rows =
@@ -152,9 +159,9 @@ class HopperCost {
     const bool side_by_side = work_.tiles_m == 1 || (by_rows && work_.tiles_n > 1);
     const bool neighbours = plan_.tiled.cluster_blocks() * cluster_slices() == 1 && operand.is_a == side_by_side;
     const double others = std::clamp(operand.readers / (operand.multicasts ? 2 : 1) - 1, 0.0, 1.0);
-    const double far =
-        work_.batches > 1 || runs_in_lockstep() ? 0 : others * (neighbours ? c_.adjacent_far_l2_loss : c_.far_l2_loss);
-    return operand.bytes * (1 + im2col_rereads(operand)) * (1 + far);
+    const double far = neighbours ? c_.adjacent_far_l2_loss : c_.far_l2_loss;
+    const double rereads = work_.batches > 1 ? 0 : runs_in_lockstep() ? lockstep_rereads(operand) : far;
+    return operand.bytes * (1 + im2col_rereads(operand)) * (1 + others * rereads);
   }
 
   // The more of the result that the blocks have prefetched for their reducing stores, the more L2 evicts too early.
@@ -190,10 +197,11 @@ class HopperCost {
   }
 
   // A sparse wgmma reads B for as long as it multiplies, and A besides. So TMA's writes find no idle cycles.
+  // Consumers that take turns to promote do so while the other's wgmmas run.
   [[nodiscard]] double sparse_multiply_cycles() const {
     const double wgmmas = kernel_.tile.m / 64.0 * kernel_.tile.k / kernel_.a.elements_in(64);
     return wgmmas * (kernel_.tile.n / 2.0 + 16) + c_.sparse_write_exposed * layout_.stage_bytes / 128 +
-           promotion_cycles();
+           (layout_.takes_turns ? 0 : promotion_cycles());
   }
 
   // wgmma reads 64 rows of A and all of B at 128 bytes a cycle.
@@ -229,8 +237,9 @@ class HopperCost {
     if (!kernel_.conv.exists || is_wgrad()) return us;
     const double readers = kernel_.conv.stride_phases ? 4 : std::min(work_.tiles_n, 4.0);
     const double own_rows = tma_rows_of(a_) * (cluster_slices() > 1 ? c_.im2col_cluster_split_l2_factor : 1);
-    return std::max(
-        us, 128 * row_share() * own_rows / std::pow(readers, c_.im2col_sharing_exponent) / c_.im2col_l2_bytes_per_us);
+    // A larger L2 has more slices, and so more bandwidth.
+    const double rate = c_.im2col_l2_bytes_per_us * hardware_.model->l2_mib / 50;
+    return std::max(us, 128 * row_share() * own_rows / std::pow(readers, c_.im2col_sharing_exponent) / rate);
   }
 
   // Nothing hides the first step's multiplies. Slices that run in lockstep wait for the previous kernel to end.

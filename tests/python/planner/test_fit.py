@@ -95,7 +95,7 @@ def test_a_fit_of_some_coefficients_keeps_the_others(bench, card, monkeypatch):
 
     monkeypatch.setattr(bench.fit, "refit", stop)
     with pytest.raises(Started) as started:
-        bench.fit.run(bench.fit.argument_parser().parse_args(["--only", "depthwise_*", "--also-for", "--dry-run"]))
+        bench.fit.run(bench.fit.argument_parser().parse_args(["--only", "depthwise_*", "--dry-run"]))
     assert started.value.args == (["depthwise_efficiency", "depthwise_row_exponent"], pytest.approx(card))
 
 
