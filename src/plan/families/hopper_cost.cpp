@@ -197,7 +197,7 @@ class HopperCost {
   }
 
   // A sparse wgmma reads B for as long as it multiplies, and A besides. So TMA's writes find no idle cycles.
-  // Consumers that take turns to promote do so while the other's wgmmas run.
+  // Where two consumers take turns, each one's wgmmas hide the other's promotion.
   [[nodiscard]] double sparse_multiply_cycles() const {
     const double wgmmas = kernel_.tile.m / 64.0 * kernel_.tile.k / kernel_.a.elements_in(64);
     return wgmmas * (kernel_.tile.n / 2.0 + 16) + c_.sparse_write_exposed * layout_.stage_bytes / 128 +
@@ -237,7 +237,7 @@ class HopperCost {
     if (!kernel_.conv.exists || is_wgrad()) return us;
     const double readers = kernel_.conv.stride_phases ? 4 : std::min(work_.tiles_n, 4.0);
     const double own_rows = tma_rows_of(a_) * (cluster_slices() > 1 ? c_.im2col_cluster_split_l2_factor : 1);
-    // A larger L2 has more slices, and so more bandwidth.
+    // L2's bandwidth grows with its size.
     const double rate = c_.im2col_l2_bytes_per_us * hardware_.model->l2_mib / 50;
     return std::max(us, 128 * row_share() * own_rows / std::pow(readers, c_.im2col_sharing_exponent) / rate);
   }
